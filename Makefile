@@ -1,0 +1,38 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.ready
+
+.PHONY: demo test lint schema bench-retrieval lock
+
+demo: $(READY)
+	@$(BIN)/comind-pg demo
+
+test: $(READY)
+	$(BIN)/pytest -n 2 $(ARGS)
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Copies sql/ into the unreleased revision and rewrites the SQL reference.
+schema: $(READY)
+	$(BIN)/python -m tools.freeze_schema
+	$(BIN)/python -m tools.sql_reference
+
+bench-retrieval: $(READY)
+	@test -n "$(DATA)" || { echo "Name the data: make bench-retrieval DATA=path/to/locomo.json" >&2; exit 2; }
+	@$(BIN)/python -m benchmarks.retrieval "$(DATA)" $(ARGS)
+
+# Needs uv.
+lock:
+	uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 \
+		--no-header --no-annotate --quiet -o requirements.lock
+
+$(READY): pyproject.toml requirements.lock
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "comind-pg needs Python 3.11 or later: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --requirement requirements.lock
+	$(BIN)/python -m pip install --quiet --no-deps --editable .
+	@touch $@

@@ -1,0 +1,65 @@
+"""Settings: arguments first, then COMIND_* variables, then comind.toml in the working directory."""
+
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field, SecretStr, ValidationError
+from pydantic_settings import (
+    BaseSettings,
+    PydanticBaseSettingsSource,
+    SettingsConfigDict,
+    TomlConfigSettingsSource,
+)
+
+from comind_pg.errors import ConfigurationError
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="COMIND_",
+        env_ignore_empty=True,
+        toml_file="comind.toml",
+        extra="forbid",
+        frozen=True,
+        hide_input_in_errors=True,
+    )
+
+    database_url: str | None = Field(default=None, repr=False)
+    home: Path | None = None
+    language: str = "english"
+    autonomy: bool = True
+    pool_size: int = Field(default=10, ge=1)
+    connect_timeout: float = Field(default=10, gt=0)
+    embedder: str = "local"
+    embedder_url: str | None = None
+    embedder_api_key: SecretStr | None = None
+    embedder_dimensions: int | None = Field(default=None, ge=1)
+    embedder_timeout: float = Field(default=30, gt=0)
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        return init_settings, env_settings, TomlConfigSettingsSource(settings_cls)
+
+
+def load_settings(**arguments: Any) -> Settings:
+    """Resolve the settings. An argument that is None counts as not given."""
+    try:
+        return Settings(**{name: value for name, value in arguments.items() if value is not None})
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError, OSError) as error:
+        raise ConfigurationError(f"comind.toml cannot be read: {error}") from error
+    except ValidationError as error:
+        problems = (
+            f"unknown setting {problem['loc'][0]!r}"
+            if problem["type"] == "extra_forbidden"
+            else f"setting {problem['loc'][0]!r}: {problem['msg']}"
+            for problem in error.errors()
+        )
+        raise ConfigurationError("; ".join(problems)) from None

@@ -1,0 +1,1 @@
+"""The way to PostgreSQL: calls, drivers, migrations and the embedded server."""
