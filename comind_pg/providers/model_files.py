@@ -1,0 +1,96 @@
+"""Finds a local model's files: in a folder, in the Hugging Face cache, or on the hub."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+
+from comind_pg.errors import EmbedderUnavailableError, EmbeddingError
+from comind_pg.providers.remote import is_outage
+from comind_pg.providers.telemetry import disable_hub_telemetry
+
+DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
+# Pinned, so that the name always means these files and a copy of them can be recognised.
+_DEFAULT_REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"
+_DEFAULT_FINGERPRINT = "b50d52d62ab886a1"
+
+_GRAPH = "onnx/model.onnx"
+_TOKENIZER = "tokenizer.json"
+
+
+@dataclass(frozen=True)
+class ModelFiles:
+    graph: Path
+    tokenizer: Path
+
+    def identity(self) -> str:
+        """A name that follows from the files' contents, wherever they lie."""
+        weights = sorted(self.graph.parent.glob("model.onnx?data"))
+        digest = hashlib.sha256()
+        for path in (self.graph, *weights, self.tokenizer):
+            try:
+                with path.open("rb") as file:
+                    digest.update(hashlib.file_digest(file, "sha256").digest())
+            except OSError as error:
+                raise EmbeddingError(f"The model cannot be read: {error}. Check COMIND_EMBEDDER.") from error
+        fingerprint = digest.hexdigest()[:16]
+        return DEFAULT_MODEL if fingerprint == _DEFAULT_FINGERPRINT else f"sha256-{fingerprint}"
+
+
+def files_in_folder(folder: Path) -> ModelFiles:
+    def find(*names: str) -> Path:
+        for name in names:
+            if (folder / name).is_file():
+                return folder / name
+        raise EmbeddingError(f"The model folder {folder} has no {' or '.join(names)}. Check COMIND_EMBEDDER.")
+
+    if not folder.is_dir():
+        raise EmbeddingError(f"The model folder {folder} does not exist. Check COMIND_EMBEDDER.")
+    return ModelFiles(find(_GRAPH, "model.onnx"), find(_TOKENIZER))
+
+
+def files_from_hub(repo: str) -> ModelFiles:
+    disable_hub_telemetry()
+    return ModelFiles(_hub_file(repo, _GRAPH), _hub_file(repo, _TOKENIZER))
+
+
+def _hub_file(repo: str, name: str) -> Path:
+    import httpx2
+    import huggingface_hub as hub
+    from huggingface_hub import errors
+
+    revision = _DEFAULT_REVISION if repo == DEFAULT_MODEL else None
+    try:
+        if isinstance(cached := hub.try_to_load_from_cache(repo, name, revision=revision), str):
+            return Path(cached)
+        # One try first: with the hub out of reach, the download would back off for over 20 seconds.
+        hub.get_hf_file_metadata(
+            hub.hf_hub_url(repo, name, revision=revision), timeout=hub.constants.HF_HUB_ETAG_TIMEOUT
+        )
+        return Path(hub.hf_hub_download(repo, name, revision=revision))
+    except errors.HFValidationError:
+        raise _not_on_hub(repo, name, "not a valid model name") from None
+    except errors.HfHubHTTPError as error:
+        status = error.response.status_code
+        if is_outage(status):
+            raise _cannot_download(repo, f"HTTP {status}") from None
+        raise _not_on_hub(repo, name, f"HTTP {status}") from None
+    except PermissionError as error:
+        raise EmbeddingError(f"The model cache cannot be used: {error}. Check HF_HOME.") from error
+    except (httpx2.HTTPError, errors.XetDownloadError, OSError, RuntimeError) as error:
+        # The hub's native downloader reports a broken transfer as a RuntimeError.
+        reason = error.strerror if isinstance(error, OSError) else None
+        raise _cannot_download(repo, reason or type(error).__name__) from None
+
+
+def _not_on_hub(repo: str, name: str, reason: str) -> EmbeddingError:
+    return EmbeddingError(
+        f"{repo} is not a folder, and the Hugging Face hub does not give its {name} ({reason}). "
+        "Check COMIND_EMBEDDER, and HF_TOKEN if the model is private."
+    )
+
+
+def _cannot_download(repo: str, reason: str) -> EmbedderUnavailableError:
+    return EmbedderUnavailableError(
+        f"The model {repo} cannot be downloaded now ({reason}). "
+        "To use a copy on disk, set COMIND_EMBEDDER=local:<folder>."
+    )

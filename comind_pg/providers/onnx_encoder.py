@@ -1,0 +1,61 @@
+"""Runs an ONNX text encoder. Importing this module loads numpy and tokenizers."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+from tokenizers import Tokenizer, Truncation
+
+from comind_pg.providers.model_files import ModelFiles
+from comind_pg.providers.telemetry import disable_onnxruntime_telemetry
+
+_BATCH_SIZE = 16
+
+
+class OnnxEncoder:
+    def __init__(self, files: ModelFiles, pooling: str, max_tokens: int) -> None:
+        disable_onnxruntime_telemetry()
+        import onnxruntime
+
+        tokenizer = Tokenizer.from_file(files.tokenizer)
+        tokenizer.padding = None
+        tokenizer.truncation = Truncation(max_tokens)
+        self._tokenizer = tokenizer.compile()
+        self._pooling = pooling
+
+        options = onnxruntime.SessionOptions()
+        # Idle threads would spin on the cores that the database needs next.
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        # The library's fallback to another device prints to stdout, and there is no other device.
+        self._model = onnxruntime.InferenceSession(
+            files.graph, options, providers=["CPUExecutionProvider"], enable_fallback=False
+        )
+        self._input_names = {expected.name for expected in self._model.get_inputs()}
+
+    def encode(self, texts: Sequence[str]) -> list[list[float]]:
+        # With encode_special_tokens, a "[SEP]" that somebody typed stays ordinary text.
+        rows = [encoding.ids for encoding in self._tokenizer.encode_batch(texts, encode_special_tokens=True)]
+        # A batch is padded to its longest row, so rows of like length go together.
+        by_length = sorted(range(len(rows)), key=lambda index: len(rows[index]))
+        vectors: dict[int, list[float]] = {}
+        for start in range(0, len(rows), _BATCH_SIZE):
+            batch = by_length[start : start + _BATCH_SIZE]
+            vectors.update(zip(batch, self._unit_vectors([rows[i] for i in batch]).tolist(), strict=True))
+        return [vectors[index] for index in range(len(rows))]
+
+    def _unit_vectors(self, rows: Sequence[Sequence[int]]) -> NDArray[np.float32]:
+        ids = np.zeros((len(rows), max(map(len, rows))), dtype=np.int64)
+        mask = np.zeros_like(ids)
+        for index, row in enumerate(rows):
+            ids[index, : len(row)] = row
+            mask[index, : len(row)] = 1
+        inputs = {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
+        output = self._model.run(None, {name: inputs[name] for name in inputs.keys() & self._input_names})[0]
+
+        if output.ndim == 2:  # The graph has pooled already.
+            pooled = output
+        elif self._pooling == "cls":
+            pooled = output[:, 0]
+        else:  # The sum has the mean's direction.
+            pooled = np.einsum("btd,bt->bd", output, mask.astype(np.float32))
+        return np.asarray(pooled / np.linalg.norm(pooled, axis=1, keepdims=True), dtype=np.float32)

@@ -1,0 +1,100 @@
+"""What embedders behind HTTP share: batches, bounded retries and the wording of failures."""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+from pydantic import StrictFloat, TypeAdapter, ValidationError
+
+from comind_pg.errors import EmbedderUnavailableError, EmbeddingError
+from comind_pg.providers.remote import checked_key, checked_url, is_outage
+from comind_pg.text import storable
+
+# Text Embeddings Inference takes 32 texts at once, and OpenAI 300,000 tokens.
+_BATCH_SIZE = 32
+# Short, whatever Retry-After asks for: a caller is waiting, and can go on by words.
+RETRY_DELAYS = (0.25, 1.0)
+_VECTORS = TypeAdapter(list[list[StrictFloat]])
+
+
+class _TimedOutError(EmbedderUnavailableError):
+    """Not tried again: the caller has already waited as long as it agreed to."""
+
+
+class RemoteEmbedder(ABC):
+    def __init__(
+        self, name: str, url: str | None, api_key: str | None, timeout: float, max_query_bytes: int
+    ) -> None:
+        self._name = name
+        self._url = checked_url(url, "COMIND_EMBEDDER_URL") if url else None
+        self._api_key = checked_key(api_key, "COMIND_EMBEDDER_API_KEY")
+        self._timeout = timeout
+        self._max_query_bytes = max_query_bytes
+
+    @property
+    def name(self) -> str:
+        return self._name
+
+    def embed_documents(self, texts: Sequence[str]) -> list[list[float]]:
+        # Servers refuse an empty text.
+        sendable = [storable(text) or " " for text in texts]
+        vectors = []
+        for start in range(0, len(sendable), _BATCH_SIZE):
+            vectors += self._embed_batch(sendable[start : start + _BATCH_SIZE])
+        return vectors
+
+    def embed_queries(self, texts: Sequence[str]) -> list[list[float]]:
+        cut = (storable(text).encode()[: self._max_query_bytes] for text in texts)
+        return self.embed_documents([text.decode(errors="ignore") for text in cut])
+
+    @abstractmethod
+    def _request(self, texts: list[str]) -> object:
+        """Make one call, and return its vectors in order, unchecked."""
+
+    def _embed_batch(self, texts: list[str]) -> list[list[float]]:
+        try:
+            vectors = _VECTORS.validate_python(self._request_with_retries(texts))
+        except ValidationError:
+            raise self._malformed() from None
+        if len(vectors) != len(texts):
+            raise self._malformed()
+        return vectors
+
+    def _request_with_retries(self, texts: list[str]) -> object:
+        for delay in RETRY_DELAYS:
+            try:
+                return self._request(texts)
+            except _TimedOutError:
+                raise
+            except EmbedderUnavailableError:
+                time.sleep(delay)
+        return self._request(texts)
+
+    def _timed_out(self) -> EmbeddingError:
+        return _TimedOutError(
+            f"The embedder {self.name} did not answer within {self._timeout:g} s (COMIND_EMBEDDER_TIMEOUT)."
+        )
+
+    def _unreachable(self, cause: BaseException) -> EmbeddingError:
+        return EmbedderUnavailableError(
+            f"The embedder {self.name} cannot be reached ({type(cause).__name__}). "
+            "If this lasts, check the network and COMIND_EMBEDDER_URL."
+        )
+
+    def _malformed(self) -> EmbeddingError:
+        return EmbeddingError(
+            f"The reply of the embedder {self.name} is not one vector for each text. "
+            "Check COMIND_EMBEDDER and COMIND_EMBEDDER_URL."
+        )
+
+    def _refused(self, status: int, body: str, key: str | None) -> EmbeddingError:
+        answer = f"The embedder {self.name} answered HTTP {status}"
+        if status in (401, 403):
+            # The body is left out: it often quotes a part of the key.
+            cause = "the key was refused" if key else "it needs a key"
+            return EmbeddingError(f"{answer}: {cause}. Check COMIND_EMBEDDER_API_KEY.")
+        if detail := " ".join((body.replace(key, "***") if key else body).split())[:300]:
+            answer += f": {detail}"
+        if is_outage(status):
+            return EmbedderUnavailableError(answer)
+        return EmbeddingError(f"{answer}. Check COMIND_EMBEDDER and COMIND_EMBEDDER_URL.")

@@ -1,0 +1,29 @@
+"""Builds the providers that the settings name."""
+
+from comind_pg.errors import ConfigurationError
+from comind_pg.providers import openai_embedder
+from comind_pg.providers.embedding import EmbeddingProvider
+from comind_pg.providers.huggingface_embedder import HuggingFaceEmbedder
+from comind_pg.providers.local_embedder import LocalEmbedder
+from comind_pg.settings import Settings
+
+
+def embedder_from(settings: Settings) -> EmbeddingProvider | None:
+    """The embedder that `settings.embedder` names, or None for "none"."""
+    url, timeout = settings.embedder_url, settings.embedder_timeout
+    key = settings.embedder_api_key.get_secret_value() if settings.embedder_api_key else None
+    kind, _, model = (part.strip() for part in settings.embedder.partition(":"))
+    match kind.lower():
+        case "none" if not model:
+            return None
+        case "local":
+            return LocalEmbedder(model) if model else LocalEmbedder()
+        case "huggingface" if model:
+            return HuggingFaceEmbedder(model, url, key, timeout)
+        case "openai":
+            model = model or openai_embedder.DEFAULT_MODEL
+            return openai_embedder.OpenAIEmbedder(model, url, key, settings.embedder_dimensions, timeout)
+    raise ConfigurationError(
+        f"The embedder {settings.embedder!r} is not understood. COMIND_EMBEDDER is one of: "
+        "local, local:<repo or folder>, huggingface:<model>, openai, openai:<model>, none."
+    )
