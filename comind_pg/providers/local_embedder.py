@@ -65,7 +65,8 @@ class LocalEmbedder:
         model = self._model
         if isinstance(model, str) and _REPO_NAME.fullmatch(model) and not Path(model).is_dir():
             return model
-        return Path(model).expanduser().absolute()
+        # Unlike Path's, this expanduser does not raise on an unknown ~user.
+        return Path(os.path.expanduser(model)).absolute()  # noqa: PTH111
 
     @cached_property
     def _identity(self) -> str:
