@@ -1,0 +1,6 @@
+"""A real PostgreSQL with pgvector, installed and run for the user."""
+
+from comind_pg.store.embedded.layout import default_home
+from comind_pg.store.embedded.server import EmbeddedServer, ServerStatus
+
+__all__ = ["EmbeddedServer", "ServerStatus", "default_home"]
