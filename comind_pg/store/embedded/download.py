@@ -44,7 +44,7 @@ async def _download(scratch: str, target: str, final_path: str, *specs: str) -> 
         alternative_target_prefix=final_path,
         cache_dir=Path(scratch, "packages"),
         client=client,
-        reporter=_Reporter(records),
+        reporter=_Reporter(records),  # type: ignore[abstract]  # The other callbacks default to no-ops.
     )
 
 
