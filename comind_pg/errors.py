@@ -39,3 +39,7 @@ class EmbedderUnavailableError(EmbeddingError):
 
 class EmbedderMismatchError(EmbeddingError):
     """The tenant's vectors come from another model than the client's."""
+
+
+class UnknownArgumentError(InvalidInputError, TypeError):
+    """A method was given an argument, such as a filter, that it does not have."""

@@ -1,0 +1,55 @@
+"""The comind-pg command."""
+
+import logging
+import sys
+from collections.abc import Sequence
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from comind_pg import ComindError
+from comind_pg.cli import admin, db, demo, import_file, memories
+from comind_pg.cli.terminal import err, out, printable
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.command("remember")(memories.remember)
+app.command("recall")(memories.recall)
+app.command("import")(import_file.import_command)
+app.command("status")(admin.status)
+app.command("reembed")(admin.reembed)
+app.command("migrate")(admin.migrate)
+app.command("demo")(demo.demo)
+app.add_typer(db.app, name="db")
+
+
+def _show_version(is_asked: bool) -> None:
+    if is_asked:
+        out.print(f"comind-pg {version('comind-pg')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Memory for AI agents, in PostgreSQL. It uses COMIND_DATABASE_URL, or else an embedded database."""
+
+
+class _Warnings(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        err.print(printable(f"{record.levelname.lower()}: {record.getMessage()}"), style="yellow")
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    log, handler = logging.getLogger("comind_pg"), _Warnings(logging.WARNING)
+    log.addHandler(handler)
+    try:
+        app(arguments, prog_name="comind-pg")
+    except ComindError as error:
+        err.print(printable(f"error: {error}"), style="red")
+        sys.exit(1)
+    finally:
+        log.removeHandler(handler)

@@ -1,0 +1,3 @@
+from comind_pg.cli import main
+
+main()

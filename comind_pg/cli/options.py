@@ -1,0 +1,41 @@
+"""Options that several commands share."""
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Annotated, Any
+
+import typer
+from pydantic import BaseModel
+
+from comind_pg import Comind, InvalidInputError, Mind
+
+Tenant = Annotated[str, typer.Option("--tenant", help="Whose memory to use.")]
+Context = Annotated[
+    str,
+    typer.Option("--context", help="A path such as users/ann. The default is the root.", show_default=False),
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, with the fields of the Python result.")]
+Tags = Annotated[list[str] | None, typer.Option("--tag", help="Repeat it for several.")]
+Metadata = Annotated[str | None, typer.Option("--metadata", help="A JSON object.")]
+
+
+@contextmanager
+def open_mind(tenant: str) -> Iterator[Mind]:
+    with Comind() as db:
+        yield db.tenant(tenant)
+
+
+def read_metadata(spelled: str | None) -> Any:
+    try:
+        return None if spelled is None else json.loads(spelled)
+    except (ValueError, RecursionError) as error:
+        raise InvalidInputError(f"--metadata is not JSON: {error}") from None
+
+
+def print_json(result: BaseModel | Sequence[BaseModel]) -> None:
+    """In ASCII, so that neither a terminal nor the locale has anything to interpret."""
+    if isinstance(result, BaseModel):
+        print(json.dumps(result.model_dump(mode="json"), indent=2))
+    else:
+        print(json.dumps([item.model_dump(mode="json") for item in result], indent=2))

@@ -1,0 +1,1 @@
+"""The Python face of the SQL functions."""

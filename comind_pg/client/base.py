@@ -1,0 +1,76 @@
+"""What every operation on a tenant has to work with."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from comind_pg.client.embedding import Embedder, Vectors
+from comind_pg.client.plans import Plan, offload
+from comind_pg.errors import EmbedderUnavailableError
+from comind_pg.models.values import Result
+from comind_pg.settings import Settings
+from comind_pg.store.calls import Call, Jsonb
+
+log = logging.getLogger("comind_pg")
+
+T = TypeVar("T")
+R = TypeVar("R", bound=Result)
+
+
+@dataclass(frozen=True)
+class Services:
+    """What a client shares among its tenants."""
+
+    settings: Settings
+    embedder: Embedder | None
+
+
+class TenantOperations:
+    def __init__(self, tenant: str, services: Services, *, is_borrowed: bool) -> None:
+        self._tenant = tenant
+        self._services = services
+        self._is_borrowed = is_borrowed
+
+    @property
+    def tenant(self) -> str:
+        return self._tenant
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self._tenant!r}>"
+
+    @property
+    def _model(self) -> str | None:
+        return self._services.embedder.name if self._services.embedder else None
+
+    def _call(self, function: str, /, **arguments: object) -> Call:
+        return Call(function, {"tenant": self._tenant, **arguments})
+
+    def _rows(self, function: str, /, **arguments: object) -> Plan[list[Any]]:
+        rows: list[Any] = yield [self._call(function, **arguments)]
+        return rows
+
+    def _all(self, kind: type[R], function: str, /, **arguments: object) -> Plan[list[R]]:
+        return [kind.model_validate(row) for row in (yield from self._rows(function, **arguments))]
+
+    def _one(self, kind: type[R], function: str, /, **arguments: object) -> Plan[R]:
+        [result] = yield from self._all(kind, function, **arguments)
+        return result
+
+    def _embed(self, work: Callable[[Embedder], T]) -> Plan[T | None]:
+        """None when there is no embedder or it is down: words alone will have to do."""
+        if (embedder := self._services.embedder) is None:
+            return None
+        try:
+            return (yield from offload(lambda: work(embedder)))
+        except EmbedderUnavailableError as error:
+            log.warning("Going on by words alone, since the embedder is unavailable: %s", error)
+            return None
+
+    def _vectors_for(self, function: str, /, **arguments: object) -> Plan[Jsonb | None]:
+        """Ask a SQL function what a write needs embedded, and embed it."""
+        if self._services.embedder is None:
+            return None
+        work = yield from self._rows(function, model=self._model, **arguments)
+        vectors: Vectors | None = (yield from self._embed(lambda e: e.documents(work))) if work else None
+        return Jsonb(vectors) if vectors else None

@@ -1,0 +1,159 @@
+"""The clients: which database, which providers, and the pool between them."""
+
+import asyncio
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Self, TypedDict, Unpack
+
+from comind_pg.client.base import Services
+from comind_pg.client.embedding import Embedder
+from comind_pg.client.minds import AsyncMind, Mind
+from comind_pg.errors import ConfigurationError, DatabaseUnavailableError, InvalidInputError, SchemaError
+from comind_pg.providers import EmbeddingProvider, embedder_from
+from comind_pg.settings import load_settings
+from comind_pg.store.calls import Call
+from comind_pg.store.connecting import check_schema, libpq_url
+from comind_pg.store.embedded import EmbeddedServer
+from comind_pg.store.psycopg_channels import AsyncPoolChannel, PoolChannel
+from comind_pg.text import storable
+
+
+class Options(TypedDict, total=False):
+    """The settings that a client takes as keywords."""
+
+    embedder: EmbeddingProvider | str | None
+    home: Path | str | None
+    language: str | None
+    autonomy: bool | None
+    pool_size: int | None
+    connect_timeout: float | None
+    embedder_url: str | None
+    embedder_api_key: str | None
+    embedder_dimensions: int | None
+    embedder_timeout: float | None
+
+
+def migrate(url: str | None = None) -> str:
+    """Bring a database to the current schema, and return its revision.
+
+    With no URL it is the database of the settings, or else the embedded one.
+    """
+    # Alembic and SQLAlchemy are slow to import, and most runs need neither.
+    from comind_pg.store.migrations import upgrade
+
+    settings = load_settings(database_url=url)
+    url = EmbeddedServer(settings.home).start() if settings.database_url is None else settings.database_url
+    return upgrade(libpq_url(url), settings.connect_timeout)
+
+
+class _Client:
+    def __init__(self, url: str | None, options: Options) -> None:
+        arguments: dict[str, Any] = {"database_url": url, **options}
+        provider = None if isinstance(options.get("embedder"), str) else arguments.pop("embedder", None)
+        self._settings = settings = load_settings(**arguments)
+        if provider is None:
+            provider = embedder_from(settings)
+        elif not all(hasattr(provider, name) for name in ("name", "embed_documents", "embed_queries")):
+            raise ConfigurationError(
+                'embedder must be a text such as "none", or have a name, embed_documents and embed_queries'
+            )
+        self._services = Services(settings, None if provider is None else Embedder(provider))
+        self._server = EmbeddedServer(settings.home) if settings.database_url is None else None
+        self._url = self._server.url if self._server else libpq_url(settings.database_url or "")
+
+    @property
+    def url(self) -> str:
+        """A libpq URL of the database. The embedded one's is an administrator's, and sees every tenant."""
+        return self._url
+
+    def _reach_database(self) -> None:
+        if self._server:
+            self._server.start()
+        try:
+            check_schema(self._url, self._settings.connect_timeout)
+        except SchemaError:
+            if not self._server:
+                raise
+            migrate(self._url)
+
+
+def _tenant_name(name: object) -> str:
+    if not isinstance(name, str) or not name.strip():
+        raise InvalidInputError(f"tenant must be text that is not empty, not {name!r}")
+    if storable(name) != name:
+        raise InvalidInputError("tenant must not hold a NUL or a surrogate")
+    return name
+
+
+class Comind(_Client):
+    """A pooled, thread-safe client. With no URL, here or in the settings, it uses the embedded database."""
+
+    def __init__(self, url: str | None = None, **options: Unpack[Options]) -> None:
+        super().__init__(url, options)
+        self._reach_database()
+        self._pool = PoolChannel(self._url, self._settings)
+
+    def tenant(self, name: str) -> Mind:
+        """A tenant's memory. Its first write creates it."""
+        return Mind(_tenant_name(name), self._services, self._pool, is_borrowed=False)
+
+    def close(self) -> None:
+        """Close the pool. The embedded server runs on."""
+        self._pool.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+
+class AsyncComind(_Client):
+    """`Comind` for asyncio. It connects at `async with`, or else at its first call."""
+
+    def __init__(self, url: str | None = None, **options: Unpack[Options]) -> None:
+        super().__init__(url, options)
+        self._pool = _LatePool(self)
+
+    def tenant(self, name: str) -> AsyncMind:
+        """A tenant's memory. Its first write creates it."""
+        return AsyncMind(_tenant_name(name), self._services, self._pool, is_borrowed=False)
+
+    async def close(self) -> None:
+        """Close the pool. The embedded server runs on."""
+        await self._pool.close()
+
+    async def __aenter__(self) -> Self:
+        await self._pool.opened()
+        return self
+
+    async def __aexit__(self, *error: object) -> None:
+        await self.close()
+
+
+class _LatePool:
+    """A constructor cannot await, so the async client reaches its database at first use."""
+
+    def __init__(self, client: _Client) -> None:
+        self._client = client
+        self._pool: AsyncPoolChannel | None = None
+        self._is_closed = False
+        self._opening = asyncio.Lock()
+
+    async def opened(self) -> AsyncPoolChannel:
+        async with self._opening:
+            if self._is_closed:
+                raise DatabaseUnavailableError("this client has been closed")
+            if self._pool is None:
+                await asyncio.to_thread(self._client._reach_database)
+                self._pool = AsyncPoolChannel(self._client.url, self._client._settings)
+            return self._pool
+
+    async def run(self, calls: Sequence[Call]) -> list[Any]:
+        return await (await self.opened()).run(calls)
+
+    async def close(self) -> None:
+        async with self._opening:
+            self._is_closed = True
+            if self._pool:
+                await self._pool.close()

@@ -1,0 +1,81 @@
+"""The client's side of an embedder: its vectors are checked, and its outages are survived."""
+
+import math
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+from pgvector import HalfVector
+
+from comind_pg.errors import ComindError, EmbedderUnavailableError, EmbeddingError
+from comind_pg.providers import EmbeddingProvider
+
+# Vectors as text, under the digest that SQL gave their memory.
+Vectors = dict[str, list[str]]
+
+_BATCH = 256
+# A failure that took this long earns a rest, so that a hanging embedder does not slow every call.
+_SLOW_FAILURE_SECONDS = 2
+_REST_PER_SECOND_LOST = 3
+
+
+def _spelled(vector: Sequence[float]) -> str:
+    """At unit length, which a cosine ignores and which keeps any model within half precision."""
+    norm = math.hypot(*vector)
+    if not math.isfinite(norm):
+        raise ValueError("a vector holds NaN or infinity")
+    if norm == 0:
+        raise ValueError("a vector is empty or all zeros")
+    rounded = HalfVector([value / norm for value in vector]).to_list()
+    # Five digits are enough to give each half-precision number back exactly.
+    return "[" + ",".join(["%.5g"] * len(rounded)) % tuple(rounded) + "]"
+
+
+class Embedder:
+    def __init__(self, provider: EmbeddingProvider) -> None:
+        self._provider = provider
+        self._resting_until = 0.0
+
+    @cached_property
+    def name(self) -> str:
+        return self._provider.name
+
+    def query(self, text: str) -> str:
+        return self._embed(self._provider.embed_queries, [text])[0]
+
+    def dimensions(self) -> int:
+        return self._embed(self._provider.embed_documents, ["size"])[0].count(",") + 1
+
+    def documents(self, work: Iterable[Mapping[str, Any]]) -> Vectors:
+        texts_by_digest = {item["digest"]: item["texts"] for item in work}
+        texts = [text for group in texts_by_digest.values() for text in group]
+        vectors = (
+            vector
+            for start in range(0, len(texts), _BATCH)
+            for vector in self._embed(self._provider.embed_documents, texts[start : start + _BATCH])
+        )
+        return {digest: [next(vectors) for _ in group] for digest, group in texts_by_digest.items()}
+
+    def _embed(
+        self, method: Callable[[Sequence[str]], Sequence[Sequence[float]]], texts: list[str]
+    ) -> list[str]:
+        started = time.monotonic()
+        if started < self._resting_until:
+            raise EmbedderUnavailableError(f"{self.name} was down a moment ago")
+        try:
+            vectors = method(texts)
+        except Exception as error:
+            if isinstance(error, ComindError) and not isinstance(error, EmbedderUnavailableError):
+                raise
+            if (lost := time.monotonic() - started) > _SLOW_FAILURE_SECONDS:
+                self._resting_until = time.monotonic() + lost * _REST_PER_SECOND_LOST
+            if isinstance(error, EmbedderUnavailableError):
+                raise
+            raise EmbedderUnavailableError(f"{self.name} failed: {error!r}") from error
+        try:
+            if len(vectors) != len(texts):
+                raise ValueError(f"{len(vectors)} vectors came back for {len(texts)} texts")
+            return [_spelled(vector) for vector in vectors]
+        except (TypeError, ValueError, OverflowError) as error:
+            raise EmbeddingError(f"the reply of {self.name} cannot be used: {error}") from error

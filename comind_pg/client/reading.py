@@ -1,0 +1,147 @@
+"""Finding memories, and the settings that decide how."""
+
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from typing import Annotated
+from uuid import UUID
+
+from pydantic import Field
+
+from comind_pg.client.base import TenantOperations
+from comind_pg.client.plans import Plan, operation
+from comind_pg.errors import InvalidInputError
+from comind_pg.models.memory import Hit, Memory, Page, Status
+from comind_pg.models.values import Id, Json, Label, Moment, Name, Number, Text
+from comind_pg.store.calls import Jsonb
+
+# A larger number would not fit the SQL argument, whose own limit is far lower.
+Limit = Annotated[int, Field(gt=-(2**31), lt=2**31)]
+
+
+def _filters(
+    thread: object,
+    speaker: str | None,
+    tags: Sequence[str] | None,
+    metadata: Json | None,
+    since: object,
+    until: object,
+) -> dict[str, object]:
+    return {
+        "thread": thread,
+        "speaker": speaker,
+        "tags": list(tags) if tags else None,
+        "metadata": Jsonb(metadata) if metadata else None,
+        "since": since,
+        "until": until,
+    }
+
+
+def _position(cursor: str | None) -> dict[str, object]:
+    if cursor is None:
+        return {}
+    try:
+        at, memory_id = cursor.split("_")
+        return {"after_at": datetime.fromisoformat(at), "after_id": str(UUID(memory_id))}
+    except ValueError:
+        raise InvalidInputError("after must be the `next` of an earlier page") from None
+
+
+class ReadingOperations(TenantOperations):
+    @operation
+    def recall(
+        self,
+        query: Text,
+        *,
+        context: Name = "",
+        limit: Limit = 10,
+        now: Moment | None = None,
+        descendants: bool = False,
+        thread: Label | None = None,
+        speaker: Text | None = None,
+        tags: Sequence[Text] | None = None,
+        metadata: Json | None = None,
+        since: Moment | None = None,
+        until: Moment | None = None,
+        min_relevance: Number | None = None,
+        profile: Text | None = None,
+    ) -> Plan[list[Hit]]:
+        """The memories of a context and its ancestors that best answer the query. Changes nothing.
+
+        A memory must have all of `tags`, and contain `metadata`. `since` is included, `until` is not.
+        `now` is the time that freshness and words such as "yesterday" count from.
+        """
+        # SQL refuses an empty query in plainer words than a model would.
+        embedding = (yield from self._embed(lambda e: e.query(query))) if query.strip() else None
+        return (
+            yield from self._all(
+                Hit,
+                "recall",
+                query=query,
+                embedding=embedding,
+                model=self._model,
+                context=context,
+                limit=limit,
+                now=now,
+                descendants=descendants,
+                min_relevance=min_relevance,
+                profile=profile,
+                **_filters(thread, speaker, tags, metadata, since, until),
+            )
+        )
+
+    @operation
+    def get(self, id: Id) -> Plan[Memory]:
+        """One memory. Raises NotFoundError if the tenant has none with that id."""
+        return (yield from self._one(Memory, "get", id=id))
+
+    @operation
+    def history(self, id: Id) -> Plan[list[Memory]]:
+        """Every version of a memory, oldest first."""
+        return (yield from self._all(Memory, "history", id=id))
+
+    @operation
+    def list_memories(
+        self,
+        *,
+        context: Name = "",
+        descendants: bool = False,
+        limit: Limit = 100,
+        after: Text | None = None,
+        thread: Label | None = None,
+        speaker: Text | None = None,
+        tags: Sequence[Text] | None = None,
+        metadata: Json | None = None,
+        since: Moment | None = None,
+        until: Moment | None = None,
+    ) -> Plan[Page]:
+        """A page of the memories that live in a context, oldest first. The filters are those of `recall`."""
+        arguments = _filters(thread, speaker, tags, metadata, since, until)
+        arguments |= {"context": context, "descendants": descendants}
+        items = yield from self._all(Memory, "list_memories", limit=limit, **arguments, **_position(after))
+        if len(items) < limit:
+            return Page(items=items, next=None)
+        cursor = f"{items[-1].at.replace(tzinfo=None).isoformat()}Z_{items[-1].id}"
+        more = yield from self._rows("list_memories", limit=1, **arguments, **_position(cursor))
+        return Page(items=items, next=cursor if more else None)
+
+    @operation
+    def status(self) -> Plan[Status]:
+        """How much the tenant holds, and what waits to be done."""
+        return (yield from self._one(Status, "status"))
+
+    @operation
+    def profile(self, name: Text = "default") -> Plan[dict[str, float]]:
+        """Every weight of a ranking profile, as it stands for this tenant."""
+        [weights] = yield from self._rows("profile", name=name)
+        return dict(weights)
+
+    @operation
+    def set_profile(self, name: Text, weights: Mapping[Text, Number]) -> Plan[dict[str, float]]:
+        """Replace this tenant's overrides for a profile, shipped or new. `{}` resets it."""
+        [merged] = yield from self._rows("set_profile", name=name, weights=Jsonb(dict(weights)))
+        return dict(merged)
+
+    @operation
+    def set_language(self, language: Text) -> Plan[None]:
+        """Change the tenant's text-search language, and index its memories again."""
+        yield from self._rows("set_language", language=language)

@@ -1,0 +1,141 @@
+"""Storing and editing memories."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from pydantic import SkipValidation, ValidationError
+
+from comind_pg.client.plans import Plan, operation
+from comind_pg.client.reembedding import ReembeddingOperations
+from comind_pg.errors import InvalidInputError
+from comind_pg.models.memory import Attribution, Memory, MemoryFields, Problem, Remembered
+from comind_pg.models.values import Id, Json, Label, Moment, Name, Number, Text, describe
+from comind_pg.store.calls import Jsonb
+
+Fields = dict[str, Any]
+
+_BATCH_MEMORIES = 1000
+_BATCH_CHARACTERS = 1_000_000
+
+
+def _fields(memory: object) -> Fields:
+    if not isinstance(memory, Mapping):
+        raise InvalidInputError(f"a memory is a dict with `content`, not a {type(memory).__name__}")
+    try:
+        return MemoryFields.model_validate(dict(memory)).given()
+    except ValidationError as error:
+        raise InvalidInputError(describe(error)) from None
+
+
+def _read_all(memories: object) -> tuple[dict[int, Fields], list[Problem]]:
+    if isinstance(memories, str | Mapping) or not isinstance(memories, Iterable):
+        raise InvalidInputError(f"memories must be a list of dicts, not a {type(memories).__name__}")
+    readable, problems = {}, []
+    for index, memory in enumerate(memories):
+        try:
+            readable[index] = _fields(memory)
+        except InvalidInputError as error:
+            problems.append(Problem(index=index, message=str(error)))
+    return readable, problems
+
+
+def _batches(memories: Iterable[Fields]) -> Iterator[list[Fields]]:
+    batch: list[Fields] = []
+    characters = 0
+    for memory in memories:
+        batch.append(memory)
+        characters += len(memory.get("content") or "") + len(str(memory.get("metadata")))
+        if len(batch) == _BATCH_MEMORIES or characters >= _BATCH_CHARACTERS:
+            yield batch
+            batch, characters = [], 0
+    if batch:
+        yield batch
+
+
+class WritingOperations(ReembeddingOperations):
+    @operation
+    def remember(
+        self,
+        content: Text,
+        *,
+        context: Name = "",
+        thread: Label | None = None,
+        speaker: Text | None = None,
+        role: Text | None = None,
+        at: Moment | None = None,
+        tags: Sequence[Text] | None = None,
+        metadata: Json | None = None,
+        importance: Number | None = None,
+        confidence: Number | None = None,
+        attribution: Attribution | None = None,
+        source_type: Text | None = None,
+        source_id: Label | None = None,
+        source_uri: Text | None = None,
+        source_scope: Text | None = None,
+    ) -> Plan[Remembered]:
+        """Store one memory.
+
+        The same `source_id` in the same context, thread and `source_scope` is the same memory: saying
+        it again changes nothing, and changed fields update it.
+        """
+        fields = {name: value for name, value in locals().items() if name != "self" and value is not None}
+        [memory] = yield from self._store([[fields]])
+        return memory
+
+    @operation
+    def remember_many(self, memories: SkipValidation[Iterable[Mapping[str, Any]]]) -> Plan[list[Remembered]]:
+        """Store memories, each a dict with the fields of `remember`: all of them, or none."""
+        readable, problems = _read_all(memories)
+        batches = list(_batches(readable.values()))
+        # SQL counts from the start of its own call, which is right only for the first batch.
+        if len(batches) > 1 and not problems:
+            problems = yield from self._problems(readable)
+        if problems:
+            raise InvalidInputError(f"memory {problems[0].index}: {problems[0].message}")
+        return (yield from self._store(batches))
+
+    @operation
+    def validate(self, memories: SkipValidation[Iterable[Mapping[str, Any]]]) -> Plan[list[Problem]]:
+        """The problem of each memory that `remember_many` would refuse. Writes nothing."""
+        readable, problems = _read_all(memories)
+        problems += yield from self._problems(readable)
+        return sorted(problems, key=lambda problem: problem.index)
+
+    @operation
+    def update(self, /, id: Id, content: Text | None = None, **fields: Any) -> Plan[Memory]:
+        """Change fields of a memory, named as in `remember`. The old version stays in its `history`.
+
+        None clears a speaker, role, source_type or source_uri. Where it lives and its source_id are fixed.
+        """
+        changes = Jsonb(_fields(fields if content is None else fields | {"content": content}))
+        vectors = yield from self._vectors_for("texts_to_embed_for_update", id=id, changes=changes)
+        return (
+            yield from self._one(Memory, "update", id=id, changes=changes, model=self._model, vectors=vectors)
+        )
+
+    def _problems(self, memories: dict[int, Fields]) -> Plan[list[Problem]]:
+        indexes, problems, start = list(memories), [], 0
+        for batch in _batches(memories.values()):
+            for row in (yield from self._rows("validate", memories=Jsonb(batch))):
+                problems.append(Problem(index=indexes[start + row["index"]], message=row["message"]))
+            start += len(batch)
+        return problems
+
+    def _store(self, batches: list[list[Fields]]) -> Plan[list[Remembered]]:
+        """Everything is embedded first, so that the transaction never waits for a model."""
+        calls = []
+        for batch in batches:
+            memories = Jsonb(batch)
+            vectors = yield from self._vectors_for("texts_to_embed", memories=memories)
+            language = self._services.settings.language
+            calls.append(
+                self._call(
+                    "remember_many", memories=memories, model=self._model, vectors=vectors, language=language
+                )
+            )
+        if not calls:
+            return []
+        rows = yield calls
+        if vectors:
+            yield from self._catch_up()
+        return [Remembered.model_validate(row["memory"] | {"outcome": row["outcome"]}) for row in rows]

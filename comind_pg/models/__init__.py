@@ -1,0 +1,1 @@
+"""The typed values that go in and come out."""

@@ -1,0 +1,116 @@
+"""How arguments are read. Only their types are settled here: the rules are SQL's."""
+
+import math
+from collections.abc import Mapping, Sequence
+from datetime import UTC, date, datetime, time
+from typing import Annotated, Any
+from uuid import UUID
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, PlainValidator, ValidationError
+
+from comind_pg.text import storable
+
+# Far past SQL's own limits. These only keep hopeless input from being walked and sent.
+_MOST_CHARACTERS = 16 * 1024 * 1024
+_MOST_LEVELS = 100
+
+
+def _text(value: object) -> str:
+    if not isinstance(value, str):
+        raise ValueError(f"must be text, not {type(value).__name__}")
+    if len(value) > _MOST_CHARACTERS:
+        raise ValueError(f"is {len(value)} characters long, far past the size limit")
+    return storable(value)
+
+
+def _name(value: object) -> str:
+    # Replacing a character could turn two names into one.
+    if (text := _text(value)) != value:
+        raise ValueError("must not hold a NUL or a surrogate")
+    return text
+
+
+def _label(value: object) -> str:
+    is_spellable = isinstance(value, int | UUID) and not isinstance(value, bool)
+    return str(value) if is_spellable else _text(value)
+
+
+def _id(value: object) -> str:
+    try:
+        return str(UUID(str(value)))
+    except ValueError:
+        raise ValueError(f"{str(value)[:60]!r} is not an id") from None
+
+
+def _moment(value: object) -> datetime:
+    try:
+        if isinstance(value, str):
+            value = datetime.fromisoformat(value.strip())
+        if isinstance(value, datetime):
+            return value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC)
+        if isinstance(value, date):
+            return datetime.combine(value, time(), UTC)
+    except (ValueError, OverflowError):
+        pass
+    raise ValueError(f"{str(value)[:60]!r} is not a date: give a datetime, or write 2024-05-08T13:56:00Z")
+
+
+def _json(value: object, level: int = 0) -> Any:
+    if level > _MOST_LEVELS:
+        raise ValueError("is nested too deeply, far past the limit")
+    if isinstance(value, str):
+        return _text(value)
+    if isinstance(value, Mapping):
+        cleaned = {_label(key): _json(item, level + 1) for key, item in value.items()}
+        if len(cleaned) < len(value):
+            raise ValueError("has two keys that would be stored as one")
+        return cleaned
+    if isinstance(value, list | tuple):
+        return [_json(item, level + 1) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        raise ValueError(f"holds {value}, which JSON cannot")
+    if value is None or isinstance(value, int | float):
+        return value
+    raise ValueError(f"holds a {type(value).__name__}, which JSON cannot")
+
+
+def _finite(value: float) -> float:
+    if not math.isfinite(value):
+        raise ValueError(f"must be a number, not {value}")
+    return value
+
+
+Text = Annotated[str, PlainValidator(_text)]
+Name = Annotated[str, PlainValidator(_name)]
+Label = Annotated[str | int | UUID, PlainValidator(_label)]
+Id = Annotated[str | UUID, PlainValidator(_id)]
+Moment = Annotated[datetime | date | str, PlainValidator(_moment)]
+Json = Annotated[Mapping[str, Any], PlainValidator(lambda value: _json(value))]
+Number = Annotated[float, AfterValidator(_finite)]
+UtcTime = Annotated[datetime, BeforeValidator(_moment)]
+
+
+class Result(BaseModel):
+    """A value read from the database. Columns that a newer schema adds are ignored."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+def describe(error: ValidationError, positions: Sequence[str] = ()) -> str:
+    """One line that names each bad argument and its fault. `positions` names the positional ones."""
+    problems = []
+    for problem in error.errors(include_input=False):
+        place = list(problem["loc"])
+        if problem["type"] == "unexpected_positional_argument":
+            problems.append("too many arguments are given without their names")
+            continue
+        if place and isinstance(place[0], int):
+            place[0] = positions[place[0]]
+        name = ".".join(map(str, place))
+        if problem["type"] in ("extra_forbidden", "unexpected_keyword_argument"):
+            problems.append(f"{name!r} is unknown here")
+        elif problem["type"].startswith("missing"):
+            problems.append(f"{name} is missing")
+        else:
+            problems.append(f"{name}: {problem['msg'].removeprefix('Value error, ')}".removeprefix(": "))
+    return "; ".join(problems)

@@ -1,0 +1,42 @@
+"""A call of a function in schema comind, described apart from any driver."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+
+class Jsonb:
+    """Marks an argument as jsonb. It travels as text, which every driver can send."""
+
+    def __init__(self, value: object) -> None:
+        self.text = json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=datetime.isoformat)
+
+
+@dataclass(frozen=True)
+class Call:
+    """Arguments that are None are left out, so that the function's own defaults apply."""
+
+    function: str
+    arguments: Mapping[str, object]
+
+    def parameters(self) -> dict[str, object]:
+        return {
+            name: value.text if isinstance(value, Jsonb) else value
+            for name, value in self.arguments.items()
+            if value is not None
+        }
+
+    def statement(self, placeholder: str) -> str:
+        """The rows come back as one JSON text, whatever row factory or loaders the connection has."""
+        arguments = ", ".join(
+            f'"{name}" => {placeholder.format(name)}'
+            for name, value in self.arguments.items()
+            if value is not None
+        )
+        return f"SELECT CAST(coalesce(json_agg(r), '[]') AS text) FROM comind.{self.function}({arguments}) r"
+
+
+def rows_of(replies: Sequence[str]) -> list[Any]:
+    return [row for reply in replies for row in json.loads(reply)]

@@ -1,0 +1,78 @@
+"""The statements that make some calls atomic, written once for every kind of connection."""
+
+from collections.abc import Awaitable, Callable, Generator, Mapping, Sequence
+from contextlib import suppress
+from enum import Enum
+from typing import Any, TypeVar
+
+from comind_pg.store.calls import Call, rows_of
+
+Step = TypeVar("Step")
+Outcome = TypeVar("Outcome")
+Statement = tuple[str, Mapping[str, object]]
+
+
+class Guard(Enum):
+    """How to open, keep and undo a group of calls."""
+
+    TRANSACTION = (("BEGIN",), ("COMMIT",), ("ROLLBACK",))
+    # In the caller's transaction: a refused call must not abort the caller's other work.
+    SAVEPOINT = (
+        ("SAVEPOINT comind_call",),
+        ("RELEASE SAVEPOINT comind_call",),
+        ("ROLLBACK TO SAVEPOINT comind_call", "RELEASE SAVEPOINT comind_call"),
+    )
+
+
+def exchange(calls: Sequence[Call], placeholder: str, guard: Guard) -> Generator[Statement, Any, list[Any]]:
+    """Yields statements, and is sent the one value that each returns."""
+    is_atomic_alone = guard is Guard.TRANSACTION and len(calls) == 1
+    opening, keeping, undoing = ((), (), ()) if is_atomic_alone else guard.value
+    for statement in opening:
+        yield statement, {}
+    replies = []
+    try:
+        for call in calls:
+            replies.append((yield call.statement(placeholder), call.parameters()))
+    except GeneratorExit:
+        raise
+    except BaseException:
+        # If the connection is gone, the first error is the one that says why.
+        with suppress(Exception):
+            for statement in undoing:
+                yield statement, {}
+        raise
+    for statement in keeping:
+        yield statement, {}
+    return rows_of(replies)
+
+
+def drive(steps: Generator[Step, Any, Outcome], perform: Callable[[Step], object]) -> Outcome:
+    """Perform each step that a generator yields, and hand it the result or the error."""
+    resume: Callable[[Any], Step] = steps.send
+    result: object = None
+    while True:
+        try:
+            step = resume(result)
+        except StopIteration as finished:
+            return finished.value  # type: ignore[no-any-return]
+        try:
+            resume, result = steps.send, perform(step)
+        except BaseException as error:
+            resume, result = steps.throw, error
+
+
+async def drive_async(
+    steps: Generator[Step, Any, Outcome], perform: Callable[[Step], Awaitable[object]]
+) -> Outcome:
+    resume: Callable[[Any], Step] = steps.send
+    result: object = None
+    while True:
+        try:
+            step = resume(result)
+        except StopIteration as finished:
+            return finished.value  # type: ignore[no-any-return]
+        try:
+            resume, result = steps.send, await perform(step)
+        except BaseException as error:
+            resume, result = steps.throw, error

@@ -1,0 +1,57 @@
+"""A SQLSTATE picks the exception class."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import psycopg
+from psycopg_pool import PoolClosed, PoolTimeout
+
+from comind_pg import errors
+
+MIGRATE_ADVICE = "run `comind-pg migrate`"
+
+_OURS: dict[str, type[errors.ComindError]] = {
+    "CM001": errors.InvalidInputError,
+    "CM002": errors.NotFoundError,
+    "CM003": errors.EmbedderMismatchError,
+    "CM005": errors.SchemaError,
+}
+_NO_SUCH_SCHEMA_OR_FUNCTION = ("3F000", "42883")
+_CONNECTION_LOST = ("08", "57P")
+_BAD_DATA = "22"
+_NOT_ALLOWED = "42501"
+
+
+def translate(error: BaseException) -> errors.ComindError:
+    """Takes an error of psycopg, or of whichever driver lies under SQLAlchemy."""
+    if isinstance(error, PoolClosed):
+        return errors.DatabaseUnavailableError("this client has been closed")
+    if isinstance(error, PoolTimeout):
+        return errors.DatabaseUnavailableError(
+            f"the database is unreachable, or all pool_size connections are busy: {error}"
+        )
+    state: str = getattr(error, "sqlstate", None) or getattr(error, "pgcode", None) or ""
+    message = (
+        getattr(getattr(error, "diag", None), "message_primary", None)
+        or getattr(error.__cause__, "message", None)
+        or str(error).strip()
+    )
+    if state in _OURS:
+        return _OURS[state](message)
+    if state in _NO_SUCH_SCHEMA_OR_FUNCTION:
+        return errors.SchemaError(f"the comind schema is missing or too old: {MIGRATE_ADVICE} ({message})")
+    if state.startswith(_BAD_DATA):
+        return errors.InvalidInputError(message)
+    if state.startswith(_CONNECTION_LOST) or (not state and isinstance(error, psycopg.OperationalError)):
+        return errors.DatabaseUnavailableError(f"the database is unreachable: {message}")
+    if state == _NOT_ALLOWED and message.endswith("schema comind"):
+        return errors.DatabaseError(f"{message}: have an administrator GRANT comind_app to this user")
+    return errors.DatabaseError(message)
+
+
+@contextmanager
+def translated() -> Iterator[None]:
+    try:
+        yield
+    except psycopg.Error as error:
+        raise translate(error) from error

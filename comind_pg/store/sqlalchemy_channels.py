@@ -1,0 +1,50 @@
+"""Calls over a SQLAlchemy connection or session of the caller's, on any PostgreSQL driver."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy import Connection, text
+from sqlalchemy.exc import DBAPIError, SQLAlchemyError
+from sqlalchemy.ext.asyncio import AsyncConnection, AsyncSession, async_scoped_session
+from sqlalchemy.orm import Session, scoped_session
+
+from comind_pg.errors import DatabaseError
+from comind_pg.store.calls import Call
+from comind_pg.store.exchange import Guard, Statement, drive, exchange
+from comind_pg.store.failures import translate
+
+SYNC_KINDS = (Connection, Session, scoped_session)
+ASYNC_KINDS = (AsyncConnection, AsyncSession, async_scoped_session)
+
+
+def _run(source: Connection | Session | scoped_session[Any], calls: Sequence[Call]) -> list[Any]:
+    def execute(statement: Statement) -> object:
+        result = connection.execute(text(statement[0]), statement[1])
+        return result.scalar_one() if result.returns_rows else None
+
+    try:
+        connection = source if isinstance(source, Connection) else source.connection()
+        is_free = getattr(connection.connection.dbapi_connection, "autocommit", False)
+        return drive(exchange(calls, ":{}", Guard.TRANSACTION if is_free else Guard.SAVEPOINT), execute)
+    except DBAPIError as error:
+        # SQLAlchemy's own message quotes the parameters, which are users' text.
+        raise translate(error.orig or error) from error.orig
+    except SQLAlchemyError as error:
+        raise DatabaseError(str(error)) from error
+
+
+class SqlAlchemyChannel:
+    def __init__(self, source: Connection | Session | scoped_session[Any]) -> None:
+        self._source = source
+
+    def run(self, calls: Sequence[Call]) -> list[Any]:
+        return _run(self._source, calls)
+
+
+class AsyncSqlAlchemyChannel:
+    def __init__(self, source: AsyncConnection | AsyncSession | async_scoped_session[Any]) -> None:
+        self._source = source
+
+    async def run(self, calls: Sequence[Call]) -> list[Any]:
+        source = self._source() if isinstance(self._source, async_scoped_session) else self._source
+        return await source.run_sync(_run, calls)

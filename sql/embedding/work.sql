@@ -1,0 +1,151 @@
+-- SQL cannot call a model. These functions say what to embed, and take the vectors back.
+CREATE TYPE comind.embedding_work AS (id uuid, digest text, texts text[]);
+COMMENT ON TYPE comind.embedding_work IS 'The texts to embed for one memory. Their vectors go back as `{digest: [vector, ...]}`.';
+
+CREATE FUNCTION comind_private.embedding_work(p_id uuid, p_label text, p_content text)
+RETURNS SETOF comind.embedding_work
+LANGUAGE sql STABLE ROWS 1 AS $$
+    SELECT p_id, text_digest(p_label, p_content), array_agg(i.text ORDER BY i.passage)
+    FROM indexed_texts(p_label, p_content, passage_ends(p_content)) i
+$$;
+
+-- What p_fields would leave to embed, written over p_stored (all NULL for a new memory).
+CREATE FUNCTION comind_private.work_for_write(p_stored comind_private.memories, p_fields jsonb)
+RETURNS SETOF comind.embedding_work
+LANGUAGE plpgsql STABLE ROWS 1 AS $$
+DECLARE
+    v_new memories := jsonb_populate_record(p_stored, p_fields);
+BEGIN
+    IF p_stored.id IS NOT NULL THEN
+        IF (v_new.speaker, v_new.content) IS NOT DISTINCT FROM (p_stored.speaker, p_stored.content)
+            AND (SELECT s.embedded FROM shown(p_stored) s)
+        THEN
+            RETURN;
+        END IF;
+    END IF;
+    RETURN QUERY SELECT * FROM embedding_work(p_stored.id, v_new.speaker, v_new.content);
+END
+$$;
+
+CREATE FUNCTION comind.texts_to_embed(tenant text, memories jsonb, model text) RETURNS SETOF comind.embedding_work
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT
+SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+BEGIN
+    PERFORM refuse_invalid(tenant, memories), refuse_other_model(settings_of(tenant), model, NULL);
+    RETURN QUERY
+    SELECT w.*
+    FROM jsonb_array_elements(memories) fields,
+        source_key(fields) wanted,
+        work_for_write(
+            (SELECT m FROM comind_private.memories m WHERE m.tenant = texts_to_embed.tenant AND m.source_key = wanted),
+            given(fields)) w;
+    PERFORM leave_tenant(v_outer);
+END
+$$;
+COMMENT ON FUNCTION comind.texts_to_embed IS 'What to embed before `remember_many`. Leaves out memories that are stored and embedded already.';
+
+CREATE FUNCTION comind.texts_to_embed_for_update(tenant text, id uuid, changes jsonb, model text)
+RETURNS SETOF comind.embedding_work
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+BEGIN
+    PERFORM refuse(changes_problem(changes)), refuse_other_model(settings_of(tenant), model, NULL);
+    RETURN QUERY SELECT * FROM work_for_write(memory_by_id(tenant, id), changes);
+    PERFORM leave_tenant(v_outer);
+END
+$$;
+COMMENT ON FUNCTION comind.texts_to_embed_for_update IS 'What to embed before `update`, if anything.';
+
+CREATE FUNCTION comind_private.lacking_vectors(p_tenant text, p_model text, p_dimensions integer)
+RETURNS SETOF comind_private.memories
+LANGUAGE sql STABLE AS $$
+    SELECT m.* FROM memories m
+    WHERE m.tenant = p_tenant AND NOT EXISTS (
+        SELECT FROM vectors v
+        WHERE v.tenant = m.tenant AND v.memory_key = m.key AND v.model = p_model AND v.dimensions = p_dimensions
+        OFFSET 0)
+$$;
+
+CREATE FUNCTION comind.embedding_backlog(tenant text, model text, "limit" integer DEFAULT 64)
+RETURNS SETOF comind.embedding_work
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+BEGIN
+    PERFORM refuse_other_model(settings_of(tenant), model, NULL);
+    RETURN QUERY
+    SELECT w.*
+    FROM (SELECT u.memory_key FROM unembedded u WHERE u.tenant = embedding_backlog.tenant LIMIT "limit") waiting,
+        LATERAL (SELECT * FROM memories m WHERE m.tenant = embedding_backlog.tenant AND m.key = waiting.memory_key OFFSET 0) m,
+        embedding_work(m.id, m.speaker, m.content) w;
+    PERFORM leave_tenant(v_outer);
+END
+$$;
+COMMENT ON FUNCTION comind.embedding_backlog IS 'Memories that were stored without vectors, for `store_vectors`.';
+
+CREATE FUNCTION comind.texts_to_reembed(
+    tenant text, model text, dimensions integer, after uuid DEFAULT NULL, "limit" integer DEFAULT 64
+) RETURNS SETOF comind.embedding_work
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    v_after uuid := coalesce(after, '00000000-0000-0000-0000-000000000000');
+BEGIN
+    RETURN QUERY
+    SELECT w.*
+    FROM (SELECT * FROM lacking_vectors(tenant, model, dimensions) l WHERE l.id > v_after ORDER BY l.id LIMIT "limit") m,
+        embedding_work(m.id, m.speaker, m.content) w
+    ORDER BY m.id;
+    PERFORM leave_tenant(v_outer);
+END
+$$;
+COMMENT ON FUNCTION comind.texts_to_reembed IS 'Memories with no vectors from that model, in order of id, for `store_vectors`.';
+
+CREATE FUNCTION comind.store_vectors(tenant text, ids uuid[], model text, vectors jsonb) RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    v_settings tenant_settings;
+    v_memories memories[];
+BEGIN
+    PERFORM lock_tenant(tenant);
+    v_settings := settings_of(tenant);
+    -- A memory that is being edited gets its vectors from the edit.
+    v_memories := ARRAY(
+        SELECT m FROM memories m
+        WHERE m.tenant = store_vectors.tenant AND m.id = ANY (ids) AND vectors ? text_digest(m.speaker, m.content)
+        FOR SHARE SKIP LOCKED);
+    IF (v_settings.model, v_settings.dimensions) <> (model, dimensions_of(vectors)) THEN
+        PERFORM insert_vectors(tenant, v_memories, model, vectors);
+    ELSE
+        PERFORM index_meaning(tenant, v_memories, model, vectors);
+    END IF;
+    PERFORM leave_tenant(v_outer);
+END
+$$;
+COMMENT ON FUNCTION comind.store_vectors IS 'Stores vectors for existing memories. Those of another model than the tenant''s wait for `switch_model`.';
+
+CREATE FUNCTION comind.switch_model(tenant text, model text, dimensions integer) RETURNS boolean
+LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    v_settings tenant_settings;
+    v_ready boolean;
+BEGIN
+    PERFORM lock_tenant(tenant, p_alone => true);
+    v_settings := settings_of(tenant);
+    v_ready := NOT EXISTS (SELECT FROM lacking_vectors(tenant, model, dimensions));
+    IF v_ready AND v_settings.id IS NOT NULL AND (v_settings.model, v_settings.dimensions) IS DISTINCT FROM (model, dimensions) THEN
+        PERFORM record_settings(tenant, v_settings.language, model, dimensions);
+        DELETE FROM vectors v
+        WHERE v.tenant = switch_model.tenant AND (v.model, v.dimensions) <> (switch_model.model, switch_model.dimensions);
+        DELETE FROM unembedded u WHERE u.tenant = switch_model.tenant;
+    END IF;
+    PERFORM leave_tenant(v_outer);
+    RETURN v_ready;
+END
+$$;
+COMMENT ON FUNCTION comind.switch_model IS 'Makes that model the tenant''s and drops other vectors. False, with no change, while a memory lacks its vectors.';

@@ -1,0 +1,55 @@
+-- A context is only a path on the rows that live in it, so first writes have no shared row to queue on.
+CREATE FUNCTION comind_private.context_problem(p_path text) RETURNS text
+LANGUAGE sql STABLE
+RETURN CASE
+    WHEN octet_length(p_path) > 1024 THEN text_problem('context', p_path, 1024)
+    WHEN btrim(p_path, '/') COLLATE "C" ~ '(^|/)(\s+|\.\.?)(/|$)|//'
+        THEN format('context %L has an empty, "." or ".." part: write a path such as users/ann', p_path)
+END;
+
+CREATE FUNCTION comind_private.context_path(p_path text) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    PERFORM refuse(context_problem(p_path));
+    RETURN btrim(coalesce(p_path, ''), '/');
+END
+$$;
+
+-- The root, each ancestor, and the context itself.
+CREATE FUNCTION comind_private.lineage(p_context text) RETURNS text[]
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    v_parts text[] := string_to_array(p_context, '/');
+    v_lineage text[] := ARRAY[''];
+BEGIN
+    FOR v_depth IN 1..cardinality(v_parts) LOOP
+        v_lineage := v_lineage || array_to_string(v_parts[:v_depth], '/');
+    END LOOP;
+    RETURN v_lineage;
+END
+$$;
+
+-- Hops from one context to the next in the index, so it costs a probe a context, not one a memory.
+CREATE FUNCTION comind_private.descendants(p_tenant text, p_context text) RETURNS text[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    v_prefix text := CASE WHEN p_context = '' THEN '' ELSE p_context || '/' END;
+    v_next text := v_prefix;
+    v_found text[] := '{}';
+BEGIN
+    LOOP
+        SELECT m.context INTO v_next FROM memories m
+        WHERE m.tenant = p_tenant AND m.context > v_next
+        ORDER BY m.context LIMIT 1;
+        EXIT WHEN NOT FOUND OR NOT starts_with(v_next, v_prefix);
+        v_found := v_found || v_next;
+    END LOOP;
+    RETURN v_found;
+END
+$$;
+
+-- The search index files a memory under its shelf, a small stand-in for its context. Two contexts can
+-- share a shelf by chance, so recall checks the context itself before it returns a memory.
+CREATE FUNCTION comind_private.shelf(p_context text) RETURNS integer
+LANGUAGE sql IMMUTABLE
+RETURN hashtext(p_context COLLATE "C");

@@ -1,0 +1,54 @@
+-- Every public function works between enter_tenant and leave_tenant. A local setting outlives the
+-- function that set it, so the old value is put back; after an error the rollback does that.
+CREATE FUNCTION comind_private.enter_tenant(p_tenant text) RETURNS text
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_outer text := coalesce(current_setting('comind.tenant', true), '');
+BEGIN
+    PERFORM refuse(text_problem('tenant', p_tenant, 512)), set_config('comind.tenant', p_tenant, true);
+    RETURN v_outer;
+END
+$$;
+
+CREATE FUNCTION comind_private.leave_tenant(p_outer text) RETURNS text
+LANGUAGE sql
+RETURN set_config('comind.tenant', p_outer, true);
+
+-- Writers share this lock. A change to all of a tenant's memories takes it alone, and so misses none.
+CREATE FUNCTION comind_private.lock_tenant(p_tenant text, p_alone boolean DEFAULT false) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_lock bigint := hashtextextended('comind tenant ' || p_tenant COLLATE "C", 0);
+BEGIN
+    IF p_alone THEN
+        PERFORM pg_advisory_xact_lock(v_lock);
+    ELSE
+        PERFORM pg_advisory_xact_lock_shared(v_lock);
+    END IF;
+END
+$$;
+
+CREATE PROCEDURE comind_private.isolate_by_tenant(p_table regclass)
+LANGUAGE plpgsql AS $$
+BEGIN
+    EXECUTE format('ALTER TABLE %s ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY', p_table);
+    EXECUTE format(
+        $policy$CREATE POLICY one_tenant ON %s TO comind_owner USING (tenant = current_setting('comind.tenant', true))$policy$,
+        p_table);
+END
+$$;
+
+-- Ids sort by the time of writing, and by p_place within one call. Identity columns give no order on Citus.
+CREATE FUNCTION comind_private.ordered_id(p_time timestamptz, p_place bigint DEFAULT 0) RETURNS uuid
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_microseconds bigint := extract(epoch FROM p_time) * 1000000;
+BEGIN
+    RETURN lpad(to_hex(v_microseconds / 1000), 12, '0') || '7' || lpad(to_hex(v_microseconds % 1000), 3, '0')
+        || '8' || lpad(to_hex(p_place), 4, '0') || right(gen_random_uuid()::text, 11);
+END
+$$;
+
+CREATE FUNCTION comind_private.digest(VARIADIC p_parts text[]) RETURNS uuid
+LANGUAGE sql STABLE
+RETURN encode(substr(sha256(convert_to(to_jsonb(p_parts)::text, 'UTF8')), 1, 16), 'hex')::uuid;

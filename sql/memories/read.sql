@@ -1,0 +1,114 @@
+CREATE TYPE comind_private.filter AS (
+    thread text,
+    speaker text,
+    tags text[],
+    metadata jsonb,
+    since timestamptz,
+    until timestamptz
+);
+
+CREATE FUNCTION comind_private.filter_problem(p_filter comind_private.filter) RETURNS text
+LANGUAGE sql STABLE
+RETURN CASE
+    WHEN (p_filter).since > (p_filter).until THEN 'since is later than until'
+    WHEN jsonb_typeof((p_filter).metadata) <> 'object' THEN 'the metadata filter must be an object'
+END;
+
+-- The memories of one context that pass a filter. Only one branch runs, each on its own index.
+CREATE FUNCTION comind_private.filtered(p_tenant text, p_context text, p_filter comind_private.filter)
+RETURNS SETOF comind_private.memories
+LANGUAGE sql STABLE AS $$
+    SELECT m.*
+    FROM (
+        SELECT * FROM memories m WHERE (p_filter).thread IS NULL
+        UNION ALL
+        SELECT * FROM memories m WHERE m.thread = (p_filter).thread AND (p_filter).thread IS NOT NULL
+    ) m
+    WHERE m.tenant = p_tenant AND m.context = p_context
+        AND m.at >= coalesce((p_filter).since, '-infinity') AND m.at < coalesce((p_filter).until, 'infinity')
+        AND ((p_filter).speaker IS NULL OR m.speaker = (p_filter).speaker)
+        AND ((p_filter).tags IS NULL OR m.tags @> (p_filter).tags)
+        AND ((p_filter).metadata IS NULL OR m.metadata @> (p_filter).metadata)
+$$;
+
+CREATE FUNCTION comind.get(tenant text, id uuid) RETURNS SETOF comind.memory
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT ROWS 1 AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+BEGIN
+    RETURN QUERY SELECT s.* FROM memory_by_id(tenant, id) m, shown(m) s;
+    PERFORM leave_tenant(v_outer);
+END
+$$;
+COMMENT ON FUNCTION comind.get IS 'One memory, or an error if the tenant has none with that id.';
+
+CREATE FUNCTION comind.history(tenant text, id uuid) RETURNS SETOF comind.memory
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+BEGIN
+    RETURN QUERY
+    SELECT earlier.*
+    FROM memory_versions v, jsonb_populate_record(NULL::comind.memory, v.fields) earlier
+    WHERE v.tenant = history.tenant AND v.memory_id = history.id
+    ORDER BY v.version;
+    RETURN QUERY SELECT * FROM comind.get(tenant, id);
+    PERFORM leave_tenant(v_outer);
+END
+$$;
+COMMENT ON FUNCTION comind.history IS 'Every version of a memory, oldest first.';
+
+CREATE FUNCTION comind.list_memories(
+    tenant text, context text DEFAULT '', descendants boolean DEFAULT false, thread text DEFAULT NULL,
+    speaker text DEFAULT NULL, tags text[] DEFAULT NULL, metadata jsonb DEFAULT NULL,
+    since timestamptz DEFAULT NULL, until timestamptz DEFAULT NULL, "limit" integer DEFAULT 100,
+    after_at timestamptz DEFAULT NULL, after_id uuid DEFAULT NULL
+) RETURNS SETOF comind.memory
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    v_contexts text[] := ARRAY[context_path(context)];
+    v_filter filter := (thread, speaker, tags, metadata, since, until);
+BEGIN
+    PERFORM refuse(coalesce(filter_problem(v_filter), range_problem('limit', "limit", 1, 10000)));
+    v_filter.since := greatest(since, after_at);
+    IF descendants THEN
+        v_contexts := v_contexts || descendants(tenant, v_contexts[1]);
+    END IF;
+    RETURN QUERY
+    WITH page AS (
+        SELECT f.at, f.id
+        FROM unnest(v_contexts) path, LATERAL (
+            SELECT f.at, f.id FROM filtered(list_memories.tenant, path, v_filter) f
+            WHERE after_at IS NULL OR (f.at, f.id) > (after_at, after_id)
+            ORDER BY f.at, f.id LIMIT "limit") f
+        ORDER BY f.at, f.id LIMIT "limit"
+    )
+    SELECT s.* FROM page p, memory_by_id(list_memories.tenant, p.id) m, shown(m) s ORDER BY p.at, p.id;
+    PERFORM leave_tenant(v_outer);
+END
+$$;
+COMMENT ON FUNCTION comind.list_memories IS 'The memories that live in a context, oldest first. For the next page, pass the last row''s `at` and `id`.';
+
+CREATE TYPE comind.tenant_status AS (
+    memories bigint,
+    unembedded bigint,
+    language text,
+    model text,
+    dimensions integer
+);
+COMMENT ON TYPE comind.tenant_status IS 'A tenant''s size and settings. `unembedded` memories are found by words alone.';
+
+CREATE FUNCTION comind.status(tenant text) RETURNS SETOF comind.tenant_status
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT ROWS 1 AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+BEGIN
+    RETURN QUERY
+    SELECT c.memories, (SELECT count(*) FROM unembedded u WHERE u.tenant = status.tenant), s.language,
+        s.model COLLATE "default", s.dimensions
+    FROM corpus_size(status.tenant) c, settings_of(status.tenant) s;
+    PERFORM leave_tenant(v_outer);
+END
+$$;
+COMMENT ON FUNCTION comind.status IS 'How much a tenant holds, and what waits to be done.';

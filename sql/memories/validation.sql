@@ -1,0 +1,112 @@
+CREATE FUNCTION comind_private.tags_problem(p_tags jsonb) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN CASE
+        WHEN jsonb_typeof(p_tags) <> 'array' OR p_tags @? 'strict $[*] ? (@.type() != "string")'
+            THEN 'tags must be a list of texts'
+        WHEN jsonb_array_length(p_tags) > 256
+            THEN format('there are %s tags, and the limit is 256', jsonb_array_length(p_tags))
+        ELSE (SELECT min(text_problem('a tag', tag, 256)) FROM jsonb_array_elements_text(p_tags) tag)
+    END;
+END
+$$;
+
+CREATE FUNCTION comind_private.metadata_problem(p_metadata jsonb) RETURNS text
+LANGUAGE sql STABLE
+RETURN CASE
+    WHEN jsonb_typeof(p_metadata) <> 'object' THEN 'metadata must be an object'
+    WHEN p_metadata @? 'strict $.**{33}' THEN 'metadata is nested too deeply: the limit is 32 levels'
+    ELSE text_problem('metadata', p_metadata::text, 65536)
+END;
+
+CREATE FUNCTION comind_private.field_problem(p_name text, p_value jsonb) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    v_type text := jsonb_typeof(p_value);
+    v_text text := p_value #>> '{}';
+    v_most_bytes integer := CASE p_name
+        WHEN 'content' THEN 4 * 1024 * 1024
+        WHEN 'source_id' THEN 4096 WHEN 'source_uri' THEN 4096 WHEN 'source_scope' THEN 4096
+        WHEN 'thread' THEN 512 WHEN 'speaker' THEN 512 WHEN 'role' THEN 512 WHEN 'source_type' THEN 512
+    END;
+BEGIN
+    RETURN CASE
+        WHEN p_name = 'tags' THEN tags_problem(p_value)
+        WHEN p_name = 'metadata' THEN metadata_problem(p_value)
+        WHEN p_name IN ('importance', 'confidence') THEN CASE
+            WHEN v_type <> 'number' OR NOT pg_input_is_valid(v_text, 'float8') THEN p_name || ' must be a number'
+            ELSE range_problem(p_name, v_text::float8, 0, 1) END
+        WHEN v_most_bytes IS NULL AND p_name NOT IN ('context', 'at', 'attribution')
+            THEN format('%L is not a field of a memory', left(p_name, 60))
+        WHEN v_type = 'null' AND p_name IN ('speaker', 'role', 'source_type', 'source_uri') THEN NULL
+        WHEN v_type <> 'string' THEN p_name || ' must be text'
+        WHEN p_name = 'context' THEN context_problem(v_text)
+        WHEN p_name = 'attribution' THEN choice_problem(p_name, v_text, '{told,inferred,imported}')
+        WHEN p_name = 'at' THEN CASE
+            WHEN v_text !~ '^\d{4}-\d\d-\d\d' OR NOT pg_input_is_valid(v_text, 'timestamptz')
+                THEN format('at must be a date such as 2024-05-08T13:56:00Z, not %L', left(v_text, 60))
+            ELSE time_problem(p_name, v_text::timestamptz) END
+        ELSE text_problem(p_name, v_text, v_most_bytes)
+    END;
+END
+$$;
+
+-- A field that is null was not given. Nulls inside metadata are the user's own, and stay.
+CREATE FUNCTION comind_private.given(p_fields jsonb) RETURNS jsonb
+LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    RETURN CASE WHEN p_fields @? 'strict $.* ? (@ == null)'
+        THEN p_fields - ARRAY(SELECT f.key FROM jsonb_each(p_fields) f WHERE f.value = 'null')
+        ELSE p_fields END;
+END
+$$;
+
+CREATE FUNCTION comind_private.memory_problem(p_fields jsonb) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN CASE
+        WHEN jsonb_typeof(p_fields) <> 'object' THEN 'a memory must be an object'
+        WHEN p_fields ->> 'content' IS NULL THEN 'content is missing'
+        ELSE (SELECT min(field_problem(f.key, f.value)) FROM jsonb_each(given(p_fields)) f)
+    END;
+END
+$$;
+
+CREATE FUNCTION comind_private.changes_problem(p_changes jsonb) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF jsonb_typeof(p_changes) IS DISTINCT FROM 'object' THEN
+        RETURN 'the changes must be an object';
+    END IF;
+    RETURN (
+        SELECT min(CASE WHEN f.key IN ('context', 'thread', 'source_id', 'source_scope')
+            THEN f.key || ' cannot be changed' ELSE field_problem(f.key, f.value) END)
+        FROM jsonb_each(p_changes) f);
+END
+$$;
+
+CREATE FUNCTION comind.validate(tenant text, memories jsonb) RETURNS TABLE (index integer, message text)
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+BEGIN
+    IF jsonb_typeof(memories) IS DISTINCT FROM 'array' THEN
+        PERFORM refuse('memories must be an array');
+    END IF;
+    PERFORM refuse(range_problem('the number of memories in one call', jsonb_array_length(memories), 0, 10000));
+    RETURN QUERY
+    SELECT m.place::integer - 1, problem
+    FROM jsonb_array_elements(memories) WITH ORDINALITY m (fields, place), memory_problem(m.fields) problem
+    WHERE problem IS NOT NULL;
+    PERFORM leave_tenant(v_outer);
+END
+$$;
+COMMENT ON FUNCTION comind.validate IS 'The problem of each memory that `remember_many` would refuse, by its index from 0. Writes nothing.';
+
+CREATE FUNCTION comind_private.refuse_invalid(p_tenant text, p_memories jsonb) RETURNS void
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    PERFORM refuse(CASE WHEN jsonb_array_length(p_memories) > 1 THEN format('memory %s: ', v.index) ELSE '' END || v.message)
+    FROM comind.validate(p_tenant, p_memories) v;
+END
+$$;

@@ -1,0 +1,70 @@
+-- What the schema needs and may not make for itself: pgvector, two roles and three schemas.
+-- It changes only what is missing, so a user with no special rights passes once an administrator has run it.
+DO $$
+DECLARE
+    v_role text;
+    v_schema text;
+    v_vector record;
+BEGIN
+    IF current_setting('server_version_num')::integer < 160000 THEN
+        RAISE EXCEPTION 'comind-pg needs PostgreSQL 16 or later, and this server is %',
+            current_setting('server_version') USING ERRCODE = 'CM005';
+    END IF;
+    IF current_setting('server_encoding') <> 'UTF8' THEN
+        RAISE EXCEPTION 'comind-pg needs a database with the UTF8 encoding, and this one has %',
+            current_setting('server_encoding') USING ERRCODE = 'CM005';
+    END IF;
+
+    IF NOT EXISTS (SELECT FROM pg_extension WHERE extname = 'vector') THEN
+        IF NOT EXISTS (SELECT FROM pg_available_extensions WHERE name = 'vector') THEN
+            RAISE EXCEPTION 'the pgvector extension ("vector") is not installed on this server: install pgvector 0.8 or later'
+                USING ERRCODE = 'CM005';
+        END IF;
+        BEGIN
+            CREATE EXTENSION vector;
+        EXCEPTION WHEN insufficient_privilege THEN
+            RAISE EXCEPTION 'the pgvector extension is missing from this database: have an administrator run CREATE EXTENSION vector'
+                USING ERRCODE = 'CM005';
+        END;
+    END IF;
+    SELECT extversion, extnamespace INTO v_vector FROM pg_extension WHERE extname = 'vector';
+    IF (regexp_match(v_vector.extversion, '^(\d+)\.(\d+)'))::integer[] < ARRAY[0, 8] THEN
+        RAISE EXCEPTION 'comind-pg needs pgvector 0.8 or later, and this database has %: run ALTER EXTENSION vector UPDATE',
+            v_vector.extversion USING ERRCODE = 'CM005';
+    END IF;
+
+    FOREACH v_role IN ARRAY ARRAY['comind_owner', 'comind_app'] LOOP
+        CONTINUE WHEN to_regrole(v_role) IS NOT NULL;
+        BEGIN
+            EXECUTE format('CREATE ROLE %I NOLOGIN', v_role);
+        EXCEPTION
+            -- Roles belong to the whole server, so a migration of another database may have won.
+            WHEN duplicate_object OR unique_violation THEN NULL;
+            WHEN insufficient_privilege THEN
+                RAISE EXCEPTION 'the roles are missing: have an administrator run CREATE ROLE comind_owner; CREATE ROLE comind_app; GRANT comind_owner TO %',
+                    quote_ident(current_user) USING ERRCODE = 'CM005';
+        END;
+    END LOOP;
+    IF NOT pg_has_role('comind_owner', 'SET') THEN
+        BEGIN
+            GRANT comind_owner TO CURRENT_USER;
+        EXCEPTION WHEN insufficient_privilege THEN
+            RAISE EXCEPTION 'this user may not migrate: have an administrator run GRANT comind_owner TO %',
+                quote_ident(current_user) USING ERRCODE = 'CM005';
+        END;
+    END IF;
+    IF NOT has_schema_privilege('comind_owner', v_vector.extnamespace, 'USAGE') THEN
+        EXECUTE format('GRANT USAGE ON SCHEMA %s TO comind_owner', v_vector.extnamespace::regnamespace);
+    END IF;
+    -- GRANT only warns when the user may not pass the right on.
+    IF NOT has_schema_privilege('comind_owner', v_vector.extnamespace, 'USAGE') THEN
+        RAISE EXCEPTION 'pgvector is out of reach: have an administrator run GRANT USAGE ON SCHEMA % TO comind_owner',
+            v_vector.extnamespace::regnamespace USING ERRCODE = 'CM005';
+    END IF;
+
+    FOREACH v_schema IN ARRAY ARRAY['comind', 'comind_analytics', 'comind_private'] LOOP
+        CONTINUE WHEN to_regnamespace(v_schema) IS NOT NULL;
+        EXECUTE format('CREATE SCHEMA %I AUTHORIZATION comind_owner', v_schema);
+    END LOOP;
+END
+$$;

@@ -1,0 +1,106 @@
+-- The one home of every ranking weight. A profile lists only where it differs from these.
+CREATE TABLE comind_private.ranking_weights (
+    name text PRIMARY KEY,
+    standard float8 NOT NULL,
+    low float8 NOT NULL,
+    high float8 NOT NULL,
+    meaning text NOT NULL
+);
+INSERT INTO comind_private.ranking_weights VALUES
+    ('words', 0.5, 0, 1, 'Weight of the BM25 match.'),
+    ('meaning', 0.5, 0, 1, 'Weight of the vector match.'),
+    ('bm25_k1', 1.2, 0, 5, 'How much a repeated term adds.'),
+    ('bm25_b', 0.5, 0, 1, 'How much a long passage is discounted.'),
+    ('full_match_terms', 3, 1, 100, 'Holding this many of the query''s rarest terms is a words signal of 1.'),
+    ('scattered_stop_words', 0.3, 0, 1, 'The words signal for holding a query of stop words, but not as a phrase.'),
+    ('previous', 0.4, 0, 1, 'Share of the match of the previous memory in the thread.'),
+    ('second_previous', 0.25, 0, 1, 'Share of the match of the one before that.'),
+    ('next', 0.25, 0, 1, 'Share of the match of the next memory in the thread.'),
+    ('second_next', 0.1, 0, 1, 'Share of the match of the one after that.'),
+    ('thread', 0.3, 0, 1, 'Share of the best match in the thread.'),
+    ('speaker', 0.7, 0, 5, 'Bonus where the query names the speaker.'),
+    ('date', 2, 0, 10, 'Bonus where the memory falls in a date that the query names.'),
+    ('date_alone', 0.03, 0, 1, 'The match of such a memory when nothing else of it matches.'),
+    ('days_after_date', 5, 0.01, 365, 'Days after a named date over which that bonus fades.'),
+    ('length', 0.15, 0, 1, 'How much a memory shorter than the tenant''s average is discounted.'),
+    ('freshness', 0.3, 0, 1, 'The share of the score that fades with age.'),
+    ('half_life_days', 180, 0.01, 100000, 'The age at which freshness is one half.'),
+    ('importance', 0.1, 0, 1, 'The most that importance adds to the score, or takes from it.'),
+    ('candidates', 100, 10, 1000, 'Memories taken from each of words, meaning and dates.'),
+    ('neighbour_seeds', 30, 0, 1000, 'How many of the best matches lend to their neighbours.'),
+    ('postings_budget', 10000, 100, 100000000, 'The most postings read for a query, rarest terms first.');
+
+DO $$
+BEGIN
+    EXECUTE format('CREATE TYPE comind_private.weights AS (%s)',
+        (SELECT string_agg(format('%I float8', name), ', ' ORDER BY name COLLATE "C") FROM ranking_weights));
+END
+$$;
+
+CREATE TABLE comind_private.ranking_profiles (
+    name text PRIMARY KEY,
+    weights jsonb NOT NULL
+);
+INSERT INTO comind_private.ranking_profiles VALUES
+    ('default', '{}'),
+    ('words_only', '{"words": 1, "meaning": 0, "neighbour_seeds": 0, "thread": 0, "speaker": 0, "date": 0, "date_alone": 0, "length": 0}'),
+    ('vector_only', '{"words": 0, "meaning": 1, "neighbour_seeds": 0, "thread": 0, "speaker": 0, "date": 0, "date_alone": 0, "length": 0}');
+
+-- A tenant's own profiles, and its changes to the shipped ones.
+CREATE TABLE comind_private.tenant_profiles (
+    tenant text COLLATE "C" NOT NULL,
+    name text NOT NULL,
+    weights jsonb NOT NULL,
+    PRIMARY KEY (tenant, name)
+);
+CALL comind_private.isolate_by_tenant('comind_private.tenant_profiles');
+
+CREATE FUNCTION comind_private.profile_weights(p_tenant text, p_name text) RETURNS jsonb
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    v_shipped jsonb := (SELECT p.weights FROM ranking_profiles p WHERE p.name = p_name);
+    v_own jsonb := (SELECT p.weights FROM tenant_profiles p WHERE p.tenant = p_tenant AND p.name = p_name);
+BEGIN
+    IF v_shipped IS NULL AND v_own IS NULL THEN
+        PERFORM refuse(choice_problem('profile', p_name, ARRAY(
+            SELECT p.name FROM ranking_profiles p UNION SELECT p.name FROM tenant_profiles p WHERE p.tenant = p_tenant ORDER BY 1)));
+    END IF;
+    RETURN (SELECT jsonb_object_agg(w.name, w.standard) FROM ranking_weights w)
+        || coalesce(v_shipped, '{}') || coalesce(v_own, '{}');
+END
+$$;
+
+CREATE FUNCTION comind.profile(tenant text, name text DEFAULT 'default') RETURNS jsonb
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    v_weights jsonb := profile_weights(tenant, name);
+BEGIN
+    PERFORM leave_tenant(v_outer);
+    RETURN v_weights;
+END
+$$;
+COMMENT ON FUNCTION comind.profile IS 'Every weight of a ranking profile, as it stands for the tenant.';
+
+CREATE FUNCTION comind.set_profile(tenant text, name text, weights jsonb) RETURNS jsonb
+LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+BEGIN
+    PERFORM refuse(coalesce(
+        text_problem('the profile''s name', name, 256),
+        CASE WHEN jsonb_typeof(weights) IS DISTINCT FROM 'object' THEN 'weights must be an object' END));
+    PERFORM refuse(CASE
+        WHEN w.name IS NULL THEN choice_problem('a weight', given.key, ARRAY(SELECT r.name FROM ranking_weights r ORDER BY 1))
+        WHEN jsonb_typeof(given.value) <> 'number' THEN w.name || ' must be a number'
+        ELSE range_problem(w.name, given.value::float8, w.low, w.high) END)
+    FROM jsonb_each(weights) given LEFT JOIN ranking_weights w ON w.name = given.key;
+
+    INSERT INTO tenant_profiles VALUES (tenant, name, weights)
+    ON CONFLICT ON CONSTRAINT tenant_profiles_pkey DO UPDATE SET weights = excluded.weights;
+    weights := profile_weights(tenant, name);
+    PERFORM leave_tenant(v_outer);
+    RETURN weights;
+END
+$$;
+COMMENT ON FUNCTION comind.set_profile IS 'Replaces the tenant''s overrides for a profile, shipped or new, and returns every weight. `{}` resets it.';

@@ -1,0 +1,23 @@
+-- The current schema, in the order that it is built. It runs after privileged.sql and session.sql.
+\ir foundation/access.sql
+\ir foundation/errors.sql
+\ir foundation/tenancy.sql
+\ir foundation/contexts.sql
+\ir foundation/tenant_settings.sql
+\ir text/terms.sql
+\ir text/passages.sql
+\ir text/dates.sql
+\ir memories/tables.sql
+\ir search_index/tables.sql
+\ir memories/shape.sql
+\ir memories/validation.sql
+\ir search_index/words.sql
+\ir embedding/vectors.sql
+\ir embedding/work.sql
+\ir memories/write.sql
+\ir memories/read.sql
+\ir recall/profiles.sql
+\ir recall/by_words.sql
+\ir recall/by_meaning.sql
+\ir recall/rank.sql
+\ir recall/recall.sql

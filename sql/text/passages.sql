@@ -1,0 +1,56 @@
+-- Where each passage of a text ends, in bytes. Words and vectors both index passages.
+-- Bytes track tokens well across scripts: 750 are about 170 tokens of English, or 250 of Chinese.
+CREATE FUNCTION comind_private.passage_ends(p_text text) RETURNS integer[]
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    c_most_bytes constant integer := 750;
+    c_least_characters constant integer := 150;
+    v_bytes bytea := convert_to(p_text, 'UTF8');
+    v_ends integer[] := '{}';
+    v_start integer := 0;
+    v_end integer;
+    v_window text COLLATE "C";
+    v_tail text COLLATE "C";
+BEGIN
+    WHILE length(v_bytes) - v_start > c_most_bytes LOOP
+        v_end := v_start + c_most_bytes;
+        WHILE get_byte(v_bytes, v_end) & 192 = 128 LOOP  -- inside a character
+            v_end := v_end - 1;
+        END LOOP;
+        v_window := convert_from(substr(v_bytes, v_start + 1, v_end - v_start), 'UTF8');
+        v_tail := substr(v_window, c_least_characters + 1);
+        -- The first end of a paragraph, else the last end of a sentence, else the last space.
+        v_start := v_start + octet_length(left(v_window, c_least_characters) || coalesce(
+            regexp_substr(v_tail, '^.*?\n[ \t\r]*\n'),
+            regexp_substr(v_tail, '^.*(?:[.!?]\s|[\n。！？])'),
+            regexp_substr(v_tail, '^.*\s'),
+            v_tail));
+        v_ends := v_ends || v_start;
+    END LOOP;
+    RETURN v_ends || length(v_bytes);
+END
+$$;
+
+CREATE FUNCTION comind_private.passages(p_text text, p_ends integer[]) RETURNS text[]
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    v_bytes bytea := convert_to(p_text, 'UTF8');
+    v_passages text[] := '{}';
+    v_start integer := 0;
+    v_end integer;
+BEGIN
+    FOREACH v_end IN ARRAY p_ends LOOP
+        v_passages := v_passages || convert_from(substr(v_bytes, v_start + 1, v_end - v_start), 'UTF8');
+        v_start := v_end;
+    END LOOP;
+    RETURN v_passages;
+END
+$$;
+
+-- What the word index and the embedder see of a memory: each passage, after its label.
+CREATE FUNCTION comind_private.indexed_texts(p_label text, p_content text, p_ends integer[])
+RETURNS TABLE (passage integer, text text)
+LANGUAGE sql IMMUTABLE ROWS 1 AS $$
+    SELECT p.place::integer, coalesce(p_label || ': ', '') || p.text
+    FROM unnest(passages(p_content, p_ends)) WITH ORDINALITY p (text, place)
+$$;

@@ -1,0 +1,147 @@
+"""Tests run on real PostgreSQL: an embedded server of their own, or the one in COMIND_TEST_DATABASE_URL."""
+
+import os
+import shutil
+import tempfile
+import uuid
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import quote, urlencode
+
+import psycopg
+import pytest
+from hypothesis import settings
+from psycopg.conninfo import conninfo_to_dict
+from pytest_postgresql import factories
+
+import comind_pg
+from comind_pg import Comind, EmbeddedServer
+from comind_pg.cli import main
+from comind_pg.providers import LocalEmbedder
+from comind_pg.testing import HashEmbedder
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
+settings.load_profile("seeded")
+
+# A developer's own settings must not reach the tests.
+for _name in list(os.environ):
+    if _name.startswith("COMIND_") and not _name.startswith(("COMIND_TEST_", "COMIND_CACHE", "COMIND_CONDA")):
+        del os.environ[_name]
+
+
+def url_of(host, port, user, dbname, password=None, **_):
+    place = {"host": host, "port": port, "user": user, "password": password}
+    query = urlencode({name: value for name, value in place.items() if value}, quote_via=quote)
+    return f"postgresql:///{dbname}?{query}"
+
+
+def pytest_configure(config):
+    # Workers of pytest-xdist inherit the variable, and so share the one server.
+    if "COMIND_TEST_DATABASE_URL" not in os.environ:
+        home = Path(tempfile.mkdtemp(prefix="comind-test-"))
+        server = EmbeddedServer(home)
+        config.add_cleanup(lambda: (server.stop(), shutil.rmtree(home)))
+        os.environ["COMIND_TEST_DATABASE_URL"] = server.start()
+    place = conninfo_to_dict(os.environ["COMIND_TEST_DATABASE_URL"])
+    for name in ("host", "port", "user", "password"):
+        setattr(config.option, f"postgresql_{name}", place.get(name))
+
+
+migrated_template = factories.postgresql_noproc(
+    dbname="comind_test", load=[lambda **place: comind_pg.migrate(url_of(**place))]
+)
+empty_template = factories.postgresql_noproc(dbname="comind_empty")
+migrated_database = factories.postgresql("migrated_template")
+empty_database = factories.postgresql("empty_template")
+
+
+def url_for(connection):
+    info = connection.info
+    return url_of(info.host, info.port, info.user, info.dbname, info.password)
+
+
+@pytest.fixture
+def url(migrated_database):
+    """A migrated database of the test's own."""
+    return url_for(migrated_database)
+
+
+@pytest.fixture
+def empty_url(empty_database):
+    return url_for(empty_database)
+
+
+@pytest.fixture
+def admin(migrated_database):
+    """A superuser's connection, which sees every tenant."""
+    migrated_database.autocommit = True
+    return migrated_database
+
+
+@pytest.fixture
+def new_role(url):
+    """Makes login roles, and gives the URL of each for a database."""
+
+    def make(database_url, options=""):
+        name = f"user_{uuid.uuid4().hex[:12]}"
+        with psycopg.connect(url, autocommit=True) as connection:
+            connection.execute(f"CREATE ROLE {name} LOGIN PASSWORD 'secret' {options}")
+        return name, url_of(**conninfo_to_dict(database_url) | {"user": name, "password": "secret"})
+
+    return make
+
+
+@pytest.fixture(autouse=True)
+def _own_home(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("COMIND_HOME", str(tmp_path_factory.mktemp("home")))
+
+
+@pytest.fixture
+def db(url):
+    with Comind(url, embedder=HashEmbedder()) as db:
+        yield db
+
+
+@pytest.fixture
+def mind(db):
+    return db.tenant("acme")
+
+
+@pytest.fixture
+def words_mind(url):
+    """A tenant with no embedder."""
+    with Comind(url, embedder="none") as db:
+        yield db.tenant("acme")
+
+
+@pytest.fixture(scope="session")
+def local_embedder():
+    return LocalEmbedder()
+
+
+@pytest.fixture
+def real_mind(url, local_embedder):
+    """A tenant with the real default model."""
+    with Comind(url, embedder=local_embedder) as db:
+        yield db.tenant("acme")
+
+
+@dataclass
+class CommandResult:
+    exit_code: int
+    stdout: str
+    stderr: str
+
+
+@pytest.fixture
+def cli(url, monkeypatch, capsys):
+    """Runs the command on the test's database, with the real default model."""
+    monkeypatch.setenv("COMIND_DATABASE_URL", url)
+
+    def run(*arguments):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as exit:
+            main([str(argument) for argument in arguments])
+        return CommandResult(exit.value.code, *capsys.readouterr())
+
+    return run
