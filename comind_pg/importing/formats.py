@@ -1,0 +1,64 @@
+"""Choose the reader for a file."""
+
+import re
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Literal, TextIO
+
+from comind_pg.importing.encoding import open_text
+from comind_pg.importing.read_json import read_json, read_json_lines
+from comind_pg.importing.read_table import read_table
+from comind_pg.importing.read_text import read_markdown, read_text
+from comind_pg.importing.records import Record
+from comind_pg.importing.report import BadRow
+from comind_pg.importing.table_header import HEAD_CHARS, find_header
+
+Format = Literal["jsonl", "json", "csv", "tsv", "markdown", "text"]
+
+_BY_EXTENSION: dict[str, Format] = {
+    ".jsonl": "jsonl",
+    ".ndjson": "jsonl",
+    ".json": "json",
+    ".csv": "csv",
+    ".tsv": "tsv",
+    ".md": "markdown",
+    ".markdown": "markdown",
+}
+_READERS: dict[Format, Callable[[TextIO], Iterator[Record | BadRow]]] = {
+    "jsonl": read_json_lines,
+    "json": read_json,
+    "csv": read_table,
+    "tsv": read_table,
+    "markdown": read_markdown,
+    "text": read_text,
+}
+_JSON_DOCUMENT = re.compile(r'\s*(\[\s*(\{|"|\]\s*\Z)|\{[ \t]*\n\s*")')
+_JSON_OBJECT = re.compile(r'\s*\{\s*"')
+_OBJECT_A_LINE = re.compile(r"\s*\{.*\}[ \t]*\n\s*\{")
+
+
+def choose_format(path: Path, encoding: str) -> Format:
+    with open_text(path, encoding) as stream:
+        head = stream.read(HEAD_CHARS)
+    extension = path.suffix.lower()
+    named = _BY_EXTENSION.get(extension)
+    if named not in (None, "json", "jsonl"):
+        return named
+    # People mix up the two JSON extensions, so the content decides between them.
+    if _JSON_DOCUMENT.match(head):
+        return "json"
+    if _OBJECT_A_LINE.match(head):
+        return "jsonl"
+    if named:
+        return named
+    if _JSON_OBJECT.match(head):
+        return "json"
+    # Spreadsheets save tab-separated tables as .txt.
+    if (header := find_header(head)) and header.is_unmistakable:
+        return "tsv" if header.separator == "\t" else "csv"
+    return "text" if extension == ".txt" else "markdown"
+
+
+def read_records(path: Path, encoding: str, format: Format) -> Iterator[Record | BadRow]:
+    with open_text(path, encoding) as stream:
+        yield from _READERS[format](stream)

@@ -1,0 +1,71 @@
+"""What every reader yields, and the limits that they share."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, TextIO
+
+from comind_pg.errors import InvalidInputError
+
+# Room for the largest content, even when JSON spells each of its bytes as a six-character escape.
+MAX_RECORD_CHARS = 32_000_000
+MAX_NESTING = 64
+TOO_LARGE = f"the record is longer than the limit of {MAX_RECORD_CHARS:,} characters"
+TOO_DEEP = f"the record is nested deeper than the limit of {MAX_NESTING} levels"
+
+
+@dataclass(frozen=True)
+class Conversation:
+    """The object that holds a `messages` list."""
+
+    number: int
+    fields: dict[str, Any]
+    opening: list["Record"]
+    """Its first message, and its first that is not a system prompt: they stay the same as it grows."""
+
+
+@dataclass(frozen=True)
+class Record:
+    """One row of a file, with the names and values that the file gives it."""
+
+    line: int
+    fields: dict[str, Any]
+    conversation: Conversation | None = None
+
+
+class RowError(Exception):
+    """One row is bad. The rows after it can still be read."""
+
+
+class FileError(InvalidInputError):
+    """The file cannot be read past this line, so skipping a row would not help."""
+
+    def __init__(self, line: int, reason: str) -> None:
+        super().__init__(f"line {line}: {reason}")
+        self.line = line
+        self.reason = reason
+
+
+def numbered_lines(stream: TextIO) -> Iterator[tuple[int, str]]:
+    """Each line with its number, without ever holding more than one record's worth."""
+    for number, line in enumerate(iter(lambda: stream.readline(MAX_RECORD_CHARS + 1), ""), 1):
+        if len(line) > MAX_RECORD_CHARS:
+            raise FileError(number, TOO_LARGE)
+        yield number, line
+
+
+def is_too_deep(value: object) -> bool:
+    level = [value]
+    for _ in range(MAX_NESTING + 1):
+        containers = [item for item in level if isinstance(item, dict | list)]
+        if not containers:
+            return False
+        level = [
+            child for item in containers for child in (item.values() if isinstance(item, dict) else item)
+        ]
+    return True
+
+
+def shown(value: object) -> str:
+    """A value for an error message: short, on one line, with control characters spelled out."""
+    text = repr(value)
+    return text if len(text) <= 60 else f"{text[:57]}..."

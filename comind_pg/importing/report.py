@@ -1,0 +1,69 @@
+"""What an import tells its caller."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from comind_pg.errors import InvalidInputError
+
+MAX_LISTED_BAD_ROWS = 20
+
+
+@dataclass(frozen=True)
+class Progress:
+    """Rows done so far. The total is unknown until the whole file is checked."""
+
+    stage: Literal["checking", "storing"]
+    done: int
+    total: int | None = None
+
+
+@dataclass(frozen=True)
+class BadRow:
+    """A row that cannot be stored, and the line where it starts."""
+
+    line: int
+    message: str
+
+    def __str__(self) -> str:
+        return f"line {self.line}: {self.message}"
+
+
+@dataclass
+class ImportReport:
+    """How a file was read, and what became of its rows."""
+
+    format: str
+    encoding: str
+    created: int = 0
+    updated: int = 0
+    unchanged: int = 0
+    erased: int = 0
+    """Rows whose memories were erased earlier, and so were not brought back."""
+    skipped: int = 0
+    """Messages with no text, such as tool calls."""
+    unembedded: int = 0
+    """Created or updated memories that have no vector yet."""
+    bad: int = 0
+    bad_rows: list[BadRow] = field(default_factory=list)
+    """The first 20 of them."""
+
+    def add_bad_row(self, row: BadRow) -> None:
+        self.bad += 1
+        self.bad_rows = sorted([*self.bad_rows, row], key=lambda bad: bad.line)[:MAX_LISTED_BAD_ROWS]
+
+    def describe_bad_rows(self) -> str:
+        lines = [str(row) for row in self.bad_rows]
+        if unlisted := self.bad - len(self.bad_rows):
+            lines.append(f"and {unlisted:,} more")
+        return "\n".join(f"  {line}" for line in lines)
+
+
+class BadRowsError(InvalidInputError):
+    """The file has bad rows, which `report` counts and lists. Nothing was stored."""
+
+    def __init__(self, name: str, report: ImportReport) -> None:
+        super().__init__(
+            f"{name} has {report.bad:,} bad {'row' if report.bad == 1 else 'rows'}, so nothing was stored. "
+            f"Fix the file, or pass --skip-bad to import the rest.\n{report.describe_bad_rows()}"
+        )
+        self.report = report
