@@ -31,9 +31,7 @@ def ask(db: Comind, conversations: list[Conversation], profile: str) -> Answers:
 
 
 def recall_at(depth: int, answers: Answers) -> float:
-    return mean(
-        len(question.evidence & {*found[:depth]}) / len(question.evidence) for question, found in answers
-    )
+    return mean(len(question.evidence & {*found[:depth]}) / len(question.evidence) for question, found in answers)
 
 
 def main() -> None:

@@ -54,12 +54,11 @@ BEGIN
         END;
     END IF;
     IF NOT has_schema_privilege('comind_owner', v_vector.extnamespace, 'USAGE') THEN
+        IF NOT has_schema_privilege(v_vector.extnamespace, 'USAGE WITH GRANT OPTION') THEN
+            RAISE EXCEPTION 'pgvector is out of reach: have an administrator run GRANT USAGE ON SCHEMA % TO comind_owner',
+                v_vector.extnamespace::regnamespace USING ERRCODE = 'CM005';
+        END IF;
         EXECUTE format('GRANT USAGE ON SCHEMA %s TO comind_owner', v_vector.extnamespace::regnamespace);
-    END IF;
-    -- GRANT only warns when the user may not pass the right on.
-    IF NOT has_schema_privilege('comind_owner', v_vector.extnamespace, 'USAGE') THEN
-        RAISE EXCEPTION 'pgvector is out of reach: have an administrator run GRANT USAGE ON SCHEMA % TO comind_owner',
-            v_vector.extnamespace::regnamespace USING ERRCODE = 'CM005';
     END IF;
 
     FOREACH v_schema IN ARRAY ARRAY['comind', 'comind_analytics', 'comind_private'] LOOP

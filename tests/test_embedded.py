@@ -151,8 +151,7 @@ def test_restart_keeps_data_and_url_and_is_announced_once(server, capfd):
 
 def test_processes_and_threads_race_to_one_server(fresh, tmp_path):
     racers = [
-        python(START, fresh.home, TMPDIR=str(folder), XDG_RUNTIME_DIR=str(folder))
-        for folder in (tmp_path, fresh.home)
+        python(START, fresh.home, TMPDIR=str(folder), XDG_RUNTIME_DIR=str(folder)) for folder in (tmp_path, fresh.home)
     ]
     with ThreadPoolExecutor(3) as threads:
         urls = list(threads.map(lambda _: fresh.start(), range(3)))

@@ -98,9 +98,7 @@ def test_an_ambiguous_order_stops_the_import(mind, tmp_path, others):
     assert stored(mind) == []
 
 
-@pytest.mark.parametrize(
-    ("order", "day"), [("dmy", "2003-02-01"), ("mdy", "2003-01-02"), ("ymd", "2001-02-03")]
-)
+@pytest.mark.parametrize(("order", "day"), [("dmy", "2003-02-01"), ("mdy", "2003-01-02"), ("ymd", "2001-02-03")])
 def test_the_order_can_be_given(mind, tmp_path, order, day):
     (memory,) = imported(mind, tmp_path / "times.jsonl", rows_at("01/02/03"), date_order=order)
 

@@ -295,7 +295,8 @@ CREATE FUNCTION comind_private.passage_ends(p_text text) RETURNS integer[]
 LANGUAGE plpgsql IMMUTABLE AS $$
 DECLARE
     c_most_bytes constant integer := 750;
-    c_least_characters constant integer := 150;
+    -- A heading is shorter than this, and so stays with its paragraph.
+    c_least_characters constant integer := 80;
     v_bytes bytea := convert_to(p_text, 'UTF8');
     v_ends integer[] := '{}';
     v_start integer := 0;
@@ -303,22 +304,26 @@ DECLARE
     v_window text COLLATE "C";
     v_tail text COLLATE "C";
 BEGIN
-    WHILE length(v_bytes) - v_start > c_most_bytes LOOP
-        v_end := v_start + c_most_bytes;
-        WHILE get_byte(v_bytes, v_end) & 192 = 128 LOOP  -- inside a character
+    IF length(v_bytes) <= c_most_bytes THEN
+        RETURN ARRAY[length(v_bytes)];
+    END IF;
+    WHILE v_start < length(v_bytes) LOOP
+        v_end := least(v_start + c_most_bytes, length(v_bytes));
+        WHILE v_end < length(v_bytes) AND get_byte(v_bytes, v_end) & 192 = 128 LOOP  -- inside a character
             v_end := v_end - 1;
         END LOOP;
         v_window := convert_from(substr(v_bytes, v_start + 1, v_end - v_start), 'UTF8');
         v_tail := substr(v_window, c_least_characters + 1);
         -- The first end of a paragraph, else the last end of a sentence, else the last space.
         v_start := v_start + octet_length(left(v_window, c_least_characters) || coalesce(
-            regexp_substr(v_tail, '^.*?\n[ \t\r]*\n'),
+            regexp_substr(v_tail, '^.*?\n[ \t\r]*\n(?!\s*$)'),
+            CASE WHEN v_end = length(v_bytes) THEN v_tail END,
             regexp_substr(v_tail, '^.*(?:[.!?]\s|[\n。！？])'),
             regexp_substr(v_tail, '^.*\s'),
             v_tail));
         v_ends := v_ends || v_start;
     END LOOP;
-    RETURN v_ends || length(v_bytes);
+    RETURN v_ends;
 END
 $$;
 
@@ -416,12 +421,12 @@ BEGIN
 END
 $$;
 
--- 1 within the dates, fading to 0 over the days after: people tell of things once they have happened.
+-- 1 within the dates, and from 0.8 down to 0 over the days after: people tell of things once they have happened.
 CREATE FUNCTION comind_private.nearness_to_dates(p_at timestamptz, p_dates tstzmultirange, p_days_after float8)
 RETURNS float8
 LANGUAGE plpgsql IMMUTABLE AS $$
 BEGIN
-    RETURN CASE WHEN p_at <@ p_dates THEN 1 ELSE greatest(
+    RETURN CASE WHEN p_at <@ p_dates THEN 1 ELSE 0.8 * greatest(
         0, 1 - date_part('epoch', p_at - upper(p_dates * tstzmultirange(tstzrange(NULL, p_at)))) / 86400 / p_days_after
     ) END;
 END
@@ -1404,6 +1409,7 @@ INSERT INTO comind_private.ranking_weights VALUES
     ('bm25_k1', 1.2, 0, 5, 'How much a repeated term adds.'),
     ('bm25_b', 0.5, 0, 1, 'How much a long passage is discounted.'),
     ('full_match_terms', 3, 1, 100, 'Holding this many of the query''s rarest terms is a words signal of 1.'),
+    ('long_query_terms', 16, 1, 100000, 'Past this many terms, a query is judged mainly by its rare ones.'),
     ('scattered_stop_words', 0.3, 0, 1, 'The words signal for holding a query of stop words, but not as a phrase.'),
     ('previous', 0.4, 0, 1, 'Share of the match of the previous memory in the thread.'),
     ('second_previous', 0.25, 0, 1, 'Share of the match of the one before that.'),
@@ -1511,10 +1517,9 @@ RETURNS comind_private.query_term[]
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     c_sample constant integer := 200;
-    c_terms_counted_in_full constant integer := 16;
     v_passages float8 := (corpus_size(p_tenant)).passages;
     v_terms integer[] := ARRAY(SELECT t.term FROM terms(p_query, p_language) t);
-    v_cap bigint := ceil(w.postings_budget * c_terms_counted_in_full / greatest(cardinality(v_terms), c_terms_counted_in_full));
+    v_cap bigint := ceil(w.postings_budget * w.long_query_terms / greatest(cardinality(v_terms), w.long_query_terms));
 BEGIN
     RETURN ARRAY(
         WITH sampled AS MATERIALIZED (
@@ -1531,8 +1536,9 @@ BEGIN
                 SELECT count(*) AS holders
                 FROM (SELECT FROM postings p WHERE p.tenant = p_tenant AND p.term = t.term LIMIT v_cap) capped) c
         )
-        SELECT (c.term, ln(1 + (v_passages - c.holders + 0.5) / (c.holders + 0.5)))::query_term
-        FROM counted c
+        -- In a long query, rarity counts twice, or chance meetings of its common words would drown the rare.
+        SELECT (c.term, CASE WHEN cardinality(v_terms) > w.long_query_terms THEN idf * idf / max(idf) OVER () ELSE idf END)::query_term
+        FROM counted c, ln(1 + greatest(v_passages - c.holders + 0.5, 0.5) / (c.holders + 0.5)) idf
         ORDER BY c.holders, c.term);
 END
 $$;

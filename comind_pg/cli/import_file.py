@@ -38,9 +38,7 @@ def import_command(
     source: Annotated[
         str | None, typer.Option(help="A lasting name for a file that moves. By default, its full path.")
     ] = None,
-    skip_bad: Annotated[
-        bool, typer.Option("--skip-bad", help="Store the good rows even if others are bad.")
-    ] = False,
+    skip_bad: Annotated[bool, typer.Option("--skip-bad", help="Store the good rows even if others are bad.")] = False,
 ) -> None:
     """Import memories from JSON Lines, JSON, CSV, TSV, text or Markdown. Safe to run again."""
     with open_mind(tenant) as mind, _progress_bar() if err.is_terminal else _progress_log() as on_progress:
@@ -81,9 +79,7 @@ def _progress_bar() -> Iterator[Callable[[Progress], None]]:
     columns = ("{task.description}", bars.BarColumn(), bars.MofNCompleteColumn(), bars.TimeRemainingColumn())
     with bars.Progress(*columns, console=err, transient=True) as bar:
         task = bar.add_task("Checking", total=None)
-        yield lambda step: bar.update(
-            task, description=step.stage.title(), completed=step.done, total=step.total
-        )
+        yield lambda step: bar.update(task, description=step.stage.title(), completed=step.done, total=step.total)
 
 
 @contextmanager

@@ -27,9 +27,7 @@ def _standard_input() -> str:
     try:
         return sys.stdin.buffer.read().decode("utf-8-sig")
     except UnicodeDecodeError:
-        raise InvalidInputError(
-            "standard input is not UTF-8; `comind-pg import` reads other encodings"
-        ) from None
+        raise InvalidInputError("standard input is not UTF-8; `comind-pg import` reads other encodings") from None
 
 
 def remember(
@@ -43,9 +41,7 @@ def remember(
     tags: Tags = None,
     metadata: Metadata = None,
     importance: Annotated[float | None, typer.Option(help="From 0 to 1. The default is 0.5.")] = None,
-    source_id: Annotated[
-        str | None, typer.Option(help="Your own id: the same one again is an update.")
-    ] = None,
+    source_id: Annotated[str | None, typer.Option(help="Your own id: the same one again is an update.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Store one memory, and print its id."""
@@ -73,9 +69,7 @@ def recall(
     tenant: Tenant = "default",
     context: Context = "",
     limit: Annotated[int, typer.Option(help="The most memories to show.")] = 10,
-    descendants: Annotated[
-        bool, typer.Option("--descendants", help="Look in the contexts below, too.")
-    ] = False,
+    descendants: Annotated[bool, typer.Option("--descendants", help="Look in the contexts below, too.")] = False,
     thread: Thread = None,
     speaker: Speaker = None,
     tags: Tags = None,
@@ -110,6 +104,4 @@ def recall(
     elif hits:
         print_hits(hits, explain=explain)
     else:
-        err.print(
-            "Nothing found. Recall sees one tenant, and a context with its ancestors: see --descendants."
-        )
+        err.print("Nothing found. Recall sees one tenant, and a context with its ancestors: see --descendants.")

@@ -57,9 +57,7 @@ class Embedder:
         )
         return {digest: [next(vectors) for _ in group] for digest, group in texts_by_digest.items()}
 
-    def _embed(
-        self, method: Callable[[Sequence[str]], Sequence[Sequence[float]]], texts: list[str]
-    ) -> list[str]:
+    def _embed(self, method: Callable[[Sequence[str]], Sequence[Sequence[float]]], texts: list[str]) -> list[str]:
         started = time.monotonic()
         if started < self._resting_until:
             raise EmbedderUnavailableError(f"{self.name} was down a moment ago")

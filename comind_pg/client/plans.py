@@ -41,9 +41,7 @@ class operation(Generic[P, R]):
 
     @functools.cached_property
     def _checked_plan(self) -> Callable[..., Plan[R]]:
-        return validate_call(config=ConfigDict(arbitrary_types_allowed=True), validate_return=False)(
-            self.plan
-        )
+        return validate_call(config=ConfigDict(arbitrary_types_allowed=True), validate_return=False)(self.plan)
 
     def start(self, *arguments: Any, **keywords: Any) -> Plan[R]:
         try:

@@ -109,9 +109,7 @@ class WritingOperations(ReembeddingOperations):
         """
         changes = Jsonb(_fields(fields if content is None else fields | {"content": content}))
         vectors = yield from self._vectors_for("texts_to_embed_for_update", id=id, changes=changes)
-        return (
-            yield from self._one(Memory, "update", id=id, changes=changes, model=self._model, vectors=vectors)
-        )
+        return (yield from self._one(Memory, "update", id=id, changes=changes, model=self._model, vectors=vectors))
 
     def _problems(self, memories: dict[int, Fields]) -> Plan[list[Problem]]:
         indexes, problems, start = list(memories), [], 0
@@ -129,9 +127,7 @@ class WritingOperations(ReembeddingOperations):
             vectors = yield from self._vectors_for("texts_to_embed", memories=memories)
             language = self._services.settings.language
             calls.append(
-                self._call(
-                    "remember_many", memories=memories, model=self._model, vectors=vectors, language=language
-                )
+                self._call("remember_many", memories=memories, model=self._model, vectors=vectors, language=language)
             )
         if not calls:
             return []

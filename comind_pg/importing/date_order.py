@@ -36,9 +36,7 @@ def order_of_file(times: Iterable[tuple[int, str]], line: int, ambiguous: str) -
             evidence.setdefault(order, f"line {other_line} has {shown(text)}")
     if len(evidence) == 1:
         return next(iter(evidence))
-    why = (
-        f"the file uses both ({' and '.join(evidence.values())})" if evidence else "no other date settles it"
-    )
+    why = f"the file uses both ({' and '.join(evidence.values())})" if evidence else "no other date settles it"
     raise FileError(
         line,
         f"{shown(ambiguous)} could have the day or the month first, and {why}. "

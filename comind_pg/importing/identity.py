@@ -28,9 +28,7 @@ class Identities:
         item = {"attribution": "imported", **inherited, **own}
         if "metadata" in inherited:
             item["metadata"] = merge_metadata(own.get("metadata", {}), inherited["metadata"])
-        item["context"] = "/".join(
-            filter(None, [self.context.strip("/"), item.get("context", "").strip("/")])
-        )
+        item["context"] = "/".join(filter(None, [self.context.strip("/"), item.get("context", "").strip("/")]))
         if self.thread is not None:
             item.setdefault("thread", self.thread)
         if "source_id" in own or "at" not in own:
@@ -48,9 +46,7 @@ class Identities:
             return item
         earlier_line, earlier_fields = earlier
         if earlier_fields != fields:
-            raise RowError(
-                f"the id {shown(item['source_id'])} is also on line {earlier_line}, with other fields"
-            )
+            raise RowError(f"the id {shown(item['source_id'])} is also on line {earlier_line}, with other fields")
         return None
 
 

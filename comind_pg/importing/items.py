@@ -59,9 +59,7 @@ def merge_metadata(own: dict[str, Any], more: dict[str, Any]) -> dict[str, Any]:
 
 def _convert(fields: SortedFields, times: TimeReader, line: int) -> Item:
     item: Item = {
-        field: times.read(value, line)
-        if field == "at"
-        else _CONVERTERS.get(field, values.as_name)(field, value)
+        field: times.read(value, line) if field == "at" else _CONVERTERS.get(field, values.as_name)(field, value)
         for field, value in fields.known.items()
     }
     item["metadata"] = merge_metadata(item.get("metadata", {}), fields.unknown)

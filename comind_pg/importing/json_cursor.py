@@ -101,9 +101,7 @@ class JsonCursor:
 
     def _unexpected(self, expected: str) -> FileError:
         found = self.peek()
-        return self._invalid(
-            f"expected {expected}, but {f'found {shown(found)}' if found else 'it ends here'}"
-        )
+        return self._invalid(f"expected {expected}, but {f'found {shown(found)}' if found else 'it ends here'}")
 
     def _invalid(self, reason: str) -> FileError:
         return FileError(self.line, f"invalid JSON: {reason}")

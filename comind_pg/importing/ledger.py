@@ -36,11 +36,7 @@ class Ledger:
 
     def claim(self, identity: str, line: int, fields: str) -> tuple[int, str] | None:
         """Take an identity for a row. If an earlier row has it, return that row's line and fields."""
-        if self._db.execute(
-            "INSERT OR IGNORE INTO claims VALUES (?, ?, ?)", (identity, line, fields)
-        ).rowcount:
+        if self._db.execute("INSERT OR IGNORE INTO claims VALUES (?, ?, ?)", (identity, line, fields)).rowcount:
             return None
-        earlier = self._db.execute(
-            "SELECT line, fields FROM claims WHERE identity = ?", (identity,)
-        ).fetchone()
+        earlier = self._db.execute("SELECT line, fields FROM claims WHERE identity = ?", (identity,)).fetchone()
         return earlier[0], earlier[1]

@@ -124,9 +124,7 @@ class TimeReader:
             raise ValueError(text)
         # Many abbreviations name several zones, so only those of the chosen zone are understood.
         if abbreviation and moment.tzname() != abbreviation:
-            raise RowError(
-                f"{shown(written)} names the zone {abbreviation}: say where that is with --timezone"
-            )
+            raise RowError(f"{shown(written)} names the zone {abbreviation}: say where that is with --timezone")
         return moment
 
 

@@ -13,9 +13,7 @@ _QUERY_BYTES = 8000
 class HuggingFaceEmbedder(RemoteEmbedder):
     """Embeds through `url`, or else through Hugging Face. Only the latter falls back on HF_TOKEN."""
 
-    def __init__(
-        self, model: str, url: str | None = None, api_key: str | None = None, timeout: float = 30
-    ) -> None:
+    def __init__(self, model: str, url: str | None = None, api_key: str | None = None, timeout: float = 30) -> None:
         super().__init__(f"huggingface:{model}", url, api_key, timeout, _QUERY_BYTES)
         self._model = model
 
@@ -29,9 +27,7 @@ class HuggingFaceEmbedder(RemoteEmbedder):
         headers: dict[str, Any] = {} if key else {"authorization": None}
         url = self._url or self._hosted_url()
         try:
-            with InferenceClient(
-                url, token=key or "unused", headers=headers, timeout=self._timeout
-            ) as client:
+            with InferenceClient(url, token=key or "unused", headers=headers, timeout=self._timeout) as client:
                 return client.feature_extraction(texts, truncate=True).tolist()
         except errors.InferenceTimeoutError:
             raise self._timed_out() from None

@@ -80,9 +80,7 @@ class LocalEmbedder:
         except EmbeddingError:
             raise
         except Exception as error:  # onnxruntime's errors share no narrower base.
-            raise EmbeddingError(
-                f"The model {self._model} cannot be run: {error}. Check COMIND_EMBEDDER."
-            ) from error
+            raise EmbeddingError(f"The model {self._model} cannot be run: {error}. Check COMIND_EMBEDDER.") from error
 
     def _loaded(self) -> "OnnxEncoder":
         with self._loading:

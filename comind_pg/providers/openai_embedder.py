@@ -44,9 +44,7 @@ class OpenAIEmbedder(RemoteEmbedder):
             return self._api_key
         if key := checked_key(os.environ.get("OPENAI_API_KEY"), "OPENAI_API_KEY"):
             return key
-        raise EmbeddingError(
-            f"The embedder {self.name} needs a key. Set COMIND_EMBEDDER_API_KEY or OPENAI_API_KEY."
-        )
+        raise EmbeddingError(f"The embedder {self.name} needs a key. Set COMIND_EMBEDDER_API_KEY or OPENAI_API_KEY.")
 
     @cached_property
     def _client(self) -> "OpenAI":
@@ -58,9 +56,7 @@ class OpenAIEmbedder(RemoteEmbedder):
     def _request(self, texts: list[str]) -> object:
         import openai
 
-        headers: dict[str, str | openai.Omit] = {
-            "Authorization": f"Bearer {self._key}" if self._key else openai.omit
-        }
+        headers: dict[str, str | openai.Omit] = {"Authorization": f"Bearer {self._key}" if self._key else openai.omit}
         if self._url:
             headers |= {"OpenAI-Organization": openai.omit, "OpenAI-Project": openai.omit}
         client = self._client

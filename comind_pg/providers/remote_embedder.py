@@ -22,9 +22,7 @@ class _TimedOutError(EmbedderUnavailableError):
 
 
 class RemoteEmbedder(ABC):
-    def __init__(
-        self, name: str, url: str | None, api_key: str | None, timeout: float, max_query_bytes: int
-    ) -> None:
+    def __init__(self, name: str, url: str | None, api_key: str | None, timeout: float, max_query_bytes: int) -> None:
         self._name = name
         self._url = checked_url(url, "COMIND_EMBEDDER_URL") if url else None
         self._api_key = checked_key(api_key, "COMIND_EMBEDDER_API_KEY")

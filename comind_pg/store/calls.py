@@ -31,9 +31,7 @@ class Call:
     def statement(self, placeholder: str) -> str:
         """The rows come back as one JSON text, whatever row factory or loaders the connection has."""
         arguments = ", ".join(
-            f'"{name}" => {placeholder.format(name)}'
-            for name, value in self.arguments.items()
-            if value is not None
+            f'"{name}" => {placeholder.format(name)}' for name, value in self.arguments.items() if value is not None
         )
         return f"SELECT CAST(coalesce(json_agg(r), '[]') AS text) FROM comind.{self.function}({arguments}) r"
 

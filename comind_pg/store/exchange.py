@@ -62,9 +62,7 @@ def drive(steps: Generator[Step, Any, Outcome], perform: Callable[[Step], object
             resume, result = steps.throw, error
 
 
-async def drive_async(
-    steps: Generator[Step, Any, Outcome], perform: Callable[[Step], Awaitable[object]]
-) -> Outcome:
+async def drive_async(steps: Generator[Step, Any, Outcome], perform: Callable[[Step], Awaitable[object]]) -> Outcome:
     resume: Callable[[Any], Step] = steps.send
     result: object = None
     while True:

@@ -51,10 +51,10 @@ class AsyncConnectionChannel:
             return (await cursor.fetchall())[0][0] if cursor.description else None
 
 
-def _may_be_dead(connection: Connection[Any] | AsyncConnection[Any]) -> bool:
+def _was_cut(connection: Connection[Any] | AsyncConnection[Any]) -> bool:
     """A server says nothing on an idle connection but goodbye, so a healthy one costs no round trip."""
     if not hasattr(select, "poll"):
-        return True
+        return False
     poller = select.poll()
     poller.register(connection.fileno(), select.POLLIN)
     return bool(poller.poll(0))
@@ -82,13 +82,12 @@ class PoolChannel:
 
     def run(self, calls: Sequence[Call]) -> list[Any]:
         with translated():
-            with self._pool.connection() as connection:
-                if not _may_be_dead(connection):
-                    return ConnectionChannel(connection).run(calls)
-            # After a restart they are all dead.
-            self._pool.check()
-            with self._pool.connection() as connection:
-                return ConnectionChannel(connection).run(calls)
+            # The pool's own check pauses longer after each dead connection, and a restart kills them all.
+            while True:
+                with self._pool.connection() as connection:
+                    if not _was_cut(connection):
+                        return ConnectionChannel(connection).run(calls)
+                    connection.close()
 
     def close(self) -> None:
         self._pool.close()
@@ -96,19 +95,16 @@ class PoolChannel:
 
 class AsyncPoolChannel:
     def __init__(self, url: str, settings: Settings) -> None:
-        self._pool: AsyncConnectionPool[AsyncConnection[Any]] = AsyncConnectionPool(
-            **_pool_options(url, settings)
-        )
+        self._pool: AsyncConnectionPool[AsyncConnection[Any]] = AsyncConnectionPool(**_pool_options(url, settings))
 
     async def run(self, calls: Sequence[Call]) -> list[Any]:
         with translated():
             await self._pool.open()
-            async with self._pool.connection() as connection:
-                if not _may_be_dead(connection):
-                    return await AsyncConnectionChannel(connection).run(calls)
-            await self._pool.check()
-            async with self._pool.connection() as connection:
-                return await AsyncConnectionChannel(connection).run(calls)
+            while True:
+                async with self._pool.connection() as connection:
+                    if not _was_cut(connection):
+                        return await AsyncConnectionChannel(connection).run(calls)
+                    await connection.close()
 
     async def close(self) -> None:
         await self._pool.close()

@@ -12,10 +12,9 @@ RETURNS comind_private.query_term[]
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     c_sample constant integer := 200;
-    c_terms_counted_in_full constant integer := 16;
     v_passages float8 := (corpus_size(p_tenant)).passages;
     v_terms integer[] := ARRAY(SELECT t.term FROM terms(p_query, p_language) t);
-    v_cap bigint := ceil(w.postings_budget * c_terms_counted_in_full / greatest(cardinality(v_terms), c_terms_counted_in_full));
+    v_cap bigint := ceil(w.postings_budget * w.long_query_terms / greatest(cardinality(v_terms), w.long_query_terms));
 BEGIN
     RETURN ARRAY(
         WITH sampled AS MATERIALIZED (
@@ -32,8 +31,9 @@ BEGIN
                 SELECT count(*) AS holders
                 FROM (SELECT FROM postings p WHERE p.tenant = p_tenant AND p.term = t.term LIMIT v_cap) capped) c
         )
-        SELECT (c.term, ln(1 + (v_passages - c.holders + 0.5) / (c.holders + 0.5)))::query_term
-        FROM counted c
+        -- In a long query, rarity counts twice, or chance meetings of its common words would drown the rare.
+        SELECT (c.term, CASE WHEN cardinality(v_terms) > w.long_query_terms THEN idf * idf / max(idf) OVER () ELSE idf END)::query_term
+        FROM counted c, ln(1 + greatest(v_passages - c.holders + 0.5, 0.5) / (c.holders + 0.5)) idf
         ORDER BY c.holders, c.term);
 END
 $$;

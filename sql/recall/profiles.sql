@@ -12,6 +12,7 @@ INSERT INTO comind_private.ranking_weights VALUES
     ('bm25_k1', 1.2, 0, 5, 'How much a repeated term adds.'),
     ('bm25_b', 0.5, 0, 1, 'How much a long passage is discounted.'),
     ('full_match_terms', 3, 1, 100, 'Holding this many of the query''s rarest terms is a words signal of 1.'),
+    ('long_query_terms', 16, 1, 100000, 'Past this many terms, a query is judged mainly by its rare ones.'),
     ('scattered_stop_words', 0.3, 0, 1, 'The words signal for holding a query of stop words, but not as a phrase.'),
     ('previous', 0.4, 0, 1, 'Share of the match of the previous memory in the thread.'),
     ('second_previous', 0.25, 0, 1, 'Share of the match of the one before that.'),

@@ -68,12 +68,12 @@ BEGIN
 END
 $$;
 
--- 1 within the dates, fading to 0 over the days after: people tell of things once they have happened.
+-- 1 within the dates, and from 0.8 down to 0 over the days after: people tell of things once they have happened.
 CREATE FUNCTION comind_private.nearness_to_dates(p_at timestamptz, p_dates tstzmultirange, p_days_after float8)
 RETURNS float8
 LANGUAGE plpgsql IMMUTABLE AS $$
 BEGIN
-    RETURN CASE WHEN p_at <@ p_dates THEN 1 ELSE greatest(
+    RETURN CASE WHEN p_at <@ p_dates THEN 1 ELSE 0.8 * greatest(
         0, 1 - date_part('epoch', p_at - upper(p_dates * tstzmultirange(tstzrange(NULL, p_at)))) / 86400 / p_days_after
     ) END;
 END

@@ -4,7 +4,8 @@ CREATE FUNCTION comind_private.passage_ends(p_text text) RETURNS integer[]
 LANGUAGE plpgsql IMMUTABLE AS $$
 DECLARE
     c_most_bytes constant integer := 750;
-    c_least_characters constant integer := 150;
+    -- A heading is shorter than this, and so stays with its paragraph.
+    c_least_characters constant integer := 80;
     v_bytes bytea := convert_to(p_text, 'UTF8');
     v_ends integer[] := '{}';
     v_start integer := 0;
@@ -12,22 +13,26 @@ DECLARE
     v_window text COLLATE "C";
     v_tail text COLLATE "C";
 BEGIN
-    WHILE length(v_bytes) - v_start > c_most_bytes LOOP
-        v_end := v_start + c_most_bytes;
-        WHILE get_byte(v_bytes, v_end) & 192 = 128 LOOP  -- inside a character
+    IF length(v_bytes) <= c_most_bytes THEN
+        RETURN ARRAY[length(v_bytes)];
+    END IF;
+    WHILE v_start < length(v_bytes) LOOP
+        v_end := least(v_start + c_most_bytes, length(v_bytes));
+        WHILE v_end < length(v_bytes) AND get_byte(v_bytes, v_end) & 192 = 128 LOOP  -- inside a character
             v_end := v_end - 1;
         END LOOP;
         v_window := convert_from(substr(v_bytes, v_start + 1, v_end - v_start), 'UTF8');
         v_tail := substr(v_window, c_least_characters + 1);
         -- The first end of a paragraph, else the last end of a sentence, else the last space.
         v_start := v_start + octet_length(left(v_window, c_least_characters) || coalesce(
-            regexp_substr(v_tail, '^.*?\n[ \t\r]*\n'),
+            regexp_substr(v_tail, '^.*?\n[ \t\r]*\n(?!\s*$)'),
+            CASE WHEN v_end = length(v_bytes) THEN v_tail END,
             regexp_substr(v_tail, '^.*(?:[.!?]\s|[\n。！？])'),
             regexp_substr(v_tail, '^.*\s'),
             v_tail));
         v_ends := v_ends || v_start;
     END LOOP;
-    RETURN v_ends || length(v_bytes);
+    RETURN v_ends;
 END
 $$;
 

@@ -24,8 +24,7 @@ def _unprivileged_ids() -> tuple[int, int]:
         nobody = pwd.getpwnam("nobody")
     except KeyError:
         raise unavailable(
-            "PostgreSQL refuses to run as root, and there is no user 'nobody' to run it as. "
-            "Run as an ordinary user."
+            "PostgreSQL refuses to run as root, and there is no user 'nobody' to run it as. Run as an ordinary user."
         ) from None
     return nobody.pw_uid, nobody.pw_gid
 

@@ -61,9 +61,7 @@ def _install(prefix: Path) -> None:
     """Build the prefix aside and rename it, so that it is either whole or absent."""
     for abandoned in prefix.parent.glob(f"{_SCRATCH_PREFIX}*"):
         shutil.rmtree(abandoned, ignore_errors=True)
-    with tempfile.TemporaryDirectory(
-        prefix=_SCRATCH_PREFIX, dir=prefix.parent, ignore_cleanup_errors=True
-    ) as scratch:
+    with tempfile.TemporaryDirectory(prefix=_SCRATCH_PREFIX, dir=prefix.parent, ignore_cleanup_errors=True) as scratch:
         built, log = Path(scratch, "prefix"), Path(scratch, "log")
         script = Path(__file__).with_name("download.py")
         with (

@@ -1,0 +1,66 @@
+"""Small things that many tests need."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
+
+from comind_pg.testing import HashEmbedder
+
+
+def day(spelled):
+    return datetime.fromisoformat(spelled).replace(tzinfo=UTC)
+
+
+def contents(memories):
+    return [memory.content for memory in memories]
+
+
+def ids(memories):
+    return [memory.id for memory in memories]
+
+
+def at_once(count, work):
+    """Runs work(index) in that many threads, released together."""
+    barrier = threading.Barrier(count)
+
+    def run(index):
+        barrier.wait()
+        return work(index)
+
+    with ThreadPoolExecutor(count) as pool:
+        return list(pool.map(run, range(count)))
+
+
+class ScriptedEmbedder:
+    """Gives each text the vector that a function chooses."""
+
+    def __init__(self, vector_of, name="scripted"):
+        self.vector_of, self.name = vector_of, name
+
+    def embed_documents(self, texts):
+        return [self.vector_of(text) for text in texts]
+
+    embed_queries = embed_documents
+
+
+class WatchedEmbedder(HashEmbedder):
+    """Records the documents that it embeds, and can be switched off."""
+
+    is_down = False
+
+    def __init__(self, **options):
+        super().__init__(**options)
+        self.seen = []
+
+    def embed_documents(self, texts):
+        self._answer()
+        self.seen += texts
+        return super().embed_documents(texts)
+
+    def embed_queries(self, texts):
+        self._answer()
+        return HashEmbedder.embed_documents(self, texts)
+
+    def _answer(self):
+        if self.is_down:
+            raise ConnectionError("scripted outage")

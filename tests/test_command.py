@@ -1,0 +1,55 @@
+import json
+
+from comind_pg import Hit
+
+
+def test_remember_then_recall_as_json(cli):
+    stored = cli("remember", "I moved to Oslo", "--speaker", "Ann", "--context", "users/ann", "--tag", "home")
+    [hit] = json.loads(cli("recall", "where does Ann live?", "--context", "users/ann", "--json").stdout)
+    assert list(hit) == list(Hit.model_fields)
+    assert (hit["id"], hit["speaker"], hit["tags"]) == (stored.stdout.strip(), "Ann", ["home"])
+    assert hit["signals"]["meaning"] > 0
+    for elsewhere in (["--context", "users/bob"], ["--context", "users/ann", "--tenant", "other"]):
+        assert json.loads(cli("recall", "Oslo", "--json", *elsewhere).stdout) == []
+
+
+def test_explain_shows_the_signals(cli):
+    cli("remember", "I moved to Oslo")
+    assert "bm25=" not in cli("recall", "Oslo").stdout
+    assert "bm25=" in cli("recall", "Oslo", "--explain").stdout
+
+
+def test_stored_text_stays_text_in_the_terminal(cli):
+    cli("remember", "[bold]Oslo[/red] :smile: \x1b[2J", "--speaker", "\x9b1m", "--thread", "\x1b]0;x\x07")
+    for options in (["--explain"], ["--json"]):
+        shown = cli("recall", "Oslo", *options).stdout
+        assert "[bold]Oslo[/red] :smile:" in shown and not {"\x1b", "\x9b", "\x07"} & set(shown)
+
+
+def test_an_error_is_one_line_on_standard_error(cli):
+    result = cli("remember", " ")
+    assert (result.exit_code, result.stdout, result.stderr) == (1, "", "error: content is empty\n")
+    assert "not a date" in cli("remember", "x", "--at", "soon").stderr
+    assert "--metadata is not JSON" in cli("recall", "x", "--metadata", "{").stderr
+
+
+def test_status_shows_what_waits_for_reembed(cli, monkeypatch):
+    monkeypatch.setenv("COMIND_EMBEDDER", "none")
+    cli("remember", "I moved to Oslo")
+    assert "comind-pg reembed" in cli("status").stdout
+    monkeypatch.delenv("COMIND_EMBEDDER")
+    assert cli("reembed").stdout == "Memories embedded: 1.\n"
+    status = json.loads(cli("status", "--json").stdout)
+    assert (status["unembedded"], status["dimensions"]) == (0, 384)
+
+
+def test_migrate_is_what_the_error_asks_for(cli, empty_url, monkeypatch):
+    monkeypatch.setenv("COMIND_DATABASE_URL", empty_url)
+    assert "comind-pg migrate" in cli("status").stderr
+    assert cli("migrate").exit_code == cli("status").exit_code == 0
+
+
+def test_the_demo_finds_its_answers_and_can_run_again(cli):
+    first = cli("demo").stdout
+    assert all(answer in first for answer in ("Hazelnuts", "shielded", "Tromsø", "aurora"))
+    assert cli("demo").stdout == first
