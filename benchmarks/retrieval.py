@@ -13,6 +13,8 @@ from benchmarks.scratch import scratch_database
 from comind_pg import Comind
 
 TARGET = 0.77
+MOST_LOST_TO_REINFORCEMENT = 0.01
+REPLAY = "default, all ten hits reinforced"
 DEPTHS = (5, 10, 50)
 PROFILES = ("default", "words_only", "vector_only")
 
@@ -20,12 +22,14 @@ PROFILES = ("default", "words_only", "vector_only")
 Answers = list[tuple[Question, list[str | None]]]
 
 
-def ask(db: Comind, conversations: list[Conversation], profile: str) -> Answers:
+def ask(db: Comind, conversations: list[Conversation], profile: str, *, reinforce: bool = False) -> Answers:
     answers = []
     for conversation in conversations:
         mind, now = db.tenant(conversation.name), conversation.now
         for question in conversation.questions:
             hits = mind.recall(question.text, limit=max(DEPTHS), now=now, profile=profile)
+            if reinforce:
+                mind.reinforce([hit.id for hit in hits[:10]], at=now)
             answers.append((question, [hit.source_id for hit in hits]))
     return answers
 
@@ -49,6 +53,7 @@ def main() -> None:
             if not all(memory.embedded for memory in stored):
                 sys.exit("The embedder is unavailable, so the figures would mean nothing.")
         runs = {profile: ask(db, conversations, profile) for profile in PROFILES}
+        runs[REPLAY] = ask(db, conversations, "default", reinforce=True)
 
     table = Table("ranking", *(f"recall@{depth}" for depth in DEPTHS), box=None)
     for name, answers in runs.items():
@@ -58,7 +63,9 @@ def main() -> None:
     Console().print(table)
     reached = recall_at(10, runs["default"])
     print(f"Evidence recall@10 is {reached:.3f}; the target is {TARGET}.")
-    sys.exit(int(reached < TARGET))
+    lost = reached - recall_at(10, runs[REPLAY])
+    print(f"Reinforcing every hit loses {lost:.4f}; the limit is {MOST_LOST_TO_REINFORCEMENT}.")
+    sys.exit(int(reached < TARGET or lost > MOST_LOST_TO_REINFORCEMENT))
 
 
 if __name__ == "__main__":

@@ -14,33 +14,46 @@ from comind_pg.errors import (
     NotFoundError,
     SchemaError,
 )
-from comind_pg.models.memory import Hit, Memory, Page, Problem, Remembered, Status
+from comind_pg.models.audit import AuditEntry, AuditReport, Checkpoint
+from comind_pg.models.memory import GoalLink, Hit, Memory, Page, Problem, Remembered, Status
+from comind_pg.models.mind import Edge, Goal, Identity, Provenance, Receipt, Upkeep, Usage
 from comind_pg.providers import EmbeddingProvider
 from comind_pg.store.embedded import EmbeddedServer, ServerStatus
 
 __all__ = [
     "AsyncComind",
     "AsyncMind",
+    "AuditEntry",
+    "AuditReport",
+    "Checkpoint",
     "Comind",
     "ComindError",
     "ConfigurationError",
     "DatabaseError",
     "DatabaseUnavailableError",
+    "Edge",
     "EmbeddedServer",
     "EmbedderMismatchError",
     "EmbedderUnavailableError",
     "EmbeddingError",
     "EmbeddingProvider",
+    "Goal",
+    "GoalLink",
     "Hit",
+    "Identity",
     "InvalidInputError",
     "Memory",
     "Mind",
     "NotFoundError",
     "Page",
     "Problem",
+    "Provenance",
+    "Receipt",
     "Remembered",
     "SchemaError",
     "ServerStatus",
     "Status",
+    "Upkeep",
+    "Usage",
     "migrate",
 ]

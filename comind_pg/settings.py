@@ -9,6 +9,7 @@ from pydantic_settings import (
     BaseSettings,
     PydanticBaseSettingsSource,
     SettingsConfigDict,
+    SettingsError,
     TomlConfigSettingsSource,
 )
 
@@ -36,6 +37,10 @@ class Settings(BaseSettings):
     embedder_api_key: SecretStr | None = None
     embedder_dimensions: int | None = Field(default=None, ge=1)
     embedder_timeout: float = Field(default=30, gt=0)
+    cold_after_days: float = Field(default=180, ge=0, le=100_000)
+    audit_hmac_secret: SecretStr | None = None
+    audit_retired_secrets: list[SecretStr] = []
+    audit_insecure_fallback: bool = False
 
     @classmethod
     def settings_customise_sources(
@@ -55,6 +60,8 @@ def load_settings(**arguments: Any) -> Settings:
         return Settings(**{name: value for name, value in arguments.items() if value is not None})
     except (tomllib.TOMLDecodeError, UnicodeDecodeError, OSError) as error:
         raise ConfigurationError(f"comind.toml cannot be read: {error}") from error
+    except SettingsError as error:
+        raise ConfigurationError(f'{error}: write a list as JSON, such as ["one", "two"]') from None
     except ValidationError as error:
         problems = (
             f"unknown setting {problem['loc'][0]!r}"

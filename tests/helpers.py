@@ -64,3 +64,20 @@ class WatchedEmbedder(HashEmbedder):
     def _answer(self):
         if self.is_down:
             raise ConnectionError("scripted outage")
+
+
+def tables(admin):
+    query = (
+        "SELECT oid::regclass::text FROM pg_class WHERE relkind = 'r' AND relnamespace::regnamespace::text ~ '^comind'"
+    )
+    return [name for [name] in admin.execute(query)]
+
+
+def columns_holding(admin, marker):
+    """Searches every column of every table in the catalogue, so a table added later is searched too."""
+    query = "SELECT DISTINCT c.key FROM {} t, jsonb_each_text(to_jsonb(t)) c WHERE c.value ILIKE %s"
+    return {
+        f"{table.split('.')[1]}.{column}"
+        for table in tables(admin)
+        for [column] in admin.execute(query.format(table), [f"%{marker}%"])
+    }

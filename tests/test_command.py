@@ -51,5 +51,47 @@ def test_migrate_is_what_the_error_asks_for(cli, empty_url, monkeypatch):
 
 def test_the_demo_finds_its_answers_and_can_run_again(cli):
     first = cli("demo").stdout
-    assert all(answer in first for answer in ("Hazelnuts", "shielded", "Tromsø", "aurora"))
+    assert all(answer in first for answer in ("Hazelnuts", "shielded", "Tromsø", "cello"))
     assert cli("demo").stdout == first
+
+
+def test_a_conclusions_life_through_the_command(cli):
+    def run(*arguments):
+        result = cli(*arguments)
+        assert result.exit_code == 0, result.stderr
+        return result.stdout.strip()
+
+    seen = run("remember", "I moved to [red]Oslo\x1b", "--at", "2024-01-01")
+    goal = run("goal", "add", "Settle in", "--weight", "0.5")
+    oslo = run("conclude", "fact", "Lives in Oslo", "--source", seen, "--key", "home", "--goal", goal)
+    bergen = run("conclude", "FACT", "Lives in Bergen", "--source", run("remember", "Bergen now"), "--key", "home")
+    assert "[outdated]" in run("recall", "Oslo")
+    assert "[FACT] [superseded] Lives in Oslo" in run("recall", "lives", "--as-of", "2024-02-01")
+    drawn = run("why", oslo)
+    assert all(part in drawn for part in ("derived from", "superseded by", "[red]Oslo\\x1b"))
+    assert "source of" in run("impact", seen)
+    assert "Lives in Oslo" in run("undo-supersession", bergen)
+    assert "[canonical]" in run("set-tier", oslo, "canonical")
+    assert run("reinforce", oslo, seen) == "Memories reinforced: 2."
+    task = run("conclude", "TASK", "Unpack", "--source", seen)
+    assert ("[closed]" in run("close", task), "[closed]" in run("reopen", task)) == (True, False)
+    assert "related" in run("link", task, "related", oslo)
+    assert "completed" in run("goal", "update", goal, "--status", "completed") == run("goal", "list")
+    run("identity", "set", "--value", "calm", "--value", "care")
+    assert json.loads(run("identity", "show", "--context", "ann", "--json"))["values"] == ["calm", "care"]
+    assert run("maintain") == "Gone cold: 0. Expired: 0."
+    assert "derived from them: 2" in run("forget", seen, "--dry-run")
+    assert json.loads(run("forget", seen, "--json"))["derived"] == [oslo, task]
+    assert "name one scope" in cli("forget").stderr
+
+
+def test_audit_commands(cli, admin, tmp_path):
+    cli("remember", "one")
+    assert "audit key is now" in cli("audit", "rotate").stdout
+    cli("remember", "two")
+    assert cli("audit", "log").stdout.count("remember") == 2
+    (tmp_path / "end.json").write_text(cli("audit", "checkpoint").stdout)
+    assert cli("audit", "verify", "--checkpoint", tmp_path / "end.json").exit_code == 0
+    admin.execute("TRUNCATE comind_private.audit_events, comind_private.audit_seals")
+    broken = cli("audit", "verify", "--checkpoint", tmp_path / "end.json")
+    assert broken.exit_code == 1 and "entry 1 was removed" in broken.stderr

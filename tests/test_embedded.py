@@ -165,7 +165,9 @@ def test_processes_and_threads_race_to_one_server(fresh, tmp_path):
 def test_server_outlives_its_starter_and_ignores_its_ctrl_c(server, tmp_path):
     server.stop()
     interrupt = "; import os, signal; os.killpg(0, signal.SIGINT)"
-    starter = python(START + interrupt, server.home, TMPDIR=str(tmp_path))
+    # A job started in the background inherits SIGINT as ignored.
+    listen = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler); "
+    starter = python(listen + START + interrupt, server.home, TMPDIR=str(tmp_path))
     stdout, stderr = starter.communicate(timeout=100)  # Returns only if the server kept neither pipe.
     assert "KeyboardInterrupt" in stderr
     assert stdout.strip() == server.url

@@ -100,7 +100,8 @@ def test_a_named_date_favours_what_was_said_then(words_mind):
         "in 2022": "2022-07-20",
         "yesterday": "2024-05-31",
         "last week": "2024-05-22",
-        "on 31 February 2022": "2022-07-20",
+        "on 31 February 2022": "2024-06-01",
+        "to hut 2022": "2024-06-01",
         "if I may": "2024-06-01",
     }.items():
         assert str(words_mind.recall(f"hiking {when}", now=NOW)[0].at.date()) == expected, when

@@ -53,7 +53,7 @@ END;
 CREATE FUNCTION comind_private.time_problem(p_name text, p_time timestamptz) RETURNS text
 LANGUAGE sql STABLE
 RETURN CASE WHEN p_time NOT BETWEEN '0001-01-02 00:00+00' AND '9999-12-30 00:00+00'
-    THEN p_name || ' must lie between the years 1 and 9999'
+    THEN p_name || ' must lie between 0001-01-02 and 9999-12-30'
 END;
 
 -- Every public function works between enter_tenant and leave_tenant. A local setting outlives the
@@ -72,19 +72,26 @@ CREATE FUNCTION comind_private.leave_tenant(p_outer text) RETURNS text
 LANGUAGE sql
 RETURN set_config('comind.tenant', p_outer, true);
 
+CREATE FUNCTION comind_private.tenant_lock(p_tenant text) RETURNS bigint
+LANGUAGE sql IMMUTABLE
+RETURN hashtextextended('comind tenant ' || p_tenant COLLATE "C", 0);
+
 -- Writers share this lock. A change to all of a tenant's memories takes it alone, and so misses none.
 CREATE FUNCTION comind_private.lock_tenant(p_tenant text, p_alone boolean DEFAULT false) RETURNS void
 LANGUAGE plpgsql AS $$
-DECLARE
-    v_lock bigint := hashtextextended('comind tenant ' || p_tenant COLLATE "C", 0);
 BEGIN
     IF p_alone THEN
-        PERFORM pg_advisory_xact_lock(v_lock);
+        PERFORM pg_advisory_xact_lock(tenant_lock(p_tenant));
     ELSE
-        PERFORM pg_advisory_xact_lock_shared(v_lock);
+        PERFORM pg_advisory_xact_lock_shared(tenant_lock(p_tenant));
     END IF;
 END
 $$;
+
+-- Above read committed, a statement misses what others have committed since, and fails on rows that they changed.
+CREATE FUNCTION comind_private.sees_latest_commits() RETURNS boolean
+LANGUAGE sql STABLE
+RETURN current_setting('transaction_isolation') = 'read committed';
 
 CREATE PROCEDURE comind_private.isolate_by_tenant(p_table regclass)
 LANGUAGE plpgsql AS $$
@@ -161,11 +168,10 @@ BEGIN
 END
 $$;
 
--- The search index files a memory under its shelf, a small stand-in for its context. Two contexts can
--- share a shelf by chance, so recall checks the context itself before it returns a memory.
-CREATE FUNCTION comind_private.shelf(p_context text) RETURNS integer
+-- Whether p_path is the context or lies below it, and so sees what lives there.
+CREATE FUNCTION comind_private.is_within(p_path text, p_context text) RETURNS boolean
 LANGUAGE sql IMMUTABLE
-RETURN hashtext(p_context COLLATE "C");
+RETURN p_context = '' OR starts_with(p_path || '/', p_context || '/');
 
 -- The newest row is in force. Rows are only added, so that a tenant's first write, which may sit in
 -- a long transaction of the caller's, holds up no other.
@@ -198,6 +204,8 @@ BEGIN
     FROM pg_ts_config c
     WHERE c.cfgnamespace = 'pg_catalog'::regnamespace;
     INSERT INTO tenant_settings SELECT v_settings.*;
+    PERFORM audit(p_tenant, 'configure', v_settings.id,
+        jsonb_build_object('language', p_language, 'model', p_model, 'dimensions', p_dimensions));
     RETURN v_settings;
 END
 $$;
@@ -212,6 +220,210 @@ BEGIN
     END IF;
 END
 $$;
+
+-- The chain covers the commitment and not the payload, so erasure can drop the payload and its salt.
+CREATE TABLE comind_private.audit_events (
+    tenant text COLLATE "C" NOT NULL,
+    id uuid NOT NULL,
+    subject uuid NOT NULL,
+    at timestamptz NOT NULL,
+    actor text NOT NULL,
+    action text NOT NULL,
+    commitment bytea,
+    salt uuid,
+    -- Text, since the commitment is to these very bytes.
+    payload text,
+    PRIMARY KEY (tenant, id)
+);
+CREATE INDEX audit_events_by_subject ON comind_private.audit_events (tenant, subject);
+CALL comind_private.isolate_by_tenant('comind_private.audit_events');
+REVOKE UPDATE, DELETE, TRUNCATE ON comind_private.audit_events FROM comind_owner;
+GRANT UPDATE (salt, payload) ON comind_private.audit_events TO comind_owner;
+
+-- Events commit out of order, so a watermark would skip some.
+CREATE TABLE comind_private.audit_unsealed (
+    tenant text COLLATE "C" NOT NULL,
+    event_id uuid NOT NULL,
+    PRIMARY KEY (tenant, event_id)
+);
+CALL comind_private.isolate_by_tenant('comind_private.audit_unsealed');
+
+-- One event for each subject, in the transaction of the change. It takes no lock: sealing comes later.
+CREATE FUNCTION comind_private.audit_each(p_tenant text, p_action text, p_subjects uuid[], p_payloads jsonb[]) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    WITH stamped AS MATERIALIZED (
+        SELECT e.subject, e.payload::text, e.place, clock_timestamp() AS at,
+            CASE WHEN e.payload IS NOT NULL THEN gen_random_uuid() END AS salt
+        FROM unnest(p_subjects, p_payloads) WITH ORDINALITY e (subject, payload, place)
+    ),
+    recorded AS (
+        INSERT INTO audit_events (tenant, id, subject, at, actor, action, commitment, salt, payload)
+        SELECT p_tenant, ordered_id(s.at, s.place % 65536), s.subject, s.at, session_user, p_action,
+            sha256(convert_to(s.salt || s.payload, 'UTF8')), s.salt, s.payload
+        FROM stamped s
+        RETURNING id
+    )
+    INSERT INTO audit_unsealed (tenant, event_id) SELECT p_tenant, r.id FROM recorded r;
+END
+$$;
+
+-- A payload may hold users' text only under the subject whose erasure must remove that text.
+CREATE FUNCTION comind_private.audit(p_tenant text, p_action text, p_subject uuid, p_payload jsonb DEFAULT NULL) RETURNS void
+LANGUAGE sql AS $$
+    SELECT audit_each(p_tenant, p_action, ARRAY[coalesce(p_subject, gen_random_uuid())], ARRAY[p_payload])
+$$;
+
+-- The 'erase' event is what tells a verifier that the missing payloads went by right.
+CREATE FUNCTION comind_private.audit_erasure(p_tenant text, p_subjects uuid[]) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE audit_events e SET salt = NULL, payload = NULL
+    WHERE e.tenant = p_tenant AND e.subject = ANY (p_subjects) AND e.payload IS NOT NULL;
+    PERFORM audit_each(p_tenant, 'erase', p_subjects, NULL);
+END
+$$;
+
+-- Fingerprints of the deployment's keys; the last one seals. The keys themselves never come here.
+CREATE TABLE comind_private.audit_keys (
+    generation integer PRIMARY KEY,
+    key_id text NOT NULL UNIQUE,
+    added_at timestamptz NOT NULL,
+    added_by text NOT NULL
+);
+REVOKE UPDATE, DELETE, TRUNCATE ON comind_private.audit_keys FROM comind_owner;
+
+-- No foreign key: a seal must outlive an event that somebody removes, to show the gap.
+CREATE TABLE comind_private.audit_seals (
+    tenant text COLLATE "C" NOT NULL,
+    position bigint NOT NULL,
+    event_id uuid NOT NULL,
+    key_id text NOT NULL,
+    mac bytea NOT NULL,
+    PRIMARY KEY (tenant, position)
+);
+CALL comind_private.isolate_by_tenant('comind_private.audit_seals');
+REVOKE UPDATE, DELETE, TRUNCATE ON comind_private.audit_seals FROM comind_owner;
+
+CREATE FUNCTION comind.audit_key() RETURNS text
+LANGUAGE sql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
+    SELECT k.key_id FROM audit_keys k ORDER BY k.generation DESC LIMIT 1
+$$;
+COMMENT ON FUNCTION comind.audit_key IS 'The fingerprint of the key that seals, or null before the first seal.';
+
+CREATE FUNCTION comind.register_audit_key(key_id text, replaces text DEFAULT NULL) RETURNS text
+LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS $$
+BEGIN
+    PERFORM refuse(text_problem('key_id', key_id, 64)), pg_advisory_xact_lock(hashtextextended('comind audit key', 0));
+    IF comind.audit_key() IS NOT DISTINCT FROM replaces THEN
+        PERFORM refuse('that key has been used before') FROM audit_keys k WHERE k.key_id = register_audit_key.key_id;
+        INSERT INTO audit_keys
+        SELECT coalesce(max(k.generation), 0) + 1, register_audit_key.key_id, clock_timestamp(), session_user FROM audit_keys k;
+    END IF;
+    RETURN comind.audit_key();
+END
+$$;
+COMMENT ON FUNCTION comind.register_audit_key IS 'Makes a fingerprint the sealing key''s, if `replaces` is the present one. Returns the one that seals afterwards.';
+
+CREATE TYPE comind.audit_entry AS (
+    position bigint,
+    id uuid,
+    at timestamptz,
+    actor text,
+    action text,
+    subject uuid,
+    payload text,
+    salt uuid,
+    commitment text,
+    erased boolean,
+    key_id text,
+    mac text
+);
+COMMENT ON TYPE comind.audit_entry IS 'An audit event. Until it is sealed it has no position, key_id or mac; if its event was removed, it has only those and its id.';
+
+CREATE FUNCTION comind_private.audit_entry(p_tenant text, p_event_id uuid, s comind_private.audit_seals)
+RETURNS SETOF comind.audit_entry
+LANGUAGE sql STABLE ROWS 1 AS $$
+    SELECT s.position, p_event_id, e.at, e.actor, e.action, e.subject, e.payload, e.salt, encode(e.commitment, 'hex'),
+        CASE WHEN e.commitment IS NOT NULL AND e.payload IS NULL
+            THEN EXISTS (SELECT FROM audit_events x WHERE x.tenant = p_tenant AND x.subject = e.subject AND x.action = 'erase' OFFSET 0)
+            ELSE false END,
+        s.key_id, encode(s.mac, 'hex')
+    FROM (SELECT) one LEFT JOIN audit_events e ON e.tenant = p_tenant AND e.id = p_event_id
+$$;
+
+CREATE FUNCTION comind.audit_log(tenant text, after bigint DEFAULT 0, "limit" integer DEFAULT 100)
+RETURNS SETOF comind.audit_entry
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+BEGIN
+    PERFORM refuse(range_problem('limit', "limit", 1, 10000));
+    RETURN QUERY
+    SELECT e.*
+    FROM (SELECT s FROM audit_seals s WHERE s.tenant = audit_log.tenant AND s.position > after ORDER BY s.position LIMIT "limit") page,
+        LATERAL (SELECT * FROM audit_entry(audit_log.tenant, (page.s).event_id, page.s) OFFSET 0) e
+    ORDER BY e.position;
+    PERFORM leave_tenant(v_outer);
+END
+$$;
+COMMENT ON FUNCTION comind.audit_log IS 'The sealed entries after a position, in the order of the chain.';
+
+CREATE FUNCTION comind.audit_to_seal(tenant text, "limit" integer DEFAULT 1000)
+RETURNS TABLE (key_id text, head_position bigint, head_mac text, entries comind.audit_entry[])
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    v_head audit_seals := (SELECT s FROM audit_seals s WHERE s.tenant = audit_to_seal.tenant ORDER BY s.position DESC LIMIT 1);
+BEGIN
+    RETURN QUERY
+    SELECT comind.audit_key(), coalesce(v_head.position, 0), coalesce(encode(v_head.mac, 'hex'), ''), ARRAY(
+        SELECT e::comind.audit_entry
+        FROM (SELECT u.event_id FROM audit_unsealed u WHERE u.tenant = audit_to_seal.tenant ORDER BY u.event_id LIMIT "limit") u,
+            LATERAL (SELECT * FROM audit_entry(audit_to_seal.tenant, u.event_id, NULL) OFFSET 0) e
+        ORDER BY u.event_id);
+    PERFORM leave_tenant(v_outer);
+END
+$$;
+COMMENT ON FUNCTION comind.audit_to_seal IS 'The end of the chain, the key that must seal, and the oldest events that wait for it.';
+
+CREATE FUNCTION comind.seal_audit(tenant text, key_id text, head_position bigint, event_ids uuid[], macs text[])
+RETURNS boolean
+LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    v_is_current boolean;
+BEGIN
+    PERFORM pg_advisory_xact_lock(hashtextextended('comind chain ' || tenant COLLATE "C", 0));
+    v_is_current := key_id = comind.audit_key()
+        AND head_position = (SELECT coalesce(max(s.position), 0) FROM audit_seals s WHERE s.tenant = seal_audit.tenant);
+    IF v_is_current THEN
+        INSERT INTO audit_seals
+        SELECT tenant, head_position + e.place, e.id, key_id, decode(e.mac, 'hex')
+        FROM unnest(event_ids, macs) WITH ORDINALITY e (id, mac, place);
+        DELETE FROM audit_unsealed u WHERE u.tenant = seal_audit.tenant AND u.event_id = ANY (event_ids);
+    END IF;
+    PERFORM leave_tenant(v_outer);
+    RETURN coalesce(v_is_current, false);
+END
+$$;
+COMMENT ON FUNCTION comind.seal_audit IS 'Appends seals that the holder of the key has computed. False, with no change, if the chain or the key has moved on meanwhile.';
+
+CREATE FUNCTION comind.audit_outside_chain(tenant text) RETURNS TABLE (unsealed bigint, first_stray uuid)
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+BEGIN
+    RETURN QUERY
+    SELECT (SELECT count(*) FROM audit_unsealed u WHERE u.tenant = audit_outside_chain.tenant), (
+        SELECT e.id FROM audit_events e WHERE e.tenant = audit_outside_chain.tenant
+        EXCEPT SELECT s.event_id FROM audit_seals s WHERE s.tenant = audit_outside_chain.tenant
+        EXCEPT SELECT u.event_id FROM audit_unsealed u WHERE u.tenant = audit_outside_chain.tenant
+        ORDER BY 1 LIMIT 1);
+    PERFORM leave_tenant(v_outer);
+END
+$$;
+COMMENT ON FUNCTION comind.audit_outside_chain IS 'How many events wait to be sealed, and the first that is neither sealed nor waiting, which only tampering leaves.';
 
 -- Lower-casing must know Unicode even in a database whose own locale is C.
 DO $$
@@ -343,7 +555,7 @@ BEGIN
 END
 $$;
 
--- What the word index and the embedder see of a memory: each passage, after its label.
+-- Each passage of a text, after its label.
 CREATE FUNCTION comind_private.indexed_texts(p_label text, p_content text, p_ends integer[])
 RETURNS TABLE (passage integer, text text)
 LANGUAGE sql IMMUTABLE ROWS 1 AS $$
@@ -384,6 +596,9 @@ DECLARE
     c_iso constant text := '\m' || c_year || '[-/](\d\d?)(?:[-/](\d\d?))?(?!\d)';
     c_spelled constant text := '(?:\m(in|of|during|since|last|early|late|mid) )?(?:\m' || c_day || ' (?:of )?)?\m'
         || c_month || '\M\.?,?(?: ' || c_day || '\M,?)?(?: ?' || c_year || '\M)?';
+    -- Without such a word, 2024 is as likely a port or a room.
+    c_year_alone constant text := '\m(?:in|of|during|since|from|year|early|late|mid|spring|summer|autumn|fall|winter) '
+        || c_year || '(?![-\w])';
     c_read_characters constant integer := 2000;
     v_query text COLLATE "C" := lower(left(p_query, c_read_characters) COLLATE "C");
     v_today timestamp := date_trunc('day', p_now AT TIME ZONE 'UTC');
@@ -402,7 +617,7 @@ BEGIN
                 coalesce(v_part[2], v_part[4])::integer, p_now);
         END LOOP;
         IF isempty(v_dates) THEN
-            FOR v_part IN SELECT regexp_matches(v_query, '(?:^| )' || c_year || '(?![-\w])', 'g') LOOP
+            FOR v_part IN SELECT regexp_matches(v_query, c_year_alone, 'g') LOOP
                 v_dates := v_dates + calendar_period(v_part[1]::integer, NULL, NULL, p_now);
             END LOOP;
         END IF;
@@ -432,6 +647,15 @@ BEGIN
 END
 $$;
 
+CREATE FUNCTION comind_private.artifact_types() RETURNS text[]
+LANGUAGE sql IMMUTABLE
+RETURN '{FACT,DECISION,CONSTRAINT,QUESTION,TASK,INSIGHT,SUMMARY}'::text[];
+
+CREATE FUNCTION comind_private.tiers() RETURNS text[]
+LANGUAGE sql IMMUTABLE
+RETURN '{hot,warm,cold,canonical,ephemeral}'::text[];
+
+-- Observations and conclusions share one table, and so one index and one ranking.
 CREATE TABLE comind_private.memories (
     tenant text COLLATE "C" NOT NULL,
     id uuid NOT NULL,
@@ -445,7 +669,25 @@ CREATE TABLE comind_private.memories (
     shelf integer NOT NULL,
     -- Terms in the whole memory, counting repeats.
     length integer NOT NULL,
+    type text COLLATE "C" NOT NULL,
+    tier text COLLATE "C" NOT NULL,
+    stale boolean NOT NULL,
+    retracted boolean NOT NULL,
+    scratch text COLLATE "C",
+    expires_at timestamptz,
+    last_stated_at timestamptz,
     speaker_terms integer[] NOT NULL,
+    title text,
+    fact_key text COLLATE "C",
+    -- A digest of what a conclusion says, to know it when it is said again.
+    claim uuid,
+    -- One of a conclusion's sources: the constraints on it are what refuse a conclusion with none.
+    first_source uuid,
+    valid_until timestamptz,
+    superseded_at timestamptz,
+    closed_at timestamptz,
+    -- Disuse counts from here or from the last use, never from `at`.
+    touched_at timestamptz NOT NULL,
     speaker text,
     role text,
     attribution text NOT NULL,
@@ -465,8 +707,19 @@ CREATE TABLE comind_private.memories (
     -- Finds the memory's postings again, whatever has become of the stemmer since.
     terms integer[] NOT NULL,
     PRIMARY KEY (tenant, id),
-    UNIQUE (tenant, key)
+    UNIQUE (tenant, key),
+    FOREIGN KEY (tenant, first_source) REFERENCES comind_private.memories (tenant, id),
+    CONSTRAINT a_conclusion_has_a_source CHECK ((type = 'OBSERVATION') = (first_source IS NULL) AND first_source <> id),
+    CONSTRAINT ephemeral_is_scratch CHECK ((tier = 'ephemeral') = (scratch IS NOT NULL) AND (scratch IS NULL) = (expires_at IS NULL))
 );
+CREATE UNIQUE INDEX one_live_fact_per_key ON comind_private.memories (tenant, context, fact_key, scratch) NULLS NOT DISTINCT
+WHERE fact_key IS NOT NULL AND valid_until IS NULL;
+CREATE INDEX memories_by_fact_key ON comind_private.memories (tenant, context, fact_key, at) WHERE fact_key IS NOT NULL;
+CREATE INDEX memories_by_claim ON comind_private.memories (tenant, claim, context) WHERE claim IS NOT NULL;
+CREATE INDEX memories_by_first_source ON comind_private.memories (tenant, first_source) WHERE first_source IS NOT NULL;
+CREATE INDEX memories_by_disuse ON comind_private.memories (tenant, touched_at) WHERE tier = 'warm';
+CREATE INDEX memories_by_expiry ON comind_private.memories (tenant, expires_at) WHERE expires_at IS NOT NULL;
+CREATE INDEX memories_by_tier ON comind_private.memories (tenant, context, tier) WHERE tier IN ('hot', 'cold');
 CREATE UNIQUE INDEX memories_by_source ON comind_private.memories (tenant, source_key) WHERE source_key IS NOT NULL;
 CREATE INDEX memories_by_time ON comind_private.memories (tenant, context, at, id);
 CREATE INDEX memories_by_thread ON comind_private.memories (tenant, context, thread, at, id) WHERE thread IS NOT NULL;
@@ -491,6 +744,7 @@ CREATE TABLE comind_private.postings (
     shelf integer NOT NULL,
     memory_key bigint NOT NULL,
     passage integer NOT NULL,
+    -- 0 for a term that only names the speaker.
     occurrences smallint NOT NULL,
     passage_length smallint NOT NULL,
     PRIMARY KEY (tenant, term, shelf, memory_key, passage) INCLUDE (occurrences, passage_length)
@@ -560,8 +814,128 @@ CREATE TABLE comind_private.unembedded (
 );
 CALL comind_private.isolate_by_tenant('comind_private.unembedded');
 
+-- Read as "from_id <relation> to_id".
+CREATE TABLE comind_private.edges (
+    tenant text COLLATE "C" NOT NULL,
+    from_id uuid NOT NULL,
+    relation text COLLATE "C" NOT NULL,
+    to_id uuid NOT NULL,
+    weight float8 NOT NULL,
+    attribution text NOT NULL,
+    rationale text,
+    quote text,
+    -- The event times at which this source was cited, so that a merged fact can be split again.
+    stated_at timestamptz[] NOT NULL,
+    recorded_at timestamptz NOT NULL,
+    PRIMARY KEY (tenant, from_id, relation, to_id),
+    FOREIGN KEY (tenant, from_id) REFERENCES comind_private.memories (tenant, id) ON DELETE CASCADE,
+    FOREIGN KEY (tenant, to_id) REFERENCES comind_private.memories (tenant, id) ON DELETE CASCADE,
+    CHECK (from_id <> to_id)
+);
+CREATE INDEX edges_by_target ON comind_private.edges (tenant, to_id, relation) INCLUDE (from_id);
+CALL comind_private.isolate_by_tenant('comind_private.edges');
+
+-- Conclusions that an erasure took, and that their other sources may still bear. No text is kept.
+CREATE TABLE comind_private.rederivations (
+    tenant text COLLATE "C" NOT NULL,
+    erased_id uuid NOT NULL,
+    source_id uuid NOT NULL,
+    type text NOT NULL,
+    PRIMARY KEY (tenant, erased_id, source_id),
+    FOREIGN KEY (tenant, source_id) REFERENCES comind_private.memories (tenant, id) ON DELETE CASCADE
+);
+CREATE INDEX rederivations_by_source ON comind_private.rederivations (tenant, source_id);
+CALL comind_private.isolate_by_tenant('comind_private.rederivations');
+
+-- Each change adds a version; the highest is in force.
+CREATE TABLE comind_private.identities (
+    tenant text COLLATE "C" NOT NULL,
+    context text COLLATE "C" NOT NULL,
+    version integer NOT NULL,
+    id uuid NOT NULL,
+    fields jsonb NOT NULL,
+    recorded_at timestamptz NOT NULL,
+    PRIMARY KEY (tenant, context, version)
+);
+CALL comind_private.isolate_by_tenant('comind_private.identities');
+
+CREATE TABLE comind_private.goals (
+    tenant text COLLATE "C" NOT NULL,
+    id uuid NOT NULL,
+    context text COLLATE "C" NOT NULL,
+    text text NOT NULL,
+    weight float8 NOT NULL,
+    status text NOT NULL,
+    parent uuid,
+    recorded_at timestamptz NOT NULL,
+    updated_at timestamptz NOT NULL,
+    PRIMARY KEY (tenant, id),
+    FOREIGN KEY (tenant, parent) REFERENCES comind_private.goals (tenant, id)
+);
+CREATE INDEX goals_by_context ON comind_private.goals (tenant, context, status);
+CALL comind_private.isolate_by_tenant('comind_private.goals');
+
+CREATE TABLE comind_private.goal_links (
+    tenant text COLLATE "C" NOT NULL,
+    memory_id uuid NOT NULL,
+    goal_id uuid NOT NULL,
+    strength float8 NOT NULL,
+    rationale text,
+    PRIMARY KEY (tenant, memory_id, goal_id),
+    FOREIGN KEY (tenant, memory_id) REFERENCES comind_private.memories (tenant, id) ON DELETE CASCADE,
+    FOREIGN KEY (tenant, goal_id) REFERENCES comind_private.goals (tenant, id) ON DELETE CASCADE
+);
+CREATE INDEX goal_links_by_goal ON comind_private.goal_links (tenant, goal_id, memory_id);
+CALL comind_private.isolate_by_tenant('comind_private.goal_links');
+
+-- Each text that steers recall, ready to be compared. A goal's cue has the goal's id.
+CREATE TABLE comind_private.cues (
+    tenant text COLLATE "C" NOT NULL,
+    id uuid NOT NULL,
+    context text COLLATE "C" NOT NULL,
+    kind text COLLATE "C" NOT NULL,
+    text text NOT NULL,
+    terms integer[] NOT NULL,
+    PRIMARY KEY (tenant, id)
+);
+CREATE INDEX cues_by_context ON comind_private.cues (tenant, context, kind);
+CALL comind_private.isolate_by_tenant('comind_private.cues');
+
+CREATE TABLE comind_private.cue_vectors (
+    tenant text COLLATE "C" NOT NULL,
+    cue_id uuid NOT NULL,
+    model text COLLATE "C" NOT NULL,
+    dimensions smallint NOT NULL,
+    embedding halfvec STORAGE MAIN NOT NULL,
+    PRIMARY KEY (tenant, cue_id, model, dimensions),
+    FOREIGN KEY (tenant, cue_id) REFERENCES comind_private.cues (tenant, id) ON DELETE CASCADE
+);
+CALL comind_private.isolate_by_tenant('comind_private.cue_vectors');
+
+-- Cues that have no vector yet from the tenant's model.
+CREATE TABLE comind_private.unembedded_cues (
+    tenant text COLLATE "C" NOT NULL,
+    cue_id uuid NOT NULL,
+    PRIMARY KEY (tenant, cue_id),
+    FOREIGN KEY (tenant, cue_id) REFERENCES comind_private.cues (tenant, id) ON DELETE CASCADE
+);
+CALL comind_private.isolate_by_tenant('comind_private.unembedded_cues');
+
+CREATE FUNCTION comind_private.cue_terms(p_tenant text, p_text text) RETURNS integer[]
+LANGUAGE sql STABLE AS $$
+    SELECT ARRAY(SELECT t.term FROM terms(p_text, (settings_of(p_tenant)).language::regconfig) t)
+$$;
+
+CREATE FUNCTION comind_private.add_cue(p_tenant text, p_id uuid, p_context text, p_kind text, p_text text) RETURNS void
+LANGUAGE sql AS $$
+    INSERT INTO cues VALUES (p_tenant, p_id, p_context, p_kind, p_text, cue_terms(p_tenant, p_text));
+    INSERT INTO unembedded_cues VALUES (p_tenant, p_id);
+$$;
+
 CREATE TYPE comind.memory AS (
     id uuid,
+    type text,
+    title text,
     content text,
     context text,
     thread text,
@@ -580,17 +954,55 @@ CREATE TYPE comind.memory AS (
     version integer,
     recorded_at timestamptz,
     updated_at timestamptz,
-    embedded boolean
+    embedded boolean,
+    tier text,
+    scratch text,
+    expires_at timestamptz,
+    status text,
+    key text,
+    valid_until timestamptz,
+    superseded_at timestamptz,
+    closed_at timestamptz,
+    stale boolean,
+    sources uuid[],
+    goals jsonb
 );
-COMMENT ON TYPE comind.memory IS 'A memory as it is stored. `at` is when it happened, `recorded_at` when it was first written.';
+COMMENT ON TYPE comind.memory IS 'An observation or a conclusion. `at` and `valid_until` are event times; `recorded_at` and `superseded_at` are when the database learnt of them.';
+
+-- A type with the columns of a memory, and then some more.
+CREATE PROCEDURE comind_private.extend_memory_type(p_name text, p_columns text)
+LANGUAGE plpgsql AS $$
+BEGIN
+    EXECUTE format('CREATE TYPE %s AS (%s, %s)', p_name, (
+        SELECT string_agg(format('%I %s', attname, format_type(atttypid, atttypmod)), ', ' ORDER BY attnum)
+        FROM pg_attribute WHERE attrelid = 'comind.memory'::regclass), p_columns);
+END
+$$;
+
+CALL comind_private.extend_memory_type('comind.remembered', 'outcome text');
+COMMENT ON TYPE comind.remembered IS 'A memory after a write. The outcome is created, updated or unchanged; or erased, for one that was not brought back.';
 
 CREATE FUNCTION comind_private.shown(m comind_private.memories) RETURNS SETOF comind.memory
 LANGUAGE sql STABLE ROWS 1 AS $$
-    SELECT m.id, m.content, m.context, m.thread, m.speaker, m.role, m.at, m.tags, m.metadata, m.importance,
-        m.confidence, m.attribution, m.source_type, m.source_id, m.source_uri, m.source_scope, m.version,
+    SELECT m.id, m.type, m.title, m.content, m.context, m.thread, m.speaker, m.role, m.at, m.tags, m.metadata,
+        m.importance, m.confidence, m.attribution, m.source_type, m.source_id, m.source_uri, m.source_scope, m.version,
         m.recorded_at, m.updated_at,
-        (SELECT true FROM unembedded u WHERE u.tenant = m.tenant AND u.memory_key = m.key) IS NULL
+        (SELECT true FROM unembedded u WHERE u.tenant = m.tenant AND u.memory_key = m.key) IS NULL,
+        m.tier, m.scratch, m.expires_at,
+        CASE WHEN m.retracted THEN 'retracted' WHEN m.valid_until IS NOT NULL THEN 'superseded'
+            WHEN m.closed_at IS NOT NULL THEN 'closed' ELSE 'active' END,
+        m.fact_key, m.valid_until, m.superseded_at, m.closed_at, m.stale,
+        CASE WHEN m.type = 'OBSERVATION' THEN '{}' ELSE ARRAY(
+            SELECT e.to_id FROM edges e WHERE e.tenant = m.tenant AND e.from_id = m.id AND e.relation = 'derived_from' ORDER BY e.to_id) END,
+        to_jsonb(ARRAY(
+            SELECT jsonb_build_object('id', l.goal_id, 'strength', l.strength, 'rationale', l.rationale)
+            FROM goal_links l WHERE l.tenant = m.tenant AND l.memory_id = m.id ORDER BY l.goal_id))
 $$;
+
+-- What the embedder sees before each passage.
+CREATE FUNCTION comind_private.label(p_speaker text, p_title text) RETURNS text
+LANGUAGE sql IMMUTABLE
+RETURN coalesce(p_speaker || ': ' || p_title, p_speaker, p_title);
 
 CREATE FUNCTION comind_private.memory_by_id(p_tenant text, p_id uuid) RETURNS comind_private.memories
 LANGUAGE plpgsql STABLE AS $$
@@ -605,25 +1017,38 @@ BEGIN
 END
 $$;
 
+CREATE FUNCTION comind_private.locked_memory(p_tenant text, p_id uuid) RETURNS comind_private.memories
+LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM FROM memories m WHERE m.tenant = p_tenant AND m.id = p_id FOR NO KEY UPDATE;
+    RETURN memory_by_id(p_tenant, p_id);
+END
+$$;
+
 CREATE FUNCTION comind_private.source_key(p_fields jsonb) RETURNS uuid
 LANGUAGE sql STABLE
 RETURN CASE WHEN p_fields ->> 'source_id' IS NOT NULL THEN digest(
-    btrim(coalesce(p_fields ->> 'context', ''), '/'), p_fields ->> 'thread',
+    btrim(coalesce(p_fields ->> 'context', ''), '/'), p_fields ->> 'thread', p_fields ->> 'scratch',
     p_fields ->> 'source_scope', p_fields ->> 'source_id'
 ) END;
 
-CREATE FUNCTION comind_private.tags_problem(p_tags jsonb) RETURNS text
+CREATE FUNCTION comind_private.texts_problem(p_name text, p_texts jsonb, p_most integer, p_most_bytes integer) RETURNS text
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN CASE
-        WHEN jsonb_typeof(p_tags) <> 'array' OR p_tags @? 'strict $[*] ? (@.type() != "string")'
-            THEN 'tags must be a list of texts'
-        WHEN jsonb_array_length(p_tags) > 256
-            THEN format('there are %s tags, and the limit is 256', jsonb_array_length(p_tags))
-        ELSE (SELECT min(text_problem('a tag', tag, 256)) FROM jsonb_array_elements_text(p_tags) tag)
+        WHEN jsonb_typeof(p_texts) <> 'array' OR p_texts @? 'strict $[*] ? (@.type() != "string")'
+            THEN p_name || ' must be a list of texts'
+        WHEN jsonb_array_length(p_texts) > p_most
+            THEN format('there are %s %s, and the limit is %s', jsonb_array_length(p_texts), p_name, p_most)
+        ELSE (SELECT min(text_problem('one of the ' || p_name, item, p_most_bytes)) FROM jsonb_array_elements_text(p_texts) item)
     END;
 END
 $$;
+
+CREATE FUNCTION comind_private.share_problem(p_name text, p_value jsonb) RETURNS text
+LANGUAGE sql STABLE
+RETURN CASE WHEN jsonb_typeof(p_value) <> 'number' OR NOT pg_input_is_valid(p_value::text, 'float8')
+    THEN p_name || ' must be a number' ELSE range_problem(p_name, p_value::float8, 0, 1) END;
 
 CREATE FUNCTION comind_private.metadata_problem(p_metadata jsonb) RETURNS text
 LANGUAGE sql STABLE
@@ -642,23 +1067,22 @@ DECLARE
         WHEN 'content' THEN 4 * 1024 * 1024
         WHEN 'source_id' THEN 4096 WHEN 'source_uri' THEN 4096 WHEN 'source_scope' THEN 4096
         WHEN 'thread' THEN 512 WHEN 'speaker' THEN 512 WHEN 'role' THEN 512 WHEN 'source_type' THEN 512
+        WHEN 'title' THEN 256 WHEN 'scratch' THEN 128
     END;
 BEGIN
     RETURN CASE
-        WHEN p_name = 'tags' THEN tags_problem(p_value)
+        WHEN p_name = 'tags' THEN texts_problem(p_name, p_value, 256, 256)
         WHEN p_name = 'metadata' THEN metadata_problem(p_value)
-        WHEN p_name IN ('importance', 'confidence') THEN CASE
-            WHEN v_type <> 'number' OR NOT pg_input_is_valid(v_text, 'float8') THEN p_name || ' must be a number'
-            ELSE range_problem(p_name, v_text::float8, 0, 1) END
-        WHEN v_most_bytes IS NULL AND p_name NOT IN ('context', 'at', 'attribution')
+        WHEN p_name IN ('importance', 'confidence') THEN share_problem(p_name, p_value)
+        WHEN v_most_bytes IS NULL AND p_name NOT IN ('context', 'at', 'expires_at', 'attribution')
             THEN format('%L is not a field of a memory', left(p_name, 60))
-        WHEN v_type = 'null' AND p_name IN ('speaker', 'role', 'source_type', 'source_uri') THEN NULL
+        WHEN v_type = 'null' AND p_name IN ('title', 'speaker', 'role', 'source_type', 'source_uri') THEN NULL
         WHEN v_type <> 'string' THEN p_name || ' must be text'
         WHEN p_name = 'context' THEN context_problem(v_text)
         WHEN p_name = 'attribution' THEN choice_problem(p_name, v_text, '{told,inferred,imported}')
-        WHEN p_name = 'at' THEN CASE
+        WHEN p_name IN ('at', 'expires_at') THEN CASE
             WHEN v_text !~ '^\d{4}-\d\d-\d\d' OR NOT pg_input_is_valid(v_text, 'timestamptz')
-                THEN format('at must be a date such as 2024-05-08T13:56:00Z, not %L', left(v_text, 60))
+                THEN format('%s must be a date such as 2024-05-08T13:56:00Z, not %L', p_name, left(v_text, 60))
             ELSE time_problem(p_name, v_text::timestamptz) END
         ELSE text_problem(p_name, v_text, v_most_bytes)
     END;
@@ -681,6 +1105,9 @@ BEGIN
     RETURN CASE
         WHEN jsonb_typeof(p_fields) <> 'object' THEN 'a memory must be an object'
         WHEN p_fields ->> 'content' IS NULL THEN 'content is missing'
+        -- Read as "not given", a user's missing context would put the memory where all can see it.
+        WHEN p_fields -> 'context' = 'null' THEN 'context is null: the root, which every context sees, is ""'
+        WHEN p_fields ->> 'expires_at' IS NOT NULL AND p_fields ->> 'scratch' IS NULL THEN 'only a memory with a scratch scope expires'
         ELSE (SELECT min(field_problem(f.key, f.value)) FROM jsonb_each(given(p_fields)) f)
     END;
 END
@@ -693,7 +1120,7 @@ BEGIN
         RETURN 'the changes must be an object';
     END IF;
     RETURN (
-        SELECT min(CASE WHEN f.key IN ('context', 'thread', 'source_id', 'source_scope')
+        SELECT min(CASE WHEN f.key IN ('context', 'thread', 'scratch', 'source_id', 'source_scope')
             THEN f.key || ' cannot be changed' ELSE field_problem(f.key, f.value) END)
         FROM jsonb_each(p_changes) f);
 END
@@ -749,8 +1176,7 @@ BEGIN
     HAVING count(*) > 0
     RETURNING id INTO v_id;
 
-    -- Above read committed, folding a row that another writer has folded would fail the caller's transaction.
-    IF hashint8(v_id) % c_fold_every = 0 AND current_setting('transaction_isolation') = 'read committed' THEN
+    IF hashint8(v_id) % c_fold_every = 0 AND sees_latest_commits() THEN
         WITH folded AS (
             DELETE FROM corpus_counts c
             WHERE c.tenant = p_tenant
@@ -779,16 +1205,18 @@ DECLARE
     v analysed;
 BEGIN
     p_memory.passage_ends := passage_ends(p_memory.content);
+    p_memory.speaker_terms := CASE WHEN p_memory.speaker IS NULL THEN '{}'
+        ELSE ARRAY(SELECT t.term FROM terms(p_memory.speaker || ':', p_language) t) END;
     SELECT array_agg(p.term), array_agg(p.passage), array_agg(p.occurrences), array_agg(p.passage_length),
         coalesce(array_agg(DISTINCT p.term), '{}'), coalesce(sum(p.occurrences), 0)
     INTO v.terms, v.passages, v.occurrences, v.passage_lengths, p_memory.terms, p_memory.length
-    FROM indexed_texts(p_memory.speaker, p_memory.content, p_memory.passage_ends) i,
+    FROM indexed_texts(p_memory.title, p_memory.content, p_memory.passage_ends) i,
         LATERAL (
-            SELECT t.term, i.passage, t.occurrences, (sum(t.occurrences) OVER ())::integer AS passage_length
-            FROM terms(i.text, p_language) t
+            SELECT t.term, i.passage, sum(t.occurrences)::integer AS occurrences,
+                (sum(sum(t.occurrences)) OVER ())::integer AS passage_length
+            FROM (SELECT * FROM terms(i.text, p_language) UNION ALL SELECT unnest(p_memory.speaker_terms), 0) t
+            GROUP BY t.term
         ) p;
-    p_memory.speaker_terms := CASE WHEN p_memory.speaker IS NULL THEN '{}'
-        ELSE ARRAY(SELECT t.term FROM terms(p_memory.speaker || ':', p_language) t) END;
     v.memory := p_memory;
     RETURN v;
 END
@@ -840,10 +1268,42 @@ BEGIN
     v_settings := settings_of(tenant);
     PERFORM record_settings(tenant, language, v_settings.model, v_settings.dimensions);
     PERFORM reindex_words(m, language::regconfig) FROM memories m WHERE m.tenant = set_language.tenant;
+    UPDATE cues c SET terms = cue_terms(c.tenant, c.text) WHERE c.tenant = set_language.tenant;
     PERFORM leave_tenant(v_outer);
 END
 $$;
 COMMENT ON FUNCTION comind.set_language IS 'Changes the text-search language and indexes every memory again. The tenant''s writers wait meanwhile.';
+
+-- The search index files a memory under a shelf: a small stand-in for its context and for who may see
+-- it there. So a search never wades through cold, superseded or scratch memories that it must leave out.
+-- Two shelves can collide, so recall checks the memory itself before it returns one.
+CREATE FUNCTION comind_private.shelf(p_context text, p_section text) RETURNS integer
+LANGUAGE sql IMMUTABLE
+RETURN hashtext(p_context || '//' || p_section COLLATE "C");
+
+CREATE FUNCTION comind_private.shelf_of(m comind_private.memories) RETURNS integer
+LANGUAGE sql IMMUTABLE
+RETURN shelf((m).context, CASE
+    WHEN (m).valid_until IS NOT NULL THEN 'past'
+    WHEN (m).scratch IS NOT NULL THEN 'scratch ' || (m).scratch
+    WHEN (m).tier = 'cold' THEN 'cold'
+    ELSE 'warm' END);
+
+-- Call after a change of tier or validity.
+CREATE FUNCTION comind_private.reshelve(p_tenant text, p_id uuid) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_memory memories := memory_by_id(p_tenant, p_id);
+    v_shelf integer := shelf_of(v_memory);
+BEGIN
+    IF v_shelf <> v_memory.shelf THEN
+        UPDATE postings p SET shelf = v_shelf
+        WHERE p.tenant = p_tenant AND p.term = ANY (v_memory.terms) AND p.shelf = v_memory.shelf AND p.memory_key = v_memory.key;
+        UPDATE vectors v SET shelf = v_shelf WHERE v.tenant = p_tenant AND v.memory_key = v_memory.key;
+        UPDATE memories m SET shelf = v_shelf WHERE m.tenant = p_tenant AND m.id = p_id;
+    END IF;
+END
+$$;
 
 -- Up to this many passages are compared with a query one by one. Past it, new vectors join a graph.
 CREATE FUNCTION comind_private.exact_search_limit() RETURNS integer
@@ -904,7 +1364,7 @@ BEGIN
     IF v_dimensions IS NULL THEN
         RETURN '{}';
     END IF;
-    PERFORM refuse(text_problem('model', p_model, 512));
+    PERFORM refuse(text_problem('model, the name of what made the vectors,', p_model, 512));
     IF v_graph IS NULL THEN
         PERFORM refuse(format('a vector has %s dimensions, and the limit is %s', v_dimensions,
             (SELECT max(size) FROM unnest(graph_sizes()) size)));
@@ -912,7 +1372,7 @@ BEGIN
 
     WITH served AS MATERIALIZED (
         SELECT m.key, m.shelf, cardinality(m.passage_ends) AS passages, own.vectors
-        FROM unnest(p_memories) m, jsonb_extract_path(p_vectors, text_digest(m.speaker, m.content)) own (vectors)
+        FROM unnest(p_memories) m, jsonb_extract_path(p_vectors, text_digest(label(m.speaker, m.title), m.content)) own (vectors)
         WHERE own.vectors IS NOT NULL
     ),
     inserted AS (
@@ -953,6 +1413,40 @@ BEGIN
 END
 $$;
 
+-- A memory's vectors, in the form in which vectors are handed in.
+CREATE FUNCTION comind_private.vectors_of(m comind_private.memories) RETURNS jsonb
+LANGUAGE sql STABLE AS $$
+    SELECT jsonb_build_object(text_digest(label(m.speaker, m.title), m.content), jsonb_agg(v.embedding::text ORDER BY v.passage))
+    FROM settings_of(m.tenant) s, vectors v
+    WHERE v.tenant = m.tenant AND v.memory_key = m.key AND v.model = s.model AND v.dimensions = s.dimensions
+    HAVING count(*) > 0
+$$;
+
+CREATE FUNCTION comind_private.store_cue_vectors(p_tenant text, p_ids uuid[], p_model text, p_vectors jsonb) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_settings tenant_settings := settings_of(p_tenant);
+    v_dimensions integer := dimensions_of(p_vectors);
+    v_served uuid[] := ARRAY(
+        SELECT c.id FROM cues c WHERE c.tenant = p_tenant AND c.id = ANY (p_ids) AND p_vectors ? text_digest(NULL, c.text)
+        FOR SHARE SKIP LOCKED);
+BEGIN
+    IF v_served = '{}' THEN
+        RETURN;
+    END IF;
+    INSERT INTO cue_vectors
+    SELECT p_tenant, c.id, p_model, v_dimensions, checked_vector((p_vectors -> text_digest(NULL, c.text) ->> 0)::halfvec, v_dimensions)
+    FROM cues c WHERE c.tenant = p_tenant AND c.id = ANY (v_served)
+    ON CONFLICT DO NOTHING;
+    IF v_settings.model IS NULL THEN
+        v_settings := record_settings(p_tenant, v_settings.language, p_model, v_dimensions);
+    END IF;
+    IF (v_settings.model, v_settings.dimensions) = (p_model, v_dimensions) THEN
+        DELETE FROM unembedded_cues u WHERE u.tenant = p_tenant AND u.cue_id = ANY (v_served);
+    END IF;
+END
+$$;
+
 -- SQL cannot call a model. These functions say what to embed, and take the vectors back.
 CREATE TYPE comind.embedding_work AS (id uuid, digest text, texts text[]);
 COMMENT ON TYPE comind.embedding_work IS 'The texts to embed for one memory. Their vectors go back as `{digest: [vector, ...]}`.';
@@ -972,17 +1466,18 @@ DECLARE
     v_new memories := jsonb_populate_record(p_stored, p_fields);
 BEGIN
     IF p_stored.id IS NOT NULL THEN
-        IF (v_new.speaker, v_new.content) IS NOT DISTINCT FROM (p_stored.speaker, p_stored.content)
+        IF (v_new.speaker, v_new.title, v_new.content) IS NOT DISTINCT FROM (p_stored.speaker, p_stored.title, p_stored.content)
             AND (SELECT s.embedded FROM shown(p_stored) s)
         THEN
             RETURN;
         END IF;
     END IF;
-    RETURN QUERY SELECT * FROM embedding_work(p_stored.id, v_new.speaker, v_new.content);
+    RETURN QUERY SELECT * FROM embedding_work(p_stored.id, label(v_new.speaker, v_new.title), v_new.content);
 END
 $$;
 
-CREATE FUNCTION comind.texts_to_embed(tenant text, memories jsonb, model text) RETURNS SETOF comind.embedding_work
+CREATE FUNCTION comind.texts_to_embed(tenant text, memories jsonb, model text, skip_erased boolean DEFAULT true)
+RETURNS SETOF comind.embedding_work
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT
 SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
 DECLARE
@@ -995,11 +1490,12 @@ BEGIN
         source_key(fields) wanted,
         work_for_write(
             (SELECT m FROM comind_private.memories m WHERE m.tenant = texts_to_embed.tenant AND m.source_key = wanted),
-            given(fields)) w;
+            given(fields)) w
+    WHERE NOT skip_erased OR erased_as(texts_to_embed.tenant, wanted) IS NULL;
     PERFORM leave_tenant(v_outer);
 END
 $$;
-COMMENT ON FUNCTION comind.texts_to_embed IS 'What to embed before `remember_many`. Leaves out memories that are stored and embedded already.';
+COMMENT ON FUNCTION comind.texts_to_embed IS 'What to embed before `remember_many` or `conclude`. Leaves out memories that are stored and embedded already.';
 
 CREATE FUNCTION comind.texts_to_embed_for_update(tenant text, id uuid, changes jsonb, model text)
 RETURNS SETOF comind.embedding_work
@@ -1024,6 +1520,19 @@ LANGUAGE sql STABLE AS $$
         OFFSET 0)
 $$;
 
+-- A cue is embedded whole: an embedder cuts what it cannot read.
+CREATE FUNCTION comind_private.cue_work(c comind_private.cues) RETURNS comind.embedding_work
+LANGUAGE sql STABLE
+RETURN ((c).id, text_digest(NULL, (c).text), ARRAY[(c).text])::comind.embedding_work;
+
+CREATE FUNCTION comind_private.cues_lacking_vectors(p_tenant text, p_model text, p_dimensions integer)
+RETURNS SETOF comind_private.cues
+LANGUAGE sql STABLE AS $$
+    SELECT c.* FROM cues c
+    WHERE c.tenant = p_tenant AND NOT EXISTS (
+        SELECT FROM cue_vectors v WHERE v.tenant = c.tenant AND v.cue_id = c.id AND v.model = p_model AND v.dimensions = p_dimensions)
+$$;
+
 CREATE FUNCTION comind.embedding_backlog(tenant text, model text, "limit" integer DEFAULT 64)
 RETURNS SETOF comind.embedding_work
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
@@ -1033,13 +1542,18 @@ BEGIN
     PERFORM refuse_other_model(settings_of(tenant), model, NULL);
     RETURN QUERY
     SELECT w.*
+    FROM (SELECT u.cue_id FROM unembedded_cues u WHERE u.tenant = embedding_backlog.tenant) waiting,
+        LATERAL (SELECT c FROM cues c WHERE c.tenant = embedding_backlog.tenant AND c.id = waiting.cue_id OFFSET 0) cue,
+        cue_work(cue.c) w;
+    RETURN QUERY
+    SELECT w.*
     FROM (SELECT u.memory_key FROM unembedded u WHERE u.tenant = embedding_backlog.tenant LIMIT "limit") waiting,
         LATERAL (SELECT * FROM memories m WHERE m.tenant = embedding_backlog.tenant AND m.key = waiting.memory_key OFFSET 0) m,
-        embedding_work(m.id, m.speaker, m.content) w;
+        embedding_work(m.id, label(m.speaker, m.title), m.content) w;
     PERFORM leave_tenant(v_outer);
 END
 $$;
-COMMENT ON FUNCTION comind.embedding_backlog IS 'Memories that were stored without vectors, for `store_vectors`.';
+COMMENT ON FUNCTION comind.embedding_backlog IS 'Memories, goals and identity texts that have no vectors yet, for `store_vectors`.';
 
 CREATE FUNCTION comind.texts_to_reembed(
     tenant text, model text, dimensions integer, after uuid DEFAULT NULL, "limit" integer DEFAULT 64
@@ -1052,12 +1566,14 @@ BEGIN
     RETURN QUERY
     SELECT w.*
     FROM (SELECT * FROM lacking_vectors(tenant, model, dimensions) l WHERE l.id > v_after ORDER BY l.id LIMIT "limit") m,
-        embedding_work(m.id, m.speaker, m.content) w
-    ORDER BY m.id;
+        embedding_work(m.id, label(m.speaker, m.title), m.content) w
+    UNION ALL
+    SELECT w.* FROM cues_lacking_vectors(tenant, model, dimensions) c, cue_work(c) w WHERE c.id > v_after
+    ORDER BY 1 LIMIT "limit";
     PERFORM leave_tenant(v_outer);
 END
 $$;
-COMMENT ON FUNCTION comind.texts_to_reembed IS 'Memories with no vectors from that model, in order of id, for `store_vectors`.';
+COMMENT ON FUNCTION comind.texts_to_reembed IS 'What has no vectors from that model, in order of id, for `store_vectors`.';
 
 CREATE FUNCTION comind.store_vectors(tenant text, ids uuid[], model text, vectors jsonb) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS $$
@@ -1071,17 +1587,18 @@ BEGIN
     -- A memory that is being edited gets its vectors from the edit.
     v_memories := ARRAY(
         SELECT m FROM memories m
-        WHERE m.tenant = store_vectors.tenant AND m.id = ANY (ids) AND vectors ? text_digest(m.speaker, m.content)
+        WHERE m.tenant = store_vectors.tenant AND m.id = ANY (ids) AND vectors ? text_digest(label(m.speaker, m.title), m.content)
         FOR SHARE SKIP LOCKED);
     IF (v_settings.model, v_settings.dimensions) <> (model, dimensions_of(vectors)) THEN
         PERFORM insert_vectors(tenant, v_memories, model, vectors);
     ELSE
         PERFORM index_meaning(tenant, v_memories, model, vectors);
     END IF;
+    PERFORM store_cue_vectors(tenant, ids, model, vectors);
     PERFORM leave_tenant(v_outer);
 END
 $$;
-COMMENT ON FUNCTION comind.store_vectors IS 'Stores vectors for existing memories. Those of another model than the tenant''s wait for `switch_model`.';
+COMMENT ON FUNCTION comind.store_vectors IS 'Stores vectors for what is stored already. Those of another model than the tenant''s wait for `switch_model`.';
 
 CREATE FUNCTION comind.switch_model(tenant text, model text, dimensions integer) RETURNS boolean
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS $$
@@ -1092,12 +1609,16 @@ DECLARE
 BEGIN
     PERFORM lock_tenant(tenant, p_alone => true);
     v_settings := settings_of(tenant);
-    v_ready := NOT EXISTS (SELECT FROM lacking_vectors(tenant, model, dimensions));
+    v_ready := NOT EXISTS (SELECT FROM lacking_vectors(tenant, model, dimensions))
+        AND NOT EXISTS (SELECT FROM cues_lacking_vectors(tenant, model, dimensions));
     IF v_ready AND v_settings.id IS NOT NULL AND (v_settings.model, v_settings.dimensions) IS DISTINCT FROM (model, dimensions) THEN
         PERFORM record_settings(tenant, v_settings.language, model, dimensions);
         DELETE FROM vectors v
         WHERE v.tenant = switch_model.tenant AND (v.model, v.dimensions) <> (switch_model.model, switch_model.dimensions);
+        DELETE FROM cue_vectors v
+        WHERE v.tenant = switch_model.tenant AND (v.model, v.dimensions) <> (switch_model.model, switch_model.dimensions);
         DELETE FROM unembedded u WHERE u.tenant = switch_model.tenant;
+        DELETE FROM unembedded_cues u WHERE u.tenant = switch_model.tenant;
     END IF;
     PERFORM leave_tenant(v_outer);
     RETURN v_ready;
@@ -1105,10 +1626,437 @@ END
 $$;
 COMMENT ON FUNCTION comind.switch_model IS 'Makes that model the tenant''s and drops other vectors. False, with no change, while a memory lacks its vectors.';
 
+-- A use is a new row, so reinforcing locks no memory and rewrites no index of one. A foreign key would
+-- lock the memory, so there is none: erase_memories removes these rows.
+CREATE TABLE comind_private.uses (
+    tenant text COLLATE "C" NOT NULL,
+    memory_key bigint NOT NULL,
+    at timestamptz NOT NULL,
+    id bigint GENERATED ALWAYS AS IDENTITY,
+    access float8 NOT NULL,
+    consolidation float8 NOT NULL,
+    PRIMARY KEY (tenant, memory_key, at, id)
+);
+CALL comind_private.isolate_by_tenant('comind_private.uses');
+
+CREATE TYPE comind.usage AS (access float8, consolidation float8, last_used_at timestamptz);
+COMMENT ON TYPE comind.usage IS 'How much a memory is used: `access` is fast and fades, `consolidation` is slow and stays.';
+
+CREATE FUNCTION comind_private.decay(p_since timestamptz, p_now timestamptz, p_half_life_days float8) RETURNS float8
+LANGUAGE sql IMMUTABLE
+-- The cap keeps the power from underflowing.
+RETURN 0.5::float8 ^ least(greatest(date_part('epoch', p_now - p_since), 0) / 86400 / p_half_life_days, 60);
+
+-- Access falls to 1/e in 14 days.
+CREATE FUNCTION comind_private.faded_access(p_sum comind.usage, p_now timestamptz) RETURNS float8
+LANGUAGE sql IMMUTABLE
+RETURN (p_sum).access * decay((p_sum).last_used_at, p_now, 14 * ln(2::float8));
+
+CREATE FUNCTION comind_private.add_use(p_sum comind.usage, p_at timestamptz, p_access float8, p_consolidation float8)
+RETURNS comind.usage
+LANGUAGE sql IMMUTABLE
+RETURN (least(faded_access(p_sum, p_at) + p_access, 1), least((p_sum).consolidation + p_consolidation, 1), p_at)::comind.usage;
+
+-- Feed it uses oldest first. The sum is itself one larger use, which is how rows are folded.
+CREATE AGGREGATE comind_private.sum_of_uses(timestamptz, float8, float8) (
+    SFUNC = comind_private.add_use, STYPE = comind.usage, INITCOND = '(0,0,)'
+);
+
+CREATE FUNCTION comind_private.unused_consolidation() RETURNS float8
+LANGUAGE sql IMMUTABLE
+RETURN 0.3;
+
+CREATE FUNCTION comind_private.usage_of(p_tenant text, p_key bigint, p_now timestamptz) RETURNS SETOF comind.usage
+LANGUAGE sql STABLE ROWS 1 AS $$
+    SELECT faded_access(s.total, p_now), least(unused_consolidation() + (s.total).consolidation, 1), (s.total).last_used_at
+    FROM (
+        SELECT sum_of_uses(u.at, u.access, u.consolidation ORDER BY u.at) AS total
+        FROM uses u WHERE u.tenant = p_tenant AND u.memory_key = p_key) s
+$$;
+
+CREATE FUNCTION comind_private.fold_uses(p_tenant text, p_key bigint) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    c_most_rows constant integer := 4;
+BEGIN
+    IF sees_latest_commits() AND EXISTS (SELECT FROM uses u WHERE u.tenant = p_tenant AND u.memory_key = p_key OFFSET c_most_rows) THEN
+        WITH folded AS (
+            DELETE FROM uses u
+            WHERE u.tenant = p_tenant AND u.memory_key = p_key AND u.id = ANY (ARRAY(
+                SELECT f.id FROM uses f WHERE f.tenant = p_tenant AND f.memory_key = p_key FOR UPDATE SKIP LOCKED))
+            RETURNING u.*
+        )
+        INSERT INTO uses (tenant, memory_key, at, access, consolidation)
+        SELECT p_tenant, p_key, (s.total).last_used_at, (s.total).access, (s.total).consolidation
+        FROM (SELECT sum_of_uses(f.at, f.access, f.consolidation ORDER BY f.at) AS total FROM folded f HAVING count(*) > 0) s;
+    END IF;
+END
+$$;
+
+CREATE FUNCTION comind.reinforce(tenant text, ids uuid[], strength float8 DEFAULT 1, at timestamptz DEFAULT NULL)
+RETURNS integer
+LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT
+SET plan_cache_mode = force_generic_plan SET enable_seqscan = off AS $$
+DECLARE
+    c_access_per_use constant float8 := 0.1;
+    c_consolidation_per_use constant float8 := 0.05;
+    v_outer text := enter_tenant(tenant);
+    v_at timestamptz := coalesce(at, clock_timestamp());
+    v_memory record;
+    v_used uuid[] := '{}';
+BEGIN
+    PERFORM refuse(coalesce(range_problem('strength', strength, 0, 1), time_problem('at', v_at))), lock_tenant(tenant);
+    FOR v_memory IN
+        SELECT m.id, m.key, m.tier FROM memories m WHERE m.tenant = reinforce.tenant AND m.id = ANY (ids) ORDER BY m.id
+    LOOP
+        INSERT INTO uses (tenant, memory_key, at, access, consolidation)
+        VALUES (tenant, v_memory.key, v_at, strength * c_access_per_use, strength * c_consolidation_per_use);
+        PERFORM fold_uses(tenant, v_memory.key);
+        IF v_memory.tier = 'cold' THEN
+            PERFORM move_tier(m, 'warm', 'used')
+            FROM memories m WHERE m.tenant = reinforce.tenant AND m.id = v_memory.id AND m.tier = 'cold'
+            FOR NO KEY UPDATE SKIP LOCKED;
+        END IF;
+        v_used := v_used || v_memory.id;
+    END LOOP;
+    IF v_used <> '{}' THEN
+        PERFORM audit(tenant, 'reinforce', NULL, jsonb_build_object('ids', v_used, 'strength', strength));
+    END IF;
+    PERFORM leave_tenant(v_outer);
+    RETURN cardinality(v_used);
+END
+$$;
+COMMENT ON FUNCTION comind.reinforce IS 'Records one use of each memory, and warms those that were cold. Returns how many there were: one that has been erased since it was recalled is no error.';
+
+CREATE FUNCTION comind.usage_of(tenant text, id uuid, now timestamptz DEFAULT NULL) RETURNS SETOF comind.usage
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT ROWS 1 AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    v_key bigint := (memory_by_id(tenant, id)).key;
+BEGIN
+    RETURN QUERY SELECT * FROM usage_of(tenant, v_key, coalesce(now, statement_timestamp()));
+    PERFORM leave_tenant(v_outer);
+END
+$$;
+COMMENT ON FUNCTION comind.usage_of IS 'A memory''s use scores, faded to `now`.';
+
+CREATE FUNCTION comind_private.never_goes_cold(m comind_private.memories) RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN (m).valid_until IS NULL AND (m).closed_at IS NULL AND ((m).type IN ('CONSTRAINT', 'TASK') OR (m).fact_key IS NOT NULL);
+
+CREATE FUNCTION comind_private.move_problem(m comind_private.memories, p_tier text) RETURNS text
+LANGUAGE sql STABLE
+RETURN CASE
+    WHEN ((m).tier, p_tier) NOT IN (
+        ('warm', 'hot'), ('warm', 'cold'), ('warm', 'canonical'), ('hot', 'warm'), ('hot', 'canonical'),
+        ('cold', 'warm'), ('canonical', 'warm'), ('ephemeral', 'warm')
+    ) THEN format('a memory cannot move from %s to %s: %s', (m).tier, p_tier, CASE p_tier
+        WHEN 'ephemeral' THEN 'only a write with a scratch scope is ephemeral' ELSE 'move it to warm first' END)
+    WHEN p_tier = 'cold' AND never_goes_cold(m) THEN 'constraints, live keyed facts and open tasks never go cold'
+    WHEN p_tier IN ('hot', 'canonical') AND (m).valid_until IS NOT NULL THEN 'a superseded conclusion cannot be promoted'
+    WHEN (m).tier = 'ephemeral' AND (m).type <> 'OBSERVATION'
+        THEN 'a scratch conclusion cannot be kept as it is: keep its sources, and conclude it again'
+END;
+
+-- The caller holds the memory's row lock.
+CREATE FUNCTION comind_private.move_tier(p_memory comind_private.memories, p_tier text, p_reason text) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_now timestamptz := clock_timestamp();
+BEGIN
+    PERFORM refuse(move_problem(p_memory, p_tier));
+    UPDATE memories m SET tier = p_tier, scratch = NULL, expires_at = NULL, touched_at = v_now
+    WHERE m.tenant = p_memory.tenant AND m.id = p_memory.id;
+    IF p_memory.scratch IS NOT NULL AND p_memory.source_id IS NOT NULL THEN
+        BEGIN
+            UPDATE memories m SET source_key = source_key(to_jsonb(m)) WHERE m.tenant = p_memory.tenant AND m.id = p_memory.id;
+        EXCEPTION WHEN unique_violation THEN
+            PERFORM refuse('a memory with that source_id exists outside the scratch scope');
+        END;
+    END IF;
+    PERFORM reshelve(p_memory.tenant, p_memory.id);
+    PERFORM audit(p_memory.tenant, 'move_tier', p_memory.id,
+        jsonb_build_object('from', p_memory.tier, 'to', p_tier, 'reason', p_reason));
+END
+$$;
+
+-- A memory that is said again, edited or brought back into force starts its time of disuse anew.
+CREATE FUNCTION comind_private.touch(p_tenant text, p_id uuid, p_reason text) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_now timestamptz := clock_timestamp();
+    v_memory memories;
+BEGIN
+    UPDATE memories m SET touched_at = v_now WHERE m.tenant = p_tenant AND m.id = p_id RETURNING * INTO v_memory;
+    IF v_memory.tier = 'cold' THEN
+        PERFORM move_tier(v_memory, 'warm', p_reason);
+    END IF;
+END
+$$;
+
+CREATE FUNCTION comind.set_tier(tenant text, id uuid, tier text, reason text DEFAULT 'asked by the owner')
+RETURNS SETOF comind.memory
+LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT ROWS 1 AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    v_memory memories;
+BEGIN
+    PERFORM refuse(coalesce(choice_problem('tier', tier, tiers()), text_problem('reason', reason, 4096))), lock_tenant(tenant);
+    v_memory := locked_memory(tenant, id);
+    IF v_memory.tier <> tier THEN
+        PERFORM move_tier(v_memory, tier, reason);
+    END IF;
+    RETURN QUERY SELECT * FROM comind.get(tenant, id);
+    PERFORM leave_tenant(v_outer);
+END
+$$;
+COMMENT ON FUNCTION comind.set_tier IS 'Moves a memory to another tier, where that move is legal.';
+
+-- What imports and automatic conclusions must not bring back. A digest names a source, never a text.
+CREATE TABLE comind_private.tombstones (
+    tenant text COLLATE "C" NOT NULL,
+    digest uuid NOT NULL,
+    erased_id uuid NOT NULL,
+    PRIMARY KEY (tenant, digest)
+);
+CALL comind_private.isolate_by_tenant('comind_private.tombstones');
+
+CREATE FUNCTION comind_private.erased_as(p_tenant text, p_digest uuid) RETURNS uuid
+LANGUAGE plpgsql STABLE STRICT AS $$
+BEGIN
+    RETURN (SELECT t.erased_id FROM tombstones t WHERE t.tenant = p_tenant AND t.digest = p_digest);
+END
+$$;
+
+-- A model can word a forgotten fact anew, so its tombstones bar its sources and not its words.
+CREATE FUNCTION comind_private.conclusion_digest(p_type text, p_source uuid) RETURNS uuid
+LANGUAGE sql STABLE
+RETURN digest(CASE p_type WHEN 'SUMMARY' THEN 'summarised' ELSE 'concluded' END, p_source::text);
+
+-- The memories, and all that was derived from them, in any context.
+CREATE FUNCTION comind_private.with_dependents(p_tenant text, p_ids uuid[]) RETURNS uuid[]
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN ARRAY(
+        WITH RECURSIVE reached (id) AS (
+            SELECT unnest(p_ids)
+            UNION
+            SELECT e.from_id FROM reached r, LATERAL (
+                SELECT e.from_id FROM edges e WHERE e.tenant = p_tenant AND e.to_id = r.id AND e.relation = 'derived_from' OFFSET 0) e
+        )
+        SELECT r.id FROM reached r ORDER BY r.id);
+END
+$$;
+
+-- The only way that a memory leaves. p_ids holds their dependents too. Other tables follow by cascade.
+CREATE FUNCTION comind_private.erase_memories(p_tenant text, p_ids uuid[]) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_memory memories;
+BEGIN
+    FOR v_memory IN SELECT * FROM memories m WHERE m.tenant = p_tenant AND m.id = ANY (p_ids) LOOP
+        PERFORM unindex_words(v_memory);
+        DELETE FROM uses u WHERE u.tenant = p_tenant AND u.memory_key = v_memory.key;
+    END LOOP;
+    DELETE FROM memories m WHERE m.tenant = p_tenant AND m.id = ANY (p_ids);
+    PERFORM audit_erasure(p_tenant, p_ids);
+END
+$$;
+
+CREATE FUNCTION comind_private.erase_lenses(p_tenant text, p_context text) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_subjects uuid[];
+BEGIN
+    DELETE FROM cues c WHERE c.tenant = p_tenant AND is_within(c.context, p_context);
+    WITH erased_goals AS (DELETE FROM goals g WHERE g.tenant = p_tenant AND is_within(g.context, p_context) RETURNING g.id),
+        erased_identities AS (DELETE FROM identities i WHERE i.tenant = p_tenant AND is_within(i.context, p_context) RETURNING i.id)
+    SELECT array_agg(e.id) INTO v_subjects FROM (SELECT id FROM erased_goals UNION ALL SELECT id FROM erased_identities) e;
+    PERFORM audit_erasure(p_tenant, v_subjects);
+END
+$$;
+
+-- What is left of a tenant once its memories and lenses are gone, but for the chain and the tombstones.
+CREATE FUNCTION comind_private.erase_settings(p_tenant text) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    DELETE FROM tenant_profiles p WHERE p.tenant = p_tenant;
+    DELETE FROM tenant_settings s WHERE s.tenant = p_tenant;
+    DELETE FROM corpus_counts c WHERE c.tenant = p_tenant;
+    PERFORM audit_erasure(p_tenant, ARRAY(
+        SELECT DISTINCT e.subject FROM audit_events e WHERE e.tenant = p_tenant AND e.payload IS NOT NULL AND e.action <> 'forget'));
+END
+$$;
+
+CREATE TYPE comind.receipt AS (
+    id uuid,
+    at timestamptz,
+    dry_run boolean,
+    erased uuid[],
+    derived uuid[],
+    requeued uuid[],
+    goals bigint,
+    identities bigint
+);
+COMMENT ON TYPE comind.receipt IS 'What an erasure took: the memories in its scope, those derived from them, and which of these wait to be derived again. `id` is the subject of its audit event.';
+
+CREATE FUNCTION comind_private.erasure_targets(p_tenant text, p_ids uuid[], p_context text, p_thread text) RETURNS uuid[]
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF p_ids IS NOT NULL THEN
+        RETURN ARRAY(SELECT DISTINCT m.id FROM unnest(p_ids) wanted, memory_by_id(p_tenant, wanted) m ORDER BY 1);
+    ELSIF p_thread IS NOT NULL THEN
+        RETURN ARRAY(SELECT m.id FROM memories m WHERE m.tenant = p_tenant AND m.context = p_context AND m.thread = p_thread ORDER BY 1);
+    END IF;
+    RETURN ARRAY(
+        SELECT m.id FROM memories m
+        WHERE m.tenant = p_tenant AND m.context = ANY (descendants(p_tenant, p_context) || p_context) ORDER BY 1);
+END
+$$;
+
+CREATE FUNCTION comind.forget(
+    tenant text, ids uuid[] DEFAULT NULL, context text DEFAULT NULL, thread text DEFAULT NULL,
+    everything boolean DEFAULT false, dry_run boolean DEFAULT false
+) RETURNS SETOF comind.receipt
+LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT SET enable_seqscan = off SET jit = off ROWS 1 AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    v_context text := context_path(context);
+    v_is_whole_context boolean := ids IS NULL AND thread IS NULL;
+    v_all uuid[];
+    v_requeued rederivations[];
+    v comind.receipt;
+BEGIN
+    PERFORM refuse(CASE
+        WHEN (ids IS NOT NULL)::integer + (v_context <> '' OR thread IS NOT NULL)::integer + (everything IS TRUE)::integer <> 1
+            OR ids = '{}'
+        THEN 'name one scope to forget: ids, a thread, a context other than the root, or everything'
+        WHEN dry_run IS NULL THEN 'dry_run must be true or false'
+        WHEN NOT dry_run AND NOT sees_latest_commits()
+        THEN 'forget needs read committed isolation: an older snapshot could miss what has been derived since'
+    END);
+    IF NOT dry_run THEN
+        PERFORM lock_tenant(tenant, p_alone => true);
+    END IF;
+
+    v.erased := erasure_targets(tenant, ids, v_context, thread);
+    v_all := with_dependents(tenant, v.erased);
+    v.derived := ARRAY(SELECT unnest(v_all) EXCEPT SELECT unnest(v.erased) ORDER BY 1);
+    v_requeued := ARRAY(
+        SELECT (m.tenant, m.id, e.to_id, m.type)::rederivations
+        FROM memories m JOIN edges e ON e.tenant = m.tenant AND e.from_id = m.id AND e.relation = 'derived_from'
+        WHERE m.tenant = forget.tenant AND m.id = ANY (v.derived) AND m.scratch IS NULL AND e.to_id <> ALL (v_all));
+    v.requeued := ARRAY(SELECT DISTINCT r.erased_id FROM unnest(v_requeued) r ORDER BY 1);
+    v.goals := (SELECT count(*) FROM goals g WHERE v_is_whole_context AND g.tenant = forget.tenant AND is_within(g.context, v_context));
+    v.identities := (
+        SELECT count(DISTINCT i.context) FROM identities i
+        WHERE v_is_whole_context AND i.tenant = forget.tenant AND is_within(i.context, v_context));
+    v.at := clock_timestamp();
+    v.dry_run := dry_run;
+
+    IF NOT dry_run THEN
+        INSERT INTO rederivations SELECT * FROM unnest(v_requeued);
+        INSERT INTO tombstones
+        SELECT m.tenant, m.source_key, m.id FROM memories m
+        WHERE m.tenant = forget.tenant AND m.id = ANY (v.erased) AND m.source_key IS NOT NULL
+        UNION ALL
+        SELECT m.tenant, conclusion_digest(m.type, e.to_id), m.id
+        FROM memories m JOIN edges e ON e.tenant = m.tenant AND e.from_id = m.id AND e.relation = 'derived_from'
+        WHERE m.tenant = forget.tenant AND m.id = ANY (v.erased) AND e.to_id <> ALL (v_all)
+        ON CONFLICT DO NOTHING;
+        PERFORM erase_memories(tenant, v_all);
+        IF v_is_whole_context THEN
+            PERFORM erase_lenses(tenant, v_context);
+        END IF;
+        IF everything THEN
+            PERFORM erase_settings(tenant);
+        END IF;
+        v.id := gen_random_uuid();
+        PERFORM audit(tenant, 'forget', v.id, jsonb_build_object(
+            'erased', cardinality(v.erased), 'derived', cardinality(v.derived), 'goals', v.goals, 'identities', v.identities));
+    END IF;
+    RETURN NEXT v;
+    PERFORM leave_tenant(v_outer);
+END
+$$;
+COMMENT ON FUNCTION comind.forget IS 'Erases memories, a thread of a context, a context with its descendants, or everything, and all that was derived from them. It waits for the tenant''s writers, and they for it.';
+
+CREATE FUNCTION comind.maintain(
+    tenant text, now timestamptz DEFAULT NULL, cold_after_days float8 DEFAULT 180, "limit" integer DEFAULT 200
+) RETURNS TABLE (cooled integer, expired integer)
+LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    v_now timestamptz := coalesce(now, clock_timestamp());
+    v_disused_since timestamptz;
+    v_expired uuid[] := ARRAY(
+        SELECT m.id FROM memories m WHERE m.tenant = maintain.tenant AND m.expires_at <= v_now LIMIT "limit");
+    v_memory memories;
+BEGIN
+    PERFORM refuse(coalesce(range_problem('cold_after_days', cold_after_days, 0, 100000), time_problem('now', v_now)));
+    v_disused_since := v_now - cold_after_days * interval '24 hours';
+    cooled := 0;
+    expired := 0;
+
+    -- Expired memories are hidden already, so their removal can wait for a moment with no writer.
+    IF v_expired <> '{}' AND sees_latest_commits() THEN
+        IF pg_try_advisory_xact_lock(tenant_lock(tenant)) THEN
+            v_expired := with_dependents(tenant, ARRAY(
+                SELECT m.id FROM memories m WHERE m.tenant = maintain.tenant AND m.id = ANY (v_expired) AND m.expires_at <= v_now));
+            PERFORM erase_memories(tenant, v_expired);
+            expired := cardinality(v_expired);
+        END IF;
+    END IF;
+
+    PERFORM lock_tenant(tenant);
+    FOR v_memory IN
+        SELECT * FROM memories m
+        WHERE m.tenant = maintain.tenant AND m.tier = 'warm' AND m.touched_at <= v_disused_since AND NOT never_goes_cold(m)
+            AND NOT EXISTS (SELECT FROM uses u WHERE u.tenant = m.tenant AND u.memory_key = m.key AND u.at > v_disused_since)
+        LIMIT "limit" FOR NO KEY UPDATE SKIP LOCKED
+    LOOP
+        PERFORM move_tier(v_memory, 'cold', 'disused');
+        cooled := cooled + 1;
+    END LOOP;
+    RETURN NEXT;
+    PERFORM leave_tenant(v_outer);
+END
+$$;
+COMMENT ON FUNCTION comind.maintain IS 'Moves disused memories to the cold tier and removes expired ones, up to `limit` of each.';
+
+CREATE TYPE comind.tenant_status AS (
+    memories bigint,
+    unembedded bigint,
+    unsealed bigint,
+    to_derive_again bigint,
+    language text,
+    model text,
+    dimensions integer
+);
+COMMENT ON TYPE comind.tenant_status IS 'A tenant''s size and settings, and what waits: memories for vectors, audit events for seals, erased conclusions for a model.';
+
+CREATE FUNCTION comind.status(tenant text) RETURNS SETOF comind.tenant_status
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT ROWS 1 AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+BEGIN
+    RETURN QUERY
+    SELECT c.memories,
+        (SELECT count(*) FROM unembedded u WHERE u.tenant = status.tenant),
+        (SELECT count(*) FROM audit_unsealed u WHERE u.tenant = status.tenant),
+        (SELECT count(DISTINCT r.erased_id) FROM rederivations r WHERE r.tenant = status.tenant),
+        s.language, s.model COLLATE "default", s.dimensions
+    FROM corpus_size(status.tenant) c, settings_of(status.tenant) s;
+    PERFORM leave_tenant(v_outer);
+END
+$$;
+COMMENT ON FUNCTION comind.status IS 'How much a tenant holds, and what waits to be done.';
+
 CREATE FUNCTION comind_private.new_memory(p_tenant text, p_fields jsonb, p_id uuid, p_now timestamptz)
 RETURNS comind_private.memories
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
+    c_scratch_life constant interval := '24 hours';
     v memories;
 BEGIN
     v.tenant := p_tenant;
@@ -1119,12 +2067,18 @@ BEGIN
     v.importance := 0.5;
     v.confidence := 1;
     v.attribution := 'told';
+    v.type := 'OBSERVATION';
+    v.stale := false;
+    v.retracted := false;
     v.version := 1;
+    v.touched_at := p_now;
     v.recorded_at := p_now;
     v.updated_at := p_now;
     v := jsonb_populate_record(v, p_fields);
     v.context := context_path(v.context);
-    v.shelf := shelf(v.context);
+    v.tier := CASE WHEN v.scratch IS NULL THEN 'warm' ELSE 'ephemeral' END;
+    v.expires_at := CASE WHEN v.scratch IS NOT NULL THEN coalesce(v.expires_at, p_now + c_scratch_life) END;
+    v.shelf := shelf_of(v);
     v.source_key := source_key(p_fields);
     RETURN v;
 END
@@ -1141,6 +2095,8 @@ DECLARE
     v_analysed analysed;
     v_indexed analysed[] := '{}';
     v_inserted memories[] := '{}';
+    v_ids uuid[];
+    v_payloads jsonb[];
 BEGIN
     -- In order of source, so that two calls that overlap cannot deadlock.
     FOR v_memory IN SELECT m.* FROM unnest(p_memories) m ORDER BY m.source_key, m.id LOOP
@@ -1155,7 +2111,12 @@ BEGIN
         v_inserted := v_inserted || v_memory;
     END LOOP;
     PERFORM index_words(p_tenant, v_indexed), index_meaning(p_tenant, v_inserted, p_model, p_vectors);
-    RETURN ARRAY(SELECT m.id FROM unnest(v_inserted) m);
+    DELETE FROM tombstones t WHERE t.tenant = p_tenant AND t.digest = ANY (ARRAY(SELECT m.source_key FROM unnest(v_inserted) m));
+    SELECT coalesce(array_agg(m.id ORDER BY m.id), '{}'),
+        array_agg(jsonb_build_object('context', m.context, 'digest', text_digest(NULL, m.content)) ORDER BY m.id)
+    INTO v_ids, v_payloads FROM unnest(v_inserted) m;
+    PERFORM audit_each(p_tenant, CASE (v_inserted[1]).type WHEN 'OBSERVATION' THEN 'remember' ELSE 'conclude' END, v_ids, v_payloads);
+    RETURN v_ids;
 END
 $$;
 
@@ -1172,9 +2133,13 @@ BEGIN
     IF v_new = v_old AND (p_vectors IS NULL OR (SELECT s.embedded FROM shown(v_old) s)) THEN
         RETURN false;
     END IF;
-    PERFORM FROM memories m WHERE m.tenant = p_tenant AND m.id = p_id FOR NO KEY UPDATE;
-    v_old := memory_by_id(p_tenant, p_id);
+    -- An edit reaches other rows, as conclusions do, so it takes the same lock first.
+    PERFORM lock_context(p_tenant, v_old.context);
+    v_old := locked_memory(p_tenant, p_id);
     v_new := jsonb_populate_record(v_old, p_changes);
+    PERFORM refuse(CASE
+        WHEN v_old.type <> 'OBSERVATION' AND v_new.at <> v_old.at THEN 'the time of a conclusion cannot be changed: conclude it again'
+        WHEN v_old.scratch IS NULL AND v_new.expires_at IS NOT NULL THEN 'only a memory with a scratch scope expires' END);
 
     IF v_new <> v_old THEN
         INSERT INTO memory_versions (tenant, memory_id, version, fields)
@@ -1183,11 +2148,17 @@ BEGIN
         SET content = v_new.content, speaker = v_new.speaker, role = v_new.role, at = v_new.at, tags = v_new.tags,
             metadata = v_new.metadata, importance = v_new.importance, confidence = v_new.confidence,
             attribution = v_new.attribution, source_type = v_new.source_type, source_uri = v_new.source_uri,
-            version = v_old.version + 1, updated_at = v_now
+            title = v_new.title, expires_at = v_new.expires_at, claim = claim(v_new.type, v_new.content),
+            stale = v_old.stale AND v_new.content = v_old.content, version = v_old.version + 1, updated_at = v_now
         WHERE m.tenant = p_tenant AND m.id = p_id;
+        PERFORM audit(p_tenant, 'update', p_id,
+            jsonb_build_object('version', v_old.version + 1, 'digest', text_digest(NULL, v_new.content)));
     END IF;
-    IF (v_new.speaker, v_new.content) IS DISTINCT FROM (v_old.speaker, v_old.content) THEN
-        PERFORM reindex_words(v_new, (settings_of(p_tenant)).language::regconfig);
+    IF (v_new.speaker, v_new.title, v_new.content) IS DISTINCT FROM (v_old.speaker, v_old.title, v_old.content) THEN
+        PERFORM touch(p_tenant, p_id, 'edited');
+        UPDATE memories m SET stale = true
+        WHERE m.tenant = p_tenant AND m.id = ANY (array_remove(with_dependents(p_tenant, ARRAY[p_id]), p_id)) AND NOT m.stale;
+        PERFORM reindex_words(memory_by_id(p_tenant, p_id), (settings_of(p_tenant)).language::regconfig);
         DELETE FROM vectors v WHERE v.tenant = p_tenant AND v.memory_key = v_old.key;
         PERFORM index_meaning(p_tenant, ARRAY[memory_by_id(p_tenant, p_id)], p_model, p_vectors);
     ELSIF NOT (SELECT s.embedded FROM shown(v_old) s) THEN
@@ -1198,8 +2169,9 @@ END
 $$;
 
 CREATE FUNCTION comind.remember_many(
-    tenant text, memories jsonb, model text DEFAULT NULL, vectors jsonb DEFAULT NULL, language text DEFAULT NULL
-) RETURNS TABLE (outcome text, memory comind.memory)
+    tenant text, memories jsonb, model text DEFAULT NULL, vectors jsonb DEFAULT NULL, language text DEFAULT NULL,
+    skip_erased boolean DEFAULT true
+) RETURNS SETOF comind.remembered
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT
 SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
 DECLARE
@@ -1212,13 +2184,15 @@ DECLARE
     v_repeat record;
 BEGIN
     PERFORM refuse_invalid(tenant, memories), begin_write(tenant, language);
-    SELECT array_agg(m), array_agg(m.id), array_agg('created'::text) INTO v_given, v_ids, v_outcomes
+    SELECT array_agg(m), array_agg(coalesce(erased_id, m.id)), array_agg(CASE WHEN erased_id IS NULL THEN 'created' ELSE 'erased' END)
+    INTO v_given, v_ids, v_outcomes
     FROM jsonb_array_elements(memories) WITH ORDINALITY e (fields, place),
-        new_memory(remember_many.tenant, given(e.fields), ordered_id(v_now, e.place), v_now) m;
+        new_memory(remember_many.tenant, given(e.fields), ordered_id(v_now, e.place), v_now) m,
+        erased_as(remember_many.tenant, CASE WHEN skip_erased THEN m.source_key END) erased_id;
 
     v_created := insert_memories(tenant, ARRAY(
         SELECT m FROM unnest(v_given) m
-        WHERE NOT EXISTS (
+        WHERE m.id IN (SELECT unnest(v_ids)) AND NOT EXISTS (
             SELECT FROM comind_private.memories s WHERE s.tenant = m.tenant AND s.source_key = m.source_key OFFSET 0)
     ), model, vectors);
 
@@ -1227,7 +2201,7 @@ BEGIN
         FROM unnest(v_given) WITH ORDINALITY m,
             LATERAL (SELECT s.id FROM comind_private.memories s WHERE s.tenant = m.tenant AND s.source_key = m.source_key OFFSET 0) stored
         WHERE m.id NOT IN (SELECT unnest(v_created))
-        ORDER BY m.source_key, m.id
+        ORDER BY m.context, m.source_key, m.id
     LOOP
         v_ids[v_repeat.place] := v_repeat.id;
         v_outcomes[v_repeat.place] := CASE
@@ -1236,33 +2210,40 @@ BEGIN
     END LOOP;
 
     RETURN QUERY
-    SELECT r.outcome, s
-    FROM unnest(v_ids, v_outcomes) WITH ORDINALITY r (id, outcome, place), memory_by_id(remember_many.tenant, r.id) m, shown(m) s
+    SELECT s.*, r.outcome
+    FROM unnest(v_ids, v_outcomes) WITH ORDINALITY r (id, outcome, place),
+        LATERAL (SELECT CASE r.outcome
+            WHEN 'erased' THEN jsonb_populate_record(v_given[r.place], jsonb_build_object('id', r.id))
+            ELSE memory_by_id(remember_many.tenant, r.id) END AS memory OFFSET 0) m,
+        shown(m.memory) s
     ORDER BY r.place;
     PERFORM leave_tenant(v_outer);
 END
 $$;
-COMMENT ON FUNCTION comind.remember_many IS 'Stores an array of memories, each an object with the fields of `remember`, all or none. The outcome is created, updated or unchanged. `language` counts only for a tenant''s first write.';
+COMMENT ON FUNCTION comind.remember_many IS 'Stores an array of memories, each an object with the fields of `remember`, all or none. With `skip_erased`, one whose source_id has been forgotten stays gone. `language` counts only for a tenant''s first write.';
 
 CREATE FUNCTION comind.remember(
     tenant text, content text, context text DEFAULT '', thread text DEFAULT NULL, speaker text DEFAULT NULL,
     role text DEFAULT NULL, at timestamptz DEFAULT NULL, tags text[] DEFAULT NULL, metadata jsonb DEFAULT NULL,
     importance float8 DEFAULT NULL, confidence float8 DEFAULT NULL, attribution text DEFAULT NULL,
     source_type text DEFAULT NULL, source_id text DEFAULT NULL, source_uri text DEFAULT NULL,
-    source_scope text DEFAULT NULL, embedding halfvec DEFAULT NULL, model text DEFAULT NULL
-) RETURNS SETOF comind.memory
+    source_scope text DEFAULT NULL, title text DEFAULT NULL, scratch text DEFAULT NULL,
+    expires_at timestamptz DEFAULT NULL, embedding halfvec DEFAULT NULL, model text DEFAULT NULL
+) RETURNS SETOF comind.remembered
 LANGUAGE sql SECURITY DEFINER SET search_path FROM CURRENT ROWS 1 AS $$
-    SELECT (r.memory).*
+    SELECT r.*
     FROM comind.remember_many(
         tenant,
         jsonb_build_array(jsonb_build_object(
             'content', content, 'context', context, 'thread', thread, 'speaker', speaker, 'role', role, 'at', at,
             'tags', tags, 'metadata', metadata, 'importance', importance, 'confidence', confidence,
             'attribution', attribution, 'source_type', source_type, 'source_id', source_id,
-            'source_uri', source_uri, 'source_scope', source_scope)),
+            'source_uri', source_uri, 'source_scope', source_scope, 'title', title, 'scratch', scratch,
+            'expires_at', expires_at)),
         model,
         CASE WHEN embedding IS NOT NULL
-            THEN jsonb_build_object(text_digest(speaker, content), jsonb_build_array(embedding::text)) END) r
+            THEN jsonb_build_object(text_digest(label(speaker, title), content), jsonb_build_array(embedding::text)) END,
+        skip_erased => false) r
 $$;
 COMMENT ON FUNCTION comind.remember IS 'Stores one memory. The same `source_id` in the same context, thread and `source_scope` is the same memory. `embedding`, with its `model`, serves content of one passage (750 bytes); without it the memory is found by words and embedded later.';
 
@@ -1278,15 +2259,18 @@ BEGIN
     PERFORM leave_tenant(v_outer);
 END
 $$;
-COMMENT ON FUNCTION comind.update IS 'Changes the given fields of a memory, and keeps the old version. A null clears speaker, role, source_type or source_uri.';
+COMMENT ON FUNCTION comind.update IS 'Changes the given fields of a memory, and keeps the old version. A null clears title, speaker, role, source_type or source_uri.';
 
 CREATE TYPE comind_private.filter AS (
     thread text,
     speaker text,
+    types text[],
+    tier text,
     tags text[],
     metadata jsonb,
     since timestamptz,
-    until timestamptz
+    until timestamptz,
+    as_of timestamptz
 );
 
 CREATE FUNCTION comind_private.filter_problem(p_filter comind_private.filter) RETURNS text
@@ -1294,6 +2278,9 @@ LANGUAGE sql STABLE
 RETURN CASE
     WHEN (p_filter).since > (p_filter).until THEN 'since is later than until'
     WHEN jsonb_typeof((p_filter).metadata) <> 'object' THEN 'the metadata filter must be an object'
+    WHEN (p_filter).tier <> ALL (tiers()) THEN choice_problem('tier', (p_filter).tier, tiers())
+    WHEN (p_filter).types IS NOT NULL THEN (
+        SELECT min(choice_problem('a type', type, 'OBSERVATION'::text || artifact_types())) FROM unnest((p_filter).types) type)
 END;
 
 -- The memories of one context that pass a filter. Only one branch runs, each on its own index.
@@ -1309,6 +2296,9 @@ LANGUAGE sql STABLE AS $$
     WHERE m.tenant = p_tenant AND m.context = p_context
         AND m.at >= coalesce((p_filter).since, '-infinity') AND m.at < coalesce((p_filter).until, 'infinity')
         AND ((p_filter).speaker IS NULL OR m.speaker = (p_filter).speaker)
+        AND ((p_filter).types IS NULL OR m.type = ANY ((p_filter).types))
+        AND ((p_filter).tier IS NULL OR m.tier = (p_filter).tier)
+        AND ((p_filter).as_of IS NULL OR m.at <= (p_filter).as_of AND coalesce(m.valid_until, 'infinity') > (p_filter).as_of)
         AND ((p_filter).tags IS NULL OR m.tags @> (p_filter).tags)
         AND ((p_filter).metadata IS NULL OR m.metadata @> (p_filter).metadata)
 $$;
@@ -1342,7 +2332,8 @@ COMMENT ON FUNCTION comind.history IS 'Every version of a memory, oldest first.'
 
 CREATE FUNCTION comind.list_memories(
     tenant text, context text DEFAULT '', descendants boolean DEFAULT false, thread text DEFAULT NULL,
-    speaker text DEFAULT NULL, tags text[] DEFAULT NULL, metadata jsonb DEFAULT NULL,
+    speaker text DEFAULT NULL, types text[] DEFAULT NULL, tier text DEFAULT NULL, tags text[] DEFAULT NULL,
+    metadata jsonb DEFAULT NULL, scratch text DEFAULT NULL, as_of timestamptz DEFAULT NULL,
     since timestamptz DEFAULT NULL, until timestamptz DEFAULT NULL, "limit" integer DEFAULT 100,
     after_at timestamptz DEFAULT NULL, after_id uuid DEFAULT NULL
 ) RETURNS SETOF comind.memory
@@ -1350,7 +2341,7 @@ LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
 DECLARE
     v_outer text := enter_tenant(tenant);
     v_contexts text[] := ARRAY[context_path(context)];
-    v_filter filter := (thread, speaker, tags, metadata, since, until);
+    v_filter filter := (thread, speaker, types, tier, tags, metadata, since, until, as_of);
 BEGIN
     PERFORM refuse(coalesce(filter_problem(v_filter), range_problem('limit', "limit", 1, 10000)));
     v_filter.since := greatest(since, after_at);
@@ -1362,7 +2353,8 @@ BEGIN
         SELECT f.at, f.id
         FROM unnest(v_contexts) path, LATERAL (
             SELECT f.at, f.id FROM filtered(list_memories.tenant, path, v_filter) f
-            WHERE after_at IS NULL OR (f.at, f.id) > (after_at, after_id)
+            WHERE (after_at IS NULL OR (f.at, f.id) > (after_at, after_id))
+                AND (f.scratch IS NULL OR f.scratch = list_memories.scratch AND f.expires_at > statement_timestamp())
             ORDER BY f.at, f.id LIMIT "limit") f
         ORDER BY f.at, f.id LIMIT "limit"
     )
@@ -1372,28 +2364,836 @@ END
 $$;
 COMMENT ON FUNCTION comind.list_memories IS 'The memories that live in a context, oldest first. For the next page, pass the last row''s `at` and `id`.';
 
-CREATE TYPE comind.tenant_status AS (
-    memories bigint,
-    unembedded bigint,
-    language text,
-    model text,
-    dimensions integer
+CREATE TYPE comind.edge AS (
+    from_id uuid,
+    relation text,
+    to_id uuid,
+    weight float8,
+    attribution text,
+    rationale text,
+    quote text,
+    recorded_at timestamptz
 );
-COMMENT ON TYPE comind.tenant_status IS 'A tenant''s size and settings. `unembedded` memories are found by words alone.';
+COMMENT ON TYPE comind.edge IS 'Read as "from_id relation to_id". The quote is a span of the source''s or the supporter''s text.';
 
-CREATE FUNCTION comind.status(tenant text) RETURNS SETOF comind.tenant_status
+CREATE FUNCTION comind_private.shown(e comind_private.edges) RETURNS comind.edge
+LANGUAGE sql IMMUTABLE
+RETURN ((e).from_id, (e).relation, (e).to_id, (e).weight, (e).attribution, (e).rationale, (e).quote, (e).recorded_at)::comind.edge;
+
+-- One at a time may change a context's conclusions, edges or lens. Dependence points only to the same
+-- context or to its ancestors, so a cycle would lie within one context, and this lock is enough.
+CREATE FUNCTION comind_private.lock_context(p_tenant text, p_context text) RETURNS void
+LANGUAGE sql AS $$
+    SELECT lock_tenant(p_tenant), pg_advisory_xact_lock(hashtextextended(digest('comind context', p_tenant, p_context)::text, 0))
+$$;
+
+CREATE FUNCTION comind_private.can_see(p_context text, p_scratch text, m comind_private.memories) RETURNS boolean
+LANGUAGE sql STABLE
+RETURN is_within(p_context, (m).context) AND ((m).scratch IS NULL OR (m).scratch IS NOT DISTINCT FROM p_scratch);
+
+-- What a memory rests on directly: its sources, and what supports it.
+CREATE FUNCTION comind_private.grounds(p_tenant text, p_id uuid) RETURNS TABLE (id uuid, edge comind_private.edges)
+LANGUAGE sql STABLE ROWS 3 AS $$
+    SELECT e.to_id, e FROM edges e WHERE e.tenant = p_tenant AND e.from_id = p_id AND e.relation = 'derived_from'
+    UNION ALL
+    SELECT e.from_id, e FROM edges e WHERE e.tenant = p_tenant AND e.to_id = p_id AND e.relation = 'supports'
+$$;
+
+CREATE FUNCTION comind_private.rests_on(p_tenant text, p_id uuid, p_ground uuid) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN EXISTS (
+        WITH RECURSIVE reached (id) AS (
+            SELECT p_id UNION SELECT g.id FROM reached r, LATERAL (SELECT * FROM grounds(p_tenant, r.id) OFFSET 0) g
+        )
+        SELECT FROM reached r WHERE r.id = p_ground);
+END
+$$;
+
+-- Only the numbers and notes that an edge or a goal link may carry.
+CREATE FUNCTION comind_private.details_problem(p_details jsonb, p_names text[]) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF jsonb_typeof(p_details) IS DISTINCT FROM 'object' THEN
+        RETURN format('give an object with %s', array_to_string(p_names, ', '));
+    END IF;
+    RETURN (
+        SELECT min(coalesce(choice_problem('a detail', d.key, p_names), CASE
+            WHEN d.key IN ('weight', 'strength') THEN share_problem(d.key, d.value)
+            WHEN d.key = 'attribution' THEN field_problem(d.key, d.value)
+            ELSE text_problem(d.key, d.value #>> '{}', 4096) END))
+        FROM jsonb_each(given(p_details)) d);
+END
+$$;
+
+CREATE FUNCTION comind_private.edge_problem(
+    p_from comind_private.memories, p_relation text, p_to comind_private.memories, p_quote text
+) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    v_resting memories := CASE p_relation WHEN 'supports' THEN p_to ELSE p_from END;
+    v_ground memories := CASE p_relation WHEN 'supports' THEN p_from ELSE p_to END;
+    v_is_dependence boolean := p_relation IN ('derived_from', 'supports');
+BEGIN
+    RETURN CASE
+        WHEN p_from.id = p_to.id THEN 'a memory cannot be linked to itself: that would be a cycle'
+        WHEN NOT can_see(v_resting.context, v_resting.scratch, v_ground)
+            AND (v_is_dependence OR NOT can_see(v_ground.context, v_ground.scratch, v_resting))
+            THEN format('memory %s cannot be seen from the context of memory %s', v_ground.id, v_resting.id)
+        WHEN p_relation = 'derived_from' AND p_from.type = 'OBSERVATION' THEN 'only a conclusion can be derived from something'
+        WHEN v_is_dependence AND rests_on(p_from.tenant, v_ground.id, v_resting.id)
+            THEN format('memory %s rests on memory %s already: that would be a cycle', v_ground.id, v_resting.id)
+        WHEN strpos(v_ground.content, p_quote) = 0 AND (v_is_dependence OR strpos(v_resting.content, p_quote) = 0)
+            THEN format('the quote is not in the text of memory %s', v_ground.id)
+    END;
+END
+$$;
+
+-- Adds the edge, or replaces the details given. Says whether anything changed.
+CREATE FUNCTION comind_private.put_edge(
+    p_from comind_private.memories, p_relation text, p_to comind_private.memories, p_details jsonb,
+    p_stated_at timestamptz[] DEFAULT '{}'
+) RETURNS boolean
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_old edges := (
+        SELECT e FROM edges e WHERE e.tenant = p_from.tenant AND e.from_id = p_from.id AND e.relation = p_relation AND e.to_id = p_to.id);
+    v_new edges := coalesce(v_old, (
+        p_from.tenant, p_from.id, p_relation, p_to.id, 1, p_from.attribution, NULL, NULL, '{}', clock_timestamp())::edges);
+BEGIN
+    PERFORM refuse(details_problem(p_details, '{weight,rationale,attribution,quote}'));
+    PERFORM refuse(edge_problem(p_from, p_relation, p_to, p_details ->> 'quote'));
+    v_new := jsonb_populate_record(v_new, given(p_details));
+    v_new.stated_at := ARRAY(SELECT DISTINCT unnest(v_new.stated_at || p_stated_at) ORDER BY 1);
+    INSERT INTO edges SELECT v_new.*
+    ON CONFLICT ON CONSTRAINT edges_pkey DO UPDATE SET weight = excluded.weight, attribution = excluded.attribution,
+        rationale = excluded.rationale, quote = excluded.quote, stated_at = excluded.stated_at;
+    RETURN v_new IS DISTINCT FROM v_old;
+END
+$$;
+
+CREATE FUNCTION comind.link(
+    tenant text, from_id uuid, relation text, to_id uuid, weight float8 DEFAULT NULL, rationale text DEFAULT NULL,
+    attribution text DEFAULT NULL, quote text DEFAULT NULL
+) RETURNS SETOF comind.edge
+LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT ROWS 1 AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    v_from memories;
+    v_to memories;
+BEGIN
+    PERFORM refuse(choice_problem('relation', relation, '{derived_from,supports,contradicts,supersedes,related}'));
+    -- Of two contexts on one line, the deeper sorts last.
+    PERFORM lock_context(tenant, greatest((memory_by_id(tenant, from_id)).context, (memory_by_id(tenant, to_id)).context));
+    v_from := memory_by_id(tenant, from_id);
+    v_to := memory_by_id(tenant, to_id);
+    IF relation = 'supersedes' THEN
+        PERFORM supersede_by_hand(v_from, v_to);
+    END IF;
+    IF put_edge(
+        v_from, relation, v_to,
+        jsonb_build_object('weight', weight, 'rationale', rationale, 'attribution', attribution, 'quote', quote),
+        CASE relation WHEN 'derived_from' THEN ARRAY[v_from.at] ELSE '{}' END
+    ) THEN
+        PERFORM audit(tenant, 'link', from_id, jsonb_build_object('relation', relation, 'to', to_id));
+    END IF;
+    RETURN QUERY
+    SELECT (shown(e)).* FROM edges e
+    WHERE e.tenant = link.tenant AND e.from_id = link.from_id AND e.relation = link.relation AND e.to_id = link.to_id;
+    PERFORM leave_tenant(v_outer);
+END
+$$;
+COMMENT ON FUNCTION comind.link IS 'Adds an edge, or changes its details: derived_from, supports, contradicts, supersedes or related. Cycles are refused.';
+
+-- A conclusion holds from `at` until `valid_until`. Intervals are changed only beside a newcomer and
+-- never recomputed, so the gap that an erased fact leaves stays a gap.
+CREATE FUNCTION comind_private.set_valid_until(p_tenant text, p_id uuid, p_until timestamptz) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_now timestamptz := clock_timestamp();
+BEGIN
+    UPDATE memories m SET valid_until = p_until, superseded_at = CASE WHEN p_until IS NOT NULL THEN v_now END
+    WHERE m.tenant = p_tenant AND m.id = p_id;
+    IF p_until IS NULL THEN
+        PERFORM touch(p_tenant, p_id, 'in force again');
+    END IF;
+    PERFORM reshelve(p_tenant, p_id), audit(p_tenant, 'set_valid_until', p_id, jsonb_build_object('until', p_until));
+END
+$$;
+
+CREATE FUNCTION comind_private.same_key(m comind_private.memories) RETURNS SETOF comind_private.memories
+LANGUAGE sql STABLE ROWS 3 AS $$
+    SELECT * FROM memories k
+    WHERE k.tenant = m.tenant AND k.context = m.context AND k.fact_key = m.fact_key
+        AND k.scratch IS NOT DISTINCT FROM m.scratch AND NOT k.retracted
+$$;
+
+-- With no time, whether it is the latest.
+CREATE FUNCTION comind_private.holds_at(m comind_private.memories, p_time timestamptz) RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN CASE WHEN p_time IS NULL THEN (m).valid_until IS NULL
+    ELSE (m).at <= p_time AND ((m).valid_until IS NULL OR (m).valid_until > p_time) END;
+
+-- What holds in place of a conclusion that does not. All NULL if nothing does.
+CREATE FUNCTION comind_private.replacement(p_old comind_private.memories, p_time timestamptz) RETURNS comind_private.memories
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    v_found memories := p_old;
+BEGIN
+    WHILE v_found.id IS NOT NULL AND NOT holds_at(v_found, p_time) LOOP
+        v_found := coalesce(
+            (SELECT k FROM same_key(v_found) k WHERE holds_at(k, p_time) LIMIT 1),
+            (SELECT memory_by_id(e.tenant, e.from_id) FROM edges e
+            WHERE e.tenant = v_found.tenant AND e.to_id = v_found.id AND e.relation = 'supersedes' LIMIT 1));
+    END LOOP;
+    RETURN v_found;
+END
+$$;
+
+-- Puts p_newer right after p_older: whatever superseded the older now supersedes the newer.
+CREATE FUNCTION comind_private.chain_after(p_older comind_private.memories, p_newer comind_private.memories) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE edges e SET to_id = p_newer.id
+    WHERE e.tenant = p_older.tenant AND e.to_id = p_older.id AND e.relation = 'supersedes' AND e.from_id <> p_newer.id;
+    PERFORM put_edge(p_newer, 'supersedes', p_older, '{}');
+END
+$$;
+
+-- A fact that was stated again after p_time, where another now comes between: the later statements
+-- become a fact of their own. Returns it, or all NULL if there were none.
+CREATE FUNCTION comind_private.split_after(p_fact comind_private.memories, p_time timestamptz) RETURNS comind_private.memories
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_tenant text := p_fact.tenant;
+    v_later memories := p_fact;
+    v_edge edges;
+    v_kept timestamptz[];
+BEGIN
+    SELECT min(stated), (array_agg(e.to_id))[1] INTO v_later.at, v_later.first_source
+    FROM edges e, unnest(e.stated_at) stated
+    WHERE e.tenant = v_tenant AND e.from_id = p_fact.id AND e.relation = 'derived_from' AND stated > p_time;
+    IF v_later.at IS NULL THEN
+        RETURN NULL;
+    END IF;
+    v_later.id := ordered_id(clock_timestamp());
+    PERFORM set_valid_until(v_tenant, p_fact.id, v_later.at);
+    PERFORM insert_memories(v_tenant, ARRAY[v_later], (settings_of(v_tenant)).model, vectors_of(p_fact));
+    PERFORM chain_after(p_fact, v_later);
+    INSERT INTO goal_links
+    SELECT v_tenant, v_later.id, l.goal_id, l.strength, l.rationale FROM goal_links l WHERE l.tenant = v_tenant AND l.memory_id = p_fact.id;
+
+    FOR v_edge IN
+        SELECT * FROM edges e
+        WHERE e.tenant = v_tenant AND e.from_id = p_fact.id AND e.relation = 'derived_from' AND p_time < ANY (e.stated_at)
+    LOOP
+        v_kept := ARRAY(SELECT stated FROM unnest(v_edge.stated_at) stated WHERE stated <= p_time);
+        UPDATE edges e SET stated_at = v_kept
+        WHERE e.tenant = v_tenant AND e.from_id = p_fact.id AND e.relation = 'derived_from' AND e.to_id = v_edge.to_id;
+        v_edge.from_id := v_later.id;
+        v_edge.stated_at := v_edge.stated_at[cardinality(v_kept) + 1:];
+        INSERT INTO edges SELECT v_edge.*;
+    END LOOP;
+    DELETE FROM edges e WHERE e.tenant = v_tenant AND e.from_id = p_fact.id AND e.relation = 'derived_from' AND e.stated_at = '{}';
+    UPDATE memories m SET (first_source, last_stated_at) = (
+        SELECT (array_agg(e.to_id))[1], max(stated) FROM edges e, unnest(e.stated_at) stated
+        WHERE e.tenant = v_tenant AND e.from_id = p_fact.id AND e.relation = 'derived_from')
+    WHERE m.tenant = v_tenant AND m.id = p_fact.id;
+    RETURN memory_by_id(v_tenant, v_later.id);
+END
+$$;
+
+CREATE FUNCTION comind_private.supersede_by_hand(p_newer comind_private.memories, p_older comind_private.memories) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    IF EXISTS (
+        SELECT FROM edges e WHERE e.tenant = p_newer.tenant AND e.from_id = p_newer.id AND e.relation = 'supersedes' AND e.to_id = p_older.id
+    ) THEN
+        RETURN;
+    END IF;
+    PERFORM refuse(CASE
+        WHEN 'OBSERVATION' IN (p_newer.type, p_older.type) THEN 'only a conclusion can supersede or be superseded'
+        WHEN (p_newer.context, p_newer.scratch) IS DISTINCT FROM (p_older.context, p_older.scratch)
+            THEN 'a conclusion can supersede only one of its own context'
+        WHEN p_newer.valid_until IS NOT NULL THEN 'a superseded conclusion cannot supersede: that could be a cycle'
+        WHEN p_older.valid_until IS NOT NULL THEN format('memory %s is superseded already', p_older.id)
+    END);
+    PERFORM set_valid_until(p_older.tenant, p_older.id, greatest(p_newer.at, p_older.last_stated_at));
+END
+$$;
+
+CREATE FUNCTION comind.undo_supersession(tenant text, id uuid) RETURNS SETOF comind.memory
+LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    v_newer memories;
+    v_older memories;
+    v_restored uuid[];
+    v_id uuid;
+BEGIN
+    PERFORM lock_context(tenant, (memory_by_id(tenant, id)).context);
+    v_newer := memory_by_id(tenant, id);
+    WITH undone AS (
+        DELETE FROM edges e WHERE e.tenant = v_newer.tenant AND e.from_id = v_newer.id AND e.relation = 'supersedes' RETURNING e.to_id
+    )
+    SELECT array_agg(u.to_id) INTO v_restored FROM undone u;
+    IF v_restored IS NULL THEN
+        PERFORM refuse(format('memory %s supersedes nothing: give the id of the newer conclusion', id));
+    END IF;
+
+    FOREACH v_id IN ARRAY v_restored LOOP
+        v_older := memory_by_id(tenant, v_id);
+        IF v_older.fact_key = v_newer.fact_key THEN
+            -- A key has one fact at a time, so the newer is withdrawn and the older takes over its interval.
+            UPDATE memories m SET retracted = true WHERE m.tenant = v_newer.tenant AND m.id = v_newer.id;
+            PERFORM set_valid_until(tenant, id, v_newer.at);
+            PERFORM set_valid_until(tenant, v_id, v_newer.valid_until);
+            UPDATE edges e SET to_id = v_id WHERE e.tenant = v_newer.tenant AND e.to_id = v_newer.id AND e.relation = 'supersedes';
+        ELSE
+            PERFORM set_valid_until(tenant, v_id, (SELECT min(k.at) FROM same_key(v_older) k WHERE k.at >= v_older.valid_until AND k.id <> v_id));
+        END IF;
+    END LOOP;
+    PERFORM audit(tenant, 'undo_supersession', id, jsonb_build_object('restored', v_restored));
+    RETURN QUERY SELECT m.* FROM unnest(v_restored) restored, comind.get(tenant, restored) m;
+    PERFORM leave_tenant(v_outer);
+END
+$$;
+COMMENT ON FUNCTION comind.undo_supersession IS 'Puts back in force what this conclusion superseded, and returns that. If the two share a key, this one is retracted.';
+
+CREATE FUNCTION comind.set_closed(tenant text, id uuid, closed boolean DEFAULT true) RETURNS SETOF comind.memory
+LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT ROWS 1 AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    v_closed_at timestamptz := CASE WHEN closed THEN clock_timestamp() END;
+    v_memory memories;
+BEGIN
+    PERFORM lock_context(tenant, (memory_by_id(tenant, id)).context);
+    v_memory := locked_memory(tenant, id);
+    IF v_memory.type NOT IN ('TASK', 'QUESTION') THEN
+        PERFORM refuse(format('only a TASK or a QUESTION is open or closed, and this is of type %s', v_memory.type));
+    ELSIF closed <> (v_memory.closed_at IS NOT NULL) THEN
+        UPDATE memories m SET closed_at = v_closed_at WHERE m.tenant = v_memory.tenant AND m.id = v_memory.id;
+        PERFORM touch(tenant, id, 'closed or reopened'), audit(tenant, CASE WHEN closed THEN 'close' ELSE 'reopen' END, id);
+    END IF;
+    RETURN QUERY SELECT * FROM comind.get(tenant, id);
+    PERFORM leave_tenant(v_outer);
+END
+$$;
+COMMENT ON FUNCTION comind.set_closed IS 'Closes a task or a question, or opens it again.';
+
+-- Two conclusions say the same if they differ only in case, spacing or a closing stop.
+CREATE FUNCTION comind_private.claim(p_type text, p_content text) RETURNS uuid
+LANGUAGE sql STABLE
+RETURN CASE WHEN p_type <> 'OBSERVATION' THEN digest(
+    p_type, btrim(rtrim(regexp_replace(lower(normalize(p_content) COLLATE unicode_case), '\s+', ' ', 'g'), ' .!。'))
+) END;
+
+CREATE FUNCTION comind_private.insert_conclusion(p_new comind_private.memories, p_model text, p_vectors jsonb) RETURNS uuid
+LANGUAGE plpgsql AS $$
+BEGIN
+    p_new.superseded_at := CASE WHEN p_new.valid_until IS NOT NULL THEN p_new.recorded_at END;
+    p_new.shelf := shelf_of(p_new);
+    PERFORM insert_memories(p_new.tenant, ARRAY[p_new], p_model, p_vectors);
+    RETURN p_new.id;
+END
+$$;
+
+-- The conclusion that p_new only repeats, if there is one.
+CREATE FUNCTION comind_private.repeated_conclusion(p_new comind_private.memories, p_sources uuid[]) RETURNS uuid
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (
+        SELECT m.id
+        FROM memories m, LATERAL (
+            -- The very same statement again is a retry, whatever has become of the first.
+            SELECT count(*) = cardinality(p_sources) AS is_retry FROM edges e
+            WHERE e.tenant = m.tenant AND e.from_id = m.id AND e.relation = 'derived_from'
+                AND e.to_id = ANY (p_sources) AND p_new.at = ANY (e.stated_at)) said
+        WHERE m.tenant = p_new.tenant AND m.claim = p_new.claim AND m.context = p_new.context
+            AND m.scratch IS NOT DISTINCT FROM p_new.scratch AND (m.expires_at IS NULL OR m.expires_at > p_new.recorded_at)
+            AND (p_new.fact_key IS NULL OR m.fact_key = p_new.fact_key)
+            AND (said.is_retry OR m.closed_at IS NULL AND (
+                holds_at(m, p_new.at) OR m.fact_key IS NULL AND p_new.at < coalesce(m.valid_until, 'infinity')))
+        ORDER BY said.is_retry DESC, m.at DESC, m.id LIMIT 1);
+END
+$$;
+
+-- Fits a keyed conclusion between its key's others by event time. Returns its id, or that of the
+-- following one if that says the same and so only begins earlier.
+CREATE FUNCTION comind_private.place_by_key(p_new comind_private.memories, p_model text, p_vectors jsonb) RETURNS uuid
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_before memories := (SELECT k FROM same_key(p_new) k WHERE holds_at(k, p_new.at) LIMIT 1);
+    v_after memories;
+    v_placed uuid;
+BEGIN
+    IF v_before.id IS NOT NULL THEN
+        v_after := split_after(v_before, p_new.at);
+        p_new.valid_until := coalesce(v_after.at, v_before.valid_until);
+        PERFORM set_valid_until(p_new.tenant, v_before.id, p_new.at);
+    END IF;
+    v_after := (
+        SELECT k FROM same_key(p_new) k WHERE k.at > p_new.at ORDER BY k.at, k.valid_until LIMIT 1);
+    IF v_before.id IS NULL THEN
+        p_new.valid_until := v_after.at;
+    END IF;
+
+    IF v_after.claim = p_new.claim AND v_after.at = p_new.valid_until AND v_after.closed_at IS NULL THEN
+        p_new := v_after;
+        v_placed := v_after.id;
+    ELSE
+        v_placed := insert_conclusion(p_new, p_model, p_vectors);
+        IF v_before.id IS NULL AND v_after.id IS NOT NULL THEN
+            PERFORM put_edge(v_after, 'supersedes', p_new, '{}');
+        END IF;
+    END IF;
+    IF v_before.id IS NOT NULL THEN
+        PERFORM chain_after(v_before, p_new);
+    END IF;
+    RETURN v_placed;
+END
+$$;
+
+CREATE FUNCTION comind_private.new_conclusion(
+    p_tenant text, p_type text, p_fields jsonb, p_key text, p_sources comind_private.memories[]
+) RETURNS comind_private.memories
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_now timestamptz := clock_timestamp();
+    v_inherited jsonb;
+    v memories;
+BEGIN
+    SELECT jsonb_build_object(
+        'context', max(s.context), 'at', max(s.at), 'scratch', max(s.scratch), 'expires_at', min(s.expires_at),
+        'attribution', 'inferred')
+    INTO v_inherited FROM unnest(p_sources) s;
+    v := new_memory(p_tenant, given(v_inherited) || p_fields, ordered_id(v_now), v_now);
+    PERFORM refuse(format('source %s cannot be seen from context %L', s.id, v.context))
+    FROM unnest(p_sources) s WHERE NOT can_see(v.context, v.scratch, s);
+    v.type := p_type;
+    v.fact_key := p_key;
+    v.claim := claim(p_type, v.content);
+    v.first_source := (p_sources[1]).id;
+    v.last_stated_at := v.at;
+    RETURN v;
+END
+$$;
+
+CREATE FUNCTION comind.conclude(
+    tenant text, type text, content text, sources uuid[], context text DEFAULT NULL, key text DEFAULT NULL,
+    at timestamptz DEFAULT NULL, title text DEFAULT NULL, confidence float8 DEFAULT NULL, importance float8 DEFAULT NULL,
+    tags text[] DEFAULT NULL, metadata jsonb DEFAULT NULL, attribution text DEFAULT NULL, scratch text DEFAULT NULL,
+    evidence jsonb DEFAULT '{}', goals jsonb DEFAULT '{}', skip_erased boolean DEFAULT false,
+    model text DEFAULT NULL, vectors jsonb DEFAULT NULL
+) RETURNS SETOF comind.remembered
+LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT SET enable_seqscan = off ROWS 1 AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    v_fields jsonb := given(jsonb_build_object(
+        'content', content, 'context', context, 'at', at, 'title', title, 'confidence', confidence,
+        'importance', importance, 'tags', tags, 'metadata', metadata, 'attribution', attribution, 'scratch', scratch));
+    v_sources memories[];
+    v_new memories;
+    v_kept memories;
+    v_id uuid;
+    v_changed boolean;
+BEGIN
+    sources := ARRAY(SELECT DISTINCT unnest(sources) ORDER BY 1);
+    PERFORM refuse(coalesce(
+        choice_problem('type', type, artifact_types()), memory_problem(v_fields),
+        CASE WHEN key IS NOT NULL THEN text_problem('key', key, 512) END,
+        CASE WHEN sources = '{}' THEN 'a conclusion needs at least one source' END,
+        range_problem('the number of sources', cardinality(sources), 1, 10000),
+        CASE WHEN jsonb_typeof(evidence) <> 'object' OR evidence - sources::text[] <> '{}'
+            THEN 'evidence must be an object whose keys are among the sources' END
+    )), lock_tenant(tenant);
+    v_sources := ARRAY(SELECT memory_by_id(tenant, source) FROM unnest(sources) source);
+    v_new := new_conclusion(tenant, type, v_fields, key, v_sources);
+    PERFORM lock_context(tenant, v_new.context);
+
+    v_id := (SELECT erased FROM unnest(sources) source, erased_as(tenant, conclusion_digest(type, source)) erased
+        WHERE skip_erased AND erased IS NOT NULL LIMIT 1);
+    IF v_id IS NOT NULL THEN
+        v_new.id := v_id;
+        RETURN QUERY SELECT s.*, 'erased' FROM shown(v_new) s;
+        PERFORM leave_tenant(v_outer);
+        RETURN;
+    END IF;
+
+    v_id := repeated_conclusion(v_new, sources);
+    IF v_id IS NULL THEN
+        v_id := CASE WHEN key IS NULL THEN insert_conclusion(v_new, model, vectors) ELSE place_by_key(v_new, model, vectors) END;
+    END IF;
+    v_kept := locked_memory(tenant, v_id);
+    SELECT bool_or(put_edge(v_kept, 'derived_from', s, coalesce(evidence -> s.id::text, '{}'), ARRAY[v_new.at]))
+    INTO v_changed FROM unnest(v_sources) s;
+    v_changed := put_goal_links(v_kept, goals) OR v_changed OR v_kept.stale;
+    IF v_changed AND v_id <> v_new.id THEN
+        UPDATE memories m SET at = least(m.at, v_new.at), last_stated_at = greatest(m.last_stated_at, v_new.at), stale = false
+        WHERE m.tenant = v_new.tenant AND m.id = v_id;
+        PERFORM touch(tenant, v_id, 'said again'), audit(tenant, 'conclude_again', v_id, jsonb_build_object('sources', sources));
+    END IF;
+    RETURN QUERY
+    SELECT s.*, CASE WHEN v_id = v_new.id THEN 'created' WHEN v_changed THEN 'updated' ELSE 'unchanged' END
+    FROM comind.get(tenant, v_id) s;
+    PERFORM leave_tenant(v_outer);
+END
+$$;
+COMMENT ON FUNCTION comind.conclude IS 'Stores a typed conclusion, or adds sources to the one that says the same. It lives in its deepest source''s context unless given a deeper one. `evidence` is `{source: {quote, weight, rationale}}`, and `goals` is `{goal: {strength, rationale}}`.';
+
+CREATE TYPE comind.provenance AS (root uuid, nodes comind.memory[], edges comind.edge[], reached uuid[]);
+COMMENT ON TYPE comind.provenance IS 'A graph around `root`. `reached` are the nodes that the walk came to; the others only contradict, supersede or relate to the root.';
+
+CREATE FUNCTION comind_private.dependents(p_tenant text, p_id uuid) RETURNS TABLE (id uuid, edge comind_private.edges)
+LANGUAGE sql STABLE ROWS 3 AS $$
+    SELECT e.from_id, e FROM edges e WHERE e.tenant = p_tenant AND e.to_id = p_id AND e.relation = 'derived_from'
+    UNION ALL
+    SELECT e.to_id, e FROM edges e WHERE e.tenant = p_tenant AND e.from_id = p_id AND e.relation = 'supports'
+$$;
+
+-- With no context it is the owner who asks, and who sees everything.
+CREATE FUNCTION comind_private.walk(p_tenant text, p_id uuid, p_to_grounds boolean, p_context text, p_scratch text)
+RETURNS comind.provenance
+LANGUAGE plpgsql STABLE SET enable_seqscan = off AS $$
+DECLARE
+    v_context text := CASE WHEN p_context IS NOT NULL THEN context_path(p_context) END;
+    v_root memories := memory_by_id(p_tenant, p_id);
+    v comind.provenance;
+BEGIN
+    IF v_context IS NOT NULL AND NOT can_see(v_context, p_scratch, v_root) THEN
+        PERFORM refuse(format('there is no memory %s', p_id), 'not found');
+    END IF;
+    WITH RECURSIVE reached (id, edge) AS (
+        SELECT p_id, NULL::comind.edge
+        UNION
+        SELECT step.id, shown(step.edge)
+        FROM reached r, LATERAL (
+            SELECT * FROM grounds(p_tenant, r.id) WHERE p_to_grounds
+            UNION ALL
+            SELECT * FROM dependents(p_tenant, r.id) WHERE NOT p_to_grounds OFFSET 0) step
+        WHERE v_context IS NULL OR can_see(v_context, p_scratch, memory_by_id(p_tenant, step.id))
+    ),
+    beside AS (
+        SELECT other AS id, shown(e) AS edge
+        FROM edges e, LATERAL (SELECT CASE e.from_id WHEN p_id THEN e.to_id ELSE e.from_id END) o (other)
+        WHERE p_to_grounds AND e.tenant = p_tenant AND (e.from_id = p_id OR e.to_id = p_id)
+            AND e.relation NOT IN ('derived_from', 'supports')
+            AND (v_context IS NULL OR can_see(v_context, p_scratch, memory_by_id(p_tenant, other)))
+    ),
+    graph AS (SELECT * FROM reached UNION SELECT * FROM beside)
+    SELECT p_id,
+        ARRAY(SELECT s FROM (SELECT DISTINCT g.id FROM graph g) g, comind.get(p_tenant, g.id) s ORDER BY s.id <> p_id, s.at, s.id),
+        ARRAY(SELECT g.edge FROM graph g WHERE (g.edge).relation IS NOT NULL ORDER BY (g.edge).recorded_at, (g.edge).to_id),
+        ARRAY(SELECT DISTINCT r.id FROM reached r WHERE r.id <> p_id ORDER BY 1)
+    INTO v;
+    RETURN v;
+END
+$$;
+
+CREATE FUNCTION comind.why(tenant text, id uuid, context text DEFAULT NULL, scratch text DEFAULT NULL)
+RETURNS SETOF comind.provenance
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT ROWS 1 AS $$
 DECLARE
     v_outer text := enter_tenant(tenant);
 BEGIN
-    RETURN QUERY
-    SELECT c.memories, (SELECT count(*) FROM unembedded u WHERE u.tenant = status.tenant), s.language,
-        s.model COLLATE "default", s.dimensions
-    FROM corpus_size(status.tenant) c, settings_of(status.tenant) s;
+    RETURN NEXT walk(tenant, id, true, context, scratch);
     PERFORM leave_tenant(v_outer);
 END
 $$;
-COMMENT ON FUNCTION comind.status IS 'How much a tenant holds, and what waits to be done.';
+COMMENT ON FUNCTION comind.why IS 'All that a memory rests on, down to the observations. With a context, only what that context sees.';
+
+CREATE FUNCTION comind.impact(tenant text, id uuid, context text DEFAULT NULL, scratch text DEFAULT NULL)
+RETURNS SETOF comind.provenance
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT ROWS 1 AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+BEGIN
+    RETURN NEXT walk(tenant, id, false, context, scratch);
+    PERFORM leave_tenant(v_outer);
+END
+$$;
+COMMENT ON FUNCTION comind.impact IS 'All that rests on a memory. With a context, only what that context sees.';
+
+CREATE TYPE comind.identity AS (
+    context text,
+    version integer,
+    recorded_at timestamptz,
+    intent text,
+    description text,
+    "values" text[],
+    directives text[],
+    watch_words text[],
+    constraints text[],
+    assumptions text[]
+);
+COMMENT ON TYPE comind.identity IS 'What a context stands for. The intent, values, directives and watch-words steer recall; the rest is for the prompt.';
+
+CREATE FUNCTION comind_private.identity_problem(p_changes jsonb) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF jsonb_typeof(p_changes) IS DISTINCT FROM 'object' THEN
+        RETURN 'the changes must be an object';
+    END IF;
+    RETURN (
+        SELECT min(coalesce(
+            choice_problem('a field of an identity', f.key, '{intent,description,values,directives,watch_words,constraints,assumptions}'),
+            CASE
+                WHEN f.key NOT IN ('intent', 'description') THEN texts_problem(f.key, f.value, 64, 2000)
+                WHEN jsonb_typeof(f.value) <> 'string' THEN f.key || ' must be text'
+                WHEN f.value <> '""' THEN text_problem(f.key, f.value #>> '{}', 8000)
+            END))
+        FROM jsonb_each(given(p_changes)) f);
+END
+$$;
+
+CREATE FUNCTION comind_private.shown(i comind_private.identities) RETURNS comind.identity
+LANGUAGE sql STABLE AS $$
+    SELECT jsonb_populate_record(
+        (i.context, i.version, i.recorded_at, NULL, NULL, '{}', '{}', '{}', '{}', '{}')::comind.identity, coalesce(i.fields, '{}'))
+$$;
+
+CREATE FUNCTION comind_private.own_identity(p_tenant text, p_context text) RETURNS SETOF comind_private.identities
+LANGUAGE sql STABLE ROWS 1 AS $$
+    SELECT * FROM identities i WHERE i.tenant = p_tenant AND i.context = p_context ORDER BY i.version DESC LIMIT 1
+$$;
+
+CREATE FUNCTION comind.identity(tenant text, context text DEFAULT '') RETURNS SETOF comind.identity
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT ROWS 1 AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    v identities;
+BEGIN
+    v.context := context_path(context);
+    SELECT coalesce(max(i.version), 0), max(i.recorded_at) INTO v.version, v.recorded_at FROM own_identity(tenant, v.context) i;
+    WITH said AS (
+        SELECT f.key, f.value, l.depth
+        FROM unnest(lineage(v.context)) WITH ORDINALITY l (path, depth), own_identity(identity.tenant, l.path) i, jsonb_each(i.fields) f
+    ),
+    listed AS (
+        SELECT s.key, item.value, min(ARRAY[s.depth, item.place]) AS place
+        FROM said s, jsonb_array_elements(CASE WHEN jsonb_typeof(s.value) = 'array' THEN s.value END) WITH ORDINALITY item (value, place)
+        GROUP BY s.key, item.value
+    ),
+    inherited AS (
+        SELECT l.key, jsonb_agg(l.value ORDER BY l.place) AS value FROM listed l GROUP BY l.key
+        UNION ALL
+        (SELECT DISTINCT ON (s.key) s.key, s.value FROM said s WHERE jsonb_typeof(s.value) = 'string' ORDER BY s.key, s.depth DESC)
+    )
+    SELECT jsonb_object_agg(i.key, i.value) INTO v.fields FROM inherited i;
+    RETURN NEXT shown(v);
+    PERFORM leave_tenant(v_outer);
+END
+$$;
+COMMENT ON FUNCTION comind.identity IS 'A context''s identity with what it inherits: lists add up from the root, and the nearest intent and description hold. The version is its own, or 0.';
+
+CREATE FUNCTION comind.identity_history(tenant text, context text DEFAULT '') RETURNS SETOF comind.identity
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    v_context text := context_path(context);
+BEGIN
+    RETURN QUERY
+    SELECT s.* FROM identities i, shown(i) s WHERE i.tenant = identity_history.tenant AND i.context = v_context ORDER BY i.version;
+    PERFORM leave_tenant(v_outer);
+END
+$$;
+COMMENT ON FUNCTION comind.identity_history IS 'Every version of a context''s own identity, oldest first.';
+
+CREATE FUNCTION comind.set_identity(tenant text, context text, changes jsonb, language text DEFAULT NULL)
+RETURNS SETOF comind.identity
+LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT ROWS 1 AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    v_context text := context_path(context);
+    v_old identities;
+    v_new identities;
+BEGIN
+    PERFORM refuse(identity_problem(changes)), begin_write(tenant, language), lock_context(tenant, v_context);
+    SELECT * INTO v_old FROM own_identity(tenant, v_context);
+    v_new := (tenant, v_context, coalesce(v_old.version, 0) + 1, gen_random_uuid(), NULL, clock_timestamp());
+    SELECT coalesce(jsonb_object_agg(f.key, f.value), '{}') INTO v_new.fields
+    FROM jsonb_each(coalesce(v_old.fields, '{}') || given(changes)) f WHERE f.value NOT IN ('""', '[]');
+
+    IF v_new.fields <> coalesce(v_old.fields, '{}') THEN
+        INSERT INTO identities SELECT v_new.*;
+        DELETE FROM cues c
+        WHERE c.tenant = v_new.tenant AND c.context = v_context AND c.kind <> 'goal' AND (v_new.fields -> c.kind ? c.text) IS NOT TRUE;
+        PERFORM add_cue(tenant, gen_random_uuid(), v_context, wanted.kind, wanted.text)
+        FROM (
+            SELECT kind COLLATE "C", jsonb_path_query(v_new.fields -> kind, 'lax $[*]') #>> '{}' AS text
+            FROM unnest('{intent,values,directives,watch_words}'::text[]) kind
+            EXCEPT SELECT c.kind, c.text FROM cues c WHERE c.tenant = v_new.tenant AND c.context = v_context) wanted;
+        PERFORM audit(tenant, 'set_identity', v_new.id,
+            jsonb_build_object('context', v_context, 'version', v_new.version, 'changes', given(changes)));
+    END IF;
+    RETURN QUERY SELECT * FROM comind.identity(tenant, v_context);
+    PERFORM leave_tenant(v_outer);
+END
+$$;
+COMMENT ON FUNCTION comind.set_identity IS 'Replaces the given fields of a context''s own identity, as a new version. An empty text or list clears a field.';
+
+CREATE TYPE comind.goal AS (
+    id uuid,
+    text text,
+    context text,
+    weight float8,
+    status text,
+    parent uuid,
+    steering boolean,
+    recorded_at timestamptz,
+    updated_at timestamptz
+);
+COMMENT ON TYPE comind.goal IS 'Something to work towards. It is `steering` recall while it and all its parents are active.';
+
+CREATE FUNCTION comind_private.goal_by_id(p_tenant text, p_id uuid) RETURNS comind_private.goals
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    v_goal goals;
+BEGIN
+    SELECT * INTO v_goal FROM goals g WHERE g.tenant = p_tenant AND g.id = p_id;
+    IF NOT FOUND THEN
+        PERFORM refuse(format('there is no goal %s', p_id), 'not found');
+    END IF;
+    RETURN v_goal;
+END
+$$;
+
+CREATE FUNCTION comind_private.is_steering(p_goal comind_private.goals) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    WHILE p_goal.status = 'active' AND p_goal.parent IS NOT NULL LOOP
+        p_goal := goal_by_id(p_goal.tenant, p_goal.parent);
+    END LOOP;
+    RETURN p_goal.status = 'active';
+END
+$$;
+
+CREATE FUNCTION comind_private.shown(g comind_private.goals) RETURNS comind.goal
+LANGUAGE sql STABLE AS $$
+    SELECT g.id, g.text, g.context, g.weight, g.status, g.parent, is_steering(g), g.recorded_at, g.updated_at
+$$;
+
+CREATE FUNCTION comind_private.goal_statuses() RETURNS text[]
+LANGUAGE sql IMMUTABLE
+RETURN '{active,paused,completed,archived}'::text[];
+
+CREATE FUNCTION comind_private.goal_problem(p_goal comind_private.goals) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    v_above goals := p_goal;
+BEGIN
+    WHILE v_above.parent IS NOT NULL LOOP
+        IF v_above.parent = p_goal.id THEN
+            RETURN 'that parent would make a cycle of goals';
+        END IF;
+        v_above := goal_by_id(p_goal.tenant, v_above.parent);
+        IF NOT is_within(p_goal.context, v_above.context) THEN
+            RETURN format('goal %s cannot be seen from context %L', v_above.id, p_goal.context);
+        END IF;
+    END LOOP;
+    RETURN coalesce(
+        text_problem('the goal', p_goal.text, 2000), range_problem('weight', p_goal.weight, 0, 1),
+        choice_problem('status', p_goal.status, goal_statuses()));
+END
+$$;
+
+CREATE FUNCTION comind.add_goal(
+    tenant text, text text, context text DEFAULT '', weight float8 DEFAULT 0.8, parent uuid DEFAULT NULL,
+    status text DEFAULT 'active', language text DEFAULT NULL
+) RETURNS SETOF comind.goal
+LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT ROWS 1 AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    v_now timestamptz := clock_timestamp();
+    v goals := (tenant, ordered_id(v_now), context_path(context), text, weight, status, parent, v_now, v_now);
+BEGIN
+    PERFORM begin_write(tenant, language);
+    PERFORM refuse(goal_problem(v));
+    INSERT INTO goals SELECT v.*;
+    PERFORM add_cue(tenant, v.id, v.context, 'goal', text), audit(tenant, 'add_goal', v.id, to_jsonb(v) - '{tenant,id}'::text[]);
+    RETURN NEXT shown(v);
+    PERFORM leave_tenant(v_outer);
+END
+$$;
+COMMENT ON FUNCTION comind.add_goal IS 'Adds a goal, which steers recall in its context and those below.';
+
+CREATE FUNCTION comind.update_goal(tenant text, id uuid, changes jsonb) RETURNS SETOF comind.goal
+LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT ROWS 1 AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    v_old goals;
+    v_new goals;
+BEGIN
+    PERFORM refuse(choice_problem('a field of a goal', field, '{text,weight,status,parent}')) FROM jsonb_object_keys(changes) field;
+    PERFORM lock_context(tenant, (goal_by_id(tenant, id)).context);
+    v_old := goal_by_id(tenant, id);
+    v_new := jsonb_populate_record(v_old, changes);
+    PERFORM refuse(goal_problem(v_new));
+    IF v_new <> v_old THEN
+        v_new.updated_at := clock_timestamp();
+        UPDATE goals g
+        SET text = v_new.text, weight = v_new.weight, status = v_new.status, parent = v_new.parent, updated_at = v_new.updated_at
+        WHERE g.tenant = v_old.tenant AND g.id = v_old.id;
+        PERFORM audit(tenant, 'update_goal', id, changes);
+    END IF;
+    IF v_new.text <> v_old.text THEN
+        DELETE FROM cues c WHERE c.tenant = v_old.tenant AND c.id = v_old.id;
+        PERFORM add_cue(tenant, id, v_new.context, 'goal', v_new.text);
+    END IF;
+    RETURN NEXT shown(v_new);
+    PERFORM leave_tenant(v_outer);
+END
+$$;
+COMMENT ON FUNCTION comind.update_goal IS 'Changes a goal''s text, weight, status or parent.';
+
+CREATE FUNCTION comind.goals(tenant text, context text DEFAULT '', status text DEFAULT NULL) RETURNS SETOF comind.goal
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    v_contexts text[] := lineage(context_path(context));
+    v_statuses text[] := CASE WHEN status IS NULL THEN goal_statuses() ELSE ARRAY[status] END;
+BEGIN
+    PERFORM refuse(choice_problem('status', v_statuses[1], goal_statuses()));
+    RETURN QUERY
+    SELECT s.* FROM comind_private.goals g, shown(g) s
+    WHERE g.tenant = goals.tenant AND g.context = ANY (v_contexts) AND g.status = ANY (v_statuses)
+    ORDER BY g.weight DESC, g.id;
+    PERFORM leave_tenant(v_outer);
+END
+$$;
+COMMENT ON FUNCTION comind.goals IS 'The goals of a context and its ancestors, heaviest first.';
+
+-- p_links is {goal: {strength, rationale}}. Says whether anything changed.
+CREATE FUNCTION comind_private.put_goal_links(p_memory comind_private.memories, p_links jsonb) RETURNS boolean
+LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM refuse(coalesce(details_problem(l.value, '{strength,rationale}'), CASE WHEN NOT is_within(p_memory.context, g.context)
+        THEN format('goal %s cannot be seen from context %L', g.id, p_memory.context) END))
+    FROM jsonb_each(p_links) l, goal_by_id(p_memory.tenant, l.key::uuid) g;
+    INSERT INTO goal_links AS old
+    SELECT p_memory.tenant, p_memory.id, l.key::uuid, coalesce((l.value ->> 'strength')::float8, 1), l.value ->> 'rationale'
+    FROM jsonb_each(p_links) l
+    ON CONFLICT ON CONSTRAINT goal_links_pkey DO UPDATE SET strength = excluded.strength, rationale = excluded.rationale
+    WHERE (old.strength, old.rationale) IS DISTINCT FROM (excluded.strength, excluded.rationale);
+    RETURN FOUND;
+END
+$$;
+
+CREATE FUNCTION comind.link_goal(tenant text, id uuid, goal uuid, strength float8 DEFAULT 1, rationale text DEFAULT NULL)
+RETURNS SETOF comind.memory
+LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT ROWS 1 AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+BEGIN
+    PERFORM lock_tenant(tenant);
+    IF put_goal_links(memory_by_id(tenant, id), jsonb_build_object(goal, jsonb_build_object('strength', strength, 'rationale', rationale))) THEN
+        PERFORM audit(tenant, 'link_goal', id, jsonb_build_object('goal', goal, 'strength', strength));
+    END IF;
+    RETURN QUERY SELECT * FROM comind.get(tenant, id);
+    PERFORM leave_tenant(v_outer);
+END
+$$;
+COMMENT ON FUNCTION comind.link_goal IS 'Says that a memory serves a goal, whatever its words.';
 
 -- The one home of every ranking weight. A profile lists only where it differs from these.
 CREATE TABLE comind_private.ranking_weights (
@@ -1409,7 +3209,8 @@ INSERT INTO comind_private.ranking_weights VALUES
     ('bm25_k1', 1.2, 0, 5, 'How much a repeated term adds.'),
     ('bm25_b', 0.5, 0, 1, 'How much a long passage is discounted.'),
     ('full_match_terms', 3, 1, 100, 'Holding this many of the query''s rarest terms is a words signal of 1.'),
-    ('long_query_terms', 16, 1, 100000, 'Past this many terms, a query is judged mainly by its rare ones.'),
+    ('speaker_term', 0.1, 0.001, 1, 'How many occurrences the speaker''s name counts as. Who said it is not what was said.'),
+    ('long_query_terms', 16, 1, 100000, 'Past this many terms, a query is judged by its rarest, at most twice as many.'),
     ('scattered_stop_words', 0.3, 0, 1, 'The words signal for holding a query of stop words, but not as a phrase.'),
     ('previous', 0.4, 0, 1, 'Share of the match of the previous memory in the thread.'),
     ('second_previous', 0.25, 0, 1, 'Share of the match of the one before that.'),
@@ -1422,7 +3223,37 @@ INSERT INTO comind_private.ranking_weights VALUES
     ('days_after_date', 5, 0.01, 365, 'Days after a named date over which that bonus fades.'),
     ('length', 0.15, 0, 1, 'How much a memory shorter than the tenant''s average is discounted.'),
     ('freshness', 0.3, 0, 1, 'The share of the score that fades with age.'),
-    ('half_life_days', 180, 0.01, 100000, 'The age at which freshness is one half.'),
+    ('half_life_days', 180, 0.01, 100000, 'The age at which an observation''s freshness is one half.'),
+    ('fact_half_life_days', 365, 0.01, 100000, 'The same for a FACT.'),
+    ('decision_half_life_days', 365, 0.01, 100000, 'The same for a DECISION.'),
+    ('insight_half_life_days', 270, 0.01, 100000, 'The same for an INSIGHT.'),
+    ('summary_half_life_days', 180, 0.01, 100000, 'The same for a SUMMARY.'),
+    ('task_half_life_days', 60, 0.01, 100000, 'The same for a TASK.'),
+    ('question_half_life_days', 60, 0.01, 100000, 'The same for a QUESTION.'),
+    ('use', 0.05, 0, 1, 'The most that use adds to the score.'),
+    ('intent', 0.15, 0, 5, 'What each unit of the intent signal adds to the score.'),
+    ('lens_goal', 1.5, 0, 10, 'The pull of a goal of weight 1.'),
+    ('lens_directive', 0.9, 0, 10, 'The pull of a directive.'),
+    ('lens_value', 0.7, 0, 10, 'The pull of a value.'),
+    ('lens_watch_word', 0.6, 0, 10, 'The pull of a watch-word.'),
+    ('lens_intent', 0.5, 0, 10, 'The pull of the seed intent.'),
+    ('lens_full_meaning', 0.6, 0.01, 1, 'The meaning signal at which a memory fully serves a goal or another part of the lens.'),
+    ('lens_when_vague', 0.9, 0, 1, 'How far intent stands in for relevance when the query is vague.'),
+    ('vague_below', 0.12, 0.001, 1, 'A query whose best match is below this is partly vague, and below half of it wholly.'),
+    ('lens_searches', 6, 0, 100, 'How many of the strongest parts of the lens bring in candidates for a vague query.'),
+    ('lens_candidates', 20, 1, 1000, 'How many each of them brings, by words and by meaning.'),
+    ('collapse', 1, 0, 1, 'At 0, sources never collapse under their conclusions.'),
+    ('collapse_above', 0.25, 0, 1, 'The share of its source''s match that a conclusion needs to stand for it.'),
+    ('outdated', 0.7, 0, 0.999, 'What an outdated source keeps of its score.'),
+    ('cold_below', 0.25, 0, 1, 'With no warm match this good, recall looks in the cold tier too.'),
+    ('product', 1, 0, 1, 'Weight of the multiplied score.'),
+    ('add_relevance', 0, 0, 1, 'Weight of relevance as an added term.'),
+    ('add_similarity', 0, 0, 1, 'The same for the cosine, or where there is none the words signal.'),
+    ('add_intent', 0, 0, 1, 'The same for intent.'),
+    ('add_importance', 0, 0, 1, 'The same for importance.'),
+    ('add_access', 0, 0, 1, 'The same for access.'),
+    ('add_freshness', 0, 0, 1, 'The same for freshness.'),
+    ('add_consolidation', 0, 0, 1, 'The same for consolidation.'),
     ('importance', 0.1, 0, 1, 'The most that importance adds to the score, or takes from it.'),
     ('candidates', 100, 10, 1000, 'Memories taken from each of words, meaning and dates.'),
     ('neighbour_seeds', 30, 0, 1000, 'How many of the best matches lend to their neighbours.'),
@@ -1441,6 +3272,8 @@ CREATE TABLE comind_private.ranking_profiles (
 );
 INSERT INTO comind_private.ranking_profiles VALUES
     ('default', '{}'),
+    ('blend_70_30', '{"product": 0, "add_relevance": 0.7, "add_freshness": 0.3}'),
+    ('six_signal', '{"product": 0, "add_similarity": 0.3, "add_intent": 0.25, "add_importance": 0.15, "add_access": 0.15, "add_freshness": 0.1, "add_consolidation": 0.05}'),
     ('words_only', '{"words": 1, "meaning": 0, "neighbour_seeds": 0, "thread": 0, "speaker": 0, "date": 0, "date_alone": 0, "length": 0}'),
     ('vector_only', '{"words": 0, "meaning": 1, "neighbour_seeds": 0, "thread": 0, "speaker": 0, "date": 0, "date_alone": 0, "length": 0}');
 
@@ -1494,6 +3327,7 @@ BEGIN
         ELSE range_problem(w.name, given.value::float8, w.low, w.high) END)
     FROM jsonb_each(weights) given LEFT JOIN ranking_weights w ON w.name = given.key;
 
+    PERFORM lock_tenant(tenant), audit(tenant, 'set_profile', NULL, jsonb_build_object('name', name, 'weights', weights));
     INSERT INTO tenant_profiles VALUES (tenant, name, weights)
     ON CONFLICT ON CONSTRAINT tenant_profiles_pkey DO UPDATE SET weights = excluded.weights;
     weights := profile_weights(tenant, name);
@@ -1503,43 +3337,79 @@ END
 $$;
 COMMENT ON FUNCTION comind.set_profile IS 'Replaces the tenant''s overrides for a profile, shipped or new, and returns every weight. `{}` resets it.';
 
--- Where a recall may look. `keys` is NULL unless a filter narrows the contexts further.
-CREATE TYPE comind_private.scope AS (tenant text, contexts text[], shelves integer[], keys bigint[]);
+-- Where and when a recall looks. `keys` is NULL unless a filter narrows the shelves further.
+CREATE TYPE comind_private.scope AS (
+    tenant text,
+    contexts text[],
+    shelves integer[],
+    keys bigint[],
+    scratch text,
+    now timestamptz,
+    as_of timestamptz
+);
+
+CREATE FUNCTION comind_private.scope_of(
+    p_tenant text, p_contexts text[], p_filter comind_private.filter, p_scratch text, p_now timestamptz, p_with_cold boolean
+) RETURNS comind_private.scope
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    v_sections text[] := ARRAY[
+        'warm', 'scratch ' || p_scratch, CASE WHEN p_with_cold THEN 'cold' END, CASE WHEN p_filter.as_of IS NOT NULL THEN 'past' END];
+    v scope := (p_tenant, p_contexts, NULL, NULL, p_scratch, p_now, p_filter.as_of);
+BEGIN
+    v.shelves := ARRAY(SELECT DISTINCT shelf(path, section) FROM unnest(p_contexts) path, unnest(v_sections) section WHERE section IS NOT NULL);
+    IF NOT p_filter IS NULL THEN
+        v.keys := ARRAY(
+            SELECT f.key FROM unnest(p_contexts) path, LATERAL (
+                SELECT f.key FROM filtered(p_tenant, path, p_filter) f WHERE f.shelf = ANY (v.shelves) OFFSET 0) f);
+    END IF;
+    RETURN v;
+END
+$$;
+
+CREATE FUNCTION comind_private.has_cold(p_scope comind_private.scope) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN EXISTS (
+        SELECT FROM memories m WHERE m.tenant = p_scope.tenant AND m.context = ANY (p_scope.contexts) AND m.tier = 'cold');
+END
+$$;
 
 -- A memory that words or meaning found: by how much from 0 to 1, and by the raw measure.
 CREATE TYPE comind_private.match AS (key bigint, strength float8, raw float8);
 
 CREATE TYPE comind_private.query_term AS (term integer, idf float8);
 
--- The query's terms, rarest in the tenant first. Counting stops at a cap, past which a sample stands in.
-CREATE FUNCTION comind_private.query_terms(p_tenant text, p_query text, p_language regconfig, w comind_private.weights)
+-- The terms, rarest in the tenant first. Counting stops at a cap, past which a sample stands in.
+CREATE FUNCTION comind_private.weighed_terms(p_tenant text, p_terms integer[], w comind_private.weights)
 RETURNS comind_private.query_term[]
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     c_sample constant integer := 200;
     v_passages float8 := (corpus_size(p_tenant)).passages;
-    v_terms integer[] := ARRAY(SELECT t.term FROM terms(p_query, p_language) t);
-    v_cap bigint := ceil(w.postings_budget * w.long_query_terms / greatest(cardinality(v_terms), w.long_query_terms));
+    v_cap bigint := ceil(w.postings_budget * w.long_query_terms / greatest(cardinality(p_terms), w.long_query_terms));
 BEGIN
     RETURN ARRAY(
         WITH sampled AS MATERIALIZED (
             SELECT t.term, count(*)::float8 / c_sample AS share
             FROM (SELECT m.terms FROM memories m WHERE m.tenant = p_tenant ORDER BY m.key DESC LIMIT c_sample) m,
                 unnest(m.terms) t (term)
-            WHERE t.term IN (SELECT unnest(v_terms))
+            WHERE t.term IN (SELECT unnest(p_terms))
             GROUP BY t.term
         ),
         counted AS MATERIALIZED (
-            SELECT t.term, CASE WHEN c.holders < v_cap THEN greatest(c.holders, 1)
+            SELECT t.term, c.holders > 0 AS is_present, CASE WHEN c.holders < v_cap THEN greatest(c.holders, 1)
                 ELSE greatest(c.holders, v_passages * (SELECT s.share FROM sampled s WHERE s.term = t.term)) END AS holders
-            FROM unnest(v_terms) t (term), LATERAL (
+            FROM unnest(p_terms) t (term), LATERAL (
                 SELECT count(*) AS holders
                 FROM (SELECT FROM postings p WHERE p.tenant = p_tenant AND p.term = t.term LIMIT v_cap) capped) c
         )
-        -- In a long query, rarity counts twice, or chance meetings of its common words would drown the rare.
-        SELECT (c.term, CASE WHEN cardinality(v_terms) > w.long_query_terms THEN idf * idf / max(idf) OVER () ELSE idf END)::query_term
+        -- Of a long query only the rarest terms count, and their rarity twice, or chance meetings of its
+        -- common words would drown them.
+        SELECT (c.term, CASE WHEN cardinality(p_terms) > w.long_query_terms THEN idf * idf / max(idf) OVER () ELSE idf END)::query_term
         FROM counted c, ln(1 + greatest(v_passages - c.holders + 0.5, 0.5) / (c.holders + 0.5)) idf
-        ORDER BY c.holders, c.term);
+        WHERE c.is_present OR cardinality(p_terms) <= w.long_query_terms
+        ORDER BY c.holders, c.term LIMIT 2 * w.long_query_terms);
 END
 $$;
 
@@ -1576,11 +3446,13 @@ DECLARE
     v_full_match float8 := full_match(p_terms, w);
     v_k1 float8 := w.bm25_k1;
     v_b float8 := w.bm25_b;
+    v_speaker_term float8 := w.speaker_term;
     v_is_filtered boolean := p_scope.keys IS NOT NULL;
 BEGIN
     RETURN ARRAY(
         WITH read AS (
-            SELECT p.memory_key, p.passage, bm25(t.idf, p.occurrences, p.passage_length, v_average_length, v_k1, v_b) AS score
+            SELECT p.memory_key, p.passage,
+                bm25(t.idf, greatest(p.occurrences, v_speaker_term), p.passage_length, v_average_length, v_k1, v_b) AS score
             FROM unnest(p_terms) t, LATERAL (
                 SELECT * FROM postings p
                 WHERE p.tenant = p_scope.tenant AND p.term = t.term AND p.shelf = ANY (p_scope.shelves)
@@ -1616,7 +3488,7 @@ DECLARE
 BEGIN
     RETURN ARRAY(
         WITH newest AS (
-            SELECT m.key, m.at, left(m.content, c_most_characters) COLLATE unicode_case AS text
+            SELECT m.key, m.at, left(m.content, c_most_characters) AS text
             FROM unnest(p_scope.contexts) path, LATERAL (
                 SELECT * FROM memories m WHERE m.tenant = p_scope.tenant AND m.context = path
                 ORDER BY m.at DESC OFFSET 0) m
@@ -1626,7 +3498,8 @@ BEGIN
         SELECT (n.key, held.strength, 0)::match
         FROM newest n, LATERAL (SELECT CASE
             WHEN v_words = '{}' THEN CASE WHEN strpos(n.text, btrim(p_query)) > 0 THEN 1 END
-            WHEN n.text ~* ALL (v_each) THEN CASE WHEN n.text ~* v_phrase THEN 1 ELSE w.scattered_stop_words END
+            WHEN n.text COLLATE unicode_case ~* ALL (v_each)
+                THEN CASE WHEN n.text COLLATE unicode_case ~* v_phrase THEN 1 ELSE w.scattered_stop_words END
         END AS strength OFFSET 0) held
         WHERE held.strength IS NOT NULL
         ORDER BY held.strength DESC, n.at DESC LIMIT p_wanted);
@@ -1730,8 +3603,12 @@ $$;
 CREATE TYPE comind_private.candidate AS (
     key bigint,
     id uuid,
-    at timestamptz,
+    type text,
+    tier text,
+    stale boolean,
+    fresh_at timestamptz,
     importance float8,
+    match float8,
     evidence float8,
     words float8,
     bm25 float8,
@@ -1762,7 +3639,7 @@ $$;
 -- Fuses the matches, and weighs each memory by its place in the conversation, its speaker and its date.
 CREATE FUNCTION comind_private.candidates(
     p_scope comind_private.scope, p_by_words comind_private.match[], p_by_meaning comind_private.match[],
-    p_terms comind_private.query_term[], p_dates tstzmultirange, w comind_private.weights
+    p_other_keys bigint[], p_terms comind_private.query_term[], p_dates tstzmultirange, w comind_private.weights
 ) RETURNS comind_private.candidate[]
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
@@ -1770,7 +3647,7 @@ DECLARE
     v_terms integer[] := ARRAY(SELECT t.term FROM unnest(p_terms) t);
     v_average_length float8 := average_length(v_tenant);
     v_has_dates boolean := NOT isempty(p_dates);
-    v_dated bigint[] := CASE WHEN v_has_dates AND w.date_alone > 0 THEN by_dates(p_scope, p_dates, w.candidates::integer) END;
+    v_expired_by timestamptz := greatest(p_scope.now, statement_timestamp());
     -- With no vectors, words take the whole weight, so that relevance keeps its scale.
     v_words_weight float8 := CASE WHEN p_by_meaning = '{}' THEN least(w.words + w.meaning, 1) ELSE w.words END;
 BEGIN
@@ -1805,22 +3682,24 @@ BEGIN
             FROM (
                 SELECT m.key, m.match, 0 AS lent, m.words, m.bm25, m.meaning, m.cosine FROM matched m
                 UNION ALL SELECT l.key, 0, l.match, NULL, NULL, NULL, NULL FROM lent l
-                UNION ALL SELECT unnest(v_dated), 0, 0, NULL, NULL, NULL, NULL
+                UNION ALL SELECT unnest(p_other_keys), 0, 0, NULL, NULL, NULL, NULL
             ) p
             GROUP BY p.key
         ),
         signalled AS (
-            SELECT p.*, m.id, m.at, m.importance,
+            SELECT p.*, m.id, m.type, m.tier, m.stale, coalesce(m.last_stated_at, m.at) AS fresh_at, m.importance,
                 -- A memory outside any thread is a thread of its own.
                 CASE WHEN m.thread IS NULL THEN p.match ELSE max(p.match) OVER (PARTITION BY m.thread, m.context) END AS thread,
                 (m.speaker_terms && v_terms)::integer::float8 AS speaker,
                 CASE WHEN v_has_dates THEN nearness_to_dates(m.at, p_dates, w.days_after_date) ELSE 0 END AS date,
-                least(greatest(m.length, 1) / v_average_length, 1) AS length
+                -- Brevity is a fault in chatter, not in a conclusion.
+                CASE m.type WHEN 'OBSERVATION' THEN least(greatest(m.length, 1) / v_average_length, 1) ELSE 1 END AS length
             FROM pooled p, LATERAL (SELECT * FROM memories m WHERE m.tenant = v_tenant AND m.key = p.key OFFSET 0) m
             WHERE m.context = ANY (p_scope.contexts) AND m.shelf = ANY (p_scope.shelves)
+                AND (m.scratch IS NULL OR m.scratch = p_scope.scratch AND m.expires_at > v_expired_by)
         )
         SELECT (
-            s.key, s.id, s.at, s.importance,
+            s.key, s.id, s.type, s.tier, s.stale, s.fresh_at, s.importance, s.match,
             (s.match + s.lent + w.thread * s.thread + w.date_alone * s.date)
                 * (1 + w.speaker * s.speaker) * (1 + w.date * s.date) * s.length ^ w.length,
             s.words, s.bm25, s.meaning, s.cosine, s.lent, s.thread, s.speaker, s.date, s.length
@@ -1829,15 +3708,273 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION comind_private.decay(p_since timestamptz, p_now timestamptz, p_half_life_days float8) RETURNS float8
+-- A cue of the lens with its pull: a goal's is 1.5 times the goal's weight.
+CREATE TYPE comind_private.pull AS (id uuid, strength float8, terms integer[], embedding halfvec);
+
+CREATE FUNCTION comind_private.lens_of(p_tenant text, p_context text, p_model text, p_dimensions integer, w comind_private.weights)
+RETURNS comind_private.pull[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    v_contexts text[] := lineage(p_context);
+BEGIN
+    RETURN ARRAY(
+        WITH pulling AS (
+            SELECT g.id, w.lens_goal * g.weight AS strength FROM goals g
+            WHERE g.tenant = p_tenant AND g.context = ANY (v_contexts) AND g.status = 'active' AND is_steering(g)
+            UNION ALL
+            SELECT c.id, CASE c.kind
+                WHEN 'directives' THEN w.lens_directive WHEN 'values' THEN w.lens_value WHEN 'watch_words' THEN w.lens_watch_word
+                -- The nearest intent replaces those above it.
+                ELSE w.lens_intent * (c.context = max(c.context) OVER (PARTITION BY c.kind))::integer END
+            FROM cues c
+            WHERE c.tenant = p_tenant AND c.context = ANY (v_contexts) AND c.kind = ANY ('{intent,values,directives,watch_words}')
+        )
+        SELECT (p.id, p.strength, c.terms, (
+            SELECT v.embedding FROM cue_vectors v
+            WHERE v.tenant = p_tenant AND v.cue_id = p.id AND v.model = p_model AND v.dimensions = p_dimensions))::pull
+        FROM pulling p, LATERAL (SELECT c.terms FROM cues c WHERE c.tenant = p_tenant AND c.id = p.id OFFSET 0) c
+        WHERE p.strength > 0
+        ORDER BY p.strength DESC, p.id DESC);
+END
+$$;
+
+-- A query such as "what next?" names no subject, however well its few words match.
+CREATE FUNCTION comind_private.names_no_subject(p_query text) RETURNS boolean
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    c_empty_words constant tsvector := to_tsvector('english',
+        'next now today first else anything something thing things work working focus priority priorities important '
+        'matter matters need must could would shall go going get ready continue proceed start left remaining pending '
+        'update status news new latest progress stand know think idea ideas suggest suggestion advice help tell remind '
+        'remember recall catch happening relevant attention mind step steps please ok okay right let us ll ve re m d');
+BEGIN
+    RETURN length(p_query) < 200
+        AND tsvector_to_array(to_tsvector('english', p_query)) <@ tsvector_to_array(c_empty_words);
+END
+$$;
+
+-- From 0, where the query decides, to 1, where the lens does.
+CREATE FUNCTION comind_private.vagueness(p_query text, p_best_match float8, w comind_private.weights) RETURNS float8
 LANGUAGE sql IMMUTABLE
--- The cap keeps the power from underflowing.
-RETURN 0.5::float8 ^ least(greatest(date_part('epoch', p_now - p_since), 0) / 86400 / p_half_life_days, 60);
+RETURN CASE WHEN names_no_subject(p_query) THEN 1 ELSE greatest(0, least(1, 2 * (1 - p_best_match / (w).vague_below))) END;
+
+-- What serves the strongest cues, by words, by meaning or by a link, whatever the query.
+CREATE FUNCTION comind_private.by_intent(
+    p_scope comind_private.scope, p_lens comind_private.pull[], p_model text, w comind_private.weights
+) RETURNS bigint[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    v_wanted integer := w.lens_candidates;
+    v_cue pull;
+    v_found match[];
+BEGIN
+    FOREACH v_cue IN ARRAY p_lens[:w.lens_searches::integer] LOOP
+        v_found := v_found || by_words(p_scope, weighed_terms(p_scope.tenant, v_cue.terms, w), v_wanted, w);
+        IF v_cue.embedding IS NOT NULL AND w.meaning > 0 THEN
+            v_found := v_found || by_meaning(p_scope, p_model, v_cue.embedding, v_wanted);
+        END IF;
+    END LOOP;
+    RETURN ARRAY(
+        SELECT f.key FROM unnest(v_found) f
+        UNION
+        SELECT linked.key FROM unnest(p_lens) cue, LATERAL (
+            SELECT m.key FROM goal_links l, memory_by_id(l.tenant, l.memory_id) m
+            WHERE l.tenant = p_scope.tenant AND l.goal_id = cue.id AND m.shelf = ANY (p_scope.shelves)
+            ORDER BY l.memory_id DESC LIMIT v_wanted) linked);
+END
+$$;
+
+-- For each candidate, the pull of the cue that it serves best.
+CREATE FUNCTION comind_private.intents(
+    p_tenant text, p_candidates comind_private.candidate[], p_lens comind_private.pull[], p_model text, w comind_private.weights
+) RETURNS comind_private.match[]
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN ARRAY(
+        WITH cosines AS (
+            SELECT c.key, cue.id, max(1 - (v.embedding <=> cue.embedding)) AS cosine
+            FROM unnest(p_candidates) c,
+                LATERAL (SELECT * FROM vectors v WHERE v.tenant = p_tenant AND v.memory_key = c.key AND v.model = p_model OFFSET 0) v,
+                unnest(p_lens) cue
+            WHERE v.dimensions = vector_dims(cue.embedding) AND w.meaning > 0
+            GROUP BY c.key, cue.id
+        ),
+        -- As for a query, meaning counts from what unrelated text gets: here, the average candidate.
+        floored AS (
+            SELECT c.*, (sum(c.cosine) OVER (PARTITION BY c.id) - c.cosine) / count(*) OVER (PARTITION BY c.id) AS floor FROM cosines c
+        ),
+        served (key, id, share) AS (
+            SELECT f.key, f.id, (f.cosine - f.floor) / (1 - f.floor) / w.lens_full_meaning FROM floored f WHERE f.cosine > f.floor
+            UNION ALL
+            SELECT c.key, cue.id,
+                (SELECT count(*) FROM unnest(cue.terms) term WHERE term = ANY (m.terms)) / least(cardinality(cue.terms), w.full_match_terms)
+            FROM unnest(p_candidates) c,
+                LATERAL (SELECT m.terms FROM memories m WHERE m.tenant = p_tenant AND m.key = c.key OFFSET 0) m,
+                unnest(p_lens) cue
+            WHERE m.terms && cue.terms
+            UNION ALL
+            SELECT c.key, l.goal_id, l.strength
+            FROM unnest(p_candidates) c, LATERAL (SELECT * FROM goal_links l WHERE l.tenant = p_tenant AND l.memory_id = c.id OFFSET 0) l
+        )
+        SELECT (s.key, max(cue.strength * least(s.share, 1)), NULL)::match
+        FROM served s JOIN unnest(p_lens) cue USING (id)
+        GROUP BY s.key);
+END
+$$;
+
+CREATE TYPE comind_private.scored AS (
+    candidate comind_private.candidate,
+    relevance float8,
+    freshness float8,
+    intent float8,
+    access float8,
+    consolidation float8,
+    score float8
+);
+
+CREATE FUNCTION comind_private.freshness(
+    p_type text, p_tier text, p_since timestamptz, p_now timestamptz, w comind_private.weights
+) RETURNS float8
+LANGUAGE sql IMMUTABLE
+RETURN CASE WHEN p_type = 'CONSTRAINT' OR p_tier = 'canonical' THEN 1 ELSE decay(p_since, p_now, CASE p_type
+    WHEN 'OBSERVATION' THEN (w).half_life_days
+    WHEN 'FACT' THEN (w).fact_half_life_days
+    WHEN 'DECISION' THEN (w).decision_half_life_days
+    WHEN 'QUESTION' THEN (w).question_half_life_days
+    WHEN 'TASK' THEN (w).task_half_life_days
+    WHEN 'INSIGHT' THEN (w).insight_half_life_days
+    WHEN 'SUMMARY' THEN (w).summary_half_life_days
+END) END;
 
 CREATE FUNCTION comind_private.freshness_category(p_freshness float8) RETURNS text
 LANGUAGE sql IMMUTABLE
 RETURN CASE WHEN p_freshness >= 0.9 THEN 'fresh' WHEN p_freshness >= 0.5 THEN 'recent'
     WHEN p_freshness >= 0.2 THEN 'aging' ELSE 'stale' END;
+
+-- Relevance is the base, and the other signals multiply it, each within a bound. Added on, they let a
+-- fresh or popular memory on another subject beat the answer. Only the classic profiles add them.
+CREATE FUNCTION comind_private.scored(
+    p_scope comind_private.scope, p_candidates comind_private.candidate[], p_lens comind_private.pull[],
+    p_vagueness float8, p_model text, w comind_private.weights
+) RETURNS comind_private.scored[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    -- Evidence can pass 1. Scaling keeps the order, and leaves weak evidence weak.
+    v_scale float8 := (SELECT greatest(max(c.evidence), 1) FROM unnest(p_candidates) c);
+    v_intents match[] := CASE WHEN p_lens <> '{}' THEN intents(p_scope.tenant, p_candidates, p_lens, p_model, w) END;
+    v_strongest_pull float8 := coalesce((p_lens[1]).strength, 1);
+    v_has_uses boolean := EXISTS (SELECT FROM uses u WHERE u.tenant = p_scope.tenant);
+BEGIN
+    RETURN ARRAY(
+        SELECT (c, s.relevance, s.freshness, s.intent, s.access, s.consolidation,
+            w.product
+                * (s.relevance + p_vagueness * w.lens_when_vague * (s.intent / v_strongest_pull - s.relevance))
+                * (1 - w.freshness + w.freshness * s.freshness)
+                * (1 + w.importance * (2 * c.importance - 1))
+                * (1 + w.intent * s.intent)
+                * (1 + w.use * (s.access + (s.consolidation - unused_consolidation()) / (1 - unused_consolidation())) / 2)
+            + w.add_relevance * s.relevance + w.add_similarity * coalesce(c.cosine, c.words)
+            + w.add_intent * least(s.intent, 1) + w.add_importance * c.importance + w.add_access * s.access
+            + w.add_freshness * s.freshness + w.add_consolidation * s.consolidation)::scored
+        FROM unnest(p_candidates) c
+        LEFT JOIN unnest(v_intents) i USING (key)
+        LEFT JOIN LATERAL (SELECT * FROM usage_of(p_scope.tenant, c.key, p_scope.now) WHERE v_has_uses OFFSET 0) u ON true,
+        LATERAL (
+            SELECT c.evidence / v_scale AS relevance, freshness(c.type, c.tier, c.fresh_at, p_scope.now, w) AS freshness,
+                coalesce(i.strength, 0) AS intent, coalesce(u.access, 0) AS access,
+                coalesce(u.consolidation, unused_consolidation()) AS consolidation
+            OFFSET 0) s);
+END
+$$;
+
+-- A source of a conclusion that no longer holds, and the conclusion that holds instead, if any.
+CREATE TYPE comind_private.outdated AS (id uuid, replacement_id uuid, replacement_key bigint);
+
+CREATE FUNCTION comind_private.outdated_among(p_scope comind_private.scope, p_candidates comind_private.candidate[])
+RETURNS comind_private.outdated[]
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN ARRAY(
+        SELECT (c.id, r.id, r.key)::outdated
+        FROM unnest(p_candidates) c,
+            LATERAL (
+                SELECT e.from_id FROM edges e WHERE e.tenant = p_scope.tenant AND e.to_id = c.id AND e.relation = 'derived_from' OFFSET 0) e,
+            LATERAL (
+                SELECT a FROM memories a
+                WHERE a.tenant = p_scope.tenant AND a.id = e.from_id AND a.valid_until <= coalesce(p_scope.as_of, 'infinity')
+                    AND a.type <> 'SUMMARY' AND a.context = ANY (p_scope.contexts) AND (a.scratch IS NULL OR a.scratch = p_scope.scratch)
+                OFFSET 0) old,
+            replacement(old.a, p_scope.as_of) r
+        WHERE r.id IS DISTINCT FROM c.id AND NOT EXISTS (
+            SELECT FROM edges cites
+            WHERE cites.tenant = p_scope.tenant AND cites.from_id = r.id AND cites.relation = 'derived_from' AND cites.to_id = c.id OFFSET 0));
+END
+$$;
+
+-- A hit's final score, and the sources that have collapsed under it.
+CREATE TYPE comind_private.placed AS (id uuid, score float8, collapsed uuid[]);
+
+CREATE FUNCTION comind_private.prefer_artifacts(
+    p_tenant text, p_scored comind_private.scored[], p_outdated comind_private.outdated[], p_limit integer, w comind_private.weights
+) RETURNS comind_private.placed[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    c_just_below constant float8 := 0.999;
+BEGIN
+    RETURN ARRAY(
+        WITH RECURSIVE found AS MATERIALIZED (
+            SELECT (s.candidate).id, (s.candidate).type, (s.candidate).stale, (s.candidate).match, s.score FROM unnest(p_scored) s
+        ),
+        sourced AS MATERIALIZED (
+            SELECT a.id AS conclusion, a.type, a.stale, a.match AS conclusion_match, a.score, s.id AS source, s.match AS source_match
+            FROM found a,
+                LATERAL (SELECT e.to_id FROM edges e WHERE e.tenant = p_tenant AND e.from_id = a.id AND e.relation = 'derived_from' OFFSET 0) e
+                JOIN found s ON s.id = e.to_id
+            WHERE a.type <> 'OBSERVATION'
+        ),
+        -- A conclusion that says little on this query covers another part of its source, which then stays.
+        collapsing AS MATERIALIZED (
+            SELECT DISTINCT ON (s.source) s.source, s.conclusion FROM sourced s
+            WHERE s.type <> 'SUMMARY' AND NOT s.stale AND s.conclusion_match >= w.collapse_above * s.source_match AND w.collapse > 0
+            ORDER BY s.source, s.conclusion_match DESC, s.score DESC, s.conclusion
+        ),
+        grouped (head, id) AS (
+            SELECT f.id, f.id FROM found f WHERE f.id NOT IN (SELECT c.source FROM collapsing c)
+            UNION ALL
+            SELECT g.head, c.source FROM grouped g JOIN collapsing c ON c.conclusion = g.id
+        ),
+        heads AS MATERIALIZED (
+            SELECT g.head AS id, max(f.score) AS score, bool_or(f.type = 'SUMMARY' AND f.id = g.head) AS is_summary,
+                array_remove(array_agg(g.id ORDER BY f.score DESC, g.id), g.head) AS collapsed
+            FROM grouped g JOIN found f USING (id)
+            GROUP BY g.head
+        ),
+        -- What holds now takes the place of an outdated source, which drops below it.
+        lifted AS (
+            SELECT g.head AS id, max(h.score) AS score
+            FROM unnest(p_outdated) o JOIN heads h USING (id) JOIN grouped g ON g.id = o.replacement_id
+            GROUP BY g.head
+        ),
+        dated AS MATERIALIZED (
+            SELECT h.id, h.is_summary, h.collapsed, CASE WHEN h.id IN (SELECT o.id FROM unnest(p_outdated) o)
+                THEN h.score * w.outdated ELSE greatest(h.score, l.score) END AS score
+            FROM heads h LEFT JOIN lifted l USING (id)
+        ),
+        -- A summary ranks below each source that makes the list without it, so it pushes none of them out.
+        ceilings AS (
+            SELECT s.conclusion AS id, min(listed.score) * c_just_below AS score
+            FROM (SELECT * FROM dated d WHERE NOT d.is_summary ORDER BY d.score DESC LIMIT p_limit) listed
+            JOIN grouped g ON g.head = listed.id
+            JOIN sourced s ON s.source = g.id AND s.type = 'SUMMARY' AND s.conclusion <> ALL (listed.collapsed)
+            GROUP BY s.conclusion
+        )
+        SELECT (d.id, least(d.score, c.score), d.collapsed)::placed FROM dated d LEFT JOIN ceilings c USING (id));
+END
+$$;
+
+CALL comind_private.extend_memory_type('comind.hit', 'passage text, score float8, relevance float8, freshness float8,'
+    ' freshness_category text, outdated boolean, collapsed comind.memory[], signals jsonb');
+COMMENT ON TYPE comind.hit IS 'A recalled memory, with its best passage, its score, each signal behind that, and the sources that collapsed under it.';
 
 -- The passage of a long memory that best matches the query, by words and meaning together.
 CREATE FUNCTION comind_private.best_passage(
@@ -1854,7 +3991,8 @@ BEGIN
         SELECT p.passage, w.words * bm25(t.idf, p.occurrences, p.passage_length, v_average_length, w.bm25_k1, w.bm25_b) / v_full_match AS score
         FROM unnest(p_terms) t, LATERAL (
             SELECT * FROM postings p
-            WHERE p.tenant = m.tenant AND p.term = t.term AND p.shelf = m.shelf AND p.memory_key = m.key OFFSET 0) p
+            WHERE p.tenant = m.tenant AND p.term = t.term AND p.shelf = m.shelf AND p.memory_key = m.key AND p.occurrences > 0
+            OFFSET 0) p
         UNION ALL
         SELECT v.passage, w.meaning * (1 - (v.embedding <=> p_vector))
         FROM vectors v
@@ -1866,32 +4004,42 @@ BEGIN
 END
 $$;
 
--- The columns of a memory, then the ranking's.
-DO $$
-BEGIN
-    EXECUTE format(
-        'CREATE TYPE comind.hit AS (%s, passage text, score float8, relevance float8, freshness float8,'
-        ' freshness_category text, signals jsonb)',
-        (SELECT string_agg(format('%I %s', attname, format_type(atttypid, atttypmod)), ', ' ORDER BY attnum)
-        FROM pg_attribute WHERE attrelid = 'comind.memory'::regclass));
-END
-$$;
-COMMENT ON TYPE comind.hit IS 'A recalled memory, with its best passage, its score and each signal behind that.';
-
-CREATE FUNCTION comind_private.scope_of(p_tenant text, p_context text, p_descendants boolean, p_filter comind_private.filter)
-RETURNS comind_private.scope
+CREATE FUNCTION comind_private.search(
+    p_scope comind_private.scope, p_query text, p_language regconfig, p_terms comind_private.query_term[],
+    p_model text, p_vector halfvec, p_wanted integer, w comind_private.weights,
+    OUT candidates comind_private.candidate[], OUT best_match float8, OUT has_more boolean
+)
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    v_contexts text[] := lineage(p_context) || CASE WHEN p_descendants THEN descendants(p_tenant, p_context) END;
+    v_dates tstzmultirange := named_dates(p_query, p_scope.now);
+    v_by_words match[] := '{}';
+    v_by_meaning match[] := '{}';
 BEGIN
-    RETURN (
-        p_tenant,
-        v_contexts,
-        ARRAY(SELECT DISTINCT shelf(path) FROM unnest(v_contexts) path),
-        CASE WHEN NOT p_filter IS NULL THEN ARRAY(
-            SELECT f.key FROM unnest(v_contexts) path, LATERAL (SELECT f.key FROM filtered(p_tenant, path, p_filter) f OFFSET 0) f
-        ) END
-    )::scope;
+    IF w.words > 0 THEN
+        v_by_words := by_words(p_scope, p_terms, p_wanted, w);
+        IF v_by_words = '{}' AND NOT EXISTS (SELECT FROM terms(fold(p_query), p_language)) THEN
+            v_by_words := by_stop_words(p_scope, p_query, p_wanted, w);
+        END IF;
+    END IF;
+    IF w.meaning > 0 AND p_vector IS NOT NULL THEN
+        v_by_meaning := by_meaning(p_scope, p_model, p_vector, p_wanted);
+    END IF;
+    candidates := candidates(p_scope, v_by_words, v_by_meaning,
+        CASE WHEN NOT isempty(v_dates) AND w.date_alone > 0 THEN by_dates(p_scope, v_dates, p_wanted) END, p_terms, v_dates, w);
+    SELECT coalesce(max(greatest(c.match, w.vague_below * c.date)), 0) INTO best_match FROM unnest(candidates) c;
+    has_more := p_wanted IN (cardinality(v_by_words), cardinality(v_by_meaning));
+END
+$$;
+
+-- Those of p_keys that are not among the candidates yet, as candidates that match nothing.
+CREATE FUNCTION comind_private.further_candidates(
+    p_scope comind_private.scope, p_candidates comind_private.candidate[], p_keys bigint[], w comind_private.weights
+) RETURNS comind_private.candidate[]
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN candidates(p_scope, '{}', '{}', ARRAY(
+        SELECT wanted FROM unnest(p_keys) wanted WHERE p_scope.keys IS NULL OR wanted IN (SELECT unnest(p_scope.keys))
+        EXCEPT SELECT c.key FROM unnest(p_candidates) c), '{}', '{}', w);
 END
 $$;
 
@@ -1899,66 +4047,98 @@ $$;
 -- empty. The settings keep such a plan on the indexes.
 CREATE FUNCTION comind.recall(
     tenant text, query text, embedding halfvec DEFAULT NULL, context text DEFAULT '', "limit" integer DEFAULT 10,
-    now timestamptz DEFAULT NULL, descendants boolean DEFAULT false, thread text DEFAULT NULL,
-    speaker text DEFAULT NULL, tags text[] DEFAULT NULL, metadata jsonb DEFAULT NULL,
+    now timestamptz DEFAULT NULL, as_of timestamptz DEFAULT NULL, descendants boolean DEFAULT false,
+    include_cold boolean DEFAULT false, scratch text DEFAULT NULL, thread text DEFAULT NULL, speaker text DEFAULT NULL,
+    types text[] DEFAULT NULL, tier text DEFAULT NULL, tags text[] DEFAULT NULL, metadata jsonb DEFAULT NULL,
     since timestamptz DEFAULT NULL, until timestamptz DEFAULT NULL, min_relevance float8 DEFAULT 0,
     profile text DEFAULT 'default', model text DEFAULT NULL
 ) RETURNS SETOF comind.hit
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT
 SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
 DECLARE
+    c_most_wanted constant integer := 10000;
     v_outer text := enter_tenant(tenant);
-    v_now timestamptz := coalesce(now, statement_timestamp());
+    v_now timestamptz := coalesce(now, as_of, statement_timestamp());
     v_settings tenant_settings := settings_of(tenant);
     v_language regconfig := coalesce(v_settings.language, 'simple');
-    v_filter filter := (thread, speaker, tags, metadata, since, until);
+    v_context text := context_path(context);
+    v_contexts text[] := lineage(v_context) || CASE WHEN descendants THEN descendants(tenant, v_context) END;
+    v_filter filter := (thread, speaker, types, tier, tags, metadata, since, until, as_of);
+    v_with_cold boolean := include_cold OR tier IS NOT DISTINCT FROM 'cold';
     w weights := jsonb_populate_record(NULL::weights, profile_weights(tenant, profile));
+    v_lens pull[] := lens_of(tenant, v_context, v_settings.model, v_settings.dimensions, w);
+    v_has_edges boolean := EXISTS (SELECT FROM edges e WHERE e.tenant = recall.tenant);
     v_wanted integer := greatest(w.candidates, "limit");
-    v_scope scope;
     v_terms query_term[];
-    v_by_words match[] := '{}';
-    v_by_meaning match[] := '{}';
+    v_scope scope;
+    v_found record;
+    v_best_warm float8;
+    v_vagueness float8 := 0;
     v_candidates candidate[];
-    v_scale float8;
+    v_outdated outdated[];
+    v_scored scored[];
+    v_placed placed[];
 BEGIN
     PERFORM refuse(coalesce(
         text_problem('query', query, 65536), range_problem('limit', "limit", 1, 1000), filter_problem(v_filter),
         range_problem('min_relevance', min_relevance, 0, 1), time_problem('now', v_now)
     )), refuse_other_model(v_settings, model, vector_dims(embedding)), checked_vector(embedding, NULL);
+    v_terms := weighed_terms(tenant, ARRAY(SELECT t.term FROM terms(query, v_language) t), w);
 
-    v_scope := scope_of(tenant, context_path(context), descendants, v_filter);
-    v_terms := query_terms(tenant, query, v_language, w);
-    IF w.words > 0 THEN
-        v_by_words := by_words(v_scope, v_terms, v_wanted, w);
-        IF v_by_words = '{}' AND NOT EXISTS (SELECT FROM terms(fold(query), v_language)) THEN
-            v_by_words := by_stop_words(v_scope, query, v_wanted, w);
+    LOOP
+        v_scope := scope_of(tenant, v_contexts, v_filter, scratch, v_now, v_with_cold);
+        v_found := search(v_scope, query, v_language, v_terms, v_settings.model, embedding, v_wanted, w);
+        IF NOT v_with_cold AND v_found.best_match < w.cold_below AND has_cold(v_scope) AND NOT names_no_subject(query) THEN
+            v_best_warm := v_found.best_match;
+            v_with_cold := true;
+            CONTINUE;
         END IF;
-    END IF;
-    IF w.meaning > 0 AND embedding IS NOT NULL THEN
-        v_by_meaning := by_meaning(v_scope, v_settings.model, embedding, v_wanted);
-    END IF;
-    v_candidates := candidates(v_scope, v_by_words, v_by_meaning, v_terms, named_dates(query, v_now), w);
-    -- Evidence can pass 1. Scaling keeps the order, and leaves weak evidence weak.
-    SELECT greatest(max(c.evidence), 1) INTO v_scale FROM unnest(v_candidates) c;
+        v_candidates := CASE WHEN v_best_warm IS NULL THEN v_found.candidates ELSE ARRAY(
+            SELECT c FROM unnest(v_found.candidates) c WHERE c.tier <> 'cold' OR c.match > v_best_warm OR c.date > 0) END;
+
+        IF v_lens <> '{}' THEN
+            v_vagueness := vagueness(query, v_found.best_match, w);
+        END IF;
+        IF v_vagueness > 0 THEN
+            v_candidates := v_candidates || ARRAY(
+                SELECT c FROM unnest(further_candidates(v_scope, v_candidates, by_intent(v_scope, v_lens, v_settings.model, w), w)) c
+                WHERE c.tier <> 'cold' OR v_best_warm IS NULL);
+        END IF;
+        IF v_has_edges THEN
+            v_outdated := outdated_among(v_scope, v_candidates);
+            v_candidates := v_candidates
+                || further_candidates(v_scope, v_candidates, ARRAY(SELECT o.replacement_key FROM unnest(v_outdated) o), w);
+        END IF;
+
+        v_scored := scored(v_scope, v_candidates, v_lens, v_vagueness, v_settings.model, w);
+        IF min_relevance > 0 THEN
+            v_scored := ARRAY(SELECT s FROM unnest(v_scored) s WHERE s.relevance >= min_relevance);
+        END IF;
+        v_placed := CASE WHEN v_has_edges THEN prefer_artifacts(tenant, v_scored, v_outdated, "limit", w)
+            ELSE ARRAY(SELECT ((s.candidate).id, s.score, '{}')::placed FROM unnest(v_scored) s) END;
+        -- Look further only if collapsing has left places free.
+        EXIT WHEN cardinality(v_placed) >= least("limit", cardinality(v_scored)) OR NOT v_found.has_more OR v_wanted >= c_most_wanted;
+        v_wanted := v_wanted * 4;
+    END LOOP;
 
     RETURN QUERY
     WITH best AS MATERIALIZED (
-        SELECT c.*, f.relevance, f.freshness,
-            f.relevance * (1 - w.freshness + w.freshness * f.freshness) * (1 + w.importance * (2 * c.importance - 1)) AS score
-        FROM unnest(v_candidates) c,
-            LATERAL (SELECT c.evidence / v_scale AS relevance, decay(c.at, v_now, w.half_life_days) AS freshness) f
-        WHERE f.relevance >= min_relevance
-        ORDER BY score DESC, c.cosine DESC NULLS LAST, c.at DESC, c.id DESC LIMIT "limit"
+        SELECT (s.candidate).*, s.relevance, s.freshness, s.intent, s.access, s.consolidation, p.score, p.collapsed
+        FROM unnest(v_placed) p JOIN unnest(v_scored) s ON (s.candidate).id = p.id
+        ORDER BY p.score DESC, cosine DESC NULLS LAST, fresh_at DESC, id DESC LIMIT "limit"
     )
     SELECT s.*,
         CASE WHEN cardinality(m.passage_ends) = 1 THEN m.content ELSE best_passage(m, v_terms, v_settings.model, embedding, w) END,
         b.score, b.relevance, b.freshness, freshness_category(b.freshness),
+        b.id IN (SELECT o.id FROM unnest(v_outdated) o),
+        ARRAY(SELECT under FROM unnest(b.collapsed) source, memory_by_id(recall.tenant, source) u, shown(u) under),
         jsonb_build_object(
             'words', b.words, 'bm25', b.bm25, 'meaning', b.meaning, 'cosine', coalesce(b.cosine, 0),
             'neighbours', b.neighbours, 'thread', b.thread, 'speaker', b.speaker, 'date', b.date,
-            'length', b.length, 'freshness', b.freshness, 'importance', b.importance)
+            'length', b.length, 'freshness', b.freshness, 'importance', b.importance, 'intent', b.intent,
+            'vagueness', v_vagueness, 'access', b.access, 'consolidation', b.consolidation)
     FROM best b, memory_by_id(recall.tenant, b.id) m, shown(m) s
-    ORDER BY b.score DESC, b.cosine DESC NULLS LAST, b.at DESC, b.id DESC;
+    ORDER BY b.score DESC, b.cosine DESC NULLS LAST, b.fresh_at DESC, b.id DESC;
     PERFORM leave_tenant(v_outer);
 END
 $$;

@@ -26,7 +26,7 @@ def status(tenant: Tenant = "default", as_json: AsJson = False) -> None:
         print_json(report)
         return
     for name, value in report:
-        out.print(printable(f"{name:<12}{'-' if value is None else value}"))
+        out.print(printable(f"{name:<17}{'-' if value is None else value}"))
     if report.unembedded:
         out.print("Unembedded memories are found by words alone. `comind-pg reembed` embeds them now.")
 

@@ -6,14 +6,19 @@ from rich.table import Table
 from rich.text import Text
 
 from comind_pg import Hit
+from comind_pg.cli.graph import marks
 from comind_pg.cli.terminal import out, printable
 
 
 def _text(hit: Hit) -> Text:
-    text = Text(printable(f"{hit.speaker}: ") if hit.speaker else "", style="bold")
-    text.append(printable(hit.passage), style="not bold")
+    text = Text()
+    text.append("".join(f"[{mark}] " for mark in marks(hit) + ["outdated"] * hit.outdated), style="magenta")
+    text.append(printable(f"{hit.speaker}: ") if hit.speaker else "", style="bold")
+    text.append(printable(hit.passage))
     if hit.passage != hit.content:
-        text.append(f" (a passage of {len(hit.content):,} characters)", style="dim not bold")
+        text.append(f" (a passage of {len(hit.content):,} characters)", style="dim")
+    if hit.collapsed:
+        text.append(f" (stands for {len(hit.collapsed)} more)", style="dim")
     return text
 
 

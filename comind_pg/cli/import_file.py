@@ -39,6 +39,7 @@ def import_command(
         str | None, typer.Option(help="A lasting name for a file that moves. By default, its full path.")
     ] = None,
     skip_bad: Annotated[bool, typer.Option("--skip-bad", help="Store the good rows even if others are bad.")] = False,
+    restore_erased: Annotated[bool, typer.Option("--restore-erased", help="Bring back forgotten rows.")] = False,
 ) -> None:
     """Import memories from JSON Lines, JSON, CSV, TSV, text or Markdown. Safe to run again."""
     with open_mind(tenant) as mind, _progress_bar() if err.is_terminal else _progress_log() as on_progress:
@@ -53,6 +54,7 @@ def import_command(
             timezone=timezone,
             source=source,
             skip_bad=skip_bad,
+            restore_erased=restore_erased,
             on_progress=on_progress,
         )
     if report.bad:

@@ -17,7 +17,7 @@ from comind_pg.cli.options import (
     print_json,
     read_metadata,
 )
-from comind_pg.cli.terminal import err
+from comind_pg.cli.terminal import err, printable
 
 Thread = Annotated[str | None, typer.Option(help="The conversation.")]
 Speaker = Annotated[str | None, typer.Option(help="Who said it.")]
@@ -77,6 +77,9 @@ def recall(
     since: Annotated[str | None, typer.Option(help="Only from this time on, in ISO 8601.")] = None,
     until: Annotated[str | None, typer.Option(help="Only before this time.")] = None,
     now: Annotated[str | None, typer.Option(help="The time that freshness counts from.")] = None,
+    as_of: Annotated[str | None, typer.Option(help="Answer for this past time.")] = None,
+    types: Annotated[list[str] | None, typer.Option("--type", help="Such as FACT or OBSERVATION.")] = None,
+    include_cold: Annotated[bool, typer.Option("--include-cold", help="Always look in the cold tier too.")] = False,
     min_relevance: Annotated[float | None, typer.Option(help="From 0 to 1.")] = None,
     profile: Annotated[str | None, typer.Option(help="A ranking profile, such as words_only.")] = None,
     explain: Annotated[bool, typer.Option("--explain", help="Show the signals behind each score.")] = False,
@@ -96,12 +99,18 @@ def recall(
             since=since,
             until=until,
             now=now,
+            as_of=as_of,
+            types=types,
+            include_cold=include_cold,
             min_relevance=min_relevance,
             profile=profile,
         )
+        is_empty = not hits and not mind.status().memories
     if as_json:
         print_json(hits)
     elif hits:
         print_hits(hits, explain=explain)
+    elif is_empty:
+        err.print(printable(f"Nothing found: tenant {tenant!r} has no memories."))
     else:
         err.print("Nothing found. Recall sees one tenant, and a context with its ancestors: see --descendants.")

@@ -15,6 +15,7 @@ Context = Annotated[
     str,
     typer.Option("--context", help="A path such as users/ann. The default is the root.", show_default=False),
 ]
+MemoryId = Annotated[str, typer.Argument(help="The id of a memory.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, with the fields of the Python result.")]
 Tags = Annotated[list[str] | None, typer.Option("--tag", help="Repeat it for several.")]
 Metadata = Annotated[str | None, typer.Option("--metadata", help="A JSON object.")]

@@ -2,9 +2,10 @@
 
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
+from comind_pg.audit.keys import KeyRing
 from comind_pg.client.embedding import Embedder, Vectors
 from comind_pg.client.plans import Plan, offload
 from comind_pg.errors import EmbedderUnavailableError
@@ -24,6 +25,9 @@ class Services:
 
     settings: Settings
     embedder: Embedder | None
+    keys: KeyRing
+    # Each tenant that the client has written to, with the time on the monotonic clock when its upkeep is due.
+    written: dict[str, float] = field(default_factory=dict)
 
 
 class TenantOperations:

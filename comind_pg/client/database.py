@@ -4,16 +4,20 @@ import asyncio
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Self, TypedDict, Unpack
+from uuid import UUID
 
-from comind_pg.client.base import Services
+from comind_pg.audit.keys import KeyRing
+from comind_pg.client.auditing import AuditOperations, rotate_key
+from comind_pg.client.base import Services, log
 from comind_pg.client.embedding import Embedder
 from comind_pg.client.minds import AsyncMind, Mind
-from comind_pg.errors import ConfigurationError, DatabaseUnavailableError, InvalidInputError, SchemaError
+from comind_pg.client.plans import Plan, run, run_async
+from comind_pg.errors import ComindError, ConfigurationError, DatabaseUnavailableError, InvalidInputError, SchemaError
 from comind_pg.providers import EmbeddingProvider, embedder_from
 from comind_pg.settings import load_settings
 from comind_pg.store.calls import Call
 from comind_pg.store.connecting import check_schema, libpq_url
-from comind_pg.store.embedded import EmbeddedServer
+from comind_pg.store.embedded import EmbeddedServer, default_home
 from comind_pg.store.psycopg_channels import AsyncPoolChannel, PoolChannel
 from comind_pg.text import storable
 
@@ -31,6 +35,10 @@ class Options(TypedDict, total=False):
     embedder_api_key: str | None
     embedder_dimensions: int | None
     embedder_timeout: float | None
+    cold_after_days: float | None
+    audit_hmac_secret: str | None
+    audit_retired_secrets: Sequence[str] | None
+    audit_insecure_fallback: bool | None
 
 
 def migrate(url: str | None = None) -> str:
@@ -57,7 +65,8 @@ class _Client:
             raise ConfigurationError(
                 'embedder must be a text such as "none", or have a name, embed_documents and embed_queries'
             )
-        self._services = Services(settings, None if provider is None else Embedder(provider))
+        keys = KeyRing(settings, (settings.home or default_home()).expanduser())
+        self._services = Services(settings, None if provider is None else Embedder(provider), keys)
         self._server = EmbeddedServer(settings.home) if settings.database_url is None else None
         self._url = self._server.url if self._server else libpq_url(settings.database_url or "")
 
@@ -66,11 +75,22 @@ class _Client:
         """A libpq URL of the database. The embedded one's is an administrator's, and sees every tenant."""
         return self._url
 
-    def _reach_database(self) -> None:
-        if self._server:
-            self._server.start()
+    def _wake(self) -> str:
+        return self._server.start() if self._server else self._url
+
+    def _seal_written(self) -> Plan[None]:
+        written = self._services.written
         try:
-            check_schema(self._url, self._settings.connect_timeout)
+            while written:
+                tenant = AuditOperations(written.popitem()[0], self._services, is_borrowed=False)
+                yield from AuditOperations.seal_audit.plan(tenant)
+        except ComindError as error:
+            written.clear()
+            log.warning("Audit events are left unsealed: %s", error)
+
+    def _reach_database(self) -> None:
+        try:
+            check_schema(self._wake(), self._settings.connect_timeout)
         except SchemaError:
             if not self._server:
                 raise
@@ -78,6 +98,8 @@ class _Client:
 
 
 def _tenant_name(name: object) -> str:
+    if isinstance(name, int | UUID) and not isinstance(name, bool):
+        return str(name)
     if not isinstance(name, str) or not name.strip():
         raise InvalidInputError(f"tenant must be text that is not empty, not {name!r}")
     if storable(name) != name:
@@ -91,15 +113,22 @@ class Comind(_Client):
     def __init__(self, url: str | None = None, **options: Unpack[Options]) -> None:
         super().__init__(url, options)
         self._reach_database()
-        self._pool = PoolChannel(self._url, self._settings)
+        self._pool = PoolChannel(self._url, self._settings, self._wake)
 
-    def tenant(self, name: str) -> Mind:
+    def tenant(self, name: str | int | UUID) -> Mind:
         """A tenant's memory. Its first write creates it."""
         return Mind(_tenant_name(name), self._services, self._pool, is_borrowed=False)
 
+    def rotate_audit_key(self, *, old_key_lost: bool = False) -> str:
+        """Make a new key the one that seals, for every tenant, and return its id. Keep the old one, to verify."""
+        return run(rotate_key(self._services.keys, is_lost=old_key_lost), self._pool)
+
     def close(self) -> None:
-        """Close the pool. The embedded server runs on."""
-        self._pool.close()
+        """Seal the audit events of this client's writes, and close the pool. The embedded server runs on."""
+        try:
+            run(self._seal_written(), self._pool)
+        finally:
+            self._pool.close()
 
     def __enter__(self) -> Self:
         return self
@@ -115,13 +144,20 @@ class AsyncComind(_Client):
         super().__init__(url, options)
         self._pool = _LatePool(self)
 
-    def tenant(self, name: str) -> AsyncMind:
+    def tenant(self, name: str | int | UUID) -> AsyncMind:
         """A tenant's memory. Its first write creates it."""
         return AsyncMind(_tenant_name(name), self._services, self._pool, is_borrowed=False)
 
+    async def rotate_audit_key(self, *, old_key_lost: bool = False) -> str:
+        """Make a new key the one that seals, for every tenant, and return its id. Keep the old one, to verify."""
+        return await run_async(rotate_key(self._services.keys, is_lost=old_key_lost), self._pool)
+
     async def close(self) -> None:
-        """Close the pool. The embedded server runs on."""
-        await self._pool.close()
+        """Seal the audit events of this client's writes, and close the pool. The embedded server runs on."""
+        try:
+            await run_async(self._seal_written(), self._pool)
+        finally:
+            await self._pool.close()
 
     async def __aenter__(self) -> Self:
         await self._pool.opened()
@@ -146,7 +182,7 @@ class _LatePool:
                 raise DatabaseUnavailableError("this client has been closed")
             if self._pool is None:
                 await asyncio.to_thread(self._client._reach_database)
-                self._pool = AsyncPoolChannel(self._client.url, self._client._settings)
+                self._pool = AsyncPoolChannel(self._client.url, self._client._settings, self._client._wake)
             return self._pool
 
     async def run(self, calls: Sequence[Call]) -> list[Any]:

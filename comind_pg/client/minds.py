@@ -1,20 +1,21 @@
 """One tenant's memory, blocking or awaited."""
 
-import asyncio
 from typing import TypeVar
 
 from comind_pg.client.base import Services
-from comind_pg.client.plans import Awaiting, Blocking, Effect, Offload, Plan
+from comind_pg.client.concluding import ConcludingOperations
+from comind_pg.client.lifecycle import LifecycleOperations
+from comind_pg.client.plans import Awaiting, Blocking, Plan, run, run_async
 from comind_pg.client.reading import ReadingOperations
+from comind_pg.client.steering import SteeringOperations
 from comind_pg.client.writing import WritingOperations
 from comind_pg.store.borrowing import borrow, borrow_async
 from comind_pg.store.channels import AsyncChannel, Channel
-from comind_pg.store.exchange import drive, drive_async
 
 R = TypeVar("R")
 
 
-class Operations(WritingOperations, ReadingOperations):
+class Operations(WritingOperations, ReadingOperations, ConcludingOperations, SteeringOperations, LifecycleOperations):
     """All that can be done with a tenant."""
 
 
@@ -30,10 +31,7 @@ class Mind(Operations, Blocking):
         return Mind(self._tenant, self._services, borrow(connection), is_borrowed=True)
 
     def _run(self, plan: Plan[R]) -> R:
-        return drive(plan, self._perform)
-
-    def _perform(self, effect: Effect) -> object:
-        return effect.work() if isinstance(effect, Offload) else self._channel.run(effect)
+        return run(plan, self._channel)
 
 
 class AsyncMind(Operations, Awaiting):
@@ -48,9 +46,4 @@ class AsyncMind(Operations, Awaiting):
         return AsyncMind(self._tenant, self._services, borrow_async(connection), is_borrowed=True)
 
     async def _run(self, plan: Plan[R]) -> R:
-        return await drive_async(plan, self._perform)
-
-    async def _perform(self, effect: Effect) -> object:
-        if isinstance(effect, Offload):
-            return await asyncio.to_thread(effect.work)
-        return await self._channel.run(effect)
+        return await run_async(plan, self._channel)

@@ -1,5 +1,6 @@
 """Each operation is written once, as a generator of effects, and run by a sync or an async driver."""
 
+import asyncio
 import functools
 import inspect
 from collections.abc import Callable, Coroutine, Generator, Sequence
@@ -11,6 +12,8 @@ from pydantic import ConfigDict, ValidationError, validate_call
 from comind_pg.errors import InvalidInputError, UnknownArgumentError
 from comind_pg.models.values import describe
 from comind_pg.store.calls import Call
+from comind_pg.store.channels import AsyncChannel, Channel
+from comind_pg.store.exchange import drive, drive_async
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -31,6 +34,16 @@ Plan = Generator[Effect, Any, R]
 def offload(work: Callable[[], R]) -> Plan[R]:
     result: R = yield Offload(work)
     return result
+
+
+def run(plan: Plan[R], channel: Channel) -> R:
+    return drive(plan, lambda effect: effect.work() if isinstance(effect, Offload) else channel.run(effect))
+
+
+async def run_async(plan: Plan[R], channel: AsyncChannel) -> R:
+    return await drive_async(
+        plan, lambda effect: asyncio.to_thread(effect.work) if isinstance(effect, Offload) else channel.run(effect)
+    )
 
 
 class operation(Generic[P, R]):

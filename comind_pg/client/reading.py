@@ -1,38 +1,25 @@
 """Finding memories, and the settings that decide how."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from datetime import datetime
-from typing import Annotated
+from typing import Any
 from uuid import UUID
 
-from pydantic import Field
-
-from comind_pg.client.base import TenantOperations
 from comind_pg.client.plans import Plan, operation
+from comind_pg.client.upkeep import UpkeepOperations
 from comind_pg.errors import InvalidInputError
 from comind_pg.models.memory import Hit, Memory, Page, Status
-from comind_pg.models.values import Id, Json, Label, Moment, Name, Number, Text
+from comind_pg.models.values import Id, Json, Label, Limit, Moment, Name, Number, Text, Texts
 from comind_pg.store.calls import Jsonb
 
-# A larger number would not fit the SQL argument, whose own limit is far lower.
-Limit = Annotated[int, Field(gt=-(2**31), lt=2**31)]
 
-
-def _filters(
-    thread: object,
-    speaker: str | None,
-    tags: Sequence[str] | None,
-    metadata: Json | None,
-    since: object,
-    until: object,
-) -> dict[str, object]:
-    return {
-        "thread": thread,
-        "speaker": speaker,
-        "tags": list(tags) if tags else None,
-        "metadata": Jsonb(metadata) if metadata else None,
-        "since": since,
-        "until": until,
+def _sql_arguments(given: Mapping[str, Any]) -> dict[str, object]:
+    """The arguments of a search have the same names in SQL. An empty filter is none."""
+    arguments = {name: value for name, value in given.items() if name != "self"}
+    return arguments | {
+        "types": [kind.upper() for kind in given["types"] or ()] or None,
+        "tags": given["tags"] or None,
+        "metadata": Jsonb(given["metadata"]) if given["metadata"] else None,
     }
 
 
@@ -46,7 +33,7 @@ def _position(cursor: str | None) -> dict[str, object]:
         raise InvalidInputError("after must be the `next` of an earlier page") from None
 
 
-class ReadingOperations(TenantOperations):
+class ReadingOperations(UpkeepOperations):
     @operation
     def recall(
         self,
@@ -56,38 +43,29 @@ class ReadingOperations(TenantOperations):
         limit: Limit = 10,
         now: Moment | None = None,
         descendants: bool = False,
+        as_of: Moment | None = None,
+        scratch: Text | None = None,
         thread: Label | None = None,
         speaker: Text | None = None,
-        tags: Sequence[Text] | None = None,
+        types: Texts | None = None,
+        tier: Text | None = None,
+        tags: Texts | None = None,
         metadata: Json | None = None,
         since: Moment | None = None,
         until: Moment | None = None,
+        include_cold: bool = False,
         min_relevance: Number | None = None,
         profile: Text | None = None,
     ) -> Plan[list[Hit]]:
         """The memories of a context and its ancestors that best answer the query. Changes nothing.
 
         A memory must have all of `tags`, and contain `metadata`. `since` is included, `until` is not.
-        `now` is the time that freshness and words such as "yesterday" count from.
+        `now` is the time that freshness and words such as "yesterday" count from. `as_of` answers for a past time.
         """
+        arguments = _sql_arguments(locals())
         # SQL refuses an empty query in plainer words than a model would.
         embedding = (yield from self._embed(lambda e: e.query(query))) if query.strip() else None
-        return (
-            yield from self._all(
-                Hit,
-                "recall",
-                query=query,
-                embedding=embedding,
-                model=self._model,
-                context=context,
-                limit=limit,
-                now=now,
-                descendants=descendants,
-                min_relevance=min_relevance,
-                profile=profile,
-                **_filters(thread, speaker, tags, metadata, since, until),
-            )
-        )
+        return (yield from self._all(Hit, "recall", embedding=embedding, model=self._model, **arguments))
 
     @operation
     def get(self, id: Id) -> Plan[Memory]:
@@ -105,18 +83,22 @@ class ReadingOperations(TenantOperations):
         *,
         context: Name = "",
         descendants: bool = False,
+        as_of: Moment | None = None,
+        scratch: Text | None = None,
         limit: Limit = 100,
         after: Text | None = None,
         thread: Label | None = None,
         speaker: Text | None = None,
-        tags: Sequence[Text] | None = None,
+        types: Texts | None = None,
+        tier: Text | None = None,
+        tags: Texts | None = None,
         metadata: Json | None = None,
         since: Moment | None = None,
         until: Moment | None = None,
     ) -> Plan[Page]:
         """A page of the memories that live in a context, oldest first. The filters are those of `recall`."""
-        arguments = _filters(thread, speaker, tags, metadata, since, until)
-        arguments |= {"context": context, "descendants": descendants}
+        arguments = _sql_arguments(locals())
+        del arguments["limit"], arguments["after"]
         items = yield from self._all(Memory, "list_memories", limit=limit, **arguments, **_position(after))
         if len(items) < limit:
             return Page(items=items, next=None)
@@ -138,10 +120,10 @@ class ReadingOperations(TenantOperations):
     @operation
     def set_profile(self, name: Text, weights: Mapping[Text, Number]) -> Plan[dict[str, float]]:
         """Replace this tenant's overrides for a profile, shipped or new. `{}` resets it."""
-        [merged] = yield from self._rows("set_profile", name=name, weights=Jsonb(dict(weights)))
+        [merged] = yield from self._write([self._call("set_profile", name=name, weights=Jsonb(dict(weights)))])
         return dict(merged)
 
     @operation
     def set_language(self, language: Text) -> Plan[None]:
         """Change the tenant's text-search language, and index its memories again."""
-        yield from self._rows("set_language", language=language)
+        yield from self._write([self._call("set_language", language=language)])

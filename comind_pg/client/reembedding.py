@@ -25,6 +25,7 @@ class ReembeddingOperations(TenantOperations):
         if embedder is None:
             raise ConfigurationError("there is no embedder to embed with: set COMIND_EMBEDDER")
         target = {"model": embedder.name, "dimensions": (yield from offload(embedder.dimensions))}
+        self._services.written.setdefault(self._tenant, 0)
         done = 0
         # Another sweep picks up what was written during the last one.
         for _ in range(_MOST_SWEEPS):
@@ -43,14 +44,13 @@ class ReembeddingOperations(TenantOperations):
         ids = [item["id"] for item in work]
         yield from self._rows("store_vectors", ids=ids, model=embedder.name, vectors=Jsonb(vectors))
 
-    def _catch_up(self) -> Plan[None]:
-        """After the embedder has answered, embed some of what was stored while it was down."""
-        embedder = self._services.embedder
-        if embedder is None or self._is_borrowed or not self._services.settings.autonomy:
+    def _embed_backlog(self) -> Plan[None]:
+        """Embed the lens's new texts, and some of the memories that were stored while the embedder was down."""
+        if (embedder := self._services.embedder) is None:
             return
         try:
             if work := (yield from self._rows("embedding_backlog", model=embedder.name)):
                 yield from self._embed_stored(embedder, work)
         except ComindError as error:
             # The caller's own write has succeeded, and must not be reported as failed.
-            log.warning("Earlier memories are still waiting for vectors: %s", error)
+            log.warning("Some texts are found by words alone until they can be embedded: %s", error)

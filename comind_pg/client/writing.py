@@ -1,15 +1,15 @@
 """Storing and editing memories."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from pydantic import SkipValidation, ValidationError
 
 from comind_pg.client.plans import Plan, operation
-from comind_pg.client.reembedding import ReembeddingOperations
+from comind_pg.client.upkeep import UpkeepOperations
 from comind_pg.errors import InvalidInputError
 from comind_pg.models.memory import Attribution, Memory, MemoryFields, Problem, Remembered
-from comind_pg.models.values import Id, Json, Label, Moment, Name, Number, Text, describe
+from comind_pg.models.values import Id, Json, Label, Moment, Name, Number, Text, Texts, describe
 from comind_pg.store.calls import Jsonb
 
 Fields = dict[str, Any]
@@ -52,7 +52,7 @@ def _batches(memories: Iterable[Fields]) -> Iterator[list[Fields]]:
         yield batch
 
 
-class WritingOperations(ReembeddingOperations):
+class WritingOperations(UpkeepOperations):
     @operation
     def remember(
         self,
@@ -63,7 +63,7 @@ class WritingOperations(ReembeddingOperations):
         speaker: Text | None = None,
         role: Text | None = None,
         at: Moment | None = None,
-        tags: Sequence[Text] | None = None,
+        tags: Texts | None = None,
         metadata: Json | None = None,
         importance: Number | None = None,
         confidence: Number | None = None,
@@ -72,19 +72,27 @@ class WritingOperations(ReembeddingOperations):
         source_id: Label | None = None,
         source_uri: Text | None = None,
         source_scope: Text | None = None,
+        title: Text | None = None,
+        scratch: Text | None = None,
+        expires_at: Moment | None = None,
     ) -> Plan[Remembered]:
         """Store one memory.
 
         The same `source_id` in the same context, thread and `source_scope` is the same memory: saying
-        it again changes nothing, and changed fields update it.
+        it again changes nothing, and changed fields update it. With a `scratch` scope it is ephemeral.
         """
         fields = {name: value for name, value in locals().items() if name != "self" and value is not None}
-        [memory] = yield from self._store([[fields]])
+        [memory] = yield from self._store([[fields]], skip_erased=False)
         return memory
 
     @operation
-    def remember_many(self, memories: SkipValidation[Iterable[Mapping[str, Any]]]) -> Plan[list[Remembered]]:
-        """Store memories, each a dict with the fields of `remember`: all of them, or none."""
+    def remember_many(
+        self, memories: SkipValidation[Iterable[Mapping[str, Any]]], *, skip_erased: bool = True
+    ) -> Plan[list[Remembered]]:
+        """Store memories, each a dict with the fields of `remember`: all of them, or none.
+
+        With `skip_erased`, one whose `source_id` has been forgotten stays gone, and its outcome is "erased".
+        """
         readable, problems = _read_all(memories)
         batches = list(_batches(readable.values()))
         # SQL counts from the start of its own call, which is right only for the first batch.
@@ -92,7 +100,7 @@ class WritingOperations(ReembeddingOperations):
             problems = yield from self._problems(readable)
         if problems:
             raise InvalidInputError(f"memory {problems[0].index}: {problems[0].message}")
-        return (yield from self._store(batches))
+        return (yield from self._store(batches, skip_erased=skip_erased))
 
     @operation
     def validate(self, memories: SkipValidation[Iterable[Mapping[str, Any]]]) -> Plan[list[Problem]]:
@@ -105,11 +113,13 @@ class WritingOperations(ReembeddingOperations):
     def update(self, /, id: Id, content: Text | None = None, **fields: Any) -> Plan[Memory]:
         """Change fields of a memory, named as in `remember`. The old version stays in its `history`.
 
-        None clears a speaker, role, source_type or source_uri. Where it lives and its source_id are fixed.
+        None clears a title, speaker, role, source_type or source_uri. Where it lives and its source_id are fixed.
         """
         changes = Jsonb(_fields(fields if content is None else fields | {"content": content}))
         vectors = yield from self._vectors_for("texts_to_embed_for_update", id=id, changes=changes)
-        return (yield from self._one(Memory, "update", id=id, changes=changes, model=self._model, vectors=vectors))
+        return (
+            yield from self._write_one(Memory, "update", id=id, changes=changes, model=self._model, vectors=vectors)
+        )
 
     def _problems(self, memories: dict[int, Fields]) -> Plan[list[Problem]]:
         indexes, problems, start = list(memories), [], 0
@@ -119,19 +129,14 @@ class WritingOperations(ReembeddingOperations):
             start += len(batch)
         return problems
 
-    def _store(self, batches: list[list[Fields]]) -> Plan[list[Remembered]]:
+    def _store(self, batches: list[list[Fields]], *, skip_erased: bool) -> Plan[list[Remembered]]:
         """Everything is embedded first, so that the transaction never waits for a model."""
-        calls = []
+        calls, vectors, language = [], None, self._services.settings.language
         for batch in batches:
-            memories = Jsonb(batch)
-            vectors = yield from self._vectors_for("texts_to_embed", memories=memories)
-            language = self._services.settings.language
-            calls.append(
-                self._call("remember_many", memories=memories, model=self._model, vectors=vectors, language=language)
-            )
-        if not calls:
-            return []
-        rows = yield calls
-        if vectors:
-            yield from self._catch_up()
-        return [Remembered.model_validate(row["memory"] | {"outcome": row["outcome"]}) for row in rows]
+            write = {"memories": Jsonb(batch), "skip_erased": skip_erased}
+            vectors = yield from self._vectors_for("texts_to_embed", **write)
+            calls.append(self._call("remember_many", model=self._model, vectors=vectors, language=language, **write))
+        rows = (yield from self._write(calls)) if calls else []
+        if vectors and self._services.settings.autonomy and not self._is_borrowed:
+            yield from self._embed_backlog()
+        return [Remembered.model_validate(row) for row in rows]

@@ -8,5 +8,5 @@ QUESTIONS = {
     "What food is Ines allergic to?": "By meaning: nobody ever says 'allergic'.",
     "ERR_4417": "By words; the fix follows as its neighbour in the thread.",
     "Who lives in tromso?": "Accents and letter case do not matter.",
-    "What did Ines see in October 2025?": "The query names a speaker and a date.",
+    "What lessons did Marek begin in May 2025?": "The query names a speaker and a date.",
 }

@@ -35,6 +35,7 @@ def import_file(
     timezone: str = "UTC",
     source: str | None = None,
     skip_bad: bool = False,
+    restore_erased: bool = False,
     on_progress: OnProgress | None = None,
 ) -> ImportReport:
     """Store a file's rows as memories. It is safe to run again, also after an interruption.
@@ -50,6 +51,7 @@ def import_file(
         timezone: The zone of times that name none.
         source: The name that the file's ids belong to. By default, its resolved path.
         skip_bad: Store the good rows even if others are bad.
+        restore_erased: Store rows again whose memories have been forgotten.
         on_progress: Called after each batch of rows.
 
     Raises:
@@ -77,7 +79,7 @@ def import_file(
             raise BadRowsError(file.name, report)
         if not (good_rows or report.bad or report.skipped):
             raise InvalidInputError(f"{file.name} has no rows to import.")
-        _store(mind, good_rows, report, on_progress)
+        _store(mind, good_rows, report, on_progress, skip_erased=not restore_erased)
     return report
 
 
@@ -96,11 +98,11 @@ def _check(
         on_progress(Progress("checking", len(good_rows) + report.bad))
 
 
-def _store(mind: Mind, rows: Spool[Row], report: ImportReport, on_progress: OnProgress) -> None:
+def _store(mind: Mind, rows: Spool[Row], report: ImportReport, on_progress: OnProgress, *, skip_erased: bool) -> None:
     outcomes: Counter[str] = Counter()
     on_progress(Progress("storing", 0, len(rows)))
     for batch in in_batches(rows):
-        for result in mind.remember_many([row.item for row in batch]):
+        for result in mind.remember_many([row.item for row in batch], skip_erased=skip_erased):
             outcomes[result.outcome] += 1
             report.unembedded += result.outcome in ("created", "updated") and not result.embedded
         on_progress(Progress("storing", outcomes.total(), len(rows)))

@@ -1,13 +1,16 @@
 """Memories, going in and coming out."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from comind_pg.models.values import Json, Label, Moment, Name, Number, Result, Text, UtcTime
+from comind_pg.models.values import Json, Label, Moment, Name, Number, Result, Text, Texts, UtcTime
 
 Attribution = Literal["told", "inferred", "imported"]
+MemoryType = Literal["OBSERVATION", "FACT", "DECISION", "CONSTRAINT", "QUESTION", "TASK", "INSIGHT", "SUMMARY"]
+Tier = Literal["hot", "warm", "cold", "canonical", "ephemeral"]
 
 
 class MemoryFields(BaseModel):
@@ -21,7 +24,7 @@ class MemoryFields(BaseModel):
     speaker: Text | None = None
     role: Text | None = None
     at: Moment | None = None
-    tags: Sequence[Text] | None = None
+    tags: Texts | None = None
     metadata: Json | None = None
     importance: Number | None = None
     confidence: Number | None = None
@@ -30,15 +33,31 @@ class MemoryFields(BaseModel):
     source_id: Label | None = None
     source_uri: Text | None = None
     source_scope: Text | None = None
+    title: Text | None = None
+    scratch: Text | None = None
+    expires_at: Moment | None = None
 
     def given(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.model_fields_set}
 
 
-class Memory(Result):
-    """A memory as it is stored. `at` is when it happened, `recorded_at` when it was first written."""
+class GoalLink(Result):
+    """That a memory serves the goal with this id."""
 
     id: str
+    strength: float
+    rationale: str | None
+
+
+class Memory(Result):
+    """An observation or a conclusion.
+
+    `at` and `valid_until` are event times; `recorded_at` and `superseded_at` are when the database learnt of them.
+    """
+
+    id: str
+    type: MemoryType
+    title: str | None
     content: str
     context: str
     thread: str | None
@@ -58,6 +77,17 @@ class Memory(Result):
     recorded_at: UtcTime
     updated_at: UtcTime
     embedded: bool
+    tier: Tier
+    scratch: str | None
+    expires_at: UtcTime | None
+    status: Literal["active", "closed", "superseded", "retracted"]
+    key: str | None
+    valid_until: UtcTime | None
+    superseded_at: UtcTime | None
+    closed_at: UtcTime | None
+    stale: bool
+    sources: list[str]
+    goals: list[GoalLink]
 
 
 class Remembered(Memory):
@@ -67,21 +97,30 @@ class Remembered(Memory):
 
 
 class Hit(Memory):
-    """A recalled memory, with its best passage, its score and each signal behind that."""
+    """A recalled memory, with its best passage, its score, each signal behind that, and the sources it stands for."""
 
     passage: str
     score: float
     relevance: float
     freshness: float
     freshness_category: Literal["fresh", "recent", "aging", "stale"]
+    outdated: bool
+    collapsed: list[Memory]
     signals: dict[str, float]
 
 
-class Page(Result):
+@dataclass(frozen=True)
+class Page:
     """Part of a listing. Pass `next` as `after` for the rest; it is None on the last page."""
 
     items: list[Memory]
     next: str | None
+
+    def __iter__(self) -> Iterator[Memory]:
+        return iter(self.items)
+
+    def __len__(self) -> int:
+        return len(self.items)
 
 
 class Problem(Result):
@@ -92,10 +131,12 @@ class Problem(Result):
 
 
 class Status(Result):
-    """A tenant's size and settings. `unembedded` memories are found by words alone."""
+    """A tenant's size and settings, and what waits: for vectors, for an audit seal, or to be derived again."""
 
     memories: int
     unembedded: int
+    unsealed: int
+    to_derive_again: int
     language: str | None
     model: str | None
     dimensions: int | None

@@ -1,12 +1,12 @@
 """How arguments are read. Only their types are settled here: the rules are SQL's."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import UTC, date, datetime, time
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 from uuid import UUID
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, PlainValidator, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, ValidationError
 
 from comind_pg.text import storable
 
@@ -37,9 +37,27 @@ def _label(value: object) -> str:
 
 def _id(value: object) -> str:
     try:
-        return str(UUID(str(value)))
+        return str(UUID(str(getattr(value, "id", value))))
     except ValueError:
         raise ValueError(f"{str(value)[:60]!r} is not an id") from None
+
+
+def _ids(value: object) -> list[str]:
+    is_one = isinstance(value, str | BaseModel) or not isinstance(value, Iterable)
+    return [_id(item) for item in ([value] if is_one else cast(Iterable[object], value))]
+
+
+def _detailed(value: object) -> dict[str, Any]:
+    if isinstance(value, Mapping):
+        return _json({**value, "id": _id(value.get("id"))})  # type: ignore[no-any-return]
+    return {"id": _id(value)}
+
+
+def _texts(value: object) -> list[str]:
+    if not isinstance(value, list | tuple | set | frozenset):
+        raise ValueError(f"must be a list of texts, not {type(value).__name__}")
+    texts = [_text(item) for item in value]
+    return sorted(texts) if isinstance(value, set | frozenset) else texts
 
 
 def _moment(value: object) -> datetime:
@@ -71,7 +89,7 @@ def _json(value: object, level: int = 0) -> Any:
         raise ValueError(f"holds {value}, which JSON cannot")
     if value is None or isinstance(value, int | float):
         return value
-    raise ValueError(f"holds a {type(value).__name__}, which JSON cannot")
+    raise ValueError(f"holds a value of type {type(value).__name__}, which JSON cannot")
 
 
 def _finite(value: float) -> float:
@@ -84,6 +102,12 @@ Text = Annotated[str, PlainValidator(_text)]
 Name = Annotated[str, PlainValidator(_name)]
 Label = Annotated[str | int | UUID, PlainValidator(_label)]
 Id = Annotated[str | UUID, PlainValidator(_id)]
+Ids = Annotated[str | UUID | Iterable[str | UUID], PlainValidator(_ids)]
+# An id, or a dict with an id and details.
+Detailed = Annotated[str | UUID | Mapping[str, Any], PlainValidator(_detailed)]
+Texts = Annotated[Collection[str], PlainValidator(_texts)]
+# A larger number would not fit the SQL argument, whose own limit is far lower.
+Limit = Annotated[int, Field(gt=-(2**31), lt=2**31)]
 Moment = Annotated[datetime | date | str, PlainValidator(_moment)]
 Json = Annotated[Mapping[str, Any], PlainValidator(lambda value: _json(value))]
 Number = Annotated[float, AfterValidator(_finite)]

@@ -11,6 +11,9 @@ Step = TypeVar("Step")
 Outcome = TypeVar("Outcome")
 Statement = tuple[str, Mapping[str, object]]
 
+_RETRIES = 3
+_LOST_A_RACE = ("40001", "40P01")
+
 
 class Guard(Enum):
     """How to open, keep and undo a group of calls."""
@@ -26,6 +29,17 @@ class Guard(Enum):
 
 def exchange(calls: Sequence[Call], placeholder: str, guard: Guard) -> Generator[Statement, Any, list[Any]]:
     """Yields statements, and is sent the one value that each returns."""
+    # A transaction of our own that lost a race has changed nothing, and can simply run again.
+    for _ in range(_RETRIES if guard is Guard.TRANSACTION else 0):
+        try:
+            return (yield from _attempt(calls, placeholder, guard))
+        except Exception as error:
+            if getattr(error, "sqlstate", None) not in _LOST_A_RACE:
+                raise
+    return (yield from _attempt(calls, placeholder, guard))
+
+
+def _attempt(calls: Sequence[Call], placeholder: str, guard: Guard) -> Generator[Statement, Any, list[Any]]:
     is_atomic_alone = guard is Guard.TRANSACTION and len(calls) == 1
     opening, keeping, undoing = ((), (), ()) if is_atomic_alone else guard.value
     for statement in opening:

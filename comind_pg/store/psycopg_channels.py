@@ -1,7 +1,8 @@
 """Calls over psycopg: on one connection, or on a pool of our own."""
 
+import asyncio
 import select
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from psycopg import AsyncConnection, AsyncCursor, Connection, Cursor
@@ -62,7 +63,6 @@ def _was_cut(connection: Connection[Any] | AsyncConnection[Any]) -> bool:
 
 def _pool_options(url: str, settings: Settings) -> dict[str, Any]:
     return {
-        "conninfo": url,
         "kwargs": connection_options(url, settings.connect_timeout),
         "min_size": 1,
         "max_size": settings.pool_size,
@@ -76,8 +76,9 @@ def _pool_options(url: str, settings: Settings) -> dict[str, Any]:
 class PoolChannel:
     """Holds a connection only while the calls run."""
 
-    def __init__(self, url: str, settings: Settings) -> None:
-        self._pool: ConnectionPool[Connection[Any]] = ConnectionPool(**_pool_options(url, settings))
+    def __init__(self, url: str, settings: Settings, wake: Callable[[], str]) -> None:
+        """`wake` gives the URL before each new connection, and may start the server."""
+        self._pool: ConnectionPool[Connection[Any]] = ConnectionPool(wake, **_pool_options(url, settings))
         self._pool.open()
 
     def run(self, calls: Sequence[Call]) -> list[Any]:
@@ -94,8 +95,13 @@ class PoolChannel:
 
 
 class AsyncPoolChannel:
-    def __init__(self, url: str, settings: Settings) -> None:
-        self._pool: AsyncConnectionPool[AsyncConnection[Any]] = AsyncConnectionPool(**_pool_options(url, settings))
+    def __init__(self, url: str, settings: Settings, wake: Callable[[], str]) -> None:
+        async def wake_aside() -> str:
+            return await asyncio.to_thread(wake)
+
+        self._pool: AsyncConnectionPool[AsyncConnection[Any]] = AsyncConnectionPool(
+            wake_aside, **_pool_options(url, settings)
+        )
 
     async def run(self, calls: Sequence[Call]) -> list[Any]:
         with translated():

@@ -8,7 +8,7 @@ from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncSession, async_scoped_session
 from sqlalchemy.orm import Session, scoped_session
 
-from comind_pg.errors import DatabaseError
+from comind_pg.errors import DatabaseError, InvalidInputError
 from comind_pg.store.calls import Call
 from comind_pg.store.exchange import Guard, Statement, drive, exchange
 from comind_pg.store.failures import translate
@@ -24,6 +24,8 @@ def _run(source: Connection | Session | scoped_session[Any], calls: Sequence[Cal
 
     try:
         connection = source if isinstance(source, Connection) else source.connection()
+        if connection.dialect.name != "postgresql":
+            raise InvalidInputError(f"using() needs a connection to PostgreSQL, not to {connection.dialect.name}")
         is_free = getattr(connection.connection.dbapi_connection, "autocommit", False)
         return drive(exchange(calls, ":{}", Guard.TRANSACTION if is_free else Guard.SAVEPOINT), execute)
     except DBAPIError as error:

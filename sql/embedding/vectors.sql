@@ -57,7 +57,7 @@ BEGIN
     IF v_dimensions IS NULL THEN
         RETURN '{}';
     END IF;
-    PERFORM refuse(text_problem('model', p_model, 512));
+    PERFORM refuse(text_problem('model, the name of what made the vectors,', p_model, 512));
     IF v_graph IS NULL THEN
         PERFORM refuse(format('a vector has %s dimensions, and the limit is %s', v_dimensions,
             (SELECT max(size) FROM unnest(graph_sizes()) size)));
@@ -65,7 +65,7 @@ BEGIN
 
     WITH served AS MATERIALIZED (
         SELECT m.key, m.shelf, cardinality(m.passage_ends) AS passages, own.vectors
-        FROM unnest(p_memories) m, jsonb_extract_path(p_vectors, text_digest(m.speaker, m.content)) own (vectors)
+        FROM unnest(p_memories) m, jsonb_extract_path(p_vectors, text_digest(label(m.speaker, m.title), m.content)) own (vectors)
         WHERE own.vectors IS NOT NULL
     ),
     inserted AS (
@@ -103,5 +103,39 @@ BEGIN
     INSERT INTO unembedded (tenant, memory_key)
     SELECT p_tenant, m.key FROM unnest(p_memories) m EXCEPT SELECT p_tenant, unnest(v_served)
     ON CONFLICT DO NOTHING;
+END
+$$;
+
+-- A memory's vectors, in the form in which vectors are handed in.
+CREATE FUNCTION comind_private.vectors_of(m comind_private.memories) RETURNS jsonb
+LANGUAGE sql STABLE AS $$
+    SELECT jsonb_build_object(text_digest(label(m.speaker, m.title), m.content), jsonb_agg(v.embedding::text ORDER BY v.passage))
+    FROM settings_of(m.tenant) s, vectors v
+    WHERE v.tenant = m.tenant AND v.memory_key = m.key AND v.model = s.model AND v.dimensions = s.dimensions
+    HAVING count(*) > 0
+$$;
+
+CREATE FUNCTION comind_private.store_cue_vectors(p_tenant text, p_ids uuid[], p_model text, p_vectors jsonb) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_settings tenant_settings := settings_of(p_tenant);
+    v_dimensions integer := dimensions_of(p_vectors);
+    v_served uuid[] := ARRAY(
+        SELECT c.id FROM cues c WHERE c.tenant = p_tenant AND c.id = ANY (p_ids) AND p_vectors ? text_digest(NULL, c.text)
+        FOR SHARE SKIP LOCKED);
+BEGIN
+    IF v_served = '{}' THEN
+        RETURN;
+    END IF;
+    INSERT INTO cue_vectors
+    SELECT p_tenant, c.id, p_model, v_dimensions, checked_vector((p_vectors -> text_digest(NULL, c.text) ->> 0)::halfvec, v_dimensions)
+    FROM cues c WHERE c.tenant = p_tenant AND c.id = ANY (v_served)
+    ON CONFLICT DO NOTHING;
+    IF v_settings.model IS NULL THEN
+        v_settings := record_settings(p_tenant, v_settings.language, p_model, v_dimensions);
+    END IF;
+    IF (v_settings.model, v_settings.dimensions) = (p_model, v_dimensions) THEN
+        DELETE FROM unembedded_cues u WHERE u.tenant = p_tenant AND u.cue_id = ANY (v_served);
+    END IF;
 END
 $$;

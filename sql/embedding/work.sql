@@ -17,17 +17,18 @@ DECLARE
     v_new memories := jsonb_populate_record(p_stored, p_fields);
 BEGIN
     IF p_stored.id IS NOT NULL THEN
-        IF (v_new.speaker, v_new.content) IS NOT DISTINCT FROM (p_stored.speaker, p_stored.content)
+        IF (v_new.speaker, v_new.title, v_new.content) IS NOT DISTINCT FROM (p_stored.speaker, p_stored.title, p_stored.content)
             AND (SELECT s.embedded FROM shown(p_stored) s)
         THEN
             RETURN;
         END IF;
     END IF;
-    RETURN QUERY SELECT * FROM embedding_work(p_stored.id, v_new.speaker, v_new.content);
+    RETURN QUERY SELECT * FROM embedding_work(p_stored.id, label(v_new.speaker, v_new.title), v_new.content);
 END
 $$;
 
-CREATE FUNCTION comind.texts_to_embed(tenant text, memories jsonb, model text) RETURNS SETOF comind.embedding_work
+CREATE FUNCTION comind.texts_to_embed(tenant text, memories jsonb, model text, skip_erased boolean DEFAULT true)
+RETURNS SETOF comind.embedding_work
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT
 SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
 DECLARE
@@ -40,11 +41,12 @@ BEGIN
         source_key(fields) wanted,
         work_for_write(
             (SELECT m FROM comind_private.memories m WHERE m.tenant = texts_to_embed.tenant AND m.source_key = wanted),
-            given(fields)) w;
+            given(fields)) w
+    WHERE NOT skip_erased OR erased_as(texts_to_embed.tenant, wanted) IS NULL;
     PERFORM leave_tenant(v_outer);
 END
 $$;
-COMMENT ON FUNCTION comind.texts_to_embed IS 'What to embed before `remember_many`. Leaves out memories that are stored and embedded already.';
+COMMENT ON FUNCTION comind.texts_to_embed IS 'What to embed before `remember_many` or `conclude`. Leaves out memories that are stored and embedded already.';
 
 CREATE FUNCTION comind.texts_to_embed_for_update(tenant text, id uuid, changes jsonb, model text)
 RETURNS SETOF comind.embedding_work
@@ -69,6 +71,19 @@ LANGUAGE sql STABLE AS $$
         OFFSET 0)
 $$;
 
+-- A cue is embedded whole: an embedder cuts what it cannot read.
+CREATE FUNCTION comind_private.cue_work(c comind_private.cues) RETURNS comind.embedding_work
+LANGUAGE sql STABLE
+RETURN ((c).id, text_digest(NULL, (c).text), ARRAY[(c).text])::comind.embedding_work;
+
+CREATE FUNCTION comind_private.cues_lacking_vectors(p_tenant text, p_model text, p_dimensions integer)
+RETURNS SETOF comind_private.cues
+LANGUAGE sql STABLE AS $$
+    SELECT c.* FROM cues c
+    WHERE c.tenant = p_tenant AND NOT EXISTS (
+        SELECT FROM cue_vectors v WHERE v.tenant = c.tenant AND v.cue_id = c.id AND v.model = p_model AND v.dimensions = p_dimensions)
+$$;
+
 CREATE FUNCTION comind.embedding_backlog(tenant text, model text, "limit" integer DEFAULT 64)
 RETURNS SETOF comind.embedding_work
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
@@ -78,13 +93,18 @@ BEGIN
     PERFORM refuse_other_model(settings_of(tenant), model, NULL);
     RETURN QUERY
     SELECT w.*
+    FROM (SELECT u.cue_id FROM unembedded_cues u WHERE u.tenant = embedding_backlog.tenant) waiting,
+        LATERAL (SELECT c FROM cues c WHERE c.tenant = embedding_backlog.tenant AND c.id = waiting.cue_id OFFSET 0) cue,
+        cue_work(cue.c) w;
+    RETURN QUERY
+    SELECT w.*
     FROM (SELECT u.memory_key FROM unembedded u WHERE u.tenant = embedding_backlog.tenant LIMIT "limit") waiting,
         LATERAL (SELECT * FROM memories m WHERE m.tenant = embedding_backlog.tenant AND m.key = waiting.memory_key OFFSET 0) m,
-        embedding_work(m.id, m.speaker, m.content) w;
+        embedding_work(m.id, label(m.speaker, m.title), m.content) w;
     PERFORM leave_tenant(v_outer);
 END
 $$;
-COMMENT ON FUNCTION comind.embedding_backlog IS 'Memories that were stored without vectors, for `store_vectors`.';
+COMMENT ON FUNCTION comind.embedding_backlog IS 'Memories, goals and identity texts that have no vectors yet, for `store_vectors`.';
 
 CREATE FUNCTION comind.texts_to_reembed(
     tenant text, model text, dimensions integer, after uuid DEFAULT NULL, "limit" integer DEFAULT 64
@@ -97,12 +117,14 @@ BEGIN
     RETURN QUERY
     SELECT w.*
     FROM (SELECT * FROM lacking_vectors(tenant, model, dimensions) l WHERE l.id > v_after ORDER BY l.id LIMIT "limit") m,
-        embedding_work(m.id, m.speaker, m.content) w
-    ORDER BY m.id;
+        embedding_work(m.id, label(m.speaker, m.title), m.content) w
+    UNION ALL
+    SELECT w.* FROM cues_lacking_vectors(tenant, model, dimensions) c, cue_work(c) w WHERE c.id > v_after
+    ORDER BY 1 LIMIT "limit";
     PERFORM leave_tenant(v_outer);
 END
 $$;
-COMMENT ON FUNCTION comind.texts_to_reembed IS 'Memories with no vectors from that model, in order of id, for `store_vectors`.';
+COMMENT ON FUNCTION comind.texts_to_reembed IS 'What has no vectors from that model, in order of id, for `store_vectors`.';
 
 CREATE FUNCTION comind.store_vectors(tenant text, ids uuid[], model text, vectors jsonb) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS $$
@@ -116,17 +138,18 @@ BEGIN
     -- A memory that is being edited gets its vectors from the edit.
     v_memories := ARRAY(
         SELECT m FROM memories m
-        WHERE m.tenant = store_vectors.tenant AND m.id = ANY (ids) AND vectors ? text_digest(m.speaker, m.content)
+        WHERE m.tenant = store_vectors.tenant AND m.id = ANY (ids) AND vectors ? text_digest(label(m.speaker, m.title), m.content)
         FOR SHARE SKIP LOCKED);
     IF (v_settings.model, v_settings.dimensions) <> (model, dimensions_of(vectors)) THEN
         PERFORM insert_vectors(tenant, v_memories, model, vectors);
     ELSE
         PERFORM index_meaning(tenant, v_memories, model, vectors);
     END IF;
+    PERFORM store_cue_vectors(tenant, ids, model, vectors);
     PERFORM leave_tenant(v_outer);
 END
 $$;
-COMMENT ON FUNCTION comind.store_vectors IS 'Stores vectors for existing memories. Those of another model than the tenant''s wait for `switch_model`.';
+COMMENT ON FUNCTION comind.store_vectors IS 'Stores vectors for what is stored already. Those of another model than the tenant''s wait for `switch_model`.';
 
 CREATE FUNCTION comind.switch_model(tenant text, model text, dimensions integer) RETURNS boolean
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS $$
@@ -137,12 +160,16 @@ DECLARE
 BEGIN
     PERFORM lock_tenant(tenant, p_alone => true);
     v_settings := settings_of(tenant);
-    v_ready := NOT EXISTS (SELECT FROM lacking_vectors(tenant, model, dimensions));
+    v_ready := NOT EXISTS (SELECT FROM lacking_vectors(tenant, model, dimensions))
+        AND NOT EXISTS (SELECT FROM cues_lacking_vectors(tenant, model, dimensions));
     IF v_ready AND v_settings.id IS NOT NULL AND (v_settings.model, v_settings.dimensions) IS DISTINCT FROM (model, dimensions) THEN
         PERFORM record_settings(tenant, v_settings.language, model, dimensions);
         DELETE FROM vectors v
         WHERE v.tenant = switch_model.tenant AND (v.model, v.dimensions) <> (switch_model.model, switch_model.dimensions);
+        DELETE FROM cue_vectors v
+        WHERE v.tenant = switch_model.tenant AND (v.model, v.dimensions) <> (switch_model.model, switch_model.dimensions);
         DELETE FROM unembedded u WHERE u.tenant = switch_model.tenant;
+        DELETE FROM unembedded_cues u WHERE u.tenant = switch_model.tenant;
     END IF;
     PERFORM leave_tenant(v_outer);
     RETURN v_ready;

@@ -48,8 +48,7 @@ BEGIN
 END
 $$;
 
--- The search index files a memory under its shelf, a small stand-in for its context. Two contexts can
--- share a shelf by chance, so recall checks the context itself before it returns a memory.
-CREATE FUNCTION comind_private.shelf(p_context text) RETURNS integer
+-- Whether p_path is the context or lies below it, and so sees what lives there.
+CREATE FUNCTION comind_private.is_within(p_path text, p_context text) RETURNS boolean
 LANGUAGE sql IMMUTABLE
-RETURN hashtext(p_context COLLATE "C");
+RETURN p_context = '' OR starts_with(p_path || '/', p_context || '/');

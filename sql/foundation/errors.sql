@@ -38,5 +38,5 @@ END;
 CREATE FUNCTION comind_private.time_problem(p_name text, p_time timestamptz) RETURNS text
 LANGUAGE sql STABLE
 RETURN CASE WHEN p_time NOT BETWEEN '0001-01-02 00:00+00' AND '9999-12-30 00:00+00'
-    THEN p_name || ' must lie between the years 1 and 9999'
+    THEN p_name || ' must lie between 0001-01-02 and 9999-12-30'
 END;

@@ -14,19 +14,26 @@ CREATE FUNCTION comind_private.leave_tenant(p_outer text) RETURNS text
 LANGUAGE sql
 RETURN set_config('comind.tenant', p_outer, true);
 
+CREATE FUNCTION comind_private.tenant_lock(p_tenant text) RETURNS bigint
+LANGUAGE sql IMMUTABLE
+RETURN hashtextextended('comind tenant ' || p_tenant COLLATE "C", 0);
+
 -- Writers share this lock. A change to all of a tenant's memories takes it alone, and so misses none.
 CREATE FUNCTION comind_private.lock_tenant(p_tenant text, p_alone boolean DEFAULT false) RETURNS void
 LANGUAGE plpgsql AS $$
-DECLARE
-    v_lock bigint := hashtextextended('comind tenant ' || p_tenant COLLATE "C", 0);
 BEGIN
     IF p_alone THEN
-        PERFORM pg_advisory_xact_lock(v_lock);
+        PERFORM pg_advisory_xact_lock(tenant_lock(p_tenant));
     ELSE
-        PERFORM pg_advisory_xact_lock_shared(v_lock);
+        PERFORM pg_advisory_xact_lock_shared(tenant_lock(p_tenant));
     END IF;
 END
 $$;
+
+-- Above read committed, a statement misses what others have committed since, and fails on rows that they changed.
+CREATE FUNCTION comind_private.sees_latest_commits() RETURNS boolean
+LANGUAGE sql STABLE
+RETURN current_setting('transaction_isolation') = 'read committed';
 
 CREATE PROCEDURE comind_private.isolate_by_tenant(p_table regclass)
 LANGUAGE plpgsql AS $$

@@ -29,6 +29,8 @@ BEGIN
     FROM pg_ts_config c
     WHERE c.cfgnamespace = 'pg_catalog'::regnamespace;
     INSERT INTO tenant_settings SELECT v_settings.*;
+    PERFORM audit(p_tenant, 'configure', v_settings.id,
+        jsonb_build_object('language', p_language, 'model', p_model, 'dimensions', p_dimensions));
     RETURN v_settings;
 END
 $$;

@@ -1,10 +1,13 @@
 CREATE TYPE comind_private.filter AS (
     thread text,
     speaker text,
+    types text[],
+    tier text,
     tags text[],
     metadata jsonb,
     since timestamptz,
-    until timestamptz
+    until timestamptz,
+    as_of timestamptz
 );
 
 CREATE FUNCTION comind_private.filter_problem(p_filter comind_private.filter) RETURNS text
@@ -12,6 +15,9 @@ LANGUAGE sql STABLE
 RETURN CASE
     WHEN (p_filter).since > (p_filter).until THEN 'since is later than until'
     WHEN jsonb_typeof((p_filter).metadata) <> 'object' THEN 'the metadata filter must be an object'
+    WHEN (p_filter).tier <> ALL (tiers()) THEN choice_problem('tier', (p_filter).tier, tiers())
+    WHEN (p_filter).types IS NOT NULL THEN (
+        SELECT min(choice_problem('a type', type, 'OBSERVATION'::text || artifact_types())) FROM unnest((p_filter).types) type)
 END;
 
 -- The memories of one context that pass a filter. Only one branch runs, each on its own index.
@@ -27,6 +33,9 @@ LANGUAGE sql STABLE AS $$
     WHERE m.tenant = p_tenant AND m.context = p_context
         AND m.at >= coalesce((p_filter).since, '-infinity') AND m.at < coalesce((p_filter).until, 'infinity')
         AND ((p_filter).speaker IS NULL OR m.speaker = (p_filter).speaker)
+        AND ((p_filter).types IS NULL OR m.type = ANY ((p_filter).types))
+        AND ((p_filter).tier IS NULL OR m.tier = (p_filter).tier)
+        AND ((p_filter).as_of IS NULL OR m.at <= (p_filter).as_of AND coalesce(m.valid_until, 'infinity') > (p_filter).as_of)
         AND ((p_filter).tags IS NULL OR m.tags @> (p_filter).tags)
         AND ((p_filter).metadata IS NULL OR m.metadata @> (p_filter).metadata)
 $$;
@@ -60,7 +69,8 @@ COMMENT ON FUNCTION comind.history IS 'Every version of a memory, oldest first.'
 
 CREATE FUNCTION comind.list_memories(
     tenant text, context text DEFAULT '', descendants boolean DEFAULT false, thread text DEFAULT NULL,
-    speaker text DEFAULT NULL, tags text[] DEFAULT NULL, metadata jsonb DEFAULT NULL,
+    speaker text DEFAULT NULL, types text[] DEFAULT NULL, tier text DEFAULT NULL, tags text[] DEFAULT NULL,
+    metadata jsonb DEFAULT NULL, scratch text DEFAULT NULL, as_of timestamptz DEFAULT NULL,
     since timestamptz DEFAULT NULL, until timestamptz DEFAULT NULL, "limit" integer DEFAULT 100,
     after_at timestamptz DEFAULT NULL, after_id uuid DEFAULT NULL
 ) RETURNS SETOF comind.memory
@@ -68,7 +78,7 @@ LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
 DECLARE
     v_outer text := enter_tenant(tenant);
     v_contexts text[] := ARRAY[context_path(context)];
-    v_filter filter := (thread, speaker, tags, metadata, since, until);
+    v_filter filter := (thread, speaker, types, tier, tags, metadata, since, until, as_of);
 BEGIN
     PERFORM refuse(coalesce(filter_problem(v_filter), range_problem('limit', "limit", 1, 10000)));
     v_filter.since := greatest(since, after_at);
@@ -80,7 +90,8 @@ BEGIN
         SELECT f.at, f.id
         FROM unnest(v_contexts) path, LATERAL (
             SELECT f.at, f.id FROM filtered(list_memories.tenant, path, v_filter) f
-            WHERE after_at IS NULL OR (f.at, f.id) > (after_at, after_id)
+            WHERE (after_at IS NULL OR (f.at, f.id) > (after_at, after_id))
+                AND (f.scratch IS NULL OR f.scratch = list_memories.scratch AND f.expires_at > statement_timestamp())
             ORDER BY f.at, f.id LIMIT "limit") f
         ORDER BY f.at, f.id LIMIT "limit"
     )
@@ -89,26 +100,3 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION comind.list_memories IS 'The memories that live in a context, oldest first. For the next page, pass the last row''s `at` and `id`.';
-
-CREATE TYPE comind.tenant_status AS (
-    memories bigint,
-    unembedded bigint,
-    language text,
-    model text,
-    dimensions integer
-);
-COMMENT ON TYPE comind.tenant_status IS 'A tenant''s size and settings. `unembedded` memories are found by words alone.';
-
-CREATE FUNCTION comind.status(tenant text) RETURNS SETOF comind.tenant_status
-LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT ROWS 1 AS $$
-DECLARE
-    v_outer text := enter_tenant(tenant);
-BEGIN
-    RETURN QUERY
-    SELECT c.memories, (SELECT count(*) FROM unembedded u WHERE u.tenant = status.tenant), s.language,
-        s.model COLLATE "default", s.dimensions
-    FROM corpus_size(status.tenant) c, settings_of(status.tenant) s;
-    PERFORM leave_tenant(v_outer);
-END
-$$;
-COMMENT ON FUNCTION comind.status IS 'How much a tenant holds, and what waits to be done.';

@@ -1,3 +1,12 @@
+CREATE FUNCTION comind_private.artifact_types() RETURNS text[]
+LANGUAGE sql IMMUTABLE
+RETURN '{FACT,DECISION,CONSTRAINT,QUESTION,TASK,INSIGHT,SUMMARY}'::text[];
+
+CREATE FUNCTION comind_private.tiers() RETURNS text[]
+LANGUAGE sql IMMUTABLE
+RETURN '{hot,warm,cold,canonical,ephemeral}'::text[];
+
+-- Observations and conclusions share one table, and so one index and one ranking.
 CREATE TABLE comind_private.memories (
     tenant text COLLATE "C" NOT NULL,
     id uuid NOT NULL,
@@ -11,7 +20,25 @@ CREATE TABLE comind_private.memories (
     shelf integer NOT NULL,
     -- Terms in the whole memory, counting repeats.
     length integer NOT NULL,
+    type text COLLATE "C" NOT NULL,
+    tier text COLLATE "C" NOT NULL,
+    stale boolean NOT NULL,
+    retracted boolean NOT NULL,
+    scratch text COLLATE "C",
+    expires_at timestamptz,
+    last_stated_at timestamptz,
     speaker_terms integer[] NOT NULL,
+    title text,
+    fact_key text COLLATE "C",
+    -- A digest of what a conclusion says, to know it when it is said again.
+    claim uuid,
+    -- One of a conclusion's sources: the constraints on it are what refuse a conclusion with none.
+    first_source uuid,
+    valid_until timestamptz,
+    superseded_at timestamptz,
+    closed_at timestamptz,
+    -- Disuse counts from here or from the last use, never from `at`.
+    touched_at timestamptz NOT NULL,
     speaker text,
     role text,
     attribution text NOT NULL,
@@ -31,8 +58,19 @@ CREATE TABLE comind_private.memories (
     -- Finds the memory's postings again, whatever has become of the stemmer since.
     terms integer[] NOT NULL,
     PRIMARY KEY (tenant, id),
-    UNIQUE (tenant, key)
+    UNIQUE (tenant, key),
+    FOREIGN KEY (tenant, first_source) REFERENCES comind_private.memories (tenant, id),
+    CONSTRAINT a_conclusion_has_a_source CHECK ((type = 'OBSERVATION') = (first_source IS NULL) AND first_source <> id),
+    CONSTRAINT ephemeral_is_scratch CHECK ((tier = 'ephemeral') = (scratch IS NOT NULL) AND (scratch IS NULL) = (expires_at IS NULL))
 );
+CREATE UNIQUE INDEX one_live_fact_per_key ON comind_private.memories (tenant, context, fact_key, scratch) NULLS NOT DISTINCT
+WHERE fact_key IS NOT NULL AND valid_until IS NULL;
+CREATE INDEX memories_by_fact_key ON comind_private.memories (tenant, context, fact_key, at) WHERE fact_key IS NOT NULL;
+CREATE INDEX memories_by_claim ON comind_private.memories (tenant, claim, context) WHERE claim IS NOT NULL;
+CREATE INDEX memories_by_first_source ON comind_private.memories (tenant, first_source) WHERE first_source IS NOT NULL;
+CREATE INDEX memories_by_disuse ON comind_private.memories (tenant, touched_at) WHERE tier = 'warm';
+CREATE INDEX memories_by_expiry ON comind_private.memories (tenant, expires_at) WHERE expires_at IS NOT NULL;
+CREATE INDEX memories_by_tier ON comind_private.memories (tenant, context, tier) WHERE tier IN ('hot', 'cold');
 CREATE UNIQUE INDEX memories_by_source ON comind_private.memories (tenant, source_key) WHERE source_key IS NOT NULL;
 CREATE INDEX memories_by_time ON comind_private.memories (tenant, context, at, id);
 CREATE INDEX memories_by_thread ON comind_private.memories (tenant, context, thread, at, id) WHERE thread IS NOT NULL;

@@ -1,15 +1,20 @@
-CREATE FUNCTION comind_private.tags_problem(p_tags jsonb) RETURNS text
+CREATE FUNCTION comind_private.texts_problem(p_name text, p_texts jsonb, p_most integer, p_most_bytes integer) RETURNS text
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN CASE
-        WHEN jsonb_typeof(p_tags) <> 'array' OR p_tags @? 'strict $[*] ? (@.type() != "string")'
-            THEN 'tags must be a list of texts'
-        WHEN jsonb_array_length(p_tags) > 256
-            THEN format('there are %s tags, and the limit is 256', jsonb_array_length(p_tags))
-        ELSE (SELECT min(text_problem('a tag', tag, 256)) FROM jsonb_array_elements_text(p_tags) tag)
+        WHEN jsonb_typeof(p_texts) <> 'array' OR p_texts @? 'strict $[*] ? (@.type() != "string")'
+            THEN p_name || ' must be a list of texts'
+        WHEN jsonb_array_length(p_texts) > p_most
+            THEN format('there are %s %s, and the limit is %s', jsonb_array_length(p_texts), p_name, p_most)
+        ELSE (SELECT min(text_problem('one of the ' || p_name, item, p_most_bytes)) FROM jsonb_array_elements_text(p_texts) item)
     END;
 END
 $$;
+
+CREATE FUNCTION comind_private.share_problem(p_name text, p_value jsonb) RETURNS text
+LANGUAGE sql STABLE
+RETURN CASE WHEN jsonb_typeof(p_value) <> 'number' OR NOT pg_input_is_valid(p_value::text, 'float8')
+    THEN p_name || ' must be a number' ELSE range_problem(p_name, p_value::float8, 0, 1) END;
 
 CREATE FUNCTION comind_private.metadata_problem(p_metadata jsonb) RETURNS text
 LANGUAGE sql STABLE
@@ -28,23 +33,22 @@ DECLARE
         WHEN 'content' THEN 4 * 1024 * 1024
         WHEN 'source_id' THEN 4096 WHEN 'source_uri' THEN 4096 WHEN 'source_scope' THEN 4096
         WHEN 'thread' THEN 512 WHEN 'speaker' THEN 512 WHEN 'role' THEN 512 WHEN 'source_type' THEN 512
+        WHEN 'title' THEN 256 WHEN 'scratch' THEN 128
     END;
 BEGIN
     RETURN CASE
-        WHEN p_name = 'tags' THEN tags_problem(p_value)
+        WHEN p_name = 'tags' THEN texts_problem(p_name, p_value, 256, 256)
         WHEN p_name = 'metadata' THEN metadata_problem(p_value)
-        WHEN p_name IN ('importance', 'confidence') THEN CASE
-            WHEN v_type <> 'number' OR NOT pg_input_is_valid(v_text, 'float8') THEN p_name || ' must be a number'
-            ELSE range_problem(p_name, v_text::float8, 0, 1) END
-        WHEN v_most_bytes IS NULL AND p_name NOT IN ('context', 'at', 'attribution')
+        WHEN p_name IN ('importance', 'confidence') THEN share_problem(p_name, p_value)
+        WHEN v_most_bytes IS NULL AND p_name NOT IN ('context', 'at', 'expires_at', 'attribution')
             THEN format('%L is not a field of a memory', left(p_name, 60))
-        WHEN v_type = 'null' AND p_name IN ('speaker', 'role', 'source_type', 'source_uri') THEN NULL
+        WHEN v_type = 'null' AND p_name IN ('title', 'speaker', 'role', 'source_type', 'source_uri') THEN NULL
         WHEN v_type <> 'string' THEN p_name || ' must be text'
         WHEN p_name = 'context' THEN context_problem(v_text)
         WHEN p_name = 'attribution' THEN choice_problem(p_name, v_text, '{told,inferred,imported}')
-        WHEN p_name = 'at' THEN CASE
+        WHEN p_name IN ('at', 'expires_at') THEN CASE
             WHEN v_text !~ '^\d{4}-\d\d-\d\d' OR NOT pg_input_is_valid(v_text, 'timestamptz')
-                THEN format('at must be a date such as 2024-05-08T13:56:00Z, not %L', left(v_text, 60))
+                THEN format('%s must be a date such as 2024-05-08T13:56:00Z, not %L', p_name, left(v_text, 60))
             ELSE time_problem(p_name, v_text::timestamptz) END
         ELSE text_problem(p_name, v_text, v_most_bytes)
     END;
@@ -67,6 +71,9 @@ BEGIN
     RETURN CASE
         WHEN jsonb_typeof(p_fields) <> 'object' THEN 'a memory must be an object'
         WHEN p_fields ->> 'content' IS NULL THEN 'content is missing'
+        -- Read as "not given", a user's missing context would put the memory where all can see it.
+        WHEN p_fields -> 'context' = 'null' THEN 'context is null: the root, which every context sees, is ""'
+        WHEN p_fields ->> 'expires_at' IS NOT NULL AND p_fields ->> 'scratch' IS NULL THEN 'only a memory with a scratch scope expires'
         ELSE (SELECT min(field_problem(f.key, f.value)) FROM jsonb_each(given(p_fields)) f)
     END;
 END
@@ -79,7 +86,7 @@ BEGIN
         RETURN 'the changes must be an object';
     END IF;
     RETURN (
-        SELECT min(CASE WHEN f.key IN ('context', 'thread', 'source_id', 'source_scope')
+        SELECT min(CASE WHEN f.key IN ('context', 'thread', 'scratch', 'source_id', 'source_scope')
             THEN f.key || ' cannot be changed' ELSE field_problem(f.key, f.value) END)
         FROM jsonb_each(p_changes) f);
 END

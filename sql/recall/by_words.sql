@@ -1,40 +1,38 @@
--- Where a recall may look. `keys` is NULL unless a filter narrows the contexts further.
-CREATE TYPE comind_private.scope AS (tenant text, contexts text[], shelves integer[], keys bigint[]);
-
 -- A memory that words or meaning found: by how much from 0 to 1, and by the raw measure.
 CREATE TYPE comind_private.match AS (key bigint, strength float8, raw float8);
 
 CREATE TYPE comind_private.query_term AS (term integer, idf float8);
 
--- The query's terms, rarest in the tenant first. Counting stops at a cap, past which a sample stands in.
-CREATE FUNCTION comind_private.query_terms(p_tenant text, p_query text, p_language regconfig, w comind_private.weights)
+-- The terms, rarest in the tenant first. Counting stops at a cap, past which a sample stands in.
+CREATE FUNCTION comind_private.weighed_terms(p_tenant text, p_terms integer[], w comind_private.weights)
 RETURNS comind_private.query_term[]
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     c_sample constant integer := 200;
     v_passages float8 := (corpus_size(p_tenant)).passages;
-    v_terms integer[] := ARRAY(SELECT t.term FROM terms(p_query, p_language) t);
-    v_cap bigint := ceil(w.postings_budget * w.long_query_terms / greatest(cardinality(v_terms), w.long_query_terms));
+    v_cap bigint := ceil(w.postings_budget * w.long_query_terms / greatest(cardinality(p_terms), w.long_query_terms));
 BEGIN
     RETURN ARRAY(
         WITH sampled AS MATERIALIZED (
             SELECT t.term, count(*)::float8 / c_sample AS share
             FROM (SELECT m.terms FROM memories m WHERE m.tenant = p_tenant ORDER BY m.key DESC LIMIT c_sample) m,
                 unnest(m.terms) t (term)
-            WHERE t.term IN (SELECT unnest(v_terms))
+            WHERE t.term IN (SELECT unnest(p_terms))
             GROUP BY t.term
         ),
         counted AS MATERIALIZED (
-            SELECT t.term, CASE WHEN c.holders < v_cap THEN greatest(c.holders, 1)
+            SELECT t.term, c.holders > 0 AS is_present, CASE WHEN c.holders < v_cap THEN greatest(c.holders, 1)
                 ELSE greatest(c.holders, v_passages * (SELECT s.share FROM sampled s WHERE s.term = t.term)) END AS holders
-            FROM unnest(v_terms) t (term), LATERAL (
+            FROM unnest(p_terms) t (term), LATERAL (
                 SELECT count(*) AS holders
                 FROM (SELECT FROM postings p WHERE p.tenant = p_tenant AND p.term = t.term LIMIT v_cap) capped) c
         )
-        -- In a long query, rarity counts twice, or chance meetings of its common words would drown the rare.
-        SELECT (c.term, CASE WHEN cardinality(v_terms) > w.long_query_terms THEN idf * idf / max(idf) OVER () ELSE idf END)::query_term
+        -- Of a long query only the rarest terms count, and their rarity twice, or chance meetings of its
+        -- common words would drown them.
+        SELECT (c.term, CASE WHEN cardinality(p_terms) > w.long_query_terms THEN idf * idf / max(idf) OVER () ELSE idf END)::query_term
         FROM counted c, ln(1 + greatest(v_passages - c.holders + 0.5, 0.5) / (c.holders + 0.5)) idf
-        ORDER BY c.holders, c.term);
+        WHERE c.is_present OR cardinality(p_terms) <= w.long_query_terms
+        ORDER BY c.holders, c.term LIMIT 2 * w.long_query_terms);
 END
 $$;
 
@@ -71,11 +69,13 @@ DECLARE
     v_full_match float8 := full_match(p_terms, w);
     v_k1 float8 := w.bm25_k1;
     v_b float8 := w.bm25_b;
+    v_speaker_term float8 := w.speaker_term;
     v_is_filtered boolean := p_scope.keys IS NOT NULL;
 BEGIN
     RETURN ARRAY(
         WITH read AS (
-            SELECT p.memory_key, p.passage, bm25(t.idf, p.occurrences, p.passage_length, v_average_length, v_k1, v_b) AS score
+            SELECT p.memory_key, p.passage,
+                bm25(t.idf, greatest(p.occurrences, v_speaker_term), p.passage_length, v_average_length, v_k1, v_b) AS score
             FROM unnest(p_terms) t, LATERAL (
                 SELECT * FROM postings p
                 WHERE p.tenant = p_scope.tenant AND p.term = t.term AND p.shelf = ANY (p_scope.shelves)
@@ -111,7 +111,7 @@ DECLARE
 BEGIN
     RETURN ARRAY(
         WITH newest AS (
-            SELECT m.key, m.at, left(m.content, c_most_characters) COLLATE unicode_case AS text
+            SELECT m.key, m.at, left(m.content, c_most_characters) AS text
             FROM unnest(p_scope.contexts) path, LATERAL (
                 SELECT * FROM memories m WHERE m.tenant = p_scope.tenant AND m.context = path
                 ORDER BY m.at DESC OFFSET 0) m
@@ -121,7 +121,8 @@ BEGIN
         SELECT (n.key, held.strength, 0)::match
         FROM newest n, LATERAL (SELECT CASE
             WHEN v_words = '{}' THEN CASE WHEN strpos(n.text, btrim(p_query)) > 0 THEN 1 END
-            WHEN n.text ~* ALL (v_each) THEN CASE WHEN n.text ~* v_phrase THEN 1 ELSE w.scattered_stop_words END
+            WHEN n.text COLLATE unicode_case ~* ALL (v_each)
+                THEN CASE WHEN n.text COLLATE unicode_case ~* v_phrase THEN 1 ELSE w.scattered_stop_words END
         END AS strength OFFSET 0) held
         WHERE held.strength IS NOT NULL
         ORDER BY held.strength DESC, n.at DESC LIMIT p_wanted);

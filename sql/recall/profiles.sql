@@ -12,7 +12,8 @@ INSERT INTO comind_private.ranking_weights VALUES
     ('bm25_k1', 1.2, 0, 5, 'How much a repeated term adds.'),
     ('bm25_b', 0.5, 0, 1, 'How much a long passage is discounted.'),
     ('full_match_terms', 3, 1, 100, 'Holding this many of the query''s rarest terms is a words signal of 1.'),
-    ('long_query_terms', 16, 1, 100000, 'Past this many terms, a query is judged mainly by its rare ones.'),
+    ('speaker_term', 0.1, 0.001, 1, 'How many occurrences the speaker''s name counts as. Who said it is not what was said.'),
+    ('long_query_terms', 16, 1, 100000, 'Past this many terms, a query is judged by its rarest, at most twice as many.'),
     ('scattered_stop_words', 0.3, 0, 1, 'The words signal for holding a query of stop words, but not as a phrase.'),
     ('previous', 0.4, 0, 1, 'Share of the match of the previous memory in the thread.'),
     ('second_previous', 0.25, 0, 1, 'Share of the match of the one before that.'),
@@ -25,7 +26,37 @@ INSERT INTO comind_private.ranking_weights VALUES
     ('days_after_date', 5, 0.01, 365, 'Days after a named date over which that bonus fades.'),
     ('length', 0.15, 0, 1, 'How much a memory shorter than the tenant''s average is discounted.'),
     ('freshness', 0.3, 0, 1, 'The share of the score that fades with age.'),
-    ('half_life_days', 180, 0.01, 100000, 'The age at which freshness is one half.'),
+    ('half_life_days', 180, 0.01, 100000, 'The age at which an observation''s freshness is one half.'),
+    ('fact_half_life_days', 365, 0.01, 100000, 'The same for a FACT.'),
+    ('decision_half_life_days', 365, 0.01, 100000, 'The same for a DECISION.'),
+    ('insight_half_life_days', 270, 0.01, 100000, 'The same for an INSIGHT.'),
+    ('summary_half_life_days', 180, 0.01, 100000, 'The same for a SUMMARY.'),
+    ('task_half_life_days', 60, 0.01, 100000, 'The same for a TASK.'),
+    ('question_half_life_days', 60, 0.01, 100000, 'The same for a QUESTION.'),
+    ('use', 0.05, 0, 1, 'The most that use adds to the score.'),
+    ('intent', 0.15, 0, 5, 'What each unit of the intent signal adds to the score.'),
+    ('lens_goal', 1.5, 0, 10, 'The pull of a goal of weight 1.'),
+    ('lens_directive', 0.9, 0, 10, 'The pull of a directive.'),
+    ('lens_value', 0.7, 0, 10, 'The pull of a value.'),
+    ('lens_watch_word', 0.6, 0, 10, 'The pull of a watch-word.'),
+    ('lens_intent', 0.5, 0, 10, 'The pull of the seed intent.'),
+    ('lens_full_meaning', 0.6, 0.01, 1, 'The meaning signal at which a memory fully serves a goal or another part of the lens.'),
+    ('lens_when_vague', 0.9, 0, 1, 'How far intent stands in for relevance when the query is vague.'),
+    ('vague_below', 0.12, 0.001, 1, 'A query whose best match is below this is partly vague, and below half of it wholly.'),
+    ('lens_searches', 6, 0, 100, 'How many of the strongest parts of the lens bring in candidates for a vague query.'),
+    ('lens_candidates', 20, 1, 1000, 'How many each of them brings, by words and by meaning.'),
+    ('collapse', 1, 0, 1, 'At 0, sources never collapse under their conclusions.'),
+    ('collapse_above', 0.25, 0, 1, 'The share of its source''s match that a conclusion needs to stand for it.'),
+    ('outdated', 0.7, 0, 0.999, 'What an outdated source keeps of its score.'),
+    ('cold_below', 0.25, 0, 1, 'With no warm match this good, recall looks in the cold tier too.'),
+    ('product', 1, 0, 1, 'Weight of the multiplied score.'),
+    ('add_relevance', 0, 0, 1, 'Weight of relevance as an added term.'),
+    ('add_similarity', 0, 0, 1, 'The same for the cosine, or where there is none the words signal.'),
+    ('add_intent', 0, 0, 1, 'The same for intent.'),
+    ('add_importance', 0, 0, 1, 'The same for importance.'),
+    ('add_access', 0, 0, 1, 'The same for access.'),
+    ('add_freshness', 0, 0, 1, 'The same for freshness.'),
+    ('add_consolidation', 0, 0, 1, 'The same for consolidation.'),
     ('importance', 0.1, 0, 1, 'The most that importance adds to the score, or takes from it.'),
     ('candidates', 100, 10, 1000, 'Memories taken from each of words, meaning and dates.'),
     ('neighbour_seeds', 30, 0, 1000, 'How many of the best matches lend to their neighbours.'),
@@ -44,6 +75,8 @@ CREATE TABLE comind_private.ranking_profiles (
 );
 INSERT INTO comind_private.ranking_profiles VALUES
     ('default', '{}'),
+    ('blend_70_30', '{"product": 0, "add_relevance": 0.7, "add_freshness": 0.3}'),
+    ('six_signal', '{"product": 0, "add_similarity": 0.3, "add_intent": 0.25, "add_importance": 0.15, "add_access": 0.15, "add_freshness": 0.1, "add_consolidation": 0.05}'),
     ('words_only', '{"words": 1, "meaning": 0, "neighbour_seeds": 0, "thread": 0, "speaker": 0, "date": 0, "date_alone": 0, "length": 0}'),
     ('vector_only', '{"words": 0, "meaning": 1, "neighbour_seeds": 0, "thread": 0, "speaker": 0, "date": 0, "date_alone": 0, "length": 0}');
 
@@ -97,6 +130,7 @@ BEGIN
         ELSE range_problem(w.name, given.value::float8, w.low, w.high) END)
     FROM jsonb_each(weights) given LEFT JOIN ranking_weights w ON w.name = given.key;
 
+    PERFORM lock_tenant(tenant), audit(tenant, 'set_profile', NULL, jsonb_build_object('name', name, 'weights', weights));
     INSERT INTO tenant_profiles VALUES (tenant, name, weights)
     ON CONFLICT ON CONSTRAINT tenant_profiles_pkey DO UPDATE SET weights = excluded.weights;
     weights := profile_weights(tenant, name);

@@ -1,29 +1,71 @@
--- The columns of a memory, then the ranking's.
-DO $$
-BEGIN
-    EXECUTE format(
-        'CREATE TYPE comind.hit AS (%s, passage text, score float8, relevance float8, freshness float8,'
-        ' freshness_category text, signals jsonb)',
-        (SELECT string_agg(format('%I %s', attname, format_type(atttypid, atttypmod)), ', ' ORDER BY attnum)
-        FROM pg_attribute WHERE attrelid = 'comind.memory'::regclass));
-END
-$$;
-COMMENT ON TYPE comind.hit IS 'A recalled memory, with its best passage, its score and each signal behind that.';
+CALL comind_private.extend_memory_type('comind.hit', 'passage text, score float8, relevance float8, freshness float8,'
+    ' freshness_category text, outdated boolean, collapsed comind.memory[], signals jsonb');
+COMMENT ON TYPE comind.hit IS 'A recalled memory, with its best passage, its score, each signal behind that, and the sources that collapsed under it.';
 
-CREATE FUNCTION comind_private.scope_of(p_tenant text, p_context text, p_descendants boolean, p_filter comind_private.filter)
-RETURNS comind_private.scope
+-- The passage of a long memory that best matches the query, by words and meaning together.
+CREATE FUNCTION comind_private.best_passage(
+    m comind_private.memories, p_terms comind_private.query_term[], p_model text, p_vector halfvec, w comind_private.weights
+) RETURNS text
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    v_contexts text[] := lineage(p_context) || CASE WHEN p_descendants THEN descendants(p_tenant, p_context) END;
+    v_average_length float8 := average_length(m.tenant);
+    v_full_match float8 := full_match(p_terms, w);
+    v_best integer;
 BEGIN
-    RETURN (
-        p_tenant,
-        v_contexts,
-        ARRAY(SELECT DISTINCT shelf(path) FROM unnest(v_contexts) path),
-        CASE WHEN NOT p_filter IS NULL THEN ARRAY(
-            SELECT f.key FROM unnest(v_contexts) path, LATERAL (SELECT f.key FROM filtered(p_tenant, path, p_filter) f OFFSET 0) f
-        ) END
-    )::scope;
+    SELECT s.passage INTO v_best
+    FROM (
+        SELECT p.passage, w.words * bm25(t.idf, p.occurrences, p.passage_length, v_average_length, w.bm25_k1, w.bm25_b) / v_full_match AS score
+        FROM unnest(p_terms) t, LATERAL (
+            SELECT * FROM postings p
+            WHERE p.tenant = m.tenant AND p.term = t.term AND p.shelf = m.shelf AND p.memory_key = m.key AND p.occurrences > 0
+            OFFSET 0) p
+        UNION ALL
+        SELECT v.passage, w.meaning * (1 - (v.embedding <=> p_vector))
+        FROM vectors v
+        WHERE v.tenant = m.tenant AND v.memory_key = m.key AND v.model = p_model AND v.dimensions = vector_dims(p_vector)
+    ) s
+    GROUP BY s.passage
+    ORDER BY sum(s.score) DESC, s.passage LIMIT 1;
+    RETURN btrim((passages(m.content, m.passage_ends))[coalesce(v_best, 1)], E' \t\r\n');
+END
+$$;
+
+CREATE FUNCTION comind_private.search(
+    p_scope comind_private.scope, p_query text, p_language regconfig, p_terms comind_private.query_term[],
+    p_model text, p_vector halfvec, p_wanted integer, w comind_private.weights,
+    OUT candidates comind_private.candidate[], OUT best_match float8, OUT has_more boolean
+)
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    v_dates tstzmultirange := named_dates(p_query, p_scope.now);
+    v_by_words match[] := '{}';
+    v_by_meaning match[] := '{}';
+BEGIN
+    IF w.words > 0 THEN
+        v_by_words := by_words(p_scope, p_terms, p_wanted, w);
+        IF v_by_words = '{}' AND NOT EXISTS (SELECT FROM terms(fold(p_query), p_language)) THEN
+            v_by_words := by_stop_words(p_scope, p_query, p_wanted, w);
+        END IF;
+    END IF;
+    IF w.meaning > 0 AND p_vector IS NOT NULL THEN
+        v_by_meaning := by_meaning(p_scope, p_model, p_vector, p_wanted);
+    END IF;
+    candidates := candidates(p_scope, v_by_words, v_by_meaning,
+        CASE WHEN NOT isempty(v_dates) AND w.date_alone > 0 THEN by_dates(p_scope, v_dates, p_wanted) END, p_terms, v_dates, w);
+    SELECT coalesce(max(greatest(c.match, w.vague_below * c.date)), 0) INTO best_match FROM unnest(candidates) c;
+    has_more := p_wanted IN (cardinality(v_by_words), cardinality(v_by_meaning));
+END
+$$;
+
+-- Those of p_keys that are not among the candidates yet, as candidates that match nothing.
+CREATE FUNCTION comind_private.further_candidates(
+    p_scope comind_private.scope, p_candidates comind_private.candidate[], p_keys bigint[], w comind_private.weights
+) RETURNS comind_private.candidate[]
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN candidates(p_scope, '{}', '{}', ARRAY(
+        SELECT wanted FROM unnest(p_keys) wanted WHERE p_scope.keys IS NULL OR wanted IN (SELECT unnest(p_scope.keys))
+        EXCEPT SELECT c.key FROM unnest(p_candidates) c), '{}', '{}', w);
 END
 $$;
 
@@ -31,66 +73,98 @@ $$;
 -- empty. The settings keep such a plan on the indexes.
 CREATE FUNCTION comind.recall(
     tenant text, query text, embedding halfvec DEFAULT NULL, context text DEFAULT '', "limit" integer DEFAULT 10,
-    now timestamptz DEFAULT NULL, descendants boolean DEFAULT false, thread text DEFAULT NULL,
-    speaker text DEFAULT NULL, tags text[] DEFAULT NULL, metadata jsonb DEFAULT NULL,
+    now timestamptz DEFAULT NULL, as_of timestamptz DEFAULT NULL, descendants boolean DEFAULT false,
+    include_cold boolean DEFAULT false, scratch text DEFAULT NULL, thread text DEFAULT NULL, speaker text DEFAULT NULL,
+    types text[] DEFAULT NULL, tier text DEFAULT NULL, tags text[] DEFAULT NULL, metadata jsonb DEFAULT NULL,
     since timestamptz DEFAULT NULL, until timestamptz DEFAULT NULL, min_relevance float8 DEFAULT 0,
     profile text DEFAULT 'default', model text DEFAULT NULL
 ) RETURNS SETOF comind.hit
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT
 SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
 DECLARE
+    c_most_wanted constant integer := 10000;
     v_outer text := enter_tenant(tenant);
-    v_now timestamptz := coalesce(now, statement_timestamp());
+    v_now timestamptz := coalesce(now, as_of, statement_timestamp());
     v_settings tenant_settings := settings_of(tenant);
     v_language regconfig := coalesce(v_settings.language, 'simple');
-    v_filter filter := (thread, speaker, tags, metadata, since, until);
+    v_context text := context_path(context);
+    v_contexts text[] := lineage(v_context) || CASE WHEN descendants THEN descendants(tenant, v_context) END;
+    v_filter filter := (thread, speaker, types, tier, tags, metadata, since, until, as_of);
+    v_with_cold boolean := include_cold OR tier IS NOT DISTINCT FROM 'cold';
     w weights := jsonb_populate_record(NULL::weights, profile_weights(tenant, profile));
+    v_lens pull[] := lens_of(tenant, v_context, v_settings.model, v_settings.dimensions, w);
+    v_has_edges boolean := EXISTS (SELECT FROM edges e WHERE e.tenant = recall.tenant);
     v_wanted integer := greatest(w.candidates, "limit");
-    v_scope scope;
     v_terms query_term[];
-    v_by_words match[] := '{}';
-    v_by_meaning match[] := '{}';
+    v_scope scope;
+    v_found record;
+    v_best_warm float8;
+    v_vagueness float8 := 0;
     v_candidates candidate[];
-    v_scale float8;
+    v_outdated outdated[];
+    v_scored scored[];
+    v_placed placed[];
 BEGIN
     PERFORM refuse(coalesce(
         text_problem('query', query, 65536), range_problem('limit', "limit", 1, 1000), filter_problem(v_filter),
         range_problem('min_relevance', min_relevance, 0, 1), time_problem('now', v_now)
     )), refuse_other_model(v_settings, model, vector_dims(embedding)), checked_vector(embedding, NULL);
+    v_terms := weighed_terms(tenant, ARRAY(SELECT t.term FROM terms(query, v_language) t), w);
 
-    v_scope := scope_of(tenant, context_path(context), descendants, v_filter);
-    v_terms := query_terms(tenant, query, v_language, w);
-    IF w.words > 0 THEN
-        v_by_words := by_words(v_scope, v_terms, v_wanted, w);
-        IF v_by_words = '{}' AND NOT EXISTS (SELECT FROM terms(fold(query), v_language)) THEN
-            v_by_words := by_stop_words(v_scope, query, v_wanted, w);
+    LOOP
+        v_scope := scope_of(tenant, v_contexts, v_filter, scratch, v_now, v_with_cold);
+        v_found := search(v_scope, query, v_language, v_terms, v_settings.model, embedding, v_wanted, w);
+        IF NOT v_with_cold AND v_found.best_match < w.cold_below AND has_cold(v_scope) AND NOT names_no_subject(query) THEN
+            v_best_warm := v_found.best_match;
+            v_with_cold := true;
+            CONTINUE;
         END IF;
-    END IF;
-    IF w.meaning > 0 AND embedding IS NOT NULL THEN
-        v_by_meaning := by_meaning(v_scope, v_settings.model, embedding, v_wanted);
-    END IF;
-    v_candidates := candidates(v_scope, v_by_words, v_by_meaning, v_terms, named_dates(query, v_now), w);
-    -- Evidence can pass 1. Scaling keeps the order, and leaves weak evidence weak.
-    SELECT greatest(max(c.evidence), 1) INTO v_scale FROM unnest(v_candidates) c;
+        v_candidates := CASE WHEN v_best_warm IS NULL THEN v_found.candidates ELSE ARRAY(
+            SELECT c FROM unnest(v_found.candidates) c WHERE c.tier <> 'cold' OR c.match > v_best_warm OR c.date > 0) END;
+
+        IF v_lens <> '{}' THEN
+            v_vagueness := vagueness(query, v_found.best_match, w);
+        END IF;
+        IF v_vagueness > 0 THEN
+            v_candidates := v_candidates || ARRAY(
+                SELECT c FROM unnest(further_candidates(v_scope, v_candidates, by_intent(v_scope, v_lens, v_settings.model, w), w)) c
+                WHERE c.tier <> 'cold' OR v_best_warm IS NULL);
+        END IF;
+        IF v_has_edges THEN
+            v_outdated := outdated_among(v_scope, v_candidates);
+            v_candidates := v_candidates
+                || further_candidates(v_scope, v_candidates, ARRAY(SELECT o.replacement_key FROM unnest(v_outdated) o), w);
+        END IF;
+
+        v_scored := scored(v_scope, v_candidates, v_lens, v_vagueness, v_settings.model, w);
+        IF min_relevance > 0 THEN
+            v_scored := ARRAY(SELECT s FROM unnest(v_scored) s WHERE s.relevance >= min_relevance);
+        END IF;
+        v_placed := CASE WHEN v_has_edges THEN prefer_artifacts(tenant, v_scored, v_outdated, "limit", w)
+            ELSE ARRAY(SELECT ((s.candidate).id, s.score, '{}')::placed FROM unnest(v_scored) s) END;
+        -- Look further only if collapsing has left places free.
+        EXIT WHEN cardinality(v_placed) >= least("limit", cardinality(v_scored)) OR NOT v_found.has_more OR v_wanted >= c_most_wanted;
+        v_wanted := v_wanted * 4;
+    END LOOP;
 
     RETURN QUERY
     WITH best AS MATERIALIZED (
-        SELECT c.*, f.relevance, f.freshness,
-            f.relevance * (1 - w.freshness + w.freshness * f.freshness) * (1 + w.importance * (2 * c.importance - 1)) AS score
-        FROM unnest(v_candidates) c,
-            LATERAL (SELECT c.evidence / v_scale AS relevance, decay(c.at, v_now, w.half_life_days) AS freshness) f
-        WHERE f.relevance >= min_relevance
-        ORDER BY score DESC, c.cosine DESC NULLS LAST, c.at DESC, c.id DESC LIMIT "limit"
+        SELECT (s.candidate).*, s.relevance, s.freshness, s.intent, s.access, s.consolidation, p.score, p.collapsed
+        FROM unnest(v_placed) p JOIN unnest(v_scored) s ON (s.candidate).id = p.id
+        ORDER BY p.score DESC, cosine DESC NULLS LAST, fresh_at DESC, id DESC LIMIT "limit"
     )
     SELECT s.*,
         CASE WHEN cardinality(m.passage_ends) = 1 THEN m.content ELSE best_passage(m, v_terms, v_settings.model, embedding, w) END,
         b.score, b.relevance, b.freshness, freshness_category(b.freshness),
+        b.id IN (SELECT o.id FROM unnest(v_outdated) o),
+        ARRAY(SELECT under FROM unnest(b.collapsed) source, memory_by_id(recall.tenant, source) u, shown(u) under),
         jsonb_build_object(
             'words', b.words, 'bm25', b.bm25, 'meaning', b.meaning, 'cosine', coalesce(b.cosine, 0),
             'neighbours', b.neighbours, 'thread', b.thread, 'speaker', b.speaker, 'date', b.date,
-            'length', b.length, 'freshness', b.freshness, 'importance', b.importance)
+            'length', b.length, 'freshness', b.freshness, 'importance', b.importance, 'intent', b.intent,
+            'vagueness', v_vagueness, 'access', b.access, 'consolidation', b.consolidation)
     FROM best b, memory_by_id(recall.tenant, b.id) m, shown(m) s
-    ORDER BY b.score DESC, b.cosine DESC NULLS LAST, b.at DESC, b.id DESC;
+    ORDER BY b.score DESC, b.cosine DESC NULLS LAST, b.fresh_at DESC, b.id DESC;
     PERFORM leave_tenant(v_outer);
 END
 $$;

@@ -6,6 +6,7 @@ CREATE TABLE comind_private.postings (
     shelf integer NOT NULL,
     memory_key bigint NOT NULL,
     passage integer NOT NULL,
+    -- 0 for a term that only names the speaker.
     occurrences smallint NOT NULL,
     passage_length smallint NOT NULL,
     PRIMARY KEY (tenant, term, shelf, memory_key, passage) INCLUDE (occurrences, passage_length)

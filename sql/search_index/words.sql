@@ -22,8 +22,7 @@ BEGIN
     HAVING count(*) > 0
     RETURNING id INTO v_id;
 
-    -- Above read committed, folding a row that another writer has folded would fail the caller's transaction.
-    IF hashint8(v_id) % c_fold_every = 0 AND current_setting('transaction_isolation') = 'read committed' THEN
+    IF hashint8(v_id) % c_fold_every = 0 AND sees_latest_commits() THEN
         WITH folded AS (
             DELETE FROM corpus_counts c
             WHERE c.tenant = p_tenant
@@ -52,16 +51,18 @@ DECLARE
     v analysed;
 BEGIN
     p_memory.passage_ends := passage_ends(p_memory.content);
+    p_memory.speaker_terms := CASE WHEN p_memory.speaker IS NULL THEN '{}'
+        ELSE ARRAY(SELECT t.term FROM terms(p_memory.speaker || ':', p_language) t) END;
     SELECT array_agg(p.term), array_agg(p.passage), array_agg(p.occurrences), array_agg(p.passage_length),
         coalesce(array_agg(DISTINCT p.term), '{}'), coalesce(sum(p.occurrences), 0)
     INTO v.terms, v.passages, v.occurrences, v.passage_lengths, p_memory.terms, p_memory.length
-    FROM indexed_texts(p_memory.speaker, p_memory.content, p_memory.passage_ends) i,
+    FROM indexed_texts(p_memory.title, p_memory.content, p_memory.passage_ends) i,
         LATERAL (
-            SELECT t.term, i.passage, t.occurrences, (sum(t.occurrences) OVER ())::integer AS passage_length
-            FROM terms(i.text, p_language) t
+            SELECT t.term, i.passage, sum(t.occurrences)::integer AS occurrences,
+                (sum(sum(t.occurrences)) OVER ())::integer AS passage_length
+            FROM (SELECT * FROM terms(i.text, p_language) UNION ALL SELECT unnest(p_memory.speaker_terms), 0) t
+            GROUP BY t.term
         ) p;
-    p_memory.speaker_terms := CASE WHEN p_memory.speaker IS NULL THEN '{}'
-        ELSE ARRAY(SELECT t.term FROM terms(p_memory.speaker || ':', p_language) t) END;
     v.memory := p_memory;
     RETURN v;
 END
@@ -113,6 +114,7 @@ BEGIN
     v_settings := settings_of(tenant);
     PERFORM record_settings(tenant, language, v_settings.model, v_settings.dimensions);
     PERFORM reindex_words(m, language::regconfig) FROM memories m WHERE m.tenant = set_language.tenant;
+    UPDATE cues c SET terms = cue_terms(c.tenant, c.text) WHERE c.tenant = set_language.tenant;
     PERFORM leave_tenant(v_outer);
 END
 $$;

@@ -31,6 +31,9 @@ DECLARE
     c_iso constant text := '\m' || c_year || '[-/](\d\d?)(?:[-/](\d\d?))?(?!\d)';
     c_spelled constant text := '(?:\m(in|of|during|since|last|early|late|mid) )?(?:\m' || c_day || ' (?:of )?)?\m'
         || c_month || '\M\.?,?(?: ' || c_day || '\M,?)?(?: ?' || c_year || '\M)?';
+    -- Without such a word, 2024 is as likely a port or a room.
+    c_year_alone constant text := '\m(?:in|of|during|since|from|year|early|late|mid|spring|summer|autumn|fall|winter) '
+        || c_year || '(?![-\w])';
     c_read_characters constant integer := 2000;
     v_query text COLLATE "C" := lower(left(p_query, c_read_characters) COLLATE "C");
     v_today timestamp := date_trunc('day', p_now AT TIME ZONE 'UTC');
@@ -49,7 +52,7 @@ BEGIN
                 coalesce(v_part[2], v_part[4])::integer, p_now);
         END LOOP;
         IF isempty(v_dates) THEN
-            FOR v_part IN SELECT regexp_matches(v_query, '(?:^| )' || c_year || '(?![-\w])', 'g') LOOP
+            FOR v_part IN SELECT regexp_matches(v_query, c_year_alone, 'g') LOOP
                 v_dates := v_dates + calendar_period(v_part[1]::integer, NULL, NULL, p_now);
             END LOOP;
         END IF;

@@ -52,7 +52,7 @@ BEGIN
 END
 $$;
 
--- What the word index and the embedder see of a memory: each passage, after its label.
+-- Each passage of a text, after its label.
 CREATE FUNCTION comind_private.indexed_texts(p_label text, p_content text, p_ends integer[])
 RETURNS TABLE (passage integer, text text)
 LANGUAGE sql IMMUTABLE ROWS 1 AS $$

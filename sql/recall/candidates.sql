@@ -2,8 +2,12 @@
 CREATE TYPE comind_private.candidate AS (
     key bigint,
     id uuid,
-    at timestamptz,
+    type text,
+    tier text,
+    stale boolean,
+    fresh_at timestamptz,
     importance float8,
+    match float8,
     evidence float8,
     words float8,
     bm25 float8,
@@ -34,7 +38,7 @@ $$;
 -- Fuses the matches, and weighs each memory by its place in the conversation, its speaker and its date.
 CREATE FUNCTION comind_private.candidates(
     p_scope comind_private.scope, p_by_words comind_private.match[], p_by_meaning comind_private.match[],
-    p_terms comind_private.query_term[], p_dates tstzmultirange, w comind_private.weights
+    p_other_keys bigint[], p_terms comind_private.query_term[], p_dates tstzmultirange, w comind_private.weights
 ) RETURNS comind_private.candidate[]
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
@@ -42,7 +46,7 @@ DECLARE
     v_terms integer[] := ARRAY(SELECT t.term FROM unnest(p_terms) t);
     v_average_length float8 := average_length(v_tenant);
     v_has_dates boolean := NOT isempty(p_dates);
-    v_dated bigint[] := CASE WHEN v_has_dates AND w.date_alone > 0 THEN by_dates(p_scope, p_dates, w.candidates::integer) END;
+    v_expired_by timestamptz := greatest(p_scope.now, statement_timestamp());
     -- With no vectors, words take the whole weight, so that relevance keeps its scale.
     v_words_weight float8 := CASE WHEN p_by_meaning = '{}' THEN least(w.words + w.meaning, 1) ELSE w.words END;
 BEGIN
@@ -77,63 +81,28 @@ BEGIN
             FROM (
                 SELECT m.key, m.match, 0 AS lent, m.words, m.bm25, m.meaning, m.cosine FROM matched m
                 UNION ALL SELECT l.key, 0, l.match, NULL, NULL, NULL, NULL FROM lent l
-                UNION ALL SELECT unnest(v_dated), 0, 0, NULL, NULL, NULL, NULL
+                UNION ALL SELECT unnest(p_other_keys), 0, 0, NULL, NULL, NULL, NULL
             ) p
             GROUP BY p.key
         ),
         signalled AS (
-            SELECT p.*, m.id, m.at, m.importance,
+            SELECT p.*, m.id, m.type, m.tier, m.stale, coalesce(m.last_stated_at, m.at) AS fresh_at, m.importance,
                 -- A memory outside any thread is a thread of its own.
                 CASE WHEN m.thread IS NULL THEN p.match ELSE max(p.match) OVER (PARTITION BY m.thread, m.context) END AS thread,
                 (m.speaker_terms && v_terms)::integer::float8 AS speaker,
                 CASE WHEN v_has_dates THEN nearness_to_dates(m.at, p_dates, w.days_after_date) ELSE 0 END AS date,
-                least(greatest(m.length, 1) / v_average_length, 1) AS length
+                -- Brevity is a fault in chatter, not in a conclusion.
+                CASE m.type WHEN 'OBSERVATION' THEN least(greatest(m.length, 1) / v_average_length, 1) ELSE 1 END AS length
             FROM pooled p, LATERAL (SELECT * FROM memories m WHERE m.tenant = v_tenant AND m.key = p.key OFFSET 0) m
             WHERE m.context = ANY (p_scope.contexts) AND m.shelf = ANY (p_scope.shelves)
+                AND (m.scratch IS NULL OR m.scratch = p_scope.scratch AND m.expires_at > v_expired_by)
         )
         SELECT (
-            s.key, s.id, s.at, s.importance,
+            s.key, s.id, s.type, s.tier, s.stale, s.fresh_at, s.importance, s.match,
             (s.match + s.lent + w.thread * s.thread + w.date_alone * s.date)
                 * (1 + w.speaker * s.speaker) * (1 + w.date * s.date) * s.length ^ w.length,
             s.words, s.bm25, s.meaning, s.cosine, s.lent, s.thread, s.speaker, s.date, s.length
         )::candidate
         FROM signalled s);
-END
-$$;
-
-CREATE FUNCTION comind_private.decay(p_since timestamptz, p_now timestamptz, p_half_life_days float8) RETURNS float8
-LANGUAGE sql IMMUTABLE
--- The cap keeps the power from underflowing.
-RETURN 0.5::float8 ^ least(greatest(date_part('epoch', p_now - p_since), 0) / 86400 / p_half_life_days, 60);
-
-CREATE FUNCTION comind_private.freshness_category(p_freshness float8) RETURNS text
-LANGUAGE sql IMMUTABLE
-RETURN CASE WHEN p_freshness >= 0.9 THEN 'fresh' WHEN p_freshness >= 0.5 THEN 'recent'
-    WHEN p_freshness >= 0.2 THEN 'aging' ELSE 'stale' END;
-
--- The passage of a long memory that best matches the query, by words and meaning together.
-CREATE FUNCTION comind_private.best_passage(
-    m comind_private.memories, p_terms comind_private.query_term[], p_model text, p_vector halfvec, w comind_private.weights
-) RETURNS text
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    v_average_length float8 := average_length(m.tenant);
-    v_full_match float8 := full_match(p_terms, w);
-    v_best integer;
-BEGIN
-    SELECT s.passage INTO v_best
-    FROM (
-        SELECT p.passage, w.words * bm25(t.idf, p.occurrences, p.passage_length, v_average_length, w.bm25_k1, w.bm25_b) / v_full_match AS score
-        FROM unnest(p_terms) t, LATERAL (
-            SELECT * FROM postings p
-            WHERE p.tenant = m.tenant AND p.term = t.term AND p.shelf = m.shelf AND p.memory_key = m.key OFFSET 0) p
-        UNION ALL
-        SELECT v.passage, w.meaning * (1 - (v.embedding <=> p_vector))
-        FROM vectors v
-        WHERE v.tenant = m.tenant AND v.memory_key = m.key AND v.model = p_model AND v.dimensions = vector_dims(p_vector)
-    ) s
-    GROUP BY s.passage
-    ORDER BY sum(s.score) DESC, s.passage LIMIT 1;
-    RETURN btrim((passages(m.content, m.passage_ends))[coalesce(v_best, 1)], E' \t\r\n');
 END
 $$;

@@ -1,0 +1,101 @@
+"""Commands for conclusions and their provenance."""
+
+from typing import Annotated
+
+import typer
+
+from comind_pg.cli.graph import memory_line, print_provenance
+from comind_pg.cli.options import AsJson, MemoryId, Tags, Tenant, open_mind, print_json
+from comind_pg.cli.terminal import out
+
+Viewpoint = Annotated[str | None, typer.Option("--context", help="Show only what this context sees.")]
+
+
+def conclude(
+    type: Annotated[str, typer.Argument(help="FACT, DECISION, CONSTRAINT, QUESTION, TASK, INSIGHT or SUMMARY.")],
+    text: Annotated[str, typer.Argument(help="The conclusion.")],
+    sources: Annotated[list[str], typer.Option("--source", help="The id of a source. Repeat it for several.")],
+    tenant: Tenant = "default",
+    context: Annotated[str | None, typer.Option(help="The default is that of the deepest source.")] = None,
+    key: Annotated[str | None, typer.Option(help="What it is about: it supersedes the last with this key.")] = None,
+    at: Annotated[
+        str | None, typer.Option(help="Since when it holds. The default is its latest source's time.")
+    ] = None,
+    title: Annotated[str | None, typer.Option(help="A short name.")] = None,
+    confidence: Annotated[float | None, typer.Option(help="From 0 to 1.")] = None,
+    tags: Tags = None,
+    goals: Annotated[list[str] | None, typer.Option("--goal", help="The id of a goal that it serves.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Store a typed conclusion, and print its id."""
+    with open_mind(tenant) as mind:
+        memory = mind.conclude(
+            type,
+            text,
+            sources=sources,
+            context=context,
+            key=key,
+            at=at,
+            title=title,
+            confidence=confidence,
+            tags=tags,
+            goals=goals or (),
+        )
+    if as_json:
+        print_json(memory)
+    else:
+        print(memory.id)
+
+
+def link(
+    from_id: MemoryId,
+    relation: Annotated[str, typer.Argument(help="derived_from, supports, contradicts, supersedes or related.")],
+    to_id: MemoryId,
+    tenant: Tenant = "default",
+    weight: Annotated[float | None, typer.Option(help="From 0 to 1.")] = None,
+    rationale: Annotated[str | None, typer.Option(help="Why.")] = None,
+    quote: Annotated[str | None, typer.Option(help="The words of the source that bear it out.")] = None,
+) -> None:
+    """Add an edge between two memories."""
+    with open_mind(tenant) as mind:
+        edge = mind.link(from_id, relation, to_id, weight=weight, rationale=rationale, quote=quote)
+    print(edge.from_id, edge.relation, edge.to_id)
+
+
+def why(id: MemoryId, tenant: Tenant = "default", context: Viewpoint = None, as_json: AsJson = False) -> None:
+    """Draw what a memory rests on."""
+    with open_mind(tenant) as mind:
+        graph = mind.why(id, context=context)
+    if as_json:
+        print_json(graph)
+    else:
+        print_provenance(graph, to_grounds=True)
+
+
+def impact(id: MemoryId, tenant: Tenant = "default", context: Viewpoint = None, as_json: AsJson = False) -> None:
+    """Draw what rests on a memory."""
+    with open_mind(tenant) as mind:
+        graph = mind.impact(id, context=context)
+    if as_json:
+        print_json(graph)
+    else:
+        print_provenance(graph, to_grounds=False)
+
+
+def undo_supersession(id: MemoryId, tenant: Tenant = "default") -> None:
+    """Put back in force what this conclusion superseded."""
+    with open_mind(tenant) as mind:
+        for memory in mind.undo_supersession(id):
+            out.print(memory_line(memory))
+
+
+def close(id: MemoryId, tenant: Tenant = "default") -> None:
+    """Close a task or a question."""
+    with open_mind(tenant) as mind:
+        out.print(memory_line(mind.close(id)))
+
+
+def reopen(id: MemoryId, tenant: Tenant = "default") -> None:
+    """Open a closed task or question again."""
+    with open_mind(tenant) as mind:
+        out.print(memory_line(mind.reopen(id)))

@@ -1,0 +1,68 @@
+"""Memories and their provenance, drawn for a terminal."""
+
+import textwrap
+from collections import defaultdict
+
+from rich.text import Text
+from rich.tree import Tree
+
+from comind_pg import Edge, Memory, Provenance
+from comind_pg.cli.terminal import out, printable
+
+_MOST_CHARACTERS = 300
+# How an edge reads from its far end.
+_REVERSED = {
+    "derived_from": "source of",
+    "supports": "supported by",
+    "contradicts": "contradicted by",
+    "supersedes": "superseded by",
+    "related": "related",
+}
+
+
+def marks(memory: Memory) -> list[str]:
+    """What sets a memory apart from a plain, warm observation."""
+    return [
+        mark
+        for mark in (memory.type, memory.status, memory.tier, "stale" if memory.stale else None)
+        if mark and mark not in ("OBSERVATION", "active", "warm")
+    ]
+
+
+def memory_line(memory: Memory) -> Text:
+    said = textwrap.shorten(memory.content, _MOST_CHARACTERS, placeholder=" …")
+    return Text.assemble(
+        ("".join(f"[{mark}] " for mark in marks(memory)), "magenta"),
+        printable(f"{memory.speaker}: {said}" if memory.speaker else said),
+        (f"\n{memory.at.date()}  {memory.id}", "dim"),
+    )
+
+
+def _edge_label(edge: Edge, seen_from: str) -> Text:
+    relation = edge.relation.replace("_", " ") if edge.from_id == seen_from else _REVERSED[edge.relation]
+    notes = [edge.quote and f"“{edge.quote}”", edge.rationale]
+    return Text(printable(" · ".join(filter(None, [relation, *notes]))) + "\n", style="cyan")
+
+
+def provenance_tree(graph: Provenance, *, to_grounds: bool) -> Tree:
+    nodes = {node.id: node for node in graph.nodes}
+    steps: dict[str, list[tuple[Edge, str]]] = defaultdict(list)
+    for edge in graph.edges:
+        if edge.relation in ("derived_from", "supports"):
+            is_forward = (edge.relation == "derived_from") == to_grounds
+        else:
+            is_forward = edge.from_id == graph.root
+        near, far = (edge.from_id, edge.to_id) if is_forward else (edge.to_id, edge.from_id)
+        steps[near].append((edge, far))
+
+    tree = Tree(memory_line(nodes[graph.root]))
+    waiting = [(tree, graph.root)]
+    for branch, near in waiting:
+        # Popping draws what lies beyond a memory only once, however many ways lead to it.
+        for edge, far in steps.pop(near, []):
+            waiting.append((branch.add(Text.assemble(_edge_label(edge, near), memory_line(nodes[far]))), far))
+    return tree
+
+
+def print_provenance(graph: Provenance, *, to_grounds: bool) -> None:
+    out.print(provenance_tree(graph, to_grounds=to_grounds))

@@ -1,0 +1,159 @@
+-- Two conclusions say the same if they differ only in case, spacing or a closing stop.
+CREATE FUNCTION comind_private.claim(p_type text, p_content text) RETURNS uuid
+LANGUAGE sql STABLE
+RETURN CASE WHEN p_type <> 'OBSERVATION' THEN digest(
+    p_type, btrim(rtrim(regexp_replace(lower(normalize(p_content) COLLATE unicode_case), '\s+', ' ', 'g'), ' .!。'))
+) END;
+
+CREATE FUNCTION comind_private.insert_conclusion(p_new comind_private.memories, p_model text, p_vectors jsonb) RETURNS uuid
+LANGUAGE plpgsql AS $$
+BEGIN
+    p_new.superseded_at := CASE WHEN p_new.valid_until IS NOT NULL THEN p_new.recorded_at END;
+    p_new.shelf := shelf_of(p_new);
+    PERFORM insert_memories(p_new.tenant, ARRAY[p_new], p_model, p_vectors);
+    RETURN p_new.id;
+END
+$$;
+
+-- The conclusion that p_new only repeats, if there is one.
+CREATE FUNCTION comind_private.repeated_conclusion(p_new comind_private.memories, p_sources uuid[]) RETURNS uuid
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (
+        SELECT m.id
+        FROM memories m, LATERAL (
+            -- The very same statement again is a retry, whatever has become of the first.
+            SELECT count(*) = cardinality(p_sources) AS is_retry FROM edges e
+            WHERE e.tenant = m.tenant AND e.from_id = m.id AND e.relation = 'derived_from'
+                AND e.to_id = ANY (p_sources) AND p_new.at = ANY (e.stated_at)) said
+        WHERE m.tenant = p_new.tenant AND m.claim = p_new.claim AND m.context = p_new.context
+            AND m.scratch IS NOT DISTINCT FROM p_new.scratch AND (m.expires_at IS NULL OR m.expires_at > p_new.recorded_at)
+            AND (p_new.fact_key IS NULL OR m.fact_key = p_new.fact_key)
+            AND (said.is_retry OR m.closed_at IS NULL AND (
+                holds_at(m, p_new.at) OR m.fact_key IS NULL AND p_new.at < coalesce(m.valid_until, 'infinity')))
+        ORDER BY said.is_retry DESC, m.at DESC, m.id LIMIT 1);
+END
+$$;
+
+-- Fits a keyed conclusion between its key's others by event time. Returns its id, or that of the
+-- following one if that says the same and so only begins earlier.
+CREATE FUNCTION comind_private.place_by_key(p_new comind_private.memories, p_model text, p_vectors jsonb) RETURNS uuid
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_before memories := (SELECT k FROM same_key(p_new) k WHERE holds_at(k, p_new.at) LIMIT 1);
+    v_after memories;
+    v_placed uuid;
+BEGIN
+    IF v_before.id IS NOT NULL THEN
+        v_after := split_after(v_before, p_new.at);
+        p_new.valid_until := coalesce(v_after.at, v_before.valid_until);
+        PERFORM set_valid_until(p_new.tenant, v_before.id, p_new.at);
+    END IF;
+    v_after := (
+        SELECT k FROM same_key(p_new) k WHERE k.at > p_new.at ORDER BY k.at, k.valid_until LIMIT 1);
+    IF v_before.id IS NULL THEN
+        p_new.valid_until := v_after.at;
+    END IF;
+
+    IF v_after.claim = p_new.claim AND v_after.at = p_new.valid_until AND v_after.closed_at IS NULL THEN
+        p_new := v_after;
+        v_placed := v_after.id;
+    ELSE
+        v_placed := insert_conclusion(p_new, p_model, p_vectors);
+        IF v_before.id IS NULL AND v_after.id IS NOT NULL THEN
+            PERFORM put_edge(v_after, 'supersedes', p_new, '{}');
+        END IF;
+    END IF;
+    IF v_before.id IS NOT NULL THEN
+        PERFORM chain_after(v_before, p_new);
+    END IF;
+    RETURN v_placed;
+END
+$$;
+
+CREATE FUNCTION comind_private.new_conclusion(
+    p_tenant text, p_type text, p_fields jsonb, p_key text, p_sources comind_private.memories[]
+) RETURNS comind_private.memories
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_now timestamptz := clock_timestamp();
+    v_inherited jsonb;
+    v memories;
+BEGIN
+    SELECT jsonb_build_object(
+        'context', max(s.context), 'at', max(s.at), 'scratch', max(s.scratch), 'expires_at', min(s.expires_at),
+        'attribution', 'inferred')
+    INTO v_inherited FROM unnest(p_sources) s;
+    v := new_memory(p_tenant, given(v_inherited) || p_fields, ordered_id(v_now), v_now);
+    PERFORM refuse(format('source %s cannot be seen from context %L', s.id, v.context))
+    FROM unnest(p_sources) s WHERE NOT can_see(v.context, v.scratch, s);
+    v.type := p_type;
+    v.fact_key := p_key;
+    v.claim := claim(p_type, v.content);
+    v.first_source := (p_sources[1]).id;
+    v.last_stated_at := v.at;
+    RETURN v;
+END
+$$;
+
+CREATE FUNCTION comind.conclude(
+    tenant text, type text, content text, sources uuid[], context text DEFAULT NULL, key text DEFAULT NULL,
+    at timestamptz DEFAULT NULL, title text DEFAULT NULL, confidence float8 DEFAULT NULL, importance float8 DEFAULT NULL,
+    tags text[] DEFAULT NULL, metadata jsonb DEFAULT NULL, attribution text DEFAULT NULL, scratch text DEFAULT NULL,
+    evidence jsonb DEFAULT '{}', goals jsonb DEFAULT '{}', skip_erased boolean DEFAULT false,
+    model text DEFAULT NULL, vectors jsonb DEFAULT NULL
+) RETURNS SETOF comind.remembered
+LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT SET enable_seqscan = off ROWS 1 AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    v_fields jsonb := given(jsonb_build_object(
+        'content', content, 'context', context, 'at', at, 'title', title, 'confidence', confidence,
+        'importance', importance, 'tags', tags, 'metadata', metadata, 'attribution', attribution, 'scratch', scratch));
+    v_sources memories[];
+    v_new memories;
+    v_kept memories;
+    v_id uuid;
+    v_changed boolean;
+BEGIN
+    sources := ARRAY(SELECT DISTINCT unnest(sources) ORDER BY 1);
+    PERFORM refuse(coalesce(
+        choice_problem('type', type, artifact_types()), memory_problem(v_fields),
+        CASE WHEN key IS NOT NULL THEN text_problem('key', key, 512) END,
+        CASE WHEN sources = '{}' THEN 'a conclusion needs at least one source' END,
+        range_problem('the number of sources', cardinality(sources), 1, 10000),
+        CASE WHEN jsonb_typeof(evidence) <> 'object' OR evidence - sources::text[] <> '{}'
+            THEN 'evidence must be an object whose keys are among the sources' END
+    )), lock_tenant(tenant);
+    v_sources := ARRAY(SELECT memory_by_id(tenant, source) FROM unnest(sources) source);
+    v_new := new_conclusion(tenant, type, v_fields, key, v_sources);
+    PERFORM lock_context(tenant, v_new.context);
+
+    v_id := (SELECT erased FROM unnest(sources) source, erased_as(tenant, conclusion_digest(type, source)) erased
+        WHERE skip_erased AND erased IS NOT NULL LIMIT 1);
+    IF v_id IS NOT NULL THEN
+        v_new.id := v_id;
+        RETURN QUERY SELECT s.*, 'erased' FROM shown(v_new) s;
+        PERFORM leave_tenant(v_outer);
+        RETURN;
+    END IF;
+
+    v_id := repeated_conclusion(v_new, sources);
+    IF v_id IS NULL THEN
+        v_id := CASE WHEN key IS NULL THEN insert_conclusion(v_new, model, vectors) ELSE place_by_key(v_new, model, vectors) END;
+    END IF;
+    v_kept := locked_memory(tenant, v_id);
+    SELECT bool_or(put_edge(v_kept, 'derived_from', s, coalesce(evidence -> s.id::text, '{}'), ARRAY[v_new.at]))
+    INTO v_changed FROM unnest(v_sources) s;
+    v_changed := put_goal_links(v_kept, goals) OR v_changed OR v_kept.stale;
+    IF v_changed AND v_id <> v_new.id THEN
+        UPDATE memories m SET at = least(m.at, v_new.at), last_stated_at = greatest(m.last_stated_at, v_new.at), stale = false
+        WHERE m.tenant = v_new.tenant AND m.id = v_id;
+        PERFORM touch(tenant, v_id, 'said again'), audit(tenant, 'conclude_again', v_id, jsonb_build_object('sources', sources));
+    END IF;
+    RETURN QUERY
+    SELECT s.*, CASE WHEN v_id = v_new.id THEN 'created' WHEN v_changed THEN 'updated' ELSE 'unchanged' END
+    FROM comind.get(tenant, v_id) s;
+    PERFORM leave_tenant(v_outer);
+END
+$$;
+COMMENT ON FUNCTION comind.conclude IS 'Stores a typed conclusion, or adds sources to the one that says the same. It lives in its deepest source''s context unless given a deeper one. `evidence` is `{source: {quote, weight, rationale}}`, and `goals` is `{goal: {strength, rationale}}`.';

@@ -1,0 +1,140 @@
+CREATE TYPE comind.edge AS (
+    from_id uuid,
+    relation text,
+    to_id uuid,
+    weight float8,
+    attribution text,
+    rationale text,
+    quote text,
+    recorded_at timestamptz
+);
+COMMENT ON TYPE comind.edge IS 'Read as "from_id relation to_id". The quote is a span of the source''s or the supporter''s text.';
+
+CREATE FUNCTION comind_private.shown(e comind_private.edges) RETURNS comind.edge
+LANGUAGE sql IMMUTABLE
+RETURN ((e).from_id, (e).relation, (e).to_id, (e).weight, (e).attribution, (e).rationale, (e).quote, (e).recorded_at)::comind.edge;
+
+-- One at a time may change a context's conclusions, edges or lens. Dependence points only to the same
+-- context or to its ancestors, so a cycle would lie within one context, and this lock is enough.
+CREATE FUNCTION comind_private.lock_context(p_tenant text, p_context text) RETURNS void
+LANGUAGE sql AS $$
+    SELECT lock_tenant(p_tenant), pg_advisory_xact_lock(hashtextextended(digest('comind context', p_tenant, p_context)::text, 0))
+$$;
+
+CREATE FUNCTION comind_private.can_see(p_context text, p_scratch text, m comind_private.memories) RETURNS boolean
+LANGUAGE sql STABLE
+RETURN is_within(p_context, (m).context) AND ((m).scratch IS NULL OR (m).scratch IS NOT DISTINCT FROM p_scratch);
+
+-- What a memory rests on directly: its sources, and what supports it.
+CREATE FUNCTION comind_private.grounds(p_tenant text, p_id uuid) RETURNS TABLE (id uuid, edge comind_private.edges)
+LANGUAGE sql STABLE ROWS 3 AS $$
+    SELECT e.to_id, e FROM edges e WHERE e.tenant = p_tenant AND e.from_id = p_id AND e.relation = 'derived_from'
+    UNION ALL
+    SELECT e.from_id, e FROM edges e WHERE e.tenant = p_tenant AND e.to_id = p_id AND e.relation = 'supports'
+$$;
+
+CREATE FUNCTION comind_private.rests_on(p_tenant text, p_id uuid, p_ground uuid) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN EXISTS (
+        WITH RECURSIVE reached (id) AS (
+            SELECT p_id UNION SELECT g.id FROM reached r, LATERAL (SELECT * FROM grounds(p_tenant, r.id) OFFSET 0) g
+        )
+        SELECT FROM reached r WHERE r.id = p_ground);
+END
+$$;
+
+-- Only the numbers and notes that an edge or a goal link may carry.
+CREATE FUNCTION comind_private.details_problem(p_details jsonb, p_names text[]) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF jsonb_typeof(p_details) IS DISTINCT FROM 'object' THEN
+        RETURN format('give an object with %s', array_to_string(p_names, ', '));
+    END IF;
+    RETURN (
+        SELECT min(coalesce(choice_problem('a detail', d.key, p_names), CASE
+            WHEN d.key IN ('weight', 'strength') THEN share_problem(d.key, d.value)
+            WHEN d.key = 'attribution' THEN field_problem(d.key, d.value)
+            ELSE text_problem(d.key, d.value #>> '{}', 4096) END))
+        FROM jsonb_each(given(p_details)) d);
+END
+$$;
+
+CREATE FUNCTION comind_private.edge_problem(
+    p_from comind_private.memories, p_relation text, p_to comind_private.memories, p_quote text
+) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    v_resting memories := CASE p_relation WHEN 'supports' THEN p_to ELSE p_from END;
+    v_ground memories := CASE p_relation WHEN 'supports' THEN p_from ELSE p_to END;
+    v_is_dependence boolean := p_relation IN ('derived_from', 'supports');
+BEGIN
+    RETURN CASE
+        WHEN p_from.id = p_to.id THEN 'a memory cannot be linked to itself: that would be a cycle'
+        WHEN NOT can_see(v_resting.context, v_resting.scratch, v_ground)
+            AND (v_is_dependence OR NOT can_see(v_ground.context, v_ground.scratch, v_resting))
+            THEN format('memory %s cannot be seen from the context of memory %s', v_ground.id, v_resting.id)
+        WHEN p_relation = 'derived_from' AND p_from.type = 'OBSERVATION' THEN 'only a conclusion can be derived from something'
+        WHEN v_is_dependence AND rests_on(p_from.tenant, v_ground.id, v_resting.id)
+            THEN format('memory %s rests on memory %s already: that would be a cycle', v_ground.id, v_resting.id)
+        WHEN strpos(v_ground.content, p_quote) = 0 AND (v_is_dependence OR strpos(v_resting.content, p_quote) = 0)
+            THEN format('the quote is not in the text of memory %s', v_ground.id)
+    END;
+END
+$$;
+
+-- Adds the edge, or replaces the details given. Says whether anything changed.
+CREATE FUNCTION comind_private.put_edge(
+    p_from comind_private.memories, p_relation text, p_to comind_private.memories, p_details jsonb,
+    p_stated_at timestamptz[] DEFAULT '{}'
+) RETURNS boolean
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_old edges := (
+        SELECT e FROM edges e WHERE e.tenant = p_from.tenant AND e.from_id = p_from.id AND e.relation = p_relation AND e.to_id = p_to.id);
+    v_new edges := coalesce(v_old, (
+        p_from.tenant, p_from.id, p_relation, p_to.id, 1, p_from.attribution, NULL, NULL, '{}', clock_timestamp())::edges);
+BEGIN
+    PERFORM refuse(details_problem(p_details, '{weight,rationale,attribution,quote}'));
+    PERFORM refuse(edge_problem(p_from, p_relation, p_to, p_details ->> 'quote'));
+    v_new := jsonb_populate_record(v_new, given(p_details));
+    v_new.stated_at := ARRAY(SELECT DISTINCT unnest(v_new.stated_at || p_stated_at) ORDER BY 1);
+    INSERT INTO edges SELECT v_new.*
+    ON CONFLICT ON CONSTRAINT edges_pkey DO UPDATE SET weight = excluded.weight, attribution = excluded.attribution,
+        rationale = excluded.rationale, quote = excluded.quote, stated_at = excluded.stated_at;
+    RETURN v_new IS DISTINCT FROM v_old;
+END
+$$;
+
+CREATE FUNCTION comind.link(
+    tenant text, from_id uuid, relation text, to_id uuid, weight float8 DEFAULT NULL, rationale text DEFAULT NULL,
+    attribution text DEFAULT NULL, quote text DEFAULT NULL
+) RETURNS SETOF comind.edge
+LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT ROWS 1 AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    v_from memories;
+    v_to memories;
+BEGIN
+    PERFORM refuse(choice_problem('relation', relation, '{derived_from,supports,contradicts,supersedes,related}'));
+    -- Of two contexts on one line, the deeper sorts last.
+    PERFORM lock_context(tenant, greatest((memory_by_id(tenant, from_id)).context, (memory_by_id(tenant, to_id)).context));
+    v_from := memory_by_id(tenant, from_id);
+    v_to := memory_by_id(tenant, to_id);
+    IF relation = 'supersedes' THEN
+        PERFORM supersede_by_hand(v_from, v_to);
+    END IF;
+    IF put_edge(
+        v_from, relation, v_to,
+        jsonb_build_object('weight', weight, 'rationale', rationale, 'attribution', attribution, 'quote', quote),
+        CASE relation WHEN 'derived_from' THEN ARRAY[v_from.at] ELSE '{}' END
+    ) THEN
+        PERFORM audit(tenant, 'link', from_id, jsonb_build_object('relation', relation, 'to', to_id));
+    END IF;
+    RETURN QUERY
+    SELECT (shown(e)).* FROM edges e
+    WHERE e.tenant = link.tenant AND e.from_id = link.from_id AND e.relation = link.relation AND e.to_id = link.to_id;
+    PERFORM leave_tenant(v_outer);
+END
+$$;
+COMMENT ON FUNCTION comind.link IS 'Adds an edge, or changes its details: derived_from, supports, contradicts, supersedes or related. Cycles are refused.';

@@ -1,0 +1,162 @@
+CREATE TYPE comind.goal AS (
+    id uuid,
+    text text,
+    context text,
+    weight float8,
+    status text,
+    parent uuid,
+    steering boolean,
+    recorded_at timestamptz,
+    updated_at timestamptz
+);
+COMMENT ON TYPE comind.goal IS 'Something to work towards. It is `steering` recall while it and all its parents are active.';
+
+CREATE FUNCTION comind_private.goal_by_id(p_tenant text, p_id uuid) RETURNS comind_private.goals
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    v_goal goals;
+BEGIN
+    SELECT * INTO v_goal FROM goals g WHERE g.tenant = p_tenant AND g.id = p_id;
+    IF NOT FOUND THEN
+        PERFORM refuse(format('there is no goal %s', p_id), 'not found');
+    END IF;
+    RETURN v_goal;
+END
+$$;
+
+CREATE FUNCTION comind_private.is_steering(p_goal comind_private.goals) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    WHILE p_goal.status = 'active' AND p_goal.parent IS NOT NULL LOOP
+        p_goal := goal_by_id(p_goal.tenant, p_goal.parent);
+    END LOOP;
+    RETURN p_goal.status = 'active';
+END
+$$;
+
+CREATE FUNCTION comind_private.shown(g comind_private.goals) RETURNS comind.goal
+LANGUAGE sql STABLE AS $$
+    SELECT g.id, g.text, g.context, g.weight, g.status, g.parent, is_steering(g), g.recorded_at, g.updated_at
+$$;
+
+CREATE FUNCTION comind_private.goal_statuses() RETURNS text[]
+LANGUAGE sql IMMUTABLE
+RETURN '{active,paused,completed,archived}'::text[];
+
+CREATE FUNCTION comind_private.goal_problem(p_goal comind_private.goals) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    v_above goals := p_goal;
+BEGIN
+    WHILE v_above.parent IS NOT NULL LOOP
+        IF v_above.parent = p_goal.id THEN
+            RETURN 'that parent would make a cycle of goals';
+        END IF;
+        v_above := goal_by_id(p_goal.tenant, v_above.parent);
+        IF NOT is_within(p_goal.context, v_above.context) THEN
+            RETURN format('goal %s cannot be seen from context %L', v_above.id, p_goal.context);
+        END IF;
+    END LOOP;
+    RETURN coalesce(
+        text_problem('the goal', p_goal.text, 2000), range_problem('weight', p_goal.weight, 0, 1),
+        choice_problem('status', p_goal.status, goal_statuses()));
+END
+$$;
+
+CREATE FUNCTION comind.add_goal(
+    tenant text, text text, context text DEFAULT '', weight float8 DEFAULT 0.8, parent uuid DEFAULT NULL,
+    status text DEFAULT 'active', language text DEFAULT NULL
+) RETURNS SETOF comind.goal
+LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT ROWS 1 AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    v_now timestamptz := clock_timestamp();
+    v goals := (tenant, ordered_id(v_now), context_path(context), text, weight, status, parent, v_now, v_now);
+BEGIN
+    PERFORM begin_write(tenant, language);
+    PERFORM refuse(goal_problem(v));
+    INSERT INTO goals SELECT v.*;
+    PERFORM add_cue(tenant, v.id, v.context, 'goal', text), audit(tenant, 'add_goal', v.id, to_jsonb(v) - '{tenant,id}'::text[]);
+    RETURN NEXT shown(v);
+    PERFORM leave_tenant(v_outer);
+END
+$$;
+COMMENT ON FUNCTION comind.add_goal IS 'Adds a goal, which steers recall in its context and those below.';
+
+CREATE FUNCTION comind.update_goal(tenant text, id uuid, changes jsonb) RETURNS SETOF comind.goal
+LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT ROWS 1 AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    v_old goals;
+    v_new goals;
+BEGIN
+    PERFORM refuse(choice_problem('a field of a goal', field, '{text,weight,status,parent}')) FROM jsonb_object_keys(changes) field;
+    PERFORM lock_context(tenant, (goal_by_id(tenant, id)).context);
+    v_old := goal_by_id(tenant, id);
+    v_new := jsonb_populate_record(v_old, changes);
+    PERFORM refuse(goal_problem(v_new));
+    IF v_new <> v_old THEN
+        v_new.updated_at := clock_timestamp();
+        UPDATE goals g
+        SET text = v_new.text, weight = v_new.weight, status = v_new.status, parent = v_new.parent, updated_at = v_new.updated_at
+        WHERE g.tenant = v_old.tenant AND g.id = v_old.id;
+        PERFORM audit(tenant, 'update_goal', id, changes);
+    END IF;
+    IF v_new.text <> v_old.text THEN
+        DELETE FROM cues c WHERE c.tenant = v_old.tenant AND c.id = v_old.id;
+        PERFORM add_cue(tenant, id, v_new.context, 'goal', v_new.text);
+    END IF;
+    RETURN NEXT shown(v_new);
+    PERFORM leave_tenant(v_outer);
+END
+$$;
+COMMENT ON FUNCTION comind.update_goal IS 'Changes a goal''s text, weight, status or parent.';
+
+CREATE FUNCTION comind.goals(tenant text, context text DEFAULT '', status text DEFAULT NULL) RETURNS SETOF comind.goal
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    v_contexts text[] := lineage(context_path(context));
+    v_statuses text[] := CASE WHEN status IS NULL THEN goal_statuses() ELSE ARRAY[status] END;
+BEGIN
+    PERFORM refuse(choice_problem('status', v_statuses[1], goal_statuses()));
+    RETURN QUERY
+    SELECT s.* FROM comind_private.goals g, shown(g) s
+    WHERE g.tenant = goals.tenant AND g.context = ANY (v_contexts) AND g.status = ANY (v_statuses)
+    ORDER BY g.weight DESC, g.id;
+    PERFORM leave_tenant(v_outer);
+END
+$$;
+COMMENT ON FUNCTION comind.goals IS 'The goals of a context and its ancestors, heaviest first.';
+
+-- p_links is {goal: {strength, rationale}}. Says whether anything changed.
+CREATE FUNCTION comind_private.put_goal_links(p_memory comind_private.memories, p_links jsonb) RETURNS boolean
+LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM refuse(coalesce(details_problem(l.value, '{strength,rationale}'), CASE WHEN NOT is_within(p_memory.context, g.context)
+        THEN format('goal %s cannot be seen from context %L', g.id, p_memory.context) END))
+    FROM jsonb_each(p_links) l, goal_by_id(p_memory.tenant, l.key::uuid) g;
+    INSERT INTO goal_links AS old
+    SELECT p_memory.tenant, p_memory.id, l.key::uuid, coalesce((l.value ->> 'strength')::float8, 1), l.value ->> 'rationale'
+    FROM jsonb_each(p_links) l
+    ON CONFLICT ON CONSTRAINT goal_links_pkey DO UPDATE SET strength = excluded.strength, rationale = excluded.rationale
+    WHERE (old.strength, old.rationale) IS DISTINCT FROM (excluded.strength, excluded.rationale);
+    RETURN FOUND;
+END
+$$;
+
+CREATE FUNCTION comind.link_goal(tenant text, id uuid, goal uuid, strength float8 DEFAULT 1, rationale text DEFAULT NULL)
+RETURNS SETOF comind.memory
+LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT ROWS 1 AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+BEGIN
+    PERFORM lock_tenant(tenant);
+    IF put_goal_links(memory_by_id(tenant, id), jsonb_build_object(goal, jsonb_build_object('strength', strength, 'rationale', rationale))) THEN
+        PERFORM audit(tenant, 'link_goal', id, jsonb_build_object('goal', goal, 'strength', strength));
+    END IF;
+    RETURN QUERY SELECT * FROM comind.get(tenant, id);
+    PERFORM leave_tenant(v_outer);
+END
+$$;
+COMMENT ON FUNCTION comind.link_goal IS 'Says that a memory serves a goal, whatever its words.';

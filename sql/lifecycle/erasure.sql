@@ -1,0 +1,168 @@
+-- What imports and automatic conclusions must not bring back. A digest names a source, never a text.
+CREATE TABLE comind_private.tombstones (
+    tenant text COLLATE "C" NOT NULL,
+    digest uuid NOT NULL,
+    erased_id uuid NOT NULL,
+    PRIMARY KEY (tenant, digest)
+);
+CALL comind_private.isolate_by_tenant('comind_private.tombstones');
+
+CREATE FUNCTION comind_private.erased_as(p_tenant text, p_digest uuid) RETURNS uuid
+LANGUAGE plpgsql STABLE STRICT AS $$
+BEGIN
+    RETURN (SELECT t.erased_id FROM tombstones t WHERE t.tenant = p_tenant AND t.digest = p_digest);
+END
+$$;
+
+-- A model can word a forgotten fact anew, so its tombstones bar its sources and not its words.
+CREATE FUNCTION comind_private.conclusion_digest(p_type text, p_source uuid) RETURNS uuid
+LANGUAGE sql STABLE
+RETURN digest(CASE p_type WHEN 'SUMMARY' THEN 'summarised' ELSE 'concluded' END, p_source::text);
+
+-- The memories, and all that was derived from them, in any context.
+CREATE FUNCTION comind_private.with_dependents(p_tenant text, p_ids uuid[]) RETURNS uuid[]
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN ARRAY(
+        WITH RECURSIVE reached (id) AS (
+            SELECT unnest(p_ids)
+            UNION
+            SELECT e.from_id FROM reached r, LATERAL (
+                SELECT e.from_id FROM edges e WHERE e.tenant = p_tenant AND e.to_id = r.id AND e.relation = 'derived_from' OFFSET 0) e
+        )
+        SELECT r.id FROM reached r ORDER BY r.id);
+END
+$$;
+
+-- The only way that a memory leaves. p_ids holds their dependents too. Other tables follow by cascade.
+CREATE FUNCTION comind_private.erase_memories(p_tenant text, p_ids uuid[]) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_memory memories;
+BEGIN
+    FOR v_memory IN SELECT * FROM memories m WHERE m.tenant = p_tenant AND m.id = ANY (p_ids) LOOP
+        PERFORM unindex_words(v_memory);
+        DELETE FROM uses u WHERE u.tenant = p_tenant AND u.memory_key = v_memory.key;
+    END LOOP;
+    DELETE FROM memories m WHERE m.tenant = p_tenant AND m.id = ANY (p_ids);
+    PERFORM audit_erasure(p_tenant, p_ids);
+END
+$$;
+
+CREATE FUNCTION comind_private.erase_lenses(p_tenant text, p_context text) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_subjects uuid[];
+BEGIN
+    DELETE FROM cues c WHERE c.tenant = p_tenant AND is_within(c.context, p_context);
+    WITH erased_goals AS (DELETE FROM goals g WHERE g.tenant = p_tenant AND is_within(g.context, p_context) RETURNING g.id),
+        erased_identities AS (DELETE FROM identities i WHERE i.tenant = p_tenant AND is_within(i.context, p_context) RETURNING i.id)
+    SELECT array_agg(e.id) INTO v_subjects FROM (SELECT id FROM erased_goals UNION ALL SELECT id FROM erased_identities) e;
+    PERFORM audit_erasure(p_tenant, v_subjects);
+END
+$$;
+
+-- What is left of a tenant once its memories and lenses are gone, but for the chain and the tombstones.
+CREATE FUNCTION comind_private.erase_settings(p_tenant text) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    DELETE FROM tenant_profiles p WHERE p.tenant = p_tenant;
+    DELETE FROM tenant_settings s WHERE s.tenant = p_tenant;
+    DELETE FROM corpus_counts c WHERE c.tenant = p_tenant;
+    PERFORM audit_erasure(p_tenant, ARRAY(
+        SELECT DISTINCT e.subject FROM audit_events e WHERE e.tenant = p_tenant AND e.payload IS NOT NULL AND e.action <> 'forget'));
+END
+$$;
+
+CREATE TYPE comind.receipt AS (
+    id uuid,
+    at timestamptz,
+    dry_run boolean,
+    erased uuid[],
+    derived uuid[],
+    requeued uuid[],
+    goals bigint,
+    identities bigint
+);
+COMMENT ON TYPE comind.receipt IS 'What an erasure took: the memories in its scope, those derived from them, and which of these wait to be derived again. `id` is the subject of its audit event.';
+
+CREATE FUNCTION comind_private.erasure_targets(p_tenant text, p_ids uuid[], p_context text, p_thread text) RETURNS uuid[]
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF p_ids IS NOT NULL THEN
+        RETURN ARRAY(SELECT DISTINCT m.id FROM unnest(p_ids) wanted, memory_by_id(p_tenant, wanted) m ORDER BY 1);
+    ELSIF p_thread IS NOT NULL THEN
+        RETURN ARRAY(SELECT m.id FROM memories m WHERE m.tenant = p_tenant AND m.context = p_context AND m.thread = p_thread ORDER BY 1);
+    END IF;
+    RETURN ARRAY(
+        SELECT m.id FROM memories m
+        WHERE m.tenant = p_tenant AND m.context = ANY (descendants(p_tenant, p_context) || p_context) ORDER BY 1);
+END
+$$;
+
+CREATE FUNCTION comind.forget(
+    tenant text, ids uuid[] DEFAULT NULL, context text DEFAULT NULL, thread text DEFAULT NULL,
+    everything boolean DEFAULT false, dry_run boolean DEFAULT false
+) RETURNS SETOF comind.receipt
+LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT SET enable_seqscan = off SET jit = off ROWS 1 AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    v_context text := context_path(context);
+    v_is_whole_context boolean := ids IS NULL AND thread IS NULL;
+    v_all uuid[];
+    v_requeued rederivations[];
+    v comind.receipt;
+BEGIN
+    PERFORM refuse(CASE
+        WHEN (ids IS NOT NULL)::integer + (v_context <> '' OR thread IS NOT NULL)::integer + (everything IS TRUE)::integer <> 1
+            OR ids = '{}'
+        THEN 'name one scope to forget: ids, a thread, a context other than the root, or everything'
+        WHEN dry_run IS NULL THEN 'dry_run must be true or false'
+        WHEN NOT dry_run AND NOT sees_latest_commits()
+        THEN 'forget needs read committed isolation: an older snapshot could miss what has been derived since'
+    END);
+    IF NOT dry_run THEN
+        PERFORM lock_tenant(tenant, p_alone => true);
+    END IF;
+
+    v.erased := erasure_targets(tenant, ids, v_context, thread);
+    v_all := with_dependents(tenant, v.erased);
+    v.derived := ARRAY(SELECT unnest(v_all) EXCEPT SELECT unnest(v.erased) ORDER BY 1);
+    v_requeued := ARRAY(
+        SELECT (m.tenant, m.id, e.to_id, m.type)::rederivations
+        FROM memories m JOIN edges e ON e.tenant = m.tenant AND e.from_id = m.id AND e.relation = 'derived_from'
+        WHERE m.tenant = forget.tenant AND m.id = ANY (v.derived) AND m.scratch IS NULL AND e.to_id <> ALL (v_all));
+    v.requeued := ARRAY(SELECT DISTINCT r.erased_id FROM unnest(v_requeued) r ORDER BY 1);
+    v.goals := (SELECT count(*) FROM goals g WHERE v_is_whole_context AND g.tenant = forget.tenant AND is_within(g.context, v_context));
+    v.identities := (
+        SELECT count(DISTINCT i.context) FROM identities i
+        WHERE v_is_whole_context AND i.tenant = forget.tenant AND is_within(i.context, v_context));
+    v.at := clock_timestamp();
+    v.dry_run := dry_run;
+
+    IF NOT dry_run THEN
+        INSERT INTO rederivations SELECT * FROM unnest(v_requeued);
+        INSERT INTO tombstones
+        SELECT m.tenant, m.source_key, m.id FROM memories m
+        WHERE m.tenant = forget.tenant AND m.id = ANY (v.erased) AND m.source_key IS NOT NULL
+        UNION ALL
+        SELECT m.tenant, conclusion_digest(m.type, e.to_id), m.id
+        FROM memories m JOIN edges e ON e.tenant = m.tenant AND e.from_id = m.id AND e.relation = 'derived_from'
+        WHERE m.tenant = forget.tenant AND m.id = ANY (v.erased) AND e.to_id <> ALL (v_all)
+        ON CONFLICT DO NOTHING;
+        PERFORM erase_memories(tenant, v_all);
+        IF v_is_whole_context THEN
+            PERFORM erase_lenses(tenant, v_context);
+        END IF;
+        IF everything THEN
+            PERFORM erase_settings(tenant);
+        END IF;
+        v.id := gen_random_uuid();
+        PERFORM audit(tenant, 'forget', v.id, jsonb_build_object(
+            'erased', cardinality(v.erased), 'derived', cardinality(v.derived), 'goals', v.goals, 'identities', v.identities));
+    END IF;
+    RETURN NEXT v;
+    PERFORM leave_tenant(v_outer);
+END
+$$;
+COMMENT ON FUNCTION comind.forget IS 'Erases memories, a thread of a context, a context with its descendants, or everything, and all that was derived from them. It waits for the tenant''s writers, and they for it.';

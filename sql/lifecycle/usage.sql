@@ -1,0 +1,113 @@
+-- A use is a new row, so reinforcing locks no memory and rewrites no index of one. A foreign key would
+-- lock the memory, so there is none: erase_memories removes these rows.
+CREATE TABLE comind_private.uses (
+    tenant text COLLATE "C" NOT NULL,
+    memory_key bigint NOT NULL,
+    at timestamptz NOT NULL,
+    id bigint GENERATED ALWAYS AS IDENTITY,
+    access float8 NOT NULL,
+    consolidation float8 NOT NULL,
+    PRIMARY KEY (tenant, memory_key, at, id)
+);
+CALL comind_private.isolate_by_tenant('comind_private.uses');
+
+CREATE TYPE comind.usage AS (access float8, consolidation float8, last_used_at timestamptz);
+COMMENT ON TYPE comind.usage IS 'How much a memory is used: `access` is fast and fades, `consolidation` is slow and stays.';
+
+CREATE FUNCTION comind_private.decay(p_since timestamptz, p_now timestamptz, p_half_life_days float8) RETURNS float8
+LANGUAGE sql IMMUTABLE
+-- The cap keeps the power from underflowing.
+RETURN 0.5::float8 ^ least(greatest(date_part('epoch', p_now - p_since), 0) / 86400 / p_half_life_days, 60);
+
+-- Access falls to 1/e in 14 days.
+CREATE FUNCTION comind_private.faded_access(p_sum comind.usage, p_now timestamptz) RETURNS float8
+LANGUAGE sql IMMUTABLE
+RETURN (p_sum).access * decay((p_sum).last_used_at, p_now, 14 * ln(2::float8));
+
+CREATE FUNCTION comind_private.add_use(p_sum comind.usage, p_at timestamptz, p_access float8, p_consolidation float8)
+RETURNS comind.usage
+LANGUAGE sql IMMUTABLE
+RETURN (least(faded_access(p_sum, p_at) + p_access, 1), least((p_sum).consolidation + p_consolidation, 1), p_at)::comind.usage;
+
+-- Feed it uses oldest first. The sum is itself one larger use, which is how rows are folded.
+CREATE AGGREGATE comind_private.sum_of_uses(timestamptz, float8, float8) (
+    SFUNC = comind_private.add_use, STYPE = comind.usage, INITCOND = '(0,0,)'
+);
+
+CREATE FUNCTION comind_private.unused_consolidation() RETURNS float8
+LANGUAGE sql IMMUTABLE
+RETURN 0.3;
+
+CREATE FUNCTION comind_private.usage_of(p_tenant text, p_key bigint, p_now timestamptz) RETURNS SETOF comind.usage
+LANGUAGE sql STABLE ROWS 1 AS $$
+    SELECT faded_access(s.total, p_now), least(unused_consolidation() + (s.total).consolidation, 1), (s.total).last_used_at
+    FROM (
+        SELECT sum_of_uses(u.at, u.access, u.consolidation ORDER BY u.at) AS total
+        FROM uses u WHERE u.tenant = p_tenant AND u.memory_key = p_key) s
+$$;
+
+CREATE FUNCTION comind_private.fold_uses(p_tenant text, p_key bigint) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    c_most_rows constant integer := 4;
+BEGIN
+    IF sees_latest_commits() AND EXISTS (SELECT FROM uses u WHERE u.tenant = p_tenant AND u.memory_key = p_key OFFSET c_most_rows) THEN
+        WITH folded AS (
+            DELETE FROM uses u
+            WHERE u.tenant = p_tenant AND u.memory_key = p_key AND u.id = ANY (ARRAY(
+                SELECT f.id FROM uses f WHERE f.tenant = p_tenant AND f.memory_key = p_key FOR UPDATE SKIP LOCKED))
+            RETURNING u.*
+        )
+        INSERT INTO uses (tenant, memory_key, at, access, consolidation)
+        SELECT p_tenant, p_key, (s.total).last_used_at, (s.total).access, (s.total).consolidation
+        FROM (SELECT sum_of_uses(f.at, f.access, f.consolidation ORDER BY f.at) AS total FROM folded f HAVING count(*) > 0) s;
+    END IF;
+END
+$$;
+
+CREATE FUNCTION comind.reinforce(tenant text, ids uuid[], strength float8 DEFAULT 1, at timestamptz DEFAULT NULL)
+RETURNS integer
+LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT
+SET plan_cache_mode = force_generic_plan SET enable_seqscan = off AS $$
+DECLARE
+    c_access_per_use constant float8 := 0.1;
+    c_consolidation_per_use constant float8 := 0.05;
+    v_outer text := enter_tenant(tenant);
+    v_at timestamptz := coalesce(at, clock_timestamp());
+    v_memory record;
+    v_used uuid[] := '{}';
+BEGIN
+    PERFORM refuse(coalesce(range_problem('strength', strength, 0, 1), time_problem('at', v_at))), lock_tenant(tenant);
+    FOR v_memory IN
+        SELECT m.id, m.key, m.tier FROM memories m WHERE m.tenant = reinforce.tenant AND m.id = ANY (ids) ORDER BY m.id
+    LOOP
+        INSERT INTO uses (tenant, memory_key, at, access, consolidation)
+        VALUES (tenant, v_memory.key, v_at, strength * c_access_per_use, strength * c_consolidation_per_use);
+        PERFORM fold_uses(tenant, v_memory.key);
+        IF v_memory.tier = 'cold' THEN
+            PERFORM move_tier(m, 'warm', 'used')
+            FROM memories m WHERE m.tenant = reinforce.tenant AND m.id = v_memory.id AND m.tier = 'cold'
+            FOR NO KEY UPDATE SKIP LOCKED;
+        END IF;
+        v_used := v_used || v_memory.id;
+    END LOOP;
+    IF v_used <> '{}' THEN
+        PERFORM audit(tenant, 'reinforce', NULL, jsonb_build_object('ids', v_used, 'strength', strength));
+    END IF;
+    PERFORM leave_tenant(v_outer);
+    RETURN cardinality(v_used);
+END
+$$;
+COMMENT ON FUNCTION comind.reinforce IS 'Records one use of each memory, and warms those that were cold. Returns how many there were: one that has been erased since it was recalled is no error.';
+
+CREATE FUNCTION comind.usage_of(tenant text, id uuid, now timestamptz DEFAULT NULL) RETURNS SETOF comind.usage
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT ROWS 1 AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    v_key bigint := (memory_by_id(tenant, id)).key;
+BEGIN
+    RETURN QUERY SELECT * FROM usage_of(tenant, v_key, coalesce(now, statement_timestamp()));
+    PERFORM leave_tenant(v_outer);
+END
+$$;
+COMMENT ON FUNCTION comind.usage_of IS 'A memory''s use scores, faded to `now`.';

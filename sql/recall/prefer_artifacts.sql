@@ -1,0 +1,84 @@
+-- A source of a conclusion that no longer holds, and the conclusion that holds instead, if any.
+CREATE TYPE comind_private.outdated AS (id uuid, replacement_id uuid, replacement_key bigint);
+
+CREATE FUNCTION comind_private.outdated_among(p_scope comind_private.scope, p_candidates comind_private.candidate[])
+RETURNS comind_private.outdated[]
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN ARRAY(
+        SELECT (c.id, r.id, r.key)::outdated
+        FROM unnest(p_candidates) c,
+            LATERAL (
+                SELECT e.from_id FROM edges e WHERE e.tenant = p_scope.tenant AND e.to_id = c.id AND e.relation = 'derived_from' OFFSET 0) e,
+            LATERAL (
+                SELECT a FROM memories a
+                WHERE a.tenant = p_scope.tenant AND a.id = e.from_id AND a.valid_until <= coalesce(p_scope.as_of, 'infinity')
+                    AND a.type <> 'SUMMARY' AND a.context = ANY (p_scope.contexts) AND (a.scratch IS NULL OR a.scratch = p_scope.scratch)
+                OFFSET 0) old,
+            replacement(old.a, p_scope.as_of) r
+        WHERE r.id IS DISTINCT FROM c.id AND NOT EXISTS (
+            SELECT FROM edges cites
+            WHERE cites.tenant = p_scope.tenant AND cites.from_id = r.id AND cites.relation = 'derived_from' AND cites.to_id = c.id OFFSET 0));
+END
+$$;
+
+-- A hit's final score, and the sources that have collapsed under it.
+CREATE TYPE comind_private.placed AS (id uuid, score float8, collapsed uuid[]);
+
+CREATE FUNCTION comind_private.prefer_artifacts(
+    p_tenant text, p_scored comind_private.scored[], p_outdated comind_private.outdated[], p_limit integer, w comind_private.weights
+) RETURNS comind_private.placed[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    c_just_below constant float8 := 0.999;
+BEGIN
+    RETURN ARRAY(
+        WITH RECURSIVE found AS MATERIALIZED (
+            SELECT (s.candidate).id, (s.candidate).type, (s.candidate).stale, (s.candidate).match, s.score FROM unnest(p_scored) s
+        ),
+        sourced AS MATERIALIZED (
+            SELECT a.id AS conclusion, a.type, a.stale, a.match AS conclusion_match, a.score, s.id AS source, s.match AS source_match
+            FROM found a,
+                LATERAL (SELECT e.to_id FROM edges e WHERE e.tenant = p_tenant AND e.from_id = a.id AND e.relation = 'derived_from' OFFSET 0) e
+                JOIN found s ON s.id = e.to_id
+            WHERE a.type <> 'OBSERVATION'
+        ),
+        -- A conclusion that says little on this query covers another part of its source, which then stays.
+        collapsing AS MATERIALIZED (
+            SELECT DISTINCT ON (s.source) s.source, s.conclusion FROM sourced s
+            WHERE s.type <> 'SUMMARY' AND NOT s.stale AND s.conclusion_match >= w.collapse_above * s.source_match AND w.collapse > 0
+            ORDER BY s.source, s.conclusion_match DESC, s.score DESC, s.conclusion
+        ),
+        grouped (head, id) AS (
+            SELECT f.id, f.id FROM found f WHERE f.id NOT IN (SELECT c.source FROM collapsing c)
+            UNION ALL
+            SELECT g.head, c.source FROM grouped g JOIN collapsing c ON c.conclusion = g.id
+        ),
+        heads AS MATERIALIZED (
+            SELECT g.head AS id, max(f.score) AS score, bool_or(f.type = 'SUMMARY' AND f.id = g.head) AS is_summary,
+                array_remove(array_agg(g.id ORDER BY f.score DESC, g.id), g.head) AS collapsed
+            FROM grouped g JOIN found f USING (id)
+            GROUP BY g.head
+        ),
+        -- What holds now takes the place of an outdated source, which drops below it.
+        lifted AS (
+            SELECT g.head AS id, max(h.score) AS score
+            FROM unnest(p_outdated) o JOIN heads h USING (id) JOIN grouped g ON g.id = o.replacement_id
+            GROUP BY g.head
+        ),
+        dated AS MATERIALIZED (
+            SELECT h.id, h.is_summary, h.collapsed, CASE WHEN h.id IN (SELECT o.id FROM unnest(p_outdated) o)
+                THEN h.score * w.outdated ELSE greatest(h.score, l.score) END AS score
+            FROM heads h LEFT JOIN lifted l USING (id)
+        ),
+        -- A summary ranks below each source that makes the list without it, so it pushes none of them out.
+        ceilings AS (
+            SELECT s.conclusion AS id, min(listed.score) * c_just_below AS score
+            FROM (SELECT * FROM dated d WHERE NOT d.is_summary ORDER BY d.score DESC LIMIT p_limit) listed
+            JOIN grouped g ON g.head = listed.id
+            JOIN sourced s ON s.source = g.id AND s.type = 'SUMMARY' AND s.conclusion <> ALL (listed.collapsed)
+            GROUP BY s.conclusion
+        )
+        SELECT (d.id, least(d.score, c.score), d.collapsed)::placed FROM dated d LEFT JOIN ceilings c USING (id));
+END
+$$;

@@ -1,0 +1,64 @@
+CREATE TYPE comind_private.scored AS (
+    candidate comind_private.candidate,
+    relevance float8,
+    freshness float8,
+    intent float8,
+    access float8,
+    consolidation float8,
+    score float8
+);
+
+CREATE FUNCTION comind_private.freshness(
+    p_type text, p_tier text, p_since timestamptz, p_now timestamptz, w comind_private.weights
+) RETURNS float8
+LANGUAGE sql IMMUTABLE
+RETURN CASE WHEN p_type = 'CONSTRAINT' OR p_tier = 'canonical' THEN 1 ELSE decay(p_since, p_now, CASE p_type
+    WHEN 'OBSERVATION' THEN (w).half_life_days
+    WHEN 'FACT' THEN (w).fact_half_life_days
+    WHEN 'DECISION' THEN (w).decision_half_life_days
+    WHEN 'QUESTION' THEN (w).question_half_life_days
+    WHEN 'TASK' THEN (w).task_half_life_days
+    WHEN 'INSIGHT' THEN (w).insight_half_life_days
+    WHEN 'SUMMARY' THEN (w).summary_half_life_days
+END) END;
+
+CREATE FUNCTION comind_private.freshness_category(p_freshness float8) RETURNS text
+LANGUAGE sql IMMUTABLE
+RETURN CASE WHEN p_freshness >= 0.9 THEN 'fresh' WHEN p_freshness >= 0.5 THEN 'recent'
+    WHEN p_freshness >= 0.2 THEN 'aging' ELSE 'stale' END;
+
+-- Relevance is the base, and the other signals multiply it, each within a bound. Added on, they let a
+-- fresh or popular memory on another subject beat the answer. Only the classic profiles add them.
+CREATE FUNCTION comind_private.scored(
+    p_scope comind_private.scope, p_candidates comind_private.candidate[], p_lens comind_private.pull[],
+    p_vagueness float8, p_model text, w comind_private.weights
+) RETURNS comind_private.scored[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    -- Evidence can pass 1. Scaling keeps the order, and leaves weak evidence weak.
+    v_scale float8 := (SELECT greatest(max(c.evidence), 1) FROM unnest(p_candidates) c);
+    v_intents match[] := CASE WHEN p_lens <> '{}' THEN intents(p_scope.tenant, p_candidates, p_lens, p_model, w) END;
+    v_strongest_pull float8 := coalesce((p_lens[1]).strength, 1);
+    v_has_uses boolean := EXISTS (SELECT FROM uses u WHERE u.tenant = p_scope.tenant);
+BEGIN
+    RETURN ARRAY(
+        SELECT (c, s.relevance, s.freshness, s.intent, s.access, s.consolidation,
+            w.product
+                * (s.relevance + p_vagueness * w.lens_when_vague * (s.intent / v_strongest_pull - s.relevance))
+                * (1 - w.freshness + w.freshness * s.freshness)
+                * (1 + w.importance * (2 * c.importance - 1))
+                * (1 + w.intent * s.intent)
+                * (1 + w.use * (s.access + (s.consolidation - unused_consolidation()) / (1 - unused_consolidation())) / 2)
+            + w.add_relevance * s.relevance + w.add_similarity * coalesce(c.cosine, c.words)
+            + w.add_intent * least(s.intent, 1) + w.add_importance * c.importance + w.add_access * s.access
+            + w.add_freshness * s.freshness + w.add_consolidation * s.consolidation)::scored
+        FROM unnest(p_candidates) c
+        LEFT JOIN unnest(v_intents) i USING (key)
+        LEFT JOIN LATERAL (SELECT * FROM usage_of(p_scope.tenant, c.key, p_scope.now) WHERE v_has_uses OFFSET 0) u ON true,
+        LATERAL (
+            SELECT c.evidence / v_scale AS relevance, freshness(c.type, c.tier, c.fresh_at, p_scope.now, w) AS freshness,
+                coalesce(i.strength, 0) AS intent, coalesce(u.access, 0) AS access,
+                coalesce(u.consolidation, unused_consolidation()) AS consolidation
+            OFFSET 0) s);
+END
+$$;
