@@ -1,5 +1,12 @@
 """Every error that the package raises on purpose."""
 
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from comind_pg.models.llm import Attempt
+    from comind_pg.models.trace import Trace
+
 
 class ComindError(Exception):
     """The base of all comind-pg errors."""
@@ -43,3 +50,37 @@ class EmbedderMismatchError(EmbeddingError):
 
 class UnknownArgumentError(InvalidInputError, TypeError):
     """A method was given an argument, such as a filter, that it does not have."""
+
+
+class TurnError(ComindError):
+    """A turn failed. Its input is stored, and `trace` shows how far it came, if it began at all."""
+
+    trace: "Trace | None" = None
+
+
+class ThreadBusyError(TurnError):
+    """Another turn held the thread for longer than this one would wait."""
+
+
+class ModelError(TurnError):
+    """A model call failed. `attempts` are the requests that were made for it."""
+
+    def __init__(self, message: str, attempts: "Sequence[Attempt]" = ()) -> None:
+        super().__init__(message)
+        self.attempts = list(attempts)
+
+
+class ModelUnavailableError(ModelError):
+    """The model is unreachable, overloaded or rate-limited, and retries did not help."""
+
+
+class ModelTimeoutError(ModelUnavailableError):
+    """The model did not answer in time."""
+
+
+class ModelRefusalError(ModelError):
+    """The model, or a filter before it, declined to answer."""
+
+
+class ModelReplyError(ModelError):
+    """The reply was empty, cut short or not of the schema, and repair did not help."""

@@ -37,6 +37,14 @@ class Settings(BaseSettings):
     embedder_api_key: SecretStr | None = None
     embedder_dimensions: int | None = Field(default=None, ge=1)
     embedder_timeout: float = Field(default=30, gt=0)
+    llm: str | None = None
+    helper_llm: str | None = None
+    llm_url: str | None = None
+    llm_api_key: SecretStr | None = None
+    llm_window: int = Field(default=16_384, ge=1024)
+    llm_timeout: float = Field(default=60, gt=0)
+    turn_lease_seconds: float = Field(default=30, gt=0, le=86_400)
+    turn_wait_seconds: float = Field(default=120, ge=0)
     cold_after_days: float = Field(default=180, ge=0, le=100_000)
     audit_hmac_secret: SecretStr | None = None
     audit_retired_secrets: list[SecretStr] = []

@@ -35,7 +35,7 @@ DECLARE
     c_empty_words constant tsvector := to_tsvector('english',
         'next now today first else anything something thing things work working focus priority priorities important '
         'matter matters need must could would shall go going get ready continue proceed start left remaining pending '
-        'update status news new latest progress stand know think idea ideas suggest suggestion advice help tell remind '
+        'update status news new latest progress stand know think thoughts hmm idea ideas suggest suggestion advice help tell remind '
         'remember recall catch happening relevant attention mind step steps please ok okay right let us ll ve re m d');
 BEGIN
     RETURN length(p_query) < 200

@@ -42,7 +42,7 @@ INSERT INTO comind_private.ranking_weights VALUES
     ('lens_intent', 0.5, 0, 10, 'The pull of the seed intent.'),
     ('lens_full_meaning', 0.6, 0.01, 1, 'The meaning signal at which a memory fully serves a goal or another part of the lens.'),
     ('lens_when_vague', 0.9, 0, 1, 'How far intent stands in for relevance when the query is vague.'),
-    ('vague_below', 0.12, 0.001, 1, 'A query whose best match is below this is partly vague, and below half of it wholly.'),
+    ('vague_below', 0.08, 0.001, 1, 'A query whose best match is below this is partly vague, and below half of it wholly.'),
     ('lens_searches', 6, 0, 100, 'How many of the strongest parts of the lens bring in candidates for a vague query.'),
     ('lens_candidates', 20, 1, 1000, 'How many each of them brings, by words and by meaning.'),
     ('collapse', 1, 0, 1, 'At 0, sources never collapse under their conclusions.'),

@@ -1,0 +1,187 @@
+"""A turn: the context that was compiled for it, and the record of all that it decided."""
+
+from typing import Literal
+
+from comind_pg.models.llm import Attempt, Message
+from comind_pg.models.memory import MemoryType, Tier
+from comind_pg.models.values import Result, UtcTime
+
+TaskClass = Literal["greeting", "recall", "reasoning", "tool_use", "continuation"]
+SectionName = Literal["system", "state", "anchor", "recalled", "recent"]
+
+
+class Task(Result):
+    """A request, normalised. A task that `is_new` replaces the thread's anchor."""
+
+    task_class: TaskClass
+    goal: str
+    constraints: list[str] = []
+    criteria: list[str] = []
+    is_new: bool = False
+    decided_by: Literal["rule", "default", "model"] = "default"
+
+
+class Anchor(Result):
+    """A thread's working memory: the task in hand."""
+
+    goal: str
+    constraints: list[str] = []
+    criteria: list[str] = []
+    plan: list[str] = []
+    progress: str = ""
+    # The reply that last wrote it. Erasing that erases the anchor.
+    response_id: str | None = None
+
+
+class LensGoal(Result):
+    id: str
+    text: str
+    weight: float
+
+
+class Lens(Result):
+    """A context's identity, and the goals that steer it."""
+
+    intent: str | None = None
+    description: str | None = None
+    values: list[str] = []
+    directives: list[str] = []
+    watch_words: list[str] = []
+    constraints: list[str] = []
+    assumptions: list[str] = []
+    goals: list[LensGoal] = []
+
+
+class Note(Result):
+    """As much of a memory as a turn needs. `text` is its best passage if it was recalled."""
+
+    id: str
+    text: str
+    at: UtcTime
+    utc_offset: int = 0
+    type: MemoryType = "OBSERVATION"
+    tier: Tier = "warm"
+    speaker: str | None = None
+    role: str | None = None
+    key: str | None = None
+    status: str = "active"
+    outdated: bool = False
+    stale: bool = False
+    score: float | None = None
+    signals: dict[str, float] = {}
+
+
+class Candidate(Result):
+    """A memory that was considered for a section. If it was shown it has a `label`, and if not, `dropped` says why."""
+
+    section: SectionName
+    memory: Note
+    label: str | None = None
+    tokens: int = 0
+    is_cut: bool = False
+    dropped: str | None = None
+
+
+class Section(Result):
+    """`is_cut` says that some of its text was shortened or left out."""
+
+    name: SectionName
+    budget: int
+    tokens: int
+    is_cut: bool = False
+
+
+class Packet(Result):
+    """A compiled context. `tokens` is the count for `messages` and the tool schemas together."""
+
+    context: str
+    thread: str | None
+    task: Task
+    lens: Lens
+    anchor: Anchor | None
+    query: str | None
+    sections: list[Section]
+    candidates: list[Candidate]
+    messages: list[Message]
+    tokens: int
+
+    @property
+    def shown(self) -> list[Candidate]:
+        return [candidate for candidate in self.candidates if candidate.label]
+
+    @property
+    def prompt(self) -> str:
+        return "\n\n".join(message.content for message in self.messages)
+
+
+class ModelCall(Result):
+    role: Literal["classify", "answer", "critic", "summary"]
+    model: str
+    ok: bool
+    prompt_tokens: int | None
+    completion_tokens: int | None
+    milliseconds: float
+    prompt: list[Message] = []
+    attempts: list[Attempt] = []
+    error: str | None = None
+
+
+class Evidence(Result):
+    id: str
+    quote: str | None = None
+
+
+class Artifact(Result):
+    """A conclusion that a turn proposed. It has an `id` and an `outcome` if it was kept, or else why it was `rejected`."""
+
+    type: str
+    content: str
+    key: str | None = None
+    confidence: float = 1
+    attribution: Literal["told", "inferred"] = "inferred"
+    evidence: list[Evidence] = []
+    goals: list[str] = []
+    id: str | None = None
+    outcome: Literal["created", "updated", "unchanged"] | None = None
+    rejected: str | None = None
+
+
+class Reinforcement(Result):
+    id: str
+    strength: float
+    is_cited: bool
+
+
+class Trace(Result):
+    """The whole decision. Once it `is_erased`, only its ids and figures are left."""
+
+    id: str
+    context: str
+    thread: str | None
+    status: Literal["running", "completed", "failed"]
+    started_at: UtcTime
+    finished_at: UtcTime | None = None
+    task_class: TaskClass | None = None
+    input_id: str | None = None
+    response_id: str | None = None
+    message: str | None = None
+    response: str | None = None
+    error: str | None = None
+    is_erased: bool = False
+    packet: Packet | None = None
+    model_calls: list[ModelCall] = []
+    artifacts: list[Artifact] = []
+    reinforcements: list[Reinforcement] = []
+
+    @property
+    def made(self) -> list[Artifact]:
+        return [artifact for artifact in self.artifacts if artifact.id]
+
+    @property
+    def rejected(self) -> list[Artifact]:
+        return [artifact for artifact in self.artifacts if artifact.rejected]
+
+
+class TurnResult(Result):
+    response: str
+    trace: Trace
