@@ -1,13 +1,26 @@
 """Helpers for testing code that uses comind-pg."""
 
 import hashlib
+import json
 import math
 import re
-from collections.abc import Sequence
+import threading
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from time import perf_counter
+from typing import Any
 
-from comind_pg.errors import ConfigurationError
+from comind_pg.errors import ConfigurationError, ModelReplyError
+from comind_pg.models.llm import Attempt, Filled, Message, Schema
+from comind_pg.providers.replies import UnusableReplyError, read_reply
+from comind_pg.text import storable
 
-__all__ = ["HashEmbedder"]
+__all__ = ["Call", "HashEmbedder", "ScriptedLLM"]
+
+_Reply = str | dict[str, Any] | BaseException | type[BaseException]
+_Step = _Reply | Callable[[str], _Reply]
+_Script = _Step | Sequence[_Step]
 
 _WORD = re.compile(r"\w+")
 
@@ -39,3 +52,64 @@ class HashEmbedder:
             counts[int.from_bytes(digest) % self._dimensions] += 1
         length = math.hypot(*counts)
         return [count / length for count in counts]
+
+
+@dataclass(frozen=True)
+class Call:
+    """What a ScriptedLLM was asked. `schema` is the class name in lower case, like the script's keyword."""
+
+    schema: str
+    prompt: str
+    messages: tuple[Message, ...]
+
+
+class ScriptedLLM:
+    """A model that says what it is told to. Each keyword scripts the schema of that name, in lower case.
+
+    A script is a reply, a list of replies given in turn (the last repeats), or a function from the prompt's
+    text to a reply. A reply is a model's raw output, a dict of fields, or an exception to raise.
+    """
+
+    def __init__(
+        self, answer: _Script | None = None, *, name: str = "scripted", window: int = 16_384, **scripts: _Script | None
+    ) -> None:
+        self.name = name
+        self.window = window
+        self.calls: list[Call] = []
+        self._scripts: dict[str, Sequence[_Step]] = {}
+        for schema, script in {"answer": answer, **scripts}.items():
+            if script is None:
+                continue
+            steps = list(script) if isinstance(script, Sequence) and not isinstance(script, str) else [script]
+            if not steps:
+                raise ConfigurationError(f"The script for {schema} is an empty list")
+            self._scripts[schema] = steps
+        self._given: Counter[str] = Counter()
+        self._lock = threading.Lock()
+
+    def fill(self, prompt: Sequence[Message], schema: type[Schema], *, max_tokens: int) -> Filled[Schema]:
+        began = perf_counter()
+        call = Call(schema.__name__.lower(), "\n\n".join(message.content for message in prompt), tuple(prompt))
+        reply = self._reply_to(call)
+
+        def attempts(problem: str | None) -> list[Attempt]:
+            milliseconds = (perf_counter() - began) * 1000
+            return [Attempt(mode="scripted", reply=reply, problem=problem, milliseconds=milliseconds)]
+
+        try:
+            value, note = read_reply(reply, schema)
+        except UnusableReplyError as error:
+            problem = str(error) if call.schema in self._scripts else f"it has no script: pass {call.schema}=..."
+            raise ModelReplyError(f"The model {self.name} gave no usable reply: {problem}", attempts(problem)) from None
+        return Filled(value, attempts(note))
+
+    def _reply_to(self, call: Call) -> str:
+        steps = self._scripts.get(call.schema, ["{}"])
+        with self._lock:
+            self.calls.append(call)
+            step = steps[min(self._given[call.schema], len(steps) - 1)]
+            self._given[call.schema] += 1
+        reply = step(call.prompt) if callable(step) and not isinstance(step, type) else step
+        if isinstance(reply, BaseException | type):
+            raise reply
+        return storable(reply if isinstance(reply, str) else json.dumps(reply, ensure_ascii=False, default=str))

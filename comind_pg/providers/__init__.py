@@ -1,9 +1,23 @@
 """Adapters for models. Each loads its libraries at first use, so importing them is cheap."""
 
+from comind_pg.models.llm import Attempt, Filled, LLMProvider, Message
 from comind_pg.providers.embedding import EmbeddingProvider
 from comind_pg.providers.huggingface_embedder import HuggingFaceEmbedder
 from comind_pg.providers.local_embedder import LocalEmbedder
 from comind_pg.providers.openai_embedder import OpenAIEmbedder
-from comind_pg.providers.selection import embedder_from
+from comind_pg.providers.openai_llm import OpenAILLM
+from comind_pg.providers.selection import embedder_from, llm_from
 
-__all__ = ["EmbeddingProvider", "HuggingFaceEmbedder", "LocalEmbedder", "OpenAIEmbedder", "embedder_from"]
+__all__ = [
+    "Attempt",
+    "EmbeddingProvider",
+    "Filled",
+    "HuggingFaceEmbedder",
+    "LLMProvider",
+    "LocalEmbedder",
+    "Message",
+    "OpenAIEmbedder",
+    "OpenAILLM",
+    "embedder_from",
+    "llm_from",
+]

@@ -1,11 +1,10 @@
 """Embeddings from OpenAI, or from any server that speaks its protocol."""
 
-import os
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from comind_pg.errors import EmbeddingError
-from comind_pg.providers.remote import checked_key
+from comind_pg.providers.openai_client import client_for, headers_for, key_for
 from comind_pg.providers.remote_embedder import RemoteEmbedder
 
 if TYPE_CHECKING:
@@ -40,25 +39,18 @@ class OpenAIEmbedder(RemoteEmbedder):
 
     @cached_property
     def _key(self) -> str | None:
-        if self._api_key or self._url:
-            return self._api_key
-        if key := checked_key(os.environ.get("OPENAI_API_KEY"), "OPENAI_API_KEY"):
+        if (key := key_for(self._url, self._api_key)) or self._url:
             return key
         raise EmbeddingError(f"The embedder {self.name} needs a key. Set COMIND_EMBEDDER_API_KEY or OPENAI_API_KEY.")
 
     @cached_property
     def _client(self) -> "OpenAI":
-        from openai import OpenAI
-
-        # Given no key at all, the library would take OPENAI_API_KEY.
-        return OpenAI(base_url=self._url, api_key=self._key or "unused", timeout=self._timeout, max_retries=0)
+        return client_for(self._url, self._key, self._timeout)
 
     def _request(self, texts: list[str]) -> object:
         import openai
 
-        headers: dict[str, str | openai.Omit] = {"Authorization": f"Bearer {self._key}" if self._key else openai.omit}
-        if self._url:
-            headers |= {"OpenAI-Organization": openai.omit, "OpenAI-Project": openai.omit}
+        headers = headers_for(self._url, self._key)
         client = self._client
         try:
             reply = client.embeddings.create(

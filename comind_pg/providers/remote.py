@@ -3,6 +3,7 @@
 from urllib.parse import urlsplit
 
 from comind_pg.errors import ConfigurationError
+from comind_pg.text import storable
 
 
 def is_outage(status: int) -> bool:
@@ -25,3 +26,8 @@ def checked_key(key: str | None, setting: str) -> str | None:
     if not (key.isascii() and key.isprintable()):
         raise ConfigurationError(f"{setting} holds a line break or a character that is not ASCII")
     return key or None
+
+
+def quotable(body: str, key: str | None) -> str:
+    """A server's words as one short line, without the key."""
+    return storable(" ".join((body.replace(key, "***") if key else body).split())[:300])

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pydantic import StrictFloat, TypeAdapter, ValidationError
 
 from comind_pg.errors import EmbedderUnavailableError, EmbeddingError
-from comind_pg.providers.remote import checked_key, checked_url, is_outage
+from comind_pg.providers.remote import checked_key, checked_url, is_outage, quotable
 from comind_pg.text import storable
 
 # Text Embeddings Inference takes 32 texts at once, and OpenAI 300,000 tokens.
@@ -91,7 +91,7 @@ class RemoteEmbedder(ABC):
             # The body is left out: it often quotes a part of the key.
             cause = "the key was refused" if key else "it needs a key"
             return EmbeddingError(f"{answer}: {cause}. Check COMIND_EMBEDDER_API_KEY.")
-        if detail := " ".join((body.replace(key, "***") if key else body).split())[:300]:
+        if detail := quotable(body, key):
             answer += f": {detail}"
         if is_outage(status):
             return EmbedderUnavailableError(answer)

@@ -1,10 +1,12 @@
 """Builds the providers that the settings name."""
 
 from comind_pg.errors import ConfigurationError
+from comind_pg.models.llm import LLMProvider
 from comind_pg.providers import openai_embedder
 from comind_pg.providers.embedding import EmbeddingProvider
 from comind_pg.providers.huggingface_embedder import HuggingFaceEmbedder
 from comind_pg.providers.local_embedder import LocalEmbedder
+from comind_pg.providers.openai_llm import OpenAILLM
 from comind_pg.settings import Settings
 
 
@@ -26,4 +28,21 @@ def embedder_from(settings: Settings) -> EmbeddingProvider | None:
     raise ConfigurationError(
         f"The embedder {settings.embedder!r} is not understood. COMIND_EMBEDDER is one of: "
         "local, local:<repo or folder>, huggingface:<model>, openai, openai:<model>, none."
+    )
+
+
+def llm_from(spec: str | None, settings: Settings) -> LLMProvider | None:
+    """The model that `settings.llm` or `settings.helper_llm` names, or None for None and "none"."""
+    if spec is None:
+        return None
+    kind, _, model = (part.strip() for part in spec.partition(":"))
+    match kind.lower():
+        case "none" if not model:
+            return None
+        case "openai" if model:
+            key = settings.llm_api_key.get_secret_value() if settings.llm_api_key else None
+            return OpenAILLM(model, settings.llm_url, key, settings.llm_window, settings.llm_timeout)
+    raise ConfigurationError(
+        f"The model {spec!r} is not understood. COMIND_LLM and COMIND_HELPER_LLM are each one of: "
+        "openai:<model> (with COMIND_LLM_URL for a compatible server), none."
     )
