@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from openai import OpenAI
 
 # Servers share no error codes, so their wording is all there is to go by.
+_UNPARSED = re.compile(r"failed to parse input at pos|json_validate_failed", re.I)
 _TOO_LONG = re.compile(r"context.(length|size|window)|(prompt|input) is too long|too many tokens", re.I)
 _FILTERED = re.compile(r"content.(filter|policy|management)", re.I)
 _LIMIT_NAME = re.compile(r"max_(completion_)?tokens")
@@ -92,6 +93,8 @@ class ChatEndpoint:
             return Outcome(Fault.LASTING, f"HTTP {status}: {cause}. Check COMIND_LLM_API_KEY")
         problem = f"HTTP {status}: {quotable(body, self._key)}".removesuffix(": ")
         if status in (400, 413, 422, 500, 501):
+            if _UNPARSED.search(body):  # First, as the body quotes the model, which may have said anything.
+                return Outcome(Fault.UNUSABLE, "it was not valid JSON", reply=quotable(body, self._key))
             if status == 413 or _TOO_LONG.search(body):
                 return Outcome(Fault.LASTING, f"{problem}. Set COMIND_LLM_WINDOW to the model's real window")
             if _FILTERED.search(body):

@@ -6,6 +6,9 @@ from typing import Any
 
 from pydantic import BaseModel
 
+# Given a bound this large, llama.cpp fails to build its grammar, and then enforces nothing.
+_TOO_MANY_REPEATS = 2000
+
 
 @dataclass(frozen=True)
 class WireSchema:
@@ -28,6 +31,9 @@ def wire_schema(schema: type[BaseModel]) -> WireSchema:
         if "$ref" in node:  # Strict mode allows nothing beside a reference.
             return {"$ref": node["$ref"]}
         node = {key: value for key, value in node.items() if key not in ("title", "default", "discriminator")}
+        for key in ("maxLength", "maxItems"):
+            if node.get(key, 0) >= _TOO_MANY_REPEATS:
+                del node[key]
         for key in node.keys() & {"properties", "$defs"}:
             node[key] = {name: convert(child) for name, child in node[key].items()}
         if options := node.pop("oneOf", None) or node.get("anyOf"):

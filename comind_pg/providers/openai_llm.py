@@ -91,7 +91,6 @@ class OpenAILLM:
                     return Filled(value, (*attempts, _attempt(mode, replace(outcome, problem=note), seconds)))
                 except UnusableReplyError as error:
                     fault, outcome = Fault.UNUSABLE, replace(outcome, problem=str(error))
-                    repair = _repair_request(str(error))
 
             attempts.append(_attempt(mode, outcome, seconds))
             faults[fault] += 1
@@ -103,6 +102,8 @@ class OpenAILLM:
                 mode = _NEXT_MODE[mode]
             elif fault is Fault.LIMIT_NAME:
                 limit_name = _OTHER_LIMIT_NAME[limit_name]
+            elif fault is Fault.UNUSABLE:
+                repair = _repair_request(outcome.problem or "")
             elif fault is Fault.OUTAGE:
                 sleep(_OUTAGE_DELAYS[faults[fault] - 1] if outcome.retry_after is None else outcome.retry_after)
 
