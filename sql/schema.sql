@@ -13,6 +13,7 @@
 \ir search_index/tables.sql
 \ir artifacts/tables.sql
 \ir lens/tables.sql
+\ir turns/tables.sql
 \ir memories/shape.sql
 \ir memories/validation.sql
 \ir search_index/words.sql
@@ -40,3 +41,7 @@
 \ir recall/score.sql
 \ir recall/prefer_artifacts.sql
 \ir recall/recall.sql
+\ir turns/standing.sql
+\ir turns/trace.sql
+\ir turns/begin.sql
+\ir turns/finish.sql

@@ -18,7 +18,7 @@ import comind_pg
 from comind_pg import Comind, EmbeddedServer
 from comind_pg.cli import main
 from comind_pg.providers import LocalEmbedder
-from comind_pg.testing import HashEmbedder
+from comind_pg.testing import HashEmbedder, ScriptedLLM
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
@@ -124,6 +124,21 @@ def real_mind(url, local_embedder):
     """A tenant with the real default model."""
     with Comind(url, embedder=local_embedder) as db:
         yield db.tenant("acme")
+
+
+@pytest.fixture
+def agent(url):
+    """Makes a tenant's mind with a scripted model, and gives both."""
+    clients = []
+
+    def make(answer="Noted.", *, options=None, **scripts):
+        llm = ScriptedLLM(answer, **scripts)
+        clients.append(Comind(url, **{"embedder": HashEmbedder(), "llm": llm} | (options or {})))
+        return clients[-1].tenant("acme"), llm
+
+    yield make
+    for client in clients:
+        client.close()
 
 
 @dataclass

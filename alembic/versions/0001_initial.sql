@@ -666,6 +666,8 @@ CREATE TABLE comind_private.memories (
     at timestamptz NOT NULL,
     importance float8 NOT NULL,
     confidence float8 NOT NULL,
+    -- Seconds east of UTC, as `at` was written: what "today" meant to the speaker.
+    utc_offset integer NOT NULL,
     shelf integer NOT NULL,
     -- Terms in the whole memory, counting repeats.
     length integer NOT NULL,
@@ -932,6 +934,141 @@ LANGUAGE sql AS $$
     INSERT INTO unembedded_cues VALUES (p_tenant, p_id);
 $$;
 
+-- A trace's figures and ids are in rows, for analysis. All its text is in turn_texts, for erasure.
+CREATE TABLE comind_private.turns (
+    tenant text COLLATE "C" NOT NULL,
+    id uuid NOT NULL,
+    context text COLLATE "C" NOT NULL,
+    thread text COLLATE "C",
+    status text COLLATE "C" NOT NULL,
+    idempotency uuid,
+    task_class text,
+    input_id uuid NOT NULL,
+    response_id uuid,
+    prompt_tokens integer,
+    is_erased boolean NOT NULL,
+    started_at timestamptz NOT NULL,
+    finished_at timestamptz,
+    lease_until timestamptz,
+    PRIMARY KEY (tenant, id)
+);
+CREATE UNIQUE INDEX one_running_turn_per_thread ON comind_private.turns (tenant, context, thread) WHERE status = 'running';
+CREATE INDEX turns_by_thread ON comind_private.turns (tenant, context, thread, id);
+CREATE INDEX turns_by_idempotency ON comind_private.turns (tenant, idempotency, id) WHERE idempotency IS NOT NULL;
+CALL comind_private.isolate_by_tenant('comind_private.turns');
+
+CREATE TABLE comind_private.turn_texts (
+    tenant text COLLATE "C" NOT NULL,
+    turn_id uuid NOT NULL,
+    fields jsonb NOT NULL,
+    PRIMARY KEY (tenant, turn_id),
+    FOREIGN KEY (tenant, turn_id) REFERENCES comind_private.turns (tenant, id) ON DELETE CASCADE
+);
+CALL comind_private.isolate_by_tenant('comind_private.turn_texts');
+
+-- Every memory whose text the trace may hold. Erasing one that `was_shown` erases all that `was_written`.
+CREATE TABLE comind_private.turn_memories (
+    tenant text COLLATE "C" NOT NULL,
+    turn_id uuid NOT NULL,
+    memory_id uuid NOT NULL,
+    was_shown boolean NOT NULL,
+    was_written boolean NOT NULL,
+    PRIMARY KEY (tenant, turn_id, memory_id),
+    FOREIGN KEY (tenant, turn_id) REFERENCES comind_private.turns (tenant, id) ON DELETE CASCADE
+);
+CREATE INDEX turn_memories_by_memory ON comind_private.turn_memories (tenant, memory_id);
+CALL comind_private.isolate_by_tenant('comind_private.turn_memories');
+
+CREATE TABLE comind_private.turn_sections (
+    tenant text COLLATE "C" NOT NULL,
+    turn_id uuid NOT NULL,
+    place integer NOT NULL,
+    name text NOT NULL,
+    budget integer NOT NULL,
+    tokens integer NOT NULL,
+    is_cut boolean NOT NULL,
+    PRIMARY KEY (tenant, turn_id, place),
+    FOREIGN KEY (tenant, turn_id) REFERENCES comind_private.turns (tenant, id) ON DELETE CASCADE
+);
+CALL comind_private.isolate_by_tenant('comind_private.turn_sections');
+
+CREATE TABLE comind_private.turn_candidates (
+    tenant text COLLATE "C" NOT NULL,
+    turn_id uuid NOT NULL,
+    place integer NOT NULL,
+    memory_id uuid NOT NULL,
+    section text NOT NULL,
+    label text,
+    tokens integer NOT NULL,
+    is_cut boolean NOT NULL,
+    dropped text,
+    score float8,
+    signals jsonb NOT NULL,
+    outdated boolean NOT NULL,
+    is_cited boolean NOT NULL,
+    reinforced_by float8,
+    PRIMARY KEY (tenant, turn_id, place),
+    FOREIGN KEY (tenant, turn_id) REFERENCES comind_private.turns (tenant, id) ON DELETE CASCADE
+);
+CALL comind_private.isolate_by_tenant('comind_private.turn_candidates');
+
+CREATE TABLE comind_private.model_calls (
+    tenant text COLLATE "C" NOT NULL,
+    turn_id uuid NOT NULL,
+    place integer NOT NULL,
+    role text NOT NULL,
+    model text NOT NULL,
+    ok boolean NOT NULL,
+    prompt_tokens integer,
+    completion_tokens integer,
+    milliseconds float8 NOT NULL,
+    PRIMARY KEY (tenant, turn_id, place),
+    FOREIGN KEY (tenant, turn_id) REFERENCES comind_private.turns (tenant, id) ON DELETE CASCADE
+);
+CALL comind_private.isolate_by_tenant('comind_private.model_calls');
+
+-- One that was rejected has no memory.
+CREATE TABLE comind_private.turn_artifacts (
+    tenant text COLLATE "C" NOT NULL,
+    turn_id uuid NOT NULL,
+    place integer NOT NULL,
+    type text,
+    memory_id uuid,
+    outcome text,
+    PRIMARY KEY (tenant, turn_id, place),
+    FOREIGN KEY (tenant, turn_id) REFERENCES comind_private.turns (tenant, id) ON DELETE CASCADE
+);
+CALL comind_private.isolate_by_tenant('comind_private.turn_artifacts');
+
+-- Working memory: the task that a thread is on. It goes with the reply that last wrote it.
+CREATE TABLE comind_private.anchors (
+    tenant text COLLATE "C" NOT NULL,
+    context text COLLATE "C" NOT NULL,
+    thread text COLLATE "C" NOT NULL,
+    response_id uuid NOT NULL,
+    goal text NOT NULL,
+    constraints text[] NOT NULL,
+    criteria text[] NOT NULL,
+    plan text[] NOT NULL,
+    progress text NOT NULL,
+    PRIMARY KEY (tenant, context, thread),
+    FOREIGN KEY (tenant, response_id) REFERENCES comind_private.memories (tenant, id) ON DELETE CASCADE
+);
+CREATE INDEX anchors_by_response ON comind_private.anchors (tenant, response_id);
+CALL comind_private.isolate_by_tenant('comind_private.anchors');
+
+-- How far a thread has been summarised. It outlives the summary, so that erasing one does not repeat it.
+CREATE TABLE comind_private.compactions (
+    tenant text COLLATE "C" NOT NULL,
+    context text COLLATE "C" NOT NULL,
+    thread text COLLATE "C" NOT NULL,
+    through_at timestamptz NOT NULL,
+    through_id uuid NOT NULL,
+    summary_id uuid,
+    PRIMARY KEY (tenant, context, thread)
+);
+CALL comind_private.isolate_by_tenant('comind_private.compactions');
+
 CREATE TYPE comind.memory AS (
     id uuid,
     type text,
@@ -942,6 +1079,7 @@ CREATE TYPE comind.memory AS (
     speaker text,
     role text,
     at timestamptz,
+    utc_offset integer,
     tags text[],
     metadata jsonb,
     importance float8,
@@ -982,16 +1120,19 @@ $$;
 CALL comind_private.extend_memory_type('comind.remembered', 'outcome text');
 COMMENT ON TYPE comind.remembered IS 'A memory after a write. The outcome is created, updated or unchanged; or erased, for one that was not brought back.';
 
+CREATE FUNCTION comind_private.status_of(m comind_private.memories) RETURNS text
+LANGUAGE sql IMMUTABLE
+RETURN CASE WHEN (m).retracted THEN 'retracted' WHEN (m).valid_until IS NOT NULL THEN 'superseded'
+    WHEN (m).closed_at IS NOT NULL THEN 'closed' ELSE 'active' END;
+
 CREATE FUNCTION comind_private.shown(m comind_private.memories) RETURNS SETOF comind.memory
 LANGUAGE sql STABLE ROWS 1 AS $$
-    SELECT m.id, m.type, m.title, m.content, m.context, m.thread, m.speaker, m.role, m.at, m.tags, m.metadata,
+    SELECT m.id, m.type, m.title, m.content, m.context, m.thread, m.speaker, m.role, m.at, m.utc_offset, m.tags, m.metadata,
         m.importance, m.confidence, m.attribution, m.source_type, m.source_id, m.source_uri, m.source_scope, m.version,
         m.recorded_at, m.updated_at,
         (SELECT true FROM unembedded u WHERE u.tenant = m.tenant AND u.memory_key = m.key) IS NULL,
         m.tier, m.scratch, m.expires_at,
-        CASE WHEN m.retracted THEN 'retracted' WHEN m.valid_until IS NOT NULL THEN 'superseded'
-            WHEN m.closed_at IS NOT NULL THEN 'closed' ELSE 'active' END,
-        m.fact_key, m.valid_until, m.superseded_at, m.closed_at, m.stale,
+        status_of(m), m.fact_key, m.valid_until, m.superseded_at, m.closed_at, m.stale,
         CASE WHEN m.type = 'OBSERVATION' THEN '{}' ELSE ARRAY(
             SELECT e.to_id FROM edges e WHERE e.tenant = m.tenant AND e.from_id = m.id AND e.relation = 'derived_from' ORDER BY e.to_id) END,
         to_jsonb(ARRAY(
@@ -1700,6 +1841,7 @@ SET plan_cache_mode = force_generic_plan SET enable_seqscan = off AS $$
 DECLARE
     c_access_per_use constant float8 := 0.1;
     c_consolidation_per_use constant float8 := 0.05;
+    c_least_to_warm constant float8 := 0.5;
     v_outer text := enter_tenant(tenant);
     v_at timestamptz := coalesce(at, clock_timestamp());
     v_memory record;
@@ -1712,7 +1854,7 @@ BEGIN
         INSERT INTO uses (tenant, memory_key, at, access, consolidation)
         VALUES (tenant, v_memory.key, v_at, strength * c_access_per_use, strength * c_consolidation_per_use);
         PERFORM fold_uses(tenant, v_memory.key);
-        IF v_memory.tier = 'cold' THEN
+        IF v_memory.tier = 'cold' AND strength >= c_least_to_warm THEN
             PERFORM move_tier(m, 'warm', 'used')
             FROM memories m WHERE m.tenant = reinforce.tenant AND m.id = v_memory.id AND m.tier = 'cold'
             FOR NO KEY UPDATE SKIP LOCKED;
@@ -1726,7 +1868,7 @@ BEGIN
     RETURN cardinality(v_used);
 END
 $$;
-COMMENT ON FUNCTION comind.reinforce IS 'Records one use of each memory, and warms those that were cold. Returns how many there were: one that has been erased since it was recalled is no error.';
+COMMENT ON FUNCTION comind.reinforce IS 'Records one use of each memory, and at a strength of 0.5 or more warms those that were cold. Returns how many there were: one that has been erased since it was recalled is no error.';
 
 CREATE FUNCTION comind.usage_of(tenant text, id uuid, now timestamptz DEFAULT NULL) RETURNS SETOF comind.usage
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT ROWS 1 AS $$
@@ -1848,12 +1990,52 @@ BEGIN
 END
 $$;
 
--- The only way that a memory leaves. p_ids holds their dependents too. Other tables follow by cascade.
+-- All that may hold the text of the memories: what was derived from them, and what a turn wrote after
+-- it was shown one of them.
+CREATE FUNCTION comind_private.reach_of_erasure(p_tenant text, p_ids uuid[]) RETURNS uuid[]
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN ARRAY(
+        WITH RECURSIVE reached (id, is_turn) AS (
+            SELECT unnest(p_ids), false
+            UNION
+            SELECT step.* FROM reached r, LATERAL (
+                SELECT e.from_id, false FROM edges e WHERE e.tenant = p_tenant AND e.to_id = r.id AND e.relation = 'derived_from'
+                UNION ALL
+                SELECT t.turn_id, true FROM turn_memories t WHERE t.tenant = p_tenant AND t.memory_id = r.id AND t.was_shown
+                UNION ALL
+                SELECT t.memory_id, false FROM turn_memories t WHERE r.is_turn AND t.tenant = p_tenant AND t.turn_id = r.id AND t.was_written
+                OFFSET 0) step
+        )
+        SELECT r.id FROM reached r WHERE NOT r.is_turn ORDER BY r.id);
+END
+$$;
+
+CREATE FUNCTION comind_private.turns_holding(p_tenant text, p_ids uuid[]) RETURNS uuid[]
+LANGUAGE sql STABLE AS $$
+    SELECT ARRAY(
+        SELECT DISTINCT t.id FROM turn_memories m JOIN turns t ON t.tenant = m.tenant AND t.id = m.turn_id
+        WHERE m.tenant = p_tenant AND m.memory_id = ANY (p_ids) AND NOT t.is_erased ORDER BY 1)
+$$;
+
+CREATE FUNCTION comind_private.erase_threads(p_tenant text, p_context text, p_thread text) RETURNS void
+LANGUAGE sql AS $$
+    DELETE FROM turns t
+    WHERE t.tenant = p_tenant AND CASE WHEN p_thread IS NULL THEN is_within(t.context, p_context) ELSE (t.context, t.thread) = (p_context, p_thread) END;
+    DELETE FROM compactions c
+    WHERE c.tenant = p_tenant AND CASE WHEN p_thread IS NULL THEN is_within(c.context, p_context) ELSE (c.context, c.thread) = (p_context, p_thread) END;
+$$;
+
+-- The only way that a memory leaves. p_ids is the whole reach. Other tables follow by cascade.
 CREATE FUNCTION comind_private.erase_memories(p_tenant text, p_ids uuid[]) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
+    v_turns uuid[] := turns_holding(p_tenant, p_ids);
     v_memory memories;
 BEGIN
+    DELETE FROM turn_texts x WHERE x.tenant = p_tenant AND x.turn_id = ANY (v_turns);
+    UPDATE turns t SET is_erased = true WHERE t.tenant = p_tenant AND t.id = ANY (v_turns);
+    DELETE FROM turn_memories t WHERE t.tenant = p_tenant AND t.memory_id = ANY (p_ids);
     FOR v_memory IN SELECT * FROM memories m WHERE m.tenant = p_tenant AND m.id = ANY (p_ids) LOOP
         PERFORM unindex_words(v_memory);
         DELETE FROM uses u WHERE u.tenant = p_tenant AND u.memory_key = v_memory.key;
@@ -1895,10 +2077,11 @@ CREATE TYPE comind.receipt AS (
     erased uuid[],
     derived uuid[],
     requeued uuid[],
+    traces uuid[],
     goals bigint,
     identities bigint
 );
-COMMENT ON TYPE comind.receipt IS 'What an erasure took: the memories in its scope, those derived from them, and which of these wait to be derived again. `id` is the subject of its audit event.';
+COMMENT ON TYPE comind.receipt IS 'What an erasure took: the memories in its scope, those derived from them, which of these wait to be derived again, and the traces that lost their text. `id` is the subject of its audit event.';
 
 CREATE FUNCTION comind_private.erasure_targets(p_tenant text, p_ids uuid[], p_context text, p_thread text) RETURNS uuid[]
 LANGUAGE plpgsql STABLE AS $$
@@ -1940,7 +2123,8 @@ BEGIN
     END IF;
 
     v.erased := erasure_targets(tenant, ids, v_context, thread);
-    v_all := with_dependents(tenant, v.erased);
+    v_all := reach_of_erasure(tenant, v.erased);
+    v.traces := turns_holding(tenant, v_all);
     v.derived := ARRAY(SELECT unnest(v_all) EXCEPT SELECT unnest(v.erased) ORDER BY 1);
     v_requeued := ARRAY(
         SELECT (m.tenant, m.id, e.to_id, m.type)::rederivations
@@ -1965,6 +2149,9 @@ BEGIN
         WHERE m.tenant = forget.tenant AND m.id = ANY (v.erased) AND e.to_id <> ALL (v_all)
         ON CONFLICT DO NOTHING;
         PERFORM erase_memories(tenant, v_all);
+        IF ids IS NULL THEN
+            PERFORM erase_threads(tenant, v_context, thread);
+        END IF;
         IF v_is_whole_context THEN
             PERFORM erase_lenses(tenant, v_context);
         END IF;
@@ -2001,7 +2188,7 @@ BEGIN
     -- Expired memories are hidden already, so their removal can wait for a moment with no writer.
     IF v_expired <> '{}' AND sees_latest_commits() THEN
         IF pg_try_advisory_xact_lock(tenant_lock(tenant)) THEN
-            v_expired := with_dependents(tenant, ARRAY(
+            v_expired := reach_of_erasure(tenant, ARRAY(
                 SELECT m.id FROM memories m WHERE m.tenant = maintain.tenant AND m.id = ANY (v_expired) AND m.expires_at <= v_now));
             PERFORM erase_memories(tenant, v_expired);
             expired := cardinality(v_expired);
@@ -2052,6 +2239,10 @@ END
 $$;
 COMMENT ON FUNCTION comind.status IS 'How much a tenant holds, and what waits to be done.';
 
+CREATE FUNCTION comind_private.utc_offset(p_spelled text) RETURNS integer
+LANGUAGE sql STABLE
+RETURN date_part('epoch', p_spelled::timestamp - (p_spelled::timestamptz AT TIME ZONE 'UTC'));
+
 CREATE FUNCTION comind_private.new_memory(p_tenant text, p_fields jsonb, p_id uuid, p_now timestamptz)
 RETURNS comind_private.memories
 LANGUAGE plpgsql STABLE AS $$
@@ -2075,6 +2266,7 @@ BEGIN
     v.recorded_at := p_now;
     v.updated_at := p_now;
     v := jsonb_populate_record(v, p_fields);
+    v.utc_offset := coalesce(utc_offset(p_fields ->> 'at'), 0);
     v.context := context_path(v.context);
     v.tier := CASE WHEN v.scratch IS NULL THEN 'warm' ELSE 'ephemeral' END;
     v.expires_at := CASE WHEN v.scratch IS NOT NULL THEN coalesce(v.expires_at, p_now + c_scratch_life) END;
@@ -2148,6 +2340,7 @@ BEGIN
         SET content = v_new.content, speaker = v_new.speaker, role = v_new.role, at = v_new.at, tags = v_new.tags,
             metadata = v_new.metadata, importance = v_new.importance, confidence = v_new.confidence,
             attribution = v_new.attribution, source_type = v_new.source_type, source_uri = v_new.source_uri,
+            utc_offset = coalesce(utc_offset(p_changes ->> 'at'), v_old.utc_offset),
             title = v_new.title, expires_at = v_new.expires_at, claim = claim(v_new.type, v_new.content),
             stale = v_old.stale AND v_new.content = v_old.content, version = v_old.version + 1, updated_at = v_now
         WHERE m.tenant = p_tenant AND m.id = p_id;
@@ -2771,6 +2964,7 @@ BEGIN
     PERFORM refuse(format('source %s cannot be seen from context %L', s.id, v.context))
     FROM unnest(p_sources) s WHERE NOT can_see(v.context, v.scratch, s);
     v.type := p_type;
+    v.utc_offset := (SELECT s.utc_offset FROM unnest(p_sources) s ORDER BY s.at DESC LIMIT 1);
     v.fact_key := p_key;
     v.claim := claim(p_type, v.content);
     v.first_source := (p_sources[1]).id;
@@ -3343,21 +3537,24 @@ CREATE TYPE comind_private.scope AS (
     contexts text[],
     shelves integer[],
     keys bigint[],
+    excluded bigint[],
     scratch text,
     now timestamptz,
     as_of timestamptz
 );
 
 CREATE FUNCTION comind_private.scope_of(
-    p_tenant text, p_contexts text[], p_filter comind_private.filter, p_scratch text, p_now timestamptz, p_with_cold boolean
+    p_tenant text, p_contexts text[], p_filter comind_private.filter, p_exclude uuid[],
+    p_scratch text, p_now timestamptz, p_with_cold boolean
 ) RETURNS comind_private.scope
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     v_sections text[] := ARRAY[
         'warm', 'scratch ' || p_scratch, CASE WHEN p_with_cold THEN 'cold' END, CASE WHEN p_filter.as_of IS NOT NULL THEN 'past' END];
-    v scope := (p_tenant, p_contexts, NULL, NULL, p_scratch, p_now, p_filter.as_of);
+    v scope := (p_tenant, p_contexts, NULL, NULL, NULL, p_scratch, p_now, p_filter.as_of);
 BEGIN
     v.shelves := ARRAY(SELECT DISTINCT shelf(path, section) FROM unnest(p_contexts) path, unnest(v_sections) section WHERE section IS NOT NULL);
+    v.excluded := ARRAY(SELECT m.key FROM memories m WHERE m.tenant = p_tenant AND m.id = ANY (p_exclude));
     IF NOT p_filter IS NULL THEN
         v.keys := ARRAY(
             SELECT f.key FROM unnest(p_contexts) path, LATERAL (
@@ -3658,6 +3855,7 @@ BEGIN
             FROM unnest(p_by_words) b
             -- A memory with passages both in and outside the graph is found twice.
             FULL JOIN (SELECT n.key, max(n.strength) AS strength, max(n.raw) AS raw FROM unnest(p_by_meaning) n GROUP BY n.key) n USING (key)
+            WHERE key <> ALL (p_scope.excluded)
         ),
         lent AS (
             SELECT neighbour.key, seed.match * neighbour.share AS match
@@ -3695,7 +3893,7 @@ BEGIN
                 -- Brevity is a fault in chatter, not in a conclusion.
                 CASE m.type WHEN 'OBSERVATION' THEN least(greatest(m.length, 1) / v_average_length, 1) ELSE 1 END AS length
             FROM pooled p, LATERAL (SELECT * FROM memories m WHERE m.tenant = v_tenant AND m.key = p.key OFFSET 0) m
-            WHERE m.context = ANY (p_scope.contexts) AND m.shelf = ANY (p_scope.shelves)
+            WHERE m.context = ANY (p_scope.contexts) AND m.shelf = ANY (p_scope.shelves) AND m.key <> ALL (p_scope.excluded)
                 AND (m.scratch IS NULL OR m.scratch = p_scope.scratch AND m.expires_at > v_expired_by)
         )
         SELECT (
@@ -4051,7 +4249,7 @@ CREATE FUNCTION comind.recall(
     include_cold boolean DEFAULT false, scratch text DEFAULT NULL, thread text DEFAULT NULL, speaker text DEFAULT NULL,
     types text[] DEFAULT NULL, tier text DEFAULT NULL, tags text[] DEFAULT NULL, metadata jsonb DEFAULT NULL,
     since timestamptz DEFAULT NULL, until timestamptz DEFAULT NULL, min_relevance float8 DEFAULT 0,
-    profile text DEFAULT 'default', model text DEFAULT NULL
+    exclude uuid[] DEFAULT '{}', profile text DEFAULT 'default', model text DEFAULT NULL
 ) RETURNS SETOF comind.hit
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT
 SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
@@ -4068,7 +4266,7 @@ DECLARE
     w weights := jsonb_populate_record(NULL::weights, profile_weights(tenant, profile));
     v_lens pull[] := lens_of(tenant, v_context, v_settings.model, v_settings.dimensions, w);
     v_has_edges boolean := EXISTS (SELECT FROM edges e WHERE e.tenant = recall.tenant);
-    v_wanted integer := greatest(w.candidates, "limit");
+    v_wanted integer := greatest(w.candidates, "limit" + cardinality(exclude));
     v_terms query_term[];
     v_scope scope;
     v_found record;
@@ -4086,7 +4284,7 @@ BEGIN
     v_terms := weighed_terms(tenant, ARRAY(SELECT t.term FROM terms(query, v_language) t), w);
 
     LOOP
-        v_scope := scope_of(tenant, v_contexts, v_filter, scratch, v_now, v_with_cold);
+        v_scope := scope_of(tenant, v_contexts, v_filter, exclude, scratch, v_now, v_with_cold);
         v_found := search(v_scope, query, v_language, v_terms, v_settings.model, embedding, v_wanted, w);
         IF NOT v_with_cold AND v_found.best_match < w.cold_below AND has_cold(v_scope) AND NOT names_no_subject(query) THEN
             v_best_warm := v_found.best_match;
@@ -4143,3 +4341,421 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION comind.recall IS 'The memories of a context and its ancestors that best answer a query, best first. With no `embedding` it goes by words alone. Changes nothing.';
+
+-- As much of a memory as a turn needs. No section of a prompt could hold more of its text.
+CREATE FUNCTION comind_private.note(m comind_private.memories, p_most_characters integer DEFAULT 24000) RETURNS jsonb
+LANGUAGE sql STABLE
+RETURN jsonb_build_object(
+    'id', (m).id, 'text', left((m).content, p_most_characters), 'at', (m).at, 'utc_offset', (m).utc_offset, 'type', (m).type,
+    'tier', (m).tier, 'speaker', (m).speaker, 'role', (m).role, 'key', (m).fact_key, 'stale', (m).stale, 'status', status_of(m));
+
+CREATE FUNCTION comind.standing(tenant text, context text DEFAULT '', thread text DEFAULT NULL, input_id uuid DEFAULT NULL)
+RETURNS jsonb
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT
+SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
+DECLARE
+    c_recent constant integer := 40;
+    c_hot constant integer := 200;
+    v_outer text := enter_tenant(tenant);
+    v_tenant text := tenant;
+    v_context text := context_path(context);
+    v_thread text := thread;
+    v_compaction compactions := (
+        SELECT c FROM compactions c WHERE c.tenant = v_tenant AND c.context = v_context AND c.thread = v_thread);
+    v_through_at timestamptz := coalesce(v_compaction.through_at, '-infinity');
+    v_through_id uuid := coalesce(v_compaction.through_id, '00000000-0000-0000-0000-000000000000');
+    v_standing jsonb;
+BEGIN
+    v_standing := jsonb_build_object(
+        'context', v_context,
+        'lens', (SELECT to_jsonb(i) FROM comind.identity(v_tenant, v_context) i) || jsonb_build_object(
+            'goals', ARRAY(SELECT to_jsonb(g) FROM comind.goals(v_tenant, v_context, 'active') g WHERE g.steering)),
+        'anchor', (SELECT to_jsonb(a) FROM anchors a WHERE a.tenant = v_tenant AND a.context = v_context AND a.thread = v_thread),
+        'hot', ARRAY(
+            SELECT note(m) FROM memories m
+            WHERE m.tenant = v_tenant AND m.context = ANY (lineage(v_context)) AND m.tier = 'hot' AND m.valid_until IS NULL
+            ORDER BY m.importance DESC, m.at DESC, m.id LIMIT c_hot),
+        'summary', (
+            SELECT note(m) FROM memories m WHERE m.tenant = v_tenant AND m.id = v_compaction.summary_id AND NOT m.stale),
+        'recent', ARRAY(
+            SELECT note(m) FROM memories m
+            WHERE m.tenant = v_tenant AND m.context = v_context AND m.thread = v_thread AND m.scratch IS NULL
+                AND m.id IS DISTINCT FROM input_id
+            ORDER BY m.at DESC, m.id DESC LIMIT c_recent),
+        'unsummarised', ARRAY(
+            SELECT note(m) FROM memories m
+            WHERE m.tenant = v_tenant AND m.context = v_context AND m.thread = v_thread AND m.scratch IS NULL
+                AND (m.at, m.id) > (v_through_at, v_through_id) AND m.id IS DISTINCT FROM input_id
+            ORDER BY m.at, m.id LIMIT c_recent));
+    PERFORM leave_tenant(v_outer);
+    RETURN v_standing;
+END
+$$;
+COMMENT ON FUNCTION comind.standing IS 'What a prompt holds whatever the request: the lens, the anchor, hot memories, and the thread''s last summary and newest messages. Also its oldest messages that no summary covers.';
+
+CREATE FUNCTION comind_private.packet_of(t comind_private.turns, p_texts jsonb) RETURNS jsonb
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    c_excerpt_characters constant integer := 750;
+BEGIN
+    RETURN jsonb_build_object(
+        'context', t.context, 'thread', t.thread, 'task', jsonb_build_object('task_class', t.task_class, 'goal', ''),
+        'lens', '{}'::jsonb, 'anchor', NULL, 'query', NULL, 'messages', '[]'::jsonb, 'tokens', t.prompt_tokens,
+        'sections', ARRAY(
+            SELECT to_jsonb(s) - '{tenant,turn_id,place}'::text[] FROM turn_sections s
+            WHERE s.tenant = t.tenant AND s.turn_id = t.id ORDER BY s.place),
+        'candidates', ARRAY(
+            SELECT jsonb_build_object(
+                'section', c.section, 'label', c.label, 'tokens', c.tokens, 'is_cut', c.is_cut, 'dropped', c.dropped,
+                'memory', note(found.m, c_excerpt_characters) || jsonb_build_object('score', c.score, 'signals', c.signals, 'outdated', c.outdated))
+            FROM turn_candidates c, LATERAL (SELECT m FROM memories m WHERE m.tenant = t.tenant AND m.id = c.memory_id OFFSET 0) found
+            WHERE c.tenant = t.tenant AND c.turn_id = t.id ORDER BY c.place)
+    ) || coalesce(p_texts, '{}');
+END
+$$;
+
+CREATE FUNCTION comind_private.trace_of(t comind_private.turns) RETURNS jsonb
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    v_texts jsonb := (SELECT x.fields FROM turn_texts x WHERE x.tenant = t.tenant AND x.turn_id = t.id);
+BEGIN
+    RETURN to_jsonb(t) - '{tenant,idempotency,lease_until,prompt_tokens}'::text[] || jsonb_build_object(
+        'message', (SELECT m.content FROM memories m WHERE m.tenant = t.tenant AND m.id = t.input_id),
+        'response', (SELECT m.content FROM memories m WHERE m.tenant = t.tenant AND m.id = t.response_id),
+        'error', coalesce(v_texts ->> 'error', CASE WHEN t.is_erased AND t.status = 'failed' THEN 'a memory that it showed was erased' END),
+        'packet', CASE WHEN t.task_class IS NOT NULL THEN packet_of(t, v_texts -> 'packet') END,
+        'model_calls', coalesce(v_texts -> 'model_calls', to_jsonb(ARRAY(
+            SELECT to_jsonb(c) - '{tenant,turn_id,place}'::text[] FROM model_calls c
+            WHERE c.tenant = t.tenant AND c.turn_id = t.id ORDER BY c.place))),
+        'artifacts', coalesce(v_texts -> 'artifacts', to_jsonb(ARRAY(
+            SELECT jsonb_build_object('type', coalesce(a.type, ''), 'content', '', 'id', a.memory_id, 'outcome', a.outcome,
+                'rejected', CASE WHEN a.memory_id IS NULL THEN 'the reason has been erased' END)
+            FROM turn_artifacts a WHERE a.tenant = t.tenant AND a.turn_id = t.id ORDER BY a.place))),
+        'reinforcements', ARRAY(
+            SELECT jsonb_build_object('id', c.memory_id, 'strength', c.reinforced_by, 'is_cited', c.is_cited) FROM turn_candidates c
+            WHERE c.tenant = t.tenant AND c.turn_id = t.id AND c.reinforced_by IS NOT NULL ORDER BY c.place));
+END
+$$;
+
+CREATE FUNCTION comind.trace(tenant text, id uuid DEFAULT NULL) RETURNS jsonb
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT
+SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    v_id uuid := coalesce(id, (SELECT t.id FROM turns t WHERE t.tenant = trace.tenant ORDER BY t.id DESC LIMIT 1));
+    v_trace jsonb := (SELECT trace_of(t) FROM turns t WHERE t.tenant = trace.tenant AND t.id = v_id);
+BEGIN
+    IF v_trace IS NULL THEN
+        PERFORM refuse(coalesce('there is no turn ' || id, 'this tenant has had no turn'), 'not found');
+    END IF;
+    PERFORM leave_tenant(v_outer);
+    RETURN v_trace;
+END
+$$;
+COMMENT ON FUNCTION comind.trace IS 'The whole record of a turn, or with no id of the latest.';
+
+CREATE FUNCTION comind.traces(
+    tenant text, context text DEFAULT NULL, thread text DEFAULT NULL, before uuid DEFAULT NULL, "limit" integer DEFAULT 20
+) RETURNS SETOF jsonb
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT SET plan_cache_mode = force_custom_plan AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    v_context text := CASE WHEN context IS NOT NULL THEN context_path(context) END;
+BEGIN
+    PERFORM refuse(range_problem('limit', "limit", 1, 1000));
+    RETURN QUERY
+    SELECT comind.trace(tenant, page.id)
+    FROM (
+        SELECT t.id FROM turns t
+        WHERE t.tenant = traces.tenant AND (v_context IS NULL OR t.context = v_context)
+            AND (traces.thread IS NULL OR t.thread = traces.thread) AND (before IS NULL OR t.id < before)
+        ORDER BY t.id DESC LIMIT "limit") page;
+    PERFORM leave_tenant(v_outer);
+END
+$$;
+COMMENT ON FUNCTION comind.traces IS 'The records of turns, newest first. For the next page, pass the last one''s id as `before`.';
+
+-- The turn that holds the thread or the idempotency key, if any. One whose lease has run out is failed here.
+CREATE FUNCTION comind_private.running_rival(p_turn comind_private.turns) RETURNS uuid
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_rival turns;
+BEGIN
+    FOR v_rival IN
+        SELECT * FROM turns t
+        WHERE t.tenant = p_turn.tenant AND t.id = ANY (ARRAY(
+            SELECT r.id FROM turns r
+            WHERE r.tenant = p_turn.tenant AND r.status = 'running' AND r.context = p_turn.context AND r.thread = p_turn.thread
+            UNION ALL
+            SELECT r.id FROM turns r WHERE r.tenant = p_turn.tenant AND r.idempotency = p_turn.idempotency AND r.status = 'running'))
+        FOR NO KEY UPDATE
+    LOOP
+        -- One that has finished while we waited for its row counts too: its result may be the one to replay.
+        IF v_rival.status <> 'running' OR v_rival.lease_until > p_turn.started_at THEN
+            RETURN v_rival.id;
+        END IF;
+        UPDATE turns t SET status = 'failed', finished_at = p_turn.started_at, lease_until = NULL
+        WHERE t.tenant = p_turn.tenant AND t.id = v_rival.id;
+        INSERT INTO turn_texts VALUES (p_turn.tenant, v_rival.id, '{"error": "abandoned: its lease ran out"}');
+        PERFORM audit(p_turn.tenant, 'abandon_turn', v_rival.id);
+    END LOOP;
+    RETURN NULL;
+END
+$$;
+
+CREATE FUNCTION comind.begin_turn(
+    tenant text, input jsonb, idempotency_key text DEFAULT NULL, lease_seconds float8 DEFAULT 30,
+    model text DEFAULT NULL, vectors jsonb DEFAULT NULL, language text DEFAULT NULL
+) RETURNS TABLE (state text, id uuid, note jsonb)
+LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT SET enable_seqscan = off ROWS 1 AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    v turns;
+    v_rival uuid;
+    v_earlier turns;
+    v_input memories;
+BEGIN
+    PERFORM refuse(coalesce(
+        memory_problem(input), range_problem('lease_seconds', lease_seconds, 0, 86400),
+        CASE WHEN idempotency_key IS NOT NULL THEN text_problem('idempotency_key', idempotency_key, 512) END
+    )), lock_tenant(tenant);
+    v.tenant := tenant;
+    v.context := context_path(input ->> 'context');
+    v.thread := input ->> 'thread';
+    v.idempotency := CASE WHEN idempotency_key IS NOT NULL THEN digest(idempotency_key) END;
+    PERFORM pg_advisory_xact_lock(hashtextextended(held::text, 0))
+    FROM unnest(ARRAY[v.idempotency, CASE WHEN v.thread IS NOT NULL THEN digest(tenant, v.context, v.thread) END]) held
+    WHERE held IS NOT NULL;
+    v.started_at := clock_timestamp();
+    v_rival := running_rival(v);
+
+    SELECT * INTO v_earlier FROM turns t WHERE t.tenant = v.tenant AND t.idempotency = v.idempotency ORDER BY t.id DESC LIMIT 1;
+    IF FOUND THEN
+        SELECT * INTO v_input FROM memories m WHERE m.tenant = v.tenant AND m.id = v_earlier.input_id;
+        PERFORM refuse(CASE
+            WHEN v_input.id IS NULL OR v_earlier.status = 'completed'
+                AND NOT EXISTS (SELECT FROM memories m WHERE m.tenant = v.tenant AND m.id = v_earlier.response_id)
+                THEN 'the turn with that idempotency key has been erased'
+            WHEN (v_input.content, v_input.context, v_input.thread) IS DISTINCT FROM (input ->> 'content', v.context, v.thread)
+                THEN 'that idempotency key has been used for another message' END);
+    END IF;
+
+    IF v_earlier.status = 'completed' THEN
+        RETURN QUERY SELECT 'completed', v_earlier.id, NULL::jsonb;
+    ELSIF v_rival IS NOT NULL THEN
+        RETURN QUERY SELECT 'busy', v_rival, NULL::jsonb;
+    ELSE
+        -- A retry after a failure answers the message that is stored already.
+        v.input_id := coalesce(v_input.id, (
+            SELECT r.id FROM comind.remember_many(tenant, jsonb_build_array(input), model, vectors, language, false) r));
+        v.id := ordered_id(v.started_at);
+        v.status := 'running';
+        v.is_erased := false;
+        v.lease_until := clock_timestamp() + lease_seconds * interval '1 second';
+        INSERT INTO turns SELECT v.*;
+        INSERT INTO turn_memories VALUES (tenant, v.id, v.input_id, true, false);
+        PERFORM audit(tenant, 'begin_turn', v.id);
+        RETURN QUERY SELECT 'begun', v.id, comind_private.note(memory_by_id(tenant, v.input_id), 0);
+    END IF;
+    PERFORM leave_tenant(v_outer);
+END
+$$;
+COMMENT ON FUNCTION comind.begin_turn IS 'Takes the lease on a thread and stores the input, a memory''s fields. The state is begun; busy, with nothing stored; or completed, if the idempotency key''s turn has been.';
+
+CREATE FUNCTION comind.renew_turn(tenant text, id uuid, lease_seconds float8 DEFAULT 30) RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    v_until timestamptz := clock_timestamp() + lease_seconds * interval '1 second';
+BEGIN
+    UPDATE turns t SET lease_until = v_until WHERE t.tenant = renew_turn.tenant AND t.id = renew_turn.id AND t.status = 'running';
+    PERFORM leave_tenant(v_outer);
+END
+$$;
+COMMENT ON FUNCTION comind.renew_turn IS 'Extends a running turn''s lease.';
+
+-- A model may replace a keyed conclusion only by one about the same subject and the same matter.
+CREATE FUNCTION comind_private.replacement_problem(p_turn comind_private.turns, p_key text, p_content text) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    c_terms_in_common constant integer := 2;
+    v_language regconfig := (settings_of(p_turn.tenant)).language;
+    v_old memories := (
+        SELECT m FROM memories m
+        WHERE m.tenant = p_turn.tenant AND m.context = p_turn.context AND m.fact_key = p_key AND m.valid_until IS NULL AND m.scratch IS NULL);
+    v_known integer[];
+    v_new integer[];
+BEGIN
+    IF v_old.id IS NULL OR v_old.claim = claim(v_old.type, p_content) THEN
+        RETURN NULL;
+    ELSIF v_old.tier = 'canonical' THEN
+        RETURN 'its key belongs to a canonical conclusion, which only the owner can replace';
+    END IF;
+    v_known := v_old.terms || ARRAY(SELECT t.term FROM terms(p_key, v_language) t);
+    v_new := ARRAY(SELECT t.term FROM terms(p_content, v_language) t);
+    RETURN CASE WHEN
+        (SELECT count(*) FROM unnest(v_new) term WHERE term = ANY (v_known))
+            < least(c_terms_in_common, greatest(cardinality(v_new), cardinality(v_old.terms), 2) - 1)
+        -- The first word that is no stop word stands for the subject.
+        OR (SELECT hashtext(l.lexeme COLLATE "C") <> ALL (v_known)
+            FROM unnest(to_tsvector(v_language, bare_words(fold(p_content)))) l ORDER BY l.positions[1] LIMIT 1)
+    THEN 'its key belongs to a conclusion about something else, which it cannot replace' END;
+END
+$$;
+
+-- Stores a proposal that has passed the critic's checks, and returns it with its id or its rejection.
+CREATE FUNCTION comind_private.keep_artifact(p_turn comind_private.turns, p_artifact jsonb, p_model text, p_vectors jsonb)
+RETURNS jsonb
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_kept comind.remembered;
+    v_evidence jsonb;
+BEGIN
+    -- The response had no id when it was cited.
+    SELECT p_artifact || jsonb_build_object('evidence', coalesce(jsonb_agg(
+        CASE e ->> 'id' WHEN 'response' THEN e || jsonb_build_object('id', p_turn.response_id) ELSE e END), '[]'))
+    INTO p_artifact FROM jsonb_array_elements(p_artifact -> 'evidence') e;
+    IF p_artifact ->> 'rejected' IS NOT NULL THEN
+        RETURN p_artifact;
+    END IF;
+    v_evidence := (SELECT jsonb_object_agg(e ->> 'id', e - 'id') FROM jsonb_array_elements(p_artifact -> 'evidence') e);
+    BEGIN
+        PERFORM refuse(replacement_problem(p_turn, p_artifact ->> 'key', p_artifact ->> 'content'));
+        SELECT * INTO v_kept FROM comind.conclude(
+            p_turn.tenant, p_artifact ->> 'type', p_artifact ->> 'content', ARRAY(SELECT jsonb_object_keys(v_evidence)::uuid),
+            context => p_turn.context, key => p_artifact ->> 'key', confidence => (p_artifact ->> 'confidence')::float8,
+            attribution => p_artifact ->> 'attribution', evidence => v_evidence,
+            goals => (SELECT coalesce(jsonb_object_agg(goal, '{}'::jsonb), '{}') FROM jsonb_array_elements_text(p_artifact -> 'goals') goal),
+            skip_erased => true, model => p_model, vectors => p_vectors);
+        PERFORM refuse(CASE v_kept.outcome WHEN 'erased' THEN 'the owner has forgotten a conclusion from one of its sources' END);
+    EXCEPTION WHEN SQLSTATE 'CM001' OR SQLSTATE 'CM002' THEN
+        RETURN p_artifact || jsonb_build_object('rejected', SQLERRM);
+    END;
+    RETURN p_artifact || jsonb_build_object('id', v_kept.id, 'outcome', v_kept.outcome);
+END
+$$;
+
+CREATE FUNCTION comind_private.keep_thread_state(p_turn comind_private.turns, p_record jsonb, p_artifacts jsonb) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_anchor anchors;
+    v_summary jsonb := jsonb_path_query_first(p_artifacts, '$[*] ? (@.type == "SUMMARY")');
+BEGIN
+    DELETE FROM anchors a WHERE a.tenant = p_turn.tenant AND a.context = p_turn.context AND a.thread = p_turn.thread;
+    IF p_record ->> 'anchor' IS NOT NULL THEN
+        v_anchor := jsonb_populate_record(v_anchor, (p_record -> 'anchor') || to_jsonb(p_turn));
+        INSERT INTO anchors SELECT v_anchor.*;
+    END IF;
+    INSERT INTO compactions
+    SELECT p_turn.tenant, p_turn.context, p_turn.thread, m.at, m.id, (v_summary ->> 'id')::uuid
+    FROM memories m WHERE m.tenant = p_turn.tenant AND m.id = (p_record -> 'summarised' ->> -1)::uuid AND v_summary IS NOT NULL
+    ON CONFLICT ON CONSTRAINT compactions_pkey DO UPDATE
+    SET through_at = excluded.through_at, through_id = excluded.through_id, summary_id = excluded.summary_id;
+END
+$$;
+
+CREATE FUNCTION comind_private.keep_figures(p_turn comind_private.turns, p_record jsonb, p_artifacts jsonb) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO turn_sections
+    SELECT p_turn.tenant, p_turn.id, s.place, s.name, s.budget, s.tokens, s.is_cut
+    FROM ROWS FROM (jsonb_to_recordset(p_record #> '{packet,sections}') AS (name text, budget integer, tokens integer, is_cut boolean))
+        WITH ORDINALITY s (name, budget, tokens, is_cut, place);
+    INSERT INTO turn_candidates
+    SELECT p_turn.tenant, p_turn.id, e.place, m.id, c.section, c.label, c.tokens, c.is_cut, c.dropped, m.score, m.signals,
+        m.outdated, coalesce(r.is_cited, false), CASE WHEN p_turn.status = 'completed' THEN r.strength END
+    FROM jsonb_array_elements(p_record #> '{packet,candidates}') WITH ORDINALITY e (fields, place)
+    CROSS JOIN jsonb_to_record(e.fields) c (section text, label text, tokens integer, is_cut boolean, dropped text, memory jsonb)
+    CROSS JOIN jsonb_to_record(c.memory) m (id uuid, score float8, signals jsonb, outdated boolean)
+    LEFT JOIN jsonb_to_recordset(p_record -> 'reinforcements') r (id uuid, strength float8, is_cited boolean)
+        ON r.id = m.id AND c.label IS NOT NULL;
+    INSERT INTO model_calls
+    SELECT p_turn.tenant, p_turn.id, e.place, c.*
+    FROM jsonb_array_elements(p_record -> 'model_calls') WITH ORDINALITY e (fields, place),
+        jsonb_to_record(e.fields) c (role text, model text, ok boolean, prompt_tokens integer, completion_tokens integer, milliseconds float8);
+    INSERT INTO turn_artifacts
+    SELECT p_turn.tenant, p_turn.id, e.place, CASE WHEN a.type = ANY (artifact_types()) THEN a.type END, a.id, a.outcome
+    FROM jsonb_array_elements(p_artifacts) WITH ORDINALITY e (fields, place), jsonb_to_record(e.fields) a (type text, id uuid, outcome text);
+END
+$$;
+
+-- A summary is written from its sources alone, so it does not depend on the rest of the turn.
+CREATE FUNCTION comind_private.keep_texts(p_turn comind_private.turns, p_record jsonb, p_artifacts jsonb, p_shown uuid[], p_read uuid[])
+RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO turn_texts VALUES (p_turn.tenant, p_turn.id, jsonb_build_object(
+        'error', p_record -> 'error', 'artifacts', p_artifacts, 'model_calls', p_record -> 'model_calls',
+        'packet', (p_record -> 'packet') - '{sections,candidates}'::text[]));
+    INSERT INTO turn_memories
+    SELECT p_turn.tenant, p_turn.id, part.id, bool_or(part.was_shown), bool_or(part.was_written)
+    FROM (
+        SELECT unnest(p_shown), true, false
+        UNION ALL SELECT unnest(p_read), false, false
+        UNION ALL SELECT p_turn.response_id, true, true
+        UNION ALL SELECT a.id, false, a.outcome = 'created' AND a.type <> 'SUMMARY'
+        FROM jsonb_to_recordset(p_artifacts) a (id uuid, type text, outcome text)
+    ) part (id, was_shown, was_written)
+    WHERE part.id IS NOT NULL
+    GROUP BY part.id
+    ON CONFLICT DO NOTHING;
+END
+$$;
+
+CREATE FUNCTION comind.finish_turn(tenant text, id uuid, record jsonb, model text DEFAULT NULL, vectors jsonb DEFAULT NULL)
+RETURNS jsonb
+LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT
+SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    v_record jsonb := given(record);
+    v turns;
+    v_shown uuid[] := ARRAY(
+        SELECT (shown #>> '{}')::uuid FROM jsonb_path_query(record, '$.packet.candidates[*] ? (@.label != null).memory.id') shown
+        UNION SELECT (record #>> '{packet,anchor,response_id}')::uuid WHERE record #>> '{packet,anchor,response_id}' IS NOT NULL);
+    v_read uuid[] := ARRAY(SELECT jsonb_array_elements_text(record -> 'summarised')::uuid);
+    v_artifacts jsonb := '[]';
+    v_artifact jsonb;
+    v_trace jsonb;
+BEGIN
+    PERFORM lock_tenant(tenant);
+    SELECT * INTO v FROM turns t WHERE t.tenant = finish_turn.tenant AND t.id = finish_turn.id FOR NO KEY UPDATE;
+    IF v.status = 'running' THEN
+        -- What the model wrote may repeat a memory that was erased while it worked.
+        v.is_erased := EXISTS (
+            SELECT FROM unnest(v_shown || v_read || v.input_id) needed
+            WHERE NOT EXISTS (SELECT FROM memories m WHERE m.tenant = v.tenant AND m.id = needed OFFSET 0));
+        v.status := CASE WHEN v_record ? 'response' AND NOT v.is_erased THEN 'completed' ELSE 'failed' END;
+
+        IF v.status = 'completed' THEN
+            SELECT r.id INTO v.response_id FROM comind.remember_many(tenant, jsonb_build_array(
+                (v_record -> 'response') || jsonb_build_object('context', v.context, 'thread', v.thread)), model, vectors) r;
+            FOR v_artifact IN SELECT jsonb_array_elements(v_record -> 'artifacts') LOOP
+                v_artifacts := v_artifacts || keep_artifact(v, v_artifact, model, vectors);
+            END LOOP;
+            IF v_record ? 'importance' THEN
+                PERFORM comind.update(tenant, v.input_id, jsonb_build_object('importance', v_record -> 'importance'));
+            END IF;
+            PERFORM comind.reinforce(tenant, array_agg(r.id), r.strength)
+            FROM jsonb_to_recordset(v_record -> 'reinforcements') r (id uuid, strength float8) GROUP BY r.strength;
+            IF v.thread IS NOT NULL THEN
+                PERFORM keep_thread_state(v, v_record, v_artifacts);
+            END IF;
+        END IF;
+
+        v.finished_at := clock_timestamp();
+        UPDATE turns t
+        SET status = v.status, response_id = v.response_id, is_erased = v.is_erased, finished_at = v.finished_at,
+            lease_until = NULL, task_class = v_record #>> '{packet,task,task_class}', prompt_tokens = (v_record #>> '{packet,tokens}')::integer
+        WHERE t.tenant = v.tenant AND t.id = v.id;
+        PERFORM keep_figures(v, v_record, v_artifacts), audit(tenant, 'finish_turn', id, jsonb_build_object('status', v.status));
+        IF NOT v.is_erased THEN
+            PERFORM keep_texts(v, v_record, v_artifacts, v_shown, v_read);
+        END IF;
+    END IF;
+    v_trace := CASE WHEN v.id IS NOT NULL THEN comind.trace(tenant, id) END;
+    PERFORM leave_tenant(v_outer);
+    RETURN v_trace;
+END
+$$;
+COMMENT ON FUNCTION comind.finish_turn IS 'Stores all of a turn''s results and its trace, frees the thread, and returns the trace. It stores no result if the turn has lost its lease, or showed a memory that has been erased since.';

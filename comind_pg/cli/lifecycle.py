@@ -51,4 +51,4 @@ def forget(
     out.print("A dry run, which would erase:" if dry_run else f"Erased, with the receipt {receipt.id}:")
     out.print(f"  memories: {len(receipt.erased)}")
     out.print(f"  derived from them: {len(receipt.derived)} (with other sources: {len(receipt.requeued)})")
-    out.print(f"  goals: {receipt.goals}\n  identities: {receipt.identities}")
+    out.print(f"  traces: {len(receipt.traces)}\n  goals: {receipt.goals}\n  identities: {receipt.identities}")

@@ -5,7 +5,8 @@ from functools import partial
 from comind_pg.audit.chain import entry_problem, seal
 from comind_pg.audit.keys import Key, KeyRing
 from comind_pg.client.base import TenantOperations, log
-from comind_pg.client.plans import Plan, offload, operation
+from comind_pg.client.plans import operation
+from comind_pg.effects import Plan, offload
 from comind_pg.errors import ConfigurationError, DatabaseError, DatabaseUnavailableError, InvalidInputError
 from comind_pg.models.audit import AuditEntry, AuditReport, Checkpoint
 from comind_pg.models.values import Limit

@@ -7,9 +7,10 @@ from typing import Any, TypeVar
 
 from comind_pg.audit.keys import KeyRing
 from comind_pg.client.embedding import Embedder, Vectors
-from comind_pg.client.plans import Plan, offload
+from comind_pg.effects import Plan, offload
 from comind_pg.errors import EmbedderUnavailableError
 from comind_pg.models.values import Result
+from comind_pg.runtime.turn import Agent
 from comind_pg.settings import Settings
 from comind_pg.store.calls import Call, Jsonb
 
@@ -26,6 +27,7 @@ class Services:
     settings: Settings
     embedder: Embedder | None
     keys: KeyRing
+    agent: Agent
     # Each tenant that the client has written to, with the time on the monotonic clock when its upkeep is due.
     written: dict[str, float] = field(default_factory=dict)
 

@@ -3,8 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from comind_pg.client.plans import Plan, operation
+from comind_pg.client.plans import operation
 from comind_pg.client.upkeep import UpkeepOperations
+from comind_pg.effects import Plan
 from comind_pg.models.memory import Memory, Remembered
 from comind_pg.models.mind import Edge, Provenance
 from comind_pg.models.values import Detailed, Id, Json, Moment, Name, Number, Text, Texts

@@ -11,9 +11,13 @@ from comind_pg.client.auditing import AuditOperations, rotate_key
 from comind_pg.client.base import Services, log
 from comind_pg.client.embedding import Embedder
 from comind_pg.client.minds import AsyncMind, Mind
-from comind_pg.client.plans import Plan, run, run_async
+from comind_pg.client.plans import run, run_async
+from comind_pg.effects import Plan
 from comind_pg.errors import ComindError, ConfigurationError, DatabaseUnavailableError, InvalidInputError, SchemaError
-from comind_pg.providers import EmbeddingProvider, embedder_from
+from comind_pg.models.llm import LLMProvider
+from comind_pg.providers import EmbeddingProvider, embedder_from, llm_from
+from comind_pg.runtime.tokens import TokenCounter, estimate_tokens
+from comind_pg.runtime.turn import Agent
 from comind_pg.settings import load_settings
 from comind_pg.store.calls import Call
 from comind_pg.store.connecting import check_schema, libpq_url
@@ -26,6 +30,15 @@ class Options(TypedDict, total=False):
     """The settings that a client takes as keywords."""
 
     embedder: EmbeddingProvider | str | None
+    llm: LLMProvider | str | None
+    helper_llm: LLMProvider | str | None
+    llm_url: str | None
+    llm_api_key: str | None
+    llm_window: int | None
+    llm_timeout: float | None
+    token_counter: TokenCounter | None
+    turn_lease_seconds: float | None
+    turn_wait_seconds: float | None
     home: Path | str | None
     language: str | None
     autonomy: bool | None
@@ -54,19 +67,33 @@ def migrate(url: str | None = None) -> str:
     return upgrade(libpq_url(url), settings.connect_timeout)
 
 
+def _own_provider(arguments: dict[str, Any], name: str, members: Sequence[str]) -> Any:
+    """Takes a provider object out of the arguments. A text stays in, as the setting that it is."""
+    provider = None if isinstance(arguments.get(name), str) else arguments.pop(name, None)
+    if provider is not None and not all(hasattr(provider, member) for member in members):
+        raise ConfigurationError(f'{name} must be a text such as "none", or an object with {", ".join(members)}')
+    return provider
+
+
 class _Client:
     def __init__(self, url: str | None, options: Options) -> None:
         arguments: dict[str, Any] = {"database_url": url, **options}
-        provider = None if isinstance(options.get("embedder"), str) else arguments.pop("embedder", None)
+        embedder = _own_provider(arguments, "embedder", ("name", "embed_documents", "embed_queries"))
+        llm, helper_llm = (_own_provider(arguments, name, ("name", "window", "fill")) for name in ("llm", "helper_llm"))
+        count = arguments.pop("token_counter", None) or estimate_tokens
         self._settings = settings = load_settings(**arguments)
-        if provider is None:
-            provider = embedder_from(settings)
-        elif not all(hasattr(provider, name) for name in ("name", "embed_documents", "embed_queries")):
-            raise ConfigurationError(
-                'embedder must be a text such as "none", or have a name, embed_documents and embed_queries'
-            )
+        embedder = embedder or embedder_from(settings)
+        llm = llm or llm_from(settings.llm, settings)
+        agent = Agent(
+            llm,
+            helper_llm or llm_from(settings.helper_llm, settings),
+            count,
+            window=llm.window if llm else settings.llm_window,
+            keep_every_seconds=settings.turn_lease_seconds / 3,
+            wait_seconds=settings.turn_wait_seconds,
+        )
         keys = KeyRing(settings, (settings.home or default_home()).expanduser())
-        self._services = Services(settings, None if provider is None else Embedder(provider), keys)
+        self._services = Services(settings, Embedder(embedder) if embedder else None, keys, agent)
         self._server = EmbeddedServer(settings.home) if settings.database_url is None else None
         self._url = self._server.url if self._server else libpq_url(settings.database_url or "")
 
@@ -74,6 +101,11 @@ class _Client:
     def url(self) -> str:
         """A libpq URL of the database. The embedded one's is an administrator's, and sees every tenant."""
         return self._url
+
+    @property
+    def llm(self) -> LLMProvider | None:
+        """The model that answers turns, if one is configured."""
+        return self._services.agent.llm
 
     def _wake(self) -> str:
         return self._server.start() if self._server else self._url

@@ -1,7 +1,8 @@
 """Use, tiers and erasure."""
 
-from comind_pg.client.plans import Plan, operation
+from comind_pg.client.plans import operation
 from comind_pg.client.upkeep import UpkeepOperations
+from comind_pg.effects import Plan
 from comind_pg.models.memory import Memory
 from comind_pg.models.mind import Receipt, Usage
 from comind_pg.models.values import Id, Ids, Label, Moment, Name, Number, Text

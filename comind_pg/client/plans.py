@@ -1,48 +1,29 @@
 """Each operation is written once, as a generator of effects, and run by a sync or an async driver."""
 
-import asyncio
 import functools
 import inspect
-from collections.abc import Callable, Coroutine, Generator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Coroutine
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, overload
 
 from pydantic import ConfigDict, ValidationError, validate_call
 
+from comind_pg.effects import Offload, Plan, Wait, drive, drive_async
 from comind_pg.errors import InvalidInputError, UnknownArgumentError
 from comind_pg.models.values import describe
-from comind_pg.store.calls import Call
 from comind_pg.store.channels import AsyncChannel, Channel
-from comind_pg.store.exchange import drive, drive_async
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
 
-@dataclass(frozen=True)
-class Offload:
-    """Blocking work, such as a model call. No connection of ours is held while it runs."""
-
-    work: Callable[[], object]
-
-
-# A sequence of calls runs atomically, and gives the rows of them all.
-Effect = Sequence[Call] | Offload
-Plan = Generator[Effect, Any, R]
-
-
-def offload(work: Callable[[], R]) -> Plan[R]:
-    result: R = yield Offload(work)
-    return result
-
-
 def run(plan: Plan[R], channel: Channel) -> R:
-    return drive(plan, lambda effect: effect.work() if isinstance(effect, Offload) else channel.run(effect))
+    """Any other effect is a sequence of calls, which run atomically and give the rows of them all."""
+    return drive(plan, lambda effect: effect.perform() if isinstance(effect, Offload | Wait) else channel.run(effect))
 
 
 async def run_async(plan: Plan[R], channel: AsyncChannel) -> R:
     return await drive_async(
-        plan, lambda effect: asyncio.to_thread(effect.work) if isinstance(effect, Offload) else channel.run(effect)
+        plan, lambda effect: effect.perform_async() if isinstance(effect, Offload | Wait) else channel.run(effect)
     )
 
 

@@ -5,11 +5,12 @@ from datetime import datetime
 from typing import Any
 from uuid import UUID
 
-from comind_pg.client.plans import Plan, operation
+from comind_pg.client.plans import operation
 from comind_pg.client.upkeep import UpkeepOperations
+from comind_pg.effects import Plan
 from comind_pg.errors import InvalidInputError
 from comind_pg.models.memory import Hit, Memory, Page, Status
-from comind_pg.models.values import Id, Json, Label, Limit, Moment, Name, Number, Text, Texts
+from comind_pg.models.values import Id, Ids, Json, Label, Limit, Moment, Name, Number, Text, Texts
 from comind_pg.store.calls import Jsonb
 
 
@@ -53,6 +54,7 @@ class ReadingOperations(UpkeepOperations):
         metadata: Json | None = None,
         since: Moment | None = None,
         until: Moment | None = None,
+        exclude: Ids = (),
         include_cold: bool = False,
         min_relevance: Number | None = None,
         profile: Text | None = None,
@@ -62,7 +64,7 @@ class ReadingOperations(UpkeepOperations):
         A memory must have all of `tags`, and contain `metadata`. `since` is included, `until` is not.
         `now` is the time that freshness and words such as "yesterday" count from. `as_of` answers for a past time.
         """
-        arguments = _sql_arguments(locals())
+        arguments = _sql_arguments(locals()) | {"exclude": exclude or None}
         # SQL refuses an empty query in plainer words than a model would.
         embedding = (yield from self._embed(lambda e: e.query(query))) if query.strip() else None
         return (yield from self._all(Hit, "recall", embedding=embedding, model=self._model, **arguments))

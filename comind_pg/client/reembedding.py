@@ -6,7 +6,8 @@ from typing import Any
 
 from comind_pg.client.base import TenantOperations, log
 from comind_pg.client.embedding import Embedder
-from comind_pg.client.plans import Plan, offload, operation
+from comind_pg.client.plans import operation
+from comind_pg.effects import Plan, offload
 from comind_pg.errors import ComindError, ConfigurationError, DatabaseError
 from comind_pg.store.calls import Jsonb
 

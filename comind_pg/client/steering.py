@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from comind_pg.client.plans import Plan, operation
+from comind_pg.client.plans import operation
 from comind_pg.client.upkeep import UpkeepOperations
+from comind_pg.effects import Plan
 from comind_pg.models.memory import Memory
 from comind_pg.models.mind import Goal, Identity
 from comind_pg.models.values import Id, Name, Number, Text, Texts

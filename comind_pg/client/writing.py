@@ -5,8 +5,9 @@ from typing import Any
 
 from pydantic import SkipValidation, ValidationError
 
-from comind_pg.client.plans import Plan, operation
+from comind_pg.client.plans import operation
 from comind_pg.client.upkeep import UpkeepOperations
+from comind_pg.effects import Plan
 from comind_pg.errors import InvalidInputError
 from comind_pg.models.memory import Attribution, Memory, MemoryFields, Problem, Remembered
 from comind_pg.models.values import Id, Json, Label, Moment, Name, Number, Text, Texts, describe
@@ -137,6 +138,6 @@ class WritingOperations(UpkeepOperations):
             vectors = yield from self._vectors_for("texts_to_embed", **write)
             calls.append(self._call("remember_many", model=self._model, vectors=vectors, language=language, **write))
         rows = (yield from self._write(calls)) if calls else []
-        if vectors and self._services.settings.autonomy and not self._is_borrowed:
-            yield from self._embed_backlog()
+        if vectors:
+            yield from self._catch_up()
         return [Remembered.model_validate(row) for row in rows]

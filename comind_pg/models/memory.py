@@ -64,6 +64,7 @@ class Memory(Result):
     speaker: str | None
     role: str | None
     at: UtcTime
+    utc_offset: int
     tags: list[str]
     metadata: dict[str, Any]
     importance: float

@@ -89,5 +89,6 @@ class Receipt(Result):
     erased: list[str]
     derived: list[str]
     requeued: list[str]
+    traces: list[str]
     goals: int
     identities: int

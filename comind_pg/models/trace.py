@@ -7,6 +7,7 @@ from comind_pg.models.memory import MemoryType, Tier
 from comind_pg.models.values import Result, UtcTime
 
 TaskClass = Literal["greeting", "recall", "reasoning", "tool_use", "continuation"]
+ModelRole = Literal["classify", "answer", "critic", "summary"]
 SectionName = Literal["system", "state", "anchor", "recalled", "recent"]
 
 
@@ -115,7 +116,7 @@ class Packet(Result):
 
 
 class ModelCall(Result):
-    role: Literal["classify", "answer", "critic", "summary"]
+    role: ModelRole
     model: str
     ok: bool
     prompt_tokens: int | None
@@ -132,7 +133,7 @@ class Evidence(Result):
 
 
 class Artifact(Result):
-    """A conclusion that a turn proposed. It has an `id` and an `outcome` if it was kept, or else why it was `rejected`."""
+    """A conclusion that a turn proposed. If it was kept it has an `id`, and if not, `rejected` says why."""
 
     type: str
     content: str

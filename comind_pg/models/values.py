@@ -65,7 +65,8 @@ def _moment(value: object) -> datetime:
         if isinstance(value, str):
             value = datetime.fromisoformat(value.strip())
         if isinstance(value, datetime):
-            return value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC)
+            # The offset is kept, for the speaker's own "today". Converting shows whether the time is in range.
+            return value if value.tzinfo and value.astimezone(UTC) else value.replace(tzinfo=UTC)
         if isinstance(value, date):
             return datetime.combine(value, time(), UTC)
     except (ValueError, OverflowError):
@@ -111,7 +112,7 @@ Limit = Annotated[int, Field(gt=-(2**31), lt=2**31)]
 Moment = Annotated[datetime | date | str, PlainValidator(_moment)]
 Json = Annotated[Mapping[str, Any], PlainValidator(lambda value: _json(value))]
 Number = Annotated[float, AfterValidator(_finite)]
-UtcTime = Annotated[datetime, BeforeValidator(_moment)]
+UtcTime = Annotated[datetime, BeforeValidator(lambda value: _moment(value).astimezone(UTC))]
 
 
 class Result(BaseModel):

@@ -1,14 +1,12 @@
 """The statements that make some calls atomic, written once for every kind of connection."""
 
-from collections.abc import Awaitable, Callable, Generator, Mapping, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from contextlib import suppress
 from enum import Enum
-from typing import Any, TypeVar
+from typing import Any
 
 from comind_pg.store.calls import Call, rows_of
 
-Step = TypeVar("Step")
-Outcome = TypeVar("Outcome")
 Statement = tuple[str, Mapping[str, object]]
 
 _RETRIES = 3
@@ -59,32 +57,3 @@ def _attempt(calls: Sequence[Call], placeholder: str, guard: Guard) -> Generator
     for statement in keeping:
         yield statement, {}
     return rows_of(replies)
-
-
-def drive(steps: Generator[Step, Any, Outcome], perform: Callable[[Step], object]) -> Outcome:
-    """Perform each step that a generator yields, and hand it the result or the error."""
-    resume: Callable[[Any], Step] = steps.send
-    result: object = None
-    while True:
-        try:
-            step = resume(result)
-        except StopIteration as finished:
-            return finished.value  # type: ignore[no-any-return]
-        try:
-            resume, result = steps.send, perform(step)
-        except BaseException as error:
-            resume, result = steps.throw, error
-
-
-async def drive_async(steps: Generator[Step, Any, Outcome], perform: Callable[[Step], Awaitable[object]]) -> Outcome:
-    resume: Callable[[Any], Step] = steps.send
-    result: object = None
-    while True:
-        try:
-            step = resume(result)
-        except StopIteration as finished:
-            return finished.value  # type: ignore[no-any-return]
-        try:
-            resume, result = steps.send, await perform(step)
-        except BaseException as error:
-            resume, result = steps.throw, error

@@ -10,10 +10,11 @@ from psycopg.pq import TransactionStatus
 from psycopg.rows import tuple_row
 from psycopg_pool import AsyncConnectionPool, ConnectionPool
 
+from comind_pg.effects import drive, drive_async
 from comind_pg.settings import Settings
 from comind_pg.store.calls import Call
 from comind_pg.store.connecting import connection_options
-from comind_pg.store.exchange import Guard, Statement, drive, drive_async, exchange
+from comind_pg.store.exchange import Guard, Statement, exchange
 from comind_pg.store.failures import translated
 
 _PLACEHOLDER = "%({})s"

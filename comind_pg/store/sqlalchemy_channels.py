@@ -8,9 +8,10 @@ from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncSession, async_scoped_session
 from sqlalchemy.orm import Session, scoped_session
 
+from comind_pg.effects import drive
 from comind_pg.errors import DatabaseError, InvalidInputError
 from comind_pg.store.calls import Call
-from comind_pg.store.exchange import Guard, Statement, drive, exchange
+from comind_pg.store.exchange import Guard, Statement, exchange
 from comind_pg.store.failures import translate
 
 SYNC_KINDS = (Connection, Session, scoped_session)

@@ -88,6 +88,7 @@ BEGIN
     PERFORM refuse(format('source %s cannot be seen from context %L', s.id, v.context))
     FROM unnest(p_sources) s WHERE NOT can_see(v.context, v.scratch, s);
     v.type := p_type;
+    v.utc_offset := (SELECT s.utc_offset FROM unnest(p_sources) s ORDER BY s.at DESC LIMIT 1);
     v.fact_key := p_key;
     v.claim := claim(p_type, v.content);
     v.first_source := (p_sources[1]).id;

@@ -34,12 +34,52 @@ BEGIN
 END
 $$;
 
--- The only way that a memory leaves. p_ids holds their dependents too. Other tables follow by cascade.
+-- All that may hold the text of the memories: what was derived from them, and what a turn wrote after
+-- it was shown one of them.
+CREATE FUNCTION comind_private.reach_of_erasure(p_tenant text, p_ids uuid[]) RETURNS uuid[]
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN ARRAY(
+        WITH RECURSIVE reached (id, is_turn) AS (
+            SELECT unnest(p_ids), false
+            UNION
+            SELECT step.* FROM reached r, LATERAL (
+                SELECT e.from_id, false FROM edges e WHERE e.tenant = p_tenant AND e.to_id = r.id AND e.relation = 'derived_from'
+                UNION ALL
+                SELECT t.turn_id, true FROM turn_memories t WHERE t.tenant = p_tenant AND t.memory_id = r.id AND t.was_shown
+                UNION ALL
+                SELECT t.memory_id, false FROM turn_memories t WHERE r.is_turn AND t.tenant = p_tenant AND t.turn_id = r.id AND t.was_written
+                OFFSET 0) step
+        )
+        SELECT r.id FROM reached r WHERE NOT r.is_turn ORDER BY r.id);
+END
+$$;
+
+CREATE FUNCTION comind_private.turns_holding(p_tenant text, p_ids uuid[]) RETURNS uuid[]
+LANGUAGE sql STABLE AS $$
+    SELECT ARRAY(
+        SELECT DISTINCT t.id FROM turn_memories m JOIN turns t ON t.tenant = m.tenant AND t.id = m.turn_id
+        WHERE m.tenant = p_tenant AND m.memory_id = ANY (p_ids) AND NOT t.is_erased ORDER BY 1)
+$$;
+
+CREATE FUNCTION comind_private.erase_threads(p_tenant text, p_context text, p_thread text) RETURNS void
+LANGUAGE sql AS $$
+    DELETE FROM turns t
+    WHERE t.tenant = p_tenant AND CASE WHEN p_thread IS NULL THEN is_within(t.context, p_context) ELSE (t.context, t.thread) = (p_context, p_thread) END;
+    DELETE FROM compactions c
+    WHERE c.tenant = p_tenant AND CASE WHEN p_thread IS NULL THEN is_within(c.context, p_context) ELSE (c.context, c.thread) = (p_context, p_thread) END;
+$$;
+
+-- The only way that a memory leaves. p_ids is the whole reach. Other tables follow by cascade.
 CREATE FUNCTION comind_private.erase_memories(p_tenant text, p_ids uuid[]) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
+    v_turns uuid[] := turns_holding(p_tenant, p_ids);
     v_memory memories;
 BEGIN
+    DELETE FROM turn_texts x WHERE x.tenant = p_tenant AND x.turn_id = ANY (v_turns);
+    UPDATE turns t SET is_erased = true WHERE t.tenant = p_tenant AND t.id = ANY (v_turns);
+    DELETE FROM turn_memories t WHERE t.tenant = p_tenant AND t.memory_id = ANY (p_ids);
     FOR v_memory IN SELECT * FROM memories m WHERE m.tenant = p_tenant AND m.id = ANY (p_ids) LOOP
         PERFORM unindex_words(v_memory);
         DELETE FROM uses u WHERE u.tenant = p_tenant AND u.memory_key = v_memory.key;
@@ -81,10 +121,11 @@ CREATE TYPE comind.receipt AS (
     erased uuid[],
     derived uuid[],
     requeued uuid[],
+    traces uuid[],
     goals bigint,
     identities bigint
 );
-COMMENT ON TYPE comind.receipt IS 'What an erasure took: the memories in its scope, those derived from them, and which of these wait to be derived again. `id` is the subject of its audit event.';
+COMMENT ON TYPE comind.receipt IS 'What an erasure took: the memories in its scope, those derived from them, which of these wait to be derived again, and the traces that lost their text. `id` is the subject of its audit event.';
 
 CREATE FUNCTION comind_private.erasure_targets(p_tenant text, p_ids uuid[], p_context text, p_thread text) RETURNS uuid[]
 LANGUAGE plpgsql STABLE AS $$
@@ -126,7 +167,8 @@ BEGIN
     END IF;
 
     v.erased := erasure_targets(tenant, ids, v_context, thread);
-    v_all := with_dependents(tenant, v.erased);
+    v_all := reach_of_erasure(tenant, v.erased);
+    v.traces := turns_holding(tenant, v_all);
     v.derived := ARRAY(SELECT unnest(v_all) EXCEPT SELECT unnest(v.erased) ORDER BY 1);
     v_requeued := ARRAY(
         SELECT (m.tenant, m.id, e.to_id, m.type)::rederivations
@@ -151,6 +193,9 @@ BEGIN
         WHERE m.tenant = forget.tenant AND m.id = ANY (v.erased) AND e.to_id <> ALL (v_all)
         ON CONFLICT DO NOTHING;
         PERFORM erase_memories(tenant, v_all);
+        IF ids IS NULL THEN
+            PERFORM erase_threads(tenant, v_context, thread);
+        END IF;
         IF v_is_whole_context THEN
             PERFORM erase_lenses(tenant, v_context);
         END IF;

@@ -18,7 +18,7 @@ BEGIN
     -- Expired memories are hidden already, so their removal can wait for a moment with no writer.
     IF v_expired <> '{}' AND sees_latest_commits() THEN
         IF pg_try_advisory_xact_lock(tenant_lock(tenant)) THEN
-            v_expired := with_dependents(tenant, ARRAY(
+            v_expired := reach_of_erasure(tenant, ARRAY(
                 SELECT m.id FROM memories m WHERE m.tenant = maintain.tenant AND m.id = ANY (v_expired) AND m.expires_at <= v_now));
             PERFORM erase_memories(tenant, v_expired);
             expired := cardinality(v_expired);

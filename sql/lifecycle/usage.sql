@@ -72,6 +72,7 @@ SET plan_cache_mode = force_generic_plan SET enable_seqscan = off AS $$
 DECLARE
     c_access_per_use constant float8 := 0.1;
     c_consolidation_per_use constant float8 := 0.05;
+    c_least_to_warm constant float8 := 0.5;
     v_outer text := enter_tenant(tenant);
     v_at timestamptz := coalesce(at, clock_timestamp());
     v_memory record;
@@ -84,7 +85,7 @@ BEGIN
         INSERT INTO uses (tenant, memory_key, at, access, consolidation)
         VALUES (tenant, v_memory.key, v_at, strength * c_access_per_use, strength * c_consolidation_per_use);
         PERFORM fold_uses(tenant, v_memory.key);
-        IF v_memory.tier = 'cold' THEN
+        IF v_memory.tier = 'cold' AND strength >= c_least_to_warm THEN
             PERFORM move_tier(m, 'warm', 'used')
             FROM memories m WHERE m.tenant = reinforce.tenant AND m.id = v_memory.id AND m.tier = 'cold'
             FOR NO KEY UPDATE SKIP LOCKED;
@@ -98,7 +99,7 @@ BEGIN
     RETURN cardinality(v_used);
 END
 $$;
-COMMENT ON FUNCTION comind.reinforce IS 'Records one use of each memory, and warms those that were cold. Returns how many there were: one that has been erased since it was recalled is no error.';
+COMMENT ON FUNCTION comind.reinforce IS 'Records one use of each memory, and at a strength of 0.5 or more warms those that were cold. Returns how many there were: one that has been erased since it was recalled is no error.';
 
 CREATE FUNCTION comind.usage_of(tenant text, id uuid, now timestamptz DEFAULT NULL) RETURNS SETOF comind.usage
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT ROWS 1 AS $$

@@ -8,6 +8,7 @@ CREATE TYPE comind.memory AS (
     speaker text,
     role text,
     at timestamptz,
+    utc_offset integer,
     tags text[],
     metadata jsonb,
     importance float8,
@@ -48,16 +49,19 @@ $$;
 CALL comind_private.extend_memory_type('comind.remembered', 'outcome text');
 COMMENT ON TYPE comind.remembered IS 'A memory after a write. The outcome is created, updated or unchanged; or erased, for one that was not brought back.';
 
+CREATE FUNCTION comind_private.status_of(m comind_private.memories) RETURNS text
+LANGUAGE sql IMMUTABLE
+RETURN CASE WHEN (m).retracted THEN 'retracted' WHEN (m).valid_until IS NOT NULL THEN 'superseded'
+    WHEN (m).closed_at IS NOT NULL THEN 'closed' ELSE 'active' END;
+
 CREATE FUNCTION comind_private.shown(m comind_private.memories) RETURNS SETOF comind.memory
 LANGUAGE sql STABLE ROWS 1 AS $$
-    SELECT m.id, m.type, m.title, m.content, m.context, m.thread, m.speaker, m.role, m.at, m.tags, m.metadata,
+    SELECT m.id, m.type, m.title, m.content, m.context, m.thread, m.speaker, m.role, m.at, m.utc_offset, m.tags, m.metadata,
         m.importance, m.confidence, m.attribution, m.source_type, m.source_id, m.source_uri, m.source_scope, m.version,
         m.recorded_at, m.updated_at,
         (SELECT true FROM unembedded u WHERE u.tenant = m.tenant AND u.memory_key = m.key) IS NULL,
         m.tier, m.scratch, m.expires_at,
-        CASE WHEN m.retracted THEN 'retracted' WHEN m.valid_until IS NOT NULL THEN 'superseded'
-            WHEN m.closed_at IS NOT NULL THEN 'closed' ELSE 'active' END,
-        m.fact_key, m.valid_until, m.superseded_at, m.closed_at, m.stale,
+        status_of(m), m.fact_key, m.valid_until, m.superseded_at, m.closed_at, m.stale,
         CASE WHEN m.type = 'OBSERVATION' THEN '{}' ELSE ARRAY(
             SELECT e.to_id FROM edges e WHERE e.tenant = m.tenant AND e.from_id = m.id AND e.relation = 'derived_from' ORDER BY e.to_id) END,
         to_jsonb(ARRAY(

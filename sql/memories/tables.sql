@@ -17,6 +17,8 @@ CREATE TABLE comind_private.memories (
     at timestamptz NOT NULL,
     importance float8 NOT NULL,
     confidence float8 NOT NULL,
+    -- Seconds east of UTC, as `at` was written: what "today" meant to the speaker.
+    utc_offset integer NOT NULL,
     shelf integer NOT NULL,
     -- Terms in the whole memory, counting repeats.
     length integer NOT NULL,

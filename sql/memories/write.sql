@@ -1,3 +1,7 @@
+CREATE FUNCTION comind_private.utc_offset(p_spelled text) RETURNS integer
+LANGUAGE sql STABLE
+RETURN date_part('epoch', p_spelled::timestamp - (p_spelled::timestamptz AT TIME ZONE 'UTC'));
+
 CREATE FUNCTION comind_private.new_memory(p_tenant text, p_fields jsonb, p_id uuid, p_now timestamptz)
 RETURNS comind_private.memories
 LANGUAGE plpgsql STABLE AS $$
@@ -21,6 +25,7 @@ BEGIN
     v.recorded_at := p_now;
     v.updated_at := p_now;
     v := jsonb_populate_record(v, p_fields);
+    v.utc_offset := coalesce(utc_offset(p_fields ->> 'at'), 0);
     v.context := context_path(v.context);
     v.tier := CASE WHEN v.scratch IS NULL THEN 'warm' ELSE 'ephemeral' END;
     v.expires_at := CASE WHEN v.scratch IS NOT NULL THEN coalesce(v.expires_at, p_now + c_scratch_life) END;
@@ -94,6 +99,7 @@ BEGIN
         SET content = v_new.content, speaker = v_new.speaker, role = v_new.role, at = v_new.at, tags = v_new.tags,
             metadata = v_new.metadata, importance = v_new.importance, confidence = v_new.confidence,
             attribution = v_new.attribution, source_type = v_new.source_type, source_uri = v_new.source_uri,
+            utc_offset = coalesce(utc_offset(p_changes ->> 'at'), v_old.utc_offset),
             title = v_new.title, expires_at = v_new.expires_at, claim = claim(v_new.type, v_new.content),
             stale = v_old.stale AND v_new.content = v_old.content, version = v_old.version + 1, updated_at = v_now
         WHERE m.tenant = p_tenant AND m.id = p_id;

@@ -57,6 +57,7 @@ BEGIN
             FROM unnest(p_by_words) b
             -- A memory with passages both in and outside the graph is found twice.
             FULL JOIN (SELECT n.key, max(n.strength) AS strength, max(n.raw) AS raw FROM unnest(p_by_meaning) n GROUP BY n.key) n USING (key)
+            WHERE key <> ALL (p_scope.excluded)
         ),
         lent AS (
             SELECT neighbour.key, seed.match * neighbour.share AS match
@@ -94,7 +95,7 @@ BEGIN
                 -- Brevity is a fault in chatter, not in a conclusion.
                 CASE m.type WHEN 'OBSERVATION' THEN least(greatest(m.length, 1) / v_average_length, 1) ELSE 1 END AS length
             FROM pooled p, LATERAL (SELECT * FROM memories m WHERE m.tenant = v_tenant AND m.key = p.key OFFSET 0) m
-            WHERE m.context = ANY (p_scope.contexts) AND m.shelf = ANY (p_scope.shelves)
+            WHERE m.context = ANY (p_scope.contexts) AND m.shelf = ANY (p_scope.shelves) AND m.key <> ALL (p_scope.excluded)
                 AND (m.scratch IS NULL OR m.scratch = p_scope.scratch AND m.expires_at > v_expired_by)
         )
         SELECT (

@@ -77,7 +77,7 @@ CREATE FUNCTION comind.recall(
     include_cold boolean DEFAULT false, scratch text DEFAULT NULL, thread text DEFAULT NULL, speaker text DEFAULT NULL,
     types text[] DEFAULT NULL, tier text DEFAULT NULL, tags text[] DEFAULT NULL, metadata jsonb DEFAULT NULL,
     since timestamptz DEFAULT NULL, until timestamptz DEFAULT NULL, min_relevance float8 DEFAULT 0,
-    profile text DEFAULT 'default', model text DEFAULT NULL
+    exclude uuid[] DEFAULT '{}', profile text DEFAULT 'default', model text DEFAULT NULL
 ) RETURNS SETOF comind.hit
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT
 SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
@@ -94,7 +94,7 @@ DECLARE
     w weights := jsonb_populate_record(NULL::weights, profile_weights(tenant, profile));
     v_lens pull[] := lens_of(tenant, v_context, v_settings.model, v_settings.dimensions, w);
     v_has_edges boolean := EXISTS (SELECT FROM edges e WHERE e.tenant = recall.tenant);
-    v_wanted integer := greatest(w.candidates, "limit");
+    v_wanted integer := greatest(w.candidates, "limit" + cardinality(exclude));
     v_terms query_term[];
     v_scope scope;
     v_found record;
@@ -112,7 +112,7 @@ BEGIN
     v_terms := weighed_terms(tenant, ARRAY(SELECT t.term FROM terms(query, v_language) t), w);
 
     LOOP
-        v_scope := scope_of(tenant, v_contexts, v_filter, scratch, v_now, v_with_cold);
+        v_scope := scope_of(tenant, v_contexts, v_filter, exclude, scratch, v_now, v_with_cold);
         v_found := search(v_scope, query, v_language, v_terms, v_settings.model, embedding, v_wanted, w);
         IF NOT v_with_cold AND v_found.best_match < w.cold_below AND has_cold(v_scope) AND NOT names_no_subject(query) THEN
             v_best_warm := v_found.best_match;

@@ -1,0 +1,104 @@
+"""Work that is written once, as a generator of effects, and run by a blocking or an async driver."""
+
+import asyncio
+import concurrent.futures
+import contextvars
+import threading
+import time
+from collections.abc import Awaitable, Callable, Generator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+Step = TypeVar("Step")
+R = TypeVar("R")
+
+# It yields Offload, Wait, or calls for the database.
+Plan = Generator[Any, Any, R]
+
+
+@dataclass(frozen=True)
+class Offload:
+    """Brief blocking work, such as embedding. No connection of ours is held while it runs."""
+
+    work: Callable[[], object]
+
+    def perform(self) -> object:
+        return self.work()
+
+    async def perform_async(self) -> object:
+        return await asyncio.to_thread(self.work)
+
+
+@dataclass(frozen=True)
+class Wait:
+    """Some time passes: less, if the future is done sooner."""
+
+    seconds: float
+    future: concurrent.futures.Future[Any] | None = None
+
+    def perform(self) -> None:
+        if self.future is None:
+            time.sleep(self.seconds)
+        else:
+            concurrent.futures.wait([self.future], self.seconds)
+
+    async def perform_async(self) -> None:
+        loop, is_done = asyncio.get_running_loop(), asyncio.Event()
+
+        def wake(_: object) -> None:
+            with suppress(RuntimeError):  # The loop has closed, and nobody waits any more.
+                loop.call_soon_threadsafe(is_done.set)
+
+        if self.future:
+            self.future.add_done_callback(wake)
+        with suppress(TimeoutError):
+            await asyncio.wait_for(is_done.wait(), self.seconds)
+
+
+def offload(work: Callable[[], R]) -> Plan[R]:
+    result: R = yield Offload(work)
+    return result
+
+
+def start(work: Callable[[], R]) -> concurrent.futures.Future[R]:
+    """For work that may hang. It gets a thread of its own, so that it starves no pool and delays no exit."""
+    future: concurrent.futures.Future[R] = concurrent.futures.Future()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=contextvars.copy_context().run, args=[run], name="comind-call", daemon=True).start()
+    return future
+
+
+def drive(steps: Generator[Step, Any, R], perform: Callable[[Step], object]) -> R:
+    """Perform each step that a generator yields, and hand it the result or the error."""
+    resume: Callable[[Any], Step] = steps.send
+    result: object = None
+    while True:
+        try:
+            step = resume(result)
+        except StopIteration as finished:
+            return finished.value  # type: ignore[no-any-return]
+        try:
+            resume, result = steps.send, perform(step)
+        except BaseException as error:
+            resume, result = steps.throw, error
+
+
+async def drive_async(steps: Generator[Step, Any, R], perform: Callable[[Step], Awaitable[object]]) -> R:
+    resume: Callable[[Any], Step] = steps.send
+    result: object = None
+    while True:
+        try:
+            step = resume(result)
+        except StopIteration as finished:
+            return finished.value  # type: ignore[no-any-return]
+        try:
+            resume, result = steps.send, await perform(step)
+        except BaseException as error:
+            resume, result = steps.throw, error

@@ -1,0 +1,78 @@
+"""The token budgets of a prompt, and the filling of one."""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+
+from pydantic import BaseModel
+
+from comind_pg.errors import InvalidInputError
+from comind_pg.models.trace import Section, SectionName
+from comind_pg.runtime.intent import Route
+from comind_pg.runtime.tokens import TokenCounter, cut_to_fit
+
+FULL_BUDGETS: dict[SectionName, int] = {"system": 2000, "state": 1000, "anchor": 2000, "recalled": 3000, "recent": 4000}
+
+_MOST_REPLY_TOKENS = 4096
+# For the markers of a chat template, and a provider's note when it asks for a repair.
+_PROVIDER_TOKENS = 150
+_LEAST_PROMPT_TOKENS = 900
+
+
+def reply_tokens(window: int) -> int:
+    return min(window // 5, _MOST_REPLY_TOKENS)
+
+
+def count_schemas(schemas: Sequence[Mapping[str, object]], count: TokenCounter) -> int:
+    return sum(count(json.dumps(schema, ensure_ascii=False, separators=(",", ":"))) for schema in schemas)
+
+
+def prompt_room(window: int, schema: type[BaseModel] | None, count: TokenCounter) -> int:
+    """A provider may have to spell the schema out in the prompt."""
+    schemas = [schema.model_json_schema()] if schema else []
+    return window - reply_tokens(window) - count_schemas(schemas, count) - _PROVIDER_TOKENS
+
+
+def budgets(room: int, tool_tokens: int, route: Route) -> dict[SectionName, int]:
+    full = sum(FULL_BUDGETS.values())
+    available = min(room, full) - tool_tokens
+    if available < _LEAST_PROMPT_TOKENS:
+        raise InvalidInputError(
+            f"the window leaves {max(available, 0)} tokens for the prompt, after the reply and "
+            f"{tool_tokens} for tools, and it needs {_LEAST_PROMPT_TOKENS}: use a larger window or fewer tools"
+        )
+    shares: dict[SectionName, float] = {"recalled": route.recalled, "recent": route.recent}
+    return {name: int(budget * available / full * shares.get(name, 1)) for name, budget in FULL_BUDGETS.items()}
+
+
+class Allowance:
+    """What is left of one budget. Each line is charged for its line break too."""
+
+    def __init__(self, budget: int, count: TokenCounter) -> None:
+        self.budget, self.spent, self.is_cut = budget, 0, False
+        self._count = count
+
+    @property
+    def left(self) -> int:
+        return self.budget - self.spent
+
+    def cost(self, line: str) -> int:
+        return self._count(line + "\n")
+
+    def take(self, text: str, spell: Callable[[str], str] = str, *, most: int | None = None) -> str | None:
+        """The line for a text, cut if it passes `most` or what is left. None if there is no room for it."""
+        room = self.left if most is None else min(most, self.left)
+        fitted = cut_to_fit(text, room, lambda shorter: self.cost(spell(shorter)) <= room)
+        self.is_cut |= fitted != text
+        if fitted is None:
+            return None
+        self.spent += self.cost(line := spell(fitted))
+        return line
+
+    def take_whole(self, line: str) -> bool:
+        fits = (cost := self.cost(line)) <= self.left
+        self.spent += cost * fits
+        self.is_cut |= not fits
+        return fits
+
+    def section(self, name: SectionName) -> Section:
+        return Section(name=name, budget=self.budget, tokens=self.spent, is_cut=self.is_cut)

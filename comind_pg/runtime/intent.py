@@ -1,0 +1,105 @@
+"""From a request to a typed task, by whole-word rules, before anything is retrieved."""
+
+import re
+from dataclasses import dataclass
+
+from comind_pg.models.trace import Task, TaskClass
+from comind_pg.runtime.wording import sentences
+
+_MOST_GOAL_CHARACTERS = 600
+_MOST_READ_CHARACTERS = 8000
+_MOST_CONDITIONS = 12
+
+
+def _words(pattern: str) -> re.Pattern[str]:
+    return re.compile(rf"\b(?:{pattern})\b", re.IGNORECASE)
+
+
+def _only(pattern: str) -> re.Pattern[str]:
+    return re.compile(rf"\W*(?:(?:{pattern})\b\W*){{1,4}}", re.IGNORECASE)
+
+
+_POLITE = r"^\W*(?:(?:hi|hello|hey|ok|okay|now|so|please|can you|could you|would you)\b\W*){0,4}"
+_GREETING = _only(
+    r"(?:hi|hello|hey|howdy)(?: there| again| all)?|good (?:morning|afternoon|evening|night|day)"
+    r"|how are you(?: doing| today)?"
+    r"|thanks?(?: you)?(?: a lot| so much| very much)?|many thanks|cheers|bye|goodbye|see you(?: later| soon)?"
+)
+_CONTINUATION = _only(
+    r"continue|go on|go ahead|carry on|keep going|proceed|resume|next(?: step)?|and then|more|do it|try again|again"
+    r"|ok|okay|yes|yeah|sure|please|what(?:'s| is)? next|where were we"
+)
+_TOOL_USE = re.compile(
+    _POLITE + r"(?:run|execute|open|read|save|delete|remove|rename|copy|send|fetch|download|upload|install|deploy"
+    r"|search|look up|call|book|schedule|(?:write|create|edit|list)\b.{0,60}?\b(?:files?|folders?|directory))\b",
+    re.IGNORECASE,
+)
+_RECALL = _words(
+    r"remind me|do you (?:remember|recall|know)"
+    r"|(?:did|have|had) (?:i|we|you) (?:say|said|tell|told|mention|mentioned|decide|decided)"
+    r"|last time|(?:what|who|where|when|which)(?:'s| is| was| are| were| did| do| does| am)"
+)
+_REASONING = _words(r"why|how|explain|compare|analy[sz]e|should|plan|decide|evaluate|work out|figure out|solve")
+_ASSIGNMENT = re.compile(
+    _POLITE + r"(?:help (?:me|us)|let'?s|new task|(?:i|we) (?:need|want|would like)(?: you)? to|i'd like(?: you)? to"
+    r"|plan|write|draft|make|create|build|prepare|organi[sz]e|design|find|fix|solve|investigate|research|work out"
+    r"|figure out|compare|analy[sz]e|review|summari[sz]e|translate|set up)\b",
+    re.IGNORECASE,
+)
+_CRITERION = _words(r"done when|finished when|complete when|until|so that|make sure|ensure|succeeds? if")
+_CONSTRAINT = _words(
+    r"must|mustn['’]t|never|always|do not|don['’]t|cannot|can['’]t|only|without|avoid|at (?:most|least)"
+    r"|no (?:more|less|later) than|(?:under|within|below) \W?\d\w*|allergic|allergy|not allowed"
+)
+
+
+@dataclass(frozen=True)
+class Route:
+    """How many memories a class of task recalls, and its shares of the two large budgets."""
+
+    memories: int
+    recalled: float
+    recent: float
+
+
+ROUTES: dict[TaskClass, Route] = {
+    "greeting": Route(memories=0, recalled=0, recent=0.25),
+    "recall": Route(memories=40, recalled=1, recent=0.75),
+    "reasoning": Route(memories=30, recalled=1, recent=1),
+    "tool_use": Route(memories=20, recalled=0.6, recent=1),
+    "continuation": Route(memories=20, recalled=0.6, recent=1),
+}
+
+
+def constraints_in(text: str) -> list[str]:
+    """The sentences that forbid or require something, word for word."""
+    return [sentence for sentence in sentences(text) if _CONSTRAINT.search(sentence) and not sentence.endswith("?")]
+
+
+def _class_by_rule(text: str) -> TaskClass | None:
+    if _GREETING.fullmatch(text):
+        return "greeting"
+    if _CONTINUATION.fullmatch(text):
+        return "continuation"
+    if _TOOL_USE.match(text):
+        return "tool_use"
+    if _ASSIGNMENT.match(text) or _REASONING.search(text):
+        return "reasoning"
+    return "recall" if _RECALL.search(text) else None
+
+
+def read_task(message: str) -> Task:
+    """What no rule covers is reasoning, which retrieves in full."""
+    text = message.strip()[:_MOST_READ_CHARACTERS]
+    task_class = _class_by_rule(text)
+    parts = sentences(text)
+    criteria = [part for part in parts if _CRITERION.search(part)]
+    assignment = next((part for part in parts if _TOOL_USE.match(part) or _ASSIGNMENT.match(part)), None)
+    return Task(
+        task_class=task_class or "reasoning",
+        goal=(assignment or text)[:_MOST_GOAL_CHARACTERS],
+        constraints=[part for part in constraints_in(text) if part not in criteria][:_MOST_CONDITIONS],
+        criteria=criteria[:_MOST_CONDITIONS],
+        is_new=assignment is not None,
+        decided_by="rule" if task_class else "default",
+    )

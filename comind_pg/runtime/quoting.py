@@ -1,0 +1,32 @@
+"""How stored text appears in a prompt: on one line, in quotes that it cannot close."""
+
+import json
+import re
+
+from comind_pg.models.trace import LensGoal, Note
+from comind_pg.runtime.dates import local_date
+from comind_pg.runtime.secrets import masked
+
+_OTHER_LINE_BREAKS = re.compile("[\x85\u2028\u2029]")
+
+
+def quoted(text: str) -> str:
+    return _OTHER_LINE_BREAKS.sub(lambda match: f"\\u{ord(match[0]):04x}", json.dumps(text, ensure_ascii=False))
+
+
+def memory_line(label: str, note: Note, text: str) -> str:
+    """`text` is the note's, masked and perhaps cut."""
+    parts = [f"[{label}]", str(local_date(note))]
+    if note.type != "OBSERVATION":
+        parts += [note.type, f"key={quoted(masked(note.key))}" if note.key else ""]
+    else:
+        parts.append(f"said by {quoted(masked(note.speaker))}" if note.speaker else "said" if note.role else "noted")
+        if note.role:
+            parts.append(f"({note.role if note.role in ('user', 'assistant') else quoted(masked(note.role))})")
+    marks = {"outdated": note.outdated, "stale": note.stale, "closed": note.status == "closed"}
+    parts += [f"({mark})" for mark, applies in marks.items() if applies]
+    return f"{' '.join(filter(None, parts))}: {quoted(text)}"
+
+
+def goal_line(label: str, goal: LensGoal) -> str:
+    return f"[{label}] {quoted(masked(goal.text))} (weight {goal.weight:g})"

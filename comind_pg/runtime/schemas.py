@@ -1,0 +1,106 @@
+"""What models are asked to fill in.
+
+Choices and sizes are hints for the provider, and are not validated here: one bad id should cost one
+conclusion, not the whole reply. A weak model gets ids right only when its schema lists them.
+"""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Annotated, Any, ClassVar, get_args
+
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints
+
+from comind_pg.models.trace import TaskClass
+
+CRITIC_TYPES = ("FACT", "DECISION", "CONSTRAINT", "QUESTION", "TASK", "INSIGHT")
+MOST_CONCLUSIONS = 6
+
+Filled = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+
+
+def _without_titles(schema: dict[str, Any]) -> None:
+    schema.pop("title", None)
+    for field in schema.get("properties", {}).values():
+        field.pop("title", None)
+        field.pop("default", None)
+
+
+def _hint(**keywords: Any) -> Any:
+    return Field(json_schema_extra=keywords)
+
+
+def _list_of(choices: Sequence[str], most: int) -> Any:
+    items = {"type": "string", "enum": list(choices)} if choices else {"type": "string"}
+    return _hint(items=items, maxItems=most if choices else 0)
+
+
+class _Form(BaseModel):
+    model_config = ConfigDict(json_schema_extra=_without_titles, defer_build=True)
+
+
+class Classification(_Form):
+    task_class: TaskClass = Field(json_schema_extra={"enum": list(get_args(TaskClass))})
+
+
+class Summary(_Form):
+    plain_text_field: ClassVar[str] = "summary"
+    summary: Filled
+
+
+class Answer(_Form):
+    plain_text_field: ClassVar[str] = "response"
+    response: Filled
+    cited: list[str] = []
+    plan: list[str] = []
+    progress: str = ""
+    done: bool = False
+
+
+class Quote(_Form):
+    source: str
+    quote: str = ""
+
+
+class Conclusion(_Form):
+    type: str
+    content: str
+    evidence: Sequence[Quote] = []
+    key: str | None = None
+    confidence: float | None = None
+    goals: list[str] = []
+
+
+class Critique(_Form):
+    conclusions: Sequence[Conclusion] = []
+    importance: float | None = None
+
+
+@lru_cache(maxsize=256)
+def answer_schema(labels: tuple[str, ...]) -> type[Answer]:
+    class Listed(Answer):
+        cited: Annotated[list[str], _list_of(labels, 8), Field(description="ids of the memories used")] = []
+        plan: Annotated[list[str], _hint(maxItems=8), Field(description="steps of the task, if any")] = []
+        progress: Annotated[str, Field(description="how far the task has come")] = ""
+        done: Annotated[bool, Field(description="whether the task is finished")] = False
+
+    Listed.__name__ = Answer.__name__
+    return Listed
+
+
+@lru_cache(maxsize=256)
+def critique_schema(labels: tuple[str, ...], goals: tuple[str, ...]) -> type[Critique]:
+    goal_labels = _list_of(goals, 3)
+
+    class Evidence(Quote):
+        source: Annotated[str, _hint(enum=list(labels))]
+
+    class Proposal(Conclusion):
+        type: Annotated[str, _hint(enum=list(CRITIC_TYPES))]
+        evidence: Annotated[Sequence[Evidence], _hint(maxItems=4)] = []
+        goals: Annotated[list[str], goal_labels] = []
+
+    class Listed(Critique):
+        conclusions: Annotated[Sequence[Proposal], _hint(maxItems=MOST_CONCLUSIONS)] = []
+
+    Listed.__name__ = Critique.__name__
+    return Listed

@@ -1,0 +1,89 @@
+"""All that a turn asks of storage."""
+
+from collections.abc import Generator, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Literal, Protocol, TypeAlias, TypeVar
+
+from comind_pg.effects import Plan
+from comind_pg.models.trace import Anchor, Artifact, Lens, ModelCall, Note, Packet, Reinforcement, Trace
+from comind_pg.models.values import Result
+
+T = TypeVar("T")
+
+# A store returns plain values. The PostgreSQL one returns plans, so that it also runs awaited.
+Reply: TypeAlias = T | Plan[T]
+
+# What evidence calls the response, which has no id until it is stored.
+RESPONSE = "response"
+
+
+@dataclass(frozen=True)
+class Request:
+    message: str
+    context: str = ""
+    thread: str | None = None
+    speaker: str | None = None
+    at: datetime | None = None
+    idempotency_key: str | None = None
+
+
+@dataclass(frozen=True)
+class Begun:
+    """The turn holds its thread, and its message is stored."""
+
+    id: str
+    message: Note
+
+
+class Standing(Result):
+    """What a prompt holds whatever the request. `recent` is newest first, and `unsummarised` oldest first."""
+
+    context: str = ""
+    lens: Lens = Lens()
+    anchor: Anchor | None = None
+    hot: list[Note] = []
+    summary: Note | None = None
+    recent: list[Note] = []
+    unsummarised: list[Note] = []
+
+
+@dataclass
+class Record:
+    """All that a turn has come to. With no response, it has failed."""
+
+    packet: Packet | None = None
+    response: str | None = None
+    error: str | None = None
+    model_calls: list[ModelCall] = field(default_factory=list)
+    artifacts: list[Artifact] = field(default_factory=list)
+    reinforcements: list[Reinforcement] = field(default_factory=list)
+    # The critic's new importance for the message.
+    importance: float | None = None
+    anchor: Anchor | None = None
+    # The messages that were read for a summary, oldest first.
+    summarised: list[str] = field(default_factory=list)
+
+
+class MemoryStore(Protocol):
+    def begin_turn(self, request: Request) -> Reply[Begun | Trace | Literal["busy"]]:
+        """Take the thread and store the message; or give the trace of the turn that has answered this request."""
+
+    def keep_turn(self, turn: Begun) -> Reply[None]:
+        """Called now and then while a model works, to say that the turn is alive."""
+
+    def standing(self, request: Request, turn: Begun | None) -> Reply[Standing]:
+        """The standing context, without the turn's own message."""
+
+    def search(self, request: Request, query: str, limit: int, exclude: Sequence[str]) -> Reply[list[Note]]:
+        """The memories that best answer the query, best first."""
+
+    def finish_turn(self, request: Request, turn: Begun, record: Record) -> Reply[Trace]:
+        """Store the record, all or nothing, and free the thread."""
+
+
+def resolved(reply: Reply[T]) -> Plan[T]:
+    if isinstance(reply, Generator):
+        result: T = yield from reply
+        return result
+    return reply

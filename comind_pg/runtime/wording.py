@@ -1,0 +1,46 @@
+"""Rough, quick readings of text, for the checks that must not be left to a model."""
+
+import re
+import unicodedata
+
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])|\n+")
+_UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
+_WORD = re.compile(rf"[{_UNSPACED}]+|[^\W_{_UNSPACED}]+")
+_STEM_LETTERS = 5
+_EMPTY_WORDS = frozenset(
+    re.findall(
+        r"\w+",
+        """a an the this that these those i me my mine we us our you your he him his she her it its they them their
+        am is are was were be been being do does did have has had will would shall should can could may might must
+        of in on at to for from by with about as into than then so and or but if because when while there here also
+        very just now still not no never s t m re ve ll d don doesn didn isn aren wasn won
+        what who whom which where why how user users assistant speaker person someone says said""",
+    )
+)
+
+
+def sentences(text: str) -> list[str]:
+    return [sentence for part in _SENTENCE_END.split(text) if (sentence := part.strip())]
+
+
+def words(text: str) -> list[str]:
+    return _WORD.findall(text)
+
+
+def stem(word: str) -> str:
+    """Enough for "allergy" to meet "allergic", and "lives" to meet "living"."""
+    word = "".join(c for c in unicodedata.normalize("NFKD", word.casefold()) if not unicodedata.combining(c))
+    if any(character.isdigit() for character in word):
+        return word.lstrip("0") or "0"
+    return re.sub(r"(?<=..)(?:ing|ed|es|e|(?<!s)s)$", "", word)[:_STEM_LETTERS]
+
+
+def stems(text: str) -> set[str]:
+    """Those of the words that carry meaning. A script with no spaces counts by its characters."""
+    found: set[str] = set()
+    for word in words(text):
+        if re.match(f"[{_UNSPACED}]", word):
+            found.update(word)
+        elif word.lower() not in _EMPTY_WORDS:
+            found.add(stem(word))
+    return found

@@ -1,0 +1,50 @@
+-- As much of a memory as a turn needs. No section of a prompt could hold more of its text.
+CREATE FUNCTION comind_private.note(m comind_private.memories, p_most_characters integer DEFAULT 24000) RETURNS jsonb
+LANGUAGE sql STABLE
+RETURN jsonb_build_object(
+    'id', (m).id, 'text', left((m).content, p_most_characters), 'at', (m).at, 'utc_offset', (m).utc_offset, 'type', (m).type,
+    'tier', (m).tier, 'speaker', (m).speaker, 'role', (m).role, 'key', (m).fact_key, 'stale', (m).stale, 'status', status_of(m));
+
+CREATE FUNCTION comind.standing(tenant text, context text DEFAULT '', thread text DEFAULT NULL, input_id uuid DEFAULT NULL)
+RETURNS jsonb
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT
+SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
+DECLARE
+    c_recent constant integer := 40;
+    c_hot constant integer := 200;
+    v_outer text := enter_tenant(tenant);
+    v_tenant text := tenant;
+    v_context text := context_path(context);
+    v_thread text := thread;
+    v_compaction compactions := (
+        SELECT c FROM compactions c WHERE c.tenant = v_tenant AND c.context = v_context AND c.thread = v_thread);
+    v_through_at timestamptz := coalesce(v_compaction.through_at, '-infinity');
+    v_through_id uuid := coalesce(v_compaction.through_id, '00000000-0000-0000-0000-000000000000');
+    v_standing jsonb;
+BEGIN
+    v_standing := jsonb_build_object(
+        'context', v_context,
+        'lens', (SELECT to_jsonb(i) FROM comind.identity(v_tenant, v_context) i) || jsonb_build_object(
+            'goals', ARRAY(SELECT to_jsonb(g) FROM comind.goals(v_tenant, v_context, 'active') g WHERE g.steering)),
+        'anchor', (SELECT to_jsonb(a) FROM anchors a WHERE a.tenant = v_tenant AND a.context = v_context AND a.thread = v_thread),
+        'hot', ARRAY(
+            SELECT note(m) FROM memories m
+            WHERE m.tenant = v_tenant AND m.context = ANY (lineage(v_context)) AND m.tier = 'hot' AND m.valid_until IS NULL
+            ORDER BY m.importance DESC, m.at DESC, m.id LIMIT c_hot),
+        'summary', (
+            SELECT note(m) FROM memories m WHERE m.tenant = v_tenant AND m.id = v_compaction.summary_id AND NOT m.stale),
+        'recent', ARRAY(
+            SELECT note(m) FROM memories m
+            WHERE m.tenant = v_tenant AND m.context = v_context AND m.thread = v_thread AND m.scratch IS NULL
+                AND m.id IS DISTINCT FROM input_id
+            ORDER BY m.at DESC, m.id DESC LIMIT c_recent),
+        'unsummarised', ARRAY(
+            SELECT note(m) FROM memories m
+            WHERE m.tenant = v_tenant AND m.context = v_context AND m.thread = v_thread AND m.scratch IS NULL
+                AND (m.at, m.id) > (v_through_at, v_through_id) AND m.id IS DISTINCT FROM input_id
+            ORDER BY m.at, m.id LIMIT c_recent));
+    PERFORM leave_tenant(v_outer);
+    RETURN v_standing;
+END
+$$;
+COMMENT ON FUNCTION comind.standing IS 'What a prompt holds whatever the request: the lens, the anchor, hot memories, and the thread''s last summary and newest messages. Also its oldest messages that no summary covers.';

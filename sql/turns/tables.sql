@@ -1,0 +1,134 @@
+-- A trace's figures and ids are in rows, for analysis. All its text is in turn_texts, for erasure.
+CREATE TABLE comind_private.turns (
+    tenant text COLLATE "C" NOT NULL,
+    id uuid NOT NULL,
+    context text COLLATE "C" NOT NULL,
+    thread text COLLATE "C",
+    status text COLLATE "C" NOT NULL,
+    idempotency uuid,
+    task_class text,
+    input_id uuid NOT NULL,
+    response_id uuid,
+    prompt_tokens integer,
+    is_erased boolean NOT NULL,
+    started_at timestamptz NOT NULL,
+    finished_at timestamptz,
+    lease_until timestamptz,
+    PRIMARY KEY (tenant, id)
+);
+CREATE UNIQUE INDEX one_running_turn_per_thread ON comind_private.turns (tenant, context, thread) WHERE status = 'running';
+CREATE INDEX turns_by_thread ON comind_private.turns (tenant, context, thread, id);
+CREATE INDEX turns_by_idempotency ON comind_private.turns (tenant, idempotency, id) WHERE idempotency IS NOT NULL;
+CALL comind_private.isolate_by_tenant('comind_private.turns');
+
+CREATE TABLE comind_private.turn_texts (
+    tenant text COLLATE "C" NOT NULL,
+    turn_id uuid NOT NULL,
+    fields jsonb NOT NULL,
+    PRIMARY KEY (tenant, turn_id),
+    FOREIGN KEY (tenant, turn_id) REFERENCES comind_private.turns (tenant, id) ON DELETE CASCADE
+);
+CALL comind_private.isolate_by_tenant('comind_private.turn_texts');
+
+-- Every memory whose text the trace may hold. Erasing one that `was_shown` erases all that `was_written`.
+CREATE TABLE comind_private.turn_memories (
+    tenant text COLLATE "C" NOT NULL,
+    turn_id uuid NOT NULL,
+    memory_id uuid NOT NULL,
+    was_shown boolean NOT NULL,
+    was_written boolean NOT NULL,
+    PRIMARY KEY (tenant, turn_id, memory_id),
+    FOREIGN KEY (tenant, turn_id) REFERENCES comind_private.turns (tenant, id) ON DELETE CASCADE
+);
+CREATE INDEX turn_memories_by_memory ON comind_private.turn_memories (tenant, memory_id);
+CALL comind_private.isolate_by_tenant('comind_private.turn_memories');
+
+CREATE TABLE comind_private.turn_sections (
+    tenant text COLLATE "C" NOT NULL,
+    turn_id uuid NOT NULL,
+    place integer NOT NULL,
+    name text NOT NULL,
+    budget integer NOT NULL,
+    tokens integer NOT NULL,
+    is_cut boolean NOT NULL,
+    PRIMARY KEY (tenant, turn_id, place),
+    FOREIGN KEY (tenant, turn_id) REFERENCES comind_private.turns (tenant, id) ON DELETE CASCADE
+);
+CALL comind_private.isolate_by_tenant('comind_private.turn_sections');
+
+CREATE TABLE comind_private.turn_candidates (
+    tenant text COLLATE "C" NOT NULL,
+    turn_id uuid NOT NULL,
+    place integer NOT NULL,
+    memory_id uuid NOT NULL,
+    section text NOT NULL,
+    label text,
+    tokens integer NOT NULL,
+    is_cut boolean NOT NULL,
+    dropped text,
+    score float8,
+    signals jsonb NOT NULL,
+    outdated boolean NOT NULL,
+    is_cited boolean NOT NULL,
+    reinforced_by float8,
+    PRIMARY KEY (tenant, turn_id, place),
+    FOREIGN KEY (tenant, turn_id) REFERENCES comind_private.turns (tenant, id) ON DELETE CASCADE
+);
+CALL comind_private.isolate_by_tenant('comind_private.turn_candidates');
+
+CREATE TABLE comind_private.model_calls (
+    tenant text COLLATE "C" NOT NULL,
+    turn_id uuid NOT NULL,
+    place integer NOT NULL,
+    role text NOT NULL,
+    model text NOT NULL,
+    ok boolean NOT NULL,
+    prompt_tokens integer,
+    completion_tokens integer,
+    milliseconds float8 NOT NULL,
+    PRIMARY KEY (tenant, turn_id, place),
+    FOREIGN KEY (tenant, turn_id) REFERENCES comind_private.turns (tenant, id) ON DELETE CASCADE
+);
+CALL comind_private.isolate_by_tenant('comind_private.model_calls');
+
+-- One that was rejected has no memory.
+CREATE TABLE comind_private.turn_artifacts (
+    tenant text COLLATE "C" NOT NULL,
+    turn_id uuid NOT NULL,
+    place integer NOT NULL,
+    type text,
+    memory_id uuid,
+    outcome text,
+    PRIMARY KEY (tenant, turn_id, place),
+    FOREIGN KEY (tenant, turn_id) REFERENCES comind_private.turns (tenant, id) ON DELETE CASCADE
+);
+CALL comind_private.isolate_by_tenant('comind_private.turn_artifacts');
+
+-- Working memory: the task that a thread is on. It goes with the reply that last wrote it.
+CREATE TABLE comind_private.anchors (
+    tenant text COLLATE "C" NOT NULL,
+    context text COLLATE "C" NOT NULL,
+    thread text COLLATE "C" NOT NULL,
+    response_id uuid NOT NULL,
+    goal text NOT NULL,
+    constraints text[] NOT NULL,
+    criteria text[] NOT NULL,
+    plan text[] NOT NULL,
+    progress text NOT NULL,
+    PRIMARY KEY (tenant, context, thread),
+    FOREIGN KEY (tenant, response_id) REFERENCES comind_private.memories (tenant, id) ON DELETE CASCADE
+);
+CREATE INDEX anchors_by_response ON comind_private.anchors (tenant, response_id);
+CALL comind_private.isolate_by_tenant('comind_private.anchors');
+
+-- How far a thread has been summarised. It outlives the summary, so that erasing one does not repeat it.
+CREATE TABLE comind_private.compactions (
+    tenant text COLLATE "C" NOT NULL,
+    context text COLLATE "C" NOT NULL,
+    thread text COLLATE "C" NOT NULL,
+    through_at timestamptz NOT NULL,
+    through_id uuid NOT NULL,
+    summary_id uuid,
+    PRIMARY KEY (tenant, context, thread)
+);
+CALL comind_private.isolate_by_tenant('comind_private.compactions');

@@ -1,0 +1,81 @@
+CREATE FUNCTION comind_private.packet_of(t comind_private.turns, p_texts jsonb) RETURNS jsonb
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    c_excerpt_characters constant integer := 750;
+BEGIN
+    RETURN jsonb_build_object(
+        'context', t.context, 'thread', t.thread, 'task', jsonb_build_object('task_class', t.task_class, 'goal', ''),
+        'lens', '{}'::jsonb, 'anchor', NULL, 'query', NULL, 'messages', '[]'::jsonb, 'tokens', t.prompt_tokens,
+        'sections', ARRAY(
+            SELECT to_jsonb(s) - '{tenant,turn_id,place}'::text[] FROM turn_sections s
+            WHERE s.tenant = t.tenant AND s.turn_id = t.id ORDER BY s.place),
+        'candidates', ARRAY(
+            SELECT jsonb_build_object(
+                'section', c.section, 'label', c.label, 'tokens', c.tokens, 'is_cut', c.is_cut, 'dropped', c.dropped,
+                'memory', note(found.m, c_excerpt_characters) || jsonb_build_object('score', c.score, 'signals', c.signals, 'outdated', c.outdated))
+            FROM turn_candidates c, LATERAL (SELECT m FROM memories m WHERE m.tenant = t.tenant AND m.id = c.memory_id OFFSET 0) found
+            WHERE c.tenant = t.tenant AND c.turn_id = t.id ORDER BY c.place)
+    ) || coalesce(p_texts, '{}');
+END
+$$;
+
+CREATE FUNCTION comind_private.trace_of(t comind_private.turns) RETURNS jsonb
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    v_texts jsonb := (SELECT x.fields FROM turn_texts x WHERE x.tenant = t.tenant AND x.turn_id = t.id);
+BEGIN
+    RETURN to_jsonb(t) - '{tenant,idempotency,lease_until,prompt_tokens}'::text[] || jsonb_build_object(
+        'message', (SELECT m.content FROM memories m WHERE m.tenant = t.tenant AND m.id = t.input_id),
+        'response', (SELECT m.content FROM memories m WHERE m.tenant = t.tenant AND m.id = t.response_id),
+        'error', coalesce(v_texts ->> 'error', CASE WHEN t.is_erased AND t.status = 'failed' THEN 'a memory that it showed was erased' END),
+        'packet', CASE WHEN t.task_class IS NOT NULL THEN packet_of(t, v_texts -> 'packet') END,
+        'model_calls', coalesce(v_texts -> 'model_calls', to_jsonb(ARRAY(
+            SELECT to_jsonb(c) - '{tenant,turn_id,place}'::text[] FROM model_calls c
+            WHERE c.tenant = t.tenant AND c.turn_id = t.id ORDER BY c.place))),
+        'artifacts', coalesce(v_texts -> 'artifacts', to_jsonb(ARRAY(
+            SELECT jsonb_build_object('type', coalesce(a.type, ''), 'content', '', 'id', a.memory_id, 'outcome', a.outcome,
+                'rejected', CASE WHEN a.memory_id IS NULL THEN 'the reason has been erased' END)
+            FROM turn_artifacts a WHERE a.tenant = t.tenant AND a.turn_id = t.id ORDER BY a.place))),
+        'reinforcements', ARRAY(
+            SELECT jsonb_build_object('id', c.memory_id, 'strength', c.reinforced_by, 'is_cited', c.is_cited) FROM turn_candidates c
+            WHERE c.tenant = t.tenant AND c.turn_id = t.id AND c.reinforced_by IS NOT NULL ORDER BY c.place));
+END
+$$;
+
+CREATE FUNCTION comind.trace(tenant text, id uuid DEFAULT NULL) RETURNS jsonb
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT
+SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    v_id uuid := coalesce(id, (SELECT t.id FROM turns t WHERE t.tenant = trace.tenant ORDER BY t.id DESC LIMIT 1));
+    v_trace jsonb := (SELECT trace_of(t) FROM turns t WHERE t.tenant = trace.tenant AND t.id = v_id);
+BEGIN
+    IF v_trace IS NULL THEN
+        PERFORM refuse(coalesce('there is no turn ' || id, 'this tenant has had no turn'), 'not found');
+    END IF;
+    PERFORM leave_tenant(v_outer);
+    RETURN v_trace;
+END
+$$;
+COMMENT ON FUNCTION comind.trace IS 'The whole record of a turn, or with no id of the latest.';
+
+CREATE FUNCTION comind.traces(
+    tenant text, context text DEFAULT NULL, thread text DEFAULT NULL, before uuid DEFAULT NULL, "limit" integer DEFAULT 20
+) RETURNS SETOF jsonb
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT SET plan_cache_mode = force_custom_plan AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    v_context text := CASE WHEN context IS NOT NULL THEN context_path(context) END;
+BEGIN
+    PERFORM refuse(range_problem('limit', "limit", 1, 1000));
+    RETURN QUERY
+    SELECT comind.trace(tenant, page.id)
+    FROM (
+        SELECT t.id FROM turns t
+        WHERE t.tenant = traces.tenant AND (v_context IS NULL OR t.context = v_context)
+            AND (traces.thread IS NULL OR t.thread = traces.thread) AND (before IS NULL OR t.id < before)
+        ORDER BY t.id DESC LIMIT "limit") page;
+    PERFORM leave_tenant(v_outer);
+END
+$$;
+COMMENT ON FUNCTION comind.traces IS 'The records of turns, newest first. For the next page, pass the last one''s id as `before`.';
