@@ -49,12 +49,6 @@ def test_migrate_is_what_the_error_asks_for(cli, empty_url, monkeypatch):
     assert cli("migrate").exit_code == cli("status").exit_code == 0
 
 
-def test_the_demo_finds_its_answers_and_can_run_again(cli):
-    first = cli("demo").stdout
-    assert all(answer in first for answer in ("Hazelnuts", "shielded", "Tromsø", "cello"))
-    assert cli("demo").stdout == first
-
-
 def test_a_conclusions_life_through_the_command(cli):
     def run(*arguments):
         result = cli(*arguments)

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from comind_pg import ComindError
-from comind_pg.cli import admin, audit, conclusions, db, demo, import_file, lens, lifecycle, memories
+from comind_pg.cli import admin, audit, conclusions, db, demo, import_file, lens, lifecycle, memories, trace
 from comind_pg.cli.terminal import err, out, printable
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -20,6 +20,7 @@ app.command("conclude")(conclusions.conclude)
 app.command("link")(conclusions.link)
 app.command("why")(conclusions.why)
 app.command("impact")(conclusions.impact)
+app.command("trace")(trace.trace)
 app.command("undo-supersession")(conclusions.undo_supersession)
 app.command("close")(conclusions.close)
 app.command("reopen")(conclusions.reopen)
@@ -30,7 +31,7 @@ app.command("maintain")(lifecycle.maintain)
 app.command("status")(admin.status)
 app.command("reembed")(admin.reembed)
 app.command("migrate")(admin.migrate)
-app.command("demo")(demo.demo)
+app.add_typer(demo.app, name="demo")
 app.add_typer(lens.goal, name="goal")
 app.add_typer(lens.identity, name="identity")
 app.add_typer(audit.app, name="audit")
