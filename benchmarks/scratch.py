@@ -4,18 +4,19 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import comind_pg
 from comind_pg import Comind, EmbeddedServer
 
 
 @contextmanager
-def scratch_database() -> Iterator[Comind]:
+def scratch_database(**options: Any) -> Iterator[Comind]:
     with tempfile.TemporaryDirectory(prefix="comind-bench-") as home:
         server = EmbeddedServer(Path(home))
         try:
             comind_pg.migrate(server.start())
-            with Comind(server.url, home=home) as db:
+            with Comind(server.url, home=home, **options) as db:
                 yield db
         finally:
             server.stop()

@@ -1,6 +1,7 @@
 -- The current schema, in the order that it is built. It runs after privileged.sql and session.sql.
 \ir foundation/access.sql
 \ir foundation/errors.sql
+\ir foundation/statistics.sql
 \ir foundation/tenancy.sql
 \ir foundation/contexts.sql
 \ir foundation/tenant_settings.sql

@@ -224,3 +224,12 @@ def test_the_chain_survives_dump_and_restore_in_another_time_zone(db, url, empty
         assert write(restored).verify_audit(checkpoint).ok
         assert len(restored.tenant("acme").recall("note")) == 10
     assert comind_pg.migrate(empty_url) == comind_pg.migrate(url)
+
+
+def test_a_secret_set_after_a_file_key_seals_only_once_rotated_to(url, caplog):
+    with client(url) as db:
+        write(db)
+    with client(url, audit_hmac_secret="new") as db:
+        assert write(db).status().unsealed == 5 and "audit rotate" in caplog.text
+        db.rotate_audit_key()
+        assert db.tenant("acme").verify_audit().ok

@@ -219,3 +219,31 @@ def test_an_edit_marks_all_that_was_derived_from_it_stale(mind):
     assert mind.get(fact.id).stale and mind.get(insight.id).stale
     assert source.id in ids(mind.recall("rent"))
     assert not mind.update(fact.id, "rent is 1900").stale
+
+
+def test_a_new_key_goes_to_the_equal_conclusion_that_had_none(mind):
+    loose = state(mind, "likes tea", "2024-01-01", key=None)
+    assert state(mind, "likes tea", "2024-02-01", key="drink").id == loose.id
+    state(mind, "likes coffee", "2024-03-01", key="drink")
+    assert contents(mind.list_memories(types=["FACT"], status="active")) == ["likes coffee"]
+
+
+def test_what_was_derived_from_a_superseded_fact_is_outdated_too(words_mind):
+    oslo = state(words_mind, "lives in Oslo", "2024-01-01")
+    insight = words_mind.conclude("INSIGHT", "walks to the Oslo office", sources=oslo.id)
+    bergen = state(words_mind, "lives in Bergen", "2024-06-01")
+    first, *rest = words_mind.recall("Oslo office")
+    assert first.id == bergen.id and insight.id in ids(rest) and all(hit.outdated for hit in rest)
+
+
+def test_what_replaces_a_hot_fact_is_hot(mind):
+    mind.set_tier(state(mind, "at Acme", "2024-01-01").id, "hot")
+    state(mind, "at Birch", "2024-06-01")
+    assert contents(mind.list_memories(tier="hot")) == ["at Birch"]
+
+
+def test_a_fact_is_not_outdated_by_the_fall_of_an_insight_drawn_from_it(words_mind):
+    fact = state(words_mind, "Vale has an alibi", "2024-01-01")
+    words_mind.conclude("INSIGHT", "Moss did it", sources=fact.id, key="culprit")
+    words_mind.conclude("INSIGHT", "Reed did it", sources=words_mind.remember("a confession").id, key="culprit")
+    assert [(hit.id, hit.outdated) for hit in words_mind.recall("alibi")] == [(fact.id, False)]

@@ -54,7 +54,7 @@ def test_a_greeting_retrieves_nothing_and_a_class_scales_the_budgets(agent):
     mind.remember("hello hello")
     assert mind.run_agent("Hello!").trace.packet.candidates == []
     assert (Counting.queries, len(llm.calls)) == (0, 1)
-    budgets = {name: section.budget for name, section in sections(mind.compile_context("Why?")).items()}
+    budgets = {section.name: section.budget for section in mind.run_agent("Why?").trace.packet.sections}
     assert budgets == {"system": 2000, "state": 1000, "anchor": 2000, "recalled": 3000, "recent": 4000}
     assert sections(mind.compile_context("Send it"))["recalled"].budget == 1800
 

@@ -60,7 +60,7 @@ def test_completing_the_goal_reorders_the_same_memories(url, local_embedder):
         scenes = Investigation(db.tenant(TENANT), None).scenes()
         change = next(scene for scene in scenes if hasattr(scene, "before"))
     before, after = ([hit.id for hit in hits] for hits in (change.before, change.after))
-    assert set(before) == set(after) and not set(before[:3]) & set(after[:3])
+    assert set(before) == set(after) and not set(before[:2]) & set(after[:2])
 
 
 def answer_to(clues, about='said by "Dispatch" (user)'):

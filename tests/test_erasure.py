@@ -162,3 +162,22 @@ def test_erasure_joins_the_callers_transaction_unless_its_snapshot_may_be_old(mi
         with pytest.raises(InvalidInputError, match="read committed"):
             mind.using(connection).forget(memory.id)
     assert mind.get(memory.id).content == "note"
+
+
+def test_splitting_a_fact_keeps_what_was_derived_from_it_within_reach(mind):
+    def state(city, at):
+        source = mind.remember(f"{city} at {at}", at=at)
+        return source, mind.conclude("FACT", city, sources=source.id, key="home")
+
+    state("Oslo", "2024-01-01")
+    late, fact = state("Oslo", "2025-01-01")
+    decision = mind.conclude("DECISION", "Ship to the 2025 address", sources=fact.id)
+    state("Bergen", "2024-06-01")
+    assert decision.id in mind.forget(late.id).derived
+
+
+def test_deriving_a_conclusion_again_takes_it_off_the_queue(mind):
+    seen, other, *_ = spread(mind)
+    mind.forget(seen.id)
+    mind.conclude("SUMMARY", "Nothing much", sources=other.id)
+    assert mind.status().to_derive_again == 0

@@ -133,3 +133,11 @@ def test_the_lens_is_embedded_after_an_outage_and_moves_with_the_model(url, admi
     with Comind(url, embedder=HashEmbedder(64)) as db:
         assert db.tenant("t").reembed() == 2
     assert admin.execute(sizes).fetchall() == [(64,)]
+
+
+def test_a_closed_task_serves_no_goal(words_mind):
+    goal = words_mind.add_goal("Move house")
+    task = words_mind.conclude("TASK", "Book the van", sources=words_mind.remember("hm").id, goals=goal.id)
+    assert words_mind.recall("what next?")[0].signals["intent"] > 0
+    words_mind.close(task.id)
+    assert all(hit.signals["intent"] == 0 for hit in words_mind.recall("what next?"))

@@ -190,3 +190,10 @@ def test_a_scratch_fact_does_not_supersede_the_real_one(mind):
     real = mind.conclude("FACT", "home is Oslo", sources=[source.id], key="home")
     mind.conclude("FACT", "home is Bergen", sources=[source.id], key="home", scratch="what-if")
     assert ids(mind.recall("home", types=["FACT"])) == [real.id]
+
+
+def test_one_shared_word_in_the_warm_tier_does_not_hide_a_cold_answer(real_mind):
+    texts = ["My passport number is N1234567", "My phone number changed", "I like green tea"]
+    passport, *_ = real_mind.remember_many({"content": text, "speaker": "Ann"} for text in texts)
+    real_mind.set_tier(passport.id, "cold")
+    assert real_mind.recall("What is Ann's passport number?")[0].id == passport.id

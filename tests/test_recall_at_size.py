@@ -106,3 +106,20 @@ def test_the_last_paragraph_of_20_pages_is_found_by_meaning_and_by_words(real_mi
         for hits in (real_mind.recall(query, profile=profile), real_mind.recall(query)):
             assert hits[0].content == report and answer in hits[0].passage and len(hits[0].passage) <= 750
             assert contents(hits).count(report) == 1
+
+
+def test_plans_made_on_an_empty_database_do_not_scan_the_tenant_later(db, url):
+    with psycopg.connect(url) as connection:
+        mind = db.tenant("t").using(connection)
+        for size in (1, 1500):
+            first, *_ = fill(mind, [f"note{n} of batch{size}" for n in range(size)], thread="t")
+            mind.conclude("FACT", f"fact of batch{size}", sources=first.id)
+            before = rows_fetched(connection)
+            mind.recall("note7")
+        # A few hundred candidates, each looked up a few times; a scan for each would be a thousand times more.
+        assert rows_fetched(connection) - before < 1500
+
+
+def rows_fetched(connection):
+    query = "SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_xact_user_tables WHERE relname = 'memories'"
+    return connection.execute(query).fetchone()[0]

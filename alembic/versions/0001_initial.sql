@@ -56,6 +56,42 @@ RETURN CASE WHEN p_time NOT BETWEEN '0001-01-02 00:00+00' AND '9999-12-30 00:00+
     THEN p_name || ' must lie between 0001-01-02 and 9999-12-30'
 END;
 
+-- Every index starts with the tenant. While the planner believes that a tenant has a row or two, all
+-- of them look alike to it, and it keeps a plan that scans the whole tenant. These two prevent that.
+CREATE PROCEDURE comind_private.guide_planner(p_table regclass)
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_column name;
+BEGIN
+    EXECUTE format('ALTER TABLE %s ALTER tenant SET (n_distinct = 1)', p_table);
+    -- Samples of other columns would help no plan, and would keep users' text past its erasure.
+    FOR v_column IN
+        SELECT a.attname FROM pg_attribute a
+        WHERE a.attrelid = p_table AND a.attlen < 0 AND a.attname NOT IN ('type', 'model')
+            AND NOT EXISTS (SELECT FROM pg_index i WHERE i.indrelid = p_table AND a.attnum = ANY (i.indkey))
+    LOOP
+        EXECUTE format('ALTER TABLE %s ALTER %I SET STATISTICS 0', p_table, v_column);
+    END LOOP;
+END
+$$;
+
+-- A young table can grow a thousandfold before autovacuum first looks at it.
+CREATE FUNCTION comind_private.analyse_young_tables() RETURNS void
+LANGUAGE plpgsql SET client_min_messages = error AS $$
+DECLARE
+    c_young_pages constant integer := 200;
+    v_table regclass;
+BEGIN
+    FOR v_table IN
+        SELECT c.oid FROM pg_policy p JOIN pg_class c ON c.oid = p.polrelid
+        WHERE p.polname = 'one_tenant' AND c.relnamespace = 'comind_private'::regnamespace AND c.relpages < c_young_pages
+            AND pg_relation_size(p.polrelid) > 2 * c.relpages * current_setting('block_size')::bigint
+    LOOP
+        EXECUTE format('ANALYZE (SKIP_LOCKED) %s', v_table);
+    END LOOP;
+END
+$$;
+
 -- Every public function works between enter_tenant and leave_tenant. A local setting outlives the
 -- function that set it, so the old value is put back; after an error the rollback does that.
 CREATE FUNCTION comind_private.enter_tenant(p_tenant text) RETURNS text
@@ -93,6 +129,7 @@ CREATE FUNCTION comind_private.sees_latest_commits() RETURNS boolean
 LANGUAGE sql STABLE
 RETURN current_setting('transaction_isolation') = 'read committed';
 
+-- Call it once a table has its indexes.
 CREATE PROCEDURE comind_private.isolate_by_tenant(p_table regclass)
 LANGUAGE plpgsql AS $$
 BEGIN
@@ -100,6 +137,7 @@ BEGIN
     EXECUTE format(
         $policy$CREATE POLICY one_tenant ON %s TO comind_owner USING (tenant = current_setting('comind.tenant', true))$policy$,
         p_table);
+    CALL guide_planner(p_table);
 END
 $$;
 
@@ -1317,6 +1355,9 @@ BEGIN
     HAVING count(*) > 0
     RETURNING id INTO v_id;
 
+    IF hashint8(v_id) % c_fold_every = 0 OR cardinality(p_memories) >= c_fold_every THEN
+        PERFORM analyse_young_tables();
+    END IF;
     IF hashint8(v_id) % c_fold_every = 0 AND sees_latest_commits() THEN
         WITH folded AS (
             DELETE FROM corpus_counts c
@@ -2459,6 +2500,7 @@ CREATE TYPE comind_private.filter AS (
     speaker text,
     types text[],
     tier text,
+    status text,
     tags text[],
     metadata jsonb,
     since timestamptz,
@@ -2472,6 +2514,8 @@ RETURN CASE
     WHEN (p_filter).since > (p_filter).until THEN 'since is later than until'
     WHEN jsonb_typeof((p_filter).metadata) <> 'object' THEN 'the metadata filter must be an object'
     WHEN (p_filter).tier <> ALL (tiers()) THEN choice_problem('tier', (p_filter).tier, tiers())
+    WHEN (p_filter).status <> ALL ('{active,closed,superseded,retracted}')
+        THEN 'status must be one of active, closed, superseded, retracted'
     WHEN (p_filter).types IS NOT NULL THEN (
         SELECT min(choice_problem('a type', type, 'OBSERVATION'::text || artifact_types())) FROM unnest((p_filter).types) type)
 END;
@@ -2491,6 +2535,7 @@ LANGUAGE sql STABLE AS $$
         AND ((p_filter).speaker IS NULL OR m.speaker = (p_filter).speaker)
         AND ((p_filter).types IS NULL OR m.type = ANY ((p_filter).types))
         AND ((p_filter).tier IS NULL OR m.tier = (p_filter).tier)
+        AND ((p_filter).status IS NULL OR status_of(m) = (p_filter).status)
         AND ((p_filter).as_of IS NULL OR m.at <= (p_filter).as_of AND coalesce(m.valid_until, 'infinity') > (p_filter).as_of)
         AND ((p_filter).tags IS NULL OR m.tags @> (p_filter).tags)
         AND ((p_filter).metadata IS NULL OR m.metadata @> (p_filter).metadata)
@@ -2525,8 +2570,8 @@ COMMENT ON FUNCTION comind.history IS 'Every version of a memory, oldest first.'
 
 CREATE FUNCTION comind.list_memories(
     tenant text, context text DEFAULT '', descendants boolean DEFAULT false, thread text DEFAULT NULL,
-    speaker text DEFAULT NULL, types text[] DEFAULT NULL, tier text DEFAULT NULL, tags text[] DEFAULT NULL,
-    metadata jsonb DEFAULT NULL, scratch text DEFAULT NULL, as_of timestamptz DEFAULT NULL,
+    speaker text DEFAULT NULL, types text[] DEFAULT NULL, tier text DEFAULT NULL, status text DEFAULT NULL,
+    tags text[] DEFAULT NULL, metadata jsonb DEFAULT NULL, scratch text DEFAULT NULL, as_of timestamptz DEFAULT NULL,
     since timestamptz DEFAULT NULL, until timestamptz DEFAULT NULL, "limit" integer DEFAULT 100,
     after_at timestamptz DEFAULT NULL, after_id uuid DEFAULT NULL
 ) RETURNS SETOF comind.memory
@@ -2534,7 +2579,7 @@ LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
 DECLARE
     v_outer text := enter_tenant(tenant);
     v_contexts text[] := ARRAY[context_path(context)];
-    v_filter filter := (thread, speaker, types, tier, tags, metadata, since, until, as_of);
+    v_filter filter := (thread, speaker, types, tier, status, tags, metadata, since, until, as_of);
 BEGIN
     PERFORM refuse(coalesce(filter_problem(v_filter), range_problem('limit', "limit", 1, 10000)));
     v_filter.since := greatest(since, after_at);
@@ -2632,7 +2677,7 @@ BEGIN
         WHEN p_from.id = p_to.id THEN 'a memory cannot be linked to itself: that would be a cycle'
         WHEN NOT can_see(v_resting.context, v_resting.scratch, v_ground)
             AND (v_is_dependence OR NOT can_see(v_ground.context, v_ground.scratch, v_resting))
-            THEN format('memory %s cannot be seen from the context of memory %s', v_ground.id, v_resting.id)
+            THEN format('memory %s cannot be seen from the context and scratch scope of memory %s', v_ground.id, v_resting.id)
         WHEN p_relation = 'derived_from' AND p_from.type = 'OBSERVATION' THEN 'only a conclusion can be derived from something'
         WHEN v_is_dependence AND rests_on(p_from.tenant, v_ground.id, v_resting.id)
             THEN format('memory %s rests on memory %s already: that would be a cycle', v_ground.id, v_resting.id)
@@ -2776,6 +2821,14 @@ BEGIN
     INSERT INTO goal_links
     SELECT v_tenant, v_later.id, l.goal_id, l.strength, l.rationale FROM goal_links l WHERE l.tenant = v_tenant AND l.memory_id = p_fact.id;
 
+    -- What was derived from the fact after those statements had joined it rests on both parts.
+    INSERT INTO edges
+    SELECT v_tenant, d.from_id, d.relation, v_later.id, d.weight, d.attribution, d.rationale, d.quote, d.stated_at, d.recorded_at
+    FROM edges d
+    WHERE d.tenant = v_tenant AND d.to_id = p_fact.id AND d.relation = 'derived_from' AND d.recorded_at >= (
+        SELECT min(e.recorded_at) FROM edges e
+        WHERE e.tenant = v_tenant AND e.from_id = p_fact.id AND e.relation = 'derived_from' AND p_time < ANY (e.stated_at));
+
     FOR v_edge IN
         SELECT * FROM edges e
         WHERE e.tenant = v_tenant AND e.from_id = p_fact.id AND e.relation = 'derived_from' AND p_time < ANY (e.stated_at)
@@ -2807,7 +2860,7 @@ BEGIN
     PERFORM refuse(CASE
         WHEN 'OBSERVATION' IN (p_newer.type, p_older.type) THEN 'only a conclusion can supersede or be superseded'
         WHEN (p_newer.context, p_newer.scratch) IS DISTINCT FROM (p_older.context, p_older.scratch)
-            THEN 'a conclusion can supersede only one of its own context'
+            THEN 'a conclusion can supersede only one of its own context and scratch scope'
         WHEN p_newer.valid_until IS NOT NULL THEN 'a superseded conclusion cannot supersede: that could be a cycle'
         WHEN p_older.valid_until IS NOT NULL THEN format('memory %s is superseded already', p_older.id)
     END);
@@ -2911,6 +2964,26 @@ BEGIN
 END
 $$;
 
+-- A key that is new goes to the conclusion that has said the same without one.
+CREATE FUNCTION comind_private.adopt_key(p_new comind_private.memories) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_id uuid;
+BEGIN
+    IF p_new.fact_key IS NULL OR EXISTS (SELECT FROM same_key(p_new)) THEN
+        RETURN;
+    END IF;
+    SELECT m.id INTO v_id FROM memories m
+    WHERE m.tenant = p_new.tenant AND m.claim = p_new.claim AND m.context = p_new.context AND m.fact_key IS NULL
+        AND m.scratch IS NOT DISTINCT FROM p_new.scratch AND m.valid_until IS NULL AND m.closed_at IS NULL
+    LIMIT 1;
+    IF FOUND THEN
+        UPDATE memories m SET fact_key = p_new.fact_key WHERE m.tenant = p_new.tenant AND m.id = v_id;
+        PERFORM touch(p_new.tenant, v_id, 'given a key'), audit(p_new.tenant, 'set_key', v_id);
+    END IF;
+END
+$$;
+
 -- Fits a keyed conclusion between its key's others by event time. Returns its id, or that of the
 -- following one if that says the same and so only begins earlier.
 CREATE FUNCTION comind_private.place_by_key(p_new comind_private.memories, p_model text, p_vectors jsonb) RETURNS uuid
@@ -2943,6 +3016,10 @@ BEGIN
     IF v_before.id IS NOT NULL THEN
         PERFORM chain_after(v_before, p_new);
     END IF;
+    -- Working memory holds what is true now.
+    IF v_before.tier = 'hot' AND p_new.valid_until IS NULL AND v_placed <> coalesce(v_after.id, v_before.id) THEN
+        PERFORM move_tier(v_before, 'warm', 'superseded'), move_tier(p_new, 'hot', 'replaces a hot conclusion');
+    END IF;
     RETURN v_placed;
 END
 $$;
@@ -2961,7 +3038,7 @@ BEGIN
         'attribution', 'inferred')
     INTO v_inherited FROM unnest(p_sources) s;
     v := new_memory(p_tenant, given(v_inherited) || p_fields, ordered_id(v_now), v_now);
-    PERFORM refuse(format('source %s cannot be seen from context %L', s.id, v.context))
+    PERFORM refuse(format('source %s cannot be seen from context %L: a conclusion never mixes sibling contexts or scratch scopes', s.id, v.context))
     FROM unnest(p_sources) s WHERE NOT can_see(v.context, v.scratch, s);
     v.type := p_type;
     v.utc_offset := (SELECT s.utc_offset FROM unnest(p_sources) s ORDER BY s.at DESC LIMIT 1);
@@ -3014,6 +3091,7 @@ BEGIN
         RETURN;
     END IF;
 
+    PERFORM adopt_key(v_new);
     v_id := repeated_conclusion(v_new, sources);
     IF v_id IS NULL THEN
         v_id := CASE WHEN key IS NULL THEN insert_conclusion(v_new, model, vectors) ELSE place_by_key(v_new, model, vectors) END;
@@ -3021,6 +3099,7 @@ BEGIN
     v_kept := locked_memory(tenant, v_id);
     SELECT bool_or(put_edge(v_kept, 'derived_from', s, coalesce(evidence -> s.id::text, '{}'), ARRAY[v_new.at]))
     INTO v_changed FROM unnest(v_sources) s;
+    DELETE FROM rederivations r WHERE r.tenant = v_new.tenant AND r.source_id = ANY (sources) AND r.type = v_new.type;
     v_changed := put_goal_links(v_kept, goals) OR v_changed OR v_kept.stale;
     IF v_changed AND v_id <> v_new.id THEN
         UPDATE memories m SET at = least(m.at, v_new.at), last_stated_at = greatest(m.last_stated_at, v_new.at), stale = false
@@ -3439,7 +3518,8 @@ INSERT INTO comind_private.ranking_weights VALUES
     ('collapse', 1, 0, 1, 'At 0, sources never collapse under their conclusions.'),
     ('collapse_above', 0.25, 0, 1, 'The share of its source''s match that a conclusion needs to stand for it.'),
     ('outdated', 0.7, 0, 0.999, 'What an outdated source keeps of its score.'),
-    ('cold_below', 0.25, 0, 1, 'With no warm match this good, recall looks in the cold tier too.'),
+    ('cold_below', 0.6, 0, 1, 'With no warm match this good, recall looks in the cold tier too.'),
+    ('cold_margin', 1.4, 0, 100, 'How many times better than the best warm match a cold one must then be.'),
     ('product', 1, 0, 1, 'Weight of the multiplied score.'),
     ('add_relevance', 0, 0, 1, 'Weight of relevance as an added term.'),
     ('add_similarity', 0, 0, 1, 'The same for the cosine, or where there is none the words signal.'),
@@ -3803,6 +3883,7 @@ CREATE TYPE comind_private.candidate AS (
     type text,
     tier text,
     stale boolean,
+    is_closed boolean,
     fresh_at timestamptz,
     importance float8,
     match float8,
@@ -3885,7 +3966,8 @@ BEGIN
             GROUP BY p.key
         ),
         signalled AS (
-            SELECT p.*, m.id, m.type, m.tier, m.stale, coalesce(m.last_stated_at, m.at) AS fresh_at, m.importance,
+            SELECT p.*, m.id, m.type, m.tier, m.stale, m.closed_at IS NOT NULL AS is_closed,
+                coalesce(m.last_stated_at, m.at) AS fresh_at, m.importance,
                 -- A memory outside any thread is a thread of its own.
                 CASE WHEN m.thread IS NULL THEN p.match ELSE max(p.match) OVER (PARTITION BY m.thread, m.context) END AS thread,
                 (m.speaker_terms && v_terms)::integer::float8 AS speaker,
@@ -3897,7 +3979,7 @@ BEGIN
                 AND (m.scratch IS NULL OR m.scratch = p_scope.scratch AND m.expires_at > v_expired_by)
         )
         SELECT (
-            s.key, s.id, s.type, s.tier, s.stale, s.fresh_at, s.importance, s.match,
+            s.key, s.id, s.type, s.tier, s.stale, s.is_closed, s.fresh_at, s.importance, s.match,
             (s.match + s.lent + w.thread * s.thread + w.date_alone * s.date)
                 * (1 + w.speaker * s.speaker) * (1 + w.date * s.date) * s.length ^ w.length,
             s.words, s.bm25, s.meaning, s.cosine, s.lent, s.thread, s.speaker, s.date, s.length
@@ -4075,7 +4157,8 @@ BEGIN
             + w.add_intent * least(s.intent, 1) + w.add_importance * c.importance + w.add_access * s.access
             + w.add_freshness * s.freshness + w.add_consolidation * s.consolidation)::scored
         FROM unnest(p_candidates) c
-        LEFT JOIN unnest(v_intents) i USING (key)
+        -- Finished work serves no goal any more.
+        LEFT JOIN unnest(v_intents) i ON i.key = c.key AND NOT c.is_closed
         LEFT JOIN LATERAL (SELECT * FROM usage_of(p_scope.tenant, c.key, p_scope.now) WHERE v_has_uses OFFSET 0) u ON true,
         LATERAL (
             SELECT c.evidence / v_scale AS relevance, freshness(c.type, c.tier, c.fresh_at, p_scope.now, w) AS freshness,
@@ -4085,7 +4168,8 @@ BEGIN
 END
 $$;
 
--- A source of a conclusion that no longer holds, and the conclusion that holds instead, if any.
+-- An observation behind a conclusion that no longer holds, or a conclusion derived from one; and what holds
+-- instead, if anything. A fact stays true when an insight drawn from it falls.
 CREATE TYPE comind_private.outdated AS (id uuid, replacement_id uuid, replacement_key bigint);
 
 CREATE FUNCTION comind_private.outdated_among(p_scope comind_private.scope, p_candidates comind_private.candidate[])
@@ -4096,16 +4180,24 @@ BEGIN
         SELECT (c.id, r.id, r.key)::outdated
         FROM unnest(p_candidates) c,
             LATERAL (
-                SELECT e.from_id FROM edges e WHERE e.tenant = p_scope.tenant AND e.to_id = c.id AND e.relation = 'derived_from' OFFSET 0) e,
+                SELECT e.from_id AS id FROM edges e
+                WHERE c.type = 'OBSERVATION' AND e.tenant = p_scope.tenant AND e.to_id = c.id AND e.relation = 'derived_from'
+                UNION ALL
+                SELECT e.to_id FROM edges e
+                WHERE c.type <> 'OBSERVATION' AND e.tenant = p_scope.tenant AND e.from_id = c.id AND e.relation = 'derived_from'
+                OFFSET 0) linked,
             LATERAL (
                 SELECT a FROM memories a
-                WHERE a.tenant = p_scope.tenant AND a.id = e.from_id AND a.valid_until <= coalesce(p_scope.as_of, 'infinity')
+                WHERE a.tenant = p_scope.tenant AND a.id = linked.id AND a.valid_until <= coalesce(p_scope.as_of, 'infinity')
                     AND a.type <> 'SUMMARY' AND a.context = ANY (p_scope.contexts) AND (a.scratch IS NULL OR a.scratch = p_scope.scratch)
                 OFFSET 0) old,
             replacement(old.a, p_scope.as_of) r
         WHERE r.id IS DISTINCT FROM c.id AND NOT EXISTS (
             SELECT FROM edges cites
-            WHERE cites.tenant = p_scope.tenant AND cites.from_id = r.id AND cites.relation = 'derived_from' AND cites.to_id = c.id OFFSET 0));
+            WHERE cites.tenant = p_scope.tenant AND cites.from_id = r.id AND cites.relation = 'derived_from' AND cites.to_id = c.id
+            UNION ALL
+            SELECT FROM edges cites
+            WHERE cites.tenant = p_scope.tenant AND cites.from_id = c.id AND cites.relation = 'derived_from' AND cites.to_id = r.id));
 END
 $$;
 
@@ -4149,8 +4241,8 @@ BEGIN
         ),
         -- What holds now takes the place of an outdated source, which drops below it.
         lifted AS (
-            SELECT g.head AS id, max(h.score) AS score
-            FROM unnest(p_outdated) o JOIN heads h USING (id) JOIN grouped g ON g.id = o.replacement_id
+            SELECT g.head AS id, max(coalesce(h.score, f.score / c_just_below)) AS score
+            FROM unnest(p_outdated) o JOIN found f USING (id) LEFT JOIN heads h USING (id) JOIN grouped g ON g.id = o.replacement_id
             GROUP BY g.head
         ),
         dated AS MATERIALIZED (
@@ -4247,7 +4339,8 @@ CREATE FUNCTION comind.recall(
     tenant text, query text, embedding halfvec DEFAULT NULL, context text DEFAULT '', "limit" integer DEFAULT 10,
     now timestamptz DEFAULT NULL, as_of timestamptz DEFAULT NULL, descendants boolean DEFAULT false,
     include_cold boolean DEFAULT false, scratch text DEFAULT NULL, thread text DEFAULT NULL, speaker text DEFAULT NULL,
-    types text[] DEFAULT NULL, tier text DEFAULT NULL, tags text[] DEFAULT NULL, metadata jsonb DEFAULT NULL,
+    types text[] DEFAULT NULL, tier text DEFAULT NULL, status text DEFAULT NULL,
+    tags text[] DEFAULT NULL, metadata jsonb DEFAULT NULL,
     since timestamptz DEFAULT NULL, until timestamptz DEFAULT NULL, min_relevance float8 DEFAULT 0,
     exclude uuid[] DEFAULT '{}', profile text DEFAULT 'default', model text DEFAULT NULL
 ) RETURNS SETOF comind.hit
@@ -4261,7 +4354,7 @@ DECLARE
     v_language regconfig := coalesce(v_settings.language, 'simple');
     v_context text := context_path(context);
     v_contexts text[] := lineage(v_context) || CASE WHEN descendants THEN descendants(tenant, v_context) END;
-    v_filter filter := (thread, speaker, types, tier, tags, metadata, since, until, as_of);
+    v_filter filter := (thread, speaker, types, tier, status, tags, metadata, since, until, as_of);
     v_with_cold boolean := include_cold OR tier IS NOT DISTINCT FROM 'cold';
     w weights := jsonb_populate_record(NULL::weights, profile_weights(tenant, profile));
     v_lens pull[] := lens_of(tenant, v_context, v_settings.model, v_settings.dimensions, w);
@@ -4292,7 +4385,7 @@ BEGIN
             CONTINUE;
         END IF;
         v_candidates := CASE WHEN v_best_warm IS NULL THEN v_found.candidates ELSE ARRAY(
-            SELECT c FROM unnest(v_found.candidates) c WHERE c.tier <> 'cold' OR c.match > v_best_warm OR c.date > 0) END;
+            SELECT c FROM unnest(v_found.candidates) c WHERE c.tier <> 'cold' OR c.match > w.cold_margin * v_best_warm OR c.date > 0) END;
 
         IF v_lens <> '{}' THEN
             v_vagueness := vagueness(query, v_found.best_match, w);

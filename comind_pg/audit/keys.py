@@ -58,7 +58,12 @@ class KeyRing:
         spelled = secret.get_secret_value() if secret else os.environ.get("AUDIT_HMAC_SECRET")
         self._configured = Key(os.fsencode(spelled)) if spelled else None
         retired = [Key(os.fsencode(old.get_secret_value())) for old in settings.audit_retired_secrets]
-        self._held = {key.id: key for key in [self._configured, *retired] if key}
+        self._from_settings = {key.id: key for key in [self._configured, *retired] if key}
+        self._held = dict(self._from_settings)
+
+    def for_sealing(self, key_id: str) -> Key | None:
+        """Whoever has set a secret must not be left thinking that it seals, while a file does."""
+        return self._from_settings.get(key_id) if self._configured else self.find(key_id)
 
     def find(self, key_id: str) -> Key | None:
         if key_id not in self._held:

@@ -10,7 +10,8 @@ import typer
 
 from comind_pg import ComindError
 from comind_pg.cli import admin, audit, conclusions, db, demo, import_file, lens, lifecycle, memories, trace
-from comind_pg.cli.terminal import err, out, printable
+from comind_pg.cli.terminal import err, out
+from comind_pg.text import printable
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command("remember")(memories.remember)

@@ -6,7 +6,8 @@ import typer
 
 import comind_pg
 from comind_pg.cli.options import AsJson, Tenant, open_mind, print_json
-from comind_pg.cli.terminal import err, out, printable
+from comind_pg.cli.terminal import err, out
+from comind_pg.text import printable
 
 
 def migrate(

@@ -8,7 +8,8 @@ import typer
 
 from comind_pg import AuditReport, Checkpoint, Comind, InvalidInputError
 from comind_pg.cli.options import AsJson, Tenant, open_mind, print_json
-from comind_pg.cli.terminal import err, out, printable
+from comind_pg.cli.terminal import err, out
+from comind_pg.text import printable
 
 app = typer.Typer(no_args_is_help=True, help="The tamper-evident log of every change.")
 
@@ -39,7 +40,9 @@ def verify(tenant: Tenant = "default", earlier: EarlierCheckpoint = None, as_jso
     if as_json:
         print_json(report)
     _stop_if_broken(report)
-    if not as_json:
+    if not as_json and not report.entries:
+        out.print(printable(f"Tenant {tenant!r} has no audit log."))
+    elif not as_json:
         out.print(f"The audit log is whole. Entries: {report.entries}. Still unsealed: {report.unsealed}.")
 
 

@@ -7,8 +7,9 @@ import typer
 
 import comind_pg
 from comind_pg import EmbeddedServer
-from comind_pg.cli.terminal import err, out, printable
+from comind_pg.cli.terminal import err, out
 from comind_pg.settings import load_settings
+from comind_pg.text import printable
 
 app = typer.Typer(help="Manage the embedded database.", no_args_is_help=True)
 

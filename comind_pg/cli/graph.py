@@ -7,7 +7,8 @@ from rich.text import Text
 from rich.tree import Tree
 
 from comind_pg import Edge, Memory, Provenance
-from comind_pg.cli.terminal import out, printable
+from comind_pg.cli.terminal import out
+from comind_pg.text import printable
 
 _MOST_CHARACTERS = 300
 # How an edge reads from its far end.

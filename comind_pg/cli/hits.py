@@ -7,7 +7,8 @@ from rich.text import Text
 
 from comind_pg import Hit
 from comind_pg.cli.graph import marks
-from comind_pg.cli.terminal import out, printable
+from comind_pg.cli.terminal import out
+from comind_pg.text import printable
 
 
 def _text(hit: Hit) -> Text:

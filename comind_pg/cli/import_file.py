@@ -9,9 +9,10 @@ import typer
 from rich import progress as bars
 
 from comind_pg.cli.options import Context, Tenant, open_mind
-from comind_pg.cli.terminal import err, out, printable
+from comind_pg.cli.terminal import err, out
 from comind_pg.importing import DateOrder, Format, ImportReport, Progress, import_file
 from comind_pg.importing.encoding import WINDOWS_1252
+from comind_pg.text import printable
 
 _SECONDS_BETWEEN_LOG_LINES = 10
 

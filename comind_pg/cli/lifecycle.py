@@ -48,6 +48,9 @@ def forget(
     if as_json:
         print_json(receipt)
         return
+    if not (receipt.erased or receipt.goals or receipt.identities):
+        out.print("Nothing is in that scope. A thread is looked for in --context alone.")
+        return
     out.print("A dry run, which would erase:" if dry_run else f"Erased, with the receipt {receipt.id}:")
     out.print(f"  memories: {len(receipt.erased)}")
     out.print(f"  derived from them: {len(receipt.derived)} (with other sources: {len(receipt.requeued)})")

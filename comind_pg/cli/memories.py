@@ -17,7 +17,8 @@ from comind_pg.cli.options import (
     print_json,
     read_metadata,
 )
-from comind_pg.cli.terminal import err, printable
+from comind_pg.cli.terminal import err
+from comind_pg.text import printable
 
 Thread = Annotated[str | None, typer.Option(help="The conversation.")]
 Speaker = Annotated[str | None, typer.Option(help="Who said it.")]

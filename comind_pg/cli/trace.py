@@ -10,7 +10,8 @@ from rich.text import Text
 
 from comind_pg import Artifact, Candidate, InvalidInputError, ModelCall, Packet, Trace
 from comind_pg.cli.options import AsJson, Tenant, open_mind, print_json
-from comind_pg.cli.terminal import out, printable
+from comind_pg.cli.terminal import out
+from comind_pg.text import printable
 
 _BAR_WIDTH = 24
 _MOST_CHARACTERS = 300

@@ -98,8 +98,8 @@ class AuditOperations(TenantOperations):
         if key_id is None:
             first = yield from offload(keys.first)
             [key_id] = yield [Call("register_audit_key", {"key_id": first.id})]
-        if (key := keys.find(str(key_id))) is None:
-            raise ConfigurationError(f"{_not_held(str(key_id))}: set COMIND_AUDIT_HMAC_SECRET, or share COMIND_HOME")
+        if (key := keys.for_sealing(str(key_id))) is None:
+            raise ConfigurationError(f"{_not_held(str(key_id))}: provide it, or see `comind-pg audit rotate`")
         return key
 
     def _seal_some(self) -> Plan[int]:

@@ -1,19 +1,15 @@
 """Conclusions, and the graph of what they rest on."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable
+from typing import cast
 
 from comind_pg.client.plans import operation
 from comind_pg.client.upkeep import UpkeepOperations
 from comind_pg.effects import Plan
 from comind_pg.models.memory import Memory, Remembered
 from comind_pg.models.mind import Edge, Provenance
-from comind_pg.models.values import Detailed, Id, Json, Moment, Name, Number, Text, Texts
+from comind_pg.models.values import DetailedIds, Id, Json, Moment, Name, Number, Text, Texts
 from comind_pg.store.calls import Jsonb
-
-
-def _details(items: Sequence[Any]) -> dict[str, Mapping[str, Any]]:
-    return {item["id"]: {name: value for name, value in item.items() if name != "id"} for item in items}
 
 
 class ConcludingOperations(UpkeepOperations):
@@ -23,7 +19,7 @@ class ConcludingOperations(UpkeepOperations):
         type: Text,
         content: Text,
         *,
-        sources: Sequence[Detailed] = (),
+        sources: DetailedIds = (),
         context: Name | None = None,
         key: Text | None = None,
         at: Moment | None = None,
@@ -33,7 +29,7 @@ class ConcludingOperations(UpkeepOperations):
         tags: Texts | None = None,
         metadata: Json | None = None,
         attribution: Text | None = None,
-        goals: Sequence[Detailed] = (),
+        goals: DetailedIds = (),
         scratch: Text | None = None,
         skip_erased: bool = False,
     ) -> Plan[Remembered]:
@@ -43,7 +39,6 @@ class ConcludingOperations(UpkeepOperations):
         or a dict with `id`, `strength` and `rationale`. With a `key`, it supersedes what held before `at`.
         With `skip_erased`, nothing is concluded from the sources of a conclusion that was forgotten.
         """
-        evidence = _details(sources)
         vectors = yield from self._vectors_for("texts_to_embed", memories=Jsonb([{"content": content, "title": title}]))
         return (
             yield from self._write_one(
@@ -51,8 +46,8 @@ class ConcludingOperations(UpkeepOperations):
                 "conclude",
                 type=type.upper(),
                 content=content,
-                sources=list(evidence),
-                evidence=Jsonb(evidence),
+                sources=list(cast(Iterable[str], sources)),
+                evidence=Jsonb(sources or {}),
                 context=context,
                 key=key,
                 at=at,
@@ -62,7 +57,7 @@ class ConcludingOperations(UpkeepOperations):
                 tags=tags,
                 metadata=None if metadata is None else Jsonb(metadata),
                 attribution=attribution,
-                goals=Jsonb(_details(goals)),
+                goals=Jsonb(goals or {}),
                 scratch=scratch,
                 skip_erased=skip_erased,
                 model=self._model,

@@ -1,17 +1,19 @@
 """The MemoryStore that is PostgreSQL."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 
 from comind_pg.client.reading import ReadingOperations
 from comind_pg.effects import Plan
 from comind_pg.errors import TurnError
+from comind_pg.models.memory import Hit
 from comind_pg.models.trace import Note, Trace
 from comind_pg.runtime.store import Begun, Record, Request, Standing
 from comind_pg.store.calls import Jsonb
 
 # The agent's own replies mostly repeat what it knew.
 _RESPONSE_IMPORTANCE = 0.2
+_MOST_CLUES = 12
 
 
 def _plain(record: Record, at: object) -> dict[str, Any]:
@@ -28,6 +30,15 @@ def _plain(record: Record, at: object) -> dict[str, Any]:
         "anchor": record.anchor and record.anchor.model_dump(),
         "summarised": record.summarised,
     }
+
+
+def _notes(hit: Hit) -> Iterator[Note]:
+    yield Note.model_validate({**dict(hit), "text": hit.passage})
+    # An insight does not restate its clues, and they may yet lead elsewhere.
+    if hit.type == "INSIGHT":
+        clues = [memory for memory in hit.collapsed if memory.id in hit.sources or memory.type != "OBSERVATION"]
+        for clue in clues[:_MOST_CLUES]:
+            yield Note.model_validate({**dict(clue), "text": clue.content, "score": hit.score})
 
 
 class PostgresStore:
@@ -69,7 +80,7 @@ class PostgresStore:
         hits = yield from ReadingOperations.recall.plan(
             self._mind, query, context=request.context, limit=limit, now=request.at, exclude=list(exclude)
         )
-        return [Note.model_validate({**dict(hit), "text": hit.passage}) for hit in hits]
+        return [note for hit in hits for note in _notes(hit)]
 
     def finish_turn(self, request: Request, turn: Begun, record: Record) -> Plan[Trace]:
         texts = [record.response, *(artifact.content for artifact in record.artifacts if not artifact.rejected)]

@@ -11,9 +11,6 @@ FIND_THE_WAY_IN = "Find the way in: door, skylight or roof"
 NAME_THE_THIEF = "Name the thief: check every alibi"
 GOALS = {FIND_THE_WAY_IN: 0.9, NAME_THE_THIEF: 0.5}
 
-# A clue must reach the prompt even if it shares nothing with the question, or an insight already rests on it.
-RANKING = {"add_intent": 0.2, "collapse": 0}
-
 # It names no subject, so the lens alone decides what it recalls.
 VAGUE_QUERY = "What matters now?"
 LAST_QUESTION = "Who stole the brass moon? End with the name, if you can prove it."

@@ -1,6 +1,5 @@
 """The demo's scenes, as Rich renderables. Stored text only ever goes through `plain`."""
 
-import re
 from collections.abc import Iterator, Sequence
 
 from rich.console import Group, RenderableType
@@ -12,14 +11,14 @@ from rich.tree import Tree
 from comind_pg import Goal, Hit, LensGoal, Note, Provenance
 from comind_pg.demo import case
 from comind_pg.demo.investigation import Exchange, Finding, Reranking
+from comind_pg.text import printable
 
-_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _TYPE_STYLES = {"FACT": "green", "INSIGHT": "magenta"}
 
 
 def plain(text: str, style: str = "") -> Text:
     """One paragraph with no markup, and its control characters spelled out."""
-    return Text(_CONTROL.sub(lambda match: ascii(match[0])[1:-1], " ".join(text.split())), style)
+    return Text(printable(" ".join(text.split())), style)
 
 
 def model_notice(model: str | None) -> Text:

@@ -54,7 +54,6 @@ class Investigation:
     def start_over(self) -> None:
         """Erase the tenant, and give the detective its identity and goals."""
         self.mind.forget(everything=True)
-        self.mind.set_profile("default", case.RANKING)
         self.mind.set_identity(description=case.DESCRIPTION, directives=[case.DIRECTIVE])
         self._goal_ids = {text: self.mind.add_goal(text, weight=weight).id for text, weight in case.GOALS.items()}
         self._dispatches_sent = 0

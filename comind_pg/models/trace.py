@@ -154,7 +154,7 @@ class Reinforcement(Result):
 
 
 class Trace(Result):
-    """The whole decision. Once it `is_erased`, only its ids and figures are left."""
+    """The whole decision. Once it `is_erased`, it has ids and figures, and no text but that of living memories."""
 
     id: str
     context: str

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import UTC, date, datetime, time
-from typing import Annotated, Any, cast
+from typing import Annotated, Any
 from uuid import UUID
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, ValidationError
@@ -42,15 +42,18 @@ def _id(value: object) -> str:
         raise ValueError(f"{str(value)[:60]!r} is not an id") from None
 
 
+def _one_or_many(value: object) -> Iterable[object]:
+    return value if isinstance(value, Iterable) and not isinstance(value, str | Mapping | BaseModel) else [value]
+
+
 def _ids(value: object) -> list[str]:
-    is_one = isinstance(value, str | BaseModel) or not isinstance(value, Iterable)
-    return [_id(item) for item in ([value] if is_one else cast(Iterable[object], value))]
+    return [_id(item) for item in _one_or_many(value)]
 
 
 def _detailed(value: object) -> dict[str, Any]:
-    if isinstance(value, Mapping):
-        return _json({**value, "id": _id(value.get("id"))})  # type: ignore[no-any-return]
-    return {"id": _id(value)}
+    """The details of each id."""
+    items = [item if isinstance(item, Mapping) else {"id": item} for item in _one_or_many(value)]
+    return {_id(item.get("id")): _json({name: item[name] for name in item if name != "id"}) for item in items}
 
 
 def _texts(value: object) -> list[str]:
@@ -104,8 +107,8 @@ Name = Annotated[str, PlainValidator(_name)]
 Label = Annotated[str | int | UUID, PlainValidator(_label)]
 Id = Annotated[str | UUID, PlainValidator(_id)]
 Ids = Annotated[str | UUID | Iterable[str | UUID], PlainValidator(_ids)]
-# An id, or a dict with an id and details.
-Detailed = Annotated[str | UUID | Mapping[str, Any], PlainValidator(_detailed)]
+# Ids, each alone or in a dict with its details.
+DetailedIds = Annotated[str | UUID | Iterable[str | UUID | Mapping[str, Any]], PlainValidator(_detailed)]
 Texts = Annotated[Collection[str], PlainValidator(_texts)]
 # A larger number would not fit the SQL argument, whose own limit is far lower.
 Limit = Annotated[int, Field(gt=-(2**31), lt=2**31)]

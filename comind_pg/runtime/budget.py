@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
 
 from pydantic import BaseModel
 
@@ -26,9 +27,14 @@ def count_schemas(schemas: Sequence[Mapping[str, object]], count: TokenCounter) 
     return sum(count(json.dumps(schema, ensure_ascii=False, separators=(",", ":"))) for schema in schemas)
 
 
+@lru_cache(maxsize=512)
+def _json_schema(schema: type[BaseModel]) -> Mapping[str, object]:
+    return schema.model_json_schema()
+
+
 def prompt_room(window: int, schema: type[BaseModel] | None, count: TokenCounter) -> int:
     """A provider may have to spell the schema out in the prompt."""
-    schemas = [schema.model_json_schema()] if schema else []
+    schemas = [_json_schema(schema)] if schema else []
     return window - reply_tokens(window) - count_schemas(schemas, count) - _PROVIDER_TOKENS
 
 
@@ -49,7 +55,8 @@ class Allowance:
 
     def __init__(self, budget: int, count: TokenCounter) -> None:
         self.budget, self.spent, self.is_cut = budget, 0, False
-        self._count = count
+        # A line is counted to try it, and again to charge for it.
+        self._count = lru_cache(maxsize=4)(count)
 
     @property
     def left(self) -> int:

@@ -28,8 +28,9 @@ _HEADINGS: dict[SectionName, str] = {
 }
 _REQUEST_HEADING = "## Request"
 _MOST_QUERY_CHARACTERS = 4000
-# A hit with less than this share of the best score would only distract.
+# A hit with less than this share of the best score would only distract, unless it serves the lens well.
 _LEAST_SHARE_OF_BEST = 0.1
+_STRONG_INTENT = 0.5
 # With less room than this, what is left of a memory would say nothing.
 _LEAST_LINE_TOKENS = 70
 _NO_ROOM = "no room in the budget"
@@ -68,11 +69,11 @@ def _anchor_texts(anchor: Anchor) -> Iterable[tuple[str, str]]:
     yield from ((f"Step {number}", text) for number, text in enumerate(anchor.plan, 1))
 
 
-def _query(request: Request, task: Task, standing: Standing) -> str:
+def _query(request: Request, task: Task, standing: Standing, shown: list[str]) -> str:
     """A continuation has no subject of its own, and takes that of what it continues."""
     parts = [request.message]
     if task.task_class == "continuation":
-        earlier = [note.text for note in standing.recent[:2]]
+        earlier = [note.text for note in standing.recent[:2] if note.id in shown]
         parts = ([standing.anchor.goal] if standing.anchor else []) + earlier or parts
     half = _MOST_QUERY_CHARACTERS // 2
     query = "\n".join(parts).strip()
@@ -159,7 +160,7 @@ def _write_recent(draft: _Draft, standing: Standing) -> None:
 def _write_recalled(draft: _Draft, hits: list[Note]) -> None:
     least = _LEAST_SHARE_OF_BEST * max((hit.score or 0 for hit in hits), default=0)
     for hit in hits:
-        if hit.score is not None and hit.score < least:
+        if hit.score is not None and hit.score < least and hit.signals.get("intent", 0) < _STRONG_INTENT:
             draft.drop("recalled", hit, "far less relevant than the best")
         else:
             draft.add_memory("recalled", hit, draft.allowances["recalled"].budget // 2)
@@ -187,7 +188,7 @@ def compile_packet(
     recent = draft.allowances["recent"]
     asked = recent.take(request.message, lambda text: f"{_REQUEST_HEADING}\n{text}", most=recent.budget * 4 // 5)
     _write_recent(draft, standing)
-    query = _query(request, task, standing) if route.memories else None
+    query = _query(request, task, standing, draft.shown) if route.memories else None
     if query is not None:
         exclude = draft.shown + ([turn.message.id] if turn else [])
         _write_recalled(draft, (yield from resolved(store.search(request, query, route.memories, exclude))))

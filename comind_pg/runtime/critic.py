@@ -54,7 +54,7 @@ class Critic:
         others = [shown for shown in packet.shown if shown.section != "recent"]
         nearest = (recent[:3] + others + recent[3:])[:_MOST_MEMORIES]
         self._memories = {str(shown.label): shown.memory for shown in nearest}
-        self._shown_texts = [shown.memory.text for shown in packet.shown]
+        self._shown_texts = [message.text, *(shown.memory.text for shown in packet.shown)]
         self._own_names = stems(message.speaker or packet.context)
         if not message.speaker:
             said = [note.text for note in [message, *self._memories.values()] if note.role == "user"]
@@ -91,7 +91,7 @@ class Critic:
         return [Message(role="system", content=_INSTRUCTIONS), Message(role="user", content=body)], sources
 
     def _judged(self, proposal: Conclusion, sources: Mapping[str, Note]) -> Artifact:
-        kind, claim = masked(proposal.type.strip().upper()), masked(proposal.content.strip())
+        kind, claim = masked(proposal.type).strip().upper(), masked(proposal.content.strip())
         evidence: dict[str, Cited] = {}
         problem = None
         for item in proposal.evidence:

@@ -50,6 +50,10 @@ def share_held(claim: str, known: Collection[str]) -> float:
     return len(claimed.intersection(known)) / len(claimed) if claimed else 0
 
 
+def _without(claim: str, names: Collection[str]) -> str:
+    return " ".join(word for word in words(claim) if stem(word) not in names)
+
+
 def _novelty_problem(kind: str, evidence: list[Cited]) -> str | None:
     if kind == "INSIGHT" and len(evidence) > 1:
         return None
@@ -87,8 +91,7 @@ def _words_problem(kind: str, claim: str, evidence: list[Cited], own_names: Coll
     names = {*own_names, *(name for note in notes for name in stems(note.speaker or ""))}
     texts = [note.text for note in notes] + [with_absolute_dates(note.text, [note]) for note in notes]
     dates = [f"{local_date(note):%Y %m %d %B}" for note in notes]
-    known = stems(" ".join(texts + dates))
-    known |= stems(" ".join(_month_names(texts)))
+    known = stems(" ".join(texts + dates + _month_names(texts)))
     undated = RELATIVE.sub("", claim)
     for word in [*_NAME.findall(undated), *(word for word in words(undated) if re.search(r"\d", word))]:
         if (
@@ -97,7 +100,7 @@ def _words_problem(kind: str, claim: str, evidence: list[Cited], own_names: Coll
             and not stems(word) <= known
         ):
             return f"no source has the name or number {word!r}"
-    substance = " ".join(word for word in words(undated) if stem(word) not in names)
+    substance = _without(undated, names)
     if share_held(substance, known) < (_LEAST_SUPPORT_OF_INSIGHT if kind == "INSIGHT" else _LEAST_SUPPORT):
         return "its sources do not bear it out"
     # A clue may bear on an insight through another clue, with no word in common.
@@ -118,7 +121,7 @@ def support_problem(
     evidence = sorted(evidence, key=lambda cited: not cited.is_new)
     return (
         _novelty_problem(kind, evidence)
-        or _speaker_problem(kind, claim, evidence, shown)
+        or _speaker_problem(kind, _without(claim, own_names), evidence, shown)
         or _words_problem(kind, claim, evidence, own_names)
         or _meaning_problem(kind, claim, evidence)
     )

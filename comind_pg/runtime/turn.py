@@ -35,7 +35,7 @@ _ONLY_SHOWN = 0.05
 _CITATION = re.compile(r" ?\[(m\d+)\]")
 _MOST_ANCHOR_ITEMS = 12
 # The schema's share of the window is set aside before it is known how many ids it will list.
-_MOST_LABELS = 150
+_MOST_LABELS = 100
 _WINDOW_TOKENS_PER_LABEL = 100
 
 
@@ -160,7 +160,7 @@ class _Turn:
 
 def _begin(store: MemoryStore, agent: Agent, request: Request) -> Plan[Begun | Trace]:
     deadline, pause = time.monotonic() + agent.wait_seconds, 0.02
-    while isinstance(begun := (yield from resolved(store.begin_turn(request))), str):
+    while not isinstance(begun := (yield from resolved(store.begin_turn(request))), Begun | Trace):
         if time.monotonic() >= deadline:
             raise ThreadBusyError(f"another turn still holds the thread after {agent.wait_seconds:g} seconds")
         yield Wait(pause)

@@ -35,6 +35,26 @@ BEGIN
 END
 $$;
 
+-- A key that is new goes to the conclusion that has said the same without one.
+CREATE FUNCTION comind_private.adopt_key(p_new comind_private.memories) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_id uuid;
+BEGIN
+    IF p_new.fact_key IS NULL OR EXISTS (SELECT FROM same_key(p_new)) THEN
+        RETURN;
+    END IF;
+    SELECT m.id INTO v_id FROM memories m
+    WHERE m.tenant = p_new.tenant AND m.claim = p_new.claim AND m.context = p_new.context AND m.fact_key IS NULL
+        AND m.scratch IS NOT DISTINCT FROM p_new.scratch AND m.valid_until IS NULL AND m.closed_at IS NULL
+    LIMIT 1;
+    IF FOUND THEN
+        UPDATE memories m SET fact_key = p_new.fact_key WHERE m.tenant = p_new.tenant AND m.id = v_id;
+        PERFORM touch(p_new.tenant, v_id, 'given a key'), audit(p_new.tenant, 'set_key', v_id);
+    END IF;
+END
+$$;
+
 -- Fits a keyed conclusion between its key's others by event time. Returns its id, or that of the
 -- following one if that says the same and so only begins earlier.
 CREATE FUNCTION comind_private.place_by_key(p_new comind_private.memories, p_model text, p_vectors jsonb) RETURNS uuid
@@ -67,6 +87,10 @@ BEGIN
     IF v_before.id IS NOT NULL THEN
         PERFORM chain_after(v_before, p_new);
     END IF;
+    -- Working memory holds what is true now.
+    IF v_before.tier = 'hot' AND p_new.valid_until IS NULL AND v_placed <> coalesce(v_after.id, v_before.id) THEN
+        PERFORM move_tier(v_before, 'warm', 'superseded'), move_tier(p_new, 'hot', 'replaces a hot conclusion');
+    END IF;
     RETURN v_placed;
 END
 $$;
@@ -85,7 +109,7 @@ BEGIN
         'attribution', 'inferred')
     INTO v_inherited FROM unnest(p_sources) s;
     v := new_memory(p_tenant, given(v_inherited) || p_fields, ordered_id(v_now), v_now);
-    PERFORM refuse(format('source %s cannot be seen from context %L', s.id, v.context))
+    PERFORM refuse(format('source %s cannot be seen from context %L: a conclusion never mixes sibling contexts or scratch scopes', s.id, v.context))
     FROM unnest(p_sources) s WHERE NOT can_see(v.context, v.scratch, s);
     v.type := p_type;
     v.utc_offset := (SELECT s.utc_offset FROM unnest(p_sources) s ORDER BY s.at DESC LIMIT 1);
@@ -138,6 +162,7 @@ BEGIN
         RETURN;
     END IF;
 
+    PERFORM adopt_key(v_new);
     v_id := repeated_conclusion(v_new, sources);
     IF v_id IS NULL THEN
         v_id := CASE WHEN key IS NULL THEN insert_conclusion(v_new, model, vectors) ELSE place_by_key(v_new, model, vectors) END;
@@ -145,6 +170,7 @@ BEGIN
     v_kept := locked_memory(tenant, v_id);
     SELECT bool_or(put_edge(v_kept, 'derived_from', s, coalesce(evidence -> s.id::text, '{}'), ARRAY[v_new.at]))
     INTO v_changed FROM unnest(v_sources) s;
+    DELETE FROM rederivations r WHERE r.tenant = v_new.tenant AND r.source_id = ANY (sources) AND r.type = v_new.type;
     v_changed := put_goal_links(v_kept, goals) OR v_changed OR v_kept.stale;
     IF v_changed AND v_id <> v_new.id THEN
         UPDATE memories m SET at = least(m.at, v_new.at), last_stated_at = greatest(m.last_stated_at, v_new.at), stale = false

@@ -73,7 +73,7 @@ BEGIN
         WHEN p_from.id = p_to.id THEN 'a memory cannot be linked to itself: that would be a cycle'
         WHEN NOT can_see(v_resting.context, v_resting.scratch, v_ground)
             AND (v_is_dependence OR NOT can_see(v_ground.context, v_ground.scratch, v_resting))
-            THEN format('memory %s cannot be seen from the context of memory %s', v_ground.id, v_resting.id)
+            THEN format('memory %s cannot be seen from the context and scratch scope of memory %s', v_ground.id, v_resting.id)
         WHEN p_relation = 'derived_from' AND p_from.type = 'OBSERVATION' THEN 'only a conclusion can be derived from something'
         WHEN v_is_dependence AND rests_on(p_from.tenant, v_ground.id, v_resting.id)
             THEN format('memory %s rests on memory %s already: that would be a cycle', v_ground.id, v_resting.id)

@@ -76,6 +76,14 @@ BEGIN
     INSERT INTO goal_links
     SELECT v_tenant, v_later.id, l.goal_id, l.strength, l.rationale FROM goal_links l WHERE l.tenant = v_tenant AND l.memory_id = p_fact.id;
 
+    -- What was derived from the fact after those statements had joined it rests on both parts.
+    INSERT INTO edges
+    SELECT v_tenant, d.from_id, d.relation, v_later.id, d.weight, d.attribution, d.rationale, d.quote, d.stated_at, d.recorded_at
+    FROM edges d
+    WHERE d.tenant = v_tenant AND d.to_id = p_fact.id AND d.relation = 'derived_from' AND d.recorded_at >= (
+        SELECT min(e.recorded_at) FROM edges e
+        WHERE e.tenant = v_tenant AND e.from_id = p_fact.id AND e.relation = 'derived_from' AND p_time < ANY (e.stated_at));
+
     FOR v_edge IN
         SELECT * FROM edges e
         WHERE e.tenant = v_tenant AND e.from_id = p_fact.id AND e.relation = 'derived_from' AND p_time < ANY (e.stated_at)
@@ -107,7 +115,7 @@ BEGIN
     PERFORM refuse(CASE
         WHEN 'OBSERVATION' IN (p_newer.type, p_older.type) THEN 'only a conclusion can supersede or be superseded'
         WHEN (p_newer.context, p_newer.scratch) IS DISTINCT FROM (p_older.context, p_older.scratch)
-            THEN 'a conclusion can supersede only one of its own context'
+            THEN 'a conclusion can supersede only one of its own context and scratch scope'
         WHEN p_newer.valid_until IS NOT NULL THEN 'a superseded conclusion cannot supersede: that could be a cycle'
         WHEN p_older.valid_until IS NOT NULL THEN format('memory %s is superseded already', p_older.id)
     END);

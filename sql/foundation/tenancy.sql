@@ -35,6 +35,7 @@ CREATE FUNCTION comind_private.sees_latest_commits() RETURNS boolean
 LANGUAGE sql STABLE
 RETURN current_setting('transaction_isolation') = 'read committed';
 
+-- Call it once a table has its indexes.
 CREATE PROCEDURE comind_private.isolate_by_tenant(p_table regclass)
 LANGUAGE plpgsql AS $$
 BEGIN
@@ -42,6 +43,7 @@ BEGIN
     EXECUTE format(
         $policy$CREATE POLICY one_tenant ON %s TO comind_owner USING (tenant = current_setting('comind.tenant', true))$policy$,
         p_table);
+    CALL guide_planner(p_table);
 END
 $$;
 

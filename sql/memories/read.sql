@@ -3,6 +3,7 @@ CREATE TYPE comind_private.filter AS (
     speaker text,
     types text[],
     tier text,
+    status text,
     tags text[],
     metadata jsonb,
     since timestamptz,
@@ -16,6 +17,8 @@ RETURN CASE
     WHEN (p_filter).since > (p_filter).until THEN 'since is later than until'
     WHEN jsonb_typeof((p_filter).metadata) <> 'object' THEN 'the metadata filter must be an object'
     WHEN (p_filter).tier <> ALL (tiers()) THEN choice_problem('tier', (p_filter).tier, tiers())
+    WHEN (p_filter).status <> ALL ('{active,closed,superseded,retracted}')
+        THEN 'status must be one of active, closed, superseded, retracted'
     WHEN (p_filter).types IS NOT NULL THEN (
         SELECT min(choice_problem('a type', type, 'OBSERVATION'::text || artifact_types())) FROM unnest((p_filter).types) type)
 END;
@@ -35,6 +38,7 @@ LANGUAGE sql STABLE AS $$
         AND ((p_filter).speaker IS NULL OR m.speaker = (p_filter).speaker)
         AND ((p_filter).types IS NULL OR m.type = ANY ((p_filter).types))
         AND ((p_filter).tier IS NULL OR m.tier = (p_filter).tier)
+        AND ((p_filter).status IS NULL OR status_of(m) = (p_filter).status)
         AND ((p_filter).as_of IS NULL OR m.at <= (p_filter).as_of AND coalesce(m.valid_until, 'infinity') > (p_filter).as_of)
         AND ((p_filter).tags IS NULL OR m.tags @> (p_filter).tags)
         AND ((p_filter).metadata IS NULL OR m.metadata @> (p_filter).metadata)
@@ -69,8 +73,8 @@ COMMENT ON FUNCTION comind.history IS 'Every version of a memory, oldest first.'
 
 CREATE FUNCTION comind.list_memories(
     tenant text, context text DEFAULT '', descendants boolean DEFAULT false, thread text DEFAULT NULL,
-    speaker text DEFAULT NULL, types text[] DEFAULT NULL, tier text DEFAULT NULL, tags text[] DEFAULT NULL,
-    metadata jsonb DEFAULT NULL, scratch text DEFAULT NULL, as_of timestamptz DEFAULT NULL,
+    speaker text DEFAULT NULL, types text[] DEFAULT NULL, tier text DEFAULT NULL, status text DEFAULT NULL,
+    tags text[] DEFAULT NULL, metadata jsonb DEFAULT NULL, scratch text DEFAULT NULL, as_of timestamptz DEFAULT NULL,
     since timestamptz DEFAULT NULL, until timestamptz DEFAULT NULL, "limit" integer DEFAULT 100,
     after_at timestamptz DEFAULT NULL, after_id uuid DEFAULT NULL
 ) RETURNS SETOF comind.memory
@@ -78,7 +82,7 @@ LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
 DECLARE
     v_outer text := enter_tenant(tenant);
     v_contexts text[] := ARRAY[context_path(context)];
-    v_filter filter := (thread, speaker, types, tier, tags, metadata, since, until, as_of);
+    v_filter filter := (thread, speaker, types, tier, status, tags, metadata, since, until, as_of);
 BEGIN
     PERFORM refuse(coalesce(filter_problem(v_filter), range_problem('limit', "limit", 1, 10000)));
     v_filter.since := greatest(since, after_at);

@@ -5,6 +5,7 @@ CREATE TYPE comind_private.candidate AS (
     type text,
     tier text,
     stale boolean,
+    is_closed boolean,
     fresh_at timestamptz,
     importance float8,
     match float8,
@@ -87,7 +88,8 @@ BEGIN
             GROUP BY p.key
         ),
         signalled AS (
-            SELECT p.*, m.id, m.type, m.tier, m.stale, coalesce(m.last_stated_at, m.at) AS fresh_at, m.importance,
+            SELECT p.*, m.id, m.type, m.tier, m.stale, m.closed_at IS NOT NULL AS is_closed,
+                coalesce(m.last_stated_at, m.at) AS fresh_at, m.importance,
                 -- A memory outside any thread is a thread of its own.
                 CASE WHEN m.thread IS NULL THEN p.match ELSE max(p.match) OVER (PARTITION BY m.thread, m.context) END AS thread,
                 (m.speaker_terms && v_terms)::integer::float8 AS speaker,
@@ -99,7 +101,7 @@ BEGIN
                 AND (m.scratch IS NULL OR m.scratch = p_scope.scratch AND m.expires_at > v_expired_by)
         )
         SELECT (
-            s.key, s.id, s.type, s.tier, s.stale, s.fresh_at, s.importance, s.match,
+            s.key, s.id, s.type, s.tier, s.stale, s.is_closed, s.fresh_at, s.importance, s.match,
             (s.match + s.lent + w.thread * s.thread + w.date_alone * s.date)
                 * (1 + w.speaker * s.speaker) * (1 + w.date * s.date) * s.length ^ w.length,
             s.words, s.bm25, s.meaning, s.cosine, s.lent, s.thread, s.speaker, s.date, s.length

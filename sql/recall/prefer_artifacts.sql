@@ -1,4 +1,5 @@
--- A source of a conclusion that no longer holds, and the conclusion that holds instead, if any.
+-- An observation behind a conclusion that no longer holds, or a conclusion derived from one; and what holds
+-- instead, if anything. A fact stays true when an insight drawn from it falls.
 CREATE TYPE comind_private.outdated AS (id uuid, replacement_id uuid, replacement_key bigint);
 
 CREATE FUNCTION comind_private.outdated_among(p_scope comind_private.scope, p_candidates comind_private.candidate[])
@@ -9,16 +10,24 @@ BEGIN
         SELECT (c.id, r.id, r.key)::outdated
         FROM unnest(p_candidates) c,
             LATERAL (
-                SELECT e.from_id FROM edges e WHERE e.tenant = p_scope.tenant AND e.to_id = c.id AND e.relation = 'derived_from' OFFSET 0) e,
+                SELECT e.from_id AS id FROM edges e
+                WHERE c.type = 'OBSERVATION' AND e.tenant = p_scope.tenant AND e.to_id = c.id AND e.relation = 'derived_from'
+                UNION ALL
+                SELECT e.to_id FROM edges e
+                WHERE c.type <> 'OBSERVATION' AND e.tenant = p_scope.tenant AND e.from_id = c.id AND e.relation = 'derived_from'
+                OFFSET 0) linked,
             LATERAL (
                 SELECT a FROM memories a
-                WHERE a.tenant = p_scope.tenant AND a.id = e.from_id AND a.valid_until <= coalesce(p_scope.as_of, 'infinity')
+                WHERE a.tenant = p_scope.tenant AND a.id = linked.id AND a.valid_until <= coalesce(p_scope.as_of, 'infinity')
                     AND a.type <> 'SUMMARY' AND a.context = ANY (p_scope.contexts) AND (a.scratch IS NULL OR a.scratch = p_scope.scratch)
                 OFFSET 0) old,
             replacement(old.a, p_scope.as_of) r
         WHERE r.id IS DISTINCT FROM c.id AND NOT EXISTS (
             SELECT FROM edges cites
-            WHERE cites.tenant = p_scope.tenant AND cites.from_id = r.id AND cites.relation = 'derived_from' AND cites.to_id = c.id OFFSET 0));
+            WHERE cites.tenant = p_scope.tenant AND cites.from_id = r.id AND cites.relation = 'derived_from' AND cites.to_id = c.id
+            UNION ALL
+            SELECT FROM edges cites
+            WHERE cites.tenant = p_scope.tenant AND cites.from_id = c.id AND cites.relation = 'derived_from' AND cites.to_id = r.id));
 END
 $$;
 
@@ -62,8 +71,8 @@ BEGIN
         ),
         -- What holds now takes the place of an outdated source, which drops below it.
         lifted AS (
-            SELECT g.head AS id, max(h.score) AS score
-            FROM unnest(p_outdated) o JOIN heads h USING (id) JOIN grouped g ON g.id = o.replacement_id
+            SELECT g.head AS id, max(coalesce(h.score, f.score / c_just_below)) AS score
+            FROM unnest(p_outdated) o JOIN found f USING (id) LEFT JOIN heads h USING (id) JOIN grouped g ON g.id = o.replacement_id
             GROUP BY g.head
         ),
         dated AS MATERIALIZED (

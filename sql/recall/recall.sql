@@ -75,7 +75,8 @@ CREATE FUNCTION comind.recall(
     tenant text, query text, embedding halfvec DEFAULT NULL, context text DEFAULT '', "limit" integer DEFAULT 10,
     now timestamptz DEFAULT NULL, as_of timestamptz DEFAULT NULL, descendants boolean DEFAULT false,
     include_cold boolean DEFAULT false, scratch text DEFAULT NULL, thread text DEFAULT NULL, speaker text DEFAULT NULL,
-    types text[] DEFAULT NULL, tier text DEFAULT NULL, tags text[] DEFAULT NULL, metadata jsonb DEFAULT NULL,
+    types text[] DEFAULT NULL, tier text DEFAULT NULL, status text DEFAULT NULL,
+    tags text[] DEFAULT NULL, metadata jsonb DEFAULT NULL,
     since timestamptz DEFAULT NULL, until timestamptz DEFAULT NULL, min_relevance float8 DEFAULT 0,
     exclude uuid[] DEFAULT '{}', profile text DEFAULT 'default', model text DEFAULT NULL
 ) RETURNS SETOF comind.hit
@@ -89,7 +90,7 @@ DECLARE
     v_language regconfig := coalesce(v_settings.language, 'simple');
     v_context text := context_path(context);
     v_contexts text[] := lineage(v_context) || CASE WHEN descendants THEN descendants(tenant, v_context) END;
-    v_filter filter := (thread, speaker, types, tier, tags, metadata, since, until, as_of);
+    v_filter filter := (thread, speaker, types, tier, status, tags, metadata, since, until, as_of);
     v_with_cold boolean := include_cold OR tier IS NOT DISTINCT FROM 'cold';
     w weights := jsonb_populate_record(NULL::weights, profile_weights(tenant, profile));
     v_lens pull[] := lens_of(tenant, v_context, v_settings.model, v_settings.dimensions, w);
@@ -120,7 +121,7 @@ BEGIN
             CONTINUE;
         END IF;
         v_candidates := CASE WHEN v_best_warm IS NULL THEN v_found.candidates ELSE ARRAY(
-            SELECT c FROM unnest(v_found.candidates) c WHERE c.tier <> 'cold' OR c.match > v_best_warm OR c.date > 0) END;
+            SELECT c FROM unnest(v_found.candidates) c WHERE c.tier <> 'cold' OR c.match > w.cold_margin * v_best_warm OR c.date > 0) END;
 
         IF v_lens <> '{}' THEN
             v_vagueness := vagueness(query, v_found.best_match, w);

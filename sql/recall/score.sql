@@ -53,7 +53,8 @@ BEGIN
             + w.add_intent * least(s.intent, 1) + w.add_importance * c.importance + w.add_access * s.access
             + w.add_freshness * s.freshness + w.add_consolidation * s.consolidation)::scored
         FROM unnest(p_candidates) c
-        LEFT JOIN unnest(v_intents) i USING (key)
+        -- Finished work serves no goal any more.
+        LEFT JOIN unnest(v_intents) i ON i.key = c.key AND NOT c.is_closed
         LEFT JOIN LATERAL (SELECT * FROM usage_of(p_scope.tenant, c.key, p_scope.now) WHERE v_has_uses OFFSET 0) u ON true,
         LATERAL (
             SELECT c.evidence / v_scale AS relevance, freshness(c.type, c.tier, c.fresh_at, p_scope.now, w) AS freshness,

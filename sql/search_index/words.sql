@@ -22,6 +22,9 @@ BEGIN
     HAVING count(*) > 0
     RETURNING id INTO v_id;
 
+    IF hashint8(v_id) % c_fold_every = 0 OR cardinality(p_memories) >= c_fold_every THEN
+        PERFORM analyse_young_tables();
+    END IF;
     IF hashint8(v_id) % c_fold_every = 0 AND sees_latest_commits() THEN
         WITH folded AS (
             DELETE FROM corpus_counts c
