@@ -58,14 +58,14 @@ def test_small_scopes_among_20000_rows_get_exact_results(db):
 def test_a_large_tenant_uses_the_graph_and_survives_deleted_neighbours(db, url, admin):
     mind = db.tenant("large")
     texts = [f"note{n}" for n in range(6200)]
-    fill(mind, texts)
+    stored = {memory.content: memory.id for memory in fill(mind, texts)}
     with psycopg.connect(url) as connection:
         assert contents(mind.using(connection).recall("query")) == nearest("query", texts)
         assert graph_scans(connection) == 1
         assert connection.execute("SHOW hnsw.iterative_scan").fetchone() == ("off",)
 
     admin.execute("ALTER TABLE comind_private.vectors SET (autovacuum_enabled = false)")
-    admin.execute("DELETE FROM comind_private.memories WHERE content = ANY(%s)", [nearest("query", texts, 200)])
+    mind.forget([stored[text] for text in nearest("query", texts, 200)])
     found = set(contents(mind.recall("query")))
     # One spare, since half precision can swap two near ties.
     assert len(found) == 10 and found < set(nearest("query", texts, 211)[200:])
