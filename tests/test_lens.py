@@ -141,3 +141,17 @@ def test_a_closed_task_serves_no_goal(words_mind):
     assert words_mind.recall("what next?")[0].signals["intent"] > 0
     words_mind.close(task.id)
     assert all(hit.signals["intent"] == 0 for hit in words_mind.recall("what next?"))
+
+
+def test_a_query_that_matches_nothing_is_vague_in_any_language(words_mind):
+    served = words_mind.remember("pakk eskene")
+    words_mind.add_goal("eskene")
+    [hit] = words_mind.recall("hva skjer?")
+    assert (hit.id, hit.signals["vagueness"]) == (served.id, 1)
+
+
+def test_a_weak_match_is_only_partly_vague(words_mind):
+    words_mind.remember("the boiler", speaker="Ann")
+    words_mind.add_goal("boiler")
+    [hit] = words_mind.recall("Ann's violin teacher")
+    assert 0 < hit.signals["vagueness"] < 1

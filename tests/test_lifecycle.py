@@ -197,3 +197,9 @@ def test_one_shared_word_in_the_warm_tier_does_not_hide_a_cold_answer(real_mind)
     passport, *_ = real_mind.remember_many({"content": text, "speaker": "Ann"} for text in texts)
     real_mind.set_tier(passport.id, "cold")
     assert real_mind.recall("What is Ann's passport number?")[0].id == passport.id
+
+
+def test_a_cold_memory_that_matches_no_better_than_a_warm_one_stays_out(words_mind):
+    cold, warm = words_mind.remember_many([{"content": "red bicycle"}, {"content": "blue bicycle"}])
+    words_mind.set_tier(cold.id, "cold")
+    assert ids(words_mind.recall("bicycle repair shop")) == [warm.id]
