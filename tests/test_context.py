@@ -143,6 +143,8 @@ def test_the_anchor_lasts_across_turns_and_clients_until_a_new_task(agent):
     second, _ = agent(["Sure.", "Sure.", "Sure.", {"response": "Written.", "done": True}])
     second.remember("Rome is hot in August")
     second.run_agent("Never book a night flight.", thread="t")
+    for remark in ("Make it cheaper.", "Book club is on Monday.", "Plan B failed."):
+        second.record_turn(remark, "I see.", thread="t")
     packet = second.run_agent("Go on", thread="t").trace.packet
     assert packet.anchor.model_dump(exclude={"response_id"}) == {
         "goal": "Plan a trip to Rome.",
@@ -187,3 +189,18 @@ def test_over_500_turns_the_prompt_stays_in_budget_and_turn_3_is_not_lost(agent)
     assert "My locker code is 4417." in prompts(llm)[-1]
     summarised = [source for made in mind.list_memories(types=["SUMMARY"], limit=1000) for source in made.sources]
     assert len(summarised) == len(set(summarised)) > 900
+
+
+def test_asking_the_same_again_and_again_does_not_crowd_out_the_answer(real_mind):
+    real_mind.remember("I use Vim")
+    question = {"content": "Which editor do I use?", "role": "user"}
+    real_mind.remember_many(said | {"thread": n} for n in range(150) for said in (question, {"content": "Hm."}))
+    packet = real_mind.compile_context(question["content"])
+    assert sorted(shown.memory.text for shown in packet.shown) == ["Hm.", "I use Vim"]
+
+
+def test_what_an_edit_takes_out_of_a_message_leaves_the_anchor(mind):
+    message = mind.record_turn("Plan my trip. It must cost under 500.", "On it.", thread="t").trace.input_id
+    mind.update(message, "Plan my trip. It must cost under 900.")
+    packet = mind.compile_context("Go on", thread="t")
+    assert packet.anchor.goal == "Plan my trip." and "under 900" in packet.prompt and "under 500" not in packet.prompt

@@ -18,8 +18,21 @@ REJECTED = [
     ("I don't like tea", proposal("Ann likes tea", "like tea"), "denies"),
     ("I like tea", proposal("Ann does not like tea", "like tea"), "denies"),
     ("Do I use Vim?", proposal("Ann uses Vim", "I use Vim"), "only asks"),
+    ("do i live in Oslo", proposal("Ann lives in Oslo", "live in Oslo"), "only asks"),
+    ("If I move to Paris I will cycle", proposal("Ann moved to Paris", "move to Paris"), "supposes"),
+    ("I am allergic to peanuts", proposal("Ann is allergic to shellfish", "allergic"), "do not bear it out"),
+    ("I have two kids", proposal("Ann has three kids", "kids"), "name or number 'three'"),
+    ("I take 5 mg of warfarin", proposal("Ann takes 5 g of warfarin", "warfarin"), "changes a unit"),
+    ("I like tea but not coffee", proposal("Ann likes coffee but not tea", "I like tea"), "denies"),
+    ("Any diet?", proposal("Ann decided to be vegan", "I'm vegan", "a", type="DECISION"), "what the user decided"),
 ]
 KEPT = [
+    ("I'm vegan, can you suggest a cafe?", proposal("Ann is vegan", "I'm vegan")),
+    ("Let's go with Postgres", proposal("Ann decided to use Postgres", "go with Postgres", type="DECISION")),
+    ("I fly the day after tomorrow", proposal("Ann flies the day after tomorrow", "I fly")),
+    ("Our budget is 5,000 euros", proposal("The budget is 5000 euros", "5,000 euros")),
+    ("I have two kids", proposal("Ann has 2 kids", "two kids")),
+    ("I can't wait to start at Equinor", proposal("Ann is starting at Equinor", "start at Equinor")),
     ("I moved to Oslo", proposal("Ann lives in Oslo", "i MOVED to  oslo.")),
     ("I have a peanut allergy", proposal("Ann is allergic to peanuts", "peanut allergy", type="CONSTRAINT")),
     ("I don't eat meat, but I love fish", proposal("Ann loves fish", "I love fish")),
@@ -91,7 +104,10 @@ def test_an_insight_may_join_recalled_clues_and_is_marked_inferred(agent):
     ("message", "content", "is_replaced"),
     [
         ("I live in Bergen now", "Ann lives in Bergen", True),
+        ("I moved to Bergen", "Ann moved to Bergen", True),
         ("Bob uses Rust", "Bob uses Rust", False),
+        ("My sister lives in Rome", "Ann's sister lives in Rome", False),
+        ("I visited Oslo zoo", "Ann visited Oslo zoo", False),
         ("I use Rust", "Ann uses Rust", False),
         ("Bob lives in Oslo too", "Bob lives in Oslo", False),
     ],
@@ -129,6 +145,8 @@ def test_relative_dates_count_from_the_speakers_own_day(agent):
         ("2023-05-24", "Pay by next Friday", "Ann pays by next Friday", "Ann pays by 2023-05-26"),
         ("2023-06-01", "I ran yesterday", "Ann ran on 31 May 2023", "Ann ran on 31 May 2023"),
         ("2026-06-01T21:00-05:00", "I ran today", "Ann ran on 2026-06-02", None),
+        ("2023-05-24", "I ran", "Ann ran yesterday", None),
+        ("2023-05-24", "I read Norway Today", "Ann reads Norway Today", "Ann reads Norway Today"),
     ]
     mind, _ = agent(critique=[critique(proposal(claim, message)) for _, message, claim, _ in cases])
     for number, (at, message, _, expected) in enumerate(cases):

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import pytest
 
@@ -16,6 +17,7 @@ from comind_pg import (
     DatabaseError,
     InvalidInputError,
     ModelError,
+    ModelReplyError,
     ModelTimeoutError,
     NotFoundError,
     ThreadBusyError,
@@ -299,11 +301,19 @@ def test_real_token_usage_reaches_the_trace_through_the_openai_client(url):
 
 @pytest.mark.skipif("COMIND_TEST_LLM_URL" not in os.environ, reason="COMIND_TEST_LLM_URL names no real model")
 def test_several_turns_with_a_real_model(url, local_embedder):
-    llm = OpenAILLM("test", url=os.environ["COMIND_TEST_LLM_URL"], window=4096, timeout=180)
+    llm = OpenAILLM("test", url=os.environ["COMIND_TEST_LLM_URL"], window=2048, timeout=120)
     with Comind(url, embedder=local_embedder, llm=llm) as db:
         mind = db.tenant("t")
         said = [("one", "My cat is called Biscuit."), ("one", "Hello!"), ("two", "What is my cat called?")]
-        traces = [mind.run_agent(message, thread=thread, speaker="Ann").trace for thread, message in said]
+
+        def turn(thread, message):
+            # A weak model now and then rambles past the limit. A host would try again, as here.
+            for _ in range(2):
+                with suppress(ModelReplyError):
+                    return mind.run_agent(message, thread=thread, speaker="Ann", idempotency_key=message)
+            return mind.run_agent(message, thread=thread, speaker="Ann", idempotency_key=message)
+
+        traces = [turn(*saying).trace for saying in said]
         assert "My cat is called Biscuit." in traces[-1].packet.prompt
         for trace in traces:
             answer = trace.model_calls[0]
@@ -311,3 +321,16 @@ def test_several_turns_with_a_real_model(url, local_embedder):
             assert 0 < answer.attempts[0].prompt_tokens <= trace.packet.tokens
             for made in trace.made:
                 assert all(cited.quote in mind.get(cited.id).content for cited in made.evidence)
+
+
+def test_a_packet_carries_its_speaker_and_time_to_record_turn(agent):
+    mind, _ = agent(critique=critique(proposal("Ann ran yesterday", "I ran yesterday")))
+    packet = mind.compile_context("I ran yesterday", speaker="Ann", at="2023-05-24T22:00-05:00")
+    assert contents(mind.record_turn("I ran yesterday", "Well done", packet=packet).trace.made) == [
+        "Ann ran on 2023-05-23"
+    ]
+
+
+def test_a_turn_whose_process_died_shows_as_failed(mind, admin):
+    admin.execute("""SELECT comind.begin_turn('acme', '{"content": "hello"}', lease_seconds => 0)""")
+    assert (mind.trace().status, mind.trace().message) == ("failed", "hello")

@@ -2392,6 +2392,7 @@ BEGIN
         PERFORM touch(p_tenant, p_id, 'edited');
         UPDATE memories m SET stale = true
         WHERE m.tenant = p_tenant AND m.id = ANY (array_remove(with_dependents(p_tenant, ARRAY[p_id]), p_id)) AND NOT m.stale;
+        PERFORM revise_anchor(v_old, v_new.content);
         PERFORM reindex_words(memory_by_id(p_tenant, p_id), (settings_of(p_tenant)).language::regconfig);
         DELETE FROM vectors v WHERE v.tenant = p_tenant AND v.memory_key = v_old.key;
         PERFORM index_meaning(p_tenant, ARRAY[memory_by_id(p_tenant, p_id)], p_model, p_vectors);
@@ -4262,6 +4263,20 @@ BEGIN
 END
 $$;
 
+-- Of observations in which one speaker says the very same, only the best.
+CREATE FUNCTION comind_private.without_repeats(p_tenant text, p_placed comind_private.placed[]) RETURNS comind_private.placed[]
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN ARRAY(
+        SELECT DISTINCT ON (m.said) p
+        FROM unnest(p_placed) p, LATERAL (
+            SELECT CASE WHEN m.type = 'OBSERVATION' AND cardinality(m.passage_ends) = 1
+                THEN ARRAY[m.content, m.speaker, m.role] ELSE ARRAY[m.id::text] END COLLATE "C" AS said
+            FROM memories m WHERE m.tenant = p_tenant AND m.id = p.id OFFSET 0) m
+        ORDER BY m.said, p.score DESC, p.id DESC);
+END
+$$;
+
 CALL comind_private.extend_memory_type('comind.hit', 'passage text, score float8, relevance float8, freshness float8,'
     ' freshness_category text, outdated boolean, collapsed comind.memory[], signals jsonb');
 COMMENT ON TYPE comind.hit IS 'A recalled memory, with its best passage, its score, each signal behind that, and the sources that collapsed under it.';
@@ -4342,7 +4357,7 @@ CREATE FUNCTION comind.recall(
     types text[] DEFAULT NULL, tier text DEFAULT NULL, status text DEFAULT NULL,
     tags text[] DEFAULT NULL, metadata jsonb DEFAULT NULL,
     since timestamptz DEFAULT NULL, until timestamptz DEFAULT NULL, min_relevance float8 DEFAULT 0,
-    exclude uuid[] DEFAULT '{}', profile text DEFAULT 'default', model text DEFAULT NULL
+    exclude uuid[] DEFAULT '{}', skip_repeats boolean DEFAULT false, profile text DEFAULT 'default', model text DEFAULT NULL
 ) RETURNS SETOF comind.hit
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT
 SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
@@ -4407,7 +4422,10 @@ BEGIN
         END IF;
         v_placed := CASE WHEN v_has_edges THEN prefer_artifacts(tenant, v_scored, v_outdated, "limit", w)
             ELSE ARRAY(SELECT ((s.candidate).id, s.score, '{}')::placed FROM unnest(v_scored) s) END;
-        -- Look further only if collapsing has left places free.
+        IF skip_repeats THEN
+            v_placed := without_repeats(tenant, v_placed);
+        END IF;
+        -- Look further only if that has left places free.
         EXIT WHEN cardinality(v_placed) >= least("limit", cardinality(v_scored)) OR NOT v_found.has_more OR v_wanted >= c_most_wanted;
         v_wanted := v_wanted * 4;
     END LOOP;
@@ -4486,6 +4504,22 @@ END
 $$;
 COMMENT ON FUNCTION comind.standing IS 'What a prompt holds whatever the request: the lens, the anchor, hot memories, and the thread''s last summary and newest messages. Also its oldest messages that no summary covers.';
 
+-- An anchor quotes its thread's messages. What an edit takes out of a message leaves the anchor too.
+CREATE FUNCTION comind_private.revise_anchor(p_old comind_private.memories, p_content text) RETURNS void
+LANGUAGE sql AS $$
+    DELETE FROM anchors a
+    WHERE a.tenant = p_old.tenant AND a.context = p_old.context AND a.thread = p_old.thread
+        AND strpos(p_old.content, a.goal) > 0 AND strpos(p_content, a.goal) = 0;
+    UPDATE anchors a
+    SET constraints = ARRAY(SELECT c FROM unnest(a.constraints) c WHERE strpos(p_old.content, c) = 0 OR strpos(p_content, c) > 0),
+        criteria = ARRAY(SELECT c FROM unnest(a.criteria) c WHERE strpos(p_old.content, c) = 0 OR strpos(p_content, c) > 0)
+    WHERE a.tenant = p_old.tenant AND a.context = p_old.context AND a.thread = p_old.thread;
+$$;
+
+CREATE FUNCTION comind_private.abandoned() RETURNS jsonb
+LANGUAGE sql IMMUTABLE
+RETURN '{"error": "abandoned: its lease ran out"}'::jsonb;
+
 CREATE FUNCTION comind_private.packet_of(t comind_private.turns, p_texts jsonb) RETURNS jsonb
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
@@ -4512,10 +4546,15 @@ LANGUAGE plpgsql STABLE AS $$
 DECLARE
     v_texts jsonb := (SELECT x.fields FROM turn_texts x WHERE x.tenant = t.tenant AND x.turn_id = t.id);
 BEGIN
+    -- Its row changes only when another turn wants the thread.
+    IF t.lease_until < statement_timestamp() THEN
+        t.status := 'failed';
+        v_texts := abandoned();
+    END IF;
     RETURN to_jsonb(t) - '{tenant,idempotency,lease_until,prompt_tokens}'::text[] || jsonb_build_object(
         'message', (SELECT m.content FROM memories m WHERE m.tenant = t.tenant AND m.id = t.input_id),
         'response', (SELECT m.content FROM memories m WHERE m.tenant = t.tenant AND m.id = t.response_id),
-        'error', coalesce(v_texts ->> 'error', CASE WHEN t.is_erased AND t.status = 'failed' THEN 'a memory that it showed was erased' END),
+        'error', coalesce(v_texts ->> 'error', CASE WHEN t.is_erased AND t.status = 'failed' THEN 'a memory that it showed was erased, or is not this tenant''s' END),
         'packet', CASE WHEN t.task_class IS NOT NULL THEN packet_of(t, v_texts -> 'packet') END,
         'model_calls', coalesce(v_texts -> 'model_calls', to_jsonb(ARRAY(
             SELECT to_jsonb(c) - '{tenant,turn_id,place}'::text[] FROM model_calls c
@@ -4589,7 +4628,7 @@ BEGIN
         END IF;
         UPDATE turns t SET status = 'failed', finished_at = p_turn.started_at, lease_until = NULL
         WHERE t.tenant = p_turn.tenant AND t.id = v_rival.id;
-        INSERT INTO turn_texts VALUES (p_turn.tenant, v_rival.id, '{"error": "abandoned: its lease ran out"}');
+        INSERT INTO turn_texts VALUES (p_turn.tenant, v_rival.id, abandoned());
         PERFORM audit(p_turn.tenant, 'abandon_turn', v_rival.id);
     END LOOP;
     RETURN NULL;
@@ -4671,13 +4710,15 @@ COMMENT ON FUNCTION comind.renew_turn IS 'Extends a running turn''s lease.';
 CREATE FUNCTION comind_private.replacement_problem(p_turn comind_private.turns, p_key text, p_content text) RETURNS text
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    c_terms_in_common constant integer := 2;
+    c_tells_of_change constant text := '\m(moved|relocated|switched|changed|left|joined|quit|instead|no longer)\M';
     v_language regconfig := (settings_of(p_turn.tenant)).language;
     v_old memories := (
         SELECT m FROM memories m
         WHERE m.tenant = p_turn.tenant AND m.context = p_turn.context AND m.fact_key = p_key AND m.valid_until IS NULL AND m.scratch IS NULL);
     v_known integer[];
-    v_new integer[];
+    v_words integer[];
+    v_subject integer[];
+    v_names integer[];
 BEGIN
     IF v_old.id IS NULL OR v_old.claim = claim(v_old.type, p_content) THEN
         RETURN NULL;
@@ -4685,14 +4726,21 @@ BEGIN
         RETURN 'its key belongs to a canonical conclusion, which only the owner can replace';
     END IF;
     v_known := v_old.terms || ARRAY(SELECT t.term FROM terms(p_key, v_language) t);
-    v_new := ARRAY(SELECT t.term FROM terms(p_content, v_language) t);
-    RETURN CASE WHEN
-        (SELECT count(*) FROM unnest(v_new) term WHERE term = ANY (v_known))
-            < least(c_terms_in_common, greatest(cardinality(v_new), cardinality(v_old.terms), 2) - 1)
-        -- The first word that is no stop word stands for the subject.
-        OR (SELECT hashtext(l.lexeme COLLATE "C") <> ALL (v_known)
-            FROM unnest(to_tsvector(v_language, bare_words(fold(p_content)))) l ORDER BY l.positions[1] LIMIT 1)
-    THEN 'its key belongs to a conclusion about something else, which it cannot replace' END;
+    v_words := ARRAY(
+        SELECT hashtext(l.lexeme COLLATE "C") FROM unnest(to_tsvector(v_language, bare_words(fold(p_content)))) l ORDER BY l.positions[1]);
+    -- The first word stands for the subject, or with "Ann's sister" the first two.
+    v_subject := v_words[:1 + (p_content COLLATE "C" ~ '^(The )?\S+[''’]s ')::integer];
+    v_names := ARRAY(
+        SELECT t.term FROM regexp_matches(v_old.content COLLATE "C", ' [A-Z]\S+', 'g') name, terms(name[1], v_language) t);
+    IF v_subject <@ v_known AND (
+        -- Something in common beyond the subject and the old value: "lives", and not "Ann" or "Oslo".
+        EXISTS (SELECT FROM terms(p_content, v_language) t WHERE t.term = ANY (v_known) AND t.term <> ALL (v_words[:1] || v_names))
+        OR greatest(cardinality(v_words), cardinality(v_old.terms)) <= 2
+        OR p_content COLLATE "C" ~* c_tells_of_change
+    ) THEN
+        RETURN NULL;
+    END IF;
+    RETURN 'its key belongs to a conclusion about something else, which it cannot replace';
 END
 $$;
 

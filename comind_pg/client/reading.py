@@ -56,6 +56,7 @@ class ReadingOperations(UpkeepOperations):
         since: Moment | None = None,
         until: Moment | None = None,
         exclude: Ids = (),
+        skip_repeats: bool = False,
         include_cold: bool = False,
         min_relevance: Number | None = None,
         profile: Text | None = None,

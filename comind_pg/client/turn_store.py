@@ -78,7 +78,13 @@ class PostgresStore:
 
     def search(self, request: Request, query: str, limit: int, exclude: Sequence[str]) -> Plan[list[Note]]:
         hits = yield from ReadingOperations.recall.plan(
-            self._mind, query, context=request.context, limit=limit, now=request.at, exclude=list(exclude)
+            self._mind,
+            query,
+            context=request.context,
+            limit=limit,
+            now=request.at,
+            exclude=list(exclude),
+            skip_repeats=True,
         )
         return [note for hit in hits for note in _notes(hit)]
 

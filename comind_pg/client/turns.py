@@ -80,15 +80,15 @@ class TurnOperations(ReadingOperations):
     ) -> Plan[TurnResult]:
         """Store an exchange from a loop of your own, and run the critic on it if there is a model.
 
-        Pass the `packet` that the response was made from: it gives the context and thread, and lets erasure
-        follow what was shown. `cited` are the labels or ids of the memories that were used.
+        Pass the `packet` that the response was made from: it gives the context, thread, speaker and time, and lets
+        erasure follow what was shown. `cited` are the labels or ids of the memories that were used.
         """
         if not response.strip():
             raise InvalidInputError("the response is empty")
         if packet:
             if (context is not None and context.strip("/") != packet.context) or thread not in (None, packet.thread):
                 raise InvalidInputError("the packet was compiled for another context or thread")
-            context, thread = packet.context, packet.thread
+            context, thread, speaker, at = packet.context, packet.thread, speaker or packet.speaker, at or packet.at
         request = _request(message, context or "", thread, speaker, at, idempotency_key)
         return (
             yield from take_turn(PostgresStore(self), self._services.agent, request, Given(response, cited, packet))

@@ -1,5 +1,6 @@
 """A turn: the context that was compiled for it, and the record of all that it decided."""
 
+from datetime import datetime
 from typing import Literal
 
 from comind_pg.models.llm import Attempt, Message
@@ -97,6 +98,8 @@ class Packet(Result):
 
     context: str
     thread: str | None
+    speaker: str | None = None
+    at: datetime | None = None
     task: Task
     lens: Lens
     anchor: Anchor | None

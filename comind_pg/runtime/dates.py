@@ -6,9 +6,9 @@ from datetime import date, timedelta
 from dateutil.relativedelta import relativedelta
 
 from comind_pg.models.trace import Note
+from comind_pg.runtime.wording import NUMBER_WORDS
 
 _WEEKDAYS = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"]
-_NUMBERS = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"]
 _DAYS_AWAY = {
     "the day before yesterday": -2,
     "the day after tomorrow": 2,
@@ -21,7 +21,7 @@ _DAYS_AWAY = {
     "this evening": 0,
     "tomorrow": 1,
 }
-_COUNT = rf"\d{{1,3}}|an?|{'|'.join(_NUMBERS)}"
+_COUNT = rf"\d{{1,3}}|an?|{'|'.join(NUMBER_WORDS)}"
 _UNIT = "day|week|month|year"
 RELATIVE = re.compile(
     rf"\b(?:(?P<day>{'|'.join(_DAYS_AWAY)})"
@@ -52,7 +52,7 @@ def _absolute(match: re.Match[str], today: date) -> str:
         return _shifted(today, _DAYS_AWAY[part["day"]], "day")
     for name, sign in (("back", -1), ("ahead", 1)):
         if count := part.get(name):
-            number = int(count) if count.isdigit() else _NUMBERS.index(count) if count in _NUMBERS else 1
+            number = int(count) if count.isdigit() else NUMBER_WORDS.index(count) if count in NUMBER_WORDS else 1
             return _shifted(today, sign * number, part[f"{name}_unit"])
     side = {"last": -1, "this": 0, "next": 1}[part["side"]]
     if part["period"] not in _WEEKDAYS:
@@ -65,6 +65,9 @@ def with_absolute_dates(text: str, sources: list[Note]) -> str:
     """Each phrase counts from the source that has it, or else from the latest."""
 
     def replace(match: re.Match[str]) -> str:
+        # With a capital in mid-sentence it is a name, as in "USA Today".
+        if match[0][0].isupper() and re.search(r"[^.!?:\s]\s*$", text[: match.start()]):
+            return match[0]
         saying = [source for source in sources if match[0].lower() in source.text.lower()]
         try:
             absolute = _absolute(match, local_date(max(saying or sources, key=lambda source: source.at)))

@@ -20,6 +20,8 @@ def _only(pattern: str) -> re.Pattern[str]:
 
 
 _POLITE = r"^\W*(?:(?:hi|hello|hey|ok|okay|now|so|please|can you|could you|would you)\b\W*){0,4}"
+# After the verb, to tell an order from a remark such as "book club is on Monday".
+_IS_AN_ORDER = r"\b(?! (?!wh)\w+ (?:is|are|was|were|has|\w+ed\W*$)(?!\w))"
 _GREETING = _only(
     r"(?:hi|hello|hey|howdy)(?: there| again| all)?|good (?:morning|afternoon|evening|night|day)"
     r"|how are you(?: doing| today)?"
@@ -31,7 +33,8 @@ _CONTINUATION = _only(
 )
 _TOOL_USE = re.compile(
     _POLITE + r"(?:run|execute|open|read|save|delete|remove|rename|copy|send|fetch|download|upload|install|deploy"
-    r"|search|look up|call|book|schedule|(?:write|create|edit|list)\b.{0,60}?\b(?:files?|folders?|directory))\b",
+    r"|search|look up|call|book|schedule|(?:write|create|edit|list)\b.{0,60}?\b(?:files?|folders?|directory))"
+    + _IS_AN_ORDER,
     re.IGNORECASE,
 )
 _RECALL = _words(
@@ -43,7 +46,7 @@ _REASONING = _words(r"why|how|explain|compare|analy[sz]e|should|plan|decide|eval
 _ASSIGNMENT = re.compile(
     _POLITE + r"(?:help (?:me|us)|let'?s|new task|(?:i|we) (?:need|want|would like)(?: you)? to|i'd like(?: you)? to"
     r"|plan|write|draft|make|create|build|prepare|organi[sz]e|design|find|fix|solve|investigate|research|work out"
-    r"|figure out|compare|analy[sz]e|review|summari[sz]e|translate|set up)\b",
+    r"|figure out|compare|analy[sz]e|review|summari[sz]e|translate|set up)" + _IS_AN_ORDER,
     re.IGNORECASE,
 )
 _CRITERION = _words(r"done when|finished when|complete when|until|so that|make sure|ensure|succeeds? if")
@@ -88,13 +91,19 @@ def _class_by_rule(text: str) -> TaskClass | None:
     return "recall" if _RECALL.search(text) else None
 
 
+def _assigns_a_task(sentence: str) -> bool:
+    """An order such as "make it cheaper" only changes the task in hand."""
+    order = _TOOL_USE.match(sentence) or _ASSIGNMENT.match(sentence)
+    return order is not None and not re.match(r" (?:it|that|them|sure)\b", sentence[order.end() :], re.IGNORECASE)
+
+
 def read_task(message: str) -> Task:
     """What no rule covers is reasoning, which retrieves in full."""
     text = message.strip()[:_MOST_READ_CHARACTERS]
     task_class = _class_by_rule(text)
     parts = sentences(text)
     criteria = [part for part in parts if _CRITERION.search(part)]
-    assignment = next((part for part in parts if _TOOL_USE.match(part) or _ASSIGNMENT.match(part)), None)
+    assignment = next(filter(_assigns_a_task, parts), None)
     return Task(
         task_class=task_class or "reasoning",
         goal=(assignment or text)[:_MOST_GOAL_CHARACTERS],

@@ -7,6 +7,7 @@ _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])|\n+")
 _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 _WORD = re.compile(rf"[{_UNSPACED}]+|[^\W_{_UNSPACED}]+")
 _STEM_LETTERS = 5
+NUMBER_WORDS = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"]
 _EMPTY_WORDS = frozenset(
     re.findall(
         r"\w+",
@@ -24,14 +25,17 @@ def sentences(text: str) -> list[str]:
 
 
 def words(text: str) -> list[str]:
-    return _WORD.findall(text)
+    return _WORD.findall(re.sub(r"(?<=\d),(?=\d{3}\b)", "", text))
 
 
 def stem(word: str) -> str:
     """Enough for "allergy" to meet "allergic", and "lives" to meet "living"."""
     word = "".join(c for c in unicodedata.normalize("NFKD", word.casefold()) if not unicodedata.combining(c))
+    if word in NUMBER_WORDS:
+        return str(NUMBER_WORDS.index(word))
     if any(character.isdigit() for character in word):
-        return word.lstrip("0") or "0"
+        return re.sub(r"(?<=\d)(?:st|nd|rd|th)$", "", word).lstrip("0") or "0"
+    word = re.sub(r"(?<=..)ie[sd]$", "y", word)
     return re.sub(r"(?<=..)(?:ing|ed|es|e|(?<!s)s)$", "", word)[:_STEM_LETTERS]
 
 

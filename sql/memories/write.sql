@@ -110,6 +110,7 @@ BEGIN
         PERFORM touch(p_tenant, p_id, 'edited');
         UPDATE memories m SET stale = true
         WHERE m.tenant = p_tenant AND m.id = ANY (array_remove(with_dependents(p_tenant, ARRAY[p_id]), p_id)) AND NOT m.stale;
+        PERFORM revise_anchor(v_old, v_new.content);
         PERFORM reindex_words(memory_by_id(p_tenant, p_id), (settings_of(p_tenant)).language::regconfig);
         DELETE FROM vectors v WHERE v.tenant = p_tenant AND v.memory_key = v_old.key;
         PERFORM index_meaning(p_tenant, ARRAY[memory_by_id(p_tenant, p_id)], p_model, p_vectors);

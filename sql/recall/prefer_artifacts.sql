@@ -91,3 +91,17 @@ BEGIN
         SELECT (d.id, least(d.score, c.score), d.collapsed)::placed FROM dated d LEFT JOIN ceilings c USING (id));
 END
 $$;
+
+-- Of observations in which one speaker says the very same, only the best.
+CREATE FUNCTION comind_private.without_repeats(p_tenant text, p_placed comind_private.placed[]) RETURNS comind_private.placed[]
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN ARRAY(
+        SELECT DISTINCT ON (m.said) p
+        FROM unnest(p_placed) p, LATERAL (
+            SELECT CASE WHEN m.type = 'OBSERVATION' AND cardinality(m.passage_ends) = 1
+                THEN ARRAY[m.content, m.speaker, m.role] ELSE ARRAY[m.id::text] END COLLATE "C" AS said
+            FROM memories m WHERE m.tenant = p_tenant AND m.id = p.id OFFSET 0) m
+        ORDER BY m.said, p.score DESC, p.id DESC);
+END
+$$;

@@ -78,7 +78,7 @@ CREATE FUNCTION comind.recall(
     types text[] DEFAULT NULL, tier text DEFAULT NULL, status text DEFAULT NULL,
     tags text[] DEFAULT NULL, metadata jsonb DEFAULT NULL,
     since timestamptz DEFAULT NULL, until timestamptz DEFAULT NULL, min_relevance float8 DEFAULT 0,
-    exclude uuid[] DEFAULT '{}', profile text DEFAULT 'default', model text DEFAULT NULL
+    exclude uuid[] DEFAULT '{}', skip_repeats boolean DEFAULT false, profile text DEFAULT 'default', model text DEFAULT NULL
 ) RETURNS SETOF comind.hit
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT
 SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
@@ -143,7 +143,10 @@ BEGIN
         END IF;
         v_placed := CASE WHEN v_has_edges THEN prefer_artifacts(tenant, v_scored, v_outdated, "limit", w)
             ELSE ARRAY(SELECT ((s.candidate).id, s.score, '{}')::placed FROM unnest(v_scored) s) END;
-        -- Look further only if collapsing has left places free.
+        IF skip_repeats THEN
+            v_placed := without_repeats(tenant, v_placed);
+        END IF;
+        -- Look further only if that has left places free.
         EXIT WHEN cardinality(v_placed) >= least("limit", cardinality(v_scored)) OR NOT v_found.has_more OR v_wanted >= c_most_wanted;
         v_wanted := v_wanted * 4;
     END LOOP;

@@ -19,7 +19,7 @@ BEGIN
         END IF;
         UPDATE turns t SET status = 'failed', finished_at = p_turn.started_at, lease_until = NULL
         WHERE t.tenant = p_turn.tenant AND t.id = v_rival.id;
-        INSERT INTO turn_texts VALUES (p_turn.tenant, v_rival.id, '{"error": "abandoned: its lease ran out"}');
+        INSERT INTO turn_texts VALUES (p_turn.tenant, v_rival.id, abandoned());
         PERFORM audit(p_turn.tenant, 'abandon_turn', v_rival.id);
     END LOOP;
     RETURN NULL;

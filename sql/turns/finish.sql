@@ -2,13 +2,15 @@
 CREATE FUNCTION comind_private.replacement_problem(p_turn comind_private.turns, p_key text, p_content text) RETURNS text
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    c_terms_in_common constant integer := 2;
+    c_tells_of_change constant text := '\m(moved|relocated|switched|changed|left|joined|quit|instead|no longer)\M';
     v_language regconfig := (settings_of(p_turn.tenant)).language;
     v_old memories := (
         SELECT m FROM memories m
         WHERE m.tenant = p_turn.tenant AND m.context = p_turn.context AND m.fact_key = p_key AND m.valid_until IS NULL AND m.scratch IS NULL);
     v_known integer[];
-    v_new integer[];
+    v_words integer[];
+    v_subject integer[];
+    v_names integer[];
 BEGIN
     IF v_old.id IS NULL OR v_old.claim = claim(v_old.type, p_content) THEN
         RETURN NULL;
@@ -16,14 +18,21 @@ BEGIN
         RETURN 'its key belongs to a canonical conclusion, which only the owner can replace';
     END IF;
     v_known := v_old.terms || ARRAY(SELECT t.term FROM terms(p_key, v_language) t);
-    v_new := ARRAY(SELECT t.term FROM terms(p_content, v_language) t);
-    RETURN CASE WHEN
-        (SELECT count(*) FROM unnest(v_new) term WHERE term = ANY (v_known))
-            < least(c_terms_in_common, greatest(cardinality(v_new), cardinality(v_old.terms), 2) - 1)
-        -- The first word that is no stop word stands for the subject.
-        OR (SELECT hashtext(l.lexeme COLLATE "C") <> ALL (v_known)
-            FROM unnest(to_tsvector(v_language, bare_words(fold(p_content)))) l ORDER BY l.positions[1] LIMIT 1)
-    THEN 'its key belongs to a conclusion about something else, which it cannot replace' END;
+    v_words := ARRAY(
+        SELECT hashtext(l.lexeme COLLATE "C") FROM unnest(to_tsvector(v_language, bare_words(fold(p_content)))) l ORDER BY l.positions[1]);
+    -- The first word stands for the subject, or with "Ann's sister" the first two.
+    v_subject := v_words[:1 + (p_content COLLATE "C" ~ '^(The )?\S+[''’]s ')::integer];
+    v_names := ARRAY(
+        SELECT t.term FROM regexp_matches(v_old.content COLLATE "C", ' [A-Z]\S+', 'g') name, terms(name[1], v_language) t);
+    IF v_subject <@ v_known AND (
+        -- Something in common beyond the subject and the old value: "lives", and not "Ann" or "Oslo".
+        EXISTS (SELECT FROM terms(p_content, v_language) t WHERE t.term = ANY (v_known) AND t.term <> ALL (v_words[:1] || v_names))
+        OR greatest(cardinality(v_words), cardinality(v_old.terms)) <= 2
+        OR p_content COLLATE "C" ~* c_tells_of_change
+    ) THEN
+        RETURN NULL;
+    END IF;
+    RETURN 'its key belongs to a conclusion about something else, which it cannot replace';
 END
 $$;
 

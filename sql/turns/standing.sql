@@ -48,3 +48,15 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION comind.standing IS 'What a prompt holds whatever the request: the lens, the anchor, hot memories, and the thread''s last summary and newest messages. Also its oldest messages that no summary covers.';
+
+-- An anchor quotes its thread's messages. What an edit takes out of a message leaves the anchor too.
+CREATE FUNCTION comind_private.revise_anchor(p_old comind_private.memories, p_content text) RETURNS void
+LANGUAGE sql AS $$
+    DELETE FROM anchors a
+    WHERE a.tenant = p_old.tenant AND a.context = p_old.context AND a.thread = p_old.thread
+        AND strpos(p_old.content, a.goal) > 0 AND strpos(p_content, a.goal) = 0;
+    UPDATE anchors a
+    SET constraints = ARRAY(SELECT c FROM unnest(a.constraints) c WHERE strpos(p_old.content, c) = 0 OR strpos(p_content, c) > 0),
+        criteria = ARRAY(SELECT c FROM unnest(a.criteria) c WHERE strpos(p_old.content, c) = 0 OR strpos(p_content, c) > 0)
+    WHERE a.tenant = p_old.tenant AND a.context = p_old.context AND a.thread = p_old.thread;
+$$;

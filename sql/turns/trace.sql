@@ -1,3 +1,7 @@
+CREATE FUNCTION comind_private.abandoned() RETURNS jsonb
+LANGUAGE sql IMMUTABLE
+RETURN '{"error": "abandoned: its lease ran out"}'::jsonb;
+
 CREATE FUNCTION comind_private.packet_of(t comind_private.turns, p_texts jsonb) RETURNS jsonb
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
@@ -24,10 +28,15 @@ LANGUAGE plpgsql STABLE AS $$
 DECLARE
     v_texts jsonb := (SELECT x.fields FROM turn_texts x WHERE x.tenant = t.tenant AND x.turn_id = t.id);
 BEGIN
+    -- Its row changes only when another turn wants the thread.
+    IF t.lease_until < statement_timestamp() THEN
+        t.status := 'failed';
+        v_texts := abandoned();
+    END IF;
     RETURN to_jsonb(t) - '{tenant,idempotency,lease_until,prompt_tokens}'::text[] || jsonb_build_object(
         'message', (SELECT m.content FROM memories m WHERE m.tenant = t.tenant AND m.id = t.input_id),
         'response', (SELECT m.content FROM memories m WHERE m.tenant = t.tenant AND m.id = t.response_id),
-        'error', coalesce(v_texts ->> 'error', CASE WHEN t.is_erased AND t.status = 'failed' THEN 'a memory that it showed was erased' END),
+        'error', coalesce(v_texts ->> 'error', CASE WHEN t.is_erased AND t.status = 'failed' THEN 'a memory that it showed was erased, or is not this tenant''s' END),
         'packet', CASE WHEN t.task_class IS NOT NULL THEN packet_of(t, v_texts -> 'packet') END,
         'model_calls', coalesce(v_texts -> 'model_calls', to_jsonb(ARRAY(
             SELECT to_jsonb(c) - '{tenant,turn_id,place}'::text[] FROM model_calls c
