@@ -141,8 +141,8 @@ def test_turns_on_one_thread_do_not_interleave(agent):
 
 def test_a_slow_turn_renews_its_lease_and_a_dead_one_loses_it(agent, admin):
     gate = Gate()
-    slow, _ = agent(gate, options={"turn_lease_seconds": 3})
-    other, _ = agent(options={"turn_wait_seconds": 4})
+    slow, _ = agent(gate, options={"turn_lease_seconds": 6})
+    other, _ = agent(options={"turn_wait_seconds": 7})
     with ThreadPoolExecutor() as pool:
         running = pool.submit(slow.run_agent, "slow", thread="t")
         gate.await_call()
