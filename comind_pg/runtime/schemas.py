@@ -6,7 +6,7 @@ conclusion, not the whole reply. A weak model gets ids right only when its schem
 
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Annotated, Any, ClassVar, get_args
+from typing import Annotated, Any, ClassVar
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 
@@ -15,7 +15,7 @@ from comind_pg.models.trace import TaskClass
 CRITIC_TYPES = ("FACT", "DECISION", "CONSTRAINT", "QUESTION", "TASK", "INSIGHT")
 MOST_CONCLUSIONS = 6
 
-Filled = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+_NotBlank = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 
 
 def _without_titles(schema: dict[str, Any]) -> None:
@@ -39,17 +39,17 @@ class _Form(BaseModel):
 
 
 class Classification(_Form):
-    task_class: TaskClass = Field(json_schema_extra={"enum": list(get_args(TaskClass))})
+    task_class: TaskClass
 
 
 class Summary(_Form):
     plain_text_field: ClassVar[str] = "summary"
-    summary: Filled
+    summary: _NotBlank
 
 
 class Answer(_Form):
     plain_text_field: ClassVar[str] = "response"
-    response: Filled
+    response: _NotBlank
     cited: list[str] = []
     plan: list[str] = []
     progress: str = ""

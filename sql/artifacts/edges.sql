@@ -44,6 +44,21 @@ BEGIN
 END
 $$;
 
+-- The memories, and all that was derived from them, in any context.
+CREATE FUNCTION comind_private.with_dependents(p_tenant text, p_ids uuid[]) RETURNS uuid[]
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN ARRAY(
+        WITH RECURSIVE reached (id) AS (
+            SELECT unnest(p_ids)
+            UNION
+            SELECT e.from_id FROM reached r, LATERAL (
+                SELECT e.from_id FROM edges e WHERE e.tenant = p_tenant AND e.to_id = r.id AND e.relation = 'derived_from' OFFSET 0) e
+        )
+        SELECT r.id FROM reached r ORDER BY r.id);
+END
+$$;
+
 -- Only the numbers and notes that an edge or a goal link may carry.
 CREATE FUNCTION comind_private.details_problem(p_details jsonb, p_names text[]) RETURNS text
 LANGUAGE plpgsql STABLE AS $$

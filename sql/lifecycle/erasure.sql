@@ -19,21 +19,6 @@ CREATE FUNCTION comind_private.conclusion_digest(p_type text, p_source uuid) RET
 LANGUAGE sql STABLE
 RETURN digest(CASE p_type WHEN 'SUMMARY' THEN 'summarised' ELSE 'concluded' END, p_source::text);
 
--- The memories, and all that was derived from them, in any context.
-CREATE FUNCTION comind_private.with_dependents(p_tenant text, p_ids uuid[]) RETURNS uuid[]
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    RETURN ARRAY(
-        WITH RECURSIVE reached (id) AS (
-            SELECT unnest(p_ids)
-            UNION
-            SELECT e.from_id FROM reached r, LATERAL (
-                SELECT e.from_id FROM edges e WHERE e.tenant = p_tenant AND e.to_id = r.id AND e.relation = 'derived_from' OFFSET 0) e
-        )
-        SELECT r.id FROM reached r ORDER BY r.id);
-END
-$$;
-
 -- All that may hold the text of the memories: what was derived from them, and what a turn wrote after
 -- it was shown one of them.
 CREATE FUNCTION comind_private.reach_of_erasure(p_tenant text, p_ids uuid[]) RETURNS uuid[]
@@ -62,12 +47,15 @@ LANGUAGE sql STABLE AS $$
         WHERE m.tenant = p_tenant AND m.memory_id = ANY (p_ids) AND NOT t.is_erased ORDER BY 1)
 $$;
 
+-- One thread, or with none every thread of the context and of those below it.
+CREATE FUNCTION comind_private.is_among_threads(p_path text, p_name text, p_context text, p_thread text) RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN CASE WHEN p_thread IS NULL THEN is_within(p_path, p_context) ELSE (p_path, p_name) = (p_context, p_thread) END;
+
 CREATE FUNCTION comind_private.erase_threads(p_tenant text, p_context text, p_thread text) RETURNS void
 LANGUAGE sql AS $$
-    DELETE FROM turns t
-    WHERE t.tenant = p_tenant AND CASE WHEN p_thread IS NULL THEN is_within(t.context, p_context) ELSE (t.context, t.thread) = (p_context, p_thread) END;
-    DELETE FROM compactions c
-    WHERE c.tenant = p_tenant AND CASE WHEN p_thread IS NULL THEN is_within(c.context, p_context) ELSE (c.context, c.thread) = (p_context, p_thread) END;
+    DELETE FROM turns t WHERE t.tenant = p_tenant AND is_among_threads(t.context, t.thread, p_context, p_thread);
+    DELETE FROM compactions c WHERE c.tenant = p_tenant AND is_among_threads(c.context, c.thread, p_context, p_thread);
 $$;
 
 -- The only way that a memory leaves. p_ids is the whole reach. Other tables follow by cascade.
