@@ -8,7 +8,7 @@ from comind_pg.models.memory import MemoryType, Tier
 from comind_pg.models.values import Result, UtcTime
 
 TaskClass = Literal["greeting", "recall", "reasoning", "tool_use", "continuation"]
-ModelRole = Literal["classify", "answer", "critic", "summary"]
+ModelRole = Literal["classify", "answer", "critic", "summary", "judge"]
 SectionName = Literal["system", "state", "anchor", "recalled", "recent"]
 
 

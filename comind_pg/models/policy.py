@@ -1,0 +1,51 @@
+"""What the owner lets a model do."""
+
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from comind_pg.errors import ConfigurationError
+from comind_pg.models.action import Effect, ModelTier
+from comind_pg.models.values import describe
+
+
+class Configuration(BaseModel):
+    """A part of the settings. It refuses a key that it does not know."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True, hide_input_in_errors=True)
+
+    def __init__(self, /, **fields: Any) -> None:
+        try:
+            super().__init__(**fields)
+        except ValidationError as error:
+            raise ConfigurationError(f"{type(self).__name__}: {describe(error)}") from None
+
+
+class Policy(Configuration):
+    """Each entry is the name of a tool, or an effect. With no `allow`, every tool that was passed is allowed.
+
+    A veto beats everything. A destructive tool needs approval unless it is in `preapprove`.
+    """
+
+    allow: list[str] | None = None
+    veto: list[str] = []
+    require_approval: list[str] = []
+    preapprove: list[str] = []
+
+
+class Envelope(Configuration):
+    """The bounds of a turn for one tier of model. What is not given keeps the tier's default."""
+
+    tools: list[str] | None = None
+    effects: list[Effect] | None = None
+    steps: Annotated[int, Field(ge=0, le=1000)] | None = None
+    tokens: Annotated[int, Field(ge=1, lt=2**31)] | None = None
+    seconds: Annotated[float, Field(gt=0, le=86_400)] | None = None
+
+
+def default_envelope(tier: ModelTier) -> Envelope:
+    return {
+        "compact": Envelope(effects=["read", "write"], steps=3, tokens=100_000, seconds=300),
+        "balanced": Envelope(effects=["read", "write", "destructive"], steps=5, tokens=200_000, seconds=600),
+        "full": Envelope(effects=["read", "write", "destructive"], steps=8, tokens=400_000, seconds=900),
+    }[tier]

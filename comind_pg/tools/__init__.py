@@ -1,0 +1,1 @@
+"""Tools: plain typed functions that a model may ask for."""
