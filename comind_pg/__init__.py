@@ -1,5 +1,6 @@
 """Memory for AI agents, living in PostgreSQL."""
 
+from comind_pg.client.configuration import check_config
 from comind_pg.client.database import AsyncComind, Comind, migrate
 from comind_pg.client.minds import AsyncMind, Mind
 from comind_pg.errors import (
@@ -25,6 +26,8 @@ from comind_pg.models.audit import AuditEntry, AuditReport, Checkpoint
 from comind_pg.models.llm import Attempt, Filled, LLMProvider, Message
 from comind_pg.models.memory import GoalLink, Hit, Memory, Page, Problem, Remembered, Status
 from comind_pg.models.mind import Edge, Goal, Identity, Provenance, Receipt, Upkeep, Usage
+from comind_pg.models.policy import Envelope, Policy
+from comind_pg.models.routing import ConfigReport, Model, Routing
 from comind_pg.models.trace import (
     Anchor,
     Artifact,
@@ -59,6 +62,7 @@ __all__ = [
     "Checkpoint",
     "Comind",
     "ComindError",
+    "ConfigReport",
     "ConfigurationError",
     "DatabaseError",
     "DatabaseUnavailableError",
@@ -68,6 +72,7 @@ __all__ = [
     "EmbedderUnavailableError",
     "EmbeddingError",
     "EmbeddingProvider",
+    "Envelope",
     "Evidence",
     "Filled",
     "Goal",
@@ -82,6 +87,7 @@ __all__ = [
     "MemoryStore",
     "Message",
     "Mind",
+    "Model",
     "ModelCall",
     "ModelError",
     "ModelRefusalError",
@@ -92,6 +98,7 @@ __all__ = [
     "Note",
     "Packet",
     "Page",
+    "Policy",
     "Problem",
     "Provenance",
     "Receipt",
@@ -99,6 +106,7 @@ __all__ = [
     "Reinforcement",
     "Remembered",
     "Request",
+    "Routing",
     "SchemaError",
     "Section",
     "ServerStatus",
@@ -111,6 +119,7 @@ __all__ = [
     "TurnResult",
     "Upkeep",
     "Usage",
+    "check_config",
     "migrate",
     "run_turn",
 ]

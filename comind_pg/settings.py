@@ -5,8 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from pydantic import Field, SecretStr, ValidationError
+from pydantic_core import ErrorDetails
 from pydantic_settings import (
     BaseSettings,
+    InitSettingsSource,
     PydanticBaseSettingsSource,
     SettingsConfigDict,
     SettingsError,
@@ -14,13 +16,15 @@ from pydantic_settings import (
 )
 
 from comind_pg.errors import ConfigurationError
+from comind_pg.models.action import ModelTier
+from comind_pg.models.policy import Envelope, Policy
+from comind_pg.models.routing import Model, Routing
 
 
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(
         env_prefix="COMIND_",
         env_ignore_empty=True,
-        toml_file="comind.toml",
         extra="forbid",
         frozen=True,
         hide_input_in_errors=True,
@@ -43,6 +47,11 @@ class Settings(BaseSettings):
     llm_api_key: SecretStr | None = None
     llm_window: int = Field(default=16_384, ge=1024)
     llm_timeout: float = Field(default=60, gt=0)
+    llm_native_tools: bool | None = None
+    models: dict[str, Model] = {}
+    routing: Routing = Field(default_factory=Routing)
+    envelopes: dict[ModelTier, Envelope] = {}
+    policy: Policy = Field(default_factory=Policy)
     turn_lease_seconds: float = Field(default=30, gt=0, le=86_400)
     turn_wait_seconds: float = Field(default=120, ge=0)
     cold_after_days: float = Field(default=180, ge=0, le=100_000)
@@ -59,7 +68,9 @@ class Settings(BaseSettings):
         dotenv_settings: PydanticBaseSettingsSource,
         file_secret_settings: PydanticBaseSettingsSource,
     ) -> tuple[PydanticBaseSettingsSource, ...]:
-        return init_settings, env_settings, TomlConfigSettingsSource(settings_cls)
+        # A setting comes whole from one source. Merged key by key, one source's API key could go to another's URL.
+        in_file = TomlConfigSettingsSource(settings_cls, "comind.toml")
+        return (InitSettingsSource(settings_cls, in_file() | env_settings() | init_settings()),)
 
 
 def load_settings(**arguments: Any) -> Settings:
@@ -69,12 +80,15 @@ def load_settings(**arguments: Any) -> Settings:
     except (tomllib.TOMLDecodeError, UnicodeDecodeError, OSError) as error:
         raise ConfigurationError(f"comind.toml cannot be read: {error}") from error
     except SettingsError as error:
-        raise ConfigurationError(f'{error}: write a list as JSON, such as ["one", "two"]') from None
+        raise ConfigurationError(f'{error}: write it as JSON, such as ["one", "two"] or {{"name": "value"}}') from None
     except ValidationError as error:
-        problems = (
-            f"unknown setting {problem['loc'][0]!r}"
-            if problem["type"] == "extra_forbidden"
-            else f"setting {problem['loc'][0]!r}: {problem['msg']}"
-            for problem in error.errors()
-        )
-        raise ConfigurationError("; ".join(problems)) from None
+        raise ConfigurationError("; ".join(map(_problem, error.errors()))) from None
+
+
+def _problem(problem: ErrorDetails) -> str:
+    path = ".".join(str(part) for part in problem["loc"] if part != "[key]")
+    if problem["type"] == "extra_forbidden":
+        return f"unknown setting {path!r}"
+    if problem["loc"][-1] == "[key]" and problem["type"] == "literal_error":
+        return f"unknown setting {path!r}: use {problem['ctx']['expected']}"
+    return f"setting {path!r}: {problem['msg'].removeprefix('Value error, ')}"

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from comind_pg import ComindError
-from comind_pg.cli import admin, audit, conclusions, db, demo, import_file, lens, lifecycle, memories, trace
+from comind_pg.cli import admin, audit, conclusions, config, db, demo, import_file, lens, lifecycle, memories, trace
 from comind_pg.cli.terminal import err, out
 from comind_pg.text import printable
 
@@ -36,6 +36,7 @@ app.add_typer(demo.app, name="demo")
 app.add_typer(lens.goal, name="goal")
 app.add_typer(lens.identity, name="identity")
 app.add_typer(audit.app, name="audit")
+app.add_typer(config.app, name="config")
 app.add_typer(db.app, name="db")
 
 

@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Generic, Literal, Protocol, TypeVar
+from typing import Any, Generic, Literal, Protocol, TypeVar, runtime_checkable
 
 from pydantic import BaseModel
 
+from comind_pg.errors import ModelError
 from comind_pg.models.values import Result
 
 Schema = TypeVar("Schema", bound=BaseModel)
@@ -45,3 +46,42 @@ class LLMProvider(Protocol):
 
     def fill(self, prompt: Sequence[Message], schema: type[Schema], *, max_tokens: int) -> Filled[Schema]:
         """Answer the prompt with an instance of the schema."""
+
+
+class ToolSpec(Result):
+    """A tool as a model is told of it. `parameters` is a JSON schema."""
+
+    name: str
+    description: str
+    parameters: dict[str, Any]
+
+
+class Proposal(Result):
+    """A call that a model asks for, not yet checked. `problem` says why its arguments could not be read."""
+
+    tool: str
+    arguments: dict[str, Any] = {}
+    problem: str | None = None
+
+
+@dataclass(frozen=True)
+class Acted:
+    text: str
+    calls: Sequence[Proposal] = ()
+    attempts: Sequence[Attempt] = ()
+
+
+class NativeToolsRejected(ModelError):
+    """The server does not take tools. The model can still be asked in the JSON action format."""
+
+
+@runtime_checkable
+class ToolCallingLLM(LLMProvider, Protocol):
+    """A model whose server has a format of its own for tool calls."""
+
+    @property
+    def native_tools(self) -> bool:
+        """Whether to use `act`. It turns False when the server rejects tools."""
+
+    def act(self, prompt: Sequence[Message], tools: Sequence[ToolSpec], *, max_tokens: int) -> Acted:
+        """Answer the prompt with text, with calls, or with both."""

@@ -20,6 +20,9 @@ class Configuration(BaseModel):
         except ValidationError as error:
             raise ConfigurationError(f"{type(self).__name__}: {describe(error)}") from None
 
+    # Pydantic then validates a nested part without calling this, and its error keeps the whole path.
+    __init__.__pydantic_base_init__ = True  # type: ignore[attr-defined]
+
 
 class Policy(Configuration):
     """Each entry is the name of a tool, or an effect. With no `allow`, every tool that was passed is allowed.

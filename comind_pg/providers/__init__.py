@@ -1,6 +1,16 @@
 """Adapters for models. Each loads its libraries at first use, so importing them is cheap."""
 
-from comind_pg.models.llm import Attempt, Filled, LLMProvider, Message
+from comind_pg.models.llm import (
+    Acted,
+    Attempt,
+    Filled,
+    LLMProvider,
+    Message,
+    NativeToolsRejected,
+    Proposal,
+    ToolCallingLLM,
+    ToolSpec,
+)
 from comind_pg.providers.embedding import EmbeddingProvider
 from comind_pg.providers.huggingface_embedder import HuggingFaceEmbedder
 from comind_pg.providers.local_embedder import LocalEmbedder
@@ -9,6 +19,7 @@ from comind_pg.providers.openai_llm import OpenAILLM
 from comind_pg.providers.selection import embedder_from, llm_from
 
 __all__ = [
+    "Acted",
     "Attempt",
     "EmbeddingProvider",
     "Filled",
@@ -16,8 +27,12 @@ __all__ = [
     "LLMProvider",
     "LocalEmbedder",
     "Message",
+    "NativeToolsRejected",
     "OpenAIEmbedder",
     "OpenAILLM",
+    "Proposal",
+    "ToolCallingLLM",
+    "ToolSpec",
     "embedder_from",
     "llm_from",
 ]

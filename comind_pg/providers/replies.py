@@ -1,14 +1,14 @@
-"""Reads an instance of a schema out of whatever a model wrote."""
+"""Reads an instance of a schema, or tool calls, out of whatever a model wrote."""
 
 import json
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from pydantic import ValidationError
 
-from comind_pg.models.llm import Schema
+from comind_pg.models.llm import Acted, Proposal, Schema
 from comind_pg.models.values import describe
 from comind_pg.providers.cut_json import finished_part
 from comind_pg.text import storable
@@ -23,6 +23,23 @@ _OBJECT_START = re.compile(r'\{\s*"')
 _JSON_START = re.compile(r"""\{|\[\s*(?:[{"\]]|\Z)|null\Z|\Z""")
 # Not strict, as models put real line breaks into strings.
 _DECODER = json.JSONDecoder(strict=False)
+_PAIRS_DECODER = json.JSONDecoder(strict=False, object_pairs_hook=list)
+# How other protocols and chat templates spell a call.
+_FOREIGN_TAG = re.compile(r"<\|?(?:tool_calls?|function_calls?|python_tag)\|?>|<function=|\[TOOL_CALLS\]")
+_FOREIGN_KEYS = (
+    {"name", "arguments"},
+    {"name", "parameters"},
+    {"name", "input"},
+    {"name", "args"},
+    {"tool_name", "arguments"},
+    {"tool_name", "parameters"},
+    {"function", "arguments"},
+    {"function", "type"},
+    {"action", "action_input"},
+    {"function_call"},
+    {"tool_call"},
+    {"tool_calls"},
+)
 
 
 class UnusableReplyError(Exception):
@@ -31,12 +48,14 @@ class UnusableReplyError(Exception):
 
 def read_reply(reply: str, schema: type[Schema], *, is_cut: bool = False) -> tuple[Schema, str | None]:
     """The value, and a note if only a part of the reply could be kept. `is_cut` is the server's word on it."""
-    text = storable(reply)
-    if thinking := _THINKING.match(text):
-        text = text[thinking.end() :]
-    text = text.strip()
+    text = _without_thinking(reply)
     if not text:
         raise UnusableReplyError(CUT_SHORT if is_cut else "it was empty")
+
+    if action_field := getattr(schema, "action_field", None):
+        # A lone closing tag may be part of a quotation, so what follows it is not the whole reply.
+        is_all = reply.lstrip().startswith("<think>") or text == storable(reply).strip()
+        _check_action(text, action_field, is_all=is_all, is_cut=is_cut)
 
     prose_field: str | None = getattr(schema, "plain_text_field", None)
     names = {field.alias or name for name, field in schema.model_fields.items()}
@@ -59,6 +78,59 @@ def read_reply(reply: str, schema: type[Schema], *, is_cut: bool = False) -> tup
     if prose_field and not _JSON_START.match(unfenced) and not _names_a_field(text, names):
         return _validated({prose_field: text}, schema), None
     raise UnusableReplyError("it was not a complete JSON object with the schema's fields")
+
+
+def read_calls(reply: str, calls: Sequence[tuple[Any, Any]], *, is_cut: bool) -> Acted:
+    """The calls are those that the server set apart. None is ever looked for in the text."""
+    text = _without_thinking(reply)
+    if is_cut or not (text or calls):
+        raise UnusableReplyError(CUT_SHORT if is_cut else "it was empty")
+    return Acted(text, [_proposal(name, arguments) for name, arguments in calls])
+
+
+def _proposal(name: object, arguments: object) -> Proposal:
+    if not isinstance(name, str) or not name:
+        raise UnusableReplyError("a tool call had no name")
+    try:
+        # Some servers give no text for no arguments, and some an object in place of its text.
+        fields = _DECODER.decode(arguments.strip() or "{}") if isinstance(arguments, str) else arguments
+        if arguments is None or isinstance(fields, dict):
+            return Proposal(tool=storable(name), arguments=_cleaned(fields or {}))
+    except (RecursionError, UnusableReplyError, ValueError):
+        pass
+    return Proposal(tool=storable(name), problem="the arguments were not a valid JSON object")
+
+
+def _without_thinking(reply: str) -> str:
+    text = storable(reply)
+    thinking = _THINKING.match(text)
+    return text[thinking.end() if thinking else 0 :].strip()
+
+
+def _check_action(text: str, field: str, *, is_all: bool, is_cut: bool) -> None:
+    """Lets through a reply that is one action and nothing else, or that has no action in it at all."""
+    objects = [fields for fields, _ in _objects(text)]
+    keys = _keys_if_one_object(_FENCE.sub("", text))
+    # The pattern finds an action too broken to decode, which is no answer either.
+    if any(fields.get(field) for fields in objects) or (keys is None and re.search(rf'"{field}"\s*:\s*"(?!")', text)):
+        if is_cut:
+            raise UnusableReplyError(CUT_SHORT)
+        if keys is None or not is_all:
+            raise UnusableReplyError("a tool call must be the whole reply: one complete JSON object, and no other text")
+        # An unescaped quotation can end its string and add keys of its own.
+        if len(set(keys)) < len(keys):
+            raise UnusableReplyError("it gave a field twice")
+    elif (keys is None and _FOREIGN_TAG.search(text)) or any(
+        all(fields.get(key) not in (None, []) for key in shape) for fields in objects for shape in _FOREIGN_KEYS
+    ):
+        raise UnusableReplyError(f'a tool call must have the form {{"{field}": "<name>", "arguments": {{...}}}}')
+
+
+def _keys_if_one_object(text: str) -> list[str] | None:
+    try:
+        return [key for key, _ in _PAIRS_DECODER.decode(text)] if text.startswith("{") else None
+    except (RecursionError, ValueError):
+        return None
 
 
 def _objects(text: str) -> Iterator[tuple[dict[str, Any], bool]]:

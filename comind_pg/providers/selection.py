@@ -1,7 +1,10 @@
 """Builds the providers that the settings name."""
 
+import os
+
 from comind_pg.errors import ConfigurationError
 from comind_pg.models.llm import LLMProvider
+from comind_pg.models.routing import Model
 from comind_pg.providers import openai_embedder
 from comind_pg.providers.embedding import EmbeddingProvider
 from comind_pg.providers.huggingface_embedder import HuggingFaceEmbedder
@@ -33,16 +36,36 @@ def embedder_from(settings: Settings) -> EmbeddingProvider | None:
 
 def llm_from(spec: str | None, settings: Settings) -> LLMProvider | None:
     """The model that `settings.llm` or `settings.helper_llm` names, or None for None and "none"."""
-    if spec is None:
+    if spec is None or spec.strip().rstrip(":").lower() == "none":
         return None
-    kind, _, model = (part.strip() for part in spec.partition(":"))
-    match kind.lower():
-        case "none" if not model:
-            return None
-        case "openai" if model:
-            key = settings.llm_api_key.get_secret_value() if settings.llm_api_key else None
-            return OpenAILLM(model, settings.llm_url, key, settings.llm_window, settings.llm_timeout)
-    raise ConfigurationError(
-        f"The model {spec!r} is not understood. COMIND_LLM and COMIND_HELPER_LLM are each one of: "
-        "openai:<model> (with COMIND_LLM_URL for a compatible server), none."
+    if (model := _openai_model(spec)) is None:
+        raise ConfigurationError(
+            f"The model {spec!r} is not understood. COMIND_LLM and COMIND_HELPER_LLM are each one of: "
+            "openai:<model> (with COMIND_LLM_URL for a compatible server), none."
+        )
+    key = settings.llm_api_key.get_secret_value() if settings.llm_api_key else None
+    return OpenAILLM(
+        model, settings.llm_url, key, settings.llm_window, settings.llm_timeout, native_tools=settings.llm_native_tools
     )
+
+
+def listed_llm(name: str, listed: Model, settings: Settings) -> LLMProvider:
+    """The provider of an entry in `models`. It takes neither the URL nor the key of `llm`."""
+    if not isinstance(listed.llm, str):
+        return listed.llm
+    if (model := _openai_model(listed.llm)) is None:
+        raise ConfigurationError(f"models.{name}.llm is {listed.llm!r}, which is not understood: write openai:<model>")
+    if settings.llm_url and not listed.url:
+        # The owner may well take it for the address of every model, and send private text to OpenAI unawares.
+        raise ConfigurationError(f"llm_url does not apply to models: set models.{name}.url, or unset llm_url")
+    key = listed.api_key.get_secret_value() if listed.api_key else None
+    if listed.api_key_env and not (key := os.environ.get(listed.api_key_env, "").strip()):
+        # The name is not quoted, in case it is the key itself.
+        raise ConfigurationError(f"models.{name}.api_key_env names a variable that is not set: set it to the key")
+    window, timeout = listed.window or settings.llm_window, listed.timeout or settings.llm_timeout
+    return OpenAILLM(model, listed.url, key, window, timeout, native_tools=listed.native_tools, listed_as=name)
+
+
+def _openai_model(spec: str) -> str | None:
+    kind, _, model = (part.strip() for part in spec.partition(":"))
+    return model if model and kind.lower() == "openai" else None
