@@ -1,0 +1,183 @@
+"""A tool: a plain typed function, with what the owner declared about it."""
+
+import inspect
+import math
+import re
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypedDict, TypeVar, Unpack, overload
+from weakref import WeakKeyDictionary
+
+from comind_pg.errors import ComindError, InvalidInputError
+from comind_pg.models.action import EFFECTS, Effect
+from comind_pg.text import storable
+from comind_pg.tools.parameters import Bound, InvalidArgumentsError, Parameters, innermost
+
+__all__ = ["Bound", "InvalidArgumentsError", "Tool", "ToolError", "as_tool", "tool", "toolset"]
+
+if TYPE_CHECKING:  # With defaults, a bare `Tool` is a complete type.
+    import typing_extensions
+
+    P = typing_extensions.ParamSpec("P", default=...)
+    R = typing_extensions.TypeVar("R", default=Any)
+else:
+    P, R = ParamSpec("P"), TypeVar("R")
+
+_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+_READ_RETRIES = 2
+
+# A method is a new object at each access, so it is known by its function.
+_of_functions: WeakKeyDictionary[object, Parameters] = WeakKeyDictionary()
+_of_methods: WeakKeyDictionary[object, Parameters] = WeakKeyDictionary()
+
+
+class ToolError(ComindError):
+    """Raised by a tool to say that the request is wrong. The model sees the message, and the call is not retried."""
+
+
+class _Options(TypedDict, total=False):
+    effect: Effect
+    name: str | None
+    description: str | None
+    version: str | None
+    timeout: float
+    retries: int | None
+    repeatable: bool
+
+
+class Tool(Generic[P, R]):
+    """A function that a model may ask for. It can still be called directly."""
+
+    # True if its results are data, in which the word "error" means nothing.
+    returns_data = False
+    # Where its relative paths start, if not in the working directory.
+    workspace: Path | None = None
+
+    def __init__(
+        self,
+        function: Callable[P, R],
+        *,
+        effect: Effect = "write",
+        name: str | None = None,
+        description: str | None = None,
+        version: str | None = None,
+        timeout: float = 30,
+        retries: int | None = None,
+        repeatable: bool = False,
+    ) -> None:
+        if isinstance(function, Tool):
+            raise InvalidInputError(f"{function.name!r} is a tool already: to declare it anew, pass its `function`")
+        if not callable(function):
+            raise InvalidInputError(f"a tool must be a function, not {type(function).__name__}")
+        inner = innermost(function)
+        self.name: str = _checked_name(getattr(inner, "__name__", type(inner).__name__) if name is None else name)
+        is_generator = inspect.isgeneratorfunction(inner) or inspect.isasyncgenfunction(inner)
+        for is_met, rule in (
+            (not is_generator, "it must return its result, not yield it"),
+            (effect in EFFECTS, f"effect must be one of {', '.join(EFFECTS)}"),
+            (isinstance(description, str | None), "description must be text"),
+            (isinstance(version, str | None), "version must be text"),
+            (is_duration(timeout), "timeout must be a positive number of seconds"),
+            (retries is None or (type(retries) is int and retries >= 0), "retries must be a whole number from 0"),
+            (isinstance(repeatable, bool), "repeatable must be True or False"),
+        ):
+            if not is_met:
+                raise InvalidInputError(f"tool {self.name!r}: {rule}")
+        self.function = self.__wrapped__ = function
+        self.description = self.__doc__ = storable(inspect.getdoc(inner) or "" if description is None else description)
+        self.effect: Effect = effect
+        self.version = version
+        self.timeout = timeout
+        self.retries = (_READ_RETRIES if effect == "read" else 0) if retries is None else retries
+        self.repeatable = repeatable
+        self._parameters = _parameters_of(function, self.name)
+        self.parameters = self._parameters.schema
+        self.may_return_none = effect != "read" and self._parameters.returns_nothing
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        return self.function(*args, **kwargs)
+
+    def __get__(self, instance: object, owner: type | None = None) -> "Tool[..., R]":
+        """A decorated method binds to its instance, as any method does."""
+        is_method = inspect.isfunction(self.function) and next(iter(self.parameters["properties"]), "") == "self"
+        if instance is None or not is_method:
+            return self
+        options: Any = {key: getattr(self, key) for key in _Options.__annotations__}
+        return Tool(self.function.__get__(instance), **options)
+
+    def __repr__(self) -> str:
+        return f"<Tool {self.name} ({self.effect})>"
+
+    def bind(self, arguments: Mapping[str, Any]) -> Bound:
+        """Validate a model's arguments, or raise InvalidArgumentsError."""
+        return self._parameters.bind(arguments)
+
+    def operation(self, bound: Bound) -> str:
+        """The key under which successes are counted. It holds no free text."""
+        chosen = [f"{key}={bound.plain[key]}" for key in self._parameters.choices if bound.plain.get(key) is not None]
+        return f"{self.name}({', '.join(chosen)})" if chosen else self.name
+
+    def refusal(self, bound: Bound) -> str | None:
+        """Why the tool's own confinement refuses the call."""
+        return None
+
+    def paths(self, bound: Bound) -> list[Path]:
+        """The real paths that the call is known to touch."""
+        return []
+
+
+def is_duration(seconds: object) -> bool:
+    return isinstance(seconds, int | float) and not isinstance(seconds, bool) and 0 < seconds < math.inf
+
+
+def _checked_name(name: object) -> str:
+    if name == "<lambda>":
+        raise InvalidInputError("a lambda has no name: use def, or tool(function, name=...)")
+    if not isinstance(name, str) or not _NAME.fullmatch(name):
+        raise InvalidInputError(f"tool name {name!r} must be 1 to 64 ASCII letters, digits, _ or -")
+    if name in EFFECTS:
+        raise InvalidInputError(f"a tool cannot be named {name!r}, which is an effect: give it name=...")
+    return name
+
+
+def _parameters_of(function: Callable[..., Any], name: str) -> Parameters:
+    cache, key = (_of_methods, function.__func__) if inspect.ismethod(function) else (_of_functions, function)
+    if not (inspect.isfunction(key) or isinstance(key, partial)):
+        return Parameters(function, name)
+    if key not in cache:
+        cache[key] = Parameters(function, name)
+    return cache[key]
+
+
+@overload
+def tool(function: Callable[P, R], /, **options: Unpack[_Options]) -> Tool[P, R]: ...
+@overload
+def tool(**options: Unpack[_Options]) -> Callable[[Callable[P, R]], Tool[P, R]]: ...
+def tool(function: Any = None, /, **options: Unpack[_Options]) -> Any:
+    """Declare a function as a tool, as `@tool`, `@tool(effect="read")` or `tool(function, effect="read")`.
+
+    `effect` is read, write (the default) or destructive. A change of `version` makes a new version, as a change of
+    the signature does. `timeout` is in seconds. `retries` is 2 for a read and otherwise 0. A `repeatable` write may
+    run again with equal arguments in one turn.
+    """
+    if unknown := options.keys() - _Options.__annotations__.keys():
+        raise InvalidInputError(f"a tool has no option {min(unknown)!r}: use {', '.join(_Options.__annotations__)}")
+    return partial(Tool, **options) if function is None else Tool(function, **options)
+
+
+def as_tool(candidate: Tool | Callable[..., Any]) -> Tool:
+    """A plain function counts as a write."""
+    return candidate if isinstance(candidate, Tool) else Tool(candidate)
+
+
+def toolset(tools: Iterable[Tool | Callable[..., Any]]) -> dict[str, Tool]:
+    """The tools by name."""
+    if isinstance(tools, str) or not isinstance(tools, Iterable):
+        raise InvalidInputError(f"tools must be a list of functions, not {type(tools).__name__}")
+    by_name: dict[str, Tool] = {}
+    for one in map(as_tool, tools):
+        if one.name in by_name:
+            raise InvalidInputError(f"two tools are named {one.name!r}")
+        by_name[one.name] = one
+    return by_name
