@@ -1,0 +1,146 @@
+"""The coherence check: does the reply agree with itself, and with the receipts?"""
+
+import re
+from collections.abc import Iterator
+
+from comind_pg.runtime.verification.case import EARLIER, Case, is_outside
+from comind_pg.runtime.verification.claims import Claim, claims, is_asserted, says_done, statements
+from comind_pg.runtime.verification.deeds import PAST, WORLDLY, tokens
+from comind_pg.runtime.verification.prose import Finding, brief, phrase, targets
+from comind_pg.runtime.wording import stem, stems
+
+_FIGURATIVE = phrase(
+    r"memory|memories|mind|below|above|here|following|this (?:reply|answer|conversation|chat)|(?:our|the) conversation"
+    r"|my (?:notes|records)|^\W*(?:into|out of|through|across)"
+)
+_TOOL_USED = re.compile(
+    r"(?:^|\bI (?:\w+ ){0,2})(?:used|called|ran|run|invoked|executed) (?:the |my )?(?P<used>[\w-]+)(?P<tool> tool)?"
+    r"|\b(?P<gave>[\w-]+)(?: tool| call)? (?:returned|reported|confirmed|succeeded|ran|was (?:called|run|used))\b"
+    r"|\b(?:using|via|with) (?:the )?(?P<by>[\w-]+)(?: tool)?, I\b",
+    re.IGNORECASE,
+)
+_PASSES = phrase(r"pass(?:ed|es|ing)?|succeed(?:ed|s)?|(?:was|were|is|are) (?:all )?(?:successful|green|a success)")
+_FAILS = phrase(r"fail(?:ed|s|ing)?|(?:did|do|does) not (?:pass|succeed)|(?:was|were) (?:unsuccessful|not successful)")
+_CHANGE = phrase(
+    r"at first|first (?:\w+ )?(?:time|try|attempt|run)|initially|originally|earlier|before|previously|now|then|after\w*"
+    r"|retr\w+|re-?r[au]n|again|second|yesterday|today|fixed"
+    r"|(?:on|in|under|with|for) \w+|locally|except|other|remaining"
+)
+_COUNT = phrase(r"\d+|one|two|three|four|five|six|seven|eight|nine|ten|some|most|several|few|many|half")
+_FILLER = stems("all every both however actually unfortunately yet good news")
+_FAILED_RUN = re.compile(
+    r"\b[1-9]\d{0,5} (?:tests? )?fail|\bFAILED\b|\b[Ee]xit(?:ed with)?[ _](?:code|status)\W{1,3}[1-9]"
+)
+
+
+def _counts(claim: Claim, case: Case) -> bool:
+    """Whether it says that this assistant did something that takes a tool."""
+    deed, asked, message = claim.deed, case.asked, case.work.message[:8000]
+    is_named = bool(targets(deed.object))
+    if _FIGURATIVE.search(deed.words) and not is_named and deed.verb not in WORLDLY:
+        return False
+    if deed.kind == "read":
+        # What is read may have been in the message, or in memory.
+        is_given = "\n" in message.strip() or ": " in message
+        return claim.voice == "own" and not is_given and bool(is_named or deed.things & {"file", "web", "data"})
+    if case.is_acting:
+        is_ordered = any(order.kind == deed.kind for order in asked.possible_orders)
+        is_lone = not case.has_written and claim.voice != "passive" and bool(case.work.calls or case.actions)
+        if claim.voice != "own" and _is_relayed(claim, case):
+            return False
+        is_prepared = deed.kind == "write" and deed.verb != "save" and not is_ordered
+        return is_outside(deed) or ((is_ordered or is_lone) and not is_prepared and not case.has_written)
+    if asked.is_composition:
+        is_all = len(case.said) == 1 and not re.search(r"transl|re(?:wr|phr|word)|tense|sentence|say|:", message, re.I)
+        return claim.voice != "passive" and is_outside(deed) and (is_named or is_all) and deed.verb != "create"
+    if not is_outside(deed) or _is_relayed(claim, case):
+        return False
+    # "When did I send it?" is about the user, even if a weak model answers with "I".
+    is_about_me = re.search(r"\b(?:did|have) you\b", message, re.IGNORECASE)
+    is_echo = not is_about_me and any(PAST.get(word, word) == deed.verb for word in tokens(message))
+    if claim.voice == "own":
+        return not (is_echo and re.search(r"\b(?:did|have) (?:I|we)\b", message, re.IGNORECASE))
+    is_news = not (asked.is_question or asked.wants_words or is_echo or case.has_succeeded)
+    return bool(is_about_me) or (claim.voice == "perfect" and is_news)
+
+
+def _is_relayed(claim: Claim, case: Case) -> bool:
+    """A line of a file that was read is not the reply's own claim."""
+    words = stems(claim.clause)
+    reads = [call.result or "" for call in case.work.calls if call.succeeded and call.effect == "read"]
+    is_ordered = any(order.kind == claim.deed.kind for order in case.actions)
+    return not is_ordered and any(all(word in result.lower() for word in words) for result in reads)
+
+
+def _unbacked_deed(case: Case) -> Finding | None:
+    for sentence in case.said:
+        for claim in claims(sentence):
+            if not _counts(claim, case):
+                continue
+            is_of_now = case.is_acting and claim.deed.kind != "read" and not EARLIER.search(sentence)
+            missed = (case.done if is_of_now else case.ever_done).lack(claim.deed)
+            if missed:
+                return Finding("unbacked_target", f"The reply names {missed}, but no successful call did that to it.")
+            if missed is not None:
+                said = brief(claim.clause, 80)
+                return Finding("unbacked_claim", f'The reply says "{said}", but no successful tool call did that.')
+    return None
+
+
+def _unbacked_tool(case: Case) -> Finding | None:
+    # A call that failed was still made.
+    ran = {call.tool.lower() for call in [*case.work.calls, *case.work.earlier] if call.status != "denied"}
+    known = {name.lower() for name in [*case.work.tools, *(call.tool for call in case.work.calls)]}
+    admits = re.search(r"\b(?:but|denied|not)\b", case.text)
+    ran |= {call.tool.lower() for call in case.work.calls if admits}
+    for clause in (clause for sentence in case.said for clause in statements(sentence)):
+        for found in _TOOL_USED.finditer(clause):
+            name = (found["used"] or found["gave"] or found["by"]).lower()
+            is_tool = name in known or (found["tool"] and not any(name in other for other in ran))
+            if is_tool and name not in ran and "memor" not in name and is_asserted(clause, found.start()):
+                return Finding("unbacked_tool", f"The reply says that {brief(name, 64)} was used, but it never ran.")
+    return None
+
+
+def _unbacked_done(case: Case) -> Finding | None:
+    if case.is_proved or not any(map(says_done, case.said)):
+        return None
+    is_all = len(case.said) == 1 and len(case.text.split()) <= 4
+    goes_on = case.work.task.task_class == "continuation" and case.work.tools
+    has_unknown_order = any(order.kind is None for order in case.asked.orders) and not case.asked.wants_words
+    is_expected = case.is_acting or (is_all and (goes_on or has_unknown_order))
+    is_backed = case.has_written or bool(case.work.earlier and EARLIER.search(case.text))
+    if case.has_succeeded and not case.troubles:
+        is_backed = is_backed or all(case.done.lack(order) is None for order in case.actions)
+    if is_expected and not is_backed:
+        return Finding("unbacked_claim", "The reply says that the work is done, but no successful tool call did it.")
+    return None
+
+
+def _subjects(case: Case, outcome: re.Pattern[str]) -> Iterator[tuple[frozenset[str], bool]]:
+    """What is said to have that outcome, and whether only some of it."""
+    for sentence in case.said:
+        for clause in statements(sentence) if not _CHANGE.search(sentence) else ():
+            found = outcome.search(clause)
+            if found and is_asserted(clause, found.start()) and not re.search(r"\b(?:0|zero)\b", clause):
+                subject = clause[: found.start()].rpartition(", ")[2]
+                is_some = bool(_COUNT.search(subject)) and not re.search(r"\ball\b", subject, re.IGNORECASE)
+                yield frozenset(stems(_COUNT.sub("", subject)) - _FILLER), is_some
+
+
+def _contradiction(case: Case) -> Finding | None:
+    passed = {subject for subject, is_some in _subjects(case, _PASSES) if subject and not is_some}
+    for failed, is_some in set(_subjects(case, _FAILS)) if passed else ():
+        if failed in passed or (is_some and not failed) or any(frozenset([word]) in passed for word in failed):
+            return Finding("contradiction", "The reply says both that something passed and that it failed.")
+    runs = [call for call in case.work.calls if call.succeeded and re.search("run|test|command|exec", call.tool)]
+    if runs and frozenset([stem("tests")]) in passed and _FAILED_RUN.search(runs[-1].result or ""):
+        return Finding(
+            "contradicts_result", f"The reply says that the tests passed, but {runs[-1].tool} shows a failure."
+        )
+    return None
+
+
+def check_coherence(case: Case) -> Iterator[Finding]:
+    unbacked = _unbacked_tool(case) or _unbacked_deed(case) or _unbacked_done(case)
+    yield from filter(None, [_contradiction(case), unbacked])

@@ -1,0 +1,106 @@
+"""What the receipts show: which calls went wrong for good, and whether a deed was done."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+
+from comind_pg.models.action import ToolCall
+from comind_pg.runtime.verification.deeds import Ability, Deed
+from comind_pg.runtime.verification.prose import Finding, brief, targets
+
+_TROUBLES = {
+    "denied": Finding("denied", "was denied"),
+    "invalid": Finding("invalid_call", "was not a valid call"),
+    "empty": Finding("empty_result", "gave no result"),
+    "failed": Finding("call_failed", "failed"),
+    "unknown": Finding("unknown_outcome", "was cut off, and may or may not have taken effect"),
+    "running": Finding("unknown_outcome", "was cut off, and may or may not have taken effect"),
+    "awaiting": Finding("not_approved", "still needs approval"),
+    "approved": Finding("not_run", "was approved, but never ran"),
+}
+_NAMES = re.compile(r"\b[A-Z][a-z]+(?:, [A-Z][a-z]+){0,10},? and (?:to )?[A-Z][a-z]+\b")
+
+
+def is_unknown(call: ToolCall) -> bool:
+    return call.status in ("unknown", "running")
+
+
+def label(call: ToolCall) -> str:
+    target = next(iter(call.arguments.values()), None)
+    return brief(call.tool, 64) + ("" if target is None else f" ({brief(str(target), 60)})")
+
+
+def trouble(call: ToolCall) -> Finding:
+    code, what = _TROUBLES[call.status]
+    return Finding(code, f"{label(call)} {what}{f': {brief(call.problem)}' if call.problem else ''}.")
+
+
+def _recovers(success: ToolCall, call: ToolCall) -> bool:
+    if call.effect is None:
+        return True
+    if call.status == "invalid":
+        return success.tool == call.tool
+    if call.status == "denied":
+        return False
+    if call.effect == "read":
+        return success.effect == "read"
+    target = list(call.arguments.items())[:1]
+    return success.tool == call.tool and all(success.arguments.get(name) == value for name, value in target)
+
+
+def unrecovered(calls: Sequence[ToolCall], is_proved: bool) -> list[ToolCall]:
+    """`is_proved`: the owner's criteria are all met, so the way there does not matter."""
+    return [
+        call
+        for place, call in enumerate(calls)
+        if is_unknown(call)
+        or not (call.succeeded or is_proved or any(c.succeeded and _recovers(c, call) for c in calls[place + 1 :]))
+    ]
+
+
+class Successes:
+    """Successful calls, as evidence of deeds."""
+
+    def __init__(self, calls: Sequence[ToolCall], tools: Mapping[str, str]) -> None:
+        self._calls = [
+            (call, Ability.of(call.tool, tools.get(call.tool, "")), _searchable(call))
+            for call in calls
+            if call.succeeded
+        ]
+        self._offered = [Ability.of(name, description) for name, description in tools.items()]
+
+    def _fitting(self, deed: Deed) -> list[set[str]]:
+        # A tool that is made for the deed leaves no benefit of the doubt to one that is made for another.
+        has_own_tool = any(tool.kind == deed.kind and tool.is_about(deed) for tool in self._offered)
+        return [
+            mentioned
+            for call, tool, mentioned in self._calls
+            if deed.kind in ("read", None)
+            or (
+                (call.effect != "read" or tool.kind == deed.kind or (deed.kind == "run" and tool.is_about(deed)))
+                and tool.could_do(deed)
+                and (not has_own_tool or tool.is_about(deed) or not tool.things or tool.kind in (None, "run"))
+            )
+        ]
+
+    def lack(self, deed: Deed) -> str | None:
+        """None if the deed was done. Otherwise the target that it missed, or "" if nothing like it was done."""
+        if not (fitting := self._fitting(deed)):
+            return ""
+        named = targets(deed.object)
+        missed = [target for target in named if not any(target.lower() in words for words in fitting)]
+        if deed.kind not in ("write", "delete") and (len(missed) < len(named) or deed.kind == "send"):
+            # What is copied or sent may have been read by another call.
+            missed = [t for t in missed if "@" in t or not any(t.lower() in words for *_, words in self._calls)]
+        if deed.kind == "send" and (names := _NAMES.search(deed.object)):
+            # An address need not hold its owner's name. But if one does, the others should.
+            people = re.findall(r"[A-Z][a-z]+", names[0])
+            absent = [name for name in people if not any(name.lower() in words for words in fitting)]
+            missed += absent if len(fitting) < len(people) and absent != people else []
+        return missed[0] if missed else None
+
+
+def _searchable(call: ToolCall) -> set[str]:
+    text = re.sub(r"\\[nrt]", " ", json.dumps(call.arguments, ensure_ascii=False, default=str))
+    text = f"{text[:20_000]} {text[-2000:]} {(call.result or '')[:20_000]}".lower()
+    return {*targets(text), *re.findall(r"[a-z]+", text)}
