@@ -13,6 +13,7 @@ from pathlib import Path
 from comind_pg.errors import InvalidInputError
 from comind_pg.text import storable
 from comind_pg.tools.definition import Bound, Tool, ToolError, is_duration
+from comind_pg.tools.mentions import ONLY_PRINT
 from comind_pg.tools.workspace import Workspace, real_path
 
 MOST_OUTPUT_BYTES = 16_000
@@ -78,7 +79,8 @@ class _CommandTool(Tool):
 
     def paths(self, bound: Bound) -> list[Path]:
         """Those of its arguments that name something. What else the program opens cannot be known."""
-        named = (real_path(word, self.workspace) for word in bound.values["argv"][1:] if word)
+        program, *arguments = bound.values["argv"] or [""]
+        named = [real_path(word, self.workspace) for word in arguments if word and program not in ONLY_PRINT]
         return [path for path in named if os.path.lexists(path)]
 
     def _match(self, argv: list[str]) -> list[str] | None:
