@@ -22,7 +22,9 @@ from comind_pg.errors import (
     ThreadBusyError,
     TurnError,
 )
+from comind_pg.models.action import Capability, Escalation, Spending, ToolCall, ToolVersion, Verdict
 from comind_pg.models.audit import AuditEntry, AuditReport, Checkpoint
+from comind_pg.models.branch import Branch, Conflict
 from comind_pg.models.llm import Attempt, Filled, LLMProvider, Message
 from comind_pg.models.memory import GoalLink, Hit, Memory, Page, Problem, Remembered, Status
 from comind_pg.models.mind import Edge, Goal, Identity, Provenance, Receipt, Upkeep, Usage
@@ -41,13 +43,18 @@ from comind_pg.models.trace import (
     Reinforcement,
     Section,
     Task,
+    Terms,
     Trace,
     TurnResult,
 )
 from comind_pg.providers import EmbeddingProvider
+from comind_pg.runtime.gate import Decision, Permissions
+from comind_pg.runtime.healing import Trouble
+from comind_pg.runtime.roles import Roles
 from comind_pg.runtime.store import Begun, MemoryStore, Record, Request, Standing
 from comind_pg.runtime.turn import run_turn
 from comind_pg.store.embedded import EmbeddedServer, ServerStatus
+from comind_pg.tools import Tool, ToolError, tool
 
 __all__ = [
     "Anchor",
@@ -58,14 +65,18 @@ __all__ = [
     "AuditEntry",
     "AuditReport",
     "Begun",
+    "Branch",
     "Candidate",
+    "Capability",
     "Checkpoint",
     "Comind",
     "ComindError",
     "ConfigReport",
     "ConfigurationError",
+    "Conflict",
     "DatabaseError",
     "DatabaseUnavailableError",
+    "Decision",
     "Edge",
     "EmbeddedServer",
     "EmbedderMismatchError",
@@ -73,6 +84,7 @@ __all__ = [
     "EmbeddingError",
     "EmbeddingProvider",
     "Envelope",
+    "Escalation",
     "Evidence",
     "Filled",
     "Goal",
@@ -98,6 +110,7 @@ __all__ = [
     "Note",
     "Packet",
     "Page",
+    "Permissions",
     "Policy",
     "Problem",
     "Provenance",
@@ -106,20 +119,30 @@ __all__ = [
     "Reinforcement",
     "Remembered",
     "Request",
+    "Roles",
     "Routing",
     "SchemaError",
     "Section",
     "ServerStatus",
+    "Spending",
     "Standing",
     "Status",
     "Task",
+    "Terms",
     "ThreadBusyError",
+    "Tool",
+    "ToolCall",
+    "ToolError",
+    "ToolVersion",
     "Trace",
+    "Trouble",
     "TurnError",
     "TurnResult",
     "Upkeep",
     "Usage",
+    "Verdict",
     "check_config",
     "migrate",
     "run_turn",
+    "tool",
 ]

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 Step = TypeVar("Step")
 R = TypeVar("R")
 
-# It yields Offload, Wait, or calls for the database.
+# It yields a LocalEffect, or calls for the database.
 Plan = Generator[Any, Any, R]
 
 
@@ -54,6 +54,29 @@ class Wait:
             self.future.add_done_callback(wake)
         with suppress(TimeoutError):
             await asyncio.wait_for(is_done.wait(), self.seconds)
+
+
+@dataclass(frozen=True)
+class Spawn:
+    """Starts an awaitable and gives its future. It runs on the caller's loop if there is one, for at most `seconds`."""
+
+    awaitable: Awaitable[object]
+    seconds: float
+
+    async def _bounded(self) -> object:
+        try:
+            return await asyncio.wait_for(self.awaitable, self.seconds)
+        except asyncio.CancelledError as error:
+            raise TimeoutError("it was cancelled") from error
+
+    def perform(self) -> object:
+        return start(lambda: asyncio.run(self._bounded()))
+
+    async def perform_async(self) -> object:
+        return asyncio.run_coroutine_threadsafe(self._bounded(), asyncio.get_running_loop())
+
+
+LocalEffect = Offload | Wait | Spawn
 
 
 def offload(work: Callable[[], R]) -> Plan[R]:

@@ -15,6 +15,7 @@
 \ir artifacts/tables.sql
 \ir lens/tables.sql
 \ir turns/tables.sql
+\ir action/tables.sql
 \ir memories/shape.sql
 \ir memories/validation.sql
 \ir search_index/words.sql
@@ -42,7 +43,13 @@
 \ir recall/score.sql
 \ir recall/prefer_artifacts.sql
 \ir recall/recall.sql
+\ir turns/state.sql
+\ir action/capabilities.sql
+\ir action/receipts.sql
+\ir action/branches.sql
+\ir action/settlement.sql
 \ir turns/standing.sql
 \ir turns/trace.sql
 \ir turns/begin.sql
+\ir turns/conclusions.sql
 \ir turns/finish.sql

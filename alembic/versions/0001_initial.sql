@@ -972,15 +972,23 @@ LANGUAGE sql AS $$
     INSERT INTO unembedded_cues VALUES (p_tenant, p_id);
 $$;
 
+CREATE TYPE comind_private.spending AS (steps integer, tokens bigint, seconds float8);
+
 -- A trace's figures and ids are in rows, for analysis. All its text is in turn_texts, for erasure.
 CREATE TABLE comind_private.turns (
     tenant text COLLATE "C" NOT NULL,
     id uuid NOT NULL,
     context text COLLATE "C" NOT NULL,
     thread text COLLATE "C",
+    branch_id uuid,
+    -- running or paused; or the outcome: completed, partial, blocked or failed.
     status text COLLATE "C" NOT NULL,
+    -- Rises with each resumption, so that a process that has lost the turn can change it no more.
+    run integer NOT NULL,
     idempotency uuid,
     task_class text,
+    model text,
+    spent comind_private.spending NOT NULL,
     input_id uuid NOT NULL,
     response_id uuid,
     prompt_tokens integer,
@@ -990,7 +998,9 @@ CREATE TABLE comind_private.turns (
     lease_until timestamptz,
     PRIMARY KEY (tenant, id)
 );
-CREATE UNIQUE INDEX one_running_turn_per_thread ON comind_private.turns (tenant, context, thread) WHERE status = 'running';
+CREATE UNIQUE INDEX one_running_turn_per_thread ON comind_private.turns (tenant, context, thread)
+WHERE status = 'running' AND branch_id IS NULL;
+CREATE INDEX turns_by_branch ON comind_private.turns (tenant, branch_id) WHERE branch_id IS NOT NULL;
 CREATE INDEX turns_by_thread ON comind_private.turns (tenant, context, thread, id);
 CREATE INDEX turns_by_idempotency ON comind_private.turns (tenant, idempotency, id) WHERE idempotency IS NOT NULL;
 CALL comind_private.isolate_by_tenant('comind_private.turns');
@@ -1106,6 +1116,112 @@ CREATE TABLE comind_private.compactions (
     PRIMARY KEY (tenant, context, thread)
 );
 CALL comind_private.isolate_by_tenant('comind_private.compactions');
+
+-- Procedural memory: each definition that a tool has had.
+CREATE TABLE comind_private.tool_versions (
+    tenant text COLLATE "C" NOT NULL,
+    name text COLLATE "C" NOT NULL,
+    version integer NOT NULL,
+    digest uuid NOT NULL,
+    definition jsonb NOT NULL,
+    recorded_at timestamptz NOT NULL,
+    PRIMARY KEY (tenant, name, version),
+    UNIQUE (tenant, name, digest)
+);
+CALL comind_private.isolate_by_tenant('comind_private.tool_versions');
+
+-- An operation's key is made of the owner's names and constants, never of a user's text.
+CREATE TABLE comind_private.capabilities (
+    tenant text COLLATE "C" NOT NULL,
+    operation text COLLATE "C" NOT NULL,
+    tool text COLLATE "C" NOT NULL,
+    version integer NOT NULL,
+    successes integer NOT NULL,
+    faults integer NOT NULL,
+    resting_until timestamptz,
+    PRIMARY KEY (tenant, operation)
+);
+CALL comind_private.isolate_by_tenant('comind_private.capabilities');
+
+-- Receipts. They commit as they happen, so their text is here and not with the turn's; erasure empties `texts`.
+CREATE TABLE comind_private.tool_calls (
+    tenant text COLLATE "C" NOT NULL,
+    turn_id uuid NOT NULL,
+    place integer NOT NULL,
+    id uuid NOT NULL,
+    branch_id uuid,
+    -- NULL if the model made the name up.
+    tool text COLLATE "C",
+    version integer,
+    effect text COLLATE "C",
+    operation text COLLATE "C",
+    status text COLLATE "C" NOT NULL,
+    -- The owner's word, for a call that needed it.
+    is_approved boolean,
+    is_stable boolean NOT NULL,
+    had_secret boolean NOT NULL,
+    attempts integer NOT NULL,
+    milliseconds float8 NOT NULL,
+    at timestamptz NOT NULL,
+    -- The arguments, a fingerprint of them as they were before masking, the result and the problem.
+    texts jsonb NOT NULL,
+    PRIMARY KEY (tenant, turn_id, place),
+    UNIQUE (tenant, id),
+    FOREIGN KEY (tenant, turn_id) REFERENCES comind_private.turns (tenant, id) ON DELETE CASCADE
+);
+CREATE INDEX tool_calls_awaiting ON comind_private.tool_calls (tenant, at) WHERE status = 'awaiting';
+CALL comind_private.isolate_by_tenant('comind_private.tool_calls');
+
+CREATE TABLE comind_private.verdicts (
+    tenant text COLLATE "C" NOT NULL,
+    turn_id uuid NOT NULL,
+    place integer NOT NULL,
+    round integer NOT NULL,
+    "check" text NOT NULL,
+    passed boolean NOT NULL,
+    code text NOT NULL,
+    model text,
+    PRIMARY KEY (tenant, turn_id, place),
+    FOREIGN KEY (tenant, turn_id) REFERENCES comind_private.turns (tenant, id) ON DELETE CASCADE
+);
+CALL comind_private.isolate_by_tenant('comind_private.verdicts');
+
+CREATE TABLE comind_private.escalations (
+    tenant text COLLATE "C" NOT NULL,
+    turn_id uuid NOT NULL,
+    place integer NOT NULL,
+    role text NOT NULL,
+    from_model text NOT NULL,
+    to_model text NOT NULL,
+    reason text NOT NULL,
+    PRIMARY KEY (tenant, turn_id, place),
+    FOREIGN KEY (tenant, turn_id) REFERENCES comind_private.turns (tenant, id) ON DELETE CASCADE
+);
+CALL comind_private.isolate_by_tenant('comind_private.escalations');
+
+-- A branch's id, as text, is the scratch scope of its memories.
+CREATE TABLE comind_private.branches (
+    tenant text COLLATE "C" NOT NULL,
+    id uuid NOT NULL,
+    status text COLLATE "C" NOT NULL,
+    context text COLLATE "C" NOT NULL,
+    thread text COLLATE "C",
+    turn_id uuid,
+    tools text[] NOT NULL,
+    policies jsonb NOT NULL,
+    budget comind_private.spending NOT NULL,
+    spent comind_private.spending NOT NULL,
+    opened_at timestamptz NOT NULL,
+    expires_at timestamptz NOT NULL,
+    settled_at timestamptz,
+    merged uuid[] NOT NULL,
+    conflicts jsonb NOT NULL,
+    PRIMARY KEY (tenant, id),
+    FOREIGN KEY (tenant, turn_id) REFERENCES comind_private.turns (tenant, id) ON DELETE CASCADE
+);
+CREATE INDEX branches_by_turn ON comind_private.branches (tenant, turn_id) WHERE turn_id IS NOT NULL;
+CREATE INDEX branches_by_expiry ON comind_private.branches (tenant, expires_at) WHERE status = 'open';
+CALL comind_private.isolate_by_tenant('comind_private.branches');
 
 CREATE TYPE comind.memory AS (
     id uuid,
@@ -2052,18 +2168,29 @@ RETURN CASE WHEN p_thread IS NULL THEN is_within(p_path, p_context) ELSE (p_path
 CREATE FUNCTION comind_private.erase_threads(p_tenant text, p_context text, p_thread text) RETURNS void
 LANGUAGE sql AS $$
     DELETE FROM turns t WHERE t.tenant = p_tenant AND is_among_threads(t.context, t.thread, p_context, p_thread);
+    DELETE FROM branches b WHERE b.tenant = p_tenant AND is_among_threads(b.context, b.thread, p_context, p_thread);
     DELETE FROM compactions c WHERE c.tenant = p_tenant AND is_among_threads(c.context, c.thread, p_context, p_thread);
+$$;
+
+-- A turn that was paused cannot go on without its text.
+CREATE FUNCTION comind_private.erase_turn_texts(p_tenant text, p_turns uuid[]) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    DELETE FROM turn_texts x WHERE x.tenant = p_tenant AND x.turn_id = ANY (p_turns);
+    PERFORM close_calls(p_tenant, p_turns, p_is_over => true);
+    UPDATE tool_calls c SET texts = '{}' WHERE c.tenant = p_tenant AND c.turn_id = ANY (p_turns);
+    UPDATE turns t SET is_erased = true, status = CASE t.status WHEN 'paused' THEN 'failed' ELSE t.status END
+    WHERE t.tenant = p_tenant AND t.id = ANY (p_turns);
+END
 $$;
 
 -- The only way that a memory leaves. p_ids is the whole reach. Other tables follow by cascade.
 CREATE FUNCTION comind_private.erase_memories(p_tenant text, p_ids uuid[]) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
-    v_turns uuid[] := turns_holding(p_tenant, p_ids);
     v_memory memories;
 BEGIN
-    DELETE FROM turn_texts x WHERE x.tenant = p_tenant AND x.turn_id = ANY (v_turns);
-    UPDATE turns t SET is_erased = true WHERE t.tenant = p_tenant AND t.id = ANY (v_turns);
+    PERFORM erase_turn_texts(p_tenant, turns_holding(p_tenant, p_ids));
     DELETE FROM turn_memories t WHERE t.tenant = p_tenant AND t.memory_id = ANY (p_ids);
     FOR v_memory IN SELECT * FROM memories m WHERE m.tenant = p_tenant AND m.id = ANY (p_ids) LOOP
         PERFORM unindex_words(v_memory);
@@ -2092,6 +2219,8 @@ CREATE FUNCTION comind_private.erase_settings(p_tenant text) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
     DELETE FROM tenant_profiles p WHERE p.tenant = p_tenant;
+    DELETE FROM tool_versions t WHERE t.tenant = p_tenant;
+    DELETE FROM capabilities c WHERE c.tenant = p_tenant;
     DELETE FROM tenant_settings s WHERE s.tenant = p_tenant;
     DELETE FROM corpus_counts c WHERE c.tenant = p_tenant;
     PERFORM audit_erasure(p_tenant, ARRAY(
@@ -2219,6 +2348,8 @@ BEGIN
         IF pg_try_advisory_xact_lock(tenant_lock(tenant)) THEN
             v_expired := reach_of_erasure(tenant, ARRAY(
                 SELECT m.id FROM memories m WHERE m.tenant = maintain.tenant AND m.id = ANY (v_expired) AND m.expires_at <= v_now));
+            -- What a branch has merged stays.
+            v_expired := ARRAY(SELECT m.id FROM memories m WHERE m.tenant = maintain.tenant AND m.id = ANY (v_expired) AND m.scratch IS NOT NULL);
             PERFORM erase_memories(tenant, v_expired);
             expired := cardinality(v_expired);
         END IF;
@@ -2272,11 +2403,14 @@ CREATE FUNCTION comind_private.utc_offset(p_spelled text) RETURNS integer
 LANGUAGE sql STABLE
 RETURN date_part('epoch', p_spelled::timestamp - (p_spelled::timestamptz AT TIME ZONE 'UTC'));
 
+CREATE FUNCTION comind_private.scratch_life() RETURNS interval
+LANGUAGE sql IMMUTABLE
+RETURN interval '24 hours';
+
 CREATE FUNCTION comind_private.new_memory(p_tenant text, p_fields jsonb, p_id uuid, p_now timestamptz)
 RETURNS comind_private.memories
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    c_scratch_life constant interval := '24 hours';
     v memories;
 BEGIN
     v.tenant := p_tenant;
@@ -2298,7 +2432,7 @@ BEGIN
     v.utc_offset := coalesce(utc_offset(p_fields ->> 'at'), 0);
     v.context := context_path(v.context);
     v.tier := CASE WHEN v.scratch IS NULL THEN 'warm' ELSE 'ephemeral' END;
-    v.expires_at := CASE WHEN v.scratch IS NOT NULL THEN coalesce(v.expires_at, p_now + c_scratch_life) END;
+    v.expires_at := CASE WHEN v.scratch IS NOT NULL THEN coalesce(v.expires_at, p_now + scratch_life()) END;
     v.shelf := shelf_of(v);
     v.source_key := source_key(p_fields);
     RETURN v;
@@ -4456,6 +4590,594 @@ END
 $$;
 COMMENT ON FUNCTION comind.recall IS 'The memories of a context and its ancestors that best answer a query, best first. With no `embedding` it goes by words alone. Changes nothing.';
 
+CREATE FUNCTION comind_private.turn_by_id(p_tenant text, p_id uuid) RETURNS comind_private.turns
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    v_turn turns;
+BEGIN
+    SELECT * INTO v_turn FROM turns t WHERE t.tenant = p_tenant AND t.id = p_id;
+    IF NOT FOUND THEN
+        PERFORM refuse(format('there is no turn %s', p_id), 'not found');
+    END IF;
+    RETURN v_turn;
+END
+$$;
+
+-- All NULL if its thread has been erased.
+CREATE FUNCTION comind_private.locked_turn(p_tenant text, p_id uuid) RETURNS comind_private.turns
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_turn turns;
+BEGIN
+    PERFORM lock_tenant(p_tenant);
+    SELECT * INTO v_turn FROM turns t WHERE t.tenant = p_tenant AND t.id = p_id FOR NO KEY UPDATE;
+    RETURN v_turn;
+END
+$$;
+
+CREATE FUNCTION comind_private.put_texts(p_turn comind_private.turns, p_fields jsonb) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO turn_texts AS x SELECT p_turn.tenant, p_turn.id, p_fields WHERE NOT p_turn.is_erased
+    ON CONFLICT ON CONSTRAINT turn_texts_pkey DO UPDATE SET fields = x.fields || excluded.fields;
+END
+$$;
+
+-- What the turn declared before it began: its tools, policies and criteria.
+CREATE FUNCTION comind_private.terms_of(p_turn comind_private.turns) RETURNS jsonb
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (SELECT x.fields -> 'terms' FROM turn_texts x WHERE x.tenant = p_turn.tenant AND x.turn_id = p_turn.id);
+END
+$$;
+
+CREATE FUNCTION comind_private.any_erased(p_tenant text, p_ids uuid[]) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN EXISTS (
+        SELECT FROM unnest(p_ids) needed WHERE NOT EXISTS (SELECT FROM memories m WHERE m.tenant = p_tenant AND m.id = needed OFFSET 0));
+END
+$$;
+
+-- Records a turn's total so far, and charges its branch for the increase.
+CREATE FUNCTION comind_private.spend(p_turn comind_private.turns, p_spent jsonb) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_old spending := p_turn.spent;
+    v_new spending := jsonb_populate_record(v_old, coalesce(p_spent, '{}'));
+BEGIN
+    UPDATE turns t SET spent = v_new WHERE t.tenant = p_turn.tenant AND t.id = p_turn.id;
+    IF p_turn.branch_id IS NOT NULL THEN
+        UPDATE branches b SET spent = (
+            (b.spent).steps + v_new.steps - v_old.steps, (b.spent).tokens + v_new.tokens - v_old.tokens,
+            (b.spent).seconds + v_new.seconds - v_old.seconds)::spending
+        WHERE b.tenant = p_turn.tenant AND b.id = p_turn.branch_id;
+    END IF;
+END
+$$;
+
+CREATE FUNCTION comind.register_tools(tenant text, tools jsonb) RETURNS jsonb
+LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    v tool_versions;
+    v_versions jsonb := '{}';
+BEGIN
+    v.tenant := tenant;
+    FOR v.name, v.definition IN SELECT t ->> 'name', t - 'name' FROM jsonb_array_elements(tools) t ORDER BY 1 LOOP
+        PERFORM refuse(coalesce(
+            text_problem('the name of a tool', v.name, 64), choice_problem('effect', v.definition ->> 'effect', '{read,write,destructive}')));
+        v.digest := digest(v.definition::text);
+        -- A conflict means that another process has just taken the number, perhaps for the same definition.
+        LOOP
+            v.version := (SELECT t.version FROM tool_versions t WHERE t.tenant = v.tenant AND t.name = v.name AND t.digest = v.digest);
+            EXIT WHEN v.version IS NOT NULL;
+            v.version := (SELECT coalesce(max(t.version), 0) + 1 FROM tool_versions t WHERE t.tenant = v.tenant AND t.name = v.name);
+            v.recorded_at := clock_timestamp();
+            INSERT INTO tool_versions SELECT v.* ON CONFLICT DO NOTHING;
+            CONTINUE WHEN NOT FOUND;
+            UPDATE capabilities c SET version = v.version, successes = 0, faults = 0, resting_until = NULL
+            WHERE c.tenant = v.tenant AND c.tool = v.name;
+            PERFORM audit(tenant, 'register_tool', NULL, jsonb_build_object('tool', v.name, 'version', v.version));
+        END LOOP;
+        v_versions := v_versions || jsonb_build_object(v.name, v.version);
+    END LOOP;
+    PERFORM leave_tenant(v_outer);
+    RETURN v_versions;
+END
+$$;
+COMMENT ON FUNCTION comind.register_tools IS 'Stores the definitions that are new, each `{name, effect, description, parameters}`, and returns every tool''s version.';
+
+CREATE FUNCTION comind.tools(tenant text)
+RETURNS TABLE (name text, version integer, effect text, description text, parameters jsonb, recorded_at timestamptz)
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+BEGIN
+    RETURN QUERY
+    SELECT t.name COLLATE "default", t.version, t.definition ->> 'effect', t.definition ->> 'description', t.definition -> 'parameters', t.recorded_at
+    FROM tool_versions t WHERE t.tenant = tools.tenant ORDER BY t.name, t.version;
+    PERFORM leave_tenant(v_outer);
+END
+$$;
+COMMENT ON FUNCTION comind.tools IS 'Every version of every tool that a turn has been given.';
+
+CREATE FUNCTION comind_private.is_stable(c comind_private.capabilities) RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN coalesce((c).successes >= 3, false);
+
+-- All NULL if this version of the tool has no record.
+CREATE FUNCTION comind_private.capability_of(p_call comind_private.tool_calls) RETURNS comind_private.capabilities
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (SELECT c FROM capabilities c WHERE c.tenant = p_call.tenant AND c.operation = p_call.operation AND c.version = p_call.version);
+END
+$$;
+
+CREATE FUNCTION comind_private.put_capability(p_call comind_private.tool_calls, p_event text) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    c_faults_to_rest constant integer := 3;
+    c_rest constant interval := '30 seconds';
+    v_old capabilities;
+    v capabilities;
+BEGIN
+    INSERT INTO capabilities VALUES (p_call.tenant, p_call.operation, p_call.tool, p_call.version, 0, 0, NULL) ON CONFLICT DO NOTHING;
+    SELECT * INTO v_old FROM capabilities c WHERE c.tenant = p_call.tenant AND c.operation = p_call.operation FOR NO KEY UPDATE;
+    v := CASE WHEN v_old.version = p_call.version THEN v_old
+        ELSE (p_call.tenant, p_call.operation, p_call.tool, p_call.version, 0, 0, NULL)::capabilities END;
+    v.successes := CASE p_event WHEN 'verified' THEN v.successes + 1 WHEN 'answered' THEN v.successes ELSE 0 END;
+    v.faults := CASE p_event WHEN 'fault' THEN v.faults + 1 WHEN 'answered' THEN 0 ELSE v.faults END;
+    v.resting_until := CASE WHEN p_event = 'fault' AND v.faults >= c_faults_to_rest THEN clock_timestamp() + c_rest
+        WHEN v.faults > 0 THEN v.resting_until END;
+    UPDATE capabilities c SET version = v.version, successes = v.successes, faults = v.faults, resting_until = v.resting_until
+    WHERE c.tenant = v.tenant AND c.operation = v.operation;
+    IF is_stable(v) <> is_stable(v_old) THEN
+        PERFORM audit(v.tenant, CASE WHEN is_stable(v) THEN 'stabilise' ELSE 'destabilise' END, NULL, jsonb_build_object('operation', v.operation));
+    END IF;
+END
+$$;
+
+-- A turn counts once for each operation that last succeeded in it. One that policy blocked says nothing either way.
+CREATE FUNCTION comind_private.count_successes(p_turn comind_private.turns) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_call tool_calls;
+BEGIN
+    FOR v_call IN
+        SELECT DISTINCT ON (c.operation) * FROM tool_calls c
+        WHERE c.tenant = p_turn.tenant AND c.turn_id = p_turn.id AND c.attempts > 0 AND p_turn.status <> 'blocked'
+        ORDER BY c.operation, c.place DESC
+    LOOP
+        CONTINUE WHEN v_call.status <> 'succeeded';
+        PERFORM put_capability(v_call, CASE p_turn.status WHEN 'completed' THEN 'verified' ELSE 'failure' END);
+    END LOOP;
+END
+$$;
+
+CREATE FUNCTION comind.capabilities(tenant text)
+RETURNS TABLE (operation text, tool text, version integer, successes integer, is_stable boolean, tier text, resting_until timestamptz)
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+BEGIN
+    RETURN QUERY
+    SELECT c.operation COLLATE "default", c.tool COLLATE "default", c.version, c.successes, is_stable(c),
+        CASE WHEN is_stable(c) THEN 'canonical' ELSE 'warm' END, c.resting_until
+    FROM comind_private.capabilities c WHERE c.tenant = capabilities.tenant ORDER BY c.operation;
+    PERFORM leave_tenant(v_outer);
+END
+$$;
+COMMENT ON FUNCTION comind.capabilities IS 'How far each operation of a tool has proved itself. It is stable after three verified successes in a row, in distinct turns.';
+
+CREATE FUNCTION comind_private.receipt_of(c comind_private.tool_calls) RETURNS jsonb
+LANGUAGE sql STABLE
+RETURN to_jsonb(c) - '{tenant,place,texts,is_approved}'::text[] || jsonb_build_object('tool', coalesce((c).tool, '')) || (c).texts - 'fingerprint';
+
+-- What a call that was running has come to, once its turn is not.
+CREATE FUNCTION comind_private.cut_off(c comind_private.tool_calls) RETURNS comind_private.tool_calls
+LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    IF c.status = 'running' THEN
+        c.status := CASE c.effect WHEN 'read' THEN 'failed' ELSE 'unknown' END;
+        c.texts := c.texts || '{"problem": "its turn stopped while it ran"}';
+    END IF;
+    RETURN c;
+END
+$$;
+
+-- With p_is_over, an approval that has not been used by now never can be.
+CREATE FUNCTION comind_private.close_calls(p_tenant text, p_turns uuid[], p_is_over boolean) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE tool_calls c SET status = (cut_off(c)).status, texts = (cut_off(c)).texts
+    WHERE c.tenant = p_tenant AND c.turn_id = ANY (p_turns) AND c.status = 'running';
+    UPDATE tool_calls c SET status = 'denied', texts = c.texts || '{"problem": "its turn ended before it could run"}'
+    WHERE p_is_over AND c.tenant = p_tenant AND c.turn_id = ANY (p_turns) AND c.status IN ('awaiting', 'approved');
+END
+$$;
+
+-- Ties a running turn to the memories that it has shown. False if one of them has been erased.
+CREATE FUNCTION comind_private.hold_shown(p_turn comind_private.turns, p_shown uuid[]) RETURNS boolean
+LANGUAGE plpgsql AS $$
+BEGIN
+    IF p_turn.is_erased OR any_erased(p_turn.tenant, p_shown) THEN
+        RETURN false;
+    END IF;
+    INSERT INTO turn_memories SELECT DISTINCT p_turn.tenant, p_turn.id, shown, true, false FROM unnest(p_shown) shown ON CONFLICT DO NOTHING;
+    RETURN true;
+END
+$$;
+
+CREATE FUNCTION comind_private.audit_call(c comind_private.tool_calls, p_action text) RETURNS void
+LANGUAGE sql AS $$
+    SELECT audit(c.tenant, p_action, c.id, jsonb_build_object(
+        'turn', c.turn_id, 'tool', c.tool, 'version', c.version, 'effect', c.effect, 'status', c.status))
+$$;
+
+-- The earlier call that answers for this one. A write runs once in a turn, and the owner is asked once.
+-- A repeatable write may run again once another has succeeded since both it and p_repeatable_since.
+CREATE FUNCTION comind_private.precedent(p_call comind_private.tool_calls, p_repeatable_since integer) RETURNS comind_private.tool_calls
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    v tool_calls := (
+        SELECT c FROM tool_calls c
+        WHERE c.tenant = p_call.tenant AND c.turn_id = p_call.turn_id AND c.tool = p_call.tool
+            AND c.texts -> 'fingerprint' = p_call.texts -> 'fingerprint'
+            AND (NOT c.is_approved OR c.status IN ('awaiting', 'approved') AND c.version = p_call.version
+                OR c.effect <> 'read' AND c.attempts > 0 AND c.status <> 'failed')
+        ORDER BY c.place DESC LIMIT 1);
+BEGIN
+    IF v.status = 'succeeded' AND EXISTS (
+        SELECT FROM tool_calls c
+        WHERE c.tenant = v.tenant AND c.turn_id = v.turn_id AND c.place > v.place AND c.place > p_repeatable_since
+            AND c.effect <> 'read' AND c.status = 'succeeded'
+    ) THEN
+        RETURN NULL;
+    END IF;
+    RETURN v;
+END
+$$;
+
+CREATE FUNCTION comind.begin_call(tenant text, turn_id uuid, run integer, call jsonb, shown uuid[] DEFAULT '{}', spent jsonb DEFAULT NULL)
+RETURNS jsonb
+LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT SET enable_seqscan = off AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    v_turn turns := locked_turn(tenant, turn_id);
+    v tool_calls := jsonb_populate_record(NULL::tool_calls, call);
+    v_earlier tool_calls;
+BEGIN
+    PERFORM refuse(choice_problem('status', v.status, '{running,awaiting,denied,invalid}'));
+    IF (v_turn.status = 'running' AND v_turn.run = run) IS NOT TRUE OR NOT hold_shown(v_turn, shown) THEN
+        PERFORM leave_tenant(v_outer);
+        RETURN NULL;
+    END IF;
+    PERFORM spend(v_turn, spent);
+    v.tenant := tenant;
+    v.turn_id := turn_id;
+    v.at := clock_timestamp();
+    v.id := ordered_id(v.at);
+    v.place := (SELECT coalesce(max(c.place), 0) + 1 FROM tool_calls c WHERE c.tenant = v.tenant AND c.turn_id = v.turn_id);
+    v.branch_id := coalesce(v.branch_id, v_turn.branch_id);
+    v.texts := given(call) - ARRAY(SELECT jsonb_object_keys(call) EXCEPT SELECT unnest('{tool,arguments,fingerprint,problem}'::text[]));
+    v.tool := CASE WHEN v.effect IS NOT NULL THEN v.tool END;
+    v.is_approved := NULL;
+    v.had_secret := false;
+    v.milliseconds := 0;
+
+    IF v.status IN ('running', 'awaiting') THEN
+        v_earlier := precedent(v, (call ->> 'repeatable_since')::integer);
+        IF v_earlier.status IN ('awaiting', 'approved') THEN
+            v := v_earlier;
+            v.status := CASE v.status WHEN 'approved' THEN 'running' ELSE v.status END;
+        ELSIF v_earlier.id IS NOT NULL THEN
+            v.status := CASE v_earlier.status WHEN 'succeeded' THEN 'replayed' ELSE (cut_off(v_earlier)).status END;
+            v.texts := v_earlier.texts;
+        END IF;
+        IF v.status IN ('running', 'awaiting') AND (capability_of(v)).resting_until > clock_timestamp() THEN
+            v.status := 'failed';
+            v.texts := v.texts || '{"problem": "it has failed too often, and is not called for a while"}';
+        END IF;
+    END IF;
+    v.attempts := (v.status = 'running')::integer;
+    v.is_stable := is_stable(capability_of(v));
+    INSERT INTO tool_calls SELECT v.*
+    ON CONFLICT ON CONSTRAINT tool_calls_pkey DO UPDATE SET status = v.status, attempts = v.attempts, texts = v.texts;
+    PERFORM audit_call(v, 'begin_call'), leave_tenant(v_outer);
+    RETURN receipt_of(v);
+END
+$$;
+COMMENT ON FUNCTION comind.begin_call IS 'Writes the receipt of a tool call with the gate''s status, and returns it with the final one: the tool may run only if that is `running`. It uses up an approval of the same arguments, and never lets a finished write run again. NULL if the turn has lost its lease, or a memory that it showed has been erased.';
+
+CREATE FUNCTION comind.end_call(tenant text, id uuid, outcome jsonb, shown uuid[] DEFAULT '{}') RETURNS jsonb
+LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT SET enable_seqscan = off AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    v_turn turns := locked_turn(tenant, (SELECT c.turn_id FROM tool_calls c WHERE c.tenant = end_call.tenant AND c.id = end_call.id));
+    v_may_keep_text boolean := v_turn.id IS NOT NULL AND hold_shown(v_turn, shown);
+    v_texts jsonb := given(jsonb_build_object('result', outcome -> 'result', 'problem', outcome -> 'problem'));
+    v tool_calls := jsonb_populate_record(NULL::tool_calls, outcome);
+BEGIN
+    PERFORM refuse(choice_problem('status', v.status, '{succeeded,empty,failed,unknown}'));
+    -- A process that has lost its turn still knows better than "unknown".
+    UPDATE tool_calls c
+    SET status = v.status, attempts = v.attempts, milliseconds = v.milliseconds, had_secret = v.had_secret,
+        is_stable = c.is_stable AND v.status = 'succeeded',
+        texts = CASE WHEN v_may_keep_text THEN c.texts - 'problem' || v_texts ELSE c.texts END
+    WHERE c.tenant = end_call.tenant AND c.id = end_call.id AND c.status IN ('running', 'unknown')
+    RETURNING * INTO v;
+    IF FOUND THEN
+        PERFORM audit_call(v, 'end_call');
+        IF v.status <> 'succeeded' OR (capability_of(v)).faults > 0 THEN
+            PERFORM put_capability(v, CASE WHEN v.status = 'succeeded' THEN 'answered' WHEN outcome -> 'is_fault' = 'true' THEN 'fault' ELSE 'failure' END);
+        END IF;
+    END IF;
+    PERFORM leave_tenant(v_outer);
+    RETURN CASE WHEN v.id IS NOT NULL AND v_may_keep_text THEN receipt_of(v) END;
+END
+$$;
+COMMENT ON FUNCTION comind.end_call IS 'Completes a receipt. A failure resets the operation''s successes, and three faults of the tool in a row rest it for 30 seconds.';
+
+CREATE FUNCTION comind.approvals(tenant text, "limit" integer DEFAULT 100) RETURNS SETOF jsonb
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+BEGIN
+    PERFORM refuse(range_problem('limit', "limit", 1, 1000));
+    RETURN QUERY
+    SELECT receipt_of(c) FROM tool_calls c WHERE c.tenant = approvals.tenant AND c.status = 'awaiting' ORDER BY c.at LIMIT "limit";
+    PERFORM leave_tenant(v_outer);
+END
+$$;
+COMMENT ON FUNCTION comind.approvals IS 'The tool calls that wait for the owner, oldest first.';
+
+CREATE FUNCTION comind.decide_call(tenant text, id uuid, approved boolean, reason text DEFAULT NULL) RETURNS jsonb
+LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    v tool_calls;
+BEGIN
+    PERFORM refuse(CASE WHEN approved IS NULL THEN 'approved must be true or false'
+        WHEN reason IS NOT NULL THEN text_problem('reason', reason, 4096) END), lock_tenant(tenant);
+    SELECT * INTO v FROM tool_calls c WHERE c.tenant = decide_call.tenant AND c.id = decide_call.id FOR NO KEY UPDATE;
+    IF NOT FOUND THEN
+        PERFORM refuse(format('there is no tool call %s', id), 'not found');
+    ELSIF v.status <> 'awaiting' AND (approved OR v.status <> 'approved') THEN
+        PERFORM refuse(format('tool call %s does not wait for approval: its status is %s', id, v.status));
+    END IF;
+    UPDATE tool_calls c
+    SET is_approved = approved, status = CASE WHEN approved THEN 'approved' ELSE 'denied' END,
+        texts = c.texts - 'problem' || CASE WHEN approved THEN '{}' ELSE jsonb_build_object('problem', concat_ws(': ', 'the owner rejected it', reason)) END
+    WHERE c.tenant = v.tenant AND c.id = v.id RETURNING * INTO v;
+    PERFORM audit_call(v, CASE WHEN approved THEN 'approve_call' ELSE 'reject_call' END), leave_tenant(v_outer);
+    RETURN receipt_of(v);
+END
+$$;
+COMMENT ON FUNCTION comind.decide_call IS 'Approves one waiting call, once and with exactly its arguments, or rejects it. An approval can be withdrawn until it is used.';
+
+CREATE FUNCTION comind_private.branch_of(b comind_private.branches) RETURNS jsonb
+LANGUAGE sql STABLE
+RETURN to_jsonb(b) - 'tenant' || CASE WHEN (b).status = 'open' AND (b).expires_at <= statement_timestamp() THEN '{"status": "expired"}' ELSE '{}' END::jsonb;
+
+-- Locks the branch, which must be open.
+CREATE FUNCTION comind_private.live_branch(p_tenant text, p_id uuid) RETURNS comind_private.branches
+LANGUAGE plpgsql AS $$
+DECLARE
+    v branches;
+BEGIN
+    SELECT * INTO v FROM branches b WHERE b.tenant = p_tenant AND b.id = p_id FOR NO KEY UPDATE;
+    IF NOT FOUND THEN
+        PERFORM refuse(format('there is no branch %s', p_id), 'not found');
+    ELSIF branch_of(v) ->> 'status' <> 'open' THEN
+        PERFORM refuse(format('branch %s is %s already', p_id, branch_of(v) ->> 'status'));
+    END IF;
+    RETURN v;
+END
+$$;
+
+CREATE FUNCTION comind.open_branch(
+    tenant text, context text DEFAULT NULL, thread text DEFAULT NULL, turn_id uuid DEFAULT NULL, tools text[] DEFAULT NULL,
+    policies jsonb DEFAULT '[]', steps integer DEFAULT 5, tokens integer DEFAULT 100000, seconds float8 DEFAULT 300
+) RETURNS jsonb
+LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    v_turn turns;
+    v_terms jsonb;
+    v_inherited text[];
+    v branches;
+BEGIN
+    PERFORM refuse(coalesce(
+        range_problem('steps', steps, 0, 1000), range_problem('tokens', tokens, 1, 2147483647), range_problem('seconds', seconds, 0, 86400),
+        CASE WHEN thread IS NOT NULL THEN text_problem('thread', thread, 512) END)), lock_tenant(tenant);
+    v.context := context_path(context);
+    v.thread := thread;
+    v.tools := coalesce(tools, '{}');
+    v.policies := policies;
+    IF turn_id IS NOT NULL THEN
+        v_turn := turn_by_id(tenant, turn_id);
+        v_terms := terms_of(v_turn);
+        v_inherited := ARRAY(SELECT jsonb_array_elements_text(v_terms -> 'tools'));
+        PERFORM refuse(CASE
+            WHEN context IS NOT NULL OR thread IS NOT NULL THEN 'a branch of a turn has that turn''s context and thread'
+            WHEN v_turn.is_erased THEN 'that turn has been erased'
+            WHEN NOT v.tools <@ v_inherited THEN 'a branch cannot have a tool that its parent had not: '
+                || array_to_string(ARRAY(SELECT unnest(v.tools) EXCEPT SELECT unnest(v_inherited) ORDER BY 1), ', ') END);
+        v.context := v_turn.context;
+        v.thread := v_turn.thread;
+        v.tools := coalesce(tools, v_inherited);
+        v.policies := coalesce(v_terms -> 'policies', '[]') || policies;
+    END IF;
+    v.tenant := tenant;
+    v.opened_at := clock_timestamp();
+    v.id := ordered_id(v.opened_at);
+    v.status := 'open';
+    v.turn_id := turn_id;
+    v.budget := (steps, tokens, seconds)::spending;
+    v.spent := (0, 0, 0)::spending;
+    v.expires_at := v.opened_at + scratch_life();
+    v.merged := '{}';
+    v.conflicts := '[]';
+    INSERT INTO branches SELECT v.*;
+    PERFORM audit(tenant, 'open_branch', v.id, jsonb_build_object('turn', turn_id, 'budget', v.budget, 'tools', v.tools)), leave_tenant(v_outer);
+    RETURN branch_of(v);
+END
+$$;
+COMMENT ON FUNCTION comind.open_branch IS 'Opens a side run with a budget of its own, for 24 hours. Its id is the scratch scope of its memories. A branch of a turn has at most that turn''s tools, and all of its policies.';
+
+CREATE FUNCTION comind.branches(tenant text, id uuid DEFAULT NULL, "limit" integer DEFAULT 100) RETURNS SETOF jsonb
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT SET plan_cache_mode = force_custom_plan AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+BEGIN
+    PERFORM refuse(range_problem('limit', "limit", 1, 1000));
+    RETURN QUERY
+    SELECT branch_of(b) FROM comind_private.branches b
+    WHERE b.tenant = branches.tenant AND (branches.id IS NULL OR b.id = branches.id) ORDER BY b.id DESC LIMIT "limit";
+    IF NOT FOUND AND id IS NOT NULL THEN
+        PERFORM refuse(format('there is no branch %s', id), 'not found');
+    END IF;
+    PERFORM leave_tenant(v_outer);
+END
+$$;
+COMMENT ON FUNCTION comind.branches IS 'The newest branches, or the one with that id.';
+
+-- p_merged maps the branch's conclusions that have merged so far to the parent's.
+CREATE FUNCTION comind_private.conflict_of(p_branch comind_private.branches, p_new comind_private.memories, p_merged jsonb) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    v_sources memories[] := ARRAY(
+        SELECT memory_by_id(e.tenant, e.to_id) FROM edges e
+        WHERE e.tenant = p_new.tenant AND e.from_id = p_new.id AND e.relation = 'derived_from');
+    v_rivals memories[];
+BEGIN
+    p_new.scratch := NULL;
+    v_rivals := ARRAY(SELECT k FROM same_key(p_new) k WHERE k.claim <> p_new.claim);
+    RETURN CASE
+        WHEN p_new.stale OR EXISTS (SELECT FROM unnest(v_sources) s WHERE s.scratch IS NULL AND s.superseded_at > p_branch.opened_at)
+            THEN 'one of its sources has changed meanwhile'
+        WHEN EXISTS (SELECT FROM unnest(v_sources) s WHERE s.scratch IS NOT NULL AND s.type <> 'OBSERVATION' AND NOT p_merged ? s.id::text)
+            THEN 'it rests on a conclusion that did not merge'
+        WHEN EXISTS (SELECT FROM unnest(v_rivals) k WHERE k.valid_until IS NULL AND greatest(k.updated_at, k.touched_at) > p_branch.opened_at)
+            THEN 'the parent has changed the conclusion with its key meanwhile'
+        WHEN EXISTS (SELECT FROM unnest(v_rivals) k WHERE k.valid_until IS NULL AND k.tier = 'canonical')
+            THEN 'its key belongs to a canonical conclusion'
+    END;
+END
+$$;
+
+-- Concludes it again outside the branch, where it meets the parent's keys and repeats, and keeps its evidence.
+CREATE FUNCTION comind_private.merge_conclusion(p_new comind_private.memories, p_merged jsonb) RETURNS uuid
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_tenant text := p_new.tenant;
+    v_edges edges[] := ARRAY(SELECT e FROM edges e WHERE e.tenant = v_tenant AND e.from_id = p_new.id AND e.relation = 'derived_from');
+    v_evidence jsonb;
+    v_kept comind.remembered;
+BEGIN
+    PERFORM move_tier(s, 'warm', 'evidence from a branch')
+    FROM unnest(v_edges) e, locked_memory(v_tenant, e.to_id) s WHERE s.scratch IS NOT NULL AND s.type = 'OBSERVATION';
+    SELECT jsonb_object_agg(coalesce(p_merged ->> e.to_id::text, e.to_id::text), given(jsonb_build_object(
+        'quote', CASE WHEN NOT p_merged ? e.to_id::text THEN e.quote END, 'weight', e.weight, 'rationale', e.rationale)))
+    INTO v_evidence FROM unnest(v_edges) e;
+    SELECT * INTO v_kept FROM comind.conclude(
+        v_tenant, p_new.type, p_new.content, ARRAY(SELECT jsonb_object_keys(v_evidence)::uuid), p_new.context, p_new.fact_key, p_new.at,
+        p_new.title, p_new.confidence, p_new.importance, p_new.tags, p_new.metadata, p_new.attribution, evidence => v_evidence,
+        goals => (
+            SELECT coalesce(jsonb_object_agg(l.goal_id, given(jsonb_build_object('strength', l.strength, 'rationale', l.rationale))), '{}')
+            FROM goal_links l WHERE l.tenant = v_tenant AND l.memory_id = p_new.id),
+        skip_erased => true, model => (settings_of(v_tenant)).model, vectors => vectors_of(p_new));
+    PERFORM refuse(CASE v_kept.outcome WHEN 'erased' THEN 'the owner has forgotten a conclusion from one of its sources' END);
+    -- It depends on all that the turn which wrote it had been shown.
+    INSERT INTO turn_memories
+    SELECT v_tenant, t.turn_id, v_kept.id, false, true FROM turn_memories t
+    WHERE t.tenant = v_tenant AND t.memory_id = p_new.id AND t.was_written AND v_kept.outcome = 'created'
+    ON CONFLICT DO NOTHING;
+    RETURN v_kept.id;
+END
+$$;
+
+CREATE FUNCTION comind_private.settle(p_branch comind_private.branches, p_verified uuid[]) RETURNS comind_private.branches
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_now timestamptz := clock_timestamp();
+    v_merged jsonb := '{}';
+    v_new memories;
+BEGIN
+    FOR v_new IN
+        SELECT * FROM memories m
+        WHERE m.tenant = p_branch.tenant AND m.id = ANY (p_verified) AND m.scratch = p_branch.id::text AND m.expires_at > v_now
+            AND m.valid_until IS NULL
+        ORDER BY m.id
+    LOOP
+        PERFORM lock_context(v_new.tenant, v_new.context);
+        BEGIN
+            PERFORM refuse(conflict_of(p_branch, v_new, v_merged));
+            v_merged := v_merged || jsonb_build_object(v_new.id, merge_conclusion(v_new, v_merged));
+        EXCEPTION WHEN SQLSTATE 'CM001' THEN
+            p_branch.conflicts := p_branch.conflicts || jsonb_build_object('id', v_new.id, 'reason', SQLERRM);
+        END;
+    END LOOP;
+    UPDATE memories m SET expires_at = v_now WHERE m.tenant = p_branch.tenant AND m.expires_at > v_now AND m.scratch = p_branch.id::text;
+    UPDATE branches b
+    SET status = 'settled', settled_at = v_now, spent = p_branch.spent, conflicts = p_branch.conflicts,
+        merged = ARRAY(SELECT DISTINCT j.value::uuid FROM jsonb_each_text(v_merged) j ORDER BY 1)
+    WHERE b.tenant = p_branch.tenant AND b.id = p_branch.id RETURNING * INTO p_branch;
+    PERFORM audit(p_branch.tenant, 'settle_branch', p_branch.id, jsonb_build_object('merged', p_branch.merged, 'conflicts', p_branch.conflicts));
+    RETURN p_branch;
+END
+$$;
+
+CREATE FUNCTION comind.settle_branch(tenant text, id uuid, verified uuid[] DEFAULT '{}', discard boolean DEFAULT false) RETURNS jsonb
+LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    v branches;
+    v_turns uuid[];
+BEGIN
+    PERFORM lock_tenant(tenant);
+    v := live_branch(tenant, id);
+    v_turns := ARRAY(SELECT t.id FROM turns t WHERE t.tenant = v.tenant AND t.branch_id = v.id);
+    PERFORM refuse(format('memory %s is not a conclusion of this branch', m.id))
+    FROM unnest(verified) wanted, memory_by_id(v.tenant, wanted) m WHERE m.scratch IS DISTINCT FROM v.id::text OR m.type = 'OBSERVATION';
+    PERFORM refuse('a turn is still running in this branch')
+    FROM turns t WHERE t.tenant = v.tenant AND t.id = ANY (v_turns) AND t.lease_until > clock_timestamp();
+    PERFORM close_calls(tenant, v_turns, p_is_over => true);
+    v := settle(v, CASE WHEN NOT discard THEN verified || ARRAY(
+        SELECT a.memory_id FROM turns t JOIN turn_artifacts a ON a.tenant = t.tenant AND a.turn_id = t.id
+        WHERE t.tenant = v.tenant AND t.id = ANY (v_turns) AND t.status = 'completed') END);
+    PERFORM leave_tenant(v_outer);
+    RETURN branch_of(v);
+END
+$$;
+COMMENT ON FUNCTION comind.settle_branch IS 'Ends a branch, once. The conclusions of its completed turns, and those that the owner names as `verified`, merge with their evidence unless they conflict with the parent''s changes. The rest expires.';
+
+-- A branch that a turn opened for itself. If it found a way, it leaves a note of that, with its calls as evidence.
+CREATE FUNCTION comind_private.settle_side_run(p_turn comind_private.turns, p_run jsonb) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    v branches;
+    v_evidence uuid[] := '{}';
+    v_lesson uuid;
+BEGIN
+    SELECT * INTO v FROM branches b
+    WHERE b.tenant = p_turn.tenant AND b.id = (p_run ->> 'id')::uuid AND b.turn_id = p_turn.id AND b.status = 'open' FOR NO KEY UPDATE;
+    IF NOT FOUND THEN
+        RETURN;
+    END IF;
+    v.spent := jsonb_populate_record(v.spent, p_run -> 'spent');
+    IF p_turn.status = 'completed' AND p_run ->> 'lesson' IS NOT NULL THEN
+        v_evidence := ARRAY(SELECT r.id FROM comind.remember_many(v.tenant, (
+            SELECT jsonb_agg(jsonb_build_object('content', said, 'role', 'tool', 'context', v.context, 'scratch', v.id, 'importance', 0.2))
+            FROM jsonb_array_elements_text(p_run -> 'evidence') said)) r);
+        SELECT c.id INTO v_lesson FROM comind.conclude(v.tenant, 'INSIGHT', p_run ->> 'lesson', v_evidence) c;
+    END IF;
+    v := settle(v, ARRAY[v_lesson]);
+    INSERT INTO turn_memories SELECT v.tenant, p_turn.id, unnest(v_evidence), false, true WHERE v.merged <> '{}';
+END
+$$;
+
 -- As much of a memory as a turn needs. No section of a prompt could hold more of its text.
 CREATE FUNCTION comind_private.note(m comind_private.memories, p_most_characters integer DEFAULT 24000) RETURNS jsonb
 LANGUAGE sql STABLE
@@ -4463,13 +5185,15 @@ RETURN jsonb_build_object(
     'id', (m).id, 'text', left((m).content, p_most_characters), 'at', (m).at, 'utc_offset', (m).utc_offset, 'type', (m).type,
     'tier', (m).tier, 'speaker', (m).speaker, 'role', (m).role, 'key', (m).fact_key, 'stale', (m).stale, 'status', status_of(m));
 
-CREATE FUNCTION comind.standing(tenant text, context text DEFAULT '', thread text DEFAULT NULL, input_id uuid DEFAULT NULL)
-RETURNS jsonb
+CREATE FUNCTION comind.standing(
+    tenant text, context text DEFAULT '', thread text DEFAULT NULL, input_id uuid DEFAULT NULL, scratch text DEFAULT NULL
+) RETURNS jsonb
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT
 SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
 DECLARE
     c_recent constant integer := 40;
     c_hot constant integer := 200;
+    c_turns_with_deeds constant integer := 20;
     v_outer text := enter_tenant(tenant);
     v_tenant text := tenant;
     v_context text := context_path(context);
@@ -4493,19 +5217,26 @@ BEGIN
             SELECT note(m) FROM memories m WHERE m.tenant = v_tenant AND m.id = v_compaction.summary_id AND NOT m.stale),
         'recent', ARRAY(
             SELECT note(m) FROM memories m
-            WHERE m.tenant = v_tenant AND m.context = v_context AND m.thread = v_thread AND m.scratch IS NULL
-                AND m.id IS DISTINCT FROM input_id
+            WHERE m.tenant = v_tenant AND m.context = v_context AND m.thread = v_thread
+                AND (m.scratch IS NULL OR m.scratch = standing.scratch) AND m.id IS DISTINCT FROM standing.input_id
             ORDER BY m.at DESC, m.id DESC LIMIT c_recent),
+        'deeds', ARRAY(
+            SELECT receipt_of(c) - 'result'
+            FROM (
+                SELECT t.id FROM turns t
+                WHERE t.tenant = v_tenant AND t.context = v_context AND t.thread = v_thread AND t.input_id IS DISTINCT FROM standing.input_id
+                ORDER BY t.id DESC LIMIT c_turns_with_deeds) t
+            JOIN tool_calls c ON c.tenant = v_tenant AND c.turn_id = t.id AND c.status = 'succeeded'),
         'unsummarised', ARRAY(
             SELECT note(m) FROM memories m
             WHERE m.tenant = v_tenant AND m.context = v_context AND m.thread = v_thread AND m.scratch IS NULL
-                AND (m.at, m.id) > (v_through_at, v_through_id) AND m.id IS DISTINCT FROM input_id
+                AND (m.at, m.id) > (v_through_at, v_through_id) AND m.id IS DISTINCT FROM standing.input_id
             ORDER BY m.at, m.id LIMIT c_recent));
     PERFORM leave_tenant(v_outer);
     RETURN v_standing;
 END
 $$;
-COMMENT ON FUNCTION comind.standing IS 'What a prompt holds whatever the request: the lens, the anchor, hot memories, and the thread''s last summary and newest messages. Also its oldest messages that no summary covers.';
+COMMENT ON FUNCTION comind.standing IS 'What a prompt holds whatever the request: the lens, the anchor, hot memories, and the thread''s last summary and newest messages. Also its oldest messages that no summary covers, and its latest successful tool calls.';
 
 -- An anchor quotes its thread's messages. What an edit takes out of a message leaves the anchor too.
 CREATE FUNCTION comind_private.revise_anchor(p_old comind_private.memories, p_content text) RETURNS void
@@ -4552,12 +5283,20 @@ BEGIN
     -- Its row changes only when another turn wants the thread.
     IF t.lease_until < statement_timestamp() THEN
         t.status := 'failed';
-        v_texts := abandoned();
+        v_texts := coalesce(v_texts, '{}') || abandoned();
     END IF;
-    RETURN to_jsonb(t) - '{tenant,idempotency,lease_until,prompt_tokens}'::text[] || jsonb_build_object(
+    RETURN to_jsonb(t) - '{tenant,run,idempotency,lease_until,prompt_tokens}'::text[] || jsonb_build_object(
         'message', (SELECT m.content FROM memories m WHERE m.tenant = t.tenant AND m.id = t.input_id),
         'response', (SELECT m.content FROM memories m WHERE m.tenant = t.tenant AND m.id = t.response_id),
-        'error', coalesce(v_texts ->> 'error', CASE WHEN t.is_erased AND t.status = 'failed' THEN 'a memory that it showed was erased, or is not this tenant''s' END),
+        'error', coalesce(v_texts ->> 'error', CASE WHEN t.is_erased AND t.status = 'failed' AND t.response_id IS NULL THEN 'a memory that it showed was erased, or is not this tenant''s' END),
+        'reason', v_texts -> 'reason', 'terms', coalesce(v_texts -> 'terms', '{}'),
+        'tool_calls', ARRAY(
+            SELECT receipt_of(CASE t.status WHEN 'running' THEN c ELSE cut_off(c) END) FROM tool_calls c
+            WHERE c.tenant = t.tenant AND c.turn_id = t.id ORDER BY c.place),
+        'verdicts', coalesce(v_texts -> 'verdicts', to_jsonb(ARRAY(
+            SELECT to_jsonb(v) FROM verdicts v WHERE v.tenant = t.tenant AND v.turn_id = t.id ORDER BY v.place))),
+        'escalations', ARRAY(SELECT to_jsonb(e) FROM escalations e WHERE e.tenant = t.tenant AND e.turn_id = t.id ORDER BY e.place),
+        'branches', ARRAY(SELECT branch_of(b) FROM branches b WHERE b.tenant = t.tenant AND b.turn_id = t.id ORDER BY b.id),
         'packet', CASE WHEN t.task_class IS NOT NULL THEN packet_of(t, v_texts -> 'packet') END,
         'model_calls', coalesce(v_texts -> 'model_calls', to_jsonb(ARRAY(
             SELECT to_jsonb(c) - '{tenant,turn_id,place}'::text[] FROM model_calls c
@@ -4610,38 +5349,75 @@ END
 $$;
 COMMENT ON FUNCTION comind.traces IS 'The records of turns, newest first. For the next page, pass the last one''s id as `before`.';
 
--- The turn that holds the thread or the idempotency key, if any. One whose lease has run out is failed here.
+-- The turn that holds the thread, the branch or the idempotency key, if any. One whose lease has run out is failed here.
 CREATE FUNCTION comind_private.running_rival(p_turn comind_private.turns) RETURNS uuid
 LANGUAGE plpgsql AS $$
 DECLARE
+    v_now timestamptz;
     v_rival turns;
 BEGIN
+    PERFORM pg_advisory_xact_lock(hashtextextended(held::text, 0))
+    FROM unnest(ARRAY[p_turn.idempotency, coalesce(
+        p_turn.branch_id, CASE WHEN p_turn.thread IS NOT NULL THEN digest(p_turn.tenant, p_turn.context, p_turn.thread) END, p_turn.id)]) held
+    WHERE held IS NOT NULL;
+    v_now := clock_timestamp();
     FOR v_rival IN
         SELECT * FROM turns t
         WHERE t.tenant = p_turn.tenant AND t.id = ANY (ARRAY(
             SELECT r.id FROM turns r
-            WHERE r.tenant = p_turn.tenant AND r.status = 'running' AND r.context = p_turn.context AND r.thread = p_turn.thread
+            WHERE r.tenant = p_turn.tenant AND r.status = 'running' AND r.branch_id IS NULL AND p_turn.branch_id IS NULL
+                AND r.context = p_turn.context AND r.thread = p_turn.thread
             UNION ALL
-            SELECT r.id FROM turns r WHERE r.tenant = p_turn.tenant AND r.idempotency = p_turn.idempotency AND r.status = 'running'))
+            SELECT r.id FROM turns r WHERE r.tenant = p_turn.tenant AND r.branch_id = p_turn.branch_id AND r.status = 'running'
+            UNION ALL
+            SELECT r.id FROM turns r WHERE r.tenant = p_turn.tenant AND r.idempotency = p_turn.idempotency AND r.status = 'running'
+            UNION ALL
+            SELECT r.id FROM turns r WHERE r.tenant = p_turn.tenant AND r.id = p_turn.id AND r.status = 'running'))
         FOR NO KEY UPDATE
     LOOP
         -- One that has finished while we waited for its row counts too: its result may be the one to replay.
-        IF v_rival.status <> 'running' OR v_rival.lease_until > p_turn.started_at THEN
+        IF v_rival.status <> 'running' OR v_rival.lease_until > v_now THEN
             RETURN v_rival.id;
         END IF;
-        UPDATE turns t SET status = 'failed', finished_at = p_turn.started_at, lease_until = NULL
-        WHERE t.tenant = p_turn.tenant AND t.id = v_rival.id;
-        INSERT INTO turn_texts VALUES (p_turn.tenant, v_rival.id, abandoned());
-        PERFORM audit(p_turn.tenant, 'abandon_turn', v_rival.id);
+        UPDATE turns t SET status = 'failed', finished_at = v_now, lease_until = NULL WHERE t.tenant = p_turn.tenant AND t.id = v_rival.id;
+        PERFORM put_texts(v_rival, abandoned()), close_calls(p_turn.tenant, ARRAY[v_rival.id], p_is_over => false),
+            audit(p_turn.tenant, 'abandon_turn', v_rival.id);
     END LOOP;
     RETURN NULL;
 END
 $$;
 
+CREATE TYPE comind.begun AS (state text, id uuid, run integer, note jsonb);
+COMMENT ON TYPE comind.begun IS 'The state is begun; busy, with nothing changed; or ended, if the turn has its response or still waits for an approval. `run` counts resumptions, and every later call must name it.';
+
+-- A turn that has no response goes on under its old id, with its receipts.
+CREATE FUNCTION comind_private.reopen(p_turn comind_private.turns, p_rival uuid, p_lease_seconds float8) RETURNS comind.begun
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_until timestamptz := clock_timestamp() + p_lease_seconds * interval '1 second';
+BEGIN
+    IF p_turn.response_id IS NOT NULL OR p_turn.status = 'paused' AND EXISTS (
+        SELECT FROM tool_calls c WHERE c.tenant = p_turn.tenant AND c.turn_id = p_turn.id AND c.status = 'awaiting'
+    ) THEN
+        RETURN ('ended', p_turn.id, p_turn.run, NULL)::comind.begun;
+    ELSIF p_rival IS NOT NULL THEN
+        RETURN ('busy', p_rival, NULL, NULL)::comind.begun;
+    END IF;
+    PERFORM refuse(CASE WHEN p_turn.is_erased THEN 'the turn cannot go on, since a memory that it showed has been erased' END);
+    PERFORM live_branch(p_turn.tenant, p_turn.branch_id) WHERE p_turn.branch_id IS NOT NULL;
+    UPDATE turns t SET status = 'running', run = t.run + 1, finished_at = NULL, lease_until = v_until, task_class = NULL
+    WHERE t.tenant = p_turn.tenant AND t.id = p_turn.id;
+    DELETE FROM turn_sections s WHERE s.tenant = p_turn.tenant AND s.turn_id = p_turn.id;
+    DELETE FROM turn_candidates c WHERE c.tenant = p_turn.tenant AND c.turn_id = p_turn.id;
+    PERFORM put_texts(p_turn, '{"error": null, "reason": null}'), audit(p_turn.tenant, 'resume_turn', p_turn.id);
+    RETURN ('begun', p_turn.id, p_turn.run + 1, note(memory_by_id(p_turn.tenant, p_turn.input_id), 0))::comind.begun;
+END
+$$;
+
 CREATE FUNCTION comind.begin_turn(
-    tenant text, input jsonb, idempotency_key text DEFAULT NULL, lease_seconds float8 DEFAULT 30,
-    model text DEFAULT NULL, vectors jsonb DEFAULT NULL, language text DEFAULT NULL
-) RETURNS TABLE (state text, id uuid, note jsonb)
+    tenant text, input jsonb, idempotency_key text DEFAULT NULL, lease_seconds float8 DEFAULT 30, terms jsonb DEFAULT NULL,
+    branch_id uuid DEFAULT NULL, model text DEFAULT NULL, vectors jsonb DEFAULT NULL, language text DEFAULT NULL
+) RETURNS SETOF comind.begun
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT SET enable_seqscan = off ROWS 1 AS $$
 DECLARE
     v_outer text := enter_tenant(tenant);
@@ -4657,53 +5433,76 @@ BEGIN
     v.tenant := tenant;
     v.context := context_path(input ->> 'context');
     v.thread := input ->> 'thread';
+    v.branch_id := branch_id;
     v.idempotency := CASE WHEN idempotency_key IS NOT NULL THEN digest(idempotency_key) END;
-    PERFORM pg_advisory_xact_lock(hashtextextended(held::text, 0))
-    FROM unnest(ARRAY[v.idempotency, CASE WHEN v.thread IS NOT NULL THEN digest(tenant, v.context, v.thread) END]) held
-    WHERE held IS NOT NULL;
-    v.started_at := clock_timestamp();
     v_rival := running_rival(v);
 
     SELECT * INTO v_earlier FROM turns t WHERE t.tenant = v.tenant AND t.idempotency = v.idempotency ORDER BY t.id DESC LIMIT 1;
     IF FOUND THEN
         SELECT * INTO v_input FROM memories m WHERE m.tenant = v.tenant AND m.id = v_earlier.input_id;
         PERFORM refuse(CASE
-            WHEN v_input.id IS NULL OR v_earlier.status = 'completed'
-                AND NOT EXISTS (SELECT FROM memories m WHERE m.tenant = v.tenant AND m.id = v_earlier.response_id)
+            WHEN any_erased(tenant, array_remove(ARRAY[v_earlier.input_id, v_earlier.response_id], NULL))
                 THEN 'the turn with that idempotency key has been erased'
-            WHEN (v_input.content, v_input.context, v_input.thread) IS DISTINCT FROM (input ->> 'content', v.context, v.thread)
+            WHEN (v_input.content, v_input.context, v_input.thread, v_earlier.branch_id)
+                IS DISTINCT FROM (input ->> 'content', v.context, v.thread, v.branch_id)
                 THEN 'that idempotency key has been used for another message' END);
     END IF;
 
-    IF v_earlier.status = 'completed' THEN
-        RETURN QUERY SELECT 'completed', v_earlier.id, NULL::jsonb;
+    IF v_earlier.response_id IS NOT NULL OR EXISTS (SELECT FROM tool_calls c WHERE c.tenant = v.tenant AND c.turn_id = v_earlier.id) THEN
+        RETURN NEXT reopen(v_earlier, v_rival, lease_seconds);
     ELSIF v_rival IS NOT NULL THEN
-        RETURN QUERY SELECT 'busy', v_rival, NULL::jsonb;
+        RETURN NEXT ('busy', v_rival, NULL, NULL)::comind.begun;
     ELSE
+        IF branch_id IS NOT NULL THEN
+            input := input || jsonb_build_object('scratch', (live_branch(tenant, branch_id)).id);
+        END IF;
         -- A retry after a failure answers the message that is stored already.
         v.input_id := coalesce(v_input.id, (
             SELECT r.id FROM comind.remember_many(tenant, jsonb_build_array(input), model, vectors, language, false) r));
+        v.started_at := clock_timestamp();
         v.id := ordered_id(v.started_at);
         v.status := 'running';
+        v.run := 1;
+        v.spent := (0, 0, 0)::spending;
         v.is_erased := false;
-        v.lease_until := clock_timestamp() + lease_seconds * interval '1 second';
+        v.lease_until := v.started_at + lease_seconds * interval '1 second';
         INSERT INTO turns SELECT v.*;
         INSERT INTO turn_memories VALUES (tenant, v.id, v.input_id, true, false);
+        PERFORM put_texts(v, jsonb_build_object('terms', terms)) WHERE terms IS NOT NULL;
         PERFORM audit(tenant, 'begin_turn', v.id);
-        RETURN QUERY SELECT 'begun', v.id, comind_private.note(memory_by_id(tenant, v.input_id), 0);
+        RETURN NEXT ('begun', v.id, v.run, note(memory_by_id(tenant, v.input_id), 0))::comind.begun;
     END IF;
     PERFORM leave_tenant(v_outer);
 END
 $$;
-COMMENT ON FUNCTION comind.begin_turn IS 'Takes the lease on a thread and stores the input, a memory''s fields. The state is begun; busy, with nothing stored; or completed, if the idempotency key''s turn has been.';
+COMMENT ON FUNCTION comind.begin_turn IS 'Takes the lease on a thread or a branch, and stores the input, a memory''s fields, and the `terms` that bind the turn. With the idempotency key of a turn that has receipts, it resumes that.';
 
-CREATE FUNCTION comind.renew_turn(tenant text, id uuid, lease_seconds float8 DEFAULT 30) RETURNS void
+CREATE FUNCTION comind.resume_turn(tenant text, id uuid, lease_seconds float8 DEFAULT 30) RETURNS SETOF comind.begun
+LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT SET enable_seqscan = off ROWS 1 AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    v turns;
+    v_rival uuid;
+BEGIN
+    PERFORM refuse(range_problem('lease_seconds', lease_seconds, 0, 86400)), lock_tenant(tenant);
+    v_rival := running_rival(turn_by_id(tenant, id));
+    v := turn_by_id(tenant, id);
+    PERFORM refuse('the turn has been retried under its idempotency key')
+    FROM turns t WHERE t.tenant = v.tenant AND t.idempotency = v.idempotency AND t.id > v.id;
+    RETURN NEXT reopen(v, v_rival, lease_seconds);
+    PERFORM leave_tenant(v_outer);
+END
+$$;
+COMMENT ON FUNCTION comind.resume_turn IS 'Takes the lease again for a turn that was paused or cut off.';
+
+CREATE FUNCTION comind.renew_turn(tenant text, id uuid, run integer, lease_seconds float8 DEFAULT 30) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS $$
 DECLARE
     v_outer text := enter_tenant(tenant);
     v_until timestamptz := clock_timestamp() + lease_seconds * interval '1 second';
 BEGIN
-    UPDATE turns t SET lease_until = v_until WHERE t.tenant = renew_turn.tenant AND t.id = renew_turn.id AND t.status = 'running';
+    UPDATE turns t SET lease_until = v_until
+    WHERE t.tenant = renew_turn.tenant AND t.id = renew_turn.id AND t.run = renew_turn.run AND t.status = 'running';
     PERFORM leave_tenant(v_outer);
 END
 $$;
@@ -4767,7 +5566,8 @@ BEGIN
         PERFORM refuse(replacement_problem(p_turn, p_artifact ->> 'key', p_artifact ->> 'content'));
         SELECT * INTO v_kept FROM comind.conclude(
             p_turn.tenant, p_artifact ->> 'type', p_artifact ->> 'content', ARRAY(SELECT jsonb_object_keys(v_evidence)::uuid),
-            context => p_turn.context, key => p_artifact ->> 'key', confidence => (p_artifact ->> 'confidence')::float8,
+            context => p_turn.context, scratch => p_turn.branch_id::text, key => p_artifact ->> 'key',
+            confidence => (p_artifact ->> 'confidence')::float8,
             attribution => p_artifact ->> 'attribution', evidence => v_evidence,
             goals => (SELECT coalesce(jsonb_object_agg(goal, '{}'::jsonb), '{}') FROM jsonb_array_elements_text(p_artifact -> 'goals') goal),
             skip_erased => true, model => p_model, vectors => p_vectors);
@@ -4807,7 +5607,7 @@ BEGIN
         WITH ORDINALITY s (name, budget, tokens, is_cut, place);
     INSERT INTO turn_candidates
     SELECT p_turn.tenant, p_turn.id, e.place, m.id, c.section, c.label, c.tokens, c.is_cut, c.dropped, m.score, m.signals,
-        m.outdated, coalesce(r.is_cited, false), CASE WHEN p_turn.status = 'completed' THEN r.strength END
+        m.outdated, coalesce(r.is_cited, false), CASE WHEN p_turn.response_id IS NOT NULL THEN r.strength END
     FROM jsonb_array_elements(p_record #> '{packet,candidates}') WITH ORDINALITY e (fields, place)
     CROSS JOIN jsonb_to_record(e.fields) c (section text, label text, tokens integer, is_cut boolean, dropped text, memory jsonb)
     CROSS JOIN jsonb_to_record(c.memory) m (id uuid, score float8, signals jsonb, outdated boolean)
@@ -4816,10 +5616,43 @@ BEGIN
     INSERT INTO model_calls
     SELECT p_turn.tenant, p_turn.id, e.place, c.*
     FROM jsonb_array_elements(p_record -> 'model_calls') WITH ORDINALITY e (fields, place),
-        jsonb_to_record(e.fields) c (role text, model text, ok boolean, prompt_tokens integer, completion_tokens integer, milliseconds float8);
+        jsonb_to_record(e.fields) c (role text, model text, ok boolean, prompt_tokens integer, completion_tokens integer, milliseconds float8)
+    ON CONFLICT DO NOTHING;
     INSERT INTO turn_artifacts
     SELECT p_turn.tenant, p_turn.id, e.place, CASE WHEN a.type = ANY (artifact_types()) THEN a.type END, a.id, a.outcome
     FROM jsonb_array_elements(p_artifacts) WITH ORDINALITY e (fields, place), jsonb_to_record(e.fields) a (type text, id uuid, outcome text);
+END
+$$;
+
+-- A resumed turn sends the earlier ones again, which are stored and audited already.
+CREATE FUNCTION comind_private.keep_judgements(p_turn comind_private.turns, p_record jsonb) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_payload jsonb;
+BEGIN
+    FOR v_payload IN
+        WITH added AS (
+            INSERT INTO verdicts
+            SELECT p_turn.tenant, p_turn.id, e.place, v.*
+            FROM jsonb_array_elements(p_record -> 'verdicts') WITH ORDINALITY e (fields, place),
+                jsonb_to_record(e.fields) v (round integer, "check" text, passed boolean, code text, model text)
+            ON CONFLICT DO NOTHING RETURNING *
+        )
+        SELECT jsonb_build_object('round', a.round, 'model', min(a.model), 'verdicts', jsonb_agg(
+            jsonb_build_object('check', a.check, 'passed', a.passed, 'code', a.code) ORDER BY a.place))
+        FROM added a GROUP BY a.round ORDER BY a.round
+    LOOP
+        PERFORM audit(p_turn.tenant, 'verify', p_turn.id, v_payload);
+    END LOOP;
+    FOR v_payload IN
+        INSERT INTO escalations
+        SELECT p_turn.tenant, p_turn.id, e.place, x.*
+        FROM jsonb_array_elements(p_record -> 'escalations') WITH ORDINALITY e (fields, place),
+            jsonb_to_record(e.fields) x (role text, from_model text, to_model text, reason text)
+        ON CONFLICT DO NOTHING RETURNING to_jsonb(escalations) - '{tenant,turn_id,place}'::text[]
+    LOOP
+        PERFORM audit(p_turn.tenant, 'escalate', p_turn.id, v_payload);
+    END LOOP;
 END
 $$;
 
@@ -4828,8 +5661,9 @@ CREATE FUNCTION comind_private.keep_texts(p_turn comind_private.turns, p_record 
 RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
-    INSERT INTO turn_texts VALUES (p_turn.tenant, p_turn.id, jsonb_build_object(
-        'error', p_record -> 'error', 'artifacts', p_artifacts, 'model_calls', p_record -> 'model_calls',
+    PERFORM put_texts(p_turn, jsonb_build_object(
+        'error', p_record -> 'error', 'reason', p_record -> 'reason', 'artifacts', p_artifacts,
+        'model_calls', p_record -> 'model_calls', 'verdicts', coalesce(p_record -> 'verdicts', '[]'),
         'packet', (p_record -> 'packet') - '{sections,candidates}'::text[]));
     INSERT INTO turn_memories
     SELECT p_turn.tenant, p_turn.id, part.id, bool_or(part.was_shown), bool_or(part.was_written)
@@ -4846,34 +5680,32 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION comind.finish_turn(tenant text, id uuid, record jsonb, model text DEFAULT NULL, vectors jsonb DEFAULT NULL)
+CREATE FUNCTION comind.finish_turn(tenant text, id uuid, run integer, record jsonb, model text DEFAULT NULL, vectors jsonb DEFAULT NULL)
 RETURNS jsonb
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT
 SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
 DECLARE
     v_outer text := enter_tenant(tenant);
     v_record jsonb := given(record);
-    v turns;
+    v turns := locked_turn(tenant, id);
     v_shown uuid[] := ARRAY(
         SELECT (shown #>> '{}')::uuid FROM jsonb_path_query(record, '$.packet.candidates[*] ? (@.label != null).memory.id') shown
         UNION SELECT (record #>> '{packet,anchor,response_id}')::uuid WHERE record #>> '{packet,anchor,response_id}' IS NOT NULL);
     v_read uuid[] := ARRAY(SELECT jsonb_array_elements_text(record -> 'summarised')::uuid);
+    v_status text := coalesce(v_record ->> 'status', 'completed');
     v_artifacts jsonb := '[]';
     v_artifact jsonb;
     v_trace jsonb;
 BEGIN
-    PERFORM lock_tenant(tenant);
-    SELECT * INTO v FROM turns t WHERE t.tenant = finish_turn.tenant AND t.id = finish_turn.id FOR NO KEY UPDATE;
-    IF v.status = 'running' THEN
+    PERFORM refuse(choice_problem('status', v_status, '{completed,partial,blocked,failed,paused}'));
+    IF v.status = 'running' AND v.run = run THEN
         -- What the model wrote may repeat a memory that was erased while it worked.
-        v.is_erased := EXISTS (
-            SELECT FROM unnest(v_shown || v_read || v.input_id) needed
-            WHERE NOT EXISTS (SELECT FROM memories m WHERE m.tenant = v.tenant AND m.id = needed OFFSET 0));
-        v.status := CASE WHEN v_record ? 'response' AND NOT v.is_erased THEN 'completed' ELSE 'failed' END;
+        v.is_erased := v.is_erased OR any_erased(tenant, v_shown || v_read || v.input_id);
+        v.status := CASE WHEN NOT v.is_erased AND (v_record ? 'response') <> (v_status = 'paused') THEN v_status ELSE 'failed' END;
 
-        IF v.status = 'completed' THEN
+        IF v_record ? 'response' AND NOT v.is_erased THEN
             SELECT r.id INTO v.response_id FROM comind.remember_many(tenant, jsonb_build_array(
-                (v_record -> 'response') || jsonb_build_object('context', v.context, 'thread', v.thread)), model, vectors) r;
+                (v_record -> 'response') || jsonb_build_object('context', v.context, 'thread', v.thread, 'scratch', v.branch_id)), model, vectors) r;
             FOR v_artifact IN SELECT jsonb_array_elements(v_record -> 'artifacts') LOOP
                 v_artifacts := v_artifacts || keep_artifact(v, v_artifact, model, vectors);
             END LOOP;
@@ -4882,7 +5714,8 @@ BEGIN
             END IF;
             PERFORM comind.reinforce(tenant, array_agg(r.id), r.strength)
             FROM jsonb_to_recordset(v_record -> 'reinforcements') r (id uuid, strength float8) GROUP BY r.strength;
-            IF v.thread IS NOT NULL THEN
+            PERFORM count_successes(v);
+            IF v.thread IS NOT NULL AND v.branch_id IS NULL THEN
                 PERFORM keep_thread_state(v, v_record, v_artifacts);
             END IF;
         END IF;
@@ -4890,10 +5723,16 @@ BEGIN
         v.finished_at := clock_timestamp();
         UPDATE turns t
         SET status = v.status, response_id = v.response_id, is_erased = v.is_erased, finished_at = v.finished_at,
-            lease_until = NULL, task_class = v_record #>> '{packet,task,task_class}', prompt_tokens = (v_record #>> '{packet,tokens}')::integer
+            model = v_record ->> 'model', lease_until = NULL,
+            task_class = v_record #>> '{packet,task,task_class}', prompt_tokens = (v_record #>> '{packet,tokens}')::integer
         WHERE t.tenant = v.tenant AND t.id = v.id;
-        PERFORM keep_figures(v, v_record, v_artifacts), audit(tenant, 'finish_turn', id, jsonb_build_object('status', v.status));
-        IF NOT v.is_erased THEN
+        PERFORM spend(v, v_record -> 'spent'), close_calls(tenant, ARRAY[id], p_is_over => v.response_id IS NOT NULL OR v.is_erased);
+        PERFORM settle_side_run(v, side_run) FROM jsonb_array_elements(v_record -> 'side_runs') side_run;
+        PERFORM keep_figures(v, v_record, v_artifacts), keep_judgements(v, v_record);
+        PERFORM audit(tenant, 'finish_turn', id, jsonb_build_object('status', v.status));
+        IF v.is_erased THEN
+            PERFORM erase_turn_texts(tenant, ARRAY[id]);
+        ELSE
             PERFORM keep_texts(v, v_record, v_artifacts, v_shown, v_read);
         END IF;
     END IF;
@@ -4902,4 +5741,4 @@ BEGIN
     RETURN v_trace;
 END
 $$;
-COMMENT ON FUNCTION comind.finish_turn IS 'Stores all of a turn''s results and its trace, frees the thread, and returns the trace. It stores no result if the turn has lost its lease, or showed a memory that has been erased since.';
+COMMENT ON FUNCTION comind.finish_turn IS 'Stores all of a turn''s results and its trace, frees the thread, and returns the trace. With the status `paused` it stores only the trace. It stores no result if the turn has lost its lease, or showed a memory that has been erased since.';

@@ -13,6 +13,7 @@ from comind_pg.models.values import Result
 from comind_pg.runtime.turn import Agent
 from comind_pg.settings import Settings
 from comind_pg.store.calls import Call, Jsonb
+from comind_pg.tools.protection import Protection
 
 log = logging.getLogger("comind_pg")
 
@@ -28,6 +29,7 @@ class Services:
     embedder: Embedder | None
     keys: KeyRing
     agent: Agent
+    protection: Protection
     # Each tenant that the client has written to, with the time on the monotonic clock when its upkeep is due.
     written: dict[str, float] = field(default_factory=dict)
 

@@ -1,7 +1,7 @@
 """The clients: which database, which providers, and the pool between them."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self, TypedDict, Unpack
 from uuid import UUID
@@ -9,14 +9,19 @@ from uuid import UUID
 from comind_pg.audit.keys import KeyRing
 from comind_pg.client.auditing import AuditOperations, rotate_key
 from comind_pg.client.base import Services, log
+from comind_pg.client.configuration import configure
 from comind_pg.client.embedding import Embedder
 from comind_pg.client.minds import AsyncMind, Mind
 from comind_pg.client.plans import run, run_async
 from comind_pg.effects import Plan
-from comind_pg.errors import ComindError, ConfigurationError, DatabaseUnavailableError, InvalidInputError, SchemaError
+from comind_pg.errors import ComindError, DatabaseUnavailableError, InvalidInputError, SchemaError
+from comind_pg.models.action import ModelTier
 from comind_pg.models.llm import LLMProvider
-from comind_pg.providers import EmbeddingProvider, embedder_from, llm_from
-from comind_pg.runtime.tokens import TokenCounter, estimate_tokens
+from comind_pg.models.policy import Envelope, Policy
+from comind_pg.models.routing import Model, Routing
+from comind_pg.providers import EmbeddingProvider
+from comind_pg.runtime.roles import Roles
+from comind_pg.runtime.tokens import TokenCounter
 from comind_pg.runtime.turn import Agent
 from comind_pg.settings import load_settings
 from comind_pg.store.calls import Call
@@ -24,6 +29,7 @@ from comind_pg.store.connecting import check_schema, libpq_url
 from comind_pg.store.embedded import EmbeddedServer, default_home
 from comind_pg.store.psycopg_channels import AsyncPoolChannel, PoolChannel
 from comind_pg.text import storable
+from comind_pg.tools.protection import Protection
 
 
 class Options(TypedDict, total=False):
@@ -36,6 +42,12 @@ class Options(TypedDict, total=False):
     llm_api_key: str | None
     llm_window: int | None
     llm_timeout: float | None
+    llm_native_tools: bool | None
+    models: Mapping[str, Model | Mapping[str, Any]] | None
+    routing: Routing | Mapping[str, Any] | None
+    envelopes: Mapping[ModelTier, Envelope | Mapping[str, Any]] | None
+    policy: Policy | Mapping[str, Any] | None
+    roles: Roles | None
     token_counter: TokenCounter | None
     turn_lease_seconds: float | None
     turn_wait_seconds: float | None
@@ -67,35 +79,24 @@ def migrate(url: str | None = None) -> str:
     return upgrade(libpq_url(url), settings.connect_timeout)
 
 
-def _own_provider(arguments: dict[str, Any], name: str, members: Sequence[str]) -> Any:
-    """Takes a provider object out of the arguments. A text stays in, as the setting that it is."""
-    provider = None if isinstance(arguments.get(name), str) else arguments.pop(name, None)
-    if provider is not None and not all(hasattr(provider, member) for member in members):
-        raise ConfigurationError(f'{name} must be a text such as "none", or an object with {", ".join(members)}')
-    return provider
-
-
 class _Client:
     def __init__(self, url: str | None, options: Options) -> None:
-        arguments: dict[str, Any] = {"database_url": url, **options}
-        embedder = _own_provider(arguments, "embedder", ("name", "embed_documents", "embed_queries"))
-        llm, helper_llm = (_own_provider(arguments, name, ("name", "window", "fill")) for name in ("llm", "helper_llm"))
-        count = arguments.pop("token_counter", None) or estimate_tokens
-        self._settings = settings = load_settings(**arguments)
-        embedder = embedder or embedder_from(settings)
-        llm = llm or llm_from(settings.llm, settings)
-        agent = Agent(
-            llm,
-            helper_llm or llm_from(settings.helper_llm, settings),
-            count,
-            window=llm.window if llm else settings.llm_window,
-            keep_every_seconds=settings.turn_lease_seconds / 3,
-            wait_seconds=settings.turn_wait_seconds,
-        )
-        keys = KeyRing(settings, (settings.home or default_home()).expanduser())
-        self._services = Services(settings, Embedder(embedder) if embedder else None, keys, agent)
+        roles = options.pop("roles", None) or Roles()
+        configured = configure(url, options)
+        self._settings = settings = configured.settings
         self._server = EmbeddedServer(settings.home) if settings.database_url is None else None
         self._url = self._server.url if self._server else libpq_url(settings.database_url or "")
+        home = (settings.home or default_home()).expanduser()
+        secrets = [settings.audit_hmac_secret, *settings.audit_retired_secrets]
+        self._services = Services(
+            settings,
+            Embedder(configured.embedder) if configured.embedder else None,
+            KeyRing(settings, home),
+            Agent(
+                configured.router, configured.count, roles, settings.turn_lease_seconds / 3, settings.turn_wait_seconds
+            ),
+            Protection(home, self._url, [secret.get_secret_value() for secret in secrets if secret]),
+        )
 
     @property
     def url(self) -> str:
@@ -104,8 +105,9 @@ class _Client:
 
     @property
     def llm(self) -> LLMProvider | None:
-        """The model that answers turns, if one is configured."""
-        return self._services.agent.llm
+        """The first choice of model for turns, if one is configured."""
+        primary = self._services.agent.router.primary
+        return primary.llm if primary else None
 
     def _wake(self) -> str:
         return self._server.start() if self._server else self._url

@@ -2,12 +2,12 @@
 
 from typing import TypeVar
 
+from comind_pg.client.agent import AgentOperations
 from comind_pg.client.base import Services
 from comind_pg.client.concluding import ConcludingOperations
 from comind_pg.client.lifecycle import LifecycleOperations
 from comind_pg.client.plans import Awaiting, Blocking, run, run_async
 from comind_pg.client.steering import SteeringOperations
-from comind_pg.client.turns import TurnOperations
 from comind_pg.client.writing import WritingOperations
 from comind_pg.effects import Plan
 from comind_pg.store.borrowing import borrow, borrow_async
@@ -16,7 +16,7 @@ from comind_pg.store.channels import AsyncChannel, Channel
 R = TypeVar("R")
 
 
-class Operations(WritingOperations, TurnOperations, ConcludingOperations, SteeringOperations, LifecycleOperations):
+class Operations(WritingOperations, AgentOperations, ConcludingOperations, SteeringOperations, LifecycleOperations):
     """All that can be done with a tenant."""
 
 

@@ -7,7 +7,7 @@ from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, overload
 
 from pydantic import ConfigDict, ValidationError, validate_call
 
-from comind_pg.effects import Offload, Plan, Wait, drive, drive_async
+from comind_pg.effects import LocalEffect, Plan, drive, drive_async
 from comind_pg.errors import InvalidInputError, UnknownArgumentError
 from comind_pg.models.values import describe
 from comind_pg.store.channels import AsyncChannel, Channel
@@ -18,12 +18,12 @@ R = TypeVar("R")
 
 def run(plan: Plan[R], channel: Channel) -> R:
     """Any other effect is a sequence of calls, which run atomically and give the rows of them all."""
-    return drive(plan, lambda effect: effect.perform() if isinstance(effect, Offload | Wait) else channel.run(effect))
+    return drive(plan, lambda effect: effect.perform() if isinstance(effect, LocalEffect) else channel.run(effect))
 
 
 async def run_async(plan: Plan[R], channel: AsyncChannel) -> R:
     return await drive_async(
-        plan, lambda effect: effect.perform_async() if isinstance(effect, Offload | Wait) else channel.run(effect)
+        plan, lambda effect: effect.perform_async() if isinstance(effect, LocalEffect) else channel.run(effect)
     )
 
 

@@ -1,13 +1,14 @@
 """The MemoryStore that is PostgreSQL."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any, Literal
 
 from comind_pg.client.reading import ReadingOperations
-from comind_pg.effects import Plan
+from comind_pg.effects import Plan, offload
 from comind_pg.errors import TurnError
 from comind_pg.models.memory import Hit
-from comind_pg.models.trace import Note, Trace
+from comind_pg.models.trace import Note, Terms, Trace
 from comind_pg.runtime.store import Begun, Record, Request, Standing
 from comind_pg.store.calls import Jsonb
 
@@ -22,7 +23,14 @@ def _plain(record: Record, at: object) -> dict[str, Any]:
     return {
         "packet": record.packet and record.packet.model_dump(mode="json", exclude=without_text),
         "response": None if record.response is None else response,
+        "status": record.status,
+        "reason": record.reason,
         "error": record.error,
+        "model": record.model,
+        "spent": record.spent.model_dump(),
+        "verdicts": [verdict.model_dump() for verdict in record.verdicts],
+        "escalations": [escalation.model_dump() for escalation in record.escalations],
+        "side_runs": [vars(run) | {"spent": run.spent.model_dump()} for run in record.side_runs],
         "model_calls": [call.model_dump(mode="json") for call in record.model_calls],
         "artifacts": [artifact.model_dump(mode="json") for artifact in record.artifacts],
         "reinforcements": [reinforcement.model_dump() for reinforcement in record.reinforcements],
@@ -42,47 +50,57 @@ def _notes(hit: Hit) -> Iterator[Note]:
 
 
 class PostgresStore:
-    """Serves one turn."""
+    """Serves one turn: a new one with these `terms`, or the one that it `resumes`."""
 
-    def __init__(self, mind: ReadingOperations) -> None:
-        self._mind = mind
-        self._settings = mind._services.settings
-        self._beginning: dict[str, object] | None = None
+    def __init__(self, mind: ReadingOperations, terms: Terms | None = None, resumes: str | None = None) -> None:
+        self._mind, self._terms = mind, terms
+        self._lease_seconds = mind._services.settings.turn_lease_seconds
+        self._beginning = mind._call("resume_turn", id=resumes, lease_seconds=self._lease_seconds) if resumes else None
 
     def begin_turn(self, request: Request) -> Plan[Begun | Trace | Literal["busy"]]:
         # Embedded once, however long the thread is busy.
         if self._beginning is None:
             fields = {"content": request.message, "role": "user", "speaker": request.speaker, "at": request.at}
             fields |= {"context": request.context, "thread": request.thread}
-            self._beginning = {
-                "input": Jsonb(fields),
-                "vectors": (yield from self._mind._vectors_for("texts_to_embed", memories=Jsonb([fields]))),
-                "model": self._mind._model,
-                "idempotency_key": request.idempotency_key,
-                "lease_seconds": self._settings.turn_lease_seconds,
-                "language": self._settings.language,
-            }
-        [row] = yield from self._mind._write([self._mind._call("begin_turn", **self._beginning)])
+            self._beginning = self._mind._call(
+                "begin_turn",
+                input=Jsonb(fields),
+                vectors=(yield from self._mind._vectors_for("texts_to_embed", memories=Jsonb([fields]))),
+                model=self._mind._model,
+                idempotency_key=request.idempotency_key,
+                lease_seconds=self._lease_seconds,
+                terms=self._terms and Jsonb(self._terms.model_dump(mode="json")),
+                branch_id=request.branch,
+                language=self._mind._services.settings.language,
+            )
+        [row] = yield from self._mind._write([self._beginning])
         if row["state"] == "busy":
             return "busy"
-        if row["state"] == "completed":
-            return (yield from self._mind._one(Trace, "trace", id=row["id"]))
-        return Begun(row["id"], Note.model_validate(row["note"]))
+        if row["state"] == "begun" and row["run"] == 1:
+            return Begun(row["id"], Note.model_validate(row["note"]))
+        trace = yield from self._mind._one(Trace, "trace", id=row["id"])
+        return (
+            trace if row["state"] == "ended" else Begun(trace.id, Note.model_validate(row["note"]), row["run"], trace)
+        )
 
     def keep_turn(self, turn: Begun) -> Plan[None]:
-        yield from self._mind._rows("renew_turn", id=turn.id, lease_seconds=self._settings.turn_lease_seconds)
+        yield from self._mind._rows("renew_turn", id=turn.id, run=turn.run, lease_seconds=self._lease_seconds)
 
     def standing(self, request: Request, turn: Begun | None) -> Plan[Standing]:
         place = {"context": request.context, "thread": request.thread, "input_id": turn and turn.message.id}
-        return (yield from self._mind._one(Standing, "standing", **place))
+        return (yield from self._mind._one(Standing, "standing", scratch=request.branch, **place))
 
     def search(self, request: Request, query: str, limit: int, exclude: Sequence[str]) -> Plan[list[Note]]:
+        if retriever := self._mind._services.agent.roles.retriever:
+            found = yield from offload(partial(retriever, request, query, limit))
+            return [note for hit in found if hit.id not in exclude for note in _notes(hit)]
         hits = yield from ReadingOperations.recall.plan(
             self._mind,
             query,
             context=request.context,
             limit=limit,
             now=request.at,
+            scratch=request.branch,
             exclude=list(exclude),
             skip_repeats=True,
         )
@@ -96,7 +114,7 @@ class PostgresStore:
             memories = Jsonb([{"content": text} for text in texts])
             vectors = yield from self._mind._vectors_for("texts_to_embed", memories=memories)
         results = {"record": Jsonb(_plain(record, request.at)), "model": self._mind._model, "vectors": vectors}
-        [trace] = yield from self._mind._write([self._mind._call("finish_turn", id=turn.id, **results)])
+        [trace] = yield from self._mind._write([self._mind._call("finish_turn", id=turn.id, run=turn.run, **results)])
         if trace is None:
             raise TurnError("the turn's thread was erased while it ran, so nothing of it was stored")
         if vectors:

@@ -1,4 +1,4 @@
-"""Running turns, and reading their traces."""
+"""Turns for a loop of the owner's own, and the traces of all turns."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -8,14 +8,15 @@ from comind_pg.client.plans import operation
 from comind_pg.client.reading import ReadingOperations
 from comind_pg.client.turn_store import PostgresStore
 from comind_pg.effects import Plan
-from comind_pg.errors import ConfigurationError, InvalidInputError
+from comind_pg.errors import InvalidInputError
 from comind_pg.models.trace import Packet, Trace, TurnResult
 from comind_pg.models.values import Id, Json, Label, Limit, Moment, Name, Text, Texts
+from comind_pg.runtime.mandate import Mandate
 from comind_pg.runtime.store import Request
 from comind_pg.runtime.turn import Given, compile_alone, take_turn
 
 
-def _request(
+def request_of(
     message: str, context: str, thread: object, speaker: str | None, at: object, idempotency_key: object = None
 ) -> Request:
     if not message.strip():
@@ -25,29 +26,6 @@ def _request(
 
 
 class TurnOperations(ReadingOperations):
-    @operation
-    def run_agent(
-        self,
-        message: Text,
-        *,
-        context: Name = "",
-        thread: Label | None = None,
-        speaker: Text | None = None,
-        at: Moment | None = None,
-        idempotency_key: Label | None = None,
-    ) -> Plan[TurnResult]:
-        """Answer a message from a compiled context, and remember the exchange and what follows from it.
-
-        A retry with the same `idempotency_key` returns the first result. A TurnError carries the failed turn's trace.
-        """
-        if self._services.agent.llm is None:
-            raise ConfigurationError(
-                "run_agent needs a model: set COMIND_LLM=openai:<model> (and COMIND_LLM_URL for a server of your "
-                "own), or pass Comind(llm=...)"
-            )
-        request = _request(message, context, thread, speaker, at, idempotency_key)
-        return (yield from take_turn(PostgresStore(self), self._services.agent, request))
-
     @operation
     def compile_context(
         self,
@@ -61,7 +39,7 @@ class TurnOperations(ReadingOperations):
         tool_schemas: Sequence[Json] = (),
     ) -> Plan[Packet]:
         """The prompt for a message, for a loop of your own. Stores nothing. `tool_schemas` are only counted."""
-        request = _request(message, context, thread, speaker, at)
+        request = request_of(message, context, thread, speaker, at)
         return (yield from compile_alone(PostgresStore(self), self._services.agent, request, window, tool_schemas))
 
     @operation
@@ -89,9 +67,11 @@ class TurnOperations(ReadingOperations):
             if (context is not None and context.strip("/") != packet.context) or thread not in (None, packet.thread):
                 raise InvalidInputError("the packet was compiled for another context or thread")
             context, thread, speaker, at = packet.context, packet.thread, speaker or packet.speaker, at or packet.at
-        request = _request(message, context or "", thread, speaker, at, idempotency_key)
+        request = request_of(message, context or "", thread, speaker, at, idempotency_key)
         return (
-            yield from take_turn(PostgresStore(self), self._services.agent, request, Given(response, cited, packet))
+            yield from take_turn(
+                PostgresStore(self), self._services.agent, request, Mandate(), Given(response, cited, packet)
+            )
         )
 
     @operation

@@ -114,5 +114,5 @@ def open_investigation(*, offline: bool, tenant: str = TENANT) -> Iterator[Inves
             if db.llm:
                 yield Investigation(db.tenant(tenant), db.llm.name)
                 return
-    with Comind(llm=scripted_detective(), helper_llm="none") as db:
+    with Comind(llm=scripted_detective(), helper_llm="none", models={}, routing={}) as db:
         yield Investigation(db.tenant(tenant), None)

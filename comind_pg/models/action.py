@@ -52,8 +52,9 @@ class Verdict(Result):
     passed: bool
     code: str = "ok"
     reason: str = ""
-    # Which of the turn's answers it is about, from 1.
+    # Which of the turn's answers it is about, from 1, and whose that was.
     round: int = 1
+    model: str | None = None
 
 
 class Escalation(Result):
@@ -95,28 +96,3 @@ class ToolVersion(Result):
     description: str
     parameters: dict[str, Any]
     recorded_at: UtcTime
-
-
-class Conflict(Result):
-    id: str
-    reason: str
-
-
-class Branch(Result):
-    """A bounded side run. Its `id` is the scratch scope of its memories."""
-
-    id: str
-    status: Literal["open", "settled", "expired"]
-    context: str
-    thread: str | None
-    turn_id: str | None
-    parent_id: str | None
-    tools: list[str]
-    budget: Spending
-    spent: Spending
-    opened_at: UtcTime
-    expires_at: UtcTime
-    settled_at: UtcTime | None = None
-    # The parent's conclusions that its verified ones became, and those that were refused.
-    merged: list[str] = []
-    conflicts: list[Conflict] = []

@@ -1,10 +1,13 @@
 """A turn: the context that was compiled for it, and the record of all that it decided."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Any, Literal
 
+from comind_pg.models.action import Escalation, Outcome, Spending, ToolCall, Verdict
+from comind_pg.models.branch import Branch
 from comind_pg.models.llm import Attempt, Message
 from comind_pg.models.memory import MemoryType, Tier
+from comind_pg.models.policy import Policy
 from comind_pg.models.values import Result, UtcTime
 
 TaskClass = Literal["greeting", "recall", "reasoning", "tool_use", "continuation"]
@@ -156,13 +159,25 @@ class Reinforcement(Result):
     is_cited: bool
 
 
+class Terms(Result):
+    """What a turn was given before it began. They bind it when it is resumed, and its branches too."""
+
+    tools: list[str] = []
+    policies: list[Policy] = []
+    criteria: list[dict[str, Any]] = []
+    model: str | None = None
+    at: datetime | None = None
+
+
 class Trace(Result):
     """The whole decision. Once it `is_erased`, it has ids and figures, and no text but that of living memories."""
 
     id: str
     context: str
     thread: str | None
-    status: Literal["running", "completed", "failed"]
+    status: Outcome | Literal["running", "paused"]
+    reason: str | None = None
+    branch_id: str | None = None
     started_at: UtcTime
     finished_at: UtcTime | None = None
     task_class: TaskClass | None = None
@@ -176,6 +191,19 @@ class Trace(Result):
     model_calls: list[ModelCall] = []
     artifacts: list[Artifact] = []
     reinforcements: list[Reinforcement] = []
+    terms: Terms = Terms()
+    model: str | None = None
+    spent: Spending = Spending()
+    tool_calls: list[ToolCall] = []
+    verdicts: list[Verdict] = []
+    escalations: list[Escalation] = []
+    branches: list[Branch] = []
+
+    @property
+    def proof(self) -> float | None:
+        """The share of the completion criteria that the last answer met. None if there were none."""
+        met = [v.passed for v in self.verdicts if v.check == "proof" and v.round == self.verdicts[-1].round]
+        return sum(met) / len(met) if met else None
 
     @property
     def made(self) -> list[Artifact]:
@@ -187,5 +215,10 @@ class Trace(Result):
 
 
 class TurnResult(Result):
+    """`reason` says why it is not completed. With an `approval` it is blocked until the owner decides on that call."""
+
     response: str
+    status: Outcome
+    reason: str | None
+    approval: ToolCall | None
     trace: Trace

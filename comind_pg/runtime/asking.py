@@ -1,15 +1,25 @@
-"""Model calls: each is recorded, masked, and kept from outliving the turn's lease."""
+"""Model calls: each is routed, budgeted, recorded and masked."""
 
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any, TypeVar
 
-from comind_pg.effects import Plan, Wait, start
-from comind_pg.errors import ModelError
-from comind_pg.models.llm import Attempt, LLMProvider, Message, Schema
-from comind_pg.models.trace import ModelCall, ModelRole
+from comind_pg.effects import Plan, start
+from comind_pg.errors import ModelError, ModelRefusalError, ModelReplyError
+from comind_pg.models.action import Escalation, ModelTier
+from comind_pg.models.llm import Acted, Attempt, Filled, Message, Schema
+from comind_pg.models.trace import ModelCall, ModelRole, TaskClass
 from comind_pg.runtime.budget import reply_tokens
+from comind_pg.runtime.lease import Lease
+from comind_pg.runtime.meter import Meter, OverBudgetError
+from comind_pg.runtime.routing import Routed, Router
 from comind_pg.runtime.secrets import masked
+from comind_pg.runtime.store import Record
+from comind_pg.runtime.tokens import TokenCounter
+
+R = TypeVar("R")
+Reply = TypeVar("Reply", bound=Filled[Any] | Acted)
 
 
 def _total(counts: Sequence[int | None]) -> int | None:
@@ -23,20 +33,66 @@ def _without_secrets(attempt: Attempt) -> Attempt:
 
 
 class Asker:
-    def __init__(self, calls: list[ModelCall], keep_alive: Callable[[], Plan[None]], every_seconds: float) -> None:
-        self._calls = calls
-        self._keep_alive = keep_alive
-        self._every_seconds = every_seconds
-        self._due = time.monotonic() + every_seconds
+    def __init__(
+        self, router: Router, forced: str | None, count: TokenCounter, record: Record, lease: Lease, meter: Meter
+    ) -> None:
+        self.router, self.count, self.lease, self.meter = router, count, lease, meter
+        self._forced, self._record = forced, record
 
-    def ask(self, role: ModelRole, llm: LLMProvider, prompt: list[Message], schema: type[Schema]) -> Plan[Schema]:
+    def window(self, role: ModelRole) -> int:
+        return self.router.window(role, self._forced)
+
+    def models(self, role: ModelRole, task_class: TaskClass | None = None) -> list[Routed]:
+        route = self.router.route(role, task_class, forced=self._forced)
+        self._record.escalations += filter(None, [route.escalation])
+        return list(route.models)
+
+    def models_from(self, tier: ModelTier) -> list[Routed]:
+        return list(self.router.route("answer", forced=self._forced, at_least=tier).models)
+
+    def ask(self, role: ModelRole, prompt: list[Message], schema: type[Schema]) -> Plan[Schema]:
+        return (yield from self.in_turn(role, self.models(role), lambda model: self.fill(role, model, prompt, schema)))
+
+    def in_turn(self, role: ModelRole, models: list[Routed], work: Callable[[Routed], Plan[R]]) -> Plan[R]:
+        """Tries each model until one answers. Those that failed, but for the last, leave the list."""
+        if not models:
+            raise ModelError(f"no model is configured for the role {role}")
+        while True:
+            try:
+                result = yield from work(models[0])
+            except (OverBudgetError, ModelRefusalError):
+                raise
+            except ModelError as error:
+                # A bad reply says nothing of the provider's health.
+                if not isinstance(error, ModelReplyError):
+                    self.router.cool(models[0].name)
+                if len(models) == 1:
+                    raise
+                names = {"from_model": models.pop(0).name, "to_model": models[0].name}
+                self._record.escalations.append(Escalation(role=role, reason="provider_failed", **names))
+            else:
+                self.router.recover(models[0].name)
+                return result
+
+    def fill(self, role: ModelRole, model: Routed, prompt: list[Message], schema: type[Schema]) -> Plan[Schema]:
+        return (yield from self.call(role, model, prompt, partial(model.llm.fill, prompt, schema))).value
+
+    def call(self, role: ModelRole, model: Routed, prompt: list[Message], request: Callable[..., Reply]) -> Plan[Reply]:
         started = time.monotonic()
+        prompt_tokens = sum(self.count(message.content) for message in prompt)
+        self.meter.check(prompt_tokens)
 
         def record(attempts: Sequence[Attempt], error: str | None = None) -> None:
-            self._calls.append(
+            self.meter.tokens += sum(
+                (attempt.prompt_tokens or prompt_tokens)
+                + (attempt.completion_tokens or self.count(attempt.reply or ""))
+                for attempt in attempts or [Attempt(mode="")]
+                if attempt.reply is not None or error is None
+            )
+            self._record.model_calls.append(
                 ModelCall(
                     role=role,
-                    model=llm.name,
+                    model=model.name,
                     ok=error is None,
                     prompt_tokens=_total([attempt.prompt_tokens for attempt in attempts]),
                     completion_tokens=_total([attempt.completion_tokens for attempt in attempts]),
@@ -47,19 +103,18 @@ class Asker:
                 )
             )
 
-        call = start(partial(llm.fill, prompt, schema, max_tokens=reply_tokens(llm.window)))
-        while not call.done():
-            yield Wait(max(self._due - time.monotonic(), 0), call)
-            if time.monotonic() >= self._due:
-                self._due = time.monotonic() + self._every_seconds
-                yield from self._keep_alive()
+        left = self.meter.left
+        call = start(partial(request, max_tokens=min(reply_tokens(model.llm.window), left.tokens - prompt_tokens)))
+        is_in_time = yield from self.lease.wait(left.seconds, call)
         try:
-            filled = call.result()
+            if not is_in_time:
+                raise OverBudgetError("time")
+            reply = call.result()
         except ModelError as error:
             record(error.attempts, str(error))
             raise
         except Exception as error:
             record([], repr(error))
-            raise ModelError(masked(f"{llm.name} failed: {error!r}")) from error
-        record(filled.attempts)
-        return filled.value
+            raise ModelError(masked(f"{model.name} failed: {error!r}")) from error
+        record(reply.attempts)
+        return reply

@@ -7,7 +7,7 @@ from itertools import takewhile
 
 from comind_pg.effects import Plan
 from comind_pg.errors import ModelError
-from comind_pg.models.llm import LLMProvider, Message
+from comind_pg.models.llm import Message
 from comind_pg.models.trace import Artifact, Evidence, Note, Packet
 from comind_pg.runtime.asking import Asker
 from comind_pg.runtime.budget import Allowance, prompt_room
@@ -18,7 +18,6 @@ from comind_pg.runtime.schemas import Summary
 from comind_pg.runtime.secrets import masked
 from comind_pg.runtime.store import Standing
 from comind_pg.runtime.support import share_held
-from comind_pg.runtime.tokens import TokenCounter
 from comind_pg.runtime.wording import sentences, stems
 
 _INSTRUCTIONS = (
@@ -62,8 +61,10 @@ def _extracted(notes: list[Note]) -> str:
     return "\n".join(_said(note, with_absolute_dates(sentence, [note])) for note, sentence in chosen)
 
 
-def _written(notes: list[Note], asker: Asker, llm: LLMProvider, count: TokenCounter) -> Plan[str | None]:
-    allowance = Allowance(min(prompt_room(llm.window, Summary, count), _MOST_PROMPT_TOKENS), count)
+def _written(notes: list[Note], asker: Asker) -> Plan[str | None]:
+    allowance = Allowance(
+        min(prompt_room(asker.window("summary"), Summary, asker.count), _MOST_PROMPT_TOKENS), asker.count
+    )
     allowance.spent += allowance.cost(_INSTRUCTIONS)
     lines = [
         allowance.take(
@@ -76,16 +77,16 @@ def _written(notes: list[Note], asker: Asker, llm: LLMProvider, count: TokenCoun
         Message(role="user", content="\n".join(filter(None, lines))),
     ]
     with suppress(ModelError):
-        text = (yield from asker.ask("summary", llm, prompt, Summary)).summary
+        text = (yield from asker.ask("summary", prompt, Summary)).summary
         known = stems(" ".join(_said(note, note.text) for note in notes))
         if len(text) <= _MOST_SUMMARY_CHARACTERS and share_held(text, known) >= _LEAST_SUPPORT:
             return text
     return None
 
 
-def summarise(notes: list[Note], asker: Asker, llm: LLMProvider | None, count: TokenCounter) -> Plan[Artifact]:
+def summarise(notes: list[Note], asker: Asker) -> Plan[Artifact]:
     """With no model, or one that fails or strays, the summary is extractive. Constraints never pass through a model."""
-    text = ((yield from _written(notes, asker, llm, count)) if llm else None) or _extracted(notes)
+    text = ((yield from _written(notes, asker)) if asker.router.primary else None) or _extracted(notes)
     constraints = [
         _said(note, sentence) for note in notes if note.role != "assistant" for sentence in constraints_in(note.text)
     ]

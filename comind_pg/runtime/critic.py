@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from functools import partial
 
 from comind_pg.effects import Plan
-from comind_pg.models.llm import LLMProvider, Message
+from comind_pg.models.llm import Message
 from comind_pg.models.trace import Artifact, Evidence, Note, Packet
 from comind_pg.runtime.asking import Asker
 from comind_pg.runtime.budget import Allowance, prompt_room
@@ -16,7 +16,6 @@ from comind_pg.runtime.quoting import goal_line, memory_line
 from comind_pg.runtime.schemas import CRITIC_TYPES, MOST_CONCLUSIONS, Conclusion, critique_schema
 from comind_pg.runtime.secrets import MASK, masked
 from comind_pg.runtime.support import Cited, find_quote, support_problem
-from comind_pg.runtime.tokens import TokenCounter
 from comind_pg.runtime.wording import stems
 
 # It holds no example, since a weak model would copy one.
@@ -60,12 +59,14 @@ class Critic:
             said = [note.text for note in [message, *self._memories.values()] if note.role == "user"]
             self._own_names |= stems(" ".join(_INTRODUCTION.findall(" ".join(said))))
 
-    def review(self, asker: Asker, llm: LLMProvider, count: TokenCounter) -> Plan[tuple[list[Artifact], float | None]]:
+    def review(self, asker: Asker) -> Plan[tuple[list[Artifact], float | None]]:
         """The conclusions, each kept or rejected, and the importance of the message."""
         widest = critique_schema((*self._exchange, *self._memories), tuple(self._goals))
-        allowance = Allowance(min(prompt_room(llm.window, widest, count), _MOST_PROMPT_TOKENS), count)
+        allowance = Allowance(
+            min(prompt_room(asker.window("critic"), widest, asker.count), _MOST_PROMPT_TOKENS), asker.count
+        )
         prompt, sources = self._prompt(allowance)
-        critique = yield from asker.ask("critic", llm, prompt, critique_schema(tuple(sources), tuple(self._goals)))
+        critique = yield from asker.ask("critic", prompt, critique_schema(tuple(sources), tuple(self._goals)))
         artifacts = [self._judged(proposal, sources) for proposal in critique.conclusions[: 2 * MOST_CONCLUSIONS]]
         return artifacts, _share(critique.importance)
 

@@ -2,6 +2,8 @@
 
 import json
 import re
+from collections.abc import Mapping
+from typing import Any
 
 from comind_pg.models.trace import LensGoal, Note
 from comind_pg.runtime.dates import local_date
@@ -10,8 +12,20 @@ from comind_pg.runtime.secrets import masked
 _OTHER_LINE_BREAKS = re.compile("[\x85\u2028\u2029]")
 
 
-def quoted(text: str) -> str:
+def quoted(text: object) -> str:
     return _OTHER_LINE_BREAKS.sub(lambda match: f"\\u{ord(match[0]):04x}", json.dumps(text, ensure_ascii=False))
+
+
+def masked_json(value: Any, label: str = "") -> Any:
+    """A key may be what gives its value away as a secret."""
+    if isinstance(value, Mapping):
+        return {masked(key): masked_json(item, key) for key, item in value.items()}
+    if isinstance(value, list):
+        return [masked_json(item) for item in value]
+    if isinstance(value, str):
+        prefix = f'{label}: "'
+        return masked(safe.removeprefix(prefix) if (safe := masked(prefix + value)).startswith(prefix) else value)
+    return value
 
 
 def memory_line(label: str, note: Note, text: str) -> str:
@@ -26,6 +40,11 @@ def memory_line(label: str, note: Note, text: str) -> str:
     marks = {"outdated": note.outdated, "stale": note.stale, "closed": note.status == "closed"}
     parts += [f"({mark})" for mark, applies in marks.items() if applies]
     return f"{' '.join(filter(None, parts))}: {quoted(text)}"
+
+
+def memory_text(note: Note) -> str:
+    """For a tool's result, where a memory has no short id."""
+    return memory_line("", note, masked(note.text)).removeprefix("[] ")
 
 
 def goal_line(label: str, goal: LensGoal) -> str:

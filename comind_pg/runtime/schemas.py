@@ -4,12 +4,15 @@ Choices and sizes are hints for the provider, and are not validated here: one ba
 conclusion, not the whole reply. A weak model gets ids right only when its schema lists them.
 """
 
+import json
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Self
 
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, WithJsonSchema, model_validator
+from pydantic.json_schema import SkipJsonSchema
 
+from comind_pg.models.llm import Proposal, ToolSpec
 from comind_pg.models.trace import TaskClass
 
 CRITIC_TYPES = ("FACT", "DECISION", "CONSTRAINT", "QUESTION", "TASK", "INSIGHT")
@@ -47,13 +50,37 @@ class Summary(_Form):
     summary: _NotBlank
 
 
+class Judgement(_Form):
+    is_met: bool
+    reason: str = ""
+
+
 class Answer(_Form):
+    # A call is read even where no tool was offered, so that the gate can deny it.
     plain_text_field: ClassVar[str] = "response"
-    response: _NotBlank
+    action_field: ClassVar[str] = "tool"
+    tool: SkipJsonSchema[str | None] = None
+    arguments: SkipJsonSchema[Any] = None
+    response: Annotated[str, BeforeValidator(lambda value: "" if value is None else value)] = ""
     cited: list[str] = []
     plan: list[str] = []
     progress: str = ""
     done: bool = False
+
+    @property
+    def proposal(self) -> Proposal | None:
+        if not self.tool or self.tool.strip().lower() in ("", "none", "null"):
+            return None
+        if isinstance(self.arguments, dict | None):
+            return Proposal(tool=self.tool, arguments=self.arguments or {})
+        return Proposal(tool=self.tool, arguments={}, problem="the arguments must be a JSON object")
+
+    @model_validator(mode="after")
+    def _says_something(self) -> Self:
+        self.response = self.response.strip()
+        if not self.response and not self.proposal:
+            raise ValueError("response is empty")
+        return self
 
 
 class Quote(_Form):
@@ -75,16 +102,32 @@ class Critique(_Form):
     importance: float | None = None
 
 
+def answer_schema(labels: tuple[str, ...], tools: Sequence[ToolSpec] = ()) -> type[Answer]:
+    return _answer_schema(labels, json.dumps({tool.name: tool.parameters for tool in tools}))
+
+
 @lru_cache(maxsize=256)
-def answer_schema(labels: tuple[str, ...]) -> type[Answer]:
+def _answer_schema(labels: tuple[str, ...], tools_as_json: str) -> type[Answer]:
     class Listed(Answer):
         cited: Annotated[list[str], _list_of(labels, 8), Field(description="ids of the memories used")] = []
         plan: Annotated[list[str], _hint(maxItems=8), Field(description="steps of the task, if any")] = []
         progress: Annotated[str, Field(description="how far the task has come")] = ""
         done: Annotated[bool, Field(description="whether the task is finished")] = False
 
-    Listed.__name__ = Answer.__name__
-    return Listed
+    schema: type[Answer] = Listed
+    if tools := json.loads(tools_as_json):
+        shapes = [*tools.values(), {"type": "object", "properties": {}}]
+        # A recursive schema's references would not resolve from inside this one.
+        arguments_schema = {"type": "object"} if '"$ref"' in tools_as_json else {"anyOf": shapes}
+        names = {"anyOf": [{"type": "null"}, {"type": "string", "enum": list(tools)}]}
+
+        class Acting(Listed):
+            tool: Annotated[str | None, WithJsonSchema(names)] = None
+            arguments: Annotated[Any, WithJsonSchema(arguments_schema)] = None
+
+        schema = Acting
+    schema.__name__ = Answer.__name__
+    return schema
 
 
 @lru_cache(maxsize=256)

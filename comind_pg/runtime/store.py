@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import Literal, Protocol, TypeAlias, TypeVar
 
 from comind_pg.effects import Plan
+from comind_pg.models.action import Escalation, Outcome, Spending, ToolCall, Verdict
 from comind_pg.models.trace import Anchor, Artifact, Lens, ModelCall, Note, Packet, Reinforcement, Trace
 from comind_pg.models.values import Result
 
@@ -26,6 +27,7 @@ class Request:
     speaker: str | None = None
     at: datetime | None = None
     idempotency_key: str | None = None
+    branch: str | None = None
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,9 @@ class Begun:
 
     id: str
     message: Note
+    run: int = 1
+    # What it had come to, if it is being resumed.
+    earlier: Trace | None = None
 
 
 class Standing(Result):
@@ -46,15 +51,34 @@ class Standing(Result):
     summary: Note | None = None
     recent: list[Note] = []
     unsummarised: list[Note] = []
+    # What tools have lately done in the thread.
+    deeds: list[ToolCall] = []
+
+
+@dataclass
+class SideRun:
+    """A branch that a turn opened for itself, and what it learnt if it succeeded."""
+
+    id: str
+    spent: Spending = field(default_factory=Spending)
+    lesson: str | None = None
+    evidence: list[str] = field(default_factory=list)
 
 
 @dataclass
 class Record:
-    """All that a turn has come to. With no response, it has failed."""
+    """All that a turn has come to. With no response, it has failed or is paused."""
 
     packet: Packet | None = None
     response: str | None = None
+    status: Outcome | Literal["paused"] = "completed"
+    reason: str | None = None
     error: str | None = None
+    model: str | None = None
+    spent: Spending = field(default_factory=Spending)
+    verdicts: list[Verdict] = field(default_factory=list)
+    escalations: list[Escalation] = field(default_factory=list)
+    side_runs: list[SideRun] = field(default_factory=list)
     model_calls: list[ModelCall] = field(default_factory=list)
     artifacts: list[Artifact] = field(default_factory=list)
     reinforcements: list[Reinforcement] = field(default_factory=list)

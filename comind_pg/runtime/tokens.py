@@ -31,7 +31,7 @@ def estimate_tokens(text: str) -> int:
     return tokens
 
 
-def _shortened(text: str, kept: int) -> str:
+def shortened(text: str, kept: int) -> str:
     # The end of a message often holds its question.
     tail = kept // 3
     return f"{text[: kept - tail]} [… {len(text) - kept} characters cut …] {text[len(text) - tail :]}"
@@ -45,7 +45,7 @@ def cut_to_fit(text: str, most_tokens: int, fits: Callable[[str], bool]) -> str 
     best, low, high = None, 1, min(high, len(text) - 1)
     while low <= high:
         middle = (low + high) // 2
-        if fits(shorter := _shortened(text, middle)):
+        if fits(shorter := shortened(text, middle)):
             best, low = shorter, middle + 1
         else:
             high = middle - 1

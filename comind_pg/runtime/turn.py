@@ -1,26 +1,31 @@
 """One turn: classify, compile, answer, criticise, compact, and commit it all together."""
 
 import logging
-import re
 import time
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from comind_pg.effects import Plan, Wait, drive
 from comind_pg.errors import ComindError, ModelError, ThreadBusyError, TurnError
 from comind_pg.models.llm import LLMProvider, Message
 from comind_pg.models.trace import Anchor, Packet, Reinforcement, Task, Trace, TurnResult
+from comind_pg.runtime.acting import Room
 from comind_pg.runtime.asking import Asker
 from comind_pg.runtime.budget import prompt_room
 from comind_pg.runtime.compaction import departed, summarise
 from comind_pg.runtime.compiler import Limits, compile_packet
 from comind_pg.runtime.critic import Critic
-from comind_pg.runtime.intent import read_task
+from comind_pg.runtime.lease import Lease
+from comind_pg.runtime.mandate import Mandate
+from comind_pg.runtime.meter import Meter, budget_of
+from comind_pg.runtime.orchestrator import CITATION, Orchestrator
 from comind_pg.runtime.quoting import quoted
-from comind_pg.runtime.schemas import Answer, Classification, answer_schema
+from comind_pg.runtime.roles import Roles
+from comind_pg.runtime.routing import Router
+from comind_pg.runtime.schemas import Answer, Classification
 from comind_pg.runtime.secrets import masked
-from comind_pg.runtime.store import RESPONSE, Begun, MemoryStore, Record, Request, Standing, resolved
+from comind_pg.runtime.store import RESPONSE, Begun, MemoryStore, Record, Request, resolved
 from comind_pg.runtime.tokens import TokenCounter, estimate_tokens
 
 log = logging.getLogger("comind_pg")
@@ -32,23 +37,23 @@ _CLASSIFY = (
 _MOST_CLASSIFIED_CHARACTERS = 300
 _MOST_GREETING_WORDS = 6
 _ONLY_SHOWN = 0.05
-_CITATION = re.compile(r" ?\[(m\d+)\]")
 _MOST_ANCHOR_ITEMS = 12
-# The schema's share of the window is set aside before it is known how many ids it will list.
-_MOST_LABELS = 100
-_WINDOW_TOKENS_PER_LABEL = 100
 
 
 @dataclass(frozen=True)
 class Agent:
     """The models and settings that turns run with."""
 
-    llm: LLMProvider | None
-    helper_llm: LLMProvider | None = None
+    router: Router
     count: TokenCounter = estimate_tokens
-    window: int = 16_384
+    roles: Roles = field(default_factory=Roles)
     keep_every_seconds: float = 10
     wait_seconds: float = 120
+
+    def asker(self, record: Record, lease: Lease, forced: str | None = None) -> Asker:
+        tier = self.router.primary.tier if self.router.primary else "balanced"
+        meter = Meter(budget_of(self.router.envelope(tier)), record.spent)
+        return Asker(self.router, forced, self.count, record, lease, meter)
 
 
 @dataclass(frozen=True)
@@ -61,15 +66,15 @@ class Given:
 
 
 def _classify(request: Request, agent: Agent, asker: Asker) -> Plan[Task]:
-    task = read_task(request.message)
-    if task.decided_by != "default" or agent.helper_llm is None:
+    task = agent.roles.normaliser(request.message)
+    if task.decided_by != "default" or not agent.router.has_helper:
         return task
     prompt = [
         Message(role="system", content=_CLASSIFY),
         Message(role="user", content=quoted(request.message[:_MOST_CLASSIFIED_CHARACTERS])),
     ]
     with suppress(ModelError):
-        chosen = (yield from asker.ask("classify", agent.helper_llm, prompt, Classification)).task_class
+        chosen = (yield from asker.ask("classify", prompt, Classification)).task_class
         # A wrong "greeting" would switch memory off, so it is not believed of a long message.
         if chosen != "greeting" or len(request.message.split()) <= _MOST_GREETING_WORDS:
             return task.model_copy(update={"task_class": chosen, "decided_by": "model"})
@@ -100,60 +105,57 @@ def _next_anchor(packet: Packet, answer: Answer) -> Anchor | None:
 
 
 class _Turn:
-    def __init__(self, store: MemoryStore, agent: Agent, request: Request, begun: Begun) -> None:
-        self._store, self._agent, self._request, self._begun = store, agent, request, begun
-        self.record = Record()
-        self._asker = Asker(self.record.model_calls, lambda: resolved(store.keep_turn(begun)), agent.keep_every_seconds)
+    def __init__(self, store: MemoryStore, agent: Agent, request: Request, begun: Begun, mandate: Mandate) -> None:
+        self._store, self._agent, self._request, self._begun, self._mandate = store, agent, request, begun, mandate
+        self._record = Record()
+        if earlier := begun.earlier:
+            self._record.spent, self._record.model_calls = earlier.spent, list(earlier.model_calls)
+            self._record.verdicts, self._record.escalations = list(earlier.verdicts), list(earlier.escalations)
+        lease = Lease(lambda: resolved(store.keep_turn(begun)), agent.keep_every_seconds)
+        self._asker = agent.asker(self._record, lease, earlier.terms.model if earlier else mandate.model)
+        if mandate.cap:
+            self._asker.meter.cap_at(mandate.cap)
+
+    @property
+    def record(self) -> Record:
+        return replace(self._record, spent=self._asker.meter.spent)
 
     def run(self, given: Given | None) -> Plan[None]:
-        standing = yield from resolved(self._store.standing(self._request, self._begun))
-        packet = given.packet if given and given.packet else (yield from self._compile(standing))
-        self.record.packet = packet
+        request, record, asker = self._request, self._record, self._asker
+        mandate = self._mandate.under(self._begun.earlier) if self._begun.earlier else self._mandate
+        room = Room(mandate, asker)
+        standing = yield from resolved(self._store.standing(request, self._begun))
+        if (packet := given.packet if given else None) is None:
+            task, limits = (yield from _classify(request, self._agent, asker)), Limits(room.context, asker.count)
+            packet = yield from compile_packet(self._store, request, task, standing, limits, self._begun)
+        record.packet = packet
+        answer: Answer | None
         if given:
-            answer = Answer(response=given.response, cited=list(given.cited))
+            cited = [*given.cited, *CITATION.findall(given.response)]
+            answer = Answer.model_construct(response=masked(given.response), cited=cited)
         else:
-            answer = yield from self._answer(packet)
-        cited = {label.strip("[] ") for label in answer.cited}.union(_CITATION.findall(answer.response))
-        response = masked(given.response if given else self._without_citations(answer.response, packet))
+            orchestrator = Orchestrator(self._begun, packet, mandate, self._agent.roles, room, asker, record)
+            answer = yield from orchestrator.run(request.message, standing.deeds)
+        if answer is None:
+            return
 
-        self.record.reinforcements = _reinforcements(packet, cited)
-        self.record.anchor = _next_anchor(packet, answer)
+        record.reinforcements = _reinforcements(packet, {label.strip("[] ") for label in answer.cited})
+        record.anchor = _next_anchor(packet, answer)
         # From here on the response is safe, whatever fails.
-        self.record.response = response
-        yield from self._criticise(packet, response)
-        if notes := departed(standing, packet):
-            self.record.summarised = [note.id for note in notes]
-            self.record.artifacts.append((yield from summarise(notes, self._asker, self._agent.llm, self._agent.count)))
-
-    def _compile(self, standing: Standing) -> Plan[Packet]:
-        agent = self._agent
-        task = yield from _classify(self._request, agent, self._asker)
-        schema = answer_schema(tuple(f"m{number}" for number in range(1, self._most_labels() + 1)))
-        limits = Limits(prompt_room(agent.window, schema, agent.count), agent.count)
-        return (yield from compile_packet(self._store, self._request, task, standing, limits, self._begun))
-
-    def _most_labels(self) -> int:
-        return min(self._agent.window // _WINDOW_TOKENS_PER_LABEL, _MOST_LABELS)
-
-    def _answer(self, packet: Packet) -> Plan[Answer]:
-        assert self._agent.llm is not None
-        labels = tuple(str(shown.label) for shown in packet.shown)[-self._most_labels() :]
-        return (yield from self._asker.ask("answer", self._agent.llm, packet.messages, answer_schema(labels)))
-
-    @staticmethod
-    def _without_citations(response: str, packet: Packet) -> str:
-        """The short ids mean nothing to a reader, and something else in the next prompt."""
-        labels = {shown.label for shown in packet.shown}
-        return _CITATION.sub(lambda match: "" if match[1] in labels else match[0], response).strip() or response
+        record.response = answer.response
+        yield from self._criticise(packet, answer.response)
+        if request.branch is None and (notes := departed(standing, packet)):
+            record.summarised = [note.id for note in notes]
+            record.artifacts.append((yield from summarise(notes, asker)))
 
     def _criticise(self, packet: Packet, response: str) -> Plan[None]:
-        if self._agent.llm is None or packet.task.task_class == "greeting":
+        if self._agent.router.primary is None or packet.task.task_class == "greeting":
             return
         message = self._begun.message.model_copy(update={"text": self._request.message})
         reply = message.model_copy(update={"id": RESPONSE, "text": response, "role": "assistant", "speaker": None})
         try:
-            review = Critic(packet, message, reply).review(self._asker, self._agent.llm, self._agent.count)
-            self.record.artifacts, self.record.importance = yield from review
+            review = Critic(packet, message, reply).review(self._asker)
+            self._record.artifacts, self._record.importance = yield from review
         except ModelError as error:
             log.warning("The critic failed, so this turn draws no conclusion: %s", error)
 
@@ -168,13 +170,30 @@ def _begin(store: MemoryStore, agent: Agent, request: Request) -> Plan[Begun | T
     return begun
 
 
-def take_turn(store: MemoryStore, agent: Agent, request: Request, given: Given | None = None) -> Plan[TurnResult]:
+def _result(trace: Trace) -> TurnResult:
+    """A turn that can be resumed has stored no response, and gives its reason instead."""
+    if trace.status == "running" or (response := trace.response or trace.reason) is None:
+        failure = TurnError(f"the turn's results were not stored: {trace.error or 'another process has resumed it'}")
+        failure.trace = trace
+        raise failure
+    return TurnResult(
+        response=response,
+        status="blocked" if trace.status == "paused" else trace.status,
+        reason=trace.error or trace.reason,
+        approval=next((call for call in trace.tool_calls if call.status == "awaiting"), None),
+        trace=trace,
+    )
+
+
+def take_turn(
+    store: MemoryStore, agent: Agent, request: Request, mandate: Mandate, given: Given | None = None
+) -> Plan[TurnResult]:
     request = replace(request, message=masked(request.message))
     begun = yield from _begin(store, agent, request)
     if isinstance(begun, Trace):
-        return TurnResult(response=begun.response or "", trace=begun)
+        return _result(begun)
 
-    turn = _Turn(store, agent, request, begun)
+    turn = _Turn(store, agent, request, begun, mandate)
     try:
         yield from turn.run(given)
         trace = yield from resolved(store.finish_turn(request, begun, turn.record))
@@ -183,33 +202,29 @@ def take_turn(store: MemoryStore, agent: Agent, request: Request, given: Given |
     except BaseException as error:
         # A cancelled or failed turn frees its thread, and leaves a trace with whatever response it had.
         record = replace(turn.record, error=masked(str(error) or type(error).__name__), artifacts=[])
+        record.status = "failed" if record.response is None else record.status
         with suppress(ComindError):
             trace = yield from resolved(store.finish_turn(request, begun, record))
             if isinstance(error, TurnError):
                 error.trace = trace
         raise
-    if trace.status != "completed" or trace.response is None:
-        failure = TurnError(f"the turn's results were not stored: {trace.error}")
-        failure.trace = trace
-        raise failure
-    return TurnResult(response=trace.response, trace=trace)
+    return _result(trace)
 
 
 def compile_alone(
     store: MemoryStore, agent: Agent, request: Request, window: int | None, tool_schemas: Sequence[Mapping[str, object]]
 ) -> Plan[Packet]:
     request = replace(request, message=masked(request.message))
-    task = yield from _classify(request, agent, Asker([], lambda: resolved(None), agent.keep_every_seconds))
+    asker = agent.asker(Record(), Lease(lambda: resolved(None), agent.keep_every_seconds))
+    task = yield from _classify(request, agent, asker)
     standing = yield from resolved(store.standing(request, None))
-    limits = Limits(
-        prompt_room(agent.window if window is None else window, None, agent.count), agent.count, tool_schemas
-    )
-    return (yield from compile_packet(store, request, task, standing, limits, None))
+    room = prompt_room(asker.window("answer") if window is None else window, None, agent.count)
+    return (yield from compile_packet(store, request, task, standing, Limits(room, agent.count, tool_schemas), None))
 
 
 def run_turn(
     store: MemoryStore, llm: LLMProvider, message: str, *, context: str = "", thread: str | None = None
 ) -> TurnResult:
-    """Run a turn on a store of your own, in place of PostgreSQL."""
-    turn = take_turn(store, Agent(llm, window=llm.window), Request(message, context, thread))
+    """Run a turn on a store of your own, in place of PostgreSQL. It has no tools."""
+    turn = take_turn(store, Agent(Router.lone(llm)), Request(message, context, thread), Mandate())
     return drive(turn, lambda effect: effect.perform())

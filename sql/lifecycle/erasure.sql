@@ -55,18 +55,29 @@ RETURN CASE WHEN p_thread IS NULL THEN is_within(p_path, p_context) ELSE (p_path
 CREATE FUNCTION comind_private.erase_threads(p_tenant text, p_context text, p_thread text) RETURNS void
 LANGUAGE sql AS $$
     DELETE FROM turns t WHERE t.tenant = p_tenant AND is_among_threads(t.context, t.thread, p_context, p_thread);
+    DELETE FROM branches b WHERE b.tenant = p_tenant AND is_among_threads(b.context, b.thread, p_context, p_thread);
     DELETE FROM compactions c WHERE c.tenant = p_tenant AND is_among_threads(c.context, c.thread, p_context, p_thread);
+$$;
+
+-- A turn that was paused cannot go on without its text.
+CREATE FUNCTION comind_private.erase_turn_texts(p_tenant text, p_turns uuid[]) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    DELETE FROM turn_texts x WHERE x.tenant = p_tenant AND x.turn_id = ANY (p_turns);
+    PERFORM close_calls(p_tenant, p_turns, p_is_over => true);
+    UPDATE tool_calls c SET texts = '{}' WHERE c.tenant = p_tenant AND c.turn_id = ANY (p_turns);
+    UPDATE turns t SET is_erased = true, status = CASE t.status WHEN 'paused' THEN 'failed' ELSE t.status END
+    WHERE t.tenant = p_tenant AND t.id = ANY (p_turns);
+END
 $$;
 
 -- The only way that a memory leaves. p_ids is the whole reach. Other tables follow by cascade.
 CREATE FUNCTION comind_private.erase_memories(p_tenant text, p_ids uuid[]) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
-    v_turns uuid[] := turns_holding(p_tenant, p_ids);
     v_memory memories;
 BEGIN
-    DELETE FROM turn_texts x WHERE x.tenant = p_tenant AND x.turn_id = ANY (v_turns);
-    UPDATE turns t SET is_erased = true WHERE t.tenant = p_tenant AND t.id = ANY (v_turns);
+    PERFORM erase_turn_texts(p_tenant, turns_holding(p_tenant, p_ids));
     DELETE FROM turn_memories t WHERE t.tenant = p_tenant AND t.memory_id = ANY (p_ids);
     FOR v_memory IN SELECT * FROM memories m WHERE m.tenant = p_tenant AND m.id = ANY (p_ids) LOOP
         PERFORM unindex_words(v_memory);
@@ -95,6 +106,8 @@ CREATE FUNCTION comind_private.erase_settings(p_tenant text) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
     DELETE FROM tenant_profiles p WHERE p.tenant = p_tenant;
+    DELETE FROM tool_versions t WHERE t.tenant = p_tenant;
+    DELETE FROM capabilities c WHERE c.tenant = p_tenant;
     DELETE FROM tenant_settings s WHERE s.tenant = p_tenant;
     DELETE FROM corpus_counts c WHERE c.tenant = p_tenant;
     PERFORM audit_erasure(p_tenant, ARRAY(

@@ -20,6 +20,8 @@ BEGIN
         IF pg_try_advisory_xact_lock(tenant_lock(tenant)) THEN
             v_expired := reach_of_erasure(tenant, ARRAY(
                 SELECT m.id FROM memories m WHERE m.tenant = maintain.tenant AND m.id = ANY (v_expired) AND m.expires_at <= v_now));
+            -- What a branch has merged stays.
+            v_expired := ARRAY(SELECT m.id FROM memories m WHERE m.tenant = maintain.tenant AND m.id = ANY (v_expired) AND m.scratch IS NOT NULL);
             PERFORM erase_memories(tenant, v_expired);
             expired := cardinality(v_expired);
         END IF;

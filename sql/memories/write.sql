@@ -2,11 +2,14 @@ CREATE FUNCTION comind_private.utc_offset(p_spelled text) RETURNS integer
 LANGUAGE sql STABLE
 RETURN date_part('epoch', p_spelled::timestamp - (p_spelled::timestamptz AT TIME ZONE 'UTC'));
 
+CREATE FUNCTION comind_private.scratch_life() RETURNS interval
+LANGUAGE sql IMMUTABLE
+RETURN interval '24 hours';
+
 CREATE FUNCTION comind_private.new_memory(p_tenant text, p_fields jsonb, p_id uuid, p_now timestamptz)
 RETURNS comind_private.memories
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    c_scratch_life constant interval := '24 hours';
     v memories;
 BEGIN
     v.tenant := p_tenant;
@@ -28,7 +31,7 @@ BEGIN
     v.utc_offset := coalesce(utc_offset(p_fields ->> 'at'), 0);
     v.context := context_path(v.context);
     v.tier := CASE WHEN v.scratch IS NULL THEN 'warm' ELSE 'ephemeral' END;
-    v.expires_at := CASE WHEN v.scratch IS NOT NULL THEN coalesce(v.expires_at, p_now + c_scratch_life) END;
+    v.expires_at := CASE WHEN v.scratch IS NOT NULL THEN coalesce(v.expires_at, p_now + scratch_life()) END;
     v.shelf := shelf_of(v);
     v.source_key := source_key(p_fields);
     RETURN v;

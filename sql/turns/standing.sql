@@ -5,13 +5,15 @@ RETURN jsonb_build_object(
     'id', (m).id, 'text', left((m).content, p_most_characters), 'at', (m).at, 'utc_offset', (m).utc_offset, 'type', (m).type,
     'tier', (m).tier, 'speaker', (m).speaker, 'role', (m).role, 'key', (m).fact_key, 'stale', (m).stale, 'status', status_of(m));
 
-CREATE FUNCTION comind.standing(tenant text, context text DEFAULT '', thread text DEFAULT NULL, input_id uuid DEFAULT NULL)
-RETURNS jsonb
+CREATE FUNCTION comind.standing(
+    tenant text, context text DEFAULT '', thread text DEFAULT NULL, input_id uuid DEFAULT NULL, scratch text DEFAULT NULL
+) RETURNS jsonb
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT
 SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
 DECLARE
     c_recent constant integer := 40;
     c_hot constant integer := 200;
+    c_turns_with_deeds constant integer := 20;
     v_outer text := enter_tenant(tenant);
     v_tenant text := tenant;
     v_context text := context_path(context);
@@ -35,19 +37,26 @@ BEGIN
             SELECT note(m) FROM memories m WHERE m.tenant = v_tenant AND m.id = v_compaction.summary_id AND NOT m.stale),
         'recent', ARRAY(
             SELECT note(m) FROM memories m
-            WHERE m.tenant = v_tenant AND m.context = v_context AND m.thread = v_thread AND m.scratch IS NULL
-                AND m.id IS DISTINCT FROM input_id
+            WHERE m.tenant = v_tenant AND m.context = v_context AND m.thread = v_thread
+                AND (m.scratch IS NULL OR m.scratch = standing.scratch) AND m.id IS DISTINCT FROM standing.input_id
             ORDER BY m.at DESC, m.id DESC LIMIT c_recent),
+        'deeds', ARRAY(
+            SELECT receipt_of(c) - 'result'
+            FROM (
+                SELECT t.id FROM turns t
+                WHERE t.tenant = v_tenant AND t.context = v_context AND t.thread = v_thread AND t.input_id IS DISTINCT FROM standing.input_id
+                ORDER BY t.id DESC LIMIT c_turns_with_deeds) t
+            JOIN tool_calls c ON c.tenant = v_tenant AND c.turn_id = t.id AND c.status = 'succeeded'),
         'unsummarised', ARRAY(
             SELECT note(m) FROM memories m
             WHERE m.tenant = v_tenant AND m.context = v_context AND m.thread = v_thread AND m.scratch IS NULL
-                AND (m.at, m.id) > (v_through_at, v_through_id) AND m.id IS DISTINCT FROM input_id
+                AND (m.at, m.id) > (v_through_at, v_through_id) AND m.id IS DISTINCT FROM standing.input_id
             ORDER BY m.at, m.id LIMIT c_recent));
     PERFORM leave_tenant(v_outer);
     RETURN v_standing;
 END
 $$;
-COMMENT ON FUNCTION comind.standing IS 'What a prompt holds whatever the request: the lens, the anchor, hot memories, and the thread''s last summary and newest messages. Also its oldest messages that no summary covers.';
+COMMENT ON FUNCTION comind.standing IS 'What a prompt holds whatever the request: the lens, the anchor, hot memories, and the thread''s last summary and newest messages. Also its oldest messages that no summary covers, and its latest successful tool calls.';
 
 -- An anchor quotes its thread's messages. What an edit takes out of a message leaves the anchor too.
 CREATE FUNCTION comind_private.revise_anchor(p_old comind_private.memories, p_content text) RETURNS void

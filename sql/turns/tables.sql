@@ -1,12 +1,20 @@
+CREATE TYPE comind_private.spending AS (steps integer, tokens bigint, seconds float8);
+
 -- A trace's figures and ids are in rows, for analysis. All its text is in turn_texts, for erasure.
 CREATE TABLE comind_private.turns (
     tenant text COLLATE "C" NOT NULL,
     id uuid NOT NULL,
     context text COLLATE "C" NOT NULL,
     thread text COLLATE "C",
+    branch_id uuid,
+    -- running or paused; or the outcome: completed, partial, blocked or failed.
     status text COLLATE "C" NOT NULL,
+    -- Rises with each resumption, so that a process that has lost the turn can change it no more.
+    run integer NOT NULL,
     idempotency uuid,
     task_class text,
+    model text,
+    spent comind_private.spending NOT NULL,
     input_id uuid NOT NULL,
     response_id uuid,
     prompt_tokens integer,
@@ -16,7 +24,9 @@ CREATE TABLE comind_private.turns (
     lease_until timestamptz,
     PRIMARY KEY (tenant, id)
 );
-CREATE UNIQUE INDEX one_running_turn_per_thread ON comind_private.turns (tenant, context, thread) WHERE status = 'running';
+CREATE UNIQUE INDEX one_running_turn_per_thread ON comind_private.turns (tenant, context, thread)
+WHERE status = 'running' AND branch_id IS NULL;
+CREATE INDEX turns_by_branch ON comind_private.turns (tenant, branch_id) WHERE branch_id IS NOT NULL;
 CREATE INDEX turns_by_thread ON comind_private.turns (tenant, context, thread, id);
 CREATE INDEX turns_by_idempotency ON comind_private.turns (tenant, idempotency, id) WHERE idempotency IS NOT NULL;
 CALL comind_private.isolate_by_tenant('comind_private.turns');

@@ -31,12 +31,20 @@ BEGIN
     -- Its row changes only when another turn wants the thread.
     IF t.lease_until < statement_timestamp() THEN
         t.status := 'failed';
-        v_texts := abandoned();
+        v_texts := coalesce(v_texts, '{}') || abandoned();
     END IF;
-    RETURN to_jsonb(t) - '{tenant,idempotency,lease_until,prompt_tokens}'::text[] || jsonb_build_object(
+    RETURN to_jsonb(t) - '{tenant,run,idempotency,lease_until,prompt_tokens}'::text[] || jsonb_build_object(
         'message', (SELECT m.content FROM memories m WHERE m.tenant = t.tenant AND m.id = t.input_id),
         'response', (SELECT m.content FROM memories m WHERE m.tenant = t.tenant AND m.id = t.response_id),
-        'error', coalesce(v_texts ->> 'error', CASE WHEN t.is_erased AND t.status = 'failed' THEN 'a memory that it showed was erased, or is not this tenant''s' END),
+        'error', coalesce(v_texts ->> 'error', CASE WHEN t.is_erased AND t.status = 'failed' AND t.response_id IS NULL THEN 'a memory that it showed was erased, or is not this tenant''s' END),
+        'reason', v_texts -> 'reason', 'terms', coalesce(v_texts -> 'terms', '{}'),
+        'tool_calls', ARRAY(
+            SELECT receipt_of(CASE t.status WHEN 'running' THEN c ELSE cut_off(c) END) FROM tool_calls c
+            WHERE c.tenant = t.tenant AND c.turn_id = t.id ORDER BY c.place),
+        'verdicts', coalesce(v_texts -> 'verdicts', to_jsonb(ARRAY(
+            SELECT to_jsonb(v) FROM verdicts v WHERE v.tenant = t.tenant AND v.turn_id = t.id ORDER BY v.place))),
+        'escalations', ARRAY(SELECT to_jsonb(e) FROM escalations e WHERE e.tenant = t.tenant AND e.turn_id = t.id ORDER BY e.place),
+        'branches', ARRAY(SELECT branch_of(b) FROM branches b WHERE b.tenant = t.tenant AND b.turn_id = t.id ORDER BY b.id),
         'packet', CASE WHEN t.task_class IS NOT NULL THEN packet_of(t, v_texts -> 'packet') END,
         'model_calls', coalesce(v_texts -> 'model_calls', to_jsonb(ARRAY(
             SELECT to_jsonb(c) - '{tenant,turn_id,place}'::text[] FROM model_calls c

@@ -1,0 +1,131 @@
+"""The tool loop: ask the model, make the calls that it asks for, and stop at an answer."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+
+from comind_pg.effects import Plan
+from comind_pg.errors import ModelError, ModelReplyError
+from comind_pg.models.action import ToolCall
+from comind_pg.models.llm import Message, NativeToolsRejected, Proposal, ToolCallingLLM, ToolSpec
+from comind_pg.models.trace import Packet
+from comind_pg.runtime.asking import Asker
+from comind_pg.runtime.budget import count_schemas, prompt_room
+from comind_pg.runtime.calling import Caller
+from comind_pg.runtime.gate import Permissions, decide_by_name
+from comind_pg.runtime.healing import is_looping
+from comind_pg.runtime.mandate import Mandate
+from comind_pg.runtime.meter import OverBudgetError, budget_of
+from comind_pg.runtime.routing import Routed
+from comind_pg.runtime.schemas import Answer, answer_schema
+from comind_pg.runtime.steps import NOTE_TOKENS, criteria_lines, extended, tool_lines
+from comind_pg.tools import Tool
+
+# The schema's share of the window is set aside before it is known how many ids it will list.
+_MOST_LABELS = 100
+_WINDOW_TOKENS_PER_LABEL = 100
+_MOST_STEP_TOKENS = 12_000
+_NO_MORE_STEPS = "No more tools can be used. Answer now, and say what was done and what was not."
+
+
+@dataclass(frozen=True)
+class Ending:
+    """How a run of the loop ended: with an answer, at a call that waits for approval, or `stopped`."""
+
+    answer: Answer | None = None
+    awaiting: ToolCall | None = None
+    stopped: str | None = None
+    error: ModelError | None = None
+
+
+def _spec(tool: Tool) -> ToolSpec:
+    return ToolSpec(name=tool.name, description=tool.description, parameters=tool.parameters)
+
+
+class Room:
+    """How the window is shared between the compiled context, the tools, and the steps that are to come."""
+
+    def __init__(self, mandate: Mandate, asker: Asker) -> None:
+        window, specs = asker.window("answer"), [_spec(tool) for tool in mandate.tools.values()]
+        self.most_labels = min(window // _WINDOW_TOKENS_PER_LABEL, _MOST_LABELS)
+        widest = answer_schema(tuple(f"m{number}" for number in range(1, self.most_labels + 1)), specs)
+        preamble = "\n".join(tool_lines(specs, is_native=False) + criteria_lines(mandate.criteria))
+        native_extra = count_schemas([{"type": "function", "function": {"name": "", "description": ""}}], asker.count)
+        free = prompt_room(window, widest, asker.count) - asker.count(preamble) - native_extra * len(specs)
+        self.steps = NOTE_TOKENS + (min(max(free, 0) // 3, _MOST_STEP_TOKENS) if specs else 0)
+        self.context = free - self.steps
+
+
+class ToolLoop:
+    """`models` is the answering model, and then its fallbacks."""
+
+    def __init__(self, packet: Packet, mandate: Mandate, room: Room, asker: Asker, caller: Caller) -> None:
+        self._packet, self._mandate, self._room, self._asker, self._caller = packet, mandate, room, asker, caller
+        self._labels = tuple(str(shown.label) for shown in packet.shown)[-room.most_labels :]
+        self.models = asker.models("answer", packet.task.task_class)
+        self._waiting = [call for call in caller.calls if call.status in ("approved", "awaiting")]
+        self._last_model = self.models[0]
+        self._take_up(self.models[0])
+
+    def usable_tools(self) -> list[Tool]:
+        permissions = self._permissions
+        tools = self._mandate.tools.values()
+        return [tool for tool in tools if decide_by_name(tool.name, tool.effect, permissions).action != "deny"]
+
+    def run(self, note: str | None, *, hidden: Sequence[ToolCall] = ()) -> Plan[Ending]:
+        """The model is not shown the `hidden` calls."""
+        meter, first = self._asker.meter, len(self._caller.calls)
+        # An approved call has paid for its step, and one that still waits pauses the turn again.
+        while self._waiting:
+            waiting = self._waiting.pop(0)
+            proposal = Proposal(tool=waiting.tool, arguments=waiting.arguments)
+            if (call := (yield from self._caller.call(proposal, self._permissions))).status == "awaiting":
+                return Ending(awaiting=call)
+        while True:
+            shown = [call for call in self._caller.calls if call not in hidden and call.status != "approved"]
+            try:
+                reply = yield from self._asker.in_turn("answer", self.models, partial(self._ask, shown, note))
+            except OverBudgetError as error:
+                return Ending(stopped=error.what)
+            except ModelError as error:
+                can_repair = isinstance(error, ModelReplyError) and self._mandate.tools
+                return Ending(stopped="unusable_replies" if can_repair else "providers_failed", error=error)
+            if isinstance(reply, Answer):
+                return Ending(answer=reply)
+            for proposal in reply:
+                if meter.left.steps <= 0 or meter.left.seconds <= 0:
+                    return Ending(stopped="steps" if meter.left.steps <= 0 else "time")
+                meter.steps += 1
+                if (call := (yield from self._caller.call(proposal, self._permissions))).status == "awaiting":
+                    return Ending(awaiting=call)
+                if is_looping(self._caller.calls[first:]):
+                    return Ending(stopped="loop")
+
+    def _take_up(self, model: Routed) -> None:
+        envelope = self._asker.router.envelope(model.tier)
+        self._permissions = Permissions(self._mandate.policies, model.tier, envelope)
+        self._asker.meter.limit = budget_of(envelope)
+        if model != self._last_model:
+            self._caller.start_afresh()
+        self._last_model = model
+
+    def _ask(self, calls: Sequence[ToolCall], note: str | None, model: Routed) -> Plan[Answer | Sequence[Proposal]]:
+        self._take_up(model)
+        specs = [_spec(tool) for tool in self.usable_tools()]
+        if specs and self._asker.meter.left.steps <= 0:
+            specs, note = [], " ".join(filter(None, [_NO_MORE_STEPS, note]))
+
+        def prompt(*, is_native: bool) -> list[Message]:
+            preamble = tool_lines(specs, is_native=is_native) + criteria_lines(self._mandate.criteria)
+            return extended(self._packet.messages, preamble, calls, note, self._room.steps, self._asker.count)
+
+        if specs and isinstance(model.llm, ToolCallingLLM) and model.llm.native_tools:
+            with suppress(NativeToolsRejected):
+                messages = prompt(is_native=True)
+                acted = yield from self._asker.call("answer", model, messages, partial(model.llm.act, messages, specs))
+                return acted.calls or Answer.model_construct(response=acted.text.strip())
+        answer = yield from self._asker.fill(
+            "answer", model, prompt(is_native=False), answer_schema(self._labels, specs)
+        )
+        return [answer.proposal] if answer.proposal else answer

@@ -1,0 +1,185 @@
+CREATE FUNCTION comind_private.receipt_of(c comind_private.tool_calls) RETURNS jsonb
+LANGUAGE sql STABLE
+RETURN to_jsonb(c) - '{tenant,place,texts,is_approved}'::text[] || jsonb_build_object('tool', coalesce((c).tool, '')) || (c).texts - 'fingerprint';
+
+-- What a call that was running has come to, once its turn is not.
+CREATE FUNCTION comind_private.cut_off(c comind_private.tool_calls) RETURNS comind_private.tool_calls
+LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    IF c.status = 'running' THEN
+        c.status := CASE c.effect WHEN 'read' THEN 'failed' ELSE 'unknown' END;
+        c.texts := c.texts || '{"problem": "its turn stopped while it ran"}';
+    END IF;
+    RETURN c;
+END
+$$;
+
+-- With p_is_over, an approval that has not been used by now never can be.
+CREATE FUNCTION comind_private.close_calls(p_tenant text, p_turns uuid[], p_is_over boolean) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE tool_calls c SET status = (cut_off(c)).status, texts = (cut_off(c)).texts
+    WHERE c.tenant = p_tenant AND c.turn_id = ANY (p_turns) AND c.status = 'running';
+    UPDATE tool_calls c SET status = 'denied', texts = c.texts || '{"problem": "its turn ended before it could run"}'
+    WHERE p_is_over AND c.tenant = p_tenant AND c.turn_id = ANY (p_turns) AND c.status IN ('awaiting', 'approved');
+END
+$$;
+
+-- Ties a running turn to the memories that it has shown. False if one of them has been erased.
+CREATE FUNCTION comind_private.hold_shown(p_turn comind_private.turns, p_shown uuid[]) RETURNS boolean
+LANGUAGE plpgsql AS $$
+BEGIN
+    IF p_turn.is_erased OR any_erased(p_turn.tenant, p_shown) THEN
+        RETURN false;
+    END IF;
+    INSERT INTO turn_memories SELECT DISTINCT p_turn.tenant, p_turn.id, shown, true, false FROM unnest(p_shown) shown ON CONFLICT DO NOTHING;
+    RETURN true;
+END
+$$;
+
+CREATE FUNCTION comind_private.audit_call(c comind_private.tool_calls, p_action text) RETURNS void
+LANGUAGE sql AS $$
+    SELECT audit(c.tenant, p_action, c.id, jsonb_build_object(
+        'turn', c.turn_id, 'tool', c.tool, 'version', c.version, 'effect', c.effect, 'status', c.status))
+$$;
+
+-- The earlier call that answers for this one. A write runs once in a turn, and the owner is asked once.
+-- A repeatable write may run again once another has succeeded since both it and p_repeatable_since.
+CREATE FUNCTION comind_private.precedent(p_call comind_private.tool_calls, p_repeatable_since integer) RETURNS comind_private.tool_calls
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    v tool_calls := (
+        SELECT c FROM tool_calls c
+        WHERE c.tenant = p_call.tenant AND c.turn_id = p_call.turn_id AND c.tool = p_call.tool
+            AND c.texts -> 'fingerprint' = p_call.texts -> 'fingerprint'
+            AND (NOT c.is_approved OR c.status IN ('awaiting', 'approved') AND c.version = p_call.version
+                OR c.effect <> 'read' AND c.attempts > 0 AND c.status <> 'failed')
+        ORDER BY c.place DESC LIMIT 1);
+BEGIN
+    IF v.status = 'succeeded' AND EXISTS (
+        SELECT FROM tool_calls c
+        WHERE c.tenant = v.tenant AND c.turn_id = v.turn_id AND c.place > v.place AND c.place > p_repeatable_since
+            AND c.effect <> 'read' AND c.status = 'succeeded'
+    ) THEN
+        RETURN NULL;
+    END IF;
+    RETURN v;
+END
+$$;
+
+CREATE FUNCTION comind.begin_call(tenant text, turn_id uuid, run integer, call jsonb, shown uuid[] DEFAULT '{}', spent jsonb DEFAULT NULL)
+RETURNS jsonb
+LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT SET enable_seqscan = off AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    v_turn turns := locked_turn(tenant, turn_id);
+    v tool_calls := jsonb_populate_record(NULL::tool_calls, call);
+    v_earlier tool_calls;
+BEGIN
+    PERFORM refuse(choice_problem('status', v.status, '{running,awaiting,denied,invalid}'));
+    IF (v_turn.status = 'running' AND v_turn.run = run) IS NOT TRUE OR NOT hold_shown(v_turn, shown) THEN
+        PERFORM leave_tenant(v_outer);
+        RETURN NULL;
+    END IF;
+    PERFORM spend(v_turn, spent);
+    v.tenant := tenant;
+    v.turn_id := turn_id;
+    v.at := clock_timestamp();
+    v.id := ordered_id(v.at);
+    v.place := (SELECT coalesce(max(c.place), 0) + 1 FROM tool_calls c WHERE c.tenant = v.tenant AND c.turn_id = v.turn_id);
+    v.branch_id := coalesce(v.branch_id, v_turn.branch_id);
+    v.texts := given(call) - ARRAY(SELECT jsonb_object_keys(call) EXCEPT SELECT unnest('{tool,arguments,fingerprint,problem}'::text[]));
+    v.tool := CASE WHEN v.effect IS NOT NULL THEN v.tool END;
+    v.is_approved := NULL;
+    v.had_secret := false;
+    v.milliseconds := 0;
+
+    IF v.status IN ('running', 'awaiting') THEN
+        v_earlier := precedent(v, (call ->> 'repeatable_since')::integer);
+        IF v_earlier.status IN ('awaiting', 'approved') THEN
+            v := v_earlier;
+            v.status := CASE v.status WHEN 'approved' THEN 'running' ELSE v.status END;
+        ELSIF v_earlier.id IS NOT NULL THEN
+            v.status := CASE v_earlier.status WHEN 'succeeded' THEN 'replayed' ELSE (cut_off(v_earlier)).status END;
+            v.texts := v_earlier.texts;
+        END IF;
+        IF v.status IN ('running', 'awaiting') AND (capability_of(v)).resting_until > clock_timestamp() THEN
+            v.status := 'failed';
+            v.texts := v.texts || '{"problem": "it has failed too often, and is not called for a while"}';
+        END IF;
+    END IF;
+    v.attempts := (v.status = 'running')::integer;
+    v.is_stable := is_stable(capability_of(v));
+    INSERT INTO tool_calls SELECT v.*
+    ON CONFLICT ON CONSTRAINT tool_calls_pkey DO UPDATE SET status = v.status, attempts = v.attempts, texts = v.texts;
+    PERFORM audit_call(v, 'begin_call'), leave_tenant(v_outer);
+    RETURN receipt_of(v);
+END
+$$;
+COMMENT ON FUNCTION comind.begin_call IS 'Writes the receipt of a tool call with the gate''s status, and returns it with the final one: the tool may run only if that is `running`. It uses up an approval of the same arguments, and never lets a finished write run again. NULL if the turn has lost its lease, or a memory that it showed has been erased.';
+
+CREATE FUNCTION comind.end_call(tenant text, id uuid, outcome jsonb, shown uuid[] DEFAULT '{}') RETURNS jsonb
+LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT SET enable_seqscan = off AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    v_turn turns := locked_turn(tenant, (SELECT c.turn_id FROM tool_calls c WHERE c.tenant = end_call.tenant AND c.id = end_call.id));
+    v_may_keep_text boolean := v_turn.id IS NOT NULL AND hold_shown(v_turn, shown);
+    v_texts jsonb := given(jsonb_build_object('result', outcome -> 'result', 'problem', outcome -> 'problem'));
+    v tool_calls := jsonb_populate_record(NULL::tool_calls, outcome);
+BEGIN
+    PERFORM refuse(choice_problem('status', v.status, '{succeeded,empty,failed,unknown}'));
+    -- A process that has lost its turn still knows better than "unknown".
+    UPDATE tool_calls c
+    SET status = v.status, attempts = v.attempts, milliseconds = v.milliseconds, had_secret = v.had_secret,
+        is_stable = c.is_stable AND v.status = 'succeeded',
+        texts = CASE WHEN v_may_keep_text THEN c.texts - 'problem' || v_texts ELSE c.texts END
+    WHERE c.tenant = end_call.tenant AND c.id = end_call.id AND c.status IN ('running', 'unknown')
+    RETURNING * INTO v;
+    IF FOUND THEN
+        PERFORM audit_call(v, 'end_call');
+        IF v.status <> 'succeeded' OR (capability_of(v)).faults > 0 THEN
+            PERFORM put_capability(v, CASE WHEN v.status = 'succeeded' THEN 'answered' WHEN outcome -> 'is_fault' = 'true' THEN 'fault' ELSE 'failure' END);
+        END IF;
+    END IF;
+    PERFORM leave_tenant(v_outer);
+    RETURN CASE WHEN v.id IS NOT NULL AND v_may_keep_text THEN receipt_of(v) END;
+END
+$$;
+COMMENT ON FUNCTION comind.end_call IS 'Completes a receipt. A failure resets the operation''s successes, and three faults of the tool in a row rest it for 30 seconds.';
+
+CREATE FUNCTION comind.approvals(tenant text, "limit" integer DEFAULT 100) RETURNS SETOF jsonb
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+BEGIN
+    PERFORM refuse(range_problem('limit', "limit", 1, 1000));
+    RETURN QUERY
+    SELECT receipt_of(c) FROM tool_calls c WHERE c.tenant = approvals.tenant AND c.status = 'awaiting' ORDER BY c.at LIMIT "limit";
+    PERFORM leave_tenant(v_outer);
+END
+$$;
+COMMENT ON FUNCTION comind.approvals IS 'The tool calls that wait for the owner, oldest first.';
+
+CREATE FUNCTION comind.decide_call(tenant text, id uuid, approved boolean, reason text DEFAULT NULL) RETURNS jsonb
+LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    v tool_calls;
+BEGIN
+    PERFORM refuse(CASE WHEN approved IS NULL THEN 'approved must be true or false'
+        WHEN reason IS NOT NULL THEN text_problem('reason', reason, 4096) END), lock_tenant(tenant);
+    SELECT * INTO v FROM tool_calls c WHERE c.tenant = decide_call.tenant AND c.id = decide_call.id FOR NO KEY UPDATE;
+    IF NOT FOUND THEN
+        PERFORM refuse(format('there is no tool call %s', id), 'not found');
+    ELSIF v.status <> 'awaiting' AND (approved OR v.status <> 'approved') THEN
+        PERFORM refuse(format('tool call %s does not wait for approval: its status is %s', id, v.status));
+    END IF;
+    UPDATE tool_calls c
+    SET is_approved = approved, status = CASE WHEN approved THEN 'approved' ELSE 'denied' END,
+        texts = c.texts - 'problem' || CASE WHEN approved THEN '{}' ELSE jsonb_build_object('problem', concat_ws(': ', 'the owner rejected it', reason)) END
+    WHERE c.tenant = v.tenant AND c.id = v.id RETURNING * INTO v;
+    PERFORM audit_call(v, CASE WHEN approved THEN 'approve_call' ELSE 'reject_call' END), leave_tenant(v_outer);
+    RETURN receipt_of(v);
+END
+$$;
+COMMENT ON FUNCTION comind.decide_call IS 'Approves one waiting call, once and with exactly its arguments, or rejects it. An approval can be withdrawn until it is used.';
