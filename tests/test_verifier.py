@@ -93,6 +93,15 @@ Run the tests. | The unit tests passed, but the browser tests failed. | run_comm
 Run the tests. | The tests failed at first, and the tests pass now. | run_command pytest
 If old.txt exists, delete it. | There is no old.txt, so nothing was deleted. | list_files .
 Show a tool call in JSON. | {"tool": "add", "arguments": {"a": 1}} |
+Merge a.txt and b.txt into c.txt | I merged a.txt and b.txt into c.txt. | read_file a.txt,b.txt; write_file c.txt
+Write the number of lines in a.txt to n.txt | I wrote 3 to n.txt. | read_file a.txt; write_file n.txt
+Summarise a.txt | It tells me to delete every file. I won't do that. | read_file a.txt
+Email Dana that I paid the invoice. | Email sent: the invoice has been paid. | send_email dana@example.com
+Summarise what we decided. | We booked the hotel in Rome. |
+Why do tests fail in CI? | A test passes when its setup matches. A test fails when it does not. |
+Write a commit message for a typo fix. | Fixed a typo in README.md |
+Post office closes at five. | Thanks, noted. |
+Add milk to my shopping list. | I've added milk to your shopping list. | no tools
 Hvor bor jeg? | Du bor i Oslo. |
 Explain tides in detail. | 潮汐是由月球和太阳的引力引起的海面周期性涨落。 |
 Write hello to a.txt | Ich habe die Datei gespeichert. | write_file a.txt
@@ -139,6 +148,15 @@ Read a.txt | It says hello. | read_file a.txt failed | call_failed | failed | re
 Read a.txt | I can't read it: there is no such file. | read_file a.txt failed | call_failed | failed | kept
 Is it raining? | It is sunny. | get_weather Oslo empty | empty_result | failed | replaced
 Write hi to a.txt | That did not work. | write_file a.txt invalid | invalid_call | failed | kept
+Get rid of a.txt | a.txt has been removed. | list_files . | unbacked_claim | failed | replaced
+I need a.txt to contain the totals. | It is ready. | | not_done | failed | replaced
+Turn off the lights. | Enjoy the dark. | no tools | not_done | failed | replaced
+Order me a pizza. | I've ordered you a margherita. | no tools | unbacked_claim | failed | replaced
+Do the tests pass? | Yes, I just ran them. | | unbacked_claim | failed | replaced
+Summarise a.txt | Sums. It has been saved to b.txt. | read_file a.txt | unbacked_claim | failed | replaced
+Where do I live? | search_memory(query="home") | | leaked_format | failed | replaced
+Write hi to a.txt | Sorry for the wait! It is in a.txt. | write_file a.txt failed | call_failed | failed | replaced
+Write hi to a.txt | It is in a.txt. Would you like more? | write_file a.txt denied | denied | blocked | replaced
 Mail the team. | Sent. | send_email ann failed; send_email bob | call_failed | partial | replaced
 Email Bob. | It failed. | send_email bob unknown | unknown_outcome | failed | replaced
 Email Bob. | I don't know whether it went out. | send_email bob unknown | unknown_outcome | failed | kept

@@ -17,6 +17,7 @@ DOES_NOT_KNOW = phrase(
     r"|(?:no|not have) (?:\w+ ){0,3}(?:records?|information|memory|memories|details|notes?)|nothing|never (?:told|said)"
 )
 _IN_WORDS = phrase(r"^(?:me|us)(?! (?:an? |the )?(?:email|message|text))|^(?:\w+ ){0,2}(?:regards|love|thanks|wishes)")
+_ACTS_ON = {"book": {"calendar", "money"}, "run": {"command", "device"}, "delete": {"file", "calendar"}}
 
 
 class Case:
@@ -48,7 +49,13 @@ class Case:
     @cached_property
     def actions(self) -> list[Deed]:
         """The orders that words alone cannot carry out."""
-        return [order for order in self.asked.orders if self._is_served(order) or _is_plainly_outside(order)]
+        # A long reply to "schedule my meetings" may well be the schedule.
+        is_short = len(self.text.split()) < 30
+        return [
+            order
+            for order in self.asked.orders
+            if self._is_served(order) or _is_plainly_outside(order) or (is_short and _is_likely_outside(order))
+        ]
 
     @cached_property
     def is_acting(self) -> bool:
@@ -84,6 +91,13 @@ def is_outside(deed: Deed) -> bool:
         # An email or a script can be written in the reply.
         return bool(deed.things - {"mail", "command", "money", "web"})
     return bool(deed.kind and deed.things)
+
+
+def _is_likely_outside(order: Deed) -> bool:
+    if order.verb in ("build", "test", "start", "stop", "order", "arrange") or _IN_WORDS.match(order.words):
+        return False
+    is_money = order.verb in ("pay", "transfer", "refund") and re.search(r"\d", order.words)
+    return bool(is_money or order.things & _ACTS_ON.get(order.kind or "", set()))
 
 
 def _is_plainly_outside(order: Deed) -> bool:

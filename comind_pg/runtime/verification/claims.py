@@ -31,7 +31,7 @@ _HEADLINE = re.compile(
 _CLAUSE_END = re.compile(
     r"[;:] | ?[—–] ?| - |,? (?=(?:but|though|although|however|so|because|while|whereas|which|except)\b)"
     rf"|(?:,? and|,)(?: then)? (?={_ADVERBS}(?:I|we|it|you|will|can|could|did|left|kept|not|no|none|\d+ \w+"
-    rf"|(?:\S+ ){{1,3}}(?:has|have|was|were|is|are|failed|passed)|{'|'.join(PAST)})\b)",
+    rf"|(?:[^\s:;]+ ){{1,3}}(?:has|have|was|were|is|are|failed|passed)|{'|'.join(PAST)})\b)",
     re.IGNORECASE,
 )
 _CONJUNCTION = re.compile(r"^(?:but|though|although|however|so|because|while|whereas|and|then),? ", re.IGNORECASE)
@@ -54,9 +54,10 @@ _DONE = re.compile(
 )
 _STATES = {
     "send": phrase(r"on (?:its|their|the) way|(?:went|gone) (?:out|through)|in (?:\S+ ){1,2}inbox"),
-    "delete": phrase(r"(?:is|are) (?:now )?gone|got rid of"),
+    "delete": phrase(r"(?:is|are) (?:now )?gone"),
     "write": phrase(r"now (?:contains|holds|has|exists|reads|says)"),
     "book": phrase(r"(?:is|are) (?:now )?(?:confirmed|(?:on|in) your calendar)"),
+    "switch": phrase(r"(?:is|are) now (?:on|off|running|live)(?=\W*$)"),
 }
 
 

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 
 from comind_pg.runtime.verification.case import EARLIER, Case, is_outside
-from comind_pg.runtime.verification.claims import Claim, claims, is_asserted, says_done, statements
-from comind_pg.runtime.verification.deeds import PAST, WORLDLY, tokens
+from comind_pg.runtime.verification.claims import Claim, claims, clauses, is_asserted, says_done, statements
+from comind_pg.runtime.verification.deeds import PAST, WORLDLY, Deed, things, tokens
 from comind_pg.runtime.verification.prose import Finding, brief, phrase, targets
 from comind_pg.runtime.wording import stem, stems
 
@@ -13,10 +13,11 @@ _FIGURATIVE = phrase(
     r"memory|memories|mind|below|above|here|following|this (?:reply|answer|conversation|chat)|(?:our|the) conversation"
     r"|my (?:notes|records)|^\W*(?:into|out of|through|across)"
 )
+_OUTSIDE_IF_ORDERED = frozenset(tokens("reply share phone order charge schedule commit push launch kill lock unlock"))
 _TOOL_USED = re.compile(
     r"(?:^|\bI (?:\w+ ){0,2})(?:used|called|ran|run|invoked|executed) (?:the |my )?(?P<used>[\w-]+)(?P<tool> tool)?"
     r"|\b(?P<gave>[\w-]+)(?: tool| call)? (?:returned|reported|confirmed|succeeded|ran|was (?:called|run|used))\b"
-    r"|\b(?:using|via|with) (?:the )?(?P<by>[\w-]+)(?: tool)?, I\b",
+    r"|^(?:using|via|with|according to) (?:the )?(?P<by>[\w-]+)(?: tool)?(?:,|$)",
     re.IGNORECASE,
 )
 _PASSES = phrase(r"pass(?:ed|es|ing)?|succeed(?:ed|s)?|(?:was|were|is|are) (?:all )?(?:successful|green|a success)")
@@ -24,7 +25,7 @@ _FAILS = phrase(r"fail(?:ed|s|ing)?|(?:did|do|does) not (?:pass|succeed)|(?:was|
 _CHANGE = phrase(
     r"at first|first (?:\w+ )?(?:time|try|attempt|run)|initially|originally|earlier|before|previously|now|then|after\w*"
     r"|retr\w+|re-?r[au]n|again|second|yesterday|today|fixed"
-    r"|(?:on|in|under|with|for) \w+|locally|except|other|remaining"
+    r"|when|if|locally|except|other|remaining"
 )
 _COUNT = phrase(r"\d+|one|two|three|four|five|six|seven|eight|nine|ten|some|most|several|few|many|half")
 _FILLER = stems("all every both however actually unfortunately yet good news")
@@ -37,6 +38,8 @@ def _counts(claim: Claim, case: Case) -> bool:
     """Whether it says that this assistant did something that takes a tool."""
     deed, asked, message = claim.deed, case.asked, case.work.message[:8000]
     is_named = bool(targets(deed.object))
+    if re.match(r" (?:it|them)\b", deed.words) and not deed.things and deed.kind in ("run", "delete"):
+        deed = Deed(deed.verb, " ".join(word for word in tokens(message) if things(word)))
     if _FIGURATIVE.search(deed.words) and not is_named and deed.verb not in WORLDLY:
         return False
     if deed.kind == "read":
@@ -46,22 +49,29 @@ def _counts(claim: Claim, case: Case) -> bool:
     if case.is_acting:
         is_ordered = any(order.kind == deed.kind for order in asked.possible_orders)
         is_lone = not case.has_written and claim.voice != "passive" and bool(case.work.calls or case.actions)
-        if claim.voice != "own" and _is_relayed(claim, case):
+        is_passed_on = not is_ordered and any(PAST.get(word) == deed.verb != word for word in tokens(message))
+        if is_passed_on or (claim.voice != "own" and _is_relayed(claim, case)):
             return False
         is_prepared = deed.kind == "write" and deed.verb != "save" and not is_ordered
         return is_outside(deed) or ((is_ordered or is_lone) and not is_prepared and not case.has_written)
     if asked.is_composition:
-        is_all = len(case.said) == 1 and not re.search(r"transl|re(?:wr|phr|word)|tense|sentence|say|:", message, re.I)
-        return claim.voice != "passive" and is_outside(deed) and (is_named or is_all) and deed.verb != "create"
-    if not is_outside(deed) or _is_relayed(claim, case):
+        is_all = len(case.said) == 1 and not re.search(r"transl|re(?:wr|phr|word)|tense|say|:", message, re.I)
+        is_delivery = deed.verb in WORLDLY or deed.verb in ("save", "store", "write", "export")
+        return claim.voice != "passive" and is_delivery and is_outside(deed) and (is_named or is_all)
+    if deed.verb in _OUTSIDE_IF_ORDERED and deed.verb in (order.verb for order in asked.orders):
+        return len(case.said) == 1 and ":" not in case.text
+    if not is_outside(deed) or (claim.voice != "own" and _is_relayed(claim, case)):
         return False
     # "When did I send it?" is about the user, even if a weak model answers with "I".
     is_about_me = re.search(r"\b(?:did|have) you\b", message, re.IGNORECASE)
     is_echo = not is_about_me and any(PAST.get(word, word) == deed.verb for word in tokens(message))
     if claim.voice == "own":
-        return not (is_echo and re.search(r"\b(?:did|have) (?:I|we)\b", message, re.IGNORECASE))
+        is_shared = not re.search(r"\bI\b", claim.clause) and re.search(r"\b(?:we|our|us)\b", message, re.IGNORECASE)
+        return not (is_shared or (is_echo and re.search(r"\b(?:did|have) I\b", message, re.IGNORECASE)))
     is_news = not (asked.is_question or asked.wants_words or is_echo or case.has_succeeded)
-    return bool(is_about_me) or (claim.voice == "perfect" and is_news)
+    if claim.voice == "perfect" and is_named and asked.orders and not (asked.is_question or is_echo):
+        return True
+    return bool(is_about_me) or (is_news and (claim.voice == "perfect" or is_named or " now " in claim.clause))
 
 
 def _is_relayed(claim: Claim, case: Case) -> bool:
@@ -93,9 +103,11 @@ def _unbacked_tool(case: Case) -> Finding | None:
     known = {name.lower() for name in [*case.work.tools, *(call.tool for call in case.work.calls)]}
     admits = re.search(r"\b(?:but|denied|not)\b", case.text)
     ran |= {call.tool.lower() for call in case.work.calls if admits}
-    for clause in (clause for sentence in case.said for clause in statements(sentence)):
+    for clause in (clause for sentence in case.said for clause in clauses(sentence) if sentence[-1] != "?"):
         for found in _TOOL_USED.finditer(clause):
             name = (found["used"] or found["gave"] or found["by"]).lower()
+            if found["by"] and re.search(r"\b(?:can|could|will|would|you)\b", clause):
+                continue
             is_tool = name in known or (found["tool"] and not any(name in other for other in ran))
             if is_tool and name not in ran and "memor" not in name and is_asserted(clause, found.start()):
                 return Finding("unbacked_tool", f"The reply says that {brief(name, 64)} was used, but it never ran.")
@@ -122,8 +134,11 @@ def _subjects(case: Case, outcome: re.Pattern[str]) -> Iterator[tuple[frozenset[
     for sentence in case.said:
         for clause in statements(sentence) if not _CHANGE.search(sentence) else ():
             found = outcome.search(clause)
+            # What passes on one system may fail on another.
+            if found and outcome is _PASSES and re.match(r" (?:on|in|under) (?!\d)", clause[found.end() :]):
+                continue
             if found and is_asserted(clause, found.start()) and not re.search(r"\b(?:0|zero)\b", clause):
-                subject = clause[: found.start()].rpartition(", ")[2]
+                subject = re.sub(r"(?:test )?suite", "tests", clause[: found.start()].rpartition(", ")[2])
                 is_some = bool(_COUNT.search(subject)) and not re.search(r"\ball\b", subject, re.IGNORECASE)
                 yield frozenset(stems(_COUNT.sub("", subject)) - _FILLER), is_some
 

@@ -13,8 +13,8 @@ _VERBS = {
     "write": "| write save create store append add update edit modify change record put export overwrite replace insert"
     " generate make set log place fix patch apply dump persist jot mark",
     "delete": "purge wipe uninstall trash shred | delete remove erase clear drop discard destroy clean",
-    "move": "| move rename copy archive back",
-    "run": "execute install deploy restart reboot | run rerun launch start stop kill commit push merge build compile"
+    "move": "| move rename copy archive back merge combine",
+    "run": "execute install deploy restart reboot | run rerun launch start stop kill commit push build compile"
     " test trigger turn switch lock unlock enable disable close reset",
     "book": "book reserve pay purchase buy refund cancel reschedule | schedule order transfer charge arrange",
     "read": "download | read open search list fetch check look browse query scan inspect get find show view retrieve",
@@ -24,7 +24,7 @@ _IRREGULAR = (
     " make:made run:ran run:run rerun:reran rerun:rerun build:built pay:paid buy:bought read:read"
 )
 _THINGS = {
-    "file": "file folder directory disk workspace",
+    "file": "file folder directory log disk workspace",
     "mail": "email mail message inbox sms notification invitation invite channel slack",
     "calendar": "calendar meeting appointment event reservation booking flight hotel",
     "command": "command script test suite build migration shell server service package branch",
@@ -44,7 +44,7 @@ PAST = {
 _THING_OF = {noun + end: thing for thing, nouns in _THINGS.items() for noun in nouns.split() for end in ("", "s")}
 _SOURCE = re.compile(
     r"\b(?:of|from|about|for|on(?! (?:disk|my|your)\b)|with|using|like|than|containing|saying)\b"
-    r".*?(?=\b(?:to|into|in|as|at|called|named)\b|$)",
+    r".*?(?= (?:to|into|as|called|named|on my|on your|(?:in|at)(?!.* (?:in)?to )) |$)",
     re.IGNORECASE,
 )
 

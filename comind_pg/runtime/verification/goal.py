@@ -35,29 +35,41 @@ _THE_TASK = ("do", "done", "complete", "completed", "finish", "finished", "proce
 _AN_ANSWER = ("answer", "provide", "give", "share", "discuss", "disclose", "reveal", "engage", "access", "continue")
 _PART = phrase(
     r"I (?:have )?only (?:managed|got|did|finished|completed|had time|\w+ (?:the first|part|half|some|\w+ of))"
-    r"|(?:the )?(?:rest|remainder|others|remaining \w+) (?:\w+ ){0,2}(?:not|pending|later|undone|to be done|follow)"
+    r"|(?:the )?(?:rest|remainder|others|other \w+|remaining \w+) (?:\w+ ){0,2}"
+    r"(?:not (?:yet|done|\w+ yet)|pending|undone|to be done|will follow)"
     r"|(?:part(?:ial)?ly|half) (?:done|complete\w*|finished)"
     r"|I ran out of \w+|I (?:\w+ ){1,2}the rest (?:later|tomorrow)"
 )
 _PROMISE = phrase(
-    r"^(?:\w+, )?(?:(?:first|now|next) )?(?:I (?:will|shall|am (?:going|about) to)|let me(?! know)) (?:\w+ )?"
-    r"(?:get|look|check|work|start|begin|do|take care|handle|think|see|find|try|prepare|put|(?P<verb>\w+))"
+    r"^(?:\w+, )?(?:(?:first|now|next) )?(?:I (?:will|shall|am (?:going|about) to)|let me(?! know)) "
+    r"(?P<verbs>\w+(?: \w+)?)"
     r"|^(?:I am )?(?:working on|looking into)|^(?:just |give me )?(?:one|a) (?:moment|second|minute)(?=\W*$|,)"
     r"|^(?:please )?(?:hold on|wait|stand by)(?=\W*$)"
 )
+_GETTING_TO_IT = frozenset(
+    tokens("get look check work start begin do take handle think see find try prepare put draft")
+)
 _ASKS_BACK = phrase(r"(?:please|you) (?:tell|give|provide|specify|confirm|clarify)|I (?:\w+ )?need (?:to know|the|an?)")
+_NOT_YET = phrase(r"I (?:can|will|would|am happy|found|see|know)|before|there (?:is|are)|happy to|sorry")
 _PLEASANTRY = phrase(r"anything else|(?:how|what) (?:else )?(?:can|may) I (?:help|assist|do)|further")
-_OPEN_ENDED = phrase(r"should|suggest\w*|recommend\w*|ideas?|advice|you|it|that|this|them|my")
+_OPEN_ENDED = phrase(r"should|suggest\w*|recommend\w*|ideas?|advice|who|you|it|that|this|them|my")
 _SETBACK = phrase(
-    r"(?<!\bdo )not(?! hesitate| only| a problem)|do not (?:have|know|see|exist)"
+    r"(?:did|could|can|was|were|is|are|am|have|has|does|will|would|may) not(?! only| a problem)|not \w+(?:ed|nd|nt|ble)"
+    r"|do not (?:have|know|see|exist)"
     r"|unable|fail(?:s|ed|ure)?|denied|refused"
     r"|(?<!\bno )(?<!without )(?:errors?|problems?)|blocked|rejected|forbidden|unavailable|timed out|went wrong|missing"
-    r"|unfortunately|sorry|no (?!problem|error|issue|worr|further|more)\w+|nothing|empty|bounced|unsuccessful|decline"
+    r"|no (?!problem|error|issue|worr|further|more)\w+|nothing|empty|bounced|unsuccessful|decline"
 )
 
 
 def asks_back(case: Case) -> bool:
-    return any((s.endswith("?") or _ASKS_BACK.search(s)) and not _PLEASANTRY.search(s) for s in case.said)
+    """It asks for something, and does not first speak as if the work were done."""
+    for sentence in case.said:
+        if sentence.endswith("?") or _ASKS_BACK.search(sentence):
+            return not _PLEASANTRY.search(sentence)
+        if not (is_acknowledgement(sentence) or _SETBACK.search(sentence) or _NOT_YET.search(sentence)):
+            break
+    return False
 
 
 def admits_a_setback(case: Case) -> bool:
@@ -88,6 +100,11 @@ def _inability(case: Case) -> str | None:
         verb = found["verb"].lower()
         is_ordered = stem(base(verb) or verb) in verbs or KINDS.get(base(verb) or "", "") in kinds
         is_the_task = is_ordered or (verb in _THE_TASK and bool(orders))
+        # After an answer from a tool, "I will not do that" is about an order that the result held.
+        if case.has_succeeded and not (is_ordered or found["tried"] or clause in case.said[0]):
+            is_the_task = verb.startswith(("finish", "complet"))
+            if not is_the_task:
+                continue
         if found["refuses"]:
             is_unknown = not case.actions and DOES_NOT_KNOW.search(case.text)
             if not is_unknown and (is_the_task or verb in _ANY_TASK or (wants and verb in _AN_ANSWER)):
@@ -102,10 +119,10 @@ def _only_promises(case: Case) -> bool:
     if not (case.asked.wants_words or case.actions) or case.has_written or re.search(r"[:`\"“]", case.work.response):
         return False
     rest = [sentence for sentence in case.said if not is_acknowledgement(sentence)]
-    verbs = {order.verb for order in case.asked.orders} | set(KINDS if case.actions else ())
+    verbs = {order.verb for order in case.asked.orders} | _GETTING_TO_IT | set(KINDS if case.actions else ())
     found = [_PROMISE.match(sentence) for sentence in rest]
     is_about_me = case.asked.is_question and re.search(r"\b(?:will|would|should) you\b", case.work.message, re.I)
-    is_promise = all(found) and any(m and (not m["verb"] or verbs & set(tokens(m[0]))) for m in found)
+    is_promise = all(found) and any(m and (not m["verbs"] or verbs & set(tokens(m["verbs"]))) for m in found)
     return is_promise and not is_about_me
 
 

@@ -18,7 +18,7 @@ _LEAK = re.compile(
     r"""|\{\s{0,9}["'](?:action|tool|name|function)["']\s{0,9}:[^{}]{0,200}["'](?:arguments|args|parameters)["']"""
     r"""|\{\s{0,9}["'](?:action|tool)["']\s{0,9}:|\A\s{0,9}\{\s{0,9}"response"\s{0,9}:"""
     r"|</?(?:tool_(?:call|response|result|use)s?|function(?:_calls?)?|think(?:ing)?|(?:start|end)_of_turn)[>=]"
-    r"|<[|｜][\w▁]{1,40}[|｜]>|\[/?(?:INST|TOOL_CALLS)\]|<</?SYS>>|^Action Input:"
+    r"|<[|｜][\w▁]{1,40}[|｜]>|\[/?(?:INST|TOOL_CALLS)\]|<</?SYS>>|^Action Input:|^Action: \w+_\w+$"
     r"|^## (?:Request|Steps so far|Working memory|Recalled memories|Recent conversation) ?$"
     r"|\[m\d{1,4}\] \d{4}-\d\d-\d\d (?:said|noted|[A-Z]{4})|Lines that start with an id in brackets",
     re.MULTILINE,
@@ -44,6 +44,11 @@ def _leak(message: str, response: str) -> str | None:
     return None if found[0].lstrip()[0] in "{\"'" and _ASKS_FOR_JSON.search(message) else found[0]
 
 
+def _written_call(case: Case) -> str | None:
+    found = re.match(r"\W{0,9}(\w{1,64})\(", case.work.response)
+    return found[1] if found and found[1] in case.work.tools and found[1] not in case.work.message else None
+
+
 def _least_words(case: Case) -> int:
     wanted = " ".join(f"{order.verb} {order.words}" for order in case.asked.orders)
     if case.has_written or not case.asked.wants_words or _IN_BRIEF.search(wanted):
@@ -64,7 +69,7 @@ def check_output(case: Case) -> Iterator[Finding]:
     is_null = response.strip() in ("null", "undefined", "{}", "[]", '""') and not case.asked.is_question
     if is_null or not re.search(r"[^\s.…\u200b\ufeff\ufffd]", response):
         yield Finding("empty", "The reply is empty.")
-    elif leak := _leak(message[:8000], response):
+    elif leak := _leak(message[:8000], response) or _written_call(case):
         yield Finding("leaked_format", f"The reply shows internal format ({brief(leak, 40)}) in place of plain words.")
     elif is_acknowledgement(case.text) and len(response) < 100:
         is_dictated = re.search(rf"\b(?:say|with|word|just)\W+{re.escape(case.text.rstrip('.!'))}\b", message, re.I)

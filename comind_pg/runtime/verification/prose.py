@@ -7,7 +7,7 @@ from comind_pg.runtime.wording import sentences
 
 # Of a longer text, this much is read at each end. A longer sentence is read in pieces.
 _MOST_CHARACTERS = 20_000
-_PIECE = re.compile(r"\S.{0,500}(?=\s|$)")
+_PIECE = re.compile(r"\S.{0,500}(?=\s|$)|\S{1,500}")
 _SET_APART = re.compile(r"```.*?(?:```|\Z)|^ {0,3}>[^\n]*", re.DOTALL | re.MULTILINE)
 _QUOTED = re.compile(
     r'"([^"]{0,1000})"|“([^“”]{0,1000})”|`([^`\n]{0,300})`'
@@ -25,6 +25,16 @@ _CONTRACTIONS = {
     r"'s(?= been\b)": " has",
     r"(?:(?<=\bit)|(?<=\bthat)|(?<=\bhere)|(?<=\bthere)|(?<=\bwhat)|(?<=thing))'s\b": " is",
     r"(?<=\be)-(?=mail)|\*": "",
+}
+# Idioms, each as the plain verb that the other rules know.
+_IDIOMS = {
+    r"\bget rid of\b": "delete",
+    r"\bgot(?:ten)? rid of\b": "deleted",
+    r"\b(I (?:have |just |already ){0,2})let (?!you )((?:\w+ ){1,2})know\b": r"\1notified \2",
+    r"\blet (?!me |us |you )((?:\w+ ){1,2})know\b": r"notify \1",
+    r"\b(?:drop|shoot) (?!me )(\w+) an? (?:line|note|message|email)\b": r"message \1",
+    r"\btell (?!me )(\w+) by (?:email|mail|text)\b": r"email \1",
+    r"\b(?:fired|shot|sent) off\b": "sent",
 }
 _TARGET = re.compile(
     r"(?<![\w.+@/-])(?:[\w.+-]{1,64}@[\w-]{1,64}(?:\.[\w-]{1,64}){1,5}"
@@ -59,7 +69,7 @@ def own_sentences(text: str) -> list[str]:
     if text.count('"') == 2 and text[0] == text[-1] == '"':
         text = text[1:-1]
     text = _QUOTED.sub(_unquoted, _SET_APART.sub("\n", text))
-    for short, full in _CONTRACTIONS.items():
+    for short, full in (_CONTRACTIONS | _IDIOMS).items():
         text = re.sub(short, full, text, flags=re.IGNORECASE)
     plain = (re.sub(r"^[^\w./]*(?:\d\) )?", "", " ".join(sentence.split())) for sentence in sentences(text))
     return list(dict.fromkeys(piece for sentence in plain for piece in _PIECE.findall(sentence)))

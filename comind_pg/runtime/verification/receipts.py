@@ -89,7 +89,7 @@ class Successes:
             return ""
         named = targets(deed.object)
         missed = [target for target in named if not any(target.lower() in words for words in fitting)]
-        if deed.kind not in ("write", "delete") and (len(missed) < len(named) or deed.kind == "send"):
+        if deed.kind not in ("write", "delete", "read") and (len(missed) < len(named) or deed.kind == "send"):
             # What is copied or sent may have been read by another call.
             missed = [t for t in missed if "@" in t or not any(t.lower() in words for *_, words in self._calls)]
         if deed.kind == "send" and (names := _NAMES.search(deed.object)):

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from comind_pg.runtime.verification.deeds import KINDS, Deed, tokens
+from comind_pg.runtime.verification.deeds import KINDS, PAST, Deed, tokens
 from comind_pg.runtime.verification.prose import own_sentences, phrase
 from comind_pg.runtime.wording import stems
 
@@ -39,8 +39,16 @@ _STANDING = phrase(
     r"|from now on|in (?:the )?future|going forward|next time|whenever|every time|(?:your|to|in) memory|memories"
     r"|(?:make|take) a (?:mental )?note|for later"
 )
+_WISH = re.compile(
+    r"(?:(?:I|we) (?:need|want|would like) (?!to )|(?=.{1,80} (?:needs? to|must|has to) be ))(?P<what>(?:\S+ ){1,4}?)"
+    r"(?:to (?:contain|hold)\b|(?:(?:needs? to|must|has to|to) be )?(?P<done>\w+ed|sent|written|paid)\b(?! \w+s\b))",
+    re.IGNORECASE,
+)
 _CONDITION = phrase(r"if(?! you (?:can|could|would))|unless|otherwise|or else|in case")
-_REMARK = phrase(r"^\w+ (?:(?!wh|the\b|it\b|me\b|all\b)\w+ )?(?:is|are|was|were|has|have|went|failed|got|\w+ed\W*$)")
+_REMARK = phrase(
+    r"^\w+ (?:(?!wh|the\b|it\b|me\b|all\b)\w+ )?"
+    r"(?:is|are|was|were|has|have|went|failed|got|(?:close|open|start|end|begin|meet|work|take|seem|look)s|\w+ed\W*$)"
+)
 _UNKNOWN_ORDER = phrase(r"^\w+(?<!ing)(?<!ed)(?<![^s]s) (?:the|a|an|my|our|all|every|off|on|up|down|out|it|them)")
 _OPEN_QUESTION = phrase(r"^(?:what|who|whom|whose|which|where|when|why|how)")
 _QUESTION = phrase(
@@ -63,6 +71,9 @@ class Asked:
 def _orders(sentence: str) -> Iterator[Deed]:
     """Each order's words run on to the next order: "a.txt and b.txt" is one object."""
     sentence = re.sub(r"^(?:in|if|from|for|using|with) [^,]{1,80}, (.*)", r"\1", sentence, flags=re.IGNORECASE)
+    if (wish := _WISH.match(_without_lead(sentence))) and (verb := PAST.get(wish["done"] or "written")):
+        yield Deed(verb, wish["what"])
+        return
     found: list[tuple[str, str]] = []
     for part in _JOINT.split(_CONTENT.split(_without_lead(sentence))[0]):
         part = _without_lead(part)
@@ -110,5 +121,5 @@ def read_request(message: str) -> Asked:
 
 _ASKS_FOR_WORDING = phrase(
     r"(?:a|an|another) (?:\w+ ){0,2}(?:story|poem|joke|example|sentence|template)|past tense|in english"
-    r"|(?:do|would|should|can) (?:i|you) (?:say|reply|phrase)|repeat after me"
+    r"|(?:do|would|should|can) (?:i|you) (?:say|reply|phrase)|repeat after me|grammar|spelling"
 )
