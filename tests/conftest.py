@@ -19,6 +19,7 @@ from comind_pg import Comind, EmbeddedServer
 from comind_pg.cli import main
 from comind_pg.providers import LocalEmbedder
 from comind_pg.testing import HashEmbedder, ScriptedLLM
+from tests.office import Office
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
@@ -139,6 +140,11 @@ def agent(url):
     yield make
     for client in clients:
         client.close()
+
+
+@pytest.fixture
+def office():
+    return Office()
 
 
 @dataclass

@@ -134,7 +134,7 @@ def test_racing_retries_with_one_key_are_one_turn(agent, thread):
 
 def test_turns_on_one_thread_do_not_interleave(agent):
     mind, _ = agent(lambda prompt: "re " + prompt.rsplit("\n", 1)[1])
-    at_once(5, lambda index: mind.run_agent(f"message {index}", thread="t"))
+    at_once(5, lambda index: mind.run_agent(f"apple {index}", thread="t"))
     said = contents(mind.list_memories(thread="t"))
     assert said[1::2] == [f"re {message}" for message in said[::2]] and len(said) == 10
 

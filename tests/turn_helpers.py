@@ -19,3 +19,20 @@ def label_of(prompt, words):
 
 def prompts(llm, schema="answer"):
     return [call.prompt for call in llm.calls if call.schema == schema]
+
+
+def call(tool, **arguments):
+    return {"tool": tool, "arguments": arguments}
+
+
+def steps_of(result):
+    return [(receipt.tool, receipt.status) for receipt in result.trace.tool_calls]
+
+
+def failed_checks(result):
+    return {verdict.check for verdict in result.trace.verdicts if not verdict.passed}
+
+
+def actions(mind):
+    mind.seal_audit()
+    return [entry.action for entry in mind.audit_log(limit=1000)]

@@ -33,7 +33,9 @@ class Caller:
     def __init__(self, turn: Begun, mandate: Mandate, roles: Roles, asker: Asker, shown: Sequence[str]) -> None:
         self._turn, self._mandate, self._roles, self._asker, self._shown = turn, mandate, roles, asker, shown
         self._versions: Mapping[str, int] = {}
-        self.calls: list[ToolCall] = list(turn.earlier.tool_calls) if turn.earlier else []
+        self.calls: list[ToolCall] = []
+        for call in turn.earlier.tool_calls if turn.earlier else ():
+            self._keep(call)
         self.branch_id: str | None = None
         self._fresh_from = len(self.calls)
 
@@ -70,6 +72,10 @@ class Caller:
     def _keep(self, call: ToolCall | None) -> ToolCall:
         if call is None:
             raise TurnError(_LOST)
+        # Storage loses the order of arguments, and the verifier takes the first for the call's target.
+        if tool := self._mandate.tools.get(call.tool):
+            first = {name: None for name in tool.parameters.get("properties", ()) if name in call.arguments}
+            call = call.model_copy(update={"arguments": first | call.arguments})
         self.calls = list({each.id: each for each in [*self.calls, call]}.values())
         return call
 

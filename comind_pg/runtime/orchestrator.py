@@ -173,6 +173,7 @@ class Orchestrator:
             record.status, record.reason, record.error = "failed", masked(end.response), masked(str(last.ending.error))
             return None
         answer = last.ending.answer or Answer.model_construct(response="")
-        cited = [*answer.cited, *CITATION.findall(answer.response)] if end.response == last.work.response else []
-        progress = {} if end.status == "completed" else {"done": False, "progress": "", "plan": []}
-        return answer.model_copy(update={"response": masked(end.response), "cited": cited, **progress})
+        if end.response != last.work.response:
+            return Answer.model_construct(response=masked(end.response), plan=answer.plan)
+        cited, done = [*answer.cited, *CITATION.findall(answer.response)], answer.done and end.status == "completed"
+        return answer.model_copy(update={"response": end.response, "cited": cited, "done": done})
