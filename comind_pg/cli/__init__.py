@@ -9,7 +9,22 @@ from typing import Annotated
 import typer
 
 from comind_pg import ComindError
-from comind_pg.cli import admin, audit, conclusions, config, db, demo, import_file, lens, lifecycle, memories, trace
+from comind_pg.cli import (
+    admin,
+    approvals,
+    audit,
+    branches,
+    conclusions,
+    config,
+    db,
+    demo,
+    import_file,
+    lens,
+    lifecycle,
+    memories,
+    tools,
+    trace,
+)
 from comind_pg.cli.terminal import err, out
 from comind_pg.text import printable
 
@@ -22,6 +37,7 @@ app.command("link")(conclusions.link)
 app.command("why")(conclusions.why)
 app.command("impact")(conclusions.impact)
 app.command("trace")(trace.trace)
+app.command("tools")(tools.tools)
 app.command("undo-supersession")(conclusions.undo_supersession)
 app.command("close")(conclusions.close)
 app.command("reopen")(conclusions.reopen)
@@ -35,6 +51,8 @@ app.command("migrate")(admin.migrate)
 app.add_typer(demo.app, name="demo")
 app.add_typer(lens.goal, name="goal")
 app.add_typer(lens.identity, name="identity")
+app.add_typer(approvals.app, name="approvals")
+app.add_typer(branches.app, name="branches")
 app.add_typer(audit.app, name="audit")
 app.add_typer(config.app, name="config")
 app.add_typer(db.app, name="db")
