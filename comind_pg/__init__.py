@@ -24,9 +24,10 @@ from comind_pg.errors import (
 )
 from comind_pg.models.action import Capability, Escalation, Spending, ToolCall, ToolVersion, Verdict
 from comind_pg.models.audit import AuditEntry, AuditReport, Checkpoint
+from comind_pg.models.autonomy import JobState, Remediation, Status, WorkReport
 from comind_pg.models.branch import Branch, Conflict
 from comind_pg.models.llm import Attempt, Filled, LLMProvider, Message
-from comind_pg.models.memory import GoalLink, Hit, Memory, Page, Problem, Remembered, Status
+from comind_pg.models.memory import GoalLink, Hit, Memory, Page, Problem, Remembered
 from comind_pg.models.mind import Edge, Goal, Identity, Provenance, Receipt, Upkeep, Usage
 from comind_pg.models.policy import Envelope, Policy
 from comind_pg.models.routing import ConfigReport, Model, Routing
@@ -92,6 +93,7 @@ __all__ = [
     "Hit",
     "Identity",
     "InvalidInputError",
+    "JobState",
     "LLMProvider",
     "Lens",
     "LensGoal",
@@ -117,6 +119,7 @@ __all__ = [
     "Receipt",
     "Record",
     "Reinforcement",
+    "Remediation",
     "Remembered",
     "Request",
     "Roles",
@@ -141,6 +144,7 @@ __all__ = [
     "Upkeep",
     "Usage",
     "Verdict",
+    "WorkReport",
     "check_config",
     "migrate",
     "run_turn",

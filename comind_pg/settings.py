@@ -55,6 +55,10 @@ class Settings(BaseSettings):
     turn_lease_seconds: float = Field(default=30, gt=0, le=86_400)
     turn_wait_seconds: float = Field(default=120, ge=0)
     cold_after_days: float = Field(default=180, ge=0, le=100_000)
+    trace_retention_days: float | None = Field(default=None, ge=0, le=100_000)
+    daily_tokens: int = Field(default=200_000, ge=0, lt=2**31)
+    job_lease_seconds: float = Field(default=30, gt=0, le=86_400)
+    poll_seconds: float = Field(default=1, gt=0, le=86_400)
     audit_hmac_secret: SecretStr | None = None
     audit_retired_secrets: list[SecretStr] = []
     audit_insecure_fallback: bool = False

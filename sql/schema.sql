@@ -3,6 +3,7 @@
 \ir foundation/errors.sql
 \ir foundation/statistics.sql
 \ir foundation/tenancy.sql
+\ir foundation/schedule.sql
 \ir foundation/contexts.sql
 \ir foundation/tenant_settings.sql
 \ir audit/events.sql
@@ -16,6 +17,7 @@
 \ir lens/tables.sql
 \ir turns/tables.sql
 \ir action/tables.sql
+\ir autonomy/tables.sql
 \ir memories/shape.sql
 \ir memories/validation.sql
 \ir search_index/words.sql
@@ -23,6 +25,7 @@
 \ir embedding/vectors.sql
 \ir embedding/work.sql
 \ir lifecycle/usage.sql
+\ir action/capabilities.sql
 \ir lifecycle/tiers.sql
 \ir lifecycle/erasure.sql
 \ir lifecycle/upkeep.sql
@@ -44,7 +47,6 @@
 \ir recall/prefer_artifacts.sql
 \ir recall/recall.sql
 \ir turns/state.sql
-\ir action/capabilities.sql
 \ir action/receipts.sql
 \ir action/branches.sql
 \ir action/settlement.sql
@@ -53,3 +55,9 @@
 \ir turns/begin.sql
 \ir turns/conclusions.sql
 \ir turns/finish.sql
+\ir autonomy/work.sql
+\ir autonomy/health.sql
+\ir autonomy/leases.sql
+\ir autonomy/consolidate.sql
+\ir autonomy/episodes.sql
+\ir autonomy/procedures.sql

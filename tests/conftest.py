@@ -19,6 +19,7 @@ from comind_pg import Comind, EmbeddedServer
 from comind_pg.cli import main
 from comind_pg.providers import LocalEmbedder
 from comind_pg.testing import HashEmbedder, ScriptedLLM
+from tests.helpers import Clock
 from tests.office import Office
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
@@ -28,6 +29,8 @@ settings.load_profile("seeded")
 for _name in list(os.environ):
     if _name.startswith("COMIND_") and not _name.startswith(("COMIND_TEST_", "COMIND_CACHE", "COMIND_CONDA")):
         del os.environ[_name]
+# So that nothing changes under a test. Those of the engine remove it, and run with the default.
+os.environ["COMIND_AUTONOMY"] = "false"
 
 
 def url_of(host, port, user, dbname, password=None, **_):
@@ -140,6 +143,25 @@ def agent(url):
     yield make
     for client in clients:
         client.close()
+
+
+@pytest.fixture
+def clock():
+    return Clock()
+
+
+@pytest.fixture
+def client(url, clock):
+    """Makes clients on the test's clock."""
+    clients = []
+
+    def make(**options):
+        clients.append(Comind(url, **{"embedder": HashEmbedder(), "clock": clock} | options))
+        return clients[-1]
+
+    yield make
+    for made in clients:
+        made.close()
 
 
 @pytest.fixture

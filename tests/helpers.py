@@ -1,8 +1,10 @@
 """Small things that many tests need."""
 
+import multiprocessing
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 from comind_pg.testing import HashEmbedder
 
@@ -29,6 +31,32 @@ def at_once(count, work):
 
     with ThreadPoolExecutor(count) as pool:
         return list(pool.map(run, range(count)))
+
+
+def eventually(check, seconds=60):
+    """Waits for background work. The limit only keeps a failure from hanging."""
+    deadline = time.monotonic() + seconds
+    while not (result := check()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
+    return result
+
+
+class Clock:
+    """The real time, and as much more as a test has let pass."""
+
+    ahead = timedelta()
+
+    def __call__(self):
+        return datetime.now(UTC) + self.ahead
+
+    def advance(self, **span):
+        self.ahead += timedelta(**span)
+
+
+def events(admin, action):
+    query = "SELECT tenant, payload::jsonb FROM comind_private.audit_events WHERE action = %s ORDER BY id"
+    return admin.execute(query, [action]).fetchall()
 
 
 class ScriptedEmbedder:
@@ -81,3 +109,13 @@ def columns_holding(admin, marker):
         for table in tables(admin)
         for [column] in admin.execute(query.format(table), [f"%{marker}%"])
     }
+
+
+def notes(count, **fields):
+    return [{"content": f"note number {number}", **fields} for number in range(count)]
+
+
+def in_child(work):
+    process = multiprocessing.get_context("fork").Process(target=work)
+    process.start()
+    return process

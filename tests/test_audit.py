@@ -169,7 +169,9 @@ def test_a_secret_from_the_environment_needs_no_file(url, admin, monkeypatch, va
 def test_a_process_with_another_key_warns_and_leaves_events_unsealed(url, caplog):
     with client(url, audit_hmac_secret="right") as right, client(url, audit_hmac_secret="wrong") as wrong:
         write(right).verify_audit()
-        assert write(wrong).status().unsealed == 5 and "does not hold" in caplog.text
+        mind = write(wrong)
+        wrong.run_jobs()
+        assert mind.status().unsealed == 5 and "does not hold" in caplog.text
         assert "does not hold" in wrong.tenant("acme").verify_audit().problem
         wrong.tenant("new").remember("x")
         assert "cannot be sealed" in wrong.tenant("new").verify_audit().problem
@@ -230,6 +232,8 @@ def test_a_secret_set_after_a_file_key_seals_only_once_rotated_to(url, caplog):
     with client(url) as db:
         write(db)
     with client(url, audit_hmac_secret="new") as db:
-        assert write(db).status().unsealed == 5 and "audit rotate" in caplog.text
+        mind = write(db)
+        db.run_jobs()
+        assert mind.status().unsealed == 5 and "audit rotate" in caplog.text
         db.rotate_audit_key()
         assert db.tenant("acme").verify_audit().ok

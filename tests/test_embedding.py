@@ -56,10 +56,9 @@ def test_the_old_embedder_serves_until_reembedding_has_caught_up(mind, url):
     assert served == pytest.approx([1, 1], abs=1e-3)
 
 
-@pytest.mark.parametrize("autonomy", [True, False])
-def test_an_outage_loses_nothing_and_shows_in_status(url, caplog, autonomy):
+def test_an_outage_loses_nothing_and_shows_in_status(url, caplog):
     embedder = WatchedEmbedder()
-    with Comind(url, embedder=embedder, autonomy=autonomy) as db:
+    with Comind(url, embedder=embedder) as db:
         mind = db.tenant("t")
         embedder.is_down = True
         memory = mind.remember("the heron came back")
@@ -68,9 +67,7 @@ def test_an_outage_loses_nothing_and_shows_in_status(url, caplog, autonomy):
         assert "scripted outage" in caplog.text
 
         embedder.is_down = False
-        mind.remember("something else")
-        assert mind.get(memory.id).embedded == autonomy
-        mind.reembed()
+        assert db.run_jobs().done["embed"] == 1
         assert mind.status().unembedded == 0
         assert mind.recall("heron", profile="vector_only")[0].id == memory.id
 

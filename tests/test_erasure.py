@@ -54,7 +54,7 @@ def test_nothing_is_left_in_the_index_and_little_of_an_erased_tenant(mind, admin
     assert ids(mind.recall("code", context="users/ann")) == [other.id]
     mind.forget(everything=True)
     kept = {table for table, count in row_counts(admin).items() if count and not table.startswith(("audit", "ranking"))}
-    assert kept == {"tombstones", "alembic_version"}
+    assert kept == {"tombstones", "schedule", "alembic_version"}
     assert mind.remember("a new start").embedded
 
 

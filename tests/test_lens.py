@@ -128,6 +128,7 @@ def test_the_lens_is_embedded_after_an_outage_and_moves_with_the_model(url, admi
         db.tenant("t").add_goal("Plan the move")
         embedder.is_down = False
         db.tenant("t").remember("hello")
+        db.run_jobs()
     sizes = "SELECT dimensions FROM comind_private.cue_vectors"
     assert admin.execute(sizes).fetchall() == [(384,)]
     with Comind(url, embedder=HashEmbedder(64)) as db:

@@ -138,15 +138,6 @@ def test_disuse_counts_from_storing_or_use_and_spares_what_must_stay(mind):
     assert mind.reopen(done.id).tier == "warm"
 
 
-@pytest.mark.parametrize(("autonomy", "tier"), [(True, "cold"), (False, "warm")])
-def test_a_client_that_writes_moves_tiers_unasked(mind, url, admin, autonomy, tier):
-    old = mind.remember("old")
-    admin.execute("UPDATE comind_private.memories SET touched_at = now() - interval '181 days'")
-    with Comind(url, embedder="none", autonomy=autonomy) as db:
-        db.tenant("acme").remember("new")
-    assert mind.get(old.id).tier == tier
-
-
 def test_the_time_to_go_cold_is_a_setting(url):
     with Comind(url, embedder="none", cold_after_days=7) as db:
         db.tenant("t").remember("note")

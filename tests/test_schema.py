@@ -74,7 +74,7 @@ RULES = {
     ),
     "public functions take the tenant first, and are described": (
         "SELECT proname FROM functions WHERE pronamespace = 'comind'::regnamespace"
-        " AND (proargnames[1] <> 'tenant' AND proname <> 'register_audit_key'"
+        " AND (proargnames[1] <> 'tenant' AND proname NOT IN ('register_audit_key', 'due_tenants')"
         " OR obj_description(oid, 'pg_proc') IS NULL)",
         "COMMENT ON FUNCTION comind.get IS NULL",
     ),

@@ -156,6 +156,32 @@ CREATE FUNCTION comind_private.digest(VARIADIC p_parts text[]) RETURNS uuid
 LANGUAGE sql STABLE
 RETURN encode(substr(sha256(convert_to(to_jsonb(p_parts)::text, 'UTF8')), 1, 16), 'hex')::uuid;
 
+-- The one table that workers read across tenants. `need` is a job's name, with the embedder that it needs.
+-- A change only adds a row, so that writers never queue on one; the worker that surveys the tenant rewrites them.
+CREATE TABLE comind_private.schedule (
+    tenant text COLLATE "C" NOT NULL,
+    id bigint GENERATED ALWAYS AS IDENTITY,
+    need text COLLATE "C" NOT NULL,
+    due_at timestamptz NOT NULL,
+    PRIMARY KEY (tenant, id)
+);
+CREATE INDEX schedule_by_need ON comind_private.schedule (need, due_at) INCLUDE (tenant);
+CALL comind_private.isolate_by_tenant('comind_private.schedule');
+CREATE POLICY every_tenant ON comind_private.schedule FOR SELECT TO comind_owner USING (true);
+
+-- Asks for a survey of the tenant's work, once in a transaction.
+CREATE FUNCTION comind_private.wake(p_tenant text) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_mark text := transaction_timestamp() || p_tenant;
+BEGIN
+    IF current_setting('comind.woken', true) IS DISTINCT FROM v_mark THEN
+        INSERT INTO schedule (tenant, need, due_at) VALUES (p_tenant, 'survey', statement_timestamp());
+        PERFORM set_config('comind.woken', v_mark, true);
+    END IF;
+END
+$$;
+
 -- A context is only a path on the rows that live in it, so first writes have no shared row to queue on.
 CREATE FUNCTION comind_private.context_problem(p_path text) RETURNS text
 LANGUAGE sql STABLE
@@ -303,6 +329,7 @@ BEGIN
         RETURNING id
     )
     INSERT INTO audit_unsealed (tenant, event_id) SELECT p_tenant, r.id FROM recorded r;
+    PERFORM wake(p_tenant);
 END
 $$;
 
@@ -687,7 +714,7 @@ $$;
 
 CREATE FUNCTION comind_private.artifact_types() RETURNS text[]
 LANGUAGE sql IMMUTABLE
-RETURN '{FACT,DECISION,CONSTRAINT,QUESTION,TASK,INSIGHT,SUMMARY}'::text[];
+RETURN '{FACT,DECISION,CONSTRAINT,QUESTION,TASK,INSIGHT,SUMMARY,PROCEDURE}'::text[];
 
 CREATE FUNCTION comind_private.tiers() RETURNS text[]
 LANGUAGE sql IMMUTABLE
@@ -713,6 +740,8 @@ CREATE TABLE comind_private.memories (
     tier text COLLATE "C" NOT NULL,
     stale boolean NOT NULL,
     retracted boolean NOT NULL,
+    -- Canonical by consolidation, and not by the owner's word.
+    is_promoted boolean NOT NULL,
     scratch text COLLATE "C",
     expires_at timestamptz,
     last_stated_at timestamptz,
@@ -757,7 +786,9 @@ WHERE fact_key IS NOT NULL AND valid_until IS NULL;
 CREATE INDEX memories_by_fact_key ON comind_private.memories (tenant, context, fact_key, at) WHERE fact_key IS NOT NULL;
 CREATE INDEX memories_by_claim ON comind_private.memories (tenant, claim, context) WHERE claim IS NOT NULL;
 CREATE INDEX memories_by_first_source ON comind_private.memories (tenant, first_source) WHERE first_source IS NOT NULL;
-CREATE INDEX memories_by_disuse ON comind_private.memories (tenant, touched_at) WHERE tier = 'warm';
+CREATE INDEX memories_by_disuse ON comind_private.memories (tenant, touched_at)
+WHERE tier = 'warm' AND NOT (valid_until IS NULL AND closed_at IS NULL AND (type IN ('CONSTRAINT', 'TASK') OR fact_key IS NOT NULL));
+CREATE INDEX canonical_procedures ON comind_private.memories (tenant) WHERE tier = 'canonical' AND type = 'PROCEDURE';
 CREATE INDEX memories_by_expiry ON comind_private.memories (tenant, expires_at) WHERE expires_at IS NOT NULL;
 CREATE INDEX memories_by_tier ON comind_private.memories (tenant, context, tier) WHERE tier IN ('hot', 'cold');
 CREATE UNIQUE INDEX memories_by_source ON comind_private.memories (tenant, source_key) WHERE source_key IS NOT NULL;
@@ -1001,6 +1032,7 @@ CREATE TABLE comind_private.turns (
 CREATE UNIQUE INDEX one_running_turn_per_thread ON comind_private.turns (tenant, context, thread)
 WHERE status = 'running' AND branch_id IS NULL;
 CREATE INDEX turns_by_branch ON comind_private.turns (tenant, branch_id) WHERE branch_id IS NOT NULL;
+CREATE INDEX turns_with_text ON comind_private.turns (tenant, finished_at) WHERE NOT is_erased AND status <> 'paused' AND finished_at IS NOT NULL;
 CREATE INDEX turns_by_thread ON comind_private.turns (tenant, context, thread, id);
 CREATE INDEX turns_by_idempotency ON comind_private.turns (tenant, idempotency, id) WHERE idempotency IS NOT NULL;
 CALL comind_private.isolate_by_tenant('comind_private.turns');
@@ -1169,6 +1201,7 @@ CREATE TABLE comind_private.tool_calls (
     UNIQUE (tenant, id),
     FOREIGN KEY (tenant, turn_id) REFERENCES comind_private.turns (tenant, id) ON DELETE CASCADE
 );
+CREATE INDEX tool_calls_by_operation ON comind_private.tool_calls (tenant, operation, at);
 CREATE INDEX tool_calls_awaiting ON comind_private.tool_calls (tenant, at) WHERE status = 'awaiting';
 CALL comind_private.isolate_by_tenant('comind_private.tool_calls');
 
@@ -1222,6 +1255,82 @@ CREATE TABLE comind_private.branches (
 CREATE INDEX branches_by_turn ON comind_private.branches (tenant, turn_id) WHERE turn_id IS NOT NULL;
 CREATE INDEX branches_by_expiry ON comind_private.branches (tenant, expires_at) WHERE status = 'open';
 CALL comind_private.isolate_by_tenant('comind_private.branches');
+
+-- None of these holds any text of a user's.
+
+-- Memories that are new, or have been said again, since the last consolidation. Ids sort by time.
+CREATE TABLE comind_private.unconsolidated (
+    tenant text COLLATE "C" NOT NULL,
+    memory_id uuid NOT NULL,
+    at timestamptz NOT NULL,
+    PRIMARY KEY (tenant, memory_id)
+);
+CALL comind_private.isolate_by_tenant('comind_private.unconsolidated');
+
+-- A few memories of one line of contexts, to be summarised or distilled together.
+CREATE TABLE comind_private.episodes (
+    tenant text COLLATE "C" NOT NULL,
+    id uuid NOT NULL,
+    job text COLLATE "C" NOT NULL,
+    memory_ids uuid[] NOT NULL,
+    failures integer NOT NULL DEFAULT 0,
+    is_set_aside boolean NOT NULL DEFAULT false,
+    at timestamptz NOT NULL DEFAULT statement_timestamp(),
+    PRIMARY KEY (tenant, id)
+);
+CREATE INDEX episodes_in_line ON comind_private.episodes (tenant, job, is_set_aside, failures, id);
+CALL comind_private.isolate_by_tenant('comind_private.episodes');
+
+-- Turns whose tool calls have not been learnt from.
+CREATE TABLE comind_private.unlearnt (
+    tenant text COLLATE "C" NOT NULL,
+    turn_id uuid NOT NULL,
+    PRIMARY KEY (tenant, turn_id),
+    FOREIGN KEY (tenant, turn_id) REFERENCES comind_private.turns (tenant, id) ON DELETE CASCADE
+);
+CALL comind_private.isolate_by_tenant('comind_private.unlearnt');
+
+-- The lease and the record of each job. `stalls` are its cycles in a row that had work and made no progress.
+CREATE TABLE comind_private.jobs (
+    tenant text COLLATE "C" NOT NULL,
+    job text COLLATE "C" NOT NULL,
+    token uuid,
+    lease_until timestamptz,
+    episode_id uuid,
+    reserved_tokens integer NOT NULL DEFAULT 0,
+    stalls integer NOT NULL DEFAULT 0,
+    not_before timestamptz,
+    last_run_at timestamptz,
+    last_outcome text,
+    -- The class of the error. Its message, which may quote anything, goes to the log.
+    last_error text,
+    PRIMARY KEY (tenant, job)
+);
+CALL comind_private.isolate_by_tenant('comind_private.jobs');
+
+CREATE TABLE comind_private.remediations (
+    tenant text COLLATE "C" NOT NULL,
+    id uuid NOT NULL,
+    job text COLLATE "C" NOT NULL,
+    -- open, needs_owner, repaired or resumed.
+    status text NOT NULL,
+    error text,
+    repairs text[] NOT NULL,
+    opened_at timestamptz NOT NULL,
+    closed_at timestamptz,
+    PRIMARY KEY (tenant, id)
+);
+CREATE UNIQUE INDEX one_open_remediation_per_job ON comind_private.remediations (tenant, job) WHERE closed_at IS NULL;
+CALL comind_private.isolate_by_tenant('comind_private.remediations');
+
+-- What the engine has spent on models in one UTC day. With no cap of its own, the worker's setting holds.
+CREATE TABLE comind_private.allowances (
+    tenant text COLLATE "C" PRIMARY KEY,
+    daily_tokens integer,
+    day date,
+    spent bigint NOT NULL DEFAULT 0
+);
+CALL comind_private.isolate_by_tenant('comind_private.allowances');
 
 CREATE TYPE comind.memory AS (
     id uuid,
@@ -1457,6 +1566,22 @@ BEGIN
 END
 $$;
 
+CREATE FUNCTION comind_private.fold_counts(p_tenant text) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    IF sees_latest_commits() THEN
+        WITH folded AS (
+            DELETE FROM corpus_counts c
+            WHERE c.tenant = p_tenant
+                AND c.id = ANY (ARRAY(SELECT f.id FROM corpus_counts f WHERE f.tenant = p_tenant FOR UPDATE SKIP LOCKED))
+            RETURNING c.*
+        )
+        INSERT INTO corpus_counts (tenant, memories, passages, terms)
+        SELECT p_tenant, sum(f.memories), sum(f.passages), sum(f.terms) FROM folded f HAVING count(*) > 0;
+    END IF;
+END
+$$;
+
 -- Adds the memories to the tenant's totals, or with a sign of -1 takes them out.
 CREATE FUNCTION comind_private.count_memories(p_tenant text, p_memories comind_private.memories[], p_sign integer)
 RETURNS void
@@ -1474,15 +1599,8 @@ BEGIN
     IF hashint8(v_id) % c_fold_every = 0 OR cardinality(p_memories) >= c_fold_every THEN
         PERFORM analyse_young_tables();
     END IF;
-    IF hashint8(v_id) % c_fold_every = 0 AND sees_latest_commits() THEN
-        WITH folded AS (
-            DELETE FROM corpus_counts c
-            WHERE c.tenant = p_tenant
-                AND c.id = ANY (ARRAY(SELECT f.id FROM corpus_counts f WHERE f.tenant = p_tenant FOR UPDATE SKIP LOCKED))
-            RETURNING c.*
-        )
-        INSERT INTO corpus_counts (tenant, memories, passages, terms)
-        SELECT p_tenant, sum(f.memories), sum(f.passages), sum(f.terms) FROM folded f;
+    IF hashint8(v_id) % c_fold_every = 0 THEN
+        PERFORM fold_counts(p_tenant);
     END IF;
 END
 $$;
@@ -1933,8 +2051,10 @@ CREATE TABLE comind_private.uses (
     id bigint GENERATED ALWAYS AS IDENTITY,
     access float8 NOT NULL,
     consolidation float8 NOT NULL,
+    is_folded boolean NOT NULL DEFAULT false,
     PRIMARY KEY (tenant, memory_key, at, id)
 );
+CREATE INDEX uses_unfolded ON comind_private.uses (tenant, at) WHERE NOT is_folded;
 CALL comind_private.isolate_by_tenant('comind_private.uses');
 
 CREATE TYPE comind.usage AS (access float8, consolidation float8, last_used_at timestamptz);
@@ -1974,18 +2094,16 @@ $$;
 
 CREATE FUNCTION comind_private.fold_uses(p_tenant text, p_key bigint) RETURNS void
 LANGUAGE plpgsql AS $$
-DECLARE
-    c_most_rows constant integer := 4;
 BEGIN
-    IF sees_latest_commits() AND EXISTS (SELECT FROM uses u WHERE u.tenant = p_tenant AND u.memory_key = p_key OFFSET c_most_rows) THEN
+    IF sees_latest_commits() THEN
         WITH folded AS (
             DELETE FROM uses u
             WHERE u.tenant = p_tenant AND u.memory_key = p_key AND u.id = ANY (ARRAY(
                 SELECT f.id FROM uses f WHERE f.tenant = p_tenant AND f.memory_key = p_key FOR UPDATE SKIP LOCKED))
             RETURNING u.*
         )
-        INSERT INTO uses (tenant, memory_key, at, access, consolidation)
-        SELECT p_tenant, p_key, (s.total).last_used_at, (s.total).access, (s.total).consolidation
+        INSERT INTO uses (tenant, memory_key, at, access, consolidation, is_folded)
+        SELECT p_tenant, p_key, (s.total).last_used_at, (s.total).access, (s.total).consolidation, true
         FROM (SELECT sum_of_uses(f.at, f.access, f.consolidation ORDER BY f.at) AS total FROM folded f HAVING count(*) > 0) s;
     END IF;
 END
@@ -1999,6 +2117,8 @@ DECLARE
     c_access_per_use constant float8 := 0.1;
     c_consolidation_per_use constant float8 := 0.05;
     c_least_to_warm constant float8 := 0.5;
+    -- A job folds them sooner. This keeps recall quick where no worker runs.
+    c_most_rows constant integer := 16;
     v_outer text := enter_tenant(tenant);
     v_at timestamptz := coalesce(at, clock_timestamp());
     v_memory record;
@@ -2010,7 +2130,8 @@ BEGIN
     LOOP
         INSERT INTO uses (tenant, memory_key, at, access, consolidation)
         VALUES (tenant, v_memory.key, v_at, strength * c_access_per_use, strength * c_consolidation_per_use);
-        PERFORM fold_uses(tenant, v_memory.key);
+        PERFORM fold_uses(tenant, v_memory.key)
+        WHERE EXISTS (SELECT FROM uses u WHERE u.tenant = reinforce.tenant AND u.memory_key = v_memory.key OFFSET c_most_rows);
         IF v_memory.tier = 'cold' AND strength >= c_least_to_warm THEN
             PERFORM move_tier(m, 'warm', 'used')
             FROM memories m WHERE m.tenant = reinforce.tenant AND m.id = v_memory.id AND m.tier = 'cold'
@@ -2039,6 +2160,128 @@ END
 $$;
 COMMENT ON FUNCTION comind.usage_of IS 'A memory''s use scores, faded to `now`.';
 
+CREATE FUNCTION comind.register_tools(tenant text, tools jsonb) RETURNS jsonb
+LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    v tool_versions;
+    v_versions jsonb := '{}';
+BEGIN
+    v.tenant := tenant;
+    FOR v.name, v.definition IN SELECT t ->> 'name', t - 'name' FROM jsonb_array_elements(tools) t ORDER BY 1 LOOP
+        PERFORM refuse(coalesce(
+            text_problem('the name of a tool', v.name, 64), choice_problem('effect', v.definition ->> 'effect', '{read,write,destructive}')));
+        v.digest := digest(v.definition::text);
+        -- A conflict means that another process has just taken the number, perhaps for the same definition.
+        LOOP
+            v.version := (SELECT t.version FROM tool_versions t WHERE t.tenant = v.tenant AND t.name = v.name AND t.digest = v.digest);
+            EXIT WHEN v.version IS NOT NULL;
+            v.version := (SELECT coalesce(max(t.version), 0) + 1 FROM tool_versions t WHERE t.tenant = v.tenant AND t.name = v.name);
+            v.recorded_at := clock_timestamp();
+            INSERT INTO tool_versions SELECT v.* ON CONFLICT DO NOTHING;
+            CONTINUE WHEN NOT FOUND;
+            UPDATE capabilities c SET version = v.version, successes = 0, faults = 0, resting_until = NULL
+            WHERE c.tenant = v.tenant AND c.tool = v.name;
+            PERFORM audit(tenant, 'register_tool', NULL, jsonb_build_object('tool', v.name, 'version', v.version));
+        END LOOP;
+        v_versions := v_versions || jsonb_build_object(v.name, v.version);
+    END LOOP;
+    PERFORM leave_tenant(v_outer);
+    RETURN v_versions;
+END
+$$;
+COMMENT ON FUNCTION comind.register_tools IS 'Stores the definitions that are new, each `{name, effect, description, parameters}`, and returns every tool''s version.';
+
+CREATE FUNCTION comind.tools(tenant text)
+RETURNS TABLE (name text, version integer, effect text, description text, parameters jsonb, recorded_at timestamptz)
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+BEGIN
+    RETURN QUERY
+    SELECT t.name COLLATE "default", t.version, t.definition ->> 'effect', t.definition ->> 'description', t.definition -> 'parameters', t.recorded_at
+    FROM tool_versions t WHERE t.tenant = tools.tenant ORDER BY t.name, t.version;
+    PERFORM leave_tenant(v_outer);
+END
+$$;
+COMMENT ON FUNCTION comind.tools IS 'Every version of every tool that a turn has been given.';
+
+CREATE FUNCTION comind_private.is_stable(c comind_private.capabilities) RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN coalesce((c).successes >= 3, false);
+
+-- A learnt procedure is stable while each of its operations is.
+CREATE FUNCTION comind_private.is_stable(m comind_private.memories) RETURNS boolean
+LANGUAGE sql STABLE AS $$
+    SELECT coalesce(bool_and(is_stable(c)), false)
+    FROM jsonb_path_query(m.metadata, '$.operations[*]') o LEFT JOIN capabilities c ON c.tenant = m.tenant AND c.operation = o #>> '{}'
+$$;
+
+-- All NULL if this version of the tool has no record.
+CREATE FUNCTION comind_private.capability_of(p_call comind_private.tool_calls) RETURNS comind_private.capabilities
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (SELECT c FROM capabilities c WHERE c.tenant = p_call.tenant AND c.operation = p_call.operation AND c.version = p_call.version);
+END
+$$;
+
+CREATE FUNCTION comind_private.put_capability(p_call comind_private.tool_calls, p_event text) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    c_faults_to_rest constant integer := 3;
+    c_rest constant interval := '30 seconds';
+    v_old capabilities;
+    v capabilities;
+BEGIN
+    INSERT INTO capabilities VALUES (p_call.tenant, p_call.operation, p_call.tool, p_call.version, 0, 0, NULL) ON CONFLICT DO NOTHING;
+    SELECT * INTO v_old FROM capabilities c WHERE c.tenant = p_call.tenant AND c.operation = p_call.operation FOR NO KEY UPDATE;
+    v := CASE WHEN v_old.version = p_call.version THEN v_old
+        ELSE (p_call.tenant, p_call.operation, p_call.tool, p_call.version, 0, 0, NULL)::capabilities END;
+    v.successes := CASE p_event WHEN 'verified' THEN v.successes + 1 WHEN 'answered' THEN v.successes ELSE 0 END;
+    v.faults := CASE p_event WHEN 'fault' THEN v.faults + 1 WHEN 'answered' THEN 0 ELSE v.faults END;
+    v.resting_until := CASE WHEN p_event = 'fault' AND v.faults >= c_faults_to_rest THEN clock_timestamp() + c_rest
+        WHEN v.faults > 0 THEN v.resting_until END;
+    UPDATE capabilities c SET version = v.version, successes = v.successes, faults = v.faults, resting_until = v.resting_until
+    WHERE c.tenant = v.tenant AND c.operation = v.operation;
+    IF is_stable(v) <> is_stable(v_old) THEN
+        PERFORM audit(v.tenant, CASE WHEN is_stable(v) THEN 'stabilise' ELSE 'destabilise' END, NULL, jsonb_build_object('operation', v.operation));
+    END IF;
+END
+$$;
+
+-- A turn counts once for each operation that last succeeded in it. One that policy blocked says nothing either way.
+CREATE FUNCTION comind_private.count_successes(p_turn comind_private.turns) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_call tool_calls;
+BEGIN
+    FOR v_call IN
+        SELECT DISTINCT ON (c.operation) * FROM tool_calls c
+        WHERE c.tenant = p_turn.tenant AND c.turn_id = p_turn.id AND c.attempts > 0 AND p_turn.status <> 'blocked'
+        ORDER BY c.operation, c.place DESC
+    LOOP
+        CONTINUE WHEN v_call.status <> 'succeeded';
+        PERFORM put_capability(v_call, CASE p_turn.status WHEN 'completed' THEN 'verified' ELSE 'failure' END);
+    END LOOP;
+END
+$$;
+
+CREATE FUNCTION comind.capabilities(tenant text)
+RETURNS TABLE (operation text, tool text, version integer, successes integer, is_stable boolean, tier text, resting_until timestamptz)
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+BEGIN
+    RETURN QUERY
+    SELECT c.operation COLLATE "default", c.tool COLLATE "default", c.version, c.successes, is_stable(c),
+        CASE WHEN is_stable(c) THEN 'canonical' ELSE 'warm' END, c.resting_until
+    FROM comind_private.capabilities c WHERE c.tenant = capabilities.tenant ORDER BY c.operation;
+    PERFORM leave_tenant(v_outer);
+END
+$$;
+COMMENT ON FUNCTION comind.capabilities IS 'How far each operation of a tool has proved itself. It is stable after three verified successes in a row, in distinct turns.';
+
+-- The index memories_by_disuse spells this out too, or the planner could not use it.
 CREATE FUNCTION comind_private.never_goes_cold(m comind_private.memories) RETURNS boolean
 LANGUAGE sql IMMUTABLE
 RETURN (m).valid_until IS NULL AND (m).closed_at IS NULL AND ((m).type IN ('CONSTRAINT', 'TASK') OR (m).fact_key IS NOT NULL);
@@ -2053,6 +2296,7 @@ RETURN CASE
         WHEN 'ephemeral' THEN 'only a write with a scratch scope is ephemeral' ELSE 'move it to warm first' END)
     WHEN p_tier = 'cold' AND never_goes_cold(m) THEN 'constraints, live keyed facts and open tasks never go cold'
     WHEN p_tier IN ('hot', 'canonical') AND (m).valid_until IS NOT NULL THEN 'a superseded conclusion cannot be promoted'
+    WHEN p_tier = 'canonical' AND (m).type = 'PROCEDURE' AND NOT is_stable(m) THEN 'only a stable procedure can be canonical'
     WHEN (m).tier = 'ephemeral' AND (m).type <> 'OBSERVATION'
         THEN 'a scratch conclusion cannot be kept as it is: keep its sources, and conclude it again'
 END;
@@ -2064,7 +2308,7 @@ DECLARE
     v_now timestamptz := clock_timestamp();
 BEGIN
     PERFORM refuse(move_problem(p_memory, p_tier));
-    UPDATE memories m SET tier = p_tier, scratch = NULL, expires_at = NULL, touched_at = v_now
+    UPDATE memories m SET tier = p_tier, is_promoted = false, scratch = NULL, expires_at = NULL, touched_at = v_now
     WHERE m.tenant = p_memory.tenant AND m.id = p_memory.id;
     IF p_memory.scratch IS NOT NULL AND p_memory.source_id IS NOT NULL THEN
         BEGIN
@@ -2104,6 +2348,9 @@ BEGIN
     v_memory := locked_memory(tenant, id);
     IF v_memory.tier <> tier THEN
         PERFORM move_tier(v_memory, tier, reason);
+    ELSIF v_memory.is_promoted THEN
+        UPDATE memories m SET is_promoted = false WHERE m.tenant = v_memory.tenant AND m.id = v_memory.id;
+        PERFORM audit(tenant, 'vouch', id);
     END IF;
     RETURN QUERY SELECT * FROM comind.get(tenant, id);
     PERFORM leave_tenant(v_outer);
@@ -2130,7 +2377,7 @@ $$;
 -- A model can word a forgotten fact anew, so its tombstones bar its sources and not its words.
 CREATE FUNCTION comind_private.conclusion_digest(p_type text, p_source uuid) RETURNS uuid
 LANGUAGE sql STABLE
-RETURN digest(CASE p_type WHEN 'SUMMARY' THEN 'summarised' ELSE 'concluded' END, p_source::text);
+RETURN digest(CASE p_type WHEN 'SUMMARY' THEN 'summarised' WHEN 'PROCEDURE' THEN 'learnt' ELSE 'concluded' END, p_source::text);
 
 -- All that may hold the text of the memories: what was derived from them, and what a turn wrote after
 -- it was shown one of them.
@@ -2196,6 +2443,7 @@ BEGIN
         PERFORM unindex_words(v_memory);
         DELETE FROM uses u WHERE u.tenant = p_tenant AND u.memory_key = v_memory.key;
     END LOOP;
+    DELETE FROM unconsolidated u WHERE u.tenant = p_tenant AND u.memory_id = ANY (p_ids);
     DELETE FROM memories m WHERE m.tenant = p_tenant AND m.id = ANY (p_ids);
     PERFORM audit_erasure(p_tenant, p_ids);
 END
@@ -2219,6 +2467,7 @@ CREATE FUNCTION comind_private.erase_settings(p_tenant text) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
     DELETE FROM tenant_profiles p WHERE p.tenant = p_tenant;
+    DELETE FROM episodes e WHERE e.tenant = p_tenant;
     DELETE FROM tool_versions t WHERE t.tenant = p_tenant;
     DELETE FROM capabilities c WHERE c.tenant = p_tenant;
     DELETE FROM tenant_settings s WHERE s.tenant = p_tenant;
@@ -2287,7 +2536,8 @@ BEGIN
     v_requeued := ARRAY(
         SELECT (m.tenant, m.id, e.to_id, m.type)::rederivations
         FROM memories m JOIN edges e ON e.tenant = m.tenant AND e.from_id = m.id AND e.relation = 'derived_from'
-        WHERE m.tenant = forget.tenant AND m.id = ANY (v.derived) AND m.scratch IS NULL AND e.to_id <> ALL (v_all));
+        WHERE m.tenant = forget.tenant AND m.id = ANY (v.derived) AND m.scratch IS NULL AND m.type <> 'PROCEDURE' AND NOT m.retracted
+            AND e.to_id <> ALL (v_all));
     v.requeued := ARRAY(SELECT DISTINCT r.erased_id FROM unnest(v_requeued) r ORDER BY 1);
     v.goals := (SELECT count(*) FROM goals g WHERE v_is_whole_context AND g.tenant = forget.tenant AND is_within(g.context, v_context));
     v.identities := (
@@ -2298,6 +2548,9 @@ BEGIN
 
     IF NOT dry_run THEN
         INSERT INTO rederivations SELECT * FROM unnest(v_requeued);
+        INSERT INTO episodes
+        SELECT r.tenant, r.erased_id, CASE r.type WHEN 'SUMMARY' THEN 'summarise' ELSE 'distil' END, array_agg(r.source_id)
+        FROM unnest(v_requeued) r GROUP BY r.tenant, r.erased_id, r.type;
         INSERT INTO tombstones
         SELECT m.tenant, m.source_key, m.id FROM memories m
         WHERE m.tenant = forget.tenant AND m.id = ANY (v.erased) AND m.source_key IS NOT NULL
@@ -2326,78 +2579,116 @@ END
 $$;
 COMMENT ON FUNCTION comind.forget IS 'Erases memories, a thread of a context, a context with its descendants, or everything, and all that was derived from them. It waits for the tenant''s writers, and they for it.';
 
-CREATE FUNCTION comind.maintain(
-    tenant text, now timestamptz DEFAULT NULL, cold_after_days float8 DEFAULT 180, "limit" integer DEFAULT 200
-) RETURNS TABLE (cooled integer, expired integer)
-LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS $$
+CREATE FUNCTION comind.cool(tenant text, now timestamptz DEFAULT NULL, cold_after_days float8 DEFAULT 180, "limit" integer DEFAULT 200)
+RETURNS TABLE (examined integer, cooled integer)
+LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT SET lock_timeout = '2s' AS $$
 DECLARE
     v_outer text := enter_tenant(tenant);
-    v_now timestamptz := coalesce(now, clock_timestamp());
     v_disused_since timestamptz;
-    v_expired uuid[] := ARRAY(
-        SELECT m.id FROM memories m WHERE m.tenant = maintain.tenant AND m.expires_at <= v_now LIMIT "limit");
+    v_last_use timestamptz;
     v_memory memories;
 BEGIN
-    PERFORM refuse(coalesce(range_problem('cold_after_days', cold_after_days, 0, 100000), time_problem('now', v_now)));
-    v_disused_since := v_now - cold_after_days * interval '24 hours';
+    PERFORM refuse(coalesce(range_problem('cold_after_days', cold_after_days, 0, 100000), time_problem('now', now))), lock_tenant(tenant);
+    v_disused_since := coalesce(now, clock_timestamp()) - cold_after_days * interval '24 hours';
+    examined := 0;
     cooled := 0;
-    expired := 0;
-
-    -- Expired memories are hidden already, so their removal can wait for a moment with no writer.
-    IF v_expired <> '{}' AND sees_latest_commits() THEN
-        IF pg_try_advisory_xact_lock(tenant_lock(tenant)) THEN
-            v_expired := reach_of_erasure(tenant, ARRAY(
-                SELECT m.id FROM memories m WHERE m.tenant = maintain.tenant AND m.id = ANY (v_expired) AND m.expires_at <= v_now));
-            -- What a branch has merged stays.
-            v_expired := ARRAY(SELECT m.id FROM memories m WHERE m.tenant = maintain.tenant AND m.id = ANY (v_expired) AND m.scratch IS NOT NULL);
-            PERFORM erase_memories(tenant, v_expired);
-            expired := cardinality(v_expired);
-        END IF;
-    END IF;
-
-    PERFORM lock_tenant(tenant);
     FOR v_memory IN
-        SELECT * FROM memories m
-        WHERE m.tenant = maintain.tenant AND m.tier = 'warm' AND m.touched_at <= v_disused_since AND NOT never_goes_cold(m)
-            AND NOT EXISTS (SELECT FROM uses u WHERE u.tenant = m.tenant AND u.memory_key = m.key AND u.at > v_disused_since)
+        SELECT * FROM memories m WHERE m.tenant = cool.tenant AND m.tier = 'warm' AND m.touched_at <= v_disused_since AND NOT never_goes_cold(m)
         LIMIT "limit" FOR NO KEY UPDATE SKIP LOCKED
     LOOP
-        PERFORM move_tier(v_memory, 'cold', 'disused');
-        cooled := cooled + 1;
+        examined := examined + 1;
+        v_last_use := (SELECT max(u.at) FROM uses u WHERE u.tenant = v_memory.tenant AND u.memory_key = v_memory.key);
+        IF v_last_use > v_disused_since THEN
+            -- So that it is not due again until that use is old.
+            UPDATE memories m SET touched_at = v_last_use WHERE m.tenant = v_memory.tenant AND m.id = v_memory.id;
+        ELSE
+            PERFORM move_tier(v_memory, 'cold', 'disused');
+            cooled := cooled + 1;
+        END IF;
     END LOOP;
     RETURN NEXT;
     PERFORM leave_tenant(v_outer);
 END
 $$;
-COMMENT ON FUNCTION comind.maintain IS 'Moves disused memories to the cold tier and removes expired ones, up to `limit` of each.';
+COMMENT ON FUNCTION comind.cool IS 'Examines up to `limit` memories that have not been touched for long, and moves those that are also unused to the cold tier.';
 
-CREATE TYPE comind.tenant_status AS (
-    memories bigint,
-    unembedded bigint,
-    unsealed bigint,
-    to_derive_again bigint,
-    language text,
-    model text,
-    dimensions integer
-);
-COMMENT ON TYPE comind.tenant_status IS 'A tenant''s size and settings, and what waits: memories for vectors, audit events for seals, erased conclusions for a model.';
-
-CREATE FUNCTION comind.status(tenant text) RETURNS SETOF comind.tenant_status
-LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT ROWS 1 AS $$
+CREATE FUNCTION comind.expire(tenant text, now timestamptz DEFAULT NULL, "limit" integer DEFAULT 200)
+RETURNS TABLE (memories integer, branches integer)
+LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS $$
 DECLARE
     v_outer text := enter_tenant(tenant);
+    v_tenant text := tenant;
+    v_now timestamptz := coalesce(now, clock_timestamp());
+    v_expired uuid[] := '{}';
+    v_branches uuid[] := '{}';
 BEGIN
-    RETURN QUERY
-    SELECT c.memories,
-        (SELECT count(*) FROM unembedded u WHERE u.tenant = status.tenant),
-        (SELECT count(*) FROM audit_unsealed u WHERE u.tenant = status.tenant),
-        (SELECT count(DISTINCT r.erased_id) FROM rederivations r WHERE r.tenant = status.tenant),
-        s.language, s.model COLLATE "default", s.dimensions
-    FROM corpus_size(status.tenant) c, settings_of(status.tenant) s;
+    PERFORM refuse(time_problem('now', v_now));
+    -- What has expired is hidden already, so its removal can wait for a moment with no writer.
+    IF sees_latest_commits() AND (
+        EXISTS (SELECT FROM comind_private.memories m WHERE m.tenant = v_tenant AND m.expires_at <= v_now)
+        OR EXISTS (SELECT FROM comind_private.branches b WHERE b.tenant = v_tenant AND b.status = 'open' AND b.expires_at <= v_now)
+    ) THEN
+        IF pg_try_advisory_xact_lock(tenant_lock(tenant)) THEN
+            WITH closed AS (
+                UPDATE comind_private.branches b SET status = 'expired'
+                WHERE b.tenant = v_tenant AND b.status = 'open' AND b.expires_at <= v_now RETURNING b.id
+            )
+            SELECT coalesce(array_agg(c.id), '{}') INTO v_branches FROM closed c;
+            IF v_branches <> '{}' THEN
+                UPDATE comind_private.memories m SET expires_at = v_now
+                WHERE m.tenant = v_tenant AND m.expires_at > v_now AND m.scratch = ANY (v_branches::text[]);
+                PERFORM audit_each(tenant, 'expire_branch', v_branches, NULL);
+            END IF;
+            v_expired := reach_of_erasure(tenant, ARRAY(
+                SELECT m.id FROM comind_private.memories m WHERE m.tenant = v_tenant AND m.expires_at <= v_now LIMIT "limit"));
+            -- What a branch has merged stays.
+            v_expired := ARRAY(SELECT m.id FROM comind_private.memories m WHERE m.tenant = v_tenant AND m.id = ANY (v_expired) AND m.scratch IS NOT NULL);
+            PERFORM erase_memories(tenant, v_expired);
+        END IF;
+    END IF;
+    RETURN QUERY SELECT cardinality(v_expired), cardinality(v_branches);
     PERFORM leave_tenant(v_outer);
 END
 $$;
-COMMENT ON FUNCTION comind.status IS 'How much a tenant holds, and what waits to be done.';
+COMMENT ON FUNCTION comind.expire IS 'Closes the branches whose time is up, and removes up to `limit` expired memories. It does nothing while the tenant has an open writer.';
+
+CREATE FUNCTION comind.archive_traces(tenant text, retention_days float8, now timestamptz DEFAULT NULL, "limit" integer DEFAULT 200) RETURNS integer
+LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT SET lock_timeout = '2s' AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    v_before timestamptz;
+    v_turns uuid[];
+BEGIN
+    PERFORM refuse(coalesce(range_problem('retention_days', retention_days, 0, 100000), time_problem('now', now))), lock_tenant(tenant);
+    v_before := coalesce(now, clock_timestamp()) - retention_days * interval '24 hours';
+    v_turns := ARRAY(
+        SELECT t.id FROM turns t WHERE t.tenant = archive_traces.tenant AND t.finished_at <= v_before AND NOT t.is_erased AND t.status <> 'paused'
+        ORDER BY t.finished_at LIMIT "limit" FOR NO KEY UPDATE SKIP LOCKED);
+    IF v_turns <> '{}' THEN
+        PERFORM erase_turn_texts(tenant, v_turns), audit(tenant, 'archive', NULL, jsonb_build_object('turns', cardinality(v_turns), 'before', v_before));
+    END IF;
+    PERFORM leave_tenant(v_outer);
+    RETURN cardinality(v_turns);
+END
+$$;
+COMMENT ON FUNCTION comind.archive_traces IS 'Drops the prompts, raw replies and tool texts of turns that ended more than so many days ago. Their figures, messages and responses stay.';
+
+CREATE FUNCTION comind.fold_counters(tenant text, "limit" integer DEFAULT 500) RETURNS integer
+LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT SET lock_timeout = '2s' AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    v_keys bigint[] := ARRAY(
+        SELECT DISTINCT oldest.memory_key
+        FROM (SELECT u.memory_key FROM uses u WHERE u.tenant = fold_counters.tenant AND NOT u.is_folded ORDER BY u.at LIMIT "limit") oldest);
+BEGIN
+    PERFORM lock_tenant(tenant);
+    PERFORM fold_counts(tenant);
+    PERFORM fold_uses(tenant, memory_key) FROM unnest(v_keys) memory_key;
+    PERFORM leave_tenant(v_outer);
+    RETURN cardinality(v_keys);
+END
+$$;
+COMMENT ON FUNCTION comind.fold_counters IS 'Sums the rows that writers have appended to the tenant''s totals, and to the uses of up to `limit` memories. No score changes.';
 
 CREATE FUNCTION comind_private.utc_offset(p_spelled text) RETURNS integer
 LANGUAGE sql STABLE
@@ -2424,6 +2715,7 @@ BEGIN
     v.type := 'OBSERVATION';
     v.stale := false;
     v.retracted := false;
+    v.is_promoted := false;
     v.version := 1;
     v.touched_at := p_now;
     v.recorded_at := p_now;
@@ -2466,6 +2758,8 @@ BEGIN
         v_inserted := v_inserted || v_memory;
     END LOOP;
     PERFORM index_words(p_tenant, v_indexed), index_meaning(p_tenant, v_inserted, p_model, p_vectors);
+    INSERT INTO unconsolidated
+    SELECT p_tenant, m.id, m.recorded_at FROM unnest(v_inserted) m WHERE m.scratch IS NULL AND m.type NOT IN ('SUMMARY', 'PROCEDURE');
     DELETE FROM tombstones t WHERE t.tenant = p_tenant AND t.digest = ANY (ARRAY(SELECT m.source_key FROM unnest(v_inserted) m));
     SELECT coalesce(array_agg(m.id ORDER BY m.id), '{}'),
         array_agg(jsonb_build_object('context', m.context, 'digest', text_digest(NULL, m.content)) ORDER BY m.id)
@@ -3242,6 +3536,7 @@ BEGIN
     IF v_changed AND v_id <> v_new.id THEN
         UPDATE memories m SET at = least(m.at, v_new.at), last_stated_at = greatest(m.last_stated_at, v_new.at), stale = false
         WHERE m.tenant = v_new.tenant AND m.id = v_id;
+        INSERT INTO unconsolidated SELECT tenant, v_id, v_new.recorded_at WHERE is_in_force(v_kept) ON CONFLICT DO NOTHING;
         PERFORM touch(tenant, v_id, 'said again'), audit(tenant, 'conclude_again', v_id, jsonb_build_object('sources', sources));
     END IF;
     RETURN QUERY
@@ -3637,7 +3932,7 @@ INSERT INTO comind_private.ranking_weights VALUES
     ('half_life_days', 180, 0.01, 100000, 'The age at which an observation''s freshness is one half.'),
     ('fact_half_life_days', 365, 0.01, 100000, 'The same for a FACT.'),
     ('decision_half_life_days', 365, 0.01, 100000, 'The same for a DECISION.'),
-    ('insight_half_life_days', 270, 0.01, 100000, 'The same for an INSIGHT.'),
+    ('insight_half_life_days', 270, 0.01, 100000, 'The same for an INSIGHT or a PROCEDURE.'),
     ('summary_half_life_days', 180, 0.01, 100000, 'The same for a SUMMARY.'),
     ('task_half_life_days', 60, 0.01, 100000, 'The same for a TASK.'),
     ('question_half_life_days', 60, 0.01, 100000, 'The same for a QUESTION.'),
@@ -3655,6 +3950,7 @@ INSERT INTO comind_private.ranking_weights VALUES
     ('lens_candidates', 20, 1, 1000, 'How many each of them brings, by words and by meaning.'),
     ('collapse', 1, 0, 1, 'At 0, sources never collapse under their conclusions.'),
     ('collapse_above', 0.25, 0, 1, 'The share of its source''s match that a conclusion needs to stand for it.'),
+    ('summary', 0.5, 0, 1, 'What a summary keeps of its score. It matches many queries a little, and must not crowd out what answers one.'),
     ('outdated', 0.7, 0, 0.999, 'What an outdated source keeps of its score.'),
     ('cold_below', 0.6, 0, 1, 'With no warm match this good, recall looks in the cold tier too.'),
     ('cold_margin', 1.4, 0, 100, 'How many times better than the best warm match a cold one must then be.'),
@@ -4261,6 +4557,7 @@ RETURN CASE WHEN p_type = 'CONSTRAINT' OR p_tier = 'canonical' THEN 1 ELSE decay
     WHEN 'QUESTION' THEN (w).question_half_life_days
     WHEN 'TASK' THEN (w).task_half_life_days
     WHEN 'INSIGHT' THEN (w).insight_half_life_days
+    WHEN 'PROCEDURE' THEN (w).insight_half_life_days
     WHEN 'SUMMARY' THEN (w).summary_half_life_days
 END) END;
 
@@ -4289,7 +4586,7 @@ BEGIN
                 * (s.relevance + p_vagueness * w.lens_when_vague * (s.intent / v_strongest_pull - s.relevance))
                 * (1 - w.freshness + w.freshness * s.freshness)
                 * (1 + w.importance * (2 * c.importance - 1))
-                * (1 + w.intent * s.intent)
+                * (1 + w.intent * s.intent) * CASE c.type WHEN 'SUMMARY' THEN w.summary ELSE 1 END
                 * (1 + w.use * (s.access + (s.consolidation - unused_consolidation()) / (1 - unused_consolidation())) / 2)
             + w.add_relevance * s.relevance + w.add_similarity * coalesce(c.cosine, c.words)
             + w.add_intent * least(s.intent, 1) + w.add_importance * c.importance + w.add_access * s.access
@@ -4327,7 +4624,8 @@ BEGIN
             LATERAL (
                 SELECT a FROM memories a
                 WHERE a.tenant = p_scope.tenant AND a.id = linked.id AND a.valid_until <= coalesce(p_scope.as_of, 'infinity')
-                    AND a.type <> 'SUMMARY' AND a.context = ANY (p_scope.contexts) AND (a.scratch IS NULL OR a.scratch = p_scope.scratch)
+                    AND a.type NOT IN ('SUMMARY', 'PROCEDURE') AND NOT (a.retracted AND a.fact_key IS NULL)
+                    AND a.context = ANY (p_scope.contexts) AND (a.scratch IS NULL OR a.scratch = p_scope.scratch)
                 OFFSET 0) old,
             replacement(old.a, p_scope.as_of) r
         WHERE r.id IS DISTINCT FROM c.id AND NOT EXISTS (
@@ -4363,7 +4661,7 @@ BEGIN
         -- A conclusion that says little on this query covers another part of its source, which then stays.
         collapsing AS MATERIALIZED (
             SELECT DISTINCT ON (s.source) s.source, s.conclusion FROM sourced s
-            WHERE s.type <> 'SUMMARY' AND NOT s.stale AND s.conclusion_match >= w.collapse_above * s.source_match AND w.collapse > 0
+            WHERE s.type NOT IN ('SUMMARY', 'PROCEDURE') AND NOT s.stale AND s.conclusion_match >= w.collapse_above * s.source_match AND w.collapse > 0
             ORDER BY s.source, s.conclusion_match DESC, s.score DESC, s.conclusion
         ),
         grouped (head, id) AS (
@@ -4656,120 +4954,6 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION comind.register_tools(tenant text, tools jsonb) RETURNS jsonb
-LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS $$
-DECLARE
-    v_outer text := enter_tenant(tenant);
-    v tool_versions;
-    v_versions jsonb := '{}';
-BEGIN
-    v.tenant := tenant;
-    FOR v.name, v.definition IN SELECT t ->> 'name', t - 'name' FROM jsonb_array_elements(tools) t ORDER BY 1 LOOP
-        PERFORM refuse(coalesce(
-            text_problem('the name of a tool', v.name, 64), choice_problem('effect', v.definition ->> 'effect', '{read,write,destructive}')));
-        v.digest := digest(v.definition::text);
-        -- A conflict means that another process has just taken the number, perhaps for the same definition.
-        LOOP
-            v.version := (SELECT t.version FROM tool_versions t WHERE t.tenant = v.tenant AND t.name = v.name AND t.digest = v.digest);
-            EXIT WHEN v.version IS NOT NULL;
-            v.version := (SELECT coalesce(max(t.version), 0) + 1 FROM tool_versions t WHERE t.tenant = v.tenant AND t.name = v.name);
-            v.recorded_at := clock_timestamp();
-            INSERT INTO tool_versions SELECT v.* ON CONFLICT DO NOTHING;
-            CONTINUE WHEN NOT FOUND;
-            UPDATE capabilities c SET version = v.version, successes = 0, faults = 0, resting_until = NULL
-            WHERE c.tenant = v.tenant AND c.tool = v.name;
-            PERFORM audit(tenant, 'register_tool', NULL, jsonb_build_object('tool', v.name, 'version', v.version));
-        END LOOP;
-        v_versions := v_versions || jsonb_build_object(v.name, v.version);
-    END LOOP;
-    PERFORM leave_tenant(v_outer);
-    RETURN v_versions;
-END
-$$;
-COMMENT ON FUNCTION comind.register_tools IS 'Stores the definitions that are new, each `{name, effect, description, parameters}`, and returns every tool''s version.';
-
-CREATE FUNCTION comind.tools(tenant text)
-RETURNS TABLE (name text, version integer, effect text, description text, parameters jsonb, recorded_at timestamptz)
-LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
-DECLARE
-    v_outer text := enter_tenant(tenant);
-BEGIN
-    RETURN QUERY
-    SELECT t.name COLLATE "default", t.version, t.definition ->> 'effect', t.definition ->> 'description', t.definition -> 'parameters', t.recorded_at
-    FROM tool_versions t WHERE t.tenant = tools.tenant ORDER BY t.name, t.version;
-    PERFORM leave_tenant(v_outer);
-END
-$$;
-COMMENT ON FUNCTION comind.tools IS 'Every version of every tool that a turn has been given.';
-
-CREATE FUNCTION comind_private.is_stable(c comind_private.capabilities) RETURNS boolean
-LANGUAGE sql IMMUTABLE
-RETURN coalesce((c).successes >= 3, false);
-
--- All NULL if this version of the tool has no record.
-CREATE FUNCTION comind_private.capability_of(p_call comind_private.tool_calls) RETURNS comind_private.capabilities
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    RETURN (SELECT c FROM capabilities c WHERE c.tenant = p_call.tenant AND c.operation = p_call.operation AND c.version = p_call.version);
-END
-$$;
-
-CREATE FUNCTION comind_private.put_capability(p_call comind_private.tool_calls, p_event text) RETURNS void
-LANGUAGE plpgsql AS $$
-DECLARE
-    c_faults_to_rest constant integer := 3;
-    c_rest constant interval := '30 seconds';
-    v_old capabilities;
-    v capabilities;
-BEGIN
-    INSERT INTO capabilities VALUES (p_call.tenant, p_call.operation, p_call.tool, p_call.version, 0, 0, NULL) ON CONFLICT DO NOTHING;
-    SELECT * INTO v_old FROM capabilities c WHERE c.tenant = p_call.tenant AND c.operation = p_call.operation FOR NO KEY UPDATE;
-    v := CASE WHEN v_old.version = p_call.version THEN v_old
-        ELSE (p_call.tenant, p_call.operation, p_call.tool, p_call.version, 0, 0, NULL)::capabilities END;
-    v.successes := CASE p_event WHEN 'verified' THEN v.successes + 1 WHEN 'answered' THEN v.successes ELSE 0 END;
-    v.faults := CASE p_event WHEN 'fault' THEN v.faults + 1 WHEN 'answered' THEN 0 ELSE v.faults END;
-    v.resting_until := CASE WHEN p_event = 'fault' AND v.faults >= c_faults_to_rest THEN clock_timestamp() + c_rest
-        WHEN v.faults > 0 THEN v.resting_until END;
-    UPDATE capabilities c SET version = v.version, successes = v.successes, faults = v.faults, resting_until = v.resting_until
-    WHERE c.tenant = v.tenant AND c.operation = v.operation;
-    IF is_stable(v) <> is_stable(v_old) THEN
-        PERFORM audit(v.tenant, CASE WHEN is_stable(v) THEN 'stabilise' ELSE 'destabilise' END, NULL, jsonb_build_object('operation', v.operation));
-    END IF;
-END
-$$;
-
--- A turn counts once for each operation that last succeeded in it. One that policy blocked says nothing either way.
-CREATE FUNCTION comind_private.count_successes(p_turn comind_private.turns) RETURNS void
-LANGUAGE plpgsql AS $$
-DECLARE
-    v_call tool_calls;
-BEGIN
-    FOR v_call IN
-        SELECT DISTINCT ON (c.operation) * FROM tool_calls c
-        WHERE c.tenant = p_turn.tenant AND c.turn_id = p_turn.id AND c.attempts > 0 AND p_turn.status <> 'blocked'
-        ORDER BY c.operation, c.place DESC
-    LOOP
-        CONTINUE WHEN v_call.status <> 'succeeded';
-        PERFORM put_capability(v_call, CASE p_turn.status WHEN 'completed' THEN 'verified' ELSE 'failure' END);
-    END LOOP;
-END
-$$;
-
-CREATE FUNCTION comind.capabilities(tenant text)
-RETURNS TABLE (operation text, tool text, version integer, successes integer, is_stable boolean, tier text, resting_until timestamptz)
-LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
-DECLARE
-    v_outer text := enter_tenant(tenant);
-BEGIN
-    RETURN QUERY
-    SELECT c.operation COLLATE "default", c.tool COLLATE "default", c.version, c.successes, is_stable(c),
-        CASE WHEN is_stable(c) THEN 'canonical' ELSE 'warm' END, c.resting_until
-    FROM comind_private.capabilities c WHERE c.tenant = capabilities.tenant ORDER BY c.operation;
-    PERFORM leave_tenant(v_outer);
-END
-$$;
-COMMENT ON FUNCTION comind.capabilities IS 'How far each operation of a tool has proved itself. It is stable after three verified successes in a row, in distinct turns.';
-
 CREATE FUNCTION comind_private.receipt_of(c comind_private.tool_calls) RETURNS jsonb
 LANGUAGE sql STABLE
 RETURN to_jsonb(c) - '{tenant,place,texts,is_approved}'::text[] || jsonb_build_object('tool', coalesce((c).tool, '')) || (c).texts - 'fingerprint';
@@ -5061,7 +5245,7 @@ BEGIN
             THEN 'it rests on a conclusion that did not merge'
         WHEN EXISTS (SELECT FROM unnest(v_rivals) k WHERE k.valid_until IS NULL AND greatest(k.updated_at, k.touched_at) > p_branch.opened_at)
             THEN 'the parent has changed the conclusion with its key meanwhile'
-        WHEN EXISTS (SELECT FROM unnest(v_rivals) k WHERE k.valid_until IS NULL AND k.tier = 'canonical')
+        WHEN EXISTS (SELECT FROM unnest(v_rivals) k WHERE k.valid_until IS NULL AND k.tier = 'canonical' AND NOT k.is_promoted)
             THEN 'its key belongs to a canonical conclusion'
     END;
 END
@@ -5524,7 +5708,7 @@ DECLARE
 BEGIN
     IF v_old.id IS NULL OR v_old.claim = claim(v_old.type, p_content) THEN
         RETURN NULL;
-    ELSIF v_old.tier = 'canonical' THEN
+    ELSIF v_old.tier = 'canonical' AND NOT v_old.is_promoted THEN
         RETURN 'its key belongs to a canonical conclusion, which only the owner can replace';
     END IF;
     v_known := v_old.terms || ARRAY(SELECT t.term FROM terms(p_key, v_language) t);
@@ -5715,6 +5899,10 @@ BEGIN
             PERFORM comind.reinforce(tenant, array_agg(r.id), r.strength)
             FROM jsonb_to_recordset(v_record -> 'reinforcements') r (id uuid, strength float8) GROUP BY r.strength;
             PERFORM count_successes(v);
+            IF v.branch_id IS NULL THEN
+                INSERT INTO unlearnt SELECT tenant, id WHERE EXISTS (SELECT FROM tool_calls c WHERE c.tenant = v.tenant AND c.turn_id = v.id AND c.attempts > 0);
+                INSERT INTO episodes SELECT tenant, id, 'distil', ARRAY[v.input_id, v.response_id] WHERE v_record -> 'is_critic_deferred' = 'true';
+            END IF;
             IF v.thread IS NOT NULL AND v.branch_id IS NULL THEN
                 PERFORM keep_thread_state(v, v_record, v_artifacts);
             END IF;
@@ -5742,3 +5930,818 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION comind.finish_turn IS 'Stores all of a turn''s results and its trace, frees the thread, and returns the trace. With the status `paused` it stores only the trace. It stores no result if the turn has lost its lease, or showed a memory that has been erased since.';
+
+-- What a process can do. `now` may be ahead of the database's clock, which leases keep to.
+CREATE TYPE comind_private.worker AS (
+    now timestamptz, jobs text[], embedder text, cold_after_days float8, trace_retention_days float8,
+    daily_tokens integer, lease_seconds float8
+);
+
+CREATE FUNCTION comind_private.read_worker(p_worker jsonb) RETURNS comind_private.worker
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    v worker := jsonb_populate_record((NULL, '{}', NULL, 180, NULL, 0, 30)::worker, given(p_worker));
+BEGIN
+    v.now := greatest(v.now, statement_timestamp());
+    RETURN v;
+END
+$$;
+
+-- For each need that the worker can meet, the latest `due_at` that is due. The schedule thus holds no setting.
+CREATE FUNCTION comind_private.horizons(w comind_private.worker) RETURNS TABLE (need text, horizon timestamptz)
+LANGUAGE sql STABLE ROWS 8 AS $$
+    SELECT job, CASE job
+        WHEN 'cool' THEN w.now - w.cold_after_days * interval '24 hours'
+        WHEN 'archive' THEN w.now - w.trace_retention_days * interval '24 hours' ELSE w.now END
+    FROM unnest(w.jobs || 'survey'::text || CASE WHEN 'embed' = ANY (w.jobs) THEN 'embed ' || w.embedder END) job
+    WHERE job IS NOT NULL
+$$;
+
+CREATE FUNCTION comind_private.consolidation_due(p_tenant text) RETURNS timestamptz
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    c_memories constant integer := 50;
+    c_patience constant interval := '24 hours';
+BEGIN
+    RETURN (
+        SELECT min(u.at) + CASE WHEN count(*) < c_memories THEN c_patience ELSE '0' END
+        FROM (SELECT u.at FROM unconsolidated u WHERE u.tenant = p_tenant ORDER BY u.memory_id LIMIT c_memories) u);
+END
+$$;
+
+CREATE TYPE comind_private.work AS (job text, need text, due_at timestamptz);
+
+-- A job is due because of the rows that its cause wrote, so no job is ever lost or queued twice.
+CREATE FUNCTION comind_private.work_of(p_tenant text) RETURNS comind_private.work[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    c_now constant timestamptz := statement_timestamp();
+    c_most_count_rows constant integer := 4;
+    c_fold_after constant interval := '1 minute';
+BEGIN
+    RETURN ARRAY(
+        SELECT (w.job, concat_ws(' ', w.job, CASE w.job WHEN 'embed' THEN (settings_of(p_tenant)).model END), w.due_at)::work
+        FROM (VALUES
+            ('seal', (SELECT c_now FROM audit_unsealed u WHERE u.tenant = p_tenant LIMIT 1)),
+            ('embed', coalesce(
+                (SELECT c_now FROM unembedded u WHERE u.tenant = p_tenant LIMIT 1),
+                (SELECT c_now FROM unembedded_cues u WHERE u.tenant = p_tenant LIMIT 1))),
+            ('fold', least(
+                (SELECT c_now FROM corpus_counts c WHERE c.tenant = p_tenant OFFSET c_most_count_rows LIMIT 1),
+                (SELECT min(u.at) + c_fold_after FROM uses u WHERE u.tenant = p_tenant AND NOT u.is_folded))),
+            ('cool', (SELECT min(m.touched_at) FROM memories m WHERE m.tenant = p_tenant AND m.tier = 'warm' AND NOT never_goes_cold(m))),
+            ('expire', least(
+                (SELECT min(m.expires_at) FROM memories m WHERE m.tenant = p_tenant),
+                (SELECT min(b.expires_at) FROM branches b WHERE b.tenant = p_tenant AND b.status = 'open'))),
+            ('archive', (SELECT min(t.finished_at) FROM turns t WHERE t.tenant = p_tenant AND NOT t.is_erased AND t.status <> 'paused')),
+            ('consolidate', consolidation_due(p_tenant)),
+            ('learn', (SELECT c_now FROM unlearnt u WHERE u.tenant = p_tenant LIMIT 1)),
+            ('summarise', (SELECT c_now FROM episodes e WHERE e.tenant = p_tenant AND e.job = 'summarise' AND NOT e.is_set_aside LIMIT 1)),
+            ('distil', (SELECT c_now FROM episodes e WHERE e.tenant = p_tenant AND e.job = 'distil' AND NOT e.is_set_aside LIMIT 1))
+        ) w (job, due_at)
+        WHERE w.due_at IS NOT NULL);
+END
+$$;
+
+CREATE FUNCTION comind.due_tenants(worker jsonb, "limit" integer DEFAULT 100) RETURNS SETOF text
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT
+SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
+DECLARE
+    v_need text;
+    v_horizon timestamptz;
+    v_tenants text[] := '{}';
+BEGIN
+    IF current_setting('transaction_read_only')::boolean THEN
+        RETURN;
+    END IF;
+    FOR v_need, v_horizon IN SELECT * FROM horizons(read_worker(worker)) LOOP
+        v_tenants := v_tenants || ARRAY(
+            SELECT s.tenant FROM schedule s WHERE s.need = v_need AND s.due_at <= v_horizon ORDER BY s.due_at LIMIT "limit");
+    END LOOP;
+    RETURN QUERY SELECT t.tenant FROM unnest(v_tenants) WITH ORDINALITY t (tenant, place) GROUP BY t.tenant ORDER BY min(t.place);
+END
+$$;
+COMMENT ON FUNCTION comind.due_tenants IS 'The tenants with work that this worker can do, longest waiting first, up to `limit` for each job. None on a read-only connection. `worker` is `{jobs, embedder, cold_after_days, trace_retention_days, daily_tokens, lease_seconds, now}`.';
+
+CREATE FUNCTION comind_private.is_stalled(j comind_private.jobs) RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN coalesce((j).stalls >= 3, false);
+
+CREATE FUNCTION comind_private.is_degraded(p_tenant text) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN EXISTS (SELECT FROM jobs j WHERE j.tenant = p_tenant AND is_stalled(j));
+END
+$$;
+
+-- One at a time may change a tenant's jobs, remediations or allowance.
+CREATE FUNCTION comind_private.jobs_lock(p_tenant text) RETURNS bigint
+LANGUAGE sql IMMUTABLE
+RETURN hashtextextended('comind jobs ' || p_tenant COLLATE "C", 0);
+
+-- The job has made progress, or has no work left. What was set aside on the way is for the owner to look at.
+CREATE FUNCTION comind_private.recover(j comind_private.jobs) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_now timestamptz := clock_timestamp();
+    v_has_set_aside boolean := EXISTS (SELECT FROM episodes e WHERE e.tenant = j.tenant AND e.job = j.job AND e.is_set_aside);
+BEGIN
+    UPDATE jobs s SET stalls = 0, not_before = NULL, last_error = NULL WHERE s.tenant = j.tenant AND s.job = j.job;
+    IF is_stalled(j) THEN
+        UPDATE remediations r
+        SET status = CASE WHEN v_has_set_aside THEN 'needs_owner' ELSE 'repaired' END, closed_at = CASE WHEN NOT v_has_set_aside THEN v_now END
+        WHERE r.tenant = j.tenant AND r.job = j.job AND r.closed_at IS NULL;
+        PERFORM audit(j.tenant, 'recover', NULL, jsonb_build_object('job', j.job));
+    END IF;
+END
+$$;
+
+-- Returns the remediation, if this is the stall that degrades the tenant.
+CREATE FUNCTION comind_private.stall(j comind_private.jobs, p_now timestamptz) RETURNS jsonb
+LANGUAGE plpgsql AS $$
+DECLARE
+    c_most_repairs constant integer := 3;
+    v_was_stalled boolean := is_stalled(j);
+    v remediations := (j.tenant, ordered_id(clock_timestamp()), j.job, 'open', j.last_error, '{}', clock_timestamp(), NULL);
+BEGIN
+    j.stalls := j.stalls + 1;
+    j.not_before := p_now + CASE
+        WHEN is_stalled(j) THEN least(2 ^ least(j.stalls - 3, 6), 60) * interval '1 minute'
+        WHEN j.last_outcome = 'crashed' THEN '0' ELSE 5 ^ j.stalls * interval '1 second' END;
+    UPDATE jobs s SET stalls = j.stalls, not_before = j.not_before WHERE s.tenant = j.tenant AND s.job = j.job;
+    IF NOT is_stalled(j) THEN
+        RETURN NULL;
+    END IF;
+    INSERT INTO remediations AS r SELECT v.*
+    ON CONFLICT (tenant, job) WHERE closed_at IS NULL DO UPDATE
+    SET error = excluded.error, status = CASE WHEN cardinality(r.repairs) >= c_most_repairs THEN 'needs_owner' ELSE r.status END
+    RETURNING * INTO v;
+    IF v_was_stalled THEN
+        RETURN NULL;
+    END IF;
+    PERFORM audit(j.tenant, 'degrade', v.id, jsonb_build_object('job', j.job, 'error', v.error));
+    RETURN to_jsonb(v);
+END
+$$;
+
+-- What a probe of a stalled job tries first. Only progress in the run that follows, or no work left, counts as a cure.
+CREATE FUNCTION comind_private.repair(j comind_private.jobs) RETURNS text
+LANGUAGE plpgsql AS $$
+DECLARE
+    c_failures_to_blame constant integer := 2;
+    v remediations := (SELECT r FROM remediations r WHERE r.tenant = j.tenant AND r.job = j.job AND r.closed_at IS NULL);
+    v_repair text := 'retry';
+BEGIN
+    IF v.repairs <> '{}' THEN
+        UPDATE episodes e SET is_set_aside = true
+        WHERE e.tenant = j.tenant AND e.job = j.job AND NOT e.is_set_aside AND e.failures >= c_failures_to_blame;
+        v_repair := CASE WHEN FOUND THEN 'set_aside' WHEN j.job NOT IN ('summarise', 'distil', 'seal') THEN 'one_at_a_time' ELSE v_repair END;
+    END IF;
+    IF v.status = 'open' THEN
+        UPDATE remediations r SET repairs = r.repairs || v_repair WHERE r.tenant = v.tenant AND r.id = v.id;
+        PERFORM audit(j.tenant, 'repair', v.id, jsonb_build_object('job', j.job, 'repair', v_repair));
+    END IF;
+    RETURN v_repair;
+END
+$$;
+
+CREATE FUNCTION comind.resume(tenant text) RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    v_now timestamptz := clock_timestamp();
+BEGIN
+    PERFORM pg_advisory_xact_lock(jobs_lock(tenant));
+    UPDATE jobs j SET stalls = 0, not_before = NULL WHERE j.tenant = resume.tenant;
+    UPDATE episodes e SET is_set_aside = false, failures = 0 WHERE e.tenant = resume.tenant AND e.failures > 0;
+    UPDATE remediations r SET status = 'resumed', closed_at = v_now WHERE r.tenant = resume.tenant AND r.closed_at IS NULL;
+    PERFORM audit(tenant, 'resume', NULL), leave_tenant(v_outer);
+END
+$$;
+COMMENT ON FUNCTION comind.resume IS 'Ends degraded mode, closes the tenant''s remediations, and puts back in line what was set aside.';
+
+CREATE FUNCTION comind.set_spend_cap(tenant text, daily_tokens integer DEFAULT NULL) RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+BEGIN
+    PERFORM refuse(range_problem('daily_tokens', coalesce(daily_tokens, 0), 0, 2147483647)), pg_advisory_xact_lock(jobs_lock(tenant));
+    INSERT INTO allowances VALUES (tenant, daily_tokens) ON CONFLICT ON CONSTRAINT allowances_pkey DO UPDATE SET daily_tokens = excluded.daily_tokens;
+    UPDATE jobs j SET not_before = NULL WHERE j.tenant = set_spend_cap.tenant AND j.last_outcome = 'capped';
+    PERFORM audit(tenant, 'set_spend_cap', NULL, jsonb_build_object('daily_tokens', daily_tokens)), leave_tenant(v_outer);
+END
+$$;
+COMMENT ON FUNCTION comind.set_spend_cap IS 'The most tokens that background jobs may spend on the tenant in a UTC day. With none, each worker''s setting holds.';
+
+CREATE TYPE comind.tenant_status AS (
+    memories bigint,
+    unembedded bigint,
+    unsealed bigint,
+    unconsolidated bigint,
+    to_summarise bigint,
+    to_distil bigint,
+    to_derive_again bigint,
+    set_aside bigint,
+    language text,
+    model text,
+    dimensions integer,
+    is_degraded boolean,
+    tokens_today bigint,
+    spend_cap integer,
+    jobs jsonb,
+    remediations jsonb
+);
+COMMENT ON TYPE comind.tenant_status IS 'A tenant''s size and settings, what waits to be done, and the state of its background jobs, with the latest remediations.';
+
+CREATE FUNCTION comind.status(tenant text) RETURNS SETOF comind.tenant_status
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT ROWS 1 AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+BEGIN
+    RETURN QUERY
+    SELECT c.memories,
+        (SELECT count(*) FROM unembedded u WHERE u.tenant = status.tenant),
+        (SELECT count(*) FROM audit_unsealed u WHERE u.tenant = status.tenant),
+        (SELECT count(*) FROM unconsolidated u WHERE u.tenant = status.tenant),
+        e.to_summarise, e.to_distil,
+        (SELECT count(DISTINCT r.erased_id) FROM rederivations r WHERE r.tenant = status.tenant),
+        e.set_aside, s.language, s.model COLLATE "default", s.dimensions, is_degraded(status.tenant),
+        CASE WHEN a.day >= utc_day(statement_timestamp()) THEN a.spent ELSE 0 END, a.daily_tokens,
+        to_jsonb(ARRAY(
+            SELECT to_jsonb(j) - '{tenant,token,lease_until,episode_id,reserved_tokens}'::text[]
+                || jsonb_build_object('is_running', coalesce(j.lease_until > statement_timestamp(), false))
+            FROM jobs j WHERE j.tenant = status.tenant ORDER BY j.job)),
+        to_jsonb(ARRAY(SELECT r FROM remediations r WHERE r.tenant = status.tenant ORDER BY r.closed_at DESC, r.id LIMIT 20))
+    FROM corpus_size(status.tenant) c CROSS JOIN settings_of(status.tenant) s
+    CROSS JOIN (
+        SELECT count(*) FILTER (WHERE e.job = 'summarise' AND NOT e.is_set_aside) AS to_summarise,
+            count(*) FILTER (WHERE e.job = 'distil' AND NOT e.is_set_aside) AS to_distil, count(*) FILTER (WHERE e.is_set_aside) AS set_aside
+        FROM episodes e WHERE e.tenant = status.tenant) e
+    LEFT JOIN allowances a ON a.tenant = status.tenant;
+    PERFORM leave_tenant(v_outer);
+END
+$$;
+COMMENT ON FUNCTION comind.status IS 'How much a tenant holds, what waits to be done, and how its background jobs fare.';
+
+CREATE FUNCTION comind_private.utc_day(p_time timestamptz) RETURNS date
+LANGUAGE sql IMMUTABLE
+RETURN (p_time AT TIME ZONE 'UTC')::date;
+
+-- Charged beforehand, so that a job which crashes has paid too.
+CREATE FUNCTION comind_private.reserve_tokens(p_tenant text, w comind_private.worker) RETURNS integer
+LANGUAGE plpgsql AS $$
+DECLARE
+    c_most_for_a_run constant integer := 30000;
+    v allowances := coalesce((SELECT a FROM allowances a WHERE a.tenant = p_tenant), (p_tenant, NULL, NULL, 0)::allowances);
+    v_tokens integer;
+BEGIN
+    IF (v.day >= utc_day(w.now)) IS NOT TRUE THEN
+        v.day := utc_day(w.now);
+        v.spent := 0;
+    END IF;
+    v_tokens := greatest(least(coalesce(v.daily_tokens, w.daily_tokens) - v.spent, c_most_for_a_run), 0);
+    v.spent := v.spent + v_tokens;
+    INSERT INTO allowances SELECT v.* ON CONFLICT ON CONSTRAINT allowances_pkey DO UPDATE SET day = v.day, spent = v.spent;
+    RETURN v_tokens;
+END
+$$;
+
+-- The outcomes: done or more (progress); failed, unavailable or crashed (a stall); waiting, capped or released (neither).
+CREATE FUNCTION comind_private.end_cycle(j comind_private.jobs, p_outcome text, p_error text, p_tokens integer, p_now timestamptz)
+RETURNS jsonb
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_not_before timestamptz := CASE p_outcome
+        WHEN 'waiting' THEN p_now + interval '5 seconds' WHEN 'capped' THEN (utc_day(p_now) + 1)::timestamp AT TIME ZONE 'UTC' END;
+BEGIN
+    UPDATE allowances a SET spent = greatest(a.spent - j.reserved_tokens + p_tokens, 0)
+    WHERE a.tenant = j.tenant AND j.reserved_tokens <> p_tokens;
+    UPDATE episodes e SET failures = e.failures + 1 WHERE e.tenant = j.tenant AND e.id = j.episode_id AND p_outcome IN ('failed', 'crashed');
+    UPDATE jobs s
+    SET token = NULL, lease_until = NULL, episode_id = NULL, reserved_tokens = 0, not_before = v_not_before,
+        last_outcome = p_outcome, last_error = coalesce(p_error, s.last_error)
+    WHERE s.tenant = j.tenant AND s.job = j.job RETURNING * INTO j;
+    IF p_outcome IN ('failed', 'unavailable', 'crashed') THEN
+        RETURN stall(j, p_now);
+    ELSIF p_outcome IN ('done', 'more') AND j.stalls > 0 THEN
+        PERFORM recover(j);
+    END IF;
+    RETURN NULL;
+END
+$$;
+
+-- When to look again at a job that cannot start now, whatever its work: never, if degraded mode suspends it.
+CREATE FUNCTION comind_private.held_until(p_tenant text, p_job text, w comind_private.worker) RETURNS timestamptz
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    c_spenders constant text[] := '{summarise,distil}';
+    j jobs := (SELECT s FROM jobs s WHERE s.tenant = p_tenant AND s.job = p_job);
+BEGIN
+    RETURN CASE
+        WHEN j.lease_until IS NOT NULL THEN j.lease_until
+        WHEN p_job <> 'seal' AND NOT is_stalled(j) AND is_degraded(p_tenant) THEN 'infinity'
+        WHEN j.not_before > w.now THEN j.not_before
+        WHEN p_job = ANY (c_spenders) THEN (SELECT max(s.lease_until) FROM jobs s WHERE s.tenant = p_tenant AND s.job = ANY (c_spenders))
+    END;
+END
+$$;
+
+CREATE FUNCTION comind_private.lease(p_tenant text, p_job text, w comind_private.worker) RETURNS jsonb
+LANGUAGE plpgsql AS $$
+DECLARE
+    j jobs;
+    v_repair text;
+BEGIN
+    INSERT INTO jobs VALUES (p_tenant, p_job) ON CONFLICT DO NOTHING;
+    SELECT * INTO j FROM jobs s WHERE s.tenant = p_tenant AND s.job = p_job;
+    v_repair := CASE WHEN is_stalled(j) THEN repair(j) END;
+    IF p_job IN ('summarise', 'distil') THEN
+        j.episode_id := (
+            SELECT e.id FROM episodes e WHERE e.tenant = p_tenant AND e.job = p_job AND NOT e.is_set_aside
+            ORDER BY e.is_set_aside, e.failures, e.id LIMIT 1);
+        j.reserved_tokens := reserve_tokens(p_tenant, w);
+    END IF;
+    j.token := gen_random_uuid();
+    j.last_run_at := clock_timestamp();
+    j.lease_until := j.last_run_at + w.lease_seconds * interval '1 second';
+    UPDATE jobs s
+    SET token = j.token, lease_until = j.lease_until, last_run_at = j.last_run_at, episode_id = j.episode_id, reserved_tokens = j.reserved_tokens
+    WHERE s.tenant = p_tenant AND s.job = p_job;
+    RETURN jsonb_build_object(
+        'job', p_job, 'token', j.token, 'episode_id', j.episode_id, 'tokens', j.reserved_tokens, 'now', w.now,
+        'limit', CASE v_repair WHEN 'one_at_a_time' THEN 1 END);
+END
+$$;
+
+CREATE FUNCTION comind.claim_job(tenant text, worker jsonb, OUT claim jsonb, OUT degraded jsonb)
+LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT
+SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    v_tenant text := tenant;
+    w worker := read_worker(worker);
+    v_work work[];
+    v_job jobs;
+    v_chosen text;
+BEGIN
+    degraded := '[]';
+    IF pg_try_advisory_xact_lock(jobs_lock(tenant)) THEN
+        -- First, so that the survey sees every change whose wake-up it removes.
+        DELETE FROM schedule s WHERE s.tenant = v_tenant;
+        FOR v_job IN SELECT * FROM jobs j WHERE j.tenant = v_tenant AND j.lease_until < clock_timestamp() LOOP
+            degraded := degraded || coalesce(end_cycle(v_job, 'crashed', 'its worker died or hung', v_job.reserved_tokens, w.now), '[]');
+        END LOOP;
+        v_work := work_of(tenant);
+        PERFORM recover(j) FROM jobs j
+        WHERE j.tenant = v_tenant AND j.stalls > 0 AND j.token IS NULL
+            AND NOT EXISTS (SELECT FROM unnest(v_work) k WHERE k.job = j.job AND k.due_at <= w.now);
+
+        SELECT k.job INTO v_chosen
+        FROM unnest(v_work) k JOIN horizons(w) h ON h.need = k.need AND k.due_at <= h.horizon
+        LEFT JOIN jobs j ON j.tenant = v_tenant AND j.job = k.job
+        WHERE held_until(v_tenant, k.job, w) IS NULL
+        ORDER BY j.last_run_at NULLS FIRST, k.job LIMIT 1;
+        claim := CASE WHEN v_chosen IS NOT NULL THEN lease(tenant, v_chosen, w) END;
+
+        INSERT INTO schedule (tenant, need, due_at)
+        SELECT DISTINCT v_tenant, CASE WHEN held IS NULL THEN k.need ELSE 'survey' END, coalesce(held, k.due_at)
+        FROM unnest(v_work) k, held_until(v_tenant, k.job, w) held WHERE held IS DISTINCT FROM 'infinity'
+        UNION SELECT v_tenant, 'survey', j.lease_until FROM jobs j WHERE j.tenant = v_tenant AND j.lease_until IS NOT NULL;
+    END IF;
+    PERFORM leave_tenant(v_outer);
+END
+$$;
+COMMENT ON FUNCTION comind.claim_job IS 'Surveys a tenant, rewrites its schedule, and leases the job that has waited longest among those that the worker can do. A lease that has run out counts as a crash; `degraded` lists the remediations that this filed.';
+
+CREATE FUNCTION comind.renew_job(tenant text, token uuid, lease_seconds float8 DEFAULT 30) RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    v_until timestamptz := clock_timestamp() + lease_seconds * interval '1 second';
+BEGIN
+    PERFORM pg_advisory_xact_lock(jobs_lock(tenant));
+    UPDATE jobs j SET lease_until = v_until WHERE j.tenant = renew_job.tenant AND j.token = renew_job.token;
+    PERFORM leave_tenant(v_outer);
+END
+$$;
+COMMENT ON FUNCTION comind.renew_job IS 'Extends a job''s lease.';
+
+CREATE FUNCTION comind.finish_job(
+    tenant text, token uuid, outcome text, error text DEFAULT NULL, tokens integer DEFAULT 0, now timestamptz DEFAULT NULL
+) RETURNS jsonb
+LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    v_job jobs;
+    v_remediation jsonb;
+BEGIN
+    PERFORM refuse(choice_problem('outcome', outcome, '{done,more,failed,unavailable,waiting,capped,released}'));
+    PERFORM pg_advisory_xact_lock(jobs_lock(tenant));
+    SELECT * INTO v_job FROM jobs j WHERE j.tenant = finish_job.tenant AND j.token = finish_job.token;
+    IF FOUND THEN
+        v_remediation := end_cycle(v_job, outcome, error, tokens, coalesce(now, statement_timestamp()));
+    END IF;
+    PERFORM wake(tenant), leave_tenant(v_outer);
+    RETURN v_remediation;
+END
+$$;
+COMMENT ON FUNCTION comind.finish_job IS 'Ends a lease with its outcome and the tokens spent. Returns the remediation if this has put the tenant in degraded mode.';
+
+-- A conclusion's words in order, without those that never change what it says. A past tense keeps its mark.
+CREATE FUNCTION comind_private.gist(p_content text) RETURNS text[]
+LANGUAGE sql STABLE AS $$
+    SELECT ARRAY(
+        SELECT CASE WHEN word ~ '^[a-z]+$' THEN coalesce((ts_lexize('english_stem', word))[1], word) ELSE word END
+            || CASE WHEN word ~ '...ed$' THEN '-ed' ELSE '' END
+        FROM regexp_split_to_table(
+            regexp_replace(translate(fold(p_content), '’', '''') COLLATE "C", 'n''t\M|\m(never|no longer)\M', ' not', 'g'), '[.,;:!"]*(\s+|$)'
+        ) WITH ORDINALITY w (word, place)
+        WHERE word <> ALL ('{"",an,the,is,are,am,do,does,that,really,very,just,also,still,currently,now}')
+            AND (word <> 'a' OR p_content COLLATE "C" !~ '. A\M')
+        ORDER BY place)
+$$;
+
+CREATE FUNCTION comind_private.contradiction(p_one text[], p_other text[]) RETURNS text
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    -- What a subject has only one of at a time.
+    c_single constant text := '^(.+ (live in|work at|work for|base[^ ]* in|born in|marri[^ ]* to)) .';
+    v_one text := array_to_string(p_one, ' ');
+    v_other text := array_to_string(p_other, ' ');
+BEGIN
+    RETURN CASE
+        WHEN v_one = v_other THEN NULL
+        WHEN array_remove(p_one, 'not') = array_remove(p_other, 'not') THEN 'one denies what the other affirms'
+        -- Only the last number: "room 1 has 4 chairs" says nothing against "room 2 has 6".
+        WHEN regexp_replace(v_one, '\d[\d.,:]*( \D+)?$', '#\1') = regexp_replace(v_other, '\d[\d.,:]*( \D+)?$', '#\1')
+            AND v_one ~ '^\S+( \S+)+ \D?\d[\d.,:]*( \S+)?$' AND v_one !~ '-ed\M' THEN 'they give different numbers'
+        WHEN substring(v_one FROM c_single) = substring(v_other FROM c_single) AND NOT (p_one @> p_other OR p_one <@ p_other)
+            THEN 'they give different values for one matter'
+    END;
+END
+$$;
+
+CREATE FUNCTION comind_private.is_in_force(m comind_private.memories) RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN (m).type NOT IN ('OBSERVATION', 'SUMMARY', 'PROCEDURE') AND (m).valid_until IS NULL AND (m).closed_at IS NULL
+    AND (m).scratch IS NULL AND NOT (m).stale;
+
+-- The conclusions of its own context and type that share most with it.
+CREATE FUNCTION comind_private.akin(p_new comind_private.memories, w comind_private.weights) RETURNS SETOF uuid
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    c_most constant integer := 60;
+    v_scope scope := scope_of(p_new.tenant, ARRAY[p_new.context], NULL, '{}', NULL, statement_timestamp(), true);
+BEGIN
+    RETURN QUERY
+    SELECT m.id
+    FROM unnest(by_words(v_scope, weighed_terms(p_new.tenant, p_new.terms, w), c_most, w)) found,
+        LATERAL (SELECT * FROM memories m WHERE m.tenant = p_new.tenant AND m.key = found.key AND is_in_force(m) OFFSET 0) m
+    WHERE m.context = p_new.context AND m.type = p_new.type AND m.id <> p_new.id
+    ORDER BY m.id;
+END
+$$;
+
+-- The repeat is retracted and not deleted, and goes if the kept one is ever erased.
+CREATE FUNCTION comind_private.absorb(p_kept comind_private.memories, p_repeat comind_private.memories) RETURNS boolean
+LANGUAGE plpgsql AS $$
+BEGIN
+    IF p_repeat.fact_key IS NOT NULL OR p_repeat.tier NOT IN ('warm', 'cold')
+        -- An earlier statement may belong to an earlier interval of the key.
+        OR p_kept.fact_key IS NOT NULL AND p_repeat.at < p_kept.at
+        OR EXISTS (SELECT FROM edges e WHERE e.tenant = p_repeat.tenant AND e.to_id = p_repeat.id)
+        OR EXISTS (SELECT FROM edges e WHERE e.tenant = p_repeat.tenant AND e.from_id = p_repeat.id AND e.relation <> 'derived_from')
+        OR rests_on(p_repeat.tenant, p_repeat.id, p_kept.id)
+    THEN
+        RETURN false;
+    END IF;
+    PERFORM put_edge(p_kept, 'derived_from', memory_by_id(e.tenant, e.to_id), jsonb_build_object('quote', e.quote), e.stated_at)
+    FROM edges e WHERE e.tenant = p_repeat.tenant AND e.from_id = p_repeat.id;
+    INSERT INTO goal_links
+    SELECT l.tenant, p_kept.id, l.goal_id, l.strength, l.rationale FROM goal_links l WHERE l.tenant = p_repeat.tenant AND l.memory_id = p_repeat.id
+    ON CONFLICT DO NOTHING;
+    UPDATE memories m
+    SET at = least(m.at, p_repeat.at), last_stated_at = greatest(m.last_stated_at, p_repeat.last_stated_at),
+        importance = greatest(m.importance, p_repeat.importance), tags = m.tags || ARRAY(SELECT unnest(p_repeat.tags) EXCEPT SELECT unnest(m.tags))
+    WHERE m.tenant = p_kept.tenant AND m.id = p_kept.id;
+    UPDATE memories m SET retracted = true WHERE m.tenant = p_repeat.tenant AND m.id = p_repeat.id;
+    PERFORM set_valid_until(p_repeat.tenant, p_repeat.id, p_repeat.at), touch(p_kept.tenant, p_kept.id, 'said again'),
+        put_edge(p_repeat, 'derived_from', p_kept, '{"rationale": "merged into it, as it says the same"}', ARRAY[p_repeat.at]),
+        audit(p_kept.tenant, 'merge', p_kept.id, jsonb_build_object('repeat', p_repeat.id));
+    RETURN true;
+END
+$$;
+
+CREATE FUNCTION comind_private.is_contradicted(m comind_private.memories) RETURNS boolean
+LANGUAGE sql STABLE AS $$
+    SELECT EXISTS (
+        SELECT FROM (
+            SELECT e.to_id FROM edges e WHERE e.tenant = m.tenant AND e.from_id = m.id AND e.relation = 'contradicts'
+            UNION ALL SELECT e.from_id FROM edges e WHERE e.tenant = m.tenant AND e.to_id = m.id AND e.relation = 'contradicts'
+        ) other (id) WHERE (memory_by_id(m.tenant, other.id)).valid_until IS NULL)
+$$;
+
+-- Makes canonical what has earned it, and takes back only what it gave. Says whether it promoted.
+CREATE FUNCTION comind_private.promote_if(p_memory comind_private.memories, p_has_earned boolean, p_reason text) RETURNS boolean
+LANGUAGE plpgsql AS $$
+BEGIN
+    IF p_has_earned AND p_memory.tier = 'warm' THEN
+        PERFORM move_tier(p_memory, 'canonical', p_reason);
+        UPDATE memories m SET is_promoted = true WHERE m.tenant = p_memory.tenant AND m.id = p_memory.id;
+        RETURN true;
+    ELSIF NOT p_has_earned AND p_memory.is_promoted THEN
+        PERFORM move_tier(p_memory, 'warm', 'no longer ' || p_reason);
+    END IF;
+    RETURN false;
+END
+$$;
+
+-- Said on three occasions, by others than the agent, and contradicted by nothing.
+CREATE FUNCTION comind_private.review_standing(p_tenant text, p_id uuid) RETURNS boolean
+LANGUAGE plpgsql AS $$
+DECLARE
+    c_occasions constant integer := 3;
+    v memories := locked_memory(p_tenant, p_id);
+BEGIN
+    RETURN promote_if(v, v.type IN ('FACT', 'DECISION', 'CONSTRAINT') AND is_in_force(v) AND NOT is_contradicted(v) AND c_occasions <= (
+        SELECT count(DISTINCT coalesce(s.thread, '') || ' ' || utc_day(s.at))
+        FROM edges e, memory_by_id(e.tenant, e.to_id) s
+        WHERE e.tenant = p_tenant AND e.from_id = p_id AND e.relation = 'derived_from'
+            AND s.type = 'OBSERVATION' AND s.role IS DISTINCT FROM 'assistant'), 'corroborated');
+END
+$$;
+
+CREATE FUNCTION comind_private.reconcile(
+    p_tenant text, p_id uuid, w comind_private.weights, OUT merged integer, OUT contradictions integer, OUT promoted integer
+)
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_new memories := locked_memory(p_tenant, p_id);
+    v_gist text[] := gist(v_new.content);
+    v_id uuid;
+    v_other memories;
+    v_why text;
+BEGIN
+    SELECT 0, 0, 0 INTO merged, contradictions, promoted;
+    FOR v_id IN SELECT * FROM akin(v_new, w) WHERE is_in_force(v_new) LOOP
+        v_other := locked_memory(p_tenant, v_id);
+        IF gist(v_other.content) = v_gist THEN
+            IF v_other.id < v_new.id OR v_other.fact_key IS NOT NULL THEN
+                IF absorb(v_other, v_new) THEN
+                    merged := merged + 1;
+                    p_id := v_other.id;
+                    EXIT;
+                END IF;
+            END IF;
+            merged := merged + absorb(v_new, v_other)::integer;
+            CONTINUE;
+        END IF;
+        v_why := contradiction(v_gist, gist(v_other.content));
+        IF v_why IS NOT NULL AND NOT EXISTS (
+            SELECT FROM edges e WHERE e.tenant = p_tenant AND e.relation = 'contradicts' AND e.from_id IN (v_new.id, v_id) AND e.to_id IN (v_new.id, v_id)
+        ) THEN
+            PERFORM comind.link(p_tenant, v_new.id, 'contradicts', v_id, rationale => v_why, attribution => 'inferred');
+            PERFORM review_standing(p_tenant, v_id);
+            contradictions := contradictions + 1;
+        END IF;
+    END LOOP;
+    promoted := review_standing(p_tenant, p_id)::integer;
+END
+$$;
+
+-- Runs of one thread, or of a context's loose notes. A turn has criticised and will summarise its own messages.
+CREATE FUNCTION comind_private.form_episodes(p_tenant text, p_ids uuid[]) RETURNS integer
+LANGUAGE plpgsql AS $$
+DECLARE
+    c_most constant integer := 20;
+    c_least_to_summarise constant integer := 8;
+    v_now timestamptz := clock_timestamp();
+    v_formed integer;
+BEGIN
+    WITH numbered AS (
+        SELECT m.id, m.context, m.thread, m.at,
+            (row_number() OVER (PARTITION BY m.context, m.thread ORDER BY m.at, m.id) - 1) / c_most AS part
+        FROM memories m
+        WHERE m.tenant = p_tenant AND m.id = ANY (p_ids) AND m.type = 'OBSERVATION' AND m.role IS DISTINCT FROM 'tool'
+            AND NOT EXISTS (
+                SELECT FROM turn_memories h JOIN turns t ON t.tenant = h.tenant AND t.id = h.turn_id
+                WHERE h.tenant = p_tenant AND h.memory_id = m.id AND m.id IN (t.input_id, t.response_id) OFFSET 0)
+    ),
+    grouped AS (
+        SELECT array_agg(n.id ORDER BY n.at, n.id) AS ids, n.thread IS NOT NULL AND count(*) >= c_least_to_summarise AS is_long
+        FROM numbered n GROUP BY n.context, n.thread, n.part
+    )
+    INSERT INTO episodes (tenant, id, job, memory_ids)
+    SELECT p_tenant, ordered_id(v_now, row_number() OVER (ORDER BY g.ids[1])), job, g.ids
+    FROM grouped g, unnest('{summarise,distil}'::text[]) job WHERE job = 'distil' OR g.is_long;
+    GET DIAGNOSTICS v_formed = ROW_COUNT;
+    RETURN v_formed;
+END
+$$;
+
+CREATE FUNCTION comind.consolidate(
+    tenant text, "limit" integer DEFAULT 200,
+    OUT memories integer, OUT merged bigint, OUT contradictions bigint, OUT promoted bigint, OUT episodes integer
+)
+LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT SET enable_seqscan = off SET jit = off SET lock_timeout = '2s' AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    w weights := jsonb_populate_record(NULL::weights, profile_weights(tenant, 'default'));
+    v_ids uuid[];
+BEGIN
+    PERFORM lock_tenant(tenant);
+    v_ids := ARRAY(
+        SELECT u.memory_id FROM unconsolidated u WHERE u.tenant = consolidate.tenant ORDER BY u.memory_id LIMIT "limit" FOR UPDATE SKIP LOCKED);
+    DELETE FROM unconsolidated u WHERE u.tenant = consolidate.tenant AND u.memory_id = ANY (v_ids);
+    memories := cardinality(v_ids);
+    SELECT coalesce(sum(r.merged), 0), coalesce(sum(r.contradictions), 0), coalesce(sum(r.promoted), 0) INTO merged, contradictions, promoted
+    FROM (
+        SELECT m.id, lock_context(m.tenant, m.context) FROM comind_private.memories m
+        WHERE m.tenant = consolidate.tenant AND m.id = ANY (v_ids) AND is_in_force(m) ORDER BY m.context, m.id OFFSET 0
+    ) m, reconcile(consolidate.tenant, m.id, w) r;
+    episodes := form_episodes(tenant, v_ids);
+    IF memories > 0 THEN
+        PERFORM audit(tenant, 'consolidate', NULL, jsonb_build_object(
+            'memories', memories, 'merged', merged, 'contradictions', contradictions, 'promoted', promoted, 'episodes', episodes));
+    END IF;
+    PERFORM leave_tenant(v_outer);
+END
+$$;
+COMMENT ON FUNCTION comind.consolidate IS 'Takes the oldest new memories: merges repeated conclusions, flags contradictions, promotes what is corroborated, and queues observations to be summarised and distilled.';
+
+CREATE FUNCTION comind.episode(tenant text, id uuid) RETURNS jsonb
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT SET enable_seqscan = off AS $$
+DECLARE
+    c_most_known constant integer := 12;
+    v_outer text := enter_tenant(tenant);
+    v_tenant text := tenant;
+    v episodes := (SELECT e FROM episodes e WHERE e.tenant = v_tenant AND e.id = episode.id);
+    v_sources memories[] := ARRAY(
+        SELECT m FROM memories m
+        WHERE m.tenant = v_tenant AND m.id = ANY (v.memory_ids) AND m.valid_until IS NULL
+            -- A forgotten conclusion bars its sources, and one summary of a message is enough.
+            AND erased_as(v_tenant, conclusion_digest(CASE v.job WHEN 'summarise' THEN 'SUMMARY' END, m.id)) IS NULL
+            AND (v.job <> 'summarise' OR NOT EXISTS (
+                SELECT FROM edges e WHERE e.tenant = v_tenant AND e.to_id = m.id AND e.relation = 'derived_from'
+                    AND (memory_by_id(v_tenant, e.from_id)).type = 'SUMMARY'))
+        ORDER BY m.at, m.id);
+    v_context text := (SELECT coalesce(max(s.context), '') FROM unnest(v_sources) s);
+    v_terms integer[] := ARRAY(SELECT DISTINCT unnest(s.terms) FROM unnest(v_sources) s);
+    v_episode jsonb;
+BEGIN
+    v_episode := jsonb_build_object(
+        'context', v_context, 'notes', ARRAY(SELECT note(s) FROM unnest(v_sources) s),
+        'goals', ARRAY(SELECT to_jsonb(g) FROM comind.goals(v_tenant, v_context, 'active') g WHERE g.steering),
+        -- So that a new value can reuse the key of the old one.
+        'known', ARRAY(
+            SELECT note(m) FROM memories m
+            WHERE v.job = 'distil' AND m.tenant = v_tenant AND m.context = v_context AND m.fact_key IS NOT NULL AND m.valid_until IS NULL
+                AND m.scratch IS NULL AND m.terms && v_terms AND m.type <> 'PROCEDURE' AND m.id <> ALL (v.memory_ids)
+            ORDER BY (SELECT count(*) FROM unnest(m.terms) term WHERE term = ANY (v_terms)) DESC, m.at DESC LIMIT c_most_known));
+    PERFORM leave_tenant(v_outer);
+    RETURN v_episode;
+END
+$$;
+COMMENT ON FUNCTION comind.episode IS 'The memories of a claimed episode that are still there, with the goals and keyed conclusions of their context.';
+
+CREATE FUNCTION comind.finish_episode(tenant text, id uuid, shown uuid[], artifacts jsonb) RETURNS jsonb
+LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT SET enable_seqscan = off SET lock_timeout = '2s' AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    v_job text;
+    v_place turns;
+    v_kept jsonb := '[]';
+    v_artifact jsonb;
+BEGIN
+    PERFORM lock_tenant(tenant);
+    -- What the model wrote may repeat a memory that was erased while it worked. The episode then stays in line.
+    DELETE FROM episodes e WHERE e.tenant = finish_episode.tenant AND e.id = finish_episode.id AND NOT any_erased(e.tenant, shown)
+    RETURNING e.job INTO v_job;
+    IF FOUND THEN
+        v_place.tenant := tenant;
+        v_place.context := (SELECT max(m.context) FROM memories m WHERE m.tenant = v_place.tenant AND m.id = ANY (shown));
+        FOR v_artifact IN SELECT jsonb_array_elements(artifacts) LOOP
+            v_kept := v_kept || keep_artifact(v_place, v_artifact, NULL, NULL);
+        END LOOP;
+        DELETE FROM rederivations r WHERE r.tenant = v_place.tenant AND r.erased_id = finish_episode.id;
+        PERFORM audit(tenant, v_job, id, jsonb_build_object(
+            'proposed', jsonb_array_length(v_kept), 'kept', jsonb_path_query_array(v_kept, '$[*].id ? (@ != null)')));
+    END IF;
+    PERFORM leave_tenant(v_outer);
+    RETURN v_kept;
+END
+$$;
+COMMENT ON FUNCTION comind.finish_episode IS 'Stores what was drawn from an episode and takes it out of line, once. Returns each artifact with its id or its rejection.';
+
+CREATE FUNCTION comind_private.request_in_brief(m comind_private.memories) RETURNS text
+LANGUAGE sql IMMUTABLE
+RETURN format('For a request like %s', to_json(left(regexp_replace((m).content, '\s+', ' ', 'g'), 200)));
+
+-- One memory serves the requests that resemble its first, and a sequence has a few such memories at most.
+CREATE FUNCTION comind_private.learn_sequence(p_input comind_private.memories, p_operations text[]) RETURNS uuid
+LANGUAGE plpgsql AS $$
+DECLARE
+    c_most_wordings constant integer := 5;
+    c_least_resemblance constant float8 := 0.5;
+    c_turns_to_promote constant integer := 3;
+    c_most_sources constant integer := 20;
+    v_key text := 'procedure/' || digest(VARIADIC p_operations) || '/';
+    v_keys text[] := ARRAY(SELECT v_key || wording FROM generate_series(1, c_most_wordings) wording);
+    v_known memories[] := ARRAY(
+        SELECT m FROM memories m
+        WHERE m.tenant = p_input.tenant AND m.context = p_input.context AND m.fact_key = ANY (v_keys) AND m.valid_until IS NULL);
+    v memories := (
+        SELECT k FROM unnest(v_known) k,
+            LATERAL (SELECT count(*)::float8 / greatest(cardinality(p_input.terms), 1) AS share FROM unnest(p_input.terms) t WHERE t = ANY (k.terms)) r
+        WHERE r.share >= c_least_resemblance OR cardinality(v_known) = c_most_wordings ORDER BY r.share DESC LIMIT 1);
+    v_turns bigint := (SELECT count(*) FROM edges e WHERE e.tenant = v.tenant AND e.from_id = v.id AND e.relation = 'derived_from');
+    v_kept comind.remembered;
+BEGIN
+    IF v_turns < c_most_sources THEN
+        SELECT * INTO v_kept FROM comind.conclude(
+            p_input.tenant, 'PROCEDURE',
+            coalesce(v.content, format('%s, this worked: %s.', request_in_brief(p_input), array_to_string(p_operations, ', then '))),
+            ARRAY[p_input.id], at => greatest(v.at, p_input.at), skip_erased => true, metadata => jsonb_build_object('operations', p_operations),
+            key => coalesce(v.fact_key, (SELECT min(k) FROM unnest(v_keys) k WHERE k NOT IN (SELECT n.fact_key FROM unnest(v_known) n))));
+        IF v_kept.outcome = 'erased' THEN
+            RETURN NULL;
+        END IF;
+    END IF;
+    v := locked_memory(p_input.tenant, coalesce(v_kept.id, v.id));
+    PERFORM touch(v.tenant, v.id, 'worked again'), promote_if(v, v_turns + 1 >= c_turns_to_promote AND is_stable(v), 'stable');
+    RETURN v.id;
+END
+$$;
+
+-- A warning stands from an operation's second failing turn in a row in a context, until it next works there.
+CREATE FUNCTION comind_private.learn_failure(p_input comind_private.memories, p_operation text) RETURNS uuid
+LANGUAGE plpgsql AS $$
+DECLARE
+    c_turns constant integer := 2;
+    c_most_calls constant integer := 200;
+    v_key text := 'failing/' || digest(p_operation);
+    v_warning uuid := (
+        SELECT m.id FROM memories m
+        WHERE m.tenant = p_input.tenant AND m.context = p_input.context AND m.fact_key = v_key AND m.valid_until IS NULL);
+    v_inputs uuid[];
+    v_has_worked boolean;
+BEGIN
+    SELECT array_agg(latest.input_id), bool_or(latest.has_worked) INTO v_inputs, v_has_worked
+    FROM (
+        SELECT t.input_id, bool_or(c.status = 'succeeded') AS has_worked
+        FROM (
+            SELECT c.turn_id, c.status FROM tool_calls c WHERE c.tenant = p_input.tenant AND c.operation = p_operation AND c.attempts > 0
+            ORDER BY c.at DESC LIMIT c_most_calls) c
+        JOIN turns t ON t.tenant = p_input.tenant AND t.id = c.turn_id AND t.context = p_input.context AND t.branch_id IS NULL AND NOT t.is_erased
+        GROUP BY t.id, t.input_id ORDER BY t.id DESC LIMIT c_turns) latest;
+    IF v_has_worked AND v_warning IS NOT NULL THEN
+        PERFORM set_valid_until(p_input.tenant, v_warning, greatest(clock_timestamp(), (memory_by_id(p_input.tenant, v_warning)).at));
+    ELSIF NOT v_has_worked AND v_warning IS NULL AND cardinality(v_inputs) = c_turns AND p_input.id = ANY (v_inputs) THEN
+        RETURN (SELECT c.id FROM comind.conclude(
+            p_input.tenant, 'PROCEDURE', format('%s, %s has failed repeatedly. Another way may be needed.', request_in_brief(p_input), p_operation),
+            v_inputs, key => v_key, at => clock_timestamp(), metadata => jsonb_build_object('failing', p_operation), skip_erased => true) c);
+    END IF;
+    RETURN NULL;
+END
+$$;
+
+CREATE FUNCTION comind.learn(tenant text, "limit" integer DEFAULT 50) RETURNS integer
+LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT SET enable_seqscan = off SET jit = off SET lock_timeout = '2s' AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    v_tenant text := tenant;
+    v_ids uuid[];
+    v_turn turns;
+    v_input memories;
+    v_operations text[];
+    v_learnt uuid[] := '{}';
+BEGIN
+    PERFORM lock_tenant(tenant);
+    v_ids := ARRAY(SELECT u.turn_id FROM unlearnt u WHERE u.tenant = v_tenant ORDER BY u.turn_id LIMIT "limit" FOR UPDATE SKIP LOCKED);
+    DELETE FROM unlearnt u WHERE u.tenant = v_tenant AND u.turn_id = ANY (v_ids);
+    FOR v_turn IN SELECT * FROM turns t WHERE t.tenant = v_tenant AND t.id = ANY (v_ids) AND NOT t.is_erased ORDER BY t.context, t.id LOOP
+        PERFORM lock_context(tenant, v_turn.context);
+        v_input := memory_by_id(tenant, v_turn.input_id);
+        v_operations := ARRAY(
+            SELECT c.operation FROM (
+                SELECT c.place, c.operation, lag(c.operation) OVER (ORDER BY c.place) AS previous FROM tool_calls c
+                WHERE c.tenant = v_tenant AND c.turn_id = v_turn.id AND c.status = 'succeeded') c
+            WHERE c.operation IS DISTINCT FROM c.previous ORDER BY c.place);
+        IF v_turn.status = 'completed' AND v_operations <> '{}' THEN
+            v_learnt := v_learnt || learn_sequence(v_input, v_operations);
+        END IF;
+        v_learnt := v_learnt || ARRAY(
+            SELECT learn_failure(v_input, tried.operation)
+            FROM (SELECT DISTINCT c.operation FROM tool_calls c WHERE c.tenant = v_tenant AND c.turn_id = v_turn.id AND c.attempts > 0) tried);
+    END LOOP;
+    -- However it became canonical, a procedure stays so only while it is stable.
+    PERFORM move_tier(m, 'warm', 'no longer stable')
+    FROM memories m WHERE m.tenant = v_tenant AND m.tier = 'canonical' AND m.type = 'PROCEDURE' AND NOT is_stable(m) FOR NO KEY UPDATE;
+    IF v_ids <> '{}' THEN
+        PERFORM audit(tenant, 'learn', NULL, jsonb_build_object('turns', cardinality(v_ids), 'procedures', array_remove(v_learnt, NULL)));
+    END IF;
+    PERFORM leave_tenant(v_outer);
+    RETURN cardinality(v_ids);
+END
+$$;
+COMMENT ON FUNCTION comind.learn IS 'Turns the verified tool sequences and repeated failures of finished turns into PROCEDURE memories. Returns how many turns it read.';

@@ -24,6 +24,7 @@ from comind_pg.cli import (
     memories,
     tools,
     trace,
+    worker,
 )
 from comind_pg.cli.terminal import err, out
 from comind_pg.text import printable
@@ -45,7 +46,10 @@ app.command("reinforce")(lifecycle.reinforce)
 app.command("set-tier")(lifecycle.set_tier)
 app.command("forget")(lifecycle.forget)
 app.command("maintain")(lifecycle.maintain)
-app.command("status")(admin.status)
+app.command("status")(worker.status)
+app.command("worker")(worker.worker)
+app.command("resume")(worker.resume)
+app.command("spend-cap")(worker.spend_cap)
 app.command("reembed")(admin.reembed)
 app.command("migrate")(admin.migrate)
 app.add_typer(demo.app, name="demo")

@@ -5,9 +5,8 @@ from typing import Annotated
 import typer
 
 import comind_pg
-from comind_pg.cli.options import AsJson, Tenant, open_mind, print_json
+from comind_pg.cli.options import Tenant, open_mind
 from comind_pg.cli.terminal import err, out
-from comind_pg.text import printable
 
 
 def migrate(
@@ -17,19 +16,6 @@ def migrate(
 ) -> None:
     """Bring a database to the current schema."""
     out.print(f"The schema is at revision {comind_pg.migrate(url)}.")
-
-
-def status(tenant: Tenant = "default", as_json: AsJson = False) -> None:
-    """Show how much a tenant holds, and what waits to be done."""
-    with open_mind(tenant) as mind:
-        report = mind.status()
-    if as_json:
-        print_json(report)
-        return
-    for name, value in report:
-        out.print(printable(f"{name:<17}{'-' if value is None else value}"))
-    if report.unembedded:
-        out.print("Unembedded memories are found by words alone. `comind-pg reembed` embeds them now.")
 
 
 def reembed(tenant: Tenant = "default") -> None:

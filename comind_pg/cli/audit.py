@@ -79,7 +79,7 @@ def rotate(
     old_key_lost: Annotated[bool, typer.Option("--old-key-lost", help="Go on without the present key.")] = False,
 ) -> None:
     """Seal with a new key from now on, for every tenant."""
-    with Comind() as db:
+    with Comind(autonomy=False) as db:
         out.print(
             f"The audit key is now {db.rotate_audit_key(old_key_lost=old_key_lost)}. Keep the old one, to verify."
         )

@@ -23,7 +23,7 @@ Metadata = Annotated[str | None, typer.Option("--metadata", help="A JSON object.
 
 @contextmanager
 def open_mind(tenant: str) -> Iterator[Mind]:
-    with Comind() as db:
+    with Comind(autonomy=False) as db:
         yield db.tenant(tenant)
 
 

@@ -12,7 +12,7 @@ from comind_pg.models.audit import AuditEntry, AuditReport, Checkpoint
 from comind_pg.models.values import Limit
 from comind_pg.store.calls import Call
 
-_PAGE = 1000
+PAGE = 1000
 
 
 def _not_held(key_id: str) -> str:
@@ -36,7 +36,7 @@ class AuditOperations(TenantOperations):
         sealed = 0
         while True:
             sealed += (count := (yield from self._seal_some()))
-            if count < _PAGE:
+            if count < PAGE:
                 return sealed
 
     @operation
@@ -79,7 +79,7 @@ class AuditOperations(TenantOperations):
             return AuditReport(ok=False, entries=checked, position=checked + 1, event_id=event_id, problem=message)
 
         checked, mac = 0, ""
-        while entries := (yield from self._rows("audit_log", after=checked, limit=_PAGE)):
+        while entries := (yield from self._rows("audit_log", after=checked, limit=PAGE)):
             for entry in entries:
                 key = self._services.keys.find(entry["key_id"])
                 if problem := entry_problem(key, self._tenant, checked + 1, mac, entry):
@@ -105,7 +105,7 @@ class AuditOperations(TenantOperations):
     def _seal_some(self) -> Plan[int]:
         # A refusal means that another sealer got there first, so there is always progress.
         while True:
-            [work] = yield from self._rows("audit_to_seal", limit=_PAGE)
+            [work] = yield from self._rows("audit_to_seal", limit=PAGE)
             if not work["entries"]:
                 return 0
             key = yield from self._sealing_key(work["key_id"])

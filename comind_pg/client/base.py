@@ -30,15 +30,14 @@ class Services:
     keys: KeyRing
     agent: Agent
     protection: Protection
-    # Each tenant that the client has written to, with the time on the monotonic clock when its upkeep is due.
-    written: dict[str, float] = field(default_factory=dict)
+    # The tenants whose audit events the client seals when it closes.
+    written: set[str] = field(default_factory=set)
 
 
 class TenantOperations:
-    def __init__(self, tenant: str, services: Services, *, is_borrowed: bool) -> None:
+    def __init__(self, tenant: str, services: Services) -> None:
         self._tenant = tenant
         self._services = services
-        self._is_borrowed = is_borrowed
 
     @property
     def tenant(self) -> str:

@@ -1,24 +1,29 @@
 """The clients: which database, which providers, and the pool between them."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+import weakref
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
 from pathlib import Path
 from typing import Any, Self, TypedDict, Unpack
 from uuid import UUID
 
 from comind_pg.audit.keys import KeyRing
-from comind_pg.client.auditing import AuditOperations, rotate_key
-from comind_pg.client.base import Services, log
+from comind_pg.client.auditing import rotate_key
+from comind_pg.client.background import Background
+from comind_pg.client.base import Services
 from comind_pg.client.configuration import configure
 from comind_pg.client.embedding import Embedder
 from comind_pg.client.minds import AsyncMind, Mind
 from comind_pg.client.plans import run, run_async
-from comind_pg.effects import Plan
-from comind_pg.errors import ComindError, DatabaseUnavailableError, InvalidInputError, SchemaError
+from comind_pg.errors import DatabaseUnavailableError, InvalidInputError, SchemaError
 from comind_pg.models.action import ModelTier
+from comind_pg.models.autonomy import Remediation, WorkReport
 from comind_pg.models.llm import LLMProvider
 from comind_pg.models.policy import Envelope, Policy
 from comind_pg.models.routing import Model, Routing
+from comind_pg.processes import PerProcess
 from comind_pg.providers import EmbeddingProvider
 from comind_pg.runtime.roles import Roles
 from comind_pg.runtime.tokens import TokenCounter
@@ -61,6 +66,12 @@ class Options(TypedDict, total=False):
     embedder_dimensions: int | None
     embedder_timeout: float | None
     cold_after_days: float | None
+    trace_retention_days: float | None
+    daily_tokens: int | None
+    job_lease_seconds: float | None
+    poll_seconds: float | None
+    clock: Callable[[], datetime] | None
+    on_degraded: Callable[[Remediation], object] | None
     audit_hmac_secret: str | None
     audit_retired_secrets: Sequence[str] | None
     audit_insecure_fallback: bool | None
@@ -82,6 +93,7 @@ def migrate(url: str | None = None) -> str:
 class _Client:
     def __init__(self, url: str | None, options: Options) -> None:
         roles = options.pop("roles", None) or Roles()
+        clock, on_degraded = options.pop("clock", None), options.pop("on_degraded", None)
         configured = configure(url, options)
         self._settings = settings = configured.settings
         self._server = EmbeddedServer(settings.home) if settings.database_url is None else None
@@ -97,6 +109,8 @@ class _Client:
             ),
             Protection(home, self._url, [secret.get_secret_value() for secret in secrets if secret]),
         )
+        self._background = Background(self._url, self._services, clock, on_degraded)
+        weakref.finalize(self, self._background.stop).atexit = False
 
     @property
     def url(self) -> str:
@@ -111,16 +125,6 @@ class _Client:
 
     def _wake(self) -> str:
         return self._server.start() if self._server else self._url
-
-    def _seal_written(self) -> Plan[None]:
-        written = self._services.written
-        try:
-            while written:
-                tenant = AuditOperations(written.popitem()[0], self._services, is_borrowed=False)
-                yield from AuditOperations.seal_audit.plan(tenant)
-        except ComindError as error:
-            written.clear()
-            log.warning("Audit events are left unsealed: %s", error)
 
     def _reach_database(self) -> None:
         try:
@@ -147,20 +151,24 @@ class Comind(_Client):
     def __init__(self, url: str | None = None, **options: Unpack[Options]) -> None:
         super().__init__(url, options)
         self._reach_database()
-        self._pool = PoolChannel(self._url, self._settings, self._wake)
+        self._pool = PoolChannel(self._url, self._settings, self._wake, self._background.start)
 
     def tenant(self, name: str | int | UUID) -> Mind:
         """A tenant's memory. Its first write creates it."""
-        return Mind(_tenant_name(name), self._services, self._pool, is_borrowed=False)
+        return Mind(_tenant_name(name), self._services, self._pool)
 
     def rotate_audit_key(self, *, old_key_lost: bool = False) -> str:
         """Make a new key the one that seals, for every tenant, and return its id. Keep the old one, to verify."""
         return run(rotate_key(self._services.keys, is_lost=old_key_lost), self._pool)
 
+    def run_jobs(self) -> WorkReport:
+        """Do all the background work that is due, for every tenant, before returning."""
+        return self._background.drain()
+
     def close(self) -> None:
-        """Seal the audit events of this client's writes, and close the pool. The embedded server runs on."""
+        """Stop the engine, seal the events of this client's writes, and close the pool. The embedded server runs on."""
         try:
-            run(self._seal_written(), self._pool)
+            self._background.close()
         finally:
             self._pool.close()
 
@@ -180,16 +188,21 @@ class AsyncComind(_Client):
 
     def tenant(self, name: str | int | UUID) -> AsyncMind:
         """A tenant's memory. Its first write creates it."""
-        return AsyncMind(_tenant_name(name), self._services, self._pool, is_borrowed=False)
+        return AsyncMind(_tenant_name(name), self._services, self._pool)
 
     async def rotate_audit_key(self, *, old_key_lost: bool = False) -> str:
         """Make a new key the one that seals, for every tenant, and return its id. Keep the old one, to verify."""
         return await run_async(rotate_key(self._services.keys, is_lost=old_key_lost), self._pool)
 
+    async def run_jobs(self) -> WorkReport:
+        """Do all the background work that is due, for every tenant, before returning."""
+        await self._pool.opened()
+        return await asyncio.to_thread(self._background.drain)
+
     async def close(self) -> None:
-        """Seal the audit events of this client's writes, and close the pool. The embedded server runs on."""
+        """Stop the engine, seal the events of this client's writes, and close the pool. The embedded server runs on."""
         try:
-            await run_async(self._seal_written(), self._pool)
+            await asyncio.to_thread(self._background.close)
         finally:
             await self._pool.close()
 
@@ -201,29 +214,37 @@ class AsyncComind(_Client):
         await self.close()
 
 
+@dataclass
+class _Opening:
+    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+    pool: AsyncPoolChannel | None = None
+
+
 class _LatePool:
-    """A constructor cannot await, so the async client reaches its database at first use."""
+    """A constructor cannot await, so the async client reaches its database at first use in each process."""
 
     def __init__(self, client: _Client) -> None:
         self._client = client
-        self._pool: AsyncPoolChannel | None = None
+        self._opening = PerProcess(_Opening)
         self._is_closed = False
-        self._opening = asyncio.Lock()
 
     async def opened(self) -> AsyncPoolChannel:
-        async with self._opening:
+        opening = self._opening.get()
+        async with opening.lock:
             if self._is_closed:
                 raise DatabaseUnavailableError("this client has been closed")
-            if self._pool is None:
+            if opening.pool is None:
                 await asyncio.to_thread(self._client._reach_database)
-                self._pool = AsyncPoolChannel(self._client.url, self._client._settings, self._client._wake)
-            return self._pool
+                opening.pool = AsyncPoolChannel(self._client.url, self._client._settings, self._client._wake)
+                self._client._background.start()
+            return opening.pool
 
     async def run(self, calls: Sequence[Call]) -> list[Any]:
         return await (await self.opened()).run(calls)
 
     async def close(self) -> None:
-        async with self._opening:
+        opening = self._opening.get()
+        async with opening.lock:
             self._is_closed = True
-            if self._pool:
-                await self._pool.close()
+            if opening.pool:
+                await opening.pool.close()

@@ -23,13 +23,13 @@ class Operations(WritingOperations, AgentOperations, ConcludingOperations, Steer
 class Mind(Operations, Blocking):
     """One tenant's memory, from `Comind.tenant`. It is cheap to make, and threads can share it."""
 
-    def __init__(self, tenant: str, services: Services, channel: Channel, *, is_borrowed: bool) -> None:
-        super().__init__(tenant, services, is_borrowed=is_borrowed)
+    def __init__(self, tenant: str, services: Services, channel: Channel) -> None:
+        super().__init__(tenant, services)
         self._channel = channel
 
     def using(self, connection: object) -> "Mind":
         """The same tenant inside the transaction of a psycopg or SQLAlchemy connection or session."""
-        return Mind(self._tenant, self._services, borrow(connection), is_borrowed=True)
+        return Mind(self._tenant, self._services, borrow(connection))
 
     def _run(self, plan: Plan[R]) -> R:
         return run(plan, self._channel)
@@ -38,13 +38,13 @@ class Mind(Operations, Blocking):
 class AsyncMind(Operations, Awaiting):
     """One tenant's memory, from `AsyncComind.tenant`. It has the methods of `Mind`, awaited."""
 
-    def __init__(self, tenant: str, services: Services, channel: AsyncChannel, *, is_borrowed: bool) -> None:
-        super().__init__(tenant, services, is_borrowed=is_borrowed)
+    def __init__(self, tenant: str, services: Services, channel: AsyncChannel) -> None:
+        super().__init__(tenant, services)
         self._channel = channel
 
     def using(self, connection: object) -> "AsyncMind":
         """The same tenant inside the transaction of an async psycopg or SQLAlchemy connection or session."""
-        return AsyncMind(self._tenant, self._services, borrow_async(connection), is_borrowed=True)
+        return AsyncMind(self._tenant, self._services, borrow_async(connection))
 
     async def _run(self, plan: Plan[R]) -> R:
         return await run_async(plan, self._channel)

@@ -9,7 +9,8 @@ from comind_pg.client.plans import operation
 from comind_pg.client.upkeep import UpkeepOperations
 from comind_pg.effects import Plan
 from comind_pg.errors import InvalidInputError
-from comind_pg.models.memory import Hit, Memory, Page, Status
+from comind_pg.models.autonomy import Status
+from comind_pg.models.memory import Hit, Memory, Page
 from comind_pg.models.values import Id, Ids, Json, Label, Limit, Moment, Name, Number, Text, Texts
 from comind_pg.store.calls import Jsonb
 

@@ -26,7 +26,7 @@ class ReembeddingOperations(TenantOperations):
         if embedder is None:
             raise ConfigurationError("there is no embedder to embed with: set COMIND_EMBEDDER")
         target = {"model": embedder.name, "dimensions": (yield from offload(embedder.dimensions))}
-        self._services.written.setdefault(self._tenant, 0)
+        self._services.written.add(self._tenant)
         done = 0
         # Another sweep picks up what was written during the last one.
         for _ in range(_MOST_SWEEPS):
@@ -45,12 +45,12 @@ class ReembeddingOperations(TenantOperations):
         ids = [item["id"] for item in work]
         yield from self._rows("store_vectors", ids=ids, model=embedder.name, vectors=Jsonb(vectors))
 
-    def _embed_backlog(self) -> Plan[None]:
-        """Embed the lens's new texts, and some of the memories that were stored while the embedder was down."""
+    def _embed_cues(self) -> Plan[None]:
+        """The lens's new texts must steer the very next recall, so they do not wait for the engine."""
         if (embedder := self._services.embedder) is None:
             return
         try:
-            if work := (yield from self._rows("embedding_backlog", model=embedder.name)):
+            if work := (yield from self._rows("embedding_backlog", model=embedder.name, limit=0)):
                 yield from self._embed_stored(embedder, work)
         except ComindError as error:
             # The caller's own write has succeeded, and must not be reported as failed.

@@ -31,7 +31,7 @@ class SteeringOperations(UpkeepOperations):
         identity = yield from self._write_one(
             Identity, "set_identity", context=context, changes=changes, language=language
         )
-        yield from self._embed_backlog()
+        yield from self._embed_cues()
         return identity
 
     @operation
@@ -57,7 +57,7 @@ class SteeringOperations(UpkeepOperations):
         """Add a goal, which steers recall in its context and those below. The weight is 0.8 unless given."""
         fields = {"text": text, "context": context, "weight": weight, "parent": parent, "status": status}
         goal = yield from self._write_one(Goal, "add_goal", language=self._services.settings.language, **fields)
-        yield from self._embed_backlog()
+        yield from self._embed_cues()
         return goal
 
     @operation
@@ -78,7 +78,7 @@ class SteeringOperations(UpkeepOperations):
             changes.setdefault("parent", None)
         goal = yield from self._write_one(Goal, "update_goal", id=id, changes=Jsonb(changes))
         if text is not None:
-            yield from self._embed_backlog()
+            yield from self._embed_cues()
         return goal
 
     @operation

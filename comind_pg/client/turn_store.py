@@ -37,6 +37,7 @@ def _plain(record: Record, at: object) -> dict[str, Any]:
         "importance": record.importance,
         "anchor": record.anchor and record.anchor.model_dump(),
         "summarised": record.summarised,
+        "is_critic_deferred": record.is_critic_deferred,
     }
 
 
@@ -117,6 +118,4 @@ class PostgresStore:
         [trace] = yield from self._mind._write([self._mind._call("finish_turn", id=turn.id, run=turn.run, **results)])
         if trace is None:
             raise TurnError("the turn's thread was erased while it ran, so nothing of it was stored")
-        if vectors:
-            yield from self._mind._catch_up()
         return Trace.model_validate(trace)

@@ -132,12 +132,10 @@ class WritingOperations(UpkeepOperations):
 
     def _store(self, batches: list[list[Fields]], *, skip_erased: bool) -> Plan[list[Remembered]]:
         """Everything is embedded first, so that the transaction never waits for a model."""
-        calls, vectors, language = [], None, self._services.settings.language
+        calls, language = [], self._services.settings.language
         for batch in batches:
             write = {"memories": Jsonb(batch), "skip_erased": skip_erased}
             vectors = yield from self._vectors_for("texts_to_embed", **write)
             calls.append(self._call("remember_many", model=self._model, vectors=vectors, language=language, **write))
         rows = (yield from self._write(calls)) if calls else []
-        if vectors:
-            yield from self._catch_up()
         return [Remembered.model_validate(row) for row in rows]

@@ -110,9 +110,9 @@ class Investigation:
 def open_investigation(*, offline: bool, tenant: str = TENANT) -> Iterator[Investigation]:
     """A fresh case, with the configured model unless there is none or it is to be `offline`."""
     if not offline:
-        with Comind() as db:
+        with Comind(autonomy=False) as db:
             if db.llm:
                 yield Investigation(db.tenant(tenant), db.llm.name)
                 return
-    with Comind(llm=scripted_detective(), helper_llm="none", models={}, routing={}) as db:
+    with Comind(llm=scripted_detective(), helper_llm="none", models={}, routing={}, autonomy=False) as db:
         yield Investigation(db.tenant(tenant), None)

@@ -57,7 +57,7 @@ def _import_is_light() -> Observation:
 def _providers_swap() -> Observation:
     embedder = HashEmbedder(64)
     parrot = ScriptedLLM(lambda prompt: {"response": f"Clues: {len(remembered_clues(prompt))}"}, name="scripted-parrot")
-    with Comind(embedder=embedder, llm=parrot, helper_llm="none", models={}, routing={}) as db:
+    with Comind(embedder=embedder, llm=parrot, helper_llm="none", models={}, routing={}, autonomy=False) as db:
         mind = db.tenant(f"{PROOF_TENANT}-swapped")
         mind.forget(everything=True)
         mind.remember("The theft happened at noon.")

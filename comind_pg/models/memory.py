@@ -9,7 +9,9 @@ from pydantic import BaseModel, ConfigDict
 from comind_pg.models.values import Json, Label, Moment, Name, Number, Result, Text, Texts, UtcTime
 
 Attribution = Literal["told", "inferred", "imported"]
-MemoryType = Literal["OBSERVATION", "FACT", "DECISION", "CONSTRAINT", "QUESTION", "TASK", "INSIGHT", "SUMMARY"]
+MemoryType = Literal[
+    "OBSERVATION", "FACT", "DECISION", "CONSTRAINT", "QUESTION", "TASK", "INSIGHT", "SUMMARY", "PROCEDURE"
+]
 Tier = Literal["hot", "warm", "cold", "canonical", "ephemeral"]
 
 
@@ -129,15 +131,3 @@ class Problem(Result):
 
     index: int
     message: str
-
-
-class Status(Result):
-    """A tenant's size and settings, and what waits: for vectors, for an audit seal, or to be derived again."""
-
-    memories: int
-    unembedded: int
-    unsealed: int
-    to_derive_again: int
-    language: str | None
-    model: str | None
-    dimensions: int | None

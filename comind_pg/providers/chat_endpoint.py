@@ -9,13 +9,13 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from comind_pg.errors import ModelError
+from comind_pg.processes import PerProcess
 from comind_pg.providers.openai_client import client_for, headers_for, key_for
 from comind_pg.providers.remote import checked_key, checked_url, is_outage, quotable
 from comind_pg.text import storable
 
 if TYPE_CHECKING:
     from httpx2 import Response
-    from openai import OpenAI
 
 # Servers share no error codes, so their wording is all there is to go by.
 _UNPARSED = re.compile(r"failed to parse input at pos|json_validate_failed|tool_use_failed|parse tool.call", re.I)
@@ -58,6 +58,7 @@ class ChatEndpoint:
         self._url = checked_url(url, self._setting("url")) if url else None
         self._api_key = checked_key(api_key, self._setting("api_key"))
         self._timeout = timeout
+        self._client = PerProcess(lambda: client_for(self._url, self._key, timeout))
 
     def _setting(self, field: str) -> str:
         if self._listed_as is not None:
@@ -71,15 +72,11 @@ class ChatEndpoint:
         key, url = self._setting("api_key"), self._setting("url")
         raise ModelError(f"OpenAI needs a key. Set {key} or OPENAI_API_KEY, or {url} for another server.")
 
-    @cached_property
-    def _client(self) -> "OpenAI":
-        return client_for(self._url, self._key, self._timeout)
-
     def send(self, request: dict[str, Any]) -> Outcome:
         import openai
 
         # Raw, because the library hands on a reply of any shape unchecked.
-        create = self._client.chat.completions.with_raw_response.create
+        create = self._client.get().chat.completions.with_raw_response.create
         try:
             body = create(**request, extra_headers=headers_for(self._url, self._key)).text
         except openai.APITimeoutError:

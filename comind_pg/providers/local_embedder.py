@@ -2,7 +2,6 @@
 
 import os
 import re
-import threading
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING, Literal
 from urllib.parse import urlencode
 
 from comind_pg.errors import ConfigurationError, EmbeddingError
+from comind_pg.processes import PerProcess
 from comind_pg.providers.model_files import DEFAULT_MODEL, files_from_hub, files_in_folder
 from comind_pg.text import storable
 
@@ -40,8 +40,7 @@ class LocalEmbedder:
         self._query_prefix = query_prefix
         self._document_prefix = document_prefix
         self._max_tokens = max_tokens
-        self._encoder: OnnxEncoder | None = None
-        self._loading = threading.Lock()
+        self._encoder = PerProcess(self._load)
 
     @property
     def name(self) -> str:
@@ -76,18 +75,15 @@ class LocalEmbedder:
         if not texts:
             return []
         try:
-            return self._loaded().encode([storable(prefix + text) for text in texts])
+            return self._encoder.get().encode([storable(prefix + text) for text in texts])
         except EmbeddingError:
             raise
         except Exception as error:  # onnxruntime's errors share no narrower base.
             raise EmbeddingError(f"The model {self._model} cannot be run: {error}. Check COMIND_EMBEDDER.") from error
 
-    def _loaded(self) -> "OnnxEncoder":
-        with self._loading:
-            if self._encoder is None:
-                from comind_pg.providers.onnx_encoder import OnnxEncoder
+    def _load(self) -> "OnnxEncoder":
+        from comind_pg.providers.onnx_encoder import OnnxEncoder
 
-                source = self._source
-                files = files_in_folder(source) if isinstance(source, Path) else files_from_hub(source)
-                self._encoder = OnnxEncoder(files, self._pooling, self._max_tokens)
-            return self._encoder
+        source = self._source
+        files = files_in_folder(source) if isinstance(source, Path) else files_from_hub(source)
+        return OnnxEncoder(files, self._pooling, self._max_tokens)

@@ -4,11 +4,12 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from comind_pg.errors import EmbeddingError
+from comind_pg.processes import PerProcess
 from comind_pg.providers.openai_client import client_for, headers_for, key_for
 from comind_pg.providers.remote_embedder import RemoteEmbedder
 
 if TYPE_CHECKING:
-    from openai import OpenAI
+    pass
 
 DEFAULT_MODEL = "text-embedding-3-small"
 # OpenAI's models read 8,192 tokens, and a token is at least a byte.
@@ -36,6 +37,7 @@ class OpenAIEmbedder(RemoteEmbedder):
         super().__init__(name, url, api_key, timeout, max_query_bytes)
         self._model = model
         self._dimensions = dimensions
+        self._client = PerProcess(lambda: client_for(self._url, self._key, timeout))
 
     @cached_property
     def _key(self) -> str | None:
@@ -43,15 +45,11 @@ class OpenAIEmbedder(RemoteEmbedder):
             return key
         raise EmbeddingError(f"The embedder {self.name} needs a key. Set COMIND_EMBEDDER_API_KEY or OPENAI_API_KEY.")
 
-    @cached_property
-    def _client(self) -> "OpenAI":
-        return client_for(self._url, self._key, self._timeout)
-
     def _request(self, texts: list[str]) -> object:
         import openai
 
         headers = headers_for(self._url, self._key)
-        client = self._client
+        client = self._client.get()
         try:
             reply = client.embeddings.create(
                 model=self._model,

@@ -1,13 +1,14 @@
-"""The memory critic: a model proposes conclusions from a turn, and code decides which may stand."""
+"""The memory critic: a model proposes conclusions from messages, and code decides which may stand."""
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import partial
+from typing import Self
 
 from comind_pg.effects import Plan
 from comind_pg.models.llm import Message
-from comind_pg.models.trace import Artifact, Evidence, Note, Packet
+from comind_pg.models.trace import Artifact, Evidence, Lens, LensGoal, Note, Packet
 from comind_pg.runtime.asking import Asker
 from comind_pg.runtime.budget import Allowance, prompt_room
 from comind_pg.runtime.compiler import goal_labels
@@ -41,23 +42,45 @@ def _share(value: float | None) -> float | None:
     return None if value is None or math.isnan(value) else min(max(value, 0), 1)
 
 
-class Critic:
-    """Judges one exchange, beside the memories that its answer was shown."""
+def _own_names(context: str, new: Iterable[Note], memories: Iterable[Note]) -> set[str]:
+    """What the one who speaks may be called. Among several, each speaks only for their own name."""
+    said = [note for note in new if note.role != "assistant"]
+    if len(speakers := {note.speaker for note in said}) > 1:
+        return set()
+    if speaker := next(iter(speakers), None):
+        return stems(speaker)
+    texts = " ".join(note.text for note in [*said, *memories] if note.role == "user")
+    return stems(context) | stems(" ".join(_INTRODUCTION.findall(texts)))
 
-    def __init__(self, packet: Packet, message: Note, reply: Note) -> None:
-        self._packet = packet
-        self._goals = dict(list(goal_labels(packet.lens).items())[:_MOST_GOALS])
-        self._exchange = {_MESSAGE: message, _REPLY: reply}
+
+class Critic:
+    """Judges new messages, beside some memories. Both are given by their labels."""
+
+    def __init__(
+        self, context: str, new: Mapping[str, Note], memories: Mapping[str, Note], lens: Lens, shown: Iterable[Note]
+    ) -> None:
+        """`shown` is all that the assistant had before it."""
+        self._lens, self._exchange, self._memories = lens, new, memories
+        self._goals = dict(list(goal_labels(lens).items())[:_MOST_GOALS])
+        self._shown_texts = [note.text for note in shown]
+        self._own_names = _own_names(context, new.values(), memories.values())
+
+    @classmethod
+    def of_turn(cls, packet: Packet, message: Note, reply: Note) -> Self:
         # The last exchange gives the new one its sense; after it, what was recalled matters most.
         recent = [shown for shown in packet.shown if shown.section == "recent"]
         others = [shown for shown in packet.shown if shown.section != "recent"]
         nearest = (recent[:3] + others + recent[3:])[:_MOST_MEMORIES]
-        self._memories = {str(shown.label): shown.memory for shown in nearest}
-        self._shown_texts = [message.text, *(shown.memory.text for shown in packet.shown)]
-        self._own_names = stems(message.speaker or packet.context)
-        if not message.speaker:
-            said = [note.text for note in [message, *self._memories.values()] if note.role == "user"]
-            self._own_names |= stems(" ".join(_INTRODUCTION.findall(" ".join(said))))
+        memories = {str(shown.label): shown.memory for shown in nearest}
+        seen = [message, *(shown.memory for shown in packet.shown)]
+        return cls(packet.context, {_MESSAGE: message, _REPLY: reply}, memories, packet.lens, seen)
+
+    @classmethod
+    def of_episode(cls, context: str, notes: list[Note], known: list[Note], goals: list[LensGoal]) -> Self:
+        new = {f"n{number}": note for number, note in enumerate(notes, 1)}
+        memories = {f"m{number}": note for number, note in enumerate(known, 1)}
+        seen = [note for note in notes + known if note.role != "assistant"]
+        return cls(context, new, memories, Lens(goals=goals), seen)
 
     def review(self, asker: Asker) -> Plan[tuple[list[Artifact], float | None]]:
         """The conclusions, each kept or rejected, and the importance of the message."""
@@ -83,8 +106,8 @@ class Critic:
                     sources[label] = note
             return written
 
-        exchange = lines(self._exchange, allowance.left * 2 // 5)
-        goal_lines = map(goal_line, self._goals, self._packet.lens.goals)
+        exchange = lines(self._exchange, allowance.left * 4 // 5 // len(self._exchange))
+        goal_lines = map(goal_line, self._goals, self._lens.goals)
         goals = [line for line in goal_lines if allowance.take_whole(line)]
         memories = lines(self._memories, allowance.left // 3)
         parts = zip(headings, (goals, memories, exchange), strict=True)

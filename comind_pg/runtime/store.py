@@ -87,6 +87,8 @@ class Record:
     anchor: Anchor | None = None
     # The messages that were read for a summary, oldest first.
     summarised: list[str] = field(default_factory=list)
+    # No critic has read the exchange, so a background job should.
+    is_critic_deferred: bool = False
 
 
 class MemoryStore(Protocol):

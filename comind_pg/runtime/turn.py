@@ -149,15 +149,19 @@ class _Turn:
             record.artifacts.append((yield from summarise(notes, asker)))
 
     def _criticise(self, packet: Packet, response: str) -> Plan[None]:
-        if self._agent.router.primary is None or packet.task.task_class == "greeting":
+        if packet.task.task_class == "greeting":
+            return
+        self._record.is_critic_deferred = True
+        if self._agent.router.primary is None:
             return
         message = self._begun.message.model_copy(update={"text": self._request.message})
         reply = message.model_copy(update={"id": RESPONSE, "text": response, "role": "assistant", "speaker": None})
         try:
-            review = Critic(packet, message, reply).review(self._asker)
+            review = Critic.of_turn(packet, message, reply).review(self._asker)
             self._record.artifacts, self._record.importance = yield from review
+            self._record.is_critic_deferred = False
         except ModelError as error:
-            log.warning("The critic failed, so this turn draws no conclusion: %s", error)
+            log.warning("The critic failed, so this turn's conclusions are left to a background job: %s", error)
 
 
 def _begin(store: MemoryStore, agent: Agent, request: Request) -> Plan[Begun | Trace]:

@@ -49,6 +49,10 @@ def translate(error: BaseException) -> errors.ComindError:
     return errors.DatabaseError(message)
 
 
+def is_lock_timeout(error: BaseException) -> bool:
+    return isinstance(error.__cause__, psycopg.errors.LockNotAvailable)
+
+
 @contextmanager
 def translated() -> Iterator[None]:
     try:

@@ -2,7 +2,9 @@
 
 import asyncio
 import select
+import threading
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from psycopg import AsyncConnection, AsyncCursor, Connection, Cursor
@@ -11,6 +13,7 @@ from psycopg.rows import tuple_row
 from psycopg_pool import AsyncConnectionPool, ConnectionPool
 
 from comind_pg.effects import drive, drive_async
+from comind_pg.processes import PerProcess
 from comind_pg.settings import Settings
 from comind_pg.store.calls import Call
 from comind_pg.store.connecting import connection_options
@@ -77,22 +80,61 @@ def _pool_options(url: str, settings: Settings) -> dict[str, Any]:
 class PoolChannel:
     """Holds a connection only while the calls run."""
 
-    def __init__(self, url: str, settings: Settings, wake: Callable[[], str]) -> None:
-        """`wake` gives the URL before each new connection, and may start the server."""
-        self._pool: ConnectionPool[Connection[Any]] = ConnectionPool(wake, **_pool_options(url, settings))
-        self._pool.open()
+    def __init__(self, url: str, settings: Settings, wake: Callable[[], str], on_open: Callable[[], None]) -> None:
+        """`wake` gives the URL before each new connection, and may start the server. A forked child opens anew."""
+
+        def opened() -> ConnectionPool[Connection[Any]]:
+            pool: ConnectionPool[Connection[Any]] = ConnectionPool(wake, **_pool_options(url, settings))
+            pool.open()
+            on_open()
+            return pool
+
+        self._pool = PerProcess(opened)
+        self._pool.get()
 
     def run(self, calls: Sequence[Call]) -> list[Any]:
         with translated():
             # The pool's own check pauses longer after each dead connection, and a restart kills them all.
             while True:
-                with self._pool.connection() as connection:
+                with self._pool.get().connection() as connection:
                     if not _was_cut(connection):
                         return ConnectionChannel(connection).run(calls)
                     connection.close()
 
     def close(self) -> None:
-        self._pool.close()
+        if pool := self._pool.if_made:
+            pool.close()
+
+
+@dataclass
+class _Line:
+    turn: threading.Lock = field(default_factory=threading.Lock)
+    connection: Connection[Any] | None = None
+
+
+class LoneChannel:
+    """One connection that threads take in turn, made at first use and again when it is lost."""
+
+    def __init__(self, url: str, timeout: float) -> None:
+        self._url, self._timeout = url, timeout
+        self._line = PerProcess(_Line)
+
+    def run(self, calls: Sequence[Call]) -> list[Any]:
+        line = self._line.get()
+        with line.turn, translated():
+            if line.connection and not line.connection.closed and _was_cut(line.connection):
+                line.connection.close()
+            if line.connection is None or line.connection.closed:
+                line.connection = Connection.connect(self._url, **connection_options(self._url, self._timeout))
+            return ConnectionChannel(line.connection).run(calls)
+
+    def close(self) -> None:
+        """A call that is still running is left to end alone."""
+        line = self._line.get()
+        if line.turn.acquire(blocking=False):
+            if line.connection:
+                line.connection.close()
+            line.turn.release()
 
 
 class AsyncPoolChannel:

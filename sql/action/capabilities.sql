@@ -48,6 +48,13 @@ CREATE FUNCTION comind_private.is_stable(c comind_private.capabilities) RETURNS 
 LANGUAGE sql IMMUTABLE
 RETURN coalesce((c).successes >= 3, false);
 
+-- A learnt procedure is stable while each of its operations is.
+CREATE FUNCTION comind_private.is_stable(m comind_private.memories) RETURNS boolean
+LANGUAGE sql STABLE AS $$
+    SELECT coalesce(bool_and(is_stable(c)), false)
+    FROM jsonb_path_query(m.metadata, '$.operations[*]') o LEFT JOIN capabilities c ON c.tenant = m.tenant AND c.operation = o #>> '{}'
+$$;
+
 -- All NULL if this version of the tool has no record.
 CREATE FUNCTION comind_private.capability_of(p_call comind_private.tool_calls) RETURNS comind_private.capabilities
 LANGUAGE plpgsql STABLE AS $$

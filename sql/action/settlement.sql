@@ -16,7 +16,7 @@ BEGIN
             THEN 'it rests on a conclusion that did not merge'
         WHEN EXISTS (SELECT FROM unnest(v_rivals) k WHERE k.valid_until IS NULL AND greatest(k.updated_at, k.touched_at) > p_branch.opened_at)
             THEN 'the parent has changed the conclusion with its key meanwhile'
-        WHEN EXISTS (SELECT FROM unnest(v_rivals) k WHERE k.valid_until IS NULL AND k.tier = 'canonical')
+        WHEN EXISTS (SELECT FROM unnest(v_rivals) k WHERE k.valid_until IS NULL AND k.tier = 'canonical' AND NOT k.is_promoted)
             THEN 'its key belongs to a canonical conclusion'
     END;
 END

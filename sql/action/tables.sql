@@ -50,6 +50,7 @@ CREATE TABLE comind_private.tool_calls (
     UNIQUE (tenant, id),
     FOREIGN KEY (tenant, turn_id) REFERENCES comind_private.turns (tenant, id) ON DELETE CASCADE
 );
+CREATE INDEX tool_calls_by_operation ON comind_private.tool_calls (tenant, operation, at);
 CREATE INDEX tool_calls_awaiting ON comind_private.tool_calls (tenant, at) WHERE status = 'awaiting';
 CALL comind_private.isolate_by_tenant('comind_private.tool_calls');
 

@@ -175,6 +175,7 @@ BEGIN
     IF v_changed AND v_id <> v_new.id THEN
         UPDATE memories m SET at = least(m.at, v_new.at), last_stated_at = greatest(m.last_stated_at, v_new.at), stale = false
         WHERE m.tenant = v_new.tenant AND m.id = v_id;
+        INSERT INTO unconsolidated SELECT tenant, v_id, v_new.recorded_at WHERE is_in_force(v_kept) ON CONFLICT DO NOTHING;
         PERFORM touch(tenant, v_id, 'said again'), audit(tenant, 'conclude_again', v_id, jsonb_build_object('sources', sources));
     END IF;
     RETURN QUERY

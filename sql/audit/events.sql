@@ -42,6 +42,7 @@ BEGIN
         RETURNING id
     )
     INSERT INTO audit_unsealed (tenant, event_id) SELECT p_tenant, r.id FROM recorded r;
+    PERFORM wake(p_tenant);
 END
 $$;
 

@@ -17,7 +17,7 @@ $$;
 -- A model can word a forgotten fact anew, so its tombstones bar its sources and not its words.
 CREATE FUNCTION comind_private.conclusion_digest(p_type text, p_source uuid) RETURNS uuid
 LANGUAGE sql STABLE
-RETURN digest(CASE p_type WHEN 'SUMMARY' THEN 'summarised' ELSE 'concluded' END, p_source::text);
+RETURN digest(CASE p_type WHEN 'SUMMARY' THEN 'summarised' WHEN 'PROCEDURE' THEN 'learnt' ELSE 'concluded' END, p_source::text);
 
 -- All that may hold the text of the memories: what was derived from them, and what a turn wrote after
 -- it was shown one of them.
@@ -83,6 +83,7 @@ BEGIN
         PERFORM unindex_words(v_memory);
         DELETE FROM uses u WHERE u.tenant = p_tenant AND u.memory_key = v_memory.key;
     END LOOP;
+    DELETE FROM unconsolidated u WHERE u.tenant = p_tenant AND u.memory_id = ANY (p_ids);
     DELETE FROM memories m WHERE m.tenant = p_tenant AND m.id = ANY (p_ids);
     PERFORM audit_erasure(p_tenant, p_ids);
 END
@@ -106,6 +107,7 @@ CREATE FUNCTION comind_private.erase_settings(p_tenant text) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
     DELETE FROM tenant_profiles p WHERE p.tenant = p_tenant;
+    DELETE FROM episodes e WHERE e.tenant = p_tenant;
     DELETE FROM tool_versions t WHERE t.tenant = p_tenant;
     DELETE FROM capabilities c WHERE c.tenant = p_tenant;
     DELETE FROM tenant_settings s WHERE s.tenant = p_tenant;
@@ -174,7 +176,8 @@ BEGIN
     v_requeued := ARRAY(
         SELECT (m.tenant, m.id, e.to_id, m.type)::rederivations
         FROM memories m JOIN edges e ON e.tenant = m.tenant AND e.from_id = m.id AND e.relation = 'derived_from'
-        WHERE m.tenant = forget.tenant AND m.id = ANY (v.derived) AND m.scratch IS NULL AND e.to_id <> ALL (v_all));
+        WHERE m.tenant = forget.tenant AND m.id = ANY (v.derived) AND m.scratch IS NULL AND m.type <> 'PROCEDURE' AND NOT m.retracted
+            AND e.to_id <> ALL (v_all));
     v.requeued := ARRAY(SELECT DISTINCT r.erased_id FROM unnest(v_requeued) r ORDER BY 1);
     v.goals := (SELECT count(*) FROM goals g WHERE v_is_whole_context AND g.tenant = forget.tenant AND is_within(g.context, v_context));
     v.identities := (
@@ -185,6 +188,9 @@ BEGIN
 
     IF NOT dry_run THEN
         INSERT INTO rederivations SELECT * FROM unnest(v_requeued);
+        INSERT INTO episodes
+        SELECT r.tenant, r.erased_id, CASE r.type WHEN 'SUMMARY' THEN 'summarise' ELSE 'distil' END, array_agg(r.source_id)
+        FROM unnest(v_requeued) r GROUP BY r.tenant, r.erased_id, r.type;
         INSERT INTO tombstones
         SELECT m.tenant, m.source_key, m.id FROM memories m
         WHERE m.tenant = forget.tenant AND m.id = ANY (v.erased) AND m.source_key IS NOT NULL

@@ -1,3 +1,4 @@
+-- The index memories_by_disuse spells this out too, or the planner could not use it.
 CREATE FUNCTION comind_private.never_goes_cold(m comind_private.memories) RETURNS boolean
 LANGUAGE sql IMMUTABLE
 RETURN (m).valid_until IS NULL AND (m).closed_at IS NULL AND ((m).type IN ('CONSTRAINT', 'TASK') OR (m).fact_key IS NOT NULL);
@@ -12,6 +13,7 @@ RETURN CASE
         WHEN 'ephemeral' THEN 'only a write with a scratch scope is ephemeral' ELSE 'move it to warm first' END)
     WHEN p_tier = 'cold' AND never_goes_cold(m) THEN 'constraints, live keyed facts and open tasks never go cold'
     WHEN p_tier IN ('hot', 'canonical') AND (m).valid_until IS NOT NULL THEN 'a superseded conclusion cannot be promoted'
+    WHEN p_tier = 'canonical' AND (m).type = 'PROCEDURE' AND NOT is_stable(m) THEN 'only a stable procedure can be canonical'
     WHEN (m).tier = 'ephemeral' AND (m).type <> 'OBSERVATION'
         THEN 'a scratch conclusion cannot be kept as it is: keep its sources, and conclude it again'
 END;
@@ -23,7 +25,7 @@ DECLARE
     v_now timestamptz := clock_timestamp();
 BEGIN
     PERFORM refuse(move_problem(p_memory, p_tier));
-    UPDATE memories m SET tier = p_tier, scratch = NULL, expires_at = NULL, touched_at = v_now
+    UPDATE memories m SET tier = p_tier, is_promoted = false, scratch = NULL, expires_at = NULL, touched_at = v_now
     WHERE m.tenant = p_memory.tenant AND m.id = p_memory.id;
     IF p_memory.scratch IS NOT NULL AND p_memory.source_id IS NOT NULL THEN
         BEGIN
@@ -63,6 +65,9 @@ BEGIN
     v_memory := locked_memory(tenant, id);
     IF v_memory.tier <> tier THEN
         PERFORM move_tier(v_memory, tier, reason);
+    ELSIF v_memory.is_promoted THEN
+        UPDATE memories m SET is_promoted = false WHERE m.tenant = v_memory.tenant AND m.id = v_memory.id;
+        PERFORM audit(tenant, 'vouch', id);
     END IF;
     RETURN QUERY SELECT * FROM comind.get(tenant, id);
     PERFORM leave_tenant(v_outer);

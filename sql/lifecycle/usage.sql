@@ -7,8 +7,10 @@ CREATE TABLE comind_private.uses (
     id bigint GENERATED ALWAYS AS IDENTITY,
     access float8 NOT NULL,
     consolidation float8 NOT NULL,
+    is_folded boolean NOT NULL DEFAULT false,
     PRIMARY KEY (tenant, memory_key, at, id)
 );
+CREATE INDEX uses_unfolded ON comind_private.uses (tenant, at) WHERE NOT is_folded;
 CALL comind_private.isolate_by_tenant('comind_private.uses');
 
 CREATE TYPE comind.usage AS (access float8, consolidation float8, last_used_at timestamptz);
@@ -48,18 +50,16 @@ $$;
 
 CREATE FUNCTION comind_private.fold_uses(p_tenant text, p_key bigint) RETURNS void
 LANGUAGE plpgsql AS $$
-DECLARE
-    c_most_rows constant integer := 4;
 BEGIN
-    IF sees_latest_commits() AND EXISTS (SELECT FROM uses u WHERE u.tenant = p_tenant AND u.memory_key = p_key OFFSET c_most_rows) THEN
+    IF sees_latest_commits() THEN
         WITH folded AS (
             DELETE FROM uses u
             WHERE u.tenant = p_tenant AND u.memory_key = p_key AND u.id = ANY (ARRAY(
                 SELECT f.id FROM uses f WHERE f.tenant = p_tenant AND f.memory_key = p_key FOR UPDATE SKIP LOCKED))
             RETURNING u.*
         )
-        INSERT INTO uses (tenant, memory_key, at, access, consolidation)
-        SELECT p_tenant, p_key, (s.total).last_used_at, (s.total).access, (s.total).consolidation
+        INSERT INTO uses (tenant, memory_key, at, access, consolidation, is_folded)
+        SELECT p_tenant, p_key, (s.total).last_used_at, (s.total).access, (s.total).consolidation, true
         FROM (SELECT sum_of_uses(f.at, f.access, f.consolidation ORDER BY f.at) AS total FROM folded f HAVING count(*) > 0) s;
     END IF;
 END
@@ -73,6 +73,8 @@ DECLARE
     c_access_per_use constant float8 := 0.1;
     c_consolidation_per_use constant float8 := 0.05;
     c_least_to_warm constant float8 := 0.5;
+    -- A job folds them sooner. This keeps recall quick where no worker runs.
+    c_most_rows constant integer := 16;
     v_outer text := enter_tenant(tenant);
     v_at timestamptz := coalesce(at, clock_timestamp());
     v_memory record;
@@ -84,7 +86,8 @@ BEGIN
     LOOP
         INSERT INTO uses (tenant, memory_key, at, access, consolidation)
         VALUES (tenant, v_memory.key, v_at, strength * c_access_per_use, strength * c_consolidation_per_use);
-        PERFORM fold_uses(tenant, v_memory.key);
+        PERFORM fold_uses(tenant, v_memory.key)
+        WHERE EXISTS (SELECT FROM uses u WHERE u.tenant = reinforce.tenant AND u.memory_key = v_memory.key OFFSET c_most_rows);
         IF v_memory.tier = 'cold' AND strength >= c_least_to_warm THEN
             PERFORM move_tier(m, 'warm', 'used')
             FROM memories m WHERE m.tenant = reinforce.tenant AND m.id = v_memory.id AND m.tier = 'cold'

@@ -1,6 +1,6 @@
 CREATE FUNCTION comind_private.artifact_types() RETURNS text[]
 LANGUAGE sql IMMUTABLE
-RETURN '{FACT,DECISION,CONSTRAINT,QUESTION,TASK,INSIGHT,SUMMARY}'::text[];
+RETURN '{FACT,DECISION,CONSTRAINT,QUESTION,TASK,INSIGHT,SUMMARY,PROCEDURE}'::text[];
 
 CREATE FUNCTION comind_private.tiers() RETURNS text[]
 LANGUAGE sql IMMUTABLE
@@ -26,6 +26,8 @@ CREATE TABLE comind_private.memories (
     tier text COLLATE "C" NOT NULL,
     stale boolean NOT NULL,
     retracted boolean NOT NULL,
+    -- Canonical by consolidation, and not by the owner's word.
+    is_promoted boolean NOT NULL,
     scratch text COLLATE "C",
     expires_at timestamptz,
     last_stated_at timestamptz,
@@ -70,7 +72,9 @@ WHERE fact_key IS NOT NULL AND valid_until IS NULL;
 CREATE INDEX memories_by_fact_key ON comind_private.memories (tenant, context, fact_key, at) WHERE fact_key IS NOT NULL;
 CREATE INDEX memories_by_claim ON comind_private.memories (tenant, claim, context) WHERE claim IS NOT NULL;
 CREATE INDEX memories_by_first_source ON comind_private.memories (tenant, first_source) WHERE first_source IS NOT NULL;
-CREATE INDEX memories_by_disuse ON comind_private.memories (tenant, touched_at) WHERE tier = 'warm';
+CREATE INDEX memories_by_disuse ON comind_private.memories (tenant, touched_at)
+WHERE tier = 'warm' AND NOT (valid_until IS NULL AND closed_at IS NULL AND (type IN ('CONSTRAINT', 'TASK') OR fact_key IS NOT NULL));
+CREATE INDEX canonical_procedures ON comind_private.memories (tenant) WHERE tier = 'canonical' AND type = 'PROCEDURE';
 CREATE INDEX memories_by_expiry ON comind_private.memories (tenant, expires_at) WHERE expires_at IS NOT NULL;
 CREATE INDEX memories_by_tier ON comind_private.memories (tenant, context, tier) WHERE tier IN ('hot', 'cold');
 CREATE UNIQUE INDEX memories_by_source ON comind_private.memories (tenant, source_key) WHERE source_key IS NOT NULL;

@@ -23,6 +23,7 @@ BEGIN
     v.type := 'OBSERVATION';
     v.stale := false;
     v.retracted := false;
+    v.is_promoted := false;
     v.version := 1;
     v.touched_at := p_now;
     v.recorded_at := p_now;
@@ -65,6 +66,8 @@ BEGIN
         v_inserted := v_inserted || v_memory;
     END LOOP;
     PERFORM index_words(p_tenant, v_indexed), index_meaning(p_tenant, v_inserted, p_model, p_vectors);
+    INSERT INTO unconsolidated
+    SELECT p_tenant, m.id, m.recorded_at FROM unnest(v_inserted) m WHERE m.scratch IS NULL AND m.type NOT IN ('SUMMARY', 'PROCEDURE');
     DELETE FROM tombstones t WHERE t.tenant = p_tenant AND t.digest = ANY (ARRAY(SELECT m.source_key FROM unnest(v_inserted) m));
     SELECT coalesce(array_agg(m.id ORDER BY m.id), '{}'),
         array_agg(jsonb_build_object('context', m.context, 'digest', text_digest(NULL, m.content)) ORDER BY m.id)

@@ -19,7 +19,8 @@ BEGIN
             LATERAL (
                 SELECT a FROM memories a
                 WHERE a.tenant = p_scope.tenant AND a.id = linked.id AND a.valid_until <= coalesce(p_scope.as_of, 'infinity')
-                    AND a.type <> 'SUMMARY' AND a.context = ANY (p_scope.contexts) AND (a.scratch IS NULL OR a.scratch = p_scope.scratch)
+                    AND a.type NOT IN ('SUMMARY', 'PROCEDURE') AND NOT (a.retracted AND a.fact_key IS NULL)
+                    AND a.context = ANY (p_scope.contexts) AND (a.scratch IS NULL OR a.scratch = p_scope.scratch)
                 OFFSET 0) old,
             replacement(old.a, p_scope.as_of) r
         WHERE r.id IS DISTINCT FROM c.id AND NOT EXISTS (
@@ -55,7 +56,7 @@ BEGIN
         -- A conclusion that says little on this query covers another part of its source, which then stays.
         collapsing AS MATERIALIZED (
             SELECT DISTINCT ON (s.source) s.source, s.conclusion FROM sourced s
-            WHERE s.type <> 'SUMMARY' AND NOT s.stale AND s.conclusion_match >= w.collapse_above * s.source_match AND w.collapse > 0
+            WHERE s.type NOT IN ('SUMMARY', 'PROCEDURE') AND NOT s.stale AND s.conclusion_match >= w.collapse_above * s.source_match AND w.collapse > 0
             ORDER BY s.source, s.conclusion_match DESC, s.score DESC, s.conclusion
         ),
         grouped (head, id) AS (

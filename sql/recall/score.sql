@@ -19,6 +19,7 @@ RETURN CASE WHEN p_type = 'CONSTRAINT' OR p_tier = 'canonical' THEN 1 ELSE decay
     WHEN 'QUESTION' THEN (w).question_half_life_days
     WHEN 'TASK' THEN (w).task_half_life_days
     WHEN 'INSIGHT' THEN (w).insight_half_life_days
+    WHEN 'PROCEDURE' THEN (w).insight_half_life_days
     WHEN 'SUMMARY' THEN (w).summary_half_life_days
 END) END;
 
@@ -47,7 +48,7 @@ BEGIN
                 * (s.relevance + p_vagueness * w.lens_when_vague * (s.intent / v_strongest_pull - s.relevance))
                 * (1 - w.freshness + w.freshness * s.freshness)
                 * (1 + w.importance * (2 * c.importance - 1))
-                * (1 + w.intent * s.intent)
+                * (1 + w.intent * s.intent) * CASE c.type WHEN 'SUMMARY' THEN w.summary ELSE 1 END
                 * (1 + w.use * (s.access + (s.consolidation - unused_consolidation()) / (1 - unused_consolidation())) / 2)
             + w.add_relevance * s.relevance + w.add_similarity * coalesce(c.cosine, c.words)
             + w.add_intent * least(s.intent, 1) + w.add_importance * c.importance + w.add_access * s.access

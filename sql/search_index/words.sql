@@ -8,6 +8,22 @@ BEGIN
 END
 $$;
 
+CREATE FUNCTION comind_private.fold_counts(p_tenant text) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    IF sees_latest_commits() THEN
+        WITH folded AS (
+            DELETE FROM corpus_counts c
+            WHERE c.tenant = p_tenant
+                AND c.id = ANY (ARRAY(SELECT f.id FROM corpus_counts f WHERE f.tenant = p_tenant FOR UPDATE SKIP LOCKED))
+            RETURNING c.*
+        )
+        INSERT INTO corpus_counts (tenant, memories, passages, terms)
+        SELECT p_tenant, sum(f.memories), sum(f.passages), sum(f.terms) FROM folded f HAVING count(*) > 0;
+    END IF;
+END
+$$;
+
 -- Adds the memories to the tenant's totals, or with a sign of -1 takes them out.
 CREATE FUNCTION comind_private.count_memories(p_tenant text, p_memories comind_private.memories[], p_sign integer)
 RETURNS void
@@ -25,15 +41,8 @@ BEGIN
     IF hashint8(v_id) % c_fold_every = 0 OR cardinality(p_memories) >= c_fold_every THEN
         PERFORM analyse_young_tables();
     END IF;
-    IF hashint8(v_id) % c_fold_every = 0 AND sees_latest_commits() THEN
-        WITH folded AS (
-            DELETE FROM corpus_counts c
-            WHERE c.tenant = p_tenant
-                AND c.id = ANY (ARRAY(SELECT f.id FROM corpus_counts f WHERE f.tenant = p_tenant FOR UPDATE SKIP LOCKED))
-            RETURNING c.*
-        )
-        INSERT INTO corpus_counts (tenant, memories, passages, terms)
-        SELECT p_tenant, sum(f.memories), sum(f.passages), sum(f.terms) FROM folded f;
+    IF hashint8(v_id) % c_fold_every = 0 THEN
+        PERFORM fold_counts(p_tenant);
     END IF;
 END
 $$;

@@ -14,7 +14,7 @@ DECLARE
 BEGIN
     IF v_old.id IS NULL OR v_old.claim = claim(v_old.type, p_content) THEN
         RETURN NULL;
-    ELSIF v_old.tier = 'canonical' THEN
+    ELSIF v_old.tier = 'canonical' AND NOT v_old.is_promoted THEN
         RETURN 'its key belongs to a canonical conclusion, which only the owner can replace';
     END IF;
     v_known := v_old.terms || ARRAY(SELECT t.term FROM terms(p_key, v_language) t);

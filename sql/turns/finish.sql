@@ -134,6 +134,10 @@ BEGIN
             PERFORM comind.reinforce(tenant, array_agg(r.id), r.strength)
             FROM jsonb_to_recordset(v_record -> 'reinforcements') r (id uuid, strength float8) GROUP BY r.strength;
             PERFORM count_successes(v);
+            IF v.branch_id IS NULL THEN
+                INSERT INTO unlearnt SELECT tenant, id WHERE EXISTS (SELECT FROM tool_calls c WHERE c.tenant = v.tenant AND c.turn_id = v.id AND c.attempts > 0);
+                INSERT INTO episodes SELECT tenant, id, 'distil', ARRAY[v.input_id, v.response_id] WHERE v_record -> 'is_critic_deferred' = 'true';
+            END IF;
             IF v.thread IS NOT NULL AND v.branch_id IS NULL THEN
                 PERFORM keep_thread_state(v, v_record, v_artifacts);
             END IF;

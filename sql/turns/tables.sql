@@ -27,6 +27,7 @@ CREATE TABLE comind_private.turns (
 CREATE UNIQUE INDEX one_running_turn_per_thread ON comind_private.turns (tenant, context, thread)
 WHERE status = 'running' AND branch_id IS NULL;
 CREATE INDEX turns_by_branch ON comind_private.turns (tenant, branch_id) WHERE branch_id IS NOT NULL;
+CREATE INDEX turns_with_text ON comind_private.turns (tenant, finished_at) WHERE NOT is_erased AND status <> 'paused' AND finished_at IS NOT NULL;
 CREATE INDEX turns_by_thread ON comind_private.turns (tenant, context, thread, id);
 CREATE INDEX turns_by_idempotency ON comind_private.turns (tenant, idempotency, id) WHERE idempotency IS NOT NULL;
 CALL comind_private.isolate_by_tenant('comind_private.turns');

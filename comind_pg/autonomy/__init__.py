@@ -1,0 +1,1 @@
+"""The background cycle and its jobs."""

@@ -1,0 +1,48 @@
+"""What a model draws from an episode, within the tokens that the tenant has left."""
+
+import math
+
+from comind_pg.autonomy.cycle import Run
+from comind_pg.effects import Plan
+from comind_pg.errors import ModelError, ModelReplyError
+from comind_pg.models.action import Spending
+from comind_pg.models.trace import Artifact, LensGoal, Note
+from comind_pg.models.values import Result
+from comind_pg.runtime.asking import Asker
+from comind_pg.runtime.compaction import summarise
+from comind_pg.runtime.critic import Critic
+from comind_pg.runtime.meter import Meter, OverBudgetError
+from comind_pg.runtime.store import Record
+from comind_pg.runtime.turn import Agent
+
+_MOST_SECONDS = 600
+
+
+class Episode(Result):
+    """A few memories to be read together, with the keyed conclusions that they may replace."""
+
+    context: str
+    notes: list[Note]
+    known: list[Note]
+    goals: list[LensGoal]
+
+
+def draw(episode: Episode, run: Run, agent: Agent) -> Plan[list[Artifact] | None]:
+    """None if the tenant's cap leaves too little for it."""
+    if not episode.notes:
+        return []
+    meter = Meter(Spending(tokens=run.tokens, seconds=_MOST_SECONDS), Spending())
+    asker = Asker(agent.router, None, agent.count, Record(), run.lease, meter)
+    try:
+        if run.job == "summarise":
+            return [(yield from summarise(episode.notes, asker))]
+        critic = Critic.of_episode(episode.context, episode.notes, episode.known, episode.goals)
+        return (yield from critic.review(asker))[0]
+    except ModelError as error:
+        # A reply that the cap cut short is no fault of the model's.
+        is_cut = isinstance(error, ModelReplyError) and meter.left.tokens <= 0
+        if is_cut or (isinstance(error, OverBudgetError) and error.what == "tokens"):
+            return None
+        raise
+    finally:
+        run.spent = math.ceil(meter.tokens)

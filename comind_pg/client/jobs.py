@@ -1,0 +1,75 @@
+"""What each background job does with one tenant. Each run takes one batch."""
+
+from functools import partial
+
+from comind_pg.autonomy.cycle import Outcome, Run
+from comind_pg.autonomy.episodes import Episode, draw
+from comind_pg.client.auditing import PAGE, AuditOperations
+from comind_pg.client.base import Services
+from comind_pg.effects import Plan
+from comind_pg.store.calls import Jsonb
+
+_BATCH = 200
+_EMBEDDING_BATCH = 64
+
+
+class Job(AuditOperations):
+    def __init__(self, run: Run, services: Services) -> None:
+        super().__init__(run.tenant, services)
+        self._run = run
+        self._limit = run.limit or _BATCH
+
+    def perform(self) -> Plan[Outcome]:
+        now, limit, settings = self._run.now, self._limit, self._services.settings
+        match self._run.job:
+            case "seal":
+                return "more" if (yield from self._seal_some()) >= PAGE else "done"
+            case "embed":
+                return (yield from self._embed_backlog())
+            case "summarise" | "distil":
+                return (yield from self._finish_episode())
+            case "fold":
+                [count] = yield from self._rows("fold_counters", limit=limit)
+                return "more" if count >= limit else "done"
+            case "cool":
+                [row] = yield from self._rows("cool", now=now, cold_after_days=settings.cold_after_days, limit=limit)
+                count = row["examined"]
+            case "expire":
+                [row] = yield from self._rows("expire", now=now, limit=limit)
+                count = row["memories"] + row["branches"]
+            case "archive":
+                days = settings.trace_retention_days
+                [count] = yield from self._rows("archive_traces", retention_days=days, now=now, limit=limit)
+            case "consolidate":
+                [row] = yield from self._rows("consolidate", limit=limit)
+                count = row["memories"]
+            case "learn":
+                [count] = yield from self._rows("learn", limit=limit)
+        # These jobs pass over what another transaction holds.
+        return "more" if count >= limit else "done" if count else "waiting"
+
+    def _embed_backlog(self) -> Plan[Outcome]:
+        embedder, limit = self._services.embedder, min(self._limit, _EMBEDDING_BATCH)
+        if embedder is None or not (
+            work := (yield from self._rows("embedding_backlog", model=embedder.name, limit=limit))
+        ):
+            return "waiting"
+        vectors = yield from self._run.lease.result_of(partial(embedder.documents, work))
+        ids = [item["id"] for item in work]
+        yield from self._rows("store_vectors", ids=ids, model=embedder.name, vectors=Jsonb(vectors))
+        return "more" if len(work) >= limit else "done"
+
+    def _finish_episode(self) -> Plan[Outcome]:
+        if (episode_id := self._run.episode_id) is None:
+            return "done"
+        episode = yield from self._one(Episode, "episode", id=episode_id)
+        if (artifacts := (yield from draw(episode, self._run, self._services.agent))) is None:
+            return "capped"
+        # The embed job gives them their vectors, in whichever process has the tenant's embedder.
+        yield from self._rows(
+            "finish_episode",
+            id=episode_id,
+            shown=[note.id for note in episode.notes + episode.known],
+            artifacts=Jsonb([artifact.model_dump(mode="json") for artifact in artifacts]),
+        )
+        return "more"

@@ -1,0 +1,75 @@
+-- None of these holds any text of a user's.
+
+-- Memories that are new, or have been said again, since the last consolidation. Ids sort by time.
+CREATE TABLE comind_private.unconsolidated (
+    tenant text COLLATE "C" NOT NULL,
+    memory_id uuid NOT NULL,
+    at timestamptz NOT NULL,
+    PRIMARY KEY (tenant, memory_id)
+);
+CALL comind_private.isolate_by_tenant('comind_private.unconsolidated');
+
+-- A few memories of one line of contexts, to be summarised or distilled together.
+CREATE TABLE comind_private.episodes (
+    tenant text COLLATE "C" NOT NULL,
+    id uuid NOT NULL,
+    job text COLLATE "C" NOT NULL,
+    memory_ids uuid[] NOT NULL,
+    failures integer NOT NULL DEFAULT 0,
+    is_set_aside boolean NOT NULL DEFAULT false,
+    at timestamptz NOT NULL DEFAULT statement_timestamp(),
+    PRIMARY KEY (tenant, id)
+);
+CREATE INDEX episodes_in_line ON comind_private.episodes (tenant, job, is_set_aside, failures, id);
+CALL comind_private.isolate_by_tenant('comind_private.episodes');
+
+-- Turns whose tool calls have not been learnt from.
+CREATE TABLE comind_private.unlearnt (
+    tenant text COLLATE "C" NOT NULL,
+    turn_id uuid NOT NULL,
+    PRIMARY KEY (tenant, turn_id),
+    FOREIGN KEY (tenant, turn_id) REFERENCES comind_private.turns (tenant, id) ON DELETE CASCADE
+);
+CALL comind_private.isolate_by_tenant('comind_private.unlearnt');
+
+-- The lease and the record of each job. `stalls` are its cycles in a row that had work and made no progress.
+CREATE TABLE comind_private.jobs (
+    tenant text COLLATE "C" NOT NULL,
+    job text COLLATE "C" NOT NULL,
+    token uuid,
+    lease_until timestamptz,
+    episode_id uuid,
+    reserved_tokens integer NOT NULL DEFAULT 0,
+    stalls integer NOT NULL DEFAULT 0,
+    not_before timestamptz,
+    last_run_at timestamptz,
+    last_outcome text,
+    -- The class of the error. Its message, which may quote anything, goes to the log.
+    last_error text,
+    PRIMARY KEY (tenant, job)
+);
+CALL comind_private.isolate_by_tenant('comind_private.jobs');
+
+CREATE TABLE comind_private.remediations (
+    tenant text COLLATE "C" NOT NULL,
+    id uuid NOT NULL,
+    job text COLLATE "C" NOT NULL,
+    -- open, needs_owner, repaired or resumed.
+    status text NOT NULL,
+    error text,
+    repairs text[] NOT NULL,
+    opened_at timestamptz NOT NULL,
+    closed_at timestamptz,
+    PRIMARY KEY (tenant, id)
+);
+CREATE UNIQUE INDEX one_open_remediation_per_job ON comind_private.remediations (tenant, job) WHERE closed_at IS NULL;
+CALL comind_private.isolate_by_tenant('comind_private.remediations');
+
+-- What the engine has spent on models in one UTC day. With no cap of its own, the worker's setting holds.
+CREATE TABLE comind_private.allowances (
+    tenant text COLLATE "C" PRIMARY KEY,
+    daily_tokens integer,
+    day date,
+    spent bigint NOT NULL DEFAULT 0
+);
+CALL comind_private.isolate_by_tenant('comind_private.allowances');

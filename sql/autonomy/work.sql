@@ -1,0 +1,91 @@
+-- What a process can do. `now` may be ahead of the database's clock, which leases keep to.
+CREATE TYPE comind_private.worker AS (
+    now timestamptz, jobs text[], embedder text, cold_after_days float8, trace_retention_days float8,
+    daily_tokens integer, lease_seconds float8
+);
+
+CREATE FUNCTION comind_private.read_worker(p_worker jsonb) RETURNS comind_private.worker
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    v worker := jsonb_populate_record((NULL, '{}', NULL, 180, NULL, 0, 30)::worker, given(p_worker));
+BEGIN
+    v.now := greatest(v.now, statement_timestamp());
+    RETURN v;
+END
+$$;
+
+-- For each need that the worker can meet, the latest `due_at` that is due. The schedule thus holds no setting.
+CREATE FUNCTION comind_private.horizons(w comind_private.worker) RETURNS TABLE (need text, horizon timestamptz)
+LANGUAGE sql STABLE ROWS 8 AS $$
+    SELECT job, CASE job
+        WHEN 'cool' THEN w.now - w.cold_after_days * interval '24 hours'
+        WHEN 'archive' THEN w.now - w.trace_retention_days * interval '24 hours' ELSE w.now END
+    FROM unnest(w.jobs || 'survey'::text || CASE WHEN 'embed' = ANY (w.jobs) THEN 'embed ' || w.embedder END) job
+    WHERE job IS NOT NULL
+$$;
+
+CREATE FUNCTION comind_private.consolidation_due(p_tenant text) RETURNS timestamptz
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    c_memories constant integer := 50;
+    c_patience constant interval := '24 hours';
+BEGIN
+    RETURN (
+        SELECT min(u.at) + CASE WHEN count(*) < c_memories THEN c_patience ELSE '0' END
+        FROM (SELECT u.at FROM unconsolidated u WHERE u.tenant = p_tenant ORDER BY u.memory_id LIMIT c_memories) u);
+END
+$$;
+
+CREATE TYPE comind_private.work AS (job text, need text, due_at timestamptz);
+
+-- A job is due because of the rows that its cause wrote, so no job is ever lost or queued twice.
+CREATE FUNCTION comind_private.work_of(p_tenant text) RETURNS comind_private.work[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    c_now constant timestamptz := statement_timestamp();
+    c_most_count_rows constant integer := 4;
+    c_fold_after constant interval := '1 minute';
+BEGIN
+    RETURN ARRAY(
+        SELECT (w.job, concat_ws(' ', w.job, CASE w.job WHEN 'embed' THEN (settings_of(p_tenant)).model END), w.due_at)::work
+        FROM (VALUES
+            ('seal', (SELECT c_now FROM audit_unsealed u WHERE u.tenant = p_tenant LIMIT 1)),
+            ('embed', coalesce(
+                (SELECT c_now FROM unembedded u WHERE u.tenant = p_tenant LIMIT 1),
+                (SELECT c_now FROM unembedded_cues u WHERE u.tenant = p_tenant LIMIT 1))),
+            ('fold', least(
+                (SELECT c_now FROM corpus_counts c WHERE c.tenant = p_tenant OFFSET c_most_count_rows LIMIT 1),
+                (SELECT min(u.at) + c_fold_after FROM uses u WHERE u.tenant = p_tenant AND NOT u.is_folded))),
+            ('cool', (SELECT min(m.touched_at) FROM memories m WHERE m.tenant = p_tenant AND m.tier = 'warm' AND NOT never_goes_cold(m))),
+            ('expire', least(
+                (SELECT min(m.expires_at) FROM memories m WHERE m.tenant = p_tenant),
+                (SELECT min(b.expires_at) FROM branches b WHERE b.tenant = p_tenant AND b.status = 'open'))),
+            ('archive', (SELECT min(t.finished_at) FROM turns t WHERE t.tenant = p_tenant AND NOT t.is_erased AND t.status <> 'paused')),
+            ('consolidate', consolidation_due(p_tenant)),
+            ('learn', (SELECT c_now FROM unlearnt u WHERE u.tenant = p_tenant LIMIT 1)),
+            ('summarise', (SELECT c_now FROM episodes e WHERE e.tenant = p_tenant AND e.job = 'summarise' AND NOT e.is_set_aside LIMIT 1)),
+            ('distil', (SELECT c_now FROM episodes e WHERE e.tenant = p_tenant AND e.job = 'distil' AND NOT e.is_set_aside LIMIT 1))
+        ) w (job, due_at)
+        WHERE w.due_at IS NOT NULL);
+END
+$$;
+
+CREATE FUNCTION comind.due_tenants(worker jsonb, "limit" integer DEFAULT 100) RETURNS SETOF text
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT
+SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
+DECLARE
+    v_need text;
+    v_horizon timestamptz;
+    v_tenants text[] := '{}';
+BEGIN
+    IF current_setting('transaction_read_only')::boolean THEN
+        RETURN;
+    END IF;
+    FOR v_need, v_horizon IN SELECT * FROM horizons(read_worker(worker)) LOOP
+        v_tenants := v_tenants || ARRAY(
+            SELECT s.tenant FROM schedule s WHERE s.need = v_need AND s.due_at <= v_horizon ORDER BY s.due_at LIMIT "limit");
+    END LOOP;
+    RETURN QUERY SELECT t.tenant FROM unnest(v_tenants) WITH ORDINALITY t (tenant, place) GROUP BY t.tenant ORDER BY min(t.place);
+END
+$$;
+COMMENT ON FUNCTION comind.due_tenants IS 'The tenants with work that this worker can do, longest waiting first, up to `limit` for each job. None on a read-only connection. `worker` is `{jobs, embedder, cold_after_days, trace_retention_days, daily_tokens, lease_seconds, now}`.';
