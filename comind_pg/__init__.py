@@ -23,6 +23,7 @@ from comind_pg.errors import (
     TurnError,
 )
 from comind_pg.models.action import Capability, Escalation, Spending, ToolCall, ToolVersion, Verdict
+from comind_pg.models.analytics import Analyst, Stats
 from comind_pg.models.audit import AuditEntry, AuditReport, Checkpoint
 from comind_pg.models.branch import Branch, Conflict
 from comind_pg.models.llm import Attempt, Filled, LLMProvider, Message
@@ -57,6 +58,7 @@ from comind_pg.store.embedded import EmbeddedServer, ServerStatus
 from comind_pg.tools import Tool, ToolError, tool
 
 __all__ = [
+    "Analyst",
     "Anchor",
     "Artifact",
     "AsyncComind",
@@ -126,6 +128,7 @@ __all__ = [
     "ServerStatus",
     "Spending",
     "Standing",
+    "Stats",
     "Status",
     "Task",
     "Terms",

@@ -52,4 +52,10 @@
 \ir turns/trace.sql
 \ir turns/begin.sql
 \ir turns/conclusions.sql
+\ir turns/measures.sql
 \ir turns/finish.sql
+\ir analytics/analysts.sql
+\ir analytics/memory.sql
+\ir analytics/turns.sql
+\ir analytics/action.sql
+\ir analytics/efficiency.sql

@@ -33,7 +33,7 @@ SELECT content, score FROM comind.recall('acme', 'Oslo', context => 'users/ann',
 
 FUNCTIONS = """
     SELECT proname, pg_get_function_arguments(oid), pg_get_function_result(oid), obj_description(oid, 'pg_proc')
-    FROM pg_proc WHERE pronamespace = 'comind'::regnamespace ORDER BY proname
+    FROM pg_proc WHERE pronamespace = %s::regnamespace ORDER BY proname
 """
 TYPES = """
     SELECT typname, obj_description(t.oid, 'pg_type'),
@@ -41,28 +41,47 @@ TYPES = """
     FROM pg_type t JOIN pg_attribute ON attrelid = typrelid
     WHERE typnamespace = 'comind'::regnamespace GROUP BY t.oid ORDER BY typname
 """
+VIEWS = """
+    SELECT relname, obj_description(c.oid, 'pg_class'),
+        array_agg(ARRAY[attname::text, format_type(atttypid, NULL), col_description(c.oid, attnum)] ORDER BY attnum)
+    FROM pg_class c JOIN pg_attribute ON attrelid = c.oid
+    WHERE relnamespace = 'comind_analytics'::regnamespace GROUP BY c.oid ORDER BY relname
+"""
 WEIGHTS = """
     SELECT name, standard::text, low::text, high::text, meaning
     FROM comind_private.ranking_weights ORDER BY name COLLATE "C"
 """
 
 
+def _short(types: str) -> str:
+    return types.replace("timestamp with time zone", "timestamptz").replace("double precision", "float8")
+
+
 def _code(declaration: str) -> str:
-    for long, short in [("timestamp with time zone", "timestamptz"), ("double precision", "float8")]:
-        declaration = declaration.replace(long, short)
+    declaration = _short(declaration)
     for cast in ("text[]", "text", "timestamptz", "float8", "jsonb", "uuid[]", "uuid", "halfvec", "integer"):
         declaration = declaration.replace(f"::{cast}", "")
     return f"```\n{textwrap.fill(declaration, 100, subsequent_indent='    ', break_on_hyphens=False)}\n```"
 
 
+def _functions(connection: psycopg.Connection[Any], schema: str) -> list[str]:
+    return [
+        f"### {name}\n\n{comment}\n\n{_code(f'{schema}.{name}({arguments}) RETURNS {result}')}\n"
+        for name, arguments, result, comment in connection.execute(FUNCTIONS, [schema])
+    ]
+
+
 def render(connection: psycopg.Connection[Any]) -> str:
     connection.execute("SET search_path = public")
-    parts = [INTRODUCTION, "## Functions\n"]
-    for name, arguments, result, comment in connection.execute(FUNCTIONS):
-        parts.append(f"### {name}\n\n{comment}\n\n{_code(f'comind.{name}({arguments}) RETURNS {result}')}\n")
-    parts.append("## Types\n")
+    parts = [INTRODUCTION, "## Functions\n", *_functions(connection, "comind"), "## Types\n"]
     for name, comment, columns in connection.execute(TYPES):
         parts.append(f"### comind.{name}\n\n{comment}\n\n{_code(columns)}\n")
+    parts.append("## Views\n\nThese are for [analysts](analytics.md).\n")
+    for name, comment, columns in connection.execute(VIEWS):
+        rows = "".join(f"| `{column}` | {_short(kind)} | {meaning} |\n" for column, kind, meaning in columns)
+        parts.append(f"### comind_analytics.{name}\n\n{comment}\n\n| Column | Type | Meaning |\n|---|---|---|\n{rows}")
+    parts.append("## Managing analysts\n\nThese are for a superuser, or a member of `comind_owner`.\n")
+    parts += _functions(connection, "comind_analytics")
     parts.append("## Ranking weights\n\n| Weight | Default | Range | Meaning |\n|---|---|---|---|")
     parts += ["| `{}` | {} | {} to {} | {} |".format(*row) for row in connection.execute(WEIGHTS)]
     return "\n".join(parts) + "\n"

@@ -742,6 +742,8 @@ CREATE TABLE comind_private.memories (
     version integer NOT NULL,
     recorded_at timestamptz NOT NULL,
     updated_at timestamptz NOT NULL,
+    -- When its content last changed.
+    edited_at timestamptz,
     content text NOT NULL,
     passage_ends integer[] NOT NULL,
     -- Finds the memory's postings again, whatever has become of the stemmer since.
@@ -992,6 +994,11 @@ CREATE TABLE comind_private.turns (
     input_id uuid NOT NULL,
     response_id uuid,
     prompt_tokens integer,
+    prompt_characters integer,
+    transcript_characters bigint,
+    rounds integer,
+    recalled integer,
+    cited integer,
     is_erased boolean NOT NULL,
     started_at timestamptz NOT NULL,
     finished_at timestamptz,
@@ -1058,6 +1065,9 @@ CREATE TABLE comind_private.turn_candidates (
     PRIMARY KEY (tenant, turn_id, place),
     FOREIGN KEY (tenant, turn_id) REFERENCES comind_private.turns (tenant, id) ON DELETE CASCADE
 );
+-- For analysis by memory. The first holds no other column, so that a memory's many entries shrink to one list.
+CREATE INDEX recalls_by_memory ON comind_private.turn_candidates (tenant, memory_id) WHERE section = 'recalled' AND label IS NOT NULL;
+CREATE INDEX citations_by_memory ON comind_private.turn_candidates (tenant, memory_id) INCLUDE (turn_id) WHERE is_cited;
 CALL comind_private.isolate_by_tenant('comind_private.turn_candidates');
 
 CREATE TABLE comind_private.model_calls (
@@ -1070,6 +1080,7 @@ CREATE TABLE comind_private.model_calls (
     prompt_tokens integer,
     completion_tokens integer,
     milliseconds float8 NOT NULL,
+    tokens integer,
     PRIMARY KEY (tenant, turn_id, place),
     FOREIGN KEY (tenant, turn_id) REFERENCES comind_private.turns (tenant, id) ON DELETE CASCADE
 );
@@ -1274,10 +1285,15 @@ $$;
 CALL comind_private.extend_memory_type('comind.remembered', 'outcome text');
 COMMENT ON TYPE comind.remembered IS 'A memory after a write. The outcome is created, updated or unchanged; or erased, for one that was not brought back.';
 
+-- By columns, for an analyst, who may not read the whole row.
+CREATE FUNCTION comind_private.status_of(p_retracted boolean, p_valid_until timestamptz, p_closed_at timestamptz) RETURNS text
+LANGUAGE sql IMMUTABLE
+RETURN CASE WHEN p_retracted THEN 'retracted' WHEN p_valid_until IS NOT NULL THEN 'superseded'
+    WHEN p_closed_at IS NOT NULL THEN 'closed' ELSE 'active' END;
+
 CREATE FUNCTION comind_private.status_of(m comind_private.memories) RETURNS text
 LANGUAGE sql IMMUTABLE
-RETURN CASE WHEN (m).retracted THEN 'retracted' WHEN (m).valid_until IS NOT NULL THEN 'superseded'
-    WHEN (m).closed_at IS NOT NULL THEN 'closed' ELSE 'active' END;
+RETURN status_of((m).retracted, (m).valid_until, (m).closed_at);
 
 CREATE FUNCTION comind_private.shown(m comind_private.memories) RETURNS SETOF comind.memory
 LANGUAGE sql STABLE ROWS 1 AS $$
@@ -2505,7 +2521,8 @@ BEGIN
             attribution = v_new.attribution, source_type = v_new.source_type, source_uri = v_new.source_uri,
             utc_offset = coalesce(utc_offset(p_changes ->> 'at'), v_old.utc_offset),
             title = v_new.title, expires_at = v_new.expires_at, claim = claim(v_new.type, v_new.content),
-            stale = v_old.stale AND v_new.content = v_old.content, version = v_old.version + 1, updated_at = v_now
+            stale = v_old.stale AND v_new.content = v_old.content, version = v_old.version + 1, updated_at = v_now,
+            edited_at = CASE WHEN v_new.content = v_old.content THEN v_old.edited_at ELSE v_now END
         WHERE m.tenant = p_tenant AND m.id = p_id;
         PERFORM audit(p_tenant, 'update', p_id,
             jsonb_build_object('version', v_old.version + 1, 'digest', text_digest(NULL, v_new.content)));
@@ -5285,7 +5302,7 @@ BEGIN
         t.status := 'failed';
         v_texts := coalesce(v_texts, '{}') || abandoned();
     END IF;
-    RETURN to_jsonb(t) - '{tenant,run,idempotency,lease_until,prompt_tokens}'::text[] || jsonb_build_object(
+    RETURN to_jsonb(t) - '{tenant,run,idempotency,lease_until,prompt_tokens,prompt_characters,transcript_characters,rounds,recalled,cited}'::text[] || jsonb_build_object(
         'message', (SELECT m.content FROM memories m WHERE m.tenant = t.tenant AND m.id = t.input_id),
         'response', (SELECT m.content FROM memories m WHERE m.tenant = t.tenant AND m.id = t.response_id),
         'error', coalesce(v_texts ->> 'error', CASE WHEN t.is_erased AND t.status = 'failed' AND t.response_id IS NULL THEN 'a memory that it showed was erased, or is not this tenant''s' END),
@@ -5579,6 +5596,43 @@ BEGIN
 END
 $$;
 
+-- What a loop with no compiler would have sent: the thread so far. Each turn adds the newer messages to the count
+-- of an earlier one, so no turn reads the whole thread's text.
+CREATE FUNCTION comind_private.transcript_characters(p_turn comind_private.turns) RETURNS bigint
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    v_earlier turns := (
+        SELECT t FROM turns t
+        WHERE t.tenant = p_turn.tenant AND t.context = p_turn.context AND t.thread = p_turn.thread AND t.id < p_turn.id
+            AND t.branch_id IS NULL AND t.transcript_characters IS NOT NULL AND t.input_id <= p_turn.input_id
+        ORDER BY t.id DESC LIMIT 1);
+BEGIN
+    RETURN coalesce(v_earlier.transcript_characters, 0) + (
+        SELECT coalesce(sum((
+            SELECT length(m.content) FROM memories m
+            WHERE m.tenant = p_turn.tenant AND m.id = said.id AND (m.scratch IS NULL OR m.scratch = p_turn.branch_id::text))), 0)
+        FROM (SELECT m.id FROM memories m WHERE m.tenant = p_turn.tenant AND m.context = p_turn.context AND m.thread = p_turn.thread OFFSET 0) said
+        WHERE said.id <= p_turn.input_id AND (v_earlier.id IS NULL OR said.id > v_earlier.input_id));
+END
+$$;
+
+-- Totals on the turn's own row, so that a report need not read its millions of candidates.
+CREATE FUNCTION comind_private.keep_measures(p_turn comind_private.turns, p_record jsonb) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_prompt integer := (SELECT sum(length(m ->> 'content')) FROM jsonb_path_query(p_record, '$.packet.messages[*]') m);
+    v_transcript bigint := CASE WHEN p_turn.thread IS NOT NULL AND v_prompt IS NOT NULL THEN transcript_characters(p_turn) END;
+BEGIN
+    UPDATE turns t
+    SET prompt_characters = v_prompt, transcript_characters = v_transcript,
+        rounds = (SELECT max(v.round) FROM verdicts v WHERE v.tenant = p_turn.tenant AND v.turn_id = p_turn.id),
+        (recalled, cited) = (
+            SELECT count(c.label), count(*) FILTER (WHERE c.is_cited) FROM turn_candidates c
+            WHERE c.tenant = p_turn.tenant AND c.turn_id = p_turn.id AND c.section = 'recalled')
+    WHERE t.tenant = p_turn.tenant AND t.id = p_turn.id;
+END
+$$;
+
 CREATE FUNCTION comind_private.keep_thread_state(p_turn comind_private.turns, p_record jsonb, p_artifacts jsonb) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -5616,7 +5670,7 @@ BEGIN
     INSERT INTO model_calls
     SELECT p_turn.tenant, p_turn.id, e.place, c.*
     FROM jsonb_array_elements(p_record -> 'model_calls') WITH ORDINALITY e (fields, place),
-        jsonb_to_record(e.fields) c (role text, model text, ok boolean, prompt_tokens integer, completion_tokens integer, milliseconds float8)
+        jsonb_to_record(e.fields) c (role text, model text, ok boolean, prompt_tokens integer, completion_tokens integer, milliseconds float8, tokens integer)
     ON CONFLICT DO NOTHING;
     INSERT INTO turn_artifacts
     SELECT p_turn.tenant, p_turn.id, e.place, CASE WHEN a.type = ANY (artifact_types()) THEN a.type END, a.id, a.outcome
@@ -5729,6 +5783,7 @@ BEGIN
         PERFORM spend(v, v_record -> 'spent'), close_calls(tenant, ARRAY[id], p_is_over => v.response_id IS NOT NULL OR v.is_erased);
         PERFORM settle_side_run(v, side_run) FROM jsonb_array_elements(v_record -> 'side_runs') side_run;
         PERFORM keep_figures(v, v_record, v_artifacts), keep_judgements(v, v_record);
+        PERFORM keep_measures(v, v_record);
         PERFORM audit(tenant, 'finish_turn', id, jsonb_build_object('status', v.status));
         IF v.is_erased THEN
             PERFORM erase_turn_texts(tenant, ARRAY[id]);
@@ -5742,3 +5797,540 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION comind.finish_turn IS 'Stores all of a turn''s results and its trace, frees the thread, and returns the trace. With the status `paused` it stores only the trace. It stores no result if the turn has lost its lease, or showed a memory that has been erased since.';
+
+-- An analyst is any role with a policy of its own on the tables that the views read. The policies are the only
+-- record of it, so what is listed is what is in force. Analysts cannot name those tables: they have no USAGE on
+-- their schema, and a view that is `security_invoker` needs none.
+CREATE VIEW comind_private.analyst_policies AS
+SELECT p.polname AS name, p.polrelid::regclass AS relation, p.polroles[1]::regrole AS role,
+    substring(pg_get_expr(p.polqual, p.polrelid) FROM '^\(tenant = ANY \((.*)\)\)$') AS tenants_literal
+FROM pg_policy p JOIN pg_class c ON c.oid = p.polrelid
+WHERE c.relnamespace = 'comind_private'::regnamespace AND starts_with(p.polname, 'analyst_');
+
+CREATE FUNCTION comind_private.tenants_of(p_role regrole) RETURNS text[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    v_tenants text[];
+BEGIN
+    EXECUTE 'SELECT ' || coalesce((SELECT min(p.tenants_literal) FROM analyst_policies p WHERE p.role = p_role), 'ARRAY[]::text[]')
+    INTO v_tenants;
+    RETURN v_tenants;
+END
+$$;
+
+-- The views, and just the columns and functions that they use. Any other view would run with its owner's rights.
+CREATE FUNCTION comind_private.analyst_needs() RETURNS TABLE (privilege text, tenant_table regclass)
+LANGUAGE sql STABLE AS $$
+    WITH RECURSIVE views AS (
+        SELECT c.oid FROM pg_class c
+        WHERE c.relnamespace = 'comind_analytics'::regnamespace AND c.relkind = 'v' AND 'security_invoker=true' = ANY (c.reloptions)
+    ),
+    used (catalogue, object, attribute) AS (
+        SELECT 'pg_rewrite'::regclass::oid, r.oid, 0 FROM pg_rewrite r JOIN views v ON v.oid = r.ev_class
+        UNION
+        SELECT d.refclassid, d.refobjid, d.refobjsubid FROM used u JOIN pg_depend d ON d.classid = u.catalogue AND d.objid = u.object
+        WHERE u.catalogue IN ('pg_rewrite'::regclass, 'pg_proc'::regclass)
+    )
+    SELECT format('SELECT ON %s', v.oid::regclass), NULL::regclass FROM views v
+    UNION ALL
+    SELECT format('EXECUTE ON FUNCTION %s', p.oid::regprocedure), NULL
+    FROM used u JOIN pg_proc p ON u.catalogue = 'pg_proc'::regclass AND p.oid = u.object
+    WHERE p.pronamespace = 'comind_private'::regnamespace AND NOT p.prosecdef
+    UNION ALL
+    SELECT format('SELECT (%s) ON %s', string_agg(quote_ident(a.attname), ', '), c.oid::regclass), c.oid::regclass
+    FROM used u JOIN pg_class c ON u.catalogue = 'pg_class'::regclass AND c.oid = u.object
+    JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum = u.attribute
+    WHERE c.relrowsecurity GROUP BY c.oid
+$$;
+
+-- Replaces all that the role has here. With no tenants it is left with nothing.
+CREATE PROCEDURE comind_private.admit(p_role regrole, p_tenants text[])
+LANGUAGE plpgsql SET client_min_messages = error AS $$
+DECLARE
+    v record;
+BEGIN
+    FOR v IN SELECT * FROM analyst_policies p WHERE p.role = p_role LOOP
+        EXECUTE format('DROP POLICY %I ON %s', v.name, v.relation);
+        EXECUTE format('REVOKE ALL ON %s FROM %s', v.relation, p_role);
+    END LOOP;
+    EXECUTE format('REVOKE ALL ON ALL TABLES IN SCHEMA comind_analytics FROM %1$s;
+        REVOKE ALL ON ALL FUNCTIONS IN SCHEMA comind_private FROM %1$s; REVOKE ALL ON SCHEMA comind_analytics FROM %1$s', p_role);
+    IF p_tenants <> '{}' THEN
+        EXECUTE format('GRANT USAGE ON SCHEMA comind_analytics TO %s', p_role);
+        FOR v IN SELECT * FROM analyst_needs() LOOP
+            EXECUTE format('GRANT %s TO %s', v.privilege, p_role);
+            CONTINUE WHEN v.tenant_table IS NULL;
+            EXECUTE format('CREATE POLICY %I ON %s FOR SELECT TO %s USING (tenant = ANY (%L::text[]))',
+                'analyst_' || gen_random_uuid(), v.tenant_table, p_role, p_tenants);
+        END LOOP;
+    END IF;
+END
+$$;
+
+-- A change of policy locks its table whole. Giving way soon keeps agents from queueing behind it, or deadlocking with it.
+CREATE PROCEDURE comind_private.admit_when_quiet(p_role regrole, p_tenants text[])
+LANGUAGE plpgsql SET lock_timeout = '100ms' AS $$
+DECLARE
+    c_tries constant integer := 40;
+BEGIN
+    FOR v_try IN 1..c_tries LOOP
+        BEGIN
+            CALL admit(p_role, p_tenants);
+            RETURN;
+        EXCEPTION WHEN lock_not_available THEN
+            PERFORM pg_sleep(0.15);
+        END;
+    END LOOP;
+    RAISE EXCEPTION 'nothing was changed, since a long transaction is using the tables: try again once it has ended'
+        USING ERRCODE = 'lock_not_available';
+END
+$$;
+
+-- Checks the arguments of a grant or a revocation, and keeps others waiting until this one commits.
+CREATE FUNCTION comind_private.locked_analyst(p_role text, p_tenants text[]) RETURNS regrole
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_role regrole := (SELECT r.oid FROM pg_roles r WHERE r.rolname = p_role);
+BEGIN
+    PERFORM refuse(format('there is no role %L: make it first, with CREATE ROLE and LOGIN', p_role), 'not found') WHERE v_role IS NULL;
+    PERFORM refuse(CASE
+        WHEN cardinality(p_tenants) = 0 THEN 'name at least one tenant'
+        WHEN NOT sees_latest_commits() THEN 'changing an analyst needs read committed isolation' END);
+    PERFORM refuse(text_problem('tenant', t, 512)) FROM unnest(p_tenants) t;
+    PERFORM pg_advisory_xact_lock(hashtextextended('comind analysts', 0));
+    RETURN v_role;
+END
+$$;
+
+CREATE FUNCTION comind_private.analyst_problem(p_role regrole) RETURNS text
+LANGUAGE sql STABLE AS $$
+    SELECT format('%s cannot be held to some tenants, since %s: use a role of its own', p_role, min(why.reason))
+    FROM (
+        SELECT CASE WHEN r.oid = p_role THEN 'it is privileged' ELSE 'it has the rights of ' || quote_ident(r.rolname) END
+        FROM pg_roles r
+        WHERE pg_has_role(p_role, r.oid, 'MEMBER') AND (r.rolsuper OR r.rolbypassrls OR r.rolname IN (
+            'comind_owner', 'comind_app', 'pg_read_all_data', 'pg_write_all_data', 'pg_read_server_files',
+            'pg_write_server_files', 'pg_execute_server_program'))
+        UNION ALL
+        SELECT 'comind_owner is a member of it' WHERE p_role <> 'comind_owner'::regrole AND pg_has_role('comind_owner', p_role, 'MEMBER')
+    ) why (reason)
+    HAVING count(*) > 0
+$$;
+
+CREATE FUNCTION comind_analytics.grant_analyst(role text, tenants text[]) RETURNS text[]
+LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS $$
+DECLARE
+    v_role regrole := locked_analyst(role, coalesce(tenants, '{}'));
+    v_tenants text[] := ARRAY(SELECT DISTINCT t COLLATE "C" FROM unnest(tenants_of(v_role) || tenants) t ORDER BY 1);
+BEGIN
+    PERFORM refuse(analyst_problem(v_role));
+    CALL admit_when_quiet(v_role, v_tenants);
+    RETURN v_tenants;
+END
+$$;
+COMMENT ON FUNCTION comind_analytics.grant_analyst IS 'Lets a role read these tenants in the views, beside those that it has. Returns them all.';
+
+CREATE FUNCTION comind_analytics.revoke_analyst(role text, tenants text[] DEFAULT NULL) RETURNS text[]
+LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS $$
+DECLARE
+    v_role regrole := locked_analyst(role, tenants);
+    v_held text[] := tenants_of(v_role);
+    v_tenants text[] := ARRAY(SELECT t FROM unnest(v_held) t WHERE t <> ALL (tenants));
+BEGIN
+    -- A misspelt name must not pass for a revocation.
+    PERFORM refuse(format('%s is not an analyst', v_role), 'not found') WHERE v_held = '{}';
+    PERFORM refuse(format('%s has not been granted the tenant %L', v_role, t), 'not found') FROM unnest(tenants) t WHERE t <> ALL (v_held);
+    CALL admit_when_quiet(v_role, v_tenants);
+    RETURN v_tenants;
+END
+$$;
+COMMENT ON FUNCTION comind_analytics.revoke_analyst IS 'Takes these tenants from an analyst, or with none named all of them. Returns those that are left.';
+
+CREATE FUNCTION comind_analytics.analysts() RETURNS TABLE (role text, tenants text[])
+LANGUAGE sql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
+    SELECT r.rolname::text, tenants_of(r.oid) FROM pg_roles r WHERE r.oid IN (SELECT p.role FROM analyst_policies p) ORDER BY r.rolname
+$$;
+COMMENT ON FUNCTION comind_analytics.analysts IS 'Each analyst role, with its tenants.';
+
+-- Describes a view, each column as 'name: meaning', and opens it to the analysts. Call it again after changing the view.
+CREATE PROCEDURE comind_private.publish_view(p_name text, p_meaning text, VARIADIC p_columns text[])
+LANGUAGE plpgsql AS $$
+DECLARE
+    v record;
+BEGIN
+    EXECUTE format('ALTER VIEW comind_analytics.%1$I SET (security_invoker = true); COMMENT ON VIEW comind_analytics.%1$I IS %2$L', p_name, p_meaning);
+    FOR v IN SELECT regexp_match(c, '^(\w+): (.*)$') AS parts FROM unnest('tenant: The tenant. Join on it as well as on ids.'::text || p_columns) c LOOP
+        EXECUTE format('COMMENT ON COLUMN comind_analytics.%I.%I IS %L', p_name, v.parts[1], v.parts[2]);
+    END LOOP;
+    FOR v IN SELECT DISTINCT p.role FROM analyst_policies p LOOP
+        CALL admit(v.role, tenants_of(v.role));
+    END LOOP;
+END
+$$;
+
+CREATE VIEW comind_analytics.memories AS
+SELECT m.tenant, m.id, m.type, m.context, m.thread, m.speaker, m.role, m.title, m.content, m.fact_key AS key, m.tier,
+    status_of(m.retracted, m.valid_until, m.closed_at) AS status, m.stale AS is_stale, m.importance, m.confidence, m.tags, m.source_id,
+    m.at, m.valid_until, m.recorded_at, greatest(m.superseded_at, m.edited_at) AS corrected_at, m.closed_at
+FROM comind_private.memories m
+WHERE m.expires_at IS NULL OR m.expires_at > statement_timestamp();
+CALL comind_private.publish_view('memories', 'Observations and conclusions, as they are now. One that was erased or has expired has no row.',
+    'id: The memory.',
+    'type: OBSERVATION, or the type of a conclusion.',
+    'context: Its context. The root is the empty text.',
+    'thread: Its thread, if any.',
+    'speaker: Who said it.',
+    'role: Such as user, assistant or tool.',
+    'title: Its title, if any.',
+    'content: Its text.',
+    'key: What a conclusion is about.',
+    'tier: hot, warm, cold, canonical or ephemeral.',
+    'status: active, closed, superseded or retracted.',
+    'is_stale: Whether a source has been edited since it was concluded.',
+    'importance: From 0 to 1.',
+    'confidence: From 0 to 1.',
+    'tags: Its tags.',
+    'source_id: Its id in the system that it came from.',
+    'at: When it happened, or began to hold.',
+    'valid_until: When it ceased to hold.',
+    'recorded_at: When it was stored.',
+    'corrected_at: When it was last superseded, retracted or given a new text.',
+    'closed_at: When a task or a question was closed.');
+
+CREATE VIEW comind_analytics.provenance AS
+SELECT e.tenant, e.from_id, f.type AS from_type, e.relation, e.to_id, t.type AS to_type, e.weight, e.quote, e.rationale, e.recorded_at
+FROM comind_private.edges e
+JOIN comind_analytics.memories f ON f.tenant = e.tenant AND f.id = e.from_id
+JOIN comind_analytics.memories t ON t.tenant = e.tenant AND t.id = e.to_id;
+CALL comind_private.publish_view('provenance', 'The links between memories. Read a row as "from_id relation to_id".',
+    'from_id: The first memory: for derived_from, the conclusion.',
+    'from_type: Its type.',
+    'relation: derived_from, supports, supersedes, contradicts or related.',
+    'to_id: The second memory: for derived_from, the source.',
+    'to_type: Its type.',
+    'weight: From 0 to 1.',
+    'quote: The words of the evidence.',
+    'rationale: Why they are linked.',
+    'recorded_at: When they were linked.');
+
+CREATE VIEW comind_analytics.goal_health AS
+SELECT g.tenant, g.id, g.context, g.text, g.status, g.weight, g.parent AS parent_id, g.recorded_at,
+    linked.memories, linked.open_items, linked.closed_items, linked.last_progress_at,
+    CASE WHEN g.status <> 'active' THEN 'inactive' WHEN linked.memories = 0 THEN 'untouched'
+        WHEN linked.last_progress_at < statement_timestamp() - interval '14 days' THEN 'stalled' ELSE 'moving' END AS health
+FROM comind_private.goals g, LATERAL (
+    SELECT count(*) AS memories,
+        count(*) FILTER (WHERE m.type IN ('TASK', 'QUESTION') AND m.status = 'active') AS open_items,
+        count(*) FILTER (WHERE m.status = 'closed') AS closed_items,
+        max(greatest(m.at, m.closed_at)) AS last_progress_at
+    FROM comind_private.goal_links l JOIN comind_analytics.memories m ON m.tenant = l.tenant AND m.id = l.memory_id
+    WHERE l.tenant = g.tenant AND l.goal_id = g.id) linked;
+CALL comind_private.publish_view('goal_health', 'Each goal, and what the memories that are linked to it say of its progress.',
+    'id: The goal.',
+    'context: Its context.',
+    'text: Its text.',
+    'status: active, paused, completed or archived.',
+    'weight: From 0 to 1.',
+    'parent_id: The goal that it is part of.',
+    'recorded_at: When it was added.',
+    'memories: How many memories are linked to it.',
+    'open_items: The tasks and questions among them that are open.',
+    'closed_items: Those that are closed.',
+    'last_progress_at: The latest time at which one of them happened or was closed.',
+    'health: inactive, unless its status is active; then untouched, with no memory; stalled, with no progress for 14 days; or moving.');
+
+CREATE VIEW comind_analytics.tier_sizes AS
+SELECT m.tenant, m.context, m.tier, count(*) AS memories, count(*) FILTER (WHERE m.type <> 'OBSERVATION') AS conclusions,
+    sum(octet_length(m.content)) AS bytes
+FROM comind_analytics.memories m
+GROUP BY m.tenant, m.context, m.tier;
+CALL comind_private.publish_view('tier_sizes', 'How much each context holds in each tier.',
+    'context: The context, without those below it.',
+    'tier: hot, warm, cold, canonical or ephemeral.',
+    'memories: How many memories.',
+    'conclusions: How many of them are conclusions.',
+    'bytes: The size of their text, without vectors and indexes.');
+
+CREATE VIEW comind_analytics.audit_events AS
+SELECT e.tenant, e.id, e.at, e.actor, e.action, e.subject, e.payload::jsonb,
+    e.commitment IS NOT NULL AND e.payload IS NULL AS is_erased, u.event_id IS NULL AS is_sealed
+FROM comind_private.audit_events e
+LEFT JOIN comind_private.audit_unsealed u ON u.tenant = e.tenant AND u.event_id = e.id;
+CALL comind_private.publish_view('audit_events', 'Every event of the audit log, sealed or not. Reading it does not verify the chain.',
+    'id: The event.',
+    'at: When it happened.',
+    'actor: The database user.',
+    'action: Such as remember, finish_turn, forget or consolidate.',
+    'subject: The memory, turn, call or goal that it is about, or an id of its own.',
+    'payload: Its details. Those of a consolidation or an erasure are its counts.',
+    'is_erased: Whether it had a payload that is gone.',
+    'is_sealed: Whether it has entered the chain.');
+
+-- Text is fetched by subqueries and times by outer joins, so a query pays only for the columns that it names.
+CREATE VIEW comind_analytics.turns AS
+SELECT t.tenant, t.id, t.context, t.thread, t.branch_id, t.started_at, t.finished_at,
+    CASE WHEN t.lease_until < statement_timestamp() THEN 'failed' ELSE t.status END AS status,
+    t.status = 'completed' AND coalesce(t.rounds, 0) > 0 AS is_verified,
+    (SELECT coalesce(x.fields ->> 'error', x.fields ->> 'reason') FROM comind_private.turn_texts x WHERE x.tenant = t.tenant AND x.turn_id = t.id) AS reason,
+    t.task_class, t.model, coalesce(t.rounds, 0) AS rounds, (t.spent).steps, (t.spent).tokens,
+    CASE WHEN t.task_class IS NOT NULL THEN (t.spent).seconds * 1000 END AS milliseconds,
+    t.prompt_tokens, t.prompt_characters, t.transcript_characters, coalesce(t.recalled, 0) AS recalled, coalesce(t.cited, 0) AS cited,
+    t.input_id, (SELECT m.content FROM comind_analytics.memories m WHERE m.tenant = t.tenant AND m.id = t.input_id) AS message,
+    t.response_id, (SELECT m.content FROM comind_analytics.memories m WHERE m.tenant = t.tenant AND m.id = t.response_id) AS response,
+    t.is_erased
+FROM comind_private.turns t;
+CALL comind_private.publish_view('turns', 'One row for each turn. Erasing a memory takes the text of the turns that showed it, and leaves their figures.',
+    'id: The turn, and its trace. Ids sort by time.',
+    'context: Its context. The root is the empty text.',
+    'thread: Its thread, if any.',
+    'branch_id: The branch that it ran in, if any.',
+    'started_at: When it began.',
+    'finished_at: When it ended or paused.',
+    'status: running, paused, completed, partial, blocked or failed. One whose lease has run out is failed.',
+    'is_verified: Whether it completed and was checked. A turn that your own loop recorded is not checked.',
+    'reason: Why it did not complete.',
+    'task_class: greeting, recall, reasoning, tool_use or continuation.',
+    'model: The model that answered last.',
+    'rounds: How many answers were checked.',
+    'steps: The tool calls that its models asked for.',
+    'tokens: The tokens of all its model calls, with revisions, side runs and the critic.',
+    'milliseconds: Its running time, without waits for the thread or for an approval, and without storing its results.',
+    'prompt_tokens: The size of the compiled prompt, by the client''s counter.',
+    'prompt_characters: The size of the compiled prompt, in characters.',
+    'transcript_characters: The size of all that had been written to its thread, up to its own message. Null with no thread.',
+    'recalled: How many memories recall put in the prompt.',
+    'cited: How many of those the answer cited.',
+    'input_id: The memory that holds its message.',
+    'message: That memory''s text.',
+    'response_id: The memory that holds its response.',
+    'response: That memory''s text.',
+    'is_erased: Whether its trace has lost its text.');
+
+CREATE VIEW comind_analytics.recalls AS
+SELECT c.tenant, c.turn_id, t.started_at, c.place, c.memory_id, c.section, c.label IS NOT NULL AS is_shown, c.label, c.dropped,
+    c.is_cited, c.outdated AS is_outdated, c.is_cut, c.tokens, c.score,
+    (c.signals -> 'words')::float8 AS signal_words, (c.signals -> 'bm25')::float8 AS signal_bm25,
+    (c.signals -> 'meaning')::float8 AS signal_meaning, (c.signals -> 'cosine')::float8 AS signal_cosine,
+    (c.signals -> 'neighbours')::float8 AS signal_neighbours, (c.signals -> 'thread')::float8 AS signal_thread,
+    (c.signals -> 'speaker')::float8 AS signal_speaker, (c.signals -> 'date')::float8 AS signal_date,
+    (c.signals -> 'length')::float8 AS signal_length, (c.signals -> 'freshness')::float8 AS signal_freshness,
+    (c.signals -> 'importance')::float8 AS signal_importance, (c.signals -> 'intent')::float8 AS signal_intent,
+    (c.signals -> 'vagueness')::float8 AS signal_vagueness, (c.signals -> 'access')::float8 AS signal_access,
+    (c.signals -> 'consolidation')::float8 AS signal_consolidation
+FROM comind_private.turn_candidates c
+LEFT JOIN comind_private.turns t ON t.tenant = c.tenant AND t.id = c.turn_id;
+CALL comind_private.publish_view('recalls', 'Each memory that a turn considered for its prompt. Only those of the section `recalled` have a score and signals. A call of `recall` outside a turn leaves no row.',
+    'turn_id: The turn.',
+    'started_at: When the turn began.',
+    'place: The order in which it was considered, from 1.',
+    'memory_id: The memory. It stays when the memory is erased.',
+    'section: recalled, if a search found it; recent, from the thread; or anchor, from the hot tier.',
+    'is_shown: Whether it was in the prompt.',
+    'label: Its short id in the prompt.',
+    'dropped: Why it was not shown.',
+    'is_cited: Whether the answer cited it.',
+    'is_outdated: Whether it was marked as outdated at the time.',
+    'is_cut: Whether it was shortened to fit.',
+    'tokens: What it took of the prompt.',
+    'score: Its score in the search.',
+    'signal_words: The match by words, from 0 to 1.',
+    'signal_bm25: The raw BM25.',
+    'signal_meaning: The match by meaning, from 0 to 1.',
+    'signal_cosine: The raw cosine.',
+    'signal_neighbours: Its share of the matches beside it in its thread.',
+    'signal_thread: The best match in its thread.',
+    'signal_speaker: 1 if the query named its speaker.',
+    'signal_date: 1 if it fell in a date that the query named.',
+    'signal_length: Its length over the average, at most 1.',
+    'signal_freshness: From 1 down to 0, with age.',
+    'signal_importance: Its importance at the time.',
+    'signal_intent: How well it served the lens.',
+    'signal_vagueness: How far the lens decided the ranking.',
+    'signal_access: Its recent use.',
+    'signal_consolidation: Its lasting use.');
+
+CREATE VIEW comind_analytics.model_calls AS
+SELECT c.tenant, c.turn_id, t.started_at, c.place, c.role, c.model, c.ok AS is_ok, c.tokens, c.prompt_tokens, c.completion_tokens, c.milliseconds
+FROM comind_private.model_calls c
+LEFT JOIN comind_private.turns t ON t.tenant = c.tenant AND t.id = c.turn_id;
+CALL comind_private.publish_view('model_calls', 'Each call that a turn made to a language model.',
+    'turn_id: The turn.',
+    'started_at: When the turn began.',
+    'place: Its order in the turn, from 1.',
+    'role: classify, answer, judge, critic or summary.',
+    'model: The model''s name.',
+    'is_ok: Whether it gave a usable reply.',
+    'tokens: What the turn was charged: the provider''s counts, or where it gave none, the client''s.',
+    'prompt_tokens: The provider''s count, if it gave one.',
+    'completion_tokens: The provider''s count, if it gave one.',
+    'milliseconds: Its time, with retries.');
+
+CREATE VIEW comind_analytics.tool_calls AS
+SELECT c.tenant, c.id, c.turn_id, c.place, c.branch_id, c.at, c.tool, c.version, c.effect, c.status, c.is_approved, c.attempts,
+    CASE WHEN c.attempts > 0 AND c.status <> 'running' THEN c.milliseconds END AS milliseconds,
+    c.texts -> 'arguments' AS arguments, c.texts ->> 'result' AS result, c.texts ->> 'problem' AS problem
+FROM comind_private.tool_calls c;
+CALL comind_private.publish_view('tool_calls', 'The receipt of each tool call that a model asked for. Its text goes with its turn''s.',
+    'id: The call.',
+    'turn_id: The turn.',
+    'place: Its order in the turn, from 1.',
+    'branch_id: The branch that it was made in, if any.',
+    'at: When it was asked for.',
+    'tool: The tool. Null if the model made the name up.',
+    'version: The version of the tool''s definition.',
+    'effect: read, write or destructive.',
+    'status: invalid, denied, awaiting, approved, running, succeeded, empty, failed, unknown or replayed. After a crash it stays running until its turn or thread is taken up again.',
+    'is_approved: The owner''s word, if it needed that.',
+    'attempts: How many times it ran.',
+    'milliseconds: Its time, if it ran.',
+    'arguments: Its arguments, with credentials masked.',
+    'result: What it returned.',
+    'problem: Why it did not succeed.');
+
+CREATE VIEW comind_analytics.verdicts AS
+SELECT v.tenant, v.turn_id, t.started_at, v.place, v.round, v.model, v."check" AS check_name, v.passed AS is_passed, v.code,
+    (SELECT x.fields -> 'verdicts' -> (v.place - 1) ->> 'reason' FROM comind_private.turn_texts x WHERE x.tenant = v.tenant AND x.turn_id = v.turn_id) AS reason
+FROM comind_private.verdicts v
+LEFT JOIN comind_private.turns t ON t.tenant = v.tenant AND t.id = v.turn_id;
+CALL comind_private.publish_view('verdicts', 'Each check of each answer, with the answers that were revised.',
+    'turn_id: The turn.',
+    'started_at: When the turn began.',
+    'place: Its order in the turn, from 1.',
+    'round: Which of the turn''s answers it is about, from 1.',
+    'model: Whose answer that was.',
+    'check_name: tools, output, goal, safety, coherence or proof.',
+    'is_passed: Whether the answer passed.',
+    'code: The kind of finding.',
+    'reason: The finding in words. It goes with its turn''s text.');
+
+CREATE VIEW comind_analytics.escalations AS
+SELECT e.tenant, e.turn_id, t.started_at, e.place, e.role, e.from_model, e.to_model, e.reason
+FROM comind_private.escalations e
+LEFT JOIN comind_private.turns t ON t.tenant = e.tenant AND t.id = e.turn_id;
+CALL comind_private.publish_view('escalations', 'Each time that a call went to another model than the first choice, or than the one before it.',
+    'turn_id: The turn.',
+    'started_at: When the turn began.',
+    'place: Its order in the turn, from 1.',
+    'role: The role of the call.',
+    'from_model: The model that was left.',
+    'to_model: The model that took over.',
+    'reason: below_minimum, failed_verification or provider_failed.');
+
+CREATE VIEW comind_analytics.branches AS
+SELECT b.tenant, b.id, b.turn_id, b.context, b.thread,
+    CASE WHEN b.status = 'open' AND b.expires_at <= statement_timestamp() THEN 'expired' ELSE b.status END AS status,
+    b.opened_at, b.settled_at, b.tools, (b.budget).steps AS budget_steps, (b.budget).tokens AS budget_tokens,
+    (b.budget).seconds * 1000 AS budget_milliseconds, (b.spent).steps, (b.spent).tokens, (b.spent).seconds * 1000 AS milliseconds,
+    b.merged AS merged_ids, jsonb_array_length(b.conflicts) AS conflicts
+FROM comind_private.branches b;
+CALL comind_private.publish_view('branches', 'Side runs. What they spent is in `turns` too, so do not add the two.',
+    'id: The branch.',
+    'turn_id: The turn that it branched from, if any.',
+    'context: Its context.',
+    'thread: Its thread, if any.',
+    'status: open, settled or expired.',
+    'opened_at: When it was opened.',
+    'settled_at: When it was settled.',
+    'tools: The tools that it could use.',
+    'budget_steps: The most tool calls that it could ask for.',
+    'budget_tokens: The most tokens that it could spend.',
+    'budget_milliseconds: The most time that it could run.',
+    'steps: The tool calls that it asked for.',
+    'tokens: The tokens that it spent.',
+    'milliseconds: The time that it ran.',
+    'merged_ids: The conclusions that it left in its parent.',
+    'conflicts: How many were refused.');
+
+-- One definition for the view and for comind.stats. Its body is parsed here, so the catalogue knows what it reads.
+CREATE FUNCTION comind_private.efficiency(p_since timestamptz, p_context text)
+RETURNS TABLE (
+    tenant text, turns bigint, verified bigint, failed bigint, tokens bigint, tokens_per_success float8, context_ratio float8,
+    recalled bigint, cited bigint, cited_ratio float8, p50_milliseconds float8, p95_milliseconds float8, p99_milliseconds float8
+)
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT t.tenant, count(*), count(*) FILTER (WHERE t.is_verified), count(*) FILTER (WHERE t.status = 'failed'), sum(t.tokens)::bigint,
+        sum(t.tokens)::float8 / nullif(count(*) FILTER (WHERE t.is_verified), 0),
+        sum(t.prompt_characters) FILTER (WHERE t.transcript_characters IS NOT NULL)::float8 / nullif(sum(t.transcript_characters), 0)::float8,
+        sum(t.recalled), sum(t.cited), sum(t.cited)::float8 / nullif(sum(t.recalled), 0),
+        percentile_cont(0.5) WITHIN GROUP (ORDER BY t.milliseconds), percentile_cont(0.95) WITHIN GROUP (ORDER BY t.milliseconds),
+        percentile_cont(0.99) WITHIN GROUP (ORDER BY t.milliseconds)
+    FROM comind_analytics.turns t
+    WHERE (p_since IS NULL OR t.started_at >= p_since) AND is_within(t.context, p_context)
+    GROUP BY t.tenant;
+END;
+
+CREATE VIEW comind_analytics.efficiency AS SELECT * FROM comind_private.efficiency(NULL, '');
+CALL comind_private.publish_view('efficiency', 'The headline figures of each tenant that has had a turn. A ratio with nothing below the line is null.',
+    'turns: How many turns, with those in branches.',
+    'verified: Those that completed and were checked.',
+    'failed: Those that failed.',
+    'tokens: The tokens of all of them.',
+    'tokens_per_success: tokens over verified, so failures, revisions and branches count against it.',
+    'context_ratio: The characters of the compiled prompts over those of the full transcripts, for turns with a thread.',
+    'recalled: How many times recall put a memory in a prompt.',
+    'cited: How many of those times the answer cited it.',
+    'cited_ratio: cited over recalled.',
+    'p50_milliseconds: The median running time of a turn.',
+    'p95_milliseconds: Its 95th percentile.',
+    'p99_milliseconds: Its 99th percentile.');
+
+CREATE VIEW comind_analytics.latency AS
+SELECT timed.tenant, timed.kind, timed.name, count(*) AS samples,
+    percentile_cont(0.5) WITHIN GROUP (ORDER BY timed.milliseconds) AS p50_milliseconds,
+    percentile_cont(0.95) WITHIN GROUP (ORDER BY timed.milliseconds) AS p95_milliseconds,
+    percentile_cont(0.99) WITHIN GROUP (ORDER BY timed.milliseconds) AS p99_milliseconds
+FROM (
+    SELECT t.tenant, 'turn' AS kind, t.task_class COLLATE "C" AS name, t.milliseconds FROM comind_analytics.turns t
+    UNION ALL SELECT c.tenant, 'model', c.model COLLATE "C", c.milliseconds FROM comind_analytics.model_calls c
+    UNION ALL SELECT c.tenant, 'tool', c.tool, c.milliseconds FROM comind_analytics.tool_calls c
+) timed
+WHERE timed.milliseconds IS NOT NULL
+GROUP BY timed.tenant, timed.kind, timed.name;
+CALL comind_private.publish_view('latency', 'Percentiles of time, for each class of turn, each model and each tool.',
+    'kind: turn, model or tool.',
+    'name: The task class, the model or the tool.',
+    'samples: How many were timed.',
+    'p50_milliseconds: The median.',
+    'p95_milliseconds: The 95th percentile.',
+    'p99_milliseconds: The 99th percentile.');
+
+CREATE TYPE comind.tenant_stats AS (
+    memories bigint,
+    tiers jsonb,
+    turns bigint,
+    verified bigint,
+    failed bigint,
+    tokens bigint,
+    tokens_per_success float8,
+    context_ratio float8,
+    recalled bigint,
+    cited bigint,
+    cited_ratio float8,
+    p50_milliseconds float8,
+    p95_milliseconds float8,
+    p99_milliseconds float8
+);
+COMMENT ON TYPE comind.tenant_stats IS 'How many memories there are, in all and in each tier, and the columns of `comind_analytics.efficiency`.';
+
+CREATE FUNCTION comind.stats(tenant text, since timestamptz DEFAULT NULL, context text DEFAULT '') RETURNS SETOF comind.tenant_stats
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT SET plan_cache_mode = force_custom_plan SET jit = off ROWS 1 AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    v_context text := context_path(context);
+BEGIN
+    PERFORM refuse(time_problem('since', since));
+    RETURN QUERY
+    WITH sizes AS (
+        SELECT s.tier, sum(s.memories) AS memories FROM comind_analytics.tier_sizes s
+        WHERE s.tenant = stats.tenant AND is_within(s.context, v_context) GROUP BY s.tier
+    )
+    SELECT held.memories, held.tiers, coalesce(e.turns, 0), coalesce(e.verified, 0), coalesce(e.failed, 0), coalesce(e.tokens, 0),
+        e.tokens_per_success, e.context_ratio, coalesce(e.recalled, 0), coalesce(e.cited, 0), e.cited_ratio,
+        e.p50_milliseconds, e.p95_milliseconds, e.p99_milliseconds
+    FROM (SELECT coalesce(sum(s.memories), 0)::bigint AS memories, coalesce(jsonb_object_agg(s.tier, s.memories), '{}') AS tiers FROM sizes s) held
+    LEFT JOIN efficiency(since, v_context) e ON e.tenant = stats.tenant;
+    PERFORM leave_tenant(v_outer);
+END
+$$;
+COMMENT ON FUNCTION comind.stats IS 'The headline figures of a context and those below it: of the turns from `since` on, and of the memories as they are now.';

@@ -11,6 +11,7 @@ import typer
 from comind_pg import ComindError
 from comind_pg.cli import (
     admin,
+    analytics,
     approvals,
     audit,
     branches,
@@ -37,6 +38,7 @@ app.command("link")(conclusions.link)
 app.command("why")(conclusions.why)
 app.command("impact")(conclusions.impact)
 app.command("trace")(trace.trace)
+app.command("stats")(analytics.stats)
 app.command("tools")(tools.tools)
 app.command("undo-supersession")(conclusions.undo_supersession)
 app.command("close")(conclusions.close)
@@ -54,6 +56,7 @@ app.add_typer(lens.identity, name="identity")
 app.add_typer(approvals.app, name="approvals")
 app.add_typer(branches.app, name="branches")
 app.add_typer(audit.app, name="audit")
+app.add_typer(analytics.app, name="analyst")
 app.add_typer(config.app, name="config")
 app.add_typer(db.app, name="db")
 

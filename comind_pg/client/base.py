@@ -4,15 +4,17 @@ import logging
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
+from uuid import UUID
 
 from comind_pg.audit.keys import KeyRing
 from comind_pg.client.embedding import Embedder, Vectors
 from comind_pg.effects import Plan, offload
-from comind_pg.errors import EmbedderUnavailableError
+from comind_pg.errors import EmbedderUnavailableError, InvalidInputError
 from comind_pg.models.values import Result
 from comind_pg.runtime.turn import Agent
 from comind_pg.settings import Settings
 from comind_pg.store.calls import Call, Jsonb
+from comind_pg.text import storable
 from comind_pg.tools.protection import Protection
 
 log = logging.getLogger("comind_pg")
@@ -32,6 +34,16 @@ class Services:
     protection: Protection
     # Each tenant that the client has written to, with the time on the monotonic clock when its upkeep is due.
     written: dict[str, float] = field(default_factory=dict)
+
+
+def tenant_name(name: object) -> str:
+    if isinstance(name, int | UUID) and not isinstance(name, bool):
+        return str(name)
+    if not isinstance(name, str) or not name.strip():
+        raise InvalidInputError(f"tenant must be text that is not empty, not {name!r}")
+    if storable(name) != name:
+        raise InvalidInputError("tenant must not hold a NUL or a surrogate")
+    return name
 
 
 class TenantOperations:

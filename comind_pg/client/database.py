@@ -7,14 +7,15 @@ from typing import Any, Self, TypedDict, Unpack
 from uuid import UUID
 
 from comind_pg.audit.keys import KeyRing
+from comind_pg.client.analytics import AnalystOperations
 from comind_pg.client.auditing import AuditOperations, rotate_key
-from comind_pg.client.base import Services, log
+from comind_pg.client.base import Services, log, tenant_name
 from comind_pg.client.configuration import configure
 from comind_pg.client.embedding import Embedder
 from comind_pg.client.minds import AsyncMind, Mind
-from comind_pg.client.plans import run, run_async
+from comind_pg.client.plans import Awaiting, Blocking, R, run, run_async
 from comind_pg.effects import Plan
-from comind_pg.errors import ComindError, DatabaseUnavailableError, InvalidInputError, SchemaError
+from comind_pg.errors import ComindError, DatabaseUnavailableError, SchemaError
 from comind_pg.models.action import ModelTier
 from comind_pg.models.llm import LLMProvider
 from comind_pg.models.policy import Envelope, Policy
@@ -28,7 +29,6 @@ from comind_pg.store.calls import Call
 from comind_pg.store.connecting import check_schema, libpq_url
 from comind_pg.store.embedded import EmbeddedServer, default_home
 from comind_pg.store.psycopg_channels import AsyncPoolChannel, PoolChannel
-from comind_pg.text import storable
 from comind_pg.tools.protection import Protection
 
 
@@ -131,17 +131,7 @@ class _Client:
             migrate(self._url)
 
 
-def _tenant_name(name: object) -> str:
-    if isinstance(name, int | UUID) and not isinstance(name, bool):
-        return str(name)
-    if not isinstance(name, str) or not name.strip():
-        raise InvalidInputError(f"tenant must be text that is not empty, not {name!r}")
-    if storable(name) != name:
-        raise InvalidInputError("tenant must not hold a NUL or a surrogate")
-    return name
-
-
-class Comind(_Client):
+class Comind(_Client, AnalystOperations, Blocking):
     """A pooled, thread-safe client. With no URL, here or in the settings, it uses the embedded database."""
 
     def __init__(self, url: str | None = None, **options: Unpack[Options]) -> None:
@@ -151,7 +141,7 @@ class Comind(_Client):
 
     def tenant(self, name: str | int | UUID) -> Mind:
         """A tenant's memory. Its first write creates it."""
-        return Mind(_tenant_name(name), self._services, self._pool, is_borrowed=False)
+        return Mind(tenant_name(name), self._services, self._pool, is_borrowed=False)
 
     def rotate_audit_key(self, *, old_key_lost: bool = False) -> str:
         """Make a new key the one that seals, for every tenant, and return its id. Keep the old one, to verify."""
@@ -164,6 +154,9 @@ class Comind(_Client):
         finally:
             self._pool.close()
 
+    def _run(self, plan: Plan[R]) -> R:
+        return run(plan, self._pool)
+
     def __enter__(self) -> Self:
         return self
 
@@ -171,7 +164,7 @@ class Comind(_Client):
         self.close()
 
 
-class AsyncComind(_Client):
+class AsyncComind(_Client, AnalystOperations, Awaiting):
     """`Comind` for asyncio. It connects at `async with`, or else at its first call."""
 
     def __init__(self, url: str | None = None, **options: Unpack[Options]) -> None:
@@ -180,7 +173,7 @@ class AsyncComind(_Client):
 
     def tenant(self, name: str | int | UUID) -> AsyncMind:
         """A tenant's memory. Its first write creates it."""
-        return AsyncMind(_tenant_name(name), self._services, self._pool, is_borrowed=False)
+        return AsyncMind(tenant_name(name), self._services, self._pool, is_borrowed=False)
 
     async def rotate_audit_key(self, *, old_key_lost: bool = False) -> str:
         """Make a new key the one that seals, for every tenant, and return its id. Keep the old one, to verify."""
@@ -192,6 +185,9 @@ class AsyncComind(_Client):
             await run_async(self._seal_written(), self._pool)
         finally:
             await self._pool.close()
+
+    async def _run(self, plan: Plan[R]) -> R:
+        return await run_async(plan, self._pool)
 
     async def __aenter__(self) -> Self:
         await self._pool.opened()

@@ -3,6 +3,7 @@
 from typing import TypeVar
 
 from comind_pg.client.agent import AgentOperations
+from comind_pg.client.analytics import StatsOperations
 from comind_pg.client.base import Services
 from comind_pg.client.concluding import ConcludingOperations
 from comind_pg.client.lifecycle import LifecycleOperations
@@ -16,7 +17,9 @@ from comind_pg.store.channels import AsyncChannel, Channel
 R = TypeVar("R")
 
 
-class Operations(WritingOperations, AgentOperations, ConcludingOperations, SteeringOperations, LifecycleOperations):
+class Operations(
+    WritingOperations, AgentOperations, ConcludingOperations, SteeringOperations, LifecycleOperations, StatsOperations
+):
     """All that can be done with a tenant."""
 
 

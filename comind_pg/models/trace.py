@@ -128,6 +128,8 @@ class ModelCall(Result):
     prompt_tokens: int | None
     completion_tokens: int | None
     milliseconds: float
+    # What the turn was charged: the provider's counts, or else the client's own.
+    tokens: int | None = None
     prompt: list[Message] = []
     attempts: list[Attempt] = []
     error: str | None = None

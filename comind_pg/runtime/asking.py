@@ -83,12 +83,13 @@ class Asker:
         self.meter.check(prompt_tokens)
 
         def record(attempts: Sequence[Attempt], error: str | None = None) -> None:
-            self.meter.tokens += sum(
+            tokens = sum(
                 (attempt.prompt_tokens or prompt_tokens)
                 + (attempt.completion_tokens or self.count(attempt.reply or ""))
                 for attempt in attempts or [Attempt(mode="")]
                 if attempt.reply is not None or error is None
             )
+            self.meter.tokens += tokens
             self._record.model_calls.append(
                 ModelCall(
                     role=role,
@@ -97,6 +98,7 @@ class Asker:
                     prompt_tokens=_total([attempt.prompt_tokens for attempt in attempts]),
                     completion_tokens=_total([attempt.completion_tokens for attempt in attempts]),
                     milliseconds=(time.monotonic() - started) * 1000,
+                    tokens=tokens,
                     prompt=prompt,
                     attempts=[_without_secrets(attempt) for attempt in attempts],
                     error=error and masked(error),

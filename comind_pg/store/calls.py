@@ -1,4 +1,4 @@
-"""A call of a function in schema comind, described apart from any driver."""
+"""A call of a public function, described apart from any driver."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -20,6 +20,7 @@ class Call:
 
     function: str
     arguments: Mapping[str, object]
+    schema: str = "comind"
 
     def parameters(self) -> dict[str, object]:
         return {
@@ -33,7 +34,7 @@ class Call:
         arguments = ", ".join(
             f'"{name}" => {placeholder.format(name)}' for name, value in self.arguments.items() if value is not None
         )
-        return f"SELECT CAST(coalesce(json_agg(r), '[]') AS text) FROM comind.{self.function}({arguments}) r"
+        return f"SELECT CAST(coalesce(json_agg(r), '[]') AS text) FROM {self.schema}.{self.function}({arguments}) r"
 
 
 def rows_of(replies: Sequence[str]) -> list[Any]:

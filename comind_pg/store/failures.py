@@ -46,6 +46,8 @@ def translate(error: BaseException) -> errors.ComindError:
         return errors.DatabaseUnavailableError(f"the database is unreachable: {message}")
     if state == _NOT_ALLOWED and message.endswith("schema comind"):
         return errors.DatabaseError(f"{message}: have an administrator GRANT comind_app to this user")
+    if state == _NOT_ALLOWED and message.endswith("schema comind_analytics"):
+        return errors.DatabaseError(f"{message}: only a superuser or a member of comind_owner manages analysts")
     return errors.DatabaseError(message)
 
 

@@ -49,10 +49,15 @@ $$;
 CALL comind_private.extend_memory_type('comind.remembered', 'outcome text');
 COMMENT ON TYPE comind.remembered IS 'A memory after a write. The outcome is created, updated or unchanged; or erased, for one that was not brought back.';
 
+-- By columns, for an analyst, who may not read the whole row.
+CREATE FUNCTION comind_private.status_of(p_retracted boolean, p_valid_until timestamptz, p_closed_at timestamptz) RETURNS text
+LANGUAGE sql IMMUTABLE
+RETURN CASE WHEN p_retracted THEN 'retracted' WHEN p_valid_until IS NOT NULL THEN 'superseded'
+    WHEN p_closed_at IS NOT NULL THEN 'closed' ELSE 'active' END;
+
 CREATE FUNCTION comind_private.status_of(m comind_private.memories) RETURNS text
 LANGUAGE sql IMMUTABLE
-RETURN CASE WHEN (m).retracted THEN 'retracted' WHEN (m).valid_until IS NOT NULL THEN 'superseded'
-    WHEN (m).closed_at IS NOT NULL THEN 'closed' ELSE 'active' END;
+RETURN status_of((m).retracted, (m).valid_until, (m).closed_at);
 
 CREATE FUNCTION comind_private.shown(m comind_private.memories) RETURNS SETOF comind.memory
 LANGUAGE sql STABLE ROWS 1 AS $$

@@ -55,6 +55,8 @@ CREATE TABLE comind_private.memories (
     version integer NOT NULL,
     recorded_at timestamptz NOT NULL,
     updated_at timestamptz NOT NULL,
+    -- When its content last changed.
+    edited_at timestamptz,
     content text NOT NULL,
     passage_ends integer[] NOT NULL,
     -- Finds the memory's postings again, whatever has become of the stemmer since.

@@ -104,7 +104,8 @@ BEGIN
             attribution = v_new.attribution, source_type = v_new.source_type, source_uri = v_new.source_uri,
             utc_offset = coalesce(utc_offset(p_changes ->> 'at'), v_old.utc_offset),
             title = v_new.title, expires_at = v_new.expires_at, claim = claim(v_new.type, v_new.content),
-            stale = v_old.stale AND v_new.content = v_old.content, version = v_old.version + 1, updated_at = v_now
+            stale = v_old.stale AND v_new.content = v_old.content, version = v_old.version + 1, updated_at = v_now,
+            edited_at = CASE WHEN v_new.content = v_old.content THEN v_old.edited_at ELSE v_now END
         WHERE m.tenant = p_tenant AND m.id = p_id;
         PERFORM audit(p_tenant, 'update', p_id,
             jsonb_build_object('version', v_old.version + 1, 'digest', text_digest(NULL, v_new.content)));

@@ -35,7 +35,7 @@ BEGIN
     INSERT INTO model_calls
     SELECT p_turn.tenant, p_turn.id, e.place, c.*
     FROM jsonb_array_elements(p_record -> 'model_calls') WITH ORDINALITY e (fields, place),
-        jsonb_to_record(e.fields) c (role text, model text, ok boolean, prompt_tokens integer, completion_tokens integer, milliseconds float8)
+        jsonb_to_record(e.fields) c (role text, model text, ok boolean, prompt_tokens integer, completion_tokens integer, milliseconds float8, tokens integer)
     ON CONFLICT DO NOTHING;
     INSERT INTO turn_artifacts
     SELECT p_turn.tenant, p_turn.id, e.place, CASE WHEN a.type = ANY (artifact_types()) THEN a.type END, a.id, a.outcome
@@ -148,6 +148,7 @@ BEGIN
         PERFORM spend(v, v_record -> 'spent'), close_calls(tenant, ARRAY[id], p_is_over => v.response_id IS NOT NULL OR v.is_erased);
         PERFORM settle_side_run(v, side_run) FROM jsonb_array_elements(v_record -> 'side_runs') side_run;
         PERFORM keep_figures(v, v_record, v_artifacts), keep_judgements(v, v_record);
+        PERFORM keep_measures(v, v_record);
         PERFORM audit(tenant, 'finish_turn', id, jsonb_build_object('status', v.status));
         IF v.is_erased THEN
             PERFORM erase_turn_texts(tenant, ARRAY[id]);

@@ -18,6 +18,11 @@ CREATE TABLE comind_private.turns (
     input_id uuid NOT NULL,
     response_id uuid,
     prompt_tokens integer,
+    prompt_characters integer,
+    transcript_characters bigint,
+    rounds integer,
+    recalled integer,
+    cited integer,
     is_erased boolean NOT NULL,
     started_at timestamptz NOT NULL,
     finished_at timestamptz,
@@ -84,6 +89,9 @@ CREATE TABLE comind_private.turn_candidates (
     PRIMARY KEY (tenant, turn_id, place),
     FOREIGN KEY (tenant, turn_id) REFERENCES comind_private.turns (tenant, id) ON DELETE CASCADE
 );
+-- For analysis by memory. The first holds no other column, so that a memory's many entries shrink to one list.
+CREATE INDEX recalls_by_memory ON comind_private.turn_candidates (tenant, memory_id) WHERE section = 'recalled' AND label IS NOT NULL;
+CREATE INDEX citations_by_memory ON comind_private.turn_candidates (tenant, memory_id) INCLUDE (turn_id) WHERE is_cited;
 CALL comind_private.isolate_by_tenant('comind_private.turn_candidates');
 
 CREATE TABLE comind_private.model_calls (
@@ -96,6 +104,7 @@ CREATE TABLE comind_private.model_calls (
     prompt_tokens integer,
     completion_tokens integer,
     milliseconds float8 NOT NULL,
+    tokens integer,
     PRIMARY KEY (tenant, turn_id, place),
     FOREIGN KEY (tenant, turn_id) REFERENCES comind_private.turns (tenant, id) ON DELETE CASCADE
 );

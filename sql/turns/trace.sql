@@ -33,7 +33,7 @@ BEGIN
         t.status := 'failed';
         v_texts := coalesce(v_texts, '{}') || abandoned();
     END IF;
-    RETURN to_jsonb(t) - '{tenant,run,idempotency,lease_until,prompt_tokens}'::text[] || jsonb_build_object(
+    RETURN to_jsonb(t) - '{tenant,run,idempotency,lease_until,prompt_tokens,prompt_characters,transcript_characters,rounds,recalled,cited}'::text[] || jsonb_build_object(
         'message', (SELECT m.content FROM memories m WHERE m.tenant = t.tenant AND m.id = t.input_id),
         'response', (SELECT m.content FROM memories m WHERE m.tenant = t.tenant AND m.id = t.response_id),
         'error', coalesce(v_texts ->> 'error', CASE WHEN t.is_erased AND t.status = 'failed' AND t.response_id IS NULL THEN 'a memory that it showed was erased, or is not this tenant''s' END),

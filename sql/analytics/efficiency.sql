@@ -1,0 +1,93 @@
+-- One definition for the view and for comind.stats. Its body is parsed here, so the catalogue knows what it reads.
+CREATE FUNCTION comind_private.efficiency(p_since timestamptz, p_context text)
+RETURNS TABLE (
+    tenant text, turns bigint, verified bigint, failed bigint, tokens bigint, tokens_per_success float8, context_ratio float8,
+    recalled bigint, cited bigint, cited_ratio float8, p50_milliseconds float8, p95_milliseconds float8, p99_milliseconds float8
+)
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT t.tenant, count(*), count(*) FILTER (WHERE t.is_verified), count(*) FILTER (WHERE t.status = 'failed'), sum(t.tokens)::bigint,
+        sum(t.tokens)::float8 / nullif(count(*) FILTER (WHERE t.is_verified), 0),
+        sum(t.prompt_characters) FILTER (WHERE t.transcript_characters IS NOT NULL)::float8 / nullif(sum(t.transcript_characters), 0)::float8,
+        sum(t.recalled), sum(t.cited), sum(t.cited)::float8 / nullif(sum(t.recalled), 0),
+        percentile_cont(0.5) WITHIN GROUP (ORDER BY t.milliseconds), percentile_cont(0.95) WITHIN GROUP (ORDER BY t.milliseconds),
+        percentile_cont(0.99) WITHIN GROUP (ORDER BY t.milliseconds)
+    FROM comind_analytics.turns t
+    WHERE (p_since IS NULL OR t.started_at >= p_since) AND is_within(t.context, p_context)
+    GROUP BY t.tenant;
+END;
+
+CREATE VIEW comind_analytics.efficiency AS SELECT * FROM comind_private.efficiency(NULL, '');
+CALL comind_private.publish_view('efficiency', 'The headline figures of each tenant that has had a turn. A ratio with nothing below the line is null.',
+    'turns: How many turns, with those in branches.',
+    'verified: Those that completed and were checked.',
+    'failed: Those that failed.',
+    'tokens: The tokens of all of them.',
+    'tokens_per_success: tokens over verified, so failures, revisions and branches count against it.',
+    'context_ratio: The characters of the compiled prompts over those of the full transcripts, for turns with a thread.',
+    'recalled: How many times recall put a memory in a prompt.',
+    'cited: How many of those times the answer cited it.',
+    'cited_ratio: cited over recalled.',
+    'p50_milliseconds: The median running time of a turn.',
+    'p95_milliseconds: Its 95th percentile.',
+    'p99_milliseconds: Its 99th percentile.');
+
+CREATE VIEW comind_analytics.latency AS
+SELECT timed.tenant, timed.kind, timed.name, count(*) AS samples,
+    percentile_cont(0.5) WITHIN GROUP (ORDER BY timed.milliseconds) AS p50_milliseconds,
+    percentile_cont(0.95) WITHIN GROUP (ORDER BY timed.milliseconds) AS p95_milliseconds,
+    percentile_cont(0.99) WITHIN GROUP (ORDER BY timed.milliseconds) AS p99_milliseconds
+FROM (
+    SELECT t.tenant, 'turn' AS kind, t.task_class COLLATE "C" AS name, t.milliseconds FROM comind_analytics.turns t
+    UNION ALL SELECT c.tenant, 'model', c.model COLLATE "C", c.milliseconds FROM comind_analytics.model_calls c
+    UNION ALL SELECT c.tenant, 'tool', c.tool, c.milliseconds FROM comind_analytics.tool_calls c
+) timed
+WHERE timed.milliseconds IS NOT NULL
+GROUP BY timed.tenant, timed.kind, timed.name;
+CALL comind_private.publish_view('latency', 'Percentiles of time, for each class of turn, each model and each tool.',
+    'kind: turn, model or tool.',
+    'name: The task class, the model or the tool.',
+    'samples: How many were timed.',
+    'p50_milliseconds: The median.',
+    'p95_milliseconds: The 95th percentile.',
+    'p99_milliseconds: The 99th percentile.');
+
+CREATE TYPE comind.tenant_stats AS (
+    memories bigint,
+    tiers jsonb,
+    turns bigint,
+    verified bigint,
+    failed bigint,
+    tokens bigint,
+    tokens_per_success float8,
+    context_ratio float8,
+    recalled bigint,
+    cited bigint,
+    cited_ratio float8,
+    p50_milliseconds float8,
+    p95_milliseconds float8,
+    p99_milliseconds float8
+);
+COMMENT ON TYPE comind.tenant_stats IS 'How many memories there are, in all and in each tier, and the columns of `comind_analytics.efficiency`.';
+
+CREATE FUNCTION comind.stats(tenant text, since timestamptz DEFAULT NULL, context text DEFAULT '') RETURNS SETOF comind.tenant_stats
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT SET plan_cache_mode = force_custom_plan SET jit = off ROWS 1 AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    v_context text := context_path(context);
+BEGIN
+    PERFORM refuse(time_problem('since', since));
+    RETURN QUERY
+    WITH sizes AS (
+        SELECT s.tier, sum(s.memories) AS memories FROM comind_analytics.tier_sizes s
+        WHERE s.tenant = stats.tenant AND is_within(s.context, v_context) GROUP BY s.tier
+    )
+    SELECT held.memories, held.tiers, coalesce(e.turns, 0), coalesce(e.verified, 0), coalesce(e.failed, 0), coalesce(e.tokens, 0),
+        e.tokens_per_success, e.context_ratio, coalesce(e.recalled, 0), coalesce(e.cited, 0), e.cited_ratio,
+        e.p50_milliseconds, e.p95_milliseconds, e.p99_milliseconds
+    FROM (SELECT coalesce(sum(s.memories), 0)::bigint AS memories, coalesce(jsonb_object_agg(s.tier, s.memories), '{}') AS tiers FROM sizes s) held
+    LEFT JOIN efficiency(since, v_context) e ON e.tenant = stats.tenant;
+    PERFORM leave_tenant(v_outer);
+END
+$$;
+COMMENT ON FUNCTION comind.stats IS 'The headline figures of a context and those below it: of the turns from `since` on, and of the memories as they are now.';
