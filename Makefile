@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test lint schema bench-retrieval bench-turns lock
+.PHONY: demo test lint schema bench-retrieval bench-turns bench-cookbook lock
 
 demo: $(READY)
 	@$(BIN)/comind-pg demo
@@ -27,6 +27,9 @@ bench-retrieval: $(READY)
 
 bench-turns: $(READY)
 	@$(BIN)/python -m benchmarks.turns
+
+bench-cookbook: $(READY)
+	@$(BIN)/python -m benchmarks.cookbook $(ARGS)
 
 # Needs uv.
 lock:

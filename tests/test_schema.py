@@ -78,11 +78,17 @@ RULES = {
         " OR obj_description(oid, 'pg_proc') IS NULL)",
         "COMMENT ON FUNCTION comind.get IS NULL",
     ),
+    "views run as their reader, and they and their columns are described": (
+        "SELECT attname FROM pg_class c JOIN pg_attribute ON attrelid = c.oid"
+        " WHERE relnamespace = 'comind_analytics'::regnamespace AND (reloptions @> '{security_invoker=true}'"
+        " AND obj_description(c.oid, 'pg_class') <> '' AND col_description(c.oid, attnum) <> '') IS NOT TRUE",
+        "ALTER VIEW comind_analytics.turns RESET (security_invoker)",
+    ),
     "the application may call the public functions, and reach nothing else": (
         "SELECT proname FROM functions WHERE has_function_privilege('public', oid, 'EXECUTE')"
         " OR has_function_privilege('comind_app', oid, 'EXECUTE') <> (pronamespace = 'comind'::regnamespace)"
-        " UNION SELECT relname FROM tables"
-        " WHERE has_table_privilege('comind_app', oid, 'SELECT, INSERT, UPDATE, DELETE')",
+        " UNION SELECT relname FROM pg_class WHERE relnamespace::regnamespace::text LIKE 'comind%%'"
+        " AND has_table_privilege('comind_app', oid, 'SELECT, INSERT, UPDATE, DELETE')",
         "GRANT EXECUTE ON FUNCTION comind.get TO PUBLIC",
     ),
 }
