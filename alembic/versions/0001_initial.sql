@@ -274,6 +274,7 @@ CREATE TABLE comind_private.audit_events (
     PRIMARY KEY (tenant, id)
 );
 CREATE INDEX audit_events_by_subject ON comind_private.audit_events (tenant, subject);
+CREATE INDEX audit_events_by_rare_action ON comind_private.audit_events (tenant, action, at) WHERE action IN ('forget', 'consolidate');
 CALL comind_private.isolate_by_tenant('comind_private.audit_events');
 REVOKE UPDATE, DELETE, TRUNCATE ON comind_private.audit_events FROM comind_owner;
 GRANT UPDATE (salt, payload) ON comind_private.audit_events TO comind_owner;
@@ -765,6 +766,8 @@ CREATE INDEX memories_by_tier ON comind_private.memories (tenant, context, tier)
 CREATE UNIQUE INDEX memories_by_source ON comind_private.memories (tenant, source_key) WHERE source_key IS NOT NULL;
 CREATE INDEX memories_by_time ON comind_private.memories (tenant, context, at, id);
 CREATE INDEX memories_by_thread ON comind_private.memories (tenant, context, thread, at, id) WHERE thread IS NOT NULL;
+-- Tells the planner how few memories have been corrected.
+CREATE STATISTICS comind_private.corrections ON (greatest(superseded_at, edited_at)) FROM comind_private.memories;
 CALL comind_private.isolate_by_tenant('comind_private.memories');
 
 -- What a memory was before each edit.
@@ -6106,8 +6109,9 @@ CALL comind_private.publish_view('turns', 'One row for each turn. Erasing a memo
     'response: That memory''s text.',
     'is_erased: Whether its trace has lost its text.');
 
+-- It has no time: even an unused join to turns would keep a query from reading the indexes alone.
 CREATE VIEW comind_analytics.recalls AS
-SELECT c.tenant, c.turn_id, t.started_at, c.place, c.memory_id, c.section, c.label IS NOT NULL AS is_shown, c.label, c.dropped,
+SELECT c.tenant, c.turn_id, c.place, c.memory_id, c.section, c.label IS NOT NULL AS is_shown, c.label, c.dropped,
     c.is_cited, c.outdated AS is_outdated, c.is_cut, c.tokens, c.score,
     (c.signals -> 'words')::float8 AS signal_words, (c.signals -> 'bm25')::float8 AS signal_bm25,
     (c.signals -> 'meaning')::float8 AS signal_meaning, (c.signals -> 'cosine')::float8 AS signal_cosine,
@@ -6117,11 +6121,9 @@ SELECT c.tenant, c.turn_id, t.started_at, c.place, c.memory_id, c.section, c.lab
     (c.signals -> 'importance')::float8 AS signal_importance, (c.signals -> 'intent')::float8 AS signal_intent,
     (c.signals -> 'vagueness')::float8 AS signal_vagueness, (c.signals -> 'access')::float8 AS signal_access,
     (c.signals -> 'consolidation')::float8 AS signal_consolidation
-FROM comind_private.turn_candidates c
-LEFT JOIN comind_private.turns t ON t.tenant = c.tenant AND t.id = c.turn_id;
+FROM comind_private.turn_candidates c;
 CALL comind_private.publish_view('recalls', 'Each memory that a turn considered for its prompt. Only those of the section `recalled` have a score and signals. A call of `recall` outside a turn leaves no row.',
     'turn_id: The turn.',
-    'started_at: When the turn began.',
     'place: The order in which it was considered, from 1.',
     'memory_id: The memory. It stays when the memory is erased.',
     'section: recalled, if a search found it; recent, from the thread; or anchor, from the hot tier.',

@@ -13,6 +13,7 @@ CREATE TABLE comind_private.audit_events (
     PRIMARY KEY (tenant, id)
 );
 CREATE INDEX audit_events_by_subject ON comind_private.audit_events (tenant, subject);
+CREATE INDEX audit_events_by_rare_action ON comind_private.audit_events (tenant, action, at) WHERE action IN ('forget', 'consolidate');
 CALL comind_private.isolate_by_tenant('comind_private.audit_events');
 REVOKE UPDATE, DELETE, TRUNCATE ON comind_private.audit_events FROM comind_owner;
 GRANT UPDATE (salt, payload) ON comind_private.audit_events TO comind_owner;

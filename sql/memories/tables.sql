@@ -78,6 +78,8 @@ CREATE INDEX memories_by_tier ON comind_private.memories (tenant, context, tier)
 CREATE UNIQUE INDEX memories_by_source ON comind_private.memories (tenant, source_key) WHERE source_key IS NOT NULL;
 CREATE INDEX memories_by_time ON comind_private.memories (tenant, context, at, id);
 CREATE INDEX memories_by_thread ON comind_private.memories (tenant, context, thread, at, id) WHERE thread IS NOT NULL;
+-- Tells the planner how few memories have been corrected.
+CREATE STATISTICS comind_private.corrections ON (greatest(superseded_at, edited_at)) FROM comind_private.memories;
 CALL comind_private.isolate_by_tenant('comind_private.memories');
 
 -- What a memory was before each edit.
