@@ -59,7 +59,7 @@ def _locate(mind: Mind, name: str, thing: str, town: str, at: str | None = None)
 
 
 def run(mind: Mind, turns: int) -> dict[str, str]:
-    """Returns a turn and a conclusion to ask about."""
+    """Returns what to ask about: a turn that left memories out, and a conclusion."""
     generator = random.Random(1)
     for name in _CUSTOMERS:
         context = f"users/{name}"
@@ -79,7 +79,7 @@ def run(mind: Mind, turns: int) -> dict[str, str]:
         ]
         [message] = generator.choices(asks, [5, 2, 2, 1])
         trace = mind.run_agent(message, speaker=name, tools=[order_status, send_email], **place).trace
-        if message.startswith("Where"):
+        if trace.packet and len(trace.packet.shown) < len(trace.packet.candidates):
             asked = trace.id
         if number % 12 == 11:
             fact = _locate(mind, name, thing, generator.choice(_TOWNS))

@@ -103,8 +103,12 @@ def test_who_may_be_an_analyst_and_who_may_make_one(db, url, new_role):
     with Comind(app_url, embedder="none") as backend, pytest.raises(DatabaseError, match="member of comind_owner"):
         backend.grant_analyst(dana, "acme")
 
+    _, owner_url = new_role(url, "IN ROLE comind_owner")
+    db.tenant("acme").remember("Hello")
+    assert (seen(owner_url), seen(owner_url + "&options=-ccomind.tenant%3Dacme")) == ([], ["acme"])
+
     async def as_owner():
-        async with AsyncComind(new_role(url, "IN ROLE comind_owner")[1], embedder="none") as owner:
+        async with AsyncComind(owner_url, embedder="none") as owner:
             return await owner.grant_analyst(dana, 7)
 
     assert [asyncio.run(as_owner())] == db.analysts() and db.analysts()[0].tenants == ["7"]
