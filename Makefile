@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test lint schema bench-retrieval bench-turns bench-idle lock
+.PHONY: demo test lint schema bench-retrieval bench-turns bench-idle bench-cookbook lock
 
 demo: $(READY)
 	@$(BIN)/comind-pg demo
@@ -30,6 +30,9 @@ bench-turns: $(READY)
 
 bench-idle: $(READY)
 	@$(BIN)/python -m benchmarks.idle
+
+bench-cookbook: $(READY)
+	@$(BIN)/python -m benchmarks.cookbook $(ARGS)
 
 # Needs uv.
 lock:

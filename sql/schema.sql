@@ -54,6 +54,7 @@
 \ir turns/trace.sql
 \ir turns/begin.sql
 \ir turns/conclusions.sql
+\ir turns/measures.sql
 \ir turns/finish.sql
 \ir autonomy/work.sql
 \ir autonomy/health.sql
@@ -61,3 +62,8 @@
 \ir autonomy/consolidate.sql
 \ir autonomy/episodes.sql
 \ir autonomy/procedures.sql
+\ir analytics/analysts.sql
+\ir analytics/memory.sql
+\ir analytics/turns.sql
+\ir analytics/action.sql
+\ir analytics/efficiency.sql
