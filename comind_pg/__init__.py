@@ -47,6 +47,7 @@ from comind_pg.models.trace import (
     Trace,
     TurnResult,
 )
+from comind_pg.models.tuning import Choices, ModelProfile, Probe, Rate, Rates, Recommendation
 from comind_pg.providers import EmbeddingProvider
 from comind_pg.runtime.gate import Decision, Permissions
 from comind_pg.runtime.healing import Trouble
@@ -69,6 +70,7 @@ __all__ = [
     "Candidate",
     "Capability",
     "Checkpoint",
+    "Choices",
     "Comind",
     "ComindError",
     "ConfigReport",
@@ -102,6 +104,7 @@ __all__ = [
     "Model",
     "ModelCall",
     "ModelError",
+    "ModelProfile",
     "ModelRefusalError",
     "ModelReplyError",
     "ModelTimeoutError",
@@ -112,9 +115,13 @@ __all__ = [
     "Page",
     "Permissions",
     "Policy",
+    "Probe",
     "Problem",
     "Provenance",
+    "Rate",
+    "Rates",
     "Receipt",
+    "Recommendation",
     "Record",
     "Reinforcement",
     "Remembered",

@@ -19,6 +19,7 @@ from comind_pg.errors import ConfigurationError
 from comind_pg.models.action import ModelTier
 from comind_pg.models.policy import Envelope, Policy
 from comind_pg.models.routing import Model, Routing
+from comind_pg.models.tuning import PromptStyle
 
 
 class Settings(BaseSettings):
@@ -48,6 +49,7 @@ class Settings(BaseSettings):
     llm_window: int = Field(default=16_384, ge=1024)
     llm_timeout: float = Field(default=60, gt=0)
     llm_native_tools: bool | None = None
+    llm_prompt_style: PromptStyle | None = None
     models: dict[str, Model] = {}
     routing: Routing = Field(default_factory=Routing)
     envelopes: dict[ModelTier, Envelope] = {}

@@ -16,6 +16,7 @@
 \ir lens/tables.sql
 \ir turns/tables.sql
 \ir action/tables.sql
+\ir tuning/tables.sql
 \ir memories/shape.sql
 \ir memories/validation.sql
 \ir search_index/words.sql
@@ -48,6 +49,9 @@
 \ir action/receipts.sql
 \ir action/branches.sql
 \ir action/settlement.sql
+\ir tuning/rates.sql
+\ir tuning/profiles.sql
+\ir tuning/recommendations.sql
 \ir turns/standing.sql
 \ir turns/trace.sql
 \ir turns/begin.sql

@@ -15,7 +15,7 @@ from tools import sql_reference
 from tools.freeze_schema import ROOT, current_schema
 
 # The only tables that are not divided by tenant. None holds anything that a user stored.
-GLOBAL_TABLES = {"alembic_version", "ranking_weights", "ranking_profiles", "audit_keys"}
+GLOBAL_TABLES = {"alembic_version", "ranking_weights", "ranking_profiles", "audit_keys", "model_probes"}
 
 TENANT_TABLES = """
     WITH tables AS (
@@ -74,7 +74,7 @@ RULES = {
     ),
     "public functions take the tenant first, and are described": (
         "SELECT proname FROM functions WHERE pronamespace = 'comind'::regnamespace"
-        " AND (proargnames[1] <> 'tenant' AND proname <> 'register_audit_key'"
+        " AND (proargnames[1] <> 'tenant' AND proname NOT IN ('register_audit_key', 'record_probe')"
         " OR obj_description(oid, 'pg_proc') IS NULL)",
         "COMMENT ON FUNCTION comind.get IS NULL",
     ),

@@ -1223,6 +1223,75 @@ CREATE INDEX branches_by_turn ON comind_private.branches (tenant, turn_id) WHERE
 CREATE INDEX branches_by_expiry ON comind_private.branches (tenant, expires_at) WHERE status = 'open';
 CALL comind_private.isolate_by_tenant('comind_private.branches');
 
+-- What a probe found. It is the same for every tenant, and holds no prompt and no reply.
+CREATE TABLE comind_private.model_probes (
+    -- The digest of both names: two processes may give one name to different models.
+    model_key uuid PRIMARY KEY,
+    model text NOT NULL,
+    provider text NOT NULL,
+    json_schema float8 NOT NULL,
+    native_tools float8 NOT NULL,
+    instructions float8 NOT NULL,
+    milliseconds float8 NOT NULL,
+    probed_at timestamptz NOT NULL
+);
+
+-- Each model that a turn asked for an answer: what was chosen for it, and how it did. Rates are sums of these rows.
+CREATE TABLE comind_private.turn_models (
+    tenant text COLLATE "C" NOT NULL,
+    turn_id uuid NOT NULL,
+    model_key uuid NOT NULL,
+    place integer NOT NULL,
+    model text NOT NULL,
+    provider text NOT NULL,
+    tier text NOT NULL,
+    task_class text,
+    -- NULL if it was offered no tool.
+    tool_format text,
+    prompt_style text NOT NULL,
+    budget comind_private.spending NOT NULL,
+    chosen_by jsonb NOT NULL,
+    replies integer NOT NULL,
+    valid_replies integer NOT NULL,
+    calls integer NOT NULL,
+    valid_calls integer NOT NULL,
+    -- A turn can ask for several. Those that failed through no fault of the model's do not count.
+    answers integer NOT NULL,
+    verified_answers integer NOT NULL,
+    -- The mean of its calls that succeeded.
+    milliseconds float8,
+    -- The budget that the turn ended on, unfinished: steps, tokens or seconds.
+    ran_out_of text,
+    PRIMARY KEY (tenant, turn_id, model_key),
+    FOREIGN KEY (tenant, turn_id) REFERENCES comind_private.turns (tenant, id) ON DELETE CASCADE
+);
+CREATE INDEX turn_models_by_model ON comind_private.turn_models (tenant, model_key, turn_id);
+CALL comind_private.isolate_by_tenant('comind_private.turn_models');
+
+-- Recommendations that the owner has applied. Of those for one setting, the latest that is not reverted is in force.
+CREATE TABLE comind_private.adjustments (
+    tenant text COLLATE "C" NOT NULL,
+    id uuid NOT NULL,
+    setting uuid NOT NULL,
+    recommendation jsonb NOT NULL,
+    applied_at timestamptz NOT NULL,
+    is_reverted boolean NOT NULL,
+    PRIMARY KEY (tenant, id)
+);
+CALL comind_private.isolate_by_tenant('comind_private.adjustments');
+
+CREATE FUNCTION comind_private.tuning_rule(p_name text) RETURNS float8
+LANGUAGE sql IMMUTABLE
+RETURN CASE p_name
+    WHEN 'least turns' THEN 20
+    WHEN 'turns in a rate' THEN 200
+    WHEN 'turns in a recommendation' THEN 2000
+    WHEN 'good rate' THEN 0.8
+    WHEN 'poor rate' THEN 0.5
+    WHEN 'weak share of budget' THEN 0.5
+    WHEN 'share that ran out' THEN 0.25
+END;
+
 CREATE TYPE comind.memory AS (
     id uuid,
     type text,
@@ -2219,6 +2288,7 @@ CREATE FUNCTION comind_private.erase_settings(p_tenant text) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
     DELETE FROM tenant_profiles p WHERE p.tenant = p_tenant;
+    DELETE FROM adjustments a WHERE a.tenant = p_tenant;
     DELETE FROM tool_versions t WHERE t.tenant = p_tenant;
     DELETE FROM capabilities c WHERE c.tenant = p_tenant;
     DELETE FROM tenant_settings s WHERE s.tenant = p_tenant;
@@ -5178,6 +5248,367 @@ BEGIN
 END
 $$;
 
+-- A resumed turn sends all its model calls and verdicts again, but only the tool calls of this run.
+CREATE FUNCTION comind_private.keep_model_uses(p_turn comind_private.turns, p_record jsonb) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    c_not_its_fault constant text[] := '{providers_failed,steps,tokens,time,denied,not_approved,needs_input}';
+    v_last_codes text[] := ARRAY(
+        SELECT v.code FROM verdicts v WHERE v.tenant = p_turn.tenant AND v.turn_id = p_turn.id AND NOT v.passed
+            AND v.round = (p_record #>> '{verdicts,-1,round}')::integer);
+BEGIN
+    INSERT INTO turn_models AS m
+    SELECT p_turn.tenant, p_turn.id, digest(u.model, u.provider), e.place, u.model, u.provider, u.tier,
+        p_record #>> '{packet,task,task_class}', u.tool_format, u.prompt_style, u.budget, u.chosen_by,
+        heard.replies, heard.valid, u.calls, u.valid_calls, judged.answers, judged.verified, heard.milliseconds,
+        -- In a branch it may be the branch's budget that ran out.
+        CASE WHEN p_turn.branch_id IS NULL THEN ended.budget END
+    FROM jsonb_array_elements(p_record -> 'tuning') WITH ORDINALITY e (fields, place),
+        jsonb_to_record(e.fields) u (
+            model text, provider text, tier text, tool_format text, prompt_style text, budget spending, chosen_by jsonb,
+            calls integer, valid_calls integer),
+        LATERAL (
+            SELECT CASE
+                WHEN v_last_codes = '{}' OR u.model IS DISTINCT FROM p_record ->> 'model'
+                    OR v_last_codes && '{loop,providers_failed,denied,not_approved}' THEN NULL
+                WHEN 'tokens' = ANY (v_last_codes) THEN 'tokens'
+                WHEN 'time' = ANY (v_last_codes) THEN 'seconds'
+                WHEN (u.budget).steps BETWEEN 1 AND (p_record #>> '{spent,steps}')::integer THEN 'steps'
+            END) ended (budget),
+        LATERAL (
+            SELECT coalesce(sum(greatest(c.ok::integer, jsonb_array_length(jsonb_path_query_array(c.attempts, '$[*] ? (@.reply != null)')))), 0),
+                count(*) FILTER (WHERE c.ok), avg(c.milliseconds) FILTER (WHERE c.ok)
+            FROM jsonb_to_recordset(p_record -> 'model_calls') c (role text, model text, ok boolean, milliseconds float8, attempts jsonb)
+            WHERE c.role = 'answer' AND c.model = u.model) heard (replies, valid, milliseconds),
+        LATERAL (
+            SELECT count(*), count(*) FILTER (WHERE r.passed)
+            FROM (
+                SELECT bool_and(v.passed) AS passed FROM verdicts v
+                WHERE v.tenant = p_turn.tenant AND v.turn_id = p_turn.id AND v.model = u.model
+                GROUP BY v.round HAVING NOT bool_or(NOT v.passed AND v.code = ANY (c_not_its_fault))) r
+            -- Or a smaller budget would cause the failures that keep it small.
+            WHERE ended.budget IS NULL) judged (answers, verified)
+    ON CONFLICT ON CONSTRAINT turn_models_pkey DO UPDATE
+    SET tool_format = coalesce(excluded.tool_format, m.tool_format), prompt_style = excluded.prompt_style, budget = excluded.budget,
+        chosen_by = excluded.chosen_by, replies = excluded.replies, valid_replies = excluded.valid_replies,
+        calls = m.calls + excluded.calls, valid_calls = m.valid_calls + excluded.valid_calls, answers = excluded.answers,
+        verified_answers = excluded.verified_answers, milliseconds = excluded.milliseconds, ran_out_of = excluded.ran_out_of;
+END
+$$;
+
+CREATE FUNCTION comind_private.model_uses_of(p_turn comind_private.turns) RETURNS jsonb
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN to_jsonb(ARRAY(
+        SELECT jsonb_build_object('model', m.model, 'provider', m.provider, 'tier', m.tier, 'tool_format', m.tool_format,
+            'prompt_style', m.prompt_style, 'budget', m.budget, 'chosen_by', m.chosen_by)
+        FROM turn_models m WHERE m.tenant = p_turn.tenant AND m.turn_id = p_turn.id ORDER BY m.place));
+END
+$$;
+
+-- Given an equality, the planner may walk the primary key instead, through every other model's turns.
+CREATE FUNCTION comind_private.latest_uses(p_tenant text, p_model_key uuid) RETURNS SETOF comind_private.turn_models
+LANGUAGE plpgsql STABLE SET enable_sort = off SET jit = off ROWS 200 AS $$
+BEGIN
+    RETURN QUERY
+    SELECT * FROM turn_models m WHERE m.tenant = p_tenant AND m.model_key BETWEEN p_model_key AND p_model_key
+    ORDER BY m.model_key DESC, m.turn_id DESC LIMIT tuning_rule('turns in a rate')::bigint;
+END
+$$;
+
+CREATE TYPE comind_private.rate AS (value float8, turns bigint);
+
+CREATE FUNCTION comind_private.rate_of(p_good bigint, p_all bigint, p_turns bigint) RETURNS comind_private.rate
+LANGUAGE sql IMMUTABLE
+RETURN (p_good::float8 / nullif(p_all, 0), p_turns)::comind_private.rate;
+
+-- NULL below the minimum sample.
+CREATE FUNCTION comind_private.trusted(p_rate comind_private.rate) RETURNS float8
+LANGUAGE sql IMMUTABLE
+RETURN CASE WHEN (p_rate).turns >= tuning_rule('least turns') THEN (p_rate).value END;
+
+CREATE TYPE comind_private.rates AS (
+    valid_json comind_private.rate,
+    valid_tool_calls comind_private.rate,
+    verified comind_private.rate,
+    milliseconds comind_private.rate,
+    -- A style or a format is judged by the turns that used it, so that a remedy which works does not undo itself.
+    valid_json_when_plain comind_private.rate,
+    valid_native_calls comind_private.rate,
+    valid_json_calls comind_private.rate
+);
+
+CREATE FUNCTION comind_private.rates_of(p_tenant text, p_model_key uuid) RETURNS comind_private.rates
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (
+        SELECT (
+            rate_of(sum(u.valid_replies), sum(u.replies), count(*) FILTER (WHERE u.replies > 0)),
+            rate_of(sum(u.valid_calls), sum(u.tries), count(*) FILTER (WHERE u.tries > 0)),
+            rate_of(sum(u.verified_answers), sum(u.answers), count(*) FILTER (WHERE u.answers > 0)),
+            (percentile_disc(0.5) WITHIN GROUP (ORDER BY u.milliseconds), count(u.milliseconds))::rate,
+            rate_of(sum(u.valid_replies) FILTER (WHERE u.is_plain), sum(u.replies) FILTER (WHERE u.is_plain),
+                count(*) FILTER (WHERE u.is_plain AND u.replies > 0)),
+            rate_of(sum(u.valid_calls) FILTER (WHERE u.is_native), sum(u.tries) FILTER (WHERE u.is_native),
+                count(*) FILTER (WHERE u.is_native AND u.tries > 0)),
+            rate_of(sum(u.valid_calls) FILTER (WHERE NOT u.is_native), sum(u.tries) FILTER (WHERE NOT u.is_native),
+                count(*) FILTER (WHERE NOT u.is_native AND u.tries > 0)))::rates
+        FROM (
+            -- Where tools were offered, a reply that could not be read counts as a bad call.
+            SELECT m.*, m.prompt_style = 'plain' AS is_plain, m.tool_format = 'native' AS is_native,
+                CASE WHEN m.tool_format IS NOT NULL THEN m.calls + m.replies - m.valid_replies END AS tries
+            FROM latest_uses(p_tenant, p_model_key) m) u);
+END
+$$;
+
+CREATE FUNCTION comind.record_probe(
+    model text, provider text, json_schema float8, native_tools float8, instructions float8, milliseconds float8
+) RETURNS jsonb
+LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS $$
+DECLARE
+    v model_probes := (digest(model, provider), model, provider, json_schema, native_tools, instructions, milliseconds, clock_timestamp());
+BEGIN
+    PERFORM refuse(coalesce(
+        text_problem('model', model, 512), text_problem('provider', provider, 1024), range_problem('json_schema', json_schema, 0, 1),
+        range_problem('native_tools', native_tools, 0, 1), range_problem('instructions', instructions, 0, 1),
+        range_problem('milliseconds', milliseconds, 0, 86400000)));
+    INSERT INTO model_probes SELECT v.*
+    ON CONFLICT ON CONSTRAINT model_probes_pkey DO UPDATE
+    SET json_schema = v.json_schema, native_tools = v.native_tools, instructions = v.instructions, milliseconds = v.milliseconds,
+        probed_at = v.probed_at;
+    RETURN to_jsonb(v) - 'model_key';
+END
+$$;
+COMMENT ON FUNCTION comind.record_probe IS 'Stores, for every tenant, the share of each kind of trial that a model passed, and its median latency. It replaces the last probe of that model.';
+
+-- NULL if neither has a view.
+CREATE FUNCTION comind_private.advised(p_by_rates anyelement, p_by_probe anyelement) RETURNS jsonb
+LANGUAGE sql STABLE AS $$
+    SELECT CASE
+        WHEN p_by_rates IS NOT NULL THEN jsonb_build_object('value', p_by_rates, 'source', 'rates')
+        WHEN p_by_probe IS NOT NULL THEN jsonb_build_object('value', p_by_probe, 'source', 'probe')
+    END
+$$;
+
+CREATE FUNCTION comind_private.advice_from(p comind_private.model_probes, r comind_private.rates) RETURNS jsonb
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    c_good constant float8 := tuning_rule('good rate');
+    c_poor constant float8 := tuning_rule('poor rate');
+    c_weak constant float8 := tuning_rule('weak share of budget');
+    v_native float8 := trusted(r.valid_native_calls);
+    v_json float8 := trusted(r.valid_json_calls);
+    v_plain float8 := trusted(r.valid_json_when_plain);
+    v_verified float8 := trusted(r.verified);
+    v_probed float8 := least(p.json_schema, p.instructions);
+BEGIN
+    RETURN jsonb_strip_nulls(jsonb_build_object(
+        'tool_format', advised(
+            CASE WHEN v_native >= c_good OR v_native > v_json THEN 'native' WHEN v_native < c_good THEN 'json' END,
+            CASE WHEN p.native_tools >= c_good THEN 'native' WHEN p.native_tools < c_good THEN 'json' END),
+        'prompt_style', advised(
+            CASE WHEN v_plain < c_good THEN 'explicit' WHEN v_plain >= c_good THEN 'plain' END,
+            CASE WHEN v_probed < c_good THEN 'explicit' WHEN v_probed >= c_good THEN 'plain' END),
+        'share_of_budget', advised(
+            CASE WHEN v_verified < c_poor THEN c_weak WHEN v_verified >= c_poor THEN 1 END,
+            CASE WHEN v_probed < c_poor THEN c_weak WHEN v_probed >= c_poor THEN 1 END),
+        'milliseconds', advised(trusted(r.milliseconds), p.milliseconds)));
+END
+$$;
+
+CREATE FUNCTION comind_private.in_force(p_tenant text) RETURNS SETOF comind_private.adjustments
+LANGUAGE sql STABLE AS $$
+    SELECT DISTINCT ON (a.setting) * FROM adjustments a WHERE a.tenant = p_tenant AND NOT a.is_reverted
+    ORDER BY a.setting, a.applied_at DESC
+$$;
+
+-- All that bears on a turn in a process that has p_models, a JSON object of providers by name.
+CREATE FUNCTION comind_private.tuning_for(p_tenant text, p_models jsonb) RETURNS jsonb
+LANGUAGE plpgsql STABLE STRICT SET plan_cache_mode = force_generic_plan SET jit = off AS $$
+BEGIN
+    PERFORM refuse(CASE WHEN jsonb_typeof(p_models) <> 'object' THEN 'models must be a JSON object of providers by name' END);
+    RETURN jsonb_build_object(
+        'advice', (
+            SELECT coalesce(jsonb_object_agg(m.key, advice_from(
+                (SELECT p FROM model_probes p WHERE p.model_key = digest(m.key, m.value)), rates_of(p_tenant, digest(m.key, m.value)))), '{}')
+            FROM jsonb_each_text(p_models) m),
+        'adjustments', ARRAY(
+            SELECT jsonb_build_object('kind', r.kind, 'subject', r.subject, 'model', r.model, 'value', r.value)
+            FROM in_force(p_tenant) a, jsonb_to_record(a.recommendation) r (kind text, subject text, model text, provider text, value jsonb)
+            WHERE r.model IS NULL OR p_models ->> r.model = r.provider));
+END
+$$;
+
+CREATE FUNCTION comind_private.recent_uses(p_tenant text) RETURNS SETOF comind_private.turn_models
+LANGUAGE sql STABLE AS $$
+    SELECT * FROM turn_models m WHERE m.tenant = p_tenant ORDER BY m.turn_id DESC LIMIT tuning_rule('turns in a recommendation')::bigint
+$$;
+
+CREATE FUNCTION comind.model_profiles(tenant text, models jsonb DEFAULT '{}') RETURNS jsonb
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT SET jit = off AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    v_tuning jsonb := tuning_for(tenant, models);
+    v_profiles jsonb[] := ARRAY(
+        SELECT jsonb_build_object('model', known.model, 'provider', known.provider, 'probe', to_jsonb(p) - 'model_key',
+            'rates', rates_of(tenant, digest(known.model, known.provider)))
+        FROM (
+            SELECT m.key, m.value FROM jsonb_each_text(models) m
+            UNION SELECT p.model, p.provider FROM model_probes p
+            UNION SELECT u.model, u.provider FROM recent_uses(tenant) u) known (model, provider)
+        LEFT JOIN model_probes p ON p.model_key = digest(known.model, known.provider)
+        ORDER BY known.model, known.provider);
+BEGIN
+    PERFORM leave_tenant(v_outer);
+    RETURN jsonb_build_object('profiles', v_profiles, 'tuning', v_tuning);
+END
+$$;
+COMMENT ON FUNCTION comind.model_profiles IS 'The `profiles` of the models that were probed, lately used by this tenant or named in `models` (providers by name), and the `tuning` that a turn with those models would begin with.';
+
+CREATE TYPE comind.recommendation AS (
+    id uuid,
+    status text,
+    kind text,
+    subject text,
+    model text,
+    provider text,
+    previous jsonb,
+    value jsonb,
+    sample_size bigint,
+    evidence jsonb,
+    applied_at timestamptz
+);
+COMMENT ON TYPE comind.recommendation IS 'A change from `previous` to `value`: of a model''s `budget` of the subject, or of the `route` or the minimum `tier` of the subject, a class of task. It is proposed, applied, overridden by a later one, or reverted.';
+
+CREATE FUNCTION comind_private.proposed(
+    p_kind text, p_subject text, p_model text, p_provider text, p_previous jsonb, p_value jsonb, p_sample_size bigint, p_evidence jsonb
+) RETURNS comind.recommendation
+LANGUAGE sql STABLE
+RETURN (digest(p_kind, p_subject, p_model, p_provider, p_previous::text, p_value::text), 'proposed', p_kind, p_subject, p_model,
+    p_provider, p_previous, p_value, p_sample_size, p_evidence, NULL)::comind.recommendation;
+
+-- Only turns under a model's latest budget count, so that one which was raised is judged afresh. The most are an envelope's.
+CREATE FUNCTION comind_private.budget_recommendations(p_tenant text) RETURNS SETOF comind.recommendation
+LANGUAGE sql STABLE AS $$
+    WITH limited AS (
+        SELECT u.model, u.provider, u.turn_id, b.*, u.ran_out_of = b.name AS ran_out,
+            first_value(b.amount) OVER (PARTITION BY u.model_key, b.name ORDER BY u.turn_id DESC) AS latest
+        FROM recent_uses(p_tenant) u, LATERAL (VALUES
+            ('steps', (u.budget).steps::float8, 1000), ('tokens', (u.budget).tokens, 2147483647), ('seconds', (u.budget).seconds, 86400)
+        ) b (name, amount, most)
+        WHERE b.name <> 'steps' OR u.tool_format IS NOT NULL
+    )
+    SELECT proposed('budget', l.name, l.model, l.provider, to_jsonb(l.amount), to_jsonb(least(l.amount * 2, l.most)), count(*),
+        jsonb_build_object('turns', count(*), 'ran_out', count(*) FILTER (WHERE l.ran_out),
+            'traces', (array_agg(l.turn_id ORDER BY l.turn_id DESC) FILTER (WHERE l.ran_out))[:3]))
+    FROM limited l WHERE l.amount = l.latest AND l.amount < l.most
+    GROUP BY l.model, l.provider, l.name, l.amount, l.most
+    HAVING count(*) >= tuning_rule('least turns') AND count(*) FILTER (WHERE l.ran_out) >= count(*) * tuning_rule('share that ran out')
+$$;
+
+-- The model, or the tier, that a class of task last went to first does poorly, and another does well.
+CREATE FUNCTION comind_private.routing_recommendations(p_tenant text) RETURNS SETOF comind.recommendation
+LANGUAGE sql STABLE AS $$
+    WITH uses AS (
+        SELECT u.task_class, u.turn_id, u.answers > 0 AS was_judged, u.verified_answers > 0 AS was_verified,
+            u.place = 1 AND u.chosen_by ->> 'route' <> 'owner' AS was_first, choice.*
+        FROM recent_uses(p_tenant) u, LATERAL (VALUES
+            ('route', u.model, u.provider, NULL), ('tier', u.tier, NULL, array_position('{compact,balanced,full}', u.tier))
+        ) choice (kind, name, provider, rank)
+    ),
+    records AS (
+        SELECT u.kind, u.task_class, u.name, u.provider, u.rank, count(DISTINCT u.turn_id) FILTER (WHERE u.was_judged) AS turns,
+            count(DISTINCT u.turn_id) FILTER (WHERE u.was_verified) AS verified,
+            max(u.turn_id::text COLLATE "C") FILTER (WHERE u.was_first) AS last_first,
+            (array_agg(u.turn_id ORDER BY u.turn_id DESC) FILTER (WHERE u.was_judged AND NOT u.was_verified))[:3] AS failures
+        FROM uses u GROUP BY u.kind, u.task_class, u.name, u.provider, u.rank
+    ),
+    first_choices AS (
+        SELECT DISTINCT ON (r.kind, r.task_class) * FROM records r WHERE r.last_first IS NOT NULL
+        ORDER BY r.kind, r.task_class, r.last_first DESC
+    )
+    SELECT proposed(f.kind, f.task_class, CASE f.kind WHEN 'route' THEN best.name END, best.provider, to_jsonb(f.name), to_jsonb(best.name),
+        least(f.turns, best.turns), jsonb_build_object(
+            'turns', f.turns, 'verified', f.verified, 'other_turns', best.turns, 'other_verified', best.verified, 'traces', f.failures))
+    FROM first_choices f, LATERAL (
+        SELECT * FROM records r
+        WHERE (r.kind, r.task_class) = (f.kind, f.task_class) AND (r.kind = 'route' OR r.rank > f.rank)
+            AND r.turns >= tuning_rule('least turns') AND r.verified >= r.turns * tuning_rule('good rate')
+        ORDER BY r.rank, r.verified::float8 / r.turns DESC, r.name LIMIT 1) best
+    WHERE f.turns >= tuning_rule('least turns') AND f.verified <= f.turns * tuning_rule('poor rate')
+$$;
+
+CREATE FUNCTION comind_private.recommendation_of(a comind_private.adjustments) RETURNS comind.recommendation
+LANGUAGE sql STABLE AS $$
+    SELECT jsonb_populate_record(NULL::comind.recommendation, a.recommendation || jsonb_build_object('applied_at', a.applied_at, 'status',
+        CASE WHEN a.is_reverted THEN 'reverted' WHEN a.id IN (SELECT f.id FROM in_force(a.tenant) f) THEN 'applied' ELSE 'overridden' END))
+$$;
+
+CREATE FUNCTION comind.recommendations(tenant text) RETURNS SETOF comind.recommendation
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT SET jit = off AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+BEGIN
+    RETURN QUERY
+    SELECT * FROM (
+        -- One that was reverted is proposed again while the traces still bear it out.
+        SELECT DISTINCT ON (r.id) * FROM (
+            SELECT kept.* FROM adjustments a, recommendation_of(a) kept WHERE a.tenant = recommendations.tenant
+            UNION ALL SELECT * FROM budget_recommendations(tenant)
+            UNION ALL SELECT * FROM routing_recommendations(tenant)) r
+        ORDER BY r.id, r.status = 'reverted', r.status = 'proposed') r
+    ORDER BY r.applied_at DESC NULLS FIRST, r.kind, r.subject, r.model;
+    PERFORM leave_tenant(v_outer);
+END
+$$;
+COMMENT ON FUNCTION comind.recommendations IS 'What the tenant''s latest traces recommend, and then all that has been applied, newest first. It changes nothing.';
+
+CREATE FUNCTION comind.apply_recommendation(tenant text, id uuid) RETURNS SETOF comind.recommendation
+LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT ROWS 1 AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    v comind.recommendation;
+    v_now timestamptz := clock_timestamp();
+BEGIN
+    PERFORM lock_tenant(tenant);
+    SELECT * INTO v FROM comind.recommendations(tenant) r WHERE r.id = apply_recommendation.id;
+    IF NOT FOUND THEN
+        PERFORM refuse(format('there is no recommendation %s, or the traces no longer bear it out', id), 'not found');
+    END IF;
+    INSERT INTO adjustments AS a
+    VALUES (tenant, id, digest(v.kind, v.subject, CASE v.kind WHEN 'budget' THEN digest(v.model, v.provider)::text END), to_jsonb(v), v_now, false)
+    ON CONFLICT ON CONSTRAINT adjustments_pkey DO UPDATE SET recommendation = excluded.recommendation, applied_at = v_now, is_reverted = false
+    WHERE a.is_reverted OR v.status = 'overridden';
+    IF FOUND THEN
+        PERFORM audit(tenant, 'apply_recommendation', id, to_jsonb(v) - '{id,status,applied_at}'::text[]);
+    END IF;
+    RETURN QUERY SELECT r.* FROM adjustments a, recommendation_of(a) r WHERE a.tenant = apply_recommendation.tenant AND a.id = v.id;
+    PERFORM leave_tenant(v_outer);
+END
+$$;
+COMMENT ON FUNCTION comind.apply_recommendation IS 'Puts a recommendation in force for the tenant''s later turns. One that is in force already stays as it is.';
+
+CREATE FUNCTION comind.revert_recommendation(tenant text, id uuid) RETURNS SETOF comind.recommendation
+LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT ROWS 1 AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+BEGIN
+    PERFORM lock_tenant(tenant);
+    UPDATE adjustments a SET is_reverted = true
+    WHERE a.tenant = revert_recommendation.tenant AND a.id = revert_recommendation.id AND NOT a.is_reverted;
+    IF FOUND THEN
+        PERFORM audit(tenant, 'revert_recommendation', id);
+    END IF;
+    RETURN QUERY
+    SELECT r.* FROM adjustments a, recommendation_of(a) r WHERE a.tenant = revert_recommendation.tenant AND a.id = revert_recommendation.id;
+    IF NOT FOUND THEN
+        PERFORM refuse(format('no recommendation %s has been applied', id), 'not found');
+    END IF;
+    PERFORM leave_tenant(v_outer);
+END
+$$;
+COMMENT ON FUNCTION comind.revert_recommendation IS 'Takes an applied recommendation back, so that the one before it holds again, or else the settings.';
+
 -- As much of a memory as a turn needs. No section of a prompt could hold more of its text.
 CREATE FUNCTION comind_private.note(m comind_private.memories, p_most_characters integer DEFAULT 24000) RETURNS jsonb
 LANGUAGE sql STABLE
@@ -5296,6 +5727,7 @@ BEGIN
         'verdicts', coalesce(v_texts -> 'verdicts', to_jsonb(ARRAY(
             SELECT to_jsonb(v) FROM verdicts v WHERE v.tenant = t.tenant AND v.turn_id = t.id ORDER BY v.place))),
         'escalations', ARRAY(SELECT to_jsonb(e) FROM escalations e WHERE e.tenant = t.tenant AND e.turn_id = t.id ORDER BY e.place),
+        'tuning', model_uses_of(t),
         'branches', ARRAY(SELECT branch_of(b) FROM branches b WHERE b.tenant = t.tenant AND b.turn_id = t.id ORDER BY b.id),
         'packet', CASE WHEN t.task_class IS NOT NULL THEN packet_of(t, v_texts -> 'packet') END,
         'model_calls', coalesce(v_texts -> 'model_calls', to_jsonb(ARRAY(
@@ -5387,11 +5819,12 @@ BEGIN
 END
 $$;
 
-CREATE TYPE comind.begun AS (state text, id uuid, run integer, note jsonb);
-COMMENT ON TYPE comind.begun IS 'The state is begun; busy, with nothing changed; or ended, if the turn has its response or still waits for an approval. `run` counts resumptions, and every later call must name it.';
+CREATE TYPE comind.begun AS (state text, id uuid, run integer, note jsonb, tuning jsonb);
+COMMENT ON TYPE comind.begun IS 'The state is begun; busy, with nothing changed; or ended, if the turn has its response or still waits for an approval. `run` counts resumptions, and every later call must name it. `tuning` is what profiles and applied recommendations say of the caller''s `models`, a JSON object of providers by name.';
 
 -- A turn that has no response goes on under its old id, with its receipts.
-CREATE FUNCTION comind_private.reopen(p_turn comind_private.turns, p_rival uuid, p_lease_seconds float8) RETURNS comind.begun
+CREATE FUNCTION comind_private.reopen(p_turn comind_private.turns, p_rival uuid, p_lease_seconds float8, p_models jsonb)
+RETURNS comind.begun
 LANGUAGE plpgsql AS $$
 DECLARE
     v_until timestamptz := clock_timestamp() + p_lease_seconds * interval '1 second';
@@ -5399,9 +5832,9 @@ BEGIN
     IF p_turn.response_id IS NOT NULL OR p_turn.status = 'paused' AND EXISTS (
         SELECT FROM tool_calls c WHERE c.tenant = p_turn.tenant AND c.turn_id = p_turn.id AND c.status = 'awaiting'
     ) THEN
-        RETURN ('ended', p_turn.id, p_turn.run, NULL)::comind.begun;
+        RETURN ('ended', p_turn.id, p_turn.run, NULL, NULL)::comind.begun;
     ELSIF p_rival IS NOT NULL THEN
-        RETURN ('busy', p_rival, NULL, NULL)::comind.begun;
+        RETURN ('busy', p_rival, NULL, NULL, NULL)::comind.begun;
     END IF;
     PERFORM refuse(CASE WHEN p_turn.is_erased THEN 'the turn cannot go on, since a memory that it showed has been erased' END);
     PERFORM live_branch(p_turn.tenant, p_turn.branch_id) WHERE p_turn.branch_id IS NOT NULL;
@@ -5410,13 +5843,15 @@ BEGIN
     DELETE FROM turn_sections s WHERE s.tenant = p_turn.tenant AND s.turn_id = p_turn.id;
     DELETE FROM turn_candidates c WHERE c.tenant = p_turn.tenant AND c.turn_id = p_turn.id;
     PERFORM put_texts(p_turn, '{"error": null, "reason": null}'), audit(p_turn.tenant, 'resume_turn', p_turn.id);
-    RETURN ('begun', p_turn.id, p_turn.run + 1, note(memory_by_id(p_turn.tenant, p_turn.input_id), 0))::comind.begun;
+    RETURN ('begun', p_turn.id, p_turn.run + 1, note(memory_by_id(p_turn.tenant, p_turn.input_id), 0),
+        tuning_for(p_turn.tenant, p_models))::comind.begun;
 END
 $$;
 
 CREATE FUNCTION comind.begin_turn(
     tenant text, input jsonb, idempotency_key text DEFAULT NULL, lease_seconds float8 DEFAULT 30, terms jsonb DEFAULT NULL,
-    branch_id uuid DEFAULT NULL, model text DEFAULT NULL, vectors jsonb DEFAULT NULL, language text DEFAULT NULL
+    branch_id uuid DEFAULT NULL, model text DEFAULT NULL, vectors jsonb DEFAULT NULL, language text DEFAULT NULL,
+    models jsonb DEFAULT NULL
 ) RETURNS SETOF comind.begun
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT SET enable_seqscan = off ROWS 1 AS $$
 DECLARE
@@ -5449,9 +5884,9 @@ BEGIN
     END IF;
 
     IF v_earlier.response_id IS NOT NULL OR EXISTS (SELECT FROM tool_calls c WHERE c.tenant = v.tenant AND c.turn_id = v_earlier.id) THEN
-        RETURN NEXT reopen(v_earlier, v_rival, lease_seconds);
+        RETURN NEXT reopen(v_earlier, v_rival, lease_seconds, models);
     ELSIF v_rival IS NOT NULL THEN
-        RETURN NEXT ('busy', v_rival, NULL, NULL)::comind.begun;
+        RETURN NEXT ('busy', v_rival, NULL, NULL, NULL)::comind.begun;
     ELSE
         IF branch_id IS NOT NULL THEN
             input := input || jsonb_build_object('scratch', (live_branch(tenant, branch_id)).id);
@@ -5470,14 +5905,15 @@ BEGIN
         INSERT INTO turn_memories VALUES (tenant, v.id, v.input_id, true, false);
         PERFORM put_texts(v, jsonb_build_object('terms', terms)) WHERE terms IS NOT NULL;
         PERFORM audit(tenant, 'begin_turn', v.id);
-        RETURN NEXT ('begun', v.id, v.run, note(memory_by_id(tenant, v.input_id), 0))::comind.begun;
+        RETURN NEXT ('begun', v.id, v.run, note(memory_by_id(tenant, v.input_id), 0), tuning_for(tenant, models))::comind.begun;
     END IF;
     PERFORM leave_tenant(v_outer);
 END
 $$;
 COMMENT ON FUNCTION comind.begin_turn IS 'Takes the lease on a thread or a branch, and stores the input, a memory''s fields, and the `terms` that bind the turn. With the idempotency key of a turn that has receipts, it resumes that.';
 
-CREATE FUNCTION comind.resume_turn(tenant text, id uuid, lease_seconds float8 DEFAULT 30) RETURNS SETOF comind.begun
+CREATE FUNCTION comind.resume_turn(tenant text, id uuid, lease_seconds float8 DEFAULT 30, models jsonb DEFAULT NULL)
+RETURNS SETOF comind.begun
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT SET enable_seqscan = off ROWS 1 AS $$
 DECLARE
     v_outer text := enter_tenant(tenant);
@@ -5489,7 +5925,7 @@ BEGIN
     v := turn_by_id(tenant, id);
     PERFORM refuse('the turn has been retried under its idempotency key')
     FROM turns t WHERE t.tenant = v.tenant AND t.idempotency = v.idempotency AND t.id > v.id;
-    RETURN NEXT reopen(v, v_rival, lease_seconds);
+    RETURN NEXT reopen(v, v_rival, lease_seconds, models);
     PERFORM leave_tenant(v_outer);
 END
 $$;
@@ -5729,6 +6165,7 @@ BEGIN
         PERFORM spend(v, v_record -> 'spent'), close_calls(tenant, ARRAY[id], p_is_over => v.response_id IS NOT NULL OR v.is_erased);
         PERFORM settle_side_run(v, side_run) FROM jsonb_array_elements(v_record -> 'side_runs') side_run;
         PERFORM keep_figures(v, v_record, v_artifacts), keep_judgements(v, v_record);
+        PERFORM keep_model_uses(v, v_record);
         PERFORM audit(tenant, 'finish_turn', id, jsonb_build_object('status', v.status));
         IF v.is_erased THEN
             PERFORM erase_turn_texts(tenant, ARRAY[id]);

@@ -22,6 +22,8 @@ from comind_pg.cli import (
     lens,
     lifecycle,
     memories,
+    models,
+    recommendations,
     tools,
     trace,
 )
@@ -53,6 +55,8 @@ app.add_typer(lens.goal, name="goal")
 app.add_typer(lens.identity, name="identity")
 app.add_typer(approvals.app, name="approvals")
 app.add_typer(branches.app, name="branches")
+app.add_typer(models.app, name="models")
+app.add_typer(recommendations.app, name="recommendations")
 app.add_typer(audit.app, name="audit")
 app.add_typer(config.app, name="config")
 app.add_typer(db.app, name="db")

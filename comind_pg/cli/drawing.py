@@ -11,7 +11,7 @@ from comind_pg import Spending
 from comind_pg.text import printable
 
 _MOST_CHARACTERS = 300
-_GOOD = ("completed", "succeeded", "replayed", "settled", "passed", "stable")
+_GOOD = ("completed", "succeeded", "replayed", "settled", "passed", "stable", "applied")
 _BAD = ("failed", "blocked", "denied", "invalid", "unknown", "expired")
 
 

@@ -9,6 +9,7 @@ from rich.text import Text
 
 from comind_pg import Artifact, InvalidInputError, ModelCall, Trace
 from comind_pg.cli.drawing import excerpt, fields, heading, spending, status
+from comind_pg.cli.models import choice_rows
 from comind_pg.cli.options import AsJson, Tenant, open_mind, print_json
 from comind_pg.cli.terminal import out
 from comind_pg.cli.trace_actions import drawn_actions
@@ -88,6 +89,11 @@ def _drawn(shown: Trace) -> Iterator[RenderableType]:
     yield from drawn_actions(shown)
     if shown.packet:
         yield from drawn_packet(shown.packet)
+    if shown.tuning:
+        yield heading("Tuning")
+    for choices in shown.tuning:
+        yield excerpt(f"{choices.model} ({choices.tier})")
+        yield fields(choice_rows(choices), indent=2)
     yield heading("Model calls", "" if shown.model_calls else "none")
     for call in shown.model_calls:
         yield from _model_call(call)

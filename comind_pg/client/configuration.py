@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from comind_pg.errors import ConfigurationError
-from comind_pg.models.action import MODEL_TIERS
+from comind_pg.models.action import MODEL_TIERS, ModelTier
 from comind_pg.models.llm import LLMProvider, ToolCallingLLM
 from comind_pg.models.routing import LLM_MEMBERS, ConfigReport, ModelSummary, RouteSummary
 from comind_pg.models.trace import ModelRole, TaskClass
+from comind_pg.models.tuning import PromptStyle
 from comind_pg.providers import EmbeddingProvider, OpenAILLM, embedder_from, llm_from
 from comind_pg.providers.selection import listed_llm
 from comind_pg.runtime.routing import ROLES, TASK_CLASSES, Routed, Router
@@ -72,6 +73,11 @@ def _own_provider(arguments: dict[str, Any], name: str, members: Sequence[str]) 
     return provider
 
 
+def _routed(name: str, llm: LLMProvider, tier: ModelTier, prompt_style: PromptStyle | None = None) -> Routed:
+    server, native_tools = (llm.server, llm.native_tools_setting) if isinstance(llm, OpenAILLM) else (None, None)
+    return Routed(name, llm, tier, server, native_tools, prompt_style)
+
+
 def _router(settings: Settings, llm: LLMProvider | None, helper_llm: LLMProvider | None) -> Router:
     if llm and settings.models:
         raise ConfigurationError(
@@ -79,17 +85,17 @@ def _router(settings: Settings, llm: LLMProvider | None, helper_llm: LLMProvider
         )
     disabled = [name for name, model in settings.models.items() if not model.enabled]
     models = [
-        Routed(name, listed_llm(name, model, settings), model.tier)
+        _routed(name, listed_llm(name, model, settings), model.tier, model.prompt_style)
         for name, model in settings.models.items()
         if model.enabled
     ]
     if llm:
-        models = [Routed(llm.name, llm, "balanced")]
+        models = [_routed(llm.name, llm, "balanced", settings.llm_prompt_style)]
     helper = None
     if helper_llm:
         # Cooldowns go by name, and the helper's failure says nothing about another model.
         is_taken = helper_llm.name in (*disabled, *(model.name for model in models))
-        helper = Routed(f"{helper_llm.name} (helper)" if is_taken else helper_llm.name, helper_llm, "balanced")
+        helper = _routed(f"{helper_llm.name} (helper)" if is_taken else helper_llm.name, helper_llm, "balanced")
     return Router(
         models,
         settings.routing,
@@ -107,7 +113,7 @@ def _summaries(settings: Settings, router: Router) -> list[ModelSummary]:
             llm=model.llm.name,
             tier=model.tier,
             enabled=True,
-            server=model.llm.server if isinstance(model.llm, OpenAILLM) else None,
+            server=model.server,
             window=model.llm.window,
             native_tools=isinstance(model.llm, ToolCallingLLM) and model.llm.native_tools,
         )

@@ -13,12 +13,14 @@ from comind_pg.client.configuration import configure
 from comind_pg.client.embedding import Embedder
 from comind_pg.client.minds import AsyncMind, Mind
 from comind_pg.client.plans import run, run_async
+from comind_pg.client.tuning import probe_model
 from comind_pg.effects import Plan
 from comind_pg.errors import ComindError, DatabaseUnavailableError, InvalidInputError, SchemaError
 from comind_pg.models.action import ModelTier
 from comind_pg.models.llm import LLMProvider
 from comind_pg.models.policy import Envelope, Policy
 from comind_pg.models.routing import Model, Routing
+from comind_pg.models.tuning import Probe, PromptStyle
 from comind_pg.providers import EmbeddingProvider
 from comind_pg.runtime.roles import Roles
 from comind_pg.runtime.tokens import TokenCounter
@@ -43,6 +45,7 @@ class Options(TypedDict, total=False):
     llm_window: int | None
     llm_timeout: float | None
     llm_native_tools: bool | None
+    llm_prompt_style: PromptStyle | None
     models: Mapping[str, Model | Mapping[str, Any]] | None
     routing: Routing | Mapping[str, Any] | None
     envelopes: Mapping[ModelTier, Envelope | Mapping[str, Any]] | None
@@ -153,6 +156,10 @@ class Comind(_Client):
         """A tenant's memory. Its first write creates it."""
         return Mind(_tenant_name(name), self._services, self._pool, is_borrowed=False)
 
+    def probe_model(self, name: str | None = None) -> Probe:
+        """Test a configured model, by default the primary, and store its profile for every tenant."""
+        return run(probe_model(self._services.agent.router, name), self._pool)
+
     def rotate_audit_key(self, *, old_key_lost: bool = False) -> str:
         """Make a new key the one that seals, for every tenant, and return its id. Keep the old one, to verify."""
         return run(rotate_key(self._services.keys, is_lost=old_key_lost), self._pool)
@@ -181,6 +188,10 @@ class AsyncComind(_Client):
     def tenant(self, name: str | int | UUID) -> AsyncMind:
         """A tenant's memory. Its first write creates it."""
         return AsyncMind(_tenant_name(name), self._services, self._pool, is_borrowed=False)
+
+    async def probe_model(self, name: str | None = None) -> Probe:
+        """Test a configured model, by default the primary, and store its profile for every tenant."""
+        return await run_async(probe_model(self._services.agent.router, name), self._pool)
 
     async def rotate_audit_key(self, *, old_key_lost: bool = False) -> str:
         """Make a new key the one that seals, for every tenant, and return its id. Keep the old one, to verify."""

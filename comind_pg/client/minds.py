@@ -8,6 +8,7 @@ from comind_pg.client.concluding import ConcludingOperations
 from comind_pg.client.lifecycle import LifecycleOperations
 from comind_pg.client.plans import Awaiting, Blocking, run, run_async
 from comind_pg.client.steering import SteeringOperations
+from comind_pg.client.tuning import TuningOperations
 from comind_pg.client.writing import WritingOperations
 from comind_pg.effects import Plan
 from comind_pg.store.borrowing import borrow, borrow_async
@@ -16,7 +17,9 @@ from comind_pg.store.channels import AsyncChannel, Channel
 R = TypeVar("R")
 
 
-class Operations(WritingOperations, AgentOperations, ConcludingOperations, SteeringOperations, LifecycleOperations):
+class Operations(
+    WritingOperations, AgentOperations, ConcludingOperations, SteeringOperations, TuningOperations, LifecycleOperations
+):
     """All that can be done with a tenant."""
 
 

@@ -9,6 +9,7 @@ from comind_pg.effects import Plan, offload
 from comind_pg.errors import TurnError
 from comind_pg.models.memory import Hit
 from comind_pg.models.trace import Note, Terms, Trace
+from comind_pg.models.tuning import Tuning
 from comind_pg.runtime.store import Begun, Record, Request, Standing
 from comind_pg.store.calls import Jsonb
 
@@ -32,6 +33,7 @@ def _plain(record: Record, at: object) -> dict[str, Any]:
         "escalations": [escalation.model_dump() for escalation in record.escalations],
         "side_runs": [vars(run) | {"spent": run.spent.model_dump()} for run in record.side_runs],
         "model_calls": [call.model_dump(mode="json") for call in record.model_calls],
+        "tuning": record.tuning,
         "artifacts": [artifact.model_dump(mode="json") for artifact in record.artifacts],
         "reinforcements": [reinforcement.model_dump() for reinforcement in record.reinforcements],
         "importance": record.importance,
@@ -55,7 +57,9 @@ class PostgresStore:
     def __init__(self, mind: ReadingOperations, terms: Terms | None = None, resumes: str | None = None) -> None:
         self._mind, self._terms = mind, terms
         self._lease_seconds = mind._services.settings.turn_lease_seconds
-        self._beginning = mind._call("resume_turn", id=resumes, lease_seconds=self._lease_seconds) if resumes else None
+        self._models = Jsonb(mind._services.agent.router.providers)
+        resuming = mind._call("resume_turn", id=resumes, lease_seconds=self._lease_seconds, models=self._models)
+        self._beginning = resuming if resumes else None
 
     def begin_turn(self, request: Request) -> Plan[Begun | Trace | Literal["busy"]]:
         # Embedded once, however long the thread is busy.
@@ -72,16 +76,15 @@ class PostgresStore:
                 terms=self._terms and Jsonb(self._terms.model_dump(mode="json")),
                 branch_id=request.branch,
                 language=self._mind._services.settings.language,
+                models=self._models,
             )
         [row] = yield from self._mind._write([self._beginning])
         if row["state"] == "busy":
             return "busy"
-        if row["state"] == "begun" and row["run"] == 1:
-            return Begun(row["id"], Note.model_validate(row["note"]))
-        trace = yield from self._mind._one(Trace, "trace", id=row["id"])
-        return (
-            trace if row["state"] == "ended" else Begun(trace.id, Note.model_validate(row["note"]), row["run"], trace)
-        )
+        if row["state"] == "ended":
+            return (yield from self._mind._one(Trace, "trace", id=row["id"]))
+        earlier = (yield from self._mind._one(Trace, "trace", id=row["id"])) if row["run"] > 1 else None
+        return Begun(row["id"], Note.model_validate(row["note"]), row["run"], earlier, Tuning(**row["tuning"]))
 
     def keep_turn(self, turn: Begun) -> Plan[None]:
         yield from self._mind._rows("renew_turn", id=turn.id, run=turn.run, lease_seconds=self._lease_seconds)

@@ -8,6 +8,7 @@ from comind_pg.models.action import ModelTier
 from comind_pg.models.llm import LLMProvider
 from comind_pg.models.policy import Configuration, Envelope, Policy
 from comind_pg.models.trace import ModelRole, TaskClass
+from comind_pg.models.tuning import PromptStyle
 from comind_pg.models.values import Result
 
 LLM_MEMBERS = ("name", "window", "fill")
@@ -33,6 +34,7 @@ class Model(Configuration):
     window: int | None = Field(default=None, ge=1024)
     timeout: float | None = Field(default=None, gt=0, le=86_400)
     native_tools: bool | None = None
+    prompt_style: PromptStyle | None = None
 
     @model_validator(mode="after")
     def _has_no_idle_field(self) -> Self:

@@ -8,6 +8,7 @@ from comind_pg.models.branch import Branch
 from comind_pg.models.llm import Attempt, Message
 from comind_pg.models.memory import MemoryType, Tier
 from comind_pg.models.policy import Policy
+from comind_pg.models.tuning import Choices
 from comind_pg.models.values import Result, UtcTime
 
 TaskClass = Literal["greeting", "recall", "reasoning", "tool_use", "continuation"]
@@ -198,6 +199,8 @@ class Trace(Result):
     verdicts: list[Verdict] = []
     escalations: list[Escalation] = []
     branches: list[Branch] = []
+    # How each model was asked for the answer, in order.
+    tuning: list[Choices] = []
 
     @property
     def proof(self) -> float | None:

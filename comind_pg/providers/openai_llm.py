@@ -66,7 +66,8 @@ class OpenAILLM:
         # Compatible servers often ignore the newer name without a word, and would then have no limit.
         self._limit_name = "max_tokens" if url else "max_completion_tokens"
         self._habits = SchemaHabits()
-        self._native_tools = self._server in (None, "api.openai.com") if native_tools is None else native_tools
+        self._native_tools_setting = native_tools
+        self._takes_tools = True
 
     @property
     def name(self) -> str:
@@ -83,7 +84,18 @@ class OpenAILLM:
 
     @property
     def native_tools(self) -> bool:
-        return self._native_tools
+        is_wanted = self._native_tools_setting
+        return self._takes_tools and (self._server in (None, "api.openai.com") if is_wanted is None else is_wanted)
+
+    @property
+    def native_tools_setting(self) -> bool | None:
+        """None leaves the format to the model's profile."""
+        return self._native_tools_setting
+
+    @property
+    def takes_tools(self) -> bool:
+        """True until the server rejects them."""
+        return self._takes_tools
 
     def fill(self, prompt: Sequence[Message], schema: type[Schema], *, max_tokens: int) -> Filled[Schema]:
         return Filled(*self._ask(SchemaRequest(prompt, schema, self._habits), max_tokens))
@@ -92,7 +104,7 @@ class OpenAILLM:
         try:
             acted, attempts = self._ask(ToolRequest(prompt, tools), max_tokens)
         except NativeToolsRejected:
-            self._native_tools = False
+            self._takes_tools = False
             raise
         return replace(acted, attempts=attempts)
 

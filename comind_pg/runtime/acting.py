@@ -1,7 +1,6 @@
 """The tool loop: ask the model, make the calls that it asks for, and stop at an answer."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -10,16 +9,18 @@ from comind_pg.errors import ModelError, ModelReplyError
 from comind_pg.models.action import ToolCall
 from comind_pg.models.llm import Message, NativeToolsRejected, Proposal, ToolCallingLLM, ToolSpec
 from comind_pg.models.trace import Packet
+from comind_pg.models.tuning import ToolFormat
 from comind_pg.runtime.asking import Asker
-from comind_pg.runtime.budget import count_schemas, prompt_room
+from comind_pg.runtime.budget import LEAST_PROMPT_TOKENS, count_schemas, prompt_room
 from comind_pg.runtime.calling import Caller
 from comind_pg.runtime.gate import Permissions, decide_by_name
 from comind_pg.runtime.healing import is_looping
 from comind_pg.runtime.mandate import Mandate
-from comind_pg.runtime.meter import OverBudgetError, budget_of
+from comind_pg.runtime.meter import OverBudgetError
 from comind_pg.runtime.routing import Routed
 from comind_pg.runtime.schemas import Answer, answer_schema
-from comind_pg.runtime.steps import NOTE_TOKENS, criteria_lines, extended, tool_lines
+from comind_pg.runtime.steps import NOTE_TOKENS, closing_rules, criteria_lines, extended, tool_lines
+from comind_pg.runtime.tuning import Tuner
 from comind_pg.tools import Tool
 
 # The schema's share of the window is set aside before it is known how many ids it will list.
@@ -46,7 +47,7 @@ def _spec(tool: Tool) -> ToolSpec:
 class Room:
     """How the window is shared between the compiled context, the tools, and the steps that are to come."""
 
-    def __init__(self, mandate: Mandate, asker: Asker) -> None:
+    def __init__(self, mandate: Mandate, asker: Asker, tuner: Tuner) -> None:
         window, specs = asker.window("answer"), [_spec(tool) for tool in mandate.tools.values()]
         self.most_labels = min(window // _WINDOW_TOKENS_PER_LABEL, _MOST_LABELS)
         widest = answer_schema(tuple(f"m{number}" for number in range(1, self.most_labels + 1)), specs)
@@ -55,13 +56,23 @@ class Room:
         free = prompt_room(window, widest, asker.count) - asker.count(preamble) - native_extra * len(specs)
         self.steps = NOTE_TOKENS + (min(max(free, 0) // 3, _MOST_STEP_TOKENS) if specs else 0)
         self.context = free - self.steps
+        if tuner.has_explicit_style:
+            rules = asker.count("\n" + closing_rules("json"))
+            # A style must not cost a small window its turn.
+            if self.context - rules < LEAST_PROMPT_TOKENS:
+                tuner.give_up_explicit_style()
+            else:
+                self.context -= rules
 
 
 class ToolLoop:
     """`models` is the answering model, and then its fallbacks."""
 
-    def __init__(self, packet: Packet, mandate: Mandate, room: Room, asker: Asker, caller: Caller) -> None:
+    def __init__(
+        self, packet: Packet, mandate: Mandate, room: Room, asker: Asker, tuner: Tuner, caller: Caller
+    ) -> None:
         self._packet, self._mandate, self._room, self._asker, self._caller = packet, mandate, room, asker, caller
+        self._tuner = tuner
         self._labels = tuple(str(shown.label) for shown in packet.shown)[-room.most_labels :]
         self.models = asker.models("answer", packet.task.task_class)
         self._waiting = [call for call in caller.calls if call.status in ("approved", "awaiting")]
@@ -97,7 +108,9 @@ class ToolLoop:
                 if meter.left.steps <= 0 or meter.left.seconds <= 0:
                     return Ending(stopped="steps" if meter.left.steps <= 0 else "time")
                 meter.steps += 1
-                if (call := (yield from self._caller.call(proposal, self._permissions))).status == "awaiting":
+                call = yield from self._caller.call(proposal, self._permissions)
+                self._tuner.note_call(self.models[0], call)
+                if call.status == "awaiting":
                     return Ending(awaiting=call)
                 if is_looping(self._caller.calls[first:]):
                     return Ending(stopped="loop")
@@ -105,7 +118,7 @@ class ToolLoop:
     def _take_up(self, model: Routed) -> None:
         envelope = self._asker.router.envelope(model.tier)
         self._permissions = Permissions(self._mandate.policies, model.tier, envelope)
-        self._asker.meter.limit = budget_of(envelope)
+        self._asker.meter.limit = self._tuner.choices(model).budget
         if model != self._last_model:
             self._caller.start_afresh()
         self._last_model = model
@@ -116,16 +129,20 @@ class ToolLoop:
         if specs and self._asker.meter.left.steps <= 0:
             specs, note = [], " ".join(filter(None, [_NO_MORE_STEPS, note]))
 
-        def prompt(*, is_native: bool) -> list[Message]:
-            preamble = tool_lines(specs, is_native=is_native) + criteria_lines(self._mandate.criteria)
-            return extended(self._packet.messages, preamble, calls, note, self._room.steps, self._asker.count)
+        choices = self._tuner.choices(model)
 
-        if specs and isinstance(model.llm, ToolCallingLLM) and model.llm.native_tools:
-            with suppress(NativeToolsRejected):
-                messages = prompt(is_native=True)
+        def prompt(tool_format: ToolFormat) -> list[Message]:
+            self._tuner.note_asked(model, self._packet.task.task_class, has_tools=bool(specs))
+            preamble = tool_lines(specs, is_native=tool_format == "native") + criteria_lines(self._mandate.criteria)
+            rules = closing_rules(tool_format if specs else None) if choices.prompt_style == "explicit" else None
+            return extended(self._packet.messages, preamble, calls, note, self._room.steps, self._asker.count, rules)
+
+        if specs and choices.tool_format == "native" and isinstance(model.llm, ToolCallingLLM):
+            try:
+                messages = prompt("native")
                 acted = yield from self._asker.call("answer", model, messages, partial(model.llm.act, messages, specs))
                 return acted.calls or Answer.model_construct(response=acted.text.strip())
-        answer = yield from self._asker.fill(
-            "answer", model, prompt(is_native=False), answer_schema(self._labels, specs)
-        )
+            except NativeToolsRejected:
+                self._tuner.change(model.name, "tool_format", "json")
+        answer = yield from self._asker.fill("answer", model, prompt("json"), answer_schema(self._labels, specs))
         return [answer.proposal] if answer.proposal else answer

@@ -16,7 +16,7 @@ FULL_BUDGETS: dict[SectionName, int] = {"system": 2000, "state": 1000, "anchor":
 _MOST_REPLY_TOKENS = 4096
 # For the markers of a chat template, and a provider's note when it asks for a repair.
 _PROVIDER_TOKENS = 150
-_LEAST_PROMPT_TOKENS = 900
+LEAST_PROMPT_TOKENS = 900
 
 
 def reply_tokens(window: int) -> int:
@@ -41,10 +41,10 @@ def prompt_room(window: int, schema: type[BaseModel] | None, count: TokenCounter
 def budgets(room: int, tool_tokens: int, route: Route) -> dict[SectionName, int]:
     full = sum(FULL_BUDGETS.values())
     available = min(room, full) - tool_tokens
-    if available < _LEAST_PROMPT_TOKENS:
+    if available < LEAST_PROMPT_TOKENS:
         raise InvalidInputError(
             f"the window leaves {max(available, 0)} tokens for the prompt, after the reply and "
-            f"{tool_tokens} for tools, and it needs {_LEAST_PROMPT_TOKENS}: use a larger window or fewer tools"
+            f"{tool_tokens} for tools, and it needs {LEAST_PROMPT_TOKENS}: use a larger window or fewer tools"
         )
     shares: dict[SectionName, float] = {"recalled": route.recalled, "recent": route.recent}
     return {name: int(budget * available / full * shares.get(name, 1)) for name, budget in FULL_BUDGETS.items()}

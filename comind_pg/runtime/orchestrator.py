@@ -23,6 +23,7 @@ from comind_pg.runtime.schemas import Answer
 from comind_pg.runtime.secrets import MASK, masked
 from comind_pg.runtime.steps import call_text
 from comind_pg.runtime.store import Begun, Record, SideRun
+from comind_pg.runtime.tuning import Tuner
 from comind_pg.runtime.verification import conclude
 
 CITATION = re.compile(r" ?\[([ms]\d+)\]")
@@ -51,14 +52,22 @@ class _Round:
 
 class Orchestrator:
     def __init__(
-        self, turn: Begun, packet: Packet, mandate: Mandate, roles: Roles, room: Room, asker: Asker, record: Record
+        self,
+        turn: Begun,
+        packet: Packet,
+        mandate: Mandate,
+        roles: Roles,
+        room: Room,
+        asker: Asker,
+        tuner: Tuner,
+        record: Record,
     ) -> None:
         self._turn, self._packet, self._mandate, self._roles = turn, packet, mandate, roles
         self._asker, self._record = asker, record
         shown = [shown.memory.id for shown in packet.shown]
         shown += filter(None, [packet.anchor.response_id if packet.anchor else None])
         self._caller = Caller(turn, mandate, roles, asker, shown)
-        self._loop = ToolLoop(packet, mandate, room, asker, self._caller)
+        self._loop = ToolLoop(packet, mandate, room, asker, tuner, self._caller)
 
     def run(self, message: str, deeds: Sequence[ToolCall]) -> Plan[Answer | None]:
         """Writes the status into the record. With no answer, the turn is left to be resumed."""

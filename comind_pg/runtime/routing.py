@@ -1,5 +1,6 @@
 """Which models a call goes to, and in what order."""
 
+import copy
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from comind_pg.models.llm import LLMProvider
 from comind_pg.models.policy import Envelope, default_envelope
 from comind_pg.models.routing import Routing
 from comind_pg.models.trace import ModelRole, TaskClass
+from comind_pg.models.tuning import PromptStyle
 
 ROLES: tuple[ModelRole, ...] = get_args(ModelRole)
 TASK_CLASSES: tuple[TaskClass, ...] = get_args(TaskClass)
@@ -26,6 +28,14 @@ class Routed:
     name: str
     llm: LLMProvider
     tier: ModelTier
+    server: str | None = None
+    # What the owner has set. None leaves it to the model's profile.
+    native_tools: bool | None = None
+    prompt_style: PromptStyle | None = None
+
+    @property
+    def provider(self) -> str:
+        return f"{self.llm.name} at {self.server}" if self.server else self.llm.name
 
     def meets(self, tier: ModelTier | None) -> bool:
         return tier is None or _rank(self.tier) >= _rank(tier)
@@ -65,6 +75,8 @@ class Router:
         self._cool_until: dict[str, float] = {}
         self._routing = routing = routing if routing and (models or disabled) else Routing()
         self._chain = self._main_chain()
+        self._firsts: Mapping[str, str] = {}
+        self._floors: Mapping[str, ModelTier] = {}
         if routing.helper is not None and helper:
             raise ConfigurationError("helper_llm and routing.helper both name a helper: keep one of them")
         if routing.helper is not None and routing.helper not in disabled:
@@ -93,6 +105,28 @@ class Router:
     @property
     def has_helper(self) -> bool:
         return self._helper is not None
+
+    @property
+    def providers(self) -> dict[str, str]:
+        return {model.name: model.provider for model in self.models}
+
+    @property
+    def is_forced(self) -> bool:
+        return self._routing.forced is not None
+
+    def enabled(self, name: str | None) -> Routed:
+        """The model of that name, or with none the primary."""
+        if name is not None:
+            return self._helper if self._helper and self._helper.name == name else self._named(name, "the call")
+        if self.primary is None:
+            raise ConfigurationError("no model is configured: set COMIND_LLM=openai:<model>, or list some in models")
+        return self.primary
+
+    def adjusted(self, firsts: Mapping[str, str], floors: Mapping[str, ModelTier]) -> Self:
+        """With a first choice and a lowest tier for some classes of task. The models and the cooldowns are shared."""
+        router = copy.copy(self)
+        router._firsts, router._floors = firsts, floors
+        return router
 
     def route(
         self,
@@ -125,7 +159,8 @@ class Router:
             self._routing.minimum_tiers.get(name) or min(_DEFAULT_MINIMUMS.get(name, "compact"), best, key=_rank)
             for name in (role, task_class or role)
         )
-        return max(minimums, key=_rank)
+        floor = min(self._floors.get(task_class or role, MODEL_TIERS[0]), best, key=_rank)
+        return max(*minimums, floor, key=_rank)
 
     def cool(self, name: str) -> None:
         self._cool_until[name] = self._clock() + self._routing.cooldown_seconds
@@ -139,9 +174,11 @@ class Router:
         windows = (model.llm.window for model in self._candidates(role, None, forced) if model.meets(minimum))
         return min(windows, default=self._default_window)
 
+    def own_envelope(self, tier: ModelTier) -> Envelope:
+        return self._envelopes.get(tier, Envelope())
+
     def envelope(self, tier: ModelTier) -> Envelope:
-        own = self._envelopes.get(tier, Envelope())
-        return default_envelope(tier).model_copy(update=own.model_dump(exclude_none=True))
+        return default_envelope(tier).model_copy(update=self.own_envelope(tier).model_dump(exclude_none=True))
 
     def _candidates(self, role: ModelRole, task_class: TaskClass | None, forced: str | None) -> list[Routed]:
         if forced is not None:
@@ -150,7 +187,7 @@ class Router:
             return [self._models[self._routing.forced]]
         if self._helper and role in _HELPER_ROLES:
             return [self._helper, *(model for model in self._chain if model is not self._helper)]
-        return self._chain
+        return sorted(self._chain, key=lambda model: model.name != self._firsts.get(task_class or role))
 
     def _named(self, name: str, setting: str) -> Routed:
         if isinstance(name, str) and name in self._models:

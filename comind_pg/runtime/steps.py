@@ -7,6 +7,7 @@ from functools import partial
 from comind_pg.criteria import Criterion
 from comind_pg.models.action import ToolCall
 from comind_pg.models.llm import Message, ToolSpec
+from comind_pg.models.tuning import ToolFormat
 from comind_pg.runtime.budget import Allowance
 from comind_pg.runtime.quoting import quoted
 from comind_pg.runtime.secrets import masked
@@ -20,6 +21,13 @@ _ACTION_FORMAT = (
     'To use a tool, reply with only one JSON object, with its name in "tool" and its arguments in "arguments". '
     'When the steps so far are enough, or no tool is needed, set "tool" to null and answer in "response". The tools:'
 )
+_RULES_HEADING = "## How to reply\n"
+_ANSWER_RULE = 'Reply with one JSON object and no other text. Put your answer to the request in "response".'
+_RULES: dict[ToolFormat | None, str] = {
+    None: _ANSWER_RULE,
+    "json": f'{_ANSWER_RULE} To use a tool instead, put its name in "tool" and its arguments in "arguments".',
+    "native": "Call a tool with exactly its parameters, or answer the request in plain words.",
+}
 _MOST_ARGUMENT_CHARACTERS = 400
 _WORDING = {
     "succeeded": "succeeded",
@@ -40,6 +48,11 @@ def tool_lines(tools: Sequence[ToolSpec], *, is_native: bool) -> list[str]:
         return [_TRUTHFULNESS] * bool(tools)
     listed = [f"- {tool.name}: {' '.join(tool.description.split())} {_compact(tool.parameters)}" for tool in tools]
     return [_TRUTHFULNESS, _ACTION_FORMAT, *listed]
+
+
+def closing_rules(tool_format: ToolFormat | None) -> str:
+    """The explicit style says the format again, last. It holds no example either."""
+    return _RULES_HEADING + _RULES[tool_format]
 
 
 def criteria_lines(criteria: Sequence[Criterion]) -> list[str]:
@@ -78,6 +91,7 @@ def extended(
     note: str | None,
     room: int,
     count: TokenCounter,
+    rules: str | None = None,
 ) -> list[Message]:
     """The compiled prompt stays a prefix, for prompt caching."""
     allowance = Allowance(room, count)
@@ -86,5 +100,5 @@ def extended(
     system, user = prompt
     return [
         Message(role="system", content="\n".join([system.content, *preamble])),
-        Message(role="user", content="\n".join(filter(None, [user.content, *steps, noted]))),
+        Message(role="user", content="\n".join(filter(None, [user.content, *steps, noted, rules]))),
     ]

@@ -3,11 +3,12 @@
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Literal, Protocol, TypeAlias, TypeVar
+from typing import Any, Literal, Protocol, TypeAlias, TypeVar
 
 from comind_pg.effects import Plan
 from comind_pg.models.action import Escalation, Outcome, Spending, ToolCall, Verdict
 from comind_pg.models.trace import Anchor, Artifact, Lens, ModelCall, Note, Packet, Reinforcement, Trace
+from comind_pg.models.tuning import Tuning
 from comind_pg.models.values import Result
 
 T = TypeVar("T")
@@ -39,6 +40,7 @@ class Begun:
     run: int = 1
     # What it had come to, if it is being resumed.
     earlier: Trace | None = None
+    tuning: Tuning = field(default_factory=Tuning)
 
 
 class Standing(Result):
@@ -80,6 +82,8 @@ class Record:
     escalations: list[Escalation] = field(default_factory=list)
     side_runs: list[SideRun] = field(default_factory=list)
     model_calls: list[ModelCall] = field(default_factory=list)
+    # What was chosen for each model that was asked for the answer, and its count of tool calls.
+    tuning: list[dict[str, Any]] = field(default_factory=list)
     artifacts: list[Artifact] = field(default_factory=list)
     reinforcements: list[Reinforcement] = field(default_factory=list)
     # The critic's new importance for the message.

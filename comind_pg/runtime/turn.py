@@ -27,6 +27,7 @@ from comind_pg.runtime.schemas import Answer, Classification
 from comind_pg.runtime.secrets import masked
 from comind_pg.runtime.store import RESPONSE, Begun, MemoryStore, Record, Request, resolved
 from comind_pg.runtime.tokens import TokenCounter, estimate_tokens
+from comind_pg.runtime.tuning import Tuner
 
 log = logging.getLogger("comind_pg")
 
@@ -112,18 +113,20 @@ class _Turn:
             self._record.spent, self._record.model_calls = earlier.spent, list(earlier.model_calls)
             self._record.verdicts, self._record.escalations = list(earlier.verdicts), list(earlier.escalations)
         lease = Lease(lambda: resolved(store.keep_turn(begun)), agent.keep_every_seconds)
-        self._asker = agent.asker(self._record, lease, earlier.terms.model if earlier else mandate.model)
+        forced = earlier.terms.model if earlier else mandate.model
+        self._tuner = Tuner(agent.router, begun.tuning, forced)
+        self._asker = replace(agent, router=self._tuner.router).asker(self._record, lease, forced)
         if mandate.cap:
             self._asker.meter.cap_at(mandate.cap)
 
     @property
     def record(self) -> Record:
-        return replace(self._record, spent=self._asker.meter.spent)
+        return replace(self._record, spent=self._asker.meter.spent, tuning=self._tuner.uses)
 
     def run(self, given: Given | None) -> Plan[None]:
         request, record, asker = self._request, self._record, self._asker
         mandate = self._mandate.under(self._begun.earlier) if self._begun.earlier else self._mandate
-        room = Room(mandate, asker)
+        room = Room(mandate, asker, self._tuner)
         standing = yield from resolved(self._store.standing(request, self._begun))
         if (packet := given.packet if given else None) is None:
             task, limits = (yield from _classify(request, self._agent, asker)), Limits(room.context, asker.count)
@@ -134,7 +137,9 @@ class _Turn:
             cited = [*given.cited, *CITATION.findall(given.response)]
             answer = Answer.model_construct(response=masked(given.response), cited=cited)
         else:
-            orchestrator = Orchestrator(self._begun, packet, mandate, self._agent.roles, room, asker, record)
+            orchestrator = Orchestrator(
+                self._begun, packet, mandate, self._agent.roles, room, asker, self._tuner, record
+            )
             answer = yield from orchestrator.run(request.message, standing.deeds)
         if answer is None:
             return

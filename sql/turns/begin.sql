@@ -36,11 +36,12 @@ BEGIN
 END
 $$;
 
-CREATE TYPE comind.begun AS (state text, id uuid, run integer, note jsonb);
-COMMENT ON TYPE comind.begun IS 'The state is begun; busy, with nothing changed; or ended, if the turn has its response or still waits for an approval. `run` counts resumptions, and every later call must name it.';
+CREATE TYPE comind.begun AS (state text, id uuid, run integer, note jsonb, tuning jsonb);
+COMMENT ON TYPE comind.begun IS 'The state is begun; busy, with nothing changed; or ended, if the turn has its response or still waits for an approval. `run` counts resumptions, and every later call must name it. `tuning` is what profiles and applied recommendations say of the caller''s `models`, a JSON object of providers by name.';
 
 -- A turn that has no response goes on under its old id, with its receipts.
-CREATE FUNCTION comind_private.reopen(p_turn comind_private.turns, p_rival uuid, p_lease_seconds float8) RETURNS comind.begun
+CREATE FUNCTION comind_private.reopen(p_turn comind_private.turns, p_rival uuid, p_lease_seconds float8, p_models jsonb)
+RETURNS comind.begun
 LANGUAGE plpgsql AS $$
 DECLARE
     v_until timestamptz := clock_timestamp() + p_lease_seconds * interval '1 second';
@@ -48,9 +49,9 @@ BEGIN
     IF p_turn.response_id IS NOT NULL OR p_turn.status = 'paused' AND EXISTS (
         SELECT FROM tool_calls c WHERE c.tenant = p_turn.tenant AND c.turn_id = p_turn.id AND c.status = 'awaiting'
     ) THEN
-        RETURN ('ended', p_turn.id, p_turn.run, NULL)::comind.begun;
+        RETURN ('ended', p_turn.id, p_turn.run, NULL, NULL)::comind.begun;
     ELSIF p_rival IS NOT NULL THEN
-        RETURN ('busy', p_rival, NULL, NULL)::comind.begun;
+        RETURN ('busy', p_rival, NULL, NULL, NULL)::comind.begun;
     END IF;
     PERFORM refuse(CASE WHEN p_turn.is_erased THEN 'the turn cannot go on, since a memory that it showed has been erased' END);
     PERFORM live_branch(p_turn.tenant, p_turn.branch_id) WHERE p_turn.branch_id IS NOT NULL;
@@ -59,13 +60,15 @@ BEGIN
     DELETE FROM turn_sections s WHERE s.tenant = p_turn.tenant AND s.turn_id = p_turn.id;
     DELETE FROM turn_candidates c WHERE c.tenant = p_turn.tenant AND c.turn_id = p_turn.id;
     PERFORM put_texts(p_turn, '{"error": null, "reason": null}'), audit(p_turn.tenant, 'resume_turn', p_turn.id);
-    RETURN ('begun', p_turn.id, p_turn.run + 1, note(memory_by_id(p_turn.tenant, p_turn.input_id), 0))::comind.begun;
+    RETURN ('begun', p_turn.id, p_turn.run + 1, note(memory_by_id(p_turn.tenant, p_turn.input_id), 0),
+        tuning_for(p_turn.tenant, p_models))::comind.begun;
 END
 $$;
 
 CREATE FUNCTION comind.begin_turn(
     tenant text, input jsonb, idempotency_key text DEFAULT NULL, lease_seconds float8 DEFAULT 30, terms jsonb DEFAULT NULL,
-    branch_id uuid DEFAULT NULL, model text DEFAULT NULL, vectors jsonb DEFAULT NULL, language text DEFAULT NULL
+    branch_id uuid DEFAULT NULL, model text DEFAULT NULL, vectors jsonb DEFAULT NULL, language text DEFAULT NULL,
+    models jsonb DEFAULT NULL
 ) RETURNS SETOF comind.begun
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT SET enable_seqscan = off ROWS 1 AS $$
 DECLARE
@@ -98,9 +101,9 @@ BEGIN
     END IF;
 
     IF v_earlier.response_id IS NOT NULL OR EXISTS (SELECT FROM tool_calls c WHERE c.tenant = v.tenant AND c.turn_id = v_earlier.id) THEN
-        RETURN NEXT reopen(v_earlier, v_rival, lease_seconds);
+        RETURN NEXT reopen(v_earlier, v_rival, lease_seconds, models);
     ELSIF v_rival IS NOT NULL THEN
-        RETURN NEXT ('busy', v_rival, NULL, NULL)::comind.begun;
+        RETURN NEXT ('busy', v_rival, NULL, NULL, NULL)::comind.begun;
     ELSE
         IF branch_id IS NOT NULL THEN
             input := input || jsonb_build_object('scratch', (live_branch(tenant, branch_id)).id);
@@ -119,14 +122,15 @@ BEGIN
         INSERT INTO turn_memories VALUES (tenant, v.id, v.input_id, true, false);
         PERFORM put_texts(v, jsonb_build_object('terms', terms)) WHERE terms IS NOT NULL;
         PERFORM audit(tenant, 'begin_turn', v.id);
-        RETURN NEXT ('begun', v.id, v.run, note(memory_by_id(tenant, v.input_id), 0))::comind.begun;
+        RETURN NEXT ('begun', v.id, v.run, note(memory_by_id(tenant, v.input_id), 0), tuning_for(tenant, models))::comind.begun;
     END IF;
     PERFORM leave_tenant(v_outer);
 END
 $$;
 COMMENT ON FUNCTION comind.begin_turn IS 'Takes the lease on a thread or a branch, and stores the input, a memory''s fields, and the `terms` that bind the turn. With the idempotency key of a turn that has receipts, it resumes that.';
 
-CREATE FUNCTION comind.resume_turn(tenant text, id uuid, lease_seconds float8 DEFAULT 30) RETURNS SETOF comind.begun
+CREATE FUNCTION comind.resume_turn(tenant text, id uuid, lease_seconds float8 DEFAULT 30, models jsonb DEFAULT NULL)
+RETURNS SETOF comind.begun
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT SET enable_seqscan = off ROWS 1 AS $$
 DECLARE
     v_outer text := enter_tenant(tenant);
@@ -138,7 +142,7 @@ BEGIN
     v := turn_by_id(tenant, id);
     PERFORM refuse('the turn has been retried under its idempotency key')
     FROM turns t WHERE t.tenant = v.tenant AND t.idempotency = v.idempotency AND t.id > v.id;
-    RETURN NEXT reopen(v, v_rival, lease_seconds);
+    RETURN NEXT reopen(v, v_rival, lease_seconds, models);
     PERFORM leave_tenant(v_outer);
 END
 $$;

@@ -148,6 +148,7 @@ BEGIN
         PERFORM spend(v, v_record -> 'spent'), close_calls(tenant, ARRAY[id], p_is_over => v.response_id IS NOT NULL OR v.is_erased);
         PERFORM settle_side_run(v, side_run) FROM jsonb_array_elements(v_record -> 'side_runs') side_run;
         PERFORM keep_figures(v, v_record, v_artifacts), keep_judgements(v, v_record);
+        PERFORM keep_model_uses(v, v_record);
         PERFORM audit(tenant, 'finish_turn', id, jsonb_build_object('status', v.status));
         IF v.is_erased THEN
             PERFORM erase_turn_texts(tenant, ARRAY[id]);
