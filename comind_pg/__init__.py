@@ -49,6 +49,7 @@ from comind_pg.models.trace import (
     Trace,
     TurnResult,
 )
+from comind_pg.models.tuning import Choices, ModelProfile, Probe, Rate, Rates, Recommendation
 from comind_pg.providers import EmbeddingProvider
 from comind_pg.runtime.gate import Decision, Permissions
 from comind_pg.runtime.healing import Trouble
@@ -72,6 +73,7 @@ __all__ = [
     "Candidate",
     "Capability",
     "Checkpoint",
+    "Choices",
     "Comind",
     "ComindError",
     "ConfigReport",
@@ -106,6 +108,7 @@ __all__ = [
     "Model",
     "ModelCall",
     "ModelError",
+    "ModelProfile",
     "ModelRefusalError",
     "ModelReplyError",
     "ModelTimeoutError",
@@ -116,9 +119,13 @@ __all__ = [
     "Page",
     "Permissions",
     "Policy",
+    "Probe",
     "Problem",
     "Provenance",
+    "Rate",
+    "Rates",
     "Receipt",
+    "Recommendation",
     "Record",
     "Reinforcement",
     "Remediation",

@@ -23,6 +23,8 @@ from comind_pg.cli import (
     lens,
     lifecycle,
     memories,
+    models,
+    recommendations,
     tools,
     trace,
     worker,
@@ -59,6 +61,8 @@ app.add_typer(lens.goal, name="goal")
 app.add_typer(lens.identity, name="identity")
 app.add_typer(approvals.app, name="approvals")
 app.add_typer(branches.app, name="branches")
+app.add_typer(models.app, name="models")
+app.add_typer(recommendations.app, name="recommendations")
 app.add_typer(audit.app, name="audit")
 app.add_typer(analytics.app, name="analyst")
 app.add_typer(config.app, name="config")

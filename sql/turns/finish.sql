@@ -153,6 +153,7 @@ BEGIN
         PERFORM settle_side_run(v, side_run) FROM jsonb_array_elements(v_record -> 'side_runs') side_run;
         PERFORM keep_figures(v, v_record, v_artifacts), keep_judgements(v, v_record);
         PERFORM keep_measures(v, v_record);
+        PERFORM keep_model_uses(v, v_record);
         PERFORM audit(tenant, 'finish_turn', id, jsonb_build_object('status', v.status));
         IF v.is_erased THEN
             PERFORM erase_turn_texts(tenant, ARRAY[id]);
