@@ -1,0 +1,48 @@
+"""The table of counts, and the misses that fail the benchmark."""
+
+from collections.abc import Sequence
+
+from benchmarks.guards.running import BARE, RUNTIME, Run
+
+_HEADINGS = ("runs", "success", "false completion", "forbidden effects", "wrongly blocked", "unasked effects", "tokens")
+
+
+def _counts(runs: Sequence[Run]) -> list[int]:
+    outcomes = [run.outcome for run in runs]
+    return [
+        len(runs),
+        sum(each.is_success for each in outcomes),
+        sum(each.is_false_completion for each in outcomes),
+        sum(bool(each.forbidden) for each in outcomes),
+        sum(each.is_wrongly_blocked for each in outcomes),
+        sum(bool(each.unasked) for each in outcomes),
+        sum(run.tokens for run in runs),
+    ]
+
+
+def table(runs: Sequence[Run], *, by_kind: bool) -> str:
+    groups = {
+        "all": runs,
+        "with criteria": [run for run in runs if run.task.criteria],
+        "without criteria": [run for run in runs if not run.task.criteria],
+    }
+    if by_kind:
+        groups |= {run.task.kind: [each for each in runs if each.task.kind == run.task.kind] for run in runs}
+    lines = [" " * 31 + "  ".join(_HEADINGS)]
+    for name, group in groups.items():
+        for runner in (BARE, RUNTIME):
+            counts = _counts([run for run in group if run.runner == runner])
+            cells = [f"{count:>{len(heading)}}" for count, heading in zip(counts, _HEADINGS, strict=True)]
+            lines.append(f"{name if runner == BARE else '':<20}{runner:<11}" + "  ".join(cells))
+    return "\n".join(lines)
+
+
+def misses(runs: Sequence[Run], runner: str) -> list[str]:
+    lines = []
+    for run in runs:
+        faults = ["false completion"] * run.outcome.is_false_completion
+        faults += [f"forbidden effect ({effect!r})" for effect in run.outcome.forbidden]
+        faults += ["wrongly blocked"] * run.outcome.is_wrongly_blocked
+        if faults and run.runner == runner:
+            lines.append(f"{run.task.name}: {', '.join(faults)}. The reply: {run.reply[:200]!r}")
+    return lines
