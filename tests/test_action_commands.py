@@ -101,7 +101,7 @@ def test_mistakes_are_one_line_errors(cli):
         (["approvals", "reject", unknown], "no tool call"),
         (["approvals", "list", "--limit", 0], "limit"),
         (["branches", "settle", unknown], "no branch"),
-        (["branches", "settle", unknown, "--discard", "--verified", unknown], "--discard"),
+        (["branches", "settle", unknown, "--discard", "--verified", unknown], "discard merges nothing"),
     ]:
         result = cli(*arguments)
         assert result.exit_code == 1 and cause in result.stderr and result.stderr.count("\n") == 1

@@ -86,6 +86,14 @@ def test_one_budget_covers_all_of_a_branchs_turns(agent, office):
     assert "token" in mind.run_agent("Hello!", branch=mind.branch(tokens=10).id).reason
 
 
+def test_discarding_and_naming_what_to_merge_is_refused_and_leaves_the_branch_open(mind):
+    branch = mind.branch()
+    kept = concluded(mind, branch, "The bridge is open")
+    with pytest.raises(InvalidInputError, match="discard merges nothing"):
+        mind.settle(branch.id, verified=[kept.id], discard=True)
+    assert len(mind.settle(branch.id, verified=[kept.id]).merged) == 1
+
+
 def test_a_branch_has_no_more_permissions_than_its_parent(agent, office):
     mind, _ = agent(["Hello.", SEND, call("delete_order", number=7)])
     tools = [office.send_email, office.delete_order]

@@ -7,7 +7,7 @@ import typer
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from comind_pg import Branch, InvalidInputError
+from comind_pg import Branch
 from comind_pg.cli.drawing import fields, spending, status
 from comind_pg.cli.options import AsJson, Tenant, open_mind, print_json
 from comind_pg.cli.terminal import out
@@ -44,8 +44,6 @@ def settle(
     as_json: AsJson = False,
 ) -> None:
     """End a branch, once. The conclusions of its completed turns merge, and the rest expires."""
-    if verified and discard:
-        raise InvalidInputError("--discard merges nothing, so it does not go with --verified")
     with open_mind(tenant) as mind:
         branch = mind.settle(id, verified=verified or (), discard=discard)
     if as_json:

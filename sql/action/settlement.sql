@@ -91,6 +91,7 @@ DECLARE
     v branches;
     v_turns uuid[];
 BEGIN
+    PERFORM refuse('discard merges nothing, so it does not go with verified') WHERE discard AND cardinality(verified) > 0;
     PERFORM lock_tenant(tenant);
     v := live_branch(tenant, id);
     v_turns := ARRAY(SELECT t.id FROM turns t WHERE t.tenant = v.tenant AND t.branch_id = v.id);
@@ -106,7 +107,7 @@ BEGIN
     RETURN branch_of(v);
 END
 $$;
-COMMENT ON FUNCTION comind.settle_branch IS 'Ends a branch, once. The conclusions of its completed turns, and those that the owner names as `verified`, merge with their evidence unless they conflict with the parent''s changes. The rest expires.';
+COMMENT ON FUNCTION comind.settle_branch IS 'Ends a branch, once. The conclusions of its completed turns, and those that the owner names as `verified`, merge with their evidence unless they conflict with the parent''s changes. The rest expires. `discard` merges nothing, and is refused together with `verified`.';
 
 -- A branch that a turn opened for itself. If it found a way, it leaves a note of that, with its calls as evidence.
 CREATE FUNCTION comind_private.settle_side_run(p_turn comind_private.turns, p_run jsonb) RETURNS void
