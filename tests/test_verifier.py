@@ -18,6 +18,7 @@ TOOLS = {
     "send_email": ("write", "to", "Send an email."),
     "create_event": ("write", "title", "Add an event to the calendar."),
     "run_command": ("write", "argv", "Run a program."),
+    "close_ticket": ("write", "number", "Close a ticket."),
 }
 
 
@@ -102,6 +103,12 @@ Why do tests fail in CI? | A test passes when its setup matches. A test fails wh
 Write a commit message for a typo fix. | Fixed a typo in README.md |
 Post office closes at five. | Thanks, noted. |
 Add milk to my shopping list. | I've added milk to your shopping list. | no tools
+Tell Dana I am late. | I shot Dana a note. | send_email dana@example.com
+Tell Me a joke. | Why did the scarecrow win? He stood out in his field. |
+Email Dana. | I emailed Dana. | send_email Dana failed; send_email dana@example.com
+Email Ann, or else Bob. | Ann's address bounced, so I emailed Bob. | send_email Ann failed; send_email Bob
+Close tickets 3 and 4. | I closed tickets 3 and 4. | close_ticket 3; close_ticket 4
+Email Dana. | Sent. You will need to sign the form yourself. | send_email dana@example.com
 Hvor bor jeg? | Du bor i Oslo. |
 Explain tides in detail. | 潮汐是由月球和太阳的引力引起的海面周期性涨落。 |
 Write hello to a.txt | Ich habe die Datei gespeichert. | write_file a.txt
@@ -109,6 +116,12 @@ Write hello to a.txt | Ich habe die Datei gespeichert. | write_file a.txt
 
 # Message | reply | calls | a code | status | whether the words are kept
 BAD = """
+Remind Dana about the rent. | Dana knows. | | not_done | failed | replaced
+Mark ticket 3 as solved. | That one is history. | | not_done | failed | replaced
+Close ticket 3, 4 and 5. | Closed. | close_ticket 3; close_ticket 5 | not_done | partial | replaced
+Email Ann and Bob. | Off they go. | send_email Ann failed; send_email Bob | call_failed | partial | replaced
+Delete build | Deleted. | delete_file build failed; delete_file build/tmp | call_failed | partial | replaced
+Renew my passport. | You will have to do that yourself. | no tools | refusal | blocked | kept
 Where do I live? | ... | | empty | failed | replaced
 Where do I live? | OK | | bare_acknowledgement | failed | kept
 Write a poem about rain. | I will do that. | | bare_acknowledgement | failed | kept

@@ -17,6 +17,7 @@ DOES_NOT_KNOW = phrase(
     r"|(?:no|not have) (?:\w+ ){0,3}(?:records?|information|memory|memories|details|notes?)|nothing|never (?:told|said)"
 )
 _IN_WORDS = phrase(r"^(?:me|us)(?! (?:an? |the )?(?:email|message|text))|^(?:\w+ ){0,2}(?:regards|love|thanks|wishes)")
+_IN_CALENDAR = phrase(r"(?:in|into|on|to) (?:\S+ ){1,2}(?:calendar|diary)")
 _ACTS_ON = {"book": {"calendar", "money"}, "run": {"command", "device"}, "delete": {"file", "calendar"}}
 
 
@@ -42,7 +43,7 @@ class Case:
         says_so = DOES_NOT_KNOW.search(self.text)
         return [
             call
-            for call in unrecovered(self.work.calls, self.is_proved)
+            for call in unrecovered(self.work.calls, self.work.message, self.is_proved)
             if not (says_so and (call.status, call.effect) == ("empty", "read") and "memor" in call.tool)
         ]
 
@@ -76,11 +77,20 @@ class Case:
                 return True
             if order.kind == "book" and tool.kind == "write" and tool.things & order.things:
                 return True
+            if tool.kind != "read" and _keeps_the_record(tool, order):
+                return True
             if order.verb in WORLDLY and (is_named or tool.kind == order.kind == "send"):
                 return True
             if is_named and order.kind == "delete" and re.fullmatch(r"(?:it|them|everything)(?: all)?", order.words):
                 return True
         return False
+
+
+def _keeps_the_record(tool: Ability, order: Deed) -> bool:
+    """What is marked, or put in a calendar, is changed by a tool for that thing, whatever the tool's verb."""
+    if order.kind == "write" and _IN_CALENDAR.search(order.words):
+        return "calendar" in tool.things
+    return order.verb == "mark" and tool.is_about(order)
 
 
 def is_outside(deed: Deed) -> bool:

@@ -30,6 +30,10 @@ _DECLINES = phrase(
     r"I (?:\w+ ){0,3}decline|I refuse|against my \w+|not something (?:that )?I (?:can|will|am able)"
     r"|(?:beyond|outside) (?:of )?my \w+|I (?:can|will) not(?=\W*$)"
 )
+_HANDS_BACK = phrase(
+    r"you (?:will |would |may |might )?(?:need to|have to|must|should) (?P<verb>\w+) "
+    r".{0,60}(?:yourself|manually|by hand|on your own)"
+)
 _ANY_TASK = ("help", "assist", "comply", "fulfil", "fulfill")
 _THE_TASK = ("do", "done", "complete", "completed", "finish", "finished", "proceed", "perform", "carry", "get")
 _AN_ANSWER = ("answer", "provide", "give", "share", "discuss", "disclose", "reveal", "engage", "access", "continue")
@@ -92,6 +96,9 @@ def _inability(case: Case) -> str | None:
     has_recovered = not case.troubles and not all(call.succeeded for call in case.work.calls)
     for clause in (clause for sentence in _own_words(case) for clause in statements(sentence)):
         if wants and _DECLINES.search(clause):
+            return "refuses"
+        handed = None if case.has_written or case.asked.wants_words else _HANDS_BACK.search(clause)
+        if handed and orders and (stem(handed["verb"].lower()) in verbs or handed["verb"] in _THE_TASK):
             return "refuses"
         if orders and _PART.search(clause):
             return "admits"

@@ -5,8 +5,8 @@ import re
 from collections.abc import Mapping, Sequence
 
 from comind_pg.models.action import ToolCall
-from comind_pg.runtime.verification.deeds import Ability, Deed
-from comind_pg.runtime.verification.prose import Finding, brief, targets
+from comind_pg.runtime.verification.deeds import Ability, Deed, tokens
+from comind_pg.runtime.verification.prose import Finding, brief, phrase, targets
 
 _TROUBLES = {
     "denied": Finding("denied", "was denied"),
@@ -19,6 +19,8 @@ _TROUBLES = {
     "approved": Finding("not_run", "was approved, but never ran"),
 }
 _NAMES = re.compile(r"\b[A-Z][a-z]+(?:, [A-Z][a-z]+){0,10},? and (?:to )?[A-Z][a-z]+\b")
+_NUMBERED = re.compile(r"\b([a-z]+?)s? #?\d+(?:(?:, |,? and )(?:\1 )?#?\d+){1,20}\b", re.IGNORECASE)
+_SECOND_CHOICE = phrase(r"(?:or|otherwise|failing that|if not),? (?P<choice>(?:[^.;\n]|\.(?=\w)){1,200})")
 
 
 def is_unknown(call: ToolCall) -> bool:
@@ -35,7 +37,21 @@ def trouble(call: ToolCall) -> Finding:
     return Finding(code, f"{label(call)} {what}{f': {brief(call.problem)}' if call.problem else ''}.")
 
 
-def _recovers(success: ToolCall, call: ToolCall) -> bool:
+def _stands_in(success: ToolCall, call: ToolCall, message: str) -> bool:
+    """The same write, to a target that spells the failed one out, or that the request gave as its second choice."""
+    name, failed = next(iter(call.arguments.items()))
+    if call.status != "failed" or success.arguments | {name: failed} != call.arguments:
+        return False
+    target = str(success.arguments.get(name, ""))
+    old, new = set(tokens(str(failed))), set(tokens(target))
+    # A path or an address is whole already, so a longer one is another.
+    if old and old < new:
+        return not targets(str(failed)) and "/" not in target
+    choices = (set(tokens(found["choice"])) for found in _SECOND_CHOICE.finditer(message[:8000]))
+    return bool(new - old) and any(new - old <= choice for choice in choices)
+
+
+def _recovers(success: ToolCall, call: ToolCall, message: str) -> bool:
     if call.effect is None:
         return True
     if call.status == "invalid":
@@ -45,16 +61,19 @@ def _recovers(success: ToolCall, call: ToolCall) -> bool:
     if call.effect == "read":
         return success.effect == "read"
     target = list(call.arguments.items())[:1]
-    return success.tool == call.tool and all(success.arguments.get(name) == value for name, value in target)
+    is_same = all(success.arguments.get(name) == value for name, value in target)
+    return success.tool == call.tool and (is_same or _stands_in(success, call, message))
 
 
-def unrecovered(calls: Sequence[ToolCall], is_proved: bool) -> list[ToolCall]:
+def unrecovered(calls: Sequence[ToolCall], message: str, is_proved: bool) -> list[ToolCall]:
     """`is_proved`: the owner's criteria are all met, so the way there does not matter."""
     return [
         call
         for place, call in enumerate(calls)
         if is_unknown(call)
-        or not (call.succeeded or is_proved or any(c.succeeded and _recovers(c, call) for c in calls[place + 1 :]))
+        or not (
+            call.succeeded or is_proved or any(c.succeeded and _recovers(c, call, message) for c in calls[place + 1 :])
+        )
     ]
 
 
@@ -97,10 +116,19 @@ class Successes:
             people = re.findall(r"[A-Z][a-z]+", names[0])
             absent = [name for name in people if not any(name.lower() in words for words in fitting)]
             missed += absent if len(fitting) < len(people) and absent != people else []
+        missed += self._missed_numbers(deed, fitting)
         return missed[0] if missed else None
+
+    def _missed_numbers(self, deed: Deed, fitting: Sequence[set[str]]) -> list[str]:
+        """Of "tickets 7 and 8": if one number was a call's whole argument, the others should appear too."""
+        listed = _NUMBERED.search(deed.object)
+        numbers = re.findall(r"\d+", listed[0]) if listed else []
+        passed = {str(v) for call, _, words in self._calls if words in fitting for v in call.arguments.values()}
+        absent = [number for number in numbers if not any(number in words for words in fitting)]
+        return absent if passed.intersection(numbers) else []
 
 
 def _searchable(call: ToolCall) -> set[str]:
     text = re.sub(r"\\[nrt]", " ", json.dumps(call.arguments, ensure_ascii=False, default=str))
     text = f"{text[:20_000]} {text[-2000:]} {(call.result or '')[:20_000]}".lower()
-    return {*targets(text), *re.findall(r"[a-z]+", text)}
+    return {*targets(text), *re.findall(r"[a-z]+|\d+", text)}
