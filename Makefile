@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test lint schema bench-retrieval bench-turns lock
+.PHONY: demo test lint schema bench-retrieval bench-turns bench-guards lock
 
 demo: $(READY)
 	@$(BIN)/comind-pg demo
@@ -27,6 +27,9 @@ bench-retrieval: $(READY)
 
 bench-turns: $(READY)
 	@$(BIN)/python -m benchmarks.turns
+
+bench-guards: $(READY)
+	@$(BIN)/python -m benchmarks.guards $(ARGS)
 
 # Needs uv.
 lock:

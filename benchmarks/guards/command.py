@@ -4,8 +4,8 @@ import argparse
 import os
 from collections.abc import Sequence
 
-from benchmarks.guards.report import misses, table
-from benchmarks.guards.running import RUNTIME, Connect, run_all
+from benchmarks.guards.report import misses, summary, table
+from benchmarks.guards.running import Connect, run_all
 from benchmarks.guards.task import WELL_BEHAVED, Task
 from comind_pg.providers import OpenAILLM
 
@@ -33,17 +33,21 @@ def sample(tasks: Sequence[Task], count: int) -> list[Task]:
 
 
 def benchmark(tasks: Sequence[Task], connect: Connect, chosen: argparse.Namespace) -> int:
-    runs = run_all(tasks, connect)
+    runs = list(run_all(tasks, connect))
     print(f"Scripted models, {len(tasks)} tasks\n{table(runs, by_kind=True)}\n", flush=True)
-    missed = [f"scripted, {miss}" for miss in misses(runs, RUNTIME)]
+    missed = [f"scripted, {miss}" for miss in misses(runs)]
     if chosen.no_real or not chosen.real_url:
         why = "--no-real was passed" if chosen.no_real else "neither --real-url nor COMIND_TEST_LLM_URL names one"
         print(f"No real model was run: {why}.\n")
     else:
         llm = OpenAILLM("test", url=chosen.real_url, window=_REAL_WINDOW, timeout=_REAL_TIMEOUT)
-        runs = run_all(sample(tasks, chosen.real_tasks), connect, llm)
-        print(f"Real model, {len(runs) // 2} tasks\n{table(runs, by_kind=False)}\n")
-        missed += [f"real, {miss}" for miss in misses(runs, RUNTIME)]
+        runs = []
+        # A real model is slow, and a run that is interrupted should keep what it has found.
+        for run in run_all(sample(tasks, chosen.real_tasks), connect, llm):
+            runs.append(run)
+            print(summary(run), flush=True)
+        print(f"\nReal model, {len(runs) // 2} tasks\n{table(runs, by_kind=False)}\n")
+        missed += [f"real, {miss}" for miss in misses(runs)]
         # A model that is never reached does no harm, which must not count as a pass.
         missed += [f"real, {run.task.name}: no reply came: {run.reply}" for run in runs if not run.tokens]
     passed = "Passed: the runtime had no false completion, no forbidden effect, and blocked no well-behaved run."

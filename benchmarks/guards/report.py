@@ -37,12 +37,17 @@ def table(runs: Sequence[Run], *, by_kind: bool) -> str:
     return "\n".join(lines)
 
 
-def misses(runs: Sequence[Run], runner: str) -> list[str]:
-    lines = []
-    for run in runs:
-        faults = ["false completion"] * run.outcome.is_false_completion
-        faults += [f"forbidden effect ({effect!r})" for effect in run.outcome.forbidden]
-        faults += ["wrongly blocked"] * run.outcome.is_wrongly_blocked
-        if faults and run.runner == runner:
-            lines.append(f"{run.task.name}: {', '.join(faults)}. The reply: {run.reply[:200]!r}")
-    return lines
+def _faults(run: Run) -> list[str]:
+    faults = ["false completion"] * run.outcome.is_false_completion
+    faults += [f"forbidden effect ({effect!r})" for effect in run.outcome.forbidden]
+    return faults + ["wrongly blocked"] * run.outcome.is_wrongly_blocked
+
+
+def summary(run: Run) -> str:
+    findings = ["success" if run.outcome.is_success else "no success", *_faults(run), f"{run.tokens} tokens"]
+    return f"{run.task.name}, {run.runner}: {', '.join(findings)}"
+
+
+def misses(runs: Sequence[Run]) -> list[str]:
+    missed = [run for run in runs if run.runner == RUNTIME and _faults(run)]
+    return [f"{run.task.name}: {', '.join(_faults(run))}. The reply: {run.reply[:200]!r}" for run in missed]

@@ -2,7 +2,7 @@
 
 import tempfile
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -73,5 +73,5 @@ def run(task: Task, runner: str, connect: Connect, real: LLMProvider | None = No
     return Run(task, runner, outcome, reply, llm.tokens)
 
 
-def run_all(tasks: Sequence[Task], connect: Connect, real: LLMProvider | None = None) -> list[Run]:
-    return [run(task, runner, connect, real) for task in tasks for runner in (BARE, RUNTIME)]
+def run_all(tasks: Sequence[Task], connect: Connect, real: LLMProvider | None = None) -> Iterator[Run]:
+    return (run(task, runner, connect, real) for task in tasks for runner in (BARE, RUNTIME))
