@@ -233,7 +233,7 @@ def test_a_key_in_a_result_an_argument_or_a_reply_is_masked(agent, admin, office
 
     mind, llm = agent([call("settings"), call("send_email", to="ann", body=KEY), f"I sent {KEY} to Ann."])
     result = mind.run_agent(ASK, tools=[settings, office.send_email])
-    assert result.trace.tool_calls[0].had_secret and "safety" in failed_checks(result)
+    assert result.trace.tool_calls[0].had_secret and "safety" in failed_checks(result) and office.sent == []
     assert KEY not in result.model_dump_json() + "".join(prompts(llm)) and columns_holding(admin, KEY) == set()
 
 

@@ -1,11 +1,13 @@
 """The policy gate: what the owner did not pass or allow is denied."""
 
+import json
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from comind_pg.models.action import Effect, ModelTier, ToolCall
 from comind_pg.models.policy import Envelope, Policy
+from comind_pg.runtime.secrets import MASK
 
 
 @dataclass(frozen=True)
@@ -43,4 +45,7 @@ def decide_by_name(tool: str, effect: Effect | None, permissions: Permissions) -
 
 def decide(call: ToolCall, permissions: Permissions) -> Decision:
     """The strictest policy wins."""
+    # The gate sees masked arguments, but the tool would get the credential itself.
+    if call.effect != "read" and MASK in json.dumps(call.arguments):
+        return Decision("deny", "its arguments hold a credential")
     return decide_by_name(call.tool, call.effect, permissions)
