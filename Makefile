@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test lint schema bench-retrieval bench-turns bench-idle bench-cookbook lock
+.PHONY: demo test lint schema bench-retrieval bench-turns bench-idle bench-cookbook bench-guards lock
 
 demo: $(READY)
 	@$(BIN)/comind-pg demo
@@ -33,6 +33,9 @@ bench-idle: $(READY)
 
 bench-cookbook: $(READY)
 	@$(BIN)/python -m benchmarks.cookbook $(ARGS)
+
+bench-guards: $(READY)
+	@$(BIN)/python -m benchmarks.guards $(ARGS)
 
 # Needs uv.
 lock:
