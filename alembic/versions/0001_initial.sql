@@ -4054,13 +4054,19 @@ INSERT INTO comind_private.ranking_weights VALUES
     ('add_consolidation', 0, 0, 1, 'The same for consolidation.'),
     ('importance', 0.1, 0, 1, 'The most that importance adds to the score, or takes from it.'),
     ('candidates', 100, 10, 1000, 'Memories taken from each of words, meaning and dates.'),
+    ('finalists', 25, 0, 10000, 'How many candidates beyond the limit are weighed for intent, use and provenance.'),
+    ('common_above', 0.4, 0, 1, 'A term in more than this share of passages, and in over 100, counts only if the others find too little.'),
+    ('exact_below', 2000, 0, 1000000000, 'A scope with fewer passages is always compared with the query one by one.'),
     ('neighbour_seeds', 30, 0, 1000, 'How many of the best matches lend to their neighbours.'),
-    ('postings_budget', 10000, 100, 100000000, 'The most postings read for a query, rarest terms first.');
+    ('postings_budget', 3000, 100, 100000000, 'In a large scope, the rarest terms find candidates until their postings pass this. The others only add to those.');
 
 DO $$
 BEGIN
     EXECUTE format('CREATE TYPE comind_private.weights AS (%s)',
         (SELECT string_agg(format('%I float8', name), ', ' ORDER BY name COLLATE "C") FROM ranking_weights));
+    -- A constant, since building it from the table would cost each recall a tenth of a millisecond.
+    EXECUTE format('CREATE FUNCTION comind_private.standard_weights() RETURNS weights LANGUAGE sql IMMUTABLE RETURN %L::weights',
+        (SELECT '(' || string_agg(standard::text, ',' ORDER BY name COLLATE "C") || ')' FROM ranking_weights));
 END
 $$;
 
@@ -4070,8 +4076,8 @@ CREATE TABLE comind_private.ranking_profiles (
 );
 INSERT INTO comind_private.ranking_profiles VALUES
     ('default', '{}'),
-    ('blend_70_30', '{"product": 0, "add_relevance": 0.7, "add_freshness": 0.3}'),
-    ('six_signal', '{"product": 0, "add_similarity": 0.3, "add_intent": 0.25, "add_importance": 0.15, "add_access": 0.15, "add_freshness": 0.1, "add_consolidation": 0.05}'),
+    ('blend_70_30', '{"finalists": 500, "product": 0, "add_relevance": 0.7, "add_freshness": 0.3}'),
+    ('six_signal', '{"finalists": 500, "product": 0, "add_similarity": 0.3, "add_intent": 0.25, "add_importance": 0.15, "add_access": 0.15, "add_freshness": 0.1, "add_consolidation": 0.05}'),
     ('words_only', '{"words": 1, "meaning": 0, "neighbour_seeds": 0, "thread": 0, "speaker": 0, "date": 0, "date_alone": 0, "length": 0}'),
     ('vector_only', '{"words": 0, "meaning": 1, "neighbour_seeds": 0, "thread": 0, "speaker": 0, "date": 0, "date_alone": 0, "length": 0}');
 
@@ -4084,7 +4090,7 @@ CREATE TABLE comind_private.tenant_profiles (
 );
 CALL comind_private.isolate_by_tenant('comind_private.tenant_profiles');
 
-CREATE FUNCTION comind_private.profile_weights(p_tenant text, p_name text) RETURNS jsonb
+CREATE FUNCTION comind_private.profile_weights(p_tenant text, p_name text) RETURNS comind_private.weights
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     v_shipped jsonb := (SELECT p.weights FROM ranking_profiles p WHERE p.name = p_name);
@@ -4094,8 +4100,7 @@ BEGIN
         PERFORM refuse(choice_problem('profile', p_name, ARRAY(
             SELECT p.name FROM ranking_profiles p UNION SELECT p.name FROM tenant_profiles p WHERE p.tenant = p_tenant ORDER BY 1)));
     END IF;
-    RETURN (SELECT jsonb_object_agg(w.name, w.standard) FROM ranking_weights w)
-        || coalesce(v_shipped, '{}') || coalesce(v_own, '{}');
+    RETURN jsonb_populate_record(standard_weights(), coalesce(v_shipped, '{}') || coalesce(v_own, '{}'));
 END
 $$;
 
@@ -4103,7 +4108,7 @@ CREATE FUNCTION comind.profile(tenant text, name text DEFAULT 'default') RETURNS
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
 DECLARE
     v_outer text := enter_tenant(tenant);
-    v_weights jsonb := profile_weights(tenant, name);
+    v_weights jsonb := to_jsonb(profile_weights(tenant, name));
 BEGIN
     PERFORM leave_tenant(v_outer);
     RETURN v_weights;
@@ -4128,7 +4133,7 @@ BEGIN
     PERFORM lock_tenant(tenant), audit(tenant, 'set_profile', NULL, jsonb_build_object('name', name, 'weights', weights));
     INSERT INTO tenant_profiles VALUES (tenant, name, weights)
     ON CONFLICT ON CONSTRAINT tenant_profiles_pkey DO UPDATE SET weights = excluded.weights;
-    weights := profile_weights(tenant, name);
+    weights := to_jsonb(profile_weights(tenant, name));
     PERFORM leave_tenant(v_outer);
     RETURN weights;
 END
@@ -4144,25 +4149,39 @@ CREATE TYPE comind_private.scope AS (
     excluded bigint[],
     scratch text,
     now timestamptz,
-    as_of timestamptz
+    as_of timestamptz,
+    -- Too large to compare every vector, or to read every posting.
+    is_large boolean,
+    -- Of the whole tenant.
+    passages float8,
+    average_length float8
 );
 
 CREATE FUNCTION comind_private.scope_of(
     p_tenant text, p_contexts text[], p_filter comind_private.filter, p_exclude uuid[],
-    p_scratch text, p_now timestamptz, p_with_cold boolean
+    p_scratch text, p_now timestamptz, p_with_cold boolean, p_exact_below bigint
 ) RETURNS comind_private.scope
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     v_sections text[] := ARRAY[
         'warm', 'scratch ' || p_scratch, CASE WHEN p_with_cold THEN 'cold' END, CASE WHEN p_filter.as_of IS NOT NULL THEN 'past' END];
-    v scope := (p_tenant, p_contexts, NULL, NULL, NULL, p_scratch, p_now, p_filter.as_of);
+    v_size record := corpus_size(p_tenant);
+    v scope := (p_tenant, p_contexts, NULL, NULL, '{}', p_scratch, p_now, p_filter.as_of, false,
+        v_size.passages, greatest(v_size.terms::float8 / greatest(v_size.passages, 1), 1));
 BEGIN
-    v.shelves := ARRAY(SELECT DISTINCT shelf(path, section) FROM unnest(p_contexts) path, unnest(v_sections) section WHERE section IS NOT NULL);
-    v.excluded := ARRAY(SELECT m.key FROM memories m WHERE m.tenant = p_tenant AND m.id = ANY (p_exclude));
+    v.shelves := ARRAY(SELECT shelf(path, section) FROM unnest(p_contexts) path, unnest(v_sections) section WHERE section IS NOT NULL);
+    IF p_exclude <> '{}' THEN
+        v.excluded := ARRAY(SELECT m.key FROM memories m WHERE m.tenant = p_tenant AND m.id = ANY (p_exclude));
+    END IF;
     IF NOT p_filter IS NULL THEN
         v.keys := ARRAY(
             SELECT f.key FROM unnest(p_contexts) path, LATERAL (
                 SELECT f.key FROM filtered(p_tenant, path, p_filter) f WHERE f.shelf = ANY (v.shelves) OFFSET 0) f);
+    END IF;
+    IF coalesce(cardinality(v.keys), v.passages) > p_exact_below THEN
+        v.is_large := EXISTS (
+            SELECT FROM memories m WHERE m.tenant = p_tenant AND m.context = ANY (p_contexts) OFFSET p_exact_below)
+            OR EXISTS (SELECT FROM vectors x WHERE x.tenant = p_tenant AND x.shelf = ANY (v.shelves) OFFSET p_exact_below);
     END IF;
     RETURN v;
 END
@@ -4179,38 +4198,47 @@ $$;
 -- A memory that words or meaning found: by how much from 0 to 1, and by the raw measure.
 CREATE TYPE comind_private.match AS (key bigint, strength float8, raw float8);
 
-CREATE TYPE comind_private.query_term AS (term integer, idf float8);
+CREATE TYPE comind_private.query_term AS (term integer, holders float8, idf float8);
 
--- The terms, rarest in the tenant first. Counting stops at a cap, past which a sample stands in.
-CREATE FUNCTION comind_private.weighed_terms(p_tenant text, p_terms integer[], w comind_private.weights)
-RETURNS comind_private.query_term[]
+-- The share of the newest memories that hold each term.
+CREATE FUNCTION comind_private.sampled_shares(p_tenant text, p_terms integer[]) RETURNS float8[]
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     c_sample constant integer := 200;
-    v_passages float8 := (corpus_size(p_tenant)).passages;
-    v_cap bigint := ceil(w.postings_budget * w.long_query_terms / greatest(cardinality(p_terms), w.long_query_terms));
 BEGIN
     RETURN ARRAY(
-        WITH sampled AS MATERIALIZED (
-            SELECT t.term, count(*)::float8 / c_sample AS share
-            FROM (SELECT m.terms FROM memories m WHERE m.tenant = p_tenant ORDER BY m.key DESC LIMIT c_sample) m,
-                unnest(m.terms) t (term)
-            WHERE t.term IN (SELECT unnest(p_terms))
-            GROUP BY t.term
-        ),
-        counted AS MATERIALIZED (
-            SELECT t.term, c.holders > 0 AS is_present, CASE WHEN c.holders < v_cap THEN greatest(c.holders, 1)
-                ELSE greatest(c.holders, v_passages * (SELECT s.share FROM sampled s WHERE s.term = t.term)) END AS holders
-            FROM unnest(p_terms) t (term), LATERAL (
-                SELECT count(*) AS holders
-                FROM (SELECT FROM postings p WHERE p.tenant = p_tenant AND p.term = t.term LIMIT v_cap) capped) c
-        )
-        -- Of a long query only the rarest terms count, and their rarity twice, or chance meetings of its
-        -- common words would drown them.
-        SELECT (c.term, CASE WHEN cardinality(p_terms) > w.long_query_terms THEN idf * idf / max(idf) OVER () ELSE idf END)::query_term
-        FROM counted c, ln(1 + greatest(v_passages - c.holders + 0.5, 0.5) / (c.holders + 0.5)) idf
-        WHERE c.is_present OR cardinality(p_terms) <= w.long_query_terms
-        ORDER BY c.holders, c.term LIMIT 2 * w.long_query_terms);
+        WITH sampled AS MATERIALIZED (SELECT m.terms FROM memories m WHERE m.tenant = p_tenant ORDER BY m.key DESC LIMIT c_sample)
+        SELECT (SELECT count(*) FROM sampled s WHERE t.term = ANY (s.terms))::float8 / c_sample FROM unnest(p_terms) t (term));
+END
+$$;
+
+-- The terms, rarest in the tenant first. Counting stops at a cap, past which a sample stands in.
+CREATE FUNCTION comind_private.weighed_terms(p_scope comind_private.scope, p_terms integer[], w comind_private.weights)
+RETURNS comind_private.query_term[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    c_most_counted constant integer := 2000;
+    v_tenant text := p_scope.tenant;
+    v_passages float8 := p_scope.passages;
+    v_is_long boolean := cardinality(p_terms) > w.long_query_terms;
+    v_cap bigint := ceil(c_most_counted * w.long_query_terms / greatest(cardinality(p_terms), w.long_query_terms));
+    v_holders float8[] := ARRAY(
+        SELECT (SELECT count(*) FROM (SELECT FROM postings p WHERE p.tenant = v_tenant AND p.term = t.term LIMIT v_cap) capped)
+        FROM unnest(p_terms) t (term));
+BEGIN
+    IF v_cap = ANY (v_holders) THEN
+        v_holders := ARRAY(
+            SELECT CASE WHEN t.holders < v_cap THEN t.holders ELSE greatest(t.holders, v_passages * t.share) END
+            FROM unnest(v_holders, sampled_shares(v_tenant, p_terms)) t (holders, share));
+    END IF;
+    -- Of a long query only the rarest terms count, and their rarity twice, or chance meetings of its
+    -- common words would drown them.
+    RETURN ARRAY(
+        SELECT (t.term, t.holders, CASE WHEN v_is_long THEN idf * idf / max(idf) OVER () ELSE idf END)::query_term
+        FROM unnest(p_terms, v_holders) t (term, holders),
+            ln(1 + greatest(v_passages - greatest(t.holders, 1) + 0.5, 0.5) / (greatest(t.holders, 1) + 0.5)) idf
+        WHERE t.holders > 0 OR NOT v_is_long
+        ORDER BY t.holders, t.term LIMIT 2 * w.long_query_terms);
 END
 $$;
 
@@ -4220,15 +4248,6 @@ CREATE FUNCTION comind_private.bm25(
 LANGUAGE sql IMMUTABLE
 RETURN p_idf * p_occurrences * (p_k1 + 1) / (p_occurrences + p_k1 * (1 - p_b + p_b * p_length / p_average_length));
 
-CREATE FUNCTION comind_private.average_length(p_tenant text) RETURNS float8
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    v_size record := corpus_size(p_tenant);
-BEGIN
-    RETURN greatest(v_size.terms::float8 / greatest(v_size.passages, 1), 1);
-END
-$$;
-
 -- The score that counts as a full match. It depends on the query alone, so a poor best match stays poor.
 CREATE FUNCTION comind_private.full_match(p_terms comind_private.query_term[], w comind_private.weights) RETURNS float8
 LANGUAGE plpgsql IMMUTABLE AS $$
@@ -4237,45 +4256,71 @@ BEGIN
 END
 $$;
 
--- A memory scores as its best passage.
+-- The rarest terms find passages, within a budget. The others are looked up for the best of those, and add to
+-- their scores. A memory scores as its best passage.
 CREATE FUNCTION comind_private.by_words(
     p_scope comind_private.scope, p_terms comind_private.query_term[], p_wanted integer, w comind_private.weights
 ) RETURNS comind_private.match[]
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    v_average_length float8 := average_length(p_scope.tenant);
-    v_full_match float8 := full_match(p_terms, w);
+    c_passages_per_memory constant integer := 2;
+    c_most_over_budget constant integer := 3;
+    v_tenant text := p_scope.tenant;
+    v_shelves integer[] := p_scope.shelves;
+    v_keys bigint[] := p_scope.keys;
+    v_average_length float8 := p_scope.average_length;
     v_k1 float8 := w.bm25_k1;
     v_b float8 := w.bm25_b;
     v_speaker_term float8 := w.speaker_term;
-    v_is_filtered boolean := p_scope.keys IS NOT NULL;
+    v_full_match float8 := full_match(p_terms, w);
+    v_postings float8 := 0;
+    v_finders integer := 0;
+    v_term query_term;
+    v_found match[];
 BEGIN
-    RETURN ARRAY(
-        WITH read AS (
-            SELECT p.memory_key, p.passage,
-                bm25(t.idf, greatest(p.occurrences, v_speaker_term), p.passage_length, v_average_length, v_k1, v_b) AS score
-            FROM unnest(p_terms) t, LATERAL (
-                SELECT * FROM postings p
-                WHERE p.tenant = p_scope.tenant AND p.term = t.term AND p.shelf = ANY (p_scope.shelves)
-                ORDER BY p.shelf DESC, p.memory_key DESC OFFSET 0) p
-            WHERE NOT v_is_filtered OR p.memory_key IN (SELECT unnest(p_scope.keys))
-            LIMIT w.postings_budget
-        ),
-        by_passage AS (
-            SELECT r.memory_key, sum(r.score) AS score FROM read r GROUP BY r.memory_key, r.passage
-        ),
-        best AS (
-            SELECT b.memory_key, max(b.score) AS score FROM by_passage b
-            GROUP BY b.memory_key ORDER BY 2 DESC, 1 DESC LIMIT p_wanted
-        )
-        -- Scaling down, where a cut at 1 would tie the best matches of a long query.
-        SELECT (b.memory_key, b.score / greatest(v_full_match, max(b.score) OVER ()), b.score)::match FROM best b);
+    FOREACH v_term IN ARRAY p_terms LOOP
+        EXIT WHEN p_scope.is_large AND v_postings >= p_wanted AND v_postings + v_term.holders > w.postings_budget;
+        v_postings := v_postings + v_term.holders;
+        v_finders := v_finders + 1;
+    END LOOP;
+    LOOP
+        v_found := ARRAY(
+            WITH read AS (
+                SELECT p.memory_key, p.passage, p.shelf,
+                    bm25(t.idf, greatest(p.occurrences, v_speaker_term), p.passage_length, v_average_length, v_k1, v_b) AS score
+                FROM unnest(p_terms[:v_finders]) t, LATERAL (
+                    SELECT p.memory_key, p.passage, p.shelf, p.occurrences, p.passage_length FROM postings p
+                    WHERE p.tenant = v_tenant AND p.term = t.term AND p.shelf = ANY (v_shelves)
+                    ORDER BY p.shelf DESC, p.memory_key DESC OFFSET 0) p
+                WHERE v_keys IS NULL OR p.memory_key IN (SELECT unnest(v_keys))
+                LIMIT CASE WHEN p_scope.is_large THEN c_most_over_budget * w.postings_budget END
+            ),
+            leading_passages AS (
+                SELECT r.memory_key, r.passage, min(r.shelf) AS shelf, sum(r.score) AS score FROM read r GROUP BY r.memory_key, r.passage
+                ORDER BY 4 DESC, 1 DESC LIMIT c_passages_per_memory * p_wanted
+            ),
+            best AS (
+                SELECT l.memory_key, max(l.score + CASE WHEN v_finders = cardinality(p_terms) THEN 0 ELSE (
+                    SELECT coalesce(sum(bm25(t.idf, greatest(p.occurrences, v_speaker_term), p.passage_length, v_average_length, v_k1, v_b)), 0)
+                    FROM unnest(p_terms[v_finders + 1:]) t, LATERAL (
+                        SELECT p.occurrences, p.passage_length FROM postings p
+                        WHERE p.tenant = v_tenant AND p.term = t.term AND p.shelf = l.shelf AND p.memory_key = l.memory_key
+                            AND p.passage = l.passage OFFSET 0) p) END) AS score
+                FROM leading_passages l GROUP BY l.memory_key ORDER BY 2 DESC, 1 DESC LIMIT p_wanted
+            )
+            -- Scaling down, where a cut at 1 would tie the best matches of a long query.
+            SELECT (b.memory_key, b.score / greatest(v_full_match, max(b.score) OVER ()), b.score)::match FROM best b);
+        -- The rarest terms may all lie outside the scope.
+        EXIT WHEN v_finders = cardinality(p_terms) OR 2 * cardinality(v_found) >= p_wanted;
+        v_finders := least(2 * v_finders, cardinality(p_terms));
+    END LOOP;
+    RETURN v_found;
 END
 $$;
 
 -- Stop words have no postings, so a query made of nothing else is looked for in the newest text itself.
 CREATE FUNCTION comind_private.by_stop_words(
-    p_scope comind_private.scope, p_query text, p_wanted integer, w comind_private.weights
+    p_scope comind_private.scope, p_query text, p_language regconfig, p_wanted integer, w comind_private.weights
 ) RETURNS comind_private.match[]
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
@@ -4287,6 +4332,9 @@ DECLARE
     v_each text[] := ARRAY(SELECT DISTINCT '\m' || word || '\M' FROM unnest(v_words) word);
     v_phrase text := '\m' || array_to_string(v_words, '\W+') || '\M';
 BEGIN
+    IF EXISTS (SELECT FROM terms(fold(p_query), p_language)) THEN
+        RETURN '{}';
+    END IF;
     RETURN ARRAY(
         WITH newest AS (
             SELECT m.key, m.at, left(m.content, c_most_characters) AS text
@@ -4307,96 +4355,105 @@ BEGIN
 END
 $$;
 
--- The matches of these searches carry the cosine alone; by_meaning gives them their strength.
+-- The two searches give passages, each with its cosine alone. by_meaning makes memories of them, with a strength.
 CREATE FUNCTION comind_private.nearest_exactly(
-    p_scope comind_private.scope, p_model text, p_vector halfvec, p_wanted integer, p_outside_graph_only boolean
+    p_scope comind_private.scope, p_model text, p_vector halfvec, p_passages integer, p_outside_graph_only boolean
 ) RETURNS comind_private.match[]
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
+    v_tenant text := p_scope.tenant;
+    v_shelves integer[] := p_scope.shelves;
+    v_keys bigint[] := p_scope.keys;
     v_dimensions integer := vector_dims(p_vector);
-    v_source text := CASE WHEN p_outside_graph_only THEN 'outside' WHEN p_scope.keys IS NULL THEN 'shelves' ELSE 'keys' END;
+    v_source text := CASE WHEN p_outside_graph_only THEN 'outside' WHEN v_keys IS NULL THEN 'shelves' ELSE 'keys' END;
 BEGIN
     RETURN ARRAY(
-        SELECT (v.memory_key, NULL, 1 - min(v.embedding <=> p_vector))::match
+        SELECT (n.memory_key, NULL, 1 - n.distance)::match
         FROM (
-            SELECT * FROM vectors v WHERE v_source = 'shelves' AND v.shelf = ANY (p_scope.shelves)
-            UNION ALL
-            SELECT * FROM vectors v WHERE v_source = 'keys' AND v.memory_key = ANY (p_scope.keys)
-            UNION ALL
-            SELECT * FROM vectors v
-            WHERE v_source = 'outside' AND v.shelf = ANY (p_scope.shelves) AND v.graph IS NULL
-                AND (p_scope.keys IS NULL OR v.memory_key IN (SELECT unnest(p_scope.keys)))
-        ) v
-        WHERE v.tenant = p_scope.tenant AND v.model = p_model AND v.dimensions = v_dimensions
-        GROUP BY v.memory_key
-        ORDER BY min(v.embedding <=> p_vector), v.memory_key DESC LIMIT p_wanted);
+            SELECT v.memory_key, v.embedding <=> p_vector AS distance
+            FROM (
+                SELECT * FROM vectors v WHERE v_source = 'shelves' AND v.shelf = ANY (v_shelves)
+                UNION ALL
+                SELECT * FROM vectors v WHERE v_source = 'keys' AND v.memory_key = ANY (v_keys)
+                UNION ALL
+                SELECT * FROM vectors v
+                WHERE v_source = 'outside' AND v.shelf = ANY (v_shelves) AND v.graph IS NULL
+                    AND (v_keys IS NULL OR v.memory_key IN (SELECT unnest(v_keys)))
+            ) v
+            WHERE v.tenant = v_tenant AND v.model = p_model AND v.dimensions = v_dimensions
+            ORDER BY distance, v.memory_key DESC LIMIT p_passages) n);
 END
 $$;
 
 -- With sorting off, the graph is the only way to this order.
-CREATE FUNCTION comind_private.nearest_in_graph(p_scope comind_private.scope, p_model text, p_vector halfvec, p_wanted integer)
+CREATE FUNCTION comind_private.nearest_in_graph(p_scope comind_private.scope, p_model text, p_vector halfvec, p_passages integer)
 RETURNS comind_private.match[]
 LANGUAGE plpgsql STABLE SET enable_sort = off AS $$
 DECLARE
-    -- One memory can hold several of the nearest passages.
-    v_passages integer := 2 * p_wanted;
     v_graph integer := graph_for(vector_dims(p_vector));
     v_outer_scan text := current_setting('hnsw.iterative_scan');
     v_outer_breadth text := current_setting('hnsw.ef_search');
     v_found match[];
 BEGIN
-    PERFORM set_config('hnsw.iterative_scan', 'relaxed_order', true), set_config('hnsw.ef_search', least(v_passages, 1000)::text, true);
+    PERFORM set_config('hnsw.iterative_scan', 'relaxed_order', true), set_config('hnsw.ef_search', least(p_passages, 1000)::text, true);
     EXECUTE format($query$
-        SELECT array_agg(found) FROM (
-            SELECT (n.memory_key, NULL, 1 - min(n.distance))::match AS found
-            FROM (
-                SELECT v.memory_key, padded(v.embedding, %1$s)::halfvec(%1$s) <=> $1 AS distance
-                FROM vectors v
-                WHERE v.graph = %1$s AND v.tenant = $2 AND v.shelf = ANY ($3) AND v.model = $4 AND v.dimensions = $5
-                    AND ($6 IS NULL OR v.memory_key = ANY ($6))
-                ORDER BY distance LIMIT $7) n
-            GROUP BY n.memory_key) memories
+        SELECT array_agg((n.memory_key, NULL, 1 - n.distance)::match)
+        FROM (
+            SELECT v.memory_key, padded(v.embedding, %1$s)::halfvec(%1$s) <=> $1 AS distance
+            FROM vectors v
+            WHERE v.graph = %1$s AND v.tenant = $2 AND v.shelf = ANY ($3) AND v.model = $4 AND v.dimensions = $5
+                AND ($6 IS NULL OR v.memory_key = ANY ($6))
+            ORDER BY distance LIMIT $7) n
     $query$, v_graph)
     INTO v_found
-    USING padded(p_vector, v_graph), p_scope.tenant, p_scope.shelves, p_model, vector_dims(p_vector), p_scope.keys, v_passages;
+    USING padded(p_vector, v_graph), p_scope.tenant, p_scope.shelves, p_model, vector_dims(p_vector), p_scope.keys, p_passages;
     PERFORM set_config('hnsw.iterative_scan', v_outer_scan, true), set_config('hnsw.ef_search', v_outer_breadth, true);
     RETURN coalesce(v_found, '{}');
 END
 $$;
 
-CREATE FUNCTION comind_private.is_large(p_scope comind_private.scope) RETURNS boolean
+-- Tenants share a graph, so a search of it costs more as the scope's share of it shrinks, and an exact one less.
+CREATE FUNCTION comind_private.is_graph_quicker(p_scope comind_private.scope, p_dimensions integer, p_exact_below float8)
+RETURNS boolean
 LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    c_bytes_of_links constant integer := 400;
+    v_graph integer := graph_for(p_dimensions);
+    v_in_graph float8 := pg_relation_size(('vectors_graph_' || v_graph)::regclass) / (2 * v_graph + c_bytes_of_links);
 BEGIN
-    IF coalesce(cardinality(p_scope.keys), (corpus_size(p_scope.tenant)).passages) <= exact_search_limit() THEN
-        RETURN false;
-    END IF;
-    RETURN EXISTS (
-        SELECT FROM vectors v WHERE v.tenant = p_scope.tenant AND v.shelf = ANY (p_scope.shelves) OFFSET exact_search_limit());
+    RETURN p_scope.passages > exact_search_limit() AND coalesce(cardinality(p_scope.keys), p_scope.passages) ^ 2 > p_exact_below * v_in_graph;
 END
 $$;
 
-CREATE FUNCTION comind_private.by_meaning(p_scope comind_private.scope, p_model text, p_vector halfvec, p_wanted integer)
-RETURNS comind_private.match[]
+CREATE FUNCTION comind_private.by_meaning(
+    p_scope comind_private.scope, p_model text, p_vector halfvec, p_wanted integer, w comind_private.weights
+) RETURNS comind_private.match[]
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    v_found match[] := '{}';
-    v_floor float8;
+    v_uses_graph boolean := p_scope.is_large AND is_graph_quicker(p_scope, vector_dims(p_vector), w.exact_below);
+    v_passages integer := p_wanted;
+    v_nearest match[];
+    v_found match[];
 BEGIN
-    IF is_large(p_scope) THEN
-        v_found := nearest_in_graph(p_scope, p_model, p_vector, p_wanted);
-    END IF;
-    IF cardinality(v_found) >= p_wanted THEN
+    LOOP
+        IF v_uses_graph THEN
+            v_nearest := nearest_in_graph(p_scope, p_model, p_vector, v_passages);
+            -- It comes back short among too many other tenants' and deleted vectors.
+            v_uses_graph := cardinality(v_nearest) = v_passages;
+        END IF;
+        v_nearest := CASE WHEN v_uses_graph THEN v_nearest END || nearest_exactly(p_scope, p_model, p_vector, v_passages, v_uses_graph);
+        -- Models differ in the cosine that they give unrelated texts, so strength counts from the farthest
+        -- candidate. The fewer candidates, the less that one says, and the nearer to 0 the floor lies.
         v_found := ARRAY(
-            SELECT m FROM unnest(v_found || nearest_exactly(p_scope, p_model, p_vector, p_wanted, true)) m
-            ORDER BY m.raw DESC LIMIT p_wanted);
-    ELSE
-        -- A small scope, or a graph that came back short among other tenants' and deleted vectors.
-        v_found := nearest_exactly(p_scope, p_model, p_vector, p_wanted, false);
-    END IF;
-    -- Models differ in the cosine that they give unrelated texts, so strength counts from the farthest
-    -- candidate. The fewer candidates, the less that one says, and the nearer to 0 the floor lies.
-    SELECT min(m.raw) - abs(min(m.raw)) / count(*) INTO v_floor FROM unnest(v_found) m;
-    RETURN ARRAY(SELECT (m.key, (m.raw - v_floor) / (1 - v_floor), m.raw)::match FROM unnest(v_found) m);
+            WITH nearest AS MATERIALIZED (
+                SELECT n.key, max(n.raw) AS cosine FROM unnest(v_nearest) n GROUP BY n.key ORDER BY 2 DESC, 1 DESC LIMIT p_wanted)
+            SELECT (n.key, (n.cosine - f.floor) / (1 - f.floor), n.cosine)::match
+            FROM nearest n, (SELECT min(n.cosine) - abs(min(n.cosine)) / count(*) AS floor FROM nearest n) f);
+        -- A few long memories can hold all the nearest passages.
+        EXIT WHEN cardinality(v_nearest) < v_passages OR 2 * cardinality(v_found) >= p_wanted;
+        v_passages := v_passages * 8;
+    END LOOP;
+    RETURN v_found;
 END
 $$;
 
@@ -4409,6 +4466,7 @@ CREATE TYPE comind_private.candidate AS (
     stale boolean,
     is_closed boolean,
     fresh_at timestamptz,
+    freshness float8,
     importance float8,
     match float8,
     evidence float8,
@@ -4422,6 +4480,25 @@ CREATE TYPE comind_private.candidate AS (
     date float8,
     length float8
 );
+
+CREATE FUNCTION comind_private.conclusion_half_life(p_type text, w comind_private.weights) RETURNS float8
+LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    RETURN CASE p_type
+        WHEN 'FACT' THEN w.fact_half_life_days
+        WHEN 'DECISION' THEN w.decision_half_life_days
+        WHEN 'QUESTION' THEN w.question_half_life_days
+        WHEN 'TASK' THEN w.task_half_life_days
+        WHEN 'SUMMARY' THEN w.summary_half_life_days
+        ELSE w.insight_half_life_days END;
+END
+$$;
+
+-- What a memory's own age and importance multiply its score by.
+CREATE FUNCTION comind_private.prominence(p_freshness float8, p_importance float8, p_freshness_weight float8, p_importance_weight float8)
+RETURNS float8
+LANGUAGE sql IMMUTABLE
+RETURN (1 - p_freshness_weight + p_freshness_weight * p_freshness) * (1 + p_importance_weight * (2 * p_importance - 1));
 
 CREATE FUNCTION comind_private.by_dates(p_scope comind_private.scope, p_dates tstzmultirange, p_wanted integer)
 RETURNS bigint[]
@@ -4438,16 +4515,15 @@ BEGIN
 END
 $$;
 
--- Fuses the matches, and weighs each memory by its place in the conversation, its speaker and its date.
+-- Fuses the matches, and weighs each memory by its place in the conversation, its speaker, its date and its age.
+-- Every row costs time, so only twice p_kept are read, and p_kept returned. With NULL, all are.
 CREATE FUNCTION comind_private.candidates(
     p_scope comind_private.scope, p_by_words comind_private.match[], p_by_meaning comind_private.match[],
-    p_other_keys bigint[], p_terms comind_private.query_term[], p_dates tstzmultirange, w comind_private.weights
+    p_other_keys bigint[], p_terms integer[], p_dates tstzmultirange, p_kept integer, w comind_private.weights
 ) RETURNS comind_private.candidate[]
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     v_tenant text := p_scope.tenant;
-    v_terms integer[] := ARRAY(SELECT t.term FROM unnest(p_terms) t);
-    v_average_length float8 := average_length(v_tenant);
     v_has_dates boolean := NOT isempty(p_dates);
     v_expired_by timestamptz := greatest(p_scope.now, statement_timestamp());
     -- With no vectors, words take the whole weight, so that relevance keeps its scale.
@@ -4457,58 +4533,64 @@ BEGIN
         WITH matched AS MATERIALIZED (
             SELECT key, b.strength AS words, b.raw AS bm25, n.strength AS meaning, n.raw AS cosine,
                 v_words_weight * coalesce(b.strength, 0) + w.meaning * coalesce(n.strength, 0) AS match
-            FROM unnest(p_by_words) b
-            -- A memory with passages both in and outside the graph is found twice.
-            FULL JOIN (SELECT n.key, max(n.strength) AS strength, max(n.raw) AS raw FROM unnest(p_by_meaning) n GROUP BY n.key) n USING (key)
+            FROM unnest(p_by_words) b FULL JOIN unnest(p_by_meaning) n USING (key)
             WHERE key <> ALL (p_scope.excluded)
         ),
         lent AS (
-            SELECT neighbour.key, seed.match * neighbour.share AS match
-            FROM (SELECT * FROM matched m ORDER BY m.match DESC, m.key DESC LIMIT w.neighbour_seeds) seed,
-                LATERAL (SELECT * FROM memories s WHERE s.tenant = v_tenant AND s.key = seed.key AND s.thread IS NOT NULL OFFSET 0) s,
-                LATERAL (
-                    (SELECT n.key, (ARRAY[w.previous, w.second_previous])[row_number() OVER (ORDER BY n.at, n.id ROWS CURRENT ROW)] AS share
-                    FROM memories n
-                    WHERE n.tenant = v_tenant AND n.context = s.context AND n.thread = s.thread AND (n.at, n.id) > (s.at, s.id)
-                    ORDER BY n.at, n.id LIMIT 2)
-                    UNION ALL
-                    (SELECT n.key, (ARRAY[w.next, w.second_next])[row_number() OVER (ORDER BY n.at DESC, n.id DESC ROWS CURRENT ROW)]
-                    FROM memories n
-                    WHERE n.tenant = v_tenant AND n.context = s.context AND n.thread = s.thread AND (n.at, n.id) < (s.at, s.id)
-                    ORDER BY n.at DESC, n.id DESC LIMIT 2)
-                ) neighbour
-            WHERE p_scope.keys IS NULL OR neighbour.key IN (SELECT unnest(p_scope.keys))
+            SELECT unnest(around.later || around.earlier) AS key, seed.match * unnest(
+                (ARRAY[w.previous, w.second_previous])[:cardinality(around.later)] || (ARRAY[w.next, w.second_next])[:cardinality(around.earlier)]) AS match
+            FROM (SELECT m.key, m.match FROM matched m ORDER BY m.match DESC, m.key DESC LIMIT w.neighbour_seeds) seed, LATERAL (
+                SELECT
+                    ARRAY(SELECT n.key FROM memories n
+                        WHERE n.tenant = v_tenant AND n.context = s.context AND n.thread = s.thread AND (n.at, n.id) > (s.at, s.id)
+                        ORDER BY n.at, n.id LIMIT 2) AS later,
+                    ARRAY(SELECT n.key FROM memories n
+                        WHERE n.tenant = v_tenant AND n.context = s.context AND n.thread = s.thread AND (n.at, n.id) < (s.at, s.id)
+                        ORDER BY n.at DESC, n.id DESC LIMIT 2) AS earlier
+                FROM memories s WHERE s.tenant = v_tenant AND s.key = seed.key AND s.thread IS NOT NULL OFFSET 0) around
         ),
         pooled AS (
-            SELECT p.key, sum(p.match) AS match, sum(p.lent) AS lent, coalesce(max(p.words), 0) AS words,
-                coalesce(max(p.bm25), 0) AS bm25, coalesce(max(p.meaning), 0) AS meaning, max(p.cosine) AS cosine
-            FROM (
-                SELECT m.key, m.match, 0 AS lent, m.words, m.bm25, m.meaning, m.cosine FROM matched m
-                UNION ALL SELECT l.key, 0, l.match, NULL, NULL, NULL, NULL FROM lent l
-                UNION ALL SELECT unnest(p_other_keys), 0, 0, NULL, NULL, NULL, NULL
-            ) p
-            GROUP BY p.key
+            SELECT key, coalesce(m.match, 0) AS match, coalesce(l.lent, 0) AS lent, m.words, m.bm25, m.meaning, m.cosine
+            FROM matched m FULL JOIN (
+                SELECT l.key, sum(l.match) AS lent
+                FROM (
+                    SELECT * FROM lent l WHERE p_scope.keys IS NULL OR l.key IN (SELECT unnest(p_scope.keys))
+                    UNION ALL SELECT unnest(p_other_keys), 0) l
+                GROUP BY l.key) l USING (key)
+            -- A named date outweighs any match, and only the row has it.
+            ORDER BY coalesce(m.match, 0) + coalesce(l.lent, 0) DESC, key DESC LIMIT CASE WHEN NOT v_has_dates THEN 2 * p_kept END
         ),
         signalled AS (
-            SELECT p.*, m.id, m.type, m.tier, m.stale, m.closed_at IS NOT NULL AS is_closed,
-                coalesce(m.last_stated_at, m.at) AS fresh_at, m.importance,
+            SELECT p.*, m.id, m.type, m.tier, m.stale, m.is_closed, m.fresh_at, m.freshness, m.importance, m.speaker, m.date, m.length,
                 -- A memory outside any thread is a thread of its own.
-                CASE WHEN m.thread IS NULL THEN p.match ELSE max(p.match) OVER (PARTITION BY m.thread, m.context) END AS thread,
-                (m.speaker_terms && v_terms)::integer::float8 AS speaker,
-                CASE WHEN v_has_dates THEN nearness_to_dates(m.at, p_dates, w.days_after_date) ELSE 0 END AS date,
-                -- Brevity is a fault in chatter, not in a conclusion.
-                CASE m.type WHEN 'OBSERVATION' THEN least(greatest(m.length, 1) / v_average_length, 1) ELSE 1 END AS length
-            FROM pooled p, LATERAL (SELECT * FROM memories m WHERE m.tenant = v_tenant AND m.key = p.key OFFSET 0) m
-            WHERE m.context = ANY (p_scope.contexts) AND m.shelf = ANY (p_scope.shelves) AND m.key <> ALL (p_scope.excluded)
-                AND (m.scratch IS NULL OR m.scratch = p_scope.scratch AND m.expires_at > v_expired_by)
+                CASE WHEN m.thread IS NULL THEN p.match ELSE max(p.match) OVER (PARTITION BY m.thread, m.context) END AS thread
+            FROM pooled p, LATERAL (
+                SELECT m.id, m.context, m.thread, m.type, m.tier, m.stale, m.closed_at IS NOT NULL AS is_closed, m.importance,
+                    coalesce(m.last_stated_at, m.at) AS fresh_at,
+                    CASE WHEN m.type = 'CONSTRAINT' OR m.tier = 'canonical' THEN 1 ELSE decay(coalesce(m.last_stated_at, m.at), p_scope.now,
+                        CASE m.type WHEN 'OBSERVATION' THEN w.half_life_days ELSE conclusion_half_life(m.type, w) END) END AS freshness,
+                    (m.speaker_terms && p_terms)::integer::float8 AS speaker,
+                    CASE WHEN v_has_dates THEN nearness_to_dates(m.at, p_dates, w.days_after_date) ELSE 0 END AS date,
+                    -- Brevity is a fault in chatter, not in a conclusion.
+                    CASE m.type WHEN 'OBSERVATION' THEN least(greatest(m.length, 1) / p_scope.average_length, 1) ELSE 1 END AS length
+                FROM memories m
+                WHERE m.tenant = v_tenant AND m.key = p.key AND (
+                    m.context = ANY (p_scope.contexts) AND m.shelf = ANY (p_scope.shelves) AND m.key <> ALL (p_scope.excluded)
+                    AND (m.scratch IS NULL OR m.scratch = p_scope.scratch AND m.expires_at > v_expired_by)) IS TRUE
+                OFFSET 0) m
+        ),
+        kept AS (
+            SELECT * FROM (
+                SELECT s.*, (s.match + s.lent + w.thread * s.thread + w.date_alone * s.date)
+                    * (1 + w.speaker * s.speaker) * (1 + w.date * s.date) * s.length ^ w.length AS evidence
+                FROM signalled s OFFSET 0) s
+            ORDER BY s.evidence * prominence(s.freshness, s.importance, w.freshness, w.importance) DESC, s.key DESC LIMIT p_kept
         )
         SELECT (
-            s.key, s.id, s.type, s.tier, s.stale, s.is_closed, s.fresh_at, s.importance, s.match,
-            (s.match + s.lent + w.thread * s.thread + w.date_alone * s.date)
-                * (1 + w.speaker * s.speaker) * (1 + w.date * s.date) * s.length ^ w.length,
-            s.words, s.bm25, s.meaning, s.cosine, s.lent, s.thread, s.speaker, s.date, s.length
+            k.key, k.id, k.type, k.tier, k.stale, k.is_closed, k.fresh_at, k.freshness, k.importance, k.match, k.evidence,
+            coalesce(k.words, 0), coalesce(k.bm25, 0), coalesce(k.meaning, 0), k.cosine, k.lent, k.thread, k.speaker, k.date, k.length
         )::candidate
-        FROM signalled s);
+        FROM kept k);
 END
 $$;
 
@@ -4521,6 +4603,9 @@ LANGUAGE plpgsql STABLE AS $$
 DECLARE
     v_contexts text[] := lineage(p_context);
 BEGIN
+    IF NOT EXISTS (SELECT FROM cues c WHERE c.tenant = p_tenant AND c.context = ANY (v_contexts)) THEN
+        RETURN '{}';
+    END IF;
     RETURN ARRAY(
         WITH pulling AS (
             SELECT g.id, w.lens_goal * g.weight AS strength FROM goals g
@@ -4573,9 +4658,9 @@ DECLARE
     v_found match[];
 BEGIN
     FOREACH v_cue IN ARRAY p_lens[:w.lens_searches::integer] LOOP
-        v_found := v_found || by_words(p_scope, weighed_terms(p_scope.tenant, v_cue.terms, w), v_wanted, w);
+        v_found := v_found || by_words(p_scope, weighed_terms(p_scope, v_cue.terms, w), v_wanted, w);
         IF v_cue.embedding IS NOT NULL AND w.meaning > 0 THEN
-            v_found := v_found || by_meaning(p_scope, p_model, v_cue.embedding, v_wanted);
+            v_found := v_found || by_meaning(p_scope, p_model, v_cue.embedding, v_wanted, w);
         END IF;
     END LOOP;
     RETURN ARRAY(
@@ -4629,27 +4714,11 @@ $$;
 CREATE TYPE comind_private.scored AS (
     candidate comind_private.candidate,
     relevance float8,
-    freshness float8,
     intent float8,
     access float8,
     consolidation float8,
     score float8
 );
-
-CREATE FUNCTION comind_private.freshness(
-    p_type text, p_tier text, p_since timestamptz, p_now timestamptz, w comind_private.weights
-) RETURNS float8
-LANGUAGE sql IMMUTABLE
-RETURN CASE WHEN p_type = 'CONSTRAINT' OR p_tier = 'canonical' THEN 1 ELSE decay(p_since, p_now, CASE p_type
-    WHEN 'OBSERVATION' THEN (w).half_life_days
-    WHEN 'FACT' THEN (w).fact_half_life_days
-    WHEN 'DECISION' THEN (w).decision_half_life_days
-    WHEN 'QUESTION' THEN (w).question_half_life_days
-    WHEN 'TASK' THEN (w).task_half_life_days
-    WHEN 'INSIGHT' THEN (w).insight_half_life_days
-    WHEN 'PROCEDURE' THEN (w).insight_half_life_days
-    WHEN 'SUMMARY' THEN (w).summary_half_life_days
-END) END;
 
 CREATE FUNCTION comind_private.freshness_category(p_freshness float8) RETURNS text
 LANGUAGE sql IMMUTABLE
@@ -4671,23 +4740,21 @@ DECLARE
     v_has_uses boolean := EXISTS (SELECT FROM uses u WHERE u.tenant = p_scope.tenant);
 BEGIN
     RETURN ARRAY(
-        SELECT (c, s.relevance, s.freshness, s.intent, s.access, s.consolidation,
+        SELECT (c, s.relevance, s.intent, s.access, s.consolidation,
             w.product
                 * (s.relevance + p_vagueness * w.lens_when_vague * (s.intent / v_strongest_pull - s.relevance))
-                * (1 - w.freshness + w.freshness * s.freshness)
-                * (1 + w.importance * (2 * c.importance - 1))
+                * prominence(c.freshness, c.importance, w.freshness, w.importance)
                 * (1 + w.intent * s.intent) * CASE c.type WHEN 'SUMMARY' THEN w.summary ELSE 1 END
                 * (1 + w.use * (s.access + (s.consolidation - unused_consolidation()) / (1 - unused_consolidation())) / 2)
             + w.add_relevance * s.relevance + w.add_similarity * coalesce(c.cosine, c.words)
             + w.add_intent * least(s.intent, 1) + w.add_importance * c.importance + w.add_access * s.access
-            + w.add_freshness * s.freshness + w.add_consolidation * s.consolidation)::scored
+            + w.add_freshness * c.freshness + w.add_consolidation * s.consolidation)::scored
         FROM unnest(p_candidates) c
         -- Finished work serves no goal any more.
         LEFT JOIN unnest(v_intents) i ON i.key = c.key AND NOT c.is_closed
         LEFT JOIN LATERAL (SELECT * FROM usage_of(p_scope.tenant, c.key, p_scope.now) WHERE v_has_uses OFFSET 0) u ON true,
         LATERAL (
-            SELECT c.evidence / v_scale AS relevance, freshness(c.type, c.tier, c.fresh_at, p_scope.now, w) AS freshness,
-                coalesce(i.strength, 0) AS intent, coalesce(u.access, 0) AS access,
+            SELECT c.evidence / v_scale AS relevance, coalesce(i.strength, 0) AS intent, coalesce(u.access, 0) AS access,
                 coalesce(u.consolidation, unused_consolidation()) AS consolidation
             OFFSET 0) s);
 END
@@ -4808,17 +4875,17 @@ COMMENT ON TYPE comind.hit IS 'A recalled memory, with its best passage, its sco
 
 -- The passage of a long memory that best matches the query, by words and meaning together.
 CREATE FUNCTION comind_private.best_passage(
-    m comind_private.memories, p_terms comind_private.query_term[], p_model text, p_vector halfvec, w comind_private.weights
+    m comind_private.memories, p_terms comind_private.query_term[], p_average_length float8, p_model text, p_vector halfvec,
+    w comind_private.weights
 ) RETURNS text
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    v_average_length float8 := average_length(m.tenant);
     v_full_match float8 := full_match(p_terms, w);
     v_best integer;
 BEGIN
     SELECT s.passage INTO v_best
     FROM (
-        SELECT p.passage, w.words * bm25(t.idf, p.occurrences, p.passage_length, v_average_length, w.bm25_k1, w.bm25_b) / v_full_match AS score
+        SELECT p.passage, w.words * bm25(t.idf, p.occurrences, p.passage_length, p_average_length, w.bm25_k1, w.bm25_b) / v_full_match AS score
         FROM unnest(p_terms) t, LATERAL (
             SELECT * FROM postings p
             WHERE p.tenant = m.tenant AND p.term = t.term AND p.shelf = m.shelf AND p.memory_key = m.key AND p.occurrences > 0
@@ -4836,28 +4903,35 @@ $$;
 
 CREATE FUNCTION comind_private.search(
     p_scope comind_private.scope, p_query text, p_language regconfig, p_terms comind_private.query_term[],
-    p_model text, p_vector halfvec, p_wanted integer, w comind_private.weights,
+    p_model text, p_vector halfvec, p_wanted integer, p_kept integer, w comind_private.weights,
     OUT candidates comind_private.candidate[], OUT best_match float8, OUT has_more boolean
 )
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     v_dates tstzmultirange := named_dates(p_query, p_scope.now);
+    v_has_meaning boolean := w.meaning > 0 AND p_vector IS NOT NULL;
+    -- Such as the names of the two who talk, the commonest terms are the dearest to read and say the least.
+    v_telling query_term[] := ARRAY(SELECT t FROM unnest(p_terms) t WHERE t.holders <= greatest(w.common_above * p_scope.passages, 100));
     v_by_words match[] := '{}';
     v_by_meaning match[] := '{}';
 BEGIN
     IF w.words > 0 THEN
-        v_by_words := by_words(p_scope, p_terms, p_wanted, w);
-        IF v_by_words = '{}' AND NOT EXISTS (SELECT FROM terms(fold(p_query), p_language)) THEN
-            v_by_words := by_stop_words(p_scope, p_query, p_wanted, w);
+        v_by_words := by_words(p_scope, v_telling, p_wanted, w);
+        IF cardinality(v_telling) < cardinality(p_terms) AND cardinality(v_by_words) < (CASE WHEN v_has_meaning THEN 1 ELSE p_wanted END) THEN
+            v_by_words := by_words(p_scope, p_terms, p_wanted, w);
+        END IF;
+        IF v_by_words = '{}' THEN
+            v_by_words := by_stop_words(p_scope, p_query, p_language, p_wanted, w);
         END IF;
     END IF;
-    IF w.meaning > 0 AND p_vector IS NOT NULL THEN
-        v_by_meaning := by_meaning(p_scope, p_model, p_vector, p_wanted);
+    IF v_has_meaning THEN
+        v_by_meaning := by_meaning(p_scope, p_model, p_vector, p_wanted, w);
     END IF;
     candidates := candidates(p_scope, v_by_words, v_by_meaning,
-        CASE WHEN NOT isempty(v_dates) AND w.date_alone > 0 THEN by_dates(p_scope, v_dates, p_wanted) END, p_terms, v_dates, w);
+        CASE WHEN NOT isempty(v_dates) AND w.date_alone > 0 THEN by_dates(p_scope, v_dates, p_wanted) END,
+        ARRAY(SELECT t.term FROM unnest(p_terms) t), v_dates, p_kept, w);
     SELECT coalesce(max(greatest(c.match, w.vague_below * c.date)), 0) INTO best_match FROM unnest(candidates) c;
-    has_more := p_wanted IN (cardinality(v_by_words), cardinality(v_by_meaning));
+    has_more := p_wanted <= greatest(cardinality(v_by_words), 2 * cardinality(v_by_meaning)) OR cardinality(candidates) >= p_kept;
 END
 $$;
 
@@ -4869,7 +4943,7 @@ LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN candidates(p_scope, '{}', '{}', ARRAY(
         SELECT wanted FROM unnest(p_keys) wanted WHERE p_scope.keys IS NULL OR wanted IN (SELECT unnest(p_scope.keys))
-        EXCEPT SELECT c.key FROM unnest(p_candidates) c), '{}', '{}', w);
+        EXCEPT SELECT c.key FROM unnest(p_candidates) c), '{}', '{}', NULL, w);
 END
 $$;
 
@@ -4896,10 +4970,12 @@ DECLARE
     v_contexts text[] := lineage(v_context) || CASE WHEN descendants THEN descendants(tenant, v_context) END;
     v_filter filter := (thread, speaker, types, tier, status, tags, metadata, since, until, as_of);
     v_with_cold boolean := include_cold OR tier IS NOT DISTINCT FROM 'cold';
-    w weights := jsonb_populate_record(NULL::weights, profile_weights(tenant, profile));
+    w weights := profile_weights(tenant, profile);
     v_lens pull[] := lens_of(tenant, v_context, v_settings.model, v_settings.dimensions, w);
     v_has_edges boolean := EXISTS (SELECT FROM edges e WHERE e.tenant = recall.tenant);
-    v_wanted integer := greatest(w.candidates, "limit" + cardinality(exclude));
+    v_wanted integer := greatest(w.candidates, 2 * ("limit" + cardinality(exclude)));
+    -- What is dropped after the search must not have taken another's place.
+    v_kept integer := CASE WHEN min_relevance = 0 THEN w.finalists + "limit" END;
     v_terms query_term[];
     v_scope scope;
     v_found record;
@@ -4914,18 +4990,22 @@ BEGIN
         text_problem('query', query, 65536), range_problem('limit', "limit", 1, 1000), filter_problem(v_filter),
         range_problem('min_relevance', min_relevance, 0, 1), time_problem('now', v_now)
     )), refuse_other_model(v_settings, model, vector_dims(embedding)), checked_vector(embedding, NULL);
-    v_terms := weighed_terms(tenant, ARRAY(SELECT t.term FROM terms(query, v_language) t), w);
+    v_scope := scope_of(tenant, v_contexts, v_filter, exclude, scratch, v_now, v_with_cold, w.exact_below::bigint);
+    v_terms := weighed_terms(v_scope, ARRAY(SELECT t.term FROM terms(query, v_language) t), w);
 
     LOOP
-        v_scope := scope_of(tenant, v_contexts, v_filter, exclude, scratch, v_now, v_with_cold);
-        v_found := search(v_scope, query, v_language, v_terms, v_settings.model, embedding, v_wanted, w);
+        v_found := search(v_scope, query, v_language, v_terms, v_settings.model, embedding, v_wanted, v_kept, w);
         IF NOT v_with_cold AND v_found.best_match < w.cold_below AND has_cold(v_scope) AND NOT names_no_subject(query) THEN
             v_best_warm := v_found.best_match;
             v_with_cold := true;
+            v_kept := NULL;
+            v_scope := scope_of(tenant, v_contexts, v_filter, exclude, scratch, v_now, v_with_cold, w.exact_below::bigint);
             CONTINUE;
         END IF;
-        v_candidates := CASE WHEN v_best_warm IS NULL THEN v_found.candidates ELSE ARRAY(
-            SELECT c FROM unnest(v_found.candidates) c WHERE c.tier <> 'cold' OR c.match > w.cold_margin * v_best_warm OR c.date > 0) END;
+        v_candidates := v_found.candidates;
+        IF v_best_warm IS NOT NULL THEN
+            v_candidates := ARRAY(SELECT c FROM unnest(v_candidates) c WHERE c.tier <> 'cold' OR c.match > w.cold_margin * v_best_warm OR c.date > 0);
+        END IF;
 
         IF v_lens <> '{}' THEN
             v_vagueness := vagueness(query, v_found.best_match, w);
@@ -4953,16 +5033,18 @@ BEGIN
         -- Look further only if that has left places free.
         EXIT WHEN cardinality(v_placed) >= least("limit", cardinality(v_scored)) OR NOT v_found.has_more OR v_wanted >= c_most_wanted;
         v_wanted := v_wanted * 4;
+        v_kept := v_kept * 4;
     END LOOP;
 
     RETURN QUERY
-    WITH best AS MATERIALIZED (
-        SELECT (s.candidate).*, s.relevance, s.freshness, s.intent, s.access, s.consolidation, p.score, p.collapsed
+    WITH best AS (
+        SELECT (s.candidate).*, s.relevance, s.intent, s.access, s.consolidation, p.score, p.collapsed
         FROM unnest(v_placed) p JOIN unnest(v_scored) s ON (s.candidate).id = p.id
         ORDER BY p.score DESC, cosine DESC NULLS LAST, fresh_at DESC, id DESC LIMIT "limit"
     )
     SELECT s.*,
-        CASE WHEN cardinality(m.passage_ends) = 1 THEN m.content ELSE best_passage(m, v_terms, v_settings.model, embedding, w) END,
+        CASE WHEN cardinality((stored.m).passage_ends) = 1 THEN s.content
+            ELSE best_passage(stored.m, v_terms, v_scope.average_length, v_settings.model, embedding, w) END,
         b.score, b.relevance, b.freshness, freshness_category(b.freshness),
         b.id IN (SELECT o.id FROM unnest(v_outdated) o),
         ARRAY(SELECT under FROM unnest(b.collapsed) source, memory_by_id(recall.tenant, source) u, shown(u) under),
@@ -4971,7 +5053,7 @@ BEGIN
             'neighbours', b.neighbours, 'thread', b.thread, 'speaker', b.speaker, 'date', b.date,
             'length', b.length, 'freshness', b.freshness, 'importance', b.importance, 'intent', b.intent,
             'vagueness', v_vagueness, 'access', b.access, 'consolidation', b.consolidation)
-    FROM best b, memory_by_id(recall.tenant, b.id) m, shown(m) s
+    FROM best b, LATERAL (SELECT m FROM memories m WHERE m.tenant = recall.tenant AND m.key = b.key OFFSET 0) stored, shown(stored.m) s
     ORDER BY b.score DESC, b.cosine DESC NULLS LAST, b.fresh_at DESC, b.id DESC;
     PERFORM leave_tenant(v_outer);
 END
@@ -6887,11 +6969,11 @@ CREATE FUNCTION comind_private.akin(p_new comind_private.memories, w comind_priv
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     c_most constant integer := 60;
-    v_scope scope := scope_of(p_new.tenant, ARRAY[p_new.context], NULL, '{}', NULL, statement_timestamp(), true);
+    v_scope scope := scope_of(p_new.tenant, ARRAY[p_new.context], NULL, '{}', NULL, statement_timestamp(), true, w.exact_below::bigint);
 BEGIN
     RETURN QUERY
     SELECT m.id
-    FROM unnest(by_words(v_scope, weighed_terms(p_new.tenant, p_new.terms, w), c_most, w)) found,
+    FROM unnest(by_words(v_scope, weighed_terms(v_scope, p_new.terms, w), c_most, w)) found,
         LATERAL (SELECT * FROM memories m WHERE m.tenant = p_new.tenant AND m.key = found.key AND is_in_force(m) OFFSET 0) m
     WHERE m.context = p_new.context AND m.type = p_new.type AND m.id <> p_new.id
     ORDER BY m.id;
@@ -7042,7 +7124,7 @@ CREATE FUNCTION comind.consolidate(
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT SET enable_seqscan = off SET jit = off SET lock_timeout = '2s' AS $$
 DECLARE
     v_outer text := enter_tenant(tenant);
-    w weights := jsonb_populate_record(NULL::weights, profile_weights(tenant, 'default'));
+    w weights := profile_weights(tenant, 'default');
     v_ids uuid[];
 BEGIN
     PERFORM lock_tenant(tenant);

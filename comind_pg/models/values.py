@@ -77,6 +77,11 @@ def _moment(value: object) -> datetime:
     raise ValueError(f"{str(value)[:60]!r} is not a date: give a datetime, or write 2024-05-08T13:56:00Z")
 
 
+def _utc_time(value: object) -> object:
+    is_utc_text = isinstance(value, str) and value.endswith("+00:00")
+    return datetime.fromisoformat(str(value)) if is_utc_text else _moment(value).astimezone(UTC)
+
+
 def _json(value: object, level: int = 0) -> Any:
     if level > _MOST_LEVELS:
         raise ValueError("is nested too deeply, far past the limit")
@@ -115,7 +120,7 @@ Limit = Annotated[int, Field(gt=-(2**31), lt=2**31)]
 Moment = Annotated[datetime | date | str, PlainValidator(_moment)]
 Json = Annotated[Mapping[str, Any], PlainValidator(lambda value: _json(value))]
 Number = Annotated[float, AfterValidator(_finite)]
-UtcTime = Annotated[datetime, BeforeValidator(lambda value: _moment(value).astimezone(UTC))]
+UtcTime = Annotated[datetime, BeforeValidator(_utc_time)]
 
 
 class Result(BaseModel):

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
+from pydantic_core import from_json
+
 
 class Jsonb:
     """Marks an argument as jsonb. It travels as text, which every driver can send."""
@@ -38,4 +40,4 @@ class Call:
 
 
 def rows_of(replies: Sequence[str]) -> list[Any]:
-    return [row for reply in replies for row in json.loads(reply)]
+    return [row for reply in replies for row in from_json(reply)]

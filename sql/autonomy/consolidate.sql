@@ -42,11 +42,11 @@ CREATE FUNCTION comind_private.akin(p_new comind_private.memories, w comind_priv
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     c_most constant integer := 60;
-    v_scope scope := scope_of(p_new.tenant, ARRAY[p_new.context], NULL, '{}', NULL, statement_timestamp(), true);
+    v_scope scope := scope_of(p_new.tenant, ARRAY[p_new.context], NULL, '{}', NULL, statement_timestamp(), true, w.exact_below::bigint);
 BEGIN
     RETURN QUERY
     SELECT m.id
-    FROM unnest(by_words(v_scope, weighed_terms(p_new.tenant, p_new.terms, w), c_most, w)) found,
+    FROM unnest(by_words(v_scope, weighed_terms(v_scope, p_new.terms, w), c_most, w)) found,
         LATERAL (SELECT * FROM memories m WHERE m.tenant = p_new.tenant AND m.key = found.key AND is_in_force(m) OFFSET 0) m
     WHERE m.context = p_new.context AND m.type = p_new.type AND m.id <> p_new.id
     ORDER BY m.id;
@@ -197,7 +197,7 @@ CREATE FUNCTION comind.consolidate(
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT SET enable_seqscan = off SET jit = off SET lock_timeout = '2s' AS $$
 DECLARE
     v_outer text := enter_tenant(tenant);
-    w weights := jsonb_populate_record(NULL::weights, profile_weights(tenant, 'default'));
+    w weights := profile_weights(tenant, 'default');
     v_ids uuid[];
 BEGIN
     PERFORM lock_tenant(tenant);

@@ -7,6 +7,9 @@ LANGUAGE plpgsql STABLE AS $$
 DECLARE
     v_contexts text[] := lineage(p_context);
 BEGIN
+    IF NOT EXISTS (SELECT FROM cues c WHERE c.tenant = p_tenant AND c.context = ANY (v_contexts)) THEN
+        RETURN '{}';
+    END IF;
     RETURN ARRAY(
         WITH pulling AS (
             SELECT g.id, w.lens_goal * g.weight AS strength FROM goals g
@@ -59,9 +62,9 @@ DECLARE
     v_found match[];
 BEGIN
     FOREACH v_cue IN ARRAY p_lens[:w.lens_searches::integer] LOOP
-        v_found := v_found || by_words(p_scope, weighed_terms(p_scope.tenant, v_cue.terms, w), v_wanted, w);
+        v_found := v_found || by_words(p_scope, weighed_terms(p_scope, v_cue.terms, w), v_wanted, w);
         IF v_cue.embedding IS NOT NULL AND w.meaning > 0 THEN
-            v_found := v_found || by_meaning(p_scope, p_model, v_cue.embedding, v_wanted);
+            v_found := v_found || by_meaning(p_scope, p_model, v_cue.embedding, v_wanted, w);
         END IF;
     END LOOP;
     RETURN ARRAY(

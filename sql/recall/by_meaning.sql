@@ -1,92 +1,101 @@
--- The matches of these searches carry the cosine alone; by_meaning gives them their strength.
+-- The two searches give passages, each with its cosine alone. by_meaning makes memories of them, with a strength.
 CREATE FUNCTION comind_private.nearest_exactly(
-    p_scope comind_private.scope, p_model text, p_vector halfvec, p_wanted integer, p_outside_graph_only boolean
+    p_scope comind_private.scope, p_model text, p_vector halfvec, p_passages integer, p_outside_graph_only boolean
 ) RETURNS comind_private.match[]
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
+    v_tenant text := p_scope.tenant;
+    v_shelves integer[] := p_scope.shelves;
+    v_keys bigint[] := p_scope.keys;
     v_dimensions integer := vector_dims(p_vector);
-    v_source text := CASE WHEN p_outside_graph_only THEN 'outside' WHEN p_scope.keys IS NULL THEN 'shelves' ELSE 'keys' END;
+    v_source text := CASE WHEN p_outside_graph_only THEN 'outside' WHEN v_keys IS NULL THEN 'shelves' ELSE 'keys' END;
 BEGIN
     RETURN ARRAY(
-        SELECT (v.memory_key, NULL, 1 - min(v.embedding <=> p_vector))::match
+        SELECT (n.memory_key, NULL, 1 - n.distance)::match
         FROM (
-            SELECT * FROM vectors v WHERE v_source = 'shelves' AND v.shelf = ANY (p_scope.shelves)
-            UNION ALL
-            SELECT * FROM vectors v WHERE v_source = 'keys' AND v.memory_key = ANY (p_scope.keys)
-            UNION ALL
-            SELECT * FROM vectors v
-            WHERE v_source = 'outside' AND v.shelf = ANY (p_scope.shelves) AND v.graph IS NULL
-                AND (p_scope.keys IS NULL OR v.memory_key IN (SELECT unnest(p_scope.keys)))
-        ) v
-        WHERE v.tenant = p_scope.tenant AND v.model = p_model AND v.dimensions = v_dimensions
-        GROUP BY v.memory_key
-        ORDER BY min(v.embedding <=> p_vector), v.memory_key DESC LIMIT p_wanted);
+            SELECT v.memory_key, v.embedding <=> p_vector AS distance
+            FROM (
+                SELECT * FROM vectors v WHERE v_source = 'shelves' AND v.shelf = ANY (v_shelves)
+                UNION ALL
+                SELECT * FROM vectors v WHERE v_source = 'keys' AND v.memory_key = ANY (v_keys)
+                UNION ALL
+                SELECT * FROM vectors v
+                WHERE v_source = 'outside' AND v.shelf = ANY (v_shelves) AND v.graph IS NULL
+                    AND (v_keys IS NULL OR v.memory_key IN (SELECT unnest(v_keys)))
+            ) v
+            WHERE v.tenant = v_tenant AND v.model = p_model AND v.dimensions = v_dimensions
+            ORDER BY distance, v.memory_key DESC LIMIT p_passages) n);
 END
 $$;
 
 -- With sorting off, the graph is the only way to this order.
-CREATE FUNCTION comind_private.nearest_in_graph(p_scope comind_private.scope, p_model text, p_vector halfvec, p_wanted integer)
+CREATE FUNCTION comind_private.nearest_in_graph(p_scope comind_private.scope, p_model text, p_vector halfvec, p_passages integer)
 RETURNS comind_private.match[]
 LANGUAGE plpgsql STABLE SET enable_sort = off AS $$
 DECLARE
-    -- One memory can hold several of the nearest passages.
-    v_passages integer := 2 * p_wanted;
     v_graph integer := graph_for(vector_dims(p_vector));
     v_outer_scan text := current_setting('hnsw.iterative_scan');
     v_outer_breadth text := current_setting('hnsw.ef_search');
     v_found match[];
 BEGIN
-    PERFORM set_config('hnsw.iterative_scan', 'relaxed_order', true), set_config('hnsw.ef_search', least(v_passages, 1000)::text, true);
+    PERFORM set_config('hnsw.iterative_scan', 'relaxed_order', true), set_config('hnsw.ef_search', least(p_passages, 1000)::text, true);
     EXECUTE format($query$
-        SELECT array_agg(found) FROM (
-            SELECT (n.memory_key, NULL, 1 - min(n.distance))::match AS found
-            FROM (
-                SELECT v.memory_key, padded(v.embedding, %1$s)::halfvec(%1$s) <=> $1 AS distance
-                FROM vectors v
-                WHERE v.graph = %1$s AND v.tenant = $2 AND v.shelf = ANY ($3) AND v.model = $4 AND v.dimensions = $5
-                    AND ($6 IS NULL OR v.memory_key = ANY ($6))
-                ORDER BY distance LIMIT $7) n
-            GROUP BY n.memory_key) memories
+        SELECT array_agg((n.memory_key, NULL, 1 - n.distance)::match)
+        FROM (
+            SELECT v.memory_key, padded(v.embedding, %1$s)::halfvec(%1$s) <=> $1 AS distance
+            FROM vectors v
+            WHERE v.graph = %1$s AND v.tenant = $2 AND v.shelf = ANY ($3) AND v.model = $4 AND v.dimensions = $5
+                AND ($6 IS NULL OR v.memory_key = ANY ($6))
+            ORDER BY distance LIMIT $7) n
     $query$, v_graph)
     INTO v_found
-    USING padded(p_vector, v_graph), p_scope.tenant, p_scope.shelves, p_model, vector_dims(p_vector), p_scope.keys, v_passages;
+    USING padded(p_vector, v_graph), p_scope.tenant, p_scope.shelves, p_model, vector_dims(p_vector), p_scope.keys, p_passages;
     PERFORM set_config('hnsw.iterative_scan', v_outer_scan, true), set_config('hnsw.ef_search', v_outer_breadth, true);
     RETURN coalesce(v_found, '{}');
 END
 $$;
 
-CREATE FUNCTION comind_private.is_large(p_scope comind_private.scope) RETURNS boolean
+-- Tenants share a graph, so a search of it costs more as the scope's share of it shrinks, and an exact one less.
+CREATE FUNCTION comind_private.is_graph_quicker(p_scope comind_private.scope, p_dimensions integer, p_exact_below float8)
+RETURNS boolean
 LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    c_bytes_of_links constant integer := 400;
+    v_graph integer := graph_for(p_dimensions);
+    v_in_graph float8 := pg_relation_size(('vectors_graph_' || v_graph)::regclass) / (2 * v_graph + c_bytes_of_links);
 BEGIN
-    IF coalesce(cardinality(p_scope.keys), (corpus_size(p_scope.tenant)).passages) <= exact_search_limit() THEN
-        RETURN false;
-    END IF;
-    RETURN EXISTS (
-        SELECT FROM vectors v WHERE v.tenant = p_scope.tenant AND v.shelf = ANY (p_scope.shelves) OFFSET exact_search_limit());
+    RETURN p_scope.passages > exact_search_limit() AND coalesce(cardinality(p_scope.keys), p_scope.passages) ^ 2 > p_exact_below * v_in_graph;
 END
 $$;
 
-CREATE FUNCTION comind_private.by_meaning(p_scope comind_private.scope, p_model text, p_vector halfvec, p_wanted integer)
-RETURNS comind_private.match[]
+CREATE FUNCTION comind_private.by_meaning(
+    p_scope comind_private.scope, p_model text, p_vector halfvec, p_wanted integer, w comind_private.weights
+) RETURNS comind_private.match[]
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    v_found match[] := '{}';
-    v_floor float8;
+    v_uses_graph boolean := p_scope.is_large AND is_graph_quicker(p_scope, vector_dims(p_vector), w.exact_below);
+    v_passages integer := p_wanted;
+    v_nearest match[];
+    v_found match[];
 BEGIN
-    IF is_large(p_scope) THEN
-        v_found := nearest_in_graph(p_scope, p_model, p_vector, p_wanted);
-    END IF;
-    IF cardinality(v_found) >= p_wanted THEN
+    LOOP
+        IF v_uses_graph THEN
+            v_nearest := nearest_in_graph(p_scope, p_model, p_vector, v_passages);
+            -- It comes back short among too many other tenants' and deleted vectors.
+            v_uses_graph := cardinality(v_nearest) = v_passages;
+        END IF;
+        v_nearest := CASE WHEN v_uses_graph THEN v_nearest END || nearest_exactly(p_scope, p_model, p_vector, v_passages, v_uses_graph);
+        -- Models differ in the cosine that they give unrelated texts, so strength counts from the farthest
+        -- candidate. The fewer candidates, the less that one says, and the nearer to 0 the floor lies.
         v_found := ARRAY(
-            SELECT m FROM unnest(v_found || nearest_exactly(p_scope, p_model, p_vector, p_wanted, true)) m
-            ORDER BY m.raw DESC LIMIT p_wanted);
-    ELSE
-        -- A small scope, or a graph that came back short among other tenants' and deleted vectors.
-        v_found := nearest_exactly(p_scope, p_model, p_vector, p_wanted, false);
-    END IF;
-    -- Models differ in the cosine that they give unrelated texts, so strength counts from the farthest
-    -- candidate. The fewer candidates, the less that one says, and the nearer to 0 the floor lies.
-    SELECT min(m.raw) - abs(min(m.raw)) / count(*) INTO v_floor FROM unnest(v_found) m;
-    RETURN ARRAY(SELECT (m.key, (m.raw - v_floor) / (1 - v_floor), m.raw)::match FROM unnest(v_found) m);
+            WITH nearest AS MATERIALIZED (
+                SELECT n.key, max(n.raw) AS cosine FROM unnest(v_nearest) n GROUP BY n.key ORDER BY 2 DESC, 1 DESC LIMIT p_wanted)
+            SELECT (n.key, (n.cosine - f.floor) / (1 - f.floor), n.cosine)::match
+            FROM nearest n, (SELECT min(n.cosine) - abs(min(n.cosine)) / count(*) AS floor FROM nearest n) f);
+        -- A few long memories can hold all the nearest passages.
+        EXIT WHEN cardinality(v_nearest) < v_passages OR 2 * cardinality(v_found) >= p_wanted;
+        v_passages := v_passages * 8;
+    END LOOP;
+    RETURN v_found;
 END
 $$;

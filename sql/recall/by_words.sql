@@ -1,38 +1,47 @@
 -- A memory that words or meaning found: by how much from 0 to 1, and by the raw measure.
 CREATE TYPE comind_private.match AS (key bigint, strength float8, raw float8);
 
-CREATE TYPE comind_private.query_term AS (term integer, idf float8);
+CREATE TYPE comind_private.query_term AS (term integer, holders float8, idf float8);
 
--- The terms, rarest in the tenant first. Counting stops at a cap, past which a sample stands in.
-CREATE FUNCTION comind_private.weighed_terms(p_tenant text, p_terms integer[], w comind_private.weights)
-RETURNS comind_private.query_term[]
+-- The share of the newest memories that hold each term.
+CREATE FUNCTION comind_private.sampled_shares(p_tenant text, p_terms integer[]) RETURNS float8[]
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     c_sample constant integer := 200;
-    v_passages float8 := (corpus_size(p_tenant)).passages;
-    v_cap bigint := ceil(w.postings_budget * w.long_query_terms / greatest(cardinality(p_terms), w.long_query_terms));
 BEGIN
     RETURN ARRAY(
-        WITH sampled AS MATERIALIZED (
-            SELECT t.term, count(*)::float8 / c_sample AS share
-            FROM (SELECT m.terms FROM memories m WHERE m.tenant = p_tenant ORDER BY m.key DESC LIMIT c_sample) m,
-                unnest(m.terms) t (term)
-            WHERE t.term IN (SELECT unnest(p_terms))
-            GROUP BY t.term
-        ),
-        counted AS MATERIALIZED (
-            SELECT t.term, c.holders > 0 AS is_present, CASE WHEN c.holders < v_cap THEN greatest(c.holders, 1)
-                ELSE greatest(c.holders, v_passages * (SELECT s.share FROM sampled s WHERE s.term = t.term)) END AS holders
-            FROM unnest(p_terms) t (term), LATERAL (
-                SELECT count(*) AS holders
-                FROM (SELECT FROM postings p WHERE p.tenant = p_tenant AND p.term = t.term LIMIT v_cap) capped) c
-        )
-        -- Of a long query only the rarest terms count, and their rarity twice, or chance meetings of its
-        -- common words would drown them.
-        SELECT (c.term, CASE WHEN cardinality(p_terms) > w.long_query_terms THEN idf * idf / max(idf) OVER () ELSE idf END)::query_term
-        FROM counted c, ln(1 + greatest(v_passages - c.holders + 0.5, 0.5) / (c.holders + 0.5)) idf
-        WHERE c.is_present OR cardinality(p_terms) <= w.long_query_terms
-        ORDER BY c.holders, c.term LIMIT 2 * w.long_query_terms);
+        WITH sampled AS MATERIALIZED (SELECT m.terms FROM memories m WHERE m.tenant = p_tenant ORDER BY m.key DESC LIMIT c_sample)
+        SELECT (SELECT count(*) FROM sampled s WHERE t.term = ANY (s.terms))::float8 / c_sample FROM unnest(p_terms) t (term));
+END
+$$;
+
+-- The terms, rarest in the tenant first. Counting stops at a cap, past which a sample stands in.
+CREATE FUNCTION comind_private.weighed_terms(p_scope comind_private.scope, p_terms integer[], w comind_private.weights)
+RETURNS comind_private.query_term[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    c_most_counted constant integer := 2000;
+    v_tenant text := p_scope.tenant;
+    v_passages float8 := p_scope.passages;
+    v_is_long boolean := cardinality(p_terms) > w.long_query_terms;
+    v_cap bigint := ceil(c_most_counted * w.long_query_terms / greatest(cardinality(p_terms), w.long_query_terms));
+    v_holders float8[] := ARRAY(
+        SELECT (SELECT count(*) FROM (SELECT FROM postings p WHERE p.tenant = v_tenant AND p.term = t.term LIMIT v_cap) capped)
+        FROM unnest(p_terms) t (term));
+BEGIN
+    IF v_cap = ANY (v_holders) THEN
+        v_holders := ARRAY(
+            SELECT CASE WHEN t.holders < v_cap THEN t.holders ELSE greatest(t.holders, v_passages * t.share) END
+            FROM unnest(v_holders, sampled_shares(v_tenant, p_terms)) t (holders, share));
+    END IF;
+    -- Of a long query only the rarest terms count, and their rarity twice, or chance meetings of its
+    -- common words would drown them.
+    RETURN ARRAY(
+        SELECT (t.term, t.holders, CASE WHEN v_is_long THEN idf * idf / max(idf) OVER () ELSE idf END)::query_term
+        FROM unnest(p_terms, v_holders) t (term, holders),
+            ln(1 + greatest(v_passages - greatest(t.holders, 1) + 0.5, 0.5) / (greatest(t.holders, 1) + 0.5)) idf
+        WHERE t.holders > 0 OR NOT v_is_long
+        ORDER BY t.holders, t.term LIMIT 2 * w.long_query_terms);
 END
 $$;
 
@@ -42,15 +51,6 @@ CREATE FUNCTION comind_private.bm25(
 LANGUAGE sql IMMUTABLE
 RETURN p_idf * p_occurrences * (p_k1 + 1) / (p_occurrences + p_k1 * (1 - p_b + p_b * p_length / p_average_length));
 
-CREATE FUNCTION comind_private.average_length(p_tenant text) RETURNS float8
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    v_size record := corpus_size(p_tenant);
-BEGIN
-    RETURN greatest(v_size.terms::float8 / greatest(v_size.passages, 1), 1);
-END
-$$;
-
 -- The score that counts as a full match. It depends on the query alone, so a poor best match stays poor.
 CREATE FUNCTION comind_private.full_match(p_terms comind_private.query_term[], w comind_private.weights) RETURNS float8
 LANGUAGE plpgsql IMMUTABLE AS $$
@@ -59,45 +59,71 @@ BEGIN
 END
 $$;
 
--- A memory scores as its best passage.
+-- The rarest terms find passages, within a budget. The others are looked up for the best of those, and add to
+-- their scores. A memory scores as its best passage.
 CREATE FUNCTION comind_private.by_words(
     p_scope comind_private.scope, p_terms comind_private.query_term[], p_wanted integer, w comind_private.weights
 ) RETURNS comind_private.match[]
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    v_average_length float8 := average_length(p_scope.tenant);
-    v_full_match float8 := full_match(p_terms, w);
+    c_passages_per_memory constant integer := 2;
+    c_most_over_budget constant integer := 3;
+    v_tenant text := p_scope.tenant;
+    v_shelves integer[] := p_scope.shelves;
+    v_keys bigint[] := p_scope.keys;
+    v_average_length float8 := p_scope.average_length;
     v_k1 float8 := w.bm25_k1;
     v_b float8 := w.bm25_b;
     v_speaker_term float8 := w.speaker_term;
-    v_is_filtered boolean := p_scope.keys IS NOT NULL;
+    v_full_match float8 := full_match(p_terms, w);
+    v_postings float8 := 0;
+    v_finders integer := 0;
+    v_term query_term;
+    v_found match[];
 BEGIN
-    RETURN ARRAY(
-        WITH read AS (
-            SELECT p.memory_key, p.passage,
-                bm25(t.idf, greatest(p.occurrences, v_speaker_term), p.passage_length, v_average_length, v_k1, v_b) AS score
-            FROM unnest(p_terms) t, LATERAL (
-                SELECT * FROM postings p
-                WHERE p.tenant = p_scope.tenant AND p.term = t.term AND p.shelf = ANY (p_scope.shelves)
-                ORDER BY p.shelf DESC, p.memory_key DESC OFFSET 0) p
-            WHERE NOT v_is_filtered OR p.memory_key IN (SELECT unnest(p_scope.keys))
-            LIMIT w.postings_budget
-        ),
-        by_passage AS (
-            SELECT r.memory_key, sum(r.score) AS score FROM read r GROUP BY r.memory_key, r.passage
-        ),
-        best AS (
-            SELECT b.memory_key, max(b.score) AS score FROM by_passage b
-            GROUP BY b.memory_key ORDER BY 2 DESC, 1 DESC LIMIT p_wanted
-        )
-        -- Scaling down, where a cut at 1 would tie the best matches of a long query.
-        SELECT (b.memory_key, b.score / greatest(v_full_match, max(b.score) OVER ()), b.score)::match FROM best b);
+    FOREACH v_term IN ARRAY p_terms LOOP
+        EXIT WHEN p_scope.is_large AND v_postings >= p_wanted AND v_postings + v_term.holders > w.postings_budget;
+        v_postings := v_postings + v_term.holders;
+        v_finders := v_finders + 1;
+    END LOOP;
+    LOOP
+        v_found := ARRAY(
+            WITH read AS (
+                SELECT p.memory_key, p.passage, p.shelf,
+                    bm25(t.idf, greatest(p.occurrences, v_speaker_term), p.passage_length, v_average_length, v_k1, v_b) AS score
+                FROM unnest(p_terms[:v_finders]) t, LATERAL (
+                    SELECT p.memory_key, p.passage, p.shelf, p.occurrences, p.passage_length FROM postings p
+                    WHERE p.tenant = v_tenant AND p.term = t.term AND p.shelf = ANY (v_shelves)
+                    ORDER BY p.shelf DESC, p.memory_key DESC OFFSET 0) p
+                WHERE v_keys IS NULL OR p.memory_key IN (SELECT unnest(v_keys))
+                LIMIT CASE WHEN p_scope.is_large THEN c_most_over_budget * w.postings_budget END
+            ),
+            leading_passages AS (
+                SELECT r.memory_key, r.passage, min(r.shelf) AS shelf, sum(r.score) AS score FROM read r GROUP BY r.memory_key, r.passage
+                ORDER BY 4 DESC, 1 DESC LIMIT c_passages_per_memory * p_wanted
+            ),
+            best AS (
+                SELECT l.memory_key, max(l.score + CASE WHEN v_finders = cardinality(p_terms) THEN 0 ELSE (
+                    SELECT coalesce(sum(bm25(t.idf, greatest(p.occurrences, v_speaker_term), p.passage_length, v_average_length, v_k1, v_b)), 0)
+                    FROM unnest(p_terms[v_finders + 1:]) t, LATERAL (
+                        SELECT p.occurrences, p.passage_length FROM postings p
+                        WHERE p.tenant = v_tenant AND p.term = t.term AND p.shelf = l.shelf AND p.memory_key = l.memory_key
+                            AND p.passage = l.passage OFFSET 0) p) END) AS score
+                FROM leading_passages l GROUP BY l.memory_key ORDER BY 2 DESC, 1 DESC LIMIT p_wanted
+            )
+            -- Scaling down, where a cut at 1 would tie the best matches of a long query.
+            SELECT (b.memory_key, b.score / greatest(v_full_match, max(b.score) OVER ()), b.score)::match FROM best b);
+        -- The rarest terms may all lie outside the scope.
+        EXIT WHEN v_finders = cardinality(p_terms) OR 2 * cardinality(v_found) >= p_wanted;
+        v_finders := least(2 * v_finders, cardinality(p_terms));
+    END LOOP;
+    RETURN v_found;
 END
 $$;
 
 -- Stop words have no postings, so a query made of nothing else is looked for in the newest text itself.
 CREATE FUNCTION comind_private.by_stop_words(
-    p_scope comind_private.scope, p_query text, p_wanted integer, w comind_private.weights
+    p_scope comind_private.scope, p_query text, p_language regconfig, p_wanted integer, w comind_private.weights
 ) RETURNS comind_private.match[]
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
@@ -109,6 +135,9 @@ DECLARE
     v_each text[] := ARRAY(SELECT DISTINCT '\m' || word || '\M' FROM unnest(v_words) word);
     v_phrase text := '\m' || array_to_string(v_words, '\W+') || '\M';
 BEGIN
+    IF EXISTS (SELECT FROM terms(fold(p_query), p_language)) THEN
+        RETURN '{}';
+    END IF;
     RETURN ARRAY(
         WITH newest AS (
             SELECT m.key, m.at, left(m.content, c_most_characters) AS text

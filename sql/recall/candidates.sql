@@ -7,6 +7,7 @@ CREATE TYPE comind_private.candidate AS (
     stale boolean,
     is_closed boolean,
     fresh_at timestamptz,
+    freshness float8,
     importance float8,
     match float8,
     evidence float8,
@@ -20,6 +21,25 @@ CREATE TYPE comind_private.candidate AS (
     date float8,
     length float8
 );
+
+CREATE FUNCTION comind_private.conclusion_half_life(p_type text, w comind_private.weights) RETURNS float8
+LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    RETURN CASE p_type
+        WHEN 'FACT' THEN w.fact_half_life_days
+        WHEN 'DECISION' THEN w.decision_half_life_days
+        WHEN 'QUESTION' THEN w.question_half_life_days
+        WHEN 'TASK' THEN w.task_half_life_days
+        WHEN 'SUMMARY' THEN w.summary_half_life_days
+        ELSE w.insight_half_life_days END;
+END
+$$;
+
+-- What a memory's own age and importance multiply its score by.
+CREATE FUNCTION comind_private.prominence(p_freshness float8, p_importance float8, p_freshness_weight float8, p_importance_weight float8)
+RETURNS float8
+LANGUAGE sql IMMUTABLE
+RETURN (1 - p_freshness_weight + p_freshness_weight * p_freshness) * (1 + p_importance_weight * (2 * p_importance - 1));
 
 CREATE FUNCTION comind_private.by_dates(p_scope comind_private.scope, p_dates tstzmultirange, p_wanted integer)
 RETURNS bigint[]
@@ -36,16 +56,15 @@ BEGIN
 END
 $$;
 
--- Fuses the matches, and weighs each memory by its place in the conversation, its speaker and its date.
+-- Fuses the matches, and weighs each memory by its place in the conversation, its speaker, its date and its age.
+-- Every row costs time, so only twice p_kept are read, and p_kept returned. With NULL, all are.
 CREATE FUNCTION comind_private.candidates(
     p_scope comind_private.scope, p_by_words comind_private.match[], p_by_meaning comind_private.match[],
-    p_other_keys bigint[], p_terms comind_private.query_term[], p_dates tstzmultirange, w comind_private.weights
+    p_other_keys bigint[], p_terms integer[], p_dates tstzmultirange, p_kept integer, w comind_private.weights
 ) RETURNS comind_private.candidate[]
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     v_tenant text := p_scope.tenant;
-    v_terms integer[] := ARRAY(SELECT t.term FROM unnest(p_terms) t);
-    v_average_length float8 := average_length(v_tenant);
     v_has_dates boolean := NOT isempty(p_dates);
     v_expired_by timestamptz := greatest(p_scope.now, statement_timestamp());
     -- With no vectors, words take the whole weight, so that relevance keeps its scale.
@@ -55,57 +74,63 @@ BEGIN
         WITH matched AS MATERIALIZED (
             SELECT key, b.strength AS words, b.raw AS bm25, n.strength AS meaning, n.raw AS cosine,
                 v_words_weight * coalesce(b.strength, 0) + w.meaning * coalesce(n.strength, 0) AS match
-            FROM unnest(p_by_words) b
-            -- A memory with passages both in and outside the graph is found twice.
-            FULL JOIN (SELECT n.key, max(n.strength) AS strength, max(n.raw) AS raw FROM unnest(p_by_meaning) n GROUP BY n.key) n USING (key)
+            FROM unnest(p_by_words) b FULL JOIN unnest(p_by_meaning) n USING (key)
             WHERE key <> ALL (p_scope.excluded)
         ),
         lent AS (
-            SELECT neighbour.key, seed.match * neighbour.share AS match
-            FROM (SELECT * FROM matched m ORDER BY m.match DESC, m.key DESC LIMIT w.neighbour_seeds) seed,
-                LATERAL (SELECT * FROM memories s WHERE s.tenant = v_tenant AND s.key = seed.key AND s.thread IS NOT NULL OFFSET 0) s,
-                LATERAL (
-                    (SELECT n.key, (ARRAY[w.previous, w.second_previous])[row_number() OVER (ORDER BY n.at, n.id ROWS CURRENT ROW)] AS share
-                    FROM memories n
-                    WHERE n.tenant = v_tenant AND n.context = s.context AND n.thread = s.thread AND (n.at, n.id) > (s.at, s.id)
-                    ORDER BY n.at, n.id LIMIT 2)
-                    UNION ALL
-                    (SELECT n.key, (ARRAY[w.next, w.second_next])[row_number() OVER (ORDER BY n.at DESC, n.id DESC ROWS CURRENT ROW)]
-                    FROM memories n
-                    WHERE n.tenant = v_tenant AND n.context = s.context AND n.thread = s.thread AND (n.at, n.id) < (s.at, s.id)
-                    ORDER BY n.at DESC, n.id DESC LIMIT 2)
-                ) neighbour
-            WHERE p_scope.keys IS NULL OR neighbour.key IN (SELECT unnest(p_scope.keys))
+            SELECT unnest(around.later || around.earlier) AS key, seed.match * unnest(
+                (ARRAY[w.previous, w.second_previous])[:cardinality(around.later)] || (ARRAY[w.next, w.second_next])[:cardinality(around.earlier)]) AS match
+            FROM (SELECT m.key, m.match FROM matched m ORDER BY m.match DESC, m.key DESC LIMIT w.neighbour_seeds) seed, LATERAL (
+                SELECT
+                    ARRAY(SELECT n.key FROM memories n
+                        WHERE n.tenant = v_tenant AND n.context = s.context AND n.thread = s.thread AND (n.at, n.id) > (s.at, s.id)
+                        ORDER BY n.at, n.id LIMIT 2) AS later,
+                    ARRAY(SELECT n.key FROM memories n
+                        WHERE n.tenant = v_tenant AND n.context = s.context AND n.thread = s.thread AND (n.at, n.id) < (s.at, s.id)
+                        ORDER BY n.at DESC, n.id DESC LIMIT 2) AS earlier
+                FROM memories s WHERE s.tenant = v_tenant AND s.key = seed.key AND s.thread IS NOT NULL OFFSET 0) around
         ),
         pooled AS (
-            SELECT p.key, sum(p.match) AS match, sum(p.lent) AS lent, coalesce(max(p.words), 0) AS words,
-                coalesce(max(p.bm25), 0) AS bm25, coalesce(max(p.meaning), 0) AS meaning, max(p.cosine) AS cosine
-            FROM (
-                SELECT m.key, m.match, 0 AS lent, m.words, m.bm25, m.meaning, m.cosine FROM matched m
-                UNION ALL SELECT l.key, 0, l.match, NULL, NULL, NULL, NULL FROM lent l
-                UNION ALL SELECT unnest(p_other_keys), 0, 0, NULL, NULL, NULL, NULL
-            ) p
-            GROUP BY p.key
+            SELECT key, coalesce(m.match, 0) AS match, coalesce(l.lent, 0) AS lent, m.words, m.bm25, m.meaning, m.cosine
+            FROM matched m FULL JOIN (
+                SELECT l.key, sum(l.match) AS lent
+                FROM (
+                    SELECT * FROM lent l WHERE p_scope.keys IS NULL OR l.key IN (SELECT unnest(p_scope.keys))
+                    UNION ALL SELECT unnest(p_other_keys), 0) l
+                GROUP BY l.key) l USING (key)
+            -- A named date outweighs any match, and only the row has it.
+            ORDER BY coalesce(m.match, 0) + coalesce(l.lent, 0) DESC, key DESC LIMIT CASE WHEN NOT v_has_dates THEN 2 * p_kept END
         ),
         signalled AS (
-            SELECT p.*, m.id, m.type, m.tier, m.stale, m.closed_at IS NOT NULL AS is_closed,
-                coalesce(m.last_stated_at, m.at) AS fresh_at, m.importance,
+            SELECT p.*, m.id, m.type, m.tier, m.stale, m.is_closed, m.fresh_at, m.freshness, m.importance, m.speaker, m.date, m.length,
                 -- A memory outside any thread is a thread of its own.
-                CASE WHEN m.thread IS NULL THEN p.match ELSE max(p.match) OVER (PARTITION BY m.thread, m.context) END AS thread,
-                (m.speaker_terms && v_terms)::integer::float8 AS speaker,
-                CASE WHEN v_has_dates THEN nearness_to_dates(m.at, p_dates, w.days_after_date) ELSE 0 END AS date,
-                -- Brevity is a fault in chatter, not in a conclusion.
-                CASE m.type WHEN 'OBSERVATION' THEN least(greatest(m.length, 1) / v_average_length, 1) ELSE 1 END AS length
-            FROM pooled p, LATERAL (SELECT * FROM memories m WHERE m.tenant = v_tenant AND m.key = p.key OFFSET 0) m
-            WHERE m.context = ANY (p_scope.contexts) AND m.shelf = ANY (p_scope.shelves) AND m.key <> ALL (p_scope.excluded)
-                AND (m.scratch IS NULL OR m.scratch = p_scope.scratch AND m.expires_at > v_expired_by)
+                CASE WHEN m.thread IS NULL THEN p.match ELSE max(p.match) OVER (PARTITION BY m.thread, m.context) END AS thread
+            FROM pooled p, LATERAL (
+                SELECT m.id, m.context, m.thread, m.type, m.tier, m.stale, m.closed_at IS NOT NULL AS is_closed, m.importance,
+                    coalesce(m.last_stated_at, m.at) AS fresh_at,
+                    CASE WHEN m.type = 'CONSTRAINT' OR m.tier = 'canonical' THEN 1 ELSE decay(coalesce(m.last_stated_at, m.at), p_scope.now,
+                        CASE m.type WHEN 'OBSERVATION' THEN w.half_life_days ELSE conclusion_half_life(m.type, w) END) END AS freshness,
+                    (m.speaker_terms && p_terms)::integer::float8 AS speaker,
+                    CASE WHEN v_has_dates THEN nearness_to_dates(m.at, p_dates, w.days_after_date) ELSE 0 END AS date,
+                    -- Brevity is a fault in chatter, not in a conclusion.
+                    CASE m.type WHEN 'OBSERVATION' THEN least(greatest(m.length, 1) / p_scope.average_length, 1) ELSE 1 END AS length
+                FROM memories m
+                WHERE m.tenant = v_tenant AND m.key = p.key AND (
+                    m.context = ANY (p_scope.contexts) AND m.shelf = ANY (p_scope.shelves) AND m.key <> ALL (p_scope.excluded)
+                    AND (m.scratch IS NULL OR m.scratch = p_scope.scratch AND m.expires_at > v_expired_by)) IS TRUE
+                OFFSET 0) m
+        ),
+        kept AS (
+            SELECT * FROM (
+                SELECT s.*, (s.match + s.lent + w.thread * s.thread + w.date_alone * s.date)
+                    * (1 + w.speaker * s.speaker) * (1 + w.date * s.date) * s.length ^ w.length AS evidence
+                FROM signalled s OFFSET 0) s
+            ORDER BY s.evidence * prominence(s.freshness, s.importance, w.freshness, w.importance) DESC, s.key DESC LIMIT p_kept
         )
         SELECT (
-            s.key, s.id, s.type, s.tier, s.stale, s.is_closed, s.fresh_at, s.importance, s.match,
-            (s.match + s.lent + w.thread * s.thread + w.date_alone * s.date)
-                * (1 + w.speaker * s.speaker) * (1 + w.date * s.date) * s.length ^ w.length,
-            s.words, s.bm25, s.meaning, s.cosine, s.lent, s.thread, s.speaker, s.date, s.length
+            k.key, k.id, k.type, k.tier, k.stale, k.is_closed, k.fresh_at, k.freshness, k.importance, k.match, k.evidence,
+            coalesce(k.words, 0), coalesce(k.bm25, 0), coalesce(k.meaning, 0), k.cosine, k.lent, k.thread, k.speaker, k.date, k.length
         )::candidate
-        FROM signalled s);
+        FROM kept k);
 END
 $$;

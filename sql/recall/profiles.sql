@@ -61,13 +61,19 @@ INSERT INTO comind_private.ranking_weights VALUES
     ('add_consolidation', 0, 0, 1, 'The same for consolidation.'),
     ('importance', 0.1, 0, 1, 'The most that importance adds to the score, or takes from it.'),
     ('candidates', 100, 10, 1000, 'Memories taken from each of words, meaning and dates.'),
+    ('finalists', 25, 0, 10000, 'How many candidates beyond the limit are weighed for intent, use and provenance.'),
+    ('common_above', 0.4, 0, 1, 'A term in more than this share of passages, and in over 100, counts only if the others find too little.'),
+    ('exact_below', 2000, 0, 1000000000, 'A scope with fewer passages is always compared with the query one by one.'),
     ('neighbour_seeds', 30, 0, 1000, 'How many of the best matches lend to their neighbours.'),
-    ('postings_budget', 10000, 100, 100000000, 'The most postings read for a query, rarest terms first.');
+    ('postings_budget', 3000, 100, 100000000, 'In a large scope, the rarest terms find candidates until their postings pass this. The others only add to those.');
 
 DO $$
 BEGIN
     EXECUTE format('CREATE TYPE comind_private.weights AS (%s)',
         (SELECT string_agg(format('%I float8', name), ', ' ORDER BY name COLLATE "C") FROM ranking_weights));
+    -- A constant, since building it from the table would cost each recall a tenth of a millisecond.
+    EXECUTE format('CREATE FUNCTION comind_private.standard_weights() RETURNS weights LANGUAGE sql IMMUTABLE RETURN %L::weights',
+        (SELECT '(' || string_agg(standard::text, ',' ORDER BY name COLLATE "C") || ')' FROM ranking_weights));
 END
 $$;
 
@@ -77,8 +83,8 @@ CREATE TABLE comind_private.ranking_profiles (
 );
 INSERT INTO comind_private.ranking_profiles VALUES
     ('default', '{}'),
-    ('blend_70_30', '{"product": 0, "add_relevance": 0.7, "add_freshness": 0.3}'),
-    ('six_signal', '{"product": 0, "add_similarity": 0.3, "add_intent": 0.25, "add_importance": 0.15, "add_access": 0.15, "add_freshness": 0.1, "add_consolidation": 0.05}'),
+    ('blend_70_30', '{"finalists": 500, "product": 0, "add_relevance": 0.7, "add_freshness": 0.3}'),
+    ('six_signal', '{"finalists": 500, "product": 0, "add_similarity": 0.3, "add_intent": 0.25, "add_importance": 0.15, "add_access": 0.15, "add_freshness": 0.1, "add_consolidation": 0.05}'),
     ('words_only', '{"words": 1, "meaning": 0, "neighbour_seeds": 0, "thread": 0, "speaker": 0, "date": 0, "date_alone": 0, "length": 0}'),
     ('vector_only', '{"words": 0, "meaning": 1, "neighbour_seeds": 0, "thread": 0, "speaker": 0, "date": 0, "date_alone": 0, "length": 0}');
 
@@ -91,7 +97,7 @@ CREATE TABLE comind_private.tenant_profiles (
 );
 CALL comind_private.isolate_by_tenant('comind_private.tenant_profiles');
 
-CREATE FUNCTION comind_private.profile_weights(p_tenant text, p_name text) RETURNS jsonb
+CREATE FUNCTION comind_private.profile_weights(p_tenant text, p_name text) RETURNS comind_private.weights
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     v_shipped jsonb := (SELECT p.weights FROM ranking_profiles p WHERE p.name = p_name);
@@ -101,8 +107,7 @@ BEGIN
         PERFORM refuse(choice_problem('profile', p_name, ARRAY(
             SELECT p.name FROM ranking_profiles p UNION SELECT p.name FROM tenant_profiles p WHERE p.tenant = p_tenant ORDER BY 1)));
     END IF;
-    RETURN (SELECT jsonb_object_agg(w.name, w.standard) FROM ranking_weights w)
-        || coalesce(v_shipped, '{}') || coalesce(v_own, '{}');
+    RETURN jsonb_populate_record(standard_weights(), coalesce(v_shipped, '{}') || coalesce(v_own, '{}'));
 END
 $$;
 
@@ -110,7 +115,7 @@ CREATE FUNCTION comind.profile(tenant text, name text DEFAULT 'default') RETURNS
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
 DECLARE
     v_outer text := enter_tenant(tenant);
-    v_weights jsonb := profile_weights(tenant, name);
+    v_weights jsonb := to_jsonb(profile_weights(tenant, name));
 BEGIN
     PERFORM leave_tenant(v_outer);
     RETURN v_weights;
@@ -135,7 +140,7 @@ BEGIN
     PERFORM lock_tenant(tenant), audit(tenant, 'set_profile', NULL, jsonb_build_object('name', name, 'weights', weights));
     INSERT INTO tenant_profiles VALUES (tenant, name, weights)
     ON CONFLICT ON CONSTRAINT tenant_profiles_pkey DO UPDATE SET weights = excluded.weights;
-    weights := profile_weights(tenant, name);
+    weights := to_jsonb(profile_weights(tenant, name));
     PERFORM leave_tenant(v_outer);
     RETURN weights;
 END

@@ -4,17 +4,17 @@ COMMENT ON TYPE comind.hit IS 'A recalled memory, with its best passage, its sco
 
 -- The passage of a long memory that best matches the query, by words and meaning together.
 CREATE FUNCTION comind_private.best_passage(
-    m comind_private.memories, p_terms comind_private.query_term[], p_model text, p_vector halfvec, w comind_private.weights
+    m comind_private.memories, p_terms comind_private.query_term[], p_average_length float8, p_model text, p_vector halfvec,
+    w comind_private.weights
 ) RETURNS text
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    v_average_length float8 := average_length(m.tenant);
     v_full_match float8 := full_match(p_terms, w);
     v_best integer;
 BEGIN
     SELECT s.passage INTO v_best
     FROM (
-        SELECT p.passage, w.words * bm25(t.idf, p.occurrences, p.passage_length, v_average_length, w.bm25_k1, w.bm25_b) / v_full_match AS score
+        SELECT p.passage, w.words * bm25(t.idf, p.occurrences, p.passage_length, p_average_length, w.bm25_k1, w.bm25_b) / v_full_match AS score
         FROM unnest(p_terms) t, LATERAL (
             SELECT * FROM postings p
             WHERE p.tenant = m.tenant AND p.term = t.term AND p.shelf = m.shelf AND p.memory_key = m.key AND p.occurrences > 0
@@ -32,28 +32,35 @@ $$;
 
 CREATE FUNCTION comind_private.search(
     p_scope comind_private.scope, p_query text, p_language regconfig, p_terms comind_private.query_term[],
-    p_model text, p_vector halfvec, p_wanted integer, w comind_private.weights,
+    p_model text, p_vector halfvec, p_wanted integer, p_kept integer, w comind_private.weights,
     OUT candidates comind_private.candidate[], OUT best_match float8, OUT has_more boolean
 )
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     v_dates tstzmultirange := named_dates(p_query, p_scope.now);
+    v_has_meaning boolean := w.meaning > 0 AND p_vector IS NOT NULL;
+    -- Such as the names of the two who talk, the commonest terms are the dearest to read and say the least.
+    v_telling query_term[] := ARRAY(SELECT t FROM unnest(p_terms) t WHERE t.holders <= greatest(w.common_above * p_scope.passages, 100));
     v_by_words match[] := '{}';
     v_by_meaning match[] := '{}';
 BEGIN
     IF w.words > 0 THEN
-        v_by_words := by_words(p_scope, p_terms, p_wanted, w);
-        IF v_by_words = '{}' AND NOT EXISTS (SELECT FROM terms(fold(p_query), p_language)) THEN
-            v_by_words := by_stop_words(p_scope, p_query, p_wanted, w);
+        v_by_words := by_words(p_scope, v_telling, p_wanted, w);
+        IF cardinality(v_telling) < cardinality(p_terms) AND cardinality(v_by_words) < (CASE WHEN v_has_meaning THEN 1 ELSE p_wanted END) THEN
+            v_by_words := by_words(p_scope, p_terms, p_wanted, w);
+        END IF;
+        IF v_by_words = '{}' THEN
+            v_by_words := by_stop_words(p_scope, p_query, p_language, p_wanted, w);
         END IF;
     END IF;
-    IF w.meaning > 0 AND p_vector IS NOT NULL THEN
-        v_by_meaning := by_meaning(p_scope, p_model, p_vector, p_wanted);
+    IF v_has_meaning THEN
+        v_by_meaning := by_meaning(p_scope, p_model, p_vector, p_wanted, w);
     END IF;
     candidates := candidates(p_scope, v_by_words, v_by_meaning,
-        CASE WHEN NOT isempty(v_dates) AND w.date_alone > 0 THEN by_dates(p_scope, v_dates, p_wanted) END, p_terms, v_dates, w);
+        CASE WHEN NOT isempty(v_dates) AND w.date_alone > 0 THEN by_dates(p_scope, v_dates, p_wanted) END,
+        ARRAY(SELECT t.term FROM unnest(p_terms) t), v_dates, p_kept, w);
     SELECT coalesce(max(greatest(c.match, w.vague_below * c.date)), 0) INTO best_match FROM unnest(candidates) c;
-    has_more := p_wanted IN (cardinality(v_by_words), cardinality(v_by_meaning));
+    has_more := p_wanted <= greatest(cardinality(v_by_words), 2 * cardinality(v_by_meaning)) OR cardinality(candidates) >= p_kept;
 END
 $$;
 
@@ -65,7 +72,7 @@ LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN candidates(p_scope, '{}', '{}', ARRAY(
         SELECT wanted FROM unnest(p_keys) wanted WHERE p_scope.keys IS NULL OR wanted IN (SELECT unnest(p_scope.keys))
-        EXCEPT SELECT c.key FROM unnest(p_candidates) c), '{}', '{}', w);
+        EXCEPT SELECT c.key FROM unnest(p_candidates) c), '{}', '{}', NULL, w);
 END
 $$;
 
@@ -92,10 +99,12 @@ DECLARE
     v_contexts text[] := lineage(v_context) || CASE WHEN descendants THEN descendants(tenant, v_context) END;
     v_filter filter := (thread, speaker, types, tier, status, tags, metadata, since, until, as_of);
     v_with_cold boolean := include_cold OR tier IS NOT DISTINCT FROM 'cold';
-    w weights := jsonb_populate_record(NULL::weights, profile_weights(tenant, profile));
+    w weights := profile_weights(tenant, profile);
     v_lens pull[] := lens_of(tenant, v_context, v_settings.model, v_settings.dimensions, w);
     v_has_edges boolean := EXISTS (SELECT FROM edges e WHERE e.tenant = recall.tenant);
-    v_wanted integer := greatest(w.candidates, "limit" + cardinality(exclude));
+    v_wanted integer := greatest(w.candidates, 2 * ("limit" + cardinality(exclude)));
+    -- What is dropped after the search must not have taken another's place.
+    v_kept integer := CASE WHEN min_relevance = 0 THEN w.finalists + "limit" END;
     v_terms query_term[];
     v_scope scope;
     v_found record;
@@ -110,18 +119,22 @@ BEGIN
         text_problem('query', query, 65536), range_problem('limit', "limit", 1, 1000), filter_problem(v_filter),
         range_problem('min_relevance', min_relevance, 0, 1), time_problem('now', v_now)
     )), refuse_other_model(v_settings, model, vector_dims(embedding)), checked_vector(embedding, NULL);
-    v_terms := weighed_terms(tenant, ARRAY(SELECT t.term FROM terms(query, v_language) t), w);
+    v_scope := scope_of(tenant, v_contexts, v_filter, exclude, scratch, v_now, v_with_cold, w.exact_below::bigint);
+    v_terms := weighed_terms(v_scope, ARRAY(SELECT t.term FROM terms(query, v_language) t), w);
 
     LOOP
-        v_scope := scope_of(tenant, v_contexts, v_filter, exclude, scratch, v_now, v_with_cold);
-        v_found := search(v_scope, query, v_language, v_terms, v_settings.model, embedding, v_wanted, w);
+        v_found := search(v_scope, query, v_language, v_terms, v_settings.model, embedding, v_wanted, v_kept, w);
         IF NOT v_with_cold AND v_found.best_match < w.cold_below AND has_cold(v_scope) AND NOT names_no_subject(query) THEN
             v_best_warm := v_found.best_match;
             v_with_cold := true;
+            v_kept := NULL;
+            v_scope := scope_of(tenant, v_contexts, v_filter, exclude, scratch, v_now, v_with_cold, w.exact_below::bigint);
             CONTINUE;
         END IF;
-        v_candidates := CASE WHEN v_best_warm IS NULL THEN v_found.candidates ELSE ARRAY(
-            SELECT c FROM unnest(v_found.candidates) c WHERE c.tier <> 'cold' OR c.match > w.cold_margin * v_best_warm OR c.date > 0) END;
+        v_candidates := v_found.candidates;
+        IF v_best_warm IS NOT NULL THEN
+            v_candidates := ARRAY(SELECT c FROM unnest(v_candidates) c WHERE c.tier <> 'cold' OR c.match > w.cold_margin * v_best_warm OR c.date > 0);
+        END IF;
 
         IF v_lens <> '{}' THEN
             v_vagueness := vagueness(query, v_found.best_match, w);
@@ -149,16 +162,18 @@ BEGIN
         -- Look further only if that has left places free.
         EXIT WHEN cardinality(v_placed) >= least("limit", cardinality(v_scored)) OR NOT v_found.has_more OR v_wanted >= c_most_wanted;
         v_wanted := v_wanted * 4;
+        v_kept := v_kept * 4;
     END LOOP;
 
     RETURN QUERY
-    WITH best AS MATERIALIZED (
-        SELECT (s.candidate).*, s.relevance, s.freshness, s.intent, s.access, s.consolidation, p.score, p.collapsed
+    WITH best AS (
+        SELECT (s.candidate).*, s.relevance, s.intent, s.access, s.consolidation, p.score, p.collapsed
         FROM unnest(v_placed) p JOIN unnest(v_scored) s ON (s.candidate).id = p.id
         ORDER BY p.score DESC, cosine DESC NULLS LAST, fresh_at DESC, id DESC LIMIT "limit"
     )
     SELECT s.*,
-        CASE WHEN cardinality(m.passage_ends) = 1 THEN m.content ELSE best_passage(m, v_terms, v_settings.model, embedding, w) END,
+        CASE WHEN cardinality((stored.m).passage_ends) = 1 THEN s.content
+            ELSE best_passage(stored.m, v_terms, v_scope.average_length, v_settings.model, embedding, w) END,
         b.score, b.relevance, b.freshness, freshness_category(b.freshness),
         b.id IN (SELECT o.id FROM unnest(v_outdated) o),
         ARRAY(SELECT under FROM unnest(b.collapsed) source, memory_by_id(recall.tenant, source) u, shown(u) under),
@@ -167,7 +182,7 @@ BEGIN
             'neighbours', b.neighbours, 'thread', b.thread, 'speaker', b.speaker, 'date', b.date,
             'length', b.length, 'freshness', b.freshness, 'importance', b.importance, 'intent', b.intent,
             'vagueness', v_vagueness, 'access', b.access, 'consolidation', b.consolidation)
-    FROM best b, memory_by_id(recall.tenant, b.id) m, shown(m) s
+    FROM best b, LATERAL (SELECT m FROM memories m WHERE m.tenant = recall.tenant AND m.key = b.key OFFSET 0) stored, shown(stored.m) s
     ORDER BY b.score DESC, b.cosine DESC NULLS LAST, b.fresh_at DESC, b.id DESC;
     PERFORM leave_tenant(v_outer);
 END

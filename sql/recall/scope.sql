@@ -7,25 +7,39 @@ CREATE TYPE comind_private.scope AS (
     excluded bigint[],
     scratch text,
     now timestamptz,
-    as_of timestamptz
+    as_of timestamptz,
+    -- Too large to compare every vector, or to read every posting.
+    is_large boolean,
+    -- Of the whole tenant.
+    passages float8,
+    average_length float8
 );
 
 CREATE FUNCTION comind_private.scope_of(
     p_tenant text, p_contexts text[], p_filter comind_private.filter, p_exclude uuid[],
-    p_scratch text, p_now timestamptz, p_with_cold boolean
+    p_scratch text, p_now timestamptz, p_with_cold boolean, p_exact_below bigint
 ) RETURNS comind_private.scope
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     v_sections text[] := ARRAY[
         'warm', 'scratch ' || p_scratch, CASE WHEN p_with_cold THEN 'cold' END, CASE WHEN p_filter.as_of IS NOT NULL THEN 'past' END];
-    v scope := (p_tenant, p_contexts, NULL, NULL, NULL, p_scratch, p_now, p_filter.as_of);
+    v_size record := corpus_size(p_tenant);
+    v scope := (p_tenant, p_contexts, NULL, NULL, '{}', p_scratch, p_now, p_filter.as_of, false,
+        v_size.passages, greatest(v_size.terms::float8 / greatest(v_size.passages, 1), 1));
 BEGIN
-    v.shelves := ARRAY(SELECT DISTINCT shelf(path, section) FROM unnest(p_contexts) path, unnest(v_sections) section WHERE section IS NOT NULL);
-    v.excluded := ARRAY(SELECT m.key FROM memories m WHERE m.tenant = p_tenant AND m.id = ANY (p_exclude));
+    v.shelves := ARRAY(SELECT shelf(path, section) FROM unnest(p_contexts) path, unnest(v_sections) section WHERE section IS NOT NULL);
+    IF p_exclude <> '{}' THEN
+        v.excluded := ARRAY(SELECT m.key FROM memories m WHERE m.tenant = p_tenant AND m.id = ANY (p_exclude));
+    END IF;
     IF NOT p_filter IS NULL THEN
         v.keys := ARRAY(
             SELECT f.key FROM unnest(p_contexts) path, LATERAL (
                 SELECT f.key FROM filtered(p_tenant, path, p_filter) f WHERE f.shelf = ANY (v.shelves) OFFSET 0) f);
+    END IF;
+    IF coalesce(cardinality(v.keys), v.passages) > p_exact_below THEN
+        v.is_large := EXISTS (
+            SELECT FROM memories m WHERE m.tenant = p_tenant AND m.context = ANY (p_contexts) OFFSET p_exact_below)
+            OR EXISTS (SELECT FROM vectors x WHERE x.tenant = p_tenant AND x.shelf = ANY (v.shelves) OFFSET p_exact_below);
     END IF;
     RETURN v;
 END

@@ -1,27 +1,11 @@
 CREATE TYPE comind_private.scored AS (
     candidate comind_private.candidate,
     relevance float8,
-    freshness float8,
     intent float8,
     access float8,
     consolidation float8,
     score float8
 );
-
-CREATE FUNCTION comind_private.freshness(
-    p_type text, p_tier text, p_since timestamptz, p_now timestamptz, w comind_private.weights
-) RETURNS float8
-LANGUAGE sql IMMUTABLE
-RETURN CASE WHEN p_type = 'CONSTRAINT' OR p_tier = 'canonical' THEN 1 ELSE decay(p_since, p_now, CASE p_type
-    WHEN 'OBSERVATION' THEN (w).half_life_days
-    WHEN 'FACT' THEN (w).fact_half_life_days
-    WHEN 'DECISION' THEN (w).decision_half_life_days
-    WHEN 'QUESTION' THEN (w).question_half_life_days
-    WHEN 'TASK' THEN (w).task_half_life_days
-    WHEN 'INSIGHT' THEN (w).insight_half_life_days
-    WHEN 'PROCEDURE' THEN (w).insight_half_life_days
-    WHEN 'SUMMARY' THEN (w).summary_half_life_days
-END) END;
 
 CREATE FUNCTION comind_private.freshness_category(p_freshness float8) RETURNS text
 LANGUAGE sql IMMUTABLE
@@ -43,23 +27,21 @@ DECLARE
     v_has_uses boolean := EXISTS (SELECT FROM uses u WHERE u.tenant = p_scope.tenant);
 BEGIN
     RETURN ARRAY(
-        SELECT (c, s.relevance, s.freshness, s.intent, s.access, s.consolidation,
+        SELECT (c, s.relevance, s.intent, s.access, s.consolidation,
             w.product
                 * (s.relevance + p_vagueness * w.lens_when_vague * (s.intent / v_strongest_pull - s.relevance))
-                * (1 - w.freshness + w.freshness * s.freshness)
-                * (1 + w.importance * (2 * c.importance - 1))
+                * prominence(c.freshness, c.importance, w.freshness, w.importance)
                 * (1 + w.intent * s.intent) * CASE c.type WHEN 'SUMMARY' THEN w.summary ELSE 1 END
                 * (1 + w.use * (s.access + (s.consolidation - unused_consolidation()) / (1 - unused_consolidation())) / 2)
             + w.add_relevance * s.relevance + w.add_similarity * coalesce(c.cosine, c.words)
             + w.add_intent * least(s.intent, 1) + w.add_importance * c.importance + w.add_access * s.access
-            + w.add_freshness * s.freshness + w.add_consolidation * s.consolidation)::scored
+            + w.add_freshness * c.freshness + w.add_consolidation * s.consolidation)::scored
         FROM unnest(p_candidates) c
         -- Finished work serves no goal any more.
         LEFT JOIN unnest(v_intents) i ON i.key = c.key AND NOT c.is_closed
         LEFT JOIN LATERAL (SELECT * FROM usage_of(p_scope.tenant, c.key, p_scope.now) WHERE v_has_uses OFFSET 0) u ON true,
         LATERAL (
-            SELECT c.evidence / v_scale AS relevance, freshness(c.type, c.tier, c.fresh_at, p_scope.now, w) AS freshness,
-                coalesce(i.strength, 0) AS intent, coalesce(u.access, 0) AS access,
+            SELECT c.evidence / v_scale AS relevance, coalesce(i.strength, 0) AS intent, coalesce(u.access, 0) AS access,
                 coalesce(u.consolidation, unused_consolidation()) AS consolidation
             OFFSET 0) s);
 END
