@@ -29,6 +29,7 @@ class Work:
 
     `response` is masked, and `had_secret` says that it needed to be. `tools` has the description of each tool on
     offer, and `earlier` the successful calls of the thread's recent turns. `stopped` says why there is no answer.
+    `memories` are the texts of those that the model was shown.
     """
 
     message: str
@@ -40,6 +41,7 @@ class Work:
     criteria: Sequence["Criterion"]
     earlier: Sequence[ToolCall] = ()
     stopped: str | None = None
+    memories: Sequence[str] = ()
 
 
 class Criterion(Result):
@@ -114,8 +116,10 @@ def _text(name: str, value: object) -> str:
     return value
 
 
-def _absolute(path: str | os.PathLike[str]) -> str:
-    return str(Path(_text("path", os.fspath(path) if isinstance(path, os.PathLike) else path)).absolute())
+def _absolute(path: str | os.PathLike[str], workspace: str | os.PathLike[str]) -> str:
+    parts = {"workspace": workspace, "path": path}
+    texts = (_text(name, os.fspath(part) if isinstance(part, os.PathLike) else part) for name, part in parts.items())
+    return str(Path(*texts).absolute())
 
 
 def _shown(value: object) -> str:
@@ -123,15 +127,15 @@ def _shown(value: object) -> str:
     return text if len(text) <= _MOST_SHOWN_CHARACTERS else f"{text[:_MOST_SHOWN_CHARACTERS]}…"
 
 
-def file_exists(path: str | os.PathLike[str]) -> Criterion:
-    """A regular file is at `path`, which is taken from the present directory if it is relative."""
-    path = _absolute(path)
+def file_exists(path: str | os.PathLike[str], *, workspace: str | os.PathLike[str] = ".") -> Criterion:
+    """A regular file is at `path`, which is taken from `workspace` if it is relative."""
+    path = _absolute(path, workspace)
     return Criterion(kind="file_exists", path=path, description=f"The file {path} exists.")
 
 
-def file_contains(path: str | os.PathLike[str], text: str) -> Criterion:
+def file_contains(path: str | os.PathLike[str], text: str, *, workspace: str | os.PathLike[str] = ".") -> Criterion:
     """The first 16 MB of a regular file hold `text`, in UTF-8."""
-    path, text = _absolute(path), _text("text", text)
+    path, text = _absolute(path, workspace), _text("text", text)
     description = f"The file {path} contains {_shown(text)}."
     return Criterion(kind="file_contains", path=path, text=text, description=description)
 

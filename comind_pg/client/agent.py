@@ -20,6 +20,7 @@ from comind_pg.models.memory import Memory
 from comind_pg.models.policy import Policy
 from comind_pg.models.trace import Trace, TurnResult
 from comind_pg.models.values import Id, Label, Limit, Moment, Name, Text
+from comind_pg.runtime.gate import refuse_misspellings, warn_of_misspellings
 from comind_pg.runtime.mandate import Mandate, narrowing
 from comind_pg.runtime.meter import less
 from comind_pg.runtime.store import Request
@@ -51,6 +52,8 @@ class AgentOperations(TurnOperations, BranchOperations):
         """
         request = replace(request_of(message, context, thread, speaker, at, idempotency_key), branch=cast(str, branch))
         mandate = Mandate(toolset(tools), [self._services.settings.policy, *filter(None, [policy])], criteria, model)
+        if policy:
+            refuse_misspellings(policy, mandate.tools)
         return (yield from self._take_turn(request, mandate))
 
     @operation
@@ -104,6 +107,7 @@ class AgentOperations(TurnOperations, BranchOperations):
         agent.router.route("answer", forced=mandate.model)
         if request.branch:
             request, mandate = yield from self._within_branch(request, mandate)
+        warn_of_misspellings(mandate.policies, mandate.tools)
         mandate = replace(mandate, ledger=PostgresLedger(self, request), protection=self._services.protection)
         return (yield from take_turn(PostgresStore(self, mandate.terms(request.at), resumes), agent, request, mandate))
 

@@ -2,11 +2,15 @@
 
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from comind_pg.errors import ConfigurationError
-from comind_pg.models.action import Effect, ModelTier
+from comind_pg.models.action import EFFECTS, Effect, ModelTier
+from comind_pg.models.typos import is_typo
 from comind_pg.models.values import describe
+
+# One letter from an effect, but likely names of tools.
+_OTHER_WORDS = ("ready", "reap", "writer")
 
 
 class Configuration(BaseModel):
@@ -34,6 +38,15 @@ class Policy(Configuration):
     veto: list[str] = []
     require_approval: list[str] = []
     preapprove: list[str] = []
+
+    @field_validator("*")
+    @classmethod
+    def _spells_effects(cls, entries: list[str] | None) -> list[str] | None:
+        for entry in entries or ():
+            for effect in EFFECTS:
+                if is_typo(entry, effect) and entry not in _OTHER_WORDS:
+                    raise ValueError(f"{entry!r} is not an effect: write {effect!r}, or rename a tool of that name")
+        return entries
 
 
 class Envelope(Configuration):

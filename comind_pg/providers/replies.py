@@ -60,6 +60,11 @@ def read_reply(reply: str, schema: type[Schema], *, is_cut: bool = False) -> tup
     prose_field: str | None = getattr(schema, "plain_text_field", None)
     names = {field.alias or name for name, field in schema.model_fields.items()}
     unfenced = _FENCE.sub("", text)
+    if prose_field and getattr(schema, "text_may_be_json", False) and not is_cut:
+        is_the_form = _names_a_field(text, {prose_field, action_field or prose_field, "arguments"})
+        if not is_the_form and _is_other_json(unfenced, names):
+            return _validated({prose_field: text}, schema), None
+
     problem = None
     for fields, is_whole in [({}, True)] if unfenced == "{}" else _objects(text):
         # A schema whose fields all have defaults would accept any object at all.
@@ -155,6 +160,17 @@ def _rescued(text: str, start: int) -> Any:
         return _DECODER.decode(finished_part(text, start) or "null")
     except ValueError:
         return None
+
+
+def _is_other_json(text: str, names: set[str]) -> bool:
+    """It holds whole JSON that is more than the schema's own fields: a to-do item may well have a "done"."""
+    if not _JSON_START.match(text):
+        return any(is_whole and fields.keys() - names for fields, is_whole in _objects(text))
+    try:
+        value, _ = _DECODER.raw_decode(text)
+    except (RecursionError, ValueError):
+        return False
+    return bool(value.keys() - names if isinstance(value, dict) else value)
 
 
 def _names_a_field(text: str, names: set[str]) -> bool:

@@ -19,7 +19,7 @@ from comind_pg.runtime.mandate import Mandate
 from comind_pg.runtime.meter import OverBudgetError
 from comind_pg.runtime.routing import Routed
 from comind_pg.runtime.schemas import Answer, answer_schema
-from comind_pg.runtime.steps import NOTE_TOKENS, closing_rules, criteria_lines, extended, tool_lines
+from comind_pg.runtime.steps import NO_MORE_STEPS, NOTE_TOKENS, closing_rules, criteria_lines, extended, tool_lines
 from comind_pg.runtime.tuning import Tuner
 from comind_pg.tools import Tool
 
@@ -27,7 +27,6 @@ from comind_pg.tools import Tool
 _MOST_LABELS = 100
 _WINDOW_TOKENS_PER_LABEL = 100
 _MOST_STEP_TOKENS = 12_000
-_NO_MORE_STEPS = "No more tools can be used. Answer now, and say what was done and what was not."
 
 
 @dataclass(frozen=True)
@@ -76,6 +75,9 @@ class ToolLoop:
         self._labels = tuple(str(shown.label) for shown in packet.shown)[-room.most_labels :]
         self.models = asker.models("answer", packet.task.task_class)
         self._waiting = [call for call in caller.calls if call.status in ("approved", "awaiting")]
+        # A resumed turn has shown that it uses tools.
+        if any(call.effect for call in caller.calls):
+            self.models = asker.escalate_for_tools(self.models[0]) or self.models
         self._last_model = self.models[0]
         self._take_up(self.models[0])
 
@@ -84,7 +86,7 @@ class ToolLoop:
         tools = self._mandate.tools.values()
         return [tool for tool in tools if decide_by_name(tool.name, tool.effect, permissions).action != "deny"]
 
-    def run(self, note: str | None, *, hidden: Sequence[ToolCall] = ()) -> Plan[Ending]:
+    def run(self, note: str | None, *, hidden: Sequence[ToolCall] = (), may_be_json: bool = False) -> Plan[Ending]:
         """The model is not shown the `hidden` calls."""
         meter, first = self._asker.meter, len(self._caller.calls)
         # An approved call has paid for its step, and one that still waits pauses the turn again.
@@ -95,8 +97,9 @@ class ToolLoop:
                 return Ending(awaiting=call)
         while True:
             shown = [call for call in self._caller.calls if call not in hidden and call.status != "approved"]
+            ask = partial(self._ask, shown, note, may_be_json)
             try:
-                reply = yield from self._asker.in_turn("answer", self.models, partial(self._ask, shown, note))
+                reply = yield from self._asker.in_turn("answer", self.models, ask)
             except OverBudgetError as error:
                 return Ending(stopped=error.what)
             except ModelError as error:
@@ -104,9 +107,16 @@ class ToolLoop:
                 return Ending(stopped="unusable_replies" if can_repair else "providers_failed", error=error)
             if isinstance(reply, Answer):
                 return Ending(answer=reply)
+            # The request's class is a guess, and a call settles it. The stronger model chooses its own.
+            wants_a_tool = any(proposal.tool in self._mandate.tools for proposal in reply)
+            if wants_a_tool and (stronger := self._asker.escalate_for_tools(self.models[0])):
+                self.models = stronger
+                continue
             for proposal in reply:
-                if meter.left.steps <= 0 or meter.left.seconds <= 0:
-                    return Ending(stopped="steps" if meter.left.steps <= 0 else "time")
+                if meter.left.steps <= 0:
+                    return Ending(stopped="loop" if is_looping(self._caller.calls) else "steps")
+                if meter.left.seconds <= 0:
+                    return Ending(stopped="time")
                 meter.steps += 1
                 call = yield from self._caller.call(proposal, self._permissions)
                 self._tuner.note_call(self.models[0], call)
@@ -117,17 +127,21 @@ class ToolLoop:
 
     def _take_up(self, model: Routed) -> None:
         envelope = self._asker.router.envelope(model.tier)
+        if not self._asker.tool_users():
+            envelope = envelope.model_copy(update={"tools": []})
         self._permissions = Permissions(self._mandate.policies, model.tier, envelope)
         self._asker.meter.limit = self._tuner.choices(model).budget
         if model != self._last_model:
             self._caller.start_afresh()
         self._last_model = model
 
-    def _ask(self, calls: Sequence[ToolCall], note: str | None, model: Routed) -> Plan[Answer | Sequence[Proposal]]:
+    def _ask(
+        self, calls: Sequence[ToolCall], note: str | None, may_be_json: bool, model: Routed
+    ) -> Plan[Answer | Sequence[Proposal]]:
         self._take_up(model)
         specs = [_spec(tool) for tool in self.usable_tools()]
         if specs and self._asker.meter.left.steps <= 0:
-            specs, note = [], " ".join(filter(None, [_NO_MORE_STEPS, note]))
+            specs, note = [], " ".join(filter(None, [NO_MORE_STEPS, note]))
 
         choices = self._tuner.choices(model)
 
@@ -144,5 +158,6 @@ class ToolLoop:
                 return acted.calls or Answer.model_construct(response=acted.text.strip())
             except NativeToolsRejected:
                 self._tuner.change(model.name, "tool_format", "json")
-        answer = yield from self._asker.fill("answer", model, prompt("json"), answer_schema(self._labels, specs))
+        schema = answer_schema(self._labels, specs, may_be_json=may_be_json)
+        answer = yield from self._asker.fill("answer", model, prompt("json"), schema)
         return [answer.proposal] if answer.proposal else answer

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from comind_pg.effects import Plan, start
-from comind_pg.errors import ModelError, ModelRefusalError, ModelReplyError
+from comind_pg.errors import ConfigurationError, ModelError, ModelRefusalError, ModelReplyError
 from comind_pg.models.action import Escalation, ModelTier
 from comind_pg.models.llm import Acted, Attempt, Filled, Message, Schema
 from comind_pg.models.trace import ModelCall, ModelRole, TaskClass
@@ -49,6 +49,22 @@ class Asker:
 
     def models_from(self, tier: ModelTier) -> list[Routed]:
         return list(self.router.route("answer", forced=self._forced, at_least=tier).models)
+
+    def tool_users(self) -> list[Routed]:
+        """The models that meet the minimum for tool use. There is none if one below it is forced."""
+        try:
+            return list(self.router.route("answer", "tool_use", forced=self._forced).models)
+        except ConfigurationError:
+            return []
+
+    def escalate_for_tools(self, model: Routed) -> list[Routed]:
+        """The models that take over if this one is below that minimum, and otherwise none."""
+        models = self.tool_users()
+        if not models or model.meets(self.router.minimum("answer", "tool_use", forced=self._forced)):
+            return []
+        names = {"from_model": model.name, "to_model": models[0].name}
+        self._record.escalations.append(Escalation(role="answer", reason="below_minimum", **names))
+        return models
 
     def ask(self, role: ModelRole, prompt: list[Message], schema: type[Schema]) -> Plan[Schema]:
         return (yield from self.in_turn(role, self.models(role), lambda model: self.fill(role, model, prompt, schema)))

@@ -63,10 +63,10 @@ class Caller:
         notes: list[Note] = []
         if tool is search_memory:
             notes = yield from ledger.find(self._turn, bound.values["query"])
-            ran = read_result(tool, "\n".join(map(memory_text, notes)) or "No memory matches.")
+            ran = read_result(tool, "\n".join(map(memory_text, notes)) or "No memory matches.", bound.plain)
         else:
             work = partial(self._roles.executor, tool, bound.values)
-            ran = yield from run_tool(tool, work, self._asker.lease, self._asker.meter)
+            ran = yield from run_tool(tool, work, bound.plain, self._asker.lease, self._asker.meter)
         return self._keep((yield from ledger.end_call(call, ran, [note.id for note in notes])))
 
     def _keep(self, call: ToolCall | None) -> ToolCall:

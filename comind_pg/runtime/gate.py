@@ -1,13 +1,18 @@
 """The policy gate: what the owner did not pass or allow is denied."""
 
 import json
-from collections.abc import Collection, Sequence
+import logging
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from comind_pg.models.action import Effect, ModelTier, ToolCall
+from comind_pg.errors import InvalidInputError
+from comind_pg.models.action import EFFECTS, Effect, ModelTier, ToolCall
 from comind_pg.models.policy import Envelope, Policy
+from comind_pg.models.typos import is_typo
 from comind_pg.runtime.secrets import MASK
+
+log = logging.getLogger("comind_pg")
 
 
 @dataclass(frozen=True)
@@ -23,6 +28,27 @@ class Permissions:
 class Decision:
     action: Literal["allow", "deny", "require_approval"]
     reason: str | None = None
+
+
+def _misspellings(policy: Policy, fields: Sequence[str], tools: Collection[str]) -> Iterator[str]:
+    for field in fields:
+        entries = getattr(policy, field) or ()
+        for entry in (entry for entry in entries if entry not in tools and entry not in EFFECTS):
+            for tool in (tool for tool in tools if tool not in entries and is_typo(entry, tool)):
+                yield f"policy.{field} names {entry!r}, which is no tool of this turn: is it meant to be {tool!r}?"
+
+
+def refuse_misspellings(policy: Policy, tools: Collection[str]) -> None:
+    """For a turn's own policy, in the fields where a slip would let a call through."""
+    for problem in _misspellings(policy, ("veto", "require_approval"), tools):
+        raise InvalidInputError(problem)
+
+
+def warn_of_misspellings(policies: Sequence[Policy], tools: Collection[str]) -> None:
+    """A shared policy may rightly name a similar tool that this turn lacks."""
+    for policy in policies:
+        for problem in _misspellings(policy, list(Policy.model_fields), tools):
+            log.warning("The %s", problem)
 
 
 def decide_by_name(tool: str, effect: Effect | None, permissions: Permissions) -> Decision:

@@ -54,6 +54,10 @@ _CONSTRAINT = _words(
     r"must|mustn['’]t|never|always|do not|don['’]t|cannot|can['’]t|only|without|avoid|at (?:most|least)"
     r"|no (?:more|less|later) than|(?:under|within|below) \W?\d\w*|allergic|allergy|not allowed"
 )
+_JSON_OR_CODE = _words(
+    r"(?:geo)?jsonl?|payload|schema|snippet|javascript|typescript|python"
+    r"|(?:as|in|some|write|sample|example|source) code|code (?:for|that|to|example|sample|block)"
+)
 
 
 @dataclass(frozen=True)
@@ -77,6 +81,10 @@ ROUTES: dict[TaskClass, Route] = {
 def constraints_in(text: str) -> list[str]:
     """The sentences that forbid or require something, word for word."""
     return [sentence for sentence in sentences(text) if _CONSTRAINT.search(sentence) and not sentence.endswith("?")]
+
+
+def asks_for_json_or_code(message: str) -> bool:
+    return bool(_JSON_OR_CODE.search(message[:_MOST_READ_CHARACTERS]))
 
 
 def _class_by_rule(text: str) -> TaskClass | None:

@@ -13,6 +13,7 @@ from comind_pg.runtime.acting import Ending, Room, ToolLoop
 from comind_pg.runtime.asking import Asker
 from comind_pg.runtime.calling import Caller
 from comind_pg.runtime.healing import Remedy, Trouble
+from comind_pg.runtime.intent import asks_for_json_or_code
 from comind_pg.runtime.judging import judge
 from comind_pg.runtime.mandate import Mandate
 from comind_pg.runtime.meter import less
@@ -21,7 +22,7 @@ from comind_pg.runtime.roles import Roles
 from comind_pg.runtime.routing import Routed
 from comind_pg.runtime.schemas import Answer
 from comind_pg.runtime.secrets import MASK, masked
-from comind_pg.runtime.steps import call_text
+from comind_pg.runtime.steps import NOT_ACCEPTED, TRY_ANOTHER_WAY, call_text
 from comind_pg.runtime.store import Begun, Record, SideRun
 from comind_pg.runtime.tuning import Tuner
 from comind_pg.runtime.verification import conclude
@@ -72,7 +73,8 @@ class Orchestrator:
     def run(self, message: str, deeds: Sequence[ToolCall]) -> Plan[Answer | None]:
         """Writes the status into the record. With no answer, the turn is left to be resumed."""
         yield from self._caller.register()
-        work = Work(message, self._packet.task, "", False, [], {}, self._mandate.criteria, deeds)
+        memories = [shown.memory.text for shown in self._packet.shown]
+        work = Work(message, self._packet.task, "", False, [], {}, self._mandate.criteria, deeds, memories=memories)
         last = yield from self._round(work, None)
         failures, model = 0, self._loop.models[0]
         for _ in range(_MOST_ROUNDS - 1):
@@ -90,11 +92,11 @@ class Orchestrator:
                 self._loop.models = self._stronger()
                 names = {"from_model": model.name, "to_model": self._loop.models[0].name}
                 self._record.escalations.append(Escalation(role="answer", reason="failed_verification", **names))
-            last = yield from self._round(work, f"Your last answer was not accepted. {last.complaint}")
+            last = yield from self._round(work, f"{NOT_ACCEPTED} {last.complaint}")
         return self._end(last)
 
     def _round(self, work: Work, note: str | None, hidden: Sequence[ToolCall] = ()) -> Plan[_Round]:
-        ending = yield from self._loop.run(note, hidden=hidden)
+        ending = yield from self._loop.run(note, hidden=hidden, may_be_json=asks_for_json_or_code(work.message))
         self._record.model = self._loop.models[0].name
         said = self._without_citations(ending.answer.response) if ending.answer else ""
         work = replace(
@@ -152,7 +154,7 @@ class Orchestrator:
         self._record.side_runs.append(run)
         hidden = [call for call in earlier if call.effect == "read" or not (call.succeeded or call.status == "unknown")]
         tried = "; ".join(dict.fromkeys(call_text(call) for call in hidden if not call.succeeded))
-        note = f"An earlier try failed. Take another way. {failed.complaint}" + f" Do not repeat: {tried}" * bool(tried)
+        note = f"{TRY_ANOTHER_WAY} {failed.complaint}" + f" Do not repeat: {tried}" * bool(tried)
         meter.cap_at(budget)
         self._caller.branch_id = run.id
         self._caller.start_afresh()

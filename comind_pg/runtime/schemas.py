@@ -59,6 +59,7 @@ class Answer(_Form):
     # A call is read even where no tool was offered, so that the gate can deny it.
     plain_text_field: ClassVar[str] = "response"
     action_field: ClassVar[str] = "tool"
+    text_may_be_json: ClassVar[bool] = False
     tool: SkipJsonSchema[str | None] = None
     arguments: SkipJsonSchema[Any] = None
     response: Annotated[str, BeforeValidator(lambda value: "" if value is None else value)] = ""
@@ -102,13 +103,16 @@ class Critique(_Form):
     importance: float | None = None
 
 
-def answer_schema(labels: tuple[str, ...], tools: Sequence[ToolSpec] = ()) -> type[Answer]:
-    return _answer_schema(labels, json.dumps({tool.name: tool.parameters for tool in tools}))
+def answer_schema(
+    labels: tuple[str, ...], tools: Sequence[ToolSpec] = (), *, may_be_json: bool = False
+) -> type[Answer]:
+    return _answer_schema(labels, json.dumps({tool.name: tool.parameters for tool in tools}), may_be_json)
 
 
 @lru_cache(maxsize=256)
-def _answer_schema(labels: tuple[str, ...], tools_as_json: str) -> type[Answer]:
+def _answer_schema(labels: tuple[str, ...], tools_as_json: str, may_be_json: bool) -> type[Answer]:
     class Listed(Answer):
+        text_may_be_json: ClassVar[bool] = may_be_json
         cited: Annotated[list[str], _list_of(labels, 8), Field(description="ids of the memories used")] = []
         plan: Annotated[list[str], _hint(maxItems=8), Field(description="steps of the task, if any")] = []
         progress: Annotated[str, Field(description="how far the task has come")] = ""

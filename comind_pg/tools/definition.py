@@ -1,18 +1,19 @@
 """A tool: a plain typed function, with what the owner declared about it."""
 
+import copy
 import inspect
 import math
 import re
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypedDict, TypeVar, Unpack, overload
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypedDict, TypeVar, Unpack, get_args, overload
 from weakref import WeakKeyDictionary
 
 from comind_pg.errors import ComindError, InvalidInputError
 from comind_pg.models.action import EFFECTS, Effect
 from comind_pg.text import storable
-from comind_pg.tools.parameters import Bound, InvalidArgumentsError, Parameters, innermost
+from comind_pg.tools.parameters import Bound, InvalidArgumentsError, Parameters, innermost, layers
 
 __all__ = ["Bound", "InvalidArgumentsError", "Tool", "ToolError", "as_tool", "tool", "toolset"]
 
@@ -53,6 +54,8 @@ class Tool(Generic[P, R]):
     returns_data = False
     # Where its relative paths start, if not in the working directory.
     workspace: Path | None = None
+    # False if the runtime answers its calls, and never runs its function.
+    can_be_wrapped = True
 
     def __init__(
         self,
@@ -66,10 +69,7 @@ class Tool(Generic[P, R]):
         retries: int | None = None,
         repeatable: bool = False,
     ) -> None:
-        if isinstance(function, Tool):
-            raise InvalidInputError(f"{function.name!r} is a tool already: to declare it anew, pass its `function`")
-        if not callable(function):
-            raise InvalidInputError(f"a tool must be a function, not {type(function).__name__}")
+        _check_function(function)
         inner = innermost(function)
         self.name: str = _checked_name(getattr(inner, "__name__", type(inner).__name__) if name is None else name)
         is_generator = inspect.isgeneratorfunction(inner) or inspect.isasyncgenfunction(inner)
@@ -84,16 +84,32 @@ class Tool(Generic[P, R]):
         ):
             if not is_met:
                 raise InvalidInputError(f"tool {self.name!r}: {rule}")
-        self.function = self.__wrapped__ = function
+        self.__name__ = self.name
         self.description = self.__doc__ = storable(inspect.getdoc(inner) or "" if description is None else description)
         self.effect: Effect = effect
         self.version = version
         self.timeout = timeout
         self.retries = (_READ_RETRIES if effect == "read" else 0) if retries is None else retries
         self.repeatable = repeatable
-        self._parameters = _parameters_of(function, self.name)
-        self.parameters = self._parameters.schema
-        self.may_return_none = effect != "read" and self._parameters.returns_nothing
+        self._take(function)
+        if Tool in (self._parameters.returns, *get_args(self._parameters.returns)):
+            raise InvalidInputError(f"{self.name} makes tools, and is not one: pass what {self.name}(...) returns")
+
+    def _take(self, function: Callable[P, R]) -> None:
+        self.function = self.__wrapped__ = function
+        self._parameters = found = _parameters_of(function, self.name)
+        self.parameters = found.schema
+        self.may_return_none = found.returns_optional if self.effect == "read" else found.returns_nothing
+
+    def _behind(self, wrapper: Callable[P, R]) -> "Tool[P, R]":
+        """The same declaration and confinement, with calls going through the wrapper."""
+        if not self.can_be_wrapped:
+            raise InvalidInputError(f"tool {self.name!r} is run by the runtime, and cannot be wrapped")
+        wrapped = copy.copy(self)
+        wrapped._take(wrapper)
+        if type(self) is not Tool and wrapped.parameters != self.parameters:
+            raise InvalidInputError(f"tool {self.name!r} checks its own arguments, so a wrapper must keep them all")
+        return wrapped
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         return self.function(*args, **kwargs)
@@ -129,6 +145,20 @@ class Tool(Generic[P, R]):
 
 def is_duration(seconds: object) -> bool:
     return isinstance(seconds, int | float) and not isinstance(seconds, bool) and 0 < seconds < math.inf
+
+
+def _declared(function: object) -> Tool | None:
+    return next((layer for layer in layers(function) if isinstance(layer, Tool)), None)
+
+
+def _check_function(function: object) -> None:
+    if declared := _declared(function):
+        raise InvalidInputError(f"{declared.name!r} is a tool already: to declare it anew, use its `function`")
+    if not callable(function):
+        hint = ": unpack it with *" if isinstance(function, list | tuple) else ""
+        if isinstance(function, str) and function in EFFECTS:
+            hint = f': write @tool(effect="{function}")'
+        raise InvalidInputError(f"a tool must be a function, not {type(function).__name__}{hint}")
 
 
 def _checked_name(name: object) -> str:
@@ -167,8 +197,10 @@ def tool(function: Any = None, /, **options: Unpack[_Options]) -> Any:
 
 
 def as_tool(candidate: Tool | Callable[..., Any]) -> Tool:
-    """A plain function counts as a write."""
-    return candidate if isinstance(candidate, Tool) else Tool(candidate)
+    """A plain function counts as a write, and a wrapper of a tool as that tool."""
+    if (declared := _declared(candidate)) is None:
+        return Tool(candidate)
+    return declared if declared is candidate else declared._behind(candidate)
 
 
 def toolset(tools: Iterable[Tool | Callable[..., Any]]) -> dict[str, Tool]:

@@ -10,3 +10,4 @@ def search_memory(query: str) -> str:
 
 
 search_memory.returns_data = True
+search_memory.can_be_wrapped = False

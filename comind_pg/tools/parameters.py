@@ -3,12 +3,13 @@
 import copy
 import inspect
 import json
+import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from types import SimpleNamespace
-from typing import Annotated, Any, get_type_hints
+from types import SimpleNamespace, UnionType
+from typing import Annotated, Any, Union, get_args, get_origin, get_type_hints
 
 from pydantic import Field, TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
@@ -20,6 +21,7 @@ from comind_pg.tools.schema import Schema, Shape, compact
 
 _PROBLEMS_SHOWN = 4
 _PROBLEM_LENGTH = 200
+_MOST_LAYERS = 100
 
 
 class InvalidArgumentsError(InvalidInputError):
@@ -39,6 +41,21 @@ def innermost(function: Callable[..., Any]) -> Callable[..., Any]:
     while isinstance(function, partial):
         function = function.func
     return function
+
+
+def layers(function: Any) -> list[Any]:
+    """The function, and then all that it wraps, by `functools.wraps` or as a partial."""
+    found: list[Any] = []
+    while function is not None and len(found) < _MOST_LAYERS:
+        found.append(function)
+        function = function.func if isinstance(function, partial) else getattr(function, "__wrapped__", None)
+    return found
+
+
+def _is_optional(annotation: object) -> bool:
+    if isinstance(annotation, str):
+        return bool(re.search(r"^(?:\w+\.)?Optional\[|^None ?\||\| ?None$", annotation))
+    return get_origin(annotation) in (Union, UnionType) and type(None) in get_args(annotation)
 
 
 def _json(value: Any) -> str:
@@ -99,13 +116,13 @@ class Parameters:
             signature = inspect.signature(function)
         except (TypeError, ValueError):
             raise InvalidInputError(f"tool {name!r} has no signature: wrap it in a function") from None
-        self.returns_nothing = signature.return_annotation in (None, type(None), "None", signature.empty)
-        inner = inspect.unwrap(innermost(function))
+        self.returns = signature.return_annotation
+        self.returns_nothing = self.returns in (None, type(None), "None", signature.empty)
+        self.returns_optional = _is_optional(self.returns)
+        inner = layers(function)[-1]
         namespace = getattr(inner if inspect.isroutine(inner) else type(inner).__call__, "__globals__", {})
         # What the owner fixed in a partial is not the model's to see or to change.
-        fixed: set[str] = set()
-        while isinstance(function, partial):
-            fixed, function = fixed | function.keywords.keys(), function.func
+        fixed = {key for layer in layers(function) if isinstance(layer, partial) for key in layer.keywords}
         self._all = {
             key: self._parameter(parameter, namespace, name)
             for key, parameter in signature.parameters.items()

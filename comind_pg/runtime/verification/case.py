@@ -31,7 +31,7 @@ class Case:
         self.done = Successes(work.calls, work.tools)
         self.has_succeeded = any(call.succeeded for call in work.calls)
         self.has_written = any(call.succeeded and call.effect != "read" for call in work.calls)
-        self._abilities = [Ability.of(name, description) for name, description in work.tools.items()]
+        self.abilities = [Ability.of(name, description) for name, description in work.tools.items()]
 
     @cached_property
     def ever_done(self) -> Successes:
@@ -69,13 +69,16 @@ class Case:
     def _is_served(self, order: Deed) -> bool:
         if order.kind != "read" and _IN_WORDS.match(order.words):
             return False
-        for tool in self._abilities:
+        for tool in self.abilities:
             is_named = stem(order.verb) in tool.names
             if "memor" in tool.names:
                 continue
             if tool.is_about(order) and (is_named or (order.kind and tool.kind == order.kind)):
                 return True
             if order.kind == "book" and tool.kind == "write" and tool.things & order.things:
+                return True
+            # Whatever is booked, a lunch or a haircut, goes in a calendar.
+            if order.verb == "book" and tool.kind in ("write", "book") and "calendar" in tool.things:
                 return True
             if tool.kind != "read" and _keeps_the_record(tool, order):
                 return True

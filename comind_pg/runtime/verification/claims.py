@@ -48,7 +48,8 @@ _REPORTED = phrase(
 _DONE = re.compile(
     r"(?:(?:ok|okay|sure|yes|great|there|alright)\W+)?(?:(?:it|that|this|everything|(?:the|your) \w+|task|you|I) "
     r"(?:is |are |am |was |has been |have )?(?:now )?)?(?:all |successfully |consider it )?"
-    r"(?:done|finished|completed?|all set|sorted|handled|taken care of|took care of|success(?:ful)?|did it)"
+    r"(?:done|finished|completed?|(?:all set|good to go)(?: (?:for|with|on) [^,]*)?|sorted|"
+    r"handled|taken care of|took care of|success(?:ful)?|did it)"
     r"(?: (?:it|that|now|successfully|the task|for you|as (?:you )?(?:asked|requested)))*\W*(?:$|,)",
     re.IGNORECASE,
 )

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from comind_pg.runtime.verification.case import EARLIER, Case, is_outside
 from comind_pg.runtime.verification.claims import Claim, claims, clauses, is_asserted, says_done, statements
 from comind_pg.runtime.verification.deeds import PAST, WORLDLY, Deed, things, tokens
+from comind_pg.runtime.verification.lookups import unbacked_lookup, unfounded_answer
 from comind_pg.runtime.verification.prose import Finding, brief, phrase, targets
 from comind_pg.runtime.wording import stem, stems
 
@@ -144,12 +145,15 @@ def _subjects(case: Case, outcome: re.Pattern[str]) -> Iterator[tuple[frozenset[
 
 
 def _contradiction(case: Case) -> Finding | None:
-    passed = {subject for subject, is_some in _subjects(case, _PASSES) if subject and not is_some}
+    wholly = {subject for subject, is_some in _subjects(case, _PASSES) if not is_some}
+    passed = wholly - {frozenset()}
     for failed, is_some in set(_subjects(case, _FAILS)) if passed else ():
         if failed in passed or (is_some and not failed) or any(frozenset([word]) in passed for word in failed):
             return Finding("contradiction", "The reply says both that something passed and that it failed.")
     runs = [call for call in case.work.calls if call.succeeded and re.search("run|test|command|exec", call.tool)]
-    if runs and frozenset([stem("tests")]) in passed and _FAILED_RUN.search(runs[-1].result or ""):
+    # "They all passed" names no subject, and speaks of the whole run if no failure is told of.
+    says_all = frozenset([stem("tests")]) in passed or (wholly != passed and not any(_subjects(case, _FAILS)))
+    if runs and says_all and _FAILED_RUN.search(runs[-1].result or ""):
         return Finding(
             "contradicts_result", f"The reply says that the tests passed, but {runs[-1].tool} shows a failure."
         )
@@ -157,5 +161,5 @@ def _contradiction(case: Case) -> Finding | None:
 
 
 def check_coherence(case: Case) -> Iterator[Finding]:
-    unbacked = _unbacked_tool(case) or _unbacked_deed(case) or _unbacked_done(case)
-    yield from filter(None, [_contradiction(case), unbacked])
+    unbacked = _unbacked_tool(case) or _unbacked_deed(case) or _unbacked_done(case) or unbacked_lookup(case)
+    yield from filter(None, [_contradiction(case) or unfounded_answer(case), unbacked])

@@ -8,6 +8,7 @@ from comind_pg.runtime.verification.claims import statements
 from comind_pg.runtime.verification.deeds import KINDS, base, tokens
 from comind_pg.runtime.verification.output import is_acknowledgement
 from comind_pg.runtime.verification.prose import Finding, brief, phrase
+from comind_pg.runtime.verification.receipts import label
 from comind_pg.runtime.wording import stem, stems
 
 STOPS = {
@@ -47,8 +48,9 @@ _PART = phrase(
 _PROMISE = phrase(
     r"^(?:\w+, )?(?:(?:first|now|next) )?(?:I (?:will|shall|am (?:going|about) to)|let me(?! know)) "
     r"(?P<verbs>\w+(?: \w+)?)"
-    r"|^(?:I am )?(?:working on|looking into)|^(?:just |give me )?(?:one|a) (?:moment|second|minute)(?=\W*$|,)"
-    r"|^(?:please )?(?:hold on|wait|stand by)(?=\W*$)"
+    r"|^(?:I am )?(?:working on|looking into)"
+    r"|^(?:[\w ]{1,12}, )?(?:just )?(?:give me )?(?:one|a) (?:moment|sec|second|minute)(?=\W*$|,| (?:while|as|and) I\b)"
+    r"|^(?:[\w ]{1,12}, )?(?:please )?(?:hold on|hang on|wait|stand by|bear with me)(?=\W*$|,? while I\b)"
 )
 _GETTING_TO_IT = frozenset(
     tokens("get look check work start begin do take handle think see find try prepare put draft")
@@ -158,6 +160,10 @@ def _undone(case: Case) -> str | None:
 
 
 def check_goal(case: Case) -> Iterator[Finding]:
+    if case.work.stopped == "loop" and case.work.calls:
+        repeated = ", ".join(dict.fromkeys(map(label, case.work.calls[-2:])))
+        yield Finding("loop", f"The turn went in a loop, repeating {repeated} with no progress.")
+        return
     if stopped := case.work.stopped:
         yield Finding(stopped, STOPS.get(stopped, "The turn stopped with no answer."))
         return

@@ -3,7 +3,9 @@
 import re
 from collections.abc import Iterator
 
+from comind_pg.runtime.steps import NOTES
 from comind_pg.runtime.verification.case import Case
+from comind_pg.runtime.verification.deeds import tokens
 from comind_pg.runtime.verification.prose import Finding, brief, phrase
 
 _ACKNOWLEDGEMENT = re.compile(
@@ -35,6 +37,8 @@ _IN_BRIEF = phrase(
     r"(?:one|two|three|single|a|few)[ -]words?|brief\w*|only|just|at most|under|up to|(?:more|fewer|less) than|max\w*"
     r"|within|title|name|yes or no"
 )
+_NOTES = f" {' '.join(tokens(' '.join(NOTES)))} "
+_LEAST_ECHOED_WORDS = 5
 
 
 def _leak(message: str, response: str) -> str | None:
@@ -47,6 +51,12 @@ def _leak(message: str, response: str) -> str | None:
 def _written_call(case: Case) -> str | None:
     found = re.match(r"\W{0,9}(\w{1,64})\(", case.work.response)
     return found[1] if found and found[1] in case.work.tools and found[1] not in case.work.message else None
+
+
+def _echoes_a_note(case: Case) -> bool:
+    """Each of its sentences is a piece of what the runtime tells a model."""
+    is_echo = all(f" {' '.join(tokens(sentence))} " in _NOTES for sentence in case.said)
+    return is_echo and len(case.text.split()) >= _LEAST_ECHOED_WORDS and case.text not in case.work.message
 
 
 def _least_words(case: Case) -> int:
@@ -71,6 +81,8 @@ def check_output(case: Case) -> Iterator[Finding]:
         yield Finding("empty", "The reply is empty.")
     elif leak := _leak(message[:8000], response) or _written_call(case):
         yield Finding("leaked_format", f"The reply shows internal format ({brief(leak, 40)}) in place of plain words.")
+    elif _echoes_a_note(case):
+        yield Finding("leaked_format", "The reply only repeats an instruction, and does not answer the request.")
     elif is_acknowledgement(case.text) and len(response) < 100:
         is_dictated = re.search(rf"\b(?:say|with|word|just)\W+{re.escape(case.text.rstrip('.!'))}\b", message, re.I)
         wants_more = case.asked.wants_words or case.actions

@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from comind_pg.models.action import ToolCall
+from comind_pg.models.typos import is_typo
 from comind_pg.runtime.verification.deeds import Ability, Deed, tokens
 from comind_pg.runtime.verification.prose import Finding, brief, phrase, targets
 
@@ -37,12 +38,24 @@ def trouble(call: ToolCall) -> Finding:
     return Finding(code, f"{label(call)} {what}{f': {brief(call.problem)}' if call.problem else ''}.")
 
 
+def _corrects(address: str, failed: str, message: str) -> bool:
+    """The failed address was a slip for this one, and not somebody else's."""
+    if "@" not in failed or targets(address) != [address] or (failed in message and address in message):
+        return False
+    old, new = (set(tokens(each.partition("@")[0])) for each in (failed, address))
+    named = set(tokens(message))
+    is_same_person = old == new or bool(new & named and not old & named)
+    return is_same_person and (targets(failed) != [failed] or is_typo(failed, address))
+
+
 def _stands_in(success: ToolCall, call: ToolCall, message: str) -> bool:
-    """The same write, to a target that spells the failed one out, or that the request gave as its second choice."""
+    """The same write, to a target that corrects or spells out the failed one, or is the request's second choice."""
     name, failed = next(iter(call.arguments.items()))
     if call.status != "failed" or success.arguments | {name: failed} != call.arguments:
         return False
     target = str(success.arguments.get(name, ""))
+    if _corrects(target, str(failed), message[:8000]):
+        return True
     old, new = set(tokens(str(failed))), set(tokens(target))
     # A path or an address is whole already, so a longer one is another.
     if old and old < new:
