@@ -38,7 +38,7 @@ DECLARE
     v_outer_breadth text := current_setting('hnsw.ef_search');
     v_found match[];
 BEGIN
-    PERFORM set_config('hnsw.iterative_scan', 'relaxed_order', true), set_config('hnsw.ef_search', least(p_passages, 1000)::text, true);
+    PERFORM set_config('hnsw.iterative_scan', 'relaxed_order', true), set_config('hnsw.ef_search', least(2 * p_passages, 1000)::text, true);
     EXECUTE format($query$
         SELECT array_agg((n.memory_key, NULL, 1 - n.distance)::match)
         FROM (
