@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test lint schema bench-retrieval bench-turns bench-idle bench-cookbook bench-guards lock
+.PHONY: demo test lint schema bench-retrieval bench-generated bench-turns bench-idle bench-cookbook bench-guards lock
 
 demo: $(READY)
 	@$(BIN)/comind-pg demo
@@ -24,6 +24,9 @@ schema: $(READY)
 bench-retrieval: $(READY)
 	@test -n "$(DATA)" || { echo "Name the data: make bench-retrieval DATA=path/to/locomo.json" >&2; exit 2; }
 	@$(BIN)/python -m benchmarks.retrieval "$(DATA)" $(ARGS)
+
+bench-generated: $(READY)
+	@$(BIN)/python -m benchmarks.generated $(ARGS)
 
 bench-turns: $(READY)
 	@$(BIN)/python -m benchmarks.turns
