@@ -2,7 +2,7 @@
 
 import pytest
 
-from benchmarks.generated.scoring import is_passed
+from benchmarks.generated.scoring import is_first, is_passed
 from benchmarks.generated.worlds import IDENTIFIER, KINDS, NEWER, NOW, PAST, STANDING, Question, generate
 
 
@@ -53,8 +53,9 @@ def test_an_update_arrives_before_its_statement_about_half_the_time():
 
 
 @pytest.mark.parametrize(
-    ("found", "passed"),
-    [(["other", "new", "old"], True), (["new"], True), (["old", "new"], False), (["other", None], False)],
+    ("found", "passed", "first"),
+    [(["x", "new", "old"], True, False), (["new"], True, True), (["old", "new"], False, False), ([], False, False)],
 )
-def test_the_wanted_memory_must_be_found_and_ahead(found, passed):
-    assert is_passed(Question(NEWER, "Where?", "new", ("old",)), found) is passed
+def test_the_wanted_memory_must_be_found_and_ahead(found, passed, first):
+    question = Question(NEWER, "Where?", "new", ("old",))
+    assert (is_passed(question, found), is_first(question, found)) == (passed, first)

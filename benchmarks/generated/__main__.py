@@ -7,7 +7,7 @@ from collections import Counter
 from rich.console import Console
 from rich.table import Table
 
-from benchmarks.generated.scoring import Results, ask, share
+from benchmarks.generated.scoring import Results, ask, is_first, share
 from benchmarks.generated.wording import Dice
 from benchmarks.generated.worlds import KINDS, NEWER, generate
 from benchmarks.scratch import scratch_database
@@ -19,10 +19,11 @@ ABLATIONS = {"no freshness": {"freshness": 0.0}, "no intent": {"intent": 0.0, "l
 
 def table_of(runs: dict[str, Results]) -> Table:
     counts = Counter(label for question, _ in runs[DEFAULT] for label in (question.kind, *question.traits))
-    table = Table("passed", "of", *runs, box=None)
+    table = Table("passed", "of", *runs, "first hit", box=None)
     for label in (NEWER, *sorted(counts.keys() - KINDS), *KINDS[1:]):
         shares = (f"{share(results, label):.1%}" for results in runs.values())
-        table.add_row(label if label in KINDS else f"  {label}", str(counts[label]), *shares)
+        first = share(runs[DEFAULT], label, is_first)
+        table.add_row(label if label in KINDS else f"  {label}", str(counts[label]), *shares, f"{first:.1%}")
     return table
 
 

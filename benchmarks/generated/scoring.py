@@ -1,6 +1,6 @@
 """Asks the questions through the public API, and judges the hits."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from statistics import mean
 
 from benchmarks.generated.worlds import NOW, Question, World
@@ -8,12 +8,17 @@ from comind_pg import Comind
 
 DEPTH = 10
 
-Results = list[tuple[Question, bool]]
+# Each question with the source ids that came back for it, best first.
+Results = list[tuple[Question, list[str | None]]]
 
 
 def is_passed(question: Question, found: Sequence[str | None]) -> bool:
     contenders = [id for id in found if id == question.wanted or id in question.rivals]
     return contenders[:1] == [question.wanted]
+
+
+def is_first(question: Question, found: Sequence[str | None]) -> bool:
+    return list(found[:1]) == [question.wanted]
 
 
 def ask(db: Comind, worlds: list[World], weights: dict[str, float] | None = None) -> Results:
@@ -28,10 +33,10 @@ def ask(db: Comind, worlds: list[World], weights: dict[str, float] | None = None
             hits = mind.recall(question.text, limit=DEPTH, now=NOW, profile="ablation" if weights else None)
             if goal:
                 mind.update_goal(goal.id, status="completed")
-            results.append((question, is_passed(question, [hit.source_id for hit in hits])))
+            results.append((question, [hit.source_id for hit in hits]))
     return results
 
 
-def share(results: Results, label: str) -> float:
-    """Of the questions with this kind or trait, those that were passed."""
-    return mean(passed for question, passed in results if label in (question.kind, *question.traits))
+def share(results: Results, label: str, judge: Callable[[Question, Sequence[str | None]], bool] = is_passed) -> float:
+    """Of the questions with this kind or trait, those that the judge accepts."""
+    return mean(judge(question, found) for question, found in results if label in (question.kind, *question.traits))
