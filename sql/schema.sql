@@ -11,6 +11,7 @@
 \ir text/terms.sql
 \ir text/passages.sql
 \ir text/dates.sql
+\ir text/wording.sql
 \ir memories/tables.sql
 \ir search_index/tables.sql
 \ir artifacts/tables.sql
@@ -45,6 +46,7 @@
 \ir recall/candidates.sql
 \ir recall/by_intent.sql
 \ir recall/score.sql
+\ir recall/versions.sql
 \ir recall/prefer_artifacts.sql
 \ir recall/recall.sql
 \ir turns/state.sql

@@ -713,6 +713,61 @@ BEGIN
 END
 $$;
 
+-- Rough signs in English wording. In other languages they are absent, and so neither help nor harm.
+CREATE FUNCTION comind_private.is_first_person(p_text text) RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN p_text COLLATE "C" ~* '\m(i|me|my|we|our)\M';
+
+-- A capital inside a sentence.
+CREATE FUNCTION comind_private.name_pattern() RETURNS text
+LANGUAGE sql IMMUTABLE
+RETURN '[a-z] ([A-Z][a-z]+)';
+
+-- Four bits: it ends by asking; it speaks only of the listener; it holds a name; it tells a time.
+CREATE FUNCTION comind_private.wording_of(p_content text, p_is_spoken boolean) RETURNS smallint
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    c_time constant text := '\m(yesterday|today|tonight|tomorrow|ago|recently|days|weeks|months|years|(19|20)\d\d'
+        '|(mon|tues|wednes|thurs|fri|satur|sun)day'
+        '|(last|next|this|past) (night|week|weekend|month|year|summer|winter|spring|autumn|fall|morning))\M';
+    v_start text COLLATE "C" := left(p_content, 1000);
+BEGIN
+    RETURN (right(rtrim(v_start, E' \t\r\n'), 1) = '?')::integer
+        + 2 * (p_is_spoken AND v_start ~* '\myour?\M' AND NOT is_first_person(v_start))::integer
+        + 4 * (p_is_spoken AND v_start ~ name_pattern())::integer
+        + 8 * (v_start ~* c_time)::integer;
+END
+$$;
+
+CREATE FUNCTION comind_private.only_asks(p_wording smallint) RETURNS integer LANGUAGE sql IMMUTABLE RETURN p_wording & 1;
+CREATE FUNCTION comind_private.is_about_listener(p_wording smallint) RETURNS integer LANGUAGE sql IMMUTABLE RETURN p_wording >> 1 & 1;
+CREATE FUNCTION comind_private.holds_name(p_wording smallint) RETURNS integer LANGUAGE sql IMMUTABLE RETURN p_wording >> 2 & 1;
+CREATE FUNCTION comind_private.tells_time(p_wording smallint) RETURNS integer LANGUAGE sql IMMUTABLE RETURN p_wording >> 3 & 1;
+
+CREATE FUNCTION comind_private.tells_of_change(p_text text) RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN p_text COLLATE "C" ~* ('\m(now|nowadays|these days|no longer|any ?more|instead|as of|since|new|actually'
+    '|chang(ed|ing)|switch(ed|ing)|mov(ed|ing)|relocated|migrated|transferred|replac(ed|es|ing)|swapped|traded'
+    '|(up|down)graded|updated|revised|adjusted|renamed|rescheduled|reassigned|postponed|pushed|extended'
+    '|raised|lowered|increased|reduced|bumped|start(ed|ing)|began|joined|became|quit|stopped|left|dropped'
+    '|cancell?ed|gave up|(took|taken) (up|over)|bought|sold|signed)\M');
+
+-- Whether a query asks about the present, the past, what came `before` the present, or `when` something happened.
+CREATE FUNCTION comind_private.time_asked_about(p_query text) RETURNS text
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    v_query text COLLATE "C" := lower(left(p_query, 1000) COLLATE "C");
+    v_is_past boolean := v_query ~ '\m(did|was|were|had)\M';
+BEGIN
+    RETURN CASE
+        WHEN v_is_past AND v_query ~ '^\W*when\M|\m(what|which) (year|month|day|date|time)\M|\mhow long\M' THEN 'when'
+        WHEN v_query ~ '\m(previous(ly)?|former(ly)?|original(ly)?|initial(ly)?|used to|at first|in the past)\M'
+            OR v_is_past AND v_query ~ '\m(before|earlier|prior|use to|old)\M' THEN 'before'
+        WHEN v_is_past THEN 'past'
+        ELSE 'present' END;
+END
+$$;
+
 CREATE FUNCTION comind_private.artifact_types() RETURNS text[]
 LANGUAGE sql IMMUTABLE
 RETURN '{FACT,DECISION,CONSTRAINT,QUESTION,TASK,INSIGHT,SUMMARY,PROCEDURE}'::text[];
@@ -737,6 +792,8 @@ CREATE TABLE comind_private.memories (
     shelf integer NOT NULL,
     -- Terms in the whole memory, counting repeats.
     length integer NOT NULL,
+    -- See wording_of.
+    wording smallint NOT NULL,
     type text COLLATE "C" NOT NULL,
     tier text COLLATE "C" NOT NULL,
     stale boolean NOT NULL,
@@ -1709,6 +1766,7 @@ DECLARE
     v analysed;
 BEGIN
     p_memory.passage_ends := passage_ends(p_memory.content);
+    p_memory.wording := wording_of(p_memory.content, p_memory.speaker IS NOT NULL);
     p_memory.speaker_terms := CASE WHEN p_memory.speaker IS NULL THEN '{}'
         ELSE ARRAY(SELECT t.term FROM terms(p_memory.speaker || ':', p_language) t) END;
     SELECT array_agg(p.term), array_agg(p.passage), array_agg(p.occurrences), array_agg(p.passage_length),
@@ -1756,7 +1814,8 @@ DECLARE
 BEGIN
     PERFORM unindex_words(p_memory);
     UPDATE memories m
-    SET passage_ends = v_new.passage_ends, terms = v_new.terms, length = v_new.length, speaker_terms = v_new.speaker_terms
+    SET passage_ends = v_new.passage_ends, terms = v_new.terms, length = v_new.length, speaker_terms = v_new.speaker_terms,
+        wording = v_new.wording
     WHERE m.tenant = p_memory.tenant AND m.id = p_memory.id;
     PERFORM index_words(p_memory.tenant, ARRAY[v_analysed]);
 END
@@ -4012,12 +4071,20 @@ INSERT INTO comind_private.ranking_weights VALUES
     ('second_previous', 0.25, 0, 1, 'Share of the match of the one before that.'),
     ('next', 0.25, 0, 1, 'Share of the match of the next memory in the thread.'),
     ('second_next', 0.1, 0, 1, 'Share of the match of the one after that.'),
-    ('thread', 0.3, 0, 1, 'Share of the best match in the thread.'),
+    ('thread', 0.3, 0, 1, 'Share of the best match in the thread on the same day.'),
     ('speaker', 0.7, 0, 5, 'Bonus where the query names the speaker.'),
     ('date', 2, 0, 10, 'Bonus where the memory falls in a date that the query names.'),
     ('date_alone', 0.03, 0, 1, 'The match of such a memory when nothing else of it matches.'),
     ('days_after_date', 5, 0.01, 365, 'Days after a named date over which that bonus fades.'),
     ('length', 0.15, 0, 1, 'How much a memory shorter than the tenant''s average is discounted.'),
+    ('asking', 0.3, 0, 1, 'What a memory that ends in a question loses of its own match. Its neighbours get their full share.'),
+    ('about_listener', 0.2, 0, 1, 'How much a message that says "you", and not "I", is discounted.'),
+    ('name', 0.15, 0, 5, 'Bonus for a message that names somebody or something.'),
+    ('tells_time', 1, 0, 5, 'Bonus for a memory that tells a time, where the query asks when something happened.'),
+    ('version_above', 0.55, 0, 2, 'How like the best hit a later memory must be, to go ahead of it as its update. At 2, none does.'),
+    ('version_change', 0.25, 0, 1, 'What words of change, such as "moved" or "now", add to that likeness.'),
+    ('version_name', 0.15, 0, 1, 'What another name in place of the best hit''s adds to it.'),
+    ('version_mismatch', 0.2, 0, 1, 'What it loses if only one of the two has a number, and if it holds only some of the words that matched.'),
     ('freshness', 0.3, 0, 1, 'The share of the score that fades with age.'),
     ('half_life_days', 180, 0.01, 100000, 'The age at which an observation''s freshness is one half.'),
     ('fact_half_life_days', 365, 0.01, 100000, 'The same for a FACT.'),
@@ -4076,10 +4143,10 @@ CREATE TABLE comind_private.ranking_profiles (
 );
 INSERT INTO comind_private.ranking_profiles VALUES
     ('default', '{}'),
-    ('blend_70_30', '{"finalists": 500, "product": 0, "add_relevance": 0.7, "add_freshness": 0.3}'),
-    ('six_signal', '{"finalists": 500, "product": 0, "add_similarity": 0.3, "add_intent": 0.25, "add_importance": 0.15, "add_access": 0.15, "add_freshness": 0.1, "add_consolidation": 0.05}'),
-    ('words_only', '{"words": 1, "meaning": 0, "neighbour_seeds": 0, "thread": 0, "speaker": 0, "date": 0, "date_alone": 0, "length": 0}'),
-    ('vector_only', '{"words": 0, "meaning": 1, "neighbour_seeds": 0, "thread": 0, "speaker": 0, "date": 0, "date_alone": 0, "length": 0}');
+    ('blend_70_30', '{"finalists": 500, "version_above": 2, "product": 0, "add_relevance": 0.7, "add_freshness": 0.3}'),
+    ('six_signal', '{"finalists": 500, "version_above": 2, "product": 0, "add_similarity": 0.3, "add_intent": 0.25, "add_importance": 0.15, "add_access": 0.15, "add_freshness": 0.1, "add_consolidation": 0.05}'),
+    ('words_only', '{"words": 1, "meaning": 0, "neighbour_seeds": 0, "thread": 0, "speaker": 0, "date": 0, "date_alone": 0, "length": 0, "asking": 0, "about_listener": 0, "name": 0, "tells_time": 0, "version_above": 2}'),
+    ('vector_only', '{"words": 0, "meaning": 1, "neighbour_seeds": 0, "thread": 0, "speaker": 0, "date": 0, "date_alone": 0, "length": 0, "asking": 0, "about_listener": 0, "name": 0, "tells_time": 0, "version_above": 2}');
 
 -- A tenant's own profiles, and its changes to the shipped ones.
 CREATE TABLE comind_private.tenant_profiles (
@@ -4139,6 +4206,17 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION comind.set_profile IS 'Replaces the tenant''s overrides for a profile, shipped or new, and returns every weight. `{}` resets it.';
+
+-- A query, as each step of a recall reads it. `vector` is NULL where meaning does not count.
+CREATE TYPE comind_private.query AS (
+    text text,
+    language regconfig,
+    terms integer[],
+    dates tstzmultirange,
+    asks_about text,
+    model text,
+    vector halfvec
+);
 
 -- Where and when a recall looks. `keys` is NULL unless a filter narrows the shelves further.
 CREATE TYPE comind_private.scope AS (
@@ -4395,7 +4473,7 @@ DECLARE
     v_outer_breadth text := current_setting('hnsw.ef_search');
     v_found match[];
 BEGIN
-    PERFORM set_config('hnsw.iterative_scan', 'relaxed_order', true), set_config('hnsw.ef_search', least(p_passages, 1000)::text, true);
+    PERFORM set_config('hnsw.iterative_scan', 'relaxed_order', true), set_config('hnsw.ef_search', least(2 * p_passages, 1000)::text, true);
     EXECUTE format($query$
         SELECT array_agg((n.memory_key, NULL, 1 - n.distance)::match)
         FROM (
@@ -4478,7 +4556,8 @@ CREATE TYPE comind_private.candidate AS (
     thread float8,
     speaker float8,
     date float8,
-    length float8
+    length float8,
+    wording float8
 );
 
 CREATE FUNCTION comind_private.conclusion_half_life(p_type text, w comind_private.weights) RETURNS float8
@@ -4519,12 +4598,15 @@ $$;
 -- Every row costs time, so only twice p_kept are read, and p_kept returned. With NULL, all are.
 CREATE FUNCTION comind_private.candidates(
     p_scope comind_private.scope, p_by_words comind_private.match[], p_by_meaning comind_private.match[],
-    p_other_keys bigint[], p_terms integer[], p_dates tstzmultirange, p_kept integer, w comind_private.weights
+    p_other_keys bigint[], p_query comind_private.query, p_kept integer, w comind_private.weights
 ) RETURNS comind_private.candidate[]
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     v_tenant text := p_scope.tenant;
-    v_has_dates boolean := NOT isempty(p_dates);
+    v_terms integer[] := coalesce(p_query.terms, '{}');
+    v_dates tstzmultirange := p_query.dates;
+    v_has_dates boolean := coalesce(NOT isempty(v_dates), false);
+    v_time_bonus float8 := CASE p_query.asks_about WHEN 'when' THEN w.tells_time ELSE 0 END;
     v_expired_by timestamptz := greatest(p_scope.now, statement_timestamp());
     -- With no vectors, words take the whole weight, so that relevance keeps its scale.
     v_words_weight float8 := CASE WHEN p_by_meaning = '{}' THEN least(w.words + w.meaning, 1) ELSE w.words END;
@@ -4562,15 +4644,19 @@ BEGIN
         ),
         signalled AS (
             SELECT p.*, m.id, m.type, m.tier, m.stale, m.is_closed, m.fresh_at, m.freshness, m.importance, m.speaker, m.date, m.length,
+                m.asks, m.wording,
                 -- A memory outside any thread is a thread of its own.
-                CASE WHEN m.thread IS NULL THEN p.match ELSE max(p.match) OVER (PARTITION BY m.thread, m.context) END AS thread
+                CASE WHEN m.thread IS NULL THEN p.match ELSE max(p.match) OVER (PARTITION BY m.day, m.thread, m.context) END AS thread
             FROM pooled p, LATERAL (
                 SELECT m.id, m.context, m.thread, m.type, m.tier, m.stale, m.closed_at IS NOT NULL AS is_closed, m.importance,
                     coalesce(m.last_stated_at, m.at) AS fresh_at,
                     CASE WHEN m.type = 'CONSTRAINT' OR m.tier = 'canonical' THEN 1 ELSE decay(coalesce(m.last_stated_at, m.at), p_scope.now,
                         CASE m.type WHEN 'OBSERVATION' THEN w.half_life_days ELSE conclusion_half_life(m.type, w) END) END AS freshness,
-                    (m.speaker_terms && p_terms)::integer::float8 AS speaker,
-                    CASE WHEN v_has_dates THEN nearness_to_dates(m.at, p_dates, w.days_after_date) ELSE 0 END AS date,
+                    date_bin('1 day', m.at, 'epoch') AS day, only_asks(m.wording) AS asks,
+                    (1 - w.about_listener * is_about_listener(m.wording)) * (1 + w.name * holds_name(m.wording))
+                        * (1 + v_time_bonus * tells_time(m.wording)) AS wording,
+                    (m.speaker_terms && v_terms)::integer::float8 AS speaker,
+                    CASE WHEN v_has_dates THEN nearness_to_dates(m.at, v_dates, w.days_after_date) ELSE 0 END AS date,
                     -- Brevity is a fault in chatter, not in a conclusion.
                     CASE m.type WHEN 'OBSERVATION' THEN least(greatest(m.length, 1) / p_scope.average_length, 1) ELSE 1 END AS length
                 FROM memories m
@@ -4581,14 +4667,15 @@ BEGIN
         ),
         kept AS (
             SELECT * FROM (
-                SELECT s.*, (s.match + s.lent + w.thread * s.thread + w.date_alone * s.date)
-                    * (1 + w.speaker * s.speaker) * (1 + w.date * s.date) * s.length ^ w.length AS evidence
+                SELECT s.*, (s.match * (1 - w.asking * s.asks) + s.lent + w.thread * s.thread + w.date_alone * s.date)
+                    * (1 + w.speaker * s.speaker) * (1 + w.date * s.date) * s.length ^ w.length * s.wording AS evidence
                 FROM signalled s OFFSET 0) s
             ORDER BY s.evidence * prominence(s.freshness, s.importance, w.freshness, w.importance) DESC, s.key DESC LIMIT p_kept
         )
         SELECT (
             k.key, k.id, k.type, k.tier, k.stale, k.is_closed, k.fresh_at, k.freshness, k.importance, k.match, k.evidence,
-            coalesce(k.words, 0), coalesce(k.bm25, 0), coalesce(k.meaning, 0), k.cosine, k.lent, k.thread, k.speaker, k.date, k.length
+            coalesce(k.words, 0), coalesce(k.bm25, 0), coalesce(k.meaning, 0), k.cosine, k.lent, k.thread, k.speaker, k.date, k.length,
+            k.wording
         )::candidate
         FROM kept k);
 END
@@ -4717,7 +4804,8 @@ CREATE TYPE comind_private.scored AS (
     intent float8,
     access float8,
     consolidation float8,
-    score float8
+    score float8,
+    is_other_version boolean
 );
 
 CREATE FUNCTION comind_private.freshness_category(p_freshness float8) RETURNS text
@@ -4748,7 +4836,8 @@ BEGIN
                 * (1 + w.use * (s.access + (s.consolidation - unused_consolidation()) / (1 - unused_consolidation())) / 2)
             + w.add_relevance * s.relevance + w.add_similarity * coalesce(c.cosine, c.words)
             + w.add_intent * least(s.intent, 1) + w.add_importance * c.importance + w.add_access * s.access
-            + w.add_freshness * c.freshness + w.add_consolidation * s.consolidation)::scored
+            + w.add_freshness * c.freshness + w.add_consolidation * s.consolidation,
+            false)::scored
         FROM unnest(p_candidates) c
         -- Finished work serves no goal any more.
         LEFT JOIN unnest(v_intents) i ON i.key = c.key AND NOT c.is_closed
@@ -4757,6 +4846,116 @@ BEGIN
             SELECT c.evidence / v_scale AS relevance, coalesce(i.strength, 0) AS intent, coalesce(u.access, 0) AS access,
                 coalesce(u.consolidation, unused_consolidation()) AS consolidation
             OFFSET 0) s);
+END
+$$;
+
+-- An update often matches a query worse than what it updates: "we moved to Bergen" says less about living than "I live
+-- in Oslo". Favouring all that is recent would bury old answers, so only the best hit is compared with its rivals.
+
+-- Of the rivals, the one that is most like the best hit in what sets that hit apart, if it is like enough.
+CREATE FUNCTION comind_private.other_version(
+    p_tenant text, p_best bigint, p_rivals bigint[], p_query comind_private.query, w comind_private.weights
+) RETURNS bigint
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    c_read_characters constant integer := 1000;
+    c_least_gap constant interval := '1 hour';
+    -- So many unrelated memories are imagined beside the peers, or a lone pair would have all in common and nothing left.
+    c_imagined constant integer := 4;
+    v_best memories := (SELECT m FROM memories m WHERE m.tenant = p_tenant AND m.key = p_best);
+    v_text text COLLATE "C" := left(v_best.content, c_read_characters);
+    v_is_about_speaker boolean := v_best.speaker IS NOT NULL AND (v_best.speaker_terms && p_query.terms OR is_first_person(p_query.text));
+    v_dimensions integer := vector_dims(p_query.vector);
+    v_wants_earlier boolean := p_query.asks_about = 'before';
+    v_subject integer[];
+    v_matter integer[];
+    v_has_own_name boolean;
+BEGIN
+    IF v_best.fact_key IS NOT NULL OR v_best.type IN ('CONSTRAINT', 'SUMMARY', 'PROCEDURE') OR v_best.tier = 'canonical' AND NOT v_best.is_promoted THEN
+        RETURN NULL;
+    END IF;
+    -- The query's words that the best hit holds: names and identifiers say of whom, and the others what of.
+    SELECT coalesce(array_agg(q.term) FILTER (WHERE named.term IS NOT NULL), '{}'),
+        coalesce(array_agg(q.term) FILTER (WHERE named.term IS NULL AND q.term <> ALL (v_best.speaker_terms)), '{}'),
+        EXISTS (SELECT FROM regexp_matches(v_text, name_pattern(), 'g') name WHERE strpos(p_query.text, name[1]) = 0)
+    INTO v_subject, v_matter, v_has_own_name
+    FROM unnest(p_query.terms) q (term)
+    LEFT JOIN terms(array_to_string(ARRAY(
+        SELECT (regexp_matches(left(p_query.text, c_read_characters) COLLATE "C", ' [A-Z]\w+|\S*\d\S*', 'g'))[1]), ' '), p_query.language) named USING (term)
+    WHERE q.term = ANY (v_best.terms);
+
+    RETURN (
+        WITH peers AS MATERIALIZED (
+            SELECT m.key, m.at, m.type, m.wording, m.terms, m.content, l2_normalize(m.embedding::vector) AS embedding
+            FROM unnest(p_rivals) rival, LATERAL (
+                SELECT m.*, v.embedding FROM memories m, vectors v
+                WHERE m.tenant = p_tenant AND m.key = rival
+                    AND v.tenant = p_tenant AND v.memory_key = rival AND v.model = p_query.model AND v.dimensions = v_dimensions AND v.passage = 1
+                    AND m.terms @> v_subject AND (NOT v_is_about_speaker OR m.speaker = v_best.speaker)
+                OFFSET 0) m
+        ),
+        -- Taking out what the peers share, such as the speaker's name, leaves the matter.
+        matter AS MATERIALIZED (
+            SELECT l2_normalize(p_query.vector::vector) + (SELECT p.embedding FROM peers p WHERE p.key = p_best)
+                - sum(p.embedding) * array_fill(2::real / (count(*) + c_imagined), ARRAY[v_dimensions])::vector AS direction
+            FROM peers p
+        ),
+        near AS MATERIALIZED (
+            SELECT p.key, p.at, p.type, p.wording, p.terms, p.content,
+                inner_product(p.embedding, m.direction) - sum(inner_product(p.embedding, m.direction)) OVER () / (count(*) OVER () + c_imagined) AS nearness
+            FROM peers p, matter m
+        ),
+        alike AS MATERIALIZED (
+            SELECT n.key, n.at, n.terms, left(n.content, c_read_characters) COLLATE "C" AS text, least(n.nearness / best.nearness, 1) AS likeness
+            FROM near n, (SELECT n.nearness FROM near n WHERE n.key = p_best AND n.nearness > 0) best
+            WHERE CASE WHEN v_wants_earlier THEN v_best.at - n.at ELSE n.at - v_best.at END > c_least_gap
+                AND only_asks(n.wording) = 0 AND n.type NOT IN ('SUMMARY', 'PROCEDURE', 'QUESTION')
+                AND n.nearness > (w.version_above - w.version_change - w.version_name) * best.nearness
+        ),
+        judged AS MATERIALIZED (
+            SELECT a.key, a.at, a.likeness
+                + w.version_change * (NOT v_wants_earlier AND tells_of_change(a.text))::integer
+                + w.version_name * (v_has_own_name AND EXISTS (
+                    SELECT FROM regexp_matches(a.text, name_pattern(), 'g') name WHERE strpos(p_query.text || v_text, name[1]) = 0))::integer
+                -- Holding only some of the words, it is of a sibling matter: the staging timeout, and the production one.
+                - w.version_mismatch * (((a.text ~ '\d') <> (v_text ~ '\d'))::integer + (a.terms && v_matter AND NOT a.terms @> v_matter)::integer) AS likeness
+            FROM alike a
+        )
+        -- A matter can change many times, so among the most alike the time decides.
+        SELECT j.key FROM judged j
+        WHERE j.likeness > w.version_above AND j.likeness >= (SELECT max(j.likeness) FROM judged j) - w.version_change
+        ORDER BY j.at DESC, j.likeness DESC LIMIT 1);
+END
+$$;
+
+-- Puts just ahead of the best hit its later version or, for a query about before, its earlier one.
+CREATE FUNCTION comind_private.with_right_version(
+    p_tenant text, p_scored comind_private.scored[], p_query comind_private.query, w comind_private.weights
+) RETURNS comind_private.scored[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    c_rivals constant integer := 30;
+    c_just_above constant float8 := 1.001;
+    v_keys bigint[];
+    v_best_score float8;
+    v_other bigint;
+    v scored;
+BEGIN
+    SELECT array_agg(s.key), max(s.score) INTO v_keys, v_best_score
+    FROM (SELECT (s.candidate).key, s.score FROM unnest(p_scored) s ORDER BY 2 DESC, 1 DESC LIMIT c_rivals) s;
+    IF cardinality(v_keys) > 1 THEN
+        v_other := other_version(p_tenant, v_keys[1], v_keys, p_query, w);
+    END IF;
+    IF v_other IS NOT NULL THEN
+        FOR v_place IN 1..cardinality(p_scored) LOOP
+            v := p_scored[v_place];
+            CONTINUE WHEN (v.candidate).key <> v_other;
+            v.score := v_best_score * c_just_above;
+            v.is_other_version := true;
+            p_scored[v_place] := v;
+        END LOOP;
+    END IF;
+    RETURN p_scored;
 END
 $$;
 
@@ -4902,36 +5101,36 @@ END
 $$;
 
 CREATE FUNCTION comind_private.search(
-    p_scope comind_private.scope, p_query text, p_language regconfig, p_terms comind_private.query_term[],
-    p_model text, p_vector halfvec, p_wanted integer, p_kept integer, w comind_private.weights,
-    OUT candidates comind_private.candidate[], OUT best_match float8, OUT has_more boolean
+    p_scope comind_private.scope, p_query comind_private.query, p_terms comind_private.query_term[], p_wanted integer, p_kept integer,
+    w comind_private.weights, OUT candidates comind_private.candidate[], OUT best_match float8, OUT has_more boolean
 )
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    v_dates tstzmultirange := named_dates(p_query, p_scope.now);
-    v_has_meaning boolean := w.meaning > 0 AND p_vector IS NOT NULL;
-    -- Such as the names of the two who talk, the commonest terms are the dearest to read and say the least.
+    -- The commonest terms, such as the names of the two who talk, are the dearest to read and say the least.
     v_telling query_term[] := ARRAY(SELECT t FROM unnest(p_terms) t WHERE t.holders <= greatest(w.common_above * p_scope.passages, 100));
+    v_enough integer := CASE WHEN p_query.vector IS NULL THEN p_wanted ELSE 1 END;
     v_by_words match[] := '{}';
     v_by_meaning match[] := '{}';
+    v_by_dates bigint[];
 BEGIN
     IF w.words > 0 THEN
         v_by_words := by_words(p_scope, v_telling, p_wanted, w);
-        IF cardinality(v_telling) < cardinality(p_terms) AND cardinality(v_by_words) < (CASE WHEN v_has_meaning THEN 1 ELSE p_wanted END) THEN
+        IF cardinality(v_by_words) < v_enough AND cardinality(v_telling) < cardinality(p_terms) THEN
             v_by_words := by_words(p_scope, p_terms, p_wanted, w);
         END IF;
         IF v_by_words = '{}' THEN
-            v_by_words := by_stop_words(p_scope, p_query, p_language, p_wanted, w);
+            v_by_words := by_stop_words(p_scope, p_query.text, p_query.language, p_wanted, w);
         END IF;
     END IF;
-    IF v_has_meaning THEN
-        v_by_meaning := by_meaning(p_scope, p_model, p_vector, p_wanted, w);
+    IF p_query.vector IS NOT NULL THEN
+        v_by_meaning := by_meaning(p_scope, p_query.model, p_query.vector, p_wanted, w);
     END IF;
-    candidates := candidates(p_scope, v_by_words, v_by_meaning,
-        CASE WHEN NOT isempty(v_dates) AND w.date_alone > 0 THEN by_dates(p_scope, v_dates, p_wanted) END,
-        ARRAY(SELECT t.term FROM unnest(p_terms) t), v_dates, p_kept, w);
+    IF NOT isempty(p_query.dates) AND w.date_alone > 0 THEN
+        v_by_dates := by_dates(p_scope, p_query.dates, p_wanted);
+    END IF;
+    candidates := candidates(p_scope, v_by_words, v_by_meaning, v_by_dates, p_query, p_kept, w);
     SELECT coalesce(max(greatest(c.match, w.vague_below * c.date)), 0) INTO best_match FROM unnest(candidates) c;
-    has_more := p_wanted <= greatest(cardinality(v_by_words), 2 * cardinality(v_by_meaning)) OR cardinality(candidates) >= p_kept;
+    has_more := p_wanted <= greatest(cardinality(v_by_words), 2 * cardinality(v_by_meaning)) OR (cardinality(candidates) >= p_kept) IS TRUE;
 END
 $$;
 
@@ -4943,7 +5142,7 @@ LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN candidates(p_scope, '{}', '{}', ARRAY(
         SELECT wanted FROM unnest(p_keys) wanted WHERE p_scope.keys IS NULL OR wanted IN (SELECT unnest(p_scope.keys))
-        EXCEPT SELECT c.key FROM unnest(p_candidates) c), '{}', '{}', NULL, w);
+        EXCEPT SELECT c.key FROM unnest(p_candidates) c), NULL, NULL, w);
 END
 $$;
 
@@ -4959,7 +5158,8 @@ CREATE FUNCTION comind.recall(
     exclude uuid[] DEFAULT '{}', skip_repeats boolean DEFAULT false, profile text DEFAULT 'default', model text DEFAULT NULL
 ) RETURNS SETOF comind.hit
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT
-SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
+SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off
+SET max_parallel_workers_per_gather = 0 AS $$
 DECLARE
     c_most_wanted constant integer := 10000;
     v_outer text := enter_tenant(tenant);
@@ -4976,6 +5176,7 @@ DECLARE
     v_wanted integer := greatest(w.candidates, 2 * ("limit" + cardinality(exclude)));
     -- What is dropped after the search must not have taken another's place.
     v_kept integer := CASE WHEN min_relevance = 0 THEN w.finalists + "limit" END;
+    v_query query;
     v_terms query_term[];
     v_scope scope;
     v_found record;
@@ -4991,10 +5192,12 @@ BEGIN
         range_problem('min_relevance', min_relevance, 0, 1), time_problem('now', v_now)
     )), refuse_other_model(v_settings, model, vector_dims(embedding)), checked_vector(embedding, NULL);
     v_scope := scope_of(tenant, v_contexts, v_filter, exclude, scratch, v_now, v_with_cold, w.exact_below::bigint);
-    v_terms := weighed_terms(v_scope, ARRAY(SELECT t.term FROM terms(query, v_language) t), w);
+    v_query := (query, v_language, ARRAY(SELECT t.term FROM terms(query, v_language) t), named_dates(query, v_now),
+        time_asked_about(query), v_settings.model, CASE WHEN w.meaning > 0 THEN embedding END);
+    v_terms := weighed_terms(v_scope, v_query.terms, w);
 
     LOOP
-        v_found := search(v_scope, query, v_language, v_terms, v_settings.model, embedding, v_wanted, v_kept, w);
+        v_found := search(v_scope, v_query, v_terms, v_wanted, v_kept, w);
         IF NOT v_with_cold AND v_found.best_match < w.cold_below AND has_cold(v_scope) AND NOT names_no_subject(query) THEN
             v_best_warm := v_found.best_match;
             v_with_cold := true;
@@ -5025,6 +5228,9 @@ BEGIN
         IF min_relevance > 0 THEN
             v_scored := ARRAY(SELECT s FROM unnest(v_scored) s WHERE s.relevance >= min_relevance);
         END IF;
+        IF v_query.asks_about IN ('present', 'before') AND isempty(v_query.dates) AND v_query.vector IS NOT NULL AND v_vagueness = 0 AND w.version_above < 2 THEN
+            v_scored := with_right_version(tenant, v_scored, v_query, w);
+        END IF;
         v_placed := CASE WHEN v_has_edges THEN prefer_artifacts(tenant, v_scored, v_outdated, "limit", w)
             ELSE ARRAY(SELECT ((s.candidate).id, s.score, '{}')::placed FROM unnest(v_scored) s) END;
         IF skip_repeats THEN
@@ -5038,7 +5244,7 @@ BEGIN
 
     RETURN QUERY
     WITH best AS (
-        SELECT (s.candidate).*, s.relevance, s.intent, s.access, s.consolidation, p.score, p.collapsed
+        SELECT (s.candidate).*, s.relevance, s.intent, s.access, s.consolidation, s.is_other_version, p.score, p.collapsed
         FROM unnest(v_placed) p JOIN unnest(v_scored) s ON (s.candidate).id = p.id
         ORDER BY p.score DESC, cosine DESC NULLS LAST, fresh_at DESC, id DESC LIMIT "limit"
     )
@@ -5051,7 +5257,8 @@ BEGIN
         jsonb_build_object(
             'words', b.words, 'bm25', b.bm25, 'meaning', b.meaning, 'cosine', coalesce(b.cosine, 0),
             'neighbours', b.neighbours, 'thread', b.thread, 'speaker', b.speaker, 'date', b.date,
-            'length', b.length, 'freshness', b.freshness, 'importance', b.importance, 'intent', b.intent,
+            'length', b.length, 'wording', b.wording, 'version', b.is_other_version::integer,
+            'freshness', b.freshness, 'importance', b.importance, 'intent', b.intent,
             'vagueness', v_vagueness, 'access', b.access, 'consolidation', b.consolidation)
     FROM best b, LATERAL (SELECT m FROM memories m WHERE m.tenant = recall.tenant AND m.key = b.key OFFSET 0) stored, shown(stored.m) s
     ORDER BY b.score DESC, b.cosine DESC NULLS LAST, b.fresh_at DESC, b.id DESC;

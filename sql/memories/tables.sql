@@ -22,6 +22,8 @@ CREATE TABLE comind_private.memories (
     shelf integer NOT NULL,
     -- Terms in the whole memory, counting repeats.
     length integer NOT NULL,
+    -- See wording_of.
+    wording smallint NOT NULL,
     type text COLLATE "C" NOT NULL,
     tier text COLLATE "C" NOT NULL,
     stale boolean NOT NULL,

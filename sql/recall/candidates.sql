@@ -19,7 +19,8 @@ CREATE TYPE comind_private.candidate AS (
     thread float8,
     speaker float8,
     date float8,
-    length float8
+    length float8,
+    wording float8
 );
 
 CREATE FUNCTION comind_private.conclusion_half_life(p_type text, w comind_private.weights) RETURNS float8
@@ -60,12 +61,15 @@ $$;
 -- Every row costs time, so only twice p_kept are read, and p_kept returned. With NULL, all are.
 CREATE FUNCTION comind_private.candidates(
     p_scope comind_private.scope, p_by_words comind_private.match[], p_by_meaning comind_private.match[],
-    p_other_keys bigint[], p_terms integer[], p_dates tstzmultirange, p_kept integer, w comind_private.weights
+    p_other_keys bigint[], p_query comind_private.query, p_kept integer, w comind_private.weights
 ) RETURNS comind_private.candidate[]
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     v_tenant text := p_scope.tenant;
-    v_has_dates boolean := NOT isempty(p_dates);
+    v_terms integer[] := coalesce(p_query.terms, '{}');
+    v_dates tstzmultirange := p_query.dates;
+    v_has_dates boolean := coalesce(NOT isempty(v_dates), false);
+    v_time_bonus float8 := CASE p_query.asks_about WHEN 'when' THEN w.tells_time ELSE 0 END;
     v_expired_by timestamptz := greatest(p_scope.now, statement_timestamp());
     -- With no vectors, words take the whole weight, so that relevance keeps its scale.
     v_words_weight float8 := CASE WHEN p_by_meaning = '{}' THEN least(w.words + w.meaning, 1) ELSE w.words END;
@@ -103,15 +107,19 @@ BEGIN
         ),
         signalled AS (
             SELECT p.*, m.id, m.type, m.tier, m.stale, m.is_closed, m.fresh_at, m.freshness, m.importance, m.speaker, m.date, m.length,
+                m.asks, m.wording,
                 -- A memory outside any thread is a thread of its own.
-                CASE WHEN m.thread IS NULL THEN p.match ELSE max(p.match) OVER (PARTITION BY m.thread, m.context) END AS thread
+                CASE WHEN m.thread IS NULL THEN p.match ELSE max(p.match) OVER (PARTITION BY m.day, m.thread, m.context) END AS thread
             FROM pooled p, LATERAL (
                 SELECT m.id, m.context, m.thread, m.type, m.tier, m.stale, m.closed_at IS NOT NULL AS is_closed, m.importance,
                     coalesce(m.last_stated_at, m.at) AS fresh_at,
                     CASE WHEN m.type = 'CONSTRAINT' OR m.tier = 'canonical' THEN 1 ELSE decay(coalesce(m.last_stated_at, m.at), p_scope.now,
                         CASE m.type WHEN 'OBSERVATION' THEN w.half_life_days ELSE conclusion_half_life(m.type, w) END) END AS freshness,
-                    (m.speaker_terms && p_terms)::integer::float8 AS speaker,
-                    CASE WHEN v_has_dates THEN nearness_to_dates(m.at, p_dates, w.days_after_date) ELSE 0 END AS date,
+                    date_bin('1 day', m.at, 'epoch') AS day, only_asks(m.wording) AS asks,
+                    (1 - w.about_listener * is_about_listener(m.wording)) * (1 + w.name * holds_name(m.wording))
+                        * (1 + v_time_bonus * tells_time(m.wording)) AS wording,
+                    (m.speaker_terms && v_terms)::integer::float8 AS speaker,
+                    CASE WHEN v_has_dates THEN nearness_to_dates(m.at, v_dates, w.days_after_date) ELSE 0 END AS date,
                     -- Brevity is a fault in chatter, not in a conclusion.
                     CASE m.type WHEN 'OBSERVATION' THEN least(greatest(m.length, 1) / p_scope.average_length, 1) ELSE 1 END AS length
                 FROM memories m
@@ -122,14 +130,15 @@ BEGIN
         ),
         kept AS (
             SELECT * FROM (
-                SELECT s.*, (s.match + s.lent + w.thread * s.thread + w.date_alone * s.date)
-                    * (1 + w.speaker * s.speaker) * (1 + w.date * s.date) * s.length ^ w.length AS evidence
+                SELECT s.*, (s.match * (1 - w.asking * s.asks) + s.lent + w.thread * s.thread + w.date_alone * s.date)
+                    * (1 + w.speaker * s.speaker) * (1 + w.date * s.date) * s.length ^ w.length * s.wording AS evidence
                 FROM signalled s OFFSET 0) s
             ORDER BY s.evidence * prominence(s.freshness, s.importance, w.freshness, w.importance) DESC, s.key DESC LIMIT p_kept
         )
         SELECT (
             k.key, k.id, k.type, k.tier, k.stale, k.is_closed, k.fresh_at, k.freshness, k.importance, k.match, k.evidence,
-            coalesce(k.words, 0), coalesce(k.bm25, 0), coalesce(k.meaning, 0), k.cosine, k.lent, k.thread, k.speaker, k.date, k.length
+            coalesce(k.words, 0), coalesce(k.bm25, 0), coalesce(k.meaning, 0), k.cosine, k.lent, k.thread, k.speaker, k.date, k.length,
+            k.wording
         )::candidate
         FROM kept k);
 END

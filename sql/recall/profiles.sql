@@ -19,12 +19,20 @@ INSERT INTO comind_private.ranking_weights VALUES
     ('second_previous', 0.25, 0, 1, 'Share of the match of the one before that.'),
     ('next', 0.25, 0, 1, 'Share of the match of the next memory in the thread.'),
     ('second_next', 0.1, 0, 1, 'Share of the match of the one after that.'),
-    ('thread', 0.3, 0, 1, 'Share of the best match in the thread.'),
+    ('thread', 0.3, 0, 1, 'Share of the best match in the thread on the same day.'),
     ('speaker', 0.7, 0, 5, 'Bonus where the query names the speaker.'),
     ('date', 2, 0, 10, 'Bonus where the memory falls in a date that the query names.'),
     ('date_alone', 0.03, 0, 1, 'The match of such a memory when nothing else of it matches.'),
     ('days_after_date', 5, 0.01, 365, 'Days after a named date over which that bonus fades.'),
     ('length', 0.15, 0, 1, 'How much a memory shorter than the tenant''s average is discounted.'),
+    ('asking', 0.3, 0, 1, 'What a memory that ends in a question loses of its own match. Its neighbours get their full share.'),
+    ('about_listener', 0.2, 0, 1, 'How much a message that says "you", and not "I", is discounted.'),
+    ('name', 0.15, 0, 5, 'Bonus for a message that names somebody or something.'),
+    ('tells_time', 1, 0, 5, 'Bonus for a memory that tells a time, where the query asks when something happened.'),
+    ('version_above', 0.55, 0, 2, 'How like the best hit a later memory must be, to go ahead of it as its update. At 2, none does.'),
+    ('version_change', 0.25, 0, 1, 'What words of change, such as "moved" or "now", add to that likeness.'),
+    ('version_name', 0.15, 0, 1, 'What another name in place of the best hit''s adds to it.'),
+    ('version_mismatch', 0.2, 0, 1, 'What it loses if only one of the two has a number, and if it holds only some of the words that matched.'),
     ('freshness', 0.3, 0, 1, 'The share of the score that fades with age.'),
     ('half_life_days', 180, 0.01, 100000, 'The age at which an observation''s freshness is one half.'),
     ('fact_half_life_days', 365, 0.01, 100000, 'The same for a FACT.'),
@@ -83,10 +91,10 @@ CREATE TABLE comind_private.ranking_profiles (
 );
 INSERT INTO comind_private.ranking_profiles VALUES
     ('default', '{}'),
-    ('blend_70_30', '{"finalists": 500, "product": 0, "add_relevance": 0.7, "add_freshness": 0.3}'),
-    ('six_signal', '{"finalists": 500, "product": 0, "add_similarity": 0.3, "add_intent": 0.25, "add_importance": 0.15, "add_access": 0.15, "add_freshness": 0.1, "add_consolidation": 0.05}'),
-    ('words_only', '{"words": 1, "meaning": 0, "neighbour_seeds": 0, "thread": 0, "speaker": 0, "date": 0, "date_alone": 0, "length": 0}'),
-    ('vector_only', '{"words": 0, "meaning": 1, "neighbour_seeds": 0, "thread": 0, "speaker": 0, "date": 0, "date_alone": 0, "length": 0}');
+    ('blend_70_30', '{"finalists": 500, "version_above": 2, "product": 0, "add_relevance": 0.7, "add_freshness": 0.3}'),
+    ('six_signal', '{"finalists": 500, "version_above": 2, "product": 0, "add_similarity": 0.3, "add_intent": 0.25, "add_importance": 0.15, "add_access": 0.15, "add_freshness": 0.1, "add_consolidation": 0.05}'),
+    ('words_only', '{"words": 1, "meaning": 0, "neighbour_seeds": 0, "thread": 0, "speaker": 0, "date": 0, "date_alone": 0, "length": 0, "asking": 0, "about_listener": 0, "name": 0, "tells_time": 0, "version_above": 2}'),
+    ('vector_only', '{"words": 0, "meaning": 1, "neighbour_seeds": 0, "thread": 0, "speaker": 0, "date": 0, "date_alone": 0, "length": 0, "asking": 0, "about_listener": 0, "name": 0, "tells_time": 0, "version_above": 2}');
 
 -- A tenant's own profiles, and its changes to the shipped ones.
 CREATE TABLE comind_private.tenant_profiles (

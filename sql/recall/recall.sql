@@ -31,36 +31,36 @@ END
 $$;
 
 CREATE FUNCTION comind_private.search(
-    p_scope comind_private.scope, p_query text, p_language regconfig, p_terms comind_private.query_term[],
-    p_model text, p_vector halfvec, p_wanted integer, p_kept integer, w comind_private.weights,
-    OUT candidates comind_private.candidate[], OUT best_match float8, OUT has_more boolean
+    p_scope comind_private.scope, p_query comind_private.query, p_terms comind_private.query_term[], p_wanted integer, p_kept integer,
+    w comind_private.weights, OUT candidates comind_private.candidate[], OUT best_match float8, OUT has_more boolean
 )
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    v_dates tstzmultirange := named_dates(p_query, p_scope.now);
-    v_has_meaning boolean := w.meaning > 0 AND p_vector IS NOT NULL;
-    -- Such as the names of the two who talk, the commonest terms are the dearest to read and say the least.
+    -- The commonest terms, such as the names of the two who talk, are the dearest to read and say the least.
     v_telling query_term[] := ARRAY(SELECT t FROM unnest(p_terms) t WHERE t.holders <= greatest(w.common_above * p_scope.passages, 100));
+    v_enough integer := CASE WHEN p_query.vector IS NULL THEN p_wanted ELSE 1 END;
     v_by_words match[] := '{}';
     v_by_meaning match[] := '{}';
+    v_by_dates bigint[];
 BEGIN
     IF w.words > 0 THEN
         v_by_words := by_words(p_scope, v_telling, p_wanted, w);
-        IF cardinality(v_telling) < cardinality(p_terms) AND cardinality(v_by_words) < (CASE WHEN v_has_meaning THEN 1 ELSE p_wanted END) THEN
+        IF cardinality(v_by_words) < v_enough AND cardinality(v_telling) < cardinality(p_terms) THEN
             v_by_words := by_words(p_scope, p_terms, p_wanted, w);
         END IF;
         IF v_by_words = '{}' THEN
-            v_by_words := by_stop_words(p_scope, p_query, p_language, p_wanted, w);
+            v_by_words := by_stop_words(p_scope, p_query.text, p_query.language, p_wanted, w);
         END IF;
     END IF;
-    IF v_has_meaning THEN
-        v_by_meaning := by_meaning(p_scope, p_model, p_vector, p_wanted, w);
+    IF p_query.vector IS NOT NULL THEN
+        v_by_meaning := by_meaning(p_scope, p_query.model, p_query.vector, p_wanted, w);
     END IF;
-    candidates := candidates(p_scope, v_by_words, v_by_meaning,
-        CASE WHEN NOT isempty(v_dates) AND w.date_alone > 0 THEN by_dates(p_scope, v_dates, p_wanted) END,
-        ARRAY(SELECT t.term FROM unnest(p_terms) t), v_dates, p_kept, w);
+    IF NOT isempty(p_query.dates) AND w.date_alone > 0 THEN
+        v_by_dates := by_dates(p_scope, p_query.dates, p_wanted);
+    END IF;
+    candidates := candidates(p_scope, v_by_words, v_by_meaning, v_by_dates, p_query, p_kept, w);
     SELECT coalesce(max(greatest(c.match, w.vague_below * c.date)), 0) INTO best_match FROM unnest(candidates) c;
-    has_more := p_wanted <= greatest(cardinality(v_by_words), 2 * cardinality(v_by_meaning)) OR cardinality(candidates) >= p_kept;
+    has_more := p_wanted <= greatest(cardinality(v_by_words), 2 * cardinality(v_by_meaning)) OR (cardinality(candidates) >= p_kept) IS TRUE;
 END
 $$;
 
@@ -72,7 +72,7 @@ LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN candidates(p_scope, '{}', '{}', ARRAY(
         SELECT wanted FROM unnest(p_keys) wanted WHERE p_scope.keys IS NULL OR wanted IN (SELECT unnest(p_scope.keys))
-        EXCEPT SELECT c.key FROM unnest(p_candidates) c), '{}', '{}', NULL, w);
+        EXCEPT SELECT c.key FROM unnest(p_candidates) c), NULL, NULL, w);
 END
 $$;
 
@@ -106,6 +106,7 @@ DECLARE
     v_wanted integer := greatest(w.candidates, 2 * ("limit" + cardinality(exclude)));
     -- What is dropped after the search must not have taken another's place.
     v_kept integer := CASE WHEN min_relevance = 0 THEN w.finalists + "limit" END;
+    v_query query;
     v_terms query_term[];
     v_scope scope;
     v_found record;
@@ -121,10 +122,12 @@ BEGIN
         range_problem('min_relevance', min_relevance, 0, 1), time_problem('now', v_now)
     )), refuse_other_model(v_settings, model, vector_dims(embedding)), checked_vector(embedding, NULL);
     v_scope := scope_of(tenant, v_contexts, v_filter, exclude, scratch, v_now, v_with_cold, w.exact_below::bigint);
-    v_terms := weighed_terms(v_scope, ARRAY(SELECT t.term FROM terms(query, v_language) t), w);
+    v_query := (query, v_language, ARRAY(SELECT t.term FROM terms(query, v_language) t), named_dates(query, v_now),
+        time_asked_about(query), v_settings.model, CASE WHEN w.meaning > 0 THEN embedding END);
+    v_terms := weighed_terms(v_scope, v_query.terms, w);
 
     LOOP
-        v_found := search(v_scope, query, v_language, v_terms, v_settings.model, embedding, v_wanted, v_kept, w);
+        v_found := search(v_scope, v_query, v_terms, v_wanted, v_kept, w);
         IF NOT v_with_cold AND v_found.best_match < w.cold_below AND has_cold(v_scope) AND NOT names_no_subject(query) THEN
             v_best_warm := v_found.best_match;
             v_with_cold := true;
@@ -155,6 +158,9 @@ BEGIN
         IF min_relevance > 0 THEN
             v_scored := ARRAY(SELECT s FROM unnest(v_scored) s WHERE s.relevance >= min_relevance);
         END IF;
+        IF v_query.asks_about IN ('present', 'before') AND isempty(v_query.dates) AND v_query.vector IS NOT NULL AND v_vagueness = 0 AND w.version_above < 2 THEN
+            v_scored := with_right_version(tenant, v_scored, v_query, w);
+        END IF;
         v_placed := CASE WHEN v_has_edges THEN prefer_artifacts(tenant, v_scored, v_outdated, "limit", w)
             ELSE ARRAY(SELECT ((s.candidate).id, s.score, '{}')::placed FROM unnest(v_scored) s) END;
         IF skip_repeats THEN
@@ -168,7 +174,7 @@ BEGIN
 
     RETURN QUERY
     WITH best AS (
-        SELECT (s.candidate).*, s.relevance, s.intent, s.access, s.consolidation, p.score, p.collapsed
+        SELECT (s.candidate).*, s.relevance, s.intent, s.access, s.consolidation, s.is_other_version, p.score, p.collapsed
         FROM unnest(v_placed) p JOIN unnest(v_scored) s ON (s.candidate).id = p.id
         ORDER BY p.score DESC, cosine DESC NULLS LAST, fresh_at DESC, id DESC LIMIT "limit"
     )
@@ -181,7 +187,8 @@ BEGIN
         jsonb_build_object(
             'words', b.words, 'bm25', b.bm25, 'meaning', b.meaning, 'cosine', coalesce(b.cosine, 0),
             'neighbours', b.neighbours, 'thread', b.thread, 'speaker', b.speaker, 'date', b.date,
-            'length', b.length, 'freshness', b.freshness, 'importance', b.importance, 'intent', b.intent,
+            'length', b.length, 'wording', b.wording, 'version', b.is_other_version::integer,
+            'freshness', b.freshness, 'importance', b.importance, 'intent', b.intent,
             'vagueness', v_vagueness, 'access', b.access, 'consolidation', b.consolidation)
     FROM best b, LATERAL (SELECT m FROM memories m WHERE m.tenant = recall.tenant AND m.key = b.key OFFSET 0) stored, shown(stored.m) s
     ORDER BY b.score DESC, b.cosine DESC NULLS LAST, b.fresh_at DESC, b.id DESC;

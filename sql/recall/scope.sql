@@ -1,3 +1,14 @@
+-- A query, as each step of a recall reads it. `vector` is NULL where meaning does not count.
+CREATE TYPE comind_private.query AS (
+    text text,
+    language regconfig,
+    terms integer[],
+    dates tstzmultirange,
+    asks_about text,
+    model text,
+    vector halfvec
+);
+
 -- Where and when a recall looks. `keys` is NULL unless a filter narrows the shelves further.
 CREATE TYPE comind_private.scope AS (
     tenant text,

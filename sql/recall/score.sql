@@ -4,7 +4,8 @@ CREATE TYPE comind_private.scored AS (
     intent float8,
     access float8,
     consolidation float8,
-    score float8
+    score float8,
+    is_other_version boolean
 );
 
 CREATE FUNCTION comind_private.freshness_category(p_freshness float8) RETURNS text
@@ -35,7 +36,8 @@ BEGIN
                 * (1 + w.use * (s.access + (s.consolidation - unused_consolidation()) / (1 - unused_consolidation())) / 2)
             + w.add_relevance * s.relevance + w.add_similarity * coalesce(c.cosine, c.words)
             + w.add_intent * least(s.intent, 1) + w.add_importance * c.importance + w.add_access * s.access
-            + w.add_freshness * c.freshness + w.add_consolidation * s.consolidation)::scored
+            + w.add_freshness * c.freshness + w.add_consolidation * s.consolidation,
+            false)::scored
         FROM unnest(p_candidates) c
         -- Finished work serves no goal any more.
         LEFT JOIN unnest(v_intents) i ON i.key = c.key AND NOT c.is_closed

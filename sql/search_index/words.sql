@@ -63,6 +63,7 @@ DECLARE
     v analysed;
 BEGIN
     p_memory.passage_ends := passage_ends(p_memory.content);
+    p_memory.wording := wording_of(p_memory.content, p_memory.speaker IS NOT NULL);
     p_memory.speaker_terms := CASE WHEN p_memory.speaker IS NULL THEN '{}'
         ELSE ARRAY(SELECT t.term FROM terms(p_memory.speaker || ':', p_language) t) END;
     SELECT array_agg(p.term), array_agg(p.passage), array_agg(p.occurrences), array_agg(p.passage_length),
@@ -110,7 +111,8 @@ DECLARE
 BEGIN
     PERFORM unindex_words(p_memory);
     UPDATE memories m
-    SET passage_ends = v_new.passage_ends, terms = v_new.terms, length = v_new.length, speaker_terms = v_new.speaker_terms
+    SET passage_ends = v_new.passage_ends, terms = v_new.terms, length = v_new.length, speaker_terms = v_new.speaker_terms,
+        wording = v_new.wording
     WHERE m.tenant = p_memory.tenant AND m.id = p_memory.id;
     PERFORM index_words(p_memory.tenant, ARRAY[v_analysed]);
 END
