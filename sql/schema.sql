@@ -34,6 +34,7 @@
 \ir memories/read.sql
 \ir artifacts/edges.sql
 \ir artifacts/validity.sql
+\ir artifacts/merges.sql
 \ir artifacts/conclude.sql
 \ir artifacts/provenance.sql
 \ir lens/identity.sql
@@ -63,6 +64,8 @@
 \ir autonomy/work.sql
 \ir autonomy/health.sql
 \ir autonomy/leases.sql
+\ir autonomy/giving_way.sql
+\ir autonomy/wording.sql
 \ir autonomy/consolidate.sql
 \ir autonomy/episodes.sql
 \ir autonomy/procedures.sql

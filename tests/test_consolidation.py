@@ -185,6 +185,15 @@ def test_a_verified_sequence_is_recalled_in_other_threads_and_becomes_canonical(
     assert ["this worked: weather, then send_email" in prompt for prompt in prompts(llm)[::3]] == [False, True, True]
     assert mind.recall("weather forecast", context="bob") == [] and len(events(admin, "learn")) == 3
 
+    forgotten, *others = procedure.sources
+    assert mind.forget(forgotten).requeued == [procedure.id]
+    db.run_jobs()
+    [relearnt] = of_type(mind, "PROCEDURE", context="ann")
+    assert (relearnt.sources, relearnt.tier) == (others, "warm")
+    mind.forget(relearnt.id)
+    db.run_jobs()
+    assert of_type(mind, "PROCEDURE", context="ann") == []
+
 
 def test_repeated_failure_is_remembered_until_the_tool_works(client):
     is_broken = True

@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from comind_pg import Comind, ModelUnavailableError
+from comind_pg import Comind, ModelError, ModelUnavailableError
 from comind_pg.testing import ScriptedLLM
 from tests.helpers import WatchedEmbedder, contents, events, eventually, in_child, notes
 
@@ -71,7 +71,8 @@ def test_a_timed_probe_finds_that_the_outage_is_over(outage, clock, admin):
 def test_the_commands_show_it_and_the_owner_resumes(outage, cli):
     shown = cli("status", "--tenant", "acme").stdout
     assert "remediation of distil: open (ModelUnavailableError)" in shown and "comind-pg resume" in shown
-    assert cli("resume", "--tenant", "acme").exit_code == 0
+    assert "Nothing was degraded or set aside in tenant 'typo'" in cli("resume", "--tenant", "typo").stdout
+    assert cli("resume", "--tenant", "acme").stdout == "Resumed.\n"
     status = json.loads(cli("status", "--tenant", "acme", "--json").stdout)
     assert (status["is_degraded"], status["remediations"][0]["status"]) == (False, "resumed")
     outage.is_over = True
@@ -120,3 +121,19 @@ def test_a_job_that_kills_its_worker_every_time_ends_as_a_visible_failure(client
     db.run_jobs()
     [item] = mind.status().remediations
     assert (mind.status().is_degraded, item.job, item.error) == (True, "distil", "its worker died or hung")
+
+
+def test_a_refused_key_degrades_but_blames_no_episode(client, clock):
+    db = client(llm=ScriptedLLM(critique=ModelError("401")))
+    mind = db.tenant("acme")
+    mind.remember_many(notes(50))
+    cycles(db, clock, 8)
+    status = mind.status()
+    assert (status.is_degraded, status.to_distil, status.set_aside) == (True, 3, 0)
+
+
+def test_an_episode_that_a_server_rejects_holds_up_no_other(client, clock):
+    db = client(llm=ScriptedLLM(critique=lambda prompt: ModelError("413") if "huge" in prompt else "{}"))
+    db.tenant("acme").remember_many([{"content": "huge"}, *notes(49)])
+    cycles(db, clock, 2)
+    assert db.tenant("acme").status().to_distil == 1

@@ -7,12 +7,15 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
 
 import psycopg
 import pytest
 
-from comind_pg import AsyncComind, Comind
+from comind_pg import AsyncComind, Comind, ConfigurationError
 from comind_pg.testing import HashEmbedder, ScriptedLLM
 from tests.helpers import WatchedEmbedder, contents, events, eventually, in_child, notes
 from tests.stand_in import HANG, StandIn
@@ -229,3 +232,32 @@ def test_a_worker_stops_cleanly_on_sigterm_and_another_resumes_a_killed_ones_job
     client(embedder="none", llm=llm)
     eventually(lambda: mind.status().to_distil == 0 and not job_of(mind, "distil").is_running)
     assert (len(llm.calls), job_of(mind, "distil").stalls) == (3, 0)
+
+
+@pytest.mark.parametrize("hook", [{"on_degraded": "x"}, {"clock": datetime.now}, {"clock": time.time}, {"clock": 5}])
+def test_a_hook_that_cannot_work_is_refused_at_once(hook):
+    with pytest.raises(ConfigurationError, match=f"{next(iter(hook))} must"):
+        AsyncComind(embedder="none", **hook)
+
+
+@pytest.mark.parametrize("step", ["conclude", "forget"])
+def test_a_job_gives_way_to_a_transaction_that_would_deadlock_with_it(client, clock, url, admin, step):
+    # The job's patience is a share of this, and so lasts until the caller has made its move.
+    admin.execute(f"ALTER DATABASE {admin.info.dbname} SET deadlock_timeout = '5s'")
+    mind = (db := client(autonomy=False)).tenant("acme")
+    first, second, spare = mind.remember_many(notes(3))
+    mind.conclude("FACT", "Ann keeps bees", sources=[first.id])
+    clock.advance(days=1)
+    waiting = "SELECT FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'advisory'"
+    with ThreadPoolExecutor() as pool, psycopg.connect(url) as connection:
+        # Were the two to wait for each other, the caller would be the first to be examined.
+        connection.execute(f"SET deadlock_timeout = '{'10ms' if step == 'conclude' else '1s'}'")
+        own = mind.using(connection)
+        own.conclude("FACT", "Bob keeps goats", sources=[first.id])
+        jobs = pool.submit(db.run_jobs)
+        eventually(lambda: admin.execute(waiting).rowcount or jobs.done())
+        own.conclude("FACT", "Ann keeps bees", sources=[second.id]) if step == "conclude" else own.forget(spare.id)
+    assert jobs.result().failed == {}
+    clock.advance(days=1)
+    db.run_jobs()
+    assert mind.status().unconsolidated == 0

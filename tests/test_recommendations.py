@@ -41,7 +41,7 @@ def test_a_budget_is_recommended_applied_and_reverted_by_the_command(db, agent, 
     for unknown in (db.tenant("other").apply_recommendation, mind.revert_recommendation):
         with pytest.raises(NotFoundError):
             unknown(found.id)
-    assert "no recommendation" in command("apply", uuid.uuid4()).stderr
+    assert "tenant 'acme' has no recommendation" in command("apply", uuid.uuid4()).stderr
 
     assert [json.loads(command("apply", found.id, "--json").stdout)["status"] for _ in range(2)] == ["applied"] * 2
     assert turn(fresh()) == (True, 2, "recommendation")

@@ -1287,12 +1287,14 @@ CREATE TABLE comind_private.episodes (
     id uuid NOT NULL,
     job text COLLATE "C" NOT NULL,
     memory_ids uuid[] NOT NULL,
+    -- Every run that failed sends it to the back of the line. `failures` are those that may be its own fault.
+    tries integer NOT NULL DEFAULT 0,
     failures integer NOT NULL DEFAULT 0,
     is_set_aside boolean NOT NULL DEFAULT false,
     at timestamptz NOT NULL DEFAULT statement_timestamp(),
     PRIMARY KEY (tenant, id)
 );
-CREATE INDEX episodes_in_line ON comind_private.episodes (tenant, job, is_set_aside, failures, id);
+CREATE INDEX episodes_in_line ON comind_private.episodes (tenant, job, is_set_aside, tries, id);
 CALL comind_private.isolate_by_tenant('comind_private.episodes');
 
 -- Turns whose tool calls have not been learnt from.
@@ -2213,6 +2215,7 @@ DECLARE
     v_used uuid[] := '{}';
 BEGIN
     PERFORM refuse(coalesce(range_problem('strength', strength, 0, 1), time_problem('at', v_at))), lock_tenant(tenant);
+    ids := ARRAY(SELECT survivor_of(tenant, used) FROM unnest(ids) used);
     FOR v_memory IN
         SELECT m.id, m.key, m.tier FROM memories m WHERE m.tenant = reinforce.tenant AND m.id = ANY (ids) ORDER BY m.id
     LOOP
@@ -2240,7 +2243,7 @@ CREATE FUNCTION comind.usage_of(tenant text, id uuid, now timestamptz DEFAULT NU
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT ROWS 1 AS $$
 DECLARE
     v_outer text := enter_tenant(tenant);
-    v_key bigint := (memory_by_id(tenant, id)).key;
+    v_key bigint := (memory_by_id(tenant, survivor_of(tenant, id))).key;
 BEGIN
     RETURN QUERY SELECT * FROM usage_of(tenant, v_key, coalesce(now, statement_timestamp()));
     PERFORM leave_tenant(v_outer);
@@ -2433,7 +2436,8 @@ DECLARE
     v_memory memories;
 BEGIN
     PERFORM refuse(coalesce(choice_problem('tier', tier, tiers()), text_problem('reason', reason, 4096))), lock_tenant(tenant);
-    v_memory := locked_memory(tenant, id);
+    v_memory := locked_survivor(tenant, id);
+    id := v_memory.id;
     IF v_memory.tier <> tier THEN
         PERFORM move_tier(v_memory, tier, reason);
     ELSIF v_memory.is_promoted THEN
@@ -2444,7 +2448,7 @@ BEGIN
     PERFORM leave_tenant(v_outer);
 END
 $$;
-COMMENT ON FUNCTION comind.set_tier IS 'Moves a memory to another tier, where that move is legal.';
+COMMENT ON FUNCTION comind.set_tier IS 'Moves a memory to another tier, where that move is legal. The id of a merged conclusion stands for its survivor.';
 
 -- What imports and automatic conclusions must not bring back. A digest names a source, never a text.
 CREATE TABLE comind_private.tombstones (
@@ -2583,7 +2587,11 @@ CREATE FUNCTION comind_private.erasure_targets(p_tenant text, p_ids uuid[], p_co
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
     IF p_ids IS NOT NULL THEN
-        RETURN ARRAY(SELECT DISTINCT m.id FROM unnest(p_ids) wanted, memory_by_id(p_tenant, wanted) m ORDER BY 1);
+        -- Conclusions that were merged are one memory, by whichever id.
+        p_ids := ARRAY(SELECT m.id FROM unnest(p_ids) wanted, memory_by_id(p_tenant, survivor_of(p_tenant, wanted)) m);
+        RETURN ARRAY(
+            SELECT unnest(p_ids)
+            UNION SELECT e.from_id FROM edges e WHERE e.tenant = p_tenant AND e.to_id = ANY (p_ids) AND e.relation = 'merged_into' ORDER BY 1);
     ELSIF p_thread IS NOT NULL THEN
         RETURN ARRAY(SELECT m.id FROM memories m WHERE m.tenant = p_tenant AND m.context = p_context AND m.thread = p_thread ORDER BY 1);
     END IF;
@@ -2625,8 +2633,7 @@ BEGIN
     v_requeued := ARRAY(
         SELECT (m.tenant, m.id, e.to_id, m.type)::rederivations
         FROM memories m JOIN edges e ON e.tenant = m.tenant AND e.from_id = m.id AND e.relation = 'derived_from'
-        WHERE m.tenant = forget.tenant AND m.id = ANY (v.derived) AND m.scratch IS NULL AND m.type <> 'PROCEDURE' AND NOT m.retracted
-            AND e.to_id <> ALL (v_all));
+        WHERE m.tenant = forget.tenant AND m.id = ANY (v.derived) AND m.scratch IS NULL AND NOT m.retracted AND e.to_id <> ALL (v_all));
     v.requeued := ARRAY(SELECT DISTINCT r.erased_id FROM unnest(v_requeued) r ORDER BY 1);
     v.goals := (SELECT count(*) FROM goals g WHERE v_is_whole_context AND g.tenant = forget.tenant AND is_within(g.context, v_context));
     v.identities := (
@@ -2636,10 +2643,11 @@ BEGIN
     v.dry_run := dry_run;
 
     IF NOT dry_run THEN
-        INSERT INTO rederivations SELECT * FROM unnest(v_requeued);
+        INSERT INTO rederivations SELECT * FROM unnest(v_requeued) r WHERE r.type <> 'PROCEDURE';
         INSERT INTO episodes
         SELECT r.tenant, r.erased_id, CASE r.type WHEN 'SUMMARY' THEN 'summarise' ELSE 'distil' END, array_agg(r.source_id)
-        FROM unnest(v_requeued) r GROUP BY r.tenant, r.erased_id, r.type;
+        FROM unnest(v_requeued) r WHERE r.type <> 'PROCEDURE' GROUP BY r.tenant, r.erased_id, r.type;
+        PERFORM learn_again(tenant, ARRAY(SELECT r.source_id FROM unnest(v_requeued) r WHERE r.type = 'PROCEDURE'));
         INSERT INTO tombstones
         SELECT m.tenant, m.source_key, m.id FROM memories m
         WHERE m.tenant = forget.tenant AND m.id = ANY (v.erased) AND m.source_key IS NOT NULL
@@ -2677,7 +2685,7 @@ DECLARE
     v_last_use timestamptz;
     v_memory memories;
 BEGIN
-    PERFORM refuse(coalesce(range_problem('cold_after_days', cold_after_days, 0, 100000), time_problem('now', now))), lock_tenant(tenant);
+    PERFORM refuse(coalesce(range_problem('cold_after_days', cold_after_days, 0, 100000), time_problem('now', now))), begin_job(tenant);
     v_disused_since := coalesce(now, clock_timestamp()) - cold_after_days * interval '24 hours';
     examined := 0;
     cooled := 0;
@@ -2703,7 +2711,7 @@ COMMENT ON FUNCTION comind.cool IS 'Examines up to `limit` memories that have no
 
 CREATE FUNCTION comind.expire(tenant text, now timestamptz DEFAULT NULL, "limit" integer DEFAULT 200)
 RETURNS TABLE (memories integer, branches integer)
-LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS $$
+LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT SET lock_timeout = '2s' AS $$
 DECLARE
     v_outer text := enter_tenant(tenant);
     v_tenant text := tenant;
@@ -2718,6 +2726,7 @@ BEGIN
         OR EXISTS (SELECT FROM comind_private.branches b WHERE b.tenant = v_tenant AND b.status = 'open' AND b.expires_at <= v_now)
     ) THEN
         IF pg_try_advisory_xact_lock(tenant_lock(tenant)) THEN
+            PERFORM begin_job(tenant);
             WITH closed AS (
                 UPDATE comind_private.branches b SET status = 'expired'
                 WHERE b.tenant = v_tenant AND b.status = 'open' AND b.expires_at <= v_now RETURNING b.id
@@ -2748,7 +2757,7 @@ DECLARE
     v_before timestamptz;
     v_turns uuid[];
 BEGIN
-    PERFORM refuse(coalesce(range_problem('retention_days', retention_days, 0, 100000), time_problem('now', now))), lock_tenant(tenant);
+    PERFORM refuse(coalesce(range_problem('retention_days', retention_days, 0, 100000), time_problem('now', now))), begin_job(tenant);
     v_before := coalesce(now, clock_timestamp()) - retention_days * interval '24 hours';
     v_turns := ARRAY(
         SELECT t.id FROM turns t WHERE t.tenant = archive_traces.tenant AND t.finished_at <= v_before AND NOT t.is_erased AND t.status <> 'paused'
@@ -2770,7 +2779,7 @@ DECLARE
         SELECT DISTINCT oldest.memory_key
         FROM (SELECT u.memory_key FROM uses u WHERE u.tenant = fold_counters.tenant AND NOT u.is_folded ORDER BY u.at LIMIT "limit") oldest);
 BEGIN
-    PERFORM lock_tenant(tenant);
+    PERFORM begin_job(tenant);
     PERFORM fold_counts(tenant);
     PERFORM fold_uses(tenant, memory_key) FROM unnest(v_keys) memory_key;
     PERFORM leave_tenant(v_outer);
@@ -2874,6 +2883,7 @@ BEGIN
     -- An edit reaches other rows, as conclusions do, so it takes the same lock first.
     PERFORM lock_context(p_tenant, v_old.context);
     v_old := locked_memory(p_tenant, p_id);
+    PERFORM refuse(merged_problem(v_old));
     v_new := jsonb_populate_record(v_old, p_changes);
     PERFORM refuse(CASE
         WHEN v_old.type <> 'OBSERVATION' AND v_new.at <> v_old.at THEN 'the time of a conclusion cannot be changed: conclude it again'
@@ -3125,11 +3135,15 @@ CREATE FUNCTION comind_private.shown(e comind_private.edges) RETURNS comind.edge
 LANGUAGE sql IMMUTABLE
 RETURN ((e).from_id, (e).relation, (e).to_id, (e).weight, (e).attribution, (e).rationale, (e).quote, (e).recorded_at)::comind.edge;
 
+CREATE FUNCTION comind_private.context_lock(p_tenant text, p_context text) RETURNS bigint
+LANGUAGE sql STABLE
+RETURN hashtextextended(digest('comind context', p_tenant, p_context)::text, 0);
+
 -- One at a time may change a context's conclusions, edges or lens. Dependence points only to the same
 -- context or to its ancestors, so a cycle would lie within one context, and this lock is enough.
 CREATE FUNCTION comind_private.lock_context(p_tenant text, p_context text) RETURNS void
 LANGUAGE sql AS $$
-    SELECT lock_tenant(p_tenant), pg_advisory_xact_lock(hashtextextended(digest('comind context', p_tenant, p_context)::text, 0))
+    SELECT lock_tenant(p_tenant), pg_advisory_xact_lock(context_lock(p_tenant, p_context))
 $$;
 
 CREATE FUNCTION comind_private.can_see(p_context text, p_scratch text, m comind_private.memories) RETURNS boolean
@@ -3247,6 +3261,7 @@ BEGIN
     PERFORM lock_context(tenant, greatest((memory_by_id(tenant, from_id)).context, (memory_by_id(tenant, to_id)).context));
     v_from := memory_by_id(tenant, from_id);
     v_to := memory_by_id(tenant, to_id);
+    PERFORM refuse(coalesce(merged_problem(v_from), merged_problem(v_to)));
     IF relation = 'supersedes' THEN
         PERFORM supersede_by_hand(v_from, v_to);
     END IF;
@@ -3351,6 +3366,9 @@ BEGIN
         SELECT min(e.recorded_at) FROM edges e
         WHERE e.tenant = v_tenant AND e.from_id = p_fact.id AND e.relation = 'derived_from' AND p_time < ANY (e.stated_at));
 
+    UPDATE edges e SET to_id = v_later.id
+    WHERE e.tenant = v_tenant AND e.to_id = p_fact.id AND e.relation = 'merged_into' AND p_time < ALL (e.stated_at);
+
     FOR v_edge IN
         SELECT * FROM edges e
         WHERE e.tenant = v_tenant AND e.from_id = p_fact.id AND e.relation = 'derived_from' AND p_time < ANY (e.stated_at)
@@ -3436,7 +3454,8 @@ DECLARE
     v_memory memories;
 BEGIN
     PERFORM lock_context(tenant, (memory_by_id(tenant, id)).context);
-    v_memory := locked_memory(tenant, id);
+    v_memory := locked_survivor(tenant, id);
+    id := v_memory.id;
     IF v_memory.type NOT IN ('TASK', 'QUESTION') THEN
         PERFORM refuse(format('only a TASK or a QUESTION is open or closed, and this is of type %s', v_memory.type));
     ELSIF closed <> (v_memory.closed_at IS NOT NULL) THEN
@@ -3447,7 +3466,121 @@ BEGIN
     PERFORM leave_tenant(v_outer);
 END
 $$;
-COMMENT ON FUNCTION comind.set_closed IS 'Closes a task or a question, or opens it again.';
+COMMENT ON FUNCTION comind.set_closed IS 'Closes a task or a question, or opens it again. The id of a merged one stands for its survivor.';
+
+-- The conclusion that a memory was merged into, or else its own id. A survivor is never merged in its turn.
+CREATE FUNCTION comind_private.survivor_of(p_tenant text, p_id uuid) RETURNS uuid
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN coalesce((SELECT e.to_id FROM edges e WHERE e.tenant = p_tenant AND e.from_id = p_id AND e.relation = 'merged_into'), p_id);
+END
+$$;
+
+-- The repeat is locked first, so that no merge of it is under way.
+CREATE FUNCTION comind_private.locked_survivor(p_tenant text, p_id uuid) RETURNS comind_private.memories
+LANGUAGE plpgsql AS $$
+DECLARE
+    v memories := locked_memory(p_tenant, p_id);
+BEGIN
+    RETURN CASE WHEN v.retracted THEN locked_memory(p_tenant, survivor_of(p_tenant, p_id)) ELSE v END;
+END
+$$;
+
+CREATE FUNCTION comind_private.merged_problem(m comind_private.memories) RETURNS text
+LANGUAGE sql STABLE
+RETURN CASE WHEN (m).retracted AND survivor_of((m).tenant, (m).id) <> (m).id
+    THEN format('memory %s was merged into %s, which says the same: use that id', (m).id, survivor_of((m).tenant, (m).id))
+END;
+
+-- Who said what the memories rest on, the agent aside.
+CREATE FUNCTION comind_private.speakers_behind(p_tenant text, p_ids uuid[]) RETURNS text[]
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN ARRAY(
+        WITH RECURSIVE reached (id) AS (
+            SELECT unnest(p_ids)
+            UNION
+            SELECT e.to_id FROM reached r, LATERAL (
+                SELECT e.to_id FROM edges e WHERE e.tenant = p_tenant AND e.from_id = r.id AND e.relation = 'derived_from' OFFSET 0) e
+        )
+        SELECT DISTINCT m.speaker FROM reached r, memory_by_id(p_tenant, r.id) m
+        WHERE m.speaker IS NOT NULL AND m.role IS DISTINCT FROM 'assistant' ORDER BY 1);
+END
+$$;
+
+-- Ann's "I like hiking" is not Bob's. p_grounds are the other statement, or its sources.
+CREATE FUNCTION comind_private.is_of_other_speakers(m comind_private.memories, p_grounds uuid[]) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF m.content COLLATE "C" !~ '\m([Ii]|[Mm](e|y|ine|yself)|[Ww]e|us|[Oo]ur(s|selves)?|[Yy]ou(rs?|rself)?)\M' THEN
+        RETURN false;
+    END IF;
+    RETURN speakers_behind(m.tenant, ARRAY[m.id]) <> speakers_behind(m.tenant, p_grounds);
+END
+$$;
+
+CREATE FUNCTION comind_private.merge_would_lose(p_kept comind_private.memories, p_repeat comind_private.memories, p_grounds uuid[])
+RETURNS boolean
+LANGUAGE sql STABLE
+RETURN coalesce((p_kept).title <> (p_repeat).title OR nullif((p_kept).metadata, '{}') <> nullif((p_repeat).metadata, '{}'), false)
+    OR is_of_other_speakers(p_kept, p_grounds);
+
+-- Gives the kept conclusion the title and metadata that it lacks, and says whether it lacked any. Nothing goes stale by it.
+CREATE FUNCTION comind_private.take_details(p_kept comind_private.memories, p_repeat comind_private.memories, p_model text, p_vectors jsonb)
+RETURNS boolean
+LANGUAGE plpgsql AS $$
+DECLARE
+    v memories := p_kept;
+BEGIN
+    v.title := coalesce(p_kept.title, p_repeat.title);
+    v.metadata := coalesce(nullif(p_kept.metadata, '{}'), p_repeat.metadata);
+    IF v = p_kept THEN
+        RETURN false;
+    END IF;
+    UPDATE memories m SET title = v.title, metadata = v.metadata WHERE m.tenant = v.tenant AND m.id = v.id;
+    IF v.title IS DISTINCT FROM p_kept.title THEN
+        PERFORM reindex_words(v, (settings_of(v.tenant)).language::regconfig);
+        DELETE FROM vectors old WHERE old.tenant = v.tenant AND old.memory_key = v.key;
+        PERFORM index_meaning(v.tenant, ARRAY[memory_by_id(v.tenant, v.id)], p_model, p_vectors);
+    END IF;
+    RETURN true;
+END
+$$;
+
+-- The repeat is retracted and not deleted, and goes if the kept one is ever erased. The caller holds both rows.
+CREATE FUNCTION comind_private.absorb(p_kept comind_private.memories, p_repeat comind_private.memories) RETURNS boolean
+LANGUAGE plpgsql AS $$
+BEGIN
+    -- It may have taken another repeat's details since it was read.
+    p_kept := memory_by_id(p_kept.tenant, p_kept.id);
+    IF p_repeat.fact_key IS NOT NULL OR p_repeat.tier NOT IN ('warm', 'cold')
+        -- An earlier statement may belong to an earlier interval of the key.
+        OR p_kept.fact_key IS NOT NULL AND p_repeat.at < p_kept.at
+        OR EXISTS (SELECT FROM edges e WHERE e.tenant = p_repeat.tenant AND e.to_id = p_repeat.id)
+        OR EXISTS (SELECT FROM edges e WHERE e.tenant = p_repeat.tenant AND e.from_id = p_repeat.id AND e.relation <> 'derived_from')
+        OR rests_on(p_repeat.tenant, p_repeat.id, p_kept.id) OR merge_would_lose(p_kept, p_repeat, ARRAY[p_repeat.id])
+    THEN
+        RETURN false;
+    END IF;
+    PERFORM take_details(p_kept, p_repeat, NULL, NULL);
+    PERFORM put_edge(p_kept, 'derived_from', memory_by_id(e.tenant, e.to_id), jsonb_build_object('quote', e.quote), e.stated_at)
+    FROM edges e WHERE e.tenant = p_repeat.tenant AND e.from_id = p_repeat.id;
+    INSERT INTO goal_links
+    SELECT l.tenant, p_kept.id, l.goal_id, l.strength, l.rationale FROM goal_links l WHERE l.tenant = p_repeat.tenant AND l.memory_id = p_repeat.id
+    ON CONFLICT DO NOTHING;
+    UPDATE memories m
+    SET at = least(m.at, p_repeat.at), last_stated_at = greatest(m.last_stated_at, p_repeat.last_stated_at),
+        importance = greatest(m.importance, p_repeat.importance), tags = m.tags || ARRAY(SELECT unnest(p_repeat.tags) EXCEPT SELECT unnest(m.tags))
+    WHERE m.tenant = p_kept.tenant AND m.id = p_kept.id;
+    -- With no `superseded_at`, as a merge corrects nothing.
+    UPDATE memories m SET retracted = true, valid_until = m.at WHERE m.tenant = p_repeat.tenant AND m.id = p_repeat.id;
+    PERFORM reshelve(p_repeat.tenant, p_repeat.id), touch(p_kept.tenant, p_kept.id, 'said again'),
+        put_edge(p_repeat, 'derived_from', p_kept, '{}', ARRAY[p_repeat.at]),
+        put_edge(p_repeat, 'merged_into', p_kept, '{"rationale": "it says the same", "attribution": "inferred"}', ARRAY[p_repeat.at]),
+        audit(p_kept.tenant, 'merge', p_kept.id, jsonb_build_object('repeat', p_repeat.id));
+    RETURN true;
+END
+$$;
 
 -- Two conclusions say the same if they differ only in case, spacing or a closing stop.
 CREATE FUNCTION comind_private.claim(p_type text, p_content text) RETURNS uuid
@@ -3480,14 +3613,14 @@ BEGIN
         WHERE m.tenant = p_new.tenant AND m.claim = p_new.claim AND m.context = p_new.context
             AND m.scratch IS NOT DISTINCT FROM p_new.scratch AND (m.expires_at IS NULL OR m.expires_at > p_new.recorded_at)
             AND (p_new.fact_key IS NULL OR m.fact_key = p_new.fact_key)
-            AND (said.is_retry OR m.closed_at IS NULL AND (
+            AND (said.is_retry OR m.closed_at IS NULL AND NOT m.retracted AND (p_new.fact_key IS NOT NULL OR NOT merge_would_lose(m, p_new, p_sources)) AND (
                 holds_at(m, p_new.at) OR m.fact_key IS NULL AND p_new.at < coalesce(m.valid_until, 'infinity')))
         ORDER BY said.is_retry DESC, m.at DESC, m.id LIMIT 1);
 END
 $$;
 
 -- A key that is new goes to the conclusion that has said the same without one.
-CREATE FUNCTION comind_private.adopt_key(p_new comind_private.memories) RETURNS void
+CREATE FUNCTION comind_private.adopt_key(p_new comind_private.memories, p_sources uuid[]) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
     v_id uuid;
@@ -3498,6 +3631,7 @@ BEGIN
     SELECT m.id INTO v_id FROM memories m
     WHERE m.tenant = p_new.tenant AND m.claim = p_new.claim AND m.context = p_new.context AND m.fact_key IS NULL
         AND m.scratch IS NOT DISTINCT FROM p_new.scratch AND m.valid_until IS NULL AND m.closed_at IS NULL
+        AND NOT merge_would_lose(m, p_new, p_sources)
     LIMIT 1;
     IF FOUND THEN
         UPDATE memories m SET fact_key = p_new.fact_key WHERE m.tenant = p_new.tenant AND m.id = v_id;
@@ -3613,7 +3747,7 @@ BEGIN
         RETURN;
     END IF;
 
-    PERFORM adopt_key(v_new);
+    PERFORM adopt_key(v_new, sources);
     v_id := repeated_conclusion(v_new, sources);
     IF v_id IS NULL THEN
         v_id := CASE WHEN key IS NULL THEN insert_conclusion(v_new, model, vectors) ELSE place_by_key(v_new, model, vectors) END;
@@ -3623,6 +3757,7 @@ BEGIN
     INTO v_changed FROM unnest(v_sources) s;
     DELETE FROM rederivations r WHERE r.tenant = v_new.tenant AND r.source_id = ANY (sources) AND r.type = v_new.type;
     v_changed := put_goal_links(v_kept, goals) OR v_changed OR v_kept.stale;
+    v_changed := take_details(v_kept, v_new, model, vectors) OR v_changed;
     IF v_changed AND v_id <> v_new.id THEN
         UPDATE memories m SET at = least(m.at, v_new.at), last_stated_at = greatest(m.last_stated_at, v_new.at), stale = false
         WHERE m.tenant = v_new.tenant AND m.id = v_id;
@@ -5860,7 +5995,7 @@ BEGIN
     PERFORM lock_tenant(tenant);
     SELECT * INTO v FROM comind.recommendations(tenant) r WHERE r.id = apply_recommendation.id;
     IF NOT FOUND THEN
-        PERFORM refuse(format('there is no recommendation %s, or the traces no longer bear it out', id), 'not found');
+        PERFORM refuse(format('tenant %L has no recommendation %s, or its traces no longer bear it out', tenant, id), 'not found');
     END IF;
     INSERT INTO adjustments AS a
     VALUES (tenant, id, digest(v.kind, v.subject, CASE v.kind WHEN 'budget' THEN digest(v.model, v.provider)::text END), to_jsonb(v), v_now, false)
@@ -5889,7 +6024,7 @@ BEGIN
     RETURN QUERY
     SELECT r.* FROM adjustments a, recommendation_of(a) r WHERE a.tenant = revert_recommendation.tenant AND a.id = revert_recommendation.id;
     IF NOT FOUND THEN
-        PERFORM refuse(format('no recommendation %s has been applied', id), 'not found');
+        PERFORM refuse(format('no recommendation %s has been applied in tenant %L', id, tenant), 'not found');
     END IF;
     PERFORM leave_tenant(v_outer);
 END
@@ -6672,7 +6807,9 @@ DECLARE
 BEGIN
     IF v.repairs <> '{}' THEN
         UPDATE episodes e SET is_set_aside = true
-        WHERE e.tenant = j.tenant AND e.job = j.job AND NOT e.is_set_aside AND e.failures >= c_failures_to_blame;
+        WHERE e.tenant = j.tenant AND e.id = ANY (ARRAY(
+            SELECT s.id FROM episodes s WHERE s.tenant = j.tenant AND s.job = j.job AND NOT s.is_set_aside AND s.failures >= c_failures_to_blame
+            FOR NO KEY UPDATE SKIP LOCKED));
         v_repair := CASE WHEN FOUND THEN 'set_aside' WHEN j.job NOT IN ('summarise', 'distil', 'seal') THEN 'one_at_a_time' ELSE v_repair END;
     END IF;
     IF v.status = 'open' THEN
@@ -6683,20 +6820,26 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION comind.resume(tenant text) RETURNS void
+CREATE FUNCTION comind.resume(tenant text) RETURNS boolean
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS $$
 DECLARE
     v_outer text := enter_tenant(tenant);
     v_now timestamptz := clock_timestamp();
+    v_has_jobs boolean;
+    v_had_remediation boolean;
 BEGIN
     PERFORM pg_advisory_xact_lock(jobs_lock(tenant));
     UPDATE jobs j SET stalls = 0, not_before = NULL WHERE j.tenant = resume.tenant;
-    UPDATE episodes e SET is_set_aside = false, failures = 0 WHERE e.tenant = resume.tenant AND e.failures > 0;
+    v_has_jobs := FOUND;
+    UPDATE episodes e SET is_set_aside = false, tries = 0, failures = 0 WHERE e.tenant = resume.tenant AND e.tries > 0;
     UPDATE remediations r SET status = 'resumed', closed_at = v_now WHERE r.tenant = resume.tenant AND r.closed_at IS NULL;
-    PERFORM audit(tenant, 'resume', NULL), leave_tenant(v_outer);
+    v_had_remediation := FOUND;
+    PERFORM audit(tenant, 'resume', NULL) WHERE v_has_jobs;
+    PERFORM leave_tenant(v_outer);
+    RETURN v_had_remediation;
 END
 $$;
-COMMENT ON FUNCTION comind.resume IS 'Ends degraded mode, closes the tenant''s remediations, and puts back in line what was set aside.';
+COMMENT ON FUNCTION comind.resume IS 'Ends degraded mode, closes the tenant''s remediations, and puts back in line what was set aside. False if it had no open remediation.';
 
 CREATE FUNCTION comind.set_spend_cap(tenant text, daily_tokens integer DEFAULT NULL) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS $$
@@ -6794,7 +6937,9 @@ DECLARE
 BEGIN
     UPDATE allowances a SET spent = greatest(a.spent - j.reserved_tokens + p_tokens, 0)
     WHERE a.tenant = j.tenant AND j.reserved_tokens <> p_tokens;
-    UPDATE episodes e SET failures = e.failures + 1 WHERE e.tenant = j.tenant AND e.id = j.episode_id AND p_outcome IN ('failed', 'crashed');
+    UPDATE episodes e SET tries = e.tries + 1, failures = e.failures + (p_outcome <> 'unavailable')::integer
+    WHERE e.tenant = j.tenant AND p_outcome IN ('failed', 'unavailable', 'crashed') AND e.id = (
+        SELECT s.id FROM episodes s WHERE s.tenant = j.tenant AND s.id = j.episode_id FOR NO KEY UPDATE SKIP LOCKED);
     UPDATE jobs s
     SET token = NULL, lease_until = NULL, episode_id = NULL, reserved_tokens = 0, not_before = v_not_before,
         last_outcome = p_outcome, last_error = coalesce(p_error, s.last_error)
@@ -6836,7 +6981,7 @@ BEGIN
     IF p_job IN ('summarise', 'distil') THEN
         j.episode_id := (
             SELECT e.id FROM episodes e WHERE e.tenant = p_tenant AND e.job = p_job AND NOT e.is_set_aside
-            ORDER BY e.is_set_aside, e.failures, e.id LIMIT 1);
+            ORDER BY e.is_set_aside, e.tries, e.id LIMIT 1);
         j.reserved_tokens := reserve_tokens(p_tenant, w);
     END IF;
     j.token := gen_random_uuid();
@@ -6925,35 +7070,152 @@ END
 $$;
 COMMENT ON FUNCTION comind.finish_job IS 'Ends a lease with its outcome and the tokens spent. Returns the remediation if this has put the tenant in degraded mode.';
 
--- A conclusion's words in order, without those that never change what it says. A past tense keeps its mark.
+-- PostgreSQL ends a deadlock by failing whoever has waited `deadlock_timeout`, and that may be a user's transaction.
+-- So a job that holds anything waits only briefly, and only early in its run: it is gone before a user who waits for it is examined.
+CREATE FUNCTION comind_private.deadlock_timeout() RETURNS interval
+LANGUAGE sql STABLE
+RETURN current_setting('deadlock_timeout')::interval;
+
+-- The caller must have `SET lock_timeout`, which bounds the wait for the tenant and undoes this setting on return.
+CREATE FUNCTION comind_private.begin_job(p_tenant text) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM lock_tenant(p_tenant);
+    PERFORM set_config('lock_timeout', ceil(date_part('epoch', deadlock_timeout() / 10) * 1000)::text, true);
+END
+$$;
+
+CREATE FUNCTION comind_private.give_way_if_late() RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    IF clock_timestamp() > statement_timestamp() + deadlock_timeout() / 2 THEN
+        RAISE lock_not_available USING MESSAGE = 'the job gives way to a transaction that holds what it needs';
+    END IF;
+END
+$$;
+
+-- Before any row, as every writer does.
+CREATE FUNCTION comind_private.lock_contexts_for_job(p_tenant text, p_contexts text[]) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_context text;
+BEGIN
+    FOR v_context IN SELECT DISTINCT unnest(p_contexts) COLLATE "C" ORDER BY 1 LOOP
+        IF NOT pg_try_advisory_xact_lock(context_lock(p_tenant, v_context)) THEN
+            PERFORM give_way_if_late();
+            PERFORM lock_context(p_tenant, v_context);
+        END IF;
+    END LOOP;
+END
+$$;
+
+CREATE FUNCTION comind_private.locked_for_job(p_tenant text, p_id uuid) RETURNS comind_private.memories
+LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM FROM memories m WHERE m.tenant = p_tenant AND m.id = p_id FOR NO KEY UPDATE SKIP LOCKED;
+    IF FOUND THEN
+        RETURN memory_by_id(p_tenant, p_id);
+    END IF;
+    PERFORM give_way_if_late();
+    RETURN locked_memory(p_tenant, p_id);
+END
+$$;
+
+CREATE FUNCTION comind.finish_embedding(tenant text, ids uuid[], model text, vectors jsonb) RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT SET lock_timeout = '2s' AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+BEGIN
+    PERFORM begin_job(tenant);
+    PERFORM comind.store_vectors(tenant, ids, model, vectors), leave_tenant(v_outer);
+END
+$$;
+COMMENT ON FUNCTION comind.finish_embedding IS '`store_vectors` for a background job, which gives way to other transactions.';
+
+-- What English wording alone shows of two conclusions. Where it leaves a doubt, they are neither the same nor opposed.
+
+-- In lower case, with denials spelt out and numbers in digits.
+CREATE FUNCTION comind_private.plain_wording(p_content text) RETURNS text
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    c_rewordings constant text[][] := ARRAY[
+        ['\mcan(not|''t)\M', 'can not'], ['\mwon''t\M', 'will not'], ['n''t\M', ' not'],
+        ['\mno longer\M', 'no-longer'], ['\ma (few|little)\M', 'a-\1'], ['(?<=\d),(?=\d{3}\M)', '']];
+    c_numbers constant jsonb := '{
+        "zero": 0, "one": 1, "two": 2, "three": 3, "four": 4, "five": 5, "six": 6, "seven": 7, "eight": 8, "nine": 9, "ten": 10,
+        "eleven": 11, "twelve": 12, "thirteen": 13, "fourteen": 14, "fifteen": 15, "sixteen": 16, "seventeen": 17, "eighteen": 18,
+        "nineteen": 19, "twenty": 20, "thirty": 30, "forty": 40, "fifty": 50, "sixty": 60, "seventy": 70, "eighty": 80, "ninety": 90}';
+    v_text text COLLATE "C" := translate(fold(p_content), '’', '''');
+    v_rewording text[];
+BEGIN
+    FOREACH v_rewording SLICE 1 IN ARRAY c_rewordings LOOP
+        v_text := regexp_replace(v_text, v_rewording[1], v_rewording[2], 'g');
+    END LOOP;
+    RETURN (
+        SELECT string_agg(coalesce(c_numbers ->> word, word), ' ' ORDER BY place)
+        FROM regexp_split_to_table(v_text, '[.,;:!"]*(\s+|$)') WITH ORDINALITY w (word, place)
+        WHERE word <> ALL ('{"",an,the,do,does,that,really,very,just,also,still,currently,now}')
+            AND (word <> 'a' OR p_content COLLATE "C" ~ '. A\M'));
+END
+$$;
+
+-- Its stem, unless that cuts more than an ending of grammar: a university is no universe. A past tense keeps its mark.
+CREATE FUNCTION comind_private.uninflected(p_word text) RETURNS text
+LANGUAGE sql STABLE AS $$
+    SELECT CASE WHEN p_word COLLATE "C" !~ '^[a-z]+$' THEN p_word WHEN length(bare) > length(stem) THEN bare ELSE stem END
+        || CASE WHEN p_word COLLATE "C" ~ '...ed$' THEN '-ed' ELSE '' END
+    FROM coalesce((ts_lexize('english_stem', p_word))[1], p_word) stem,
+        regexp_replace(regexp_replace(p_word COLLATE "C", '(.)\1(ing|ed)$', '\1'), '(ie[sd]|ing|e[sd]|[sey])$', '') bare
+$$;
+
+-- A conclusion's words in order, without those that never change what it says.
 CREATE FUNCTION comind_private.gist(p_content text) RETURNS text[]
 LANGUAGE sql STABLE AS $$
     SELECT ARRAY(
-        SELECT CASE WHEN word ~ '^[a-z]+$' THEN coalesce((ts_lexize('english_stem', word))[1], word) ELSE word END
-            || CASE WHEN word ~ '...ed$' THEN '-ed' ELSE '' END
-        FROM regexp_split_to_table(
-            regexp_replace(translate(fold(p_content), '’', '''') COLLATE "C", 'n''t\M|\m(never|no longer)\M', ' not', 'g'), '[.,;:!"]*(\s+|$)'
-        ) WITH ORDINALITY w (word, place)
-        WHERE word <> ALL ('{"",an,the,is,are,am,do,does,that,really,very,just,also,still,currently,now}')
-            AND (word <> 'a' OR p_content COLLATE "C" !~ '. A\M')
-        ORDER BY place)
+        SELECT uninflected(word) FROM string_to_table(plain_wording(p_content), ' ') WITH ORDINALITY w (word, place)
+        WHERE word <> ALL ('{is,are,am}') ORDER BY place)
 $$;
 
-CREATE FUNCTION comind_private.contradiction(p_one text[], p_other text[]) RETURNS text
+-- The numbers that are said to be something's value now. One that follows a noun only names a thing: port 80, iPhone 12.
+CREATE FUNCTION comind_private.stated_values(p_content text) RETURNS text[]
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT ARRAY(
+        SELECT found[1] FROM regexp_matches(plain_wording(p_content) COLLATE "C",
+            ' (?:(?:is|are|am)(?: [a-z]+ed)?|has|have|(?:cost|weigh|measure|total|equal|hold|earn|pay|owe|own|take|last'
+            '|start|begin|end|open|close|expire|leave|arrive)s?)'
+            '(?: (?:at|on|by|in|for|to|due|about|around|only|january|february|march|april|may|june|july|august|september'
+            '|october|november|december))* ([^ a-z0-9]{0,3}\d\S*)', 'g') found)
+$$;
+
+-- Whether both are numbers in one unit and form, and differ: 5k may be 5000, and 9.00 is 9.
+CREATE FUNCTION comind_private.are_other_amounts(p_one text, p_other text) RETURNS boolean
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT count(DISTINCT regexp_replace(amount, '\d[\d.,:]*(st|nd|rd|th)?', '#', 'g')) = 1
+        AND count(DISTINCT regexp_replace(amount, '^0+(?=\d)|[.:]0+$|(?<=\d)(st|nd|rd|th)$', '', 'g')) = 2
+    FROM unnest(ARRAY[p_one, p_other] COLLATE "C") amount
+$$;
+
+CREATE FUNCTION comind_private.contradiction(p_one text, p_one_gist text[], p_other text, p_other_gist text[]) RETURNS text
 LANGUAGE plpgsql IMMUTABLE AS $$
 DECLARE
+    c_denial constant text := ' (not|never|no-longer)(?= |$)';
     -- What a subject has only one of at a time.
     c_single constant text := '^(.+ (live in|work at|work for|base[^ ]* in|born in|marri[^ ]* to)) .';
-    v_one text := array_to_string(p_one, ' ');
-    v_other text := array_to_string(p_other, ' ');
+    v_one text COLLATE "C" := array_to_string(p_one_gist, ' ');
+    v_other text COLLATE "C" := array_to_string(p_other_gist, ' ');
+    v_differences text[] := ARRAY(SELECT ARRAY[w.one, w.other] FROM unnest(p_one_gist, p_other_gist) w (one, other) WHERE w.one IS DISTINCT FROM w.other);
 BEGIN
+    IF regexp_replace(' ' || v_one, c_denial, '', 'g') = regexp_replace(' ' || v_other, c_denial, '', 'g') THEN
+        RETURN CASE WHEN (' ' || v_one ~ c_denial) <> (' ' || v_other ~ c_denial) THEN 'one denies what the other affirms' END;
+    ELSIF ' ' || v_one ~ c_denial THEN
+        RETURN NULL;
+    END IF;
     RETURN CASE
-        WHEN v_one = v_other THEN NULL
-        WHEN array_remove(p_one, 'not') = array_remove(p_other, 'not') THEN 'one denies what the other affirms'
-        -- Only the last number: "room 1 has 4 chairs" says nothing against "room 2 has 6".
-        WHEN regexp_replace(v_one, '\d[\d.,:]*( \D+)?$', '#\1') = regexp_replace(v_other, '\d[\d.,:]*( \D+)?$', '#\1')
-            AND v_one ~ '^\S+( \S+)+ \D?\d[\d.,:]*( \S+)?$' AND v_one !~ '-ed\M' THEN 'they give different numbers'
-        WHEN substring(v_one FROM c_single) = substring(v_other FROM c_single) AND NOT (p_one @> p_other OR p_one <@ p_other)
+        -- One difference only: "room 1 has 4 chairs" says nothing against "room 2 has 6 chairs".
+        WHEN array_length(v_differences, 1) = 1 AND are_other_amounts(v_differences[1][1], v_differences[1][2])
+            AND v_differences[1][1] = ANY (stated_values(p_one)) AND v_differences[1][2] = ANY (stated_values(p_other))
+            THEN 'they give different numbers'
+        WHEN substring(v_one FROM c_single) = substring(v_other FROM c_single) AND NOT (p_one_gist @> p_other_gist OR p_one_gist <@ p_other_gist)
             THEN 'they give different values for one matter'
     END;
 END
@@ -6977,36 +7239,6 @@ BEGIN
         LATERAL (SELECT * FROM memories m WHERE m.tenant = p_new.tenant AND m.key = found.key AND is_in_force(m) OFFSET 0) m
     WHERE m.context = p_new.context AND m.type = p_new.type AND m.id <> p_new.id
     ORDER BY m.id;
-END
-$$;
-
--- The repeat is retracted and not deleted, and goes if the kept one is ever erased.
-CREATE FUNCTION comind_private.absorb(p_kept comind_private.memories, p_repeat comind_private.memories) RETURNS boolean
-LANGUAGE plpgsql AS $$
-BEGIN
-    IF p_repeat.fact_key IS NOT NULL OR p_repeat.tier NOT IN ('warm', 'cold')
-        -- An earlier statement may belong to an earlier interval of the key.
-        OR p_kept.fact_key IS NOT NULL AND p_repeat.at < p_kept.at
-        OR EXISTS (SELECT FROM edges e WHERE e.tenant = p_repeat.tenant AND e.to_id = p_repeat.id)
-        OR EXISTS (SELECT FROM edges e WHERE e.tenant = p_repeat.tenant AND e.from_id = p_repeat.id AND e.relation <> 'derived_from')
-        OR rests_on(p_repeat.tenant, p_repeat.id, p_kept.id)
-    THEN
-        RETURN false;
-    END IF;
-    PERFORM put_edge(p_kept, 'derived_from', memory_by_id(e.tenant, e.to_id), jsonb_build_object('quote', e.quote), e.stated_at)
-    FROM edges e WHERE e.tenant = p_repeat.tenant AND e.from_id = p_repeat.id;
-    INSERT INTO goal_links
-    SELECT l.tenant, p_kept.id, l.goal_id, l.strength, l.rationale FROM goal_links l WHERE l.tenant = p_repeat.tenant AND l.memory_id = p_repeat.id
-    ON CONFLICT DO NOTHING;
-    UPDATE memories m
-    SET at = least(m.at, p_repeat.at), last_stated_at = greatest(m.last_stated_at, p_repeat.last_stated_at),
-        importance = greatest(m.importance, p_repeat.importance), tags = m.tags || ARRAY(SELECT unnest(p_repeat.tags) EXCEPT SELECT unnest(m.tags))
-    WHERE m.tenant = p_kept.tenant AND m.id = p_kept.id;
-    UPDATE memories m SET retracted = true WHERE m.tenant = p_repeat.tenant AND m.id = p_repeat.id;
-    PERFORM set_valid_until(p_repeat.tenant, p_repeat.id, p_repeat.at), touch(p_kept.tenant, p_kept.id, 'said again'),
-        put_edge(p_repeat, 'derived_from', p_kept, '{"rationale": "merged into it, as it says the same"}', ARRAY[p_repeat.at]),
-        audit(p_kept.tenant, 'merge', p_kept.id, jsonb_build_object('repeat', p_repeat.id));
-    RETURN true;
 END
 $$;
 
@@ -7039,7 +7271,7 @@ CREATE FUNCTION comind_private.review_standing(p_tenant text, p_id uuid) RETURNS
 LANGUAGE plpgsql AS $$
 DECLARE
     c_occasions constant integer := 3;
-    v memories := locked_memory(p_tenant, p_id);
+    v memories := locked_for_job(p_tenant, p_id);
 BEGIN
     RETURN promote_if(v, v.type IN ('FACT', 'DECISION', 'CONSTRAINT') AND is_in_force(v) AND NOT is_contradicted(v) AND c_occasions <= (
         SELECT count(DISTINCT coalesce(s.thread, '') || ' ' || utc_day(s.at))
@@ -7054,16 +7286,19 @@ CREATE FUNCTION comind_private.reconcile(
 )
 LANGUAGE plpgsql AS $$
 DECLARE
-    v_new memories := locked_memory(p_tenant, p_id);
+    v_new memories := locked_for_job(p_tenant, p_id);
     v_gist text[] := gist(v_new.content);
     v_id uuid;
     v_other memories;
+    v_other_gist text[];
     v_why text;
 BEGIN
     SELECT 0, 0, 0 INTO merged, contradictions, promoted;
     FOR v_id IN SELECT * FROM akin(v_new, w) WHERE is_in_force(v_new) LOOP
-        v_other := locked_memory(p_tenant, v_id);
-        IF gist(v_other.content) = v_gist THEN
+        v_other := memory_by_id(p_tenant, v_id);
+        v_other_gist := gist(v_other.content);
+        IF v_other_gist = v_gist THEN
+            v_other := locked_for_job(p_tenant, v_id);
             IF v_other.id < v_new.id OR v_other.fact_key IS NOT NULL THEN
                 IF absorb(v_other, v_new) THEN
                     merged := merged + 1;
@@ -7074,8 +7309,8 @@ BEGIN
             merged := merged + absorb(v_new, v_other)::integer;
             CONTINUE;
         END IF;
-        v_why := contradiction(v_gist, gist(v_other.content));
-        IF v_why IS NOT NULL AND NOT EXISTS (
+        v_why := contradiction(v_new.content, v_gist, v_other.content, v_other_gist);
+        IF v_why IS NOT NULL AND NOT is_of_other_speakers(v_new, ARRAY[v_id]) AND NOT EXISTS (
             SELECT FROM edges e WHERE e.tenant = p_tenant AND e.relation = 'contradicts' AND e.from_id IN (v_new.id, v_id) AND e.to_id IN (v_new.id, v_id)
         ) THEN
             PERFORM comind.link(p_tenant, v_new.id, 'contradicts', v_id, rationale => v_why, attribution => 'inferred');
@@ -7127,14 +7362,18 @@ DECLARE
     w weights := profile_weights(tenant, 'default');
     v_ids uuid[];
 BEGIN
-    PERFORM lock_tenant(tenant);
+    PERFORM begin_job(tenant);
+    v_ids := ARRAY(SELECT u.memory_id FROM unconsolidated u WHERE u.tenant = consolidate.tenant ORDER BY u.memory_id LIMIT "limit");
+    -- Contexts before the line: `conclude` holds its context while it puts a conclusion back in line.
+    PERFORM lock_contexts_for_job(tenant, ARRAY(
+        SELECT m.context FROM comind_private.memories m WHERE m.tenant = consolidate.tenant AND m.id = ANY (v_ids) AND m.type <> 'OBSERVATION'));
     v_ids := ARRAY(
-        SELECT u.memory_id FROM unconsolidated u WHERE u.tenant = consolidate.tenant ORDER BY u.memory_id LIMIT "limit" FOR UPDATE SKIP LOCKED);
+        SELECT u.memory_id FROM unconsolidated u WHERE u.tenant = consolidate.tenant AND u.memory_id = ANY (v_ids) FOR UPDATE SKIP LOCKED);
     DELETE FROM unconsolidated u WHERE u.tenant = consolidate.tenant AND u.memory_id = ANY (v_ids);
     memories := cardinality(v_ids);
     SELECT coalesce(sum(r.merged), 0), coalesce(sum(r.contradictions), 0), coalesce(sum(r.promoted), 0) INTO merged, contradictions, promoted
     FROM (
-        SELECT m.id, lock_context(m.tenant, m.context) FROM comind_private.memories m
+        SELECT m.id FROM comind_private.memories m
         WHERE m.tenant = consolidate.tenant AND m.id = ANY (v_ids) AND is_in_force(m) ORDER BY m.context, m.id OFFSET 0
     ) m, reconcile(consolidate.tenant, m.id, w) r;
     episodes := form_episodes(tenant, v_ids);
@@ -7191,13 +7430,14 @@ DECLARE
     v_kept jsonb := '[]';
     v_artifact jsonb;
 BEGIN
-    PERFORM lock_tenant(tenant);
+    PERFORM begin_job(tenant);
+    v_place.tenant := tenant;
+    v_place.context := (SELECT max(m.context) FROM memories m WHERE m.tenant = v_place.tenant AND m.id = ANY (shown));
+    PERFORM lock_contexts_for_job(tenant, ARRAY[v_place.context]) WHERE v_place.context IS NOT NULL AND artifacts <> '[]';
     -- What the model wrote may repeat a memory that was erased while it worked. The episode then stays in line.
     DELETE FROM episodes e WHERE e.tenant = finish_episode.tenant AND e.id = finish_episode.id AND NOT any_erased(e.tenant, shown)
     RETURNING e.job INTO v_job;
     IF FOUND THEN
-        v_place.tenant := tenant;
-        v_place.context := (SELECT max(m.context) FROM memories m WHERE m.tenant = v_place.tenant AND m.id = ANY (shown));
         FOR v_artifact IN SELECT jsonb_array_elements(artifacts) LOOP
             v_kept := v_kept || keep_artifact(v_place, v_artifact, NULL, NULL);
         END LOOP;
@@ -7235,6 +7475,7 @@ DECLARE
     v_turns bigint := (SELECT count(*) FROM edges e WHERE e.tenant = v.tenant AND e.from_id = v.id AND e.relation = 'derived_from');
     v_kept comind.remembered;
 BEGIN
+    PERFORM locked_for_job(v.tenant, v.id) WHERE v.id IS NOT NULL;
     IF v_turns < c_most_sources THEN
         SELECT * INTO v_kept FROM comind.conclude(
             p_input.tenant, 'PROCEDURE',
@@ -7244,11 +7485,26 @@ BEGIN
         IF v_kept.outcome = 'erased' THEN
             RETURN NULL;
         END IF;
+        v_turns := cardinality(v_kept.sources);
     END IF;
     v := locked_memory(p_input.tenant, coalesce(v_kept.id, v.id));
-    PERFORM touch(v.tenant, v.id, 'worked again'), promote_if(v, v_turns + 1 >= c_turns_to_promote AND is_stable(v), 'stable');
+    PERFORM touch(v.tenant, v.id, 'worked again'), promote_if(v, v_turns >= c_turns_to_promote AND is_stable(v), 'stable');
     RETURN v.id;
 END
+$$;
+
+-- An erasure or archiving may have taken a turn's texts. Its request and the names of its tools are enough.
+CREATE FUNCTION comind_private.has_request(t comind_private.turns) RETURNS boolean
+LANGUAGE sql STABLE
+RETURN NOT (t).is_erased OR NOT any_erased((t).tenant, ARRAY[(t).input_id]);
+
+-- Puts the turns that had these requests back in line.
+CREATE FUNCTION comind_private.learn_again(p_tenant text, p_inputs uuid[]) RETURNS void
+LANGUAGE sql AS $$
+    INSERT INTO unlearnt
+    SELECT t.tenant, t.id FROM turn_memories h JOIN turns t ON t.tenant = h.tenant AND t.id = h.turn_id AND t.input_id = h.memory_id
+    WHERE h.tenant = p_tenant AND h.memory_id = ANY (p_inputs) AND t.response_id IS NOT NULL AND t.branch_id IS NULL
+    ON CONFLICT DO NOTHING
 $$;
 
 -- A warning stands from an operation's second failing turn in a row in a context, until it next works there.
@@ -7270,10 +7526,10 @@ BEGIN
         FROM (
             SELECT c.turn_id, c.status FROM tool_calls c WHERE c.tenant = p_input.tenant AND c.operation = p_operation AND c.attempts > 0
             ORDER BY c.at DESC LIMIT c_most_calls) c
-        JOIN turns t ON t.tenant = p_input.tenant AND t.id = c.turn_id AND t.context = p_input.context AND t.branch_id IS NULL AND NOT t.is_erased
+        JOIN turns t ON t.tenant = p_input.tenant AND t.id = c.turn_id AND t.context = p_input.context AND t.branch_id IS NULL AND has_request(t)
         GROUP BY t.id, t.input_id ORDER BY t.id DESC LIMIT c_turns) latest;
     IF v_has_worked AND v_warning IS NOT NULL THEN
-        PERFORM set_valid_until(p_input.tenant, v_warning, greatest(clock_timestamp(), (memory_by_id(p_input.tenant, v_warning)).at));
+        PERFORM set_valid_until(p_input.tenant, v_warning, greatest(clock_timestamp(), (locked_for_job(p_input.tenant, v_warning)).at));
     ELSIF NOT v_has_worked AND v_warning IS NULL AND cardinality(v_inputs) = c_turns AND p_input.id = ANY (v_inputs) THEN
         RETURN (SELECT c.id FROM comind.conclude(
             p_input.tenant, 'PROCEDURE', format('%s, %s has failed repeatedly. Another way may be needed.', request_in_brief(p_input), p_operation),
@@ -7294,11 +7550,12 @@ DECLARE
     v_operations text[];
     v_learnt uuid[] := '{}';
 BEGIN
-    PERFORM lock_tenant(tenant);
-    v_ids := ARRAY(SELECT u.turn_id FROM unlearnt u WHERE u.tenant = v_tenant ORDER BY u.turn_id LIMIT "limit" FOR UPDATE SKIP LOCKED);
+    PERFORM begin_job(tenant);
+    v_ids := ARRAY(SELECT u.turn_id FROM unlearnt u WHERE u.tenant = v_tenant ORDER BY u.turn_id LIMIT "limit");
+    PERFORM lock_contexts_for_job(tenant, ARRAY(SELECT t.context FROM turns t WHERE t.tenant = v_tenant AND t.id = ANY (v_ids)));
+    v_ids := ARRAY(SELECT u.turn_id FROM unlearnt u WHERE u.tenant = v_tenant AND u.turn_id = ANY (v_ids) FOR UPDATE SKIP LOCKED);
     DELETE FROM unlearnt u WHERE u.tenant = v_tenant AND u.turn_id = ANY (v_ids);
-    FOR v_turn IN SELECT * FROM turns t WHERE t.tenant = v_tenant AND t.id = ANY (v_ids) AND NOT t.is_erased ORDER BY t.context, t.id LOOP
-        PERFORM lock_context(tenant, v_turn.context);
+    FOR v_turn IN SELECT * FROM turns t WHERE t.tenant = v_tenant AND t.id = ANY (v_ids) AND has_request(t) ORDER BY t.context, t.id LOOP
         v_input := memory_by_id(tenant, v_turn.input_id);
         v_operations := ARRAY(
             SELECT c.operation FROM (
@@ -7313,8 +7570,8 @@ BEGIN
             FROM (SELECT DISTINCT c.operation FROM tool_calls c WHERE c.tenant = v_tenant AND c.turn_id = v_turn.id AND c.attempts > 0) tried);
     END LOOP;
     -- However it became canonical, a procedure stays so only while it is stable.
-    PERFORM move_tier(m, 'warm', 'no longer stable')
-    FROM memories m WHERE m.tenant = v_tenant AND m.tier = 'canonical' AND m.type = 'PROCEDURE' AND NOT is_stable(m) FOR NO KEY UPDATE;
+    PERFORM move_tier(locked_for_job(m.tenant, m.id), 'warm', 'no longer stable')
+    FROM memories m WHERE m.tenant = v_tenant AND m.tier = 'canonical' AND m.type = 'PROCEDURE' AND NOT is_stable(m);
     IF v_ids <> '{}' THEN
         PERFORM audit(tenant, 'learn', NULL, jsonb_build_object('turns', cardinality(v_ids), 'procedures', array_remove(v_learnt, NULL)));
     END IF;
@@ -7511,7 +7768,7 @@ CALL comind_private.publish_view('memories', 'Observations and conclusions, as t
     'content: Its text.',
     'key: What a conclusion is about.',
     'tier: hot, warm, cold, canonical or ephemeral.',
-    'status: active, closed, superseded or retracted.',
+    'status: active, closed, superseded or retracted. A repeat that was merged is retracted.',
     'is_stale: Whether a source has been edited since it was concluded.',
     'importance: From 0 to 1.',
     'confidence: From 0 to 1.',
@@ -7520,7 +7777,7 @@ CALL comind_private.publish_view('memories', 'Observations and conclusions, as t
     'at: When it happened, or began to hold.',
     'valid_until: When it ceased to hold.',
     'recorded_at: When it was stored.',
-    'corrected_at: When it was last superseded, retracted or given a new text.',
+    'corrected_at: When it was last superseded, retracted or given a new text. A merge is none of these.',
     'closed_at: When a task or a question was closed.');
 
 CREATE VIEW comind_analytics.provenance AS
@@ -7531,7 +7788,7 @@ JOIN comind_analytics.memories t ON t.tenant = e.tenant AND t.id = e.to_id;
 CALL comind_private.publish_view('provenance', 'The links between memories. Read a row as "from_id relation to_id".',
     'from_id: The first memory: for derived_from, the conclusion.',
     'from_type: Its type.',
-    'relation: derived_from, supports, supersedes, contradicts or related.',
+    'relation: derived_from, supports, supersedes, contradicts, related or merged_into.',
     'to_id: The second memory: for derived_from, the source.',
     'to_type: Its type.',
     'weight: From 0 to 1.',

@@ -12,7 +12,9 @@ from comind_pg.errors import (
     ComindError,
     DatabaseUnavailableError,
     EmbedderUnavailableError,
-    ModelUnavailableError,
+    ModelError,
+    ModelRefusalError,
+    ModelReplyError,
 )
 from comind_pg.models.autonomy import JobName, Remediation
 from comind_pg.runtime.lease import Lease
@@ -150,4 +152,7 @@ def _outcome_of(error: Exception) -> Outcome:
         return "waiting"
     if isinstance(error, DatabaseUnavailableError):
         return "released"
-    return "unavailable" if isinstance(error, ModelUnavailableError | EmbedderUnavailableError) else "failed"
+    if isinstance(error, ModelReplyError | ModelRefusalError):
+        return "failed"
+    # A refused key or a wrong model name says nothing against the work that was sent.
+    return "unavailable" if isinstance(error, ModelError | EmbedderUnavailableError) else "failed"

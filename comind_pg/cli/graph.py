@@ -18,6 +18,7 @@ _REVERSED = {
     "contradicts": "contradicted by",
     "supersedes": "superseded by",
     "related": "related",
+    "merged_into": "said again as",
 }
 
 

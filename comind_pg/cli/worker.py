@@ -65,8 +65,8 @@ def _show_jobs(report: Status) -> None:
 def resume(tenant: Tenant = "default") -> None:
     """End a tenant's degraded mode, and put back in line the work that was set aside."""
     with open_mind(tenant) as mind:
-        mind.resume()
-    out.print("Resumed.")
+        has_resumed = mind.resume()
+    out.print("Resumed." if has_resumed else printable(f"Nothing was degraded or set aside in tenant {tenant!r}."))
 
 
 def spend_cap(

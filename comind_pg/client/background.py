@@ -1,6 +1,7 @@
 """A client's engine: which jobs it may take, and its life from the first connection to the process's exit."""
 
 import atexit
+import inspect
 import time
 import weakref
 from collections.abc import Callable
@@ -26,6 +27,22 @@ _SECONDS_WITHOUT_KEY = 60
 _open: "weakref.WeakSet[Background]" = weakref.WeakSet()
 
 
+def _check_hooks(clock: Callable[[], object] | None, on_degraded: object) -> None:
+    """They run on the engine's threads, where a mistake would show only in the log."""
+    for name, hook in (("clock", clock), ("on_degraded", on_degraded)):
+        if hook is not None and (not callable(hook) or inspect.iscoroutinefunction(hook)):
+            raise ConfigurationError(f"{name} must be a plain function, not {hook!r}")
+    if clock is None:
+        return
+    wanted = "clock must give a datetime with a time zone, as `lambda: datetime.now(UTC)` does"
+    try:
+        now = clock()
+    except Exception as error:
+        raise ConfigurationError(f"{wanted}, but it raised {error!r}") from error
+    if not isinstance(now, datetime) or now.utcoffset() is None:
+        raise ConfigurationError(f"{wanted}, but it gave {now!r}")
+
+
 class Background:
     """It has one connection of its own, so it never takes one of the pool's, nor restarts a stopped server."""
 
@@ -36,6 +53,7 @@ class Background:
         clock: Callable[[], datetime] | None,
         on_degraded: Callable[[Remediation], object] | None,
     ) -> None:
+        _check_hooks(clock, on_degraded)
         self._services = services
         self._new_channel = partial(LoneChannel, url, services.settings.connect_timeout)
         self._channel = self._new_channel()

@@ -7,10 +7,13 @@ from comind_pg.autonomy.episodes import Episode, draw
 from comind_pg.client.auditing import PAGE, AuditOperations
 from comind_pg.client.base import Services
 from comind_pg.effects import Plan
+from comind_pg.errors import DatabaseError
 from comind_pg.store.calls import Jsonb
+from comind_pg.store.failures import is_lock_timeout
 
 _BATCH = 200
 _EMBEDDING_BATCH = 64
+_PAUSES_SECONDS = (0.1, 0.2, 0.5, 1)
 
 
 class Job(AuditOperations):
@@ -56,7 +59,7 @@ class Job(AuditOperations):
             return "waiting"
         vectors = yield from self._run.lease.result_of(partial(embedder.documents, work))
         ids = [item["id"] for item in work]
-        yield from self._rows("store_vectors", ids=ids, model=embedder.name, vectors=Jsonb(vectors))
+        yield from self._store("finish_embedding", ids=ids, model=embedder.name, vectors=Jsonb(vectors))
         return "more" if len(work) >= limit else "done"
 
     def _finish_episode(self) -> Plan[Outcome]:
@@ -66,10 +69,21 @@ class Job(AuditOperations):
         if (artifacts := (yield from draw(episode, self._run, self._services.agent))) is None:
             return "capped"
         # The embed job gives them their vectors, in whichever process has the tenant's embedder.
-        yield from self._rows(
+        yield from self._store(
             "finish_episode",
             id=episode_id,
             shown=[note.id for note in episode.notes + episode.known],
             artifacts=Jsonb([artifact.model_dump(mode="json") for artifact in artifacts]),
         )
         return "more"
+
+    def _store(self, function: str, **arguments: object) -> Plan[None]:
+        """A job gives way to any writer, but what a model has made is worth a few more tries."""
+        for pause in (*_PAUSES_SECONDS, None):
+            try:
+                yield from self._rows(function, **arguments)
+                return
+            except DatabaseError as error:
+                if pause is None or not is_lock_timeout(error):
+                    raise
+            yield from self._run.lease.wait(pause)

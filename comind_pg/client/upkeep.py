@@ -27,9 +27,10 @@ class UpkeepOperations(AuditOperations, ReembeddingOperations):
         return Upkeep(cooled=cooled, expired=expired)
 
     @operation
-    def resume(self) -> Plan[None]:
-        """End degraded mode, and put back in line the work that was set aside."""
-        yield from self._write([self._call("resume")])
+    def resume(self) -> Plan[bool]:
+        """End degraded mode, and put back in line the work that was set aside. False if there was neither."""
+        [has_resumed] = yield from self._write([self._call("resume")])
+        return bool(has_resumed)
 
     @operation
     def set_spend_cap(self, daily_tokens: int | None) -> Plan[None]:

@@ -6,7 +6,7 @@ from comind_pg.models.memory import Attribution, Memory
 from comind_pg.models.values import Result, UtcTime
 
 GoalStatus = Literal["active", "paused", "completed", "archived"]
-Relation = Literal["derived_from", "supports", "contradicts", "supersedes", "related"]
+Relation = Literal["derived_from", "supports", "contradicts", "supersedes", "related", "merged_into"]
 
 
 class Goal(Result):

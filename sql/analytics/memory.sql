@@ -15,7 +15,7 @@ CALL comind_private.publish_view('memories', 'Observations and conclusions, as t
     'content: Its text.',
     'key: What a conclusion is about.',
     'tier: hot, warm, cold, canonical or ephemeral.',
-    'status: active, closed, superseded or retracted.',
+    'status: active, closed, superseded or retracted. A repeat that was merged is retracted.',
     'is_stale: Whether a source has been edited since it was concluded.',
     'importance: From 0 to 1.',
     'confidence: From 0 to 1.',
@@ -24,7 +24,7 @@ CALL comind_private.publish_view('memories', 'Observations and conclusions, as t
     'at: When it happened, or began to hold.',
     'valid_until: When it ceased to hold.',
     'recorded_at: When it was stored.',
-    'corrected_at: When it was last superseded, retracted or given a new text.',
+    'corrected_at: When it was last superseded, retracted or given a new text. A merge is none of these.',
     'closed_at: When a task or a question was closed.');
 
 CREATE VIEW comind_analytics.provenance AS
@@ -35,7 +35,7 @@ JOIN comind_analytics.memories t ON t.tenant = e.tenant AND t.id = e.to_id;
 CALL comind_private.publish_view('provenance', 'The links between memories. Read a row as "from_id relation to_id".',
     'from_id: The first memory: for derived_from, the conclusion.',
     'from_type: Its type.',
-    'relation: derived_from, supports, supersedes, contradicts or related.',
+    'relation: derived_from, supports, supersedes, contradicts, related or merged_into.',
     'to_id: The second memory: for derived_from, the source.',
     'to_type: Its type.',
     'weight: From 0 to 1.',

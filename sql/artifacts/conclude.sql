@@ -29,14 +29,14 @@ BEGIN
         WHERE m.tenant = p_new.tenant AND m.claim = p_new.claim AND m.context = p_new.context
             AND m.scratch IS NOT DISTINCT FROM p_new.scratch AND (m.expires_at IS NULL OR m.expires_at > p_new.recorded_at)
             AND (p_new.fact_key IS NULL OR m.fact_key = p_new.fact_key)
-            AND (said.is_retry OR m.closed_at IS NULL AND (
+            AND (said.is_retry OR m.closed_at IS NULL AND NOT m.retracted AND (p_new.fact_key IS NOT NULL OR NOT merge_would_lose(m, p_new, p_sources)) AND (
                 holds_at(m, p_new.at) OR m.fact_key IS NULL AND p_new.at < coalesce(m.valid_until, 'infinity')))
         ORDER BY said.is_retry DESC, m.at DESC, m.id LIMIT 1);
 END
 $$;
 
 -- A key that is new goes to the conclusion that has said the same without one.
-CREATE FUNCTION comind_private.adopt_key(p_new comind_private.memories) RETURNS void
+CREATE FUNCTION comind_private.adopt_key(p_new comind_private.memories, p_sources uuid[]) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
     v_id uuid;
@@ -47,6 +47,7 @@ BEGIN
     SELECT m.id INTO v_id FROM memories m
     WHERE m.tenant = p_new.tenant AND m.claim = p_new.claim AND m.context = p_new.context AND m.fact_key IS NULL
         AND m.scratch IS NOT DISTINCT FROM p_new.scratch AND m.valid_until IS NULL AND m.closed_at IS NULL
+        AND NOT merge_would_lose(m, p_new, p_sources)
     LIMIT 1;
     IF FOUND THEN
         UPDATE memories m SET fact_key = p_new.fact_key WHERE m.tenant = p_new.tenant AND m.id = v_id;
@@ -162,7 +163,7 @@ BEGIN
         RETURN;
     END IF;
 
-    PERFORM adopt_key(v_new);
+    PERFORM adopt_key(v_new, sources);
     v_id := repeated_conclusion(v_new, sources);
     IF v_id IS NULL THEN
         v_id := CASE WHEN key IS NULL THEN insert_conclusion(v_new, model, vectors) ELSE place_by_key(v_new, model, vectors) END;
@@ -172,6 +173,7 @@ BEGIN
     INTO v_changed FROM unnest(v_sources) s;
     DELETE FROM rederivations r WHERE r.tenant = v_new.tenant AND r.source_id = ANY (sources) AND r.type = v_new.type;
     v_changed := put_goal_links(v_kept, goals) OR v_changed OR v_kept.stale;
+    v_changed := take_details(v_kept, v_new, model, vectors) OR v_changed;
     IF v_changed AND v_id <> v_new.id THEN
         UPDATE memories m SET at = least(m.at, v_new.at), last_stated_at = greatest(m.last_stated_at, v_new.at), stale = false
         WHERE m.tenant = v_new.tenant AND m.id = v_id;

@@ -14,11 +14,15 @@ CREATE FUNCTION comind_private.shown(e comind_private.edges) RETURNS comind.edge
 LANGUAGE sql IMMUTABLE
 RETURN ((e).from_id, (e).relation, (e).to_id, (e).weight, (e).attribution, (e).rationale, (e).quote, (e).recorded_at)::comind.edge;
 
+CREATE FUNCTION comind_private.context_lock(p_tenant text, p_context text) RETURNS bigint
+LANGUAGE sql STABLE
+RETURN hashtextextended(digest('comind context', p_tenant, p_context)::text, 0);
+
 -- One at a time may change a context's conclusions, edges or lens. Dependence points only to the same
 -- context or to its ancestors, so a cycle would lie within one context, and this lock is enough.
 CREATE FUNCTION comind_private.lock_context(p_tenant text, p_context text) RETURNS void
 LANGUAGE sql AS $$
-    SELECT lock_tenant(p_tenant), pg_advisory_xact_lock(hashtextextended(digest('comind context', p_tenant, p_context)::text, 0))
+    SELECT lock_tenant(p_tenant), pg_advisory_xact_lock(context_lock(p_tenant, p_context))
 $$;
 
 CREATE FUNCTION comind_private.can_see(p_context text, p_scratch text, m comind_private.memories) RETURNS boolean
@@ -136,6 +140,7 @@ BEGIN
     PERFORM lock_context(tenant, greatest((memory_by_id(tenant, from_id)).context, (memory_by_id(tenant, to_id)).context));
     v_from := memory_by_id(tenant, from_id);
     v_to := memory_by_id(tenant, to_id);
+    PERFORM refuse(coalesce(merged_problem(v_from), merged_problem(v_to)));
     IF relation = 'supersedes' THEN
         PERFORM supersede_by_hand(v_from, v_to);
     END IF;

@@ -84,6 +84,9 @@ BEGIN
         SELECT min(e.recorded_at) FROM edges e
         WHERE e.tenant = v_tenant AND e.from_id = p_fact.id AND e.relation = 'derived_from' AND p_time < ANY (e.stated_at));
 
+    UPDATE edges e SET to_id = v_later.id
+    WHERE e.tenant = v_tenant AND e.to_id = p_fact.id AND e.relation = 'merged_into' AND p_time < ALL (e.stated_at);
+
     FOR v_edge IN
         SELECT * FROM edges e
         WHERE e.tenant = v_tenant AND e.from_id = p_fact.id AND e.relation = 'derived_from' AND p_time < ANY (e.stated_at)
@@ -169,7 +172,8 @@ DECLARE
     v_memory memories;
 BEGIN
     PERFORM lock_context(tenant, (memory_by_id(tenant, id)).context);
-    v_memory := locked_memory(tenant, id);
+    v_memory := locked_survivor(tenant, id);
+    id := v_memory.id;
     IF v_memory.type NOT IN ('TASK', 'QUESTION') THEN
         PERFORM refuse(format('only a TASK or a QUESTION is open or closed, and this is of type %s', v_memory.type));
     ELSIF closed <> (v_memory.closed_at IS NOT NULL) THEN
@@ -180,4 +184,4 @@ BEGIN
     PERFORM leave_tenant(v_outer);
 END
 $$;
-COMMENT ON FUNCTION comind.set_closed IS 'Closes a task or a question, or opens it again.';
+COMMENT ON FUNCTION comind.set_closed IS 'Closes a task or a question, or opens it again. The id of a merged one stands for its survivor.';

@@ -42,13 +42,14 @@ DECLARE
     v_kept jsonb := '[]';
     v_artifact jsonb;
 BEGIN
-    PERFORM lock_tenant(tenant);
+    PERFORM begin_job(tenant);
+    v_place.tenant := tenant;
+    v_place.context := (SELECT max(m.context) FROM memories m WHERE m.tenant = v_place.tenant AND m.id = ANY (shown));
+    PERFORM lock_contexts_for_job(tenant, ARRAY[v_place.context]) WHERE v_place.context IS NOT NULL AND artifacts <> '[]';
     -- What the model wrote may repeat a memory that was erased while it worked. The episode then stays in line.
     DELETE FROM episodes e WHERE e.tenant = finish_episode.tenant AND e.id = finish_episode.id AND NOT any_erased(e.tenant, shown)
     RETURNING e.job INTO v_job;
     IF FOUND THEN
-        v_place.tenant := tenant;
-        v_place.context := (SELECT max(m.context) FROM memories m WHERE m.tenant = v_place.tenant AND m.id = ANY (shown));
         FOR v_artifact IN SELECT jsonb_array_elements(artifacts) LOOP
             v_kept := v_kept || keep_artifact(v_place, v_artifact, NULL, NULL);
         END LOOP;

@@ -69,7 +69,9 @@ DECLARE
 BEGIN
     IF v.repairs <> '{}' THEN
         UPDATE episodes e SET is_set_aside = true
-        WHERE e.tenant = j.tenant AND e.job = j.job AND NOT e.is_set_aside AND e.failures >= c_failures_to_blame;
+        WHERE e.tenant = j.tenant AND e.id = ANY (ARRAY(
+            SELECT s.id FROM episodes s WHERE s.tenant = j.tenant AND s.job = j.job AND NOT s.is_set_aside AND s.failures >= c_failures_to_blame
+            FOR NO KEY UPDATE SKIP LOCKED));
         v_repair := CASE WHEN FOUND THEN 'set_aside' WHEN j.job NOT IN ('summarise', 'distil', 'seal') THEN 'one_at_a_time' ELSE v_repair END;
     END IF;
     IF v.status = 'open' THEN
@@ -80,20 +82,26 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION comind.resume(tenant text) RETURNS void
+CREATE FUNCTION comind.resume(tenant text) RETURNS boolean
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS $$
 DECLARE
     v_outer text := enter_tenant(tenant);
     v_now timestamptz := clock_timestamp();
+    v_has_jobs boolean;
+    v_had_remediation boolean;
 BEGIN
     PERFORM pg_advisory_xact_lock(jobs_lock(tenant));
     UPDATE jobs j SET stalls = 0, not_before = NULL WHERE j.tenant = resume.tenant;
-    UPDATE episodes e SET is_set_aside = false, failures = 0 WHERE e.tenant = resume.tenant AND e.failures > 0;
+    v_has_jobs := FOUND;
+    UPDATE episodes e SET is_set_aside = false, tries = 0, failures = 0 WHERE e.tenant = resume.tenant AND e.tries > 0;
     UPDATE remediations r SET status = 'resumed', closed_at = v_now WHERE r.tenant = resume.tenant AND r.closed_at IS NULL;
-    PERFORM audit(tenant, 'resume', NULL), leave_tenant(v_outer);
+    v_had_remediation := FOUND;
+    PERFORM audit(tenant, 'resume', NULL) WHERE v_has_jobs;
+    PERFORM leave_tenant(v_outer);
+    RETURN v_had_remediation;
 END
 $$;
-COMMENT ON FUNCTION comind.resume IS 'Ends degraded mode, closes the tenant''s remediations, and puts back in line what was set aside.';
+COMMENT ON FUNCTION comind.resume IS 'Ends degraded mode, closes the tenant''s remediations, and puts back in line what was set aside. False if it had no open remediation.';
 
 CREATE FUNCTION comind.set_spend_cap(tenant text, daily_tokens integer DEFAULT NULL) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS $$

@@ -31,7 +31,9 @@ DECLARE
 BEGIN
     UPDATE allowances a SET spent = greatest(a.spent - j.reserved_tokens + p_tokens, 0)
     WHERE a.tenant = j.tenant AND j.reserved_tokens <> p_tokens;
-    UPDATE episodes e SET failures = e.failures + 1 WHERE e.tenant = j.tenant AND e.id = j.episode_id AND p_outcome IN ('failed', 'crashed');
+    UPDATE episodes e SET tries = e.tries + 1, failures = e.failures + (p_outcome <> 'unavailable')::integer
+    WHERE e.tenant = j.tenant AND p_outcome IN ('failed', 'unavailable', 'crashed') AND e.id = (
+        SELECT s.id FROM episodes s WHERE s.tenant = j.tenant AND s.id = j.episode_id FOR NO KEY UPDATE SKIP LOCKED);
     UPDATE jobs s
     SET token = NULL, lease_until = NULL, episode_id = NULL, reserved_tokens = 0, not_before = v_not_before,
         last_outcome = p_outcome, last_error = coalesce(p_error, s.last_error)
@@ -73,7 +75,7 @@ BEGIN
     IF p_job IN ('summarise', 'distil') THEN
         j.episode_id := (
             SELECT e.id FROM episodes e WHERE e.tenant = p_tenant AND e.job = p_job AND NOT e.is_set_aside
-            ORDER BY e.is_set_aside, e.failures, e.id LIMIT 1);
+            ORDER BY e.is_set_aside, e.tries, e.id LIMIT 1);
         j.reserved_tokens := reserve_tokens(p_tenant, w);
     END IF;
     j.token := gen_random_uuid();

@@ -22,6 +22,7 @@ DECLARE
     v_turns bigint := (SELECT count(*) FROM edges e WHERE e.tenant = v.tenant AND e.from_id = v.id AND e.relation = 'derived_from');
     v_kept comind.remembered;
 BEGIN
+    PERFORM locked_for_job(v.tenant, v.id) WHERE v.id IS NOT NULL;
     IF v_turns < c_most_sources THEN
         SELECT * INTO v_kept FROM comind.conclude(
             p_input.tenant, 'PROCEDURE',
@@ -31,11 +32,26 @@ BEGIN
         IF v_kept.outcome = 'erased' THEN
             RETURN NULL;
         END IF;
+        v_turns := cardinality(v_kept.sources);
     END IF;
     v := locked_memory(p_input.tenant, coalesce(v_kept.id, v.id));
-    PERFORM touch(v.tenant, v.id, 'worked again'), promote_if(v, v_turns + 1 >= c_turns_to_promote AND is_stable(v), 'stable');
+    PERFORM touch(v.tenant, v.id, 'worked again'), promote_if(v, v_turns >= c_turns_to_promote AND is_stable(v), 'stable');
     RETURN v.id;
 END
+$$;
+
+-- An erasure or archiving may have taken a turn's texts. Its request and the names of its tools are enough.
+CREATE FUNCTION comind_private.has_request(t comind_private.turns) RETURNS boolean
+LANGUAGE sql STABLE
+RETURN NOT (t).is_erased OR NOT any_erased((t).tenant, ARRAY[(t).input_id]);
+
+-- Puts the turns that had these requests back in line.
+CREATE FUNCTION comind_private.learn_again(p_tenant text, p_inputs uuid[]) RETURNS void
+LANGUAGE sql AS $$
+    INSERT INTO unlearnt
+    SELECT t.tenant, t.id FROM turn_memories h JOIN turns t ON t.tenant = h.tenant AND t.id = h.turn_id AND t.input_id = h.memory_id
+    WHERE h.tenant = p_tenant AND h.memory_id = ANY (p_inputs) AND t.response_id IS NOT NULL AND t.branch_id IS NULL
+    ON CONFLICT DO NOTHING
 $$;
 
 -- A warning stands from an operation's second failing turn in a row in a context, until it next works there.
@@ -57,10 +73,10 @@ BEGIN
         FROM (
             SELECT c.turn_id, c.status FROM tool_calls c WHERE c.tenant = p_input.tenant AND c.operation = p_operation AND c.attempts > 0
             ORDER BY c.at DESC LIMIT c_most_calls) c
-        JOIN turns t ON t.tenant = p_input.tenant AND t.id = c.turn_id AND t.context = p_input.context AND t.branch_id IS NULL AND NOT t.is_erased
+        JOIN turns t ON t.tenant = p_input.tenant AND t.id = c.turn_id AND t.context = p_input.context AND t.branch_id IS NULL AND has_request(t)
         GROUP BY t.id, t.input_id ORDER BY t.id DESC LIMIT c_turns) latest;
     IF v_has_worked AND v_warning IS NOT NULL THEN
-        PERFORM set_valid_until(p_input.tenant, v_warning, greatest(clock_timestamp(), (memory_by_id(p_input.tenant, v_warning)).at));
+        PERFORM set_valid_until(p_input.tenant, v_warning, greatest(clock_timestamp(), (locked_for_job(p_input.tenant, v_warning)).at));
     ELSIF NOT v_has_worked AND v_warning IS NULL AND cardinality(v_inputs) = c_turns AND p_input.id = ANY (v_inputs) THEN
         RETURN (SELECT c.id FROM comind.conclude(
             p_input.tenant, 'PROCEDURE', format('%s, %s has failed repeatedly. Another way may be needed.', request_in_brief(p_input), p_operation),
@@ -81,11 +97,12 @@ DECLARE
     v_operations text[];
     v_learnt uuid[] := '{}';
 BEGIN
-    PERFORM lock_tenant(tenant);
-    v_ids := ARRAY(SELECT u.turn_id FROM unlearnt u WHERE u.tenant = v_tenant ORDER BY u.turn_id LIMIT "limit" FOR UPDATE SKIP LOCKED);
+    PERFORM begin_job(tenant);
+    v_ids := ARRAY(SELECT u.turn_id FROM unlearnt u WHERE u.tenant = v_tenant ORDER BY u.turn_id LIMIT "limit");
+    PERFORM lock_contexts_for_job(tenant, ARRAY(SELECT t.context FROM turns t WHERE t.tenant = v_tenant AND t.id = ANY (v_ids)));
+    v_ids := ARRAY(SELECT u.turn_id FROM unlearnt u WHERE u.tenant = v_tenant AND u.turn_id = ANY (v_ids) FOR UPDATE SKIP LOCKED);
     DELETE FROM unlearnt u WHERE u.tenant = v_tenant AND u.turn_id = ANY (v_ids);
-    FOR v_turn IN SELECT * FROM turns t WHERE t.tenant = v_tenant AND t.id = ANY (v_ids) AND NOT t.is_erased ORDER BY t.context, t.id LOOP
-        PERFORM lock_context(tenant, v_turn.context);
+    FOR v_turn IN SELECT * FROM turns t WHERE t.tenant = v_tenant AND t.id = ANY (v_ids) AND has_request(t) ORDER BY t.context, t.id LOOP
         v_input := memory_by_id(tenant, v_turn.input_id);
         v_operations := ARRAY(
             SELECT c.operation FROM (
@@ -100,8 +117,8 @@ BEGIN
             FROM (SELECT DISTINCT c.operation FROM tool_calls c WHERE c.tenant = v_tenant AND c.turn_id = v_turn.id AND c.attempts > 0) tried);
     END LOOP;
     -- However it became canonical, a procedure stays so only while it is stable.
-    PERFORM move_tier(m, 'warm', 'no longer stable')
-    FROM memories m WHERE m.tenant = v_tenant AND m.tier = 'canonical' AND m.type = 'PROCEDURE' AND NOT is_stable(m) FOR NO KEY UPDATE;
+    PERFORM move_tier(locked_for_job(m.tenant, m.id), 'warm', 'no longer stable')
+    FROM memories m WHERE m.tenant = v_tenant AND m.tier = 'canonical' AND m.type = 'PROCEDURE' AND NOT is_stable(m);
     IF v_ids <> '{}' THEN
         PERFORM audit(tenant, 'learn', NULL, jsonb_build_object('turns', cardinality(v_ids), 'procedures', array_remove(v_learnt, NULL)));
     END IF;

@@ -15,12 +15,14 @@ CREATE TABLE comind_private.episodes (
     id uuid NOT NULL,
     job text COLLATE "C" NOT NULL,
     memory_ids uuid[] NOT NULL,
+    -- Every run that failed sends it to the back of the line. `failures` are those that may be its own fault.
+    tries integer NOT NULL DEFAULT 0,
     failures integer NOT NULL DEFAULT 0,
     is_set_aside boolean NOT NULL DEFAULT false,
     at timestamptz NOT NULL DEFAULT statement_timestamp(),
     PRIMARY KEY (tenant, id)
 );
-CREATE INDEX episodes_in_line ON comind_private.episodes (tenant, job, is_set_aside, failures, id);
+CREATE INDEX episodes_in_line ON comind_private.episodes (tenant, job, is_set_aside, tries, id);
 CALL comind_private.isolate_by_tenant('comind_private.episodes');
 
 -- Turns whose tool calls have not been learnt from.

@@ -135,7 +135,11 @@ CREATE FUNCTION comind_private.erasure_targets(p_tenant text, p_ids uuid[], p_co
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
     IF p_ids IS NOT NULL THEN
-        RETURN ARRAY(SELECT DISTINCT m.id FROM unnest(p_ids) wanted, memory_by_id(p_tenant, wanted) m ORDER BY 1);
+        -- Conclusions that were merged are one memory, by whichever id.
+        p_ids := ARRAY(SELECT m.id FROM unnest(p_ids) wanted, memory_by_id(p_tenant, survivor_of(p_tenant, wanted)) m);
+        RETURN ARRAY(
+            SELECT unnest(p_ids)
+            UNION SELECT e.from_id FROM edges e WHERE e.tenant = p_tenant AND e.to_id = ANY (p_ids) AND e.relation = 'merged_into' ORDER BY 1);
     ELSIF p_thread IS NOT NULL THEN
         RETURN ARRAY(SELECT m.id FROM memories m WHERE m.tenant = p_tenant AND m.context = p_context AND m.thread = p_thread ORDER BY 1);
     END IF;
@@ -177,8 +181,7 @@ BEGIN
     v_requeued := ARRAY(
         SELECT (m.tenant, m.id, e.to_id, m.type)::rederivations
         FROM memories m JOIN edges e ON e.tenant = m.tenant AND e.from_id = m.id AND e.relation = 'derived_from'
-        WHERE m.tenant = forget.tenant AND m.id = ANY (v.derived) AND m.scratch IS NULL AND m.type <> 'PROCEDURE' AND NOT m.retracted
-            AND e.to_id <> ALL (v_all));
+        WHERE m.tenant = forget.tenant AND m.id = ANY (v.derived) AND m.scratch IS NULL AND NOT m.retracted AND e.to_id <> ALL (v_all));
     v.requeued := ARRAY(SELECT DISTINCT r.erased_id FROM unnest(v_requeued) r ORDER BY 1);
     v.goals := (SELECT count(*) FROM goals g WHERE v_is_whole_context AND g.tenant = forget.tenant AND is_within(g.context, v_context));
     v.identities := (
@@ -188,10 +191,11 @@ BEGIN
     v.dry_run := dry_run;
 
     IF NOT dry_run THEN
-        INSERT INTO rederivations SELECT * FROM unnest(v_requeued);
+        INSERT INTO rederivations SELECT * FROM unnest(v_requeued) r WHERE r.type <> 'PROCEDURE';
         INSERT INTO episodes
         SELECT r.tenant, r.erased_id, CASE r.type WHEN 'SUMMARY' THEN 'summarise' ELSE 'distil' END, array_agg(r.source_id)
-        FROM unnest(v_requeued) r GROUP BY r.tenant, r.erased_id, r.type;
+        FROM unnest(v_requeued) r WHERE r.type <> 'PROCEDURE' GROUP BY r.tenant, r.erased_id, r.type;
+        PERFORM learn_again(tenant, ARRAY(SELECT r.source_id FROM unnest(v_requeued) r WHERE r.type = 'PROCEDURE'));
         INSERT INTO tombstones
         SELECT m.tenant, m.source_key, m.id FROM memories m
         WHERE m.tenant = forget.tenant AND m.id = ANY (v.erased) AND m.source_key IS NOT NULL

@@ -62,7 +62,8 @@ DECLARE
     v_memory memories;
 BEGIN
     PERFORM refuse(coalesce(choice_problem('tier', tier, tiers()), text_problem('reason', reason, 4096))), lock_tenant(tenant);
-    v_memory := locked_memory(tenant, id);
+    v_memory := locked_survivor(tenant, id);
+    id := v_memory.id;
     IF v_memory.tier <> tier THEN
         PERFORM move_tier(v_memory, tier, reason);
     ELSIF v_memory.is_promoted THEN
@@ -73,4 +74,4 @@ BEGIN
     PERFORM leave_tenant(v_outer);
 END
 $$;
-COMMENT ON FUNCTION comind.set_tier IS 'Moves a memory to another tier, where that move is legal.';
+COMMENT ON FUNCTION comind.set_tier IS 'Moves a memory to another tier, where that move is legal. The id of a merged conclusion stands for its survivor.';

@@ -7,7 +7,7 @@ DECLARE
     v_last_use timestamptz;
     v_memory memories;
 BEGIN
-    PERFORM refuse(coalesce(range_problem('cold_after_days', cold_after_days, 0, 100000), time_problem('now', now))), lock_tenant(tenant);
+    PERFORM refuse(coalesce(range_problem('cold_after_days', cold_after_days, 0, 100000), time_problem('now', now))), begin_job(tenant);
     v_disused_since := coalesce(now, clock_timestamp()) - cold_after_days * interval '24 hours';
     examined := 0;
     cooled := 0;
@@ -33,7 +33,7 @@ COMMENT ON FUNCTION comind.cool IS 'Examines up to `limit` memories that have no
 
 CREATE FUNCTION comind.expire(tenant text, now timestamptz DEFAULT NULL, "limit" integer DEFAULT 200)
 RETURNS TABLE (memories integer, branches integer)
-LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS $$
+LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT SET lock_timeout = '2s' AS $$
 DECLARE
     v_outer text := enter_tenant(tenant);
     v_tenant text := tenant;
@@ -48,6 +48,7 @@ BEGIN
         OR EXISTS (SELECT FROM comind_private.branches b WHERE b.tenant = v_tenant AND b.status = 'open' AND b.expires_at <= v_now)
     ) THEN
         IF pg_try_advisory_xact_lock(tenant_lock(tenant)) THEN
+            PERFORM begin_job(tenant);
             WITH closed AS (
                 UPDATE comind_private.branches b SET status = 'expired'
                 WHERE b.tenant = v_tenant AND b.status = 'open' AND b.expires_at <= v_now RETURNING b.id
@@ -78,7 +79,7 @@ DECLARE
     v_before timestamptz;
     v_turns uuid[];
 BEGIN
-    PERFORM refuse(coalesce(range_problem('retention_days', retention_days, 0, 100000), time_problem('now', now))), lock_tenant(tenant);
+    PERFORM refuse(coalesce(range_problem('retention_days', retention_days, 0, 100000), time_problem('now', now))), begin_job(tenant);
     v_before := coalesce(now, clock_timestamp()) - retention_days * interval '24 hours';
     v_turns := ARRAY(
         SELECT t.id FROM turns t WHERE t.tenant = archive_traces.tenant AND t.finished_at <= v_before AND NOT t.is_erased AND t.status <> 'paused'
@@ -100,7 +101,7 @@ DECLARE
         SELECT DISTINCT oldest.memory_key
         FROM (SELECT u.memory_key FROM uses u WHERE u.tenant = fold_counters.tenant AND NOT u.is_folded ORDER BY u.at LIMIT "limit") oldest);
 BEGIN
-    PERFORM lock_tenant(tenant);
+    PERFORM begin_job(tenant);
     PERFORM fold_counts(tenant);
     PERFORM fold_uses(tenant, memory_key) FROM unnest(v_keys) memory_key;
     PERFORM leave_tenant(v_outer);

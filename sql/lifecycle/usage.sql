@@ -81,6 +81,7 @@ DECLARE
     v_used uuid[] := '{}';
 BEGIN
     PERFORM refuse(coalesce(range_problem('strength', strength, 0, 1), time_problem('at', v_at))), lock_tenant(tenant);
+    ids := ARRAY(SELECT survivor_of(tenant, used) FROM unnest(ids) used);
     FOR v_memory IN
         SELECT m.id, m.key, m.tier FROM memories m WHERE m.tenant = reinforce.tenant AND m.id = ANY (ids) ORDER BY m.id
     LOOP
@@ -108,7 +109,7 @@ CREATE FUNCTION comind.usage_of(tenant text, id uuid, now timestamptz DEFAULT NU
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT ROWS 1 AS $$
 DECLARE
     v_outer text := enter_tenant(tenant);
-    v_key bigint := (memory_by_id(tenant, id)).key;
+    v_key bigint := (memory_by_id(tenant, survivor_of(tenant, id))).key;
 BEGIN
     RETURN QUERY SELECT * FROM usage_of(tenant, v_key, coalesce(now, statement_timestamp()));
     PERFORM leave_tenant(v_outer);

@@ -93,6 +93,7 @@ BEGIN
     -- An edit reaches other rows, as conclusions do, so it takes the same lock first.
     PERFORM lock_context(p_tenant, v_old.context);
     v_old := locked_memory(p_tenant, p_id);
+    PERFORM refuse(merged_problem(v_old));
     v_new := jsonb_populate_record(v_old, p_changes);
     PERFORM refuse(CASE
         WHEN v_old.type <> 'OBSERVATION' AND v_new.at <> v_old.at THEN 'the time of a conclusion cannot be changed: conclude it again'

@@ -106,7 +106,7 @@ BEGIN
     PERFORM lock_tenant(tenant);
     SELECT * INTO v FROM comind.recommendations(tenant) r WHERE r.id = apply_recommendation.id;
     IF NOT FOUND THEN
-        PERFORM refuse(format('there is no recommendation %s, or the traces no longer bear it out', id), 'not found');
+        PERFORM refuse(format('tenant %L has no recommendation %s, or its traces no longer bear it out', tenant, id), 'not found');
     END IF;
     INSERT INTO adjustments AS a
     VALUES (tenant, id, digest(v.kind, v.subject, CASE v.kind WHEN 'budget' THEN digest(v.model, v.provider)::text END), to_jsonb(v), v_now, false)
@@ -135,7 +135,7 @@ BEGIN
     RETURN QUERY
     SELECT r.* FROM adjustments a, recommendation_of(a) r WHERE a.tenant = revert_recommendation.tenant AND a.id = revert_recommendation.id;
     IF NOT FOUND THEN
-        PERFORM refuse(format('no recommendation %s has been applied', id), 'not found');
+        PERFORM refuse(format('no recommendation %s has been applied in tenant %L', id, tenant), 'not found');
     END IF;
     PERFORM leave_tenant(v_outer);
 END
