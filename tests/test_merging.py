@@ -23,6 +23,8 @@ flagged | Ann has two children | Ann has three children
 flagged | Ann can swim | Ann can't swim
 flagged | Ann can swim | Ann cannot swim
 flagged | Ann smokes | Ann no longer smokes
+flagged | Ann has a car | Ann doesn't have a car
+apart | Ann has a daughter | Ann has daughters
 apart | Ann bought iPhone 12 | Ann bought iPhone 15
 apart | The server listens on port 80 | The server listens on port 443
 apart | Room 1 has 4 chairs | Room 2 has 4 chairs

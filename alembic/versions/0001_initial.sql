@@ -7140,7 +7140,9 @@ LANGUAGE plpgsql IMMUTABLE AS $$
 DECLARE
     c_rewordings constant text[][] := ARRAY[
         ['\mcan(not|''t)\M', 'can not'], ['\mwon''t\M', 'will not'], ['n''t\M', ' not'],
-        ['\mno longer\M', 'no-longer'], ['\ma (few|little)\M', 'a-\1'], ['(?<=\d),(?=\d{3}\M)', '']];
+        ['\mno longer\M', 'no-longer'], ['\mhas\M', 'have'], ['(?<=\d),(?=\d{3}\M)', ''],
+        -- Where "a" is more than filler: a few friends, has a daughter, plan a.
+        ['\ma (few|little)\M', 'a-\1'], ['\m(have|had|owns?) an? ', '\1 a-single '], [' a(?=[.,;:!]|$)', ' letter-a']];
     c_numbers constant jsonb := '{
         "zero": 0, "one": 1, "two": 2, "three": 3, "four": 4, "five": 5, "six": 6, "seven": 7, "eight": 8, "nine": 9, "ten": 10,
         "eleven": 11, "twelve": 12, "thirteen": 13, "fourteen": 14, "fifteen": 15, "sixteen": 16, "seventeen": 17, "eighteen": 18,
@@ -7181,7 +7183,7 @@ CREATE FUNCTION comind_private.stated_values(p_content text) RETURNS text[]
 LANGUAGE sql IMMUTABLE AS $$
     SELECT ARRAY(
         SELECT found[1] FROM regexp_matches(plain_wording(p_content) COLLATE "C",
-            ' (?:(?:is|are|am)(?: [a-z]+ed)?|has|have|(?:cost|weigh|measure|total|equal|hold|earn|pay|owe|own|take|last'
+            ' (?:(?:is|are|am)(?: [a-z]+ed)?|have|(?:cost|weigh|measure|total|equal|hold|earn|pay|owe|own|take|last'
             '|start|begin|end|open|close|expire|leave|arrive)s?)'
             '(?: (?:at|on|by|in|for|to|due|about|around|only|january|february|march|april|may|june|july|august|september'
             '|october|november|december))* ([^ a-z0-9]{0,3}\d\S*)', 'g') found)
