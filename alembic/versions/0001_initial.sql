@@ -4530,7 +4530,7 @@ DECLARE
     v_outer_breadth text := current_setting('hnsw.ef_search');
     v_found match[];
 BEGIN
-    PERFORM set_config('hnsw.iterative_scan', 'relaxed_order', true), set_config('hnsw.ef_search', least(p_passages, 1000)::text, true);
+    PERFORM set_config('hnsw.iterative_scan', 'relaxed_order', true), set_config('hnsw.ef_search', least(2 * p_passages, 1000)::text, true);
     EXECUTE format($query$
         SELECT array_agg((n.memory_key, NULL, 1 - n.distance)::match)
         FROM (
@@ -5094,7 +5094,8 @@ CREATE FUNCTION comind.recall(
     exclude uuid[] DEFAULT '{}', skip_repeats boolean DEFAULT false, profile text DEFAULT 'default', model text DEFAULT NULL
 ) RETURNS SETOF comind.hit
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT
-SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
+SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off
+SET max_parallel_workers_per_gather = 0 AS $$
 DECLARE
     c_most_wanted constant integer := 10000;
     v_outer text := enter_tenant(tenant);
