@@ -8,7 +8,7 @@ from comind_pg.client.reading import ReadingOperations
 from comind_pg.effects import Plan, offload
 from comind_pg.errors import TurnError
 from comind_pg.models.memory import Hit
-from comind_pg.models.trace import Note, Terms, Trace
+from comind_pg.models.trace import Note, Packet, Terms, Trace
 from comind_pg.models.tuning import Tuning
 from comind_pg.runtime.store import Begun, Record, Request, Standing
 from comind_pg.store.calls import Jsonb
@@ -16,13 +16,22 @@ from comind_pg.store.calls import Jsonb
 # The agent's own replies mostly repeat what it knew.
 _RESPONSE_IMPORTANCE = 0.2
 _MOST_CLUES = 12
+_RANKING = ("id", "score", "signals", "outdated")
+
+
+def _plain_packet(packet: Packet) -> dict[str, Any]:
+    """A trace keeps only how each candidate ranked, and reads the rest from the memory."""
+    candidates = [
+        vars(candidate) | {"memory": {name: getattr(candidate.memory, name) for name in _RANKING}}
+        for candidate in packet.candidates
+    ]
+    return packet.model_dump(mode="json", exclude={"candidates"}) | {"candidates": candidates}
 
 
 def _plain(record: Record, at: object) -> dict[str, Any]:
-    without_text = {"candidates": {"__all__": {"memory": {"text"}}}}
     response = {"content": record.response, "role": "assistant", "at": at, "importance": _RESPONSE_IMPORTANCE}
-    return {
-        "packet": record.packet and record.packet.model_dump(mode="json", exclude=without_text),
+    fields = {
+        "packet": record.packet and _plain_packet(record.packet),
         "response": None if record.response is None else response,
         "status": record.status,
         "reason": record.reason,
@@ -41,15 +50,17 @@ def _plain(record: Record, at: object) -> dict[str, Any]:
         "summarised": record.summarised,
         "is_critic_deferred": record.is_critic_deferred,
     }
+    # SQL would copy the whole record to take the nulls out.
+    return {name: value for name, value in fields.items() if value is not None}
 
 
 def _notes(hit: Hit) -> Iterator[Note]:
-    yield Note.model_validate({**dict(hit), "text": hit.passage})
+    yield Note.model_validate({**vars(hit), "text": hit.passage})
     # An insight does not restate its clues, and they may yet lead elsewhere.
     if hit.type == "INSIGHT":
         clues = [memory for memory in hit.collapsed if memory.id in hit.sources or memory.type != "OBSERVATION"]
         for clue in clues[:_MOST_CLUES]:
-            yield Note.model_validate({**dict(clue), "text": clue.content, "score": hit.score})
+            yield Note.model_validate({**vars(clue), "text": clue.content, "score": hit.score})
 
 
 class PostgresStore:

@@ -55,8 +55,7 @@ class Allowance:
 
     def __init__(self, budget: int, count: TokenCounter) -> None:
         self.budget, self.spent, self.is_cut = budget, 0, False
-        # A line is counted to try it, and again to charge for it.
-        self._count = lru_cache(maxsize=4)(count)
+        self._count = count
 
     @property
     def left(self) -> int:
@@ -68,11 +67,16 @@ class Allowance:
     def take(self, text: str, spell: Callable[[str], str] = str, *, most: int | None = None) -> str | None:
         """The line for a text, cut if it passes `most` or what is left. None if there is no room for it."""
         room = self.left if most is None else min(most, self.left)
-        fitted = cut_to_fit(text, room, lambda shorter: self.cost(spell(shorter)) <= room)
-        self.is_cut |= fitted != text
-        if fitted is None:
-            return None
-        self.spent += self.cost(line := spell(fitted))
+        line, cost = None, 0
+
+        def fits(shorter: str) -> bool:
+            nonlocal line, cost
+            if (tried_cost := self.cost(tried := spell(shorter))) <= room:
+                line, cost = tried, tried_cost
+            return tried_cost <= room
+
+        self.is_cut |= cut_to_fit(text, room, fits) != text
+        self.spent += cost
         return line
 
     def take_whole(self, line: str) -> bool:

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from contextlib import suppress
-from functools import partial
 from itertools import takewhile
 
 from comind_pg.effects import Plan
@@ -13,7 +12,7 @@ from comind_pg.runtime.asking import Asker
 from comind_pg.runtime.budget import Allowance, prompt_room
 from comind_pg.runtime.dates import local_date, with_absolute_dates
 from comind_pg.runtime.intent import constraints_in
-from comind_pg.runtime.quoting import memory_line
+from comind_pg.runtime.quoting import memory_speller
 from comind_pg.runtime.schemas import Summary
 from comind_pg.runtime.secrets import masked
 from comind_pg.runtime.store import Standing
@@ -68,7 +67,7 @@ def _written(notes: list[Note], asker: Asker) -> Plan[str | None]:
     allowance.spent += allowance.cost(_INSTRUCTIONS)
     lines = [
         allowance.take(
-            masked(note.text), partial(memory_line, f"m{place + 1}", note), most=allowance.left // (len(notes) - place)
+            masked(note.text), memory_speller(f"m{place + 1}", note), most=allowance.left // (len(notes) - place)
         )
         for place, note in enumerate(notes)
     ]

@@ -3,14 +3,13 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import partial
 
 from comind_pg.effects import Plan
 from comind_pg.models.llm import Message
 from comind_pg.models.trace import Anchor, Candidate, Lens, Note, Packet, SectionName, Task
 from comind_pg.runtime.budget import Allowance, budgets, count_schemas
 from comind_pg.runtime.intent import ROUTES
-from comind_pg.runtime.quoting import goal_line, memory_line, quoted
+from comind_pg.runtime.quoting import goal_line, memory_speller, quoted
 from comind_pg.runtime.secrets import masked
 from comind_pg.runtime.store import Begun, MemoryStore, Request, Standing, resolved
 from comind_pg.runtime.tokens import TokenCounter
@@ -104,7 +103,7 @@ class _Draft:
 
     def add_memory(self, section: SectionName, note: Note, most: int) -> bool:
         allowance, label, text = self.allowances[section], f"m{len(self.shown) + 1}", masked(note.text)
-        spell = partial(memory_line, label, note)
+        spell = memory_speller(label, note)
         line, spent = None, 0
         if self.open(section):
             spent = allowance.spent

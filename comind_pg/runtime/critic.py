@@ -3,7 +3,6 @@
 import math
 import re
 from collections.abc import Iterable, Mapping
-from functools import partial
 from typing import Self
 
 from comind_pg.effects import Plan
@@ -13,7 +12,7 @@ from comind_pg.runtime.asking import Asker
 from comind_pg.runtime.budget import Allowance, prompt_room
 from comind_pg.runtime.compiler import goal_labels
 from comind_pg.runtime.dates import with_absolute_dates
-from comind_pg.runtime.quoting import goal_line, memory_line
+from comind_pg.runtime.quoting import goal_line, memory_speller
 from comind_pg.runtime.schemas import CRITIC_TYPES, MOST_CONCLUSIONS, Conclusion, critique_schema
 from comind_pg.runtime.secrets import MASK, masked
 from comind_pg.runtime.support import Cited, find_quote, support_problem
@@ -101,7 +100,7 @@ class Critic:
         def lines(notes: Mapping[str, Note], most: int) -> list[str]:
             written = []
             for label, note in notes.items():
-                if line := allowance.take(masked(note.text), partial(memory_line, label, note), most=most):
+                if line := allowance.take(masked(note.text), memory_speller(label, note), most=most):
                     written.append(line)
                     sources[label] = note
             return written

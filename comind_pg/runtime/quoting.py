@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from comind_pg.models.trace import LensGoal, Note
@@ -10,10 +10,11 @@ from comind_pg.runtime.dates import local_date
 from comind_pg.runtime.secrets import masked
 
 _OTHER_LINE_BREAKS = re.compile("[\x85\u2028\u2029]")
+_JSON = json.JSONEncoder(ensure_ascii=False)
 
 
 def quoted(text: object) -> str:
-    return _OTHER_LINE_BREAKS.sub(lambda match: f"\\u{ord(match[0]):04x}", json.dumps(text, ensure_ascii=False))
+    return _OTHER_LINE_BREAKS.sub(lambda match: f"\\u{ord(match[0]):04x}", _JSON.encode(text))
 
 
 def masked_json(value: Any, label: str = "") -> Any:
@@ -28,8 +29,8 @@ def masked_json(value: Any, label: str = "") -> Any:
     return value
 
 
-def memory_line(label: str, note: Note, text: str) -> str:
-    """`text` is the note's, masked and perhaps cut."""
+def memory_speller(label: str, note: Note) -> Callable[[str], str]:
+    """Makes the note's line from its text, masked and perhaps cut."""
     parts = [f"[{label}]", str(local_date(note))]
     if note.type != "OBSERVATION":
         parts += [note.type, f"key={quoted(masked(note.key))}" if note.key else ""]
@@ -39,12 +40,13 @@ def memory_line(label: str, note: Note, text: str) -> str:
             parts.append(f"({note.role if note.role in ('user', 'assistant') else quoted(masked(note.role))})")
     marks = {"outdated": note.outdated, "stale": note.stale, "closed": note.status == "closed"}
     parts += [f"({mark})" for mark, applies in marks.items() if applies]
-    return f"{' '.join(filter(None, parts))}: {quoted(text)}"
+    head = " ".join(filter(None, parts))
+    return lambda text: f"{head}: {quoted(text)}"
 
 
 def memory_text(note: Note) -> str:
     """For a tool's result, where a memory has no short id."""
-    return memory_line("", note, masked(note.text)).removeprefix("[] ")
+    return memory_speller("", note)(masked(note.text)).removeprefix("[] ")
 
 
 def goal_line(label: str, goal: LensGoal) -> str:

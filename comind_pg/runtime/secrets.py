@@ -52,10 +52,13 @@ _PASSWORD = re.compile(
     re.IGNORECASE | re.ASCII,
 )
 _IN_URL = re.compile(r"(://[^\s/:@]{1,200}:)[^\s/@]{1,200}(?=@)")
+# Each of the four above needs one of these, which most texts lack. A new label must be added here too.
+_ANY_LABEL = re.compile("key|token|secret|bearer|pass|://")
 
 
 def masked(text: str) -> str:
     text = _KNOWN_SHAPES.sub(MASK, storable(text))
-    for labelled in (_AWS_SECRET, _LABELLED, _PASSWORD, _IN_URL):
-        text = labelled.sub(rf"\1{MASK}", text)
+    if _ANY_LABEL.search(text.lower()):
+        for labelled in (_AWS_SECRET, _LABELLED, _PASSWORD, _IN_URL):
+            text = labelled.sub(rf"\1{MASK}", text)
     return text

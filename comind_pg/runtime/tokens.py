@@ -3,32 +3,35 @@
 import math
 import re
 from collections.abc import Callable
+from functools import lru_cache
+from string import ascii_lowercase
 
 TokenCounter = Callable[[str], int]
 
-_PIECES = re.compile(r"( ?[A-Z]?[a-z]+)|( ?[A-Z]+)|( +)|([\x80-\u07ff]+)|([\u0800-\U0010ffff]+)|.", re.DOTALL)
-_UNPRONOUNCEABLE = re.compile(r"[^aeiouy ]{4}|^[^aeiouy]+$|.{14}", re.IGNORECASE)
+# A text's shape has "a" for a vowel and "b" for a consonant, in their case, its spaces, and "." for any other byte.
+_LETTERS = {letter: "a" if letter in "aeiouy" else "b" for letter in ascii_lowercase}
+_KEPT = {" ": " "} | _LETTERS | {letter.upper(): shape.upper() for letter, shape in _LETTERS.items()}
+_SHAPES = bytes(ord(_KEPT.get(chr(byte), ".")) for byte in range(256))
+_PIECES = re.compile(rb" ?[AB]?[ab]+| ?[AB]+| +")
+_UNPRONOUNCEABLE = re.compile(rb"b{4}|^[^a]+$|.{14}", re.IGNORECASE)
 # No counter is asked about more characters than this for each token of a budget.
 _MOST_CHARACTERS_PER_TOKEN = 12
 
 
+# It holds the shapes of single words, and so no one's text.
+@lru_cache(maxsize=4096)
+def _piece_tokens(piece: bytes) -> int:
+    if not (word := piece.lstrip()):
+        return math.ceil(len(piece) / 2)
+    if word.isupper() or _UNPRONOUNCEABLE.search(piece):
+        return math.ceil(len(word) * 0.7)
+    return math.ceil(len(word) / 3.5)
+
+
 def estimate_tokens(text: str) -> int:
     """On the high side for small vocabularies too, which spend a token on each digit, and on each byte of CJK."""
-    tokens = 0
-    for match in _PIECES.finditer(text):
-        piece = match[0]
-        match match.lastindex:
-            case 1 if not _UNPRONOUNCEABLE.search(piece):
-                tokens += math.ceil(len(piece.lstrip()) / 3.5)
-            case 1 | 2:
-                tokens += math.ceil(len(piece.lstrip()) * 0.7)
-            case 3:
-                tokens += math.ceil(len(piece) / 2)
-            case 4 | 5:
-                tokens += len(piece.encode())
-            case _:
-                tokens += 1
-    return tokens
+    shape = text.encode().translate(_SHAPES)
+    return shape.count(b".") + sum(map(_piece_tokens, _PIECES.findall(shape)))
 
 
 def shortened(text: str, kept: int) -> str:
@@ -38,7 +41,7 @@ def shortened(text: str, kept: int) -> str:
 
 
 def cut_to_fit(text: str, most_tokens: int, fits: Callable[[str], bool]) -> str | None:
-    """The text, or as much of its start and end as fits, visibly cut. None if not even the mark fits."""
+    """The text, or as much of its start and end as fits, visibly cut: the last that `fits` accepted, if any."""
     high = min(len(text), max(most_tokens, 0) * _MOST_CHARACTERS_PER_TOKEN)
     if high == len(text) and fits(text):
         return text

@@ -5,6 +5,7 @@ import time
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 
 from comind_pg.effects import Plan, Wait, drive
 from comind_pg.errors import ComindError, ModelError, ThreadBusyError, TurnError
@@ -39,6 +40,7 @@ _MOST_CLASSIFIED_CHARACTERS = 300
 _MOST_GREETING_WORDS = 6
 _ONLY_SHOWN = 0.05
 _MOST_ANCHOR_ITEMS = 12
+_REMEMBERED_COUNTS = 16
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,8 @@ class Agent:
     def asker(self, record: Record, lease: Lease, forced: str | None = None) -> Asker:
         tier = self.router.primary.tier if self.router.primary else "balanced"
         meter = Meter(budget_of(self.router.envelope(tier)), record.spent)
-        return Asker(self.router, forced, self.count, record, lease, meter)
+        # A prompt is counted when it is made, and again when it is sent. The cache ends with the turn.
+        return Asker(self.router, forced, lru_cache(_REMEMBERED_COUNTS)(self.count), record, lease, meter)
 
 
 @dataclass(frozen=True)
