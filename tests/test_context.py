@@ -7,6 +7,7 @@ from huggingface_hub import hf_hub_download
 from tokenizers import Tokenizer
 
 from comind_pg import InvalidInputError, ModelTimeoutError
+from comind_pg.runtime.tokens import estimate_tokens
 from comind_pg.testing import ScriptedLLM
 from tests.helpers import WatchedEmbedder, contents
 from tests.turn_helpers import prompts
@@ -88,6 +89,11 @@ def test_no_budget_is_exceeded_by_a_real_tokenizers_count(words_mind, kind, wind
     assert real <= packet.tokens <= min(window * 0.8, 12_000)
     assert all(0 < section.tokens <= section.budget for section in packet.sections)
     assert {candidate.dropped for candidate in packet.candidates} == {None, "no room in the budget"}
+
+
+def test_the_estimate_is_dearest_for_digits_codes_and_other_scripts():
+    counts = {"The boiler": 3, "4417": 4, "NASA": 3, "xkcd": 3, "a    b": 4, "да": 4, "漢字": 6, "Yes.\n": 3}
+    assert {text: estimate_tokens(text) for text in counts} == counts
 
 
 def test_the_counter_is_pluggable_and_tools_come_off_the_top(agent):

@@ -33,6 +33,15 @@ def test_use_adds_to_two_capped_scores_of_which_one_fades(mind):
     assert (scores(), scores(days=14)) == ((1, 1), (1 / math.e, 1))
 
 
+def test_each_use_fades_from_its_own_time_and_none_fades_before_the_last(mind):
+    memory = mind.remember("note")
+    for days in (14, 0):
+        mind.reinforce(memory.id, at=THEN + timedelta(days=days))
+    access = [mind.usage_of(memory.id, now=THEN + timedelta(days=days)).access for days in (7, 14, 28)]
+    at_last_use = 0.1 + 0.1 / math.e
+    assert access == pytest.approx([at_last_use, at_last_use, at_last_use / math.e])
+
+
 def test_use_breaks_a_tie_but_does_not_beat_the_answer(words_mind):
     used, _, answer = words_mind.remember_many(
         {"content": text, "at": THEN} for text in ["red cup", "red pen", "red car"]

@@ -1055,6 +1055,14 @@ CREATE TABLE comind_private.turn_texts (
     FOREIGN KEY (tenant, turn_id) REFERENCES comind_private.turns (tenant, id) ON DELETE CASCADE
 );
 CALL comind_private.isolate_by_tenant('comind_private.turn_texts');
+-- Quicker than the default, and it sees far enough back to store a repeated prompt once.
+DO $$
+BEGIN
+    ALTER TABLE comind_private.turn_texts ALTER fields SET COMPRESSION lz4;
+EXCEPTION WHEN feature_not_supported THEN
+    NULL;
+END
+$$;
 
 -- Every memory whose text the trace may hold. Erasing one that `was_shown` erases all that `was_written`.
 CREATE TABLE comind_private.turn_memories (
@@ -2154,14 +2162,17 @@ LANGUAGE sql IMMUTABLE
 RETURN 0.5::float8 ^ least(greatest(date_part('epoch', p_now - p_since), 0) / 86400 / p_half_life_days, 60);
 
 -- Access falls to 1/e in 14 days.
-CREATE FUNCTION comind_private.faded_access(p_sum comind.usage, p_now timestamptz) RETURNS float8
+CREATE FUNCTION comind_private.faded(p_access float8, p_since timestamptz, p_now timestamptz) RETURNS float8
 LANGUAGE sql IMMUTABLE
-RETURN (p_sum).access * decay((p_sum).last_used_at, p_now, 14 * ln(2::float8));
+RETURN p_access * decay(p_since, p_now, 14 * ln(2::float8));
 
 CREATE FUNCTION comind_private.add_use(p_sum comind.usage, p_at timestamptz, p_access float8, p_consolidation float8)
 RETURNS comind.usage
-LANGUAGE sql IMMUTABLE
-RETURN (least(faded_access(p_sum, p_at) + p_access, 1), least((p_sum).consolidation + p_consolidation, 1), p_at)::comind.usage;
+LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    RETURN (least(faded(p_sum.access, p_sum.last_used_at, p_at) + p_access, 1), least(p_sum.consolidation + p_consolidation, 1), p_at)::comind.usage;
+END
+$$;
 
 -- Feed it uses oldest first. The sum is itself one larger use, which is how rows are folded.
 CREATE AGGREGATE comind_private.sum_of_uses(timestamptz, float8, float8) (
@@ -2172,12 +2183,23 @@ CREATE FUNCTION comind_private.unused_consolidation() RETURNS float8
 LANGUAGE sql IMMUTABLE
 RETURN 0.3;
 
+CREATE FUNCTION comind_private.access_in_order(p_tenant text, p_key bigint, p_now timestamptz) RETURNS float8
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    v_sum comind.usage := (
+        SELECT sum_of_uses(u.at, u.access, u.consolidation ORDER BY u.at) FROM uses u WHERE u.tenant = p_tenant AND u.memory_key = p_key);
+BEGIN
+    RETURN faded(v_sum.access, v_sum.last_used_at, p_now);
+END
+$$;
+
+-- Uses that are all past, and too few to reach the cap, each fade alone. That needs no order, and is far quicker.
 CREATE FUNCTION comind_private.usage_of(p_tenant text, p_key bigint, p_now timestamptz) RETURNS SETOF comind.usage
 LANGUAGE sql STABLE ROWS 1 AS $$
-    SELECT faded_access(s.total, p_now), least(unused_consolidation() + (s.total).consolidation, 1), (s.total).last_used_at
-    FROM (
-        SELECT sum_of_uses(u.at, u.access, u.consolidation ORDER BY u.at) AS total
-        FROM uses u WHERE u.tenant = p_tenant AND u.memory_key = p_key) s
+    SELECT CASE WHEN sum(u.access) > 1 OR max(u.at) > p_now THEN access_in_order(p_tenant, p_key, p_now)
+            ELSE coalesce(sum(faded(u.access, u.at, p_now)), 0) END,
+        least(unused_consolidation() + coalesce(sum(u.consolidation), 0), 1), max(u.at)
+    FROM uses u WHERE u.tenant = p_tenant AND u.memory_key = p_key
 $$;
 
 CREATE FUNCTION comind_private.fold_uses(p_tenant text, p_key bigint) RETURNS void
@@ -2209,24 +2231,23 @@ DECLARE
     c_most_rows constant integer := 16;
     v_outer text := enter_tenant(tenant);
     v_at timestamptz := coalesce(at, clock_timestamp());
-    v_memory record;
-    v_used uuid[] := '{}';
+    v_used uuid[];
+    v_keys bigint[];
+    v_cold uuid[];
 BEGIN
     PERFORM refuse(coalesce(range_problem('strength', strength, 0, 1), time_problem('at', v_at))), lock_tenant(tenant);
-    FOR v_memory IN
-        SELECT m.id, m.key, m.tier FROM memories m WHERE m.tenant = reinforce.tenant AND m.id = ANY (ids) ORDER BY m.id
-    LOOP
-        INSERT INTO uses (tenant, memory_key, at, access, consolidation)
-        VALUES (tenant, v_memory.key, v_at, strength * c_access_per_use, strength * c_consolidation_per_use);
-        PERFORM fold_uses(tenant, v_memory.key)
-        WHERE EXISTS (SELECT FROM uses u WHERE u.tenant = reinforce.tenant AND u.memory_key = v_memory.key OFFSET c_most_rows);
-        IF v_memory.tier = 'cold' AND strength >= c_least_to_warm THEN
-            PERFORM move_tier(m, 'warm', 'used')
-            FROM memories m WHERE m.tenant = reinforce.tenant AND m.id = v_memory.id AND m.tier = 'cold'
-            FOR NO KEY UPDATE SKIP LOCKED;
-        END IF;
-        v_used := v_used || v_memory.id;
-    END LOOP;
+    SELECT coalesce(array_agg(m.id), '{}'), array_agg(m.key), array_agg(m.id) FILTER (WHERE m.tier = 'cold') INTO v_used, v_keys, v_cold
+    FROM (SELECT m.id, m.key, m.tier FROM memories m WHERE m.tenant = reinforce.tenant AND m.id = ANY (ids) ORDER BY m.id) m;
+    INSERT INTO uses (tenant, memory_key, at, access, consolidation)
+    SELECT tenant, unnest(v_keys), v_at, strength * c_access_per_use, strength * c_consolidation_per_use;
+    PERFORM fold_uses(tenant, used) FROM unnest(v_keys) used
+    WHERE EXISTS (SELECT FROM uses u WHERE u.tenant = reinforce.tenant AND u.memory_key = used OFFSET c_most_rows);
+    IF strength >= c_least_to_warm AND v_cold IS NOT NULL THEN
+        PERFORM move_tier(cold.m, 'warm', 'used')
+        FROM (
+            SELECT m FROM memories m WHERE m.tenant = reinforce.tenant AND m.id = ANY (v_cold) AND m.tier = 'cold'
+            ORDER BY m.id FOR NO KEY UPDATE SKIP LOCKED) cold;
+    END IF;
     IF v_used <> '{}' THEN
         PERFORM audit(tenant, 'reinforce', NULL, jsonb_build_object('ids', v_used, 'strength', strength));
     END IF;
@@ -5897,15 +5918,23 @@ $$;
 COMMENT ON FUNCTION comind.revert_recommendation IS 'Takes an applied recommendation back, so that the one before it holds again, or else the settings.';
 
 -- As much of a memory as a turn needs. No section of a prompt could hold more of its text.
+CREATE FUNCTION comind_private.note_fields(m comind_private.memories, p_most_characters integer DEFAULT 24000)
+RETURNS TABLE (
+    id uuid, text text, at timestamptz, utc_offset integer, type text, tier text, speaker text, role text, key text, stale boolean, status text)
+LANGUAGE sql STABLE ROWS 1 AS $$
+    SELECT m.id, left(m.content, p_most_characters), m.at, m.utc_offset, m.type, m.tier, m.speaker, m.role, m.fact_key, m.stale, status_of(m)
+$$;
+
 CREATE FUNCTION comind_private.note(m comind_private.memories, p_most_characters integer DEFAULT 24000) RETURNS jsonb
-LANGUAGE sql STABLE
-RETURN jsonb_build_object(
-    'id', (m).id, 'text', left((m).content, p_most_characters), 'at', (m).at, 'utc_offset', (m).utc_offset, 'type', (m).type,
-    'tier', (m).tier, 'speaker', (m).speaker, 'role', (m).role, 'key', (m).fact_key, 'stale', (m).stale, 'status', status_of(m));
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (SELECT to_jsonb(n) FROM note_fields(m, p_most_characters) n);
+END
+$$;
 
 CREATE FUNCTION comind.standing(
     tenant text, context text DEFAULT '', thread text DEFAULT NULL, input_id uuid DEFAULT NULL, scratch text DEFAULT NULL
-) RETURNS jsonb
+) RETURNS json
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT
 SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
 DECLARE
@@ -5920,21 +5949,21 @@ DECLARE
         SELECT c FROM compactions c WHERE c.tenant = v_tenant AND c.context = v_context AND c.thread = v_thread);
     v_through_at timestamptz := coalesce(v_compaction.through_at, '-infinity');
     v_through_id uuid := coalesce(v_compaction.through_id, '00000000-0000-0000-0000-000000000000');
-    v_standing jsonb;
+    v_standing json;
 BEGIN
-    v_standing := jsonb_build_object(
+    v_standing := json_build_object(
         'context', v_context,
         'lens', (SELECT to_jsonb(i) FROM comind.identity(v_tenant, v_context) i) || jsonb_build_object(
             'goals', ARRAY(SELECT to_jsonb(g) FROM comind.goals(v_tenant, v_context, 'active') g WHERE g.steering)),
         'anchor', (SELECT to_jsonb(a) FROM anchors a WHERE a.tenant = v_tenant AND a.context = v_context AND a.thread = v_thread),
         'hot', ARRAY(
-            SELECT note(m) FROM memories m
+            SELECT n FROM memories m, note_fields(m) n
             WHERE m.tenant = v_tenant AND m.context = ANY (lineage(v_context)) AND m.tier = 'hot' AND m.valid_until IS NULL
             ORDER BY m.importance DESC, m.at DESC, m.id LIMIT c_hot),
         'summary', (
-            SELECT note(m) FROM memories m WHERE m.tenant = v_tenant AND m.id = v_compaction.summary_id AND NOT m.stale),
+            SELECT n FROM memories m, note_fields(m) n WHERE m.tenant = v_tenant AND m.id = v_compaction.summary_id AND NOT m.stale),
         'recent', ARRAY(
-            SELECT note(m) FROM memories m
+            SELECT n FROM memories m, note_fields(m) n
             WHERE m.tenant = v_tenant AND m.context = v_context AND m.thread = v_thread
                 AND (m.scratch IS NULL OR m.scratch = standing.scratch) AND m.id IS DISTINCT FROM standing.input_id
             ORDER BY m.at DESC, m.id DESC LIMIT c_recent),
@@ -5946,7 +5975,7 @@ BEGIN
                 ORDER BY t.id DESC LIMIT c_turns_with_deeds) t
             JOIN tool_calls c ON c.tenant = v_tenant AND c.turn_id = t.id AND c.status = 'succeeded'),
         'unsummarised', ARRAY(
-            SELECT note(m) FROM memories m
+            SELECT n FROM memories m, note_fields(m) n
             WHERE m.tenant = v_tenant AND m.context = v_context AND m.thread = v_thread AND m.scratch IS NULL
                 AND (m.at, m.id) > (v_through_at, v_through_id) AND m.id IS DISTINCT FROM standing.input_id
             ORDER BY m.at, m.id LIMIT c_recent));
@@ -5972,38 +6001,47 @@ CREATE FUNCTION comind_private.abandoned() RETURNS jsonb
 LANGUAGE sql IMMUTABLE
 RETURN '{"error": "abandoned: its lease ran out"}'::jsonb;
 
-CREATE FUNCTION comind_private.packet_of(t comind_private.turns, p_texts jsonb) RETURNS jsonb
+-- A trace is built as json, since jsonb encodes all that it holds again at each level of nesting.
+CREATE FUNCTION comind_private.packet_of(t comind_private.turns, p_texts jsonb) RETURNS json
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     c_excerpt_characters constant integer := 750;
 BEGIN
-    RETURN jsonb_build_object(
-        'context', t.context, 'thread', t.thread, 'task', jsonb_build_object('task_class', t.task_class, 'goal', ''),
-        'lens', '{}'::jsonb, 'anchor', NULL, 'query', NULL, 'messages', '[]'::jsonb, 'tokens', t.prompt_tokens,
+    RETURN json_build_object(
+        'context', coalesce(p_texts -> 'context', to_jsonb(t.context)), 'thread', coalesce(p_texts -> 'thread', to_jsonb(t.thread)),
+        'speaker', p_texts -> 'speaker', 'at', p_texts -> 'at',
+        'task', coalesce(p_texts -> 'task', jsonb_build_object('task_class', t.task_class, 'goal', '')),
+        'lens', coalesce(p_texts -> 'lens', '{}'), 'anchor', p_texts -> 'anchor', 'query', p_texts -> 'query',
+        'messages', coalesce(p_texts -> 'messages', '[]'), 'tokens', t.prompt_tokens,
         'sections', ARRAY(
-            SELECT to_jsonb(s) - '{tenant,turn_id,place}'::text[] FROM turn_sections s
+            SELECT json_build_object('name', s.name, 'budget', s.budget, 'tokens', s.tokens, 'is_cut', s.is_cut) FROM turn_sections s
             WHERE s.tenant = t.tenant AND s.turn_id = t.id ORDER BY s.place),
         'candidates', ARRAY(
-            SELECT jsonb_build_object(
-                'section', c.section, 'label', c.label, 'tokens', c.tokens, 'is_cut', c.is_cut, 'dropped', c.dropped,
-                'memory', note(found.m, c_excerpt_characters) || jsonb_build_object('score', c.score, 'signals', c.signals, 'outdated', c.outdated))
-            FROM turn_candidates c, LATERAL (SELECT m FROM memories m WHERE m.tenant = t.tenant AND m.id = c.memory_id OFFSET 0) found
-            WHERE c.tenant = t.tenant AND c.turn_id = t.id ORDER BY c.place)
-    ) || coalesce(p_texts, '{}');
+            SELECT candidate
+            FROM turn_candidates c,
+                LATERAL (
+                    SELECT n.*, c.score, c.signals, c.outdated FROM memories m, note_fields(m, c_excerpt_characters) n
+                    WHERE m.tenant = t.tenant AND m.id = c.memory_id OFFSET 0) memory,
+                LATERAL (SELECT c.section, c.label, c.tokens, c.is_cut, c.dropped, memory) candidate
+            WHERE c.tenant = t.tenant AND c.turn_id = t.id ORDER BY c.place));
 END
 $$;
 
-CREATE FUNCTION comind_private.trace_of(t comind_private.turns) RETURNS jsonb
+CREATE FUNCTION comind_private.trace_of(t comind_private.turns) RETURNS json
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    v_texts jsonb := (SELECT x.fields FROM turn_texts x WHERE x.tenant = t.tenant AND x.turn_id = t.id);
+    -- The concatenation decompresses it once, and not at each use.
+    v_texts jsonb := (SELECT x.fields || '{}' FROM turn_texts x WHERE x.tenant = t.tenant AND x.turn_id = t.id);
 BEGIN
     -- Its row changes only when another turn wants the thread.
     IF t.lease_until < statement_timestamp() THEN
         t.status := 'failed';
         v_texts := coalesce(v_texts, '{}') || abandoned();
     END IF;
-    RETURN to_jsonb(t) - '{tenant,run,idempotency,lease_until,prompt_tokens,prompt_characters,transcript_characters,rounds,recalled,cited}'::text[] || jsonb_build_object(
+    RETURN json_build_object(
+        'id', t.id, 'context', t.context, 'thread', t.thread, 'branch_id', t.branch_id, 'status', t.status,
+        'task_class', t.task_class, 'model', t.model, 'spent', t.spent, 'input_id', t.input_id, 'response_id', t.response_id,
+        'is_erased', t.is_erased, 'started_at', t.started_at, 'finished_at', t.finished_at,
         'message', (SELECT m.content FROM memories m WHERE m.tenant = t.tenant AND m.id = t.input_id),
         'response', (SELECT m.content FROM memories m WHERE m.tenant = t.tenant AND m.id = t.response_id),
         'error', coalesce(v_texts ->> 'error', CASE WHEN t.is_erased AND t.status = 'failed' AND t.response_id IS NULL THEN 'a memory that it showed was erased, or is not this tenant''s' END),
@@ -6025,7 +6063,7 @@ BEGIN
                 'rejected', CASE WHEN a.memory_id IS NULL THEN 'the reason has been erased' END)
             FROM turn_artifacts a WHERE a.tenant = t.tenant AND a.turn_id = t.id ORDER BY a.place))),
         'reinforcements', ARRAY(
-            SELECT jsonb_build_object('id', c.memory_id, 'strength', c.reinforced_by, 'is_cited', c.is_cited) FROM turn_candidates c
+            SELECT json_build_object('id', c.memory_id, 'strength', c.reinforced_by, 'is_cited', c.is_cited) FROM turn_candidates c
             WHERE c.tenant = t.tenant AND c.turn_id = t.id AND c.reinforced_by IS NOT NULL ORDER BY c.place));
 END
 $$;
@@ -6036,7 +6074,7 @@ SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off 
 DECLARE
     v_outer text := enter_tenant(tenant);
     v_id uuid := coalesce(id, (SELECT t.id FROM turns t WHERE t.tenant = trace.tenant ORDER BY t.id DESC LIMIT 1));
-    v_trace jsonb := (SELECT trace_of(t) FROM turns t WHERE t.tenant = trace.tenant AND t.id = v_id);
+    v_trace jsonb := (SELECT trace_of(t)::jsonb FROM turns t WHERE t.tenant = trace.tenant AND t.id = v_id);
 BEGIN
     IF v_trace IS NULL THEN
         PERFORM refuse(coalesce('there is no turn ' || id, 'this tenant has had no turn'), 'not found');
@@ -6441,7 +6479,7 @@ END
 $$;
 
 CREATE FUNCTION comind.finish_turn(tenant text, id uuid, run integer, record jsonb, model text DEFAULT NULL, vectors jsonb DEFAULT NULL)
-RETURNS jsonb
+RETURNS json
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT
 SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
 DECLARE
@@ -6455,7 +6493,7 @@ DECLARE
     v_status text := coalesce(v_record ->> 'status', 'completed');
     v_artifacts jsonb := '[]';
     v_artifact jsonb;
-    v_trace jsonb;
+    v_trace json;
 BEGIN
     PERFORM refuse(choice_problem('status', v_status, '{completed,partial,blocked,failed,paused}'));
     IF v.status = 'running' AND v.run = run THEN
@@ -6502,7 +6540,7 @@ BEGIN
             PERFORM keep_texts(v, v_record, v_artifacts, v_shown, v_read);
         END IF;
     END IF;
-    v_trace := CASE WHEN v.id IS NOT NULL THEN comind.trace(tenant, id) END;
+    v_trace := CASE WHEN v.id IS NOT NULL THEN trace_of(turn_by_id(tenant, id)) END;
     PERFORM leave_tenant(v_outer);
     RETURN v_trace;
 END

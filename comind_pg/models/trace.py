@@ -3,6 +3,8 @@
 from datetime import datetime
 from typing import Any, Literal
 
+from pydantic import Field
+
 from comind_pg.models.action import Escalation, Outcome, Spending, ToolCall, Verdict
 from comind_pg.models.branch import Branch
 from comind_pg.models.llm import Attempt, Message
@@ -74,7 +76,7 @@ class Note(Result):
     outdated: bool = False
     stale: bool = False
     score: float | None = None
-    signals: dict[str, float] = {}
+    signals: dict[str, float] = Field(default_factory=dict)
 
 
 class Candidate(Result):

@@ -22,14 +22,17 @@ LANGUAGE sql IMMUTABLE
 RETURN 0.5::float8 ^ least(greatest(date_part('epoch', p_now - p_since), 0) / 86400 / p_half_life_days, 60);
 
 -- Access falls to 1/e in 14 days.
-CREATE FUNCTION comind_private.faded_access(p_sum comind.usage, p_now timestamptz) RETURNS float8
+CREATE FUNCTION comind_private.faded(p_access float8, p_since timestamptz, p_now timestamptz) RETURNS float8
 LANGUAGE sql IMMUTABLE
-RETURN (p_sum).access * decay((p_sum).last_used_at, p_now, 14 * ln(2::float8));
+RETURN p_access * decay(p_since, p_now, 14 * ln(2::float8));
 
 CREATE FUNCTION comind_private.add_use(p_sum comind.usage, p_at timestamptz, p_access float8, p_consolidation float8)
 RETURNS comind.usage
-LANGUAGE sql IMMUTABLE
-RETURN (least(faded_access(p_sum, p_at) + p_access, 1), least((p_sum).consolidation + p_consolidation, 1), p_at)::comind.usage;
+LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    RETURN (least(faded(p_sum.access, p_sum.last_used_at, p_at) + p_access, 1), least(p_sum.consolidation + p_consolidation, 1), p_at)::comind.usage;
+END
+$$;
 
 -- Feed it uses oldest first. The sum is itself one larger use, which is how rows are folded.
 CREATE AGGREGATE comind_private.sum_of_uses(timestamptz, float8, float8) (
@@ -40,12 +43,23 @@ CREATE FUNCTION comind_private.unused_consolidation() RETURNS float8
 LANGUAGE sql IMMUTABLE
 RETURN 0.3;
 
+CREATE FUNCTION comind_private.access_in_order(p_tenant text, p_key bigint, p_now timestamptz) RETURNS float8
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    v_sum comind.usage := (
+        SELECT sum_of_uses(u.at, u.access, u.consolidation ORDER BY u.at) FROM uses u WHERE u.tenant = p_tenant AND u.memory_key = p_key);
+BEGIN
+    RETURN faded(v_sum.access, v_sum.last_used_at, p_now);
+END
+$$;
+
+-- Uses that are all past, and too few to reach the cap, each fade alone. That needs no order, and is far quicker.
 CREATE FUNCTION comind_private.usage_of(p_tenant text, p_key bigint, p_now timestamptz) RETURNS SETOF comind.usage
 LANGUAGE sql STABLE ROWS 1 AS $$
-    SELECT faded_access(s.total, p_now), least(unused_consolidation() + (s.total).consolidation, 1), (s.total).last_used_at
-    FROM (
-        SELECT sum_of_uses(u.at, u.access, u.consolidation ORDER BY u.at) AS total
-        FROM uses u WHERE u.tenant = p_tenant AND u.memory_key = p_key) s
+    SELECT CASE WHEN sum(u.access) > 1 OR max(u.at) > p_now THEN access_in_order(p_tenant, p_key, p_now)
+            ELSE coalesce(sum(faded(u.access, u.at, p_now)), 0) END,
+        least(unused_consolidation() + coalesce(sum(u.consolidation), 0), 1), max(u.at)
+    FROM uses u WHERE u.tenant = p_tenant AND u.memory_key = p_key
 $$;
 
 CREATE FUNCTION comind_private.fold_uses(p_tenant text, p_key bigint) RETURNS void
@@ -77,24 +91,23 @@ DECLARE
     c_most_rows constant integer := 16;
     v_outer text := enter_tenant(tenant);
     v_at timestamptz := coalesce(at, clock_timestamp());
-    v_memory record;
-    v_used uuid[] := '{}';
+    v_used uuid[];
+    v_keys bigint[];
+    v_cold uuid[];
 BEGIN
     PERFORM refuse(coalesce(range_problem('strength', strength, 0, 1), time_problem('at', v_at))), lock_tenant(tenant);
-    FOR v_memory IN
-        SELECT m.id, m.key, m.tier FROM memories m WHERE m.tenant = reinforce.tenant AND m.id = ANY (ids) ORDER BY m.id
-    LOOP
-        INSERT INTO uses (tenant, memory_key, at, access, consolidation)
-        VALUES (tenant, v_memory.key, v_at, strength * c_access_per_use, strength * c_consolidation_per_use);
-        PERFORM fold_uses(tenant, v_memory.key)
-        WHERE EXISTS (SELECT FROM uses u WHERE u.tenant = reinforce.tenant AND u.memory_key = v_memory.key OFFSET c_most_rows);
-        IF v_memory.tier = 'cold' AND strength >= c_least_to_warm THEN
-            PERFORM move_tier(m, 'warm', 'used')
-            FROM memories m WHERE m.tenant = reinforce.tenant AND m.id = v_memory.id AND m.tier = 'cold'
-            FOR NO KEY UPDATE SKIP LOCKED;
-        END IF;
-        v_used := v_used || v_memory.id;
-    END LOOP;
+    SELECT coalesce(array_agg(m.id), '{}'), array_agg(m.key), array_agg(m.id) FILTER (WHERE m.tier = 'cold') INTO v_used, v_keys, v_cold
+    FROM (SELECT m.id, m.key, m.tier FROM memories m WHERE m.tenant = reinforce.tenant AND m.id = ANY (ids) ORDER BY m.id) m;
+    INSERT INTO uses (tenant, memory_key, at, access, consolidation)
+    SELECT tenant, unnest(v_keys), v_at, strength * c_access_per_use, strength * c_consolidation_per_use;
+    PERFORM fold_uses(tenant, used) FROM unnest(v_keys) used
+    WHERE EXISTS (SELECT FROM uses u WHERE u.tenant = reinforce.tenant AND u.memory_key = used OFFSET c_most_rows);
+    IF strength >= c_least_to_warm AND v_cold IS NOT NULL THEN
+        PERFORM move_tier(cold.m, 'warm', 'used')
+        FROM (
+            SELECT m FROM memories m WHERE m.tenant = reinforce.tenant AND m.id = ANY (v_cold) AND m.tier = 'cold'
+            ORDER BY m.id FOR NO KEY UPDATE SKIP LOCKED) cold;
+    END IF;
     IF v_used <> '{}' THEN
         PERFORM audit(tenant, 'reinforce', NULL, jsonb_build_object('ids', v_used, 'strength', strength));
     END IF;

@@ -100,7 +100,7 @@ END
 $$;
 
 CREATE FUNCTION comind.finish_turn(tenant text, id uuid, run integer, record jsonb, model text DEFAULT NULL, vectors jsonb DEFAULT NULL)
-RETURNS jsonb
+RETURNS json
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT
 SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
 DECLARE
@@ -114,7 +114,7 @@ DECLARE
     v_status text := coalesce(v_record ->> 'status', 'completed');
     v_artifacts jsonb := '[]';
     v_artifact jsonb;
-    v_trace jsonb;
+    v_trace json;
 BEGIN
     PERFORM refuse(choice_problem('status', v_status, '{completed,partial,blocked,failed,paused}'));
     IF v.status = 'running' AND v.run = run THEN
@@ -161,7 +161,7 @@ BEGIN
             PERFORM keep_texts(v, v_record, v_artifacts, v_shown, v_read);
         END IF;
     END IF;
-    v_trace := CASE WHEN v.id IS NOT NULL THEN comind.trace(tenant, id) END;
+    v_trace := CASE WHEN v.id IS NOT NULL THEN trace_of(turn_by_id(tenant, id)) END;
     PERFORM leave_tenant(v_outer);
     RETURN v_trace;
 END

@@ -1,13 +1,21 @@
 -- As much of a memory as a turn needs. No section of a prompt could hold more of its text.
+CREATE FUNCTION comind_private.note_fields(m comind_private.memories, p_most_characters integer DEFAULT 24000)
+RETURNS TABLE (
+    id uuid, text text, at timestamptz, utc_offset integer, type text, tier text, speaker text, role text, key text, stale boolean, status text)
+LANGUAGE sql STABLE ROWS 1 AS $$
+    SELECT m.id, left(m.content, p_most_characters), m.at, m.utc_offset, m.type, m.tier, m.speaker, m.role, m.fact_key, m.stale, status_of(m)
+$$;
+
 CREATE FUNCTION comind_private.note(m comind_private.memories, p_most_characters integer DEFAULT 24000) RETURNS jsonb
-LANGUAGE sql STABLE
-RETURN jsonb_build_object(
-    'id', (m).id, 'text', left((m).content, p_most_characters), 'at', (m).at, 'utc_offset', (m).utc_offset, 'type', (m).type,
-    'tier', (m).tier, 'speaker', (m).speaker, 'role', (m).role, 'key', (m).fact_key, 'stale', (m).stale, 'status', status_of(m));
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (SELECT to_jsonb(n) FROM note_fields(m, p_most_characters) n);
+END
+$$;
 
 CREATE FUNCTION comind.standing(
     tenant text, context text DEFAULT '', thread text DEFAULT NULL, input_id uuid DEFAULT NULL, scratch text DEFAULT NULL
-) RETURNS jsonb
+) RETURNS json
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT
 SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
 DECLARE
@@ -22,21 +30,21 @@ DECLARE
         SELECT c FROM compactions c WHERE c.tenant = v_tenant AND c.context = v_context AND c.thread = v_thread);
     v_through_at timestamptz := coalesce(v_compaction.through_at, '-infinity');
     v_through_id uuid := coalesce(v_compaction.through_id, '00000000-0000-0000-0000-000000000000');
-    v_standing jsonb;
+    v_standing json;
 BEGIN
-    v_standing := jsonb_build_object(
+    v_standing := json_build_object(
         'context', v_context,
         'lens', (SELECT to_jsonb(i) FROM comind.identity(v_tenant, v_context) i) || jsonb_build_object(
             'goals', ARRAY(SELECT to_jsonb(g) FROM comind.goals(v_tenant, v_context, 'active') g WHERE g.steering)),
         'anchor', (SELECT to_jsonb(a) FROM anchors a WHERE a.tenant = v_tenant AND a.context = v_context AND a.thread = v_thread),
         'hot', ARRAY(
-            SELECT note(m) FROM memories m
+            SELECT n FROM memories m, note_fields(m) n
             WHERE m.tenant = v_tenant AND m.context = ANY (lineage(v_context)) AND m.tier = 'hot' AND m.valid_until IS NULL
             ORDER BY m.importance DESC, m.at DESC, m.id LIMIT c_hot),
         'summary', (
-            SELECT note(m) FROM memories m WHERE m.tenant = v_tenant AND m.id = v_compaction.summary_id AND NOT m.stale),
+            SELECT n FROM memories m, note_fields(m) n WHERE m.tenant = v_tenant AND m.id = v_compaction.summary_id AND NOT m.stale),
         'recent', ARRAY(
-            SELECT note(m) FROM memories m
+            SELECT n FROM memories m, note_fields(m) n
             WHERE m.tenant = v_tenant AND m.context = v_context AND m.thread = v_thread
                 AND (m.scratch IS NULL OR m.scratch = standing.scratch) AND m.id IS DISTINCT FROM standing.input_id
             ORDER BY m.at DESC, m.id DESC LIMIT c_recent),
@@ -48,7 +56,7 @@ BEGIN
                 ORDER BY t.id DESC LIMIT c_turns_with_deeds) t
             JOIN tool_calls c ON c.tenant = v_tenant AND c.turn_id = t.id AND c.status = 'succeeded'),
         'unsummarised', ARRAY(
-            SELECT note(m) FROM memories m
+            SELECT n FROM memories m, note_fields(m) n
             WHERE m.tenant = v_tenant AND m.context = v_context AND m.thread = v_thread AND m.scratch IS NULL
                 AND (m.at, m.id) > (v_through_at, v_through_id) AND m.id IS DISTINCT FROM standing.input_id
             ORDER BY m.at, m.id LIMIT c_recent));

@@ -45,6 +45,14 @@ CREATE TABLE comind_private.turn_texts (
     FOREIGN KEY (tenant, turn_id) REFERENCES comind_private.turns (tenant, id) ON DELETE CASCADE
 );
 CALL comind_private.isolate_by_tenant('comind_private.turn_texts');
+-- Quicker than the default, and it sees far enough back to store a repeated prompt once.
+DO $$
+BEGIN
+    ALTER TABLE comind_private.turn_texts ALTER fields SET COMPRESSION lz4;
+EXCEPTION WHEN feature_not_supported THEN
+    NULL;
+END
+$$;
 
 -- Every memory whose text the trace may hold. Erasing one that `was_shown` erases all that `was_written`.
 CREATE TABLE comind_private.turn_memories (

@@ -2,38 +2,47 @@ CREATE FUNCTION comind_private.abandoned() RETURNS jsonb
 LANGUAGE sql IMMUTABLE
 RETURN '{"error": "abandoned: its lease ran out"}'::jsonb;
 
-CREATE FUNCTION comind_private.packet_of(t comind_private.turns, p_texts jsonb) RETURNS jsonb
+-- A trace is built as json, since jsonb encodes all that it holds again at each level of nesting.
+CREATE FUNCTION comind_private.packet_of(t comind_private.turns, p_texts jsonb) RETURNS json
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     c_excerpt_characters constant integer := 750;
 BEGIN
-    RETURN jsonb_build_object(
-        'context', t.context, 'thread', t.thread, 'task', jsonb_build_object('task_class', t.task_class, 'goal', ''),
-        'lens', '{}'::jsonb, 'anchor', NULL, 'query', NULL, 'messages', '[]'::jsonb, 'tokens', t.prompt_tokens,
+    RETURN json_build_object(
+        'context', coalesce(p_texts -> 'context', to_jsonb(t.context)), 'thread', coalesce(p_texts -> 'thread', to_jsonb(t.thread)),
+        'speaker', p_texts -> 'speaker', 'at', p_texts -> 'at',
+        'task', coalesce(p_texts -> 'task', jsonb_build_object('task_class', t.task_class, 'goal', '')),
+        'lens', coalesce(p_texts -> 'lens', '{}'), 'anchor', p_texts -> 'anchor', 'query', p_texts -> 'query',
+        'messages', coalesce(p_texts -> 'messages', '[]'), 'tokens', t.prompt_tokens,
         'sections', ARRAY(
-            SELECT to_jsonb(s) - '{tenant,turn_id,place}'::text[] FROM turn_sections s
+            SELECT json_build_object('name', s.name, 'budget', s.budget, 'tokens', s.tokens, 'is_cut', s.is_cut) FROM turn_sections s
             WHERE s.tenant = t.tenant AND s.turn_id = t.id ORDER BY s.place),
         'candidates', ARRAY(
-            SELECT jsonb_build_object(
-                'section', c.section, 'label', c.label, 'tokens', c.tokens, 'is_cut', c.is_cut, 'dropped', c.dropped,
-                'memory', note(found.m, c_excerpt_characters) || jsonb_build_object('score', c.score, 'signals', c.signals, 'outdated', c.outdated))
-            FROM turn_candidates c, LATERAL (SELECT m FROM memories m WHERE m.tenant = t.tenant AND m.id = c.memory_id OFFSET 0) found
-            WHERE c.tenant = t.tenant AND c.turn_id = t.id ORDER BY c.place)
-    ) || coalesce(p_texts, '{}');
+            SELECT candidate
+            FROM turn_candidates c,
+                LATERAL (
+                    SELECT n.*, c.score, c.signals, c.outdated FROM memories m, note_fields(m, c_excerpt_characters) n
+                    WHERE m.tenant = t.tenant AND m.id = c.memory_id OFFSET 0) memory,
+                LATERAL (SELECT c.section, c.label, c.tokens, c.is_cut, c.dropped, memory) candidate
+            WHERE c.tenant = t.tenant AND c.turn_id = t.id ORDER BY c.place));
 END
 $$;
 
-CREATE FUNCTION comind_private.trace_of(t comind_private.turns) RETURNS jsonb
+CREATE FUNCTION comind_private.trace_of(t comind_private.turns) RETURNS json
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    v_texts jsonb := (SELECT x.fields FROM turn_texts x WHERE x.tenant = t.tenant AND x.turn_id = t.id);
+    -- The concatenation decompresses it once, and not at each use.
+    v_texts jsonb := (SELECT x.fields || '{}' FROM turn_texts x WHERE x.tenant = t.tenant AND x.turn_id = t.id);
 BEGIN
     -- Its row changes only when another turn wants the thread.
     IF t.lease_until < statement_timestamp() THEN
         t.status := 'failed';
         v_texts := coalesce(v_texts, '{}') || abandoned();
     END IF;
-    RETURN to_jsonb(t) - '{tenant,run,idempotency,lease_until,prompt_tokens,prompt_characters,transcript_characters,rounds,recalled,cited}'::text[] || jsonb_build_object(
+    RETURN json_build_object(
+        'id', t.id, 'context', t.context, 'thread', t.thread, 'branch_id', t.branch_id, 'status', t.status,
+        'task_class', t.task_class, 'model', t.model, 'spent', t.spent, 'input_id', t.input_id, 'response_id', t.response_id,
+        'is_erased', t.is_erased, 'started_at', t.started_at, 'finished_at', t.finished_at,
         'message', (SELECT m.content FROM memories m WHERE m.tenant = t.tenant AND m.id = t.input_id),
         'response', (SELECT m.content FROM memories m WHERE m.tenant = t.tenant AND m.id = t.response_id),
         'error', coalesce(v_texts ->> 'error', CASE WHEN t.is_erased AND t.status = 'failed' AND t.response_id IS NULL THEN 'a memory that it showed was erased, or is not this tenant''s' END),
@@ -55,7 +64,7 @@ BEGIN
                 'rejected', CASE WHEN a.memory_id IS NULL THEN 'the reason has been erased' END)
             FROM turn_artifacts a WHERE a.tenant = t.tenant AND a.turn_id = t.id ORDER BY a.place))),
         'reinforcements', ARRAY(
-            SELECT jsonb_build_object('id', c.memory_id, 'strength', c.reinforced_by, 'is_cited', c.is_cited) FROM turn_candidates c
+            SELECT json_build_object('id', c.memory_id, 'strength', c.reinforced_by, 'is_cited', c.is_cited) FROM turn_candidates c
             WHERE c.tenant = t.tenant AND c.turn_id = t.id AND c.reinforced_by IS NOT NULL ORDER BY c.place));
 END
 $$;
@@ -66,7 +75,7 @@ SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off 
 DECLARE
     v_outer text := enter_tenant(tenant);
     v_id uuid := coalesce(id, (SELECT t.id FROM turns t WHERE t.tenant = trace.tenant ORDER BY t.id DESC LIMIT 1));
-    v_trace jsonb := (SELECT trace_of(t) FROM turns t WHERE t.tenant = trace.tenant AND t.id = v_id);
+    v_trace jsonb := (SELECT trace_of(t)::jsonb FROM turns t WHERE t.tenant = trace.tenant AND t.id = v_id);
 BEGIN
     IF v_trace IS NULL THEN
         PERFORM refuse(coalesce('there is no turn ' || id, 'this tenant has had no turn'), 'not found');
