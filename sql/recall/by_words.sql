@@ -21,10 +21,11 @@ RETURNS comind_private.query_term[]
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     c_most_counted constant integer := 2000;
+    c_most_counted_if_long constant integer := 300;
     v_tenant text := p_scope.tenant;
     v_passages float8 := p_scope.passages;
     v_is_long boolean := cardinality(p_terms) > w.long_query_terms;
-    v_cap bigint := ceil(c_most_counted * w.long_query_terms / greatest(cardinality(p_terms), w.long_query_terms));
+    v_cap bigint := greatest(ceil(c_most_counted * w.long_query_terms / greatest(cardinality(p_terms), w.long_query_terms)), c_most_counted_if_long);
     v_holders float8[] := ARRAY(
         SELECT (SELECT count(*) FROM (SELECT FROM postings p WHERE p.tenant = v_tenant AND p.term = t.term LIMIT v_cap) capped)
         FROM unnest(p_terms) t (term));
