@@ -30,6 +30,7 @@
 \ir lifecycle/tiers.sql
 \ir lifecycle/erasure.sql
 \ir lifecycle/upkeep.sql
+\ir memories/insert.sql
 \ir memories/write.sql
 \ir memories/read.sql
 \ir artifacts/edges.sql

@@ -98,8 +98,12 @@ CREATE FUNCTION comind_private.enter_tenant(p_tenant text) RETURNS text
 LANGUAGE plpgsql AS $$
 DECLARE
     v_outer text := coalesce(current_setting('comind.tenant', true), '');
+    v_problem text := text_problem('tenant', p_tenant, 512);
 BEGIN
-    PERFORM refuse(text_problem('tenant', p_tenant, 512)), set_config('comind.tenant', p_tenant, true);
+    IF v_problem IS NOT NULL THEN
+        PERFORM refuse(v_problem);
+    END IF;
+    PERFORM set_config('comind.tenant', p_tenant, true);
     RETURN v_outer;
 END
 $$;
@@ -194,7 +198,9 @@ END;
 CREATE FUNCTION comind_private.context_path(p_path text) RETURNS text
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    PERFORM refuse(context_problem(p_path));
+    IF p_path <> '' THEN
+        PERFORM refuse(context_problem(p_path));
+    END IF;
     RETURN btrim(coalesce(p_path, ''), '/');
 END
 $$;
@@ -524,47 +530,64 @@ CREATE FUNCTION comind_private.unspaced_scripts() RETURNS text
 LANGUAGE sql IMMUTABLE
 RETURN '\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30fa\u30fc-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U0003ffff';
 
--- Only the words, with a space between them. PostgreSQL's parser would otherwise drop what looks like
+-- What parts words, besides a space. Left in, these would have PostgreSQL's parser drop what looks like
 -- a tag, and keep a path or an address in one piece.
+CREATE FUNCTION comind_private.separators() RETURNS text
+LANGUAGE sql IMMUTABLE
+RETURN '\u0001-\u001f\u0021-\u002f\u003a-\u0060\u007b-\u00bf\u00d7\u00f7\u060c\u061b\u061f\u0964\u0965\u2000-\u2bff'
+    || '\u3000-\u303f\u30fb\ufe00-\ufe6f\ufeff\ufff0-\uffff\U0001f000-\U0001faff' || unspaced_scripts();
+
+-- Only the words, with a space between them.
 CREATE FUNCTION comind_private.bare_words(p_folded text) RETURNS text
 LANGUAGE sql IMMUTABLE
-RETURN btrim(regexp_replace(
-    p_folded COLLATE "C",
-    '[\u0001-\u002f\u003a-\u0060\u007b-\u00bf\u00d7\u00f7\u060c\u061b\u061f\u0964\u0965\u2000-\u2bff'
-        || '\u3000-\u303f\u30fb\ufe00-\ufe6f\ufeff\ufff0-\uffff\U0001f000-\U0001faff' || unspaced_scripts() || ']+',
-    ' ', 'g'));
+RETURN btrim(regexp_replace(p_folded COLLATE "C", '[ ' || separators() || ']+', ' ', 'g'));
+
+-- What the stemmer would lose. Few texts have any, and to test for them costs less than to start a query.
+CREATE FUNCTION comind_private.exact_spellings(p_text text, p_folded text, p_language regconfig) RETURNS text[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    -- Whole, beside their parts: err_4417, node.js, c++, .net
+    c_symbolic constant text := '[a-z0-9]+(?:[._@/:&+-][a-z0-9]+)+[+#]*|[a-z0-9]+[+#]+|[ (][.#@$][a-z0-9]+';
+    -- Stop words that are written as names: Will, IT, The Who. Looking behind is slow, so it waits for a capital.
+    c_name constant text := ' [A-Z](?<=[a-z,] .)[A-Za-z]{1,5}\M|^[A-Z][A-Za-z]{1,5}:';
+    v_text text COLLATE "C" := p_text;
+    v_folded text COLLATE "C" := ' ' || p_folded;
+    v_spellings text[] := '{}';
+BEGIN
+    IF v_folded ~ c_symbolic THEN
+        v_spellings := ARRAY(SELECT ltrim(symbolic[1], ' (') FROM regexp_matches(v_folded, c_symbolic, 'g') symbolic);
+    END IF;
+    IF v_text ~ c_name THEN
+        v_spellings := v_spellings || ARRAY(
+            SELECT lower(btrim(name[1], ' :')) FROM regexp_matches(v_text, c_name, 'g') name
+            WHERE length(to_tsvector(p_language, name[1])) = 0);
+    END IF;
+    -- Each character and each pair, for emoji and for scripts that do not space their words.
+    IF octet_length(v_text) > length(v_text) THEN
+        v_spellings := v_spellings || ARRAY(
+            SELECT substr(run[1], start, width)
+            FROM regexp_matches(v_folded, '[' || unspaced_scripts() || ']+|[\u2600-\u27bf\U0001f300-\U0001faff]', 'g') run,
+                generate_series(1, 2) width,
+                generate_series(1, length(run[1]) - width + 1) start);
+    END IF;
+    RETURN v_spellings;
+END
+$$;
 
 -- What a text is found by. Documents and queries both come through here.
 -- A term is a 32-bit hash, which keeps the postings small.
 CREATE FUNCTION comind_private.terms(p_text text, p_language regconfig)
 RETURNS TABLE (term integer, occurrences integer)
 LANGUAGE sql STABLE ROWS 20 AS $$
-    WITH folded AS MATERIALIZED (
-        SELECT fold(p_text) COLLATE "C" AS text, octet_length(p_text) = length(p_text) AS is_ascii
-    ),
-    spelled (spelling, occurrences) AS (
-        SELECT l.lexeme COLLATE "C", cardinality(l.positions)
-        FROM folded f, unnest(to_tsvector(p_language, bare_words(f.text))) l
+    SELECT hashtext(s.spelling COLLATE "C"), sum(s.occurrences)::integer
+    FROM (
+        -- Each match costs time, so this leaves alone the spaces that bare_words replaces.
+        SELECT l.lexeme, cardinality(l.positions)
+        FROM unnest(to_tsvector(p_language, regexp_replace(fold(p_text) COLLATE "C", '[' || separators() || ']+', ' ', 'g'))) l
         UNION ALL
-        -- Whole, beside their parts: err_4417, node.js, c++, .net
-        SELECT ltrim(symbolic[1], ' ('), 1
-        FROM folded f, regexp_matches(
-            ' ' || f.text, '[a-z0-9]+(?:[._@/:&+-][a-z0-9]+)+[+#]*|[a-z0-9]+[+#]+|[ (][.#@$][a-z0-9]+', 'g') symbolic
-        UNION ALL
-        -- Stop words that are written as names: Will, IT, The Who
-        SELECT lower(name[1]), 1
-        FROM regexp_matches(p_text COLLATE "C", '(?<=[a-z,] )[A-Z][A-Za-z]{1,5}\M|^[A-Z][A-Za-z]{1,5}(?=:)', 'g') name
-        WHERE length(to_tsvector(p_language, name[1])) = 0
-        UNION ALL
-        -- Each character and each pair, for emoji and for scripts that do not space their words.
-        SELECT substr(run[1], start, width), 1
-        FROM folded f,
-            regexp_matches(f.text, '[' || unspaced_scripts() || ']+|[\u2600-\u27bf\U0001f300-\U0001faff]', 'g') run,
-            generate_series(1, 2) width,
-            generate_series(1, length(run[1]) - width + 1) start
-        WHERE NOT f.is_ascii
-    )
-    SELECT hashtext(s.spelling), sum(s.occurrences)::integer FROM spelled s GROUP BY 1
+        SELECT unnest(exact_spellings(p_text, fold(p_text), p_language)), 1
+    ) s (spelling, occurrences)
+    GROUP BY 1
 $$;
 
 -- Where each passage of a text ends, in bytes. Words and vectors both index passages.
@@ -575,16 +598,17 @@ DECLARE
     c_most_bytes constant integer := 750;
     -- A heading is shorter than this, and so stays with its paragraph.
     c_least_characters constant integer := 80;
-    v_bytes bytea := convert_to(p_text, 'UTF8');
-    v_ends integer[] := '{}';
+    v_bytes bytea;
+    v_ends integer[];
     v_start integer := 0;
     v_end integer;
     v_window text COLLATE "C";
     v_tail text COLLATE "C";
 BEGIN
-    IF length(v_bytes) <= c_most_bytes THEN
-        RETURN ARRAY[length(v_bytes)];
+    IF octet_length(p_text) <= c_most_bytes THEN
+        RETURN ARRAY[octet_length(p_text)];
     END IF;
+    v_bytes := convert_to(p_text, 'UTF8');
     WHILE v_start < length(v_bytes) LOOP
         v_end := least(v_start + c_most_bytes, length(v_bytes));
         WHILE v_end < length(v_bytes) AND get_byte(v_bytes, v_end) & 192 = 128 LOOP  -- inside a character
@@ -605,28 +629,26 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION comind_private.passages(p_text text, p_ends integer[]) RETURNS text[]
+-- Each passage of a text, after its label if it has one.
+CREATE FUNCTION comind_private.passages(p_text text, p_ends integer[], p_label text DEFAULT NULL) RETURNS text[]
 LANGUAGE plpgsql IMMUTABLE AS $$
 DECLARE
-    v_bytes bytea := convert_to(p_text, 'UTF8');
-    v_passages text[] := '{}';
+    v_prefix text := coalesce(p_label || ': ', '');
+    v_bytes bytea;
+    v_passages text[];
     v_start integer := 0;
     v_end integer;
 BEGIN
+    IF cardinality(p_ends) = 1 THEN
+        RETURN ARRAY[v_prefix || p_text];
+    END IF;
+    v_bytes := convert_to(p_text, 'UTF8');
     FOREACH v_end IN ARRAY p_ends LOOP
-        v_passages := v_passages || convert_from(substr(v_bytes, v_start + 1, v_end - v_start), 'UTF8');
+        v_passages := v_passages || (v_prefix || convert_from(substr(v_bytes, v_start + 1, v_end - v_start), 'UTF8'));
         v_start := v_end;
     END LOOP;
     RETURN v_passages;
 END
-$$;
-
--- Each passage of a text, after its label.
-CREATE FUNCTION comind_private.indexed_texts(p_label text, p_content text, p_ends integer[])
-RETURNS TABLE (passage integer, text text)
-LANGUAGE sql IMMUTABLE ROWS 1 AS $$
-    SELECT p.place::integer, coalesce(p_label || ': ', '') || p.text
-    FROM unnest(passages(p_content, p_ends)) WITH ORDINALITY p (text, place)
 $$;
 
 CREATE FUNCTION comind_private.period(p_start timestamp, p_length interval) RETURNS tstzmultirange
@@ -1524,6 +1546,17 @@ RETURN CASE WHEN p_fields ->> 'source_id' IS NOT NULL THEN digest(
     p_fields ->> 'source_scope', p_fields ->> 'source_id'
 ) END;
 
+-- For each memory, the id of the one that its source is stored as, and the id that it was erased as.
+CREATE FUNCTION comind_private.known_sources(p_tenant text, p_memories jsonb[], OUT stored_ids uuid[], OUT erased_ids uuid[])
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    SELECT array_agg((SELECT m.id FROM memories m WHERE m.tenant = p_tenant AND m.source_key = s.key)),
+        array_agg((SELECT t.erased_id FROM tombstones t WHERE t.tenant = p_tenant AND t.digest = s.key))
+    INTO stored_ids, erased_ids
+    FROM (SELECT source_key(fields) AS key FROM unnest(p_memories) fields OFFSET 0) s;
+END
+$$;
+
 CREATE FUNCTION comind_private.texts_problem(p_name text, p_texts jsonb, p_most integer, p_most_bytes integer) RETURNS text
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
@@ -1562,22 +1595,28 @@ DECLARE
         WHEN 'title' THEN 256 WHEN 'scratch' THEN 128
     END;
 BEGIN
-    RETURN CASE
-        WHEN p_name = 'tags' THEN texts_problem(p_name, p_value, 256, 256)
-        WHEN p_name = 'metadata' THEN metadata_problem(p_value)
-        WHEN p_name IN ('importance', 'confidence') THEN share_problem(p_name, p_value)
-        WHEN v_most_bytes IS NULL AND p_name NOT IN ('context', 'at', 'expires_at', 'attribution')
-            THEN format('%L is not a field of a memory', left(p_name, 60))
-        WHEN v_type = 'null' AND p_name IN ('title', 'speaker', 'role', 'source_type', 'source_uri') THEN NULL
-        WHEN v_type <> 'string' THEN p_name || ' must be text'
-        WHEN p_name = 'context' THEN context_problem(v_text)
-        WHEN p_name = 'attribution' THEN choice_problem(p_name, v_text, '{told,inferred,imported}')
-        WHEN p_name IN ('at', 'expires_at') THEN CASE
-            WHEN v_text !~ '^\d{4}-\d\d-\d\d' OR NOT pg_input_is_valid(v_text, 'timestamptz')
-                THEN format('%s must be a date such as 2024-05-08T13:56:00Z, not %L', p_name, left(v_text, 60))
-            ELSE time_problem(p_name, v_text::timestamptz) END
-        ELSE text_problem(p_name, v_text, v_most_bytes)
-    END;
+    -- Statements, and not one CASE: each transaction sets up only the expressions that it reaches.
+    IF v_type = 'string' AND v_most_bytes IS NOT NULL THEN
+        RETURN text_problem(p_name, v_text, v_most_bytes);
+    ELSIF p_name = 'tags' THEN
+        RETURN texts_problem(p_name, p_value, 256, 256);
+    ELSIF p_name = 'metadata' THEN
+        RETURN metadata_problem(p_value);
+    ELSIF p_name IN ('importance', 'confidence') THEN
+        RETURN share_problem(p_name, p_value);
+    ELSIF v_most_bytes IS NULL AND p_name <> ALL ('{context,at,expires_at,attribution}') THEN
+        RETURN format('%L is not a field of a memory', left(p_name, 60));
+    ELSIF v_type <> 'string' THEN
+        RETURN CASE WHEN v_type <> 'null' OR p_name NOT IN ('title', 'speaker', 'role', 'source_type', 'source_uri')
+            THEN p_name || ' must be text' END;
+    ELSIF p_name = 'context' THEN
+        RETURN context_problem(v_text);
+    ELSIF p_name = 'attribution' THEN
+        RETURN choice_problem(p_name, v_text, '{told,inferred,imported}');
+    ELSIF v_text !~ '^\d{4}-\d\d-\d\d' OR NOT pg_input_is_valid(v_text, 'timestamptz') THEN
+        RETURN format('%s must be a date such as 2024-05-08T13:56:00Z, not %L', p_name, left(v_text, 60));
+    END IF;
+    RETURN time_problem(p_name, v_text::timestamptz);
 END
 $$;
 
@@ -1585,23 +1624,28 @@ $$;
 CREATE FUNCTION comind_private.given(p_fields jsonb) RETURNS jsonb
 LANGUAGE plpgsql IMMUTABLE AS $$
 BEGIN
-    RETURN CASE WHEN p_fields @? 'strict $.* ? (@ == null)'
-        THEN p_fields - ARRAY(SELECT f.key FROM jsonb_each(p_fields) f WHERE f.value = 'null')
-        ELSE p_fields END;
+    IF p_fields @? 'strict $.* ? (@ == null)' THEN
+        RETURN p_fields - ARRAY(SELECT f.key FROM jsonb_each(p_fields) f WHERE f.value = 'null');
+    END IF;
+    RETURN p_fields;
 END
 $$;
 
 CREATE FUNCTION comind_private.memory_problem(p_fields jsonb) RETURNS text
 LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    RETURN CASE
+DECLARE
+    v_problem text := CASE
         WHEN jsonb_typeof(p_fields) <> 'object' THEN 'a memory must be an object'
         WHEN p_fields ->> 'content' IS NULL THEN 'content is missing'
         -- Read as "not given", a user's missing context would put the memory where all can see it.
         WHEN p_fields -> 'context' = 'null' THEN 'context is null: the root, which every context sees, is ""'
         WHEN p_fields ->> 'expires_at' IS NOT NULL AND p_fields ->> 'scratch' IS NULL THEN 'only a memory with a scratch scope expires'
-        ELSE (SELECT min(field_problem(f.key, f.value)) FROM jsonb_each(given(p_fields)) f)
     END;
+BEGIN
+    IF v_problem IS NULL THEN
+        SELECT min(field_problem(f.key, f.value)) INTO v_problem FROM jsonb_each(p_fields) f WHERE jsonb_typeof(f.value) <> 'null';
+    END IF;
+    RETURN v_problem;
 END
 $$;
 
@@ -1618,15 +1662,27 @@ BEGIN
 END
 $$;
 
+-- How many memories a call holds. Refuses what is no array, or too long a one.
+CREATE FUNCTION comind_private.checked_count(p_memories jsonb) RETURNS integer
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    c_most_memories constant integer := 10000;
+BEGIN
+    IF jsonb_typeof(p_memories) IS DISTINCT FROM 'array' THEN
+        PERFORM refuse('memories must be an array');
+    ELSIF jsonb_array_length(p_memories) > c_most_memories THEN
+        PERFORM refuse(range_problem('the number of memories in one call', jsonb_array_length(p_memories), 0, c_most_memories));
+    END IF;
+    RETURN jsonb_array_length(p_memories);
+END
+$$;
+
 CREATE FUNCTION comind.validate(tenant text, memories jsonb) RETURNS TABLE (index integer, message text)
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
 DECLARE
     v_outer text := enter_tenant(tenant);
 BEGIN
-    IF jsonb_typeof(memories) IS DISTINCT FROM 'array' THEN
-        PERFORM refuse('memories must be an array');
-    END IF;
-    PERFORM refuse(range_problem('the number of memories in one call', jsonb_array_length(memories), 0, 10000));
+    PERFORM checked_count(memories);
     RETURN QUERY
     SELECT m.place::integer - 1, problem
     FROM jsonb_array_elements(memories) WITH ORDINALITY m (fields, place), memory_problem(m.fields) problem
@@ -1636,11 +1692,24 @@ END
 $$;
 COMMENT ON FUNCTION comind.validate IS 'The problem of each memory that `remember_many` would refuse, by its index from 0. Writes nothing.';
 
-CREATE FUNCTION comind_private.refuse_invalid(p_tenant text, p_memories jsonb) RETURNS void
+-- The given fields of each memory. Refuses them all if one has a problem.
+CREATE FUNCTION comind_private.checked_memories(p_memories jsonb) RETURNS jsonb[]
 LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    v_count integer := checked_count(p_memories);
+    -- A copy in memory: an argument that comes from a table would be decompressed for each element.
+    v_memories jsonb := p_memories || '[]';
+    v_checked jsonb[] := '{}';
+    v_problem text;
 BEGIN
-    PERFORM refuse(CASE WHEN jsonb_array_length(p_memories) > 1 THEN format('memory %s: ', v.index) ELSE '' END || v.message)
-    FROM comind.validate(p_tenant, p_memories) v;
+    FOR v_index IN 0..v_count - 1 LOOP
+        v_problem := memory_problem(v_memories -> v_index);
+        IF v_problem IS NOT NULL THEN
+            PERFORM refuse(CASE WHEN v_count > 1 THEN format('memory %s: ', v_index) ELSE '' END || v_problem);
+        END IF;
+        v_checked := v_checked || given(v_memories -> v_index);
+    END LOOP;
+    RETURN v_checked;
 END
 $$;
 
@@ -1676,12 +1745,17 @@ RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
     c_fold_every constant integer := 16;
+    v_memory memories;
+    v_passages bigint := 0;
+    v_terms bigint := 0;
     v_id bigint;
 BEGIN
+    FOREACH v_memory IN ARRAY p_memories LOOP
+        v_passages := v_passages + cardinality(v_memory.passage_ends);
+        v_terms := v_terms + v_memory.length;
+    END LOOP;
     INSERT INTO corpus_counts (tenant, memories, passages, terms)
-    SELECT p_tenant, p_sign * count(*), p_sign * sum(cardinality(m.passage_ends)), p_sign * sum(m.length)
-    FROM unnest(p_memories) m
-    HAVING count(*) > 0
+    VALUES (p_tenant, p_sign * cardinality(p_memories), p_sign * v_passages, p_sign * v_terms)
     RETURNING id INTO v_id;
 
     IF hashint8(v_id) % c_fold_every = 0 OR cardinality(p_memories) >= c_fold_every THEN
@@ -1693,36 +1767,51 @@ BEGIN
 END
 $$;
 
--- A memory with the columns that its text decides filled in, and the postings that go with it.
-CREATE TYPE comind_private.analysed AS (
-    memory comind_private.memories,
-    terms integer[],
-    passages integer[],
-    occurrences integer[],
-    passage_lengths integer[]
-);
+CREATE TYPE comind_private.passage_terms AS (passage integer, length integer, terms integer[], occurrences integer[]);
 
+-- A memory with the columns that its text decides filled in, and the postings that go with it.
+CREATE TYPE comind_private.analysed AS (memory comind_private.memories, passages comind_private.passage_terms[]);
+
+CREATE FUNCTION comind_private.speaker_terms(p_speaker text, p_language regconfig) RETURNS integer[]
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF p_speaker IS NULL THEN
+        RETURN '{}';
+    END IF;
+    RETURN ARRAY(SELECT t.term FROM terms(p_speaker || ':', p_language) t);
+END
+$$;
+
+-- The memory comes with its speaker_terms, which a batch works out once for each speaker.
 CREATE FUNCTION comind_private.analysed(p_memory comind_private.memories, p_language regconfig)
 RETURNS comind_private.analysed
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    v analysed;
+    v_passages passage_terms[] := '{}';
+    v_text text;
+    v_terms integer[];
+    v_occurrences integer[];
+    v_length integer;
+    v_term integer;
 BEGIN
     p_memory.passage_ends := passage_ends(p_memory.content);
-    p_memory.speaker_terms := CASE WHEN p_memory.speaker IS NULL THEN '{}'
-        ELSE ARRAY(SELECT t.term FROM terms(p_memory.speaker || ':', p_language) t) END;
-    SELECT array_agg(p.term), array_agg(p.passage), array_agg(p.occurrences), array_agg(p.passage_length),
-        coalesce(array_agg(DISTINCT p.term), '{}'), coalesce(sum(p.occurrences), 0)
-    INTO v.terms, v.passages, v.occurrences, v.passage_lengths, p_memory.terms, p_memory.length
-    FROM indexed_texts(p_memory.title, p_memory.content, p_memory.passage_ends) i,
-        LATERAL (
-            SELECT t.term, i.passage, sum(t.occurrences)::integer AS occurrences,
-                (sum(sum(t.occurrences)) OVER ())::integer AS passage_length
-            FROM (SELECT * FROM terms(i.text, p_language) UNION ALL SELECT unnest(p_memory.speaker_terms), 0) t
-            GROUP BY t.term
-        ) p;
-    v.memory := p_memory;
-    RETURN v;
+    p_memory.length := 0;
+    FOREACH v_text IN ARRAY passages(p_memory.content, p_memory.passage_ends, p_memory.title) LOOP
+        SELECT coalesce(array_agg(t.term), '{}'), coalesce(array_agg(t.occurrences), '{}'), coalesce(sum(t.occurrences), 0)
+        INTO v_terms, v_occurrences, v_length FROM terms(v_text, p_language) t;
+        FOREACH v_term IN ARRAY p_memory.speaker_terms LOOP
+            CONTINUE WHEN v_term = ANY (v_terms);
+            v_terms := v_terms || v_term;
+            v_occurrences := v_occurrences || 0;
+        END LOOP;
+        v_passages := v_passages || (cardinality(v_passages) + 1, v_length, v_terms, v_occurrences)::passage_terms;
+        p_memory.length := p_memory.length + v_length;
+    END LOOP;
+    IF cardinality(v_passages) > 1 THEN
+        v_terms := ARRAY(SELECT DISTINCT unnest(p.terms) FROM unnest(v_passages) p);
+    END IF;
+    p_memory.terms := v_terms;
+    RETURN (p_memory, v_passages);
 END
 $$;
 
@@ -1730,10 +1819,8 @@ CREATE FUNCTION comind_private.index_words(p_tenant text, p_analysed comind_priv
 LANGUAGE plpgsql AS $$
 BEGIN
     INSERT INTO postings (tenant, term, shelf, memory_key, passage, occurrences, passage_length)
-    SELECT p_tenant, p.term, (a.memory).shelf, (a.memory).key, p.passage, p.occurrences, p.passage_length
-    FROM unnest(p_analysed) a,
-        unnest(a.terms, a.passages, a.occurrences, a.passage_lengths) p (term, passage, occurrences, passage_length);
-    PERFORM count_memories(p_tenant, ARRAY(SELECT a.memory FROM unnest(p_analysed) a), 1);
+    SELECT p_tenant, unnest(p.terms), (a.memory).shelf, (a.memory).key, p.passage, unnest(p.occurrences), p.length
+    FROM unnest(p_analysed) a, unnest(a.passages) p;
 END
 $$;
 
@@ -1751,14 +1838,17 @@ $$;
 CREATE FUNCTION comind_private.reindex_words(p_memory comind_private.memories, p_language regconfig) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
-    v_analysed analysed := analysed(p_memory, p_language);
-    v_new memories := v_analysed.memory;
+    v_new memories := p_memory;
+    v_analysed analysed;
 BEGIN
+    v_new.speaker_terms := speaker_terms(v_new.speaker, p_language);
+    v_analysed := analysed(v_new, p_language);
+    v_new := v_analysed.memory;
     PERFORM unindex_words(p_memory);
     UPDATE memories m
     SET passage_ends = v_new.passage_ends, terms = v_new.terms, length = v_new.length, speaker_terms = v_new.speaker_terms
     WHERE m.tenant = p_memory.tenant AND m.id = p_memory.id;
-    PERFORM index_words(p_memory.tenant, ARRAY[v_analysed]);
+    PERFORM index_words(p_memory.tenant, ARRAY[v_analysed]), count_memories(p_memory.tenant, ARRAY[v_new], 1);
 END
 $$;
 
@@ -1850,70 +1940,99 @@ END
 $$;
 
 -- The size of the vectors in a {digest: [vector, ...]} object, or NULL if it has none.
-CREATE FUNCTION comind_private.dimensions_of(p_vectors jsonb) RETURNS integer
-LANGUAGE sql IMMUTABLE
-RETURN vector_dims((jsonb_path_query_first(p_vectors, 'strict $.*[0]') #>> '{}')::halfvec);
-
--- Stores those of p_vectors that belong to the memories, and returns the keys of the memories served.
-CREATE FUNCTION comind_private.insert_vectors(
-    p_tenant text, p_memories comind_private.memories[], p_model text, p_vectors jsonb
-) RETURNS bigint[]
-LANGUAGE plpgsql AS $$
+CREATE FUNCTION comind_private.dimensions_of(p_vectors jsonb, p_expected integer DEFAULT NULL) RETURNS integer
+LANGUAGE plpgsql IMMUTABLE AS $$
 DECLARE
-    v_dimensions integer := dimensions_of(p_vectors);
-    v_graph integer := graph_for(v_dimensions);
-    v_earlier_passages bigint := (corpus_size(p_tenant)).passages;
-    v_served bigint[];
+    v_first text COLLATE "C" := jsonb_path_query_first(p_vectors, 'strict $.*[0]') #>> '{}';
 BEGIN
-    IF v_dimensions IS NULL THEN
-        RETURN '{}';
+    -- Counting commas is far quicker than reading the numbers.
+    IF octet_length(v_first) - octet_length(replace(v_first, ',', '')) + 1 = p_expected THEN
+        RETURN p_expected;
     END IF;
-    PERFORM refuse(text_problem('model, the name of what made the vectors,', p_model, 512));
-    IF v_graph IS NULL THEN
-        PERFORM refuse(format('a vector has %s dimensions, and the limit is %s', v_dimensions,
-            (SELECT max(size) FROM unnest(graph_sizes()) size)));
-    END IF;
-
-    WITH served AS MATERIALIZED (
-        SELECT m.key, m.shelf, cardinality(m.passage_ends) AS passages, own.vectors
-        FROM unnest(p_memories) m, jsonb_extract_path(p_vectors, text_digest(label(m.speaker, m.title), m.content)) own (vectors)
-        WHERE own.vectors IS NOT NULL
-    ),
-    inserted AS (
-        INSERT INTO vectors (tenant, memory_key, passage, shelf, dimensions, graph, model, embedding)
-        SELECT p_tenant, s.key, v.passage, s.shelf, v_dimensions,
-            CASE WHEN v_earlier_passages > exact_search_limit() THEN v_graph END,
-            p_model, checked_vector(v.spelled::halfvec, v_dimensions)
-        FROM served s, jsonb_array_elements_text(s.vectors) WITH ORDINALITY v (spelled, passage)
-        ON CONFLICT DO NOTHING
-    )
-    SELECT coalesce(array_agg(s.key), '{}') INTO v_served
-    FROM served s, refuse(CASE WHEN jsonb_array_length(s.vectors) <> s.passages THEN format(
-        'a memory of %s passages came with %s vectors: comind.texts_to_embed gives the texts to embed',
-        s.passages, jsonb_array_length(s.vectors)) END);
-    RETURN v_served;
+    RETURN vector_dims(v_first::halfvec);
 END
 $$;
 
--- Gives the memories their vectors from the tenant's model, which the first vectors settle.
--- Those that p_vectors does not serve are left to be embedded later.
+-- Stores those of p_vectors that belong to the memories, and returns the keys of the memories left without.
+CREATE FUNCTION comind_private.insert_vectors(
+    p_tenant text, p_memories comind_private.memories[], p_model text, p_dimensions integer, p_vectors jsonb
+) RETURNS bigint[]
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_problem text := text_problem('model, the name of what made the vectors,', p_model, 512);
+    v_most_dimensions integer := (graph_sizes())[cardinality(graph_sizes())];
+    v_row vectors;
+    v_rows vectors[];
+    v_memory memories;
+    v_own jsonb;
+    v_unserved bigint[] := '{}';
+BEGIN
+    IF p_dimensions IS NULL THEN
+        RETURN ARRAY(SELECT m.key FROM unnest(p_memories) m);
+    ELSIF v_problem IS NOT NULL OR p_dimensions > v_most_dimensions THEN
+        PERFORM refuse(coalesce(v_problem, format('a vector has %s dimensions, and the limit is %s', p_dimensions, v_most_dimensions)));
+    END IF;
+    v_row.tenant := p_tenant;
+    v_row.model := p_model;
+    v_row.dimensions := p_dimensions;
+    IF (corpus_size(p_tenant)).passages > exact_search_limit() THEN
+        v_row.graph := graph_for(p_dimensions);
+    END IF;
+
+    FOREACH v_memory IN ARRAY p_memories LOOP
+        v_own := p_vectors -> text_digest(label(v_memory.speaker, v_memory.title), v_memory.content);
+        IF v_own IS NULL THEN
+            v_unserved := v_unserved || v_memory.key;
+            CONTINUE;
+        ELSIF jsonb_array_length(v_own) <> cardinality(v_memory.passage_ends) THEN
+            PERFORM refuse(format('a memory of %s passages came with %s vectors: comind.texts_to_embed gives the texts to embed',
+                cardinality(v_memory.passage_ends), jsonb_array_length(v_own)));
+        END IF;
+        v_row.memory_key := v_memory.key;
+        v_row.shelf := v_memory.shelf;
+        FOR v_passage IN 1..jsonb_array_length(v_own) LOOP
+            v_row.passage := v_passage;
+            v_row.embedding := checked_vector((v_own ->> (v_passage - 1))::halfvec, p_dimensions);
+            v_rows := v_rows || v_row;
+        END LOOP;
+    END LOOP;
+    INSERT INTO vectors SELECT * FROM unnest(v_rows) ON CONFLICT DO NOTHING;
+    RETURN v_unserved;
+END
+$$;
+
+-- Gives new memories their vectors from the tenant's model, which the first vectors settle.
+-- Those that p_vectors does not serve are left to be embedded later, and their keys returned.
 CREATE FUNCTION comind_private.index_meaning(
+    p_tenant text, p_settings comind_private.tenant_settings, p_memories comind_private.memories[], p_model text, p_vectors jsonb
+) RETURNS bigint[]
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_dimensions integer := dimensions_of(p_vectors, p_settings.dimensions);
+    v_unserved bigint[];
+BEGIN
+    PERFORM refuse_other_model(p_settings, p_model, v_dimensions);
+    v_unserved := insert_vectors(p_tenant, p_memories, p_model, v_dimensions, p_vectors);
+    IF p_settings.model IS NULL AND cardinality(v_unserved) < cardinality(p_memories) THEN
+        PERFORM record_settings(p_tenant, p_settings.language, p_model, v_dimensions);
+    END IF;
+    IF cardinality(v_unserved) > 0 THEN
+        INSERT INTO unembedded (tenant, memory_key) SELECT p_tenant, unnest(v_unserved) ON CONFLICT DO NOTHING;
+    END IF;
+    RETURN v_unserved;
+END
+$$;
+
+-- The same for stored memories, which may be waiting for their vectors.
+CREATE FUNCTION comind_private.reindex_meaning(
     p_tenant text, p_memories comind_private.memories[], p_model text, p_vectors jsonb
 ) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
-    v_settings tenant_settings := settings_of(p_tenant);
-    v_served bigint[];
+    v_unserved bigint[] := index_meaning(p_tenant, settings_of(p_tenant), p_memories, p_model, p_vectors);
+    v_served bigint[] := ARRAY(SELECT m.key FROM unnest(p_memories) m EXCEPT SELECT unnest(v_unserved));
 BEGIN
-    PERFORM refuse_other_model(v_settings, p_model, dimensions_of(p_vectors));
-    v_served := insert_vectors(p_tenant, p_memories, p_model, p_vectors);
-    IF v_settings.model IS NULL AND v_served <> '{}' THEN
-        PERFORM record_settings(p_tenant, v_settings.language, p_model, dimensions_of(p_vectors));
-    END IF;
     DELETE FROM unembedded u WHERE u.tenant = p_tenant AND u.memory_key = ANY (v_served);
-    INSERT INTO unembedded (tenant, memory_key)
-    SELECT p_tenant, m.key FROM unnest(p_memories) m EXCEPT SELECT p_tenant, unnest(v_served)
-    ON CONFLICT DO NOTHING;
 END
 $$;
 
@@ -1955,28 +2074,22 @@ $$;
 CREATE TYPE comind.embedding_work AS (id uuid, digest text, texts text[]);
 COMMENT ON TYPE comind.embedding_work IS 'The texts to embed for one memory. Their vectors go back as `{digest: [vector, ...]}`.';
 
-CREATE FUNCTION comind_private.embedding_work(p_id uuid, p_label text, p_content text)
-RETURNS SETOF comind.embedding_work
-LANGUAGE sql STABLE ROWS 1 AS $$
-    SELECT p_id, text_digest(p_label, p_content), array_agg(i.text ORDER BY i.passage)
-    FROM indexed_texts(p_label, p_content, passage_ends(p_content)) i
-$$;
+CREATE FUNCTION comind_private.embedding_work(p_id uuid, p_label text, p_content text) RETURNS comind.embedding_work
+LANGUAGE sql STABLE
+RETURN (p_id, text_digest(p_label, p_content), passages(p_content, passage_ends(p_content), p_label))::comind.embedding_work;
 
--- What p_fields would leave to embed, written over p_stored (all NULL for a new memory).
+-- What p_fields would leave to embed, written over p_stored.
 CREATE FUNCTION comind_private.work_for_write(p_stored comind_private.memories, p_fields jsonb)
 RETURNS SETOF comind.embedding_work
 LANGUAGE plpgsql STABLE ROWS 1 AS $$
 DECLARE
     v_new memories := jsonb_populate_record(p_stored, p_fields);
 BEGIN
-    IF p_stored.id IS NOT NULL THEN
-        IF (v_new.speaker, v_new.title, v_new.content) IS NOT DISTINCT FROM (p_stored.speaker, p_stored.title, p_stored.content)
-            AND (SELECT s.embedded FROM shown(p_stored) s)
-        THEN
-            RETURN;
-        END IF;
+    IF (v_new.speaker, v_new.title, v_new.content) IS DISTINCT FROM (p_stored.speaker, p_stored.title, p_stored.content)
+        OR NOT (SELECT s.embedded FROM shown(p_stored) s)
+    THEN
+        RETURN NEXT embedding_work(p_stored.id, label(v_new.speaker, v_new.title), v_new.content);
     END IF;
-    RETURN QUERY SELECT * FROM embedding_work(p_stored.id, label(v_new.speaker, v_new.title), v_new.content);
 END
 $$;
 
@@ -1986,16 +2099,22 @@ LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT
 SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
 DECLARE
     v_outer text := enter_tenant(tenant);
+    v_given jsonb[] := checked_memories(memories);
+    v_known record := known_sources(tenant, v_given);
+    v_stored_ids uuid[] := v_known.stored_ids;
+    v_erased_ids uuid[] := v_known.erased_ids;
+    v_fields jsonb;
 BEGIN
-    PERFORM refuse_invalid(tenant, memories), refuse_other_model(settings_of(tenant), model, NULL);
-    RETURN QUERY
-    SELECT w.*
-    FROM jsonb_array_elements(memories) fields,
-        source_key(fields) wanted,
-        work_for_write(
-            (SELECT m FROM comind_private.memories m WHERE m.tenant = texts_to_embed.tenant AND m.source_key = wanted),
-            given(fields)) w
-    WHERE NOT skip_erased OR erased_as(texts_to_embed.tenant, wanted) IS NULL;
+    PERFORM refuse_other_model(settings_of(tenant), model, NULL);
+    FOR v_place IN 1..cardinality(v_given) LOOP
+        CONTINUE WHEN skip_erased AND v_erased_ids[v_place] IS NOT NULL;
+        v_fields := v_given[v_place];
+        IF v_stored_ids[v_place] IS NULL THEN
+            RETURN NEXT embedding_work(NULL, label(v_fields ->> 'speaker', v_fields ->> 'title'), v_fields ->> 'content');
+        ELSE
+            RETURN QUERY SELECT * FROM work_for_write(memory_by_id(tenant, v_stored_ids[v_place]), v_fields);
+        END IF;
+    END LOOP;
     PERFORM leave_tenant(v_outer);
 END
 $$;
@@ -2094,9 +2213,9 @@ BEGIN
         WHERE m.tenant = store_vectors.tenant AND m.id = ANY (ids) AND vectors ? text_digest(label(m.speaker, m.title), m.content)
         FOR SHARE SKIP LOCKED);
     IF (v_settings.model, v_settings.dimensions) <> (model, dimensions_of(vectors)) THEN
-        PERFORM insert_vectors(tenant, v_memories, model, vectors);
+        PERFORM insert_vectors(tenant, v_memories, model, dimensions_of(vectors), vectors);
     ELSE
-        PERFORM index_meaning(tenant, v_memories, model, vectors);
+        PERFORM reindex_meaning(tenant, v_memories, model, vectors);
     END IF;
     PERFORM store_cue_vectors(tenant, ids, model, vectors);
     PERFORM leave_tenant(v_outer);
@@ -2820,41 +2939,79 @@ BEGIN
 END
 $$;
 
--- Stores the memories whose source is new, and returns their ids.
-CREATE FUNCTION comind_private.insert_memories(
-    p_tenant text, p_memories comind_private.memories[], p_model text, p_vectors jsonb
-) RETURNS uuid[]
+-- Puts new memories in line for consolidation, lifts the bar on their sources, and audits them.
+CREATE FUNCTION comind_private.record_arrival(p_tenant text, p_memories comind_private.memories[]) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
-    v_language regconfig := (settings_of(p_tenant)).language;
     v_memory memories;
-    v_analysed analysed;
-    v_indexed analysed[] := '{}';
-    v_inserted memories[] := '{}';
+    v_waiting unconsolidated[];
+    v_sources uuid[];
     v_ids uuid[];
     v_payloads jsonb[];
 BEGIN
-    -- In order of source, so that two calls that overlap cannot deadlock.
-    FOR v_memory IN SELECT m.* FROM unnest(p_memories) m ORDER BY m.source_key, m.id LOOP
-        v_analysed := analysed(v_memory, v_language);
-        v_memory := v_analysed.memory;
-        INSERT INTO memories OVERRIDING USER VALUE SELECT v_memory.*
-        ON CONFLICT (tenant, source_key) WHERE source_key IS NOT NULL DO NOTHING
-        RETURNING key INTO v_memory.key;
-        CONTINUE WHEN NOT FOUND;
-        v_analysed.memory := v_memory;
-        v_indexed := v_indexed || v_analysed;
-        v_inserted := v_inserted || v_memory;
+    FOREACH v_memory IN ARRAY p_memories LOOP
+        IF v_memory.scratch IS NULL AND v_memory.type NOT IN ('SUMMARY', 'PROCEDURE') THEN
+            v_waiting := v_waiting || (p_tenant, v_memory.id, v_memory.recorded_at)::unconsolidated;
+        END IF;
+        v_sources := v_sources || v_memory.source_key;
+        v_ids := v_ids || v_memory.id;
+        v_payloads := v_payloads || jsonb_build_object('context', v_memory.context, 'digest', text_digest(NULL, v_memory.content));
     END LOOP;
-    PERFORM index_words(p_tenant, v_indexed), index_meaning(p_tenant, v_inserted, p_model, p_vectors);
-    INSERT INTO unconsolidated
-    SELECT p_tenant, m.id, m.recorded_at FROM unnest(v_inserted) m WHERE m.scratch IS NULL AND m.type NOT IN ('SUMMARY', 'PROCEDURE');
-    DELETE FROM tombstones t WHERE t.tenant = p_tenant AND t.digest = ANY (ARRAY(SELECT m.source_key FROM unnest(v_inserted) m));
-    SELECT coalesce(array_agg(m.id ORDER BY m.id), '{}'),
-        array_agg(jsonb_build_object('context', m.context, 'digest', text_digest(NULL, m.content)) ORDER BY m.id)
-    INTO v_ids, v_payloads FROM unnest(v_inserted) m;
-    PERFORM audit_each(p_tenant, CASE (v_inserted[1]).type WHEN 'OBSERVATION' THEN 'remember' ELSE 'conclude' END, v_ids, v_payloads);
-    RETURN v_ids;
+    INSERT INTO unconsolidated SELECT * FROM unnest(v_waiting);
+    DELETE FROM tombstones t WHERE t.tenant = p_tenant AND t.digest = ANY (v_sources);
+    PERFORM audit_each(p_tenant, CASE v_memory.type WHEN 'OBSERVATION' THEN 'remember' ELSE 'conclude' END, v_ids, v_payloads);
+END
+$$;
+
+-- Stores the memories whose source is new, and returns them as stored, in order of id.
+CREATE FUNCTION comind_private.insert_memories(
+    p_tenant text, p_memories comind_private.memories[], p_model text, p_vectors jsonb
+) RETURNS comind_private.memories[]
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_settings tenant_settings := settings_of(p_tenant);
+    v_language regconfig := v_settings.language;
+    v_speakers text[];
+    v_first_spoken memories[];
+    v_speaker integer;
+    v_memory memories;
+    v_analysed analysed;
+    v_ids uuid[];
+    v_memories memories[];
+    v_all analysed[];
+    v_inserted memories[];
+BEGIN
+    FOREACH v_memory IN ARRAY p_memories LOOP
+        v_speaker := array_position(v_speakers, v_memory.speaker);
+        IF v_speaker IS NULL THEN
+            v_memory.speaker_terms := speaker_terms(v_memory.speaker, v_language);
+            v_speakers := v_speakers || v_memory.speaker;
+            v_first_spoken := v_first_spoken || v_memory;
+        ELSE
+            v_memory.speaker_terms := (v_first_spoken[v_speaker]).speaker_terms;
+        END IF;
+        v_analysed := analysed(v_memory, v_language);
+        v_ids := v_ids || v_memory.id;
+        v_memories := v_memories || v_analysed.memory;
+        v_all := v_all || v_analysed;
+    END LOOP;
+
+    WITH inserted AS (
+        -- In order of source, so that two calls that overlap cannot deadlock.
+        INSERT INTO memories AS m OVERRIDING USER VALUE SELECT * FROM unnest(v_memories) n ORDER BY n.source_key, n.id
+        ON CONFLICT (tenant, source_key) WHERE source_key IS NOT NULL DO NOTHING
+        RETURNING m.id, m AS memory
+    )
+    SELECT coalesce(array_agg(i.memory), '{}'), array_agg((i.memory, (v_all[array_position(v_ids, i.id)]).passages)::analysed)
+    INTO v_inserted, v_all FROM (SELECT * FROM inserted ORDER BY id) i;
+
+    IF cardinality(v_inserted) = 0 THEN
+        PERFORM refuse_other_model(v_settings, p_model, dimensions_of(p_vectors));
+    ELSE
+        PERFORM index_words(p_tenant, v_all), count_memories(p_tenant, v_inserted, 1),
+            index_meaning(p_tenant, v_settings, v_inserted, p_model, p_vectors), record_arrival(p_tenant, v_inserted);
+    END IF;
+    RETURN v_inserted;
 END
 $$;
 
@@ -2901,11 +3058,50 @@ BEGIN
         PERFORM revise_anchor(v_old, v_new.content);
         PERFORM reindex_words(memory_by_id(p_tenant, p_id), (settings_of(p_tenant)).language::regconfig);
         DELETE FROM vectors v WHERE v.tenant = p_tenant AND v.memory_key = v_old.key;
-        PERFORM index_meaning(p_tenant, ARRAY[memory_by_id(p_tenant, p_id)], p_model, p_vectors);
+        PERFORM reindex_meaning(p_tenant, ARRAY[memory_by_id(p_tenant, p_id)], p_model, p_vectors);
     ELSIF NOT (SELECT s.embedded FROM shown(v_old) s) THEN
-        PERFORM index_meaning(p_tenant, ARRAY[v_new], p_model, p_vectors);
+        PERFORM reindex_meaning(p_tenant, ARRAY[v_new], p_model, p_vectors);
     END IF;
     RETURN v_new <> v_old;
+END
+$$;
+
+-- Once a batch's new memories are in, writes each of the others over the memory of its source.
+-- Returns the whole batch as it then stands. The arrays run side by side.
+CREATE FUNCTION comind_private.settle_repeats(
+    p_tenant text, p_fields jsonb[], p_given comind_private.memories[], p_erased_ids uuid[], p_model text, p_vectors jsonb
+) RETURNS SETOF comind.remembered
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_ids uuid[];
+    v_outcomes text[];
+    v_repeat record;
+BEGIN
+    SELECT array_agg(coalesce(p_erased_ids[m.ordinality], m.id)),
+        array_agg(CASE WHEN p_erased_ids[m.ordinality] IS NULL THEN 'created' ELSE 'erased' END)
+    INTO v_ids, v_outcomes FROM unnest(p_given) WITH ORDINALITY m;
+
+    FOR v_repeat IN
+        SELECT m.ordinality::integer AS place, stored.id
+        FROM unnest(p_given) WITH ORDINALITY m,
+            LATERAL (SELECT s.id FROM memories s WHERE s.tenant = p_tenant AND s.source_key = m.source_key OFFSET 0) stored
+        WHERE stored.id <> m.id
+        ORDER BY m.context, m.source_key, m.id
+    LOOP
+        v_ids[v_repeat.place] := v_repeat.id;
+        v_outcomes[v_repeat.place] := CASE
+            WHEN revise(p_tenant, v_repeat.id, p_fields[v_repeat.place] - 'context', p_model, p_vectors)
+            THEN 'updated' ELSE 'unchanged' END;
+    END LOOP;
+
+    RETURN QUERY
+    SELECT s.*, r.outcome
+    FROM unnest(v_ids, v_outcomes) WITH ORDINALITY r (id, outcome, place),
+        LATERAL (SELECT CASE r.outcome
+            WHEN 'erased' THEN jsonb_populate_record(p_given[r.place], jsonb_build_object('id', r.id))
+            ELSE memory_by_id(p_tenant, r.id) END AS memory OFFSET 0) m,
+        shown(m.memory) s
+    ORDER BY r.place;
 END
 $$;
 
@@ -2918,46 +3114,33 @@ SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off 
 DECLARE
     v_outer text := enter_tenant(tenant);
     v_now timestamptz := clock_timestamp();
+    v_fields jsonb[] := checked_memories(memories);
+    v_known record;
+    v_stored_ids uuid[];
+    v_erased_ids uuid[];
+    v_memory comind_private.memories;
     v_given comind_private.memories[];
-    v_ids uuid[];
-    v_outcomes text[];
-    v_created uuid[];
-    v_repeat record;
+    v_new comind_private.memories[] := '{}';
+    v_created comind_private.memories[];
 BEGIN
-    PERFORM refuse_invalid(tenant, memories), begin_write(tenant, language);
-    SELECT array_agg(m), array_agg(coalesce(erased_id, m.id)), array_agg(CASE WHEN erased_id IS NULL THEN 'created' ELSE 'erased' END)
-    INTO v_given, v_ids, v_outcomes
-    FROM jsonb_array_elements(memories) WITH ORDINALITY e (fields, place),
-        new_memory(remember_many.tenant, given(e.fields), ordered_id(v_now, e.place), v_now) m,
-        erased_as(remember_many.tenant, CASE WHEN skip_erased THEN m.source_key END) erased_id;
-
-    v_created := insert_memories(tenant, ARRAY(
-        SELECT m FROM unnest(v_given) m
-        WHERE m.id IN (SELECT unnest(v_ids)) AND NOT EXISTS (
-            SELECT FROM comind_private.memories s WHERE s.tenant = m.tenant AND s.source_key = m.source_key OFFSET 0)
-    ), model, vectors);
-
-    FOR v_repeat IN
-        SELECT m.ordinality::integer AS place, stored.id
-        FROM unnest(v_given) WITH ORDINALITY m,
-            LATERAL (SELECT s.id FROM comind_private.memories s WHERE s.tenant = m.tenant AND s.source_key = m.source_key OFFSET 0) stored
-        WHERE m.id NOT IN (SELECT unnest(v_created))
-        ORDER BY m.context, m.source_key, m.id
-    LOOP
-        v_ids[v_repeat.place] := v_repeat.id;
-        v_outcomes[v_repeat.place] := CASE
-            WHEN revise(tenant, v_repeat.id, given(memories -> (v_repeat.place - 1)) - 'context', model, vectors)
-            THEN 'updated' ELSE 'unchanged' END;
+    PERFORM begin_write(tenant, language);
+    v_known := known_sources(tenant, v_fields);
+    v_stored_ids := v_known.stored_ids;
+    v_erased_ids := CASE WHEN skip_erased THEN v_known.erased_ids END;
+    FOR v_place IN 1..cardinality(v_fields) LOOP
+        v_memory := new_memory(tenant, v_fields[v_place], ordered_id(v_now, v_place), v_now);
+        v_given := v_given || v_memory;
+        IF v_stored_ids[v_place] IS NULL AND v_erased_ids[v_place] IS NULL THEN
+            v_new := v_new || v_memory;
+        END IF;
     END LOOP;
 
-    RETURN QUERY
-    SELECT s.*, r.outcome
-    FROM unnest(v_ids, v_outcomes) WITH ORDINALITY r (id, outcome, place),
-        LATERAL (SELECT CASE r.outcome
-            WHEN 'erased' THEN jsonb_populate_record(v_given[r.place], jsonb_build_object('id', r.id))
-            ELSE memory_by_id(remember_many.tenant, r.id) END AS memory OFFSET 0) m,
-        shown(m.memory) s
-    ORDER BY r.place;
+    v_created := insert_memories(tenant, v_new, model, vectors);
+    IF cardinality(v_created) = cardinality(v_fields) THEN
+        RETURN QUERY SELECT s.*, 'created' FROM unnest(v_created) m, shown(m) s;
+    ELSE
+        RETURN QUERY SELECT * FROM settle_repeats(tenant, v_fields, v_given, v_erased_ids, model, vectors);
+    END IF;
     PERFORM leave_tenant(v_outer);
 END
 $$;

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
-from pgvector import HalfVector
+from pydantic_core import to_json
 
 from comind_pg.errors import ComindError, EmbedderUnavailableError, EmbeddingError
 from comind_pg.providers import EmbeddingProvider
@@ -15,6 +15,8 @@ from comind_pg.providers import EmbeddingProvider
 Vectors = dict[str, list[str]]
 
 _BATCH = 256
+# Moves a cosine by some millionths, which is less than storing at half precision does.
+_DECIMALS = 5
 # A failure that took this long earns a rest, so that a hanging embedder does not slow every call.
 _SLOW_FAILURE_SECONDS = 2
 _REST_PER_SECOND_LOST = 3
@@ -22,14 +24,15 @@ _REST_PER_SECOND_LOST = 3
 
 def _spelled(vector: Sequence[float]) -> str:
     """At unit length, which a cosine ignores and which keeps any model within half precision."""
+    import numpy as np  # noqa: PLC0415 - slow to load, and a client without an embedder never needs it
+
     norm = math.hypot(*vector)
     if not math.isfinite(norm):
         raise ValueError("a vector holds NaN or infinity")
     if norm == 0:
         raise ValueError("a vector is empty or all zeros")
-    rounded = HalfVector([value / norm for value in vector]).to_list()
-    # Five digits are enough to give each half-precision number back exactly.
-    return "[" + ",".join(["%.5g"] * len(rounded)) % tuple(rounded) + "]"
+    unit = np.fromiter(vector, np.float64, len(vector)) / norm
+    return to_json(unit.round(_DECIMALS).tolist()).decode()
 
 
 class Embedder:

@@ -39,70 +39,99 @@ END
 $$;
 
 -- The size of the vectors in a {digest: [vector, ...]} object, or NULL if it has none.
-CREATE FUNCTION comind_private.dimensions_of(p_vectors jsonb) RETURNS integer
-LANGUAGE sql IMMUTABLE
-RETURN vector_dims((jsonb_path_query_first(p_vectors, 'strict $.*[0]') #>> '{}')::halfvec);
-
--- Stores those of p_vectors that belong to the memories, and returns the keys of the memories served.
-CREATE FUNCTION comind_private.insert_vectors(
-    p_tenant text, p_memories comind_private.memories[], p_model text, p_vectors jsonb
-) RETURNS bigint[]
-LANGUAGE plpgsql AS $$
+CREATE FUNCTION comind_private.dimensions_of(p_vectors jsonb, p_expected integer DEFAULT NULL) RETURNS integer
+LANGUAGE plpgsql IMMUTABLE AS $$
 DECLARE
-    v_dimensions integer := dimensions_of(p_vectors);
-    v_graph integer := graph_for(v_dimensions);
-    v_earlier_passages bigint := (corpus_size(p_tenant)).passages;
-    v_served bigint[];
+    v_first text COLLATE "C" := jsonb_path_query_first(p_vectors, 'strict $.*[0]') #>> '{}';
 BEGIN
-    IF v_dimensions IS NULL THEN
-        RETURN '{}';
+    -- Counting commas is far quicker than reading the numbers.
+    IF octet_length(v_first) - octet_length(replace(v_first, ',', '')) + 1 = p_expected THEN
+        RETURN p_expected;
     END IF;
-    PERFORM refuse(text_problem('model, the name of what made the vectors,', p_model, 512));
-    IF v_graph IS NULL THEN
-        PERFORM refuse(format('a vector has %s dimensions, and the limit is %s', v_dimensions,
-            (SELECT max(size) FROM unnest(graph_sizes()) size)));
-    END IF;
-
-    WITH served AS MATERIALIZED (
-        SELECT m.key, m.shelf, cardinality(m.passage_ends) AS passages, own.vectors
-        FROM unnest(p_memories) m, jsonb_extract_path(p_vectors, text_digest(label(m.speaker, m.title), m.content)) own (vectors)
-        WHERE own.vectors IS NOT NULL
-    ),
-    inserted AS (
-        INSERT INTO vectors (tenant, memory_key, passage, shelf, dimensions, graph, model, embedding)
-        SELECT p_tenant, s.key, v.passage, s.shelf, v_dimensions,
-            CASE WHEN v_earlier_passages > exact_search_limit() THEN v_graph END,
-            p_model, checked_vector(v.spelled::halfvec, v_dimensions)
-        FROM served s, jsonb_array_elements_text(s.vectors) WITH ORDINALITY v (spelled, passage)
-        ON CONFLICT DO NOTHING
-    )
-    SELECT coalesce(array_agg(s.key), '{}') INTO v_served
-    FROM served s, refuse(CASE WHEN jsonb_array_length(s.vectors) <> s.passages THEN format(
-        'a memory of %s passages came with %s vectors: comind.texts_to_embed gives the texts to embed',
-        s.passages, jsonb_array_length(s.vectors)) END);
-    RETURN v_served;
+    RETURN vector_dims(v_first::halfvec);
 END
 $$;
 
--- Gives the memories their vectors from the tenant's model, which the first vectors settle.
--- Those that p_vectors does not serve are left to be embedded later.
+-- Stores those of p_vectors that belong to the memories, and returns the keys of the memories left without.
+CREATE FUNCTION comind_private.insert_vectors(
+    p_tenant text, p_memories comind_private.memories[], p_model text, p_dimensions integer, p_vectors jsonb
+) RETURNS bigint[]
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_problem text := text_problem('model, the name of what made the vectors,', p_model, 512);
+    v_most_dimensions integer := (graph_sizes())[cardinality(graph_sizes())];
+    v_row vectors;
+    v_rows vectors[];
+    v_memory memories;
+    v_own jsonb;
+    v_unserved bigint[] := '{}';
+BEGIN
+    IF p_dimensions IS NULL THEN
+        RETURN ARRAY(SELECT m.key FROM unnest(p_memories) m);
+    ELSIF v_problem IS NOT NULL OR p_dimensions > v_most_dimensions THEN
+        PERFORM refuse(coalesce(v_problem, format('a vector has %s dimensions, and the limit is %s', p_dimensions, v_most_dimensions)));
+    END IF;
+    v_row.tenant := p_tenant;
+    v_row.model := p_model;
+    v_row.dimensions := p_dimensions;
+    IF (corpus_size(p_tenant)).passages > exact_search_limit() THEN
+        v_row.graph := graph_for(p_dimensions);
+    END IF;
+
+    FOREACH v_memory IN ARRAY p_memories LOOP
+        v_own := p_vectors -> text_digest(label(v_memory.speaker, v_memory.title), v_memory.content);
+        IF v_own IS NULL THEN
+            v_unserved := v_unserved || v_memory.key;
+            CONTINUE;
+        ELSIF jsonb_array_length(v_own) <> cardinality(v_memory.passage_ends) THEN
+            PERFORM refuse(format('a memory of %s passages came with %s vectors: comind.texts_to_embed gives the texts to embed',
+                cardinality(v_memory.passage_ends), jsonb_array_length(v_own)));
+        END IF;
+        v_row.memory_key := v_memory.key;
+        v_row.shelf := v_memory.shelf;
+        FOR v_passage IN 1..jsonb_array_length(v_own) LOOP
+            v_row.passage := v_passage;
+            v_row.embedding := checked_vector((v_own ->> (v_passage - 1))::halfvec, p_dimensions);
+            v_rows := v_rows || v_row;
+        END LOOP;
+    END LOOP;
+    INSERT INTO vectors SELECT * FROM unnest(v_rows) ON CONFLICT DO NOTHING;
+    RETURN v_unserved;
+END
+$$;
+
+-- Gives new memories their vectors from the tenant's model, which the first vectors settle.
+-- Those that p_vectors does not serve are left to be embedded later, and their keys returned.
 CREATE FUNCTION comind_private.index_meaning(
+    p_tenant text, p_settings comind_private.tenant_settings, p_memories comind_private.memories[], p_model text, p_vectors jsonb
+) RETURNS bigint[]
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_dimensions integer := dimensions_of(p_vectors, p_settings.dimensions);
+    v_unserved bigint[];
+BEGIN
+    PERFORM refuse_other_model(p_settings, p_model, v_dimensions);
+    v_unserved := insert_vectors(p_tenant, p_memories, p_model, v_dimensions, p_vectors);
+    IF p_settings.model IS NULL AND cardinality(v_unserved) < cardinality(p_memories) THEN
+        PERFORM record_settings(p_tenant, p_settings.language, p_model, v_dimensions);
+    END IF;
+    IF cardinality(v_unserved) > 0 THEN
+        INSERT INTO unembedded (tenant, memory_key) SELECT p_tenant, unnest(v_unserved) ON CONFLICT DO NOTHING;
+    END IF;
+    RETURN v_unserved;
+END
+$$;
+
+-- The same for stored memories, which may be waiting for their vectors.
+CREATE FUNCTION comind_private.reindex_meaning(
     p_tenant text, p_memories comind_private.memories[], p_model text, p_vectors jsonb
 ) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
-    v_settings tenant_settings := settings_of(p_tenant);
-    v_served bigint[];
+    v_unserved bigint[] := index_meaning(p_tenant, settings_of(p_tenant), p_memories, p_model, p_vectors);
+    v_served bigint[] := ARRAY(SELECT m.key FROM unnest(p_memories) m EXCEPT SELECT unnest(v_unserved));
 BEGIN
-    PERFORM refuse_other_model(v_settings, p_model, dimensions_of(p_vectors));
-    v_served := insert_vectors(p_tenant, p_memories, p_model, p_vectors);
-    IF v_settings.model IS NULL AND v_served <> '{}' THEN
-        PERFORM record_settings(p_tenant, v_settings.language, p_model, dimensions_of(p_vectors));
-    END IF;
     DELETE FROM unembedded u WHERE u.tenant = p_tenant AND u.memory_key = ANY (v_served);
-    INSERT INTO unembedded (tenant, memory_key)
-    SELECT p_tenant, m.key FROM unnest(p_memories) m EXCEPT SELECT p_tenant, unnest(v_served)
-    ON CONFLICT DO NOTHING;
 END
 $$;
 

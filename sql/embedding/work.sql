@@ -2,28 +2,22 @@
 CREATE TYPE comind.embedding_work AS (id uuid, digest text, texts text[]);
 COMMENT ON TYPE comind.embedding_work IS 'The texts to embed for one memory. Their vectors go back as `{digest: [vector, ...]}`.';
 
-CREATE FUNCTION comind_private.embedding_work(p_id uuid, p_label text, p_content text)
-RETURNS SETOF comind.embedding_work
-LANGUAGE sql STABLE ROWS 1 AS $$
-    SELECT p_id, text_digest(p_label, p_content), array_agg(i.text ORDER BY i.passage)
-    FROM indexed_texts(p_label, p_content, passage_ends(p_content)) i
-$$;
+CREATE FUNCTION comind_private.embedding_work(p_id uuid, p_label text, p_content text) RETURNS comind.embedding_work
+LANGUAGE sql STABLE
+RETURN (p_id, text_digest(p_label, p_content), passages(p_content, passage_ends(p_content), p_label))::comind.embedding_work;
 
--- What p_fields would leave to embed, written over p_stored (all NULL for a new memory).
+-- What p_fields would leave to embed, written over p_stored.
 CREATE FUNCTION comind_private.work_for_write(p_stored comind_private.memories, p_fields jsonb)
 RETURNS SETOF comind.embedding_work
 LANGUAGE plpgsql STABLE ROWS 1 AS $$
 DECLARE
     v_new memories := jsonb_populate_record(p_stored, p_fields);
 BEGIN
-    IF p_stored.id IS NOT NULL THEN
-        IF (v_new.speaker, v_new.title, v_new.content) IS NOT DISTINCT FROM (p_stored.speaker, p_stored.title, p_stored.content)
-            AND (SELECT s.embedded FROM shown(p_stored) s)
-        THEN
-            RETURN;
-        END IF;
+    IF (v_new.speaker, v_new.title, v_new.content) IS DISTINCT FROM (p_stored.speaker, p_stored.title, p_stored.content)
+        OR NOT (SELECT s.embedded FROM shown(p_stored) s)
+    THEN
+        RETURN NEXT embedding_work(p_stored.id, label(v_new.speaker, v_new.title), v_new.content);
     END IF;
-    RETURN QUERY SELECT * FROM embedding_work(p_stored.id, label(v_new.speaker, v_new.title), v_new.content);
 END
 $$;
 
@@ -33,16 +27,22 @@ LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT
 SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
 DECLARE
     v_outer text := enter_tenant(tenant);
+    v_given jsonb[] := checked_memories(memories);
+    v_known record := known_sources(tenant, v_given);
+    v_stored_ids uuid[] := v_known.stored_ids;
+    v_erased_ids uuid[] := v_known.erased_ids;
+    v_fields jsonb;
 BEGIN
-    PERFORM refuse_invalid(tenant, memories), refuse_other_model(settings_of(tenant), model, NULL);
-    RETURN QUERY
-    SELECT w.*
-    FROM jsonb_array_elements(memories) fields,
-        source_key(fields) wanted,
-        work_for_write(
-            (SELECT m FROM comind_private.memories m WHERE m.tenant = texts_to_embed.tenant AND m.source_key = wanted),
-            given(fields)) w
-    WHERE NOT skip_erased OR erased_as(texts_to_embed.tenant, wanted) IS NULL;
+    PERFORM refuse_other_model(settings_of(tenant), model, NULL);
+    FOR v_place IN 1..cardinality(v_given) LOOP
+        CONTINUE WHEN skip_erased AND v_erased_ids[v_place] IS NOT NULL;
+        v_fields := v_given[v_place];
+        IF v_stored_ids[v_place] IS NULL THEN
+            RETURN NEXT embedding_work(NULL, label(v_fields ->> 'speaker', v_fields ->> 'title'), v_fields ->> 'content');
+        ELSE
+            RETURN QUERY SELECT * FROM work_for_write(memory_by_id(tenant, v_stored_ids[v_place]), v_fields);
+        END IF;
+    END LOOP;
     PERFORM leave_tenant(v_outer);
 END
 $$;
@@ -141,9 +141,9 @@ BEGIN
         WHERE m.tenant = store_vectors.tenant AND m.id = ANY (ids) AND vectors ? text_digest(label(m.speaker, m.title), m.content)
         FOR SHARE SKIP LOCKED);
     IF (v_settings.model, v_settings.dimensions) <> (model, dimensions_of(vectors)) THEN
-        PERFORM insert_vectors(tenant, v_memories, model, vectors);
+        PERFORM insert_vectors(tenant, v_memories, model, dimensions_of(vectors), vectors);
     ELSE
-        PERFORM index_meaning(tenant, v_memories, model, vectors);
+        PERFORM reindex_meaning(tenant, v_memories, model, vectors);
     END IF;
     PERFORM store_cue_vectors(tenant, ids, model, vectors);
     PERFORM leave_tenant(v_outer);

@@ -10,7 +10,9 @@ END;
 CREATE FUNCTION comind_private.context_path(p_path text) RETURNS text
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    PERFORM refuse(context_problem(p_path));
+    IF p_path <> '' THEN
+        PERFORM refuse(context_problem(p_path));
+    END IF;
     RETURN btrim(coalesce(p_path, ''), '/');
 END
 $$;

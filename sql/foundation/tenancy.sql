@@ -4,8 +4,12 @@ CREATE FUNCTION comind_private.enter_tenant(p_tenant text) RETURNS text
 LANGUAGE plpgsql AS $$
 DECLARE
     v_outer text := coalesce(current_setting('comind.tenant', true), '');
+    v_problem text := text_problem('tenant', p_tenant, 512);
 BEGIN
-    PERFORM refuse(text_problem('tenant', p_tenant, 512)), set_config('comind.tenant', p_tenant, true);
+    IF v_problem IS NOT NULL THEN
+        PERFORM refuse(v_problem);
+    END IF;
+    PERFORM set_config('comind.tenant', p_tenant, true);
     RETURN v_outer;
 END
 $$;

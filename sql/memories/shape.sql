@@ -106,3 +106,14 @@ RETURN CASE WHEN p_fields ->> 'source_id' IS NOT NULL THEN digest(
     btrim(coalesce(p_fields ->> 'context', ''), '/'), p_fields ->> 'thread', p_fields ->> 'scratch',
     p_fields ->> 'source_scope', p_fields ->> 'source_id'
 ) END;
+
+-- For each memory, the id of the one that its source is stored as, and the id that it was erased as.
+CREATE FUNCTION comind_private.known_sources(p_tenant text, p_memories jsonb[], OUT stored_ids uuid[], OUT erased_ids uuid[])
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    SELECT array_agg((SELECT m.id FROM memories m WHERE m.tenant = p_tenant AND m.source_key = s.key)),
+        array_agg((SELECT t.erased_id FROM tombstones t WHERE t.tenant = p_tenant AND t.digest = s.key))
+    INTO stored_ids, erased_ids
+    FROM (SELECT source_key(fields) AS key FROM unnest(p_memories) fields OFFSET 0) s;
+END
+$$;

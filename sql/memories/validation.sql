@@ -36,22 +36,28 @@ DECLARE
         WHEN 'title' THEN 256 WHEN 'scratch' THEN 128
     END;
 BEGIN
-    RETURN CASE
-        WHEN p_name = 'tags' THEN texts_problem(p_name, p_value, 256, 256)
-        WHEN p_name = 'metadata' THEN metadata_problem(p_value)
-        WHEN p_name IN ('importance', 'confidence') THEN share_problem(p_name, p_value)
-        WHEN v_most_bytes IS NULL AND p_name NOT IN ('context', 'at', 'expires_at', 'attribution')
-            THEN format('%L is not a field of a memory', left(p_name, 60))
-        WHEN v_type = 'null' AND p_name IN ('title', 'speaker', 'role', 'source_type', 'source_uri') THEN NULL
-        WHEN v_type <> 'string' THEN p_name || ' must be text'
-        WHEN p_name = 'context' THEN context_problem(v_text)
-        WHEN p_name = 'attribution' THEN choice_problem(p_name, v_text, '{told,inferred,imported}')
-        WHEN p_name IN ('at', 'expires_at') THEN CASE
-            WHEN v_text !~ '^\d{4}-\d\d-\d\d' OR NOT pg_input_is_valid(v_text, 'timestamptz')
-                THEN format('%s must be a date such as 2024-05-08T13:56:00Z, not %L', p_name, left(v_text, 60))
-            ELSE time_problem(p_name, v_text::timestamptz) END
-        ELSE text_problem(p_name, v_text, v_most_bytes)
-    END;
+    -- Statements, and not one CASE: each transaction sets up only the expressions that it reaches.
+    IF v_type = 'string' AND v_most_bytes IS NOT NULL THEN
+        RETURN text_problem(p_name, v_text, v_most_bytes);
+    ELSIF p_name = 'tags' THEN
+        RETURN texts_problem(p_name, p_value, 256, 256);
+    ELSIF p_name = 'metadata' THEN
+        RETURN metadata_problem(p_value);
+    ELSIF p_name IN ('importance', 'confidence') THEN
+        RETURN share_problem(p_name, p_value);
+    ELSIF v_most_bytes IS NULL AND p_name <> ALL ('{context,at,expires_at,attribution}') THEN
+        RETURN format('%L is not a field of a memory', left(p_name, 60));
+    ELSIF v_type <> 'string' THEN
+        RETURN CASE WHEN v_type <> 'null' OR p_name NOT IN ('title', 'speaker', 'role', 'source_type', 'source_uri')
+            THEN p_name || ' must be text' END;
+    ELSIF p_name = 'context' THEN
+        RETURN context_problem(v_text);
+    ELSIF p_name = 'attribution' THEN
+        RETURN choice_problem(p_name, v_text, '{told,inferred,imported}');
+    ELSIF v_text !~ '^\d{4}-\d\d-\d\d' OR NOT pg_input_is_valid(v_text, 'timestamptz') THEN
+        RETURN format('%s must be a date such as 2024-05-08T13:56:00Z, not %L', p_name, left(v_text, 60));
+    END IF;
+    RETURN time_problem(p_name, v_text::timestamptz);
 END
 $$;
 
@@ -59,23 +65,28 @@ $$;
 CREATE FUNCTION comind_private.given(p_fields jsonb) RETURNS jsonb
 LANGUAGE plpgsql IMMUTABLE AS $$
 BEGIN
-    RETURN CASE WHEN p_fields @? 'strict $.* ? (@ == null)'
-        THEN p_fields - ARRAY(SELECT f.key FROM jsonb_each(p_fields) f WHERE f.value = 'null')
-        ELSE p_fields END;
+    IF p_fields @? 'strict $.* ? (@ == null)' THEN
+        RETURN p_fields - ARRAY(SELECT f.key FROM jsonb_each(p_fields) f WHERE f.value = 'null');
+    END IF;
+    RETURN p_fields;
 END
 $$;
 
 CREATE FUNCTION comind_private.memory_problem(p_fields jsonb) RETURNS text
 LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    RETURN CASE
+DECLARE
+    v_problem text := CASE
         WHEN jsonb_typeof(p_fields) <> 'object' THEN 'a memory must be an object'
         WHEN p_fields ->> 'content' IS NULL THEN 'content is missing'
         -- Read as "not given", a user's missing context would put the memory where all can see it.
         WHEN p_fields -> 'context' = 'null' THEN 'context is null: the root, which every context sees, is ""'
         WHEN p_fields ->> 'expires_at' IS NOT NULL AND p_fields ->> 'scratch' IS NULL THEN 'only a memory with a scratch scope expires'
-        ELSE (SELECT min(field_problem(f.key, f.value)) FROM jsonb_each(given(p_fields)) f)
     END;
+BEGIN
+    IF v_problem IS NULL THEN
+        SELECT min(field_problem(f.key, f.value)) INTO v_problem FROM jsonb_each(p_fields) f WHERE jsonb_typeof(f.value) <> 'null';
+    END IF;
+    RETURN v_problem;
 END
 $$;
 
@@ -92,15 +103,27 @@ BEGIN
 END
 $$;
 
+-- How many memories a call holds. Refuses what is no array, or too long a one.
+CREATE FUNCTION comind_private.checked_count(p_memories jsonb) RETURNS integer
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    c_most_memories constant integer := 10000;
+BEGIN
+    IF jsonb_typeof(p_memories) IS DISTINCT FROM 'array' THEN
+        PERFORM refuse('memories must be an array');
+    ELSIF jsonb_array_length(p_memories) > c_most_memories THEN
+        PERFORM refuse(range_problem('the number of memories in one call', jsonb_array_length(p_memories), 0, c_most_memories));
+    END IF;
+    RETURN jsonb_array_length(p_memories);
+END
+$$;
+
 CREATE FUNCTION comind.validate(tenant text, memories jsonb) RETURNS TABLE (index integer, message text)
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
 DECLARE
     v_outer text := enter_tenant(tenant);
 BEGIN
-    IF jsonb_typeof(memories) IS DISTINCT FROM 'array' THEN
-        PERFORM refuse('memories must be an array');
-    END IF;
-    PERFORM refuse(range_problem('the number of memories in one call', jsonb_array_length(memories), 0, 10000));
+    PERFORM checked_count(memories);
     RETURN QUERY
     SELECT m.place::integer - 1, problem
     FROM jsonb_array_elements(memories) WITH ORDINALITY m (fields, place), memory_problem(m.fields) problem
@@ -110,10 +133,23 @@ END
 $$;
 COMMENT ON FUNCTION comind.validate IS 'The problem of each memory that `remember_many` would refuse, by its index from 0. Writes nothing.';
 
-CREATE FUNCTION comind_private.refuse_invalid(p_tenant text, p_memories jsonb) RETURNS void
+-- The given fields of each memory. Refuses them all if one has a problem.
+CREATE FUNCTION comind_private.checked_memories(p_memories jsonb) RETURNS jsonb[]
 LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    v_count integer := checked_count(p_memories);
+    -- A copy in memory: an argument that comes from a table would be decompressed for each element.
+    v_memories jsonb := p_memories || '[]';
+    v_checked jsonb[] := '{}';
+    v_problem text;
 BEGIN
-    PERFORM refuse(CASE WHEN jsonb_array_length(p_memories) > 1 THEN format('memory %s: ', v.index) ELSE '' END || v.message)
-    FROM comind.validate(p_tenant, p_memories) v;
+    FOR v_index IN 0..v_count - 1 LOOP
+        v_problem := memory_problem(v_memories -> v_index);
+        IF v_problem IS NOT NULL THEN
+            PERFORM refuse(CASE WHEN v_count > 1 THEN format('memory %s: ', v_index) ELSE '' END || v_problem);
+        END IF;
+        v_checked := v_checked || given(v_memories -> v_index);
+    END LOOP;
+    RETURN v_checked;
 END
 $$;

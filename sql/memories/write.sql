@@ -1,82 +1,3 @@
-CREATE FUNCTION comind_private.utc_offset(p_spelled text) RETURNS integer
-LANGUAGE sql STABLE
-RETURN date_part('epoch', p_spelled::timestamp - (p_spelled::timestamptz AT TIME ZONE 'UTC'));
-
-CREATE FUNCTION comind_private.scratch_life() RETURNS interval
-LANGUAGE sql IMMUTABLE
-RETURN interval '24 hours';
-
-CREATE FUNCTION comind_private.new_memory(p_tenant text, p_fields jsonb, p_id uuid, p_now timestamptz)
-RETURNS comind_private.memories
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    v memories;
-BEGIN
-    v.tenant := p_tenant;
-    v.id := p_id;
-    v.at := p_now;
-    v.tags := '{}';
-    v.metadata := '{}';
-    v.importance := 0.5;
-    v.confidence := 1;
-    v.attribution := 'told';
-    v.type := 'OBSERVATION';
-    v.stale := false;
-    v.retracted := false;
-    v.is_promoted := false;
-    v.version := 1;
-    v.touched_at := p_now;
-    v.recorded_at := p_now;
-    v.updated_at := p_now;
-    v := jsonb_populate_record(v, p_fields);
-    v.utc_offset := coalesce(utc_offset(p_fields ->> 'at'), 0);
-    v.context := context_path(v.context);
-    v.tier := CASE WHEN v.scratch IS NULL THEN 'warm' ELSE 'ephemeral' END;
-    v.expires_at := CASE WHEN v.scratch IS NOT NULL THEN coalesce(v.expires_at, p_now + scratch_life()) END;
-    v.shelf := shelf_of(v);
-    v.source_key := source_key(p_fields);
-    RETURN v;
-END
-$$;
-
--- Stores the memories whose source is new, and returns their ids.
-CREATE FUNCTION comind_private.insert_memories(
-    p_tenant text, p_memories comind_private.memories[], p_model text, p_vectors jsonb
-) RETURNS uuid[]
-LANGUAGE plpgsql AS $$
-DECLARE
-    v_language regconfig := (settings_of(p_tenant)).language;
-    v_memory memories;
-    v_analysed analysed;
-    v_indexed analysed[] := '{}';
-    v_inserted memories[] := '{}';
-    v_ids uuid[];
-    v_payloads jsonb[];
-BEGIN
-    -- In order of source, so that two calls that overlap cannot deadlock.
-    FOR v_memory IN SELECT m.* FROM unnest(p_memories) m ORDER BY m.source_key, m.id LOOP
-        v_analysed := analysed(v_memory, v_language);
-        v_memory := v_analysed.memory;
-        INSERT INTO memories OVERRIDING USER VALUE SELECT v_memory.*
-        ON CONFLICT (tenant, source_key) WHERE source_key IS NOT NULL DO NOTHING
-        RETURNING key INTO v_memory.key;
-        CONTINUE WHEN NOT FOUND;
-        v_analysed.memory := v_memory;
-        v_indexed := v_indexed || v_analysed;
-        v_inserted := v_inserted || v_memory;
-    END LOOP;
-    PERFORM index_words(p_tenant, v_indexed), index_meaning(p_tenant, v_inserted, p_model, p_vectors);
-    INSERT INTO unconsolidated
-    SELECT p_tenant, m.id, m.recorded_at FROM unnest(v_inserted) m WHERE m.scratch IS NULL AND m.type NOT IN ('SUMMARY', 'PROCEDURE');
-    DELETE FROM tombstones t WHERE t.tenant = p_tenant AND t.digest = ANY (ARRAY(SELECT m.source_key FROM unnest(v_inserted) m));
-    SELECT coalesce(array_agg(m.id ORDER BY m.id), '{}'),
-        array_agg(jsonb_build_object('context', m.context, 'digest', text_digest(NULL, m.content)) ORDER BY m.id)
-    INTO v_ids, v_payloads FROM unnest(v_inserted) m;
-    PERFORM audit_each(p_tenant, CASE (v_inserted[1]).type WHEN 'OBSERVATION' THEN 'remember' ELSE 'conclude' END, v_ids, v_payloads);
-    RETURN v_ids;
-END
-$$;
-
 -- Writes the changes over a memory, keeps what it was, and says whether anything changed.
 CREATE FUNCTION comind_private.revise(p_tenant text, p_id uuid, p_changes jsonb, p_model text, p_vectors jsonb)
 RETURNS boolean
@@ -120,11 +41,50 @@ BEGIN
         PERFORM revise_anchor(v_old, v_new.content);
         PERFORM reindex_words(memory_by_id(p_tenant, p_id), (settings_of(p_tenant)).language::regconfig);
         DELETE FROM vectors v WHERE v.tenant = p_tenant AND v.memory_key = v_old.key;
-        PERFORM index_meaning(p_tenant, ARRAY[memory_by_id(p_tenant, p_id)], p_model, p_vectors);
+        PERFORM reindex_meaning(p_tenant, ARRAY[memory_by_id(p_tenant, p_id)], p_model, p_vectors);
     ELSIF NOT (SELECT s.embedded FROM shown(v_old) s) THEN
-        PERFORM index_meaning(p_tenant, ARRAY[v_new], p_model, p_vectors);
+        PERFORM reindex_meaning(p_tenant, ARRAY[v_new], p_model, p_vectors);
     END IF;
     RETURN v_new <> v_old;
+END
+$$;
+
+-- Once a batch's new memories are in, writes each of the others over the memory of its source.
+-- Returns the whole batch as it then stands. The arrays run side by side.
+CREATE FUNCTION comind_private.settle_repeats(
+    p_tenant text, p_fields jsonb[], p_given comind_private.memories[], p_erased_ids uuid[], p_model text, p_vectors jsonb
+) RETURNS SETOF comind.remembered
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_ids uuid[];
+    v_outcomes text[];
+    v_repeat record;
+BEGIN
+    SELECT array_agg(coalesce(p_erased_ids[m.ordinality], m.id)),
+        array_agg(CASE WHEN p_erased_ids[m.ordinality] IS NULL THEN 'created' ELSE 'erased' END)
+    INTO v_ids, v_outcomes FROM unnest(p_given) WITH ORDINALITY m;
+
+    FOR v_repeat IN
+        SELECT m.ordinality::integer AS place, stored.id
+        FROM unnest(p_given) WITH ORDINALITY m,
+            LATERAL (SELECT s.id FROM memories s WHERE s.tenant = p_tenant AND s.source_key = m.source_key OFFSET 0) stored
+        WHERE stored.id <> m.id
+        ORDER BY m.context, m.source_key, m.id
+    LOOP
+        v_ids[v_repeat.place] := v_repeat.id;
+        v_outcomes[v_repeat.place] := CASE
+            WHEN revise(p_tenant, v_repeat.id, p_fields[v_repeat.place] - 'context', p_model, p_vectors)
+            THEN 'updated' ELSE 'unchanged' END;
+    END LOOP;
+
+    RETURN QUERY
+    SELECT s.*, r.outcome
+    FROM unnest(v_ids, v_outcomes) WITH ORDINALITY r (id, outcome, place),
+        LATERAL (SELECT CASE r.outcome
+            WHEN 'erased' THEN jsonb_populate_record(p_given[r.place], jsonb_build_object('id', r.id))
+            ELSE memory_by_id(p_tenant, r.id) END AS memory OFFSET 0) m,
+        shown(m.memory) s
+    ORDER BY r.place;
 END
 $$;
 
@@ -137,46 +97,33 @@ SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off 
 DECLARE
     v_outer text := enter_tenant(tenant);
     v_now timestamptz := clock_timestamp();
+    v_fields jsonb[] := checked_memories(memories);
+    v_known record;
+    v_stored_ids uuid[];
+    v_erased_ids uuid[];
+    v_memory comind_private.memories;
     v_given comind_private.memories[];
-    v_ids uuid[];
-    v_outcomes text[];
-    v_created uuid[];
-    v_repeat record;
+    v_new comind_private.memories[] := '{}';
+    v_created comind_private.memories[];
 BEGIN
-    PERFORM refuse_invalid(tenant, memories), begin_write(tenant, language);
-    SELECT array_agg(m), array_agg(coalesce(erased_id, m.id)), array_agg(CASE WHEN erased_id IS NULL THEN 'created' ELSE 'erased' END)
-    INTO v_given, v_ids, v_outcomes
-    FROM jsonb_array_elements(memories) WITH ORDINALITY e (fields, place),
-        new_memory(remember_many.tenant, given(e.fields), ordered_id(v_now, e.place), v_now) m,
-        erased_as(remember_many.tenant, CASE WHEN skip_erased THEN m.source_key END) erased_id;
-
-    v_created := insert_memories(tenant, ARRAY(
-        SELECT m FROM unnest(v_given) m
-        WHERE m.id IN (SELECT unnest(v_ids)) AND NOT EXISTS (
-            SELECT FROM comind_private.memories s WHERE s.tenant = m.tenant AND s.source_key = m.source_key OFFSET 0)
-    ), model, vectors);
-
-    FOR v_repeat IN
-        SELECT m.ordinality::integer AS place, stored.id
-        FROM unnest(v_given) WITH ORDINALITY m,
-            LATERAL (SELECT s.id FROM comind_private.memories s WHERE s.tenant = m.tenant AND s.source_key = m.source_key OFFSET 0) stored
-        WHERE m.id NOT IN (SELECT unnest(v_created))
-        ORDER BY m.context, m.source_key, m.id
-    LOOP
-        v_ids[v_repeat.place] := v_repeat.id;
-        v_outcomes[v_repeat.place] := CASE
-            WHEN revise(tenant, v_repeat.id, given(memories -> (v_repeat.place - 1)) - 'context', model, vectors)
-            THEN 'updated' ELSE 'unchanged' END;
+    PERFORM begin_write(tenant, language);
+    v_known := known_sources(tenant, v_fields);
+    v_stored_ids := v_known.stored_ids;
+    v_erased_ids := CASE WHEN skip_erased THEN v_known.erased_ids END;
+    FOR v_place IN 1..cardinality(v_fields) LOOP
+        v_memory := new_memory(tenant, v_fields[v_place], ordered_id(v_now, v_place), v_now);
+        v_given := v_given || v_memory;
+        IF v_stored_ids[v_place] IS NULL AND v_erased_ids[v_place] IS NULL THEN
+            v_new := v_new || v_memory;
+        END IF;
     END LOOP;
 
-    RETURN QUERY
-    SELECT s.*, r.outcome
-    FROM unnest(v_ids, v_outcomes) WITH ORDINALITY r (id, outcome, place),
-        LATERAL (SELECT CASE r.outcome
-            WHEN 'erased' THEN jsonb_populate_record(v_given[r.place], jsonb_build_object('id', r.id))
-            ELSE memory_by_id(remember_many.tenant, r.id) END AS memory OFFSET 0) m,
-        shown(m.memory) s
-    ORDER BY r.place;
+    v_created := insert_memories(tenant, v_new, model, vectors);
+    IF cardinality(v_created) = cardinality(v_fields) THEN
+        RETURN QUERY SELECT s.*, 'created' FROM unnest(v_created) m, shown(m) s;
+    ELSE
+        RETURN QUERY SELECT * FROM settle_repeats(tenant, v_fields, v_given, v_erased_ids, model, vectors);
+    END IF;
     PERFORM leave_tenant(v_outer);
 END
 $$;

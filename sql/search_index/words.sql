@@ -30,12 +30,17 @@ RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
     c_fold_every constant integer := 16;
+    v_memory memories;
+    v_passages bigint := 0;
+    v_terms bigint := 0;
     v_id bigint;
 BEGIN
+    FOREACH v_memory IN ARRAY p_memories LOOP
+        v_passages := v_passages + cardinality(v_memory.passage_ends);
+        v_terms := v_terms + v_memory.length;
+    END LOOP;
     INSERT INTO corpus_counts (tenant, memories, passages, terms)
-    SELECT p_tenant, p_sign * count(*), p_sign * sum(cardinality(m.passage_ends)), p_sign * sum(m.length)
-    FROM unnest(p_memories) m
-    HAVING count(*) > 0
+    VALUES (p_tenant, p_sign * cardinality(p_memories), p_sign * v_passages, p_sign * v_terms)
     RETURNING id INTO v_id;
 
     IF hashint8(v_id) % c_fold_every = 0 OR cardinality(p_memories) >= c_fold_every THEN
@@ -47,36 +52,51 @@ BEGIN
 END
 $$;
 
--- A memory with the columns that its text decides filled in, and the postings that go with it.
-CREATE TYPE comind_private.analysed AS (
-    memory comind_private.memories,
-    terms integer[],
-    passages integer[],
-    occurrences integer[],
-    passage_lengths integer[]
-);
+CREATE TYPE comind_private.passage_terms AS (passage integer, length integer, terms integer[], occurrences integer[]);
 
+-- A memory with the columns that its text decides filled in, and the postings that go with it.
+CREATE TYPE comind_private.analysed AS (memory comind_private.memories, passages comind_private.passage_terms[]);
+
+CREATE FUNCTION comind_private.speaker_terms(p_speaker text, p_language regconfig) RETURNS integer[]
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF p_speaker IS NULL THEN
+        RETURN '{}';
+    END IF;
+    RETURN ARRAY(SELECT t.term FROM terms(p_speaker || ':', p_language) t);
+END
+$$;
+
+-- The memory comes with its speaker_terms, which a batch works out once for each speaker.
 CREATE FUNCTION comind_private.analysed(p_memory comind_private.memories, p_language regconfig)
 RETURNS comind_private.analysed
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    v analysed;
+    v_passages passage_terms[] := '{}';
+    v_text text;
+    v_terms integer[];
+    v_occurrences integer[];
+    v_length integer;
+    v_term integer;
 BEGIN
     p_memory.passage_ends := passage_ends(p_memory.content);
-    p_memory.speaker_terms := CASE WHEN p_memory.speaker IS NULL THEN '{}'
-        ELSE ARRAY(SELECT t.term FROM terms(p_memory.speaker || ':', p_language) t) END;
-    SELECT array_agg(p.term), array_agg(p.passage), array_agg(p.occurrences), array_agg(p.passage_length),
-        coalesce(array_agg(DISTINCT p.term), '{}'), coalesce(sum(p.occurrences), 0)
-    INTO v.terms, v.passages, v.occurrences, v.passage_lengths, p_memory.terms, p_memory.length
-    FROM indexed_texts(p_memory.title, p_memory.content, p_memory.passage_ends) i,
-        LATERAL (
-            SELECT t.term, i.passage, sum(t.occurrences)::integer AS occurrences,
-                (sum(sum(t.occurrences)) OVER ())::integer AS passage_length
-            FROM (SELECT * FROM terms(i.text, p_language) UNION ALL SELECT unnest(p_memory.speaker_terms), 0) t
-            GROUP BY t.term
-        ) p;
-    v.memory := p_memory;
-    RETURN v;
+    p_memory.length := 0;
+    FOREACH v_text IN ARRAY passages(p_memory.content, p_memory.passage_ends, p_memory.title) LOOP
+        SELECT coalesce(array_agg(t.term), '{}'), coalesce(array_agg(t.occurrences), '{}'), coalesce(sum(t.occurrences), 0)
+        INTO v_terms, v_occurrences, v_length FROM terms(v_text, p_language) t;
+        FOREACH v_term IN ARRAY p_memory.speaker_terms LOOP
+            CONTINUE WHEN v_term = ANY (v_terms);
+            v_terms := v_terms || v_term;
+            v_occurrences := v_occurrences || 0;
+        END LOOP;
+        v_passages := v_passages || (cardinality(v_passages) + 1, v_length, v_terms, v_occurrences)::passage_terms;
+        p_memory.length := p_memory.length + v_length;
+    END LOOP;
+    IF cardinality(v_passages) > 1 THEN
+        v_terms := ARRAY(SELECT DISTINCT unnest(p.terms) FROM unnest(v_passages) p);
+    END IF;
+    p_memory.terms := v_terms;
+    RETURN (p_memory, v_passages);
 END
 $$;
 
@@ -84,10 +104,8 @@ CREATE FUNCTION comind_private.index_words(p_tenant text, p_analysed comind_priv
 LANGUAGE plpgsql AS $$
 BEGIN
     INSERT INTO postings (tenant, term, shelf, memory_key, passage, occurrences, passage_length)
-    SELECT p_tenant, p.term, (a.memory).shelf, (a.memory).key, p.passage, p.occurrences, p.passage_length
-    FROM unnest(p_analysed) a,
-        unnest(a.terms, a.passages, a.occurrences, a.passage_lengths) p (term, passage, occurrences, passage_length);
-    PERFORM count_memories(p_tenant, ARRAY(SELECT a.memory FROM unnest(p_analysed) a), 1);
+    SELECT p_tenant, unnest(p.terms), (a.memory).shelf, (a.memory).key, p.passage, unnest(p.occurrences), p.length
+    FROM unnest(p_analysed) a, unnest(a.passages) p;
 END
 $$;
 
@@ -105,14 +123,17 @@ $$;
 CREATE FUNCTION comind_private.reindex_words(p_memory comind_private.memories, p_language regconfig) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
-    v_analysed analysed := analysed(p_memory, p_language);
-    v_new memories := v_analysed.memory;
+    v_new memories := p_memory;
+    v_analysed analysed;
 BEGIN
+    v_new.speaker_terms := speaker_terms(v_new.speaker, p_language);
+    v_analysed := analysed(v_new, p_language);
+    v_new := v_analysed.memory;
     PERFORM unindex_words(p_memory);
     UPDATE memories m
     SET passage_ends = v_new.passage_ends, terms = v_new.terms, length = v_new.length, speaker_terms = v_new.speaker_terms
     WHERE m.tenant = p_memory.tenant AND m.id = p_memory.id;
-    PERFORM index_words(p_memory.tenant, ARRAY[v_analysed]);
+    PERFORM index_words(p_memory.tenant, ARRAY[v_analysed]), count_memories(p_memory.tenant, ARRAY[v_new], 1);
 END
 $$;
 

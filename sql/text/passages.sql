@@ -6,16 +6,17 @@ DECLARE
     c_most_bytes constant integer := 750;
     -- A heading is shorter than this, and so stays with its paragraph.
     c_least_characters constant integer := 80;
-    v_bytes bytea := convert_to(p_text, 'UTF8');
-    v_ends integer[] := '{}';
+    v_bytes bytea;
+    v_ends integer[];
     v_start integer := 0;
     v_end integer;
     v_window text COLLATE "C";
     v_tail text COLLATE "C";
 BEGIN
-    IF length(v_bytes) <= c_most_bytes THEN
-        RETURN ARRAY[length(v_bytes)];
+    IF octet_length(p_text) <= c_most_bytes THEN
+        RETURN ARRAY[octet_length(p_text)];
     END IF;
+    v_bytes := convert_to(p_text, 'UTF8');
     WHILE v_start < length(v_bytes) LOOP
         v_end := least(v_start + c_most_bytes, length(v_bytes));
         WHILE v_end < length(v_bytes) AND get_byte(v_bytes, v_end) & 192 = 128 LOOP  -- inside a character
@@ -36,26 +37,24 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION comind_private.passages(p_text text, p_ends integer[]) RETURNS text[]
+-- Each passage of a text, after its label if it has one.
+CREATE FUNCTION comind_private.passages(p_text text, p_ends integer[], p_label text DEFAULT NULL) RETURNS text[]
 LANGUAGE plpgsql IMMUTABLE AS $$
 DECLARE
-    v_bytes bytea := convert_to(p_text, 'UTF8');
-    v_passages text[] := '{}';
+    v_prefix text := coalesce(p_label || ': ', '');
+    v_bytes bytea;
+    v_passages text[];
     v_start integer := 0;
     v_end integer;
 BEGIN
+    IF cardinality(p_ends) = 1 THEN
+        RETURN ARRAY[v_prefix || p_text];
+    END IF;
+    v_bytes := convert_to(p_text, 'UTF8');
     FOREACH v_end IN ARRAY p_ends LOOP
-        v_passages := v_passages || convert_from(substr(v_bytes, v_start + 1, v_end - v_start), 'UTF8');
+        v_passages := v_passages || (v_prefix || convert_from(substr(v_bytes, v_start + 1, v_end - v_start), 'UTF8'));
         v_start := v_end;
     END LOOP;
     RETURN v_passages;
 END
-$$;
-
--- Each passage of a text, after its label.
-CREATE FUNCTION comind_private.indexed_texts(p_label text, p_content text, p_ends integer[])
-RETURNS TABLE (passage integer, text text)
-LANGUAGE sql IMMUTABLE ROWS 1 AS $$
-    SELECT p.place::integer, coalesce(p_label || ': ', '') || p.text
-    FROM unnest(passages(p_content, p_ends)) WITH ORDINALITY p (text, place)
 $$;

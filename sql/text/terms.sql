@@ -31,45 +31,62 @@ CREATE FUNCTION comind_private.unspaced_scripts() RETURNS text
 LANGUAGE sql IMMUTABLE
 RETURN '\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30fa\u30fc-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U0003ffff';
 
--- Only the words, with a space between them. PostgreSQL's parser would otherwise drop what looks like
+-- What parts words, besides a space. Left in, these would have PostgreSQL's parser drop what looks like
 -- a tag, and keep a path or an address in one piece.
+CREATE FUNCTION comind_private.separators() RETURNS text
+LANGUAGE sql IMMUTABLE
+RETURN '\u0001-\u001f\u0021-\u002f\u003a-\u0060\u007b-\u00bf\u00d7\u00f7\u060c\u061b\u061f\u0964\u0965\u2000-\u2bff'
+    || '\u3000-\u303f\u30fb\ufe00-\ufe6f\ufeff\ufff0-\uffff\U0001f000-\U0001faff' || unspaced_scripts();
+
+-- Only the words, with a space between them.
 CREATE FUNCTION comind_private.bare_words(p_folded text) RETURNS text
 LANGUAGE sql IMMUTABLE
-RETURN btrim(regexp_replace(
-    p_folded COLLATE "C",
-    '[\u0001-\u002f\u003a-\u0060\u007b-\u00bf\u00d7\u00f7\u060c\u061b\u061f\u0964\u0965\u2000-\u2bff'
-        || '\u3000-\u303f\u30fb\ufe00-\ufe6f\ufeff\ufff0-\uffff\U0001f000-\U0001faff' || unspaced_scripts() || ']+',
-    ' ', 'g'));
+RETURN btrim(regexp_replace(p_folded COLLATE "C", '[ ' || separators() || ']+', ' ', 'g'));
+
+-- What the stemmer would lose. Few texts have any, and to test for them costs less than to start a query.
+CREATE FUNCTION comind_private.exact_spellings(p_text text, p_folded text, p_language regconfig) RETURNS text[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    -- Whole, beside their parts: err_4417, node.js, c++, .net
+    c_symbolic constant text := '[a-z0-9]+(?:[._@/:&+-][a-z0-9]+)+[+#]*|[a-z0-9]+[+#]+|[ (][.#@$][a-z0-9]+';
+    -- Stop words that are written as names: Will, IT, The Who. Looking behind is slow, so it waits for a capital.
+    c_name constant text := ' [A-Z](?<=[a-z,] .)[A-Za-z]{1,5}\M|^[A-Z][A-Za-z]{1,5}:';
+    v_text text COLLATE "C" := p_text;
+    v_folded text COLLATE "C" := ' ' || p_folded;
+    v_spellings text[] := '{}';
+BEGIN
+    IF v_folded ~ c_symbolic THEN
+        v_spellings := ARRAY(SELECT ltrim(symbolic[1], ' (') FROM regexp_matches(v_folded, c_symbolic, 'g') symbolic);
+    END IF;
+    IF v_text ~ c_name THEN
+        v_spellings := v_spellings || ARRAY(
+            SELECT lower(btrim(name[1], ' :')) FROM regexp_matches(v_text, c_name, 'g') name
+            WHERE length(to_tsvector(p_language, name[1])) = 0);
+    END IF;
+    -- Each character and each pair, for emoji and for scripts that do not space their words.
+    IF octet_length(v_text) > length(v_text) THEN
+        v_spellings := v_spellings || ARRAY(
+            SELECT substr(run[1], start, width)
+            FROM regexp_matches(v_folded, '[' || unspaced_scripts() || ']+|[\u2600-\u27bf\U0001f300-\U0001faff]', 'g') run,
+                generate_series(1, 2) width,
+                generate_series(1, length(run[1]) - width + 1) start);
+    END IF;
+    RETURN v_spellings;
+END
+$$;
 
 -- What a text is found by. Documents and queries both come through here.
 -- A term is a 32-bit hash, which keeps the postings small.
 CREATE FUNCTION comind_private.terms(p_text text, p_language regconfig)
 RETURNS TABLE (term integer, occurrences integer)
 LANGUAGE sql STABLE ROWS 20 AS $$
-    WITH folded AS MATERIALIZED (
-        SELECT fold(p_text) COLLATE "C" AS text, octet_length(p_text) = length(p_text) AS is_ascii
-    ),
-    spelled (spelling, occurrences) AS (
-        SELECT l.lexeme COLLATE "C", cardinality(l.positions)
-        FROM folded f, unnest(to_tsvector(p_language, bare_words(f.text))) l
+    SELECT hashtext(s.spelling COLLATE "C"), sum(s.occurrences)::integer
+    FROM (
+        -- Each match costs time, so this leaves alone the spaces that bare_words replaces.
+        SELECT l.lexeme, cardinality(l.positions)
+        FROM unnest(to_tsvector(p_language, regexp_replace(fold(p_text) COLLATE "C", '[' || separators() || ']+', ' ', 'g'))) l
         UNION ALL
-        -- Whole, beside their parts: err_4417, node.js, c++, .net
-        SELECT ltrim(symbolic[1], ' ('), 1
-        FROM folded f, regexp_matches(
-            ' ' || f.text, '[a-z0-9]+(?:[._@/:&+-][a-z0-9]+)+[+#]*|[a-z0-9]+[+#]+|[ (][.#@$][a-z0-9]+', 'g') symbolic
-        UNION ALL
-        -- Stop words that are written as names: Will, IT, The Who
-        SELECT lower(name[1]), 1
-        FROM regexp_matches(p_text COLLATE "C", '(?<=[a-z,] )[A-Z][A-Za-z]{1,5}\M|^[A-Z][A-Za-z]{1,5}(?=:)', 'g') name
-        WHERE length(to_tsvector(p_language, name[1])) = 0
-        UNION ALL
-        -- Each character and each pair, for emoji and for scripts that do not space their words.
-        SELECT substr(run[1], start, width), 1
-        FROM folded f,
-            regexp_matches(f.text, '[' || unspaced_scripts() || ']+|[\u2600-\u27bf\U0001f300-\U0001faff]', 'g') run,
-            generate_series(1, 2) width,
-            generate_series(1, length(run[1]) - width + 1) start
-        WHERE NOT f.is_ascii
-    )
-    SELECT hashtext(s.spelling), sum(s.occurrences)::integer FROM spelled s GROUP BY 1
+        SELECT unnest(exact_spellings(p_text, fold(p_text), p_language)), 1
+    ) s (spelling, occurrences)
+    GROUP BY 1
 $$;
