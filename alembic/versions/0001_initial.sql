@@ -259,8 +259,11 @@ CALL comind_private.isolate_by_tenant('comind_private.tenant_settings');
 -- All NULL for a tenant that has not written yet.
 CREATE FUNCTION comind_private.settings_of(p_tenant text) RETURNS comind_private.tenant_settings
 LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    v_settings tenant_settings;
 BEGIN
-    RETURN (SELECT s FROM tenant_settings s WHERE s.tenant = p_tenant ORDER BY s.id DESC LIMIT 1);
+    SELECT * INTO v_settings FROM tenant_settings s WHERE s.tenant = p_tenant ORDER BY s.id DESC LIMIT 1;
+    RETURN v_settings;
 END
 $$;
 
@@ -1772,17 +1775,7 @@ CREATE TYPE comind_private.passage_terms AS (passage integer, length integer, te
 -- A memory with the columns that its text decides filled in, and the postings that go with it.
 CREATE TYPE comind_private.analysed AS (memory comind_private.memories, passages comind_private.passage_terms[]);
 
-CREATE FUNCTION comind_private.speaker_terms(p_speaker text, p_language regconfig) RETURNS integer[]
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    IF p_speaker IS NULL THEN
-        RETURN '{}';
-    END IF;
-    RETURN ARRAY(SELECT t.term FROM terms(p_speaker || ':', p_language) t);
-END
-$$;
-
--- The memory comes with its speaker_terms, which a batch works out once for each speaker.
+-- The memory comes with its speaker_terms.
 CREATE FUNCTION comind_private.analysed(p_memory comind_private.memories, p_language regconfig)
 RETURNS comind_private.analysed
 LANGUAGE plpgsql STABLE AS $$
@@ -1815,6 +1808,34 @@ BEGIN
 END
 $$;
 
+-- Works out a speaker's terms once for the whole batch.
+CREATE FUNCTION comind_private.each_analysed(p_memories comind_private.memories[], p_language regconfig)
+RETURNS comind_private.analysed[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    v_speakers text[];
+    v_first_spoken memories[];
+    v_speaker integer;
+    v_memory memories;
+    v_all analysed[] := '{}';
+BEGIN
+    FOREACH v_memory IN ARRAY p_memories LOOP
+        v_speaker := array_position(v_speakers, v_memory.speaker);
+        IF v_memory.speaker IS NULL THEN
+            v_memory.speaker_terms := '{}';
+        ELSIF v_speaker IS NULL THEN
+            v_memory.speaker_terms := ARRAY(SELECT t.term FROM terms(v_memory.speaker || ':', p_language) t);
+            v_speakers := v_speakers || v_memory.speaker;
+            v_first_spoken := v_first_spoken || v_memory;
+        ELSE
+            v_memory.speaker_terms := (v_first_spoken[v_speaker]).speaker_terms;
+        END IF;
+        v_all := v_all || analysed(v_memory, p_language);
+    END LOOP;
+    RETURN v_all;
+END
+$$;
+
 CREATE FUNCTION comind_private.index_words(p_tenant text, p_analysed comind_private.analysed[]) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
@@ -1838,12 +1859,9 @@ $$;
 CREATE FUNCTION comind_private.reindex_words(p_memory comind_private.memories, p_language regconfig) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
-    v_new memories := p_memory;
-    v_analysed analysed;
+    v_analysed analysed := (each_analysed(ARRAY[p_memory], p_language))[1];
+    v_new memories := v_analysed.memory;
 BEGIN
-    v_new.speaker_terms := speaker_terms(v_new.speaker, p_language);
-    v_analysed := analysed(v_new, p_language);
-    v_new := v_analysed.memory;
     PERFORM unindex_words(p_memory);
     UPDATE memories m
     SET passage_ends = v_new.passage_ends, terms = v_new.terms, length = v_new.length, speaker_terms = v_new.speaker_terms
@@ -2970,47 +2988,32 @@ CREATE FUNCTION comind_private.insert_memories(
 LANGUAGE plpgsql AS $$
 DECLARE
     v_settings tenant_settings := settings_of(p_tenant);
-    v_language regconfig := v_settings.language;
-    v_speakers text[];
-    v_first_spoken memories[];
-    v_speaker integer;
-    v_memory memories;
+    v_all analysed[] := each_analysed(p_memories, v_settings.language::regconfig);
     v_analysed analysed;
     v_ids uuid[];
     v_memories memories[];
-    v_all analysed[];
     v_inserted memories[];
+    v_indexed analysed[];
 BEGIN
-    FOREACH v_memory IN ARRAY p_memories LOOP
-        v_speaker := array_position(v_speakers, v_memory.speaker);
-        IF v_speaker IS NULL THEN
-            v_memory.speaker_terms := speaker_terms(v_memory.speaker, v_language);
-            v_speakers := v_speakers || v_memory.speaker;
-            v_first_spoken := v_first_spoken || v_memory;
-        ELSE
-            v_memory.speaker_terms := (v_first_spoken[v_speaker]).speaker_terms;
-        END IF;
-        v_analysed := analysed(v_memory, v_language);
-        v_ids := v_ids || v_memory.id;
+    FOREACH v_analysed IN ARRAY v_all LOOP
+        v_ids := v_ids || (v_analysed.memory).id;
         v_memories := v_memories || v_analysed.memory;
-        v_all := v_all || v_analysed;
     END LOOP;
-
     WITH inserted AS (
         -- In order of source, so that two calls that overlap cannot deadlock.
         INSERT INTO memories AS m OVERRIDING USER VALUE SELECT * FROM unnest(v_memories) n ORDER BY n.source_key, n.id
         ON CONFLICT (tenant, source_key) WHERE source_key IS NOT NULL DO NOTHING
         RETURNING m.id, m AS memory
     )
-    SELECT coalesce(array_agg(i.memory), '{}'), array_agg((i.memory, (v_all[array_position(v_ids, i.id)]).passages)::analysed)
-    INTO v_inserted, v_all FROM (SELECT * FROM inserted ORDER BY id) i;
+    SELECT array_agg(i.memory), array_agg((i.memory, (v_all[array_position(v_ids, i.id)]).passages)::analysed)
+    INTO v_inserted, v_indexed FROM (SELECT * FROM inserted ORDER BY id) i;
 
-    IF cardinality(v_inserted) = 0 THEN
+    IF v_inserted IS NULL THEN
         PERFORM refuse_other_model(v_settings, p_model, dimensions_of(p_vectors));
-    ELSE
-        PERFORM index_words(p_tenant, v_all), count_memories(p_tenant, v_inserted, 1),
-            index_meaning(p_tenant, v_settings, v_inserted, p_model, p_vectors), record_arrival(p_tenant, v_inserted);
+        RETURN '{}';
     END IF;
+    PERFORM index_words(p_tenant, v_indexed), count_memories(p_tenant, v_inserted, 1),
+        index_meaning(p_tenant, v_settings, v_inserted, p_model, p_vectors), record_arrival(p_tenant, v_inserted);
     RETURN v_inserted;
 END
 $$;

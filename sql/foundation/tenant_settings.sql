@@ -14,8 +14,11 @@ CALL comind_private.isolate_by_tenant('comind_private.tenant_settings');
 -- All NULL for a tenant that has not written yet.
 CREATE FUNCTION comind_private.settings_of(p_tenant text) RETURNS comind_private.tenant_settings
 LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    v_settings tenant_settings;
 BEGIN
-    RETURN (SELECT s FROM tenant_settings s WHERE s.tenant = p_tenant ORDER BY s.id DESC LIMIT 1);
+    SELECT * INTO v_settings FROM tenant_settings s WHERE s.tenant = p_tenant ORDER BY s.id DESC LIMIT 1;
+    RETURN v_settings;
 END
 $$;
 

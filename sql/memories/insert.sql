@@ -70,47 +70,32 @@ CREATE FUNCTION comind_private.insert_memories(
 LANGUAGE plpgsql AS $$
 DECLARE
     v_settings tenant_settings := settings_of(p_tenant);
-    v_language regconfig := v_settings.language;
-    v_speakers text[];
-    v_first_spoken memories[];
-    v_speaker integer;
-    v_memory memories;
+    v_all analysed[] := each_analysed(p_memories, v_settings.language::regconfig);
     v_analysed analysed;
     v_ids uuid[];
     v_memories memories[];
-    v_all analysed[];
     v_inserted memories[];
+    v_indexed analysed[];
 BEGIN
-    FOREACH v_memory IN ARRAY p_memories LOOP
-        v_speaker := array_position(v_speakers, v_memory.speaker);
-        IF v_speaker IS NULL THEN
-            v_memory.speaker_terms := speaker_terms(v_memory.speaker, v_language);
-            v_speakers := v_speakers || v_memory.speaker;
-            v_first_spoken := v_first_spoken || v_memory;
-        ELSE
-            v_memory.speaker_terms := (v_first_spoken[v_speaker]).speaker_terms;
-        END IF;
-        v_analysed := analysed(v_memory, v_language);
-        v_ids := v_ids || v_memory.id;
+    FOREACH v_analysed IN ARRAY v_all LOOP
+        v_ids := v_ids || (v_analysed.memory).id;
         v_memories := v_memories || v_analysed.memory;
-        v_all := v_all || v_analysed;
     END LOOP;
-
     WITH inserted AS (
         -- In order of source, so that two calls that overlap cannot deadlock.
         INSERT INTO memories AS m OVERRIDING USER VALUE SELECT * FROM unnest(v_memories) n ORDER BY n.source_key, n.id
         ON CONFLICT (tenant, source_key) WHERE source_key IS NOT NULL DO NOTHING
         RETURNING m.id, m AS memory
     )
-    SELECT coalesce(array_agg(i.memory), '{}'), array_agg((i.memory, (v_all[array_position(v_ids, i.id)]).passages)::analysed)
-    INTO v_inserted, v_all FROM (SELECT * FROM inserted ORDER BY id) i;
+    SELECT array_agg(i.memory), array_agg((i.memory, (v_all[array_position(v_ids, i.id)]).passages)::analysed)
+    INTO v_inserted, v_indexed FROM (SELECT * FROM inserted ORDER BY id) i;
 
-    IF cardinality(v_inserted) = 0 THEN
+    IF v_inserted IS NULL THEN
         PERFORM refuse_other_model(v_settings, p_model, dimensions_of(p_vectors));
-    ELSE
-        PERFORM index_words(p_tenant, v_all), count_memories(p_tenant, v_inserted, 1),
-            index_meaning(p_tenant, v_settings, v_inserted, p_model, p_vectors), record_arrival(p_tenant, v_inserted);
+        RETURN '{}';
     END IF;
+    PERFORM index_words(p_tenant, v_indexed), count_memories(p_tenant, v_inserted, 1),
+        index_meaning(p_tenant, v_settings, v_inserted, p_model, p_vectors), record_arrival(p_tenant, v_inserted);
     RETURN v_inserted;
 END
 $$;

@@ -57,17 +57,7 @@ CREATE TYPE comind_private.passage_terms AS (passage integer, length integer, te
 -- A memory with the columns that its text decides filled in, and the postings that go with it.
 CREATE TYPE comind_private.analysed AS (memory comind_private.memories, passages comind_private.passage_terms[]);
 
-CREATE FUNCTION comind_private.speaker_terms(p_speaker text, p_language regconfig) RETURNS integer[]
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    IF p_speaker IS NULL THEN
-        RETURN '{}';
-    END IF;
-    RETURN ARRAY(SELECT t.term FROM terms(p_speaker || ':', p_language) t);
-END
-$$;
-
--- The memory comes with its speaker_terms, which a batch works out once for each speaker.
+-- The memory comes with its speaker_terms.
 CREATE FUNCTION comind_private.analysed(p_memory comind_private.memories, p_language regconfig)
 RETURNS comind_private.analysed
 LANGUAGE plpgsql STABLE AS $$
@@ -100,6 +90,34 @@ BEGIN
 END
 $$;
 
+-- Works out a speaker's terms once for the whole batch.
+CREATE FUNCTION comind_private.each_analysed(p_memories comind_private.memories[], p_language regconfig)
+RETURNS comind_private.analysed[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    v_speakers text[];
+    v_first_spoken memories[];
+    v_speaker integer;
+    v_memory memories;
+    v_all analysed[] := '{}';
+BEGIN
+    FOREACH v_memory IN ARRAY p_memories LOOP
+        v_speaker := array_position(v_speakers, v_memory.speaker);
+        IF v_memory.speaker IS NULL THEN
+            v_memory.speaker_terms := '{}';
+        ELSIF v_speaker IS NULL THEN
+            v_memory.speaker_terms := ARRAY(SELECT t.term FROM terms(v_memory.speaker || ':', p_language) t);
+            v_speakers := v_speakers || v_memory.speaker;
+            v_first_spoken := v_first_spoken || v_memory;
+        ELSE
+            v_memory.speaker_terms := (v_first_spoken[v_speaker]).speaker_terms;
+        END IF;
+        v_all := v_all || analysed(v_memory, p_language);
+    END LOOP;
+    RETURN v_all;
+END
+$$;
+
 CREATE FUNCTION comind_private.index_words(p_tenant text, p_analysed comind_private.analysed[]) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
@@ -123,12 +141,9 @@ $$;
 CREATE FUNCTION comind_private.reindex_words(p_memory comind_private.memories, p_language regconfig) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
-    v_new memories := p_memory;
-    v_analysed analysed;
+    v_analysed analysed := (each_analysed(ARRAY[p_memory], p_language))[1];
+    v_new memories := v_analysed.memory;
 BEGIN
-    v_new.speaker_terms := speaker_terms(v_new.speaker, p_language);
-    v_analysed := analysed(v_new, p_language);
-    v_new := v_analysed.memory;
     PERFORM unindex_words(p_memory);
     UPDATE memories m
     SET passage_ends = v_new.passage_ends, terms = v_new.terms, length = v_new.length, speaker_terms = v_new.speaker_terms
