@@ -85,6 +85,15 @@ def test_one_batch_may_repeat_a_source_id(mind):
     assert (mind.get(stored[0].id).content, mind.status().unembedded) == ("two", 0)
 
 
+def test_each_memory_of_a_batch_keeps_its_own_words_and_speaker(words_mind):
+    said = [("Ann", "heron"), (None, "otter"), ("Bo", "badger"), ("Ann", "stoat"), ("Bo", "vole")]
+    stored = words_mind.remember_many({"speaker": who, "content": text, "source_id": text} for who, text in said)
+    assert [(memory.speaker, memory.content) for memory in stored] == said
+    for _, text in said:
+        assert contents(words_mind.recall(text)) == [text]
+    assert sorted(contents(words_mind.recall("Bo"))) == ["badger", "vole"]
+
+
 def test_what_is_stored_already_is_not_embedded_again(url):
     embedder = WatchedEmbedder()
     with Comind(url, embedder=embedder) as db:

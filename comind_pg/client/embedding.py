@@ -24,7 +24,7 @@ _REST_PER_SECOND_LOST = 3
 
 def _spelled(vector: Sequence[float]) -> str:
     """At unit length, which a cosine ignores and which keeps any model within half precision."""
-    import numpy as np  # noqa: PLC0415 - slow to load, and a client without an embedder never needs it
+    import numpy as np
 
     norm = math.hypot(*vector)
     if not math.isfinite(norm):
