@@ -31,6 +31,7 @@
 \ir lifecycle/tiers.sql
 \ir lifecycle/erasure.sql
 \ir lifecycle/upkeep.sql
+\ir memories/insert.sql
 \ir memories/write.sql
 \ir memories/read.sql
 \ir artifacts/edges.sql
@@ -76,3 +77,4 @@
 \ir analytics/turns.sql
 \ir analytics/action.sql
 \ir analytics/efficiency.sql
+\ir foundation/planning.sql

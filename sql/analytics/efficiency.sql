@@ -71,7 +71,7 @@ CREATE TYPE comind.tenant_stats AS (
 COMMENT ON TYPE comind.tenant_stats IS 'How many memories there are, in all and in each tier, and the columns of `comind_analytics.efficiency`.';
 
 CREATE FUNCTION comind.stats(tenant text, since timestamptz DEFAULT NULL, context text DEFAULT '') RETURNS SETOF comind.tenant_stats
-LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT SET plan_cache_mode = force_custom_plan SET jit = off ROWS 1 AS $$
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT SET plan_cache_mode = force_custom_plan ROWS 1 AS $$
 DECLARE
     v_outer text := enter_tenant(tenant);
     v_context text := context_path(context);

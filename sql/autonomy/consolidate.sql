@@ -133,7 +133,7 @@ CREATE FUNCTION comind.consolidate(
     tenant text, "limit" integer DEFAULT 200,
     OUT memories integer, OUT merged bigint, OUT contradictions bigint, OUT promoted bigint, OUT episodes integer
 )
-LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT SET enable_seqscan = off SET jit = off SET lock_timeout = '2s' AS $$
+LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT SET enable_seqscan = off SET lock_timeout = '2s' AS $$
 DECLARE
     v_outer text := enter_tenant(tenant);
     w weights := profile_weights(tenant, 'default');

@@ -92,7 +92,7 @@ $$;
 
 CREATE FUNCTION comind.claim_job(tenant text, worker jsonb, OUT claim jsonb, OUT degraded jsonb)
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT
-SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
+SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off AS $$
 DECLARE
     v_outer text := enter_tenant(tenant);
     v_tenant text := tenant;

@@ -87,7 +87,7 @@ END
 $$;
 
 CREATE FUNCTION comind.learn(tenant text, "limit" integer DEFAULT 50) RETURNS integer
-LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT SET enable_seqscan = off SET jit = off SET lock_timeout = '2s' AS $$
+LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT SET enable_seqscan = off SET lock_timeout = '2s' AS $$
 DECLARE
     v_outer text := enter_tenant(tenant);
     v_tenant text := tenant;

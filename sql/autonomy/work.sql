@@ -54,6 +54,7 @@ BEGIN
                 (SELECT c_now FROM unembedded u WHERE u.tenant = p_tenant LIMIT 1),
                 (SELECT c_now FROM unembedded_cues u WHERE u.tenant = p_tenant LIMIT 1))),
             ('fold', least(
+                (SELECT c_now FROM vectors v WHERE v.tenant = p_tenant AND v.graph IS NULL AND (SELECT has_outgrown_exact_search(p_tenant)) LIMIT 1),
                 (SELECT c_now FROM corpus_counts c WHERE c.tenant = p_tenant OFFSET c_most_count_rows LIMIT 1),
                 (SELECT min(u.at) + c_fold_after FROM uses u WHERE u.tenant = p_tenant AND NOT u.is_folded))),
             ('cool', (SELECT min(m.touched_at) FROM memories m WHERE m.tenant = p_tenant AND m.tier = 'warm' AND NOT never_goes_cold(m))),
@@ -72,7 +73,7 @@ $$;
 
 CREATE FUNCTION comind.due_tenants(worker jsonb, "limit" integer DEFAULT 100) RETURNS SETOF text
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT
-SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
+SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off AS $$
 DECLARE
     v_need text;
     v_horizon timestamptz;

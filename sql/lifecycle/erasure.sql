@@ -153,7 +153,7 @@ CREATE FUNCTION comind.forget(
     tenant text, ids uuid[] DEFAULT NULL, context text DEFAULT NULL, thread text DEFAULT NULL,
     everything boolean DEFAULT false, dry_run boolean DEFAULT false
 ) RETURNS SETOF comind.receipt
-LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT SET enable_seqscan = off SET jit = off ROWS 1 AS $$
+LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT SET enable_seqscan = off ROWS 1 AS $$
 DECLARE
     v_outer text := enter_tenant(tenant);
     v_context text := context_path(context);

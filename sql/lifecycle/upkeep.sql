@@ -97,6 +97,7 @@ CREATE FUNCTION comind.fold_counters(tenant text, "limit" integer DEFAULT 500) R
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT SET lock_timeout = '2s' AS $$
 DECLARE
     v_outer text := enter_tenant(tenant);
+    v_joined integer;
     v_keys bigint[] := ARRAY(
         SELECT DISTINCT oldest.memory_key
         FROM (SELECT u.memory_key FROM uses u WHERE u.tenant = fold_counters.tenant AND NOT u.is_folded ORDER BY u.at LIMIT "limit") oldest);
@@ -104,8 +105,9 @@ BEGIN
     PERFORM begin_job(tenant);
     PERFORM fold_counts(tenant);
     PERFORM fold_uses(tenant, memory_key) FROM unnest(v_keys) memory_key;
+    v_joined := join_graph(tenant, "limit");
     PERFORM leave_tenant(v_outer);
-    RETURN cardinality(v_keys);
+    RETURN greatest(cardinality(v_keys), v_joined);
 END
 $$;
-COMMENT ON FUNCTION comind.fold_counters IS 'Sums the rows that writers have appended to the tenant''s totals, and to the uses of up to `limit` memories. No score changes.';
+COMMENT ON FUNCTION comind.fold_counters IS 'Sums the rows that writers have appended to the tenant''s totals, and to the uses of up to `limit` memories, and moves as many of a large tenant''s early vectors into the graph. Returns the larger count.';

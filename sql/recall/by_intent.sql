@@ -64,7 +64,7 @@ BEGIN
     FOREACH v_cue IN ARRAY p_lens[:w.lens_searches::integer] LOOP
         v_found := v_found || by_words(p_scope, weighed_terms(p_scope, v_cue.terms, w), v_wanted, w);
         IF v_cue.embedding IS NOT NULL AND w.meaning > 0 THEN
-            v_found := v_found || by_meaning(p_scope, p_model, v_cue.embedding, v_wanted, w);
+            v_found := v_found || by_meaning(p_scope, p_model, v_cue.embedding, v_wanted, '{}', w);
         END IF;
     END LOOP;
     RETURN ARRAY(

@@ -1,26 +1,27 @@
 -- The two searches give passages, each with its cosine alone. by_meaning makes memories of them, with a strength.
+-- Beside a search of the graph, this one reads only the vectors that are not in it, and those of the given memories.
 CREATE FUNCTION comind_private.nearest_exactly(
-    p_scope comind_private.scope, p_model text, p_vector halfvec, p_passages integer, p_outside_graph_only boolean
+    p_scope comind_private.scope, p_model text, p_vector halfvec, p_passages integer, p_beside_graph bigint[]
 ) RETURNS comind_private.match[]
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     v_tenant text := p_scope.tenant;
     v_shelves integer[] := p_scope.shelves;
     v_keys bigint[] := p_scope.keys;
+    v_probed bigint[] := coalesce(p_beside_graph, v_keys);
     v_dimensions integer := vector_dims(p_vector);
-    v_source text := CASE WHEN p_outside_graph_only THEN 'outside' WHEN v_keys IS NULL THEN 'shelves' ELSE 'keys' END;
 BEGIN
     RETURN ARRAY(
         SELECT (n.memory_key, NULL, 1 - n.distance)::match
         FROM (
             SELECT v.memory_key, v.embedding <=> p_vector AS distance
             FROM (
-                SELECT * FROM vectors v WHERE v_source = 'shelves' AND v.shelf = ANY (v_shelves)
+                SELECT * FROM vectors v WHERE v_probed IS NULL AND v.shelf = ANY (v_shelves)
                 UNION ALL
-                SELECT * FROM vectors v WHERE v_source = 'keys' AND v.memory_key = ANY (v_keys)
+                SELECT * FROM vectors v WHERE v_probed IS NOT NULL AND v.memory_key = ANY (v_probed)
                 UNION ALL
                 SELECT * FROM vectors v
-                WHERE v_source = 'outside' AND v.shelf = ANY (v_shelves) AND v.graph IS NULL
+                WHERE p_beside_graph IS NOT NULL AND v.shelf = ANY (v_shelves) AND v.graph IS NULL
                     AND (v_keys IS NULL OR v.memory_key IN (SELECT unnest(v_keys)))
             ) v
             WHERE v.tenant = v_tenant AND v.model = p_model AND v.dimensions = v_dimensions
@@ -38,7 +39,7 @@ DECLARE
     v_outer_breadth text := current_setting('hnsw.ef_search');
     v_found match[];
 BEGIN
-    PERFORM set_config('hnsw.iterative_scan', 'relaxed_order', true), set_config('hnsw.ef_search', least(2 * p_passages, 1000)::text, true);
+    PERFORM set_config('hnsw.iterative_scan', 'relaxed_order', true), set_config('hnsw.ef_search', least(p_passages, 1000)::text, true);
     EXECUTE format($query$
         SELECT array_agg((n.memory_key, NULL, 1 - n.distance)::match)
         FROM (
@@ -68,8 +69,9 @@ BEGIN
 END
 $$;
 
+-- The graph misses a few. That matters most for those that words have found, so p_likely are compared anyway.
 CREATE FUNCTION comind_private.by_meaning(
-    p_scope comind_private.scope, p_model text, p_vector halfvec, p_wanted integer, w comind_private.weights
+    p_scope comind_private.scope, p_model text, p_vector halfvec, p_wanted integer, p_likely bigint[], w comind_private.weights
 ) RETURNS comind_private.match[]
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
@@ -84,7 +86,8 @@ BEGIN
             -- It comes back short among too many other tenants' and deleted vectors.
             v_uses_graph := cardinality(v_nearest) = v_passages;
         END IF;
-        v_nearest := CASE WHEN v_uses_graph THEN v_nearest END || nearest_exactly(p_scope, p_model, p_vector, v_passages, v_uses_graph);
+        v_nearest := CASE WHEN v_uses_graph THEN v_nearest END
+            || nearest_exactly(p_scope, p_model, p_vector, v_passages, CASE WHEN v_uses_graph THEN p_likely END);
         -- Models differ in the cosine that they give unrelated texts, so strength counts from the farthest
         -- candidate. The fewer candidates, the less that one says, and the nearer to 0 the floor lies.
         v_found := ARRAY(

@@ -68,7 +68,7 @@ CREATE FUNCTION comind_private.by_words(
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     c_passages_per_memory constant integer := 2;
-    c_most_over_budget constant integer := 3;
+    c_most_over_budget constant integer := 2;
     v_tenant text := p_scope.tenant;
     v_shelves integer[] := p_scope.shelves;
     v_keys bigint[] := p_scope.keys;

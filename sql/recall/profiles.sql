@@ -73,7 +73,7 @@ INSERT INTO comind_private.ranking_weights VALUES
     ('common_above', 0.4, 0, 1, 'A term in more than this share of passages, and in over 100, counts only if the others find too little.'),
     ('exact_below', 2000, 0, 1000000000, 'A scope with fewer passages is always compared with the query one by one.'),
     ('neighbour_seeds', 30, 0, 1000, 'How many of the best matches lend to their neighbours.'),
-    ('postings_budget', 3000, 100, 100000000, 'In a large scope, the rarest terms find candidates until their postings pass this. The others only add to those.');
+    ('postings_budget', 10000, 100, 100000000, 'In a large scope, the rarest terms find candidates until their postings pass this. The others only add to those.');
 
 DO $$
 BEGIN

@@ -53,7 +53,7 @@ BEGIN
         END IF;
     END IF;
     IF p_query.vector IS NOT NULL THEN
-        v_by_meaning := by_meaning(p_scope, p_query.model, p_query.vector, p_wanted, w);
+        v_by_meaning := by_meaning(p_scope, p_query.model, p_query.vector, p_wanted, ARRAY(SELECT b.key FROM unnest(v_by_words) b WHERE p_scope.is_large), w);
     END IF;
     IF NOT isempty(p_query.dates) AND w.date_alone > 0 THEN
         v_by_dates := by_dates(p_scope, p_query.dates, p_wanted);
@@ -88,8 +88,7 @@ CREATE FUNCTION comind.recall(
     exclude uuid[] DEFAULT '{}', skip_repeats boolean DEFAULT false, profile text DEFAULT 'default', model text DEFAULT NULL
 ) RETURNS SETOF comind.hit
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT
-SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off
-SET max_parallel_workers_per_gather = 0 AS $$
+SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off AS $$
 DECLARE
     c_most_wanted constant integer := 10000;
     v_outer text := enter_tenant(tenant);

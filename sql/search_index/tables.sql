@@ -38,6 +38,7 @@ CREATE TABLE comind_private.vectors (
     FOREIGN KEY (tenant, memory_key) REFERENCES comind_private.memories (tenant, key) ON DELETE CASCADE
 );
 CREATE INDEX vectors_by_shelf ON comind_private.vectors (tenant, shelf, graph);
+CREATE INDEX vectors_outside_graph ON comind_private.vectors (tenant, shelf) WHERE graph IS NULL;
 CALL comind_private.isolate_by_tenant('comind_private.vectors');
 
 -- HNSW needs a fixed size. Zeros leave a cosine as it is, so a few graphs serve every model, and a

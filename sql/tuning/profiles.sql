@@ -61,7 +61,7 @@ $$;
 
 -- All that bears on a turn in a process that has p_models, a JSON object of providers by name.
 CREATE FUNCTION comind_private.tuning_for(p_tenant text, p_models jsonb) RETURNS jsonb
-LANGUAGE plpgsql STABLE STRICT SET plan_cache_mode = force_generic_plan SET jit = off AS $$
+LANGUAGE plpgsql STABLE STRICT SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
     PERFORM refuse(CASE WHEN jsonb_typeof(p_models) <> 'object' THEN 'models must be a JSON object of providers by name' END);
     RETURN jsonb_build_object(
@@ -82,7 +82,7 @@ LANGUAGE sql STABLE AS $$
 $$;
 
 CREATE FUNCTION comind.model_profiles(tenant text, models jsonb DEFAULT '{}') RETURNS jsonb
-LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT SET jit = off AS $$
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
 DECLARE
     v_outer text := enter_tenant(tenant);
     v_tuning jsonb := tuning_for(tenant, models);

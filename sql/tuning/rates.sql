@@ -58,7 +58,7 @@ $$;
 
 -- Given an equality, the planner may walk the primary key instead, through every other model's turns.
 CREATE FUNCTION comind_private.latest_uses(p_tenant text, p_model_key uuid) RETURNS SETOF comind_private.turn_models
-LANGUAGE plpgsql STABLE SET enable_sort = off SET jit = off ROWS 200 AS $$
+LANGUAGE plpgsql STABLE SET enable_sort = off ROWS 200 AS $$
 BEGIN
     RETURN QUERY
     SELECT * FROM turn_models m WHERE m.tenant = p_tenant AND m.model_key BETWEEN p_model_key AND p_model_key

@@ -78,7 +78,7 @@ LANGUAGE sql STABLE AS $$
 $$;
 
 CREATE FUNCTION comind.recommendations(tenant text) RETURNS SETOF comind.recommendation
-LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT SET jit = off AS $$
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
 DECLARE
     v_outer text := enter_tenant(tenant);
 BEGIN
