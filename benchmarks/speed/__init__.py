@@ -1,0 +1,1 @@
+"""Latency, throughput, storage and memory, against their targets."""
