@@ -50,7 +50,7 @@ from comind_pg.models.trace import (
     TurnResult,
 )
 from comind_pg.models.tuning import Choices, ModelProfile, Probe, Rate, Rates, Recommendation
-from comind_pg.providers import EmbeddingProvider
+from comind_pg.providers import EmbeddingProvider, Reranker
 from comind_pg.runtime.gate import Decision, Permissions
 from comind_pg.runtime.healing import Trouble
 from comind_pg.runtime.roles import Roles
@@ -131,6 +131,7 @@ __all__ = [
     "Remediation",
     "Remembered",
     "Request",
+    "Reranker",
     "Roles",
     "Routing",
     "SchemaError",

@@ -42,6 +42,7 @@ class Settings(BaseSettings):
     embedder_api_key: SecretStr | None = None
     embedder_dimensions: int | None = Field(default=None, ge=1)
     embedder_timeout: float = Field(default=30, gt=0)
+    reranker: str = "none"
     llm: str | None = None
     helper_llm: str | None = None
     llm_url: str | None = None

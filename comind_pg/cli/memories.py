@@ -83,6 +83,7 @@ def recall(
     include_cold: Annotated[bool, typer.Option("--include-cold", help="Always look in the cold tier too.")] = False,
     min_relevance: Annotated[float | None, typer.Option(help="From 0 to 1.")] = None,
     profile: Annotated[str | None, typer.Option(help="A ranking profile, such as words_only.")] = None,
+    no_rerank: Annotated[bool, typer.Option("--no-rerank", help="Skip the reranker, if one is set.")] = False,
     explain: Annotated[bool, typer.Option("--explain", help="Show the signals behind each score.")] = False,
     as_json: AsJson = False,
 ) -> None:
@@ -105,6 +106,7 @@ def recall(
             include_cold=include_cold,
             min_relevance=min_relevance,
             profile=profile,
+            rerank=not no_rerank,
         )
         is_empty = not hits and not mind.status().memories
     if as_json:

@@ -8,6 +8,7 @@ from uuid import UUID
 
 from comind_pg.audit.keys import KeyRing
 from comind_pg.client.embedding import Embedder, Vectors
+from comind_pg.client.reranking import Reranking
 from comind_pg.effects import Plan, offload
 from comind_pg.errors import EmbedderUnavailableError, InvalidInputError
 from comind_pg.models.values import Result
@@ -29,6 +30,7 @@ class Services:
 
     settings: Settings
     embedder: Embedder | None
+    reranking: Reranking | None
     keys: KeyRing
     agent: Agent
     protection: Protection

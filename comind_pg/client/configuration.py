@@ -11,8 +11,8 @@ from comind_pg.models.llm import LLMProvider, ToolCallingLLM
 from comind_pg.models.routing import LLM_MEMBERS, ConfigReport, ModelSummary, RouteSummary
 from comind_pg.models.trace import ModelRole, TaskClass
 from comind_pg.models.tuning import PromptStyle
-from comind_pg.providers import EmbeddingProvider, OpenAILLM, embedder_from, llm_from
-from comind_pg.providers.selection import listed_llm
+from comind_pg.providers import EmbeddingProvider, OpenAILLM, Reranker, embedder_from, llm_from
+from comind_pg.providers.selection import listed_llm, reranker_from
 from comind_pg.runtime.routing import ROLES, TASK_CLASSES, Routed, Router
 from comind_pg.runtime.tokens import TokenCounter, estimate_tokens
 from comind_pg.settings import Settings, load_settings
@@ -26,6 +26,7 @@ _OTHER_VARIABLES = ("COMIND_CACHE", "COMIND_CONDA_CHANNEL")
 class Configured:
     settings: Settings
     embedder: EmbeddingProvider | None
+    reranker: Reranker | None
     router: Router
     count: TokenCounter
 
@@ -33,13 +34,14 @@ class Configured:
 def configure(url: str | None, options: Mapping[str, Any]) -> Configured:
     arguments: dict[str, Any] = {"database_url": url, **options}
     embedder = _own_provider(arguments, "embedder", ("name", "embed_documents", "embed_queries"))
+    reranker = _own_provider(arguments, "reranker", ("score",))
     llm, helper_llm = (_own_provider(arguments, name, LLM_MEMBERS) for name in ("llm", "helper_llm"))
     count = arguments.pop("token_counter", None) or estimate_tokens
     settings = load_settings(**arguments)
     router = _router(
         settings, llm or llm_from(settings.llm, settings), helper_llm or llm_from(settings.helper_llm, settings)
     )
-    return Configured(settings, embedder or embedder_from(settings), router, count)
+    return Configured(settings, embedder or embedder_from(settings), reranker or reranker_from(settings), router, count)
 
 
 def check_config(**options: Any) -> ConfigReport:

@@ -18,6 +18,7 @@ from comind_pg.client.configuration import configure
 from comind_pg.client.embedding import Embedder
 from comind_pg.client.minds import AsyncMind, Mind
 from comind_pg.client.plans import Awaiting, Blocking, R, run, run_async
+from comind_pg.client.reranking import Reranking
 from comind_pg.client.tuning import probe_model
 from comind_pg.effects import Plan
 from comind_pg.errors import DatabaseUnavailableError, SchemaError
@@ -28,7 +29,7 @@ from comind_pg.models.policy import Envelope, Policy
 from comind_pg.models.routing import Model, Routing
 from comind_pg.models.tuning import Probe, PromptStyle
 from comind_pg.processes import PerProcess
-from comind_pg.providers import EmbeddingProvider
+from comind_pg.providers import EmbeddingProvider, Reranker
 from comind_pg.runtime.roles import Roles
 from comind_pg.runtime.tokens import TokenCounter
 from comind_pg.runtime.turn import Agent
@@ -44,6 +45,7 @@ class Options(TypedDict, total=False):
     """The settings that a client takes as keywords."""
 
     embedder: EmbeddingProvider | str | None
+    reranker: Reranker | str | None
     llm: LLMProvider | str | None
     helper_llm: LLMProvider | str | None
     llm_url: str | None
@@ -107,6 +109,7 @@ class _Client:
         self._services = Services(
             settings,
             Embedder(configured.embedder) if configured.embedder else None,
+            Reranking(configured.reranker) if configured.reranker else None,
             KeyRing(settings, home),
             Agent(
                 configured.router, configured.count, roles, settings.turn_lease_seconds / 3, settings.turn_wait_seconds

@@ -6,8 +6,9 @@ from typing import Any
 from uuid import UUID
 
 from comind_pg.client.plans import operation
+from comind_pg.client.reranking import DEPTH
 from comind_pg.client.upkeep import UpkeepOperations
-from comind_pg.effects import Plan
+from comind_pg.effects import Plan, offload
 from comind_pg.errors import InvalidInputError
 from comind_pg.models.autonomy import Status
 from comind_pg.models.memory import Hit, Memory, Page
@@ -61,16 +62,25 @@ class ReadingOperations(UpkeepOperations):
         include_cold: bool = False,
         min_relevance: Number | None = None,
         profile: Text | None = None,
+        rerank: bool = True,
     ) -> Plan[list[Hit]]:
         """The memories of a context and its ancestors that best answer the query. Changes nothing.
 
         A memory must have all of `tags`, and contain `metadata`. `since` is included, `until` is not.
         `now` is the time that freshness and words such as "yesterday" count from. `as_of` answers for a past time.
+        `rerank=False` skips the client's reranker, if it has one.
         """
         arguments = _sql_arguments(locals()) | {"exclude": exclude or None}
+        reranking = self._services.reranking if arguments.pop("rerank") else None
+        # A limit out of range goes on as it is, for SQL to refuse.
+        if reranking and 0 < limit < DEPTH:
+            arguments["limit"] = DEPTH
         # SQL refuses an empty query in plainer words than a model would.
         embedding = (yield from self._embed(lambda e: e.query(query))) if query.strip() else None
-        return (yield from self._all(Hit, "recall", embedding=embedding, model=self._model, **arguments))
+        hits = yield from self._all(Hit, "recall", embedding=embedding, model=self._model, **arguments)
+        if reranking and len(hits) > 1:
+            hits = yield from offload(lambda: reranking.reordered(query, hits))
+        return hits[:limit]
 
     @operation
     def get(self, id: Id) -> Plan[Memory]:

@@ -11,16 +11,19 @@ from comind_pg.models.llm import (
     ToolCallingLLM,
     ToolSpec,
 )
+from comind_pg.providers.cross_encoder import CrossEncoderReranker
 from comind_pg.providers.embedding import EmbeddingProvider
 from comind_pg.providers.huggingface_embedder import HuggingFaceEmbedder
 from comind_pg.providers.local_embedder import LocalEmbedder
 from comind_pg.providers.openai_embedder import OpenAIEmbedder
 from comind_pg.providers.openai_llm import OpenAILLM
+from comind_pg.providers.reranking import Reranker
 from comind_pg.providers.selection import embedder_from, llm_from
 
 __all__ = [
     "Acted",
     "Attempt",
+    "CrossEncoderReranker",
     "EmbeddingProvider",
     "Filled",
     "HuggingFaceEmbedder",
@@ -31,6 +34,7 @@ __all__ = [
     "OpenAIEmbedder",
     "OpenAILLM",
     "Proposal",
+    "Reranker",
     "ToolCallingLLM",
     "ToolSpec",
     "embedder_from",

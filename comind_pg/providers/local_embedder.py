@@ -1,7 +1,6 @@
 """The default embedder: an ONNX model run in this process."""
 
 import os
-import re
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -10,13 +9,11 @@ from urllib.parse import urlencode
 
 from comind_pg.errors import ConfigurationError, EmbeddingError
 from comind_pg.processes import PerProcess
-from comind_pg.providers.model_files import DEFAULT_MODEL, files_from_hub, files_in_folder
+from comind_pg.providers.model_files import DEFAULT_MODEL, files_from_hub, files_in_folder, folder_or_repo
 from comind_pg.text import storable
 
 if TYPE_CHECKING:
     from comind_pg.providers.onnx_encoder import OnnxEncoder
-
-_REPO_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
 
 
 class LocalEmbedder:
@@ -60,12 +57,7 @@ class LocalEmbedder:
 
     @cached_property
     def _source(self) -> Path | str:
-        """A folder, or the name of a model on the hub."""
-        model = self._model
-        if isinstance(model, str) and _REPO_NAME.fullmatch(model) and not Path(model).is_dir():
-            return model
-        # Unlike Path's, this expanduser does not raise on an unknown ~user.
-        return Path(os.path.expanduser(model)).absolute()  # noqa: PTH111
+        return folder_or_repo(self._model)
 
     @cached_property
     def _identity(self) -> str:

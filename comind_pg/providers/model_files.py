@@ -1,6 +1,8 @@
 """Finds a local model's files: in a folder, in the Hugging Face cache, or on the hub."""
 
 import hashlib
+import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,6 +17,7 @@ _DEFAULT_FINGERPRINT = "b50d52d62ab886a1"
 
 _GRAPH = "onnx/model.onnx"
 _TOKENIZER = "tokenizer.json"
+_REPO_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,14 @@ class ModelFiles:
         return DEFAULT_MODEL if fingerprint == _DEFAULT_FINGERPRINT else f"sha256-{fingerprint}"
 
 
+def folder_or_repo(model: str | os.PathLike[str]) -> Path | str:
+    """A folder, or the name of a model on the hub."""
+    if isinstance(model, str) and _REPO_NAME.fullmatch(model) and not Path(model).is_dir():
+        return model
+    # Unlike Path's, this expanduser does not raise on an unknown ~user.
+    return Path(os.path.expanduser(model)).absolute()  # noqa: PTH111
+
+
 def files_in_folder(folder: Path) -> ModelFiles:
     def find(*names: str) -> Path:
         for name in names:
@@ -49,11 +60,12 @@ def files_in_folder(folder: Path) -> ModelFiles:
 
 
 def files_from_hub(repo: str) -> ModelFiles:
+    return ModelFiles(*(hub_file(repo, name, "COMIND_EMBEDDER") for name in (_GRAPH, _TOKENIZER)))
+
+
+def hub_file(repo: str, name: str, setting: str) -> Path:
+    """`setting` is the variable that an error tells the user to check."""
     disable_hub_telemetry()
-    return ModelFiles(_hub_file(repo, _GRAPH), _hub_file(repo, _TOKENIZER))
-
-
-def _hub_file(repo: str, name: str) -> Path:
     import httpx2
     import huggingface_hub as hub
     from huggingface_hub import errors
@@ -68,29 +80,28 @@ def _hub_file(repo: str, name: str) -> Path:
         )
         return Path(hub.hf_hub_download(repo, name, revision=revision))
     except errors.HFValidationError:
-        raise _not_on_hub(repo, name, "not a valid model name") from None
+        raise _not_on_hub(repo, name, "not a valid model name", setting) from None
     except errors.HfHubHTTPError as error:
         status = error.response.status_code
         if is_outage(status):
-            raise _cannot_download(repo, f"HTTP {status}") from None
-        raise _not_on_hub(repo, name, f"HTTP {status}") from None
+            raise _cannot_download(repo, f"HTTP {status}", setting) from None
+        raise _not_on_hub(repo, name, f"HTTP {status}", setting) from None
     except PermissionError as error:
         raise EmbeddingError(f"The model cache cannot be used: {error}. Check HF_HOME.") from error
     except (httpx2.HTTPError, errors.XetDownloadError, OSError, RuntimeError) as error:
         # The hub's native downloader reports a broken transfer as a RuntimeError.
         reason = error.strerror if isinstance(error, OSError) else None
-        raise _cannot_download(repo, reason or type(error).__name__) from None
+        raise _cannot_download(repo, reason or type(error).__name__, setting) from None
 
 
-def _not_on_hub(repo: str, name: str, reason: str) -> EmbeddingError:
+def _not_on_hub(repo: str, name: str, reason: str, setting: str) -> EmbeddingError:
     return EmbeddingError(
         f"{repo} is not a folder, and the Hugging Face hub does not give its {name} ({reason}). "
-        "Check COMIND_EMBEDDER, and HF_TOKEN if the model is private."
+        f"Check {setting}, and HF_TOKEN if the model is private."
     )
 
 
-def _cannot_download(repo: str, reason: str) -> EmbedderUnavailableError:
+def _cannot_download(repo: str, reason: str, setting: str) -> EmbedderUnavailableError:
     return EmbedderUnavailableError(
-        f"The model {repo} cannot be downloaded now ({reason}). "
-        "To use a copy on disk, set COMIND_EMBEDDER=local:<folder>."
+        f"The model {repo} cannot be downloaded now ({reason}). To use a copy on disk, set {setting}=local:<folder>."
     )

@@ -1,6 +1,8 @@
 """Runs an ONNX text encoder. Importing this module loads numpy and tokenizers."""
 
 from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,24 +14,25 @@ from comind_pg.providers.telemetry import disable_onnxruntime_telemetry
 _BATCH_SIZE = 16
 
 
+def cpu_session(graph: Path | bytes) -> Any:
+    disable_onnxruntime_telemetry()
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    # Idle threads would spin on the cores that the database needs next.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    # The library's fallback to another device prints to stdout, and there is no other device.
+    return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"], enable_fallback=False)
+
+
 class OnnxEncoder:
     def __init__(self, files: ModelFiles, pooling: str, max_tokens: int) -> None:
-        disable_onnxruntime_telemetry()
-        import onnxruntime
-
         tokenizer = Tokenizer.from_file(files.tokenizer)
         tokenizer.padding = None
         tokenizer.truncation = Truncation(max_tokens)
         self._tokenizer = tokenizer.compile()
         self._pooling = pooling
-
-        options = onnxruntime.SessionOptions()
-        # Idle threads would spin on the cores that the database needs next.
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        # The library's fallback to another device prints to stdout, and there is no other device.
-        self._model = onnxruntime.InferenceSession(
-            files.graph, options, providers=["CPUExecutionProvider"], enable_fallback=False
-        )
+        self._model = cpu_session(files.graph)
         self._input_names = {expected.name for expected in self._model.get_inputs()}
 
     def encode(self, texts: Sequence[str]) -> list[list[float]]:

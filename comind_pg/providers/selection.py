@@ -6,10 +6,12 @@ from comind_pg.errors import ConfigurationError
 from comind_pg.models.llm import LLMProvider
 from comind_pg.models.routing import Model
 from comind_pg.providers import openai_embedder
+from comind_pg.providers.cross_encoder import CrossEncoderReranker
 from comind_pg.providers.embedding import EmbeddingProvider
 from comind_pg.providers.huggingface_embedder import HuggingFaceEmbedder
 from comind_pg.providers.local_embedder import LocalEmbedder
 from comind_pg.providers.openai_llm import OpenAILLM
+from comind_pg.providers.reranking import Reranker
 from comind_pg.settings import Settings
 
 
@@ -31,6 +33,20 @@ def embedder_from(settings: Settings) -> EmbeddingProvider | None:
     raise ConfigurationError(
         f"The embedder {settings.embedder!r} is not understood. COMIND_EMBEDDER is one of: "
         "local, local:<repo or folder>, huggingface:<model>, openai, openai:<model>, none."
+    )
+
+
+def reranker_from(settings: Settings) -> Reranker | None:
+    """The reranker that `settings.reranker` names, or None for "none"."""
+    kind, _, model = (part.strip() for part in settings.reranker.partition(":"))
+    match kind.lower():
+        case "none" if not model:
+            return None
+        case "local":
+            return CrossEncoderReranker(model) if model else CrossEncoderReranker()
+    raise ConfigurationError(
+        f"The reranker {settings.reranker!r} is not understood. COMIND_RERANKER is one of: "
+        "local, local:<repo or folder>, none."
     )
 
 

@@ -1,0 +1,76 @@
+"""The client's side of a reranker: its opinion is blended with recall's, and its failures are survived."""
+
+import logging
+import math
+import time
+from collections.abc import Sequence
+
+from comind_pg.models.memory import Hit
+from comind_pg.providers import Reranker
+
+log = logging.getLogger("comind_pg")
+
+# How many of the best hits are read. More cost more, and measured no better.
+DEPTH = 20
+
+# A failure that took this long earns a rest, so that a hanging reranker does not slow every recall.
+_SLOW_FAILURE_SECONDS = 2
+_REST_PER_SECOND_LOST = 3
+
+
+def _text(hit: Hit) -> str:
+    return ": ".join(filter(None, (hit.speaker, hit.title, hit.passage)))
+
+
+def _stays_below(hit: Hit, above: Hit) -> bool:
+    """The orders that recall promises: what holds now before what is outdated, and sources before their summary."""
+    if hit.outdated and above.type not in ("OBSERVATION", "SUMMARY") and not above.outdated:
+        return True
+    return hit.type == "SUMMARY" and any(memory.id in hit.sources for memory in (above, *above.collapsed))
+
+
+def _blended(hits: Sequence[Hit], opinions: Sequence[float]) -> list[Hit]:
+    """Each hit takes the score of its new place, so that scores keep their scale and still descend."""
+    low, high = min(opinions), max(opinions)
+    signals = [(opinion - low) / (high - low) if high > low else 0.0 for opinion in opinions]
+    merits: list[float] = []
+    for hit, signal in zip(hits, signals, strict=True):
+        # Alone it does worse than the score, which knows neighbours and dates. On a vague query the lens decides.
+        merit = hit.score * math.exp(signal * (1 - hit.signals.get("vagueness", 0)))
+        ceilings = [ceiling for above, ceiling in zip(hits, merits, strict=False) if _stays_below(hit, above)]
+        merits.append(min([merit, *ceilings]))
+    order = sorted(range(len(hits)), key=lambda was: -merits[was])
+    return [
+        hits[was].model_copy(
+            update={
+                "score": hits[place].score,
+                "signals": hits[was].signals | {"rerank": signals[was], "score_before_rerank": hits[was].score},
+            }
+        )
+        for place, was in enumerate(order)
+    ]
+
+
+class Reranking:
+    def __init__(self, reranker: Reranker) -> None:
+        self._reranker = reranker
+        self._resting_until = 0.0
+
+    def reordered(self, query: str, hits: list[Hit]) -> list[Hit]:
+        """Blocks while the model runs. If that fails, the hits come back as they were."""
+        best, started = hits[:DEPTH], time.monotonic()
+        if started < self._resting_until:
+            log.warning("Going on without the reranker, which was down a moment ago")
+            return hits
+        try:
+            opinions = [float(opinion) for opinion in self._reranker.score(query, [_text(hit) for hit in best])]
+            if len(opinions) != len(best):
+                raise ValueError(f"{len(opinions)} scores came back for {len(best)} texts")
+            if not all(map(math.isfinite, opinions)):
+                raise ValueError("a score is NaN or infinite")
+        except Exception as error:
+            if (lost := time.monotonic() - started) > _SLOW_FAILURE_SECONDS:
+                self._resting_until = time.monotonic() + lost * _REST_PER_SECOND_LOST
+            log.warning("Going on without the reranker, which failed: %r", error)
+            return hits
+        return _blended(best, opinions) + hits[DEPTH:]
