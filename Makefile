@@ -1,8 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
+BENCH_BIN := .venv-bench/bin
+BENCH_READY := .venv-bench/.ready
 
-.PHONY: demo test lint schema bench-retrieval bench-generated bench-turns bench-idle bench-cookbook bench-guards lock
+.PHONY: demo test lint schema lock
+.PHONY: bench-retrieval bench-speed bench-generated bench-turns bench-idle bench-cookbook bench-guards
 
 demo: $(READY)
 	@$(BIN)/comind-pg demo
@@ -21,9 +24,12 @@ schema: $(READY)
 	$(BIN)/python -m tools.freeze_schema
 	$(BIN)/python -m tools.sql_reference
 
-bench-retrieval: $(READY)
-	@test -n "$(DATA)" || { echo "Name the data: make bench-retrieval DATA=path/to/locomo.json" >&2; exit 2; }
-	@$(BIN)/python -m benchmarks.retrieval "$(DATA)" $(ARGS)
+bench-retrieval: $(BENCH_READY)
+	@test -n "$(DATA)" || { echo "Name the data: make bench-retrieval DATA=path/to/data.json" >&2; exit 2; }
+	@$(BENCH_BIN)/python -m benchmarks.retrieval "$(DATA)" $(ARGS)
+
+bench-speed: $(BENCH_READY)
+	@$(BENCH_BIN)/python -m benchmarks.speed $(if $(filter-out 0,$(FULL)),--full) $(ARGS)
 
 bench-generated: $(READY)
 	@$(BIN)/python -m benchmarks.generated $(ARGS)
@@ -50,4 +56,12 @@ $(READY): pyproject.toml requirements.lock
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --no-compile --requirement requirements.lock
 	$(BIN)/python -m pip install --quiet --no-deps --editable .
+	@touch $@
+
+# The rivals stay out of .venv. Our own libraries keep their locked versions, but for protobuf, which mem0 holds back.
+$(BENCH_READY): pyproject.toml requirements.lock
+	$(PYTHON) -m venv .venv-bench
+	$(BENCH_BIN)/python -m pip install --quiet 'pip>=25.1'
+	grep -v '^protobuf==' requirements.lock > .venv-bench/constraints.txt
+	$(BENCH_BIN)/python -m pip install --quiet --constraint .venv-bench/constraints.txt --group bench --editable '.[rerank]'
 	@touch $@

@@ -14,8 +14,14 @@ ANSWERABLE = (1, 2, 3, 4)
 @dataclass(frozen=True)
 class Question:
     text: str
-    category: int
+    category: int | str
     evidence: frozenset[str]
+
+
+@dataclass(frozen=True)
+class Fact:
+    content: str
+    sources: frozenset[str]
 
 
 @dataclass(frozen=True)
@@ -23,6 +29,7 @@ class Conversation:
     name: str
     memories: list[dict[str, Any]]
     questions: list[Question]
+    facts: list[Fact]
 
     @property
     def now(self) -> datetime:
@@ -47,17 +54,27 @@ def _memories(sessions: dict[str, Any]) -> list[dict[str, Any]]:
     return memories
 
 
-def _conversation(sample: dict[str, Any]) -> Conversation:
+def _cited(labels: str | list[str], turns: frozenset[str]) -> frozenset[str]:
+    return turns.intersection(re.findall(r"D\d+:\d+", labels if isinstance(labels, str) else " ".join(labels)))
+
+
+def conversation(sample: dict[str, Any]) -> Conversation:
     memories = _memories(sample["conversation"])
     turns = frozenset(memory["source_id"] for memory in memories)
     questions = [
         Question(item["question"], item["category"], evidence)
         for item in sample["qa"]
-        if item["category"] in ANSWERABLE
-        and (evidence := turns.intersection(re.findall(r"D\d+:\d+", " ".join(item["evidence"]))))
+        if item["category"] in ANSWERABLE and (evidence := _cited(item["evidence"], turns))
     ]
-    return Conversation(sample["sample_id"], memories, questions)
+    facts = [
+        Fact(content, sources)
+        for by_speaker in sample.get("observation", {}).values()
+        for observations in by_speaker.values()
+        for content, labels in observations
+        if (sources := _cited(labels, turns))
+    ]
+    return Conversation(sample["sample_id"], memories, questions, facts)
 
 
 def load(path: Path) -> list[Conversation]:
-    return [_conversation(sample) for sample in json.loads(path.read_text(encoding="utf-8"))]
+    return [conversation(sample) for sample in json.loads(path.read_text(encoding="utf-8"))]

@@ -27,10 +27,13 @@ def message(turn: int, generator: random.Random) -> str:
     return f"{generator.choice(_WHO)} {generator.choice(_DID)} {generator.choice(_WHAT)} on day {turn}."
 
 
+def scripted_llm() -> ScriptedLLM:
+    return ScriptedLLM("Noted, thank you.", summary="The plumber, the landlord and the neighbour.")
+
+
 def main() -> None:
     generator, milliseconds, tokens = random.Random(1), [], []
-    llm = ScriptedLLM("Noted, thank you.", summary="The plumber, the landlord and the neighbour.")
-    with scratch_database(llm=llm) as db:
+    with scratch_database(llm=scripted_llm()) as db:
         mind = db.tenant("long")
         for turn in range(1, TURNS + 1):
             started = time.perf_counter()

@@ -1,0 +1,18 @@
+"""The rankings that are set beside the default one."""
+
+# Each signal, and the weights that switch it off.
+WITHOUT: dict[str, dict[str, float]] = {
+    "words": {"words": 0, "meaning": 1},
+    "meaning": {"meaning": 0},
+    "neighbours": {"neighbour_seeds": 0},
+    "thread": {"thread": 0},
+    "speaker": {"speaker": 0},
+    "date": {"date": 0, "date_alone": 0},
+    "length": {"length": 0},
+    "freshness": {"freshness": 0},
+    "importance": {"importance": 0},
+    "intent": {"intent": 0, "lens_when_vague": 0},
+    "use": {"use": 0},
+}
+
+PROFILES = ("words_only", "vector_only", "blend_70_30", "six_signal")
