@@ -70,7 +70,7 @@ class Reranking:
                 raise ValueError("a score is NaN or infinite")
         except Exception as error:
             if (lost := time.monotonic() - started) > _SLOW_FAILURE_SECONDS:
-                self._resting_until = time.monotonic() + lost * _REST_PER_SECOND_LOST
+                self._resting_until = started + lost + lost * _REST_PER_SECOND_LOST
             log.warning("Going on without the reranker, which failed: %r", error)
             return hits
         return _blended(best, opinions) + hits[DEPTH:]
