@@ -748,6 +748,13 @@ CREATE FUNCTION comind_private.name_pattern() RETURNS text
 LANGUAGE sql IMMUTABLE
 RETURN '[a-z] ([A-Z][a-z]+)';
 
+CREATE FUNCTION comind_private.has_other_name(p_text text, p_known text) RETURNS boolean
+LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    RETURN EXISTS (SELECT FROM regexp_matches(p_text COLLATE "C", name_pattern(), 'g') name WHERE strpos(p_known COLLATE "C", name[1]) = 0);
+END
+$$;
+
 -- Four bits: it ends by asking; it speaks only of the listener; it holds a name; it tells a time.
 CREATE FUNCTION comind_private.wording_of(p_content text, p_is_spoken boolean) RETURNS smallint
 LANGUAGE plpgsql IMMUTABLE AS $$
@@ -4742,25 +4749,25 @@ BEGIN
     LOOP
         v_found := ARRAY(
             WITH read AS (
-                SELECT p.memory_key, p.passage, p.shelf,
+                SELECT p.memory_key, p.passage,
                     bm25(t.idf, greatest(p.occurrences, v_speaker_term), p.passage_length, v_average_length, v_k1, v_b) AS score
                 FROM unnest(p_terms[:v_finders]) t, LATERAL (
-                    SELECT p.memory_key, p.passage, p.shelf, p.occurrences, p.passage_length FROM postings p
+                    SELECT p.memory_key, p.passage, p.occurrences, p.passage_length FROM postings p
                     WHERE p.tenant = v_tenant AND p.term = t.term AND p.shelf = ANY (v_shelves)
                     ORDER BY p.shelf DESC, p.memory_key DESC OFFSET 0) p
                 WHERE v_keys IS NULL OR p.memory_key IN (SELECT unnest(v_keys))
                 LIMIT CASE WHEN p_scope.is_large THEN c_most_over_budget * w.postings_budget END
             ),
             leading_passages AS (
-                SELECT r.memory_key, r.passage, min(r.shelf) AS shelf, sum(r.score) AS score FROM read r GROUP BY r.memory_key, r.passage
-                ORDER BY 4 DESC, 1 DESC LIMIT c_passages_per_memory * p_wanted
+                SELECT r.memory_key, r.passage, sum(r.score) AS score FROM read r GROUP BY r.memory_key, r.passage
+                ORDER BY 3 DESC, 1 DESC LIMIT c_passages_per_memory * p_wanted
             ),
             best AS (
                 SELECT l.memory_key, max(l.score + CASE WHEN v_finders = cardinality(p_terms) THEN 0 ELSE (
                     SELECT coalesce(sum(bm25(t.idf, greatest(p.occurrences, v_speaker_term), p.passage_length, v_average_length, v_k1, v_b)), 0)
                     FROM unnest(p_terms[v_finders + 1:]) t, LATERAL (
                         SELECT p.occurrences, p.passage_length FROM postings p
-                        WHERE p.tenant = v_tenant AND p.term = t.term AND p.shelf = l.shelf AND p.memory_key = l.memory_key
+                        WHERE p.tenant = v_tenant AND p.term = t.term AND p.shelf = ANY (v_shelves) AND p.memory_key = l.memory_key
                             AND p.passage = l.passage OFFSET 0) p) END) AS score
                 FROM leading_passages l GROUP BY l.memory_key ORDER BY 2 DESC, 1 DESC LIMIT p_wanted
             )
@@ -4904,10 +4911,10 @@ BEGIN
         -- Models differ in the cosine that they give unrelated texts, so strength counts from the farthest
         -- candidate. The fewer candidates, the less that one says, and the nearer to 0 the floor lies.
         v_found := ARRAY(
-            WITH nearest AS MATERIALIZED (
-                SELECT n.key, max(n.raw) AS cosine FROM unnest(v_nearest) n GROUP BY n.key ORDER BY 2 DESC, 1 DESC LIMIT p_wanted)
-            SELECT (n.key, (n.cosine - f.floor) / (1 - f.floor), n.cosine)::match
-            FROM nearest n, (SELECT min(n.cosine) - abs(min(n.cosine)) / count(*) AS floor FROM nearest n) f);
+            SELECT (n.key, (n.cosine - n.floor) / (1 - n.floor), n.cosine)::match
+            FROM (
+                SELECT n.*, min(n.cosine) OVER () - abs(min(n.cosine) OVER ()) / count(*) OVER () AS floor
+                FROM (SELECT n.key, max(n.raw) AS cosine FROM unnest(v_nearest) n GROUP BY n.key ORDER BY 2 DESC, 1 DESC LIMIT p_wanted) n) n);
         -- A few long memories can hold all the nearest passages.
         EXIT WHEN cardinality(v_nearest) < v_passages OR 2 * cardinality(v_found) >= p_wanted;
         v_passages := v_passages * 8;
@@ -5240,6 +5247,7 @@ CREATE FUNCTION comind_private.other_version(
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     c_read_characters constant integer := 1000;
+    c_plain_word constant text := '(^[A-Z]?|\s)[a-z][^\s0-9]*(?=\s|$)';
     c_least_gap constant interval := '1 hour';
     -- So many unrelated memories are imagined beside the peers, or a lone pair would have all in common and nothing left.
     c_imagined constant integer := 4;
@@ -5250,20 +5258,15 @@ DECLARE
     v_wants_earlier boolean := p_query.asks_about = 'before';
     v_subject integer[];
     v_matter integer[];
-    v_has_own_name boolean;
 BEGIN
     IF v_best.fact_key IS NOT NULL OR v_best.type IN ('CONSTRAINT', 'SUMMARY', 'PROCEDURE') OR v_best.tier = 'canonical' AND NOT v_best.is_promoted THEN
         RETURN NULL;
     END IF;
     -- The query's words that the best hit holds: names and identifiers say of whom, and the others what of.
-    SELECT coalesce(array_agg(q.term) FILTER (WHERE named.term IS NOT NULL), '{}'),
-        coalesce(array_agg(q.term) FILTER (WHERE named.term IS NULL AND q.term <> ALL (v_best.speaker_terms)), '{}'),
-        EXISTS (SELECT FROM regexp_matches(v_text, name_pattern(), 'g') name WHERE strpos(p_query.text, name[1]) = 0)
-    INTO v_subject, v_matter, v_has_own_name
-    FROM unnest(p_query.terms) q (term)
-    LEFT JOIN terms(array_to_string(ARRAY(
-        SELECT (regexp_matches(left(p_query.text, c_read_characters) COLLATE "C", ' [A-Z]\w+|\S*\d\S*', 'g'))[1]), ' '), p_query.language) named USING (term)
-    WHERE q.term = ANY (v_best.terms);
+    v_subject := ARRAY(
+        SELECT t.term FROM terms(regexp_replace(left(p_query.text, c_read_characters) COLLATE "C", c_plain_word, ' ', 'g'), p_query.language) t
+        WHERE t.term = ANY (v_best.terms));
+    v_matter := ARRAY(SELECT term FROM unnest(p_query.terms) term WHERE term = ANY (v_best.terms) AND term <> ALL (v_subject || v_best.speaker_terms));
 
     RETURN (
         WITH peers AS MATERIALIZED (
@@ -5296,8 +5299,7 @@ BEGIN
         judged AS MATERIALIZED (
             SELECT a.key, a.at, a.likeness
                 + w.version_change * (NOT v_wants_earlier AND tells_of_change(a.text))::integer
-                + w.version_name * (v_has_own_name AND EXISTS (
-                    SELECT FROM regexp_matches(a.text, name_pattern(), 'g') name WHERE strpos(p_query.text || v_text, name[1]) = 0))::integer
+                + w.version_name * (has_other_name(v_text, p_query.text) AND has_other_name(a.text, p_query.text || v_text))::integer
                 -- Holding only some of the words, it is of a sibling matter: the staging timeout, and the production one.
                 - w.version_mismatch * (((a.text ~ '\d') <> (v_text ~ '\d'))::integer + (a.terms && v_matter AND NOT a.terms @> v_matter)::integer) AS likeness
             FROM alike a

@@ -5,7 +5,6 @@ import sys
 from collections.abc import Sequence
 
 import psycopg
-from pgvector import HalfVector
 
 from comind_pg import EmbeddingProvider
 
@@ -43,7 +42,7 @@ class BareQueries:
         self._vectors, self._words = {}, {}
         for query, vector in zip(queries, embedder.embed_queries(queries), strict=True):
             counted = admin.execute(_RAREST_FIRST, [tenant, query]).fetchall()
-            self._vectors[query] = HalfVector(vector).to_text()
+            self._vectors[query] = str(list(vector))
             self._words[query] = {
                 "tenant": tenant,
                 "terms": [term for term, _ in counted],

@@ -91,10 +91,10 @@ BEGIN
         -- Models differ in the cosine that they give unrelated texts, so strength counts from the farthest
         -- candidate. The fewer candidates, the less that one says, and the nearer to 0 the floor lies.
         v_found := ARRAY(
-            WITH nearest AS MATERIALIZED (
-                SELECT n.key, max(n.raw) AS cosine FROM unnest(v_nearest) n GROUP BY n.key ORDER BY 2 DESC, 1 DESC LIMIT p_wanted)
-            SELECT (n.key, (n.cosine - f.floor) / (1 - f.floor), n.cosine)::match
-            FROM nearest n, (SELECT min(n.cosine) - abs(min(n.cosine)) / count(*) AS floor FROM nearest n) f);
+            SELECT (n.key, (n.cosine - n.floor) / (1 - n.floor), n.cosine)::match
+            FROM (
+                SELECT n.*, min(n.cosine) OVER () - abs(min(n.cosine) OVER ()) / count(*) OVER () AS floor
+                FROM (SELECT n.key, max(n.raw) AS cosine FROM unnest(v_nearest) n GROUP BY n.key ORDER BY 2 DESC, 1 DESC LIMIT p_wanted) n) n);
         -- A few long memories can hold all the nearest passages.
         EXIT WHEN cardinality(v_nearest) < v_passages OR 2 * cardinality(v_found) >= p_wanted;
         v_passages := v_passages * 8;

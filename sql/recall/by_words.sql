@@ -90,25 +90,25 @@ BEGIN
     LOOP
         v_found := ARRAY(
             WITH read AS (
-                SELECT p.memory_key, p.passage, p.shelf,
+                SELECT p.memory_key, p.passage,
                     bm25(t.idf, greatest(p.occurrences, v_speaker_term), p.passage_length, v_average_length, v_k1, v_b) AS score
                 FROM unnest(p_terms[:v_finders]) t, LATERAL (
-                    SELECT p.memory_key, p.passage, p.shelf, p.occurrences, p.passage_length FROM postings p
+                    SELECT p.memory_key, p.passage, p.occurrences, p.passage_length FROM postings p
                     WHERE p.tenant = v_tenant AND p.term = t.term AND p.shelf = ANY (v_shelves)
                     ORDER BY p.shelf DESC, p.memory_key DESC OFFSET 0) p
                 WHERE v_keys IS NULL OR p.memory_key IN (SELECT unnest(v_keys))
                 LIMIT CASE WHEN p_scope.is_large THEN c_most_over_budget * w.postings_budget END
             ),
             leading_passages AS (
-                SELECT r.memory_key, r.passage, min(r.shelf) AS shelf, sum(r.score) AS score FROM read r GROUP BY r.memory_key, r.passage
-                ORDER BY 4 DESC, 1 DESC LIMIT c_passages_per_memory * p_wanted
+                SELECT r.memory_key, r.passage, sum(r.score) AS score FROM read r GROUP BY r.memory_key, r.passage
+                ORDER BY 3 DESC, 1 DESC LIMIT c_passages_per_memory * p_wanted
             ),
             best AS (
                 SELECT l.memory_key, max(l.score + CASE WHEN v_finders = cardinality(p_terms) THEN 0 ELSE (
                     SELECT coalesce(sum(bm25(t.idf, greatest(p.occurrences, v_speaker_term), p.passage_length, v_average_length, v_k1, v_b)), 0)
                     FROM unnest(p_terms[v_finders + 1:]) t, LATERAL (
                         SELECT p.occurrences, p.passage_length FROM postings p
-                        WHERE p.tenant = v_tenant AND p.term = t.term AND p.shelf = l.shelf AND p.memory_key = l.memory_key
+                        WHERE p.tenant = v_tenant AND p.term = t.term AND p.shelf = ANY (v_shelves) AND p.memory_key = l.memory_key
                             AND p.passage = l.passage OFFSET 0) p) END) AS score
                 FROM leading_passages l GROUP BY l.memory_key ORDER BY 2 DESC, 1 DESC LIMIT p_wanted
             )

@@ -8,6 +8,7 @@ CREATE FUNCTION comind_private.other_version(
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     c_read_characters constant integer := 1000;
+    c_plain_word constant text := '(^[A-Z]?|\s)[a-z][^\s0-9]*(?=\s|$)';
     c_least_gap constant interval := '1 hour';
     -- So many unrelated memories are imagined beside the peers, or a lone pair would have all in common and nothing left.
     c_imagined constant integer := 4;
@@ -18,20 +19,15 @@ DECLARE
     v_wants_earlier boolean := p_query.asks_about = 'before';
     v_subject integer[];
     v_matter integer[];
-    v_has_own_name boolean;
 BEGIN
     IF v_best.fact_key IS NOT NULL OR v_best.type IN ('CONSTRAINT', 'SUMMARY', 'PROCEDURE') OR v_best.tier = 'canonical' AND NOT v_best.is_promoted THEN
         RETURN NULL;
     END IF;
     -- The query's words that the best hit holds: names and identifiers say of whom, and the others what of.
-    SELECT coalesce(array_agg(q.term) FILTER (WHERE named.term IS NOT NULL), '{}'),
-        coalesce(array_agg(q.term) FILTER (WHERE named.term IS NULL AND q.term <> ALL (v_best.speaker_terms)), '{}'),
-        EXISTS (SELECT FROM regexp_matches(v_text, name_pattern(), 'g') name WHERE strpos(p_query.text, name[1]) = 0)
-    INTO v_subject, v_matter, v_has_own_name
-    FROM unnest(p_query.terms) q (term)
-    LEFT JOIN terms(array_to_string(ARRAY(
-        SELECT (regexp_matches(left(p_query.text, c_read_characters) COLLATE "C", ' [A-Z]\w+|\S*\d\S*', 'g'))[1]), ' '), p_query.language) named USING (term)
-    WHERE q.term = ANY (v_best.terms);
+    v_subject := ARRAY(
+        SELECT t.term FROM terms(regexp_replace(left(p_query.text, c_read_characters) COLLATE "C", c_plain_word, ' ', 'g'), p_query.language) t
+        WHERE t.term = ANY (v_best.terms));
+    v_matter := ARRAY(SELECT term FROM unnest(p_query.terms) term WHERE term = ANY (v_best.terms) AND term <> ALL (v_subject || v_best.speaker_terms));
 
     RETURN (
         WITH peers AS MATERIALIZED (
@@ -64,8 +60,7 @@ BEGIN
         judged AS MATERIALIZED (
             SELECT a.key, a.at, a.likeness
                 + w.version_change * (NOT v_wants_earlier AND tells_of_change(a.text))::integer
-                + w.version_name * (v_has_own_name AND EXISTS (
-                    SELECT FROM regexp_matches(a.text, name_pattern(), 'g') name WHERE strpos(p_query.text || v_text, name[1]) = 0))::integer
+                + w.version_name * (has_other_name(v_text, p_query.text) AND has_other_name(a.text, p_query.text || v_text))::integer
                 -- Holding only some of the words, it is of a sibling matter: the staging timeout, and the production one.
                 - w.version_mismatch * (((a.text ~ '\d') <> (v_text ~ '\d'))::integer + (a.terms && v_matter AND NOT a.terms @> v_matter)::integer) AS likeness
             FROM alike a

@@ -8,6 +8,13 @@ CREATE FUNCTION comind_private.name_pattern() RETURNS text
 LANGUAGE sql IMMUTABLE
 RETURN '[a-z] ([A-Z][a-z]+)';
 
+CREATE FUNCTION comind_private.has_other_name(p_text text, p_known text) RETURNS boolean
+LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    RETURN EXISTS (SELECT FROM regexp_matches(p_text COLLATE "C", name_pattern(), 'g') name WHERE strpos(p_known COLLATE "C", name[1]) = 0);
+END
+$$;
+
 -- Four bits: it ends by asking; it speaks only of the listener; it holds a name; it tells a time.
 CREATE FUNCTION comind_private.wording_of(p_content text, p_is_spoken boolean) RETURNS smallint
 LANGUAGE plpgsql IMMUTABLE AS $$
