@@ -46,6 +46,10 @@ def pytest_configure(config):
         server = EmbeddedServer(home)
         config.add_cleanup(lambda: (server.stop(), shutil.rmtree(home)))
         os.environ["COMIND_TEST_DATABASE_URL"] = server.start()
+        # No test here outlives a power cut, and each waits for a checkpoint when its database is dropped.
+        with psycopg.connect(server.url, autocommit=True) as connection:
+            for statement in ("ALTER SYSTEM SET fsync = off", "SELECT pg_reload_conf()"):
+                connection.execute(statement)
     place = conninfo_to_dict(os.environ["COMIND_TEST_DATABASE_URL"])
     for name in ("host", "port", "user", "password"):
         setattr(config.option, f"postgresql_{name}", place.get(name))

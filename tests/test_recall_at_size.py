@@ -2,6 +2,7 @@
 
 import math
 import random
+import re
 
 import psycopg
 import pytest
@@ -35,19 +36,45 @@ def graph_scans(connection):
     ).fetchone()[0]
 
 
+def plans_of_recall(mind, url, query):
+    """The plan of every statement inside one recall, run as the application role, and the rows that it read."""
+    plans = []
+    read = (
+        "SELECT sum(pg_stat_get_xact_tuples_returned(oid)) FROM pg_class"
+        " WHERE relnamespace = 'comind_private'::regnamespace"
+    )
+    with psycopg.connect(url) as connection:
+        connection.add_notice_handler(lambda notice: plans.append(notice.message_primary))
+        connection.execute(
+            "LOAD 'auto_explain'; SET auto_explain.log_min_duration = 0; SET auto_explain.log_nested_statements = on;"
+            " SET auto_explain.log_level = notice; SET parallel_setup_cost = 0; SET ROLE comind_app"
+        )
+        assert mind.using(connection).recall(query)
+        explained = "\n".join(plans)
+        return explained, connection.execute("RESET ROLE").connection.execute(read).fetchone()[0]
+
+
+def assert_on_indexes(plans):
+    assert "Index Only Scan Backward using postings_pkey" in plans and "using memories_tenant_key_key" in plans
+    assert not re.search(r"Seq Scan on (memories|postings|vectors)|Gather|JIT", plans)
+
+
 @pytest.fixture
 def db(url):
     with Comind(url, embedder=ScriptedEmbedder(scattered)) as db:
         yield db
 
 
-def test_small_scopes_among_20000_rows_get_exact_results(db):
+def test_small_scopes_among_20000_rows_get_exact_results(db, url):
     own = [f"own{n}" for n in range(20)]
     fill(db.tenant("small"), own[:10])
     for crowd in range(4):
         fill(db.tenant(f"crowd{crowd}"), [f"other{crowd}x{n}" for n in range(4995)])
     fill(db.tenant("small"), own[10:])
     assert contents(db.tenant("small").recall("query")) == nearest("query", own)
+    plans, rows_read = plans_of_recall(db.tenant("small"), url, "own3")
+    assert_on_indexes(plans)
+    assert "vectors_graph" not in plans and rows_read < 500
 
     # These join the graph, as their tenant has grown large; their own context is still small.
     fill(db.tenant("crowd0"), [f"more{n}" for n in range(300)], context="bob")
@@ -63,6 +90,13 @@ def test_a_large_tenant_uses_the_graph_and_survives_deleted_neighbours(db, url, 
         assert contents(mind.using(connection).recall("query")) == nearest("query", texts)
         assert graph_scans(connection) == 1
         assert connection.execute("SHOW hnsw.iterative_scan").fetchone() == ("off",)
+    early = "SELECT count(*) FROM comind_private.vectors WHERE graph IS NULL"
+    assert 0 < admin.execute(early).fetchone()[0] < 5000
+    db.run_jobs()
+    assert admin.execute(early).fetchone() == (0,)
+    plans, rows_read = plans_of_recall(mind, url, "note7")
+    assert_on_indexes(plans)
+    assert "using vectors_graph_384" in plans and rows_read < len(texts) / 2
 
     admin.execute("ALTER TABLE comind_private.vectors SET (autovacuum_enabled = false)")
     mind.forget([stored[text] for text in nearest("query", texts, 200)])

@@ -49,7 +49,8 @@ SELECT c.tenant, c.turn_id, c.place, c.memory_id, c.section, c.label IS NOT NULL
     (c.signals -> 'length')::float8 AS signal_length, (c.signals -> 'freshness')::float8 AS signal_freshness,
     (c.signals -> 'importance')::float8 AS signal_importance, (c.signals -> 'intent')::float8 AS signal_intent,
     (c.signals -> 'vagueness')::float8 AS signal_vagueness, (c.signals -> 'access')::float8 AS signal_access,
-    (c.signals -> 'consolidation')::float8 AS signal_consolidation
+    (c.signals -> 'consolidation')::float8 AS signal_consolidation, (c.signals -> 'wording')::float8 AS signal_wording,
+    (c.signals -> 'version')::float8 AS signal_version
 FROM comind_private.turn_candidates c;
 CALL comind_private.publish_view('recalls', 'Each memory that a turn considered for its prompt. Only those of the section `recalled` have a score and signals. A call of `recall` outside a turn leaves no row.',
     'turn_id: The turn.',
@@ -69,7 +70,7 @@ CALL comind_private.publish_view('recalls', 'Each memory that a turn considered 
     'signal_meaning: The match by meaning, from 0 to 1.',
     'signal_cosine: The raw cosine.',
     'signal_neighbours: Its share of the matches beside it in its thread.',
-    'signal_thread: The best match in its thread.',
+    'signal_thread: The best match in its thread on its day.',
     'signal_speaker: 1 if the query named its speaker.',
     'signal_date: 1 if it fell in a date that the query named.',
     'signal_length: Its length over the average, at most 1.',
@@ -78,7 +79,9 @@ CALL comind_private.publish_view('recalls', 'Each memory that a turn considered 
     'signal_intent: How well it served the lens.',
     'signal_vagueness: How far the lens decided the ranking.',
     'signal_access: Its recent use.',
-    'signal_consolidation: Its lasting use.');
+    'signal_consolidation: Its lasting use.',
+    'signal_wording: What its wording multiplied its match by.',
+    'signal_version: 1 if it was put first as another version of the best hit.');
 
 CREATE VIEW comind_analytics.model_calls AS
 SELECT c.tenant, c.turn_id, t.started_at, c.place, c.role, c.model, c.ok AS is_ok, c.tokens, c.prompt_tokens, c.completion_tokens, c.milliseconds

@@ -71,7 +71,7 @@ BEGIN
     IF v.title IS DISTINCT FROM p_kept.title THEN
         PERFORM reindex_words(v, (settings_of(v.tenant)).language::regconfig);
         DELETE FROM vectors old WHERE old.tenant = v.tenant AND old.memory_key = v.key;
-        PERFORM index_meaning(v.tenant, ARRAY[memory_by_id(v.tenant, v.id)], p_model, p_vectors);
+        PERFORM reindex_meaning(v.tenant, ARRAY[memory_by_id(v.tenant, v.id)], p_model, p_vectors);
     END IF;
     RETURN true;
 END
