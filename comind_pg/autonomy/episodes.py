@@ -32,7 +32,7 @@ def draw(episode: Episode, run: Run, agent: Agent) -> Plan[list[Artifact] | None
     if not episode.notes:
         return []
     meter = Meter(Spending(tokens=run.tokens, seconds=_MOST_SECONDS), Spending())
-    asker = Asker(agent.router, None, agent.count, Record(), run.lease, meter)
+    asker = Asker(agent.router, None, agent.count, Record(), run.lease, meter, agent.spans)
     try:
         if run.job == "summarise":
             return [(yield from summarise(episode.notes, asker))]

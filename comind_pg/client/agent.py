@@ -109,7 +109,8 @@ class AgentOperations(TurnOperations, BranchOperations):
             request, mandate = yield from self._within_branch(request, mandate)
         warn_of_misspellings(mandate.policies, mandate.tools)
         mandate = replace(mandate, ledger=PostgresLedger(self, request), protection=self._services.protection)
-        return (yield from take_turn(PostgresStore(self, mandate.terms(request.at), resumes), agent, request, mandate))
+        turn = take_turn(PostgresStore(self, mandate.terms(request.at), resumes), agent, request, mandate)
+        return (yield from agent.spans.turn(turn, self._tenant, request))
 
     def _within_branch(self, request: Request, mandate: Mandate) -> Plan[tuple[Request, Mandate]]:
         branch = yield from self._one(Branch, "branches", id=request.branch)

@@ -31,6 +31,7 @@ from comind_pg.models.tuning import Probe, PromptStyle
 from comind_pg.processes import PerProcess
 from comind_pg.providers import EmbeddingProvider, Reranker
 from comind_pg.runtime.roles import Roles
+from comind_pg.runtime.spans import Spans
 from comind_pg.runtime.tokens import TokenCounter
 from comind_pg.runtime.turn import Agent
 from comind_pg.settings import load_settings
@@ -78,6 +79,7 @@ class Options(TypedDict, total=False):
     poll_seconds: float | None
     clock: Callable[[], datetime] | None
     on_degraded: Callable[[Remediation], object] | None
+    span_content: bool | None
     audit_hmac_secret: str | None
     audit_retired_secrets: Sequence[str] | None
     audit_insecure_fallback: bool | None
@@ -112,7 +114,12 @@ class _Client:
             Reranking(configured.reranker) if configured.reranker else None,
             KeyRing(settings, home),
             Agent(
-                configured.router, configured.count, roles, settings.turn_lease_seconds / 3, settings.turn_wait_seconds
+                configured.router,
+                configured.count,
+                roles,
+                settings.turn_lease_seconds / 3,
+                settings.turn_wait_seconds,
+                Spans(settings.span_content),
             ),
             Protection(home, self._url, [secret.get_secret_value() for secret in secrets if secret]),
         )

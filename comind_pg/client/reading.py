@@ -71,6 +71,10 @@ class ReadingOperations(UpkeepOperations):
         `rerank=False` skips the client's reranker, if it has one.
         """
         arguments = _sql_arguments(locals()) | {"exclude": exclude or None}
+        search = self._search(query, limit, arguments)
+        return (yield from self._services.agent.spans.recall(search, self._tenant, query, context, limit))
+
+    def _search(self, query: str, limit: int, arguments: dict[str, object]) -> Plan[list[Hit]]:
         reranking = self._services.reranking if arguments.pop("rerank") else None
         # A limit out of range goes on as it is, for SQL to refuse.
         if reranking and 0 < limit < DEPTH:

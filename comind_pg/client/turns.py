@@ -68,11 +68,9 @@ class TurnOperations(ReadingOperations):
                 raise InvalidInputError("the packet was compiled for another context or thread")
             context, thread, speaker, at = packet.context, packet.thread, speaker or packet.speaker, at or packet.at
         request = request_of(message, context or "", thread, speaker, at, idempotency_key)
-        return (
-            yield from take_turn(
-                PostgresStore(self), self._services.agent, request, Mandate(), Given(response, cited, packet)
-            )
-        )
+        agent = self._services.agent
+        turn = take_turn(PostgresStore(self), agent, request, Mandate(), Given(response, cited, packet))
+        return (yield from agent.spans.turn(turn, self._tenant, request))
 
     @operation
     def trace(self, id: Id | None = None) -> Plan[Trace]:

@@ -15,6 +15,7 @@ from comind_pg.runtime.lease import Lease
 from comind_pg.runtime.meter import Meter, OverBudgetError
 from comind_pg.runtime.routing import Routed, Router
 from comind_pg.runtime.secrets import masked
+from comind_pg.runtime.spans import Spans
 from comind_pg.runtime.store import Record
 from comind_pg.runtime.tokens import TokenCounter
 
@@ -34,10 +35,17 @@ def _without_secrets(attempt: Attempt) -> Attempt:
 
 class Asker:
     def __init__(
-        self, router: Router, forced: str | None, count: TokenCounter, record: Record, lease: Lease, meter: Meter
+        self,
+        router: Router,
+        forced: str | None,
+        count: TokenCounter,
+        record: Record,
+        lease: Lease,
+        meter: Meter,
+        spans: Spans,
     ) -> None:
         self.router, self.count, self.lease, self.meter = router, count, lease, meter
-        self._forced, self._record = forced, record
+        self.spans, self._forced, self._record = spans, forced, record
 
     def window(self, role: ModelRole) -> int:
         return self.router.window(role, self._forced)
@@ -94,9 +102,15 @@ class Asker:
         return (yield from self.call(role, model, prompt, partial(model.llm.fill, prompt, schema))).value
 
     def call(self, role: ModelRole, model: Routed, prompt: list[Message], request: Callable[..., Reply]) -> Plan[Reply]:
-        started = time.monotonic()
         prompt_tokens = sum(self.count(message.content) for message in prompt)
         self.meter.check(prompt_tokens)
+        call = self._call(role, model, prompt, prompt_tokens, request)
+        return (yield from self.spans.model_call(call, role, model, prompt))
+
+    def _call(
+        self, role: ModelRole, model: Routed, prompt: list[Message], prompt_tokens: int, request: Callable[..., Reply]
+    ) -> Plan[Reply]:
+        started = time.monotonic()
 
         def record(attempts: Sequence[Attempt], error: str | None = None) -> None:
             tokens = sum(

@@ -48,6 +48,10 @@ class Caller:
         self._fresh_from = len(self.calls)
 
     def call(self, proposal: Proposal, permissions: Permissions) -> Plan[ToolCall]:
+        name = proposal.tool if proposal.tool in self._mandate.tools else None
+        return (yield from self._asker.spans.tool_call(self._call(proposal, permissions), name))
+
+    def _call(self, proposal: Proposal, permissions: Permissions) -> Plan[ToolCall]:
         tool, ledger = self._mandate.tools.get(proposal.tool), self._mandate.ledger
         call, bound = yield from self._judged(proposal, tool, permissions)
         if ledger is None:

@@ -26,6 +26,7 @@ from comind_pg.runtime.roles import Roles
 from comind_pg.runtime.routing import Router
 from comind_pg.runtime.schemas import Answer, Classification
 from comind_pg.runtime.secrets import masked
+from comind_pg.runtime.spans import Spans
 from comind_pg.runtime.store import RESPONSE, Begun, MemoryStore, Record, Request, resolved
 from comind_pg.runtime.tokens import TokenCounter, estimate_tokens
 from comind_pg.runtime.tuning import Tuner
@@ -52,12 +53,13 @@ class Agent:
     roles: Roles = field(default_factory=Roles)
     keep_every_seconds: float = 10
     wait_seconds: float = 120
+    spans: Spans = field(default_factory=Spans)
 
     def asker(self, record: Record, lease: Lease, forced: str | None = None) -> Asker:
         tier = self.router.primary.tier if self.router.primary else "balanced"
         meter = Meter(budget_of(self.router.envelope(tier)), record.spent)
         # A prompt is counted when it is made, and again when it is sent. The cache ends with the turn.
-        return Asker(self.router, forced, lru_cache(_REMEMBERED_COUNTS)(self.count), record, lease, meter)
+        return Asker(self.router, forced, lru_cache(_REMEMBERED_COUNTS)(self.count), record, lease, meter, self.spans)
 
 
 @dataclass(frozen=True)
@@ -238,5 +240,6 @@ def run_turn(
     store: MemoryStore, llm: LLMProvider, message: str, *, context: str = "", thread: str | None = None
 ) -> TurnResult:
     """Run a turn on a store of your own, in place of PostgreSQL. It has no tools."""
-    turn = take_turn(store, Agent(Router.lone(llm)), Request(message, context, thread), Mandate())
+    agent, request = Agent(Router.lone(llm)), Request(message, context, thread)
+    turn = agent.spans.turn(take_turn(store, agent, request, Mandate()), None, request)
     return drive(turn, lambda effect: effect.perform())
