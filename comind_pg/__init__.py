@@ -2,6 +2,7 @@
 
 from comind_pg.client.configuration import check_config
 from comind_pg.client.database import AsyncComind, Comind, migrate
+from comind_pg.client.doctor import diagnose
 from comind_pg.client.minds import AsyncMind, Mind
 from comind_pg.errors import (
     ComindError,
@@ -27,6 +28,7 @@ from comind_pg.models.analytics import Analyst, Stats
 from comind_pg.models.audit import AuditEntry, AuditReport, Checkpoint
 from comind_pg.models.autonomy import JobState, Remediation, Status, WorkReport
 from comind_pg.models.branch import Branch, Conflict
+from comind_pg.models.checkup import Checkup, Finding
 from comind_pg.models.llm import Attempt, Filled, LLMProvider, Message
 from comind_pg.models.memory import GoalLink, Hit, Memory, Page, Problem, Remembered
 from comind_pg.models.mind import Edge, Goal, Identity, Provenance, Receipt, Upkeep, Usage
@@ -73,6 +75,7 @@ __all__ = [
     "Candidate",
     "Capability",
     "Checkpoint",
+    "Checkup",
     "Choices",
     "Comind",
     "ComindError",
@@ -92,6 +95,7 @@ __all__ = [
     "Escalation",
     "Evidence",
     "Filled",
+    "Finding",
     "Goal",
     "GoalLink",
     "Hit",
@@ -157,6 +161,7 @@ __all__ = [
     "Verdict",
     "WorkReport",
     "check_config",
+    "diagnose",
     "migrate",
     "run_turn",
     "tool",

@@ -77,4 +77,7 @@
 \ir analytics/turns.sql
 \ir analytics/action.sql
 \ir analytics/efficiency.sql
+\ir doctor/protection.sql
+\ir doctor/checks.sql
 \ir foundation/planning.sql
+\ir doctor/indexes.sql

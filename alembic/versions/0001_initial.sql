@@ -8594,6 +8594,221 @@ END
 $$;
 COMMENT ON FUNCTION comind.stats IS 'The headline figures of a context and those below it: of the turns from `since` on, and of the memories as they are now.';
 
+CREATE TYPE comind.finding AS ("check" text, level text, message text, fix text, tenant text);
+COMMENT ON TYPE comind.finding IS 'What one check found. Its level is ok, skipped, warning or error, and all but ok name a fix.';
+
+-- The problems, or else one finding that says what is well.
+CREATE FUNCTION comind_private.findings(p_check text, p_problems comind.finding[], p_well text, p_tenant text DEFAULT NULL)
+RETURNS SETOF comind.finding
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT p_check, p.level, p.message, p.fix, p_tenant FROM unnest(p_problems) p
+    UNION ALL
+    SELECT p_check, 'ok', p_well, NULL, p_tenant WHERE p_problems = '{}'
+$$;
+
+CREATE FUNCTION comind_private.problem_found(p_level text, p_message text, p_fix text) RETURNS comind.finding
+LANGUAGE sql IMMUTABLE
+RETURN (NULL, p_level, p_message, p_fix, NULL)::comind.finding;
+
+CREATE FUNCTION comind_private.guarded_tables()
+RETURNS TABLE (id oid, name text, is_forced boolean)
+LANGUAGE sql STABLE AS $$
+    SELECT c.oid, format('comind_private.%I', c.relname), c.relrowsecurity AND c.relforcerowsecurity
+    FROM pg_class c JOIN pg_attribute a ON a.attrelid = c.oid AND a.attname = 'tenant'
+    WHERE c.relnamespace = 'comind_private'::regnamespace AND c.relkind IN ('r', 'p')
+$$;
+
+CREATE FUNCTION comind_private.row_security_problems() RETURNS SETOF comind.finding
+LANGUAGE sql STABLE AS $body$
+    WITH rule (condition) AS (VALUES ($c$(tenant = current_setting('comind.tenant'::text, true))$c$)),
+    policies AS (
+        SELECT t.id, t.name AS relation, p.polname AS name, p.polpermissive AS is_permissive, CASE
+            WHEN p.polname = 'one_tenant' THEN p.polpermissive AND p.polcmd = '*' AND is_owners
+                AND condition = (SELECT * FROM rule) AND p.polwithcheck IS NULL
+            WHEN p.polname = 'every_tenant' THEN t.name = 'comind_private.schedule' AND p.polcmd = 'r' AND is_owners
+            WHEN starts_with(p.polname, 'analyst_') THEN p.polcmd = 'r' AND NOT is_owners AND 0 <> ALL (p.polroles)
+                AND condition ~ $c$^\(tenant = ANY \('([^']|'')*'::text\[\]\)\)$$c$
+        END IS TRUE AS is_ours
+        FROM guarded_tables() t JOIN pg_policy p ON p.polrelid = t.id,
+            LATERAL (VALUES (pg_get_expr(p.polqual, t.id), p.polroles = ARRAY['comind_owner'::regrole::oid])) f (condition, is_owners)
+    )
+    SELECT problem_found('error', format('row-level security is not enabled and forced on %s', t.name),
+        format('ALTER TABLE %s ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY', t.name))
+    FROM guarded_tables() t WHERE NOT t.is_forced
+    UNION ALL
+    SELECT problem_found('error', format('the policy one_tenant on %s is missing or changed', t.name),
+        format('DROP POLICY IF EXISTS one_tenant ON %1$s; CREATE POLICY one_tenant ON %1$s TO comind_owner USING %2$s', t.name, r.condition))
+    FROM guarded_tables() t, rule r
+    WHERE NOT EXISTS (SELECT FROM policies p WHERE p.id = t.id AND p.name = 'one_tenant' AND p.is_ours)
+    UNION ALL
+    SELECT problem_found('error', 'workers cannot find work, since the policy every_tenant on comind_private.schedule is missing or changed',
+        'DROP POLICY IF EXISTS every_tenant ON comind_private.schedule; '
+        'CREATE POLICY every_tenant ON comind_private.schedule FOR SELECT TO comind_owner USING (true)')
+    WHERE NOT EXISTS (SELECT FROM policies p WHERE p.name = 'every_tenant' AND p.is_ours)
+    UNION ALL
+    SELECT problem_found(CASE WHEN p.is_permissive THEN 'error' ELSE 'warning' END,
+        format('the policy %I on %s is not one that comind-pg made, and may %s', p.name, p.relation,
+            CASE WHEN p.is_permissive THEN 'show one tenant''s rows to another' ELSE 'hide rows from their tenant' END),
+        format('DROP POLICY %I ON %s', p.name, p.relation))
+    FROM policies p WHERE NOT p.is_ours AND p.name <> 'one_tenant' AND (p.name, p.relation) <> ('every_tenant', 'comind_private.schedule')
+$body$;
+
+CREATE FUNCTION comind_private.role_problems() RETURNS SETOF comind.finding
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN QUERY
+    SELECT f.* FROM (
+        SELECT problem_found('error', 'comind_owner bypasses row-level security, so that does not bind the functions',
+            'ALTER ROLE comind_owner NOSUPERUSER NOBYPASSRLS')
+        FROM pg_roles r WHERE r.rolname = 'comind_owner' AND (r.rolsuper OR r.rolbypassrls)
+        UNION ALL
+        SELECT problem_found('warning', 'comind_owner can log in', 'ALTER ROLE comind_owner NOLOGIN')
+        FROM pg_roles r WHERE r.rolname = 'comind_owner' AND r.rolcanlogin
+        UNION ALL
+        SELECT problem_found('error', 'comind_app has the rights of comind_owner, so the application can switch row-level security off',
+            'ALTER ROLE comind_app NOSUPERUSER; REVOKE comind_owner FROM comind_app')
+        WHERE pg_has_role('comind_app', 'comind_owner', 'MEMBER')
+        UNION ALL
+        -- As a restore with --no-owner leaves them.
+        SELECT problem_found('error', format('%s public functions run as %s, and not as comind_owner', count(*), p.proowner::regrole),
+            string_agg(format('ALTER ROUTINE comind.%I OWNER TO comind_owner', p.proname), '; ' ORDER BY p.proname))
+        FROM pg_proc p WHERE p.pronamespace = 'comind'::regnamespace AND p.proowner <> 'comind_owner'::regrole GROUP BY p.proowner
+        UNION ALL
+        SELECT problem_found('warning', format('%I bypasses row-level security, and can read every tenant''s rows', r.rolname),
+            format('ALTER ROLE %I NOBYPASSRLS', r.rolname))
+        FROM pg_roles r
+        WHERE r.rolbypassrls AND NOT r.rolsuper AND r.rolname <> 'comind_owner'
+            AND EXISTS (SELECT FROM guarded_tables() t WHERE has_any_column_privilege(r.oid, t.id, 'SELECT'))
+        UNION ALL
+        SELECT problem_found('error', 'the analyst ' || why, format('take that right from %s, or run `comind-pg analyst revoke` for it', a.role))
+        FROM (SELECT DISTINCT p.role FROM analyst_policies p WHERE p.role::oid <> 0) a, analyst_problem(a.role) why WHERE why IS NOT NULL
+    ) found (problem), LATERAL (SELECT (found.problem).*) f;
+END
+$$;
+
+CREATE FUNCTION comind_private.index_problems() RETURNS SETOF comind.finding
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN QUERY
+    WITH present AS (
+        SELECT c.relname::text AS name, i.indisvalid AS is_valid FROM pg_index i JOIN pg_class c ON c.oid = i.indexrelid
+        WHERE c.relnamespace = 'comind_private'::regnamespace
+    )
+    SELECT f.* FROM expected_indexes() e FULL JOIN present p USING (name), problem_found(
+        -- A unique index keeps a rule, where the others only save time.
+        CASE WHEN e.is_unique THEN 'error' ELSE 'warning' END,
+        format('the index %s is %s', name, CASE WHEN p.name IS NULL THEN 'missing' ELSE 'invalid, or still being built' END),
+        CASE WHEN p.name IS NULL THEN e.definition
+            WHEN e.name IS NULL THEN format('DROP INDEX CONCURRENTLY comind_private.%I', name)
+            ELSE format('REINDEX INDEX CONCURRENTLY comind_private.%I', name) END) f
+    WHERE p.is_valid IS NOT TRUE ORDER BY name;
+END
+$$;
+
+-- Work that has been due for longer than this is taken to have no worker.
+CREATE FUNCTION comind_private.overdue_after() RETURNS interval
+LANGUAGE sql IMMUTABLE
+RETURN interval '10 minutes';
+
+CREATE FUNCTION comind_private.tenant_option(p_tenant text) RETURNS text
+LANGUAGE sql IMMUTABLE
+RETURN '--tenant ''' || replace(p_tenant, '''', '''\''''') || '''';
+
+CREATE FUNCTION comind_private.in_minutes(p_span interval) RETURNS text
+LANGUAGE sql IMMUTABLE
+RETURN floor(extract(epoch FROM p_span) / 60)::text || ' minutes';
+
+-- From the schedule alone, of one tenant or of all.
+CREATE FUNCTION comind_private.overdue_work(w comind_private.worker, p_tenant text) RETURNS SETOF comind.finding
+LANGUAGE sql STABLE AS $$
+    SELECT problem_found('warning',
+        format('%s overdue by up to %s', CASE h.need WHEN 'survey' THEN 'a look for new work is' ELSE format('the job %s is', h.need) END,
+            in_minutes(h.horizon - min(s.due_at)))
+        || CASE WHEN p_tenant IS NULL
+            THEN format(' (tenants waiting: %s; the longest: %L)', count(DISTINCT s.tenant), (array_agg(s.tenant ORDER BY s.due_at))[1])
+            ELSE '' END,
+        'run `comind-pg worker`, or a client with autonomy on' || CASE h.need WHEN 'seal' THEN ', that holds the audit key' ELSE '' END)
+    FROM horizons(w) h JOIN schedule s ON s.need = h.need AND s.due_at < h.horizon - overdue_after()
+    WHERE p_tenant IS NULL OR s.tenant = p_tenant
+    GROUP BY h.need, h.horizon ORDER BY h.need
+$$;
+
+CREATE FUNCTION comind.check_database(worker jsonb) RETURNS SETOF comind.finding
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
+DECLARE
+    w worker := read_worker(worker);
+BEGIN
+    RETURN QUERY SELECT * FROM findings('row_security', ARRAY(SELECT p FROM row_security_problems() p ORDER BY p.message),
+        format('enabled and forced on %s tables, with their policies', (SELECT count(*) FROM guarded_tables())));
+    RETURN QUERY SELECT * FROM findings('roles', ARRAY(SELECT p FROM role_problems() p),
+        'only superusers and members of comind_owner can get past row-level security: ' || coalesce((
+            SELECT string_agg(quote_ident(r.rolname), ', ' ORDER BY r.rolname) FROM pg_roles r
+            WHERE r.rolcanlogin AND pg_has_role(r.oid, 'comind_owner', 'MEMBER')), 'none can log in'));
+    RETURN QUERY SELECT * FROM findings('user', ARRAY(
+        SELECT problem_found('warning', format('%I, the user of this connection, can get past row-level security', session_user),
+            'keep this user for migrations, and connect the application as one that has only comind_app')
+        WHERE pg_has_role(session_user, 'comind_owner', 'MEMBER')),
+        format('%I is neither a superuser nor a member of comind_owner', session_user));
+    RETURN QUERY SELECT * FROM findings('indexes', ARRAY(SELECT p FROM index_problems() p),
+        format('all %s are present and valid', (SELECT count(*) FROM expected_indexes())));
+    RETURN QUERY SELECT * FROM findings('queue', ARRAY(
+        SELECT p FROM overdue_work(w, NULL) p
+        UNION ALL
+        SELECT problem_found('warning',
+            format('texts wait for the embedder %s, which is not the configured one (tenants waiting: %s; the first: %L)',
+                substr(s.need, length('embed ') + 1), count(DISTINCT s.tenant), min(s.tenant)),
+            format('run a worker with that embedder, or move each tenant to this one: `comind-pg reembed %s`', tenant_option(min(s.tenant))))
+        FROM schedule s
+        WHERE starts_with(s.need, 'embed ') AND s.need IS DISTINCT FROM 'embed ' || w.embedder AND s.due_at < w.now - overdue_after()
+        GROUP BY s.need), 'no work is overdue');
+END
+$$;
+COMMENT ON FUNCTION comind.check_database IS 'Checks row-level security, roles, indexes and the schedule of work. It reads no other tenant table. `worker` is as for `due_tenants`.';
+
+CREATE FUNCTION comind.check_tenant(tenant text, worker jsonb, dimensions integer DEFAULT NULL) RETURNS SETOF comind.finding
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    v_tenant text := tenant;
+    w worker := read_worker(worker);
+    v_settings tenant_settings := settings_of(tenant);
+    v_own text := v_settings.model || format(' (%s dimensions)', v_settings.dimensions);
+    v_lag interval := w.now - (
+        SELECT e.at FROM audit_events e WHERE e.tenant = v_tenant
+            AND e.id = (SELECT u.event_id FROM audit_unsealed u WHERE u.tenant = v_tenant ORDER BY u.event_id LIMIT 1));
+BEGIN
+    IF v_settings.id IS NULL THEN
+        RETURN NEXT ('tenants', 'warning', 'it has never stored anything', 'check the spelling of its name', v_tenant)::comind.finding;
+    END IF;
+    RETURN QUERY SELECT * FROM findings('embedder', ARRAY(
+        SELECT problem_found('error',
+            format('its vectors come from %s, but the configured embedder is %s', v_own, w.embedder || coalesce(' (' || dimensions || ' dimensions)', '')),
+            format('configure that embedder, or move the tenant to this one: `comind-pg reembed %s`', tenant_option(v_tenant)))
+        WHERE w.embedder <> v_settings.model OR dimensions <> v_settings.dimensions
+        UNION ALL
+        SELECT problem_found('warning', format('its vectors come from %s, but no embedder is configured, so recall goes by words alone', v_own),
+            'set COMIND_EMBEDDER to that embedder')
+        WHERE w.embedder IS NULL AND v_own IS NOT NULL),
+        coalesce('its vectors come from the configured embedder, ' || v_own, 'it has no vectors yet'), v_tenant);
+    RETURN QUERY SELECT * FROM findings('sealing', ARRAY(
+        SELECT problem_found('warning', format('an audit event has waited %s for its seal, and can be changed unnoticed', in_minutes(v_lag)),
+            format('run `comind-pg audit verify %s` now, and keep a worker running that holds the audit key', tenant_option(v_tenant)))
+        WHERE v_lag > overdue_after()), format('no audit event has waited over %s for its seal', in_minutes(overdue_after())), v_tenant);
+    RETURN QUERY SELECT * FROM findings('queue', ARRAY(
+        SELECT problem_found('error', format('it is in degraded mode, since its job %s keeps failing (%s)', j.job, j.last_error),
+            format('remove the cause, which is in the worker''s log, then run `comind-pg resume %s`', tenant_option(v_tenant)))
+        FROM jobs j WHERE j.tenant = v_tenant AND is_stalled(j)
+        UNION ALL
+        SELECT problem_found('warning', format('work that kept failing has been set aside (episodes: %s)', count(*)),
+            format('put it back in line with `comind-pg resume %s`', tenant_option(v_tenant)))
+        FROM episodes e WHERE e.tenant = v_tenant AND e.is_set_aside HAVING count(*) > 0
+        UNION ALL
+        SELECT p FROM overdue_work(w, v_tenant) p), 'it is not degraded, and no work is overdue', v_tenant);
+    PERFORM leave_tenant(v_outer);
+END
+$$;
+COMMENT ON FUNCTION comind.check_tenant IS 'Checks a tenant''s embedder against the worker''s, its sealing lag, and its jobs.';
+
 -- The planner is told that one tenant may own a whole table (see guide_planner). It would then compile, or start
 -- workers for, a query that reads ten rows, and both cost more than any query here gains. Call it in each revision.
 CREATE PROCEDURE comind_private.keep_plans_light()
@@ -8608,3 +8823,23 @@ END
 $$;
 
 CALL comind_private.keep_plans_light();
+
+-- Writes down the indexes as they now stand, for the doctor to miss. Call it at the end of a revision that changes any.
+-- The bare path makes each definition name its schemas, so that it can be run as it is.
+CREATE PROCEDURE comind_private.record_indexes()
+LANGUAGE plpgsql SET search_path = pg_catalog AS $$
+BEGIN
+    EXECUTE format(
+        'CREATE OR REPLACE FUNCTION comind_private.expected_indexes() RETURNS TABLE (name text, is_unique boolean, definition text) '
+        'LANGUAGE sql IMMUTABLE AS %L', (
+        SELECT 'VALUES ' || string_agg(format('(%L, %s, %L)', c.relname, i.indisunique::text, CASE
+            WHEN k.oid IS NULL THEN regexp_replace(pg_get_indexdef(c.oid), 'INDEX', 'INDEX CONCURRENTLY')
+            ELSE format('ALTER TABLE %s ADD CONSTRAINT %I %s', i.indrelid::regclass, k.conname, pg_get_constraintdef(k.oid))
+        END), E',\n' ORDER BY c.relname)
+        FROM pg_index i JOIN pg_class c ON c.oid = i.indexrelid
+        LEFT JOIN pg_constraint k ON k.conindid = c.oid AND k.contype IN ('p', 'u', 'x')
+        WHERE c.relnamespace = 'comind_private'::regnamespace AND NOT starts_with(c.relname, 'alembic_')));
+END
+$$;
+
+CALL comind_private.record_indexes();

@@ -28,6 +28,9 @@ class Key:
         return hashlib.sha256(b"comind audit key\0" + self.secret).hexdigest()[:16]
 
 
+PUBLIC_KEY_ID = Key(_PUBLIC_SECRET).id
+
+
 def _read(path: Path) -> Key:
     secret = path.read_bytes()
     if len(secret) != _KEY_BYTES:
@@ -72,7 +75,7 @@ class KeyRing:
                 self._held |= {key.id: key for key in map(_read, self._home.glob("audit*.key"))}
             except OSError as error:
                 raise ConfigurationError(f"an audit key cannot be read: {error}") from error
-            if self._allows_public_key and key_id == Key(_PUBLIC_SECRET).id:
+            if self._allows_public_key and key_id == PUBLIC_KEY_ID:
                 self._use_public_key()
         return self._held.get(key_id)
 

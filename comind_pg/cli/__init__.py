@@ -19,6 +19,7 @@ from comind_pg.cli import (
     config,
     db,
     demo,
+    doctor,
     import_file,
     lens,
     lifecycle,
@@ -50,6 +51,7 @@ app.command("reinforce")(lifecycle.reinforce)
 app.command("set-tier")(lifecycle.set_tier)
 app.command("forget")(lifecycle.forget)
 app.command("maintain")(lifecycle.maintain)
+app.command("doctor")(doctor.doctor)
 app.command("status")(worker.status)
 app.command("worker")(worker.worker)
 app.command("resume")(worker.resume)

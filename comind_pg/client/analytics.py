@@ -16,12 +16,12 @@ from comind_pg.store.calls import Call
 _SCHEMA = "comind_analytics"
 
 
-def _tenants(value: object) -> list[str]:
+def tenant_names(value: object) -> list[str]:
     names = value if isinstance(value, Iterable) and not isinstance(value, str | bytes) else [value]
     return [tenant_name(name) for name in names]
 
 
-Tenants = Annotated[str | int | UUID | Iterable[str | int | UUID], PlainValidator(_tenants)]
+Tenants = Annotated[str | int | UUID | Iterable[str | int | UUID], PlainValidator(tenant_names)]
 
 
 class StatsOperations(TenantOperations):

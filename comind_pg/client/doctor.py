@@ -1,0 +1,130 @@
+"""Checks a deployment. It is no client, since it must report on a database that a client would refuse."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, Unpack, get_args
+from uuid import UUID
+
+import psycopg
+
+from comind_pg.audit.keys import PUBLIC_KEY_ID, KeyRing
+from comind_pg.client.analytics import tenant_names
+from comind_pg.client.configuration import Configured, configure
+from comind_pg.client.database import Options
+from comind_pg.errors import ConfigurationError, DatabaseError, DatabaseUnavailableError, SchemaError
+from comind_pg.models.autonomy import JobName
+from comind_pg.models.checkup import Checkup, Finding
+from comind_pg.settings import Settings
+from comind_pg.store.calls import Call, Jsonb
+from comind_pg.store.connecting import check_schema, connection_options, libpq_url
+from comind_pg.store.embedded import EmbeddedServer, default_home
+from comind_pg.store.failures import MIGRATE_ADVICE, is_lock_timeout, translated
+from comind_pg.store.psycopg_channels import ConnectionChannel
+from comind_pg.store.versions import pgvector_finding, server_finding
+
+_CHECKS = ("server", "pgvector", "schema", "row_security", "roles", "user", "indexes", "queue", "audit_key")
+_NOT_SETTINGS = ("roles", "clock", "on_degraded")
+
+
+def diagnose(
+    url: str | None = None, *, tenants: str | int | UUID | Iterable[str | int | UUID] = (), **options: Unpack[Options]
+) -> Checkup:
+    """Check the database that a client with these options would use, and these tenants of it.
+
+    It changes nothing, starts no server and calls no model. Trouble with the database is a finding, and never raised.
+    """
+    names = list(dict.fromkeys(tenant_names(tenants)))
+    configured = configure(url, {name: value for name, value in options.items() if name not in _NOT_SETTINGS})
+    is_embedded = configured.settings.database_url is None
+    findings: list[Finding] = []
+    try:
+        with translated():
+            # Its user is always its administrator, which nobody could fix.
+            for finding in _examine(configured, names):
+                if not (is_embedded and finding.check == "user"):
+                    findings.append(finding)
+    except DatabaseError as error:
+        findings.append(_failure(error, is_embedded=is_embedded))
+        done = {finding.check for finding in findings}
+        left = [check for check in _CHECKS if check not in done] + ["tenants"]
+        message = f"not checked: {', '.join(left)}"
+        findings.append(Finding(check="rest", level="skipped", message=message, fix="fix the error, and check again"))
+    return Checkup(findings=findings)
+
+
+def _examine(configured: Configured, tenants: list[str]) -> Iterator[Finding]:
+    settings = configured.settings
+    url = EmbeddedServer(settings.home).url if settings.database_url is None else libpq_url(settings.database_url)
+    with psycopg.connect(url, **connection_options(url, settings.connect_timeout)) as connection:
+        yield server_finding(connection)
+        yield pgvector_finding(connection)
+        check_schema(url, settings.connect_timeout)
+        connection.read_only = True
+        # For this transaction alone, so that nothing stays behind on a pooler's connection.
+        with connection.transaction():
+            connection.execute("SELECT set_config('lock_timeout', %s, true)", [f"{settings.connect_timeout}s"])
+
+            def rows(function: str, **arguments: object) -> list[Any]:
+                return ConnectionChannel(connection).run([Call(function, arguments)])
+
+            yield Finding(check="schema", level="ok", message=f"revision {rows('schema_version')[0]}")
+            worker = _worker(configured)
+            yield from map(Finding.model_validate, rows("check_database", worker=worker))
+            yield _key_finding(settings, *rows("audit_key"))
+            dimensions = settings.embedder_dimensions if configured.embedder else None
+            for tenant in tenants:
+                found = rows("check_tenant", tenant=tenant, worker=worker, dimensions=dimensions)
+                yield from map(Finding.model_validate, found)
+    if not tenants:
+        message = "not checked: each tenant's embedder, sealing lag and degraded mode"
+        yield Finding(check="tenants", level="skipped", message=message, fix="name tenants with --tenant")
+
+
+def _worker(configured: Configured) -> Jsonb:
+    """Work that needs a provider which is not configured waits by design, and is not overdue."""
+    lacks = {"embed": configured.embedder is None, "distil": configured.router.primary is None}
+    return Jsonb(
+        {
+            "jobs": [job for job in get_args(JobName) if not lacks.get(job)],
+            "embedder": configured.embedder.name if configured.embedder else None,
+            "cold_after_days": configured.settings.cold_after_days,
+            "trace_retention_days": configured.settings.trace_retention_days,
+        }
+    )
+
+
+def _key_finding(settings: Settings, key_id: str | None) -> Finding:
+    def error(message: str, fix: str) -> Finding:
+        return Finding(check="audit_key", level="error", message=message, fix=fix)
+
+    if key_id is None:
+        return Finding(check="audit_key", level="ok", message="there is none yet: the first seal registers it")
+    if key_id == PUBLIC_KEY_ID:
+        return error(
+            "the audit log is sealed with the public fallback key, and proves nothing",
+            "set COMIND_AUDIT_HMAC_SECRET, and run `comind-pg audit rotate`",
+        )
+    try:
+        key = KeyRing(settings, (settings.home or default_home()).expanduser()).for_sealing(key_id)
+    except ConfigurationError as problem:
+        return error(str(problem), "restore the file from a backup, for this user alone to read")
+    if key is None:
+        return error(
+            f"the database's audit key is {key_id}, which this process does not hold, so it cannot seal or verify",
+            "set COMIND_AUDIT_HMAC_SECRET to that key, or copy its file to COMIND_HOME. "
+            "If it is lost, see `comind-pg audit rotate --help`",
+        )
+    return Finding(check="audit_key", level="ok", message=f"this process holds the key {key_id}")
+
+
+def _failure(error: DatabaseError, *, is_embedded: bool) -> Finding:
+    if isinstance(error, DatabaseUnavailableError):
+        check, fix = "connection", "check COMIND_DATABASE_URL, and that its server is running"
+        if is_embedded:
+            fix = f"{MIGRATE_ADVICE}, which starts the embedded database, or set COMIND_DATABASE_URL"
+    elif isinstance(error, SchemaError):
+        check, fix = "schema", MIGRATE_ADVICE
+    elif is_lock_timeout(error):
+        check, fix = "connection", "check again once the migration, or whatever else locks the tables, has ended"
+    else:
+        check, fix = "access", "GRANT comind_app to this user. If it has that, restore the schema's owners and grants"
+    return Finding(check=check, level="error", message=str(error), fix=fix)

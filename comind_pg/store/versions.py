@@ -1,0 +1,39 @@
+"""The versions of the server and of pgvector, which must be told before there is a schema to ask."""
+
+from typing import Any
+
+from psycopg import Connection
+
+from comind_pg.models.checkup import Finding
+
+TESTED_MAJORS = (17, 18)
+_LEAST_PGVECTOR = (0, 8)
+
+_PGVECTOR = """
+    SELECT (SELECT extversion FROM pg_catalog.pg_extension WHERE extname = 'vector'),
+        (SELECT default_version FROM pg_catalog.pg_available_extensions WHERE name = 'vector')
+"""
+
+
+def server_finding(connection: Connection[Any]) -> Finding:
+    major, minor = divmod(connection.info.server_version, 10_000)
+    server = f"PostgreSQL {major}.{minor}"
+    if major in TESTED_MAJORS:
+        return Finding(check="server", level="ok", message=server)
+    fix = f"use PostgreSQL {' or '.join(map(str, TESTED_MAJORS))}"
+    return Finding(check="server", level="warning", message=f"{server} is not tested with comind-pg", fix=fix)
+
+
+def pgvector_finding(connection: Connection[Any]) -> Finding:
+    [(installed, available)] = connection.execute(_PGVECTOR).fetchall()
+    if _will_do(installed):
+        return Finding(check="pgvector", level="ok", message=f"pgvector {installed}")
+    fix = "ALTER EXTENSION vector UPDATE" if installed else "CREATE EXTENSION vector"
+    if not _will_do(available):
+        fix = f"install pgvector {'.'.join(map(str, _LEAST_PGVECTOR))} or later on the server, then run {fix}"
+    message = f"pgvector {installed} is too old" if installed else "this database does not have pgvector"
+    return Finding(check="pgvector", level="error", message=message, fix=fix)
+
+
+def _will_do(version: str | None) -> bool:
+    return version is not None and tuple(map(int, version.split(".")[:2])) >= _LEAST_PGVECTOR
