@@ -20,6 +20,7 @@ _NO_SUCH_SCHEMA_OR_FUNCTION = ("3F000", "42883")
 _CONNECTION_LOST = ("08", "57P")
 _BAD_DATA = "22"
 _NOT_ALLOWED = "42501"
+_READ_ONLY = "25006"
 
 
 def translate(error: BaseException) -> errors.ComindError:
@@ -44,6 +45,8 @@ def translate(error: BaseException) -> errors.ComindError:
         return errors.InvalidInputError(message)
     if state.startswith(_CONNECTION_LOST) or (not state and isinstance(error, psycopg.OperationalError)):
         return errors.DatabaseUnavailableError(f"the database is unreachable: {message}")
+    if state == _READ_ONLY:
+        return errors.DatabaseError(f"this connection is read-only, as on a replica: write to the primary ({message})")
     if state == _NOT_ALLOWED and message.endswith("schema comind"):
         return errors.DatabaseError(f"{message}: have an administrator GRANT comind_app to this user")
     if state == _NOT_ALLOWED and message.endswith("schema comind_analytics"):

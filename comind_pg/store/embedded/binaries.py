@@ -17,20 +17,19 @@ from comind_pg.store.embedded.account import is_root, run_as_server
 from comind_pg.store.embedded.messages import announce, read_log, unavailable
 
 MAJOR_VERSION = "18"
-_PACKAGES = [f"postgresql {MAJOR_VERSION}.*", "pgvector 0.8.*"]
 _SCRATCH_PREFIX = ".installing-"
 
 
-def installed_binaries() -> Path:
+def installed_binaries(major: str = MAJOR_VERSION) -> Path:
     """The folder of PostgreSQL's programs, installed first if need be."""
-    prefix = _cache_folder() / f"postgresql-{MAJOR_VERSION}-pgvector-0.8"
+    prefix = _cache_folder() / f"postgresql-{major}-pgvector-0.8"
     server = prefix / "bin" / "postgres"
     if not server.exists():
         _make_reachable_folder(prefix.parent)
         _require_reachable(prefix.parent)
         with FileLock(prefix.parent / "install.lock", mode=0o600):
             if not server.exists():
-                _install(prefix)
+                _install(prefix, major)
     return server.parent
 
 
@@ -57,7 +56,7 @@ def _require_reachable(cache: Path) -> None:
         )
 
 
-def _install(prefix: Path) -> None:
+def _install(prefix: Path, major: str) -> None:
     """Build the prefix aside and rename it, so that it is either whole or absent."""
     for abandoned in prefix.parent.glob(f"{_SCRATCH_PREFIX}*"):
         shutil.rmtree(abandoned, ignore_errors=True)
@@ -67,7 +66,7 @@ def _install(prefix: Path) -> None:
         with (
             log.open("wb") as errors,
             subprocess.Popen(
-                [sys.executable, "-P", script, scratch, built, prefix, *_PACKAGES],
+                [sys.executable, "-P", script, scratch, built, prefix, f"postgresql {major}.*", "pgvector 0.8.*"],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=errors,
@@ -75,7 +74,7 @@ def _install(prefix: Path) -> None:
             ) as child,
         ):
             try:
-                _show_progress(child.stdout or ())
+                _show_progress(child.stdout or (), major)
             except BaseException:
                 child.kill()
                 raise
@@ -89,8 +88,8 @@ def _install(prefix: Path) -> None:
         built.rename(prefix)
 
 
-def _show_progress(shares_done: Iterable[bytes]) -> None:
-    title = f"Installing PostgreSQL {MAJOR_VERSION} and pgvector (once)"
+def _show_progress(shares_done: Iterable[bytes], major: str) -> None:
+    title = f"Installing PostgreSQL {major} and pgvector (once)"
     console = Console(stderr=True)
     if not console.is_terminal:
         announce(f"{title}...")
