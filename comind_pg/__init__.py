@@ -51,6 +51,7 @@ from comind_pg.models.trace import (
     Trace,
     TurnResult,
 )
+from comind_pg.models.transfer import Export
 from comind_pg.models.tuning import Choices, ModelProfile, Probe, Rate, Rates, Recommendation
 from comind_pg.providers import EmbeddingProvider, Reranker
 from comind_pg.runtime.gate import Decision, Permissions
@@ -94,6 +95,7 @@ __all__ = [
     "Envelope",
     "Escalation",
     "Evidence",
+    "Export",
     "Filled",
     "Finding",
     "Goal",

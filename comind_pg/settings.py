@@ -42,6 +42,10 @@ class Settings(BaseSettings):
     embedder_api_key: SecretStr | None = None
     embedder_dimensions: int | None = Field(default=None, ge=1)
     embedder_timeout: float = Field(default=30, gt=0)
+    other_embedder: str = "none"
+    other_embedder_url: str | None = None
+    other_embedder_api_key: SecretStr | None = None
+    other_embedder_dimensions: int | None = Field(default=None, ge=1)
     reranker: str = "none"
     llm: str | None = None
     helper_llm: str | None = None

@@ -14,6 +14,7 @@
 \ir text/wording.sql
 \ir memories/tables.sql
 \ir search_index/tables.sql
+\ir embedding/tables.sql
 \ir artifacts/tables.sql
 \ir lens/tables.sql
 \ir turns/tables.sql
@@ -26,6 +27,8 @@
 \ir search_index/shelves.sql
 \ir embedding/vectors.sql
 \ir embedding/work.sql
+\ir embedding/reembedding.sql
+\ir embedding/old_vectors.sql
 \ir lifecycle/usage.sql
 \ir action/capabilities.sql
 \ir lifecycle/tiers.sql
@@ -72,6 +75,9 @@
 \ir autonomy/consolidate.sql
 \ir autonomy/episodes.sql
 \ir autonomy/procedures.sql
+\ir transfer/catalogue.sql
+\ir transfer/export.sql
+\ir transfer/import.sql
 \ir analytics/analysts.sql
 \ir analytics/memory.sql
 \ir analytics/turns.sql

@@ -462,6 +462,10 @@ END
 $$;
 COMMENT ON FUNCTION comind.audit_to_seal IS 'The end of the chain, the key that must seal, and the oldest events that wait for it.';
 
+CREATE FUNCTION comind_private.chain_lock(p_tenant text) RETURNS bigint
+LANGUAGE sql IMMUTABLE
+RETURN hashtextextended('comind chain ' || p_tenant COLLATE "C", 0);
+
 CREATE FUNCTION comind.seal_audit(tenant text, key_id text, head_position bigint, event_ids uuid[], macs text[])
 RETURNS boolean
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS $$
@@ -469,7 +473,7 @@ DECLARE
     v_outer text := enter_tenant(tenant);
     v_is_current boolean;
 BEGIN
-    PERFORM pg_advisory_xact_lock(hashtextextended('comind chain ' || tenant COLLATE "C", 0));
+    PERFORM pg_advisory_xact_lock(chain_lock(tenant));
     v_is_current := key_id = comind.audit_key()
         AND head_position = (SELECT coalesce(max(s.position), 0) FROM audit_seals s WHERE s.tenant = seal_audit.tenant);
     IF v_is_current THEN
@@ -869,7 +873,7 @@ CREATE TABLE comind_private.memories (
     terms integer[] NOT NULL,
     PRIMARY KEY (tenant, id),
     UNIQUE (tenant, key),
-    FOREIGN KEY (tenant, first_source) REFERENCES comind_private.memories (tenant, id),
+    FOREIGN KEY (tenant, first_source) REFERENCES comind_private.memories (tenant, id) DEFERRABLE,
     CONSTRAINT a_conclusion_has_a_source CHECK ((type = 'OBSERVATION') = (first_source IS NULL) AND first_source <> id),
     CONSTRAINT ephemeral_is_scratch CHECK ((tier = 'ephemeral') = (scratch IS NOT NULL) AND (scratch IS NULL) = (expires_at IS NULL))
 );
@@ -980,6 +984,44 @@ CREATE TABLE comind_private.unembedded (
 );
 CALL comind_private.isolate_by_tenant('comind_private.unembedded');
 
+-- A change of model that is under way. `swept_through` is the last id that has been looked at, and NULL once all have.
+CREATE TABLE comind_private.reembeddings (
+    tenant text COLLATE "C" PRIMARY KEY,
+    model text COLLATE "C" NOT NULL,
+    dimensions integer NOT NULL,
+    swept_through uuid
+);
+CALL comind_private.isolate_by_tenant('comind_private.reembeddings');
+
+-- The memories and cues that lack vectors from that model. With this line the switch need scan nothing.
+CREATE TABLE comind_private.to_reembed (
+    tenant text COLLATE "C" NOT NULL,
+    id uuid NOT NULL,
+    -- Written since the change began. The switch does not wait for these, or steady writes would put it off for ever.
+    is_late boolean NOT NULL,
+    PRIMARY KEY (tenant, id)
+);
+CALL comind_private.isolate_by_tenant('comind_private.to_reembed');
+
+-- Call when texts are new or have changed.
+CREATE FUNCTION comind_private.queue_for_next_model(p_tenant text, p_ids uuid[]) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    IF EXISTS (SELECT FROM reembeddings r WHERE r.tenant = p_tenant) THEN
+        INSERT INTO to_reembed SELECT p_tenant, unnest(p_ids), true
+        ON CONFLICT ON CONSTRAINT to_reembed_pkey DO UPDATE SET is_late = true;
+    END IF;
+END
+$$;
+
+CREATE FUNCTION comind_private.end_reembedding(p_tenant text) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    DELETE FROM reembeddings r WHERE r.tenant = p_tenant;
+    DELETE FROM to_reembed q WHERE q.tenant = p_tenant;
+END
+$$;
+
 -- Read as "from_id <relation> to_id".
 CREATE TABLE comind_private.edges (
     tenant text COLLATE "C" NOT NULL,
@@ -1036,7 +1078,7 @@ CREATE TABLE comind_private.goals (
     recorded_at timestamptz NOT NULL,
     updated_at timestamptz NOT NULL,
     PRIMARY KEY (tenant, id),
-    FOREIGN KEY (tenant, parent) REFERENCES comind_private.goals (tenant, id)
+    FOREIGN KEY (tenant, parent) REFERENCES comind_private.goals (tenant, id) DEFERRABLE
 );
 CREATE INDEX goals_by_context ON comind_private.goals (tenant, context, status);
 CALL comind_private.isolate_by_tenant('comind_private.goals');
@@ -1096,6 +1138,7 @@ CREATE FUNCTION comind_private.add_cue(p_tenant text, p_id uuid, p_context text,
 LANGUAGE sql AS $$
     INSERT INTO cues VALUES (p_tenant, p_id, p_context, p_kind, p_text, cue_terms(p_tenant, p_text));
     INSERT INTO unembedded_cues VALUES (p_tenant, p_id);
+    SELECT queue_for_next_model(p_tenant, ARRAY[p_id]);
 $$;
 
 CREATE TYPE comind_private.spending AS (steps integer, tokens bigint, seconds float8);
@@ -2172,7 +2215,8 @@ LANGUAGE sql STABLE AS $$
     HAVING count(*) > 0
 $$;
 
-CREATE FUNCTION comind_private.store_cue_vectors(p_tenant text, p_ids uuid[], p_model text, p_vectors jsonb) RETURNS void
+-- Returns the cues that p_vectors has served.
+CREATE FUNCTION comind_private.store_cue_vectors(p_tenant text, p_ids uuid[], p_model text, p_vectors jsonb) RETURNS uuid[]
 LANGUAGE plpgsql AS $$
 DECLARE
     v_settings tenant_settings := settings_of(p_tenant);
@@ -2182,7 +2226,7 @@ DECLARE
         FOR SHARE SKIP LOCKED);
 BEGIN
     IF v_served = '{}' THEN
-        RETURN;
+        RETURN v_served;
     END IF;
     INSERT INTO cue_vectors
     SELECT p_tenant, c.id, p_model, v_dimensions, checked_vector((p_vectors -> text_digest(NULL, c.text) ->> 0)::halfvec, v_dimensions)
@@ -2194,6 +2238,7 @@ BEGIN
     IF (v_settings.model, v_settings.dimensions) = (p_model, v_dimensions) THEN
         DELETE FROM unembedded_cues u WHERE u.tenant = p_tenant AND u.cue_id = ANY (v_served);
     END IF;
+    RETURN v_served;
 END
 $$;
 
@@ -2260,16 +2305,6 @@ END
 $$;
 COMMENT ON FUNCTION comind.texts_to_embed_for_update IS 'What to embed before `update`, if anything.';
 
-CREATE FUNCTION comind_private.lacking_vectors(p_tenant text, p_model text, p_dimensions integer)
-RETURNS SETOF comind_private.memories
-LANGUAGE sql STABLE AS $$
-    SELECT m.* FROM memories m
-    WHERE m.tenant = p_tenant AND NOT EXISTS (
-        SELECT FROM vectors v
-        WHERE v.tenant = m.tenant AND v.memory_key = m.key AND v.model = p_model AND v.dimensions = p_dimensions
-        OFFSET 0)
-$$;
-
 -- A cue is embedded whole: an embedder cuts what it cannot read.
 CREATE FUNCTION comind_private.cue_work(c comind_private.cues) RETURNS comind.embedding_work
 LANGUAGE sql STABLE
@@ -2305,76 +2340,274 @@ END
 $$;
 COMMENT ON FUNCTION comind.embedding_backlog IS 'Memories, goals and identity texts that have no vectors yet, for `store_vectors`.';
 
-CREATE FUNCTION comind.texts_to_reembed(
-    tenant text, model text, dimensions integer, after uuid DEFAULT NULL, "limit" integer DEFAULT 64
-) RETURNS SETOF comind.embedding_work
-LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
-DECLARE
-    v_outer text := enter_tenant(tenant);
-    v_after uuid := coalesce(after, '00000000-0000-0000-0000-000000000000');
-BEGIN
-    RETURN QUERY
-    SELECT w.*
-    FROM (SELECT * FROM lacking_vectors(tenant, model, dimensions) l WHERE l.id > v_after ORDER BY l.id LIMIT "limit") m,
-        embedding_work(m.id, label(m.speaker, m.title), m.content) w
-    UNION ALL
-    SELECT w.* FROM cues_lacking_vectors(tenant, model, dimensions) c, cue_work(c) w WHERE c.id > v_after
-    ORDER BY 1 LIMIT "limit";
-    PERFORM leave_tenant(v_outer);
-END
-$$;
-COMMENT ON FUNCTION comind.texts_to_reembed IS 'What has no vectors from that model, in order of id, for `store_vectors`.';
-
 CREATE FUNCTION comind.store_vectors(tenant text, ids uuid[], model text, vectors jsonb) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS $$
 DECLARE
     v_outer text := enter_tenant(tenant);
-    v_settings tenant_settings;
+    v_dimensions integer := dimensions_of(vectors);
     v_memories memories[];
+    v_served uuid[];
 BEGIN
     PERFORM lock_tenant(tenant);
-    v_settings := settings_of(tenant);
     -- A memory that is being edited gets its vectors from the edit.
     v_memories := ARRAY(
         SELECT m FROM memories m
         WHERE m.tenant = store_vectors.tenant AND m.id = ANY (ids) AND vectors ? text_digest(label(m.speaker, m.title), m.content)
         FOR SHARE SKIP LOCKED);
-    IF (v_settings.model, v_settings.dimensions) <> (model, dimensions_of(vectors)) THEN
-        PERFORM insert_vectors(tenant, v_memories, model, dimensions_of(vectors), vectors);
+    IF is_moving_to(tenant, model, v_dimensions) THEN
+        PERFORM insert_vectors(tenant, v_memories, model, v_dimensions, vectors);
+        v_served := ARRAY(SELECT m.id FROM unnest(v_memories) m) || store_cue_vectors(tenant, ids, model, vectors);
+        DELETE FROM to_reembed q WHERE q.tenant = store_vectors.tenant AND q.id = ANY (v_served);
     ELSE
         PERFORM reindex_meaning(tenant, v_memories, model, vectors);
+        PERFORM store_cue_vectors(tenant, ids, model, vectors);
     END IF;
-    PERFORM store_cue_vectors(tenant, ids, model, vectors);
     PERFORM leave_tenant(v_outer);
 END
 $$;
-COMMENT ON FUNCTION comind.store_vectors IS 'Stores vectors for what is stored already. Those of another model than the tenant''s wait for `switch_model`.';
+COMMENT ON FUNCTION comind.store_vectors IS 'Stores vectors for what is stored already, from the tenant''s model or the one that it is moving to.';
 
-CREATE FUNCTION comind.switch_model(tenant text, model text, dimensions integer) RETURNS boolean
+CREATE FUNCTION comind.embedding_model(tenant text, OUT model text, OUT dimensions integer)
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+BEGIN
+    SELECT s.model, s.dimensions INTO model, dimensions FROM settings_of(tenant) s;
+    PERFORM leave_tenant(v_outer);
+END
+$$;
+COMMENT ON FUNCTION comind.embedding_model IS 'The model that the tenant''s vectors come from. Null before its first vectors.';
+
+-- Changing a tenant's model: begin, sweep, embed what is in line, switch, and drop the old vectors. Each step is short,
+-- and what it did is stored. The two that need the tenant alone wait only `wait_seconds`, since writers queue behind them.
+CREATE FUNCTION comind_private.lock_tenant_briefly(p_tenant text, p_seconds float8) RETURNS void
+LANGUAGE plpgsql SET lock_timeout = '2s' AS $$
+BEGIN
+    PERFORM refuse(coalesce(range_problem('wait_seconds', p_seconds, 0.001, 3600), CASE WHEN NOT sees_latest_commits()
+        THEN 'a change of model needs read committed isolation: an older snapshot could miss what has been written since' END));
+    PERFORM set_config('lock_timeout', ceil(p_seconds * 1000)::text, true);
+    PERFORM lock_tenant(p_tenant, p_alone => true);
+END
+$$;
+
+CREATE FUNCTION comind_private.is_moving_to(p_tenant text, p_model text, p_dimensions integer) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN EXISTS (SELECT FROM reembeddings r WHERE r.tenant = p_tenant AND r.model = p_model AND r.dimensions = p_dimensions);
+END
+$$;
+
+CREATE FUNCTION comind_private.needs_switch(p_tenant text, p_model text, p_dimensions integer) RETURNS boolean
+LANGUAGE sql STABLE AS $$
+    SELECT coalesce((s.model, s.dimensions) <> (p_model, p_dimensions), false) FROM settings_of(p_tenant) s
+$$;
+
+-- False if the tenant has that model already, as when another run has finished first.
+CREATE FUNCTION comind_private.must_move_to(p_tenant text, p_model text, p_dimensions integer) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF needs_switch(p_tenant, p_model, p_dimensions) AND NOT is_moving_to(p_tenant, p_model, p_dimensions) THEN
+        PERFORM refuse(format('the change to %s has been cancelled or replaced, or was never begun', p_model), 'embedder mismatch');
+    END IF;
+    RETURN needs_switch(p_tenant, p_model, p_dimensions);
+END
+$$;
+
+CREATE FUNCTION comind.begin_reembedding(tenant text, model text, dimensions integer, wait_seconds float8 DEFAULT 1) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS $$
 DECLARE
     v_outer text := enter_tenant(tenant);
-    v_settings tenant_settings;
-    v_ready boolean;
 BEGIN
-    PERFORM lock_tenant(tenant, p_alone => true);
-    v_settings := settings_of(tenant);
-    v_ready := NOT EXISTS (SELECT FROM lacking_vectors(tenant, model, dimensions))
-        AND NOT EXISTS (SELECT FROM cues_lacking_vectors(tenant, model, dimensions));
-    IF v_ready AND v_settings.id IS NOT NULL AND (v_settings.model, v_settings.dimensions) IS DISTINCT FROM (model, dimensions) THEN
-        PERFORM record_settings(tenant, v_settings.language, model, dimensions);
-        DELETE FROM vectors v
-        WHERE v.tenant = switch_model.tenant AND (v.model, v.dimensions) <> (switch_model.model, switch_model.dimensions);
-        DELETE FROM cue_vectors v
-        WHERE v.tenant = switch_model.tenant AND (v.model, v.dimensions) <> (switch_model.model, switch_model.dimensions);
-        DELETE FROM unembedded u WHERE u.tenant = switch_model.tenant;
-        DELETE FROM unembedded_cues u WHERE u.tenant = switch_model.tenant;
+    PERFORM refuse(coalesce(
+        text_problem('model', model, 512), range_problem('dimensions', dimensions, 1, (graph_sizes())[cardinality(graph_sizes())])));
+    IF needs_switch(tenant, model, dimensions) AND NOT is_moving_to(tenant, model, dimensions) THEN
+        -- So every write is either there for the sweep to find, or puts itself in line.
+        PERFORM lock_tenant_briefly(tenant, wait_seconds);
+        IF needs_switch(tenant, model, dimensions) AND NOT is_moving_to(tenant, model, dimensions) THEN
+            PERFORM end_reembedding(tenant);
+            INSERT INTO reembeddings VALUES (tenant, model, dimensions, '00000000-0000-0000-0000-000000000000');
+        END IF;
     END IF;
     PERFORM leave_tenant(v_outer);
-    RETURN v_ready;
 END
 $$;
-COMMENT ON FUNCTION comind.switch_model IS 'Makes that model the tenant''s and drops other vectors. False, with no change, while a memory lacks its vectors.';
+COMMENT ON FUNCTION comind.begin_reembedding IS 'Begins a change to that model, in place of any other. Does nothing if the tenant has that model, has none, or is moving to it.';
+
+CREATE FUNCTION comind.sweep_for_reembedding(tenant text, model text, dimensions integer, "limit" integer DEFAULT 2000) RETURNS boolean
+LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT SET lock_timeout = '2s' SET enable_seqscan = off AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    v_tenant text := tenant;
+    v_model text := model;
+    v_dimensions integer := dimensions;
+    v_after uuid;
+    v_ids uuid[];
+    v_lacking uuid[];
+BEGIN
+    PERFORM refuse(range_problem('limit', "limit", 1, 100000)), begin_job(tenant);
+    IF must_move_to(tenant, model, dimensions) THEN
+        SELECT r.swept_through INTO v_after FROM reembeddings r WHERE r.tenant = v_tenant FOR UPDATE;
+    END IF;
+    IF v_after IS NOT NULL THEN
+        SELECT array_agg(page.id ORDER BY page.id), array_agg(page.id) FILTER (WHERE page.has_vectors IS NULL) INTO v_ids, v_lacking
+        FROM (
+            (SELECT m.id, (
+                SELECT true FROM vectors v
+                WHERE v.tenant = v_tenant AND v.memory_key = m.key AND v.model = v_model AND v.dimensions = v_dimensions LIMIT 1) AS has_vectors
+            FROM memories m WHERE m.tenant = v_tenant AND m.id > v_after ORDER BY m.id LIMIT "limit")
+            UNION ALL
+            (SELECT c.id, (
+                SELECT true FROM cue_vectors v WHERE v.tenant = v_tenant AND v.cue_id = c.id AND v.model = v_model AND v.dimensions = v_dimensions)
+            FROM cues c WHERE c.tenant = v_tenant AND c.id > v_after ORDER BY c.id LIMIT "limit")
+            ORDER BY id LIMIT "limit") page;
+        INSERT INTO to_reembed SELECT v_tenant, unnest(v_lacking), false ON CONFLICT DO NOTHING;
+        v_after := v_ids["limit"];
+        UPDATE reembeddings r SET swept_through = v_after WHERE r.tenant = v_tenant;
+    END IF;
+    PERFORM leave_tenant(v_outer);
+    RETURN v_after IS NOT NULL;
+END
+$$;
+COMMENT ON FUNCTION comind.sweep_for_reembedding IS 'Looks at the next memories, goals and identity texts, and puts in line those that lack the new model''s vectors. True while there may be more.';
+
+CREATE FUNCTION comind.reembedding_progress(tenant text, model text, dimensions integer, OUT waiting bigint, OUT total bigint)
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    v_tenant text := tenant;
+BEGIN
+    IF must_move_to(tenant, model, dimensions) THEN
+        waiting := (SELECT count(*) FROM to_reembed q WHERE q.tenant = v_tenant);
+    ELSE
+        waiting := (SELECT count(*) FROM unembedded u WHERE u.tenant = v_tenant) + (SELECT count(*) FROM unembedded_cues u WHERE u.tenant = v_tenant);
+    END IF;
+    total := greatest((corpus_size(tenant)).memories + (SELECT count(*) FROM cues c WHERE c.tenant = v_tenant), waiting);
+    PERFORM leave_tenant(v_outer);
+END
+$$;
+COMMENT ON FUNCTION comind.reembedding_progress IS 'How many of the tenant''s memories, goals and identity texts are in line for that model''s vectors, and how many it has.';
+
+CREATE FUNCTION comind.texts_to_reembed(
+    tenant text, model text, dimensions integer, after uuid DEFAULT NULL, "limit" integer DEFAULT 64
+) RETURNS SETOF comind.embedding_work
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT SET enable_seqscan = off AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    v_tenant text := tenant;
+    v_after uuid := coalesce(after, '00000000-0000-0000-0000-000000000000');
+BEGIN
+    IF must_move_to(tenant, model, dimensions) THEN
+        RETURN QUERY
+        SELECT w.*
+        FROM (SELECT q.id FROM to_reembed q WHERE q.tenant = v_tenant AND q.id > v_after ORDER BY q.id OFFSET 0) q, LATERAL (
+            SELECT w.* FROM memories m, embedding_work(m.id, label(m.speaker, m.title), m.content) w WHERE m.tenant = v_tenant AND m.id = q.id
+            UNION ALL
+            SELECT w.* FROM cues c, cue_work(c) w WHERE c.tenant = v_tenant AND c.id = q.id
+            OFFSET 0) w
+        ORDER BY q.id LIMIT "limit";
+    END IF;
+    PERFORM leave_tenant(v_outer);
+END
+$$;
+COMMENT ON FUNCTION comind.texts_to_reembed IS 'What is in line for the new model''s vectors, in order of id, for `store_vectors`.';
+
+-- What has been erased since the sweep is still in line, and does not count.
+CREATE FUNCTION comind_private.is_ready_to_switch(p_tenant text) RETURNS boolean
+LANGUAGE sql STABLE AS $$
+    SELECT EXISTS (SELECT FROM reembeddings r WHERE r.tenant = p_tenant AND r.swept_through IS NULL) AND NOT EXISTS (
+        SELECT FROM to_reembed q WHERE q.tenant = p_tenant AND NOT q.is_late AND (
+            EXISTS (SELECT FROM memories m WHERE m.tenant = p_tenant AND m.id = q.id OFFSET 0)
+            OR EXISTS (SELECT FROM cues c WHERE c.tenant = p_tenant AND c.id = q.id OFFSET 0)))
+$$;
+
+CREATE FUNCTION comind.switch_model(tenant text, model text, dimensions integer, wait_seconds float8 DEFAULT 1) RETURNS boolean
+LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT SET enable_seqscan = off AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    v_tenant text := tenant;
+    v_has_model boolean;
+BEGIN
+    -- Asked before the lock too, so that writers are not held up for nothing.
+    IF must_move_to(tenant, model, dimensions) AND is_ready_to_switch(tenant) THEN
+        PERFORM lock_tenant_briefly(tenant, wait_seconds);
+        IF must_move_to(tenant, model, dimensions) AND is_ready_to_switch(tenant) THEN
+            PERFORM record_settings(tenant, (settings_of(tenant)).language, model, dimensions);
+            DELETE FROM unembedded u WHERE u.tenant = v_tenant;
+            DELETE FROM unembedded_cues u WHERE u.tenant = v_tenant;
+            INSERT INTO unembedded
+            SELECT v_tenant, m.key FROM to_reembed q, LATERAL (SELECT m.key FROM memories m WHERE m.tenant = v_tenant AND m.id = q.id OFFSET 0) m
+            WHERE q.tenant = v_tenant;
+            INSERT INTO unembedded_cues
+            SELECT v_tenant, c.id FROM to_reembed q, LATERAL (SELECT c.id FROM cues c WHERE c.tenant = v_tenant AND c.id = q.id OFFSET 0) c
+            WHERE q.tenant = v_tenant;
+            PERFORM end_reembedding(tenant);
+        END IF;
+    END IF;
+    v_has_model := NOT needs_switch(tenant, model, dimensions);
+    PERFORM leave_tenant(v_outer);
+    RETURN v_has_model;
+END
+$$;
+COMMENT ON FUNCTION comind.switch_model IS 'Makes that model the tenant''s. False, with no change, while a text from before `begin_reembedding` lacks its vectors. Later ones that lack them join `embedding_backlog`.';
+
+CREATE FUNCTION comind.cancel_reembedding(tenant text, wait_seconds float8 DEFAULT 1) RETURNS boolean
+LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    v_was_moving boolean := EXISTS (SELECT FROM reembeddings r WHERE r.tenant = cancel_reembedding.tenant);
+BEGIN
+    IF v_was_moving THEN
+        PERFORM lock_tenant_briefly(tenant, wait_seconds);
+        PERFORM end_reembedding(tenant);
+    END IF;
+    PERFORM leave_tenant(v_outer);
+    RETURN v_was_moving;
+END
+$$;
+COMMENT ON FUNCTION comind.cancel_reembedding IS 'Gives up a change of model, and leaves its vectors to `drop_old_vectors`. False if there was none.';
+
+-- Recall reads only the vectors of the tenant's model, so the others can go at leisure.
+CREATE FUNCTION comind.drop_old_vectors(tenant text, after bigint DEFAULT NULL, "limit" integer DEFAULT 1000) RETURNS bigint
+LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT SET lock_timeout = '2s' SET enable_seqscan = off AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    v_tenant text := tenant;
+    v_after bigint := coalesce(after, 0);
+    v_now tenant_settings;
+    v_next reembeddings;
+    v_keys bigint[];
+    v_last bigint;
+BEGIN
+    PERFORM refuse(range_problem('limit', "limit", 1, 100000)), begin_job(tenant);
+    v_now := settings_of(tenant);
+    SELECT * INTO v_next FROM reembeddings r WHERE r.tenant = v_tenant;
+    v_keys := ARRAY(SELECT m.key FROM memories m WHERE m.tenant = v_tenant AND m.key > v_after ORDER BY m.key LIMIT "limit");
+    v_last := v_keys[cardinality(v_keys)];
+    DELETE FROM vectors v
+    WHERE v.tenant = v_tenant AND v.memory_key > v_after AND v.memory_key <= v_last AND (v.model, v.dimensions) <> (v_now.model, v_now.dimensions)
+        AND (v.model, v.dimensions) IS DISTINCT FROM (v_next.model, v_next.dimensions);
+    -- A transaction whose snapshot is older than the switch has still written with the old model.
+    INSERT INTO unembedded
+    SELECT v_tenant, m.key FROM memories m
+    WHERE m.tenant = v_tenant AND m.key > v_after AND m.key <= v_last AND v_now.model IS NOT NULL AND NOT EXISTS (
+        SELECT FROM vectors v
+        WHERE v.tenant = v_tenant AND v.memory_key = m.key AND v.model = v_now.model AND v.dimensions = v_now.dimensions OFFSET 0)
+    ON CONFLICT DO NOTHING;
+    IF FOUND THEN
+        PERFORM wake(tenant);
+    END IF;
+    IF cardinality(v_keys) < "limit" THEN
+        DELETE FROM cue_vectors v
+        WHERE v.tenant = v_tenant AND (v.model, v.dimensions) <> (v_now.model, v_now.dimensions)
+            AND (v.model, v.dimensions) IS DISTINCT FROM (v_next.model, v_next.dimensions);
+        INSERT INTO unembedded_cues
+        SELECT v_tenant, c.id FROM cues_lacking_vectors(v_tenant, v_now.model, v_now.dimensions) c ON CONFLICT DO NOTHING;
+    END IF;
+    PERFORM leave_tenant(v_outer);
+    RETURN v_keys["limit"];
+END
+$$;
+COMMENT ON FUNCTION comind.drop_old_vectors IS 'Drops, for a batch of memories, the vectors of models that the tenant neither has nor is moving to, and puts any that are left with none in `embedding_backlog`. Returns the next `after`, or null at the end.';
 
 -- A use is a new row, so reinforcing locks no memory and rewrites no index of one. A foreign key would
 -- lock the memory, so there is none: erase_memories removes these rows.
@@ -2822,6 +3055,7 @@ BEGIN
     DELETE FROM capabilities c WHERE c.tenant = p_tenant;
     DELETE FROM tenant_settings s WHERE s.tenant = p_tenant;
     DELETE FROM corpus_counts c WHERE c.tenant = p_tenant;
+    PERFORM end_reembedding(p_tenant);
     PERFORM audit_erasure(p_tenant, ARRAY(
         SELECT DISTINCT e.subject FROM audit_events e WHERE e.tenant = p_tenant AND e.payload IS NOT NULL AND e.action <> 'forget'));
 END
@@ -3088,7 +3322,7 @@ BEGIN
 END
 $$;
 
--- Puts new memories in line for consolidation, lifts the bar on their sources, and audits them.
+-- Puts new memories in line for consolidation and for any next model, lifts the bar on their sources, and audits them.
 CREATE FUNCTION comind_private.record_arrival(p_tenant text, p_memories comind_private.memories[]) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -3107,6 +3341,7 @@ BEGIN
         v_payloads := v_payloads || jsonb_build_object('context', v_memory.context, 'digest', text_digest(NULL, v_memory.content));
     END LOOP;
     INSERT INTO unconsolidated SELECT * FROM unnest(v_waiting);
+    PERFORM queue_for_next_model(p_tenant, v_ids);
     DELETE FROM tombstones t WHERE t.tenant = p_tenant AND t.digest = ANY (v_sources);
     PERFORM audit_each(p_tenant, CASE v_memory.type WHEN 'OBSERVATION' THEN 'remember' ELSE 'conclude' END, v_ids, v_payloads);
 END
@@ -3193,6 +3428,7 @@ BEGIN
         PERFORM revise_anchor(v_old, v_new.content);
         PERFORM reindex_words(memory_by_id(p_tenant, p_id), (settings_of(p_tenant)).language::regconfig);
         DELETE FROM vectors v WHERE v.tenant = p_tenant AND v.memory_key = v_old.key;
+        PERFORM queue_for_next_model(p_tenant, ARRAY[p_id]);
         PERFORM reindex_meaning(p_tenant, ARRAY[memory_by_id(p_tenant, p_id)], p_model, p_vectors);
     ELSIF NOT (SELECT s.embedded FROM shown(v_old) s) THEN
         PERFORM reindex_meaning(p_tenant, ARRAY[v_new], p_model, p_vectors);
@@ -3849,6 +4085,7 @@ BEGIN
     IF v.title IS DISTINCT FROM p_kept.title THEN
         PERFORM reindex_words(v, (settings_of(v.tenant)).language::regconfig);
         DELETE FROM vectors old WHERE old.tenant = v.tenant AND old.memory_key = v.key;
+        PERFORM queue_for_next_model(v.tenant, ARRAY[v.id]);
         PERFORM reindex_meaning(v.tenant, ARRAY[memory_by_id(v.tenant, v.id)], p_model, p_vectors);
     END IF;
     RETURN true;
@@ -7118,13 +7355,13 @@ COMMENT ON FUNCTION comind.finish_turn IS 'Stores all of a turn''s results and i
 -- What a process can do. `now` may be ahead of the database's clock, which leases keep to.
 CREATE TYPE comind_private.worker AS (
     now timestamptz, jobs text[], embedder text, cold_after_days float8, trace_retention_days float8,
-    daily_tokens integer, lease_seconds float8
+    daily_tokens integer, lease_seconds float8, other_embedder text
 );
 
 CREATE FUNCTION comind_private.read_worker(p_worker jsonb) RETURNS comind_private.worker
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    v worker := jsonb_populate_record((NULL, '{}', NULL, 180, NULL, 0, 30)::worker, given(p_worker));
+    v worker := jsonb_populate_record((NULL, '{}', NULL, 180, NULL, 0, 30, NULL)::worker, given(p_worker));
 BEGIN
     v.now := greatest(v.now, statement_timestamp());
     RETURN v;
@@ -7137,7 +7374,7 @@ LANGUAGE sql STABLE ROWS 8 AS $$
     SELECT job, CASE job
         WHEN 'cool' THEN w.now - w.cold_after_days * interval '24 hours'
         WHEN 'archive' THEN w.now - w.trace_retention_days * interval '24 hours' ELSE w.now END
-    FROM unnest(w.jobs || 'survey'::text || CASE WHEN 'embed' = ANY (w.jobs) THEN 'embed ' || w.embedder END) job
+    FROM unnest(w.jobs || 'survey'::text || CASE WHEN 'embed' = ANY (w.jobs) THEN ARRAY['embed ' || w.embedder, 'embed ' || w.other_embedder] END) job
     WHERE job IS NOT NULL
 $$;
 
@@ -7206,7 +7443,7 @@ BEGIN
     RETURN QUERY SELECT t.tenant FROM unnest(v_tenants) WITH ORDINALITY t (tenant, place) GROUP BY t.tenant ORDER BY min(t.place);
 END
 $$;
-COMMENT ON FUNCTION comind.due_tenants IS 'The tenants with work that this worker can do, longest waiting first, up to `limit` for each job. None on a read-only connection. `worker` is `{jobs, embedder, cold_after_days, trace_retention_days, daily_tokens, lease_seconds, now}`.';
+COMMENT ON FUNCTION comind.due_tenants IS 'The tenants with work that this worker can do, longest waiting first, up to `limit` for each job. None on a read-only connection. `worker` is `{jobs, embedder, other_embedder, cold_after_days, trace_retention_days, daily_tokens, lease_seconds, now}`.';
 
 CREATE FUNCTION comind_private.is_stalled(j comind_private.jobs) RETURNS boolean
 LANGUAGE sql IMMUTABLE
@@ -8054,6 +8291,238 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION comind.learn IS 'Turns the verified tool sequences and repeated failures of finished turns into PROCEDURE memories. Returns how many turns it read.';
+
+-- What a tenant consists of is read from the catalogue, so that a new table or column travels without being listed.
+
+-- In an order in which they can be loaded. The schedule is made again from the others.
+CREATE FUNCTION comind_private.transferred_tables() RETURNS text[]
+LANGUAGE sql STABLE AS $$
+    WITH RECURSIVE tables AS (
+        SELECT c.oid, c.relname FROM pg_class c JOIN pg_policy p ON p.polrelid = c.oid AND p.polname = 'one_tenant'
+        WHERE c.relnamespace = 'comind_private'::regnamespace AND c.relname NOT IN ('schedule', 'open_imports')
+            -- Citus names a shard after its table, with a number.
+            AND c.relname !~ '_\d+$'
+    ),
+    depths (oid, depth) AS (
+        SELECT t.oid, (t.relname <> 'memories')::integer FROM tables t
+        UNION
+        SELECT k.conrelid, d.depth + 1 FROM depths d JOIN pg_constraint k ON k.confrelid = d.oid AND k.conrelid <> d.oid AND NOT k.condeferrable
+    )
+    SELECT ARRAY(SELECT t.relname::text FROM tables t JOIN depths d USING (oid) GROUP BY t.relname ORDER BY max(d.depth), t.relname)
+$$;
+
+CREATE FUNCTION comind_private.transferred_table(p_name text) RETURNS regclass
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF (p_name = ANY (transferred_tables())) IS NOT TRUE THEN
+        PERFORM refuse(format('%L is not one of a tenant''s tables', left(p_name, 63)));
+    END IF;
+    RETURN format('comind_private.%I', p_name)::regclass;
+END
+$$;
+
+-- Identity columns draw on sequences that all tenants share, so they stay behind, and the target draws its own.
+CREATE FUNCTION comind_private.transferred_columns(p_table regclass) RETURNS SETOF pg_attribute
+LANGUAGE sql STABLE AS $$
+    SELECT a.* FROM pg_attribute a
+    WHERE a.attrelid = p_table AND a.attnum > 0 AND NOT a.attisdropped AND a.attidentity = '' AND a.attgenerated = ''
+    ORDER BY a.attnum
+$$;
+
+-- The unique key that rows leave by, after the tenant. One with an identity comes first: recall breaks ties by
+-- `memories.key`, so the new keys must be drawn in the order of the old.
+CREATE FUNCTION comind_private.transfer_order(p_table regclass) RETURNS TABLE (name name, type text, place bigint)
+LANGUAGE sql STABLE AS $$
+    SELECT a.attname, format_type(a.atttypid, a.atttypmod), k.place
+    FROM (
+        SELECT c.conkey FROM pg_constraint c WHERE c.conrelid = p_table AND c.contype IN ('p', 'u')
+        ORDER BY EXISTS (SELECT FROM pg_attribute a WHERE a.attrelid = p_table AND a.attnum = ANY (c.conkey) AND a.attidentity <> '') DESC, c.contype
+        LIMIT 1) c,
+        unnest(c.conkey) WITH ORDINALITY k (attnum, place) JOIN pg_attribute a ON a.attrelid = p_table AND a.attnum = k.attnum
+    WHERE k.place > 1 OR cardinality(c.conkey) = 1
+$$;
+
+CREATE FUNCTION comind_private.tables_in_use(p_tenant text) RETURNS text[]
+LANGUAGE plpgsql STABLE SET enable_seqscan = off AS $$
+DECLARE
+    v_table text;
+    v_has_rows boolean;
+    v_in_use text[] := '{}';
+BEGIN
+    FOREACH v_table IN ARRAY transferred_tables() LOOP
+        EXECUTE format('SELECT EXISTS (SELECT FROM comind_private.%I t WHERE t.tenant = $1)', v_table) INTO v_has_rows USING p_tenant;
+        IF v_has_rows THEN
+            v_in_use := v_in_use || v_table;
+        END IF;
+    END LOOP;
+    RETURN v_in_use;
+END
+$$;
+
+CREATE FUNCTION comind.export_tables(tenant text) RETURNS text[]
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    v_tables text[] := tables_in_use(tenant);
+BEGIN
+    PERFORM leave_tenant(v_outer);
+    RETURN v_tables;
+END
+$$;
+COMMENT ON FUNCTION comind.export_tables IS 'The tables in which the tenant has rows, in the order in which `import_rows` needs them.';
+
+-- $1 is the tenant, and $2 the key of the last row that has been read. A `memory_key` leaves as that memory's id.
+CREATE FUNCTION comind_private.export_query(p_table regclass, p_is_first_page boolean) RETURNS text
+LANGUAGE sql STABLE AS $$
+    SELECT format(
+        'SELECT (SELECT row_to_json(r)::text FROM (SELECT %s) r %s) AS fields, ARRAY[%s] AS key FROM %s t WHERE t.tenant = $1 %s ORDER BY %s',
+        c.fields, CASE WHEN c.names_memory THEN 'WHERE r.memory_key IS NOT NULL' END, k.spelled, p_table,
+        CASE WHEN NOT p_is_first_page THEN format('AND (%s) > (%s)', k.columns, k.after) END, k.columns)
+    FROM (
+        SELECT bool_or(a.attname = 'memory_key') AS names_memory, string_agg(CASE a.attname
+            WHEN 'memory_key' THEN '(SELECT m.id FROM memories m WHERE m.tenant = $1 AND m.key = t.memory_key) AS memory_key'
+            ELSE format('t.%I', a.attname) END, ', ' ORDER BY a.attnum) || ' OFFSET 0' AS fields
+        FROM transferred_columns(p_table) a
+    ) c, (
+        SELECT string_agg(format('t.%I', o.name), ', ' ORDER BY o.place) AS columns,
+            string_agg(format('t.%I::text', o.name), ', ' ORDER BY o.place) AS spelled,
+            string_agg(format('$2[%s]::%s', greatest(o.place - 1, 1), o.type), ', ' ORDER BY o.place) AS after
+        FROM transfer_order(p_table) o
+    ) k
+$$;
+
+-- The settings make a value's spelling exact, and the same in every session.
+CREATE FUNCTION comind.export_rows(tenant text, "table" text, after text[] DEFAULT NULL, OUT rows text[], OUT next text[])
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT SET enable_seqscan = off SET enable_sort = off
+SET TimeZone = 'UTC' SET DateStyle = 'ISO, YMD' SET IntervalStyle = 'iso_8601' SET extra_float_digits = 1 SET bytea_output = 'hex' AS $$
+DECLARE
+    c_page_bytes constant integer := 250000;
+    v_outer text := enter_tenant(tenant);
+    v_bytes bigint := 0;
+    v_row record;
+BEGIN
+    IF sees_latest_commits() THEN
+        PERFORM refuse('an export needs one snapshot: call this in a transaction with repeatable read isolation');
+    END IF;
+    rows := '{}';
+    FOR v_row IN EXECUTE export_query(transferred_table("table"), after IS NULL) USING tenant, after LOOP
+        -- A use can outlast its memory, and then counts for nothing.
+        CONTINUE WHEN v_row.fields IS NULL;
+        rows := rows || v_row.fields;
+        v_bytes := v_bytes + octet_length(v_row.fields);
+        IF v_bytes >= c_page_bytes THEN
+            next := v_row.key;
+            EXIT;
+        END IF;
+    END LOOP;
+    PERFORM leave_tenant(v_outer);
+END
+$$;
+COMMENT ON FUNCTION comind.export_rows IS 'About 250 kB of the tenant''s rows in a table, each as JSON. Pass `next` as `after` until it is null, in one repeatable read transaction.';
+
+-- A row here lets its transaction write straight to a tenant's tables. It refers to a row that cannot exist, so it
+-- can never be committed: no other transaction gains that right, and half an import is no import.
+CREATE TABLE comind_private.open_imports (
+    tenant text COLLATE "C" NOT NULL,
+    is_finished boolean NOT NULL DEFAULT false CHECK (NOT is_finished),
+    must_finish boolean NOT NULL DEFAULT true CHECK (must_finish),
+    -- The schema that the rows come from.
+    revision text NOT NULL,
+    PRIMARY KEY (tenant, is_finished),
+    CONSTRAINT an_import_ends_with_finish_import FOREIGN KEY (tenant, must_finish)
+        REFERENCES comind_private.open_imports (tenant, is_finished) DEFERRABLE INITIALLY DEFERRED
+);
+CALL comind_private.isolate_by_tenant('comind_private.open_imports');
+
+CREATE FUNCTION comind_private.revision_of_import(p_tenant text) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    v_revision text := (SELECT i.revision FROM open_imports i WHERE i.tenant = p_tenant);
+BEGIN
+    PERFORM refuse(CASE WHEN v_revision IS NULL THEN 'this transaction has not begun an import of this tenant' END);
+    RETURN v_revision;
+END
+$$;
+
+CREATE FUNCTION comind.begin_import(tenant text, revision text) RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    c_not_empty constant text := 'this tenant is not empty, and an import needs one that has never been written to. '
+        'Even one that has been forgotten keeps its audit log';
+BEGIN
+    PERFORM refuse(CASE
+        WHEN (revision ~ '^[0-9]{4}$') IS NOT TRUE THEN 'a revision is four digits'
+        WHEN revision COLLATE "C" > comind.schema_version() THEN format(
+            'the export is of revision %s, newer than this database''s %s: upgrade comind-pg, and run `comind-pg migrate`',
+            revision, comind.schema_version())
+        -- An older snapshot would not show a chain that has been written since.
+        WHEN NOT sees_latest_commits() THEN 'an import needs read committed isolation'
+        -- Before the lock too, so that a mistake holds up none of a live tenant's writers.
+        WHEN tables_in_use(tenant) <> '{}' THEN c_not_empty
+    END);
+    PERFORM lock_tenant(tenant, p_alone => true), pg_advisory_xact_lock(chain_lock(tenant));
+    PERFORM refuse(CASE WHEN tables_in_use(tenant) <> '{}' THEN c_not_empty END);
+    INSERT INTO open_imports (tenant, revision) VALUES (tenant, revision);
+    -- A row may refer to a later one of its own table.
+    SET CONSTRAINTS ALL DEFERRED;
+    PERFORM leave_tenant(v_outer);
+END
+$$;
+COMMENT ON FUNCTION comind.begin_import IS 'Opens an empty tenant to `import_rows`, for this transaction, which then cannot commit without `finish_import`. `revision` is that of the database that exported.';
+
+-- $1 is the tenant, and $2 the rows. A column that they lack takes its default.
+CREATE FUNCTION comind_private.import_statement(p_table regclass, p_columns text[]) RETURNS text
+LANGUAGE sql STABLE AS $$
+    SELECT format(
+        'INSERT INTO %s (%s) SELECT %s FROM jsonb_array_elements($2) WITH ORDINALITY e (fields, place), jsonb_to_record(e.fields) r (%s) ORDER BY e.place',
+        p_table, string_agg(quote_ident(a.attname), ', ' ORDER BY a.attnum),
+        string_agg(CASE
+            WHEN a.attname = 'tenant' THEN '$1'
+            WHEN a.attname = 'memory_key' THEN '(SELECT m.key FROM memories m WHERE m.tenant = $1 AND m.id = r.memory_key)'
+            -- Here a null is JSON's, and not SQL's.
+            WHEN a.atttypid = 'jsonb'::regtype AND a.attnotnull THEN format('e.fields -> %L', a.attname)
+            ELSE format('r.%I', a.attname) END, ', ' ORDER BY a.attnum),
+        string_agg(format('%I %s', a.attname, CASE a.attname WHEN 'memory_key' THEN 'uuid' ELSE format_type(a.atttypid, a.atttypmod) END), ', '))
+    FROM transferred_columns(p_table) a WHERE a.attname = ANY (p_columns)
+$$;
+
+CREATE FUNCTION comind.import_rows(tenant text, "table" text, rows jsonb) RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT SET enable_seqscan = off AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    v_table regclass;
+    v_columns text[];
+BEGIN
+    PERFORM revision_of_import(tenant);
+    v_table := transferred_table("table");
+    PERFORM refuse(CASE WHEN jsonb_typeof(rows -> 0) IS DISTINCT FROM 'object' THEN 'rows must be an array of one or more objects' END);
+    v_columns := ARRAY(SELECT jsonb_object_keys(rows -> 0));
+    PERFORM refuse(format('%s has no column %L to import', "table", left(given, 63)))
+    FROM unnest(v_columns) given WHERE given NOT IN (SELECT a.attname FROM transferred_columns(v_table) a);
+    PERFORM refuse(CASE
+        WHEN r.fields -> 'tenant' IS DISTINCT FROM to_jsonb(tenant) THEN format('a row of %s belongs to another tenant', "table")
+        WHEN NOT r.fields ?& v_columns OR r.fields - v_columns <> '{}' THEN format('the rows of %s differ in their columns', "table") END)
+    FROM jsonb_array_elements(rows) r (fields);
+    EXECUTE import_statement(v_table, v_columns) USING tenant, rows;
+    PERFORM analyse_young_tables(), leave_tenant(v_outer);
+END
+$$;
+COMMENT ON FUNCTION comind.import_rows IS 'Loads an array of rows from `export_rows`, between `begin_import` and `finish_import`.';
+
+CREATE FUNCTION comind.finish_import(tenant text, digest text) RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT SET enable_seqscan = off AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    v_revision text := revision_of_import(tenant);
+BEGIN
+    PERFORM refuse(text_problem('digest', digest, 128));
+    DELETE FROM open_imports i WHERE i.tenant = finish_import.tenant;
+    SET CONSTRAINTS ALL IMMEDIATE;
+    PERFORM audit(tenant, 'import', NULL, jsonb_build_object('revision', v_revision, 'digest', digest)), leave_tenant(v_outer);
+END
+$$;
+COMMENT ON FUNCTION comind.finish_import IS 'Checks the references among the imported rows, records the import and its file''s digest in the audit log, and lets the transaction commit.';
 
 -- An analyst is any role with a policy of its own on the tables that the views read. The policies are the only
 -- record of it, so what is listed is what is in force. Analysts cannot name those tables: they have no USAGE on

@@ -52,7 +52,7 @@ class Worker:
 
     settings: Settings
     fit_for: Callable[[], Collection[JobName]]
-    embedder: Callable[[], str | None]
+    embedders: Callable[[], tuple[str | None, str | None]]
     perform: Callable[[Run], Plan[Outcome]]
     clock: Callable[[], datetime] | None = None
     on_degraded: Callable[[Remediation], object] | None = None
@@ -75,11 +75,13 @@ class Worker:
         return self.clock() if self.clock else None
 
     def _described(self, jobs: Collection[JobName]) -> Jsonb:
+        embedder, other_embedder = self.embedders() if "embed" in jobs else (None, None)
         return Jsonb(
             {
                 "now": self._now(),
                 "jobs": sorted(jobs),
-                "embedder": self.embedder() if "embed" in jobs else None,
+                "embedder": embedder,
+                "other_embedder": other_embedder,
                 "cold_after_days": self.settings.cold_after_days,
                 "trace_retention_days": self.settings.trace_retention_days,
                 "daily_tokens": self.settings.daily_tokens,

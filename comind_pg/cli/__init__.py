@@ -26,6 +26,7 @@ from comind_pg.cli import (
     memories,
     models,
     recommendations,
+    tenant,
     tools,
     trace,
     worker,
@@ -65,6 +66,7 @@ app.add_typer(approvals.app, name="approvals")
 app.add_typer(branches.app, name="branches")
 app.add_typer(models.app, name="models")
 app.add_typer(recommendations.app, name="recommendations")
+app.add_typer(tenant.app, name="tenant")
 app.add_typer(audit.app, name="audit")
 app.add_typer(analytics.app, name="analyst")
 app.add_typer(config.app, name="config")

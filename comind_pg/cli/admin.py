@@ -1,8 +1,10 @@
 """Commands that look after a database or a tenant."""
 
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
+from rich.status import Status
 
 import comind_pg
 from comind_pg.cli.options import Tenant, open_mind
@@ -18,8 +20,29 @@ def migrate(
     out.print(f"The schema is at revision {comind_pg.migrate(url)}.")
 
 
-def reembed(tenant: Tenant = "default") -> None:
+def reembed(
+    tenant: Tenant = "default",
+    cancel: Annotated[bool, typer.Option("--cancel", help="Give up an unfinished change of model.")] = False,
+) -> None:
     """Embed what has no vectors from the configured embedder, and make that embedder the tenant's."""
-    with open_mind(tenant) as mind, err.status("Embedding") as progress:
-        count = mind.reembed(on_progress=lambda done: progress.update(f"Embedded {done:,}"))
+    with open_mind(tenant) as mind:
+        if cancel:
+            out.print("The change of model is cancelled." if mind.cancel_reembedding() else "None is under way.")
+            return
+        with err.status("Embedding") as status:
+            count = mind.reembed(on_progress=_progress(status))
     out.print(f"Memories embedded: {count:,}.")
+
+
+def _progress(status: Status) -> Callable[[int, int], None]:
+    """A log has no line to rewrite, so it gets one for each hundredth."""
+    logged = -1
+
+    def show(done: int, total: int) -> None:
+        nonlocal logged
+        status.update(line := f"Embedded {done:,} of {total:,}")
+        if not err.is_terminal and (percent := 100 * done // max(total, 1)) != logged:
+            logged = percent
+            err.print(line)
+
+    return show

@@ -57,7 +57,7 @@ class Background:
         self._services = services
         self._new_channel = partial(LoneChannel, url, services.settings.connect_timeout)
         self._channel = self._new_channel()
-        self._worker = Worker(services.settings, self._fit_for, self._embedder, self._perform, clock, on_degraded)
+        self._worker = Worker(services.settings, self._fit_for, self._embedders, self._perform, clock, on_degraded)
         self._engine = PerProcess(self._new_engine)
         self._seals_from = 0.0
         self._is_closed = False
@@ -99,8 +99,9 @@ class Background:
             engine.start()
         return engine
 
-    def _embedder(self) -> str | None:
-        return self._services.embedder.name if self._services.embedder else None
+    def _embedders(self) -> tuple[str | None, str | None]:
+        first, other = self._services.embedder, self._services.other_embedder
+        return first.name if first else None, other.name if other else None
 
     def _fit_for(self) -> list[JobName]:
         services = self._services

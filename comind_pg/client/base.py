@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 from uuid import UUID
 
@@ -10,7 +10,7 @@ from comind_pg.audit.keys import KeyRing
 from comind_pg.client.embedding import Embedder, Vectors
 from comind_pg.client.reranking import Reranking
 from comind_pg.effects import Plan, offload
-from comind_pg.errors import EmbedderUnavailableError, InvalidInputError
+from comind_pg.errors import EmbedderMismatchError, EmbedderUnavailableError, InvalidInputError
 from comind_pg.models.values import Result
 from comind_pg.runtime.turn import Agent
 from comind_pg.settings import Settings
@@ -30,6 +30,8 @@ class Services:
 
     settings: Settings
     embedder: Embedder | None
+    # For the tenants that have this model, during a change from one to the other.
+    other_embedder: Embedder | None
     reranking: Reranking | None
     keys: KeyRing
     agent: Agent
@@ -60,10 +62,6 @@ class TenantOperations:
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self._tenant!r}>"
 
-    @property
-    def _model(self) -> str | None:
-        return self._services.embedder.name if self._services.embedder else None
-
     def _call(self, function: str, /, **arguments: object) -> Call:
         return Call(function, {"tenant": self._tenant, **arguments})
 
@@ -78,9 +76,29 @@ class TenantOperations:
         [result] = yield from self._all(kind, function, **arguments)
         return result
 
-    def _embed(self, work: Callable[[Embedder], T]) -> Plan[T | None]:
+    def _tenants_embedder(self) -> Plan[Embedder | None]:
+        """Of a client's two, the one that the tenant has now. A new tenant gets the first."""
+        first, other = self._services.embedder, self._services.other_embedder
+        if first is None or other is None:
+            return first
+        [used] = yield from self._rows("embedding_model")
+        if used["model"] == first.name == other.name:
+            return other if used["dimensions"] == (yield from self._embed(other, Embedder.dimensions)) else first
+        return other if used["model"] == other.name else first
+
+    def _with_embedder(self, attempt: Callable[[Embedder | None], Plan[T]]) -> Plan[T]:
+        """A call that the tenant's switch has overtaken has changed nothing, and is made again."""
+        embedder = yield from self._tenants_embedder()
+        try:
+            return (yield from attempt(embedder))
+        except EmbedderMismatchError:
+            if (switched := (yield from self._tenants_embedder())) is embedder:
+                raise
+        return (yield from attempt(switched))
+
+    def _embed(self, embedder: Embedder | None, work: Callable[[Embedder], T]) -> Plan[T | None]:
         """None when there is no embedder or it is down: words alone will have to do."""
-        if (embedder := self._services.embedder) is None:
+        if embedder is None:
             return None
         try:
             return (yield from offload(lambda: work(embedder)))
@@ -88,10 +106,11 @@ class TenantOperations:
             log.warning("Going on by words alone, since the embedder is unavailable: %s", error)
             return None
 
-    def _vectors_for(self, function: str, /, **arguments: object) -> Plan[Jsonb | None]:
-        """Ask a SQL function what a write needs embedded, and embed it."""
-        if self._services.embedder is None:
-            return None
-        work = yield from self._rows(function, model=self._model, **arguments)
-        vectors: Vectors | None = (yield from self._embed(lambda e: e.documents(work))) if work else None
-        return Jsonb(vectors) if vectors else None
+    def _embedded(self, embedder: Embedder | None, write: Call, asking: Call) -> Plan[Call]:
+        """The write with its vectors. `asking` is the SQL function that says what it needs embedded."""
+        if embedder is None:
+            return write
+        work = yield [replace(asking, arguments={**asking.arguments, "model": embedder.name})]
+        vectors: Vectors | None = (yield from self._embed(embedder, lambda e: e.documents(work))) if work else None
+        meaning = {"model": embedder.name, "vectors": Jsonb(vectors) if vectors else None}
+        return replace(write, arguments={**write.arguments, **meaning})

@@ -39,31 +39,28 @@ class ConcludingOperations(UpkeepOperations):
         or a dict with `id`, `strength` and `rationale`. With a `key`, it supersedes what held before `at`.
         With `skip_erased`, nothing is concluded from the sources of a conclusion that was forgotten.
         """
-        vectors = yield from self._vectors_for("texts_to_embed", memories=Jsonb([{"content": content, "title": title}]))
-        return (
-            yield from self._write_one(
-                Remembered,
-                "conclude",
-                type=type.upper(),
-                content=content,
-                sources=list(cast(Iterable[str], sources)),
-                evidence=Jsonb(sources or {}),
-                context=context,
-                key=key,
-                at=at,
-                title=title,
-                confidence=confidence,
-                importance=importance,
-                tags=tags,
-                metadata=None if metadata is None else Jsonb(metadata),
-                attribution=attribution,
-                goals=Jsonb(goals or {}),
-                scratch=scratch,
-                skip_erased=skip_erased,
-                model=self._model,
-                vectors=vectors,
-            )
+        write = self._call(
+            "conclude",
+            type=type.upper(),
+            content=content,
+            sources=list(cast(Iterable[str], sources)),
+            evidence=Jsonb(sources or {}),
+            context=context,
+            key=key,
+            at=at,
+            title=title,
+            confidence=confidence,
+            importance=importance,
+            tags=tags,
+            metadata=None if metadata is None else Jsonb(metadata),
+            attribution=attribution,
+            goals=Jsonb(goals or {}),
+            scratch=scratch,
+            skip_erased=skip_erased,
         )
+        asking = self._call("texts_to_embed", memories=Jsonb([{"content": content, "title": title}]))
+        [row] = yield from self._write_embedded((write, asking))
+        return Remembered.model_validate(row)
 
     @operation
     def link(

@@ -12,7 +12,7 @@ from comind_pg.models.routing import LLM_MEMBERS, ConfigReport, ModelSummary, Ro
 from comind_pg.models.trace import ModelRole, TaskClass
 from comind_pg.models.tuning import PromptStyle
 from comind_pg.providers import EmbeddingProvider, OpenAILLM, Reranker, embedder_from, llm_from
-from comind_pg.providers.selection import listed_llm, reranker_from
+from comind_pg.providers.selection import listed_llm, other_embedder_from, reranker_from
 from comind_pg.runtime.routing import ROLES, TASK_CLASSES, Routed, Router
 from comind_pg.runtime.tokens import TokenCounter, estimate_tokens
 from comind_pg.settings import Settings, load_settings
@@ -20,12 +20,14 @@ from comind_pg.store.connecting import libpq_url
 
 # Read where they are needed, and not through the settings.
 _OTHER_VARIABLES = ("COMIND_CACHE", "COMIND_CONDA_CHANNEL")
+_EMBEDDER_MEMBERS = ("name", "embed_documents", "embed_queries")
 
 
 @dataclass(frozen=True)
 class Configured:
     settings: Settings
     embedder: EmbeddingProvider | None
+    other_embedder: EmbeddingProvider | None
     reranker: Reranker | None
     router: Router
     count: TokenCounter
@@ -33,7 +35,7 @@ class Configured:
 
 def configure(url: str | None, options: Mapping[str, Any]) -> Configured:
     arguments: dict[str, Any] = {"database_url": url, **options}
-    embedder = _own_provider(arguments, "embedder", ("name", "embed_documents", "embed_queries"))
+    embedder, other = (_own_provider(arguments, name, _EMBEDDER_MEMBERS) for name in ("embedder", "other_embedder"))
     reranker = _own_provider(arguments, "reranker", ("score",))
     llm, helper_llm = (_own_provider(arguments, name, LLM_MEMBERS) for name in ("llm", "helper_llm"))
     count = arguments.pop("token_counter", None) or estimate_tokens
@@ -41,7 +43,10 @@ def configure(url: str | None, options: Mapping[str, Any]) -> Configured:
     router = _router(
         settings, llm or llm_from(settings.llm, settings), helper_llm or llm_from(settings.helper_llm, settings)
     )
-    return Configured(settings, embedder or embedder_from(settings), reranker or reranker_from(settings), router, count)
+    embedder, other = embedder or embedder_from(settings), other or other_embedder_from(settings)
+    if other and not embedder:
+        raise ConfigurationError('other_embedder is set, but embedder is "none": name the one model as embedder')
+    return Configured(settings, embedder, other, reranker or reranker_from(settings), router, count)
 
 
 def check_config(**options: Any) -> ConfigReport:

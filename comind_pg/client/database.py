@@ -46,6 +46,7 @@ class Options(TypedDict, total=False):
     """The settings that a client takes as keywords."""
 
     embedder: EmbeddingProvider | str | None
+    other_embedder: EmbeddingProvider | str | None
     reranker: Reranker | str | None
     llm: LLMProvider | str | None
     helper_llm: LLMProvider | str | None
@@ -72,6 +73,9 @@ class Options(TypedDict, total=False):
     embedder_api_key: str | None
     embedder_dimensions: int | None
     embedder_timeout: float | None
+    other_embedder_url: str | None
+    other_embedder_api_key: str | None
+    other_embedder_dimensions: int | None
     cold_after_days: float | None
     trace_retention_days: float | None
     daily_tokens: int | None
@@ -111,6 +115,7 @@ class _Client:
         self._services = Services(
             settings,
             Embedder(configured.embedder) if configured.embedder else None,
+            Embedder(configured.other_embedder) if configured.other_embedder else None,
             Reranking(configured.reranker) if configured.reranker else None,
             KeyRing(settings, home),
             Agent(

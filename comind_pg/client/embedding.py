@@ -39,6 +39,7 @@ class Embedder:
     def __init__(self, provider: EmbeddingProvider) -> None:
         self._provider = provider
         self._resting_until = 0.0
+        self._dimensions = 0
 
     @cached_property
     def name(self) -> str:
@@ -48,7 +49,9 @@ class Embedder:
         return self._embed(self._provider.embed_queries, [text])[0]
 
     def dimensions(self) -> int:
-        return self._embed(self._provider.embed_documents, ["size"])[0].count(",") + 1
+        if not self._dimensions:
+            self._dimensions = self._embed(self._provider.embed_documents, ["size"])[0].count(",") + 1
+        return self._dimensions
 
     def documents(self, work: Iterable[Mapping[str, Any]]) -> Vectors:
         texts_by_digest = {item["digest"]: item["texts"] for item in work}

@@ -6,8 +6,9 @@ from comind_pg.autonomy.cycle import Outcome, Run
 from comind_pg.autonomy.episodes import Episode, draw
 from comind_pg.client.auditing import PAGE, AuditOperations
 from comind_pg.client.base import Services
+from comind_pg.client.embedding import Embedder
 from comind_pg.effects import Plan
-from comind_pg.errors import DatabaseError
+from comind_pg.errors import DatabaseError, EmbedderMismatchError
 from comind_pg.store.calls import Jsonb
 from comind_pg.store.failures import is_lock_timeout
 
@@ -28,7 +29,11 @@ class Job(AuditOperations):
             case "seal":
                 return "more" if (yield from self._seal_some()) >= PAGE else "done"
             case "embed":
-                return (yield from self._embed_backlog())
+                try:
+                    return (yield from self._with_embedder(self._embed_backlog))
+                except EmbedderMismatchError:
+                    # The tenant has switched models under this process, which must not degrade it.
+                    return "waiting"
             case "summarise" | "distil":
                 return (yield from self._finish_episode())
             case "fold":
@@ -51,8 +56,8 @@ class Job(AuditOperations):
         # These jobs pass over what another transaction holds.
         return "more" if count >= limit else "done" if count else "waiting"
 
-    def _embed_backlog(self) -> Plan[Outcome]:
-        embedder, limit = self._services.embedder, min(self._limit, _EMBEDDING_BATCH)
+    def _embed_backlog(self, embedder: Embedder | None) -> Plan[Outcome]:
+        limit = min(self._limit, _EMBEDDING_BATCH)
         if embedder is None or not (
             work := (yield from self._rows("embedding_backlog", model=embedder.name, limit=limit))
         ):

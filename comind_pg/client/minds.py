@@ -9,6 +9,7 @@ from comind_pg.client.concluding import ConcludingOperations
 from comind_pg.client.lifecycle import LifecycleOperations
 from comind_pg.client.plans import Awaiting, Blocking, run, run_async
 from comind_pg.client.steering import SteeringOperations
+from comind_pg.client.transfer import TransferOperations
 from comind_pg.client.tuning import TuningOperations
 from comind_pg.client.writing import WritingOperations
 from comind_pg.effects import Plan
@@ -26,6 +27,7 @@ class Operations(
     TuningOperations,
     LifecycleOperations,
     StatsOperations,
+    TransferOperations,
 ):
     """All that can be done with a tenant."""
 

@@ -11,6 +11,7 @@ from comind_pg.effects import LocalEffect, Plan, drive, drive_async
 from comind_pg.errors import InvalidInputError, UnknownArgumentError
 from comind_pg.models.values import describe
 from comind_pg.store.channels import AsyncChannel, Channel
+from comind_pg.store.transactions import Transaction
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -18,13 +19,24 @@ R = TypeVar("R")
 
 def run(plan: Plan[R], channel: Channel) -> R:
     """Any other effect is a sequence of calls, which run atomically and give the rows of them all."""
-    return drive(plan, lambda effect: effect.perform() if isinstance(effect, LocalEffect) else channel.run(effect))
+
+    def perform(effect: Any) -> object:
+        if isinstance(effect, Transaction):
+            with effect.opened(channel) as held:
+                return run(effect.plan, held)
+        return effect.perform() if isinstance(effect, LocalEffect) else channel.run(effect)
+
+    return drive(plan, perform)
 
 
 async def run_async(plan: Plan[R], channel: AsyncChannel) -> R:
-    return await drive_async(
-        plan, lambda effect: effect.perform_async() if isinstance(effect, LocalEffect) else channel.run(effect)
-    )
+    async def perform(effect: Any) -> object:
+        if isinstance(effect, Transaction):
+            async with effect.opened_async(channel) as held:
+                return await run_async(effect.plan, held)
+        return await (effect.perform_async() if isinstance(effect, LocalEffect) else channel.run(effect))
+
+    return await drive_async(plan, perform)
 
 
 class operation(Generic[P, R]):

@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Any
 from uuid import UUID
 
+from comind_pg.client.embedding import Embedder
 from comind_pg.client.plans import operation
 from comind_pg.client.reranking import DEPTH
 from comind_pg.client.upkeep import UpkeepOperations
@@ -79,9 +80,14 @@ class ReadingOperations(UpkeepOperations):
         # A limit out of range goes on as it is, for SQL to refuse.
         if reranking and 0 < limit < DEPTH:
             arguments["limit"] = DEPTH
-        # SQL refuses an empty query in plainer words than a model would.
-        embedding = (yield from self._embed(lambda e: e.query(query))) if query.strip() else None
-        hits = yield from self._all(Hit, "recall", embedding=embedding, model=self._model, **arguments)
+
+        def search(embedder: Embedder | None) -> Plan[list[Hit]]:
+            # SQL refuses an empty query in plainer words than a model would.
+            embedding = (yield from self._embed(embedder, lambda e: e.query(query))) if query.strip() else None
+            model = embedder.name if embedder else None
+            return (yield from self._all(Hit, "recall", embedding=embedding, model=model, **arguments))
+
+        hits = yield from self._with_embedder(search)
         if reranking and len(hits) > 1:
             hits = yield from offload(lambda: reranking.reordered(query, hits))
         return hits[:limit]

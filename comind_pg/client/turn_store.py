@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any, Literal
 
+from comind_pg.client.embedding import Embedder
 from comind_pg.client.reading import ReadingOperations
 from comind_pg.effects import Plan, offload
 from comind_pg.errors import TurnError
@@ -11,7 +12,7 @@ from comind_pg.models.memory import Hit
 from comind_pg.models.trace import Note, Packet, Terms, Trace
 from comind_pg.models.tuning import Tuning
 from comind_pg.runtime.store import Begun, Record, Request, Standing
-from comind_pg.store.calls import Jsonb
+from comind_pg.store.calls import Call, Jsonb
 
 # The agent's own replies mostly repeat what it knew.
 _RESPONSE_IMPORTANCE = 0.2
@@ -70,19 +71,17 @@ class PostgresStore:
         self._mind, self._terms = mind, terms
         self._lease_seconds = mind._services.settings.turn_lease_seconds
         self._models = Jsonb(mind._services.agent.router.providers)
-        resuming = mind._call("resume_turn", id=resumes, lease_seconds=self._lease_seconds, models=self._models)
-        self._beginning = resuming if resumes else None
+        self._resumes = resumes
+        self._beginnings: dict[Embedder | None, Call] = {}
 
-    def begin_turn(self, request: Request) -> Plan[Begun | Trace | Literal["busy"]]:
+    def _begin(self, request: Request, embedder: Embedder | None) -> Plan[list[Any]]:
         # Embedded once, however long the thread is busy.
-        if self._beginning is None:
+        if embedder not in self._beginnings:
             fields = {"content": request.message, "role": "user", "speaker": request.speaker, "at": request.at}
             fields |= {"context": request.context, "thread": request.thread}
-            self._beginning = self._mind._call(
+            beginning = self._mind._call(
                 "begin_turn",
                 input=Jsonb(fields),
-                vectors=(yield from self._mind._vectors_for("texts_to_embed", memories=Jsonb([fields]))),
-                model=self._mind._model,
                 idempotency_key=request.idempotency_key,
                 lease_seconds=self._lease_seconds,
                 terms=self._terms and Jsonb(self._terms.model_dump(mode="json")),
@@ -90,7 +89,16 @@ class PostgresStore:
                 language=self._mind._services.settings.language,
                 models=self._models,
             )
-        [row] = yield from self._mind._write([self._beginning])
+            asking = self._mind._call("texts_to_embed", memories=Jsonb([fields]))
+            self._beginnings[embedder] = yield from self._mind._embedded(embedder, beginning, asking)
+        return (yield from self._mind._write([self._beginnings[embedder]]))
+
+    def begin_turn(self, request: Request) -> Plan[Begun | Trace | Literal["busy"]]:
+        if self._resumes:
+            lease = {"lease_seconds": self._lease_seconds, "models": self._models}
+            [row] = yield from self._mind._write([self._mind._call("resume_turn", id=self._resumes, **lease)])
+        else:
+            [row] = yield from self._mind._with_embedder(partial(self._begin, request))
         if row["state"] == "busy":
             return "busy"
         if row["state"] == "ended":
@@ -123,13 +131,13 @@ class PostgresStore:
 
     def finish_turn(self, request: Request, turn: Begun, record: Record) -> Plan[Trace]:
         texts = [record.response, *(artifact.content for artifact in record.artifacts if not artifact.rejected)]
-        vectors = None
+        finish = self._mind._call("finish_turn", id=turn.id, run=turn.run, record=Jsonb(_plain(record, request.at)))
         # A turn that has gone wrong may have done so in the embedder.
         if record.response is not None and record.error is None:
-            memories = Jsonb([{"content": text} for text in texts])
-            vectors = yield from self._mind._vectors_for("texts_to_embed", memories=memories)
-        results = {"record": Jsonb(_plain(record, request.at)), "model": self._mind._model, "vectors": vectors}
-        [trace] = yield from self._mind._write([self._mind._call("finish_turn", id=turn.id, run=turn.run, **results)])
+            asking = self._mind._call("texts_to_embed", memories=Jsonb([{"content": text} for text in texts]))
+            [trace] = yield from self._mind._write_embedded((finish, asking))
+        else:
+            [trace] = yield from self._mind._write([finish])
         if trace is None:
             raise TurnError("the turn's thread was erased while it ran, so nothing of it was stored")
         return Trace.model_validate(trace)

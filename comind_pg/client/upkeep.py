@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, TypeVar
 
 from comind_pg.client.auditing import AuditOperations
+from comind_pg.client.embedding import Embedder
 from comind_pg.client.plans import operation
 from comind_pg.client.reembedding import ReembeddingOperations
 from comind_pg.effects import Plan
@@ -41,6 +42,17 @@ class UpkeepOperations(AuditOperations, ReembeddingOperations):
         rows: list[Any] = yield calls
         self._services.written.add(self._tenant)
         return rows
+
+    def _write_embedded(self, *writes: tuple[Call, Call]) -> Plan[list[Any]]:
+        """Each is a write, and the call that gives its texts. All are embedded first: no transaction waits for that."""
+
+        def attempt(embedder: Embedder | None) -> Plan[list[Any]]:
+            calls = []
+            for write, asking in writes:
+                calls.append((yield from self._embedded(embedder, write, asking)))
+            return (yield from self._write(calls))
+
+        return (yield from self._with_embedder(attempt))
 
     def _write_one(self, kind: type[R], function: str, /, **arguments: object) -> Plan[R]:
         [row] = yield from self._write([self._call(function, **arguments)])

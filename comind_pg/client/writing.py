@@ -117,10 +117,9 @@ class WritingOperations(UpkeepOperations):
         None clears a title, speaker, role, source_type or source_uri. Where it lives and its source_id are fixed.
         """
         changes = Jsonb(_fields(fields if content is None else fields | {"content": content}))
-        vectors = yield from self._vectors_for("texts_to_embed_for_update", id=id, changes=changes)
-        return (
-            yield from self._write_one(Memory, "update", id=id, changes=changes, model=self._model, vectors=vectors)
-        )
+        asking = self._call("texts_to_embed_for_update", id=id, changes=changes)
+        [row] = yield from self._write_embedded((self._call("update", id=id, changes=changes), asking))
+        return Memory.model_validate(row)
 
     def _problems(self, memories: dict[int, Fields]) -> Plan[list[Problem]]:
         indexes, problems, start = list(memories), [], 0
@@ -131,11 +130,11 @@ class WritingOperations(UpkeepOperations):
         return problems
 
     def _store(self, batches: list[list[Fields]], *, skip_erased: bool) -> Plan[list[Remembered]]:
-        """Everything is embedded first, so that the transaction never waits for a model."""
-        calls, language = [], self._services.settings.language
+        writes, language = [], self._services.settings.language
         for batch in batches:
-            write = {"memories": Jsonb(batch), "skip_erased": skip_erased}
-            vectors = yield from self._vectors_for("texts_to_embed", **write)
-            calls.append(self._call("remember_many", model=self._model, vectors=vectors, language=language, **write))
-        rows = (yield from self._write(calls)) if calls else []
+            given = {"memories": Jsonb(batch), "skip_erased": skip_erased}
+            writes.append(
+                (self._call("remember_many", language=language, **given), self._call("texts_to_embed", **given))
+            )
+        rows = (yield from self._write_embedded(*writes)) if writes else []
         return [Remembered.model_validate(row) for row in rows]

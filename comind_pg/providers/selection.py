@@ -15,7 +15,7 @@ from comind_pg.providers.reranking import Reranker
 from comind_pg.settings import Settings
 
 
-def embedder_from(settings: Settings) -> EmbeddingProvider | None:
+def embedder_from(settings: Settings, variable: str = "COMIND_EMBEDDER") -> EmbeddingProvider | None:
     """The embedder that `settings.embedder` names, or None for "none"."""
     url, timeout = settings.embedder_url, settings.embedder_timeout
     key = settings.embedder_api_key.get_secret_value() if settings.embedder_api_key else None
@@ -31,9 +31,20 @@ def embedder_from(settings: Settings) -> EmbeddingProvider | None:
             model = model or openai_embedder.DEFAULT_MODEL
             return openai_embedder.OpenAIEmbedder(model, url, key, settings.embedder_dimensions, timeout)
     raise ConfigurationError(
-        f"The embedder {settings.embedder!r} is not understood. COMIND_EMBEDDER is one of: "
+        f"The embedder {settings.embedder!r} is not understood. {variable} is one of: "
         "local, local:<repo or folder>, huggingface:<model>, openai, openai:<model>, none."
     )
+
+
+def other_embedder_from(settings: Settings) -> EmbeddingProvider | None:
+    """It takes neither the URL nor the key of `embedder`."""
+    names = ("embedder", "embedder_url", "embedder_api_key", "embedder_dimensions")
+    own = {name: getattr(settings, f"other_{name}") for name in names}
+    other = embedder_from(settings.model_copy(update=own), "COMIND_OTHER_EMBEDDER")
+    if other and settings.embedder_url and not settings.other_embedder_url and not isinstance(other, LocalEmbedder):
+        # The owner may well take it for the address of both, and send private text to a hosted service unawares.
+        raise ConfigurationError("embedder_url does not apply to other_embedder: set other_embedder_url too")
+    return other
 
 
 def reranker_from(settings: Settings) -> Reranker | None:

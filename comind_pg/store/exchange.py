@@ -23,6 +23,8 @@ class Guard(Enum):
         ("RELEASE SAVEPOINT comind_call",),
         ("ROLLBACK TO SAVEPOINT comind_call", "RELEASE SAVEPOINT comind_call"),
     )
+    # In a longer transaction of our own, which any failure ends.
+    NONE = ((), (), ())
 
 
 def exchange(calls: Sequence[Call], placeholder: str, guard: Guard) -> Generator[Statement, Any, list[Any]]:

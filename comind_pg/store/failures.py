@@ -58,6 +58,10 @@ def is_lock_timeout(error: BaseException) -> bool:
     return isinstance(error.__cause__, psycopg.errors.LockNotAvailable)
 
 
+def breaks_a_constraint(error: BaseException) -> bool:
+    return isinstance(error.__cause__, psycopg.IntegrityError)
+
+
 @contextmanager
 def translated() -> Iterator[None]:
     try:

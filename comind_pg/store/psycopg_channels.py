@@ -3,7 +3,8 @@
 import asyncio
 import select
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -29,12 +30,12 @@ def _guard(connection: Connection[Any] | AsyncConnection[Any]) -> Guard:
 
 
 class ConnectionChannel:
-    def __init__(self, connection: Connection[Any]) -> None:
-        self._connection = connection
+    def __init__(self, connection: Connection[Any], guard: Guard | None = None) -> None:
+        self._connection, self._guard = connection, guard
 
     def run(self, calls: Sequence[Call]) -> list[Any]:
         with translated():
-            return drive(exchange(calls, _PLACEHOLDER, _guard(self._connection)), self._execute)
+            return drive(exchange(calls, _PLACEHOLDER, self._guard or _guard(self._connection)), self._execute)
 
     def _execute(self, statement: Statement) -> object:
         with Cursor(self._connection, row_factory=tuple_row) as cursor:
@@ -43,12 +44,14 @@ class ConnectionChannel:
 
 
 class AsyncConnectionChannel:
-    def __init__(self, connection: AsyncConnection[Any]) -> None:
-        self._connection = connection
+    def __init__(self, connection: AsyncConnection[Any], guard: Guard | None = None) -> None:
+        self._connection, self._guard = connection, guard
 
     async def run(self, calls: Sequence[Call]) -> list[Any]:
         with translated():
-            return await drive_async(exchange(calls, _PLACEHOLDER, _guard(self._connection)), self._execute)
+            return await drive_async(
+                exchange(calls, _PLACEHOLDER, self._guard or _guard(self._connection)), self._execute
+            )
 
     async def _execute(self, statement: Statement) -> object:
         async with AsyncCursor(self._connection, row_factory=tuple_row) as cursor:
@@ -93,13 +96,18 @@ class PoolChannel:
         self._pool.get()
 
     def run(self, calls: Sequence[Call]) -> list[Any]:
-        with translated():
-            # The pool's own check pauses longer after each dead connection, and a restart kills them all.
-            while True:
-                with self._pool.get().connection() as connection:
-                    if not _was_cut(connection):
-                        return ConnectionChannel(connection).run(calls)
-                    connection.close()
+        with translated(), self.connection() as connection:
+            return ConnectionChannel(connection).run(calls)
+
+    @contextmanager
+    def connection(self) -> Iterator[Connection[Any]]:
+        # The pool's own check pauses longer after each dead connection, and a restart kills them all.
+        while True:
+            with self._pool.get().connection() as connection:
+                if not _was_cut(connection):
+                    yield connection
+                    return
+                connection.close()
 
     def close(self) -> None:
         if pool := self._pool.if_made:
@@ -148,12 +156,18 @@ class AsyncPoolChannel:
 
     async def run(self, calls: Sequence[Call]) -> list[Any]:
         with translated():
-            await self._pool.open()
-            while True:
-                async with self._pool.connection() as connection:
-                    if not _was_cut(connection):
-                        return await AsyncConnectionChannel(connection).run(calls)
-                    await connection.close()
+            async with self.connection() as connection:
+                return await AsyncConnectionChannel(connection).run(calls)
+
+    @asynccontextmanager
+    async def connection(self) -> AsyncIterator[AsyncConnection[Any]]:
+        await self._pool.open()
+        while True:
+            async with self._pool.connection() as connection:
+                if not _was_cut(connection):
+                    yield connection
+                    return
+                await connection.close()
 
     async def close(self) -> None:
         await self._pool.close()

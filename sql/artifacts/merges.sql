@@ -71,6 +71,7 @@ BEGIN
     IF v.title IS DISTINCT FROM p_kept.title THEN
         PERFORM reindex_words(v, (settings_of(v.tenant)).language::regconfig);
         DELETE FROM vectors old WHERE old.tenant = v.tenant AND old.memory_key = v.key;
+        PERFORM queue_for_next_model(v.tenant, ARRAY[v.id]);
         PERFORM reindex_meaning(v.tenant, ARRAY[memory_by_id(v.tenant, v.id)], p_model, p_vectors);
     END IF;
     RETURN true;

@@ -101,6 +101,10 @@ END
 $$;
 COMMENT ON FUNCTION comind.audit_to_seal IS 'The end of the chain, the key that must seal, and the oldest events that wait for it.';
 
+CREATE FUNCTION comind_private.chain_lock(p_tenant text) RETURNS bigint
+LANGUAGE sql IMMUTABLE
+RETURN hashtextextended('comind chain ' || p_tenant COLLATE "C", 0);
+
 CREATE FUNCTION comind.seal_audit(tenant text, key_id text, head_position bigint, event_ids uuid[], macs text[])
 RETURNS boolean
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS $$
@@ -108,7 +112,7 @@ DECLARE
     v_outer text := enter_tenant(tenant);
     v_is_current boolean;
 BEGIN
-    PERFORM pg_advisory_xact_lock(hashtextextended('comind chain ' || tenant COLLATE "C", 0));
+    PERFORM pg_advisory_xact_lock(chain_lock(tenant));
     v_is_current := key_id = comind.audit_key()
         AND head_position = (SELECT coalesce(max(s.position), 0) FROM audit_seals s WHERE s.tenant = seal_audit.tenant);
     IF v_is_current THEN

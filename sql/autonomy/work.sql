@@ -1,13 +1,13 @@
 -- What a process can do. `now` may be ahead of the database's clock, which leases keep to.
 CREATE TYPE comind_private.worker AS (
     now timestamptz, jobs text[], embedder text, cold_after_days float8, trace_retention_days float8,
-    daily_tokens integer, lease_seconds float8
+    daily_tokens integer, lease_seconds float8, other_embedder text
 );
 
 CREATE FUNCTION comind_private.read_worker(p_worker jsonb) RETURNS comind_private.worker
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    v worker := jsonb_populate_record((NULL, '{}', NULL, 180, NULL, 0, 30)::worker, given(p_worker));
+    v worker := jsonb_populate_record((NULL, '{}', NULL, 180, NULL, 0, 30, NULL)::worker, given(p_worker));
 BEGIN
     v.now := greatest(v.now, statement_timestamp());
     RETURN v;
@@ -20,7 +20,7 @@ LANGUAGE sql STABLE ROWS 8 AS $$
     SELECT job, CASE job
         WHEN 'cool' THEN w.now - w.cold_after_days * interval '24 hours'
         WHEN 'archive' THEN w.now - w.trace_retention_days * interval '24 hours' ELSE w.now END
-    FROM unnest(w.jobs || 'survey'::text || CASE WHEN 'embed' = ANY (w.jobs) THEN 'embed ' || w.embedder END) job
+    FROM unnest(w.jobs || 'survey'::text || CASE WHEN 'embed' = ANY (w.jobs) THEN ARRAY['embed ' || w.embedder, 'embed ' || w.other_embedder] END) job
     WHERE job IS NOT NULL
 $$;
 
@@ -89,4 +89,4 @@ BEGIN
     RETURN QUERY SELECT t.tenant FROM unnest(v_tenants) WITH ORDINALITY t (tenant, place) GROUP BY t.tenant ORDER BY min(t.place);
 END
 $$;
-COMMENT ON FUNCTION comind.due_tenants IS 'The tenants with work that this worker can do, longest waiting first, up to `limit` for each job. None on a read-only connection. `worker` is `{jobs, embedder, cold_after_days, trace_retention_days, daily_tokens, lease_seconds, now}`.';
+COMMENT ON FUNCTION comind.due_tenants IS 'The tenants with work that this worker can do, longest waiting first, up to `limit` for each job. None on a read-only connection. `worker` is `{jobs, embedder, other_embedder, cold_after_days, trace_retention_days, daily_tokens, lease_seconds, now}`.';

@@ -176,7 +176,8 @@ LANGUAGE sql STABLE AS $$
     HAVING count(*) > 0
 $$;
 
-CREATE FUNCTION comind_private.store_cue_vectors(p_tenant text, p_ids uuid[], p_model text, p_vectors jsonb) RETURNS void
+-- Returns the cues that p_vectors has served.
+CREATE FUNCTION comind_private.store_cue_vectors(p_tenant text, p_ids uuid[], p_model text, p_vectors jsonb) RETURNS uuid[]
 LANGUAGE plpgsql AS $$
 DECLARE
     v_settings tenant_settings := settings_of(p_tenant);
@@ -186,7 +187,7 @@ DECLARE
         FOR SHARE SKIP LOCKED);
 BEGIN
     IF v_served = '{}' THEN
-        RETURN;
+        RETURN v_served;
     END IF;
     INSERT INTO cue_vectors
     SELECT p_tenant, c.id, p_model, v_dimensions, checked_vector((p_vectors -> text_digest(NULL, c.text) ->> 0)::halfvec, v_dimensions)
@@ -198,5 +199,6 @@ BEGIN
     IF (v_settings.model, v_settings.dimensions) = (p_model, v_dimensions) THEN
         DELETE FROM unembedded_cues u WHERE u.tenant = p_tenant AND u.cue_id = ANY (v_served);
     END IF;
+    RETURN v_served;
 END
 $$;

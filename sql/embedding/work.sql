@@ -61,16 +61,6 @@ END
 $$;
 COMMENT ON FUNCTION comind.texts_to_embed_for_update IS 'What to embed before `update`, if anything.';
 
-CREATE FUNCTION comind_private.lacking_vectors(p_tenant text, p_model text, p_dimensions integer)
-RETURNS SETOF comind_private.memories
-LANGUAGE sql STABLE AS $$
-    SELECT m.* FROM memories m
-    WHERE m.tenant = p_tenant AND NOT EXISTS (
-        SELECT FROM vectors v
-        WHERE v.tenant = m.tenant AND v.memory_key = m.key AND v.model = p_model AND v.dimensions = p_dimensions
-        OFFSET 0)
-$$;
-
 -- A cue is embedded whole: an embedder cuts what it cannot read.
 CREATE FUNCTION comind_private.cue_work(c comind_private.cues) RETURNS comind.embedding_work
 LANGUAGE sql STABLE
@@ -106,73 +96,40 @@ END
 $$;
 COMMENT ON FUNCTION comind.embedding_backlog IS 'Memories, goals and identity texts that have no vectors yet, for `store_vectors`.';
 
-CREATE FUNCTION comind.texts_to_reembed(
-    tenant text, model text, dimensions integer, after uuid DEFAULT NULL, "limit" integer DEFAULT 64
-) RETURNS SETOF comind.embedding_work
-LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
-DECLARE
-    v_outer text := enter_tenant(tenant);
-    v_after uuid := coalesce(after, '00000000-0000-0000-0000-000000000000');
-BEGIN
-    RETURN QUERY
-    SELECT w.*
-    FROM (SELECT * FROM lacking_vectors(tenant, model, dimensions) l WHERE l.id > v_after ORDER BY l.id LIMIT "limit") m,
-        embedding_work(m.id, label(m.speaker, m.title), m.content) w
-    UNION ALL
-    SELECT w.* FROM cues_lacking_vectors(tenant, model, dimensions) c, cue_work(c) w WHERE c.id > v_after
-    ORDER BY 1 LIMIT "limit";
-    PERFORM leave_tenant(v_outer);
-END
-$$;
-COMMENT ON FUNCTION comind.texts_to_reembed IS 'What has no vectors from that model, in order of id, for `store_vectors`.';
-
 CREATE FUNCTION comind.store_vectors(tenant text, ids uuid[], model text, vectors jsonb) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS $$
 DECLARE
     v_outer text := enter_tenant(tenant);
-    v_settings tenant_settings;
+    v_dimensions integer := dimensions_of(vectors);
     v_memories memories[];
+    v_served uuid[];
 BEGIN
     PERFORM lock_tenant(tenant);
-    v_settings := settings_of(tenant);
     -- A memory that is being edited gets its vectors from the edit.
     v_memories := ARRAY(
         SELECT m FROM memories m
         WHERE m.tenant = store_vectors.tenant AND m.id = ANY (ids) AND vectors ? text_digest(label(m.speaker, m.title), m.content)
         FOR SHARE SKIP LOCKED);
-    IF (v_settings.model, v_settings.dimensions) <> (model, dimensions_of(vectors)) THEN
-        PERFORM insert_vectors(tenant, v_memories, model, dimensions_of(vectors), vectors);
+    IF is_moving_to(tenant, model, v_dimensions) THEN
+        PERFORM insert_vectors(tenant, v_memories, model, v_dimensions, vectors);
+        v_served := ARRAY(SELECT m.id FROM unnest(v_memories) m) || store_cue_vectors(tenant, ids, model, vectors);
+        DELETE FROM to_reembed q WHERE q.tenant = store_vectors.tenant AND q.id = ANY (v_served);
     ELSE
         PERFORM reindex_meaning(tenant, v_memories, model, vectors);
+        PERFORM store_cue_vectors(tenant, ids, model, vectors);
     END IF;
-    PERFORM store_cue_vectors(tenant, ids, model, vectors);
     PERFORM leave_tenant(v_outer);
 END
 $$;
-COMMENT ON FUNCTION comind.store_vectors IS 'Stores vectors for what is stored already. Those of another model than the tenant''s wait for `switch_model`.';
+COMMENT ON FUNCTION comind.store_vectors IS 'Stores vectors for what is stored already, from the tenant''s model or the one that it is moving to.';
 
-CREATE FUNCTION comind.switch_model(tenant text, model text, dimensions integer) RETURNS boolean
-LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS $$
+CREATE FUNCTION comind.embedding_model(tenant text, OUT model text, OUT dimensions integer)
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
 DECLARE
     v_outer text := enter_tenant(tenant);
-    v_settings tenant_settings;
-    v_ready boolean;
 BEGIN
-    PERFORM lock_tenant(tenant, p_alone => true);
-    v_settings := settings_of(tenant);
-    v_ready := NOT EXISTS (SELECT FROM lacking_vectors(tenant, model, dimensions))
-        AND NOT EXISTS (SELECT FROM cues_lacking_vectors(tenant, model, dimensions));
-    IF v_ready AND v_settings.id IS NOT NULL AND (v_settings.model, v_settings.dimensions) IS DISTINCT FROM (model, dimensions) THEN
-        PERFORM record_settings(tenant, v_settings.language, model, dimensions);
-        DELETE FROM vectors v
-        WHERE v.tenant = switch_model.tenant AND (v.model, v.dimensions) <> (switch_model.model, switch_model.dimensions);
-        DELETE FROM cue_vectors v
-        WHERE v.tenant = switch_model.tenant AND (v.model, v.dimensions) <> (switch_model.model, switch_model.dimensions);
-        DELETE FROM unembedded u WHERE u.tenant = switch_model.tenant;
-        DELETE FROM unembedded_cues u WHERE u.tenant = switch_model.tenant;
-    END IF;
+    SELECT s.model, s.dimensions INTO model, dimensions FROM settings_of(tenant) s;
     PERFORM leave_tenant(v_outer);
-    RETURN v_ready;
 END
 $$;
-COMMENT ON FUNCTION comind.switch_model IS 'Makes that model the tenant''s and drops other vectors. False, with no change, while a memory lacks its vectors.';
+COMMENT ON FUNCTION comind.embedding_model IS 'The model that the tenant''s vectors come from. Null before its first vectors.';

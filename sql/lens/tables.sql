@@ -21,7 +21,7 @@ CREATE TABLE comind_private.goals (
     recorded_at timestamptz NOT NULL,
     updated_at timestamptz NOT NULL,
     PRIMARY KEY (tenant, id),
-    FOREIGN KEY (tenant, parent) REFERENCES comind_private.goals (tenant, id)
+    FOREIGN KEY (tenant, parent) REFERENCES comind_private.goals (tenant, id) DEFERRABLE
 );
 CREATE INDEX goals_by_context ON comind_private.goals (tenant, context, status);
 CALL comind_private.isolate_by_tenant('comind_private.goals');
@@ -81,4 +81,5 @@ CREATE FUNCTION comind_private.add_cue(p_tenant text, p_id uuid, p_context text,
 LANGUAGE sql AS $$
     INSERT INTO cues VALUES (p_tenant, p_id, p_context, p_kind, p_text, cue_terms(p_tenant, p_text));
     INSERT INTO unembedded_cues VALUES (p_tenant, p_id);
+    SELECT queue_for_next_model(p_tenant, ARRAY[p_id]);
 $$;

@@ -113,6 +113,7 @@ BEGIN
     DELETE FROM capabilities c WHERE c.tenant = p_tenant;
     DELETE FROM tenant_settings s WHERE s.tenant = p_tenant;
     DELETE FROM corpus_counts c WHERE c.tenant = p_tenant;
+    PERFORM end_reembedding(p_tenant);
     PERFORM audit_erasure(p_tenant, ARRAY(
         SELECT DISTINCT e.subject FROM audit_events e WHERE e.tenant = p_tenant AND e.payload IS NOT NULL AND e.action <> 'forget'));
 END

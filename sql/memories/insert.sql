@@ -39,7 +39,7 @@ BEGIN
 END
 $$;
 
--- Puts new memories in line for consolidation, lifts the bar on their sources, and audits them.
+-- Puts new memories in line for consolidation and for any next model, lifts the bar on their sources, and audits them.
 CREATE FUNCTION comind_private.record_arrival(p_tenant text, p_memories comind_private.memories[]) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -58,6 +58,7 @@ BEGIN
         v_payloads := v_payloads || jsonb_build_object('context', v_memory.context, 'digest', text_digest(NULL, v_memory.content));
     END LOOP;
     INSERT INTO unconsolidated SELECT * FROM unnest(v_waiting);
+    PERFORM queue_for_next_model(p_tenant, v_ids);
     DELETE FROM tombstones t WHERE t.tenant = p_tenant AND t.digest = ANY (v_sources);
     PERFORM audit_each(p_tenant, CASE v_memory.type WHEN 'OBSERVATION' THEN 'remember' ELSE 'conclude' END, v_ids, v_payloads);
 END

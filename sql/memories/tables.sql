@@ -67,7 +67,7 @@ CREATE TABLE comind_private.memories (
     terms integer[] NOT NULL,
     PRIMARY KEY (tenant, id),
     UNIQUE (tenant, key),
-    FOREIGN KEY (tenant, first_source) REFERENCES comind_private.memories (tenant, id),
+    FOREIGN KEY (tenant, first_source) REFERENCES comind_private.memories (tenant, id) DEFERRABLE,
     CONSTRAINT a_conclusion_has_a_source CHECK ((type = 'OBSERVATION') = (first_source IS NULL) AND first_source <> id),
     CONSTRAINT ephemeral_is_scratch CHECK ((tier = 'ephemeral') = (scratch IS NOT NULL) AND (scratch IS NULL) = (expires_at IS NULL))
 );

@@ -42,6 +42,7 @@ BEGIN
         PERFORM revise_anchor(v_old, v_new.content);
         PERFORM reindex_words(memory_by_id(p_tenant, p_id), (settings_of(p_tenant)).language::regconfig);
         DELETE FROM vectors v WHERE v.tenant = p_tenant AND v.memory_key = v_old.key;
+        PERFORM queue_for_next_model(p_tenant, ARRAY[p_id]);
         PERFORM reindex_meaning(p_tenant, ARRAY[memory_by_id(p_tenant, p_id)], p_model, p_vectors);
     ELSIF NOT (SELECT s.embedded FROM shown(v_old) s) THEN
         PERFORM reindex_meaning(p_tenant, ARRAY[v_new], p_model, p_vectors);

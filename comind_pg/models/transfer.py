@@ -1,0 +1,13 @@
+"""A tenant in a file."""
+
+from comind_pg.models.values import Result, UtcTime
+
+
+class Export(Result):
+    """What a file holds: the `rows` of each table, from a database at that `revision`."""
+
+    tenant: str
+    revision: str
+    exported_at: UtcTime
+    rows: dict[str, int]
+    sha256: str

@@ -1,0 +1,45 @@
+"""A plan whose calls share one transaction, for work too large to be sent or fetched at once."""
+
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol, runtime_checkable
+
+from comind_pg.effects import Plan
+from comind_pg.errors import InvalidInputError
+from comind_pg.store.channels import AsyncChannel, Channel
+from comind_pg.store.exchange import Guard
+from comind_pg.store.failures import translated
+from comind_pg.store.psycopg_channels import AsyncConnectionChannel, AsyncPoolChannel, ConnectionChannel, PoolChannel
+
+_BORROWED = "this needs a transaction of its own, so it cannot be called through using()"
+
+
+@runtime_checkable
+class _LatePool(Protocol):
+    async def opened(self) -> AsyncPoolChannel: ...
+
+
+@dataclass(frozen=True)
+class Transaction:
+    """An effect. It gives the plan's result, and rolls back if the plan raises. The plan must not call a model."""
+
+    plan: Plan[Any]
+    mode: Literal["REPEATABLE READ, READ ONLY", "READ COMMITTED"]
+
+    @contextmanager
+    def opened(self, channel: Channel) -> Iterator[Channel]:
+        if not isinstance(channel, PoolChannel):
+            raise InvalidInputError(_BORROWED)
+        with translated(), channel.connection() as connection, connection.transaction():
+            connection.execute(f"SET TRANSACTION ISOLATION LEVEL {self.mode}")
+            yield ConnectionChannel(connection, Guard.NONE)
+
+    @asynccontextmanager
+    async def opened_async(self, channel: AsyncChannel) -> AsyncIterator[AsyncChannel]:
+        if not isinstance(channel, _LatePool):
+            raise InvalidInputError(_BORROWED)
+        with translated():
+            async with (await channel.opened()).connection() as connection, connection.transaction():
+                await connection.execute(f"SET TRANSACTION ISOLATION LEVEL {self.mode}")
+                yield AsyncConnectionChannel(connection, Guard.NONE)
