@@ -5,7 +5,7 @@ BENCH_BIN := .venv-bench/bin
 BENCH_READY := .venv-bench/.ready
 
 .PHONY: demo test lint schema lock
-.PHONY: bench-retrieval bench-speed bench-generated bench-turns bench-idle bench-cookbook bench-guards
+.PHONY: bench-retrieval bench-speed bench-generated bench-turns bench-idle bench-cookbook bench-guards bench-faults
 
 demo: $(READY)
 	@$(BIN)/comind-pg demo
@@ -45,6 +45,9 @@ bench-cookbook: $(READY)
 
 bench-guards: $(READY)
 	@$(BIN)/python -m benchmarks.guards $(ARGS)
+
+bench-faults: $(READY)
+	@$(BIN)/python -m benchmarks.faults $(ARGS)
 
 # Needs uv.
 lock:

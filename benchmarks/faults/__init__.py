@@ -1,0 +1,1 @@
+"""Many clients at work while processes die, PostgreSQL stops and providers fail."""

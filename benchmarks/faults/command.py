@@ -1,0 +1,82 @@
+"""Runs clients under faults on a scratch server. Exits with 1 unless every promise held and every fault happened."""
+
+import argparse
+import os
+import signal
+import statistics
+import sys
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import chdir
+from pathlib import Path
+
+from benchmarks.faults.journal import Event, Reader, of_kind
+from benchmarks.faults.server import loopback_server
+from benchmarks.faults.stored import Stored, read_stored
+from benchmarks.faults.supervisor import Supervisor
+from benchmarks.faults.verdicts import Judge, happened, recoveries
+from benchmarks.tables import print_table
+
+_EXAMPLES = 5
+# Where PostgreSQL's programs come from. Any other setting of the user's would change what is measured.
+_KEPT_SETTINGS = ("COMIND_CACHE", "COMIND_CONDA")
+
+
+def options(arguments: Sequence[str] | None = None) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.faults", description=__doc__)
+    parser.add_argument("--seconds", type=float, default=60, help="how long new work is begun (default: 60)")
+    parser.add_argument("--seed", type=int, default=1, help="of the operations and the faults' times (default: 1)")
+    parser.add_argument("--clients", type=int, default=16, help="client processes (default: 16)")
+    parser.add_argument("--tenants", type=int, default=200, help="(default: 200)")
+    parser.add_argument("--lease-seconds", type=float, help="a shorter lease for turns, so that a run ends sooner")
+    chosen = parser.parse_args(arguments)
+    for name in ("seconds", "clients", "tenants", "lease_seconds"):
+        if (value := getattr(chosen, name)) is not None and not 0 < value < float("inf"):
+            parser.error(f"--{name.replace('_', '-')} must be a number above 0")
+    return chosen
+
+
+def report(events: list[Event], stored: Stored, deadlocks: int) -> int:
+    print_table("What happened", ["Operation or fault", "Times"], happened(events).items())
+    errors = Counter(error["cause"] for error in of_kind(events, "error"))
+    print_table("Errors that callers saw", ["Cause", "Times"], sorted(errors.items()))
+    waits = [seconds for _, seconds in recoveries(events) if seconds is not None] or [float("nan")]
+    acks = of_kind(events, "ack")
+    totals = {
+        "memories acknowledged": sum(len(ack.get("ids", ())) for ack in acks),
+        "memories erased": sum(len(ack.get("erased", ())) for ack in acks),
+        "turns verified as completed": sum(ack.get("status") == "completed" for ack in acks),
+        "audit chains checked": len(stored.chains),
+        "deadlocks in the server's log": deadlocks,
+        "seconds to recover, median and most": f"{statistics.median(waits):.1f}, {max(waits):.1f}",
+    }
+    print_table("Totals", ["Figure", "Value"], totals.items())
+    verdicts = Judge(events, stored).verdicts()
+    print_table("Verdicts", ["Must be 0", "Found"], [(name, len(found)) for name, found in verdicts.items()])
+    breaches = [f"{name}: {breach}" for name, found in verdicts.items() for breach in found[:_EXAMPLES]]
+    print("\n".join(["\nFailed:", *breaches]) if breaches else "\nPassed.")
+    return int(bool(breaches))
+
+
+def benchmark(chosen: argparse.Namespace) -> int:
+    began = time.monotonic()
+    # So that the server and the clients are stopped then too.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
+    with tempfile.TemporaryDirectory(prefix="comind-bench-") as home, chdir(home):
+        for name in list(os.environ):
+            if name.startswith(("COMIND_", "PG")) and not name.startswith(_KEPT_SETTINGS):
+                del os.environ[name]
+        os.environ |= {"COMIND_HOME": home, "COMIND_TURN_LEASE_SECONDS": str(chosen.lease_seconds or "")}
+        (journals := Path(home, "journals")).mkdir()
+        with loopback_server(Path(home)) as server:
+            Supervisor(server, journals, chosen).run()
+            events = Reader(journals).events()
+            stored = read_stored(server.admin_url, events)
+            deadlocks = server.times_logged("deadlock detected")
+    print(
+        f"{chosen.clients} clients, {chosen.tenants} tenants, seed {chosen.seed}: "
+        f"{chosen.seconds:g} s asked for, {time.monotonic() - began:.0f} s in all"
+    )
+    return report(events, stored, deadlocks)

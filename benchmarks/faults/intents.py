@@ -1,0 +1,91 @@
+"""What a client means to do next. An intent holds all that is needed to do it, and to judge it."""
+
+import random
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import count
+from typing import Any
+
+from benchmarks.faults.journal import Event, new_mark
+
+# Dealt like a deck of cards, so that a short run has every kind too.
+MIX = {
+    "write": 3,
+    "write without a key": 1,
+    "bulk write": 2,
+    "transaction": 2,
+    "transaction rolled back": 1,
+    "conclusion": 2,
+    "recall": 3,
+    "turn": 3,
+    "erase a memory": 1,
+    "erase a context": 1,
+    "audit checkpoint": 1,
+}
+# Nothing tells a second try of these from a second write, so a caller in doubt leaves them be.
+NOT_RETRIED = ("write without a key", "transaction", "transaction rolled back")
+SHARED_CONTEXT = "office"
+
+_HOT_TENANTS = 3
+_BULK = 12
+
+
+class Intents:
+    """Half go to a few hot tenants, where all clients share a context and the key of a fact."""
+
+    def __init__(self, chance: random.Random, tenants: int, slot: int, life: int) -> None:
+        self._chance, self._tenants, self._name = chance, tenants, (slot, life)
+        self._numbers = count()
+        # By tenant: this client's acknowledged memories, as (mark, id), in the shared context and in one of its own.
+        self._shared: dict[int, list[tuple[str, str]]] = defaultdict(list)
+        self._desks: dict[int, tuple[str, list[str]]] = {}
+        self._thread = self._unique("thread")
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        deck = [kind for kind, cards in MIX.items() for _ in range(cards)]
+        while True:
+            self._chance.shuffle(deck)
+            for kind in deck:
+                if intent := self._intent(kind):
+                    yield {"id": self._unique("intent"), "kind": kind, "marks": [], "erases": []} | intent
+
+    def note(self, intent: Event, ids: dict[str, str]) -> None:
+        """Later conclusions and erasures are about what has been acknowledged."""
+        tenant = intent["number"]
+        if intent["kind"].startswith("write"):
+            self._shared[tenant] += ids.items()
+        elif intent["kind"] == "bulk write" and intent["context"] != SHARED_CONTEXT:
+            self._desks.setdefault(tenant, (intent["context"], []))[1].extend(ids)
+
+    def leave_thread(self) -> None:
+        """A turn that was cut off holds its thread until its lease runs out."""
+        self._thread = self._unique("thread")
+
+    def _intent(self, kind: str) -> dict[str, Any] | None:
+        is_hot = self._chance.random() < 0.5
+        tenant = self._chance.randrange(min(_HOT_TENANTS, self._tenants) if is_hot else self._tenants)
+        fields: dict[str, Any] = {"context": SHARED_CONTEXT, "thread": self._thread}
+        if kind in ("conclusion", "erase a memory"):
+            if not (tenants := [number for number, memories in self._shared.items() if memories]):
+                return None
+            tenant = tenant if tenant in tenants else self._chance.choice(tenants)
+            mark, fields["target"] = self._shared[tenant][-1] if kind == "conclusion" else self._shared[tenant].pop()
+            fields |= {"rests_on": mark, "marks": self._marks(tenant)} if kind == "conclusion" else {"erases": [mark]}
+        elif kind == "erase a context":
+            if not self._desks:
+                return None
+            tenant = tenant if tenant in self._desks else self._chance.choice(list(self._desks))
+            fields["context"], fields["erases"] = self._desks.pop(tenant)
+        elif kind == "bulk write":
+            fields["marks"] = self._marks(tenant, _BULK)
+            if not self._desks or self._chance.random() < 0.5:
+                fields["context"] = self._desks.get(tenant, (self._unique(f"{SHARED_CONTEXT}/desk"),))[0]
+        elif kind not in ("recall", "audit checkpoint"):
+            fields["marks"] = self._marks(tenant, 1 if kind.startswith("write") else 2)
+        return fields | {"number": tenant, "tenant": f"tenant-{tenant}"}
+
+    def _marks(self, tenant: int, how_many: int = 1) -> list[str]:
+        return [new_mark(tenant, *self._name, next(self._numbers)) for _ in range(how_many)]
+
+    def _unique(self, stem: str) -> str:
+        return "-".join(map(str, (stem, *self._name, next(self._numbers))))

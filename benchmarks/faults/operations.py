@@ -1,0 +1,126 @@
+"""Carries out intents through the public API, as a backend would."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+import psycopg
+
+from benchmarks.faults.faults import AFTER_TOOL, IN_TOOL, IN_TRANSACTION, FailingEmbedder, Saboteur
+from benchmarks.faults.journal import MARK, Event, Journal, tenant_of
+from comind_pg import Comind, Mind, TurnError
+from comind_pg.testing import ScriptedLLM
+
+Answer = dict[str, Any]
+
+_REQUEST = re.compile(rf"Book a courier for parcel ({MARK.pattern})")
+
+
+def _note(mark: str) -> str:
+    return f"Parcel {mark} has reached the depot"
+
+
+def _tenants_in(text: str) -> list[str]:
+    return sorted({tenant_of(mark) for mark in MARK.findall(text)})
+
+
+class Backend:
+    """Each operation answers with the `ids` of the marks that it stored, or the tenants whose text it `saw`."""
+
+    def __init__(self, url: str, journal: Journal, saboteur: Saboteur) -> None:
+        self._journal, self._saboteur = journal, saboteur
+        self._turn: list[str] = []
+        self._has_asked = False
+        scripts = {"answer": self._answer, "critique": self._critique, "summary": lambda prompt: {}}
+        llm = ScriptedLLM(**{schema: self._failing(script) for schema, script in scripts.items()})
+        self.db = Comind(url, embedder=FailingEmbedder(saboteur), llm=llm)
+
+    def perform(self, intent: Event) -> Answer:
+        mind, marks = self.db.tenant(intent["tenant"]), intent["marks"]
+        place = {"context": intent["context"], "thread": intent["thread"]}
+        match intent["kind"]:
+            case "write" | "write without a key" as kind:
+                stored = [mind.remember(_note(marks[0]), source_id=intent["id"] if kind == "write" else None, **place)]
+            case "bulk write":
+                stored = mind.remember_many(
+                    {"content": _note(mark), "source_id": f"{intent['id']}/{index}", **place}
+                    for index, mark in enumerate(marks)
+                )
+            case "conclusion":
+                stored = [mind.conclude("FACT", f"Parcel {marks[0]} is next", sources=[intent["target"]], key="next")]
+            case "transaction" | "transaction rolled back":
+                return self._order(mind, intent)
+            case "turn":
+                return self._take_turn(mind, intent)
+            case "recall":
+                hits = mind.recall("Which parcel has reached the depot?", context=intent["context"], descendants=True)
+                return {"saw": _tenants_in(" ".join(hit.content for hit in hits))}
+            case "erase a memory" | "erase a context":
+                receipt = mind.forget(intent["target"]) if "target" in intent else mind.forget(context=place["context"])
+                return {"erased": receipt.erased + receipt.derived}
+            case _:
+                report = mind.verify_audit()
+                return {"problem": report.problem, "checkpoint": report.checkpoint and dict(report.checkpoint)}
+        return {"ids": {mark: memory.id for mark, memory in zip(marks, stored, strict=True)}}
+
+    def _order(self, mind: Mind, intent: Event) -> Answer:
+        noted, concluded = intent["marks"]
+        with psycopg.connect(self.db.url) as connection:
+            connection.execute("INSERT INTO public.orders VALUES (%s)", [noted])
+            inside = mind.using(connection)
+            note = inside.remember(_note(noted), context=intent["context"])
+            fact = inside.conclude("FACT", f"Parcel {concluded} is next", sources=[note.id], key="next")
+            self._saboteur.may_die(IN_TRANSACTION)
+            if intent["kind"] == "transaction rolled back":
+                connection.rollback()
+                return {}
+        return {"ids": {noted: note.id, concluded: fact.id}}
+
+    def _take_turn(self, mind: Mind, intent: Event) -> Answer:
+        def book_courier(parcel: str) -> str:
+            """Book a courier for a parcel."""
+            self._journal.write("effect", mark=parcel)
+            self._saboteur.may_die(IN_TOOL)
+            return "booked"
+
+        self._turn, self._has_asked = intent["marks"], False
+        asked, answered = intent["marks"]
+        result = mind.run_agent(
+            f"Book a courier for parcel {asked}",
+            context=intent["context"],
+            thread=intent["thread"],
+            tools=[book_courier],
+            idempotency_key=intent["id"],
+        )
+        if (trace := result.trace).response_id is None:
+            raise TurnError(result.reason)
+        return {
+            "ids": {asked: trace.input_id} | ({answered: trace.response_id} if answered in result.response else {}),
+            "turn": trace.id,
+            "status": result.status,
+            "receipts": [call.status for call in trace.tool_calls],
+            "saw": _tenants_in(trace.model_dump_json()),
+        }
+
+    def _failing(self, script: Callable[[str], Any]) -> Callable[[str], Any]:
+        def reply(prompt: str) -> Any:
+            self._saboteur.may_fail("model")
+            return script(prompt)
+
+        return reply
+
+    def _answer(self, prompt: str) -> Any:
+        """It asks for the tool again in each try of a turn, and repeats a memory, which erasure must then follow."""
+        asked, answered = self._turn
+        if not self._has_asked:
+            self._has_asked = True
+            return {"tool": "book_courier", "arguments": {"parcel": asked}}
+        self._saboteur.may_die(AFTER_TOOL)
+        repeated = re.search(_note(MARK.pattern), prompt)
+        return f"Reply {answered}: the courier is booked. {repeated[0] if repeated else ''}"
+
+    def _critique(self, prompt: str) -> Any:
+        if not (request := _REQUEST.search(prompt)):
+            return {}
+        evidence = [{"source": "u", "quote": request[0]}]
+        return {"conclusions": [{"type": "TASK", "content": f"Courier for parcel {request[1]}", "evidence": evidence}]}
