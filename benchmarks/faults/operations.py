@@ -2,14 +2,15 @@
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import psycopg
 
 from benchmarks.faults.faults import AFTER_TOOL, IN_TOOL, IN_TRANSACTION, FailingEmbedder, Saboteur
-from benchmarks.faults.journal import MARK, Event, Journal, tenant_of
+from benchmarks.faults.journal import MARK, Event, Journal, new_mark, tenant_of
 from comind_pg import Comind, Mind, TurnError
-from comind_pg.testing import ScriptedLLM
+from comind_pg.testing import HashEmbedder, ScriptedLLM
 
 Answer = dict[str, Any]
 
@@ -18,6 +19,16 @@ _REQUEST = re.compile(rf"Book a courier for parcel ({MARK.pattern})")
 
 def _note(mark: str) -> str:
     return f"Parcel {mark} has reached the depot"
+
+
+def give_first_memories(url: str, journal: Journal, tenants: int) -> None:
+    """So that every tenant has something to lose or to leak, however short the run."""
+    with Comind(url, embedder=HashEmbedder(), autonomy=False) as db:
+        for mark in (new_mark(tenant, 0) for tenant in range(tenants)):
+            names = {"id": mark, "kind": "first memory"}
+            intent = journal.write("intent", tenant=tenant_of(mark), marks=[mark], erases=[], **names)
+            memory = db.tenant(tenant_of(mark)).remember(_note(mark))
+            journal.write("ack", began=intent["at"], is_retry=False, ids={mark: memory.id}, **names)
 
 
 def _tenants_in(text: str) -> list[str]:
@@ -31,6 +42,7 @@ class Backend:
         self._journal, self._saboteur = journal, saboteur
         self._turn: list[str] = []
         self._has_asked = False
+        self._own: psycopg.Connection[Any] | None = None
         scripts = {"answer": self._answer, "critique": self._critique, "summary": lambda prompt: {}}
         llm = ScriptedLLM(**{schema: self._failing(script) for schema, script in scripts.items()})
         self.db = Comind(url, embedder=FailingEmbedder(saboteur), llm=llm)
@@ -65,16 +77,24 @@ class Backend:
 
     def _order(self, mind: Mind, intent: Event) -> Answer:
         noted, concluded = intent["marks"]
-        with psycopg.connect(self.db.url) as connection:
+        with (connection := self._own_connection()).transaction():
             connection.execute("INSERT INTO public.orders VALUES (%s)", [noted])
             inside = mind.using(connection)
             note = inside.remember(_note(noted), context=intent["context"])
             fact = inside.conclude("FACT", f"Parcel {concluded} is next", sources=[note.id], key="next")
             self._saboteur.may_die(IN_TRANSACTION)
             if intent["kind"] == "transaction rolled back":
-                connection.rollback()
-                return {}
-        return {"ids": {noted: note.id, concluded: fact.id}}
+                raise psycopg.Rollback
+            return {"ids": {noted: note.id, concluded: fact.id}}
+        return {}
+
+    def _own_connection(self) -> psycopg.Connection[Any]:
+        """Checked before use, as the backend's own pool would."""
+        with suppress(psycopg.OperationalError):
+            if self._own and self._own.execute("SELECT"):
+                return self._own
+        self._own = psycopg.connect(self.db.url, autocommit=True)
+        return self._own
 
     def _take_turn(self, mind: Mind, intent: Event) -> Answer:
         def book_courier(parcel: str) -> str:

@@ -18,8 +18,9 @@ import psycopg
 from benchmarks.faults.client import OVERTAKEN, STOP, Client
 from benchmarks.faults.faults import AFTER_TOOL, CLIENT_KILL, FAULTS, OUTAGE, WORKER_KILL, arm
 from benchmarks.faults.journal import Journal, Reader, of_kind
+from benchmarks.faults.operations import give_first_memories
 from benchmarks.faults.server import Server
-from benchmarks.faults.verdicts import RESUMED, happened, never_happened, recoveries
+from benchmarks.faults.verdicts import RECOVERED, RESUMED, happened, never_happened, recoveries
 from comind_pg.cli import main
 
 _WORKERS = 2
@@ -27,7 +28,7 @@ _ROUND_SECONDS = 10
 _TICK_SECONDS = 0.1
 _DOWN_SECONDS = 0.3
 # For recovering, and again for finishing what is in doubt. A healthy run takes much less.
-GRACE_SECONDS = 45
+_GRACE_SECONDS = 45
 # Connections whose engine has asked for work.
 _AT_WORK = "SELECT application_name FROM pg_stat_activity WHERE query <> '' AND query !~ 'schema_version'"
 
@@ -50,6 +51,7 @@ class Supervisor:
         self._lives: Counter[str] = Counter()
 
     def run(self) -> None:
+        give_first_memories(self._server.url, self._journal, self._chosen.tenants)
         try:
             for slot in range(self._chosen.clients):
                 self._start(f"client-{slot}")
@@ -78,23 +80,29 @@ class Supervisor:
             overtaken = sum(error["cause"] == OVERTAKEN for error in of_kind(events, "error"))
             if RESUMED in missing and overtaken > happened(events)[AFTER_TOOL]:
                 arm(self._folder, AFTER_TOOL)
+            # And kills can take every client that lived through an outage.
+            if missing == [RECOVERED]:
+                self._strike(OUTAGE)
             return not missing and self._have_all_recovered()
 
-        self._supervise(is_done, self._chosen.seconds + GRACE_SECONDS)
-        for worker in self._named("worker") - self._at_work():
-            self._journal.write("stuck", victim=worker, problem="did not come back to work")
+        if not self._supervise(is_done, self._chosen.seconds + _GRACE_SECONDS):
+            for worker in self._named("worker") - self._at_work():
+                self._journal.write("stuck", victim=worker, problem="did not come back to work")
 
     def _wind_down(self) -> None:
         for fault in FAULTS:
             (self._folder / fault).unlink(missing_ok=True)
         (self._folder / STOP).touch()
-        self._supervise(lambda: not self._named("client"), GRACE_SECONDS)
+        self._supervise(lambda: not self._named("client"), _GRACE_SECONDS)
         for client in self._named("client"):
             self._journal.write("stuck", victim=client, problem="did not finish its work")
 
-    def _supervise(self, is_done: Callable[[], bool], seconds: float) -> None:
+    def _supervise(self, is_done: Callable[[], bool], seconds: float) -> bool:
+        """False if the time ran out."""
         deadline = time.monotonic() + seconds
-        while not is_done() and time.monotonic() < deadline:
+        while not is_done():
+            if time.monotonic() > deadline:
+                return False
             time.sleep(_TICK_SECONDS)
             for name in [name for name, process in self._processes.items() if not process.is_alive()]:
                 code, events = self._processes.pop(name).exitcode, self._reader.events()
@@ -103,6 +111,7 @@ class Supervisor:
                 elif not any(closed["process"] == name for closed in of_kind(events, "closed")):
                     output = (self._folder / f"{name}.log").read_text()[-500:]
                     self._journal.write("stuck", victim=name, problem=f"ended with status {code}: {output}")
+        return True
 
     def _strike(self, fault: str) -> bool:
         """False if it must wait: neither a kill nor the next outage may hide a failure to recover."""
@@ -121,9 +130,9 @@ class Supervisor:
             else:
                 ready = {event["process"] for event in of_kind(self._reader.events(), "ready")}
                 victims = self._named("client") & ready - self._recovering()
-            if not victims:
+            if not (alive := sorted(name for name in victims if self._processes[name].is_alive())):
                 return False
-            victim = self._chance.choice(sorted(victims))
+            victim = self._chance.choice(alive)
             self._journal.write("fault", fault=fault, victim=victim)
             self._processes[victim].kill()
             self._processes[victim].join()

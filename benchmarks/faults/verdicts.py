@@ -8,6 +8,7 @@ from benchmarks.faults.intents import MIX
 from benchmarks.faults.journal import Event, of_kind, tenant_of
 from benchmarks.faults.stored import Stored
 
+RECOVERED = "client recovered from an outage"
 RESUMED = "turn resumed after its tool had run"
 
 # The pool may sleep through the return of the server, for `connect_timeout` at most.
@@ -39,7 +40,7 @@ def happened(events: list[Event]) -> dict[str, int]:
         "tool write": len(of_kind(events, "effect")),
         "write retried": sum(ack["kind"] in ("write", "bulk write") for ack in retried),
         RESUMED: sum(not {"replayed", "unknown"}.isdisjoint(ack.get("receipts", ())) for ack in retried),
-        "client recovered from an outage": sum(seconds is not None for _, seconds in recoveries(events)),
+        RECOVERED: sum(seconds is not None for _, seconds in recoveries(events)),
     }
 
 
