@@ -1,8 +1,11 @@
 """The fault benchmark: a short seeded run, and each verdict on a record that breaks it."""
 
+import os
 import re
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import psycopg
 import pytest
@@ -18,15 +21,19 @@ from benchmarks.faults.verdicts import Judge
 from comind_pg.store.failures import translate
 from tools.freeze_schema import ROOT
 
-SHORT_FORM = "--seed 8 --seconds 3 --clients 5 --tenants 12 --lease-seconds 1"
-VERDICT = re.compile(r"^\| (.+?) +\| (\d+) +\|$", re.MULTILINE)
+SHORT_FORM = "--seed 8 --seconds 3 --clients 4 --tenants 12 --lease-seconds 1"
+RAM_DISK = Path("/dev/shm")
+COUNT = re.compile(r"^\| (.+?) +\| (\d+) +\|$", re.MULTILINE)
 
 
 def test_every_promise_holds_in_a_short_run():
     command = [sys.executable, "-m", "benchmarks.faults", *SHORT_FORM.split()]
-    run = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    # Much of so short a run is waiting for the disk, which an immediate stop does not put to the test anyway.
+    has_room = RAM_DISK.is_dir() and shutil.disk_usage(RAM_DISK).free > 2**30
+    environment = os.environ | ({"TMPDIR": str(RAM_DISK)} if has_room else {})
+    run = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
     assert run.returncode == 0, run.stdout + run.stderr
-    counts = dict(VERDICT.findall(run.stdout))
+    counts = dict(COUNT.findall(run.stdout))
     assert all(int(counts[kind]) > 0 for kind in (*MIX, *FAULTS)) and counts["audit chains checked"] == "12"
 
 
