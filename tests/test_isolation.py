@@ -8,7 +8,7 @@ import pytest
 
 from tests.conftest import url_of
 from tests.isolation.arguments import functions
-from tests.isolation.probe import Probe
+from tests.isolation.probe import NEEDS_SNAPSHOT, Probe
 from tests.isolation.tenants import OURS, THEIRS, fill_empty_tables, populate
 
 # A decoy that fails if it is used, for each of our tables, types and functions, and for some built-in ones.
@@ -69,7 +69,7 @@ def plain(s):
 def test_every_function_works_for_one_tenant_and_never_touches_the_other(s, root, plain):
     assert not plain.findings, "\n".join(plain.findings)
     public = {function.name for function in functions(root, s.app) if function.name.startswith("comind.")}
-    assert {name for (name, *_), state in plain.calls if state is None} == public
+    assert {name for (name, *_), state in plain.calls if state is None} == public - {NEEDS_SNAPSHOT}
     given = str([arguments for (*_, arguments), _ in plain.calls])
     assert all(s.ids[THEIRS][kind] in given for kind in ("memory", "goal", "running turn", "approval", "token"))
 
@@ -79,6 +79,20 @@ def test_a_callers_tenant_setting_path_and_temporary_objects_change_nothing(s, r
     probe = Probe(root, s.app, s.ids, HOSTILE)
     assert [(call, got.text) for call, state in plain.calls if (got := probe.attempt(*call)).state != state] == []
     assert not probe.findings, "\n".join(probe.findings)
+
+
+def test_the_export_of_every_table_holds_one_tenant(s, root):
+    root.isolation_level = psycopg.IsolationLevel.REPEATABLE_READ
+    [tables] = root.execute("SELECT comind.export_tables(%s)", [OURS]).fetchone()
+    assert "memories" in tables
+    for session in ("", HOSTILE):
+        if session:
+            root.execute(DECOYS)
+        probe = Probe(root, s.app, s.ids, session)
+        for table in tables:
+            page = probe.attempt(NEEDS_SNAPSHOT, f"SELECT {NEEDS_SNAPSHOT}(%s, %s)::text", [OURS, table])
+            assert page.state is None and OURS in page.text, (table, page.text)
+        assert not probe.findings, "\n".join(probe.findings)
 
 
 @pytest.mark.parametrize("role", ["app", "analyst"])

@@ -65,7 +65,10 @@ BY_NAME = {
     "register_tools.tools": [{"name": "look_up", "effect": "read"}],
     "end_call.outcome": {"status": "succeeded", "attempts": 1, "milliseconds": 1, "had_secret": False},
     "finish_job.outcome": "done",
-    "set_tier.tier": "hot",
+    "begin_import.tenant": "a newcomer",
+    "revision": "0001",
+    "import_rows.table": "tombstones",
+    "import_rows.rows": [{"tenant": "<tenant>", "digest": "<task>", "erased_id": "<memory>"}],
 }
 # What an optional parameter is given with, where that is not the context.
 _BESIDE = {"embedding": ["model", "context"], "everything": [], "ids": [], "turn_id": []}

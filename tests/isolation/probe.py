@@ -11,6 +11,8 @@ from tests.isolation.tenants import OURS, TENANT_TABLES, THEIRS
 
 # The one function that is meant to name other tenants. docs/security.md says so.
 NAMES_TENANTS = "comind.due_tenants"
+# It works only at an isolation level that others refuse, so it has a test of its own.
+NEEDS_SNAPSHOT = "comind.export_rows"
 
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _DENIED = "42501"
@@ -95,7 +97,7 @@ class Probe:
         """Makes each function work on our own ids, and gives those calls, with their ids in each place in turn."""
         found = []
         for function in functions(self._admin, self._role):
-            if function.is_allowed and only in function.name:
+            if function.is_allowed and only in function.name and function.name != NEEDS_SNAPSHOT:
                 found += [call for templates in function.variants() for call in self._working(function, templates)]
         return found
 

@@ -101,6 +101,7 @@ def _live(url, home, admin, name):
         "root goal": root_goal,
         "draft": draft.id,
         "token": token,
+        "tenant": name,
         "unembedded": unembedded,
         "digest": made("SELECT digest FROM comind.embedding_backlog(%s, %s) WHERE id = %s", MODEL, unembedded),
         "event": made("SELECT event_id::text FROM comind_private.audit_unsealed WHERE tenant = %s"),
