@@ -1,8 +1,9 @@
 """Memory for AI agents, living in PostgreSQL."""
 
 from comind_pg.client.configuration import check_config
-from comind_pg.client.database import AsyncComind, Comind, migrate
+from comind_pg.client.database import AsyncComind, Comind
 from comind_pg.client.doctor import diagnose
+from comind_pg.client.migrating import migrate
 from comind_pg.client.minds import AsyncMind, Mind
 from comind_pg.errors import (
     ComindError,

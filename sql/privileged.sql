@@ -2,6 +2,7 @@
 -- It changes only what is missing, so a user with no special rights passes once an administrator has run it.
 DO $$
 DECLARE
+    c_advice constant text := 'have an administrator run `comind-pg prepare`, or the output of `comind-pg sql --privileged`';
     v_role text;
     v_schema text;
     v_vector record;
@@ -23,8 +24,8 @@ BEGIN
         BEGIN
             CREATE EXTENSION vector;
         EXCEPTION WHEN insufficient_privilege THEN
-            RAISE EXCEPTION 'the pgvector extension is missing from this database: have an administrator run CREATE EXTENSION vector'
-                USING ERRCODE = 'CM005';
+            RAISE EXCEPTION 'the pgvector extension is missing from this database: % (it needs CREATE EXTENSION vector)',
+                c_advice USING ERRCODE = 'CM005';
         END;
     END IF;
     SELECT extversion, extnamespace INTO v_vector FROM pg_extension WHERE extname = 'vector';
@@ -41,28 +42,31 @@ BEGIN
             -- Roles belong to the whole server, so a migration of another database may have won.
             WHEN duplicate_object OR unique_violation THEN NULL;
             WHEN insufficient_privilege THEN
-                RAISE EXCEPTION 'the roles are missing: have an administrator run CREATE ROLE comind_owner; CREATE ROLE comind_app; GRANT comind_owner TO %',
-                    quote_ident(current_user) USING ERRCODE = 'CM005';
+                RAISE EXCEPTION 'the roles are missing: %, with --owner %',
+                    c_advice, quote_ident(current_user) USING ERRCODE = 'CM005';
         END;
     END LOOP;
     IF NOT pg_has_role('comind_owner', 'SET') THEN
         BEGIN
             GRANT comind_owner TO CURRENT_USER;
         EXCEPTION WHEN insufficient_privilege THEN
-            RAISE EXCEPTION 'this user may not migrate: have an administrator run GRANT comind_owner TO %',
-                quote_ident(current_user) USING ERRCODE = 'CM005';
+            RAISE EXCEPTION 'this user may not migrate: %, with --owner % (it needs GRANT comind_owner TO %)',
+                c_advice, quote_ident(current_user), quote_ident(current_user) USING ERRCODE = 'CM005';
         END;
     END IF;
     IF NOT has_schema_privilege('comind_owner', v_vector.extnamespace, 'USAGE') THEN
         IF NOT has_schema_privilege(v_vector.extnamespace, 'USAGE WITH GRANT OPTION') THEN
-            RAISE EXCEPTION 'pgvector is out of reach: have an administrator run GRANT USAGE ON SCHEMA % TO comind_owner',
-                v_vector.extnamespace::regnamespace USING ERRCODE = 'CM005';
+            RAISE EXCEPTION 'pgvector is out of reach: % (it needs GRANT USAGE ON SCHEMA % TO comind_owner)',
+                c_advice, v_vector.extnamespace::regnamespace USING ERRCODE = 'CM005';
         END IF;
         EXECUTE format('GRANT USAGE ON SCHEMA %s TO comind_owner', v_vector.extnamespace::regnamespace);
     END IF;
 
     FOREACH v_schema IN ARRAY ARRAY['comind', 'comind_analytics', 'comind_private'] LOOP
         CONTINUE WHEN to_regnamespace(v_schema) IS NOT NULL;
+        IF NOT has_database_privilege(current_database(), 'CREATE') THEN
+            RAISE EXCEPTION 'the schema % is missing, and this user may not create it: %', v_schema, c_advice USING ERRCODE = 'CM005';
+        END IF;
         EXECUTE format('CREATE SCHEMA %I AUTHORIZATION comind_owner', v_schema);
     END LOOP;
 END

@@ -13,6 +13,12 @@ END
 $$;
 COMMENT ON FUNCTION comind.schema_version IS 'The revision that the database has been migrated to.';
 
+-- Raise it only in a revision that removes or changes something that older clients use.
+CREATE FUNCTION comind.minimum_client() RETURNS text
+LANGUAGE sql STABLE SECURITY DEFINER SET search_path FROM CURRENT
+RETURN '0001';
+COMMENT ON FUNCTION comind.minimum_client IS 'A client that was made for an earlier revision than this must not use the database.';
+
 -- Raises p_problem under the SQLSTATE of its kind. A NULL problem is no problem.
 CREATE FUNCTION comind_private.refuse(p_problem text, p_kind text DEFAULT 'invalid input') RETURNS void
 LANGUAGE plpgsql AS $$

@@ -24,6 +24,7 @@ from comind_pg.cli import (
     lens,
     lifecycle,
     memories,
+    migrating,
     models,
     recommendations,
     tenant,
@@ -58,7 +59,11 @@ app.command("worker")(worker.worker)
 app.command("resume")(worker.resume)
 app.command("spend-cap")(worker.spend_cap)
 app.command("reembed")(admin.reembed)
-app.command("migrate")(admin.migrate)
+app.command("prepare")(migrating.prepare)
+app.command("migrate")(migrating.migrate)
+app.command("downgrade")(migrating.downgrade)
+app.command("uninstall")(migrating.uninstall)
+app.command("sql")(migrating.sql)
 app.add_typer(demo.app, name="demo")
 app.add_typer(lens.goal, name="goal")
 app.add_typer(lens.identity, name="identity")

@@ -6,18 +6,8 @@ from typing import Annotated
 import typer
 from rich.status import Status
 
-import comind_pg
 from comind_pg.cli.options import Tenant, open_mind
 from comind_pg.cli.terminal import err, out
-
-
-def migrate(
-    url: Annotated[
-        str | None, typer.Argument(help="The default is COMIND_DATABASE_URL, or else the embedded database.")
-    ] = None,
-) -> None:
-    """Bring a database to the current schema."""
-    out.print(f"The schema is at revision {comind_pg.migrate(url)}.")
 
 
 def reembed(

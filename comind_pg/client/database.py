@@ -16,6 +16,7 @@ from comind_pg.client.background import Background
 from comind_pg.client.base import Services, tenant_name
 from comind_pg.client.configuration import configure
 from comind_pg.client.embedding import Embedder
+from comind_pg.client.migrating import migrate
 from comind_pg.client.minds import AsyncMind, Mind
 from comind_pg.client.plans import Awaiting, Blocking, R, run, run_async
 from comind_pg.client.reranking import Reranking
@@ -34,7 +35,6 @@ from comind_pg.runtime.roles import Roles
 from comind_pg.runtime.spans import Spans
 from comind_pg.runtime.tokens import TokenCounter
 from comind_pg.runtime.turn import Agent
-from comind_pg.settings import load_settings
 from comind_pg.store.calls import Call
 from comind_pg.store.connecting import check_schema, libpq_url
 from comind_pg.store.embedded import EmbeddedServer, default_home
@@ -89,19 +89,6 @@ class Options(TypedDict, total=False):
     audit_insecure_fallback: bool | None
 
 
-def migrate(url: str | None = None) -> str:
-    """Bring a database to the current schema, and return its revision.
-
-    With no URL it is the database of the settings, or else the embedded one.
-    """
-    # Alembic and SQLAlchemy are slow to import, and most runs need neither.
-    from comind_pg.store.migrations import upgrade
-
-    settings = load_settings(database_url=url)
-    url = EmbeddedServer(settings.home).start() if settings.database_url is None else settings.database_url
-    return upgrade(libpq_url(url), settings.connect_timeout)
-
-
 class _Client:
     def __init__(self, url: str | None, options: Options) -> None:
         roles = options.pop("roles", None) or Roles()
@@ -152,6 +139,7 @@ class _Client:
             if not self._server:
                 raise
             migrate(self._url)
+            check_schema(self._url, self._settings.connect_timeout)
 
 
 class Comind(_Client, AnalystOperations, Blocking):

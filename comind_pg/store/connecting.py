@@ -10,8 +10,9 @@ from psycopg.conninfo import conninfo_to_dict
 from comind_pg.errors import ConfigurationError, SchemaError
 from comind_pg.store.calls import Call, rows_of
 from comind_pg.store.failures import MIGRATE_ADVICE, translated
+from comind_pg.store.revisions import numbers
 
-REQUIRED_REVISION = "0001"
+REQUIRED_REVISION = numbers()[-1]
 
 
 def libpq_url(url: str) -> str:
@@ -40,10 +41,19 @@ def connection_options(url: str, timeout: float) -> dict[str, Any]:
 def check_schema(url: str, timeout: float) -> None:
     """Connects outside the pool, which would hide the cause of a failure behind its retries."""
     with translated(), psycopg.connect(url, **connection_options(url, timeout)) as connection:
-        replies = connection.execute(Call("schema_version", {}).statement("")).fetchall()
-    [revision] = rows_of(replies[0])
-    if revision is None or revision < REQUIRED_REVISION:
-        raise SchemaError(
-            f"the comind schema is at revision {revision}, and this version needs {REQUIRED_REVISION}: "
-            + MIGRATE_ADVICE
-        )
+        revision = _ask(connection, "schema_version")
+        if revision is None or revision < REQUIRED_REVISION:
+            raise SchemaError(
+                f"the comind schema is at revision {revision}, and this version needs {REQUIRED_REVISION}: "
+                + MIGRATE_ADVICE
+            )
+        if revision > REQUIRED_REVISION and (minimum := _ask(connection, "minimum_client")) > REQUIRED_REVISION:
+            raise SchemaError(
+                f"the comind schema is at revision {revision}, which needs a client made for {minimum} or later, "
+                f"and this one was made for {REQUIRED_REVISION}: upgrade comind-pg"
+            )
+
+
+def _ask(connection: psycopg.Connection[Any], function: str) -> Any:
+    [answer] = rows_of(connection.execute(Call(function, {}).statement("")).fetchall()[0])
+    return answer

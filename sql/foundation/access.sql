@@ -10,3 +10,9 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION comind.schema_version IS 'The revision that the database has been migrated to.';
+
+-- Raise it only in a revision that removes or changes something that older clients use.
+CREATE FUNCTION comind.minimum_client() RETURNS text
+LANGUAGE sql STABLE SECURITY DEFINER SET search_path FROM CURRENT
+RETURN '0001';
+COMMENT ON FUNCTION comind.minimum_client IS 'A client that was made for an earlier revision than this must not use the database.';

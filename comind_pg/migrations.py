@@ -1,0 +1,55 @@
+"""For a revision in your own Alembic history. Importing this also hides our schemas from your autogenerate."""
+
+from typing import Any
+
+from alembic.autogenerate import comparators
+from alembic.util import DispatchPriority, PriorityDispatchResult
+from sqlalchemy.exc import DBAPIError
+
+from comind_pg.errors import InvalidInputError
+from comind_pg.store import migration_scripts as scripts
+from comind_pg.store.failures import translate
+from comind_pg.store.migration_scripts import LOCK_TIMEOUT, WAIT, Patience
+from comind_pg.store.revisions import BASE, resolve
+
+__all__ = ["downgrade", "upgrade"]
+
+_SCHEMAS = {"comind", "comind_analytics", "comind_private"}
+
+
+def upgrade(op: Any, to: str, *, lock_timeout: float = LOCK_TIMEOUT, wait: float = WAIT) -> None:
+    """Apply our revisions up to `to`, in the transaction of Alembic's `op`."""
+    _run(op, scripts.upgrade(BASE, _pinned(to), Patience(lock_timeout, wait), prepares=True))
+
+
+def downgrade(
+    op: Any, to: str, *, drop_data: bool = False, lock_timeout: float = LOCK_TIMEOUT, wait: float = WAIT
+) -> None:
+    """Undo our revisions after `to`, which may be "base"."""
+    _run(op, scripts.downgrade("head", _pinned(to), Patience(lock_timeout, wait), drop_data=drop_data))
+
+
+def _pinned(to: str) -> str:
+    if to == "head":
+        raise InvalidInputError(f'a revision must do the same whenever it runs: write "{resolve(to)}", not "head"')
+    return to
+
+
+def _run(op: Any, script: str) -> None:
+    # Not op.execute, which would read the script's colons and percent signs as parameters.
+    context = op.get_context()
+    if context.as_sql:
+        context.impl.static_output(script)
+        return
+    try:
+        op.get_bind().exec_driver_sql(script, execution_options={"no_parameters": True})
+    except DBAPIError as error:
+        # SQLAlchemy's own message quotes the whole script.
+        raise translate(error.orig or error) from error.orig
+
+
+@comparators.dispatch_for("schema", priority=DispatchPriority.FIRST)
+def _hide_our_schemas(context: object, operations: object, schemas: set[str | None]) -> PriorityDispatchResult:
+    """Autogenerate loads every revision first, so the import in the host's revision has registered this by then."""
+    schemas -= _SCHEMAS
+    return PriorityDispatchResult.CONTINUE
