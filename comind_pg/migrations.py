@@ -19,7 +19,7 @@ _SCHEMAS = {"comind", "comind_analytics", "comind_private"}
 
 def upgrade(op: Any, to: str, *, lock_timeout: float = LOCK_TIMEOUT, wait: float = WAIT) -> None:
     """Apply our revisions up to `to`, in the transaction of Alembic's `op`."""
-    _run(op, scripts.upgrade(BASE, _pinned(to), Patience(lock_timeout, wait), prepares=True))
+    _run(op, scripts.upgrade(BASE, _pinned(to), Patience(lock_timeout, wait), prepares=True, in_host=True))
 
 
 def downgrade(

@@ -1,18 +1,16 @@
 """Migrations, and the rules that every table and function must keep."""
 
-import re
-import subprocess
-
 import psycopg
 import pytest
 from psycopg.conninfo import conninfo_to_dict
 
 import comind_pg
-from comind_pg import Comind, DatabaseError, EmbeddedServer, SchemaError
+from comind_pg import Comind, DatabaseError, SchemaError
 from comind_pg.testing import HashEmbedder
 from tests.helpers import at_once, contents
 from tools import sql_reference
 from tools.freeze_schema import ROOT, current_schema
+from tools.release_revision import build_from_source, dump
 
 # The only tables that are not divided by tenant. None holds anything that a user stored.
 GLOBAL_TABLES = {"alembic_version", "ranking_weights", "ranking_profiles", "audit_keys", "model_probes"}
@@ -122,22 +120,8 @@ def test_row_security_binds_even_the_owner(db, admin):
         admin.execute("UPDATE comind_private.memories SET tenant = 'b'")
 
 
-def dump(url):
-    command = [
-        EmbeddedServer().program("pg_dump"),
-        "--schema=comind*",
-        "--exclude-table=*.alembic_version",
-        url,
-    ]
-    text = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-    return re.sub(r"^\\(un)?restrict .*$", "", text, flags=re.MULTILINE)
-
-
 def test_the_migrations_build_the_schema_in_the_sql_folder(url, empty_url):
-    with psycopg.connect(empty_url) as connection:
-        for name in ("privileged.sql", "session.sql"):
-            connection.execute((ROOT / "sql" / name).read_text())
-        connection.execute(current_schema())
+    build_from_source(empty_url)
     assert "CREATE FUNCTION comind.recall" in dump(url)
     assert dump(url) == dump(empty_url), "run `make schema`"
 

@@ -32,7 +32,7 @@ BEGIN
         SELECT format('DROP %s IF EXISTS %s CASCADE', o.type, o.identity)
         FROM pg_depend d, pg_identify_object(d.classid, d.objid, 0) o
         WHERE d.refclassid = 'pg_namespace'::regclass AND d.refobjid = ANY (c_schemas) AND d.deptype = 'n'
-            AND o.type <> 'statistics object'
+            AND d.classid = ANY ('{pg_class, pg_proc, pg_type, pg_collation}'::regclass[])
         ORDER BY o.type = 'sequence', d.objid DESC
     ) || ARRAY(
         SELECT DISTINCT format('REVOKE ALL ON SCHEMA %I FROM %I', n.nspname, r.rolname)

@@ -58,12 +58,14 @@ def privileged(owner: str | None, patience: Patience) -> str:
     return _framed([_privileged(), _fill("grant", user=Literal(owner).as_string())], patience)
 
 
-def upgrade(start: str, to: str, patience: Patience, *, prepares: bool) -> str:
+def upgrade(start: str, to: str, patience: Patience, *, prepares: bool, in_host: bool = False) -> str:
     """Applies those revisions after `start` that the database lacks. It never goes back."""
     start, to = resolve(start), resolve(to)
     if to == BASE:
         raise InvalidInputError("an upgrade cannot go to base: use `comind-pg downgrade`")
-    steps = [_privileged()] if prepares else []
+    steps = [_fill("host")] if in_host else []
+    if prepares:
+        steps.append(_privileged())
     steps.append(_enter(start, "9999", f"this script starts from {start}"))
     steps += [
         _fill("upgrade", revision=revision.number, previous=revision.previous, script=_file(revision.upgrade))

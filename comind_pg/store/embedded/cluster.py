@@ -17,6 +17,8 @@ _SETTINGS = {
     "timezone": "UTC",
     "log_timezone": "UTC",
     "jit": "off",
+    # The default would put the administrator's own tables in the schema of the same name, which is ours.
+    "search_path": "public",
     "shared_buffers": "256MB",
     "log_checkpoints": "off",
     # Statements and error details can quote memories, which must not outlive their erasure in a log.
