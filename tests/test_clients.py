@@ -21,6 +21,7 @@ from comind_pg import (
     EmbeddedServer,
     InvalidInputError,
     Mind,
+    SchemaError,
 )
 from comind_pg.testing import HashEmbedder
 from tests.helpers import at_once, contents
@@ -42,6 +43,11 @@ def test_with_no_url_the_embedded_database_migrates_itself_and_keeps_its_data():
         server.stop()
         with Comind(embedder="none") as db:
             assert (db.url, contents(db.tenant("t").recall("still"))) == (server.url, ["still here"])
+        with psycopg.connect(server.url) as admin:
+            admin.execute("UPDATE comind_private.alembic_version SET version_num = '9999'")
+            admin.execute("CREATE OR REPLACE FUNCTION comind.minimum_client() RETURNS text RETURN '9999'")
+        with pytest.raises(SchemaError, match="upgrade comind-pg"):
+            Comind(embedder="none")
     finally:
         server.stop()
 

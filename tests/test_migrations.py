@@ -74,7 +74,7 @@ def test_uninstall_spares_data_until_told_and_the_hosts_objects_always(cli, url,
         CREATE TABLE comind.lodger ();
         CREATE FUNCTION revision() RETURNS text RETURN comind.schema_version()""")
     refusal = cli("uninstall", "--drop-data").stderr
-    for dependent in ("view public.report", "constraint noted", "column copy", "comind.lodger", "public.revision()"):
+    for dependent in ("view report", "constraint noted", "column copy", "comind.lodger", "function revision()"):
         assert dependent in refusal
     assert value(url, "SELECT content FROM report") == "kept"
 
