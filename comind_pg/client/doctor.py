@@ -17,7 +17,7 @@ from comind_pg.settings import Settings
 from comind_pg.store.calls import Call, Jsonb
 from comind_pg.store.connecting import check_schema, connection_options, libpq_url
 from comind_pg.store.embedded import EmbeddedServer, default_home
-from comind_pg.store.failures import MIGRATE_ADVICE, is_lock_timeout, translated
+from comind_pg.store.failures import MIGRATE_ADVICE, UPGRADE_ADVICE, is_lock_timeout, translated
 from comind_pg.store.psycopg_channels import ConnectionChannel
 from comind_pg.store.versions import pgvector_finding, server_finding
 
@@ -122,7 +122,7 @@ def _failure(error: DatabaseError, *, is_embedded: bool) -> Finding:
         if is_embedded:
             fix = f"{MIGRATE_ADVICE}, which starts the embedded database, or set COMIND_DATABASE_URL"
     elif isinstance(error, SchemaError):
-        check, fix = "schema", MIGRATE_ADVICE
+        check, fix = "schema", UPGRADE_ADVICE if str(error).endswith(UPGRADE_ADVICE) else MIGRATE_ADVICE
     elif is_lock_timeout(error):
         check, fix = "connection", "check again once the migration, or whatever else locks the tables, has ended"
     else:

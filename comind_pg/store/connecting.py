@@ -9,7 +9,7 @@ from psycopg.conninfo import conninfo_to_dict
 
 from comind_pg.errors import ConfigurationError, SchemaError
 from comind_pg.store.calls import Call, rows_of
-from comind_pg.store.failures import MIGRATE_ADVICE, translated
+from comind_pg.store.failures import MIGRATE_ADVICE, UPGRADE_ADVICE, translated
 from comind_pg.store.revisions import numbers
 
 REQUIRED_REVISION = numbers()[-1]
@@ -50,7 +50,7 @@ def check_schema(url: str, timeout: float) -> None:
         if revision > REQUIRED_REVISION and (minimum := _ask(connection, "minimum_client")) > REQUIRED_REVISION:
             raise SchemaError(
                 f"the comind schema is at revision {revision}, which needs a client made for {minimum} or later, "
-                f"and this one was made for {REQUIRED_REVISION}: upgrade comind-pg"
+                f"and this one was made for {REQUIRED_REVISION}: {UPGRADE_ADVICE}"
             )
 
 

@@ -9,6 +9,7 @@ from psycopg_pool import PoolClosed, PoolTimeout
 from comind_pg import errors
 
 MIGRATE_ADVICE = "run `comind-pg migrate`"
+UPGRADE_ADVICE = "upgrade comind-pg"
 
 _OURS: dict[str, type[errors.ComindError]] = {
     "CM001": errors.InvalidInputError,
