@@ -50,7 +50,7 @@ BEGIN
         BEGIN
             GRANT comind_owner TO CURRENT_USER;
         EXCEPTION WHEN insufficient_privilege THEN
-            RAISE EXCEPTION 'this user may not migrate: %, with --owner % (it needs GRANT comind_owner TO %)',
+            RAISE EXCEPTION 'this user may not migrate: connect as the one that runs migrations, which should not be your application''s. If this is that one, %, with --owner % (it needs GRANT comind_owner TO %)',
                 c_advice, quote_ident(current_user), quote_ident(current_user) USING ERRCODE = 'CM005';
         END;
     END IF;

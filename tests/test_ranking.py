@@ -31,7 +31,7 @@ def test_an_update_goes_ahead_of_what_it_updates(lives):
     update, outdated, *_ = lives.recall("Where does Ann live?", now=NOW)
     assert contents([update, outdated]) == ["We moved to Bergen last week.", "I live in Oslo."]
     assert (update.signals["version"], outdated.signals["version"]) == (1, 0)
-    say(lives, ("2025-05-30", "I moved to Tromsø."), speaker="Ann")
+    say(lives, ("2025-05-30", "I moved to Tromsø."), ("2025-05-31", "My sister moved to Bristol."), speaker="Ann")
     assert first(lives, "Where does Ann live?") == "I moved to Tromsø."
 
 

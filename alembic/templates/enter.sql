@@ -1,7 +1,7 @@
     IF NOT EXISTS (SELECT FROM pg_extension WHERE extname = 'vector') OR to_regnamespace('comind_private') IS NULL
         OR pg_has_role(to_regrole('comind_owner'), 'SET') IS NOT TRUE
     THEN
-        RAISE EXCEPTION 'the database is not prepared for the user %: have an administrator run `comind-pg prepare` or the output of `comind-pg sql --privileged`, with --owner',
+        RAISE EXCEPTION 'the database is not prepared for the user %: connect as the one that runs migrations, which should not be your application''s. If this is that one, have an administrator run `comind-pg prepare` or the output of `comind-pg sql --privileged`, with --owner',
             quote_ident(current_user) USING ERRCODE = 'CM005';
     END IF;
     EXECUTE {session};

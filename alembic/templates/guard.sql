@@ -34,7 +34,7 @@
                     v_used := CASE WHEN v_is_used THEN concat_ws(', ', v_used, v_table.name) ELSE v_used END;
                 END LOOP;
                 IF v_used IS NOT NULL THEN
-                    RAISE EXCEPTION 'nothing was changed, since undoing revision % would drop data from %: to allow that, pass --drop-data (drop_data=True)',
+                    RAISE EXCEPTION 'nothing was changed, since undoing revision % would drop data from %: to allow that, pass --drop-data to the command, or drop_data=True to downgrade() in your revision',
                         v_revision, v_used USING ERRCODE = 'CM005';
                 END IF;
             END;

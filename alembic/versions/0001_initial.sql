@@ -794,6 +794,12 @@ RETURN p_text COLLATE "C" ~* ('\m(now|nowadays|these days|no longer|any ?more|in
     '|raised|lowered|increased|reduced|bumped|start(ed|ing)|began|joined|became|quit|stopped|left|dropped'
     '|cancell?ed|gave up|(took|taken) (up|over)|bought|sold|signed)\M');
 
+-- "sister", if the text begins "My sister".
+CREATE FUNCTION comind_private.relative_spoken_of(p_text text) RETURNS text
+LANGUAGE sql IMMUTABLE
+RETURN substring(lower(p_text COLLATE "C") FROM '^\W*(?:my|our) (?:\w+ )?(sister|brother|mother|father|mum|mom|dad|parents|son|daughter'
+    '|wife|husband|partner|aunt|uncle|cousin|grand\w+|\w*friend|colleague|coworker|neighbou?r)\M');
+
 -- Whether a query asks about the present, the past, what came `before` the present, or `when` something happened.
 CREATE FUNCTION comind_private.time_asked_about(p_query text) RETURNS text
 LANGUAGE plpgsql IMMUTABLE AS $$
@@ -5546,6 +5552,7 @@ BEGIN
                 -- Holding only some of the words, it is of a sibling matter: the staging timeout, and the production one.
                 - w.version_mismatch * (((a.text ~ '\d') <> (v_text ~ '\d'))::integer + (a.terms && v_matter AND NOT a.terms @> v_matter)::integer) AS likeness
             FROM alike a
+            WHERE coalesce(strpos(lower(p_query.text || v_text), relative_spoken_of(a.text)), 1) > 0
         )
         -- A matter can change many times, so among the most alike the time decides.
         SELECT j.key FROM judged j

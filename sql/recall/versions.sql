@@ -64,6 +64,7 @@ BEGIN
                 -- Holding only some of the words, it is of a sibling matter: the staging timeout, and the production one.
                 - w.version_mismatch * (((a.text ~ '\d') <> (v_text ~ '\d'))::integer + (a.terms && v_matter AND NOT a.terms @> v_matter)::integer) AS likeness
             FROM alike a
+            WHERE coalesce(strpos(lower(p_query.text || v_text), relative_spoken_of(a.text)), 1) > 0
         )
         -- A matter can change many times, so among the most alike the time decides.
         SELECT j.key FROM judged j

@@ -44,6 +44,12 @@ RETURN p_text COLLATE "C" ~* ('\m(now|nowadays|these days|no longer|any ?more|in
     '|raised|lowered|increased|reduced|bumped|start(ed|ing)|began|joined|became|quit|stopped|left|dropped'
     '|cancell?ed|gave up|(took|taken) (up|over)|bought|sold|signed)\M');
 
+-- "sister", if the text begins "My sister".
+CREATE FUNCTION comind_private.relative_spoken_of(p_text text) RETURNS text
+LANGUAGE sql IMMUTABLE
+RETURN substring(lower(p_text COLLATE "C") FROM '^\W*(?:my|our) (?:\w+ )?(sister|brother|mother|father|mum|mom|dad|parents|son|daughter'
+    '|wife|husband|partner|aunt|uncle|cousin|grand\w+|\w*friend|colleague|coworker|neighbou?r)\M');
+
 -- Whether a query asks about the present, the past, what came `before` the present, or `when` something happened.
 CREATE FUNCTION comind_private.time_asked_about(p_query text) RETURNS text
 LANGUAGE plpgsql IMMUTABLE AS $$
