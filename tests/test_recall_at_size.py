@@ -94,6 +94,8 @@ def test_a_large_tenant_uses_the_graph_and_survives_deleted_neighbours(db, url, 
     assert 0 < admin.execute(early).fetchone()[0] < 5000
     db.run_jobs()
     assert admin.execute(early).fetchone() == (0,)
+    # The moved rows leave dead index entries, which would count as read.
+    admin.execute("VACUUM comind_private.vectors")
     plans, rows_read = plans_of_recall(mind, url, "note7")
     assert_on_indexes(plans)
     assert "using vectors_graph_384" in plans and rows_read < len(texts) / 2
