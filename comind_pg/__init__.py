@@ -3,7 +3,7 @@
 from comind_pg.client.configuration import check_config
 from comind_pg.client.database import AsyncComind, Comind
 from comind_pg.client.doctor import diagnose
-from comind_pg.client.migrating import migrate
+from comind_pg.client.migrating import distribute, migrate
 from comind_pg.client.minds import AsyncMind, Mind
 from comind_pg.errors import (
     ComindError,
@@ -165,6 +165,7 @@ __all__ = [
     "WorkReport",
     "check_config",
     "diagnose",
+    "distribute",
     "migrate",
     "run_turn",
     "tool",

@@ -74,6 +74,17 @@ def url(migrated_database):
     return url_for(migrated_database)
 
 
+@pytest.fixture(scope="module")
+def shared_url(migrated_template):
+    """A migrated database for all the tests of one file."""
+    server, name = migrated_template, f"shared_{uuid.uuid4().hex[:12]}"
+    place = {"host": server.host, "port": server.port, "user": server.user, "password": server.password}
+    with psycopg.connect(url_of(dbname="postgres", **place), autocommit=True) as admin:
+        admin.execute(f"CREATE DATABASE {name} TEMPLATE {server.template_dbname}")
+        yield url_of(dbname=name, **place)
+        admin.execute(f"DROP DATABASE {name} WITH (FORCE)")
+
+
 @pytest.fixture
 def empty_url(empty_database):
     return url_for(empty_database)
@@ -87,12 +98,12 @@ def admin(migrated_database):
 
 
 @pytest.fixture
-def new_role(url):
+def new_role():
     """Makes login roles, and gives the URL of each for a database."""
 
     def make(database_url, options=""):
         name = f"user_{uuid.uuid4().hex[:12]}"
-        with psycopg.connect(url, autocommit=True) as connection:
+        with psycopg.connect(database_url, autocommit=True) as connection:
             connection.execute(f"CREATE ROLE {name} LOGIN PASSWORD 'secret' {options}")
         return name, url_of(**conninfo_to_dict(database_url) | {"user": name, "password": "secret"})
 

@@ -101,6 +101,11 @@ def tables(admin):
     return [name for [name] in admin.execute(query)]
 
 
+def activity(admin):
+    """The view of every session: on Citus, a call waits on its worker."""
+    return admin.execute("SELECT coalesce(to_regclass('citus_stat_activity'), 'pg_stat_activity')::text").fetchone()[0]
+
+
 def columns_holding(admin, marker):
     """Searches every column of every table in the catalogue, so a table added later is searched too."""
     query = "SELECT DISTINCT c.key FROM {} t, jsonb_each_text(to_jsonb(t)) c WHERE c.value ILIKE %s"

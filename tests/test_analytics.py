@@ -13,29 +13,23 @@ from psycopg.types.string import TextLoader
 from comind_pg import Comind, InvalidInputError
 from comind_pg.testing import HashEmbedder
 from tests import story
-from tests.conftest import url_of
 from tools.cookbook import queries
 
 
 @pytest.fixture(scope="module")
-def s(migrated_template, tmp_path_factory):
+def s(shared_url, tmp_path_factory):
     """The story, told in two tenants. `read` is an analyst of the first."""
-    server, name = migrated_template, f"story_{uuid.uuid4().hex[:12]}"
-    place = {"host": server.host, "port": server.port, "user": server.user, "password": server.password}
-    with psycopg.connect(url_of(dbname="postgres", **place), autocommit=True) as admin:
-        admin.execute(f"CREATE DATABASE {name} TEMPLATE {server.template_dbname}")
+    name = f"analyst_{uuid.uuid4().hex[:12]}"
+    options = {"embedder": HashEmbedder(), "models": story.models(), "home": tmp_path_factory.mktemp("home")}
+    with psycopg.connect(shared_url, autocommit=True) as admin, Comind(shared_url, autonomy=False, **options) as db:
         admin.execute(f"CREATE ROLE {name} LOGIN PASSWORD 'secret'")
-        options = {"embedder": HashEmbedder(), "models": story.models(), "home": tmp_path_factory.mktemp("home")}
-        with (
-            Comind(url_of(dbname=name, **place), autonomy=False, **options) as db,
-            psycopg.connect(db.url, user=name, password="secret", autocommit=True, row_factory=namedtuple_row) as own,
-        ):
+        with psycopg.connect(db.url, user=name, password="secret", autocommit=True, row_factory=namedtuple_row) as own:
             told, _ = (story.tell(db.tenant(tenant)) for tenant in ("acme", "rival"))
             db.grant_analyst(name, "acme")
             own.adapters.register_loader("uuid", TextLoader)
-            told.db, told.user, told.read = db, server.user, lambda *query: own.execute(*query).fetchall()
+            told.db, told.user, told.read = db, admin.info.user, lambda *query: own.execute(*query).fetchall()
             yield told
-        admin.execute(f"DROP DATABASE {name} WITH (FORCE)")
+        db.revoke_analyst(name)
         admin.execute(f"DROP ROLE {name}")
 
 

@@ -14,10 +14,14 @@ from tests.helpers import at_once, columns_holding
 EVENT_3 = "(SELECT event_id FROM audit_seals WHERE position = 3)"
 TAMPERING = {
     "action": (f"UPDATE audit_events SET action = 'nothing' WHERE id = {EVENT_3}", "entry 3 was edited"),
-    "time": (f"UPDATE audit_events SET at = at + '1 microsecond' WHERE id = {EVENT_3}", "entry 3 was edited"),
+    "time": (
+        f"UPDATE audit_events SET at = date_add(at, '1 microsecond', 'UTC') WHERE id = {EVENT_3}",
+        "entry 3 was edited",
+    ),
     "payload": (f"UPDATE audit_events SET payload = '{{}}' WHERE id = {EVENT_3}", "entry 3 had its payload edited"),
     "payload and commitment": (
-        f"UPDATE audit_events SET payload = '1', commitment = sha256((salt || '1')::bytea) WHERE id = {EVENT_3}",
+        "UPDATE audit_events SET payload = '1', commitment = sha256(decode(salt::text || '1', 'escape'))"
+        f" WHERE id = {EVENT_3}",
         "entry 3 was edited",
     ),
     "payload blanked": (

@@ -155,7 +155,7 @@ def test_the_public_audit_key_is_an_error(url, app_url, tmp_path):
 
 def test_the_embedder_and_work_that_nobody_does(db, mind, words_mind, app_url, admin):
     def age():
-        admin.execute("UPDATE comind_private.schedule SET due_at = due_at - interval '1 hour'")
+        admin.execute("UPDATE comind_private.schedule SET due_at = date_subtract(due_at, '1 hour', 'UTC')")
 
     mind.remember("I moved to Oslo")
     for options, level in [
@@ -166,7 +166,7 @@ def test_the_embedder_and_work_that_nobody_does(db, mind, words_mind, app_url, a
         assert kinds(problems(app_url, tenants="acme", **options)) == [("embedder", level)]
 
     age()
-    admin.execute("UPDATE comind_private.audit_events SET at = at - interval '1 hour'")
+    admin.execute("UPDATE comind_private.audit_events SET at = date_subtract(at, '1 hour', 'UTC')")
     everyones, lag, own = problems(app_url, tenants="acme")
     assert kinds([everyones, lag, own]) == [("queue", "warning"), ("sealing", "warning"), ("queue", "warning")]
     assert "'acme'" in everyones.message and "60 minutes" in lag.message and "comind-pg worker" in own.fix

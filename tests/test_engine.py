@@ -17,7 +17,7 @@ import pytest
 
 from comind_pg import AsyncComind, Comind, ConfigurationError
 from comind_pg.testing import HashEmbedder, ScriptedLLM
-from tests.helpers import WatchedEmbedder, contents, events, eventually, in_child, notes
+from tests.helpers import WatchedEmbedder, activity, contents, events, eventually, in_child, notes
 from tests.stand_in import HANG, StandIn
 
 
@@ -203,7 +203,7 @@ def test_four_workers_apply_each_effect_once_to_a_hundred_tenants(client, url, a
     tenants = [f"t{number}" for number in range(100)]
     for tenant in tenants:
         db.tenant(tenant).remember_many(notes(8, thread="chat"))
-    admin.execute("UPDATE comind_private.unconsolidated SET at = at - interval '25 hours'")
+    admin.execute("UPDATE comind_private.unconsolidated SET at = date_subtract(at, '25 hours', 'UTC')")
     workers = [start_worker(url, "--once") for _ in range(4)]
     reports = [worker.communicate()[0] for worker in workers]
     assert [worker.returncode for worker in workers] == [0] * 4, reports
@@ -248,7 +248,7 @@ def test_a_job_gives_way_to_a_transaction_that_would_deadlock_with_it(client, cl
     first, second, spare = mind.remember_many(notes(3))
     mind.conclude("FACT", "Ann keeps bees", sources=[first.id])
     clock.advance(days=1)
-    waiting = "SELECT FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'advisory'"
+    waiting = f"SELECT FROM {activity(admin)} WHERE datname = current_database() AND wait_event = 'advisory'"
     with ThreadPoolExecutor() as pool, psycopg.connect(url) as connection:
         # Were the two to wait for each other, the caller would be the first to be examined.
         connection.execute(f"SET deadlock_timeout = '{'10ms' if step == 'conclude' else '1s'}'")

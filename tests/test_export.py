@@ -42,7 +42,8 @@ def rows_of(admin, tenant="acme"):
     """Every table in the catalogue, in PostgreSQL's own spelling, with a memory's id in place of its key."""
     columns = """
         SELECT string_agg(CASE attname WHEN 'memory_key'
-            THEN '(SELECT id FROM comind_private.memories m WHERE m.key = t.memory_key)' ELSE quote_ident(attname) END,
+            THEN '(SELECT id FROM comind_private.memories m WHERE m.tenant = t.tenant AND m.key = t.memory_key)'
+            ELSE quote_ident(attname) END,
             ', ' ORDER BY attnum)
         FROM pg_attribute WHERE attrelid = %s::regclass AND attnum > 0 AND NOT attisdropped AND attidentity = ''
     """
@@ -227,7 +228,7 @@ def test_an_import_cannot_reach_a_chain_that_exists(mind, url, admin, new_role):
 
         app.execute(begin, ["acme"])
         app.execute(load, [seal])
-        refused("an_import_ends_with_finish_import", "COMMIT")
+        refused("an_import_ends_with_finish_import|could not commit transaction for shard", "COMMIT")
 
         app.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; SELECT 1")
         mind.remember("a chain begins")

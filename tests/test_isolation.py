@@ -6,7 +6,6 @@ from types import SimpleNamespace
 import psycopg
 import pytest
 
-from tests.conftest import url_of
 from tests.isolation.arguments import functions
 from tests.isolation.probe import NEEDS_SNAPSHOT, Probe
 from tests.isolation.tenants import OURS, THEIRS, fill_empty_tables, populate
@@ -32,26 +31,38 @@ HOSTILE = f"SET LOCAL comind.tenant = '{THEIRS}'; SET LOCAL search_path = pg_tem
 
 
 @pytest.fixture(scope="module")
-def s(migrated_template, tmp_path_factory):
-    server, name = migrated_template, f"isolation_{uuid.uuid4().hex[:12]}"
-    place = {"host": server.host, "port": server.port, "user": server.user, "password": server.password}
-    s = SimpleNamespace(url=url_of(dbname=name, **place), app=f"{name}_app", analyst=f"{name}_analyst")
-    with psycopg.connect(url_of(dbname="postgres", **place), autocommit=True) as cluster:
-        cluster.execute(f"CREATE DATABASE {name} TEMPLATE {server.template_dbname}")
-        cluster.execute(f"CREATE ROLE {s.app} IN ROLE comind_app; CREATE ROLE {s.analyst}")
-        with psycopg.connect(s.url, autocommit=True) as admin:
-            s.ids = populate(s.url, tmp_path_factory.mktemp("home"), admin)
-            admin.execute("SELECT comind_analytics.grant_analyst(%s, %s)", [s.analyst, [OURS]])
-            admin.execute("ANALYZE")
+def probed_url(shared_url):
+    """Where the probe works: one session must hold the rows, to see what a call changed and undo it."""
+    return shared_url
+
+
+@pytest.fixture(scope="module")
+def s(shared_url, probed_url, tmp_path_factory):
+    name = f"isolation_{uuid.uuid4().hex[:12]}"
+    s = SimpleNamespace(url=probed_url, app=f"{name}_app", analyst=f"{name}_analyst")
+    with psycopg.connect(shared_url, autocommit=True) as admin:
+        admin.execute(f"CREATE ROLE {s.app} LOGIN IN ROLE comind_app; CREATE ROLE {s.analyst} LOGIN")
+        with psycopg.connect(probed_url, autocommit=True) as beside_the_rows:
+            s.ids = populate(shared_url, tmp_path_factory.mktemp("home"), beside_the_rows)
+        admin.execute("SELECT comind_analytics.grant_analyst(%s, %s)", [s.analyst, [OURS]])
+        admin.execute("ANALYZE")
         yield s
-        cluster.execute(f"DROP DATABASE {name} WITH (FORCE)")
-        cluster.execute(f"DROP ROLE {s.app}, {s.analyst}")
+        admin.execute("SELECT comind_analytics.revoke_analyst(%s)", [s.analyst])
+        admin.execute(f"DROP ROLE {s.app}, {s.analyst}")
 
 
 @pytest.fixture
 def root(s):
     """A superuser's transaction, in a new session: one that has cached no plan. It is never committed."""
     with psycopg.connect(s.url) as connection:
+        yield connection
+        connection.rollback()
+
+
+@pytest.fixture
+def door(s, shared_url):
+    """The same where clients connect, which is where names are closed to them."""
+    with psycopg.connect(shared_url) as connection:
         yield connection
         connection.rollback()
 
@@ -96,13 +107,13 @@ def test_the_export_of_every_table_holds_one_tenant(s, root):
 
 
 @pytest.mark.parametrize("role", ["app", "analyst"])
-def test_tables_and_other_functions_are_closed_and_views_show_one_tenant(s, root, role):
+def test_tables_and_other_functions_are_closed_and_views_show_one_tenant(s, door, role):
     query = "SELECT oid::regclass::text FROM pg_class WHERE relnamespace = 'comind_analytics'::regnamespace"
-    views = {view for [view] in root.execute(query)} if role == "analyst" else set()
+    views = {view for [view] in door.execute(query)} if role == "analyst" else set()
     for session in ("", HOSTILE):
         if session:
-            root.execute(DECOYS)
-        probe = Probe(root, getattr(s, role), s.ids, session)
+            door.execute(DECOYS)
+        probe = Probe(door, getattr(s, role), s.ids, session)
         if not session:
             assert probe.closed_functions() > 0 and (role == "app" or probe.calls() == [])
         readable = probe.relations()
@@ -142,7 +153,7 @@ def test_flaws_in_later_objects_are_found(s, root):
         GRANT SELECT, DELETE ON comind_analytics.later TO {s.analyst}""")
     probe = Probe(root, s.analyst, s.ids)
     probe.relations()
-    assert [found.split(",")[0] for found in probe.findings] == [
+    assert [found.split(",")[0] for found in probe.findings if ".later " in found] == [
         "comind_analytics.later returns something of the other tenant",
         "comind_analytics.later does not deny DELETE FROM comind_analytics.later",
     ]

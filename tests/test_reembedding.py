@@ -11,7 +11,7 @@ import pytest
 
 from comind_pg import Comind, ConfigurationError, EmbedderMismatchError, check_config
 from comind_pg.testing import HashEmbedder, ScriptedLLM
-from tests.helpers import WatchedEmbedder, contents, eventually, in_child, notes
+from tests.helpers import WatchedEmbedder, activity, contents, eventually, in_child, notes
 
 OLD, NEW = HashEmbedder(), HashEmbedder(64)
 
@@ -164,7 +164,7 @@ def test_a_rollover_under_load_fails_no_call_and_loses_no_write(mind, client, ad
 def test_an_open_transaction_holds_up_the_change_but_not_other_writers(mind, client, url, admin):
     mind.remember("first")
     moved = client(embedder=NEW).tenant("acme")
-    queued = "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'advisory'"
+    queued = f"SELECT count(*) FROM {activity(admin)} WHERE datname = current_database() AND wait_event = 'advisory'"
     with ThreadPoolExecutor(2) as pool, psycopg.connect(url) as host:
         mind.using(host).remember("in the host's transaction")
         change = pool.submit(moved.reembed)

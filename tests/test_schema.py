@@ -64,6 +64,10 @@ RULES = {
         " WHERE typtype = 'e' OR attidentity <> '' AND typname <> 'int8'",
         "ALTER TABLE postings ADD n int GENERATED ALWAYS AS IDENTITY",
     ),
+    "a SQL function that reads a table has a quoted body, which Citus can be given as PL/pgSQL": (
+        "SELECT proname FROM functions WHERE prosqlbody::text ~ ':relid [1-9]'",
+        "CREATE FUNCTION f() RETURNS bigint RETURN (SELECT count(*) FROM memories)",
+    ),
     "public functions run as the owner, on a pinned path": (
         "SELECT proname FROM functions WHERE pronamespace = 'comind'::regnamespace AND NOT (prosecdef"
         " AND proowner = 'comind_owner'::regrole"

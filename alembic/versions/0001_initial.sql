@@ -98,6 +98,11 @@ BEGIN
 END
 $$;
 
+-- On one server it always is. citus/distribute.sql puts a real check in its place.
+CREATE FUNCTION comind_private.is_tenant_here(p_tenant text) RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN true;
+
 -- Every public function works between enter_tenant and leave_tenant. A local setting outlives the
 -- function that set it, so the old value is put back; after an error the rollback does that.
 CREATE FUNCTION comind_private.enter_tenant(p_tenant text) RETURNS text
@@ -108,6 +113,10 @@ DECLARE
 BEGIN
     IF v_problem IS NOT NULL THEN
         PERFORM refuse(v_problem);
+    ELSIF NOT is_tenant_here(p_tenant) THEN
+        RAISE feature_not_supported USING MESSAGE = 'Citus did not send this call to the tenant''s worker: write '
+            'SELECT ... FROM comind.f(...), with constants or parameters for arguments and no WHERE, join or subquery. '
+            'After a migration, run `comind-pg citus distribute`';
     END IF;
     PERFORM set_config('comind.tenant', p_tenant, true);
     RETURN v_outer;
@@ -442,7 +451,7 @@ BEGIN
     PERFORM refuse(range_problem('limit', "limit", 1, 10000));
     RETURN QUERY
     SELECT e.*
-    FROM (SELECT s FROM audit_seals s WHERE s.tenant = audit_log.tenant AND s.position > after ORDER BY s.position LIMIT "limit") page,
+    FROM (SELECT ROW(s.*)::audit_seals AS s FROM audit_seals s WHERE s.tenant = audit_log.tenant AND s.position > after ORDER BY s.position LIMIT "limit") page,
         LATERAL (SELECT * FROM audit_entry(audit_log.tenant, (page.s).event_id, page.s) OFFSET 0) e
     ORDER BY e.position;
     PERFORM leave_tenant(v_outer);
@@ -2007,12 +2016,15 @@ LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS $$
 DECLARE
     v_outer text := enter_tenant(tenant);
     v_settings tenant_settings;
+    v_cue record;
 BEGIN
     PERFORM lock_tenant(tenant, p_alone => true);
     v_settings := settings_of(tenant);
     PERFORM record_settings(tenant, language, v_settings.model, v_settings.dimensions);
-    PERFORM reindex_words(m, language::regconfig) FROM memories m WHERE m.tenant = set_language.tenant;
-    UPDATE cues c SET terms = cue_terms(c.tenant, c.text) WHERE c.tenant = set_language.tenant;
+    PERFORM reindex_words(ROW(m.*), language::regconfig) FROM memories m WHERE m.tenant = set_language.tenant;
+    FOR v_cue IN SELECT c.id, cue_terms(c.tenant, c.text) AS terms FROM cues c WHERE c.tenant = set_language.tenant LOOP
+        UPDATE cues c SET terms = v_cue.terms WHERE c.tenant = set_language.tenant AND c.id = v_cue.id;
+    END LOOP;
     PERFORM leave_tenant(v_outer);
 END
 $$;
@@ -2327,7 +2339,7 @@ RETURNS SETOF comind_private.cues
 LANGUAGE sql STABLE AS $$
     SELECT c.* FROM cues c
     WHERE c.tenant = p_tenant AND NOT EXISTS (
-        SELECT FROM cue_vectors v WHERE v.tenant = c.tenant AND v.cue_id = c.id AND v.model = p_model AND v.dimensions = p_dimensions)
+        SELECT FROM cue_vectors v WHERE v.tenant = p_tenant AND v.cue_id = c.id AND v.model = p_model AND v.dimensions = p_dimensions)
 $$;
 
 CREATE FUNCTION comind.embedding_backlog(tenant text, model text, "limit" integer DEFAULT 64)
@@ -2340,7 +2352,7 @@ BEGIN
     RETURN QUERY
     SELECT w.*
     FROM (SELECT u.cue_id FROM unembedded_cues u WHERE u.tenant = embedding_backlog.tenant) waiting,
-        LATERAL (SELECT c FROM cues c WHERE c.tenant = embedding_backlog.tenant AND c.id = waiting.cue_id OFFSET 0) cue,
+        LATERAL (SELECT ROW(c.*)::cues AS c FROM cues c WHERE c.tenant = embedding_backlog.tenant AND c.id = waiting.cue_id OFFSET 0) cue,
         cue_work(cue.c) w;
     RETURN QUERY
     SELECT w.*
@@ -2363,7 +2375,7 @@ BEGIN
     PERFORM lock_tenant(tenant);
     -- A memory that is being edited gets its vectors from the edit.
     v_memories := ARRAY(
-        SELECT m FROM memories m
+        SELECT ROW(m.*)::memories FROM memories m
         WHERE m.tenant = store_vectors.tenant AND m.id = ANY (ids) AND vectors ? text_digest(label(m.speaker, m.title), m.content)
         FOR SHARE SKIP LOCKED);
     IF is_moving_to(tenant, model, v_dimensions) THEN
@@ -2514,7 +2526,7 @@ BEGIN
         FROM (SELECT q.id FROM to_reembed q WHERE q.tenant = v_tenant AND q.id > v_after ORDER BY q.id OFFSET 0) q, LATERAL (
             SELECT w.* FROM memories m, embedding_work(m.id, label(m.speaker, m.title), m.content) w WHERE m.tenant = v_tenant AND m.id = q.id
             UNION ALL
-            SELECT w.* FROM cues c, cue_work(c) w WHERE c.tenant = v_tenant AND c.id = q.id
+            SELECT w.* FROM cues c, cue_work(ROW(c.*)) w WHERE c.tenant = v_tenant AND c.id = q.id
             OFFSET 0) w
         ORDER BY q.id LIMIT "limit";
     END IF;
@@ -2729,7 +2741,7 @@ BEGIN
     IF strength >= c_least_to_warm AND v_cold IS NOT NULL THEN
         PERFORM move_tier(cold.m, 'warm', 'used')
         FROM (
-            SELECT m FROM memories m WHERE m.tenant = reinforce.tenant AND m.id = ANY (v_cold) AND m.tier = 'cold'
+            SELECT ROW(m.*)::memories AS m FROM memories m WHERE m.tenant = reinforce.tenant AND m.id = ANY (v_cold) AND m.tier = 'cold'
             ORDER BY m.id FOR NO KEY UPDATE SKIP LOCKED) cold;
     END IF;
     IF v_used <> '{}' THEN
@@ -2806,7 +2818,7 @@ RETURN coalesce((c).successes >= 3, false);
 -- A learnt procedure is stable while each of its operations is.
 CREATE FUNCTION comind_private.is_stable(m comind_private.memories) RETURNS boolean
 LANGUAGE sql STABLE AS $$
-    SELECT coalesce(bool_and(is_stable(c)), false)
+    SELECT coalesce(bool_and(is_stable(ROW(c.*)::capabilities)), false)
     FROM jsonb_path_query(m.metadata, '$.operations[*]') o LEFT JOIN capabilities c ON c.tenant = m.tenant AND c.operation = o #>> '{}'
 $$;
 
@@ -2866,8 +2878,8 @@ DECLARE
     v_outer text := enter_tenant(tenant);
 BEGIN
     RETURN QUERY
-    SELECT c.operation COLLATE "default", c.tool COLLATE "default", c.version, c.successes, is_stable(c),
-        CASE WHEN is_stable(c) THEN 'canonical' ELSE 'warm' END, c.resting_until
+    SELECT c.operation COLLATE "default", c.tool COLLATE "default", c.version, c.successes, is_stable(ROW(c.*)::comind_private.capabilities),
+        CASE WHEN is_stable(ROW(c.*)::comind_private.capabilities) THEN 'canonical' ELSE 'warm' END, c.resting_until
     FROM comind_private.capabilities c WHERE c.tenant = capabilities.tenant ORDER BY c.operation;
     PERFORM leave_tenant(v_outer);
 END
@@ -2880,19 +2892,20 @@ LANGUAGE sql IMMUTABLE
 RETURN (m).valid_until IS NULL AND (m).closed_at IS NULL AND ((m).type IN ('CONSTRAINT', 'TASK') OR (m).fact_key IS NOT NULL);
 
 CREATE FUNCTION comind_private.move_problem(m comind_private.memories, p_tier text) RETURNS text
-LANGUAGE sql STABLE
-RETURN CASE
-    WHEN ((m).tier, p_tier) NOT IN (
-        ('warm', 'hot'), ('warm', 'cold'), ('warm', 'canonical'), ('hot', 'warm'), ('hot', 'canonical'),
-        ('cold', 'warm'), ('canonical', 'warm'), ('ephemeral', 'warm')
-    ) THEN format('a memory cannot move from %s to %s: %s', (m).tier, p_tier, CASE p_tier
-        WHEN 'ephemeral' THEN 'only a write with a scratch scope is ephemeral' ELSE 'move it to warm first' END)
-    WHEN p_tier = 'cold' AND never_goes_cold(m) THEN 'constraints, live keyed facts and open tasks never go cold'
-    WHEN p_tier IN ('hot', 'canonical') AND (m).valid_until IS NOT NULL THEN 'a superseded conclusion cannot be promoted'
-    WHEN p_tier = 'canonical' AND (m).type = 'PROCEDURE' AND NOT is_stable(m) THEN 'only a stable procedure can be canonical'
-    WHEN (m).tier = 'ephemeral' AND (m).type <> 'OBSERVATION'
-        THEN 'a scratch conclusion cannot be kept as it is: keep its sources, and conclude it again'
-END;
+LANGUAGE sql STABLE AS $$
+    SELECT CASE
+        WHEN ((m).tier, p_tier) NOT IN (
+            ('warm', 'hot'), ('warm', 'cold'), ('warm', 'canonical'), ('hot', 'warm'), ('hot', 'canonical'),
+            ('cold', 'warm'), ('canonical', 'warm'), ('ephemeral', 'warm')
+        ) THEN format('a memory cannot move from %s to %s: %s', (m).tier, p_tier, CASE p_tier
+            WHEN 'ephemeral' THEN 'only a write with a scratch scope is ephemeral' ELSE 'move it to warm first' END)
+        WHEN p_tier = 'cold' AND never_goes_cold(m) THEN 'constraints, live keyed facts and open tasks never go cold'
+        WHEN p_tier IN ('hot', 'canonical') AND (m).valid_until IS NOT NULL THEN 'a superseded conclusion cannot be promoted'
+        WHEN p_tier = 'canonical' AND (m).type = 'PROCEDURE' AND NOT is_stable(m) THEN 'only a stable procedure can be canonical'
+        WHEN (m).tier = 'ephemeral' AND (m).type <> 'OBSERVATION'
+            THEN 'a scratch conclusion cannot be kept as it is: keep its sources, and conclude it again'
+    END
+$$;
 
 -- The caller holds the memory's row lock.
 CREATE FUNCTION comind_private.move_tier(p_memory comind_private.memories, p_tier text, p_reason text) RETURNS void
@@ -2904,8 +2917,9 @@ BEGIN
     UPDATE memories m SET tier = p_tier, is_promoted = false, scratch = NULL, expires_at = NULL, touched_at = v_now
     WHERE m.tenant = p_memory.tenant AND m.id = p_memory.id;
     IF p_memory.scratch IS NOT NULL AND p_memory.source_id IS NOT NULL THEN
+        p_memory.source_key := source_key(to_jsonb(p_memory) - 'scratch');
         BEGIN
-            UPDATE memories m SET source_key = source_key(to_jsonb(m)) WHERE m.tenant = p_memory.tenant AND m.id = p_memory.id;
+            UPDATE memories m SET source_key = p_memory.source_key WHERE m.tenant = p_memory.tenant AND m.id = p_memory.id;
         EXCEPTION WHEN unique_violation THEN
             PERFORM refuse('a memory with that source_id exists outside the scratch scope');
         END;
@@ -2971,7 +2985,7 @@ $$;
 -- A model can word a forgotten fact anew, so its tombstones bar its sources and not its words.
 CREATE FUNCTION comind_private.conclusion_digest(p_type text, p_source uuid) RETURNS uuid
 LANGUAGE sql STABLE
-RETURN digest(CASE p_type WHEN 'SUMMARY' THEN 'summarised' WHEN 'PROCEDURE' THEN 'learnt' ELSE 'concluded' END, p_source::text);
+RETURN digest(CASE WHEN p_type = 'SUMMARY' THEN 'summarised' WHEN p_type = 'PROCEDURE' THEN 'learnt' ELSE 'concluded' END, p_source::text);
 
 -- All that may hold the text of the memories: what was derived from them, and what a turn wrote after
 -- it was shown one of them.
@@ -3020,7 +3034,7 @@ BEGIN
     DELETE FROM turn_texts x WHERE x.tenant = p_tenant AND x.turn_id = ANY (p_turns);
     PERFORM close_calls(p_tenant, p_turns, p_is_over => true);
     UPDATE tool_calls c SET texts = '{}' WHERE c.tenant = p_tenant AND c.turn_id = ANY (p_turns);
-    UPDATE turns t SET is_erased = true, status = CASE t.status WHEN 'paused' THEN 'failed' ELSE t.status END
+    UPDATE turns t SET is_erased = true, status = CASE WHEN t.status = 'paused' THEN 'failed' ELSE t.status END
     WHERE t.tenant = p_tenant AND t.id = ANY (p_turns);
 END
 $$;
@@ -3193,7 +3207,7 @@ BEGIN
     examined := 0;
     cooled := 0;
     FOR v_memory IN
-        SELECT * FROM memories m WHERE m.tenant = cool.tenant AND m.tier = 'warm' AND m.touched_at <= v_disused_since AND NOT never_goes_cold(m)
+        SELECT * FROM memories m WHERE m.tenant = cool.tenant AND m.tier = 'warm' AND m.touched_at <= v_disused_since AND NOT never_goes_cold(ROW(m.*))
         LIMIT "limit" FOR NO KEY UPDATE SKIP LOCKED
     LOOP
         examined := examined + 1;
@@ -3381,7 +3395,7 @@ BEGIN
         -- In order of source, so that two calls that overlap cannot deadlock.
         INSERT INTO memories AS m OVERRIDING USER VALUE SELECT * FROM unnest(v_memories) n ORDER BY n.source_key, n.id
         ON CONFLICT (tenant, source_key) WHERE source_key IS NOT NULL DO NOTHING
-        RETURNING m.id, m AS memory
+        RETURNING m.id, ROW(m.*)::memories AS memory
     )
     SELECT array_agg(i.memory), array_agg((i.memory, (v_all[array_position(v_ids, i.id)]).passages)::analysed)
     INTO v_inserted, v_indexed FROM (SELECT * FROM inserted ORDER BY id) i;
@@ -3421,12 +3435,14 @@ BEGIN
     IF v_new <> v_old THEN
         INSERT INTO memory_versions (tenant, memory_id, version, fields)
         SELECT p_tenant, p_id, v_old.version, to_jsonb(s) FROM shown(v_old) s;
+        v_new.utc_offset := coalesce(utc_offset(p_changes ->> 'at'), v_old.utc_offset);
+        v_new.claim := claim(v_new.type, v_new.content);
         UPDATE memories m
         SET content = v_new.content, speaker = v_new.speaker, role = v_new.role, at = v_new.at, tags = v_new.tags,
             metadata = v_new.metadata, importance = v_new.importance, confidence = v_new.confidence,
             attribution = v_new.attribution, source_type = v_new.source_type, source_uri = v_new.source_uri,
-            utc_offset = coalesce(utc_offset(p_changes ->> 'at'), v_old.utc_offset),
-            title = v_new.title, expires_at = v_new.expires_at, claim = claim(v_new.type, v_new.content),
+            utc_offset = v_new.utc_offset,
+            title = v_new.title, expires_at = v_new.expires_at, claim = v_new.claim,
             stale = v_old.stale AND v_new.content = v_old.content, version = v_old.version + 1, updated_at = v_now,
             edited_at = CASE WHEN v_new.content = v_old.content THEN v_old.edited_at ELSE v_now END
         WHERE m.tenant = p_tenant AND m.id = p_id;
@@ -3599,16 +3615,16 @@ RETURNS SETOF comind_private.memories
 LANGUAGE sql STABLE AS $$
     SELECT m.*
     FROM (
-        SELECT * FROM memories m WHERE (p_filter).thread IS NULL
+        SELECT * FROM memories m WHERE m.tenant = p_tenant AND (p_filter).thread IS NULL
         UNION ALL
-        SELECT * FROM memories m WHERE m.thread = (p_filter).thread AND (p_filter).thread IS NOT NULL
+        SELECT * FROM memories m WHERE m.tenant = p_tenant AND m.thread = (p_filter).thread AND (p_filter).thread IS NOT NULL
     ) m
-    WHERE m.tenant = p_tenant AND m.context = p_context
+    WHERE m.context = p_context
         AND m.at >= coalesce((p_filter).since, '-infinity') AND m.at < coalesce((p_filter).until, 'infinity')
         AND ((p_filter).speaker IS NULL OR m.speaker = (p_filter).speaker)
         AND ((p_filter).types IS NULL OR m.type = ANY ((p_filter).types))
         AND ((p_filter).tier IS NULL OR m.tier = (p_filter).tier)
-        AND ((p_filter).status IS NULL OR status_of(m) = (p_filter).status)
+        AND ((p_filter).status IS NULL OR status_of(ROW(m.*)) = (p_filter).status)
         AND ((p_filter).as_of IS NULL OR m.at <= (p_filter).as_of AND coalesce(m.valid_until, 'infinity') > (p_filter).as_of)
         AND ((p_filter).tags IS NULL OR m.tags @> (p_filter).tags)
         AND ((p_filter).metadata IS NULL OR m.metadata @> (p_filter).metadata)
@@ -3709,9 +3725,9 @@ RETURN is_within(p_context, (m).context) AND ((m).scratch IS NULL OR (m).scratch
 -- What a memory rests on directly: its sources, and what supports it.
 CREATE FUNCTION comind_private.grounds(p_tenant text, p_id uuid) RETURNS TABLE (id uuid, edge comind_private.edges)
 LANGUAGE sql STABLE ROWS 3 AS $$
-    SELECT e.to_id, e FROM edges e WHERE e.tenant = p_tenant AND e.from_id = p_id AND e.relation = 'derived_from'
+    SELECT e.to_id, ROW(e.*)::edges FROM edges e WHERE e.tenant = p_tenant AND e.from_id = p_id AND e.relation = 'derived_from'
     UNION ALL
-    SELECT e.from_id, e FROM edges e WHERE e.tenant = p_tenant AND e.to_id = p_id AND e.relation = 'supports'
+    SELECT e.from_id, ROW(e.*)::edges FROM edges e WHERE e.tenant = p_tenant AND e.to_id = p_id AND e.relation = 'supports'
 $$;
 
 CREATE FUNCTION comind_private.rests_on(p_tenant text, p_id uuid, p_ground uuid) RETURNS boolean
@@ -3829,7 +3845,7 @@ BEGIN
         PERFORM audit(tenant, 'link', from_id, jsonb_build_object('relation', relation, 'to', to_id));
     END IF;
     RETURN QUERY
-    SELECT (shown(e)).* FROM edges e
+    SELECT (shown(ROW(e.*)::edges)).* FROM edges e
     WHERE e.tenant = link.tenant AND e.from_id = link.from_id AND e.relation = link.relation AND e.to_id = link.to_id;
     PERFORM leave_tenant(v_outer);
 END
@@ -4077,9 +4093,10 @@ $$;
 
 CREATE FUNCTION comind_private.merge_would_lose(p_kept comind_private.memories, p_repeat comind_private.memories, p_grounds uuid[])
 RETURNS boolean
-LANGUAGE sql STABLE
-RETURN coalesce((p_kept).title <> (p_repeat).title OR nullif((p_kept).metadata, '{}') <> nullif((p_repeat).metadata, '{}'), false)
-    OR is_of_other_speakers(p_kept, p_grounds);
+LANGUAGE sql STABLE AS $$
+    SELECT coalesce((p_kept).title <> (p_repeat).title OR nullif((p_kept).metadata, '{}') <> nullif((p_repeat).metadata, '{}'), false)
+        OR is_of_other_speakers(p_kept, p_grounds)
+$$;
 
 -- Gives the kept conclusion the title and metadata that it lacks, and says whether it lacked any. Nothing goes stale by it.
 CREATE FUNCTION comind_private.take_details(p_kept comind_private.memories, p_repeat comind_private.memories, p_model text, p_vectors jsonb)
@@ -4165,13 +4182,13 @@ BEGIN
         FROM memories m, LATERAL (
             -- The very same statement again is a retry, whatever has become of the first.
             SELECT count(*) = cardinality(p_sources) AS is_retry FROM edges e
-            WHERE e.tenant = m.tenant AND e.from_id = m.id AND e.relation = 'derived_from'
+            WHERE e.tenant = p_new.tenant AND e.from_id = m.id AND e.relation = 'derived_from'
                 AND e.to_id = ANY (p_sources) AND p_new.at = ANY (e.stated_at)) said
         WHERE m.tenant = p_new.tenant AND m.claim = p_new.claim AND m.context = p_new.context
             AND m.scratch IS NOT DISTINCT FROM p_new.scratch AND (m.expires_at IS NULL OR m.expires_at > p_new.recorded_at)
             AND (p_new.fact_key IS NULL OR m.fact_key = p_new.fact_key)
-            AND (said.is_retry OR m.closed_at IS NULL AND NOT m.retracted AND (p_new.fact_key IS NOT NULL OR NOT merge_would_lose(m, p_new, p_sources)) AND (
-                holds_at(m, p_new.at) OR m.fact_key IS NULL AND p_new.at < coalesce(m.valid_until, 'infinity')))
+            AND (said.is_retry OR m.closed_at IS NULL AND NOT m.retracted AND (p_new.fact_key IS NOT NULL OR NOT merge_would_lose(ROW(m.*), p_new, p_sources)) AND (
+                holds_at(ROW(m.*), p_new.at) OR m.fact_key IS NULL AND p_new.at < coalesce(m.valid_until, 'infinity')))
         ORDER BY said.is_retry DESC, m.at DESC, m.id LIMIT 1);
 END
 $$;
@@ -4188,7 +4205,7 @@ BEGIN
     SELECT m.id INTO v_id FROM memories m
     WHERE m.tenant = p_new.tenant AND m.claim = p_new.claim AND m.context = p_new.context AND m.fact_key IS NULL
         AND m.scratch IS NOT DISTINCT FROM p_new.scratch AND m.valid_until IS NULL AND m.closed_at IS NULL
-        AND NOT merge_would_lose(m, p_new, p_sources)
+        AND NOT merge_would_lose(ROW(m.*), p_new, p_sources)
     LIMIT 1;
     IF FOUND THEN
         UPDATE memories m SET fact_key = p_new.fact_key WHERE m.tenant = p_new.tenant AND m.id = v_id;
@@ -4334,9 +4351,9 @@ COMMENT ON TYPE comind.provenance IS 'A graph around `root`. `reached` are the n
 
 CREATE FUNCTION comind_private.dependents(p_tenant text, p_id uuid) RETURNS TABLE (id uuid, edge comind_private.edges)
 LANGUAGE sql STABLE ROWS 3 AS $$
-    SELECT e.from_id, e FROM edges e WHERE e.tenant = p_tenant AND e.to_id = p_id AND e.relation = 'derived_from'
+    SELECT e.from_id, ROW(e.*)::edges FROM edges e WHERE e.tenant = p_tenant AND e.to_id = p_id AND e.relation = 'derived_from'
     UNION ALL
-    SELECT e.to_id, e FROM edges e WHERE e.tenant = p_tenant AND e.from_id = p_id AND e.relation = 'supports'
+    SELECT e.to_id, ROW(e.*)::edges FROM edges e WHERE e.tenant = p_tenant AND e.from_id = p_id AND e.relation = 'supports'
 $$;
 
 -- With no context it is the owner who asks, and who sees everything.
@@ -4362,7 +4379,7 @@ BEGIN
         WHERE v_context IS NULL OR can_see(v_context, p_scratch, memory_by_id(p_tenant, step.id))
     ),
     beside AS (
-        SELECT other AS id, shown(e) AS edge
+        SELECT other AS id, shown(ROW(e.*)::edges) AS edge
         FROM edges e, LATERAL (SELECT CASE e.from_id WHEN p_id THEN e.to_id ELSE e.from_id END) o (other)
         WHERE p_to_grounds AND e.tenant = p_tenant AND (e.from_id = p_id OR e.to_id = p_id)
             AND e.relation NOT IN ('derived_from', 'supports')
@@ -4481,7 +4498,7 @@ DECLARE
     v_context text := context_path(context);
 BEGIN
     RETURN QUERY
-    SELECT s.* FROM identities i, shown(i) s WHERE i.tenant = identity_history.tenant AND i.context = v_context ORDER BY i.version;
+    SELECT s.* FROM identities i, shown(ROW(i.*)::identities) s WHERE i.tenant = identity_history.tenant AND i.context = v_context ORDER BY i.version;
     PERFORM leave_tenant(v_outer);
 END
 $$;
@@ -4643,7 +4660,7 @@ DECLARE
 BEGIN
     PERFORM refuse(choice_problem('status', v_statuses[1], goal_statuses()));
     RETURN QUERY
-    SELECT s.* FROM comind_private.goals g, shown(g) s
+    SELECT s.* FROM comind_private.goals g, shown(ROW(g.*)::comind_private.goals) s
     WHERE g.tenant = goals.tenant AND g.context = ANY (v_contexts) AND g.status = ANY (v_statuses)
     ORDER BY g.weight DESC, g.id;
     PERFORM leave_tenant(v_outer);
@@ -5125,6 +5142,11 @@ BEGIN
 END
 $$;
 
+-- citus/distribute.sql puts the size of the tenant's own shard in its place.
+CREATE FUNCTION comind_private.graph_bytes(p_tenant text, p_graph integer) RETURNS bigint
+LANGUAGE sql
+RETURN pg_relation_size(('vectors_graph_' || p_graph)::regclass);
+
 -- Tenants share a graph, so a search of it costs more as the scope's share of it shrinks, and an exact one less.
 CREATE FUNCTION comind_private.is_graph_quicker(p_scope comind_private.scope, p_dimensions integer, p_exact_below float8)
 RETURNS boolean
@@ -5132,7 +5154,7 @@ LANGUAGE plpgsql STABLE AS $$
 DECLARE
     c_bytes_of_links constant integer := 400;
     v_graph integer := graph_for(p_dimensions);
-    v_in_graph float8 := pg_relation_size(('vectors_graph_' || v_graph)::regclass) / (2 * v_graph + c_bytes_of_links);
+    v_in_graph float8 := graph_bytes(p_scope.tenant, v_graph) / (2 * v_graph + c_bytes_of_links);
 BEGIN
     RETURN p_scope.passages > exact_search_limit() AND coalesce(cardinality(p_scope.keys), p_scope.passages) ^ 2 > p_exact_below * v_in_graph;
 END
@@ -5333,7 +5355,7 @@ BEGIN
     RETURN ARRAY(
         WITH pulling AS (
             SELECT g.id, w.lens_goal * g.weight AS strength FROM goals g
-            WHERE g.tenant = p_tenant AND g.context = ANY (v_contexts) AND g.status = 'active' AND is_steering(g)
+            WHERE g.tenant = p_tenant AND g.context = ANY (v_contexts) AND g.status = 'active' AND is_steering(ROW(g.*))
             UNION ALL
             SELECT c.id, CASE c.kind
                 WHEN 'directives' THEN w.lens_directive WHEN 'values' THEN w.lens_value WHEN 'watch_words' THEN w.lens_watch_word
@@ -5416,8 +5438,8 @@ BEGIN
         floored AS (
             SELECT c.*, (sum(c.cosine) OVER (PARTITION BY c.id) - c.cosine) / count(*) OVER (PARTITION BY c.id) AS floor FROM cosines c
         ),
-        served (key, id, share) AS (
-            SELECT f.key, f.id, (f.cosine - f.floor) / (1 - f.floor) / w.lens_full_meaning FROM floored f WHERE f.cosine > f.floor
+        served AS (
+            SELECT f.key, f.id, (f.cosine - f.floor) / (1 - f.floor) / w.lens_full_meaning AS share FROM floored f WHERE f.cosine > f.floor
             UNION ALL
             SELECT c.key, cue.id,
                 (SELECT count(*) FROM unnest(cue.terms) term WHERE term = ANY (m.terms)) / least(cardinality(cue.terms), w.full_match_terms)
@@ -5611,7 +5633,7 @@ BEGIN
                 WHERE c.type <> 'OBSERVATION' AND e.tenant = p_scope.tenant AND e.from_id = c.id AND e.relation = 'derived_from'
                 OFFSET 0) linked,
             LATERAL (
-                SELECT a FROM memories a
+                SELECT ROW(a.*)::memories AS a FROM memories a
                 WHERE a.tenant = p_scope.tenant AND a.id = linked.id AND a.valid_until <= coalesce(p_scope.as_of, 'infinity')
                     AND a.type NOT IN ('SUMMARY', 'PROCEDURE') AND NOT (a.retracted AND a.fact_key IS NULL)
                     AND a.context = ANY (p_scope.contexts) AND (a.scratch IS NULL OR a.scratch = p_scope.scratch)
@@ -5892,7 +5914,7 @@ BEGIN
             'length', b.length, 'wording', b.wording, 'version', b.is_other_version::integer,
             'freshness', b.freshness, 'importance', b.importance, 'intent', b.intent,
             'vagueness', v_vagueness, 'access', b.access, 'consolidation', b.consolidation)
-    FROM best b, LATERAL (SELECT m FROM memories m WHERE m.tenant = recall.tenant AND m.key = b.key OFFSET 0) stored, shown(stored.m) s
+    FROM best b, LATERAL (SELECT ROW(m.*)::memories AS m FROM memories m WHERE m.tenant = recall.tenant AND m.key = b.key OFFSET 0) stored, shown(stored.m) s
     ORDER BY b.score DESC, b.cosine DESC NULLS LAST, b.fresh_at DESC, b.id DESC;
     PERFORM leave_tenant(v_outer);
 END
@@ -5985,7 +6007,7 @@ $$;
 CREATE FUNCTION comind_private.close_calls(p_tenant text, p_turns uuid[], p_is_over boolean) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
-    UPDATE tool_calls c SET status = (cut_off(c)).status, texts = (cut_off(c)).texts
+    UPDATE tool_calls c SET status = (cut_off(ROW(c.*))).status, texts = (cut_off(ROW(c.*))).texts
     WHERE c.tenant = p_tenant AND c.turn_id = ANY (p_turns) AND c.status = 'running';
     UPDATE tool_calls c SET status = 'denied', texts = c.texts || '{"problem": "its turn ended before it could run"}'
     WHERE p_is_over AND c.tenant = p_tenant AND c.turn_id = ANY (p_turns) AND c.status IN ('awaiting', 'approved');
@@ -6023,7 +6045,9 @@ DECLARE
                 OR c.effect <> 'read' AND c.attempts > 0 AND c.status <> 'failed')
         ORDER BY c.place DESC LIMIT 1);
 BEGIN
-    IF v.status = 'succeeded' AND EXISTS (
+    IF v.status IS DISTINCT FROM 'succeeded' THEN
+        RETURN v;
+    ELSIF EXISTS (
         SELECT FROM tool_calls c
         WHERE c.tenant = v.tenant AND c.turn_id = v.turn_id AND c.place > v.place AND c.place > p_repeatable_since
             AND c.effect <> 'read' AND c.status = 'succeeded'
@@ -6078,7 +6102,7 @@ BEGIN
     v.attempts := (v.status = 'running')::integer;
     v.is_stable := is_stable(capability_of(v));
     INSERT INTO tool_calls SELECT v.*
-    ON CONFLICT ON CONSTRAINT tool_calls_pkey DO UPDATE SET status = v.status, attempts = v.attempts, texts = v.texts;
+    ON CONFLICT ON CONSTRAINT tool_calls_pkey DO UPDATE SET status = excluded.status, attempts = excluded.attempts, texts = excluded.texts;
     PERFORM audit_call(v, 'begin_call'), leave_tenant(v_outer);
     RETURN receipt_of(v);
 END
@@ -6121,7 +6145,7 @@ DECLARE
 BEGIN
     PERFORM refuse(range_problem('limit', "limit", 1, 1000));
     RETURN QUERY
-    SELECT receipt_of(c) FROM tool_calls c WHERE c.tenant = approvals.tenant AND c.status = 'awaiting' ORDER BY c.at LIMIT "limit";
+    SELECT receipt_of(ROW(c.*)) FROM tool_calls c WHERE c.tenant = approvals.tenant AND c.status = 'awaiting' ORDER BY c.at LIMIT "limit";
     PERFORM leave_tenant(v_outer);
 END
 $$;
@@ -6131,6 +6155,7 @@ CREATE FUNCTION comind.decide_call(tenant text, id uuid, approved boolean, reaso
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS $$
 DECLARE
     v_outer text := enter_tenant(tenant);
+    v_rejection jsonb := jsonb_build_object('problem', concat_ws(': ', 'the owner rejected it', reason));
     v tool_calls;
 BEGIN
     PERFORM refuse(CASE WHEN approved IS NULL THEN 'approved must be true or false'
@@ -6143,7 +6168,7 @@ BEGIN
     END IF;
     UPDATE tool_calls c
     SET is_approved = approved, status = CASE WHEN approved THEN 'approved' ELSE 'denied' END,
-        texts = c.texts - 'problem' || CASE WHEN approved THEN '{}' ELSE jsonb_build_object('problem', concat_ws(': ', 'the owner rejected it', reason)) END
+        texts = c.texts - 'problem' || CASE WHEN approved THEN '{}' ELSE v_rejection END
     WHERE c.tenant = v.tenant AND c.id = v.id RETURNING * INTO v;
     PERFORM audit_call(v, CASE WHEN approved THEN 'approve_call' ELSE 'reject_call' END), leave_tenant(v_outer);
     RETURN receipt_of(v);
@@ -6228,7 +6253,7 @@ DECLARE
 BEGIN
     PERFORM refuse(range_problem('limit', "limit", 1, 1000));
     RETURN QUERY
-    SELECT branch_of(b) FROM comind_private.branches b
+    SELECT branch_of(ROW(b.*)) FROM comind_private.branches b
     WHERE b.tenant = branches.tenant AND (branches.id IS NULL OR b.id = branches.id) ORDER BY b.id DESC LIMIT "limit";
     IF NOT FOUND AND id IS NOT NULL THEN
         PERFORM refuse(format('there is no branch %s', id), 'not found');
@@ -6267,7 +6292,7 @@ CREATE FUNCTION comind_private.merge_conclusion(p_new comind_private.memories, p
 LANGUAGE plpgsql AS $$
 DECLARE
     v_tenant text := p_new.tenant;
-    v_edges edges[] := ARRAY(SELECT e FROM edges e WHERE e.tenant = v_tenant AND e.from_id = p_new.id AND e.relation = 'derived_from');
+    v_edges edges[] := ARRAY(SELECT ROW(e.*)::edges FROM edges e WHERE e.tenant = v_tenant AND e.from_id = p_new.id AND e.relation = 'derived_from');
     v_evidence jsonb;
     v_kept comind.remembered;
 BEGIN
@@ -6315,9 +6340,9 @@ BEGIN
         END;
     END LOOP;
     UPDATE memories m SET expires_at = v_now WHERE m.tenant = p_branch.tenant AND m.expires_at > v_now AND m.scratch = p_branch.id::text;
+    p_branch.merged := ARRAY(SELECT DISTINCT j.value::uuid FROM jsonb_each_text(v_merged) j ORDER BY 1);
     UPDATE branches b
-    SET status = 'settled', settled_at = v_now, spent = p_branch.spent, conflicts = p_branch.conflicts,
-        merged = ARRAY(SELECT DISTINCT j.value::uuid FROM jsonb_each_text(v_merged) j ORDER BY 1)
+    SET status = 'settled', settled_at = v_now, spent = p_branch.spent, conflicts = p_branch.conflicts, merged = p_branch.merged
     WHERE b.tenant = p_branch.tenant AND b.id = p_branch.id RETURNING * INTO p_branch;
     PERFORM audit(p_branch.tenant, 'settle_branch', p_branch.id, jsonb_build_object('merged', p_branch.merged, 'conflicts', p_branch.conflicts));
     RETURN p_branch;
@@ -6498,7 +6523,7 @@ BEGIN
         text_problem('model', model, 512), text_problem('provider', provider, 1024), range_problem('json_schema', json_schema, 0, 1),
         range_problem('native_tools', native_tools, 0, 1), range_problem('instructions', instructions, 0, 1),
         range_problem('milliseconds', milliseconds, 0, 86400000)));
-    INSERT INTO model_probes SELECT v.*
+    INSERT INTO model_probes VALUES (v.*)
     ON CONFLICT ON CONSTRAINT model_probes_pkey DO UPDATE
     SET json_schema = v.json_schema, native_tools = v.native_tools, instructions = v.instructions, milliseconds = v.milliseconds,
         probed_at = v.probed_at;
@@ -6556,7 +6581,7 @@ BEGIN
     RETURN jsonb_build_object(
         'advice', (
             SELECT coalesce(jsonb_object_agg(m.key, advice_from(
-                (SELECT p FROM model_probes p WHERE p.model_key = digest(m.key, m.value)), rates_of(p_tenant, digest(m.key, m.value)))), '{}')
+                (SELECT ROW(p.*)::model_probes FROM model_probes p WHERE p.model_key = digest(m.key, m.value)), rates_of(p_tenant, digest(m.key, m.value)))), '{}')
             FROM jsonb_each_text(p_models) m),
         'adjustments', ARRAY(
             SELECT jsonb_build_object('kind', r.kind, 'subject', r.subject, 'model', r.model, 'value', r.value)
@@ -6679,7 +6704,7 @@ BEGIN
     SELECT * FROM (
         -- One that was reverted is proposed again while the traces still bear it out.
         SELECT DISTINCT ON (r.id) * FROM (
-            SELECT kept.* FROM adjustments a, recommendation_of(a) kept WHERE a.tenant = recommendations.tenant
+            SELECT kept.* FROM adjustments a, recommendation_of(ROW(a.*)) kept WHERE a.tenant = recommendations.tenant
             UNION ALL SELECT * FROM budget_recommendations(tenant)
             UNION ALL SELECT * FROM routing_recommendations(tenant)) r
         ORDER BY r.id, r.status = 'reverted', r.status = 'proposed') r
@@ -6708,7 +6733,7 @@ BEGIN
     IF FOUND THEN
         PERFORM audit(tenant, 'apply_recommendation', id, to_jsonb(v) - '{id,status,applied_at}'::text[]);
     END IF;
-    RETURN QUERY SELECT r.* FROM adjustments a, recommendation_of(a) r WHERE a.tenant = apply_recommendation.tenant AND a.id = v.id;
+    RETURN QUERY SELECT r.* FROM adjustments a, recommendation_of(ROW(a.*)) r WHERE a.tenant = apply_recommendation.tenant AND a.id = v.id;
     PERFORM leave_tenant(v_outer);
 END
 $$;
@@ -6726,7 +6751,7 @@ BEGIN
         PERFORM audit(tenant, 'revert_recommendation', id);
     END IF;
     RETURN QUERY
-    SELECT r.* FROM adjustments a, recommendation_of(a) r WHERE a.tenant = revert_recommendation.tenant AND a.id = revert_recommendation.id;
+    SELECT r.* FROM adjustments a, recommendation_of(ROW(a.*)) r WHERE a.tenant = revert_recommendation.tenant AND a.id = revert_recommendation.id;
     IF NOT FOUND THEN
         PERFORM refuse(format('no recommendation %s has been applied in tenant %L', id, tenant), 'not found');
     END IF;
@@ -6775,25 +6800,25 @@ BEGIN
             'goals', ARRAY(SELECT to_jsonb(g) FROM comind.goals(v_tenant, v_context, 'active') g WHERE g.steering)),
         'anchor', (SELECT to_jsonb(a) FROM anchors a WHERE a.tenant = v_tenant AND a.context = v_context AND a.thread = v_thread),
         'hot', ARRAY(
-            SELECT n FROM memories m, note_fields(m) n
+            SELECT n FROM memories m, note_fields(ROW(m.*)) n
             WHERE m.tenant = v_tenant AND m.context = ANY (lineage(v_context)) AND m.tier = 'hot' AND m.valid_until IS NULL
             ORDER BY m.importance DESC, m.at DESC, m.id LIMIT c_hot),
         'summary', (
-            SELECT n FROM memories m, note_fields(m) n WHERE m.tenant = v_tenant AND m.id = v_compaction.summary_id AND NOT m.stale),
+            SELECT n FROM memories m, note_fields(ROW(m.*)) n WHERE m.tenant = v_tenant AND m.id = v_compaction.summary_id AND NOT m.stale),
         'recent', ARRAY(
-            SELECT n FROM memories m, note_fields(m) n
+            SELECT n FROM memories m, note_fields(ROW(m.*)) n
             WHERE m.tenant = v_tenant AND m.context = v_context AND m.thread = v_thread
                 AND (m.scratch IS NULL OR m.scratch = standing.scratch) AND m.id IS DISTINCT FROM standing.input_id
             ORDER BY m.at DESC, m.id DESC LIMIT c_recent),
         'deeds', ARRAY(
-            SELECT receipt_of(c) - 'result'
+            SELECT receipt_of(ROW(c.*)) - 'result'
             FROM (
                 SELECT t.id FROM turns t
                 WHERE t.tenant = v_tenant AND t.context = v_context AND t.thread = v_thread AND t.input_id IS DISTINCT FROM standing.input_id
                 ORDER BY t.id DESC LIMIT c_turns_with_deeds) t
             JOIN tool_calls c ON c.tenant = v_tenant AND c.turn_id = t.id AND c.status = 'succeeded'),
         'unsummarised', ARRAY(
-            SELECT n FROM memories m, note_fields(m) n
+            SELECT n FROM memories m, note_fields(ROW(m.*)) n
             WHERE m.tenant = v_tenant AND m.context = v_context AND m.thread = v_thread AND m.scratch IS NULL
                 AND (m.at, m.id) > (v_through_at, v_through_id) AND m.id IS DISTINCT FROM standing.input_id
             ORDER BY m.at, m.id LIMIT c_recent));
@@ -6838,7 +6863,7 @@ BEGIN
             SELECT candidate
             FROM turn_candidates c,
                 LATERAL (
-                    SELECT n.*, c.score, c.signals, c.outdated FROM memories m, note_fields(m, c_excerpt_characters) n
+                    SELECT n.*, c.score, c.signals, c.outdated FROM memories m, note_fields(ROW(m.*), c_excerpt_characters) n
                     WHERE m.tenant = t.tenant AND m.id = c.memory_id OFFSET 0) memory,
                 LATERAL (SELECT c.section, c.label, c.tokens, c.is_cut, c.dropped, memory) candidate
             WHERE c.tenant = t.tenant AND c.turn_id = t.id ORDER BY c.place));
@@ -6865,13 +6890,13 @@ BEGIN
         'error', coalesce(v_texts ->> 'error', CASE WHEN t.is_erased AND t.status = 'failed' AND t.response_id IS NULL THEN 'a memory that it showed was erased, or is not this tenant''s' END),
         'reason', v_texts -> 'reason', 'terms', coalesce(v_texts -> 'terms', '{}'),
         'tool_calls', ARRAY(
-            SELECT receipt_of(CASE t.status WHEN 'running' THEN c ELSE cut_off(c) END) FROM tool_calls c
+            SELECT receipt_of(CASE t.status WHEN 'running' THEN ROW(c.*)::tool_calls ELSE cut_off(ROW(c.*)) END) FROM tool_calls c
             WHERE c.tenant = t.tenant AND c.turn_id = t.id ORDER BY c.place),
         'verdicts', coalesce(v_texts -> 'verdicts', to_jsonb(ARRAY(
             SELECT to_jsonb(v) FROM verdicts v WHERE v.tenant = t.tenant AND v.turn_id = t.id ORDER BY v.place))),
         'escalations', ARRAY(SELECT to_jsonb(e) FROM escalations e WHERE e.tenant = t.tenant AND e.turn_id = t.id ORDER BY e.place),
         'tuning', model_uses_of(t),
-        'branches', ARRAY(SELECT branch_of(b) FROM branches b WHERE b.tenant = t.tenant AND b.turn_id = t.id ORDER BY b.id),
+        'branches', ARRAY(SELECT branch_of(ROW(b.*)) FROM branches b WHERE b.tenant = t.tenant AND b.turn_id = t.id ORDER BY b.id),
         'packet', CASE WHEN t.task_class IS NOT NULL THEN packet_of(t, v_texts -> 'packet') END,
         'model_calls', coalesce(v_texts -> 'model_calls', to_jsonb(ARRAY(
             SELECT to_jsonb(c) - '{tenant,turn_id,place}'::text[] FROM model_calls c
@@ -6892,7 +6917,7 @@ SET plan_cache_mode = force_generic_plan SET enable_seqscan = off AS $$
 DECLARE
     v_outer text := enter_tenant(tenant);
     v_id uuid := coalesce(id, (SELECT t.id FROM turns t WHERE t.tenant = trace.tenant ORDER BY t.id DESC LIMIT 1));
-    v_trace jsonb := (SELECT trace_of(t)::jsonb FROM turns t WHERE t.tenant = trace.tenant AND t.id = v_id);
+    v_trace jsonb := (SELECT trace_of(ROW(t.*))::jsonb FROM turns t WHERE t.tenant = trace.tenant AND t.id = v_id);
 BEGIN
     IF v_trace IS NULL THEN
         PERFORM refuse(coalesce('there is no turn ' || id, 'this tenant has had no turn'), 'not found');
@@ -7424,7 +7449,7 @@ BEGIN
                 (SELECT c_now FROM vectors v WHERE v.tenant = p_tenant AND v.graph IS NULL AND (SELECT has_outgrown_exact_search(p_tenant)) LIMIT 1),
                 (SELECT c_now FROM corpus_counts c WHERE c.tenant = p_tenant OFFSET c_most_count_rows LIMIT 1),
                 (SELECT min(u.at) + c_fold_after FROM uses u WHERE u.tenant = p_tenant AND NOT u.is_folded))),
-            ('cool', (SELECT min(m.touched_at) FROM memories m WHERE m.tenant = p_tenant AND m.tier = 'warm' AND NOT never_goes_cold(m))),
+            ('cool', (SELECT min(m.touched_at) FROM memories m WHERE m.tenant = p_tenant AND m.tier = 'warm' AND NOT never_goes_cold(ROW(m.*)))),
             ('expire', least(
                 (SELECT min(m.expires_at) FROM memories m WHERE m.tenant = p_tenant),
                 (SELECT min(b.expires_at) FROM branches b WHERE b.tenant = p_tenant AND b.status = 'open'))),
@@ -7465,7 +7490,7 @@ RETURN coalesce((j).stalls >= 3, false);
 CREATE FUNCTION comind_private.is_degraded(p_tenant text) RETURNS boolean
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    RETURN EXISTS (SELECT FROM jobs j WHERE j.tenant = p_tenant AND is_stalled(j));
+    RETURN EXISTS (SELECT FROM jobs j WHERE j.tenant = p_tenant AND is_stalled(ROW(j.*)));
 END
 $$;
 
@@ -7507,7 +7532,7 @@ BEGIN
     IF NOT is_stalled(j) THEN
         RETURN NULL;
     END IF;
-    INSERT INTO remediations AS r SELECT v.*
+    INSERT INTO remediations AS r VALUES (v.*)
     ON CONFLICT (tenant, job) WHERE closed_at IS NULL DO UPDATE
     SET error = excluded.error, status = CASE WHEN cardinality(r.repairs) >= c_most_repairs THEN 'needs_owner' ELSE r.status END
     RETURNING * INTO v;
@@ -7635,7 +7660,7 @@ CREATE FUNCTION comind_private.reserve_tokens(p_tenant text, w comind_private.wo
 LANGUAGE plpgsql AS $$
 DECLARE
     c_most_for_a_run constant integer := 30000;
-    v allowances := coalesce((SELECT a FROM allowances a WHERE a.tenant = p_tenant), (p_tenant, NULL, NULL, 0)::allowances);
+    v allowances := coalesce((SELECT ROW(a.*)::allowances FROM allowances a WHERE a.tenant = p_tenant), (p_tenant, NULL, NULL, 0)::allowances);
     v_tokens integer;
 BEGIN
     IF (v.day >= utc_day(w.now)) IS NOT TRUE THEN
@@ -7644,7 +7669,7 @@ BEGIN
     END IF;
     v_tokens := greatest(least(coalesce(v.daily_tokens, w.daily_tokens) - v.spent, c_most_for_a_run), 0);
     v.spent := v.spent + v_tokens;
-    INSERT INTO allowances SELECT v.* ON CONFLICT ON CONSTRAINT allowances_pkey DO UPDATE SET day = v.day, spent = v.spent;
+    INSERT INTO allowances SELECT v.* ON CONFLICT ON CONSTRAINT allowances_pkey DO UPDATE SET day = excluded.day, spent = excluded.spent;
     RETURN v_tokens;
 END
 $$;
@@ -7737,7 +7762,7 @@ BEGIN
             degraded := degraded || coalesce(end_cycle(v_job, 'crashed', 'its worker died or hung', v_job.reserved_tokens, w.now), '[]');
         END LOOP;
         v_work := work_of(tenant);
-        PERFORM recover(j) FROM jobs j
+        PERFORM recover(ROW(j.*)) FROM jobs j
         WHERE j.tenant = v_tenant AND j.stalls > 0 AND j.token IS NULL
             AND NOT EXISTS (SELECT FROM unnest(v_work) k WHERE k.job = j.job AND k.due_at <= w.now);
 
@@ -7960,7 +7985,7 @@ BEGIN
     RETURN QUERY
     SELECT m.id
     FROM unnest(by_words(v_scope, weighed_terms(v_scope, p_new.terms, w), c_most, w)) found,
-        LATERAL (SELECT * FROM memories m WHERE m.tenant = p_new.tenant AND m.key = found.key AND is_in_force(m) OFFSET 0) m
+        LATERAL (SELECT * FROM memories m WHERE m.tenant = p_new.tenant AND m.key = found.key AND is_in_force(ROW(m.*)) OFFSET 0) m
     WHERE m.context = p_new.context AND m.type = p_new.type AND m.id <> p_new.id
     ORDER BY m.id;
 END
@@ -8067,10 +8092,12 @@ BEGIN
     grouped AS (
         SELECT array_agg(n.id ORDER BY n.at, n.id) AS ids, n.thread IS NOT NULL AND count(*) >= c_least_to_summarise AS is_long
         FROM numbered n GROUP BY n.context, n.thread, n.part
+    ),
+    formed AS MATERIALIZED (
+        SELECT ordered_id(v_now, row_number() OVER (ORDER BY g.ids[1])) AS id, job, g.ids
+        FROM grouped g, unnest('{summarise,distil}'::text[]) job WHERE job = 'distil' OR g.is_long
     )
-    INSERT INTO episodes (tenant, id, job, memory_ids)
-    SELECT p_tenant, ordered_id(v_now, row_number() OVER (ORDER BY g.ids[1])), job, g.ids
-    FROM grouped g, unnest('{summarise,distil}'::text[]) job WHERE job = 'distil' OR g.is_long;
+    INSERT INTO episodes (tenant, id, job, memory_ids) SELECT p_tenant, f.id, f.job, f.ids FROM formed f;
     GET DIAGNOSTICS v_formed = ROW_COUNT;
     RETURN v_formed;
 END
@@ -8098,7 +8125,7 @@ BEGIN
     SELECT coalesce(sum(r.merged), 0), coalesce(sum(r.contradictions), 0), coalesce(sum(r.promoted), 0) INTO merged, contradictions, promoted
     FROM (
         SELECT m.id FROM comind_private.memories m
-        WHERE m.tenant = consolidate.tenant AND m.id = ANY (v_ids) AND is_in_force(m) ORDER BY m.context, m.id OFFSET 0
+        WHERE m.tenant = consolidate.tenant AND m.id = ANY (v_ids) AND is_in_force(ROW(m.*)) ORDER BY m.context, m.id OFFSET 0
     ) m, reconcile(consolidate.tenant, m.id, w) r;
     episodes := form_episodes(tenant, v_ids);
     IF memories > 0 THEN
@@ -8118,7 +8145,7 @@ DECLARE
     v_tenant text := tenant;
     v episodes := (SELECT e FROM episodes e WHERE e.tenant = v_tenant AND e.id = episode.id);
     v_sources memories[] := ARRAY(
-        SELECT m FROM memories m
+        SELECT ROW(m.*)::memories FROM memories m
         WHERE m.tenant = v_tenant AND m.id = ANY (v.memory_ids) AND m.valid_until IS NULL
             -- A forgotten conclusion bars its sources, and one summary of a message is enough.
             AND erased_as(v_tenant, conclusion_digest(CASE v.job WHEN 'summarise' THEN 'SUMMARY' END, m.id)) IS NULL
@@ -8135,7 +8162,7 @@ BEGIN
         'goals', ARRAY(SELECT to_jsonb(g) FROM comind.goals(v_tenant, v_context, 'active') g WHERE g.steering),
         -- So that a new value can reuse the key of the old one.
         'known', ARRAY(
-            SELECT note(m) FROM memories m
+            SELECT note(ROW(m.*)) FROM memories m
             WHERE v.job = 'distil' AND m.tenant = v_tenant AND m.context = v_context AND m.fact_key IS NOT NULL AND m.valid_until IS NULL
                 AND m.scratch IS NULL AND m.terms && v_terms AND m.type <> 'PROCEDURE' AND m.id <> ALL (v.memory_ids)
             ORDER BY (SELECT count(*) FROM unnest(m.terms) term WHERE term = ANY (v_terms)) DESC, m.at DESC LIMIT c_most_known));
@@ -8150,6 +8177,7 @@ LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT SET enable_seqsca
 DECLARE
     v_outer text := enter_tenant(tenant);
     v_job text;
+    v_is_whole boolean;
     v_place turns;
     v_kept jsonb := '[]';
     v_artifact jsonb;
@@ -8159,7 +8187,8 @@ BEGIN
     v_place.context := (SELECT max(m.context) FROM memories m WHERE m.tenant = v_place.tenant AND m.id = ANY (shown));
     PERFORM lock_contexts_for_job(tenant, ARRAY[v_place.context]) WHERE v_place.context IS NOT NULL AND artifacts <> '[]';
     -- What the model wrote may repeat a memory that was erased while it worked. The episode then stays in line.
-    DELETE FROM episodes e WHERE e.tenant = finish_episode.tenant AND e.id = finish_episode.id AND NOT any_erased(e.tenant, shown)
+    v_is_whole := NOT any_erased(tenant, shown);
+    DELETE FROM episodes e WHERE e.tenant = finish_episode.tenant AND e.id = finish_episode.id AND v_is_whole
     RETURNING e.job INTO v_job;
     IF FOUND THEN
         FOR v_artifact IN SELECT jsonb_array_elements(artifacts) LOOP
@@ -8190,7 +8219,7 @@ DECLARE
     v_key text := 'procedure/' || digest(VARIADIC p_operations) || '/';
     v_keys text[] := ARRAY(SELECT v_key || wording FROM generate_series(1, c_most_wordings) wording);
     v_known memories[] := ARRAY(
-        SELECT m FROM memories m
+        SELECT ROW(m.*)::memories FROM memories m
         WHERE m.tenant = p_input.tenant AND m.context = p_input.context AND m.fact_key = ANY (v_keys) AND m.valid_until IS NULL);
     v memories := (
         SELECT k FROM unnest(v_known) k,
@@ -8250,7 +8279,7 @@ BEGIN
         FROM (
             SELECT c.turn_id, c.status FROM tool_calls c WHERE c.tenant = p_input.tenant AND c.operation = p_operation AND c.attempts > 0
             ORDER BY c.at DESC LIMIT c_most_calls) c
-        JOIN turns t ON t.tenant = p_input.tenant AND t.id = c.turn_id AND t.context = p_input.context AND t.branch_id IS NULL AND has_request(t)
+        JOIN turns t ON t.tenant = p_input.tenant AND t.id = c.turn_id AND t.context = p_input.context AND t.branch_id IS NULL AND has_request(ROW(t.*))
         GROUP BY t.id, t.input_id ORDER BY t.id DESC LIMIT c_turns) latest;
     IF v_has_worked AND v_warning IS NOT NULL THEN
         PERFORM set_valid_until(p_input.tenant, v_warning, greatest(clock_timestamp(), (locked_for_job(p_input.tenant, v_warning)).at));
@@ -8279,7 +8308,7 @@ BEGIN
     PERFORM lock_contexts_for_job(tenant, ARRAY(SELECT t.context FROM turns t WHERE t.tenant = v_tenant AND t.id = ANY (v_ids)));
     v_ids := ARRAY(SELECT u.turn_id FROM unlearnt u WHERE u.tenant = v_tenant AND u.turn_id = ANY (v_ids) FOR UPDATE SKIP LOCKED);
     DELETE FROM unlearnt u WHERE u.tenant = v_tenant AND u.turn_id = ANY (v_ids);
-    FOR v_turn IN SELECT * FROM turns t WHERE t.tenant = v_tenant AND t.id = ANY (v_ids) AND has_request(t) ORDER BY t.context, t.id LOOP
+    FOR v_turn IN SELECT * FROM turns t WHERE t.tenant = v_tenant AND t.id = ANY (v_ids) AND has_request(ROW(t.*)) ORDER BY t.context, t.id LOOP
         v_input := memory_by_id(tenant, v_turn.input_id);
         v_operations := ARRAY(
             SELECT c.operation FROM (
@@ -8295,7 +8324,7 @@ BEGIN
     END LOOP;
     -- However it became canonical, a procedure stays so only while it is stable.
     PERFORM move_tier(locked_for_job(m.tenant, m.id), 'warm', 'no longer stable')
-    FROM memories m WHERE m.tenant = v_tenant AND m.tier = 'canonical' AND m.type = 'PROCEDURE' AND NOT is_stable(m);
+    FROM memories m WHERE m.tenant = v_tenant AND m.tier = 'canonical' AND m.type = 'PROCEDURE' AND NOT is_stable(ROW(m.*)::memories);
     IF v_ids <> '{}' THEN
         PERFORM audit(tenant, 'learn', NULL, jsonb_build_object('turns', cardinality(v_ids), 'procedures', array_remove(v_learnt, NULL)));
     END IF;
@@ -8592,8 +8621,17 @@ BEGIN
         EXECUTE format('DROP POLICY %I ON %s', v.name, v.relation);
         EXECUTE format('REVOKE ALL ON %s FROM %s', v.relation, p_role);
     END LOOP;
-    EXECUTE format('REVOKE ALL ON ALL TABLES IN SCHEMA comind_analytics FROM %1$s;
-        REVOKE ALL ON ALL FUNCTIONS IN SCHEMA comind_private FROM %1$s; REVOKE ALL ON SCHEMA comind_analytics FROM %1$s', p_role);
+    -- One by one, since Citus does not pass ON ALL to its workers whole.
+    FOR v IN
+        SELECT 'ROUTINE ' || p.oid::regprocedure AS name FROM pg_proc p, aclexplode(p.proacl) a
+        WHERE p.pronamespace = 'comind_private'::regnamespace AND a.grantee = p_role
+        UNION
+        SELECT c.oid::regclass::text FROM pg_class c, aclexplode(c.relacl) a
+        WHERE c.relnamespace = 'comind_analytics'::regnamespace AND a.grantee = p_role
+    LOOP
+        EXECUTE format('REVOKE ALL ON %s FROM %s', v.name, p_role);
+    END LOOP;
+    EXECUTE format('REVOKE ALL ON SCHEMA comind_analytics FROM %s', p_role);
     IF p_tenants <> '{}' THEN
         EXECUTE format('GRANT USAGE ON SCHEMA comind_analytics TO %s', p_role);
         FOR v IN SELECT * FROM analyst_needs() LOOP
@@ -8614,6 +8652,8 @@ DECLARE
 BEGIN
     FOR v_try IN 1..c_tries LOOP
         BEGIN
+            -- Citus passes on only this form.
+            SET LOCAL lock_timeout = '100ms';
             CALL admit(p_role, p_tenants);
             RETURN;
         EXCEPTION WHEN lock_not_available THEN
@@ -8982,26 +9022,29 @@ CALL comind_private.publish_view('branches', 'Side runs. What they spent is in `
     'merged_ids: The conclusions that it left in its parent.',
     'conflicts: How many were refused.');
 
--- One definition for the view and for comind.stats. Its body is parsed here, so the catalogue knows what it reads.
-CREATE FUNCTION comind_private.efficiency(p_since timestamptz, p_context text)
-RETURNS TABLE (
-    tenant text, turns bigint, verified bigint, failed bigint, tokens bigint, tokens_per_success float8, context_ratio float8,
-    recalled bigint, cited bigint, cited_ratio float8, p50_milliseconds float8, p95_milliseconds float8, p99_milliseconds float8
-)
-LANGUAGE sql STABLE
-BEGIN ATOMIC
-    SELECT t.tenant, count(*), count(*) FILTER (WHERE t.is_verified), count(*) FILTER (WHERE t.status = 'failed'), sum(t.tokens)::bigint,
-        sum(t.tokens)::float8 / nullif(count(*) FILTER (WHERE t.is_verified), 0),
-        sum(t.prompt_characters) FILTER (WHERE t.transcript_characters IS NOT NULL)::float8 / nullif(sum(t.transcript_characters), 0)::float8,
-        sum(t.recalled), sum(t.cited), sum(t.cited)::float8 / nullif(sum(t.recalled), 0),
-        percentile_cont(0.5) WITHIN GROUP (ORDER BY t.milliseconds), percentile_cont(0.95) WITHIN GROUP (ORDER BY t.milliseconds),
-        percentile_cont(0.99) WITHIN GROUP (ORDER BY t.milliseconds)
-    FROM comind_analytics.turns t
-    WHERE (p_since IS NULL OR t.started_at >= p_since) AND is_within(t.context, p_context)
-    GROUP BY t.tenant;
-END;
-
-CREATE VIEW comind_analytics.efficiency AS SELECT * FROM comind_private.efficiency(NULL, '');
+-- One query for the view and for comind.stats. A view over the function would find nothing on Citus.
+DO $$
+DECLARE
+    c_query constant text := $query$
+        SELECT t.tenant, count(*) AS turns, count(*) FILTER (WHERE t.is_verified) AS verified,
+            count(*) FILTER (WHERE t.status = 'failed') AS failed, sum(t.tokens)::bigint AS tokens,
+            sum(t.tokens)::float8 / nullif(count(*) FILTER (WHERE t.is_verified), 0) AS tokens_per_success,
+            sum(t.prompt_characters) FILTER (WHERE t.transcript_characters IS NOT NULL)::float8
+                / nullif(sum(t.transcript_characters), 0)::float8 AS context_ratio,
+            sum(t.recalled)::bigint AS recalled, sum(t.cited)::bigint AS cited, sum(t.cited)::float8 / nullif(sum(t.recalled), 0) AS cited_ratio,
+            percentile_cont(0.5) WITHIN GROUP (ORDER BY t.milliseconds) AS p50_milliseconds,
+            percentile_cont(0.95) WITHIN GROUP (ORDER BY t.milliseconds) AS p95_milliseconds,
+            percentile_cont(0.99) WITHIN GROUP (ORDER BY t.milliseconds) AS p99_milliseconds
+        FROM comind_analytics.turns t %s GROUP BY t.tenant
+    $query$;
+BEGIN
+    EXECUTE 'CREATE VIEW comind_analytics.efficiency AS ' || format(c_query, '');
+    EXECUTE format(
+        'CREATE FUNCTION comind_private.efficiency(p_tenant text, p_since timestamptz, p_context text)'
+        ' RETURNS SETOF comind_analytics.efficiency LANGUAGE sql STABLE AS %L',
+        format(c_query, 'WHERE t.tenant = p_tenant AND (p_since IS NULL OR t.started_at >= p_since) AND is_within(t.context, p_context)'));
+END
+$$;
 CALL comind_private.publish_view('efficiency', 'The headline figures of each tenant that has had a turn. A ratio with nothing below the line is null.',
     'turns: How many turns, with those in branches.',
     'verified: Those that completed and were checked.',
@@ -9070,7 +9113,7 @@ BEGIN
         e.tokens_per_success, e.context_ratio, coalesce(e.recalled, 0), coalesce(e.cited, 0), e.cited_ratio,
         e.p50_milliseconds, e.p95_milliseconds, e.p99_milliseconds
     FROM (SELECT coalesce(sum(s.memories), 0)::bigint AS memories, coalesce(jsonb_object_agg(s.tier, s.memories), '{}') AS tiers FROM sizes s) held
-    LEFT JOIN efficiency(since, v_context) e ON e.tenant = stats.tenant;
+    LEFT JOIN efficiency(stats.tenant, since, v_context) e ON true;
     PERFORM leave_tenant(v_outer);
 END
 $$;
@@ -9146,6 +9189,8 @@ BEGIN
         UNION ALL
         SELECT problem_found('warning', 'comind_owner can log in', 'ALTER ROLE comind_owner NOLOGIN')
         FROM pg_roles r WHERE r.rolname = 'comind_owner' AND r.rolcanlogin
+            -- Citus connects from node to node as this role.
+            AND NOT EXISTS (SELECT FROM pg_extension e WHERE e.extname = 'citus')
         UNION ALL
         SELECT problem_found('error', 'comind_app has the rights of comind_owner, so the application can switch row-level security off',
             'ALTER ROLE comind_app NOSUPERUSER; REVOKE comind_owner FROM comind_app')
@@ -9279,7 +9324,7 @@ BEGIN
     RETURN QUERY SELECT * FROM findings('queue', ARRAY(
         SELECT problem_found('error', format('it is in degraded mode, since its job %s keeps failing (%s)', j.job, j.last_error),
             format('remove the cause, which is in the worker''s log, then run `comind-pg resume %s`', tenant_option(v_tenant)))
-        FROM jobs j WHERE j.tenant = v_tenant AND is_stalled(j)
+        FROM jobs j WHERE j.tenant = v_tenant AND is_stalled(ROW(j.*))
         UNION ALL
         SELECT problem_found('warning', format('work that kept failing has been set aside (episodes: %s)', count(*)),
             format('put it back in line with `comind-pg resume %s`', tenant_option(v_tenant)))

@@ -15,6 +15,7 @@ from comind_pg.cli import (
     approvals,
     audit,
     branches,
+    citus,
     conclusions,
     config,
     db,
@@ -76,6 +77,7 @@ app.add_typer(audit.app, name="audit")
 app.add_typer(analytics.app, name="analyst")
 app.add_typer(config.app, name="config")
 app.add_typer(db.app, name="db")
+app.add_typer(citus.app, name="citus")
 
 
 def _show_version(is_asked: bool) -> None:

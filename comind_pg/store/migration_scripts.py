@@ -40,6 +40,7 @@ def _file(path: Path) -> str:
 
 def _framed(steps: list[str], patience: Patience) -> str:
     lock_timeout, wait = round(patience.lock_timeout * 1000), round(patience.wait * 1000)
+    steps = [f"    EXECUTE {_quoted(read('sql/citus/migration.sql'))};", *steps]
     return _fill("frame", steps="\n\n".join(steps), lock_timeout_ms=lock_timeout, wait_ms=wait)
 
 

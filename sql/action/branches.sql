@@ -75,7 +75,7 @@ DECLARE
 BEGIN
     PERFORM refuse(range_problem('limit', "limit", 1, 1000));
     RETURN QUERY
-    SELECT branch_of(b) FROM comind_private.branches b
+    SELECT branch_of(ROW(b.*)) FROM comind_private.branches b
     WHERE b.tenant = branches.tenant AND (branches.id IS NULL OR b.id = branches.id) ORDER BY b.id DESC LIMIT "limit";
     IF NOT FOUND AND id IS NOT NULL THEN
         PERFORM refuse(format('there is no branch %s', id), 'not found');

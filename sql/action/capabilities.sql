@@ -51,7 +51,7 @@ RETURN coalesce((c).successes >= 3, false);
 -- A learnt procedure is stable while each of its operations is.
 CREATE FUNCTION comind_private.is_stable(m comind_private.memories) RETURNS boolean
 LANGUAGE sql STABLE AS $$
-    SELECT coalesce(bool_and(is_stable(c)), false)
+    SELECT coalesce(bool_and(is_stable(ROW(c.*)::capabilities)), false)
     FROM jsonb_path_query(m.metadata, '$.operations[*]') o LEFT JOIN capabilities c ON c.tenant = m.tenant AND c.operation = o #>> '{}'
 $$;
 
@@ -111,8 +111,8 @@ DECLARE
     v_outer text := enter_tenant(tenant);
 BEGIN
     RETURN QUERY
-    SELECT c.operation COLLATE "default", c.tool COLLATE "default", c.version, c.successes, is_stable(c),
-        CASE WHEN is_stable(c) THEN 'canonical' ELSE 'warm' END, c.resting_until
+    SELECT c.operation COLLATE "default", c.tool COLLATE "default", c.version, c.successes, is_stable(ROW(c.*)::comind_private.capabilities),
+        CASE WHEN is_stable(ROW(c.*)::comind_private.capabilities) THEN 'canonical' ELSE 'warm' END, c.resting_until
     FROM comind_private.capabilities c WHERE c.tenant = capabilities.tenant ORDER BY c.operation;
     PERFORM leave_tenant(v_outer);
 END

@@ -18,7 +18,7 @@ $$;
 CREATE FUNCTION comind_private.close_calls(p_tenant text, p_turns uuid[], p_is_over boolean) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
-    UPDATE tool_calls c SET status = (cut_off(c)).status, texts = (cut_off(c)).texts
+    UPDATE tool_calls c SET status = (cut_off(ROW(c.*))).status, texts = (cut_off(ROW(c.*))).texts
     WHERE c.tenant = p_tenant AND c.turn_id = ANY (p_turns) AND c.status = 'running';
     UPDATE tool_calls c SET status = 'denied', texts = c.texts || '{"problem": "its turn ended before it could run"}'
     WHERE p_is_over AND c.tenant = p_tenant AND c.turn_id = ANY (p_turns) AND c.status IN ('awaiting', 'approved');
@@ -56,7 +56,9 @@ DECLARE
                 OR c.effect <> 'read' AND c.attempts > 0 AND c.status <> 'failed')
         ORDER BY c.place DESC LIMIT 1);
 BEGIN
-    IF v.status = 'succeeded' AND EXISTS (
+    IF v.status IS DISTINCT FROM 'succeeded' THEN
+        RETURN v;
+    ELSIF EXISTS (
         SELECT FROM tool_calls c
         WHERE c.tenant = v.tenant AND c.turn_id = v.turn_id AND c.place > v.place AND c.place > p_repeatable_since
             AND c.effect <> 'read' AND c.status = 'succeeded'
@@ -111,7 +113,7 @@ BEGIN
     v.attempts := (v.status = 'running')::integer;
     v.is_stable := is_stable(capability_of(v));
     INSERT INTO tool_calls SELECT v.*
-    ON CONFLICT ON CONSTRAINT tool_calls_pkey DO UPDATE SET status = v.status, attempts = v.attempts, texts = v.texts;
+    ON CONFLICT ON CONSTRAINT tool_calls_pkey DO UPDATE SET status = excluded.status, attempts = excluded.attempts, texts = excluded.texts;
     PERFORM audit_call(v, 'begin_call'), leave_tenant(v_outer);
     RETURN receipt_of(v);
 END
@@ -154,7 +156,7 @@ DECLARE
 BEGIN
     PERFORM refuse(range_problem('limit', "limit", 1, 1000));
     RETURN QUERY
-    SELECT receipt_of(c) FROM tool_calls c WHERE c.tenant = approvals.tenant AND c.status = 'awaiting' ORDER BY c.at LIMIT "limit";
+    SELECT receipt_of(ROW(c.*)) FROM tool_calls c WHERE c.tenant = approvals.tenant AND c.status = 'awaiting' ORDER BY c.at LIMIT "limit";
     PERFORM leave_tenant(v_outer);
 END
 $$;
@@ -164,6 +166,7 @@ CREATE FUNCTION comind.decide_call(tenant text, id uuid, approved boolean, reaso
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS $$
 DECLARE
     v_outer text := enter_tenant(tenant);
+    v_rejection jsonb := jsonb_build_object('problem', concat_ws(': ', 'the owner rejected it', reason));
     v tool_calls;
 BEGIN
     PERFORM refuse(CASE WHEN approved IS NULL THEN 'approved must be true or false'
@@ -176,7 +179,7 @@ BEGIN
     END IF;
     UPDATE tool_calls c
     SET is_approved = approved, status = CASE WHEN approved THEN 'approved' ELSE 'denied' END,
-        texts = c.texts - 'problem' || CASE WHEN approved THEN '{}' ELSE jsonb_build_object('problem', concat_ws(': ', 'the owner rejected it', reason)) END
+        texts = c.texts - 'problem' || CASE WHEN approved THEN '{}' ELSE v_rejection END
     WHERE c.tenant = v.tenant AND c.id = v.id RETURNING * INTO v;
     PERFORM audit_call(v, CASE WHEN approved THEN 'approve_call' ELSE 'reject_call' END), leave_tenant(v_outer);
     RETURN receipt_of(v);

@@ -27,7 +27,7 @@ CREATE FUNCTION comind_private.merge_conclusion(p_new comind_private.memories, p
 LANGUAGE plpgsql AS $$
 DECLARE
     v_tenant text := p_new.tenant;
-    v_edges edges[] := ARRAY(SELECT e FROM edges e WHERE e.tenant = v_tenant AND e.from_id = p_new.id AND e.relation = 'derived_from');
+    v_edges edges[] := ARRAY(SELECT ROW(e.*)::edges FROM edges e WHERE e.tenant = v_tenant AND e.from_id = p_new.id AND e.relation = 'derived_from');
     v_evidence jsonb;
     v_kept comind.remembered;
 BEGIN
@@ -75,9 +75,9 @@ BEGIN
         END;
     END LOOP;
     UPDATE memories m SET expires_at = v_now WHERE m.tenant = p_branch.tenant AND m.expires_at > v_now AND m.scratch = p_branch.id::text;
+    p_branch.merged := ARRAY(SELECT DISTINCT j.value::uuid FROM jsonb_each_text(v_merged) j ORDER BY 1);
     UPDATE branches b
-    SET status = 'settled', settled_at = v_now, spent = p_branch.spent, conflicts = p_branch.conflicts,
-        merged = ARRAY(SELECT DISTINCT j.value::uuid FROM jsonb_each_text(v_merged) j ORDER BY 1)
+    SET status = 'settled', settled_at = v_now, spent = p_branch.spent, conflicts = p_branch.conflicts, merged = p_branch.merged
     WHERE b.tenant = p_branch.tenant AND b.id = p_branch.id RETURNING * INTO p_branch;
     PERFORM audit(p_branch.tenant, 'settle_branch', p_branch.id, jsonb_build_object('merged', p_branch.merged, 'conflicts', p_branch.conflicts));
     RETURN p_branch;

@@ -53,8 +53,17 @@ BEGIN
         EXECUTE format('DROP POLICY %I ON %s', v.name, v.relation);
         EXECUTE format('REVOKE ALL ON %s FROM %s', v.relation, p_role);
     END LOOP;
-    EXECUTE format('REVOKE ALL ON ALL TABLES IN SCHEMA comind_analytics FROM %1$s;
-        REVOKE ALL ON ALL FUNCTIONS IN SCHEMA comind_private FROM %1$s; REVOKE ALL ON SCHEMA comind_analytics FROM %1$s', p_role);
+    -- One by one, since Citus does not pass ON ALL to its workers whole.
+    FOR v IN
+        SELECT 'ROUTINE ' || p.oid::regprocedure AS name FROM pg_proc p, aclexplode(p.proacl) a
+        WHERE p.pronamespace = 'comind_private'::regnamespace AND a.grantee = p_role
+        UNION
+        SELECT c.oid::regclass::text FROM pg_class c, aclexplode(c.relacl) a
+        WHERE c.relnamespace = 'comind_analytics'::regnamespace AND a.grantee = p_role
+    LOOP
+        EXECUTE format('REVOKE ALL ON %s FROM %s', v.name, p_role);
+    END LOOP;
+    EXECUTE format('REVOKE ALL ON SCHEMA comind_analytics FROM %s', p_role);
     IF p_tenants <> '{}' THEN
         EXECUTE format('GRANT USAGE ON SCHEMA comind_analytics TO %s', p_role);
         FOR v IN SELECT * FROM analyst_needs() LOOP
@@ -75,6 +84,8 @@ DECLARE
 BEGIN
     FOR v_try IN 1..c_tries LOOP
         BEGIN
+            -- Citus passes on only this form.
+            SET LOCAL lock_timeout = '100ms';
             CALL admit(p_role, p_tenants);
             RETURN;
         EXCEPTION WHEN lock_not_available THEN

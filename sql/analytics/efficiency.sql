@@ -1,23 +1,26 @@
--- One definition for the view and for comind.stats. Its body is parsed here, so the catalogue knows what it reads.
-CREATE FUNCTION comind_private.efficiency(p_since timestamptz, p_context text)
-RETURNS TABLE (
-    tenant text, turns bigint, verified bigint, failed bigint, tokens bigint, tokens_per_success float8, context_ratio float8,
-    recalled bigint, cited bigint, cited_ratio float8, p50_milliseconds float8, p95_milliseconds float8, p99_milliseconds float8
-)
-LANGUAGE sql STABLE
-BEGIN ATOMIC
-    SELECT t.tenant, count(*), count(*) FILTER (WHERE t.is_verified), count(*) FILTER (WHERE t.status = 'failed'), sum(t.tokens)::bigint,
-        sum(t.tokens)::float8 / nullif(count(*) FILTER (WHERE t.is_verified), 0),
-        sum(t.prompt_characters) FILTER (WHERE t.transcript_characters IS NOT NULL)::float8 / nullif(sum(t.transcript_characters), 0)::float8,
-        sum(t.recalled), sum(t.cited), sum(t.cited)::float8 / nullif(sum(t.recalled), 0),
-        percentile_cont(0.5) WITHIN GROUP (ORDER BY t.milliseconds), percentile_cont(0.95) WITHIN GROUP (ORDER BY t.milliseconds),
-        percentile_cont(0.99) WITHIN GROUP (ORDER BY t.milliseconds)
-    FROM comind_analytics.turns t
-    WHERE (p_since IS NULL OR t.started_at >= p_since) AND is_within(t.context, p_context)
-    GROUP BY t.tenant;
-END;
-
-CREATE VIEW comind_analytics.efficiency AS SELECT * FROM comind_private.efficiency(NULL, '');
+-- One query for the view and for comind.stats. A view over the function would find nothing on Citus.
+DO $$
+DECLARE
+    c_query constant text := $query$
+        SELECT t.tenant, count(*) AS turns, count(*) FILTER (WHERE t.is_verified) AS verified,
+            count(*) FILTER (WHERE t.status = 'failed') AS failed, sum(t.tokens)::bigint AS tokens,
+            sum(t.tokens)::float8 / nullif(count(*) FILTER (WHERE t.is_verified), 0) AS tokens_per_success,
+            sum(t.prompt_characters) FILTER (WHERE t.transcript_characters IS NOT NULL)::float8
+                / nullif(sum(t.transcript_characters), 0)::float8 AS context_ratio,
+            sum(t.recalled)::bigint AS recalled, sum(t.cited)::bigint AS cited, sum(t.cited)::float8 / nullif(sum(t.recalled), 0) AS cited_ratio,
+            percentile_cont(0.5) WITHIN GROUP (ORDER BY t.milliseconds) AS p50_milliseconds,
+            percentile_cont(0.95) WITHIN GROUP (ORDER BY t.milliseconds) AS p95_milliseconds,
+            percentile_cont(0.99) WITHIN GROUP (ORDER BY t.milliseconds) AS p99_milliseconds
+        FROM comind_analytics.turns t %s GROUP BY t.tenant
+    $query$;
+BEGIN
+    EXECUTE 'CREATE VIEW comind_analytics.efficiency AS ' || format(c_query, '');
+    EXECUTE format(
+        'CREATE FUNCTION comind_private.efficiency(p_tenant text, p_since timestamptz, p_context text)'
+        ' RETURNS SETOF comind_analytics.efficiency LANGUAGE sql STABLE AS %L',
+        format(c_query, 'WHERE t.tenant = p_tenant AND (p_since IS NULL OR t.started_at >= p_since) AND is_within(t.context, p_context)'));
+END
+$$;
 CALL comind_private.publish_view('efficiency', 'The headline figures of each tenant that has had a turn. A ratio with nothing below the line is null.',
     'turns: How many turns, with those in branches.',
     'verified: Those that completed and were checked.',
@@ -86,7 +89,7 @@ BEGIN
         e.tokens_per_success, e.context_ratio, coalesce(e.recalled, 0), coalesce(e.cited, 0), e.cited_ratio,
         e.p50_milliseconds, e.p95_milliseconds, e.p99_milliseconds
     FROM (SELECT coalesce(sum(s.memories), 0)::bigint AS memories, coalesce(jsonb_object_agg(s.tier, s.memories), '{}') AS tiers FROM sizes s) held
-    LEFT JOIN efficiency(since, v_context) e ON e.tenant = stats.tenant;
+    LEFT JOIN efficiency(stats.tenant, since, v_context) e ON true;
     PERFORM leave_tenant(v_outer);
 END
 $$;

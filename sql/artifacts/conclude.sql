@@ -24,13 +24,13 @@ BEGIN
         FROM memories m, LATERAL (
             -- The very same statement again is a retry, whatever has become of the first.
             SELECT count(*) = cardinality(p_sources) AS is_retry FROM edges e
-            WHERE e.tenant = m.tenant AND e.from_id = m.id AND e.relation = 'derived_from'
+            WHERE e.tenant = p_new.tenant AND e.from_id = m.id AND e.relation = 'derived_from'
                 AND e.to_id = ANY (p_sources) AND p_new.at = ANY (e.stated_at)) said
         WHERE m.tenant = p_new.tenant AND m.claim = p_new.claim AND m.context = p_new.context
             AND m.scratch IS NOT DISTINCT FROM p_new.scratch AND (m.expires_at IS NULL OR m.expires_at > p_new.recorded_at)
             AND (p_new.fact_key IS NULL OR m.fact_key = p_new.fact_key)
-            AND (said.is_retry OR m.closed_at IS NULL AND NOT m.retracted AND (p_new.fact_key IS NOT NULL OR NOT merge_would_lose(m, p_new, p_sources)) AND (
-                holds_at(m, p_new.at) OR m.fact_key IS NULL AND p_new.at < coalesce(m.valid_until, 'infinity')))
+            AND (said.is_retry OR m.closed_at IS NULL AND NOT m.retracted AND (p_new.fact_key IS NOT NULL OR NOT merge_would_lose(ROW(m.*), p_new, p_sources)) AND (
+                holds_at(ROW(m.*), p_new.at) OR m.fact_key IS NULL AND p_new.at < coalesce(m.valid_until, 'infinity')))
         ORDER BY said.is_retry DESC, m.at DESC, m.id LIMIT 1);
 END
 $$;
@@ -47,7 +47,7 @@ BEGIN
     SELECT m.id INTO v_id FROM memories m
     WHERE m.tenant = p_new.tenant AND m.claim = p_new.claim AND m.context = p_new.context AND m.fact_key IS NULL
         AND m.scratch IS NOT DISTINCT FROM p_new.scratch AND m.valid_until IS NULL AND m.closed_at IS NULL
-        AND NOT merge_would_lose(m, p_new, p_sources)
+        AND NOT merge_would_lose(ROW(m.*), p_new, p_sources)
     LIMIT 1;
     IF FOUND THEN
         UPDATE memories m SET fact_key = p_new.fact_key WHERE m.tenant = p_new.tenant AND m.id = v_id;

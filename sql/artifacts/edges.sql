@@ -32,9 +32,9 @@ RETURN is_within(p_context, (m).context) AND ((m).scratch IS NULL OR (m).scratch
 -- What a memory rests on directly: its sources, and what supports it.
 CREATE FUNCTION comind_private.grounds(p_tenant text, p_id uuid) RETURNS TABLE (id uuid, edge comind_private.edges)
 LANGUAGE sql STABLE ROWS 3 AS $$
-    SELECT e.to_id, e FROM edges e WHERE e.tenant = p_tenant AND e.from_id = p_id AND e.relation = 'derived_from'
+    SELECT e.to_id, ROW(e.*)::edges FROM edges e WHERE e.tenant = p_tenant AND e.from_id = p_id AND e.relation = 'derived_from'
     UNION ALL
-    SELECT e.from_id, e FROM edges e WHERE e.tenant = p_tenant AND e.to_id = p_id AND e.relation = 'supports'
+    SELECT e.from_id, ROW(e.*)::edges FROM edges e WHERE e.tenant = p_tenant AND e.to_id = p_id AND e.relation = 'supports'
 $$;
 
 CREATE FUNCTION comind_private.rests_on(p_tenant text, p_id uuid, p_ground uuid) RETURNS boolean
@@ -152,7 +152,7 @@ BEGIN
         PERFORM audit(tenant, 'link', from_id, jsonb_build_object('relation', relation, 'to', to_id));
     END IF;
     RETURN QUERY
-    SELECT (shown(e)).* FROM edges e
+    SELECT (shown(ROW(e.*)::edges)).* FROM edges e
     WHERE e.tenant = link.tenant AND e.from_id = link.from_id AND e.relation = link.relation AND e.to_id = link.to_id;
     PERFORM leave_tenant(v_outer);
 END

@@ -51,9 +51,10 @@ $$;
 
 CREATE FUNCTION comind_private.merge_would_lose(p_kept comind_private.memories, p_repeat comind_private.memories, p_grounds uuid[])
 RETURNS boolean
-LANGUAGE sql STABLE
-RETURN coalesce((p_kept).title <> (p_repeat).title OR nullif((p_kept).metadata, '{}') <> nullif((p_repeat).metadata, '{}'), false)
-    OR is_of_other_speakers(p_kept, p_grounds);
+LANGUAGE sql STABLE AS $$
+    SELECT coalesce((p_kept).title <> (p_repeat).title OR nullif((p_kept).metadata, '{}') <> nullif((p_repeat).metadata, '{}'), false)
+        OR is_of_other_speakers(p_kept, p_grounds)
+$$;
 
 -- Gives the kept conclusion the title and metadata that it lacks, and says whether it lacked any. Nothing goes stale by it.
 CREATE FUNCTION comind_private.take_details(p_kept comind_private.memories, p_repeat comind_private.memories, p_model text, p_vectors jsonb)

@@ -3,9 +3,9 @@ COMMENT ON TYPE comind.provenance IS 'A graph around `root`. `reached` are the n
 
 CREATE FUNCTION comind_private.dependents(p_tenant text, p_id uuid) RETURNS TABLE (id uuid, edge comind_private.edges)
 LANGUAGE sql STABLE ROWS 3 AS $$
-    SELECT e.from_id, e FROM edges e WHERE e.tenant = p_tenant AND e.to_id = p_id AND e.relation = 'derived_from'
+    SELECT e.from_id, ROW(e.*)::edges FROM edges e WHERE e.tenant = p_tenant AND e.to_id = p_id AND e.relation = 'derived_from'
     UNION ALL
-    SELECT e.to_id, e FROM edges e WHERE e.tenant = p_tenant AND e.from_id = p_id AND e.relation = 'supports'
+    SELECT e.to_id, ROW(e.*)::edges FROM edges e WHERE e.tenant = p_tenant AND e.from_id = p_id AND e.relation = 'supports'
 $$;
 
 -- With no context it is the owner who asks, and who sees everything.
@@ -31,7 +31,7 @@ BEGIN
         WHERE v_context IS NULL OR can_see(v_context, p_scratch, memory_by_id(p_tenant, step.id))
     ),
     beside AS (
-        SELECT other AS id, shown(e) AS edge
+        SELECT other AS id, shown(ROW(e.*)::edges) AS edge
         FROM edges e, LATERAL (SELECT CASE e.from_id WHEN p_id THEN e.to_id ELSE e.from_id END) o (other)
         WHERE p_to_grounds AND e.tenant = p_tenant AND (e.from_id = p_id OR e.to_id = p_id)
             AND e.relation NOT IN ('derived_from', 'supports')

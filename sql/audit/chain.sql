@@ -75,7 +75,7 @@ BEGIN
     PERFORM refuse(range_problem('limit', "limit", 1, 10000));
     RETURN QUERY
     SELECT e.*
-    FROM (SELECT s FROM audit_seals s WHERE s.tenant = audit_log.tenant AND s.position > after ORDER BY s.position LIMIT "limit") page,
+    FROM (SELECT ROW(s.*)::audit_seals AS s FROM audit_seals s WHERE s.tenant = audit_log.tenant AND s.position > after ORDER BY s.position LIMIT "limit") page,
         LATERAL (SELECT * FROM audit_entry(audit_log.tenant, (page.s).event_id, page.s) OFFSET 0) e
     ORDER BY e.position;
     PERFORM leave_tenant(v_outer);

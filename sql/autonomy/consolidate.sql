@@ -13,7 +13,7 @@ BEGIN
     RETURN QUERY
     SELECT m.id
     FROM unnest(by_words(v_scope, weighed_terms(v_scope, p_new.terms, w), c_most, w)) found,
-        LATERAL (SELECT * FROM memories m WHERE m.tenant = p_new.tenant AND m.key = found.key AND is_in_force(m) OFFSET 0) m
+        LATERAL (SELECT * FROM memories m WHERE m.tenant = p_new.tenant AND m.key = found.key AND is_in_force(ROW(m.*)) OFFSET 0) m
     WHERE m.context = p_new.context AND m.type = p_new.type AND m.id <> p_new.id
     ORDER BY m.id;
 END
@@ -120,10 +120,12 @@ BEGIN
     grouped AS (
         SELECT array_agg(n.id ORDER BY n.at, n.id) AS ids, n.thread IS NOT NULL AND count(*) >= c_least_to_summarise AS is_long
         FROM numbered n GROUP BY n.context, n.thread, n.part
+    ),
+    formed AS MATERIALIZED (
+        SELECT ordered_id(v_now, row_number() OVER (ORDER BY g.ids[1])) AS id, job, g.ids
+        FROM grouped g, unnest('{summarise,distil}'::text[]) job WHERE job = 'distil' OR g.is_long
     )
-    INSERT INTO episodes (tenant, id, job, memory_ids)
-    SELECT p_tenant, ordered_id(v_now, row_number() OVER (ORDER BY g.ids[1])), job, g.ids
-    FROM grouped g, unnest('{summarise,distil}'::text[]) job WHERE job = 'distil' OR g.is_long;
+    INSERT INTO episodes (tenant, id, job, memory_ids) SELECT p_tenant, f.id, f.job, f.ids FROM formed f;
     GET DIAGNOSTICS v_formed = ROW_COUNT;
     RETURN v_formed;
 END
@@ -151,7 +153,7 @@ BEGIN
     SELECT coalesce(sum(r.merged), 0), coalesce(sum(r.contradictions), 0), coalesce(sum(r.promoted), 0) INTO merged, contradictions, promoted
     FROM (
         SELECT m.id FROM comind_private.memories m
-        WHERE m.tenant = consolidate.tenant AND m.id = ANY (v_ids) AND is_in_force(m) ORDER BY m.context, m.id OFFSET 0
+        WHERE m.tenant = consolidate.tenant AND m.id = ANY (v_ids) AND is_in_force(ROW(m.*)) ORDER BY m.context, m.id OFFSET 0
     ) m, reconcile(consolidate.tenant, m.id, w) r;
     episodes := form_episodes(tenant, v_ids);
     IF memories > 0 THEN

@@ -6,7 +6,7 @@ DECLARE
     v_tenant text := tenant;
     v episodes := (SELECT e FROM episodes e WHERE e.tenant = v_tenant AND e.id = episode.id);
     v_sources memories[] := ARRAY(
-        SELECT m FROM memories m
+        SELECT ROW(m.*)::memories FROM memories m
         WHERE m.tenant = v_tenant AND m.id = ANY (v.memory_ids) AND m.valid_until IS NULL
             -- A forgotten conclusion bars its sources, and one summary of a message is enough.
             AND erased_as(v_tenant, conclusion_digest(CASE v.job WHEN 'summarise' THEN 'SUMMARY' END, m.id)) IS NULL
@@ -23,7 +23,7 @@ BEGIN
         'goals', ARRAY(SELECT to_jsonb(g) FROM comind.goals(v_tenant, v_context, 'active') g WHERE g.steering),
         -- So that a new value can reuse the key of the old one.
         'known', ARRAY(
-            SELECT note(m) FROM memories m
+            SELECT note(ROW(m.*)) FROM memories m
             WHERE v.job = 'distil' AND m.tenant = v_tenant AND m.context = v_context AND m.fact_key IS NOT NULL AND m.valid_until IS NULL
                 AND m.scratch IS NULL AND m.terms && v_terms AND m.type <> 'PROCEDURE' AND m.id <> ALL (v.memory_ids)
             ORDER BY (SELECT count(*) FROM unnest(m.terms) term WHERE term = ANY (v_terms)) DESC, m.at DESC LIMIT c_most_known));
@@ -38,6 +38,7 @@ LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT SET enable_seqsca
 DECLARE
     v_outer text := enter_tenant(tenant);
     v_job text;
+    v_is_whole boolean;
     v_place turns;
     v_kept jsonb := '[]';
     v_artifact jsonb;
@@ -47,7 +48,8 @@ BEGIN
     v_place.context := (SELECT max(m.context) FROM memories m WHERE m.tenant = v_place.tenant AND m.id = ANY (shown));
     PERFORM lock_contexts_for_job(tenant, ARRAY[v_place.context]) WHERE v_place.context IS NOT NULL AND artifacts <> '[]';
     -- What the model wrote may repeat a memory that was erased while it worked. The episode then stays in line.
-    DELETE FROM episodes e WHERE e.tenant = finish_episode.tenant AND e.id = finish_episode.id AND NOT any_erased(e.tenant, shown)
+    v_is_whole := NOT any_erased(tenant, shown);
+    DELETE FROM episodes e WHERE e.tenant = finish_episode.tenant AND e.id = finish_episode.id AND v_is_whole
     RETURNING e.job INTO v_job;
     IF FOUND THEN
         FOR v_artifact IN SELECT jsonb_array_elements(artifacts) LOOP

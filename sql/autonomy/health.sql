@@ -5,7 +5,7 @@ RETURN coalesce((j).stalls >= 3, false);
 CREATE FUNCTION comind_private.is_degraded(p_tenant text) RETURNS boolean
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    RETURN EXISTS (SELECT FROM jobs j WHERE j.tenant = p_tenant AND is_stalled(j));
+    RETURN EXISTS (SELECT FROM jobs j WHERE j.tenant = p_tenant AND is_stalled(ROW(j.*)));
 END
 $$;
 
@@ -47,7 +47,7 @@ BEGIN
     IF NOT is_stalled(j) THEN
         RETURN NULL;
     END IF;
-    INSERT INTO remediations AS r SELECT v.*
+    INSERT INTO remediations AS r VALUES (v.*)
     ON CONFLICT (tenant, job) WHERE closed_at IS NULL DO UPDATE
     SET error = excluded.error, status = CASE WHEN cardinality(r.repairs) >= c_most_repairs THEN 'needs_owner' ELSE r.status END
     RETURNING * INTO v;

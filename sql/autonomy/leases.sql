@@ -7,7 +7,7 @@ CREATE FUNCTION comind_private.reserve_tokens(p_tenant text, w comind_private.wo
 LANGUAGE plpgsql AS $$
 DECLARE
     c_most_for_a_run constant integer := 30000;
-    v allowances := coalesce((SELECT a FROM allowances a WHERE a.tenant = p_tenant), (p_tenant, NULL, NULL, 0)::allowances);
+    v allowances := coalesce((SELECT ROW(a.*)::allowances FROM allowances a WHERE a.tenant = p_tenant), (p_tenant, NULL, NULL, 0)::allowances);
     v_tokens integer;
 BEGIN
     IF (v.day >= utc_day(w.now)) IS NOT TRUE THEN
@@ -16,7 +16,7 @@ BEGIN
     END IF;
     v_tokens := greatest(least(coalesce(v.daily_tokens, w.daily_tokens) - v.spent, c_most_for_a_run), 0);
     v.spent := v.spent + v_tokens;
-    INSERT INTO allowances SELECT v.* ON CONFLICT ON CONSTRAINT allowances_pkey DO UPDATE SET day = v.day, spent = v.spent;
+    INSERT INTO allowances SELECT v.* ON CONFLICT ON CONSTRAINT allowances_pkey DO UPDATE SET day = excluded.day, spent = excluded.spent;
     RETURN v_tokens;
 END
 $$;
@@ -109,7 +109,7 @@ BEGIN
             degraded := degraded || coalesce(end_cycle(v_job, 'crashed', 'its worker died or hung', v_job.reserved_tokens, w.now), '[]');
         END LOOP;
         v_work := work_of(tenant);
-        PERFORM recover(j) FROM jobs j
+        PERFORM recover(ROW(j.*)) FROM jobs j
         WHERE j.tenant = v_tenant AND j.stalls > 0 AND j.token IS NULL
             AND NOT EXISTS (SELECT FROM unnest(v_work) k WHERE k.job = j.job AND k.due_at <= w.now);
 

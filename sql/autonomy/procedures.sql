@@ -13,7 +13,7 @@ DECLARE
     v_key text := 'procedure/' || digest(VARIADIC p_operations) || '/';
     v_keys text[] := ARRAY(SELECT v_key || wording FROM generate_series(1, c_most_wordings) wording);
     v_known memories[] := ARRAY(
-        SELECT m FROM memories m
+        SELECT ROW(m.*)::memories FROM memories m
         WHERE m.tenant = p_input.tenant AND m.context = p_input.context AND m.fact_key = ANY (v_keys) AND m.valid_until IS NULL);
     v memories := (
         SELECT k FROM unnest(v_known) k,
@@ -73,7 +73,7 @@ BEGIN
         FROM (
             SELECT c.turn_id, c.status FROM tool_calls c WHERE c.tenant = p_input.tenant AND c.operation = p_operation AND c.attempts > 0
             ORDER BY c.at DESC LIMIT c_most_calls) c
-        JOIN turns t ON t.tenant = p_input.tenant AND t.id = c.turn_id AND t.context = p_input.context AND t.branch_id IS NULL AND has_request(t)
+        JOIN turns t ON t.tenant = p_input.tenant AND t.id = c.turn_id AND t.context = p_input.context AND t.branch_id IS NULL AND has_request(ROW(t.*))
         GROUP BY t.id, t.input_id ORDER BY t.id DESC LIMIT c_turns) latest;
     IF v_has_worked AND v_warning IS NOT NULL THEN
         PERFORM set_valid_until(p_input.tenant, v_warning, greatest(clock_timestamp(), (locked_for_job(p_input.tenant, v_warning)).at));
@@ -102,7 +102,7 @@ BEGIN
     PERFORM lock_contexts_for_job(tenant, ARRAY(SELECT t.context FROM turns t WHERE t.tenant = v_tenant AND t.id = ANY (v_ids)));
     v_ids := ARRAY(SELECT u.turn_id FROM unlearnt u WHERE u.tenant = v_tenant AND u.turn_id = ANY (v_ids) FOR UPDATE SKIP LOCKED);
     DELETE FROM unlearnt u WHERE u.tenant = v_tenant AND u.turn_id = ANY (v_ids);
-    FOR v_turn IN SELECT * FROM turns t WHERE t.tenant = v_tenant AND t.id = ANY (v_ids) AND has_request(t) ORDER BY t.context, t.id LOOP
+    FOR v_turn IN SELECT * FROM turns t WHERE t.tenant = v_tenant AND t.id = ANY (v_ids) AND has_request(ROW(t.*)) ORDER BY t.context, t.id LOOP
         v_input := memory_by_id(tenant, v_turn.input_id);
         v_operations := ARRAY(
             SELECT c.operation FROM (
@@ -118,7 +118,7 @@ BEGIN
     END LOOP;
     -- However it became canonical, a procedure stays so only while it is stable.
     PERFORM move_tier(locked_for_job(m.tenant, m.id), 'warm', 'no longer stable')
-    FROM memories m WHERE m.tenant = v_tenant AND m.tier = 'canonical' AND m.type = 'PROCEDURE' AND NOT is_stable(m);
+    FROM memories m WHERE m.tenant = v_tenant AND m.tier = 'canonical' AND m.type = 'PROCEDURE' AND NOT is_stable(ROW(m.*)::memories);
     IF v_ids <> '{}' THEN
         PERFORM audit(tenant, 'learn', NULL, jsonb_build_object('turns', cardinality(v_ids), 'procedures', array_remove(v_learnt, NULL)));
     END IF;

@@ -57,7 +57,7 @@ BEGIN
                 (SELECT c_now FROM vectors v WHERE v.tenant = p_tenant AND v.graph IS NULL AND (SELECT has_outgrown_exact_search(p_tenant)) LIMIT 1),
                 (SELECT c_now FROM corpus_counts c WHERE c.tenant = p_tenant OFFSET c_most_count_rows LIMIT 1),
                 (SELECT min(u.at) + c_fold_after FROM uses u WHERE u.tenant = p_tenant AND NOT u.is_folded))),
-            ('cool', (SELECT min(m.touched_at) FROM memories m WHERE m.tenant = p_tenant AND m.tier = 'warm' AND NOT never_goes_cold(m))),
+            ('cool', (SELECT min(m.touched_at) FROM memories m WHERE m.tenant = p_tenant AND m.tier = 'warm' AND NOT never_goes_cold(ROW(m.*)))),
             ('expire', least(
                 (SELECT min(m.expires_at) FROM memories m WHERE m.tenant = p_tenant),
                 (SELECT min(b.expires_at) FROM branches b WHERE b.tenant = p_tenant AND b.status = 'open'))),

@@ -90,7 +90,7 @@ BEGIN
     RETURN QUERY SELECT * FROM findings('queue', ARRAY(
         SELECT problem_found('error', format('it is in degraded mode, since its job %s keeps failing (%s)', j.job, j.last_error),
             format('remove the cause, which is in the worker''s log, then run `comind-pg resume %s`', tenant_option(v_tenant)))
-        FROM jobs j WHERE j.tenant = v_tenant AND is_stalled(j)
+        FROM jobs j WHERE j.tenant = v_tenant AND is_stalled(ROW(j.*))
         UNION ALL
         SELECT problem_found('warning', format('work that kept failing has been set aside (episodes: %s)', count(*)),
             format('put it back in line with `comind-pg resume %s`', tenant_option(v_tenant)))

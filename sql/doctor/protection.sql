@@ -68,6 +68,8 @@ BEGIN
         UNION ALL
         SELECT problem_found('warning', 'comind_owner can log in', 'ALTER ROLE comind_owner NOLOGIN')
         FROM pg_roles r WHERE r.rolname = 'comind_owner' AND r.rolcanlogin
+            -- Citus connects from node to node as this role.
+            AND NOT EXISTS (SELECT FROM pg_extension e WHERE e.extname = 'citus')
         UNION ALL
         SELECT problem_found('error', 'comind_app has the rights of comind_owner, so the application can switch row-level security off',
             'ALTER ROLE comind_app NOSUPERUSER; REVOKE comind_owner FROM comind_app')

@@ -122,7 +122,7 @@ BEGIN
         FROM (SELECT q.id FROM to_reembed q WHERE q.tenant = v_tenant AND q.id > v_after ORDER BY q.id OFFSET 0) q, LATERAL (
             SELECT w.* FROM memories m, embedding_work(m.id, label(m.speaker, m.title), m.content) w WHERE m.tenant = v_tenant AND m.id = q.id
             UNION ALL
-            SELECT w.* FROM cues c, cue_work(c) w WHERE c.tenant = v_tenant AND c.id = q.id
+            SELECT w.* FROM cues c, cue_work(ROW(c.*)) w WHERE c.tenant = v_tenant AND c.id = q.id
             OFFSET 0) w
         ORDER BY q.id LIMIT "limit";
     END IF;

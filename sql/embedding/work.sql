@@ -71,7 +71,7 @@ RETURNS SETOF comind_private.cues
 LANGUAGE sql STABLE AS $$
     SELECT c.* FROM cues c
     WHERE c.tenant = p_tenant AND NOT EXISTS (
-        SELECT FROM cue_vectors v WHERE v.tenant = c.tenant AND v.cue_id = c.id AND v.model = p_model AND v.dimensions = p_dimensions)
+        SELECT FROM cue_vectors v WHERE v.tenant = p_tenant AND v.cue_id = c.id AND v.model = p_model AND v.dimensions = p_dimensions)
 $$;
 
 CREATE FUNCTION comind.embedding_backlog(tenant text, model text, "limit" integer DEFAULT 64)
@@ -84,7 +84,7 @@ BEGIN
     RETURN QUERY
     SELECT w.*
     FROM (SELECT u.cue_id FROM unembedded_cues u WHERE u.tenant = embedding_backlog.tenant) waiting,
-        LATERAL (SELECT c FROM cues c WHERE c.tenant = embedding_backlog.tenant AND c.id = waiting.cue_id OFFSET 0) cue,
+        LATERAL (SELECT ROW(c.*)::cues AS c FROM cues c WHERE c.tenant = embedding_backlog.tenant AND c.id = waiting.cue_id OFFSET 0) cue,
         cue_work(cue.c) w;
     RETURN QUERY
     SELECT w.*
@@ -107,7 +107,7 @@ BEGIN
     PERFORM lock_tenant(tenant);
     -- A memory that is being edited gets its vectors from the edit.
     v_memories := ARRAY(
-        SELECT m FROM memories m
+        SELECT ROW(m.*)::memories FROM memories m
         WHERE m.tenant = store_vectors.tenant AND m.id = ANY (ids) AND vectors ? text_digest(label(m.speaker, m.title), m.content)
         FOR SHARE SKIP LOCKED);
     IF is_moving_to(tenant, model, v_dimensions) THEN

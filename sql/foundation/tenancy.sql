@@ -1,3 +1,8 @@
+-- On one server it always is. citus/distribute.sql puts a real check in its place.
+CREATE FUNCTION comind_private.is_tenant_here(p_tenant text) RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN true;
+
 -- Every public function works between enter_tenant and leave_tenant. A local setting outlives the
 -- function that set it, so the old value is put back; after an error the rollback does that.
 CREATE FUNCTION comind_private.enter_tenant(p_tenant text) RETURNS text
@@ -8,6 +13,10 @@ DECLARE
 BEGIN
     IF v_problem IS NOT NULL THEN
         PERFORM refuse(v_problem);
+    ELSIF NOT is_tenant_here(p_tenant) THEN
+        RAISE feature_not_supported USING MESSAGE = 'Citus did not send this call to the tenant''s worker: write '
+            'SELECT ... FROM comind.f(...), with constants or parameters for arguments and no WHERE, join or subquery. '
+            'After a migration, run `comind-pg citus distribute`';
     END IF;
     PERFORM set_config('comind.tenant', p_tenant, true);
     RETURN v_outer;

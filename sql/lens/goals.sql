@@ -121,7 +121,7 @@ DECLARE
 BEGIN
     PERFORM refuse(choice_problem('status', v_statuses[1], goal_statuses()));
     RETURN QUERY
-    SELECT s.* FROM comind_private.goals g, shown(g) s
+    SELECT s.* FROM comind_private.goals g, shown(ROW(g.*)::comind_private.goals) s
     WHERE g.tenant = goals.tenant AND g.context = ANY (v_contexts) AND g.status = ANY (v_statuses)
     ORDER BY g.weight DESC, g.id;
     PERFORM leave_tenant(v_outer);

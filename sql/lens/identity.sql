@@ -77,7 +77,7 @@ DECLARE
     v_context text := context_path(context);
 BEGIN
     RETURN QUERY
-    SELECT s.* FROM identities i, shown(i) s WHERE i.tenant = identity_history.tenant AND i.context = v_context ORDER BY i.version;
+    SELECT s.* FROM identities i, shown(ROW(i.*)::identities) s WHERE i.tenant = identity_history.tenant AND i.context = v_context ORDER BY i.version;
     PERFORM leave_tenant(v_outer);
 END
 $$;

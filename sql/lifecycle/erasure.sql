@@ -17,7 +17,7 @@ $$;
 -- A model can word a forgotten fact anew, so its tombstones bar its sources and not its words.
 CREATE FUNCTION comind_private.conclusion_digest(p_type text, p_source uuid) RETURNS uuid
 LANGUAGE sql STABLE
-RETURN digest(CASE p_type WHEN 'SUMMARY' THEN 'summarised' WHEN 'PROCEDURE' THEN 'learnt' ELSE 'concluded' END, p_source::text);
+RETURN digest(CASE WHEN p_type = 'SUMMARY' THEN 'summarised' WHEN p_type = 'PROCEDURE' THEN 'learnt' ELSE 'concluded' END, p_source::text);
 
 -- All that may hold the text of the memories: what was derived from them, and what a turn wrote after
 -- it was shown one of them.
@@ -66,7 +66,7 @@ BEGIN
     DELETE FROM turn_texts x WHERE x.tenant = p_tenant AND x.turn_id = ANY (p_turns);
     PERFORM close_calls(p_tenant, p_turns, p_is_over => true);
     UPDATE tool_calls c SET texts = '{}' WHERE c.tenant = p_tenant AND c.turn_id = ANY (p_turns);
-    UPDATE turns t SET is_erased = true, status = CASE t.status WHEN 'paused' THEN 'failed' ELSE t.status END
+    UPDATE turns t SET is_erased = true, status = CASE WHEN t.status = 'paused' THEN 'failed' ELSE t.status END
     WHERE t.tenant = p_tenant AND t.id = ANY (p_turns);
 END
 $$;

@@ -4,19 +4,20 @@ LANGUAGE sql IMMUTABLE
 RETURN (m).valid_until IS NULL AND (m).closed_at IS NULL AND ((m).type IN ('CONSTRAINT', 'TASK') OR (m).fact_key IS NOT NULL);
 
 CREATE FUNCTION comind_private.move_problem(m comind_private.memories, p_tier text) RETURNS text
-LANGUAGE sql STABLE
-RETURN CASE
-    WHEN ((m).tier, p_tier) NOT IN (
-        ('warm', 'hot'), ('warm', 'cold'), ('warm', 'canonical'), ('hot', 'warm'), ('hot', 'canonical'),
-        ('cold', 'warm'), ('canonical', 'warm'), ('ephemeral', 'warm')
-    ) THEN format('a memory cannot move from %s to %s: %s', (m).tier, p_tier, CASE p_tier
-        WHEN 'ephemeral' THEN 'only a write with a scratch scope is ephemeral' ELSE 'move it to warm first' END)
-    WHEN p_tier = 'cold' AND never_goes_cold(m) THEN 'constraints, live keyed facts and open tasks never go cold'
-    WHEN p_tier IN ('hot', 'canonical') AND (m).valid_until IS NOT NULL THEN 'a superseded conclusion cannot be promoted'
-    WHEN p_tier = 'canonical' AND (m).type = 'PROCEDURE' AND NOT is_stable(m) THEN 'only a stable procedure can be canonical'
-    WHEN (m).tier = 'ephemeral' AND (m).type <> 'OBSERVATION'
-        THEN 'a scratch conclusion cannot be kept as it is: keep its sources, and conclude it again'
-END;
+LANGUAGE sql STABLE AS $$
+    SELECT CASE
+        WHEN ((m).tier, p_tier) NOT IN (
+            ('warm', 'hot'), ('warm', 'cold'), ('warm', 'canonical'), ('hot', 'warm'), ('hot', 'canonical'),
+            ('cold', 'warm'), ('canonical', 'warm'), ('ephemeral', 'warm')
+        ) THEN format('a memory cannot move from %s to %s: %s', (m).tier, p_tier, CASE p_tier
+            WHEN 'ephemeral' THEN 'only a write with a scratch scope is ephemeral' ELSE 'move it to warm first' END)
+        WHEN p_tier = 'cold' AND never_goes_cold(m) THEN 'constraints, live keyed facts and open tasks never go cold'
+        WHEN p_tier IN ('hot', 'canonical') AND (m).valid_until IS NOT NULL THEN 'a superseded conclusion cannot be promoted'
+        WHEN p_tier = 'canonical' AND (m).type = 'PROCEDURE' AND NOT is_stable(m) THEN 'only a stable procedure can be canonical'
+        WHEN (m).tier = 'ephemeral' AND (m).type <> 'OBSERVATION'
+            THEN 'a scratch conclusion cannot be kept as it is: keep its sources, and conclude it again'
+    END
+$$;
 
 -- The caller holds the memory's row lock.
 CREATE FUNCTION comind_private.move_tier(p_memory comind_private.memories, p_tier text, p_reason text) RETURNS void
@@ -28,8 +29,9 @@ BEGIN
     UPDATE memories m SET tier = p_tier, is_promoted = false, scratch = NULL, expires_at = NULL, touched_at = v_now
     WHERE m.tenant = p_memory.tenant AND m.id = p_memory.id;
     IF p_memory.scratch IS NOT NULL AND p_memory.source_id IS NOT NULL THEN
+        p_memory.source_key := source_key(to_jsonb(p_memory) - 'scratch');
         BEGIN
-            UPDATE memories m SET source_key = source_key(to_jsonb(m)) WHERE m.tenant = p_memory.tenant AND m.id = p_memory.id;
+            UPDATE memories m SET source_key = p_memory.source_key WHERE m.tenant = p_memory.tenant AND m.id = p_memory.id;
         EXCEPTION WHEN unique_violation THEN
             PERFORM refuse('a memory with that source_id exists outside the scratch scope');
         END;

@@ -12,7 +12,7 @@ BEGIN
     examined := 0;
     cooled := 0;
     FOR v_memory IN
-        SELECT * FROM memories m WHERE m.tenant = cool.tenant AND m.tier = 'warm' AND m.touched_at <= v_disused_since AND NOT never_goes_cold(m)
+        SELECT * FROM memories m WHERE m.tenant = cool.tenant AND m.tier = 'warm' AND m.touched_at <= v_disused_since AND NOT never_goes_cold(ROW(m.*))
         LIMIT "limit" FOR NO KEY UPDATE SKIP LOCKED
     LOOP
         examined := examined + 1;

@@ -106,7 +106,7 @@ BEGIN
     IF strength >= c_least_to_warm AND v_cold IS NOT NULL THEN
         PERFORM move_tier(cold.m, 'warm', 'used')
         FROM (
-            SELECT m FROM memories m WHERE m.tenant = reinforce.tenant AND m.id = ANY (v_cold) AND m.tier = 'cold'
+            SELECT ROW(m.*)::memories AS m FROM memories m WHERE m.tenant = reinforce.tenant AND m.id = ANY (v_cold) AND m.tier = 'cold'
             ORDER BY m.id FOR NO KEY UPDATE SKIP LOCKED) cold;
     END IF;
     IF v_used <> '{}' THEN

@@ -86,7 +86,7 @@ BEGIN
         -- In order of source, so that two calls that overlap cannot deadlock.
         INSERT INTO memories AS m OVERRIDING USER VALUE SELECT * FROM unnest(v_memories) n ORDER BY n.source_key, n.id
         ON CONFLICT (tenant, source_key) WHERE source_key IS NOT NULL DO NOTHING
-        RETURNING m.id, m AS memory
+        RETURNING m.id, ROW(m.*)::memories AS memory
     )
     SELECT array_agg(i.memory), array_agg((i.memory, (v_all[array_position(v_ids, i.id)]).passages)::analysed)
     INTO v_inserted, v_indexed FROM (SELECT * FROM inserted ORDER BY id) i;

@@ -29,16 +29,16 @@ RETURNS SETOF comind_private.memories
 LANGUAGE sql STABLE AS $$
     SELECT m.*
     FROM (
-        SELECT * FROM memories m WHERE (p_filter).thread IS NULL
+        SELECT * FROM memories m WHERE m.tenant = p_tenant AND (p_filter).thread IS NULL
         UNION ALL
-        SELECT * FROM memories m WHERE m.thread = (p_filter).thread AND (p_filter).thread IS NOT NULL
+        SELECT * FROM memories m WHERE m.tenant = p_tenant AND m.thread = (p_filter).thread AND (p_filter).thread IS NOT NULL
     ) m
-    WHERE m.tenant = p_tenant AND m.context = p_context
+    WHERE m.context = p_context
         AND m.at >= coalesce((p_filter).since, '-infinity') AND m.at < coalesce((p_filter).until, 'infinity')
         AND ((p_filter).speaker IS NULL OR m.speaker = (p_filter).speaker)
         AND ((p_filter).types IS NULL OR m.type = ANY ((p_filter).types))
         AND ((p_filter).tier IS NULL OR m.tier = (p_filter).tier)
-        AND ((p_filter).status IS NULL OR status_of(m) = (p_filter).status)
+        AND ((p_filter).status IS NULL OR status_of(ROW(m.*)) = (p_filter).status)
         AND ((p_filter).as_of IS NULL OR m.at <= (p_filter).as_of AND coalesce(m.valid_until, 'infinity') > (p_filter).as_of)
         AND ((p_filter).tags IS NULL OR m.tags @> (p_filter).tags)
         AND ((p_filter).metadata IS NULL OR m.metadata @> (p_filter).metadata)

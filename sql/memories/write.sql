@@ -23,12 +23,14 @@ BEGIN
     IF v_new <> v_old THEN
         INSERT INTO memory_versions (tenant, memory_id, version, fields)
         SELECT p_tenant, p_id, v_old.version, to_jsonb(s) FROM shown(v_old) s;
+        v_new.utc_offset := coalesce(utc_offset(p_changes ->> 'at'), v_old.utc_offset);
+        v_new.claim := claim(v_new.type, v_new.content);
         UPDATE memories m
         SET content = v_new.content, speaker = v_new.speaker, role = v_new.role, at = v_new.at, tags = v_new.tags,
             metadata = v_new.metadata, importance = v_new.importance, confidence = v_new.confidence,
             attribution = v_new.attribution, source_type = v_new.source_type, source_uri = v_new.source_uri,
-            utc_offset = coalesce(utc_offset(p_changes ->> 'at'), v_old.utc_offset),
-            title = v_new.title, expires_at = v_new.expires_at, claim = claim(v_new.type, v_new.content),
+            utc_offset = v_new.utc_offset,
+            title = v_new.title, expires_at = v_new.expires_at, claim = v_new.claim,
             stale = v_old.stale AND v_new.content = v_old.content, version = v_old.version + 1, updated_at = v_now,
             edited_at = CASE WHEN v_new.content = v_old.content THEN v_old.edited_at ELSE v_now END
         WHERE m.tenant = p_tenant AND m.id = p_id;

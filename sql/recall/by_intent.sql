@@ -13,7 +13,7 @@ BEGIN
     RETURN ARRAY(
         WITH pulling AS (
             SELECT g.id, w.lens_goal * g.weight AS strength FROM goals g
-            WHERE g.tenant = p_tenant AND g.context = ANY (v_contexts) AND g.status = 'active' AND is_steering(g)
+            WHERE g.tenant = p_tenant AND g.context = ANY (v_contexts) AND g.status = 'active' AND is_steering(ROW(g.*))
             UNION ALL
             SELECT c.id, CASE c.kind
                 WHEN 'directives' THEN w.lens_directive WHEN 'values' THEN w.lens_value WHEN 'watch_words' THEN w.lens_watch_word
@@ -96,8 +96,8 @@ BEGIN
         floored AS (
             SELECT c.*, (sum(c.cosine) OVER (PARTITION BY c.id) - c.cosine) / count(*) OVER (PARTITION BY c.id) AS floor FROM cosines c
         ),
-        served (key, id, share) AS (
-            SELECT f.key, f.id, (f.cosine - f.floor) / (1 - f.floor) / w.lens_full_meaning FROM floored f WHERE f.cosine > f.floor
+        served AS (
+            SELECT f.key, f.id, (f.cosine - f.floor) / (1 - f.floor) / w.lens_full_meaning AS share FROM floored f WHERE f.cosine > f.floor
             UNION ALL
             SELECT c.key, cue.id,
                 (SELECT count(*) FROM unnest(cue.terms) term WHERE term = ANY (m.terms)) / least(cardinality(cue.terms), w.full_match_terms)

@@ -56,6 +56,11 @@ BEGIN
 END
 $$;
 
+-- citus/distribute.sql puts the size of the tenant's own shard in its place.
+CREATE FUNCTION comind_private.graph_bytes(p_tenant text, p_graph integer) RETURNS bigint
+LANGUAGE sql
+RETURN pg_relation_size(('vectors_graph_' || p_graph)::regclass);
+
 -- Tenants share a graph, so a search of it costs more as the scope's share of it shrinks, and an exact one less.
 CREATE FUNCTION comind_private.is_graph_quicker(p_scope comind_private.scope, p_dimensions integer, p_exact_below float8)
 RETURNS boolean
@@ -63,7 +68,7 @@ LANGUAGE plpgsql STABLE AS $$
 DECLARE
     c_bytes_of_links constant integer := 400;
     v_graph integer := graph_for(p_dimensions);
-    v_in_graph float8 := pg_relation_size(('vectors_graph_' || v_graph)::regclass) / (2 * v_graph + c_bytes_of_links);
+    v_in_graph float8 := graph_bytes(p_scope.tenant, v_graph) / (2 * v_graph + c_bytes_of_links);
 BEGIN
     RETURN p_scope.passages > exact_search_limit() AND coalesce(cardinality(p_scope.keys), p_scope.passages) ^ 2 > p_exact_below * v_in_graph;
 END

@@ -17,7 +17,7 @@ BEGIN
                 WHERE c.type <> 'OBSERVATION' AND e.tenant = p_scope.tenant AND e.from_id = c.id AND e.relation = 'derived_from'
                 OFFSET 0) linked,
             LATERAL (
-                SELECT a FROM memories a
+                SELECT ROW(a.*)::memories AS a FROM memories a
                 WHERE a.tenant = p_scope.tenant AND a.id = linked.id AND a.valid_until <= coalesce(p_scope.as_of, 'infinity')
                     AND a.type NOT IN ('SUMMARY', 'PROCEDURE') AND NOT (a.retracted AND a.fact_key IS NULL)
                     AND a.context = ANY (p_scope.contexts) AND (a.scratch IS NULL OR a.scratch = p_scope.scratch)

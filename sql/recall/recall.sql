@@ -189,7 +189,7 @@ BEGIN
             'length', b.length, 'wording', b.wording, 'version', b.is_other_version::integer,
             'freshness', b.freshness, 'importance', b.importance, 'intent', b.intent,
             'vagueness', v_vagueness, 'access', b.access, 'consolidation', b.consolidation)
-    FROM best b, LATERAL (SELECT m FROM memories m WHERE m.tenant = recall.tenant AND m.key = b.key OFFSET 0) stored, shown(stored.m) s
+    FROM best b, LATERAL (SELECT ROW(m.*)::memories AS m FROM memories m WHERE m.tenant = recall.tenant AND m.key = b.key OFFSET 0) stored, shown(stored.m) s
     ORDER BY b.score DESC, b.cosine DESC NULLS LAST, b.fresh_at DESC, b.id DESC;
     PERFORM leave_tenant(v_outer);
 END

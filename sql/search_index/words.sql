@@ -159,12 +159,15 @@ LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS $$
 DECLARE
     v_outer text := enter_tenant(tenant);
     v_settings tenant_settings;
+    v_cue record;
 BEGIN
     PERFORM lock_tenant(tenant, p_alone => true);
     v_settings := settings_of(tenant);
     PERFORM record_settings(tenant, language, v_settings.model, v_settings.dimensions);
-    PERFORM reindex_words(m, language::regconfig) FROM memories m WHERE m.tenant = set_language.tenant;
-    UPDATE cues c SET terms = cue_terms(c.tenant, c.text) WHERE c.tenant = set_language.tenant;
+    PERFORM reindex_words(ROW(m.*), language::regconfig) FROM memories m WHERE m.tenant = set_language.tenant;
+    FOR v_cue IN SELECT c.id, cue_terms(c.tenant, c.text) AS terms FROM cues c WHERE c.tenant = set_language.tenant LOOP
+        UPDATE cues c SET terms = v_cue.terms WHERE c.tenant = set_language.tenant AND c.id = v_cue.id;
+    END LOOP;
     PERFORM leave_tenant(v_outer);
 END
 $$;

@@ -9,7 +9,7 @@ BEGIN
         text_problem('model', model, 512), text_problem('provider', provider, 1024), range_problem('json_schema', json_schema, 0, 1),
         range_problem('native_tools', native_tools, 0, 1), range_problem('instructions', instructions, 0, 1),
         range_problem('milliseconds', milliseconds, 0, 86400000)));
-    INSERT INTO model_probes SELECT v.*
+    INSERT INTO model_probes VALUES (v.*)
     ON CONFLICT ON CONSTRAINT model_probes_pkey DO UPDATE
     SET json_schema = v.json_schema, native_tools = v.native_tools, instructions = v.instructions, milliseconds = v.milliseconds,
         probed_at = v.probed_at;
@@ -67,7 +67,7 @@ BEGIN
     RETURN jsonb_build_object(
         'advice', (
             SELECT coalesce(jsonb_object_agg(m.key, advice_from(
-                (SELECT p FROM model_probes p WHERE p.model_key = digest(m.key, m.value)), rates_of(p_tenant, digest(m.key, m.value)))), '{}')
+                (SELECT ROW(p.*)::model_probes FROM model_probes p WHERE p.model_key = digest(m.key, m.value)), rates_of(p_tenant, digest(m.key, m.value)))), '{}')
             FROM jsonb_each_text(p_models) m),
         'adjustments', ARRAY(
             SELECT jsonb_build_object('kind', r.kind, 'subject', r.subject, 'model', r.model, 'value', r.value)

@@ -86,7 +86,7 @@ BEGIN
     SELECT * FROM (
         -- One that was reverted is proposed again while the traces still bear it out.
         SELECT DISTINCT ON (r.id) * FROM (
-            SELECT kept.* FROM adjustments a, recommendation_of(a) kept WHERE a.tenant = recommendations.tenant
+            SELECT kept.* FROM adjustments a, recommendation_of(ROW(a.*)) kept WHERE a.tenant = recommendations.tenant
             UNION ALL SELECT * FROM budget_recommendations(tenant)
             UNION ALL SELECT * FROM routing_recommendations(tenant)) r
         ORDER BY r.id, r.status = 'reverted', r.status = 'proposed') r
@@ -115,7 +115,7 @@ BEGIN
     IF FOUND THEN
         PERFORM audit(tenant, 'apply_recommendation', id, to_jsonb(v) - '{id,status,applied_at}'::text[]);
     END IF;
-    RETURN QUERY SELECT r.* FROM adjustments a, recommendation_of(a) r WHERE a.tenant = apply_recommendation.tenant AND a.id = v.id;
+    RETURN QUERY SELECT r.* FROM adjustments a, recommendation_of(ROW(a.*)) r WHERE a.tenant = apply_recommendation.tenant AND a.id = v.id;
     PERFORM leave_tenant(v_outer);
 END
 $$;
@@ -133,7 +133,7 @@ BEGIN
         PERFORM audit(tenant, 'revert_recommendation', id);
     END IF;
     RETURN QUERY
-    SELECT r.* FROM adjustments a, recommendation_of(a) r WHERE a.tenant = revert_recommendation.tenant AND a.id = revert_recommendation.id;
+    SELECT r.* FROM adjustments a, recommendation_of(ROW(a.*)) r WHERE a.tenant = revert_recommendation.tenant AND a.id = revert_recommendation.id;
     IF NOT FOUND THEN
         PERFORM refuse(format('no recommendation %s has been applied in tenant %L', id, tenant), 'not found');
     END IF;

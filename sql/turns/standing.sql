@@ -38,25 +38,25 @@ BEGIN
             'goals', ARRAY(SELECT to_jsonb(g) FROM comind.goals(v_tenant, v_context, 'active') g WHERE g.steering)),
         'anchor', (SELECT to_jsonb(a) FROM anchors a WHERE a.tenant = v_tenant AND a.context = v_context AND a.thread = v_thread),
         'hot', ARRAY(
-            SELECT n FROM memories m, note_fields(m) n
+            SELECT n FROM memories m, note_fields(ROW(m.*)) n
             WHERE m.tenant = v_tenant AND m.context = ANY (lineage(v_context)) AND m.tier = 'hot' AND m.valid_until IS NULL
             ORDER BY m.importance DESC, m.at DESC, m.id LIMIT c_hot),
         'summary', (
-            SELECT n FROM memories m, note_fields(m) n WHERE m.tenant = v_tenant AND m.id = v_compaction.summary_id AND NOT m.stale),
+            SELECT n FROM memories m, note_fields(ROW(m.*)) n WHERE m.tenant = v_tenant AND m.id = v_compaction.summary_id AND NOT m.stale),
         'recent', ARRAY(
-            SELECT n FROM memories m, note_fields(m) n
+            SELECT n FROM memories m, note_fields(ROW(m.*)) n
             WHERE m.tenant = v_tenant AND m.context = v_context AND m.thread = v_thread
                 AND (m.scratch IS NULL OR m.scratch = standing.scratch) AND m.id IS DISTINCT FROM standing.input_id
             ORDER BY m.at DESC, m.id DESC LIMIT c_recent),
         'deeds', ARRAY(
-            SELECT receipt_of(c) - 'result'
+            SELECT receipt_of(ROW(c.*)) - 'result'
             FROM (
                 SELECT t.id FROM turns t
                 WHERE t.tenant = v_tenant AND t.context = v_context AND t.thread = v_thread AND t.input_id IS DISTINCT FROM standing.input_id
                 ORDER BY t.id DESC LIMIT c_turns_with_deeds) t
             JOIN tool_calls c ON c.tenant = v_tenant AND c.turn_id = t.id AND c.status = 'succeeded'),
         'unsummarised', ARRAY(
-            SELECT n FROM memories m, note_fields(m) n
+            SELECT n FROM memories m, note_fields(ROW(m.*)) n
             WHERE m.tenant = v_tenant AND m.context = v_context AND m.thread = v_thread AND m.scratch IS NULL
                 AND (m.at, m.id) > (v_through_at, v_through_id) AND m.id IS DISTINCT FROM standing.input_id
             ORDER BY m.at, m.id LIMIT c_recent));

@@ -21,7 +21,7 @@ BEGIN
             SELECT candidate
             FROM turn_candidates c,
                 LATERAL (
-                    SELECT n.*, c.score, c.signals, c.outdated FROM memories m, note_fields(m, c_excerpt_characters) n
+                    SELECT n.*, c.score, c.signals, c.outdated FROM memories m, note_fields(ROW(m.*), c_excerpt_characters) n
                     WHERE m.tenant = t.tenant AND m.id = c.memory_id OFFSET 0) memory,
                 LATERAL (SELECT c.section, c.label, c.tokens, c.is_cut, c.dropped, memory) candidate
             WHERE c.tenant = t.tenant AND c.turn_id = t.id ORDER BY c.place));
@@ -48,13 +48,13 @@ BEGIN
         'error', coalesce(v_texts ->> 'error', CASE WHEN t.is_erased AND t.status = 'failed' AND t.response_id IS NULL THEN 'a memory that it showed was erased, or is not this tenant''s' END),
         'reason', v_texts -> 'reason', 'terms', coalesce(v_texts -> 'terms', '{}'),
         'tool_calls', ARRAY(
-            SELECT receipt_of(CASE t.status WHEN 'running' THEN c ELSE cut_off(c) END) FROM tool_calls c
+            SELECT receipt_of(CASE t.status WHEN 'running' THEN ROW(c.*)::tool_calls ELSE cut_off(ROW(c.*)) END) FROM tool_calls c
             WHERE c.tenant = t.tenant AND c.turn_id = t.id ORDER BY c.place),
         'verdicts', coalesce(v_texts -> 'verdicts', to_jsonb(ARRAY(
             SELECT to_jsonb(v) FROM verdicts v WHERE v.tenant = t.tenant AND v.turn_id = t.id ORDER BY v.place))),
         'escalations', ARRAY(SELECT to_jsonb(e) FROM escalations e WHERE e.tenant = t.tenant AND e.turn_id = t.id ORDER BY e.place),
         'tuning', model_uses_of(t),
-        'branches', ARRAY(SELECT branch_of(b) FROM branches b WHERE b.tenant = t.tenant AND b.turn_id = t.id ORDER BY b.id),
+        'branches', ARRAY(SELECT branch_of(ROW(b.*)) FROM branches b WHERE b.tenant = t.tenant AND b.turn_id = t.id ORDER BY b.id),
         'packet', CASE WHEN t.task_class IS NOT NULL THEN packet_of(t, v_texts -> 'packet') END,
         'model_calls', coalesce(v_texts -> 'model_calls', to_jsonb(ARRAY(
             SELECT to_jsonb(c) - '{tenant,turn_id,place}'::text[] FROM model_calls c
@@ -75,7 +75,7 @@ SET plan_cache_mode = force_generic_plan SET enable_seqscan = off AS $$
 DECLARE
     v_outer text := enter_tenant(tenant);
     v_id uuid := coalesce(id, (SELECT t.id FROM turns t WHERE t.tenant = trace.tenant ORDER BY t.id DESC LIMIT 1));
-    v_trace jsonb := (SELECT trace_of(t)::jsonb FROM turns t WHERE t.tenant = trace.tenant AND t.id = v_id);
+    v_trace jsonb := (SELECT trace_of(ROW(t.*))::jsonb FROM turns t WHERE t.tenant = trace.tenant AND t.id = v_id);
 BEGIN
     IF v_trace IS NULL THEN
         PERFORM refuse(coalesce('there is no turn ' || id, 'this tenant has had no turn'), 'not found');
