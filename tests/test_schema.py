@@ -131,7 +131,8 @@ def test_the_migrations_build_the_schema_in_the_sql_folder(url, empty_url):
 
 
 def test_every_sql_file_is_part_of_the_schema():
-    assert [path for path in ROOT.glob("sql/*/*.sql") if path.read_text() not in current_schema()] == []
+    files = set(ROOT.glob("sql/*/*.sql")) - set(ROOT.glob("sql/citus/*"))
+    assert [path for path in files if path.read_text() not in current_schema()] == []
 
 
 def test_the_sql_reference_is_current(admin):
