@@ -35,6 +35,13 @@ def test_an_update_goes_ahead_of_what_it_updates(lives):
     assert first(lives, "Where does Ann live?") == "I moved to Tromsø."
 
 
+def test_the_same_words_with_another_value_are_an_update(real_mind):
+    say(real_mind, ("2025-04-01", "I play football."), ("2025-04-02", "I play petanque."), speaker="Ann")
+    say(real_mind, *(("2025-03-01", text) for text in ("The printer is jammed.", "Lovely weather.")), speaker="Ann")
+    assert first(real_mind, "What sport does Ann play?", version_wording=0) == "I play football."
+    assert first(real_mind, "What sport does Ann play?") == "I play petanque."
+
+
 def test_a_question_about_the_past_gets_the_earlier_version(real_mind):
     say(real_mind, ("2024-01-01", "Ann works at Acme."), ("2025-05-01", "Ann works at Birch."))
     assert first(real_mind, "Where did Ann work before?", version_above=2) == "Ann works at Birch."

@@ -32,6 +32,7 @@ INSERT INTO comind_private.ranking_weights VALUES
     ('version_above', 0.55, 0, 2, 'How like the best hit a later memory must be, to go ahead of it as its update. At 2, none does.'),
     ('version_change', 0.25, 0, 1, 'What words of change, such as "moved" or "now", add to that likeness.'),
     ('version_name', 0.15, 0, 1, 'What another name in place of the best hit''s adds to it.'),
+    ('version_wording', 0.25, 0, 1, 'What holding half of the best hit''s words, and all that matched, adds to it.'),
     ('version_mismatch', 0.2, 0, 1, 'What it loses if only one of the two has a number, and if it holds only some of the words that matched.'),
     ('freshness', 0.3, 0, 1, 'The share of the score that fades with age.'),
     ('half_life_days', 180, 0.01, 100000, 'The age at which an observation''s freshness is one half.'),

@@ -19,6 +19,7 @@ DECLARE
     v_wants_earlier boolean := p_query.asks_about = 'before';
     v_subject integer[];
     v_matter integer[];
+    v_wording integer[];
 BEGIN
     IF v_best.fact_key IS NOT NULL OR v_best.type IN ('CONSTRAINT', 'SUMMARY', 'PROCEDURE') OR v_best.tier = 'canonical' AND NOT v_best.is_promoted THEN
         RETURN NULL;
@@ -28,6 +29,7 @@ BEGIN
         SELECT t.term FROM terms(regexp_replace(left(p_query.text, c_read_characters) COLLATE "C", c_plain_word, ' ', 'g'), p_query.language) t
         WHERE t.term = ANY (v_best.terms));
     v_matter := ARRAY(SELECT term FROM unnest(p_query.terms) term WHERE term = ANY (v_best.terms) AND term <> ALL (v_subject || v_best.speaker_terms));
+    v_wording := ARRAY(SELECT term FROM unnest(v_best.terms) term WHERE term <> ALL (v_subject || v_best.speaker_terms));
 
     RETURN (
         WITH peers AS MATERIALIZED (
@@ -55,14 +57,17 @@ BEGIN
             FROM near n, (SELECT n.nearness FROM near n WHERE n.key = p_best AND n.nearness > 0) best
             WHERE CASE WHEN v_wants_earlier THEN v_best.at - n.at ELSE n.at - v_best.at END > c_least_gap
                 AND only_asks(n.wording) = 0 AND n.type NOT IN ('SUMMARY', 'PROCEDURE', 'QUESTION')
-                AND n.nearness > (w.version_above - w.version_change - w.version_name) * best.nearness
+                AND n.nearness > (w.version_above - w.version_change - greatest(w.version_name, w.version_wording)) * best.nearness
         ),
         judged AS MATERIALIZED (
             SELECT a.key, a.at, a.likeness
                 + w.version_change * (NOT v_wants_earlier AND tells_of_change(a.text))::integer
                 + w.version_name * (has_other_name(v_text, p_query.text) AND has_other_name(a.text, p_query.text || v_text))::integer
+                -- A vector makes much of the one word that differs.
+                + w.version_wording * (a.terms @> v_matter AND a.terms && v_wording
+                    AND 2 * (SELECT count(*) FROM unnest(v_wording) term WHERE term = ANY (a.terms)) >= cardinality(v_wording))::integer
                 -- Holding only some of the words, it is of a sibling matter: the staging timeout, and the production one.
-                - w.version_mismatch * (((a.text ~ '\d') <> (v_text ~ '\d'))::integer + (a.terms && v_matter AND NOT a.terms @> v_matter)::integer) AS likeness
+                - w.version_mismatch * (((a.text ~ '\m\d') <> (v_text ~ '\m\d'))::integer + (a.terms && v_matter AND NOT a.terms @> v_matter)::integer) AS likeness
             FROM alike a
             WHERE coalesce(strpos(lower(p_query.text || v_text), relative_spoken_of(a.text)), 1) > 0
         )

@@ -36,6 +36,8 @@ DECLARE
     v_id bigint;
 BEGIN
     FOREACH v_memory IN ARRAY p_memories LOOP
+        -- Summaries are long. Counted, they would make every message look brief, and so change its rank.
+        CONTINUE WHEN v_memory.type = 'SUMMARY';
         v_passages := v_passages + cardinality(v_memory.passage_ends);
         v_terms := v_terms + v_memory.length;
     END LOOP;
