@@ -260,6 +260,17 @@ def test_the_commands_and_their_errors(cli, db, admin, tmp_path, monkeypatch):
     piped = cli("tenant", "export", "-").stdout
     assert "not empty" in cli("tenant", "import", path).stderr
     assert "cannot be read" in cli("tenant", "import", tmp_path / "none").stderr
+    for options in ([], ["--format", "text", "--skip-bad"]):
+        assert "`comind-pg tenant import`" in " ".join(cli("import", path, *options).stderr.split())
+    assert db.tenant("default").status().memories == 1
     empty(admin)
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(piped.encode())))
     assert "Imported tenant 'default'. Memories: 1." in cli("tenant", "import", "-").stdout
+
+
+def test_an_export_whose_line_ends_became_crlf_loads_whole(words_mind, admin):
+    told = words_mind.remember("one\r\ntwo\nthree\rfour")
+    export = words_mind.export(file := io.BytesIO())
+    empty(admin)
+    assert words_mind.restore(io.BytesIO(file.getvalue().replace(b"\n", b"\r\n"))) == export
+    assert words_mind.get(told.id).content == "one\r\ntwo\nthree\rfour"

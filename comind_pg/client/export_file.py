@@ -13,11 +13,10 @@ from pathlib import Path
 from typing import IO, Any
 
 from comind_pg.errors import InvalidInputError
-from comind_pg.models.transfer import Export
+from comind_pg.models.transfer import EXPORT_FORMAT, Export
 
 File = str | os.PathLike[str] | IO[bytes]
 
-_FORMAT = "comind-pg tenant"
 _VERSION = 1
 _BATCH_BYTES = 250_000
 _MOST_HEADER_BYTES = 65_536
@@ -72,7 +71,7 @@ class Writer:
         self._header = {"tenant": tenant, "revision": revision, "exported_at": datetime.now(UTC).isoformat()}
 
     def begin(self) -> None:
-        self._write(json.dumps({"format": _FORMAT, "version": _VERSION, **self._header}) + "\n")
+        self._write(json.dumps({"format": EXPORT_FORMAT, "version": _VERSION, **self._header}) + "\n")
 
     def add(self, table: str, rows: Sequence[str]) -> None:
         self._write("".join(f'{{"table":"{table}","row":{row}}}\n' for row in rows))
@@ -102,9 +101,9 @@ class Reader:
 
     def __init__(self, stream: IO[bytes]) -> None:
         self._stream = stream
-        line = stream.readline(_MOST_HEADER_BYTES)
+        line = self._next_line(_MOST_HEADER_BYTES)
         header = _object(line)
-        if header.get("format") != _FORMAT or not isinstance(version := header.get("version"), int):
+        if header.get("format") != EXPORT_FORMAT or not isinstance(version := header.get("version"), int):
             raise InvalidInputError(
                 "this is not a file from `comind-pg tenant export`, or is still compressed. "
                 "For chats and documents, use `comind-pg import`"
@@ -117,7 +116,12 @@ class Reader:
             raise InvalidInputError("the export is damaged: its header cannot be read") from None
         self._digest = hashlib.sha256(line)
         self._counts: Counter[str] = Counter()
-        self._line = stream.readline(_MOST_LINE_BYTES)
+        self._line = self._next_line()
+
+    def _next_line(self, most_bytes: int = _MOST_LINE_BYTES) -> bytes:
+        """Undoes a change of line ends to CRLF. JSON escapes its own, and the digest shows that nothing was lost."""
+        line = self._stream.readline(most_bytes)
+        return line[:-2] + b"\n" if line.endswith(b"\r\n") else line
 
     @property
     def rows_read(self) -> int:
@@ -130,7 +134,7 @@ class Reader:
             table, size = match[1], size + len(self._line)
             rows.append(match[2])
             self._digest.update(self._line)
-            self._line = self._stream.readline(_MOST_LINE_BYTES)
+            self._line = self._next_line()
         if not rows:
             return None
         self._counts[table.decode()] += len(rows)

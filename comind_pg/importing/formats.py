@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Literal, TextIO
 
+from comind_pg.errors import InvalidInputError
 from comind_pg.importing.encoding import open_text
 from comind_pg.importing.read_json import read_json, read_json_lines
 from comind_pg.importing.read_table import read_table
@@ -12,6 +13,7 @@ from comind_pg.importing.read_text import read_markdown, read_text
 from comind_pg.importing.records import Record
 from comind_pg.importing.report import BadRow
 from comind_pg.importing.table_header import HEAD_CHARS, find_header
+from comind_pg.models.transfer import EXPORT_FORMAT
 
 Format = Literal["jsonl", "json", "csv", "tsv", "markdown", "text"]
 
@@ -35,6 +37,15 @@ _READERS: dict[Format, Callable[[TextIO], Iterator[Record | BadRow]]] = {
 _JSON_DOCUMENT = re.compile(r'\s*(\[\s*(\{|"|\]\s*\Z)|\{[ \t]*\n\s*")')
 _JSON_OBJECT = re.compile(r'\s*\{\s*"')
 _OBJECT_A_LINE = re.compile(r"\s*\{.*\}[ \t]*\n\s*\{")
+_EXPORT_OPENING = f'{{"format": "{EXPORT_FORMAT}", "version": '
+
+
+def refuse_tenant_export(path: Path, encoding: str) -> None:
+    with open_text(path, encoding) as stream:
+        if stream.read(len(_EXPORT_OPENING)) == _EXPORT_OPENING:
+            raise InvalidInputError(
+                "the file is an export of a whole tenant. Load it with `comind-pg tenant import`, or `mind.restore`."
+            )
 
 
 def choose_format(path: Path, encoding: str) -> Format:

@@ -11,7 +11,7 @@ from comind_pg import Mind
 from comind_pg.errors import InvalidInputError
 from comind_pg.importing.date_order import DateOrder
 from comind_pg.importing.encoding import choose_encoding
-from comind_pg.importing.formats import Format, choose_format, read_records
+from comind_pg.importing.formats import Format, choose_format, read_records, refuse_tenant_export
 from comind_pg.importing.identity import Identities
 from comind_pg.importing.ledger import Ledger
 from comind_pg.importing.report import BadRow, BadRowsError, ImportReport, Progress
@@ -69,6 +69,7 @@ def import_file(
     with open_source(os.fspath(path)) as file, closing(Ledger()) as ledger, Spool[Row].open() as good_rows:
         with _errors_naming(file.name):
             encoding = choose_encoding(file.path, encoding)
+            refuse_tenant_export(file.path, encoding)
             format = format or choose_format(file.path, encoding)
             report = ImportReport(format, encoding)
             records = partial(read_records, file.path, encoding, format)

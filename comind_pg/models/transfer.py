@@ -2,6 +2,8 @@
 
 from comind_pg.models.values import Result, UtcTime
 
+EXPORT_FORMAT = "comind-pg tenant"
+
 
 class Export(Result):
     """What a file holds: the `rows` of each table, from a database at that `revision`."""
