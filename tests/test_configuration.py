@@ -7,7 +7,8 @@ import pytest
 from comind_pg import ConfigurationError, Envelope, Model, ModelError, Policy, check_config
 from comind_pg.cli import main
 from comind_pg.client.configuration import configure
-from comind_pg.testing import ScriptedLLM
+from comind_pg.providers.cross_encoder import CrossEncoderReranker
+from comind_pg.testing import HashEmbedder, ScriptedLLM
 from tests.stand_in import StandIn
 from tests.test_llm import KEY, RED, fails, fill
 
@@ -84,6 +85,10 @@ def command(capsys):
         ({"models": {"a": SMALL | {"api_key_env": KEY}}}, "models.a.api_key_env names a variable that is not set"),
         ({"models": {"a": SMALL | {"api_key": KEY, "api_key_env": "K"}}}, "not both"),
         ({"models": {"a": {"llm": ScriptedLLM(), "api_key": KEY}}}, "api_key has no effect"),
+        ({"reranker": CrossEncoderReranker}, "reranker must be an instance, not a class: pass CrossEncoderReranker"),
+        ({"embedder": HashEmbedder}, "embedder must be an instance, not a class"),
+        ({"llm": ScriptedLLM}, "llm must be an instance, not a class"),
+        ({"models": {"a": {"llm": ScriptedLLM}}}, "models.a.llm.*an instance, not a class"),
         ({"database_url": f"mysql://ann:{KEY}@x/db"}, "URL"),
     ],
 )

@@ -8,6 +8,7 @@ from typing import Any
 from comind_pg.errors import ConfigurationError
 from comind_pg.models.action import MODEL_TIERS, ModelTier
 from comind_pg.models.llm import LLMProvider, ToolCallingLLM
+from comind_pg.models.provider_objects import provider_problem
 from comind_pg.models.routing import LLM_MEMBERS, ConfigReport, ModelSummary, RouteSummary
 from comind_pg.models.trace import ModelRole, TaskClass
 from comind_pg.models.tuning import PromptStyle
@@ -75,8 +76,8 @@ def check_config(**options: Any) -> ConfigReport:
 def _own_provider(arguments: dict[str, Any], name: str, members: Sequence[str]) -> Any:
     """Takes a provider object out of the arguments. A text stays in, as the setting that it is."""
     provider = None if isinstance(arguments.get(name), str) else arguments.pop(name, None)
-    if provider is not None and not all(hasattr(provider, member) for member in members):
-        raise ConfigurationError(f'{name} must be a text such as "none", or an object with {", ".join(members)}')
+    if provider is not None and (problem := provider_problem(provider, members, "none")):
+        raise ConfigurationError(f"{name} {problem}")
     return provider
 
 

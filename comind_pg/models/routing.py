@@ -7,6 +7,7 @@ from pydantic import Field, PlainValidator, SecretStr, model_validator
 from comind_pg.models.action import ModelTier
 from comind_pg.models.llm import LLMProvider
 from comind_pg.models.policy import Configuration, Envelope, Policy
+from comind_pg.models.provider_objects import provider_problem
 from comind_pg.models.trace import ModelRole, TaskClass
 from comind_pg.models.tuning import PromptStyle
 from comind_pg.models.values import Result
@@ -16,9 +17,9 @@ _CONNECTION_FIELDS = ("url", "api_key", "api_key_env", "window", "timeout", "nat
 
 
 def _text_or_provider(value: Any) -> Any:
-    if isinstance(value, str) or all(hasattr(value, member) for member in LLM_MEMBERS):
-        return value
-    raise ValueError(f'must be a text such as "openai:<model>", or an object with {", ".join(LLM_MEMBERS)}')
+    if not isinstance(value, str) and (problem := provider_problem(value, LLM_MEMBERS, "openai:<model>")):
+        raise ValueError(problem)
+    return value
 
 
 class Model(Configuration):
