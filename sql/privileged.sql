@@ -7,10 +7,6 @@ DECLARE
     v_schema text;
     v_vector record;
 BEGIN
-    IF current_setting('server_version_num')::integer < 160000 THEN
-        RAISE EXCEPTION 'comind-pg needs PostgreSQL 16 or later, and this server is %',
-            current_setting('server_version') USING ERRCODE = 'CM005';
-    END IF;
     IF current_setting('server_encoding') <> 'UTF8' THEN
         RAISE EXCEPTION 'comind-pg needs a database with the UTF8 encoding, and this one has %',
             current_setting('server_encoding') USING ERRCODE = 'CM005';

@@ -8,6 +8,7 @@ from psycopg.conninfo import conninfo_to_dict
 
 import comind_pg
 from comind_pg import Comind, SchemaError, schema
+from comind_pg.store import versions
 from comind_pg.store.connecting import REQUIRED_REVISION as HEAD
 from tests.helpers import eventually
 from tests.migration_helpers import psql, value
@@ -108,3 +109,13 @@ def test_bad_options_are_named(cli):
     ]:
         result = cli(*arguments.split())
         assert result.exit_code and problem in result.stderr and not result.stdout
+
+
+def test_a_server_older_than_those_tested_is_refused_and_a_newer_one_passes(url, admin, monkeypatch):
+    major = admin.info.server_version // 10_000
+    monkeypatch.setattr(versions, "TESTED_MAJORS", (major + 1, major + 2))
+    for step in (schema.prepare, comind_pg.migrate):
+        with pytest.raises(SchemaError, match=f"needs PostgreSQL {major + 1} or later, and this server is {major}"):
+            step(url)
+    monkeypatch.setattr(versions, "TESTED_MAJORS", (major - 1,))
+    assert comind_pg.migrate(url) == HEAD

@@ -6,6 +6,7 @@ from pathlib import Path
 from psycopg.sql import Literal
 
 from comind_pg.errors import InvalidInputError
+from comind_pg.store import versions
 from comind_pg.store.revisions import BASE, history, numbers, rank, read, resolve
 
 LOCK_TIMEOUT = 5.0
@@ -45,7 +46,8 @@ def _framed(steps: list[str], patience: Patience) -> str:
 
 
 def _privileged() -> str:
-    return f"    EXECUTE {_quoted(read('sql/privileged.sql'))};"
+    server = _fill("server", oldest=min(versions.TESTED_MAJORS))
+    return f"{server}\n    EXECUTE {_quoted(read('sql/privileged.sql'))};"
 
 
 def _enter(lowest: str, highest: str, expectation: str) -> str:

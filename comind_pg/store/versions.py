@@ -6,6 +6,7 @@ from psycopg import Connection
 
 from comind_pg.models.checkup import Finding
 
+# The doctor warns of any other, and the privileged step refuses an older one.
 TESTED_MAJORS = (17, 18)
 _LEAST_PGVECTOR = (0, 8)
 
