@@ -11,7 +11,7 @@ from comind_pg import Comind, SchemaError, schema
 from comind_pg.store import revisions
 from tests.helpers import contents
 from tests.migration_helpers import psql, value
-from tools import upgrade_fixture
+from tools import sample_export, upgrade_fixture
 from tools.freeze_schema import ROOT, altered, current_schema, freeze, released
 from tools.release_revision import build_from_source, dump, release
 from tools.statements import changes, split
@@ -28,7 +28,7 @@ def server():
 @pytest.fixture
 def copy(tmp_path, monkeypatch):
     """A copy of the schema's files, from which migrations are read. The client stays one of today's revision."""
-    for folder in ("sql", "alembic", upgrade_fixture.FOLDER):
+    for folder in ("sql", "alembic", upgrade_fixture.FOLDER, sample_export.FOLDER):
         shutil.copytree(ROOT / folder, tmp_path / folder)
     monkeypatch.setattr(revisions, "FILES", tmp_path)
     return tmp_path
@@ -64,14 +64,16 @@ def test_an_unreleased_fixture_is_made_again_only_when_it_fails(server, copy):
 def test_a_release_and_the_revision_after_it(server, copy, url, empty_url):
     if HEAD not in released(copy):
         assert release(server, copy) == HEAD
-    assert len(released(copy)[HEAD]) == 4
+    assert len(released(copy)[HEAD]) == 5
+    with pytest.raises(SystemExit, match="its sample must stay"):
+        sample_export.make(server, copy)
     for name in released(copy)[HEAD]:
-        kept = (copy / name).read_text()
-        (copy / name).write_text(kept + "\n")
+        kept = (copy / name).read_bytes()
+        (copy / name).write_bytes(kept + b"\n")
         assert altered(copy) == [name]
         with pytest.raises(SystemExit, match="Released files have changed"):
             freeze(copy)
-        (copy / name).write_text(kept)
+        (copy / name).write_bytes(kept)
     freeze(copy)
     assert revisions.numbers()[-1] == HEAD
 

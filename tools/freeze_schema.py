@@ -29,8 +29,9 @@ def released(root: Path = ROOT) -> dict[str, dict[str, str]]:
 
 
 def checksum(path: Path) -> str:
-    """Read as text, so that a checkout's line endings do not count."""
-    return hashlib.sha256(path.read_text(encoding="utf-8").encode()).hexdigest()
+    """Text is read as text, so that a checkout's line endings do not count."""
+    data = path.read_bytes() if path.suffix == ".gz" else path.read_text(encoding="utf-8").encode()
+    return hashlib.sha256(data).hexdigest()
 
 
 def altered(root: Path = ROOT) -> list[str]:

@@ -1,4 +1,4 @@
-"""Releases the newest revision: makes its fixture, and records the checksums that freeze it."""
+"""Releases the newest revision: makes its fixture and its sample export, and records the checksums that freeze it."""
 
 import json
 import re
@@ -11,7 +11,7 @@ import psycopg
 from benchmarks.scratch import drop_database, new_database, scratch_server
 from comind_pg import EmbeddedServer
 from comind_pg.store.revisions import history
-from tools import upgrade_fixture
+from tools import sample_export, upgrade_fixture
 from tools.freeze_schema import LAST_RELEASED_SCHEMA, RELEASED, ROOT, checksum, current_schema, freeze, released
 
 
@@ -50,7 +50,7 @@ def release(server_url: str, root: Path = ROOT) -> str:
     upgrade_fixture.make(server_url, fixture)
     for path in sorted(folder.glob("*.sql")):
         upgrade_fixture.check(server_url, path)
-    files = (head.stub, head.upgrade, head.downgrade, fixture)
+    files = (head.stub, head.upgrade, head.downgrade, fixture, sample_export.make(server_url, root))
     record[head.number] = {path.relative_to(root).as_posix(): checksum(path) for path in files}
     (root / LAST_RELEASED_SCHEMA).write_text(current_schema(root), encoding="utf-8")
     (root / RELEASED).write_text(json.dumps(record, indent=2) + "\n", encoding="utf-8")
