@@ -196,12 +196,26 @@ def test_the_command_on_a_degraded_tenant(cli, client, clock, admin, monkeypatch
         clock.advance(minutes=1)
     shown = cli("doctor", "--tenant", name)
     assert shown.exit_code == 1 and "degraded mode" in shown.stdout and "\x1b" not in shown.stdout
+    *_, unnamed = problems(db.url, embedder="none")
+    assert "in degraded mode: 1" in unnamed.message and cli(*shlex.split(unnamed.fix.split("`")[1])[1:]) == shown
     report = json.loads(cli("doctor", "--json", "--tenant", name, "--tenant", "acme").stdout)
     [degraded] = [finding for finding in report["findings"] if finding["level"] == "error"]
     assert (report["ok"], degraded["tenant"]) == (False, name) and "job embed" in degraded["message"]
     assert cli(*shlex.split(degraded["fix"].split("`")[1])[1:]).exit_code == 0
-    assert cli("doctor", "--tenant", name).exit_code == 0
+    assert cli("doctor", "--tenant", name).exit_code == 0 and "no tenant is degraded" in cli("doctor").stdout
 
     set_aside = "INSERT INTO comind_private.episodes VALUES (%s, gen_random_uuid(), 'distil', '{}', 2, 2, true)"
     admin.execute(set_aside, [name])
     assert "set aside" in cli("doctor", "--tenant", name).stdout
+
+
+def test_a_tenant_that_recovers_is_no_longer_reported(client, clock, app_url):
+    embedder = WatchedEmbedder()
+    db, embedder.is_down = client(embedder=embedder), True
+    db.tenant("acme").remember("I moved to Oslo")
+    reported = []
+    for embedder.is_down in (True, True, True, True, False):
+        db.run_jobs()
+        clock.advance(minutes=5)
+        reported.append(any("degraded" in finding.message for finding in problems(app_url)))
+    assert reported == [False, False, True, True, False]

@@ -190,6 +190,9 @@ def test_the_command_shows_progress_and_cancels(cli, client, admin, monkeypatch)
         client(embedder=NEW).tenant("default").reembed(on_progress=stop)
     assert "is cancelled" in cli("reembed", "--cancel").stdout and stored(admin) == {OLD.name: 70}
     assert cli("reembed").stderr.splitlines() == ["Embedded 64 of 70", "Embedded 70 of 70"]
+    for options in ([], ["--cancel"]):
+        misspelt = cli("reembed", "--tenant", "defualt", *options)
+        assert misspelt.exit_code == 1 and "tenant 'defualt' has stored nothing" in misspelt.stderr
 
 
 def test_the_other_embedder_is_checked_with_the_settings(monkeypatch):

@@ -176,6 +176,7 @@ LANGUAGE sql STABLE
 RETURN encode(substr(sha256(convert_to(to_jsonb(p_parts)::text, 'UTF8')), 1, 16), 'hex')::uuid;
 
 -- The one table that workers read across tenants. `need` is a job's name, with the embedder that it needs.
+-- The need `degraded` is no work, but a mark for the doctor.
 -- A change only adds a row, so that writers never queue on one; the worker that surveys the tenant rewrites them.
 CREATE TABLE comind_private.schedule (
     tenant text COLLATE "C" NOT NULL,
@@ -2437,6 +2438,15 @@ BEGIN
 END
 $$;
 
+CREATE FUNCTION comind_private.refuse_unknown_tenant(p_tenant text) RETURNS void
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF (settings_of(p_tenant)).id IS NULL THEN
+        PERFORM refuse(format('tenant %L has stored nothing: check the spelling of its name', p_tenant), 'not found');
+    END IF;
+END
+$$;
+
 CREATE FUNCTION comind.begin_reembedding(tenant text, model text, dimensions integer, wait_seconds float8 DEFAULT 1) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS $$
 DECLARE
@@ -2444,6 +2454,7 @@ DECLARE
 BEGIN
     PERFORM refuse(coalesce(
         text_problem('model', model, 512), range_problem('dimensions', dimensions, 1, (graph_sizes())[cardinality(graph_sizes())])));
+    PERFORM refuse_unknown_tenant(tenant);
     IF needs_switch(tenant, model, dimensions) AND NOT is_moving_to(tenant, model, dimensions) THEN
         -- So every write is either there for the sweep to find, or puts itself in line.
         PERFORM lock_tenant_briefly(tenant, wait_seconds);
@@ -2455,7 +2466,7 @@ BEGIN
     PERFORM leave_tenant(v_outer);
 END
 $$;
-COMMENT ON FUNCTION comind.begin_reembedding IS 'Begins a change to that model, in place of any other. Does nothing if the tenant has that model, has none, or is moving to it.';
+COMMENT ON FUNCTION comind.begin_reembedding IS 'Begins a change to that model, in place of any other. Does nothing if the tenant has that model, has none, or is moving to it. A tenant that has stored nothing is not found.';
 
 CREATE FUNCTION comind.sweep_for_reembedding(tenant text, model text, dimensions integer, "limit" integer DEFAULT 2000) RETURNS boolean
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT SET lock_timeout = '2s' SET enable_seqscan = off AS $$
@@ -2580,6 +2591,7 @@ DECLARE
     v_outer text := enter_tenant(tenant);
     v_was_moving boolean := EXISTS (SELECT FROM reembeddings r WHERE r.tenant = cancel_reembedding.tenant);
 BEGIN
+    PERFORM refuse_unknown_tenant(tenant);
     IF v_was_moving THEN
         PERFORM lock_tenant_briefly(tenant, wait_seconds);
         PERFORM end_reembedding(tenant);
@@ -7494,6 +7506,17 @@ BEGIN
 END
 $$;
 
+-- Lets the doctor find a degraded tenant without reading its jobs. Call it under `jobs_lock`.
+CREATE FUNCTION comind_private.mark_health(p_tenant text) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    DELETE FROM schedule s WHERE s.tenant = p_tenant AND s.need = 'degraded';
+    IF is_degraded(p_tenant) THEN
+        INSERT INTO schedule (tenant, need, due_at) VALUES (p_tenant, 'degraded', 'infinity');
+    END IF;
+END
+$$;
+
 -- One at a time may change a tenant's jobs, remediations or allowance.
 CREATE FUNCTION comind_private.jobs_lock(p_tenant text) RETURNS bigint
 LANGUAGE sql IMMUTABLE
@@ -7581,7 +7604,7 @@ BEGIN
     UPDATE episodes e SET is_set_aside = false, tries = 0, failures = 0 WHERE e.tenant = resume.tenant AND e.tries > 0;
     UPDATE remediations r SET status = 'resumed', closed_at = v_now WHERE r.tenant = resume.tenant AND r.closed_at IS NULL;
     v_had_remediation := FOUND;
-    PERFORM audit(tenant, 'resume', NULL) WHERE v_has_jobs;
+    PERFORM mark_health(tenant), audit(tenant, 'resume', NULL) WHERE v_has_jobs;
     PERFORM leave_tenant(v_outer);
     RETURN v_had_remediation;
 END
@@ -7777,6 +7800,7 @@ BEGIN
         SELECT DISTINCT v_tenant, CASE WHEN held IS NULL THEN k.need ELSE 'survey' END, coalesce(held, k.due_at)
         FROM unnest(v_work) k, held_until(v_tenant, k.job, w) held WHERE held IS DISTINCT FROM 'infinity'
         UNION SELECT v_tenant, 'survey', j.lease_until FROM jobs j WHERE j.tenant = v_tenant AND j.lease_until IS NOT NULL;
+        PERFORM mark_health(tenant);
     END IF;
     PERFORM leave_tenant(v_outer);
 END
@@ -7810,6 +7834,7 @@ BEGIN
     SELECT * INTO v_job FROM jobs j WHERE j.tenant = finish_job.tenant AND j.token = finish_job.token;
     IF FOUND THEN
         v_remediation := end_cycle(v_job, outcome, error, tokens, coalesce(now, statement_timestamp()));
+        PERFORM mark_health(tenant) WHERE v_job.stalls > 0;
     END IF;
     PERFORM wake(tenant), leave_tenant(v_outer);
     RETURN v_remediation;
@@ -9287,7 +9312,11 @@ BEGIN
             format('run a worker with that embedder, or move each tenant to this one: `comind-pg reembed %s`', tenant_option(min(s.tenant))))
         FROM schedule s
         WHERE starts_with(s.need, 'embed ') AND s.need IS DISTINCT FROM 'embed ' || w.embedder AND s.due_at < w.now - overdue_after()
-        GROUP BY s.need), 'no work is overdue');
+        GROUP BY s.need
+        UNION ALL
+        SELECT problem_found('warning', format('tenants in degraded mode: %s (the first: %L)', count(*), min(s.tenant)),
+            format('see the cause with `comind-pg doctor %s`', tenant_option(min(s.tenant))))
+        FROM schedule s WHERE s.need = 'degraded' GROUP BY s.need), 'no tenant is degraded, and no work is overdue');
 END
 $$;
 COMMENT ON FUNCTION comind.check_database IS 'Checks row-level security, roles, indexes and the schedule of work. It reads no other tenant table. `worker` is as for `due_tenants`.';

@@ -75,7 +75,7 @@ def _examine(configured: Configured, tenants: list[str]) -> Iterator[Finding]:
                 found = rows("check_tenant", tenant=tenant, worker=worker, dimensions=dimensions)
                 yield from map(Finding.model_validate, found)
     if not tenants:
-        message = "not checked: each tenant's embedder, sealing lag and degraded mode"
+        message = "not checked: each tenant's embedder, sealing lag and work that was set aside"
         yield Finding(check="tenants", level="skipped", message=message, fix="name tenants with --tenant")
 
 

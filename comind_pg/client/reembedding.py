@@ -44,6 +44,7 @@ class ReembeddingOperations(TenantOperations):
 
         If the tenant had another model, that one serves until the switch, and reads and writes go on. A run that is
         cut short resumes where it stopped. `on_progress(done, total)` counts the work of earlier runs as done.
+        A tenant that has stored nothing raises `NotFoundError`.
         """
         embedder = self._services.embedder
         if embedder is None:

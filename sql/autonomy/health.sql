@@ -9,6 +9,17 @@ BEGIN
 END
 $$;
 
+-- Lets the doctor find a degraded tenant without reading its jobs. Call it under `jobs_lock`.
+CREATE FUNCTION comind_private.mark_health(p_tenant text) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    DELETE FROM schedule s WHERE s.tenant = p_tenant AND s.need = 'degraded';
+    IF is_degraded(p_tenant) THEN
+        INSERT INTO schedule (tenant, need, due_at) VALUES (p_tenant, 'degraded', 'infinity');
+    END IF;
+END
+$$;
+
 -- One at a time may change a tenant's jobs, remediations or allowance.
 CREATE FUNCTION comind_private.jobs_lock(p_tenant text) RETURNS bigint
 LANGUAGE sql IMMUTABLE
@@ -96,7 +107,7 @@ BEGIN
     UPDATE episodes e SET is_set_aside = false, tries = 0, failures = 0 WHERE e.tenant = resume.tenant AND e.tries > 0;
     UPDATE remediations r SET status = 'resumed', closed_at = v_now WHERE r.tenant = resume.tenant AND r.closed_at IS NULL;
     v_had_remediation := FOUND;
-    PERFORM audit(tenant, 'resume', NULL) WHERE v_has_jobs;
+    PERFORM mark_health(tenant), audit(tenant, 'resume', NULL) WHERE v_has_jobs;
     PERFORM leave_tenant(v_outer);
     RETURN v_had_remediation;
 END

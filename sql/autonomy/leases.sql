@@ -124,6 +124,7 @@ BEGIN
         SELECT DISTINCT v_tenant, CASE WHEN held IS NULL THEN k.need ELSE 'survey' END, coalesce(held, k.due_at)
         FROM unnest(v_work) k, held_until(v_tenant, k.job, w) held WHERE held IS DISTINCT FROM 'infinity'
         UNION SELECT v_tenant, 'survey', j.lease_until FROM jobs j WHERE j.tenant = v_tenant AND j.lease_until IS NOT NULL;
+        PERFORM mark_health(tenant);
     END IF;
     PERFORM leave_tenant(v_outer);
 END
@@ -157,6 +158,7 @@ BEGIN
     SELECT * INTO v_job FROM jobs j WHERE j.tenant = finish_job.tenant AND j.token = finish_job.token;
     IF FOUND THEN
         v_remediation := end_cycle(v_job, outcome, error, tokens, coalesce(now, statement_timestamp()));
+        PERFORM mark_health(tenant) WHERE v_job.stalls > 0;
     END IF;
     PERFORM wake(tenant), leave_tenant(v_outer);
     RETURN v_remediation;

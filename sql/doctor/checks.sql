@@ -53,7 +53,11 @@ BEGIN
             format('run a worker with that embedder, or move each tenant to this one: `comind-pg reembed %s`', tenant_option(min(s.tenant))))
         FROM schedule s
         WHERE starts_with(s.need, 'embed ') AND s.need IS DISTINCT FROM 'embed ' || w.embedder AND s.due_at < w.now - overdue_after()
-        GROUP BY s.need), 'no work is overdue');
+        GROUP BY s.need
+        UNION ALL
+        SELECT problem_found('warning', format('tenants in degraded mode: %s (the first: %L)', count(*), min(s.tenant)),
+            format('see the cause with `comind-pg doctor %s`', tenant_option(min(s.tenant))))
+        FROM schedule s WHERE s.need = 'degraded' GROUP BY s.need), 'no tenant is degraded, and no work is overdue');
 END
 $$;
 COMMENT ON FUNCTION comind.check_database IS 'Checks row-level security, roles, indexes and the schedule of work. It reads no other tenant table. `worker` is as for `due_tenants`.';

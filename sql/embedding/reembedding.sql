@@ -33,6 +33,15 @@ BEGIN
 END
 $$;
 
+CREATE FUNCTION comind_private.refuse_unknown_tenant(p_tenant text) RETURNS void
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF (settings_of(p_tenant)).id IS NULL THEN
+        PERFORM refuse(format('tenant %L has stored nothing: check the spelling of its name', p_tenant), 'not found');
+    END IF;
+END
+$$;
+
 CREATE FUNCTION comind.begin_reembedding(tenant text, model text, dimensions integer, wait_seconds float8 DEFAULT 1) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS $$
 DECLARE
@@ -40,6 +49,7 @@ DECLARE
 BEGIN
     PERFORM refuse(coalesce(
         text_problem('model', model, 512), range_problem('dimensions', dimensions, 1, (graph_sizes())[cardinality(graph_sizes())])));
+    PERFORM refuse_unknown_tenant(tenant);
     IF needs_switch(tenant, model, dimensions) AND NOT is_moving_to(tenant, model, dimensions) THEN
         -- So every write is either there for the sweep to find, or puts itself in line.
         PERFORM lock_tenant_briefly(tenant, wait_seconds);
@@ -51,7 +61,7 @@ BEGIN
     PERFORM leave_tenant(v_outer);
 END
 $$;
-COMMENT ON FUNCTION comind.begin_reembedding IS 'Begins a change to that model, in place of any other. Does nothing if the tenant has that model, has none, or is moving to it.';
+COMMENT ON FUNCTION comind.begin_reembedding IS 'Begins a change to that model, in place of any other. Does nothing if the tenant has that model, has none, or is moving to it. A tenant that has stored nothing is not found.';
 
 CREATE FUNCTION comind.sweep_for_reembedding(tenant text, model text, dimensions integer, "limit" integer DEFAULT 2000) RETURNS boolean
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT SET lock_timeout = '2s' SET enable_seqscan = off AS $$
@@ -176,6 +186,7 @@ DECLARE
     v_outer text := enter_tenant(tenant);
     v_was_moving boolean := EXISTS (SELECT FROM reembeddings r WHERE r.tenant = cancel_reembedding.tenant);
 BEGIN
+    PERFORM refuse_unknown_tenant(tenant);
     IF v_was_moving THEN
         PERFORM lock_tenant_briefly(tenant, wait_seconds);
         PERFORM end_reembedding(tenant);

@@ -1,4 +1,5 @@
 -- The one table that workers read across tenants. `need` is a job's name, with the embedder that it needs.
+-- The need `degraded` is no work, but a mark for the doctor.
 -- A change only adds a row, so that writers never queue on one; the worker that surveys the tenant rewrites them.
 CREATE TABLE comind_private.schedule (
     tenant text COLLATE "C" NOT NULL,
