@@ -211,6 +211,11 @@ def test_a_database_with_data_is_distributed_and_again_after_a_migration(cli):
             with pytest.raises(InvalidInputError, match="shard_count"):
                 comind_pg.distribute(url, shards=0)
             assert cli("citus", "distribute", url, "--shards", 3).exit_code == 0
+            with pytest.raises(InvalidInputError, match="already have 3 shards"):
+                comind_pg.distribute(url, shards=4)
+            assert "cannot be downgraded" in cli("uninstall", url, "--drop-data").stderr
+            on_worker = comind_pg.diagnose(cluster.url_at(name, cluster.nodes()[1]))
+            assert "not its coordinator" in on_worker.findings[0].message
             assert mind.recall("code")[0].id == fact.id and mind.verify_audit().ok
             assert admin.execute("SELECT pg_relation_size('comind_private.memories')").fetchone() == (0,)
 

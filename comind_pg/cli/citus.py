@@ -14,7 +14,7 @@ app = typer.Typer(no_args_is_help=True, help="Spread the database over a Citus c
 def distribute(
     url: Annotated[str | None, typer.Argument(help="The coordinator. The default is COMIND_DATABASE_URL.")] = None,
     shards: Annotated[
-        int | None, typer.Option(help="Shards of each table, on the first run. The default is citus.shard_count.")
+        int | None, typer.Option(help="Shards of each table, for good. The default is citus.shard_count.")
     ] = None,
 ) -> None:
     """Shard every table by tenant, and send each call to its tenant's worker. Run it again after a migration."""

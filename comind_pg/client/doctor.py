@@ -15,6 +15,7 @@ from comind_pg.models.autonomy import JobName
 from comind_pg.models.checkup import Checkup, Finding
 from comind_pg.settings import Settings
 from comind_pg.store.calls import Call, Jsonb
+from comind_pg.store.citus import is_worker
 from comind_pg.store.connecting import check_schema, connection_options, libpq_url
 from comind_pg.store.embedded import EmbeddedServer, default_home
 from comind_pg.store.failures import MIGRATE_ADVICE, UPGRADE_ADVICE, is_lock_timeout, translated
@@ -55,6 +56,8 @@ def _examine(configured: Configured, tenants: list[str]) -> Iterator[Finding]:
     settings = configured.settings
     url = EmbeddedServer(settings.home).url if settings.database_url is None else libpq_url(settings.database_url)
     with psycopg.connect(url, **connection_options(url, settings.connect_timeout)) as connection:
+        if is_worker(connection):
+            raise DatabaseUnavailableError("this is a worker of a Citus cluster, and not its coordinator")
         yield server_finding(connection)
         yield pgvector_finding(connection)
         check_schema(url, settings.connect_timeout)

@@ -29,7 +29,7 @@ def migrate(url: str | None = None, *, to: str = "head", lock_timeout: float = L
 def distribute(url: str | None = None, *, shards: int | None = None) -> None:
     """Shard a migrated database by tenant over a Citus cluster. Call it again after a migration or a new worker.
 
-    With no URL it is the database of the settings. `shards` counts only the first time.
+    With no URL it is the database of the settings. `shards` cannot be changed afterwards.
     """
     settings = load_settings(database_url=url)
     if settings.database_url is None:

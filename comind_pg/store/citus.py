@@ -1,11 +1,23 @@
 """Spreads a migrated database over a Citus cluster."""
 
+from typing import Any
+
 import psycopg
 
+from comind_pg.errors import InvalidInputError
 from comind_pg.store.connecting import check_schema, connection_options
 from comind_pg.store.failures import translated
 from comind_pg.store.migrations import BEGIN
 from comind_pg.store.revisions import read
+
+_SHARDS = "SELECT count(*) FROM pg_dist_shard WHERE logicalrelid = 'comind_private.memories'::regclass"
+
+
+def is_worker(connection: psycopg.Connection[Any]) -> bool:
+    has_citus = connection.execute("SELECT FROM pg_catalog.pg_extension WHERE extname = 'citus'").rowcount > 0
+    return (
+        has_citus and connection.execute("SELECT FROM pg_catalog.pg_dist_local_group WHERE groupid <> 0").rowcount > 0
+    )
 
 
 def distribute(url: str, timeout: float, shards: int | None) -> None:
@@ -14,6 +26,9 @@ def distribute(url: str, timeout: float, shards: int | None) -> None:
         check_schema(url, timeout)
         connection.execute(BEGIN)
         if shards is not None:
+            [(present,)] = connection.execute(_SHARDS).fetchall()
+            if present not in (0, shards):
+                raise InvalidInputError(f"the tables already have {present} shards, and cannot be given {shards}")
             connection.execute("SELECT set_config('citus.shard_count', %s, true)", [str(shards)])
         connection.execute(read("sql/citus/distribute.sql"))
         connection.execute("COMMIT")

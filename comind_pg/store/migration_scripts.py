@@ -39,15 +39,19 @@ def _file(path: Path) -> str:
     return _quoted(path.read_text(encoding="utf-8"))
 
 
+def _execute(name: str) -> str:
+    return f"    EXECUTE {_quoted(read(name))};"
+
+
 def _framed(steps: list[str], patience: Patience) -> str:
     lock_timeout, wait = round(patience.lock_timeout * 1000), round(patience.wait * 1000)
-    steps = [f"    EXECUTE {_quoted(read('sql/citus/migration.sql'))};", *steps]
+    steps = [_execute("sql/citus/migration.sql"), *steps]
     return _fill("frame", steps="\n\n".join(steps), lock_timeout_ms=lock_timeout, wait_ms=wait)
 
 
 def _privileged() -> str:
     server = _fill("server", oldest=min(versions.TESTED_MAJORS))
-    return f"{server}\n    EXECUTE {_quoted(read('sql/privileged.sql'))};"
+    return f"{server}\n{_execute('sql/privileged.sql')}"
 
 
 def _enter(lowest: str, highest: str, expectation: str) -> str:
@@ -85,7 +89,7 @@ def downgrade(start: str, to: str, patience: Patience, *, drop_data: bool, unins
     expectation = "only a later comind-pg can undo that" if is_head else f"this script starts from {start}"
     # Only True itself: a setting read as the text "false" must not drop anything.
     guard = "" if drop_data is True else _fill("guard")
-    steps = [_enter(BASE, start, expectation)]
+    steps = [_execute("sql/citus/downgrade.sql"), _enter(BASE, start, expectation)]
     steps += [
         _fill(
             "downgrade", revision=undone.number, previous=undone.previous, script=_file(undone.downgrade), guard=guard
