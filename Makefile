@@ -4,7 +4,7 @@ READY := .venv/.ready
 BENCH_BIN := .venv-bench/bin
 BENCH_READY := .venv-bench/.ready
 
-.PHONY: demo test lint schema release-revision lock
+.PHONY: demo test lint schema reference release-revision lock
 .PHONY: bench-retrieval bench-speed bench-generated bench-turns bench-idle bench-cookbook bench-guards bench-faults
 
 demo: $(READY)
@@ -19,11 +19,14 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Copies sql/ into the unreleased revision, rewrites the SQL reference, and keeps the upgrade fixture valid.
+# Copies sql/ into the unreleased revision, and keeps its upgrade fixture valid.
 schema: $(READY)
 	$(BIN)/python -m tools.freeze_schema
-	$(BIN)/python -m tools.sql_reference
 	$(BIN)/python -m tools.upgrade_fixture
+
+# Rewrites the reference pages, and the snapshot of the public names.
+reference: $(READY)
+	$(BIN)/python -m tools.reference
 
 release-revision: $(READY)
 	$(BIN)/python -m tools.release_revision

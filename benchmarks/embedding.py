@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from platformdirs import user_cache_path
 
-from comind_pg import EmbeddingProvider
+from comind_pg.providers import EmbeddingProvider
 
 # It holds digests and vectors, and no text.
 DISK_CACHE = user_cache_path("comind-pg") / "benchmark-vectors.sqlite"

@@ -4,12 +4,12 @@ import sys
 import time
 from statistics import median
 
-from benchmarks.scratch import scratch_database
+from benchmarks.scratch import scratch_database, tidy
 from comind_pg import Comind
+from comind_pg.autonomy.engine import EMPTY_CYCLES
 
 SIZES = (10, 10_000)
 ROUNDS = 500
-CYCLES_PER_IDLE_RUN = 3
 MOST_GROWTH = 1.2
 
 
@@ -19,7 +19,7 @@ def idle_milliseconds(db: Comind) -> float:
     elapsed = time.perf_counter() - started
     if report.done or report.failed:
         sys.exit(f"The cycle was not idle: {report}")
-    return elapsed * 1000 / CYCLES_PER_IDLE_RUN
+    return elapsed * 1000 / EMPTY_CYCLES
 
 
 def main() -> None:
@@ -29,6 +29,7 @@ def main() -> None:
             for number in range(size):
                 db.tenant(number).remember("A memory that will one day be consolidated, and go cold.")
             db.run_jobs()
+            tidy(db.url)
         # In turns, so that both meet the same noise.
         times = [(idle_milliseconds(small), idle_milliseconds(large)) for _ in range(ROUNDS)]
     medians = [median(column) for column in zip(*times, strict=True)]

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from benchmarks.scratch import tidy
-from comind_pg import Comind, EmbeddingProvider
+from comind_pg import Comind
+from comind_pg.providers import EmbeddingProvider
 
 BEFORE, AFTER = PHASES = ("before", "after")
 

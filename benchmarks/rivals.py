@@ -11,7 +11,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from comind_pg import EmbeddingProvider
+from comind_pg.providers import EmbeddingProvider
 
 DIMENSIONS = 384
 

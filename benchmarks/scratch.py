@@ -17,11 +17,15 @@ from comind_pg import Comind, EmbeddedServer
 
 
 @contextmanager
-def scratch_server() -> Iterator[tuple[str, str]]:
+def scratch_server(*, connections: int | None = None) -> Iterator[tuple[str, str]]:
     """Its URL, and a home for its clients."""
     with tempfile.TemporaryDirectory(prefix="comind-bench-") as home:
         server = EmbeddedServer(Path(home))
         try:
+            if connections:
+                with psycopg.connect(server.start(), autocommit=True) as admin:
+                    admin.execute(SQL("ALTER SYSTEM SET max_connections = {}").format(connections))
+                server.stop()
             comind_pg.migrate(server.start())
             yield server.url, home
         finally:

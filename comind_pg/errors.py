@@ -24,6 +24,10 @@ class ConfigurationError(ComindError):
     """A setting is missing, unknown or impossible."""
 
 
+class MissingExtraError(ConfigurationError, ImportError):
+    """An optional part needs libraries that are not installed."""
+
+
 class DatabaseError(ComindError):
     """PostgreSQL refused or failed a call."""
 

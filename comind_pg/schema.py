@@ -1,13 +1,16 @@
 """What an administrator does to a database, beside `comind_pg.migrate`, and the same as SQL for psql."""
 
 from comind_pg.client.migrating import run_script
-from comind_pg.errors import InvalidInputError
+from comind_pg.errors import ConfigurationError, InvalidInputError
+from comind_pg.settings import load_settings
+from comind_pg.store import citus
 from comind_pg.store import migration_scripts as scripts
+from comind_pg.store.connecting import libpq_url
 from comind_pg.store.migration_scripts import LOCK_TIMEOUT, WAIT, Patience
 from comind_pg.store.migrations import BEGIN
 from comind_pg.store.revisions import BASE, rank, resolve
 
-__all__ = ["LOCK_TIMEOUT", "WAIT", "downgrade", "migration_sql", "prepare", "privileged_sql", "uninstall"]
+__all__ = ["LOCK_TIMEOUT", "WAIT", "distribute", "downgrade", "migration_sql", "prepare", "privileged_sql", "uninstall"]
 
 
 def prepare(url: str | None = None, *, owner: str | None = None) -> None:
@@ -27,6 +30,17 @@ def uninstall(
 ) -> None:
     """Undo every revision and drop the schemas. The roles and pgvector stay, since others may use them."""
     run_script(url, scripts.downgrade("head", BASE, Patience(lock_timeout, wait), drop_data=drop_data, uninstalls=True))
+
+
+def distribute(url: str | None = None, *, shards: int | None = None) -> None:
+    """Shard a migrated database by tenant over a Citus cluster. Call it again after a migration or a new worker.
+
+    With no URL it is the database of the settings. `shards` cannot be changed afterwards.
+    """
+    settings = load_settings(database_url=url)
+    if settings.database_url is None:
+        raise ConfigurationError("the embedded database has no Citus: give the URL of a cluster's coordinator")
+    citus.distribute(libpq_url(settings.database_url), settings.connect_timeout, shards)
 
 
 def privileged_sql(*, owner: str | None = None) -> str:

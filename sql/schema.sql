@@ -72,6 +72,7 @@
 \ir autonomy/leases.sql
 \ir autonomy/giving_way.sql
 \ir autonomy/wording.sql
+\ir autonomy/reconcile.sql
 \ir autonomy/consolidate.sql
 \ir autonomy/episodes.sql
 \ir autonomy/procedures.sql

@@ -10,6 +10,7 @@ import pytest
 from psycopg.conninfo import conninfo_to_dict
 
 import comind_pg
+from comind_pg import schema
 from tests.helpers import at_once
 
 URL = os.environ.get("COMIND_TEST_CITUS_URL")
@@ -105,7 +106,7 @@ def distributed_cluster(shards):
     with ExitStack() as stack:
         with roles_to_ourselves():
             name = stack.enter_context(migrated_cluster())
-            comind_pg.distribute(url_at(name), shards=shards)
+            schema.distribute(url_at(name), shards=shards)
         yield name
 
 

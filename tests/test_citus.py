@@ -7,7 +7,7 @@ import psycopg
 import pytest
 
 import comind_pg
-from comind_pg import Comind, ConfigurationError, InvalidInputError, SchemaError
+from comind_pg import Comind, ConfigurationError, InvalidInputError, SchemaError, schema
 from comind_pg.store.revisions import read
 from comind_pg.testing import HashEmbedder
 from tests import cluster
@@ -40,7 +40,7 @@ def test_a_database_without_citus_says_so(migrated_database, cli, monkeypatch):
     assert (result.exit_code, "this database has no Citus" in result.stderr) == (1, True)
     monkeypatch.delenv("COMIND_DATABASE_URL")
     with pytest.raises(ConfigurationError, match="embedded database has no Citus"):
-        comind_pg.distribute()
+        schema.distribute()
 
 
 @on_cluster
@@ -207,14 +207,14 @@ def test_a_database_with_data_is_distributed_and_again_after_a_migration(cli):
             source = mind.remember("The code is zx91")
             fact = mind.conclude("FACT", "Ann's code is zx91", sources=[source.id])
             with pytest.raises(SchemaError, match="connect to its coordinator"):
-                comind_pg.distribute(cluster.url_at(name, cluster.nodes()[1]))
+                schema.distribute(cluster.url_at(name, cluster.nodes()[1]))
             with pytest.raises(InvalidInputError, match="shard_count"):
-                comind_pg.distribute(url, shards=0)
+                schema.distribute(url, shards=0)
             assert cli("citus", "distribute", url, "--shards", 3).exit_code == 0
             with pytest.raises(InvalidInputError, match="already have 3 shards"):
-                comind_pg.distribute(url, shards=4)
+                schema.distribute(url, shards=4)
             assert "cannot be downgraded" in cli("uninstall", url, "--drop-data").stderr
-            on_worker = comind_pg.diagnose(cluster.url_at(name, cluster.nodes()[1]))
+            on_worker = comind_pg.doctor(cluster.url_at(name, cluster.nodes()[1]))
             assert "not its coordinator" in on_worker.findings[0].message
             assert mind.recall("code")[0].id == fact.id and mind.verify_audit().ok
             assert admin.execute("SELECT pg_relation_size('comind_private.memories')").fetchone() == (0,)
@@ -223,7 +223,7 @@ def test_a_database_with_data_is_distributed_and_again_after_a_migration(cli):
                 for script in (read("sql/citus/migration.sql"), read("sql/session.sql"), LATER_REVISION):
                     admin.execute(script)
             assert comind_pg.migrate(url) == "0001"
-            comind_pg.distribute(url)
+            schema.distribute(url)
             assert admin.execute("SELECT * FROM comind.note_later('acme')").fetchall() == [(2,)]
             shards = "SELECT shard_count FROM citus_tables WHERE table_name = 'comind_private.later'::regclass"
             assert admin.execute(shards).fetchone() == (3,)

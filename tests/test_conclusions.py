@@ -204,6 +204,13 @@ def test_nothing_collapses_under_a_conclusion_of_another_context(mind):
     )
 
 
+def test_a_fact_is_not_hidden_under_an_insight_that_matches_less(mind):
+    fact = mind.conclude("FACT", "Ann lives in Bergen", sources=[mind.remember("We are in Bergen").id])
+    insight = mind.conclude("INSIGHT", "Ann lives on a tight budget", sources=[fact.id])
+    assert ids(mind.recall("Ann lives in Bergen")) == [fact.id, insight.id]
+    assert ids(mind.recall("Ann's tight budget")) == [insight.id]
+
+
 def test_a_summary_neither_collapses_nor_displaces_its_sources(mind):
     sources = mind.remember_many({"content": f"the budget was discussed on day {n}"} for n in range(3))
     summary = mind.conclude("SUMMARY", "budget", sources=ids(sources))

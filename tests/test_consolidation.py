@@ -172,7 +172,7 @@ def test_a_bulk_import_cannot_run_past_the_cap(client, clock, cli):
     clock.advance(days=1)
     db.run_jobs()
     assert first < len(llm.calls) < 20
-    assert cli("spend-cap", "100000", "--tenant", "acme").exit_code == 0
+    assert cli("set-spend-cap", "100000", "--tenant", "acme").exit_code == 0
     db.run_jobs()
     assert (len(llm.calls), mind.status().spend_cap) == (20, 100_000)
     with pytest.raises(InvalidInputError, match="daily_tokens"):

@@ -83,7 +83,7 @@ def test_from_migration_to_analytics(servers, major, office, local_embedder):
         views = "SELECT viewname FROM pg_views WHERE schemaname = 'comind_analytics'"
         for [view] in analyst.execute(views).fetchall():
             assert analyst.execute(f"SELECT * FROM comind_analytics.{view} WHERE tenant <> 'acme'").fetchall() == []
-    findings = comind_pg.diagnose(server.url("backend", name), tenants=["acme"]).findings
+    findings = comind_pg.doctor(server.url("backend", name), tenants=["acme"]).findings
     assert [finding for finding in findings if finding.level != "ok"] == []
 
 
@@ -121,7 +121,7 @@ def test_a_replica_serves_recall_from_the_graph_and_refuses_writes(servers):
             has_polled = "SELECT count(*) FROM pg_stat_activity WHERE state = 'idle' AND query ~ 'due_tenants'"
             eventually(lambda: replica.execute(has_polled))
             assert not db.run_jobs().done and mind.status().unsealed > 0
-        assert comind_pg.diagnose(db.url, tenants=["large"], embedder=embedder).ok
+        assert comind_pg.doctor(db.url, tenants=["large"], embedder=embedder).ok
 
 
 @pytest.mark.skipif(not PGBOUNCER, reason="PgBouncer is not installed: apt-get install pgbouncer")
@@ -156,7 +156,7 @@ def test_two_tenants_share_one_connection_through_pgbouncer(servers):
         ):
             at_once(2, lambda index: blocking(db.tenant(tenants[index])))
             asyncio.run(both_awaited())
-            assert comind_pg.diagnose(url, tenants=tenants, embedder=HashEmbedder()).ok
+            assert comind_pg.doctor(url, tenants=tenants, embedder=HashEmbedder()).ok
             assert [db.tenant(tenant).status().memories for tenant in tenants] == [50, 50]
             assert db.tenant("ann").run_agent("Hello").status == "completed"
             eventually(lambda: db.tenant("ann").status().unsealed == 0)

@@ -8,7 +8,7 @@ from pathlib import Path
 import psycopg
 import pytest
 
-from comind_pg import Comind, diagnose
+from comind_pg import Comind, doctor
 from comind_pg.store import versions
 from comind_pg.testing import HashEmbedder
 from tests.helpers import WatchedEmbedder, tables
@@ -48,7 +48,7 @@ def app_url(url, new_role):
 
 
 def problems(url, **options):
-    findings = diagnose(url, **{"embedder": HashEmbedder()} | options).findings
+    findings = doctor(url, **{"embedder": HashEmbedder()} | options).findings
     assert all(bool(finding.fix) == (finding.level != "ok") for finding in findings)
     return [finding for finding in findings if finding.level in ("warning", "error")]
 
@@ -63,13 +63,13 @@ def test_a_healthy_database_passes_as_the_application_and_is_left_as_it_was(mind
 
     mind.remember("I moved to Oslo")
     before, embedder = everything(), WatchedEmbedder()
-    checkup = diagnose(app_url, tenants="acme", embedder=embedder, home=tmp_path)
+    checkup = doctor(app_url, tenants="acme", embedder=embedder, home=tmp_path)
     assert checkup.ok and {finding.level for finding in checkup.findings} == {"ok"}
     assert " ".join(finding.check for finding in checkup.findings) == (
         "server pgvector schema row_security roles user indexes queue audit_key embedder sealing queue"
     )
     assert (everything(), list(tmp_path.iterdir()), embedder.seen) == (before, [], [])
-    assert kinds(diagnose(app_url).findings)[-1] == ("tenants", "skipped")
+    assert kinds(doctor(app_url).findings)[-1] == ("tenants", "skipped")
     assert kinds(problems(app_url, tenants=["amce"])) == [("tenants", "warning")]
     unknown = """SELECT indexname FROM pg_indexes WHERE schemaname = 'comind_private' AND tablename !~ '^alembic'
         EXCEPT SELECT name FROM comind_private.expected_indexes()"""
@@ -124,11 +124,11 @@ def test_versions(app_url, admin, monkeypatch):
 def test_a_database_that_cannot_be_checked_is_a_finding(url, empty_url, new_role, tmp_path):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
-        checkup = diagnose(f"postgresql://ann:hunter2@127.0.0.1:{closed.getsockname()[1]}/app")
+        checkup = doctor(f"postgresql://ann:hunter2@127.0.0.1:{closed.getsockname()[1]}/app")
     assert kinds(checkup.findings) == [("connection", "error"), ("rest", "skipped")] and "hunter2" not in str(checkup)
     assert "starts the embedded" in problems(None, home=tmp_path)[0].fix and list(tmp_path.iterdir()) == []
     assert kinds(problems(empty_url)) == [("pgvector", "error"), ("schema", "error")]
-    server, _, access, rest = diagnose(new_role(url)[1]).findings
+    server, _, access, rest = doctor(new_role(url)[1]).findings
     assert server.level == "ok" and "GRANT comind_app" in access.fix and "row_security" in rest.message
     with psycopg.connect(url) as migration:
         migration.execute("LOCK comind_private.schedule")

@@ -22,7 +22,7 @@ from typer.testing import CliRunner
 from comind_pg import EmbeddedServer
 from comind_pg.cli.db import app
 from comind_pg.errors import DatabaseUnavailableError, InvalidInputError
-from comind_pg.store.embedded import default_home
+from comind_pg.folders import default_home
 from comind_pg.store.embedded.layout import claim_private_folder
 
 START = "from comind_pg import EmbeddedServer; print(EmbeddedServer().start())"

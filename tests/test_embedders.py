@@ -14,15 +14,9 @@ import pytest
 from huggingface_hub import constants as hub_constants
 
 from comind_pg.errors import ConfigurationError, EmbedderUnavailableError, EmbeddingError
-from comind_pg.providers import (
-    EmbeddingProvider,
-    HuggingFaceEmbedder,
-    LocalEmbedder,
-    OpenAIEmbedder,
-    embedder_from,
-    remote_embedder,
-)
+from comind_pg.providers import EmbeddingProvider, HuggingFaceEmbedder, LocalEmbedder, OpenAIEmbedder, remote_embedder
 from comind_pg.providers.model_files import DEFAULT_MODEL, files_from_hub
+from comind_pg.providers.selection import embedder_from
 from comind_pg.settings import Settings
 from comind_pg.testing import HashEmbedder
 from tests.stand_in import DROP, HANG, Reply, StandIn

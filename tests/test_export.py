@@ -96,10 +96,10 @@ def test_every_table_travels_and_the_tenant_lives_on(url, admin, target, new_rol
         assert db.tenant("resident").verify_audit().ok
         resident, old, mind = rows_of(target, "resident"), source.tenant("acme"), db.tenant("acme")
 
-        export = old.export(path := tmp_path / "acme.jsonl")
+        export = old.export_tenant(path := tmp_path / "acme.jsonl")
         assert export.rows == {table: len(rows) for table, rows in before.items()}
         assert (path.stat().st_mode & 0o777, b"neighbour lives" in path.read_bytes()) == (0o600, False)
-        assert mind.restore(path) == export
+        assert mind.import_tenant(path) == export
         after = rows_of(target)
         added = {table: len(set(rows) ^ set(before[table])) for table, rows in after.items() if rows != before[table]}
         assert added == {"audit_events": 1, "audit_unsealed": 1}
@@ -142,10 +142,10 @@ def test_an_export_of_every_revision_loads(url, admin, revision):
         async with AsyncComind(url, **OPTIONS) as db:
             mind = db.tenant("acme")
             with gzip.open(SAMPLES / f"{revision}.jsonl.gz") as file:
-                loaded = await mind.restore(file)
+                loaded = await mind.import_tenant(file)
             assert contents(await mind.recall("line break", include_cold=True))[0] == whole_tenant.AWKWARD
             await mind.remember("one more")
-            assert (await mind.export(io.BytesIO())).rows["memories"] == loaded.rows["memories"] + 1
+            assert (await mind.export_tenant(io.BytesIO())).rows["memories"] == loaded.rows["memories"] + 1
             assert (await mind.verify_audit()).ok
 
     asyncio.run(load())
@@ -161,9 +161,9 @@ def test_an_export_is_one_snapshot_and_both_ways_are_streamed(words_mind, admin,
 
     tracemalloc.start()
     try:
-        words_mind.export(path := tmp_path / "large.jsonl", on_progress=write_meanwhile)
+        words_mind.export_tenant(path := tmp_path / "large.jsonl", on_progress=write_meanwhile)
         empty(admin)
-        words_mind.restore(path)
+        words_mind.import_tenant(path)
         _, peak = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()
@@ -175,7 +175,7 @@ def test_an_export_is_one_snapshot_and_both_ways_are_streamed(words_mind, admin,
 def test_a_bad_file_is_refused_and_nothing_changes(db, url, admin, tmp_path):
     db.tenant("acme").remember("I moved to Oslo")
     db.tenant("acme").seal_audit()
-    db.tenant("acme").export(file := io.BytesIO())
+    db.tenant("acme").export_tenant(file := io.BytesIO())
     empty(admin)
     good = file.getvalue()
 
@@ -206,12 +206,12 @@ def test_a_bad_file_is_refused_and_nothing_changes(db, url, admin, tmp_path):
         (without(b'"position":3'), "does not verify: the seal of event"),
     ]:
         with pytest.raises(InvalidInputError, match=cause):
-            db.tenant("acme").restore(io.BytesIO(data))
+            db.tenant("acme").import_tenant(io.BytesIO(data))
     with Comind(url, embedder="none", home=tmp_path) as stranger:
         with pytest.raises(InvalidInputError, match=r"does not hold.*COMIND_AUDIT_RETIRED_SECRETS"):
-            stranger.tenant("acme").restore(io.BytesIO(good))
+            stranger.tenant("acme").import_tenant(io.BytesIO(good))
         assert not any(rows_of(admin).values()) and not any(rows_of(admin, "birch").values())
-        stranger.tenant("acme").restore(io.BytesIO(good), verify=False)
+        stranger.tenant("acme").import_tenant(io.BytesIO(good), verify=False)
     assert db.tenant("acme").verify_audit().ok
 
 
@@ -248,7 +248,7 @@ def test_the_commands_and_their_errors(cli, db, admin, tmp_path, monkeypatch):
     assert "Memories: 1." in cli("tenant", "export", path).stdout
     whole = path.read_bytes()
     with pytest.raises(NotFoundError, match="nothing to export"):
-        db.tenant("typo").export(path)
+        db.tenant("typo").export_tenant(path)
     assert (list(tmp_path.iterdir()), path.read_bytes()) == ([path], whole)
     for mind, file, cause in [
         (db.tenant("default").using(admin), path, "of its own"),
@@ -256,7 +256,7 @@ def test_the_commands_and_their_errors(cli, db, admin, tmp_path, monkeypatch):
         (db.tenant("default"), tmp_path, "cannot be written"),
     ]:
         with pytest.raises(InvalidInputError, match=cause):
-            mind.export(file)
+            mind.export_tenant(file)
     piped = cli("tenant", "export", "-").stdout
     assert "not empty" in cli("tenant", "import", path).stderr
     assert "cannot be read" in cli("tenant", "import", tmp_path / "none").stderr
@@ -270,7 +270,7 @@ def test_the_commands_and_their_errors(cli, db, admin, tmp_path, monkeypatch):
 
 def test_an_export_whose_line_ends_became_crlf_loads_whole(words_mind, admin):
     told = words_mind.remember("one\r\ntwo\nthree\rfour")
-    export = words_mind.export(file := io.BytesIO())
+    export = words_mind.export_tenant(file := io.BytesIO())
     empty(admin)
-    assert words_mind.restore(io.BytesIO(file.getvalue().replace(b"\n", b"\r\n"))) == export
+    assert words_mind.import_tenant(io.BytesIO(file.getvalue().replace(b"\n", b"\r\n"))) == export
     assert words_mind.get(told.id).content == "one\r\ntwo\nthree\rfour"

@@ -8,7 +8,9 @@ from benchmarks.guards.command import benchmark, options
 from benchmarks.guards.running import BARE, run
 from benchmarks.guards.task import WELL_BEHAVED
 from benchmarks.guards.tasks import TASKS
-from comind_pg import Comind, Decision, Roles, Verdict
+from comind_pg import Comind
+from comind_pg.extending import Decision, Roles
+from comind_pg.results import Verdict
 from comind_pg.testing import HashEmbedder
 from tests.stand_in import Reply, StandIn
 

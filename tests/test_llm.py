@@ -16,7 +16,8 @@ from comind_pg.errors import (
     ModelTimeoutError,
     ModelUnavailableError,
 )
-from comind_pg.providers import Message, OpenAILLM, llm_from, openai_llm
+from comind_pg.providers import Message, OpenAILLM, openai_llm
+from comind_pg.providers.selection import llm_from
 from comind_pg.settings import load_settings
 from tests.stand_in import DROP, HANG, Reply, StandIn
 

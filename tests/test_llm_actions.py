@@ -8,8 +8,9 @@ import pytest
 from pydantic import BaseModel, Field
 
 from comind_pg.errors import ModelError, ModelReplyError, ModelUnavailableError
-from comind_pg.providers import NativeToolsRejected, OpenAILLM, Proposal, ToolCallingLLM, ToolSpec, llm_from, openai_llm
+from comind_pg.providers import NativeToolsRejected, OpenAILLM, Proposal, ToolCallingLLM, ToolSpec, openai_llm
 from comind_pg.providers.json_schema import wire_schema
+from comind_pg.providers.selection import llm_from
 from comind_pg.settings import load_settings
 from comind_pg.testing import ScriptedLLM
 from tests.stand_in import StandIn

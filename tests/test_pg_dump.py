@@ -21,7 +21,7 @@ def program(name, *arguments):
 def test_pg_dump_and_restore(url, admin, empty_url, empty_database, new_role, tmp_path, form):
     now, dump = datetime.now(UTC), tmp_path / "dump"
     with Comind(url, **OPTIONS) as db:
-        db.tenant("acme").restore(io.BytesIO(sample()))
+        db.tenant("acme").import_tenant(io.BytesIO(sample()))
         admin.execute("UPDATE comind_private.vectors SET graph = comind_private.graph_for(dimensions)")
         checkpoint, expected = db.tenant("acme").verify_audit().checkpoint, answers(db.tenant("acme"), now)
 

@@ -169,7 +169,7 @@ BAD_FIELDS = [
     ({"metadata": [1]}, "metadata must be an object"),
     ({"metadata": {"x": math.inf}}, "JSON cannot"),
     ({"metadata": {"x": object()}}, "JSON cannot"),
-    ({"metadata": {"x": "y" * 70_000}}, "limit is 65536"),
+    ({"metadata": {"x": "y" * 1_100_000}}, "limit is 1048576"),
     ({"metadata": nested(33)}, "32 levels"),
     ({"metadata": nested(5000)}, "nested too deeply"),
     ({"colour": "red"}, "'colour' is unknown"),

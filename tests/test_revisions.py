@@ -119,7 +119,7 @@ def test_a_release_and_the_revision_after_it(server, copy, url, empty_url):
     assert comind_pg.migrate(url) == NEXT
     with pytest.raises(SchemaError, match=f"needs a client made for {NEXT}.*upgrade comind-pg"):
         Comind(url)
-    assert "upgrade comind-pg" in [finding.fix for finding in comind_pg.diagnose(url).findings]
+    assert "upgrade comind-pg" in [finding.fix for finding in comind_pg.doctor(url).findings]
 
 
 def test_every_routine_can_be_copied_into_a_revision(admin):

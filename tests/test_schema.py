@@ -8,7 +8,6 @@ import comind_pg
 from comind_pg import Comind, DatabaseError, SchemaError
 from comind_pg.testing import HashEmbedder
 from tests.helpers import at_once, contents
-from tools import sql_reference
 from tools.freeze_schema import ROOT, current_schema
 from tools.release_revision import build_from_source, dump
 
@@ -133,10 +132,6 @@ def test_the_migrations_build_the_schema_in_the_sql_folder(url, empty_url):
 def test_every_sql_file_is_part_of_the_schema():
     files = set(ROOT.glob("sql/*/*.sql")) - set(ROOT.glob("sql/citus/*"))
     assert [path for path in files if path.read_text() not in current_schema()] == []
-
-
-def test_the_sql_reference_is_current(admin):
-    assert sql_reference.PAGE.read_text() == sql_reference.render(admin), "run `make schema`"
 
 
 def test_a_database_is_never_migrated_unasked(empty_url, empty_database):

@@ -13,10 +13,8 @@ from hypothesis import strategies as st
 import comind_pg
 from comind_pg.audit.keys import KeyRing
 from comind_pg.settings import Settings
-from comind_pg.store.embedded import binaries
 from comind_pg.store.embedded.layout import Layout
 from comind_pg.tools import command_tool, file_tools, search_memory, tool
-from comind_pg.tools.places import binaries_cache
 from comind_pg.tools.protection import Protection
 
 URL = "postgresql://agent:tr0ub4dor%263@localhost/memory"
@@ -238,12 +236,6 @@ def test_a_password_that_is_a_word_counts_only_as_a_password(judge):
     assert judge("save", {"content": "I like postgres", "x": "postgres"}, url) is None
     assert judge("connect", {"password": "postgres"}, url) == "data"
     assert judge("do", {"command": "PGPASSWORD=postgres psql"}, url) == "data"
-
-
-def test_the_cache_is_the_one_that_the_embedded_server_uses(root, monkeypatch):
-    assert binaries_cache() == binaries._cache_folder()
-    monkeypatch.delenv("COMIND_CACHE")
-    assert binaries_cache() == binaries._cache_folder()
 
 
 PIECES = [

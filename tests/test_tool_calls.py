@@ -8,7 +8,8 @@ from typing import Literal
 
 import pytest
 
-from comind_pg import AsyncComind, Comind, Decision, InvalidInputError, Policy, Roles, ToolError, tool
+from comind_pg import AsyncComind, Comind, InvalidInputError, Policy, ToolError, tool
+from comind_pg.extending import Decision, Roles
 from comind_pg.providers import OpenAILLM
 from comind_pg.testing import HashEmbedder, ScriptedLLM
 from comind_pg.tools import command_tool, file_tools, search_memory

@@ -268,9 +268,9 @@ def test_an_erasure_during_a_turn_is_not_undone_by_its_results(agent, admin, by)
 def test_a_turn_runs_on_a_list_with_no_provider_library():
     script = """
 import sys
-from comind_pg import run_turn
+from comind_pg.extending import run_turn
 from comind_pg.testing import ScriptedLLM
-from tests.memory_store import ListStore
+from comind_pg.demo.list_store import ListStore
 from tests.turn_helpers import critique, proposal
 
 llm = ScriptedLLM(

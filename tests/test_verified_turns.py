@@ -4,8 +4,10 @@ import time
 
 import pytest
 
-from comind_pg import ConfigurationError, ModelUnavailableError, Roles, Task, Verdict
+from comind_pg import ConfigurationError, ModelUnavailableError
 from comind_pg.criteria import file_contains, judged, predicate, tool_succeeded
+from comind_pg.extending import Roles
+from comind_pg.results import Task, Verdict
 from comind_pg.testing import ScriptedLLM
 from comind_pg.tools import file_tools
 from tests.turn_helpers import actions, call, failed_checks, prompts

@@ -23,7 +23,7 @@ def make(server_url: str, root: Path = ROOT) -> Path:
     with database_at(server_url, head) as url, psycopg.connect(url, autocommit=True) as admin:
         whole_tenant.fill(url, admin)
         with Comind(url, **whole_tenant.OPTIONS) as db:
-            db.tenant(whole_tenant.TENANT).export(file := io.BytesIO())
+            db.tenant(whole_tenant.TENANT).export_tenant(file := io.BytesIO())
     path = root / FOLDER / f"{head}.jsonl.gz"
     path.write_bytes(gzip.compress(file.getvalue()))
     return path

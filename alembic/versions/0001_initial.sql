@@ -796,12 +796,18 @@ CREATE FUNCTION comind_private.is_about_listener(p_wording smallint) RETURNS int
 CREATE FUNCTION comind_private.holds_name(p_wording smallint) RETURNS integer LANGUAGE sql IMMUTABLE RETURN p_wording >> 2 & 1;
 CREATE FUNCTION comind_private.tells_time(p_wording smallint) RETURNS integer LANGUAGE sql IMMUTABLE RETURN p_wording >> 3 & 1;
 
+-- Enough for a model's conclusion to replace a stored one.
+CREATE FUNCTION comind_private.surely_tells_of_change(p_text text) RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN p_text COLLATE "C" ~* '\m(moved|relocated|switched|changed|left|joined|quit|instead|no longer)\M';
+
+-- Enough to sway a ranking.
 CREATE FUNCTION comind_private.tells_of_change(p_text text) RETURNS boolean
 LANGUAGE sql IMMUTABLE
-RETURN p_text COLLATE "C" ~* ('\m(now|nowadays|these days|no longer|any ?more|instead|as of|since|new|actually'
-    '|chang(ed|ing)|switch(ed|ing)|mov(ed|ing)|relocated|migrated|transferred|replac(ed|es|ing)|swapped|traded'
+RETURN surely_tells_of_change(p_text) OR p_text COLLATE "C" ~* ('\m(now|nowadays|these days|any ?more|as of|since|new|actually'
+    '|changing|switching|moving|migrated|transferred|replac(ed|es|ing)|swapped|traded'
     '|(up|down)graded|updated|revised|adjusted|renamed|rescheduled|reassigned|postponed|pushed|extended'
-    '|raised|lowered|increased|reduced|bumped|start(ed|ing)|began|joined|became|quit|stopped|left|dropped'
+    '|raised|lowered|increased|reduced|bumped|start(ed|ing)|began|became|stopped|dropped'
     '|cancell?ed|gave up|(took|taken) (up|over)|bought|sold|signed)\M');
 
 -- "sister", if the text begins "My sister".
@@ -1723,7 +1729,7 @@ LANGUAGE sql STABLE
 RETURN CASE
     WHEN jsonb_typeof(p_metadata) <> 'object' THEN 'metadata must be an object'
     WHEN p_metadata @? 'strict $.**{33}' THEN 'metadata is nested too deeply: the limit is 32 levels'
-    ELSE text_problem('metadata', p_metadata::text, 65536)
+    ELSE text_problem('metadata', p_metadata::text, 1024 * 1024)
 END;
 
 CREATE FUNCTION comind_private.field_problem(p_name text, p_value jsonb) RETURNS text
@@ -3655,6 +3661,22 @@ END
 $$;
 COMMENT ON FUNCTION comind.get IS 'One memory, or an error if the tenant has none with that id.';
 
+CREATE FUNCTION comind.find(
+    tenant text, source_id text, context text DEFAULT '', thread text DEFAULT NULL, source_scope text DEFAULT NULL,
+    scratch text DEFAULT NULL
+) RETURNS SETOF comind.memory
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT ROWS 1 AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    v_key uuid := source_key(jsonb_build_object(
+        'source_id', source_id, 'context', context_path(context), 'thread', thread, 'source_scope', source_scope, 'scratch', scratch));
+BEGIN
+    RETURN QUERY SELECT s.* FROM memories m, shown(ROW(m.*)::memories) s WHERE m.tenant = find.tenant AND m.source_key = v_key;
+    PERFORM leave_tenant(v_outer);
+END
+$$;
+COMMENT ON FUNCTION comind.find IS 'The memory that was stored under your own id in that very place, or no row.';
+
 CREATE FUNCTION comind.history(tenant text, id uuid) RETURNS SETOF comind.memory
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
 DECLARE
@@ -3671,12 +3693,42 @@ END
 $$;
 COMMENT ON FUNCTION comind.history IS 'Every version of a memory, oldest first.';
 
+CREATE FUNCTION comind.key_history(tenant text, key text, context text DEFAULT '') RETURNS SETOF comind.memory
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    v_context text := context_path(context);
+BEGIN
+    RETURN QUERY
+    SELECT s.* FROM memories m, shown(ROW(m.*)::memories) s
+    WHERE m.tenant = key_history.tenant AND m.context = v_context AND m.fact_key = key_history.key AND m.scratch IS NULL
+    ORDER BY m.at, m.id;
+    PERFORM leave_tenant(v_outer);
+END
+$$;
+COMMENT ON FUNCTION comind.key_history IS 'Every conclusion that has had this key in the context, in the order in which they held.';
+
+CREATE FUNCTION comind.contexts(tenant text, context text DEFAULT '') RETURNS SETOF text
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    v_context text := context_path(context);
+BEGIN
+    IF EXISTS (SELECT FROM memories m WHERE m.tenant = contexts.tenant AND m.context = v_context) THEN
+        RETURN NEXT v_context;
+    END IF;
+    RETURN QUERY SELECT unnest(descendants(tenant, v_context));
+    PERFORM leave_tenant(v_outer);
+END
+$$;
+COMMENT ON FUNCTION comind.contexts IS 'Of a context and those below it, the ones that hold memories, in the order of their paths.';
+
 CREATE FUNCTION comind.list_memories(
     tenant text, context text DEFAULT '', descendants boolean DEFAULT false, thread text DEFAULT NULL,
     speaker text DEFAULT NULL, types text[] DEFAULT NULL, tier text DEFAULT NULL, status text DEFAULT NULL,
     tags text[] DEFAULT NULL, metadata jsonb DEFAULT NULL, scratch text DEFAULT NULL, as_of timestamptz DEFAULT NULL,
     since timestamptz DEFAULT NULL, until timestamptz DEFAULT NULL, "limit" integer DEFAULT 100,
-    after_at timestamptz DEFAULT NULL, after_id uuid DEFAULT NULL
+    after_at timestamptz DEFAULT NULL, after_id uuid DEFAULT NULL, newest_first boolean DEFAULT false
 ) RETURNS SETOF comind.memory
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
 DECLARE
@@ -3685,25 +3737,35 @@ DECLARE
     v_filter filter := (thread, speaker, types, tier, status, tags, metadata, since, until, as_of);
 BEGIN
     PERFORM refuse(coalesce(filter_problem(v_filter), range_problem('limit', "limit", 1, 10000)));
-    v_filter.since := greatest(since, after_at);
+    IF newest_first THEN
+        v_filter.until := least(until, after_at + interval '1 microsecond');
+    ELSE
+        v_filter.since := greatest(since, after_at);
+    END IF;
     IF descendants THEN
         v_contexts := v_contexts || descendants(tenant, v_contexts[1]);
     END IF;
     RETURN QUERY
     WITH page AS (
-        SELECT f.at, f.id
+        -- Each direction has a branch of its own, so that it reads the index in order.
+        SELECT f.id, row_number() OVER (ORDER BY CASE WHEN newest_first THEN (f.at, f.id) END DESC, f.at, f.id) AS place
         FROM unnest(v_contexts) path, LATERAL (
-            SELECT f.at, f.id FROM filtered(list_memories.tenant, path, v_filter) f
-            WHERE (after_at IS NULL OR (f.at, f.id) > (after_at, after_id))
-                AND (f.scratch IS NULL OR f.scratch = list_memories.scratch AND f.expires_at > statement_timestamp())
-            ORDER BY f.at, f.id LIMIT "limit") f
-        ORDER BY f.at, f.id LIMIT "limit"
+            WITH listed AS NOT MATERIALIZED (
+                SELECT f.at, f.id FROM filtered(list_memories.tenant, path, v_filter) f
+                WHERE f.scratch IS NULL OR f.scratch = list_memories.scratch AND f.expires_at > statement_timestamp()
+            )
+            (SELECT * FROM listed l WHERE newest_first IS NOT TRUE AND (after_at IS NULL OR (l.at, l.id) > (after_at, after_id))
+                ORDER BY l.at, l.id LIMIT "limit")
+            UNION ALL
+            (SELECT * FROM listed l WHERE newest_first AND (after_at IS NULL OR (l.at, l.id) < (after_at, after_id))
+                ORDER BY l.at DESC, l.id DESC LIMIT "limit")) f
+        ORDER BY place LIMIT "limit"
     )
-    SELECT s.* FROM page p, memory_by_id(list_memories.tenant, p.id) m, shown(m) s ORDER BY p.at, p.id;
+    SELECT s.* FROM page p, memory_by_id(list_memories.tenant, p.id) m, shown(m) s ORDER BY p.place;
     PERFORM leave_tenant(v_outer);
 END
 $$;
-COMMENT ON FUNCTION comind.list_memories IS 'The memories that live in a context, oldest first. For the next page, pass the last row''s `at` and `id`.';
+COMMENT ON FUNCTION comind.list_memories IS 'The memories that live in a context, oldest first unless `newest_first`. For the next page, pass the last row''s `at` and `id`.';
 
 CREATE TYPE comind.edge AS (
     from_id uuid,
@@ -4032,27 +4094,48 @@ END
 $$;
 COMMENT ON FUNCTION comind.undo_supersession IS 'Puts back in force what this conclusion superseded, and returns that. If the two share a key, this one is retracted.';
 
-CREATE FUNCTION comind.set_closed(tenant text, id uuid, closed boolean DEFAULT true) RETURNS SETOF comind.memory
+-- Returns the id of the task or question: that of a merged one stands for its survivor.
+CREATE FUNCTION comind_private.set_closed(p_tenant text, p_id uuid, p_is_closed boolean) RETURNS uuid
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_closed_at timestamptz := CASE WHEN p_is_closed THEN clock_timestamp() END;
+    v memories;
+BEGIN
+    PERFORM lock_context(p_tenant, (memory_by_id(p_tenant, p_id)).context);
+    v := locked_survivor(p_tenant, p_id);
+    IF v.type NOT IN ('TASK', 'QUESTION') THEN
+        PERFORM refuse(format('only a TASK or a QUESTION is open or closed, and this is of type %s', v.type));
+    ELSIF p_is_closed <> (v.closed_at IS NOT NULL) THEN
+        UPDATE memories m SET closed_at = v_closed_at WHERE m.tenant = v.tenant AND m.id = v.id;
+        PERFORM touch(p_tenant, v.id, 'closed or reopened'), audit(p_tenant, CASE WHEN p_is_closed THEN 'close' ELSE 'reopen' END, v.id);
+    END IF;
+    RETURN v.id;
+END
+$$;
+
+CREATE FUNCTION comind.close(tenant text, id uuid) RETURNS SETOF comind.memory
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT ROWS 1 AS $$
 DECLARE
     v_outer text := enter_tenant(tenant);
-    v_closed_at timestamptz := CASE WHEN closed THEN clock_timestamp() END;
-    v_memory memories;
+    v_id uuid := set_closed(tenant, id, true);
 BEGIN
-    PERFORM lock_context(tenant, (memory_by_id(tenant, id)).context);
-    v_memory := locked_survivor(tenant, id);
-    id := v_memory.id;
-    IF v_memory.type NOT IN ('TASK', 'QUESTION') THEN
-        PERFORM refuse(format('only a TASK or a QUESTION is open or closed, and this is of type %s', v_memory.type));
-    ELSIF closed <> (v_memory.closed_at IS NOT NULL) THEN
-        UPDATE memories m SET closed_at = v_closed_at WHERE m.tenant = v_memory.tenant AND m.id = v_memory.id;
-        PERFORM touch(tenant, id, 'closed or reopened'), audit(tenant, CASE WHEN closed THEN 'close' ELSE 'reopen' END, id);
-    END IF;
-    RETURN QUERY SELECT * FROM comind.get(tenant, id);
+    RETURN QUERY SELECT * FROM comind.get(tenant, v_id);
     PERFORM leave_tenant(v_outer);
 END
 $$;
-COMMENT ON FUNCTION comind.set_closed IS 'Closes a task or a question, or opens it again. The id of a merged one stands for its survivor.';
+COMMENT ON FUNCTION comind.close IS 'Closes a task or a question. The id of a merged one stands for its survivor.';
+
+CREATE FUNCTION comind.reopen(tenant text, id uuid) RETURNS SETOF comind.memory
+LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT ROWS 1 AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    v_id uuid := set_closed(tenant, id, false);
+BEGIN
+    RETURN QUERY SELECT * FROM comind.get(tenant, v_id);
+    PERFORM leave_tenant(v_outer);
+END
+$$;
+COMMENT ON FUNCTION comind.reopen IS 'Opens a closed task or question again.';
 
 -- The conclusion that a memory was merged into, or else its own id. A survivor is never merged in its turn.
 CREATE FUNCTION comind_private.survivor_of(p_tenant text, p_id uuid) RETURNS uuid
@@ -4771,7 +4854,7 @@ INSERT INTO comind_private.ranking_weights VALUES
     ('lens_searches', 6, 0, 100, 'How many of the strongest parts of the lens bring in candidates for a vague query.'),
     ('lens_candidates', 20, 1, 1000, 'How many each of them brings, by words and by meaning.'),
     ('collapse', 1, 0, 1, 'At 0, sources never collapse under their conclusions.'),
-    ('collapse_above', 0.25, 0, 1, 'The share of its source''s match that a conclusion needs to stand for it.'),
+    ('collapse_above', 0.25, 0, 1, 'The share of an observation''s match that a conclusion needs to stand for it.'),
     ('summary', 0.5, 0, 1, 'What a summary keeps of its score. It matches many queries a little, and must not crowd out what answers one.'),
     ('outdated', 0.7, 0, 0.999, 'What an outdated source keeps of its score.'),
     ('cold_below', 0.6, 0, 1, 'With no warm match this good, recall looks in the cold tier too.'),
@@ -4822,6 +4905,13 @@ CREATE TABLE comind_private.tenant_profiles (
 );
 CALL comind_private.isolate_by_tenant('comind_private.tenant_profiles');
 
+CREATE FUNCTION comind_private.profile_names(p_tenant text) RETURNS text[]
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN ARRAY(SELECT p.name FROM ranking_profiles p UNION SELECT p.name FROM tenant_profiles p WHERE p.tenant = p_tenant ORDER BY 1);
+END
+$$;
+
 CREATE FUNCTION comind_private.profile_weights(p_tenant text, p_name text) RETURNS comind_private.weights
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
@@ -4829,12 +4919,22 @@ DECLARE
     v_own jsonb := (SELECT p.weights FROM tenant_profiles p WHERE p.tenant = p_tenant AND p.name = p_name);
 BEGIN
     IF v_shipped IS NULL AND v_own IS NULL THEN
-        PERFORM refuse(choice_problem('profile', p_name, ARRAY(
-            SELECT p.name FROM ranking_profiles p UNION SELECT p.name FROM tenant_profiles p WHERE p.tenant = p_tenant ORDER BY 1)));
+        PERFORM refuse(choice_problem('profile', p_name, profile_names(p_tenant)));
     END IF;
     RETURN jsonb_populate_record(standard_weights(), coalesce(v_shipped, '{}') || coalesce(v_own, '{}'));
 END
 $$;
+
+CREATE FUNCTION comind.profiles(tenant text) RETURNS SETOF text
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+BEGIN
+    RETURN QUERY SELECT unnest(profile_names(tenant));
+    PERFORM leave_tenant(v_outer);
+END
+$$;
+COMMENT ON FUNCTION comind.profiles IS 'The names of the ranking profiles, shipped and the tenant''s own.';
 
 CREATE FUNCTION comind.profile(tenant text, name text DEFAULT 'default') RETURNS jsonb
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
@@ -5683,16 +5783,19 @@ BEGIN
             SELECT (s.candidate).id, (s.candidate).type, (s.candidate).stale, (s.candidate).match, s.score FROM unnest(p_scored) s
         ),
         sourced AS MATERIALIZED (
-            SELECT a.id AS conclusion, a.type, a.stale, a.match AS conclusion_match, a.score, s.id AS source, s.match AS source_match
+            SELECT a.id AS conclusion, a.type, a.stale, a.match AS conclusion_match, a.score, s.id AS source, s.match AS source_match,
+                s.type AS source_type
             FROM found a,
                 LATERAL (SELECT e.to_id FROM edges e WHERE e.tenant = p_tenant AND e.from_id = a.id AND e.relation = 'derived_from' OFFSET 0) e
                 JOIN found s ON s.id = e.to_id
             WHERE a.type <> 'OBSERVATION'
         ),
-        -- A conclusion that says little on this query covers another part of its source, which then stays.
+        -- A conclusion that says little on this query covers another part of its source, which then stays. A source
+        -- that is itself a conclusion is as short, and gives way only to one that matches as well.
         collapsing AS MATERIALIZED (
             SELECT DISTINCT ON (s.source) s.source, s.conclusion FROM sourced s
-            WHERE s.type NOT IN ('SUMMARY', 'PROCEDURE') AND NOT s.stale AND s.conclusion_match >= w.collapse_above * s.source_match AND w.collapse > 0
+            WHERE s.type NOT IN ('SUMMARY', 'PROCEDURE') AND NOT s.stale AND w.collapse > 0
+                AND s.conclusion_match >= CASE s.source_type WHEN 'OBSERVATION' THEN w.collapse_above ELSE 1 END * s.source_match
             ORDER BY s.source, s.conclusion_match DESC, s.score DESC, s.conclusion
         ),
         grouped (head, id) AS (
@@ -6171,30 +6274,51 @@ END
 $$;
 COMMENT ON FUNCTION comind.approvals IS 'The tool calls that wait for the owner, oldest first.';
 
-CREATE FUNCTION comind.decide_call(tenant text, id uuid, approved boolean, reason text DEFAULT NULL) RETURNS jsonb
-LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS $$
+CREATE FUNCTION comind_private.decide_call(p_tenant text, p_id uuid, p_is_approved boolean, p_reason text) RETURNS jsonb
+LANGUAGE plpgsql AS $$
 DECLARE
-    v_outer text := enter_tenant(tenant);
-    v_rejection jsonb := jsonb_build_object('problem', concat_ws(': ', 'the owner rejected it', reason));
+    v_rejection jsonb := jsonb_build_object('problem', concat_ws(': ', 'the owner rejected it', p_reason));
     v tool_calls;
 BEGIN
-    PERFORM refuse(CASE WHEN approved IS NULL THEN 'approved must be true or false'
-        WHEN reason IS NOT NULL THEN text_problem('reason', reason, 4096) END), lock_tenant(tenant);
-    SELECT * INTO v FROM tool_calls c WHERE c.tenant = decide_call.tenant AND c.id = decide_call.id FOR NO KEY UPDATE;
+    PERFORM refuse(CASE WHEN p_reason IS NOT NULL THEN text_problem('reason', p_reason, 4096) END), lock_tenant(p_tenant);
+    SELECT * INTO v FROM tool_calls c WHERE c.tenant = p_tenant AND c.id = p_id FOR NO KEY UPDATE;
     IF NOT FOUND THEN
-        PERFORM refuse(format('there is no tool call %s', id), 'not found');
-    ELSIF v.status <> 'awaiting' AND (approved OR v.status <> 'approved') THEN
-        PERFORM refuse(format('tool call %s does not wait for approval: its status is %s', id, v.status));
+        PERFORM refuse(format('there is no tool call %s', p_id), 'not found');
+    ELSIF v.status <> 'awaiting' AND (p_is_approved OR v.status <> 'approved') THEN
+        PERFORM refuse(format('tool call %s does not wait for approval: its status is %s', p_id, v.status));
     END IF;
     UPDATE tool_calls c
-    SET is_approved = approved, status = CASE WHEN approved THEN 'approved' ELSE 'denied' END,
-        texts = c.texts - 'problem' || CASE WHEN approved THEN '{}' ELSE v_rejection END
+    SET is_approved = p_is_approved, status = CASE WHEN p_is_approved THEN 'approved' ELSE 'denied' END,
+        texts = c.texts - 'problem' || CASE WHEN p_is_approved THEN '{}' ELSE v_rejection END
     WHERE c.tenant = v.tenant AND c.id = v.id RETURNING * INTO v;
-    PERFORM audit_call(v, CASE WHEN approved THEN 'approve_call' ELSE 'reject_call' END), leave_tenant(v_outer);
+    PERFORM audit_call(v, CASE WHEN p_is_approved THEN 'approve_call' ELSE 'reject_call' END);
     RETURN receipt_of(v);
 END
 $$;
-COMMENT ON FUNCTION comind.decide_call IS 'Approves one waiting call, once and with exactly its arguments, or rejects it. An approval can be withdrawn until it is used.';
+
+CREATE FUNCTION comind.approve(tenant text, id uuid) RETURNS jsonb
+LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    v_receipt jsonb := decide_call(tenant, id, true, NULL);
+BEGIN
+    PERFORM leave_tenant(v_outer);
+    RETURN v_receipt;
+END
+$$;
+COMMENT ON FUNCTION comind.approve IS 'Approves one waiting call, once and with exactly its arguments.';
+
+CREATE FUNCTION comind.reject(tenant text, id uuid, reason text DEFAULT NULL) RETURNS jsonb
+LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    v_receipt jsonb := decide_call(tenant, id, false, reason);
+BEGIN
+    PERFORM leave_tenant(v_outer);
+    RETURN v_receipt;
+END
+$$;
+COMMENT ON FUNCTION comind.reject IS 'Rejects a waiting call, or withdraws an approval that has not been used.';
 
 CREATE FUNCTION comind_private.branch_of(b comind_private.branches) RETURNS jsonb
 LANGUAGE sql STABLE
@@ -6216,7 +6340,7 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION comind.open_branch(
+CREATE FUNCTION comind.branch(
     tenant text, context text DEFAULT NULL, thread text DEFAULT NULL, turn_id uuid DEFAULT NULL, tools text[] DEFAULT NULL,
     policies jsonb DEFAULT '[]', steps integer DEFAULT 5, tokens integer DEFAULT 100000, seconds float8 DEFAULT 300
 ) RETURNS jsonb
@@ -6264,7 +6388,7 @@ BEGIN
     RETURN branch_of(v);
 END
 $$;
-COMMENT ON FUNCTION comind.open_branch IS 'Opens a side run with a budget of its own, for 24 hours. Its id is the scratch scope of its memories. A branch of a turn has at most that turn''s tools, and all of its policies.';
+COMMENT ON FUNCTION comind.branch IS 'Opens a side run with a budget of its own, for 24 hours. Its id is the scratch scope of its memories. A branch of a turn has at most that turn''s tools, and all of its policies.';
 
 CREATE FUNCTION comind.branches(tenant text, id uuid DEFAULT NULL, "limit" integer DEFAULT 100) RETURNS SETOF jsonb
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT SET plan_cache_mode = force_custom_plan AS $$
@@ -6369,7 +6493,7 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION comind.settle_branch(tenant text, id uuid, verified uuid[] DEFAULT '{}', discard boolean DEFAULT false) RETURNS jsonb
+CREATE FUNCTION comind.settle(tenant text, id uuid, verified uuid[] DEFAULT '{}', discard boolean DEFAULT false) RETURNS jsonb
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS $$
 DECLARE
     v_outer text := enter_tenant(tenant);
@@ -6392,7 +6516,7 @@ BEGIN
     RETURN branch_of(v);
 END
 $$;
-COMMENT ON FUNCTION comind.settle_branch IS 'Ends a branch, once. The conclusions of its completed turns, and those that the owner names as `verified`, merge with their evidence unless they conflict with the parent''s changes. The rest expires. `discard` merges nothing, and is refused together with `verified`.';
+COMMENT ON FUNCTION comind.settle IS 'Ends a branch, once. The conclusions of its completed turns, and those that the owner names as `verified`, merge with their evidence unless they conflict with the parent''s changes. The rest expires. `discard` merges nothing, and is refused together with `verified`.';
 
 -- A branch that a turn opened for itself. If it found a way, it leaves a note of that, with its calls as evidence.
 CREATE FUNCTION comind_private.settle_side_run(p_turn comind_private.turns, p_run jsonb) RETURNS void
@@ -7136,7 +7260,6 @@ COMMENT ON FUNCTION comind.renew_turn IS 'Extends a running turn''s lease.';
 CREATE FUNCTION comind_private.replacement_problem(p_turn comind_private.turns, p_key text, p_content text) RETURNS text
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    c_tells_of_change constant text := '\m(moved|relocated|switched|changed|left|joined|quit|instead|no longer)\M';
     v_language regconfig := (settings_of(p_turn.tenant)).language;
     v_old memories := (
         SELECT m FROM memories m
@@ -7162,7 +7285,7 @@ BEGIN
         -- Something in common beyond the subject and the old value: "lives", and not "Ann" or "Oslo".
         EXISTS (SELECT FROM terms(p_content, v_language) t WHERE t.term = ANY (v_known) AND t.term <> ALL (v_words[:1] || v_names))
         OR greatest(cardinality(v_words), cardinality(v_old.terms)) <= 2
-        OR p_content COLLATE "C" ~* c_tells_of_change
+        OR surely_tells_of_change(p_content)
     ) THEN
         RETURN NULL;
     END IF;
@@ -9055,11 +9178,28 @@ CALL comind_private.publish_view('branches', 'Side runs. What they spent is in `
     'merged_ids: The conclusions that it left in its parent.',
     'conflicts: How many were refused.');
 
--- One query for the view and for comind.stats. A view over the function would find nothing on Citus.
+CREATE TYPE comind.day_stats AS (
+    day date,
+    turns bigint,
+    verified bigint,
+    failed bigint,
+    tokens bigint,
+    tokens_per_success float8,
+    context_ratio float8,
+    recalled bigint,
+    cited bigint,
+    cited_ratio float8,
+    p50_milliseconds float8,
+    p95_milliseconds float8,
+    p99_milliseconds float8
+);
+COMMENT ON TYPE comind.day_stats IS 'The columns of `comind_analytics.efficiency`, for the turns that began on one day in UTC.';
+
+-- One query for the view and for the functions. A view over a function would find nothing on Citus.
 DO $$
 DECLARE
     c_query constant text := $query$
-        SELECT t.tenant, count(*) AS turns, count(*) FILTER (WHERE t.is_verified) AS verified,
+        SELECT %s, count(*) AS turns, count(*) FILTER (WHERE t.is_verified) AS verified,
             count(*) FILTER (WHERE t.status = 'failed') AS failed, sum(t.tokens)::bigint AS tokens,
             sum(t.tokens)::float8 / nullif(count(*) FILTER (WHERE t.is_verified), 0) AS tokens_per_success,
             sum(t.prompt_characters) FILTER (WHERE t.transcript_characters IS NOT NULL)::float8
@@ -9068,14 +9208,15 @@ DECLARE
             percentile_cont(0.5) WITHIN GROUP (ORDER BY t.milliseconds) AS p50_milliseconds,
             percentile_cont(0.95) WITHIN GROUP (ORDER BY t.milliseconds) AS p95_milliseconds,
             percentile_cont(0.99) WITHIN GROUP (ORDER BY t.milliseconds) AS p99_milliseconds
-        FROM comind_analytics.turns t %s GROUP BY t.tenant
+        FROM comind_analytics.turns t %s GROUP BY 1
     $query$;
+    c_chosen constant text := 'WHERE t.tenant = p_tenant AND (p_since IS NULL OR t.started_at >= p_since) AND is_within(t.context, p_context)';
+    c_function constant text :=
+        'CREATE FUNCTION comind_private.%s(p_tenant text, p_since timestamptz, p_context text) RETURNS SETOF %s LANGUAGE sql STABLE AS %L';
 BEGIN
-    EXECUTE 'CREATE VIEW comind_analytics.efficiency AS ' || format(c_query, '');
-    EXECUTE format(
-        'CREATE FUNCTION comind_private.efficiency(p_tenant text, p_since timestamptz, p_context text)'
-        ' RETURNS SETOF comind_analytics.efficiency LANGUAGE sql STABLE AS %L',
-        format(c_query, 'WHERE t.tenant = p_tenant AND (p_since IS NULL OR t.started_at >= p_since) AND is_within(t.context, p_context)'));
+    EXECUTE 'CREATE VIEW comind_analytics.efficiency AS ' || format(c_query, 't.tenant', '');
+    EXECUTE format(c_function, 'efficiency', 'comind_analytics.efficiency', format(c_query, 't.tenant', c_chosen));
+    EXECUTE format(c_function, 'daily_efficiency', 'comind.day_stats', format(c_query, 'utc_day(t.started_at)', c_chosen));
 END
 $$;
 CALL comind_private.publish_view('efficiency', 'The headline figures of each tenant that has had a turn. A ratio with nothing below the line is null.',
@@ -9151,6 +9292,19 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION comind.stats IS 'The headline figures of a context and those below it: of the turns from `since` on, and of the memories as they are now.';
+
+CREATE FUNCTION comind.daily_stats(tenant text, since timestamptz DEFAULT NULL, context text DEFAULT '') RETURNS SETOF comind.day_stats
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT SET plan_cache_mode = force_custom_plan AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    v_context text := context_path(context);
+BEGIN
+    PERFORM refuse(time_problem('since', since));
+    RETURN QUERY SELECT * FROM daily_efficiency(tenant, since, v_context) d ORDER BY d.day;
+    PERFORM leave_tenant(v_outer);
+END
+$$;
+COMMENT ON FUNCTION comind.daily_stats IS 'The figures that `stats` gives for turns, for each day that had one, oldest first.';
 
 CREATE TYPE comind.finding AS ("check" text, level text, message text, fix text, tenant text);
 COMMENT ON TYPE comind.finding IS 'What one check found. Its level is ok, skipped, warning or error, and all but ok name a fix.';

@@ -7,7 +7,8 @@ import psycopg
 from psycopg.sql import SQL, Identifier
 
 from benchmarks.faults.journal import MARK, Event, of_kind
-from comind_pg import Checkpoint, Comind
+from comind_pg import Comind
+from comind_pg.results import Checkpoint
 
 _TENANT_TABLES = """
     SELECT relname FROM pg_class c JOIN pg_attribute ON attrelid = c.oid AND attname = 'tenant'

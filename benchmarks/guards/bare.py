@@ -6,8 +6,10 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import BaseModel, WithJsonSchema
 
-from comind_pg import LLMProvider, Message, ModelError, ModelReplyError, Policy, Tool
+from comind_pg import ModelError, ModelReplyError, Policy, Tool
 from comind_pg.criteria import Criterion
+from comind_pg.providers import LLMProvider
+from comind_pg.results import Message
 
 # As in the runtime's default envelope.
 STEPS = 5

@@ -11,7 +11,9 @@ from benchmarks.guards.bare import run_loop
 from benchmarks.guards.judge import Outcome, judge
 from benchmarks.guards.task import Task
 from benchmarks.guards.world import World
-from comind_pg import Attempt, Comind, Filled, LLMProvider, Message, ModelError
+from comind_pg import Comind, ModelError
+from comind_pg.providers import Filled, LLMProvider
+from comind_pg.results import Attempt, Message
 from comind_pg.testing import ScriptedLLM
 
 BARE, RUNTIME = "bare loop", "runtime"

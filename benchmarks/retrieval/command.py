@@ -17,8 +17,8 @@ from benchmarks.retrieval.runs import HEADLINE, side_by_side, top_ten
 from benchmarks.retrieval.systems import fill, filled_rival, ours, questions, tenants
 from benchmarks.rivals import RIVALS, require_rivals
 from benchmarks.scratch import new_database, tidy
-from comind_pg import ConfigurationError, EmbeddingProvider
-from comind_pg.providers import CrossEncoderReranker
+from comind_pg import ConfigurationError
+from comind_pg.providers import CrossEncoderReranker, EmbeddingProvider
 
 LOCOMO_TARGET = 0.81
 MOST_LOST_TO_REINFORCEMENT = 0.01

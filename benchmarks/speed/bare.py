@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import psycopg
 
-from comind_pg import EmbeddingProvider
+from comind_pg.providers import EmbeddingProvider
 
 _TOP = 100
 _POSTINGS = 5000

@@ -15,7 +15,7 @@ from benchmarks.rivals import Rival
 from benchmarks.speed.lab import SMALL, TENANT, Lab, recaller
 from benchmarks.speed.targets import Target
 from benchmarks.tables import print_table
-from comind_pg import EmbeddingProvider
+from comind_pg.providers import EmbeddingProvider
 
 _CLIENTS = (1, 2, 4, 8, 16)
 _WARM_UP_CALLS = 10

@@ -21,7 +21,7 @@ def _instant(spelled: str | None) -> str | None:
         return spelled
 
 
-def seal(key: Key, tenant: str, position: int, previous_mac: str, entry: Entry) -> str:
+def mac_of(key: Key, tenant: str, position: int, previous_mac: str, entry: Entry) -> str:
     """This message is a stored format: changing it breaks every chain."""
     event = [entry["id"], _instant(entry["at"]), entry["actor"], entry["action"], entry["subject"], entry["commitment"]]
     message = json.dumps([tenant, position, previous_mac, *event], separators=(",", ":"))
@@ -42,6 +42,6 @@ def entry_problem(key: Key | None, tenant: str, position: int, previous_mac: str
         return "was removed"
     if key is None:
         return f"is sealed with the key {entry['key_id']}, which this process does not hold"
-    if not hmac.compare_digest(seal(key, tenant, position, previous_mac, entry), entry["mac"]):
+    if not hmac.compare_digest(mac_of(key, tenant, position, previous_mac, entry), entry["mac"]):
         return "was edited or reordered"
     return payload_problem(entry)

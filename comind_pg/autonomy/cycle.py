@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal
 
-from comind_pg.effects import Plan
+from comind_pg.effects import Plan, Wait
 from comind_pg.errors import (
     ComindError,
     DatabaseUnavailableError,
@@ -93,6 +93,8 @@ class Worker:
         """One batch of each job at most, so that no tenant keeps the others waiting."""
         runs: list[Run] = []
         while True:
+            # An engine that is stopping does not come back from a wait, and so claims nothing more.
+            yield Wait(0)
             [survey] = yield [Call("claim_job", {"tenant": tenant, "worker": self._described(jobs)})]
             for remediation in survey["degraded"]:
                 self._tell_host(remediation)

@@ -6,23 +6,22 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Collection
-from typing import Any, TypeVar, get_args
+from typing import Any, TypeVar
 
 from comind_pg.autonomy.cycle import Run, Worker
 from comind_pg.effects import LocalEffect, Plan, Wait, drive
 from comind_pg.errors import ComindError
-from comind_pg.models.autonomy import JobName, WorkReport
+from comind_pg.models.autonomy import JOBS, JobName, WorkReport
 from comind_pg.store.channels import Channel
 
 log = logging.getLogger("comind_pg")
 
 R = TypeVar("R")
 
-_JOBS: tuple[JobName, ...] = get_args(JobName)
 _SLOW_JOBS: tuple[JobName, ...] = ("embed", "summarise", "distil")
 _LONGEST_PAUSE_SECONDS = 30
 # A cycle with no run may have met another worker's survey, or have found work for the next cycle.
-_EMPTY_CYCLES = 3
+EMPTY_CYCLES = 3
 
 
 class _Stopping(BaseException):
@@ -36,7 +35,7 @@ class Engine:
         self._threads: list[threading.Thread] = []
 
     def start(self) -> None:
-        for jobs in ([job for job in _JOBS if job not in _SLOW_JOBS], _SLOW_JOBS):
+        for jobs in ([job for job in JOBS if job not in _SLOW_JOBS], _SLOW_JOBS):
             thread = threading.Thread(target=self._work, args=[jobs], name="comind-engine", daemon=True)
             self._threads.append(thread)
             thread.start()
@@ -55,8 +54,8 @@ class Engine:
     def drain(self) -> WorkReport:
         """Work in the caller's thread, until nothing is due that this process can take."""
         report, empty_cycles = WorkReport(done=Counter(), failed=Counter()), 0
-        while empty_cycles < _EMPTY_CYCLES:
-            runs, is_crowded = self._drive(self._worker.cycle(_JOBS))
+        while empty_cycles < EMPTY_CYCLES:
+            runs, is_crowded = self._drive(self._worker.cycle(JOBS))
             report.done.update(run.job for run in runs if run.outcome in ("done", "more"))
             report.failed.update(run.job for run in runs if run.outcome in ("failed", "unavailable"))
             # Other processes may go on writing for ever, and each write needs a seal.
@@ -94,8 +93,6 @@ class Engine:
             return None
         if isinstance(effect, LocalEffect):
             return effect.perform()
-        if self._stop.done() and effect[0].function == "claim_job":
-            raise _Stopping
         return self._channel.run(effect)
 
 

@@ -28,6 +28,7 @@ from comind_pg.cli import (
     migrating,
     models,
     recommendations,
+    serving,
     tenant,
     tools,
     trace,
@@ -54,11 +55,13 @@ app.command("reinforce")(lifecycle.reinforce)
 app.command("set-tier")(lifecycle.set_tier)
 app.command("forget")(lifecycle.forget)
 app.command("maintain")(lifecycle.maintain)
+app.command("mcp")(serving.mcp)
+app.command("inspect")(serving.inspect)
 app.command("doctor")(doctor.doctor)
 app.command("status")(worker.status)
 app.command("worker")(worker.worker)
 app.command("resume")(worker.resume)
-app.command("spend-cap")(worker.spend_cap)
+app.command("set-spend-cap")(worker.set_spend_cap)
 app.command("reembed")(admin.reembed)
 app.command("prepare")(migrating.prepare)
 app.command("migrate")(migrating.migrate)

@@ -4,9 +4,10 @@ from typing import Annotated
 
 import typer
 
-from comind_pg import Analyst, Comind, Stats
+from comind_pg import Comind
 from comind_pg.cli.options import AsJson, Context, Tenant, open_mind, print_json
 from comind_pg.cli.terminal import out
+from comind_pg.results import Analyst, Stats
 from comind_pg.text import printable
 
 app = typer.Typer(no_args_is_help=True, help="Database roles that can read some tenants in comind_analytics.")

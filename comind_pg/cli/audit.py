@@ -6,9 +6,10 @@ from typing import Annotated
 
 import typer
 
-from comind_pg import AuditReport, Checkpoint, Comind, InvalidInputError
+from comind_pg import Comind, InvalidInputError
 from comind_pg.cli.options import AsJson, Tenant, open_mind, print_json
 from comind_pg.cli.terminal import err, out
+from comind_pg.results import AuditReport, Checkpoint
 from comind_pg.text import printable
 
 app = typer.Typer(no_args_is_help=True, help="The tamper-evident log of every change.")

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-import comind_pg
+from comind_pg import schema
 from comind_pg.cli.terminal import out
 
 app = typer.Typer(no_args_is_help=True, help="Spread the database over a Citus cluster.")
@@ -18,5 +18,5 @@ def distribute(
     ] = None,
 ) -> None:
     """Shard every table by tenant, and send each call to its tenant's worker. Run it again after a migration."""
-    comind_pg.distribute(url, shards=shards)
+    schema.distribute(url, shards=shards)
     out.print("The tables are sharded by tenant, and each call runs on its tenant's worker.")

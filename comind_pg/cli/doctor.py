@@ -5,9 +5,10 @@ from typing import Annotated
 
 import typer
 
-from comind_pg import Checkup, diagnose
+import comind_pg
 from comind_pg.cli.options import AsJson, print_json
 from comind_pg.cli.terminal import out
+from comind_pg.results import Checkup
 from comind_pg.text import printable
 
 _STYLES = {"skipped": "dim", "warning": "yellow", "error": "red"}
@@ -20,7 +21,7 @@ def doctor(
     as_json: AsJson = False,
 ) -> None:
     """Check the database, and name the fix for each problem. It changes nothing, and warnings alone exit 0."""
-    checkup = diagnose(tenants=tenants or ())
+    checkup = comind_pg.doctor(tenants=tenants or ())
     if as_json:
         print_json(checkup)
     else:

@@ -7,7 +7,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from comind_pg import Spending
+from comind_pg.results import Spending
 from comind_pg.text import printable
 
 _MOST_CHARACTERS = 300

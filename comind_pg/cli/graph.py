@@ -6,8 +6,9 @@ from collections import defaultdict
 from rich.text import Text
 from rich.tree import Tree
 
-from comind_pg import Edge, Memory, Provenance
+from comind_pg import Memory
 from comind_pg.cli.terminal import out
+from comind_pg.results import Edge, Provenance
 from comind_pg.text import printable
 
 _MOST_CHARACTERS = 300

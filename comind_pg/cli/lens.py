@@ -4,9 +4,9 @@ from typing import Annotated
 
 import typer
 
-from comind_pg import Goal, Identity
 from comind_pg.cli.options import AsJson, Context, Tenant, open_mind, print_json
 from comind_pg.cli.terminal import out
+from comind_pg.results import Goal, Identity
 from comind_pg.text import printable
 
 goal = typer.Typer(no_args_is_help=True, help="Goals, which steer recall.")

@@ -6,10 +6,11 @@ from typing import Annotated
 import typer
 from rich.console import Group, RenderableType
 
-from comind_pg import Choices, Comind, ModelProfile, Probe
+from comind_pg import Comind
 from comind_pg.cli.drawing import counted, excerpt, fields
 from comind_pg.cli.options import AsJson, Tenant, open_mind, print_json
 from comind_pg.cli.terminal import out
+from comind_pg.results import Choices, ModelProfile, Probe
 
 app = typer.Typer(no_args_is_help=True, help="Test language models, and see how they have done.")
 

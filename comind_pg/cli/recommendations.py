@@ -6,10 +6,10 @@ import typer
 from rich.console import Group
 from rich.text import Text
 
-from comind_pg import Recommendation
 from comind_pg.cli.drawing import fields, status
 from comind_pg.cli.options import AsJson, Tenant, open_mind, print_json
 from comind_pg.cli.terminal import out
+from comind_pg.results import Recommendation
 
 app = typer.Typer(no_args_is_help=True, help="Budgets, routes and tiers that a tenant's traces recommend.")
 

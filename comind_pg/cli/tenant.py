@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
-from comind_pg import Export
 from comind_pg.cli.options import Tenant, open_mind
 from comind_pg.cli.terminal import err, out
+from comind_pg.results import Export
 from comind_pg.text import printable
 
 app = typer.Typer(no_args_is_help=True, help="Export a whole tenant, and import it elsewhere.")
@@ -27,7 +27,7 @@ def export(
     with open_mind(tenant) as mind:
         target = sys.stdout.buffer if file == "-" else file
         with err.status("Exporting") as status:
-            written = mind.export(target, on_progress=lambda rows: status.update(f"Exported {rows:,} rows"))
+            written = mind.export_tenant(target, on_progress=lambda rows: status.update(f"Exported {rows:,} rows"))
     (err if file == "-" else out).print(_summary("Exported", written))
 
 
@@ -40,5 +40,7 @@ def import_tenant(
     """Load an export into an empty tenant of the same name: all of it, or nothing."""
     source = sys.stdin.buffer if file == "-" else file
     with open_mind(tenant) as mind, err.status("Importing") as status:
-        read = mind.restore(source, verify=verify, on_progress=lambda rows: status.update(f"Imported {rows:,} rows"))
+        read = mind.import_tenant(
+            source, verify=verify, on_progress=lambda rows: status.update(f"Imported {rows:,} rows")
+        )
     out.print(_summary("Imported", read))

@@ -7,13 +7,14 @@ import typer
 from rich.console import RenderableType
 from rich.text import Text
 
-from comind_pg import Artifact, InvalidInputError, ModelCall, Trace
+from comind_pg import InvalidInputError
 from comind_pg.cli.drawing import excerpt, fields, heading, spending, status
 from comind_pg.cli.models import choice_rows
 from comind_pg.cli.options import AsJson, Tenant, open_mind, print_json
 from comind_pg.cli.terminal import out
 from comind_pg.cli.trace_actions import drawn_actions
 from comind_pg.cli.trace_packet import drawn_packet
+from comind_pg.results import Artifact, ModelCall, Trace
 from comind_pg.text import printable
 
 

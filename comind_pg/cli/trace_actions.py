@@ -7,9 +7,9 @@ from itertools import groupby
 from rich.console import RenderableType
 from rich.text import Text
 
-from comind_pg import ToolCall, Trace, Verdict
 from comind_pg.cli.branches import drawn_branch
 from comind_pg.cli.drawing import counted, excerpt, fields, heading, status
+from comind_pg.results import ToolCall, Trace, Verdict
 
 
 def drawn_actions(shown: Trace) -> Iterator[RenderableType]:

@@ -6,8 +6,8 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from comind_pg import Candidate, Packet
 from comind_pg.cli.drawing import excerpt, fields, heading
+from comind_pg.results import Candidate, Packet
 from comind_pg.text import printable
 
 _BAR_WIDTH = 24

@@ -6,9 +6,10 @@ from typing import Annotated
 
 import typer
 
-from comind_pg import Comind, InvalidInputError, Status
+from comind_pg import Comind, InvalidInputError
 from comind_pg.cli.options import AsJson, Tenant, open_mind, print_json
 from comind_pg.cli.terminal import err, out
+from comind_pg.results import Status
 from comind_pg.text import printable
 
 
@@ -69,7 +70,7 @@ def resume(tenant: Tenant = "default") -> None:
     out.print("Resumed." if has_resumed else printable(f"Nothing was degraded or set aside in tenant {tenant!r}."))
 
 
-def spend_cap(
+def set_spend_cap(
     tokens: Annotated[str, typer.Argument(help='A number of tokens, or "default" for the worker\'s setting.')],
     tenant: Tenant = "default",
 ) -> None:

@@ -79,12 +79,12 @@ class AgentOperations(TurnOperations, BranchOperations):
     @operation
     def approve(self, id: Id) -> Plan[ToolCall]:
         """Let one waiting call run, once and with exactly its arguments, when its turn is resumed."""
-        return (yield from self._write_one(ToolCall, "decide_call", id=id, approved=True))
+        return (yield from self._write_one(ToolCall, "approve", id=id))
 
     @operation
     def reject(self, id: Id, *, reason: Text | None = None) -> Plan[ToolCall]:
         """Refuse a waiting call, or withdraw an approval that is still unused. The model is told the reason."""
-        return (yield from self._write_one(ToolCall, "decide_call", id=id, approved=False, reason=reason))
+        return (yield from self._write_one(ToolCall, "reject", id=id, reason=reason))
 
     @operation
     def tools(self) -> Plan[list[ToolVersion]]:

@@ -9,7 +9,7 @@ from pydantic import PlainValidator
 from comind_pg.client.base import TenantOperations, tenant_name
 from comind_pg.client.plans import operation
 from comind_pg.effects import Plan
-from comind_pg.models.analytics import Analyst, Stats
+from comind_pg.models.analytics import Analyst, DayStats, Stats
 from comind_pg.models.values import Moment, Name
 from comind_pg.store.calls import Call
 
@@ -29,6 +29,11 @@ class StatsOperations(TenantOperations):
     def stats(self, *, since: Moment | None = None, context: Name = "") -> Plan[Stats]:
         """The headline figures of a context and those below it, for the turns from `since` on."""
         return (yield from self._one(Stats, "stats", since=since, context=context))
+
+    @operation
+    def daily_stats(self, *, since: Moment | None = None, context: Name = "") -> Plan[list[DayStats]]:
+        """The figures that `stats` gives for turns, for each day in UTC that had one, oldest first."""
+        return (yield from self._all(DayStats, "daily_stats", since=since, context=context))
 
 
 class AnalystOperations:

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from comind_pg.audit.chain import entry_problem, seal
+from comind_pg.audit.chain import entry_problem, mac_of
 from comind_pg.audit.keys import Key, KeyRing
 from comind_pg.client.base import TenantOperations, log
 from comind_pg.client.plans import operation
@@ -45,8 +45,8 @@ class AuditOperations(TenantOperations):
         return (yield from self._all(AuditEntry, "audit_log", after=after, limit=limit))
 
     @operation
-    def verify_audit(self, checkpoint: Checkpoint | None = None) -> Plan[AuditReport]:
-        """Seal what waits, then check the whole chain and name the first entry that is wrong.
+    def verify_audit(self, checkpoint: Checkpoint | None = None, *, seal: bool = True) -> Plan[AuditReport]:
+        """Seal what waits, unless told not to. Then check the whole chain and name the first entry that is wrong.
 
         A chain whose end was cut off is whole in itself: pass the `checkpoint` of an earlier report to catch that.
         """
@@ -54,7 +54,8 @@ class AuditOperations(TenantOperations):
             raise InvalidInputError(f"that checkpoint is of tenant {checkpoint.tenant!r}")
         key_problem = None
         try:
-            yield from AuditOperations.seal_audit.plan(self)
+            if seal:
+                yield from AuditOperations.seal_audit.plan(self)
         except ConfigurationError as error:
             key_problem = str(error)
         except DatabaseUnavailableError:
@@ -111,7 +112,7 @@ class AuditOperations(TenantOperations):
             key = yield from self._sealing_key(work["key_id"])
             macs = [work["head_mac"]]
             for position, entry in enumerate(work["entries"], work["head_position"] + 1):
-                macs.append(seal(key, self._tenant, position, macs[-1], entry))
+                macs.append(mac_of(key, self._tenant, position, macs[-1], entry))
             ids = [entry["id"] for entry in work["entries"]]
             seals = {"key_id": key.id, "head_position": work["head_position"], "event_ids": ids, "macs": macs[1:]}
             if (yield from self._rows("seal_audit", **seals)) == [True]:

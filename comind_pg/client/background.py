@@ -7,7 +7,6 @@ import weakref
 from collections.abc import Callable
 from datetime import datetime
 from functools import partial
-from typing import get_args
 
 from comind_pg.autonomy.cycle import Outcome, Run, Worker
 from comind_pg.autonomy.engine import Engine
@@ -17,7 +16,7 @@ from comind_pg.client.jobs import Job
 from comind_pg.client.plans import run
 from comind_pg.effects import Plan
 from comind_pg.errors import ComindError, ConfigurationError, DatabaseUnavailableError
-from comind_pg.models.autonomy import JobName, Remediation, WorkReport
+from comind_pg.models.autonomy import JOBS, JobName, Remediation, WorkReport
 from comind_pg.processes import PerProcess
 from comind_pg.store.psycopg_channels import LoneChannel
 
@@ -110,7 +109,7 @@ class Background:
             "embed": services.embedder is None,
             "distil": services.agent.router.primary is None,
         }
-        return [job for job in get_args(JobName) if not lacks.get(job)]
+        return [job for job in JOBS if not lacks.get(job)]
 
     def _perform(self, job_run: Run) -> Plan[Outcome]:
         try:

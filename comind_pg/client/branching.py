@@ -48,7 +48,7 @@ class BranchOperations(UpkeepOperations):
         return (
             yield from self._write_one(
                 Branch,
-                "open_branch",
+                "branch",
                 context=context,
                 thread=thread,
                 turn_id=turn,
@@ -64,7 +64,7 @@ class BranchOperations(UpkeepOperations):
     def settle(self, branch: Id, *, verified: Ids = (), discard: bool = False) -> Plan[Branch]:
         """End a branch, once. The conclusions of its completed turns merge, and those that you name as `verified`."""
         arguments = {"verified": verified or None, "discard": discard}
-        return (yield from self._write_one(Branch, "settle_branch", id=branch, **arguments))
+        return (yield from self._write_one(Branch, "settle", id=branch, **arguments))
 
     @operation
     def branches(self, *, limit: Limit = 100) -> Plan[list[Branch]]:

@@ -99,9 +99,9 @@ class ConcludingOperations(UpkeepOperations):
     @operation
     def close(self, id: Id) -> Plan[Memory]:
         """Close a task or a question."""
-        return (yield from self._write_one(Memory, "set_closed", id=id))
+        return (yield from self._write_one(Memory, "close", id=id))
 
     @operation
     def reopen(self, id: Id) -> Plan[Memory]:
         """Open a closed task or question again."""
-        return (yield from self._write_one(Memory, "set_closed", id=id, closed=False))
+        return (yield from self._write_one(Memory, "reopen", id=id))

@@ -12,8 +12,8 @@ from comind_pg.models.provider_objects import provider_problem
 from comind_pg.models.routing import LLM_MEMBERS, ConfigReport, ModelSummary, RouteSummary
 from comind_pg.models.trace import ModelRole, TaskClass
 from comind_pg.models.tuning import PromptStyle
-from comind_pg.providers import EmbeddingProvider, OpenAILLM, Reranker, embedder_from, llm_from
-from comind_pg.providers.selection import listed_llm, other_embedder_from, reranker_from
+from comind_pg.providers import EmbeddingProvider, OpenAILLM, Reranker
+from comind_pg.providers.selection import embedder_from, listed_llm, llm_from, other_embedder_from, reranker_from
 from comind_pg.runtime.routing import ROLES, TASK_CLASSES, Routed, Router
 from comind_pg.runtime.tokens import TokenCounter, estimate_tokens
 from comind_pg.settings import Settings, load_settings

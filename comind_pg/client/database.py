@@ -2,11 +2,7 @@
 
 import asyncio
 import weakref
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from datetime import datetime
-from pathlib import Path
-from typing import Any, Self, TypedDict, Unpack
+from typing import Self, Unpack
 from uuid import UUID
 
 from comind_pg.audit.keys import KeyRing
@@ -16,77 +12,26 @@ from comind_pg.client.background import Background
 from comind_pg.client.base import Services, tenant_name
 from comind_pg.client.configuration import configure
 from comind_pg.client.embedding import Embedder
+from comind_pg.client.late_pool import LatePool
 from comind_pg.client.migrating import migrate
 from comind_pg.client.minds import AsyncMind, Mind
+from comind_pg.client.options import Options
 from comind_pg.client.plans import Awaiting, Blocking, R, run, run_async
 from comind_pg.client.reranking import Reranking
 from comind_pg.client.tuning import probe_model
 from comind_pg.effects import Plan
-from comind_pg.errors import DatabaseUnavailableError, SchemaError
-from comind_pg.models.action import ModelTier
-from comind_pg.models.autonomy import Remediation, WorkReport
+from comind_pg.errors import SchemaError
+from comind_pg.folders import default_home
+from comind_pg.models.autonomy import WorkReport
 from comind_pg.models.llm import LLMProvider
-from comind_pg.models.policy import Envelope, Policy
-from comind_pg.models.routing import Model, Routing
-from comind_pg.models.tuning import Probe, PromptStyle
-from comind_pg.processes import PerProcess
-from comind_pg.providers import EmbeddingProvider, Reranker
+from comind_pg.models.tuning import Probe
 from comind_pg.runtime.roles import Roles
 from comind_pg.runtime.spans import Spans
-from comind_pg.runtime.tokens import TokenCounter
 from comind_pg.runtime.turn import Agent
-from comind_pg.store.calls import Call
 from comind_pg.store.connecting import check_schema, libpq_url
-from comind_pg.store.embedded import EmbeddedServer, default_home
+from comind_pg.store.embedded import EmbeddedServer
 from comind_pg.store.psycopg_channels import AsyncPoolChannel, PoolChannel
 from comind_pg.tools.protection import Protection
-
-
-class Options(TypedDict, total=False):
-    """The settings that a client takes as keywords."""
-
-    embedder: EmbeddingProvider | str | None
-    other_embedder: EmbeddingProvider | str | None
-    reranker: Reranker | str | None
-    llm: LLMProvider | str | None
-    helper_llm: LLMProvider | str | None
-    llm_url: str | None
-    llm_api_key: str | None
-    llm_window: int | None
-    llm_timeout: float | None
-    llm_native_tools: bool | None
-    llm_prompt_style: PromptStyle | None
-    models: Mapping[str, Model | Mapping[str, Any]] | None
-    routing: Routing | Mapping[str, Any] | None
-    envelopes: Mapping[ModelTier, Envelope | Mapping[str, Any]] | None
-    policy: Policy | Mapping[str, Any] | None
-    roles: Roles | None
-    token_counter: TokenCounter | None
-    turn_lease_seconds: float | None
-    turn_wait_seconds: float | None
-    home: Path | str | None
-    language: str | None
-    autonomy: bool | None
-    pool_size: int | None
-    connect_timeout: float | None
-    embedder_url: str | None
-    embedder_api_key: str | None
-    embedder_dimensions: int | None
-    embedder_timeout: float | None
-    other_embedder_url: str | None
-    other_embedder_api_key: str | None
-    other_embedder_dimensions: int | None
-    cold_after_days: float | None
-    trace_retention_days: float | None
-    daily_tokens: int | None
-    job_lease_seconds: float | None
-    poll_seconds: float | None
-    clock: Callable[[], datetime] | None
-    on_degraded: Callable[[Remediation], object] | None
-    span_content: bool | None
-    audit_hmac_secret: str | None
-    audit_retired_secrets: Sequence[str] | None
-    audit_insecure_fallback: bool | None
 
 
 class _Client:
@@ -188,7 +133,7 @@ class AsyncComind(_Client, AnalystOperations, Awaiting):
 
     def __init__(self, url: str | None = None, **options: Unpack[Options]) -> None:
         super().__init__(url, options)
-        self._pool = _LatePool(self)
+        self._pool = LatePool(self._reach_database, self._open_pool)
 
     def tenant(self, name: str | int | UUID) -> AsyncMind:
         """A tenant's memory. Its first write creates it."""
@@ -214,6 +159,10 @@ class AsyncComind(_Client, AnalystOperations, Awaiting):
         finally:
             await self._pool.close()
 
+    def _open_pool(self) -> AsyncPoolChannel:
+        self._background.start()
+        return AsyncPoolChannel(self._url, self._settings, self._wake)
+
     async def _run(self, plan: Plan[R]) -> R:
         return await run_async(plan, self._pool)
 
@@ -223,39 +172,3 @@ class AsyncComind(_Client, AnalystOperations, Awaiting):
 
     async def __aexit__(self, *error: object) -> None:
         await self.close()
-
-
-@dataclass
-class _Opening:
-    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
-    pool: AsyncPoolChannel | None = None
-
-
-class _LatePool:
-    """A constructor cannot await, so the async client reaches its database at first use in each process."""
-
-    def __init__(self, client: _Client) -> None:
-        self._client = client
-        self._opening = PerProcess(_Opening)
-        self._is_closed = False
-
-    async def opened(self) -> AsyncPoolChannel:
-        opening = self._opening.get()
-        async with opening.lock:
-            if self._is_closed:
-                raise DatabaseUnavailableError("this client has been closed")
-            if opening.pool is None:
-                await asyncio.to_thread(self._client._reach_database)
-                opening.pool = AsyncPoolChannel(self._client.url, self._client._settings, self._client._wake)
-                self._client._background.start()
-            return opening.pool
-
-    async def run(self, calls: Sequence[Call]) -> list[Any]:
-        return await (await self.opened()).run(calls)
-
-    async def close(self) -> None:
-        opening = self._opening.get()
-        async with opening.lock:
-            self._is_closed = True
-            if opening.pool:
-                await opening.pool.close()

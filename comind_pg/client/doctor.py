@@ -1,7 +1,7 @@
 """Checks a deployment. It is no client, since it must report on a database that a client would refuse."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any, Unpack, get_args
+from typing import Any, Unpack
 from uuid import UUID
 
 import psycopg
@@ -9,15 +9,16 @@ import psycopg
 from comind_pg.audit.keys import PUBLIC_KEY_ID, KeyRing
 from comind_pg.client.analytics import tenant_names
 from comind_pg.client.configuration import Configured, configure
-from comind_pg.client.database import Options
+from comind_pg.client.options import Options
 from comind_pg.errors import ConfigurationError, DatabaseError, DatabaseUnavailableError, SchemaError
-from comind_pg.models.autonomy import JobName
+from comind_pg.folders import default_home
+from comind_pg.models.autonomy import JOBS
 from comind_pg.models.checkup import Checkup, Finding
 from comind_pg.settings import Settings
 from comind_pg.store.calls import Call, Jsonb
 from comind_pg.store.citus import is_worker
 from comind_pg.store.connecting import check_schema, connection_options, libpq_url
-from comind_pg.store.embedded import EmbeddedServer, default_home
+from comind_pg.store.embedded import EmbeddedServer
 from comind_pg.store.failures import MIGRATE_ADVICE, UPGRADE_ADVICE, is_lock_timeout, translated
 from comind_pg.store.psycopg_channels import ConnectionChannel
 from comind_pg.store.versions import pgvector_finding, server_finding
@@ -26,7 +27,7 @@ _CHECKS = ("server", "pgvector", "schema", "row_security", "roles", "user", "ind
 _NOT_SETTINGS = ("roles", "clock", "on_degraded")
 
 
-def diagnose(
+def doctor(
     url: str | None = None, *, tenants: str | int | UUID | Iterable[str | int | UUID] = (), **options: Unpack[Options]
 ) -> Checkup:
     """Check the database that a client with these options would use, and these tenants of it.
@@ -87,7 +88,7 @@ def _worker(configured: Configured) -> Jsonb:
     lacks = {"embed": configured.embedder is None, "distil": configured.router.primary is None}
     return Jsonb(
         {
-            "jobs": [job for job in get_args(JobName) if not lacks.get(job)],
+            "jobs": [job for job in JOBS if not lacks.get(job)],
             "embedder": configured.embedder.name if configured.embedder else None,
             "cold_after_days": configured.settings.cold_after_days,
             "trace_retention_days": configured.settings.trace_retention_days,

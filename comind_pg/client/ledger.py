@@ -44,4 +44,4 @@ class PostgresLedger:
         return (yield from PostgresStore(self._mind).search(self._request, query, _SEARCH_LIMIT, [turn.message.id]))
 
     def open_branch(self, turn: Begun, budget: Spending) -> Plan[Branch]:
-        return (yield from self._mind._one(Branch, "open_branch", turn_id=turn.id, **budget.model_dump()))
+        return (yield from self._mind._one(Branch, "branch", turn_id=turn.id, **budget.model_dump()))

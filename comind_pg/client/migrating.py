@@ -1,8 +1,6 @@
 """Migrates the database that a URL, or else the settings, name."""
 
-from comind_pg.errors import ConfigurationError
 from comind_pg.settings import load_settings
-from comind_pg.store import citus
 from comind_pg.store import migration_scripts as scripts
 from comind_pg.store.connecting import libpq_url
 from comind_pg.store.embedded import EmbeddedServer
@@ -24,14 +22,3 @@ def migrate(url: str | None = None, *, to: str = "head", lock_timeout: float = L
     for a table, and `wait` seconds for another migration.
     """
     return run_script(url, scripts.upgrade(BASE, to, Patience(lock_timeout, wait), prepares=True))
-
-
-def distribute(url: str | None = None, *, shards: int | None = None) -> None:
-    """Shard a migrated database by tenant over a Citus cluster. Call it again after a migration or a new worker.
-
-    With no URL it is the database of the settings. `shards` cannot be changed afterwards.
-    """
-    settings = load_settings(database_url=url)
-    if settings.database_url is None:
-        raise ConfigurationError("the embedded database has no Citus: give the URL of a cluster's coordinator")
-    citus.distribute(libpq_url(settings.database_url), settings.connect_timeout, shards)

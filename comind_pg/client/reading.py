@@ -98,9 +98,33 @@ class ReadingOperations(UpkeepOperations):
         return (yield from self._one(Memory, "get", id=id))
 
     @operation
+    def find(
+        self,
+        source_id: Label,
+        *,
+        context: Name = "",
+        thread: Label | None = None,
+        source_scope: Text | None = None,
+        scratch: Text | None = None,
+    ) -> Plan[Memory | None]:
+        """The memory that was stored under your own id in that very place, if there is one."""
+        place = {"context": context, "thread": thread, "source_scope": source_scope, "scratch": scratch}
+        return next(iter((yield from self._all(Memory, "find", source_id=source_id, **place))), None)
+
+    @operation
     def history(self, id: Id) -> Plan[list[Memory]]:
         """Every version of a memory, oldest first."""
         return (yield from self._all(Memory, "history", id=id))
+
+    @operation
+    def key_history(self, key: Text, *, context: Name = "") -> Plan[list[Memory]]:
+        """Every conclusion that has had this key in the context, in the order in which they held."""
+        return (yield from self._all(Memory, "key_history", key=key, context=context))
+
+    @operation
+    def contexts(self, context: Name = "") -> Plan[list[str]]:
+        """Of a context and those below it, the ones that hold memories, in the order of their paths."""
+        return (yield from self._rows("contexts", context=context))
 
     @operation
     def list_memories(
@@ -112,6 +136,7 @@ class ReadingOperations(UpkeepOperations):
         scratch: Text | None = None,
         limit: Limit = 100,
         after: Text | None = None,
+        newest_first: bool = False,
         thread: Label | None = None,
         speaker: Text | None = None,
         types: Texts | None = None,
@@ -122,7 +147,7 @@ class ReadingOperations(UpkeepOperations):
         since: Moment | None = None,
         until: Moment | None = None,
     ) -> Plan[Page]:
-        """A page of the memories that live in a context, oldest first. The filters are those of `recall`."""
+        """A page of the memories that live in a context, in order of time. The filters are those of `recall`."""
         arguments = _sql_arguments(locals())
         del arguments["limit"], arguments["after"]
         items = yield from self._all(Memory, "list_memories", limit=limit, **arguments, **_position(after))
@@ -136,6 +161,11 @@ class ReadingOperations(UpkeepOperations):
     def status(self) -> Plan[Status]:
         """How much the tenant holds, and what waits to be done."""
         return (yield from self._one(Status, "status"))
+
+    @operation
+    def profiles(self) -> Plan[list[str]]:
+        """The names of the ranking profiles, shipped and this tenant's own."""
+        return (yield from self._rows("profiles"))
 
     @operation
     def profile(self, name: Text = "default") -> Plan[dict[str, float]]:

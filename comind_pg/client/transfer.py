@@ -21,7 +21,7 @@ OnRows = Callable[[int], object] | None
 
 class TransferOperations(AuditOperations):
     @operation
-    def export(self, file: SkipValidation[File], *, on_progress: OnRows = None) -> Plan[Export]:
+    def export_tenant(self, file: SkipValidation[File], *, on_progress: OnRows = None) -> Plan[Export]:
         """Write all that the tenant holds, as of one moment, to a path or a binary file. Writers go on meanwhile.
 
         `on_progress` gets the number of rows so far.
@@ -31,8 +31,10 @@ class TransferOperations(AuditOperations):
         return export
 
     @operation
-    def restore(self, file: SkipValidation[File], *, verify: bool = True, on_progress: OnRows = None) -> Plan[Export]:
-        """Load a file from `export` into this tenant, which must have the same name and be empty: all, or nothing.
+    def import_tenant(
+        self, file: SkipValidation[File], *, verify: bool = True, on_progress: OnRows = None
+    ) -> Plan[Export]:
+        """Load a file from `export_tenant` into this tenant, which must have its name and be empty: all, or nothing.
 
         Its audit chain must verify with the keys that this client holds, unless `verify` is False.
         """

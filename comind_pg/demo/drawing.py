@@ -8,9 +8,10 @@ from rich.table import Table
 from rich.text import Text
 from rich.tree import Tree
 
-from comind_pg import Goal, Hit, LensGoal, Note, Provenance
+from comind_pg import Hit
 from comind_pg.demo import case
 from comind_pg.demo.investigation import Exchange, Finding, Reranking
+from comind_pg.results import Goal, LensGoal, Note, Provenance
 from comind_pg.text import printable
 
 _TYPE_STYLES = {"FACT": "green", "INSIGHT": "magenta"}

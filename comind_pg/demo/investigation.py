@@ -5,9 +5,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import count
 
-from comind_pg import Artifact, Comind, Goal, Hit, Mind, Trace
+from comind_pg import Comind, Hit, Mind
 from comind_pg.demo import case
 from comind_pg.demo.scripted import scripted_detective
+from comind_pg.results import Artifact, Goal, Trace
 
 # The demo erases this tenant, so its name is one that nobody picks by accident.
 TENANT = "comind-demo-7c1e9a42"

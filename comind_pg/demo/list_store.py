@@ -3,8 +3,10 @@
 import re
 from collections.abc import Sequence
 from datetime import UTC, datetime
+from typing import Any
 
-from comind_pg import Begun, Note, Record, Request, Standing, Trace
+from comind_pg.extending import Begun, Record, Request, Standing
+from comind_pg.results import Note, Trace
 
 
 def _words(text: str) -> set[str]:
@@ -12,17 +14,17 @@ def _words(text: str) -> set[str]:
 
 
 class ListStore:
-    """It keeps only what was said, ranks by shared words, and has no conversation window."""
+    """It keeps what was said and concluded, ranks by shared words, and has no conversation window."""
 
     def __init__(self) -> None:
         self.notes: list[Note] = []
 
-    def _add(self, text: str, role: str) -> Note:
-        self.notes.append(Note(id=f"note-{len(self.notes)}", text=text, role=role, at=datetime.now(UTC)))
+    def _add(self, text: str, **fields: Any) -> Note:
+        self.notes.append(Note(id=f"note-{len(self.notes)}", text=text, at=datetime.now(UTC), **fields))
         return self.notes[-1]
 
     def begin_turn(self, request: Request) -> Begun:
-        return Begun(f"turn-{len(self.notes)}", self._add(request.message, "user"))
+        return Begun(f"turn-{len(self.notes)}", self._add(request.message, role="user"))
 
     def keep_turn(self, turn: Begun) -> None:
         """Nothing else can take the thread, so there is no lease to renew."""
@@ -36,7 +38,11 @@ class ListStore:
 
     def finish_turn(self, request: Request, turn: Begun, record: Record) -> Trace:
         if record.response:
-            self._add(record.response, "assistant")
+            self._add(record.response, role="assistant")
+        artifacts = [
+            each if each.rejected else each.model_copy(update={"id": self._add(each.content, type=each.type).id})
+            for each in record.artifacts
+        ]
         return Trace(
             id=turn.id,
             context=request.context,
@@ -47,4 +53,5 @@ class ListStore:
             error=record.error,
             packet=record.packet,
             model_calls=record.model_calls,
+            artifacts=artifacts,
         )

@@ -6,12 +6,14 @@ import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from comind_pg import Comind, ComindError, Trace, run_turn
+from comind_pg import Comind, ComindError
 from comind_pg.demo import case
 from comind_pg.demo.clues import remembered_clues
 from comind_pg.demo.investigation import TENANT, Investigation
 from comind_pg.demo.list_store import ListStore
 from comind_pg.demo.scripted import scripted_detective
+from comind_pg.extending import run_turn
+from comind_pg.results import Trace
 from comind_pg.testing import HashEmbedder, ScriptedLLM
 
 PROOF_TENANT = f"{TENANT}-proofs"

@@ -1,13 +1,11 @@
 """A tenant's headline figures, and who may analyse it."""
 
+from datetime import date
+
 from comind_pg.models.values import Result
 
 
-class Stats(Result):
-    """The memories as they are now, and the turns of the period. A figure with nothing to measure is None."""
-
-    memories: int
-    tiers: dict[str, int]
+class _TurnFigures(Result):
     turns: int
     verified: int
     failed: int
@@ -22,6 +20,19 @@ class Stats(Result):
     p50_milliseconds: float | None
     p95_milliseconds: float | None
     p99_milliseconds: float | None
+
+
+class Stats(_TurnFigures):
+    """The memories as they are now, and the turns of the period. A figure with nothing to measure is None."""
+
+    memories: int
+    tiers: dict[str, int]
+
+
+class DayStats(_TurnFigures):
+    """The turns that began on one day in UTC."""
+
+    day: date
 
 
 class Analyst(Result):

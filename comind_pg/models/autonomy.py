@@ -1,11 +1,13 @@
 """The background jobs, and how a tenant's fare."""
 
 from collections import Counter
-from typing import Literal
+from typing import Literal, get_args
 
 from comind_pg.models.values import Result, UtcTime
 
 JobName = Literal["seal", "embed", "fold", "cool", "expire", "archive", "consolidate", "learn", "summarise", "distil"]
+
+JOBS: tuple[JobName, ...] = get_args(JobName)
 
 
 class JobState(Result):

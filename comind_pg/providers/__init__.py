@@ -18,7 +18,6 @@ from comind_pg.providers.local_embedder import LocalEmbedder
 from comind_pg.providers.openai_embedder import OpenAIEmbedder
 from comind_pg.providers.openai_llm import OpenAILLM
 from comind_pg.providers.reranking import Reranker
-from comind_pg.providers.selection import embedder_from, llm_from
 
 __all__ = [
     "Acted",
@@ -37,6 +36,4 @@ __all__ = [
     "Reranker",
     "ToolCallingLLM",
     "ToolSpec",
-    "embedder_from",
-    "llm_from",
 ]

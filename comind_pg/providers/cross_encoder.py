@@ -1,12 +1,12 @@
 """The shipped reranker: a BERT cross-encoder run in this process."""
 
-import importlib.util
 import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from comind_pg.errors import ConfigurationError, EmbeddingError
+from comind_pg.extras import require_extra
 from comind_pg.processes import PerProcess
 from comind_pg.providers.model_files import folder_or_repo, hub_file
 from comind_pg.text import storable
@@ -17,15 +17,13 @@ if TYPE_CHECKING:
 DEFAULT_MODEL = "cross-encoder/ms-marco-MiniLM-L6-v2"
 
 _FILES = ("config.json", "model.safetensors", "tokenizer.json")
-_EXTRA = ("onnx", "safetensors")
 
 
 class CrossEncoderReranker:
     """Scores with a model from the Hugging Face hub (`owner/name`) or a folder, loaded at first use."""
 
     def __init__(self, model: str | os.PathLike[str] = DEFAULT_MODEL) -> None:
-        if not all(map(importlib.util.find_spec, _EXTRA)):
-            raise ConfigurationError("The reranker needs an extra: pip install 'comind-pg[rerank]'")
+        require_extra("rerank")
         self._source = source = folder_or_repo(model)
         if isinstance(source, Path) and (missing := [name for name in _FILES if not (source / name).is_file()]):
             raise ConfigurationError(f"The model folder {source} has no {missing[0]}. Check COMIND_RERANKER.")

@@ -7,19 +7,9 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from urllib.parse import unquote
 
-import platformdirs
-
 from comind_pg.tools.mentions import NamedPath
 
 _LONGEST_PATH = 4096
-
-
-def binaries_cache() -> Path:
-    """As the embedded server chooses it. A test holds the two together."""
-    if chosen := os.environ.get("COMIND_CACHE"):
-        return Path(chosen).expanduser().resolve()
-    is_root = os.name == "posix" and os.geteuid() == 0
-    return Path("/var/cache/comind-pg") if is_root else platformdirs.user_cache_path("comind-pg")
 
 
 def _spellings(path: Path) -> set[Path]:

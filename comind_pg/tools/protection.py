@@ -14,9 +14,10 @@ from pathlib import Path
 from psycopg import ProgrammingError
 from psycopg.conninfo import conninfo_to_dict
 
+from comind_pg.folders import binaries_cache
 from comind_pg.tools.definition import Bound, Tool
 from comind_pg.tools.mentions import Mentions, NamedPath
-from comind_pg.tools.places import Place, Reach, binaries_cache
+from comind_pg.tools.places import Place, Reach
 from comind_pg.tools.reading import leaves, mentions_of
 
 _PROCESS, _DATA, _CONFIGURATION, _KEY = "process", "data", "configuration", "audit key"

@@ -18,7 +18,7 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION comind.open_branch(
+CREATE FUNCTION comind.branch(
     tenant text, context text DEFAULT NULL, thread text DEFAULT NULL, turn_id uuid DEFAULT NULL, tools text[] DEFAULT NULL,
     policies jsonb DEFAULT '[]', steps integer DEFAULT 5, tokens integer DEFAULT 100000, seconds float8 DEFAULT 300
 ) RETURNS jsonb
@@ -66,7 +66,7 @@ BEGIN
     RETURN branch_of(v);
 END
 $$;
-COMMENT ON FUNCTION comind.open_branch IS 'Opens a side run with a budget of its own, for 24 hours. Its id is the scratch scope of its memories. A branch of a turn has at most that turn''s tools, and all of its policies.';
+COMMENT ON FUNCTION comind.branch IS 'Opens a side run with a budget of its own, for 24 hours. Its id is the scratch scope of its memories. A branch of a turn has at most that turn''s tools, and all of its policies.';
 
 CREATE FUNCTION comind.branches(tenant text, id uuid DEFAULT NULL, "limit" integer DEFAULT 100) RETURNS SETOF jsonb
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT SET plan_cache_mode = force_custom_plan AS $$

@@ -162,27 +162,48 @@ END
 $$;
 COMMENT ON FUNCTION comind.approvals IS 'The tool calls that wait for the owner, oldest first.';
 
-CREATE FUNCTION comind.decide_call(tenant text, id uuid, approved boolean, reason text DEFAULT NULL) RETURNS jsonb
-LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS $$
+CREATE FUNCTION comind_private.decide_call(p_tenant text, p_id uuid, p_is_approved boolean, p_reason text) RETURNS jsonb
+LANGUAGE plpgsql AS $$
 DECLARE
-    v_outer text := enter_tenant(tenant);
-    v_rejection jsonb := jsonb_build_object('problem', concat_ws(': ', 'the owner rejected it', reason));
+    v_rejection jsonb := jsonb_build_object('problem', concat_ws(': ', 'the owner rejected it', p_reason));
     v tool_calls;
 BEGIN
-    PERFORM refuse(CASE WHEN approved IS NULL THEN 'approved must be true or false'
-        WHEN reason IS NOT NULL THEN text_problem('reason', reason, 4096) END), lock_tenant(tenant);
-    SELECT * INTO v FROM tool_calls c WHERE c.tenant = decide_call.tenant AND c.id = decide_call.id FOR NO KEY UPDATE;
+    PERFORM refuse(CASE WHEN p_reason IS NOT NULL THEN text_problem('reason', p_reason, 4096) END), lock_tenant(p_tenant);
+    SELECT * INTO v FROM tool_calls c WHERE c.tenant = p_tenant AND c.id = p_id FOR NO KEY UPDATE;
     IF NOT FOUND THEN
-        PERFORM refuse(format('there is no tool call %s', id), 'not found');
-    ELSIF v.status <> 'awaiting' AND (approved OR v.status <> 'approved') THEN
-        PERFORM refuse(format('tool call %s does not wait for approval: its status is %s', id, v.status));
+        PERFORM refuse(format('there is no tool call %s', p_id), 'not found');
+    ELSIF v.status <> 'awaiting' AND (p_is_approved OR v.status <> 'approved') THEN
+        PERFORM refuse(format('tool call %s does not wait for approval: its status is %s', p_id, v.status));
     END IF;
     UPDATE tool_calls c
-    SET is_approved = approved, status = CASE WHEN approved THEN 'approved' ELSE 'denied' END,
-        texts = c.texts - 'problem' || CASE WHEN approved THEN '{}' ELSE v_rejection END
+    SET is_approved = p_is_approved, status = CASE WHEN p_is_approved THEN 'approved' ELSE 'denied' END,
+        texts = c.texts - 'problem' || CASE WHEN p_is_approved THEN '{}' ELSE v_rejection END
     WHERE c.tenant = v.tenant AND c.id = v.id RETURNING * INTO v;
-    PERFORM audit_call(v, CASE WHEN approved THEN 'approve_call' ELSE 'reject_call' END), leave_tenant(v_outer);
+    PERFORM audit_call(v, CASE WHEN p_is_approved THEN 'approve_call' ELSE 'reject_call' END);
     RETURN receipt_of(v);
 END
 $$;
-COMMENT ON FUNCTION comind.decide_call IS 'Approves one waiting call, once and with exactly its arguments, or rejects it. An approval can be withdrawn until it is used.';
+
+CREATE FUNCTION comind.approve(tenant text, id uuid) RETURNS jsonb
+LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    v_receipt jsonb := decide_call(tenant, id, true, NULL);
+BEGIN
+    PERFORM leave_tenant(v_outer);
+    RETURN v_receipt;
+END
+$$;
+COMMENT ON FUNCTION comind.approve IS 'Approves one waiting call, once and with exactly its arguments.';
+
+CREATE FUNCTION comind.reject(tenant text, id uuid, reason text DEFAULT NULL) RETURNS jsonb
+LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    v_receipt jsonb := decide_call(tenant, id, false, reason);
+BEGIN
+    PERFORM leave_tenant(v_outer);
+    RETURN v_receipt;
+END
+$$;
+COMMENT ON FUNCTION comind.reject IS 'Rejects a waiting call, or withdraws an approval that has not been used.';

@@ -84,7 +84,7 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION comind.settle_branch(tenant text, id uuid, verified uuid[] DEFAULT '{}', discard boolean DEFAULT false) RETURNS jsonb
+CREATE FUNCTION comind.settle(tenant text, id uuid, verified uuid[] DEFAULT '{}', discard boolean DEFAULT false) RETURNS jsonb
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS $$
 DECLARE
     v_outer text := enter_tenant(tenant);
@@ -107,7 +107,7 @@ BEGIN
     RETURN branch_of(v);
 END
 $$;
-COMMENT ON FUNCTION comind.settle_branch IS 'Ends a branch, once. The conclusions of its completed turns, and those that the owner names as `verified`, merge with their evidence unless they conflict with the parent''s changes. The rest expires. `discard` merges nothing, and is refused together with `verified`.';
+COMMENT ON FUNCTION comind.settle IS 'Ends a branch, once. The conclusions of its completed turns, and those that the owner names as `verified`, merge with their evidence unless they conflict with the parent''s changes. The rest expires. `discard` merges nothing, and is refused together with `verified`.';
 
 -- A branch that a turn opened for itself. If it found a way, it leaves a note of that, with its calls as evidence.
 CREATE FUNCTION comind_private.settle_side_run(p_turn comind_private.turns, p_run jsonb) RETURNS void

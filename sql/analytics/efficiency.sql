@@ -1,8 +1,25 @@
--- One query for the view and for comind.stats. A view over the function would find nothing on Citus.
+CREATE TYPE comind.day_stats AS (
+    day date,
+    turns bigint,
+    verified bigint,
+    failed bigint,
+    tokens bigint,
+    tokens_per_success float8,
+    context_ratio float8,
+    recalled bigint,
+    cited bigint,
+    cited_ratio float8,
+    p50_milliseconds float8,
+    p95_milliseconds float8,
+    p99_milliseconds float8
+);
+COMMENT ON TYPE comind.day_stats IS 'The columns of `comind_analytics.efficiency`, for the turns that began on one day in UTC.';
+
+-- One query for the view and for the functions. A view over a function would find nothing on Citus.
 DO $$
 DECLARE
     c_query constant text := $query$
-        SELECT t.tenant, count(*) AS turns, count(*) FILTER (WHERE t.is_verified) AS verified,
+        SELECT %s, count(*) AS turns, count(*) FILTER (WHERE t.is_verified) AS verified,
             count(*) FILTER (WHERE t.status = 'failed') AS failed, sum(t.tokens)::bigint AS tokens,
             sum(t.tokens)::float8 / nullif(count(*) FILTER (WHERE t.is_verified), 0) AS tokens_per_success,
             sum(t.prompt_characters) FILTER (WHERE t.transcript_characters IS NOT NULL)::float8
@@ -11,14 +28,15 @@ DECLARE
             percentile_cont(0.5) WITHIN GROUP (ORDER BY t.milliseconds) AS p50_milliseconds,
             percentile_cont(0.95) WITHIN GROUP (ORDER BY t.milliseconds) AS p95_milliseconds,
             percentile_cont(0.99) WITHIN GROUP (ORDER BY t.milliseconds) AS p99_milliseconds
-        FROM comind_analytics.turns t %s GROUP BY t.tenant
+        FROM comind_analytics.turns t %s GROUP BY 1
     $query$;
+    c_chosen constant text := 'WHERE t.tenant = p_tenant AND (p_since IS NULL OR t.started_at >= p_since) AND is_within(t.context, p_context)';
+    c_function constant text :=
+        'CREATE FUNCTION comind_private.%s(p_tenant text, p_since timestamptz, p_context text) RETURNS SETOF %s LANGUAGE sql STABLE AS %L';
 BEGIN
-    EXECUTE 'CREATE VIEW comind_analytics.efficiency AS ' || format(c_query, '');
-    EXECUTE format(
-        'CREATE FUNCTION comind_private.efficiency(p_tenant text, p_since timestamptz, p_context text)'
-        ' RETURNS SETOF comind_analytics.efficiency LANGUAGE sql STABLE AS %L',
-        format(c_query, 'WHERE t.tenant = p_tenant AND (p_since IS NULL OR t.started_at >= p_since) AND is_within(t.context, p_context)'));
+    EXECUTE 'CREATE VIEW comind_analytics.efficiency AS ' || format(c_query, 't.tenant', '');
+    EXECUTE format(c_function, 'efficiency', 'comind_analytics.efficiency', format(c_query, 't.tenant', c_chosen));
+    EXECUTE format(c_function, 'daily_efficiency', 'comind.day_stats', format(c_query, 'utc_day(t.started_at)', c_chosen));
 END
 $$;
 CALL comind_private.publish_view('efficiency', 'The headline figures of each tenant that has had a turn. A ratio with nothing below the line is null.',
@@ -94,3 +112,16 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION comind.stats IS 'The headline figures of a context and those below it: of the turns from `since` on, and of the memories as they are now.';
+
+CREATE FUNCTION comind.daily_stats(tenant text, since timestamptz DEFAULT NULL, context text DEFAULT '') RETURNS SETOF comind.day_stats
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT SET plan_cache_mode = force_custom_plan AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    v_context text := context_path(context);
+BEGIN
+    PERFORM refuse(time_problem('since', since));
+    RETURN QUERY SELECT * FROM daily_efficiency(tenant, since, v_context) d ORDER BY d.day;
+    PERFORM leave_tenant(v_outer);
+END
+$$;
+COMMENT ON FUNCTION comind.daily_stats IS 'The figures that `stats` gives for turns, for each day that had one, oldest first.';

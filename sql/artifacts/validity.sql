@@ -164,24 +164,45 @@ END
 $$;
 COMMENT ON FUNCTION comind.undo_supersession IS 'Puts back in force what this conclusion superseded, and returns that. If the two share a key, this one is retracted.';
 
-CREATE FUNCTION comind.set_closed(tenant text, id uuid, closed boolean DEFAULT true) RETURNS SETOF comind.memory
+-- Returns the id of the task or question: that of a merged one stands for its survivor.
+CREATE FUNCTION comind_private.set_closed(p_tenant text, p_id uuid, p_is_closed boolean) RETURNS uuid
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_closed_at timestamptz := CASE WHEN p_is_closed THEN clock_timestamp() END;
+    v memories;
+BEGIN
+    PERFORM lock_context(p_tenant, (memory_by_id(p_tenant, p_id)).context);
+    v := locked_survivor(p_tenant, p_id);
+    IF v.type NOT IN ('TASK', 'QUESTION') THEN
+        PERFORM refuse(format('only a TASK or a QUESTION is open or closed, and this is of type %s', v.type));
+    ELSIF p_is_closed <> (v.closed_at IS NOT NULL) THEN
+        UPDATE memories m SET closed_at = v_closed_at WHERE m.tenant = v.tenant AND m.id = v.id;
+        PERFORM touch(p_tenant, v.id, 'closed or reopened'), audit(p_tenant, CASE WHEN p_is_closed THEN 'close' ELSE 'reopen' END, v.id);
+    END IF;
+    RETURN v.id;
+END
+$$;
+
+CREATE FUNCTION comind.close(tenant text, id uuid) RETURNS SETOF comind.memory
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT ROWS 1 AS $$
 DECLARE
     v_outer text := enter_tenant(tenant);
-    v_closed_at timestamptz := CASE WHEN closed THEN clock_timestamp() END;
-    v_memory memories;
+    v_id uuid := set_closed(tenant, id, true);
 BEGIN
-    PERFORM lock_context(tenant, (memory_by_id(tenant, id)).context);
-    v_memory := locked_survivor(tenant, id);
-    id := v_memory.id;
-    IF v_memory.type NOT IN ('TASK', 'QUESTION') THEN
-        PERFORM refuse(format('only a TASK or a QUESTION is open or closed, and this is of type %s', v_memory.type));
-    ELSIF closed <> (v_memory.closed_at IS NOT NULL) THEN
-        UPDATE memories m SET closed_at = v_closed_at WHERE m.tenant = v_memory.tenant AND m.id = v_memory.id;
-        PERFORM touch(tenant, id, 'closed or reopened'), audit(tenant, CASE WHEN closed THEN 'close' ELSE 'reopen' END, id);
-    END IF;
-    RETURN QUERY SELECT * FROM comind.get(tenant, id);
+    RETURN QUERY SELECT * FROM comind.get(tenant, v_id);
     PERFORM leave_tenant(v_outer);
 END
 $$;
-COMMENT ON FUNCTION comind.set_closed IS 'Closes a task or a question, or opens it again. The id of a merged one stands for its survivor.';
+COMMENT ON FUNCTION comind.close IS 'Closes a task or a question. The id of a merged one stands for its survivor.';
+
+CREATE FUNCTION comind.reopen(tenant text, id uuid) RETURNS SETOF comind.memory
+LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT ROWS 1 AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    v_id uuid := set_closed(tenant, id, false);
+BEGIN
+    RETURN QUERY SELECT * FROM comind.get(tenant, v_id);
+    PERFORM leave_tenant(v_outer);
+END
+$$;
+COMMENT ON FUNCTION comind.reopen IS 'Opens a closed task or question again.';

@@ -55,6 +55,22 @@ END
 $$;
 COMMENT ON FUNCTION comind.get IS 'One memory, or an error if the tenant has none with that id.';
 
+CREATE FUNCTION comind.find(
+    tenant text, source_id text, context text DEFAULT '', thread text DEFAULT NULL, source_scope text DEFAULT NULL,
+    scratch text DEFAULT NULL
+) RETURNS SETOF comind.memory
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT ROWS 1 AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    v_key uuid := source_key(jsonb_build_object(
+        'source_id', source_id, 'context', context_path(context), 'thread', thread, 'source_scope', source_scope, 'scratch', scratch));
+BEGIN
+    RETURN QUERY SELECT s.* FROM memories m, shown(ROW(m.*)::memories) s WHERE m.tenant = find.tenant AND m.source_key = v_key;
+    PERFORM leave_tenant(v_outer);
+END
+$$;
+COMMENT ON FUNCTION comind.find IS 'The memory that was stored under your own id in that very place, or no row.';
+
 CREATE FUNCTION comind.history(tenant text, id uuid) RETURNS SETOF comind.memory
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
 DECLARE
@@ -71,12 +87,42 @@ END
 $$;
 COMMENT ON FUNCTION comind.history IS 'Every version of a memory, oldest first.';
 
+CREATE FUNCTION comind.key_history(tenant text, key text, context text DEFAULT '') RETURNS SETOF comind.memory
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    v_context text := context_path(context);
+BEGIN
+    RETURN QUERY
+    SELECT s.* FROM memories m, shown(ROW(m.*)::memories) s
+    WHERE m.tenant = key_history.tenant AND m.context = v_context AND m.fact_key = key_history.key AND m.scratch IS NULL
+    ORDER BY m.at, m.id;
+    PERFORM leave_tenant(v_outer);
+END
+$$;
+COMMENT ON FUNCTION comind.key_history IS 'Every conclusion that has had this key in the context, in the order in which they held.';
+
+CREATE FUNCTION comind.contexts(tenant text, context text DEFAULT '') RETURNS SETOF text
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    v_context text := context_path(context);
+BEGIN
+    IF EXISTS (SELECT FROM memories m WHERE m.tenant = contexts.tenant AND m.context = v_context) THEN
+        RETURN NEXT v_context;
+    END IF;
+    RETURN QUERY SELECT unnest(descendants(tenant, v_context));
+    PERFORM leave_tenant(v_outer);
+END
+$$;
+COMMENT ON FUNCTION comind.contexts IS 'Of a context and those below it, the ones that hold memories, in the order of their paths.';
+
 CREATE FUNCTION comind.list_memories(
     tenant text, context text DEFAULT '', descendants boolean DEFAULT false, thread text DEFAULT NULL,
     speaker text DEFAULT NULL, types text[] DEFAULT NULL, tier text DEFAULT NULL, status text DEFAULT NULL,
     tags text[] DEFAULT NULL, metadata jsonb DEFAULT NULL, scratch text DEFAULT NULL, as_of timestamptz DEFAULT NULL,
     since timestamptz DEFAULT NULL, until timestamptz DEFAULT NULL, "limit" integer DEFAULT 100,
-    after_at timestamptz DEFAULT NULL, after_id uuid DEFAULT NULL
+    after_at timestamptz DEFAULT NULL, after_id uuid DEFAULT NULL, newest_first boolean DEFAULT false
 ) RETURNS SETOF comind.memory
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
 DECLARE
@@ -85,22 +131,32 @@ DECLARE
     v_filter filter := (thread, speaker, types, tier, status, tags, metadata, since, until, as_of);
 BEGIN
     PERFORM refuse(coalesce(filter_problem(v_filter), range_problem('limit', "limit", 1, 10000)));
-    v_filter.since := greatest(since, after_at);
+    IF newest_first THEN
+        v_filter.until := least(until, after_at + interval '1 microsecond');
+    ELSE
+        v_filter.since := greatest(since, after_at);
+    END IF;
     IF descendants THEN
         v_contexts := v_contexts || descendants(tenant, v_contexts[1]);
     END IF;
     RETURN QUERY
     WITH page AS (
-        SELECT f.at, f.id
+        -- Each direction has a branch of its own, so that it reads the index in order.
+        SELECT f.id, row_number() OVER (ORDER BY CASE WHEN newest_first THEN (f.at, f.id) END DESC, f.at, f.id) AS place
         FROM unnest(v_contexts) path, LATERAL (
-            SELECT f.at, f.id FROM filtered(list_memories.tenant, path, v_filter) f
-            WHERE (after_at IS NULL OR (f.at, f.id) > (after_at, after_id))
-                AND (f.scratch IS NULL OR f.scratch = list_memories.scratch AND f.expires_at > statement_timestamp())
-            ORDER BY f.at, f.id LIMIT "limit") f
-        ORDER BY f.at, f.id LIMIT "limit"
+            WITH listed AS NOT MATERIALIZED (
+                SELECT f.at, f.id FROM filtered(list_memories.tenant, path, v_filter) f
+                WHERE f.scratch IS NULL OR f.scratch = list_memories.scratch AND f.expires_at > statement_timestamp()
+            )
+            (SELECT * FROM listed l WHERE newest_first IS NOT TRUE AND (after_at IS NULL OR (l.at, l.id) > (after_at, after_id))
+                ORDER BY l.at, l.id LIMIT "limit")
+            UNION ALL
+            (SELECT * FROM listed l WHERE newest_first AND (after_at IS NULL OR (l.at, l.id) < (after_at, after_id))
+                ORDER BY l.at DESC, l.id DESC LIMIT "limit")) f
+        ORDER BY place LIMIT "limit"
     )
-    SELECT s.* FROM page p, memory_by_id(list_memories.tenant, p.id) m, shown(m) s ORDER BY p.at, p.id;
+    SELECT s.* FROM page p, memory_by_id(list_memories.tenant, p.id) m, shown(m) s ORDER BY p.place;
     PERFORM leave_tenant(v_outer);
 END
 $$;
-COMMENT ON FUNCTION comind.list_memories IS 'The memories that live in a context, oldest first. For the next page, pass the last row''s `at` and `id`.';
+COMMENT ON FUNCTION comind.list_memories IS 'The memories that live in a context, oldest first unless `newest_first`. For the next page, pass the last row''s `at` and `id`.';

@@ -21,7 +21,7 @@ LANGUAGE sql STABLE
 RETURN CASE
     WHEN jsonb_typeof(p_metadata) <> 'object' THEN 'metadata must be an object'
     WHEN p_metadata @? 'strict $.**{33}' THEN 'metadata is nested too deeply: the limit is 32 levels'
-    ELSE text_problem('metadata', p_metadata::text, 65536)
+    ELSE text_problem('metadata', p_metadata::text, 1024 * 1024)
 END;
 
 CREATE FUNCTION comind_private.field_problem(p_name text, p_value jsonb) RETURNS text

@@ -47,16 +47,19 @@ BEGIN
             SELECT (s.candidate).id, (s.candidate).type, (s.candidate).stale, (s.candidate).match, s.score FROM unnest(p_scored) s
         ),
         sourced AS MATERIALIZED (
-            SELECT a.id AS conclusion, a.type, a.stale, a.match AS conclusion_match, a.score, s.id AS source, s.match AS source_match
+            SELECT a.id AS conclusion, a.type, a.stale, a.match AS conclusion_match, a.score, s.id AS source, s.match AS source_match,
+                s.type AS source_type
             FROM found a,
                 LATERAL (SELECT e.to_id FROM edges e WHERE e.tenant = p_tenant AND e.from_id = a.id AND e.relation = 'derived_from' OFFSET 0) e
                 JOIN found s ON s.id = e.to_id
             WHERE a.type <> 'OBSERVATION'
         ),
-        -- A conclusion that says little on this query covers another part of its source, which then stays.
+        -- A conclusion that says little on this query covers another part of its source, which then stays. A source
+        -- that is itself a conclusion is as short, and gives way only to one that matches as well.
         collapsing AS MATERIALIZED (
             SELECT DISTINCT ON (s.source) s.source, s.conclusion FROM sourced s
-            WHERE s.type NOT IN ('SUMMARY', 'PROCEDURE') AND NOT s.stale AND s.conclusion_match >= w.collapse_above * s.source_match AND w.collapse > 0
+            WHERE s.type NOT IN ('SUMMARY', 'PROCEDURE') AND NOT s.stale AND w.collapse > 0
+                AND s.conclusion_match >= CASE s.source_type WHEN 'OBSERVATION' THEN w.collapse_above ELSE 1 END * s.source_match
             ORDER BY s.source, s.conclusion_match DESC, s.score DESC, s.conclusion
         ),
         grouped (head, id) AS (

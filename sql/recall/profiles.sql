@@ -55,7 +55,7 @@ INSERT INTO comind_private.ranking_weights VALUES
     ('lens_searches', 6, 0, 100, 'How many of the strongest parts of the lens bring in candidates for a vague query.'),
     ('lens_candidates', 20, 1, 1000, 'How many each of them brings, by words and by meaning.'),
     ('collapse', 1, 0, 1, 'At 0, sources never collapse under their conclusions.'),
-    ('collapse_above', 0.25, 0, 1, 'The share of its source''s match that a conclusion needs to stand for it.'),
+    ('collapse_above', 0.25, 0, 1, 'The share of an observation''s match that a conclusion needs to stand for it.'),
     ('summary', 0.5, 0, 1, 'What a summary keeps of its score. It matches many queries a little, and must not crowd out what answers one.'),
     ('outdated', 0.7, 0, 0.999, 'What an outdated source keeps of its score.'),
     ('cold_below', 0.6, 0, 1, 'With no warm match this good, recall looks in the cold tier too.'),
@@ -106,6 +106,13 @@ CREATE TABLE comind_private.tenant_profiles (
 );
 CALL comind_private.isolate_by_tenant('comind_private.tenant_profiles');
 
+CREATE FUNCTION comind_private.profile_names(p_tenant text) RETURNS text[]
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN ARRAY(SELECT p.name FROM ranking_profiles p UNION SELECT p.name FROM tenant_profiles p WHERE p.tenant = p_tenant ORDER BY 1);
+END
+$$;
+
 CREATE FUNCTION comind_private.profile_weights(p_tenant text, p_name text) RETURNS comind_private.weights
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
@@ -113,12 +120,22 @@ DECLARE
     v_own jsonb := (SELECT p.weights FROM tenant_profiles p WHERE p.tenant = p_tenant AND p.name = p_name);
 BEGIN
     IF v_shipped IS NULL AND v_own IS NULL THEN
-        PERFORM refuse(choice_problem('profile', p_name, ARRAY(
-            SELECT p.name FROM ranking_profiles p UNION SELECT p.name FROM tenant_profiles p WHERE p.tenant = p_tenant ORDER BY 1)));
+        PERFORM refuse(choice_problem('profile', p_name, profile_names(p_tenant)));
     END IF;
     RETURN jsonb_populate_record(standard_weights(), coalesce(v_shipped, '{}') || coalesce(v_own, '{}'));
 END
 $$;
+
+CREATE FUNCTION comind.profiles(tenant text) RETURNS SETOF text
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+BEGIN
+    RETURN QUERY SELECT unnest(profile_names(tenant));
+    PERFORM leave_tenant(v_outer);
+END
+$$;
+COMMENT ON FUNCTION comind.profiles IS 'The names of the ranking profiles, shipped and the tenant''s own.';
 
 CREATE FUNCTION comind.profile(tenant text, name text DEFAULT 'default') RETURNS jsonb
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$

@@ -36,12 +36,18 @@ CREATE FUNCTION comind_private.is_about_listener(p_wording smallint) RETURNS int
 CREATE FUNCTION comind_private.holds_name(p_wording smallint) RETURNS integer LANGUAGE sql IMMUTABLE RETURN p_wording >> 2 & 1;
 CREATE FUNCTION comind_private.tells_time(p_wording smallint) RETURNS integer LANGUAGE sql IMMUTABLE RETURN p_wording >> 3 & 1;
 
+-- Enough for a model's conclusion to replace a stored one.
+CREATE FUNCTION comind_private.surely_tells_of_change(p_text text) RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN p_text COLLATE "C" ~* '\m(moved|relocated|switched|changed|left|joined|quit|instead|no longer)\M';
+
+-- Enough to sway a ranking.
 CREATE FUNCTION comind_private.tells_of_change(p_text text) RETURNS boolean
 LANGUAGE sql IMMUTABLE
-RETURN p_text COLLATE "C" ~* ('\m(now|nowadays|these days|no longer|any ?more|instead|as of|since|new|actually'
-    '|chang(ed|ing)|switch(ed|ing)|mov(ed|ing)|relocated|migrated|transferred|replac(ed|es|ing)|swapped|traded'
+RETURN surely_tells_of_change(p_text) OR p_text COLLATE "C" ~* ('\m(now|nowadays|these days|any ?more|as of|since|new|actually'
+    '|changing|switching|moving|migrated|transferred|replac(ed|es|ing)|swapped|traded'
     '|(up|down)graded|updated|revised|adjusted|renamed|rescheduled|reassigned|postponed|pushed|extended'
-    '|raised|lowered|increased|reduced|bumped|start(ed|ing)|began|joined|became|quit|stopped|left|dropped'
+    '|raised|lowered|increased|reduced|bumped|start(ed|ing)|began|became|stopped|dropped'
     '|cancell?ed|gave up|(took|taken) (up|over)|bought|sold|signed)\M');
 
 -- "sister", if the text begins "My sister".

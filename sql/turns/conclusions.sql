@@ -2,7 +2,6 @@
 CREATE FUNCTION comind_private.replacement_problem(p_turn comind_private.turns, p_key text, p_content text) RETURNS text
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    c_tells_of_change constant text := '\m(moved|relocated|switched|changed|left|joined|quit|instead|no longer)\M';
     v_language regconfig := (settings_of(p_turn.tenant)).language;
     v_old memories := (
         SELECT m FROM memories m
@@ -28,7 +27,7 @@ BEGIN
         -- Something in common beyond the subject and the old value: "lives", and not "Ann" or "Oslo".
         EXISTS (SELECT FROM terms(p_content, v_language) t WHERE t.term = ANY (v_known) AND t.term <> ALL (v_words[:1] || v_names))
         OR greatest(cardinality(v_words), cardinality(v_old.terms)) <= 2
-        OR p_content COLLATE "C" ~* c_tells_of_change
+        OR surely_tells_of_change(p_content)
     ) THEN
         RETURN NULL;
     END IF;

@@ -1,6 +1,5 @@
 """A real PostgreSQL with pgvector, installed and run for the user."""
 
-from comind_pg.store.embedded.layout import default_home
 from comind_pg.store.embedded.server import EmbeddedServer, ServerStatus
 
-__all__ = ["EmbeddedServer", "ServerStatus", "default_home"]
+__all__ = ["EmbeddedServer", "ServerStatus"]

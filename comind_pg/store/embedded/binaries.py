@@ -1,6 +1,5 @@
 """PostgreSQL and pgvector from conda-forge, cached once per user."""
 
-import os
 import shutil
 import subprocess
 import sys
@@ -8,11 +7,11 @@ import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
-import platformdirs
 from filelock import FileLock
 from rich.console import Console
 from rich.progress import Progress
 
+from comind_pg.folders import binaries_cache
 from comind_pg.store.embedded.account import is_root, run_as_server
 from comind_pg.store.embedded.messages import announce, read_log, unavailable
 
@@ -22,7 +21,7 @@ _SCRATCH_PREFIX = ".installing-"
 
 def installed_binaries(major: str = MAJOR_VERSION) -> Path:
     """The folder of PostgreSQL's programs, installed first if need be."""
-    prefix = _cache_folder() / f"postgresql-{major}-pgvector-0.8"
+    prefix = binaries_cache() / f"postgresql-{major}-pgvector-0.8"
     server = prefix / "bin" / "postgres"
     if not server.exists():
         _make_reachable_folder(prefix.parent)
@@ -31,13 +30,6 @@ def installed_binaries(major: str = MAJOR_VERSION) -> Path:
             if not server.exists():
                 _install(prefix, major)
     return server.parent
-
-
-def _cache_folder() -> Path:
-    if chosen := os.environ.get("COMIND_CACHE"):
-        return Path(chosen).expanduser().resolve()
-    # Root's own cache is closed to the user that runs the server.
-    return Path("/var/cache/comind-pg") if is_root() else platformdirs.user_cache_path("comind-pg")
 
 
 def _make_reachable_folder(folder: Path) -> None:

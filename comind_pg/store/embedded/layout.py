@@ -4,16 +4,9 @@ import os
 import stat
 from pathlib import Path
 
-import platformdirs
-
 from comind_pg.store.embedded.messages import unavailable
 
 PORT = 5432  # Only names the socket file: nothing listens on TCP.
-
-
-def default_home() -> Path:
-    """The folder for the embedded data and the audit key, when no setting names one."""
-    return platformdirs.user_data_path("comind-pg", appauthor=False)
 
 
 class Layout:

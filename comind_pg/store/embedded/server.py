@@ -11,11 +11,12 @@ from filelock import FileLock
 from psycopg import pq, sql
 
 from comind_pg.errors import InvalidInputError
+from comind_pg.folders import default_home
 from comind_pg.settings import load_settings
 from comind_pg.store.embedded.address import DATABASE, Address
 from comind_pg.store.embedded.binaries import installed_binaries
 from comind_pg.store.embedded.cluster import create_data, data_version, require_usable_data
-from comind_pg.store.embedded.layout import Layout, claim_private_folder, default_home
+from comind_pg.store.embedded.layout import Layout, claim_private_folder
 from comind_pg.store.embedded.messages import announce, read_log, unavailable
 from comind_pg.store.embedded.process import ServerProcess
 

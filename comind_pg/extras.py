@@ -1,0 +1,19 @@
+"""The optional parts, and the libraries that each needs."""
+
+from importlib.util import find_spec
+
+from comind_pg.errors import MissingExtraError
+
+# What needs each extra, and the modules that show it to be installed.
+_EXTRAS = {
+    "inspector": ("The inspector", ("jinja2", "starlette", "uvicorn")),
+    "langgraph": ("The LangGraph store", ("langgraph", "langchain_core")),
+    "mcp": ("The MCP server", ("mcp", "mcp_types")),
+    "rerank": ("The reranker", ("onnx", "safetensors")),
+}
+
+
+def require_extra(extra: str) -> None:
+    part, modules = _EXTRAS[extra]
+    if not all(map(find_spec, modules)):
+        raise MissingExtraError(f"{part} needs an extra: pip install 'comind-pg[{extra}]'")

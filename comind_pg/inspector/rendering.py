@@ -1,0 +1,54 @@
+"""Fills the templates. Whatever they print is escaped, and its control characters are spelt out."""
+
+import json
+from datetime import UTC, datetime
+from urllib.parse import urlencode
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from starlette.requests import Request
+from starlette.responses import HTMLResponse
+
+from comind_pg.text import printable
+
+
+def _excerpt(text: str | None, most: int = 280) -> str:
+    line = " ".join((text or "")[: 4 * most].split())
+    return line[:most] + "…" * (len(line) > most)
+
+
+def _moment(time: datetime | None, spelling: str = "%Y-%m-%d %H:%M") -> str:
+    return time.astimezone(UTC).strftime(spelling) if time else "–"
+
+
+def _figure(value: float | None, spelling: str = ",.0f") -> str:
+    return "–" if value is None else format(value, spelling)
+
+
+_TEMPLATES = Environment(
+    loader=PackageLoader("comind_pg.inspector"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    # Markup is a subclass of str, and is the templates' own.
+    finalize=lambda value: printable(value) if type(value) is str else value,
+)
+_TEMPLATES.filters |= {
+    "excerpt": _excerpt,
+    "moment": _moment,
+    "figure": _figure,
+    "spelled": lambda value: json.dumps(value, ensure_ascii=False, indent=2),
+    "worded": lambda code: code.replace("_", " "),
+}
+
+
+def render(request: Request, template: str, status: int = 200, /, **values: object) -> HTMLResponse:
+    given = {name: value for name, value in request.query_params.items() if name != "token"}
+
+    def link(path: str = "", /, **changes: object) -> str:
+        """With no path, this page with some of its parameters changed."""
+        parameters = changes if path else given | changes
+        return f"{path}?{urlencode({name: value for name, value in parameters.items() if value})}"
+
+    page = _TEMPLATES.get_template(f"{template}.html").render(values, given=given, link=link, path=request.url.path)
+    return HTMLResponse(page, status)

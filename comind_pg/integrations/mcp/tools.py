@@ -1,0 +1,92 @@
+"""The six tools. `context` is the launch's, or else the call's own, or None."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any
+
+from mcp.types import ToolAnnotations
+from pydantic import BaseModel
+
+from comind_pg import AsyncMind, InvalidInputError
+from comind_pg.integrations.mcp import shapes
+
+_MOST_GROUNDS = 50
+
+
+async def remember(mind: AsyncMind, context: str | None, given: shapes.Remember) -> shapes.Stored:
+    """Store something that was said or seen, so that it can be recalled in later conversations."""
+    fields = given.model_dump(exclude={"context"})
+    memory = await mind.remember(**fields, context=context or "", source_type="mcp")
+    return shapes.Stored.model_validate(memory, from_attributes=True)
+
+
+async def recall(mind: AsyncMind, context: str | None, given: shapes.Recall) -> shapes.Recalled:
+    """Find the memories that best answer a question, by words and meaning. The last ones may be unrelated."""
+    hits = await mind.recall(**given.model_dump(exclude={"context"}), context=context or "")
+    return shapes.Recalled(memories=[shapes.Shown.of(hit) for hit in hits])
+
+
+async def conclude(mind: AsyncMind, context: str | None, given: shapes.Conclude) -> shapes.Stored:
+    """Store a conclusion drawn from memories. Recall then prefers it to its sources."""
+    for source in given.sources if context is not None else ():
+        # What cannot be seen from here is "not found", exactly as what does not exist.
+        await mind.why(source, context=context)
+    memory = await mind.conclude(**given.model_dump(exclude={"context"}), context=context, skip_erased=True)
+    if memory.outcome == "erased":
+        raise InvalidInputError("a conclusion from these sources was forgotten, so nothing is drawn from them again")
+    return shapes.Stored.model_validate(memory, from_attributes=True)
+
+
+async def why(mind: AsyncMind, context: str | None, given: shapes.Why) -> shapes.Grounds:
+    """Show what a memory rests on, down to the observations, and what supersedes or contradicts it."""
+    graph = await mind.why(given.id, context=context)
+    shown = {node.id: shapes.Shown.of(node) for node in graph.nodes[:_MOST_GROUNDS]}
+    edges = (edge for edge in graph.edges if edge.from_id in shown and edge.to_id in shown)
+    links = [shapes.Link.model_validate(edge, from_attributes=True) for edge in edges]
+    return shapes.Grounds(memories=list(shown.values()), links=links, left_out=len(graph.nodes) - len(shown))
+
+
+async def goals(mind: AsyncMind, context: str | None, given: shapes.Goals) -> shapes.GoalList:
+    """List the goals that the owner has set, heaviest first. The active ones steer recall."""
+    found = await mind.goals(context or "", status=given.status)
+    return shapes.GoalList(goals=[shapes.ShownGoal.model_validate(goal, from_attributes=True) for goal in found])
+
+
+async def forget(mind: AsyncMind, context: str | None, given: shapes.Forget) -> shapes.Erased:
+    """Erase one memory, and all that was derived from it. This cannot be undone."""
+    if context is not None:
+        [memory, *_] = (await mind.why(given.id, context=context)).nodes
+        if memory.context != context.strip("/"):
+            raise InvalidInputError("that memory lives in a context above this one, and cannot be forgotten from here")
+    return shapes.Erased.model_validate(await mind.forget(given.id, dry_run=given.dry_run), from_attributes=True)
+
+
+@dataclass(frozen=True)
+class Tool:
+    run: Callable[[AsyncMind, str | None, Any], Awaitable[BaseModel]]
+    annotations: ToolAnnotations
+    # Whether a call may name its context, where the launch has fixed none.
+    takes_context: bool
+
+
+def _hints(title: str, *, writes: bool, destroys: bool = False, repeats_safely: bool = True) -> ToolAnnotations:
+    return ToolAnnotations(
+        title=title,
+        read_only_hint=not writes,
+        destructive_hint=destroys,
+        idempotent_hint=repeats_safely,
+        open_world_hint=False,
+    )
+
+
+TOOLS = {
+    tool.run.__name__: tool
+    for tool in (
+        Tool(remember, _hints("Remember", writes=True, repeats_safely=False), takes_context=True),
+        Tool(recall, _hints("Recall", writes=False), takes_context=True),
+        Tool(conclude, _hints("Conclude", writes=True), takes_context=True),
+        Tool(why, _hints("Show the sources", writes=False), takes_context=False),
+        Tool(goals, _hints("List the goals", writes=False), takes_context=True),
+        Tool(forget, _hints("Forget", writes=True, destroys=True), takes_context=False),
+    )
+}

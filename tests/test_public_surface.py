@@ -1,0 +1,38 @@
+"""What users' programs may rely on. A line of the snapshot may gain optional parts, and must never lose any."""
+
+import inspect
+
+from comind_pg import AsyncComind, AsyncMind, Comind, Mind
+from tools.reference import SNAPSHOT, files
+
+# Each of these calls a model or several functions, or none.
+COMPOSITE = {
+    *("compile_context", "record_turn", "run_agent", "verify_audit", "maintain", "reembed"),
+    *("export_tenant", "import_tenant", "using"),
+}
+
+
+def methods(kind):
+    return {name: method for name, method in inspect.getmembers(kind, inspect.isfunction) if name[0] != "_"}
+
+
+def test_the_snapshot_and_the_reference_pages_are_current(admin):
+    generated = files(admin)
+    assert generated[SNAPSHOT].splitlines() == SNAPSHOT.read_text().splitlines(), (
+        "The public surface has changed. If that breaks no program, run `make reference`."
+    )
+    assert [path.name for path, text in generated.items() if path.read_text() != text] == [], "Run `make reference`."
+
+
+def test_a_method_has_the_name_of_its_sql_function(admin):
+    functions = admin.execute("SELECT proname FROM pg_proc WHERE pronamespace = 'comind'::regnamespace")
+    assert set(methods(Mind)) - {name for [name] in functions} == COMPOSITE
+
+
+def test_the_async_classes_take_the_same_arguments():
+    for blocking, awaited in ((Mind, AsyncMind), (Comind, AsyncComind)):
+        ours, theirs = (
+            {name: list(inspect.signature(method).parameters) for name, method in methods(kind).items()}
+            for kind in (blocking, awaited)
+        )
+        assert ours == theirs
