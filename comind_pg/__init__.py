@@ -14,6 +14,7 @@ from comind_pg.errors import (
     EmbedderUnavailableError,
     EmbeddingError,
     InvalidInputError,
+    MissingExtraError,
     ModelError,
     ModelRefusalError,
     ModelReplyError,
@@ -23,6 +24,7 @@ from comind_pg.errors import (
     SchemaError,
     ThreadBusyError,
     TurnError,
+    UnknownArgumentError,
 )
 from comind_pg.models.memory import Hit, Memory
 from comind_pg.models.policy import Envelope, Policy
@@ -47,6 +49,7 @@ __all__ = [
     "InvalidInputError",
     "Memory",
     "Mind",
+    "MissingExtraError",
     "Model",
     "ModelError",
     "ModelRefusalError",
@@ -61,6 +64,7 @@ __all__ = [
     "Tool",
     "ToolError",
     "TurnError",
+    "UnknownArgumentError",
     "check_config",
     "doctor",
     "migrate",

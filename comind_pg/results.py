@@ -9,6 +9,7 @@ from comind_pg.models.checkup import Checkup, Finding
 from comind_pg.models.llm import Attempt, Message
 from comind_pg.models.memory import GoalLink, Hit, Memory, Page, Problem, Remembered
 from comind_pg.models.mind import Edge, Goal, Identity, Provenance, Receipt, Upkeep, Usage
+from comind_pg.models.progress import Progress
 from comind_pg.models.routing import ConfigReport, ModelSummary, RouteSummary
 from comind_pg.models.trace import (
     Anchor,
@@ -69,6 +70,7 @@ __all__ = [
     "Page",
     "Probe",
     "Problem",
+    "Progress",
     "Provenance",
     "Rate",
     "Rates",

@@ -63,6 +63,9 @@ class Call:
     messages: tuple[Message, ...]
 
 
+_SCHEMA_OF_ROLE = {"critic": "critique", "judge": "judgement", "classify": "classification"}
+
+
 class ScriptedLLM:
     """A model that says what it is told to. Each keyword scripts the schema of that name, in lower case.
 
@@ -80,6 +83,8 @@ class ScriptedLLM:
         for schema, script in {"answer": answer, **scripts}.items():
             if script is None:
                 continue
+            if schema in _SCHEMA_OF_ROLE:
+                raise ConfigurationError(f"{schema} is a role, and its script is {_SCHEMA_OF_ROLE[schema]}=...")
             steps = list(script) if isinstance(script, Sequence) and not isinstance(script, str) else [script]
             if not steps:
                 raise ConfigurationError(f"The script for {schema} is an empty list")

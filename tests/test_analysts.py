@@ -134,10 +134,10 @@ def test_a_grant_gives_way_to_an_open_transaction(db, url, admin, new_role):
 
 def test_the_analyst_command(cli, url, new_role):
     dana, _ = new_role(url)
-    assert "no analysts" in cli("analyst", "list").stdout
-    assert cli("analyst", "grant", dana, "b", "a\x1b[2J").stdout == f"{dana} reads 'a\\x1b[2J', 'b'.\n"
-    cli("analyst", "revoke", dana, "a\x1b[2J")
-    assert json.loads(cli("analyst", "list", "--json").stdout) == [{"role": dana, "tenants": ["b"]}]
-    assert cli("analyst", "revoke", dana).stdout == f"{dana} reads nothing.\n"
-    again = cli("analyst", "revoke", dana)
+    assert "no analysts" in cli("analysts", "list").stdout
+    assert cli("analysts", "grant", dana, "b", "a\x1b[2J").stdout == f"{dana} reads 'a\\x1b[2J', 'b'.\n"
+    cli("analysts", "revoke", dana, "a\x1b[2J")
+    assert json.loads(cli("analysts", "list", "--json").stdout) == [{"role": dana, "tenants": ["b"]}]
+    assert cli("analysts", "revoke", dana).stdout == f"{dana} reads nothing.\n"
+    again = cli("analysts", "revoke", dana)
     assert (again.exit_code, "is not an analyst" in again.stderr) == (1, True)

@@ -99,9 +99,9 @@ def test_a_branch_has_no_more_permissions_than_its_parent(agent, office):
     tools = [office.send_email, office.delete_order]
     parent = mind.run_agent("Hello!", tools=tools, policy=Policy(veto=["send_email"])).trace
     with pytest.raises(InvalidInputError, match="weather"):
-        mind.branch(turn=parent.id, tools=office.tools)
+        mind.branch(turn_id=parent.id, tools=office.tools)
     waiver = Policy(preapprove=["destructive"])
-    branch = mind.branch(turn=parent.id, policy=waiver)
+    branch = mind.branch(turn_id=parent.id, policy=waiver)
     with pytest.raises(InvalidInputError, match="weather"):
         mind.run_agent("Tidy up", branch=branch.id, tools=office.tools)
     result = mind.run_agent("Tidy up", branch=branch.id, tools=tools, policy=waiver)

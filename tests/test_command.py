@@ -56,7 +56,7 @@ def test_a_conclusions_life_through_the_command(cli):
         return result.stdout.strip()
 
     seen = run("remember", "I moved to [red]Oslo\x1b", "--at", "2024-01-01")
-    goal = run("goal", "add", "Settle in", "--weight", "0.5")
+    goal = run("goals", "add", "Settle in", "--weight", "0.5")
     oslo = run("conclude", "fact", "Lives in Oslo", "--source", seen, "--key", "home", "--goal", goal)
     bergen = run("conclude", "FACT", "Lives in Bergen", "--source", run("remember", "Bergen now"), "--key", "home")
     assert "[outdated]" in run("recall", "Oslo")
@@ -70,7 +70,7 @@ def test_a_conclusions_life_through_the_command(cli):
     task = run("conclude", "TASK", "Unpack", "--source", seen)
     assert ("[closed]" in run("close", task), "[closed]" in run("reopen", task)) == (True, False)
     assert "related" in run("link", task, "related", oslo)
-    assert "completed" in run("goal", "update", goal, "--status", "completed") == run("goal", "list")
+    assert "completed" in run("goals", "update", goal, "--status", "completed") == run("goals", "list")
     run("identity", "set", "--value", "calm", "--value", "care")
     assert json.loads(run("identity", "show", "--context", "ann", "--json"))["values"] == ["calm", "care"]
     assert run("maintain") == "Gone cold: 0. Expired: 0."
@@ -84,6 +84,7 @@ def test_audit_commands(cli, admin, tmp_path):
     assert "audit key is now" in cli("audit", "rotate").stdout
     cli("remember", "two")
     assert cli("audit", "log").stdout.count("remember") == 2
+    assert "no audit log" in cli("audit", "checkpoint", "--tenant", "misspelt").stderr
     (tmp_path / "end.json").write_text(cli("audit", "checkpoint").stdout)
     assert cli("audit", "verify", "--checkpoint", tmp_path / "end.json").exit_code == 0
     admin.execute("TRUNCATE comind_private.audit_events, comind_private.audit_seals")

@@ -254,3 +254,12 @@ def test_a_fact_is_not_outdated_by_the_fall_of_an_insight_drawn_from_it(words_mi
     words_mind.conclude("INSIGHT", "Moss did it", sources=fact.id, key="culprit")
     words_mind.conclude("INSIGHT", "Reed did it", sources=words_mind.remember("a confession").id, key="culprit")
     assert [(hit.id, hit.outdated) for hit in words_mind.recall("alibi")] == [(fact.id, False)]
+
+
+def test_types_are_read_in_any_case_and_recall_refuses_a_status_that_it_never_finds(mind, admin):
+    seen = mind.remember("I moved to Oslo")
+    admin.execute("SELECT comind.conclude('acme', 'fact', 'Ann lives in Oslo', %s::uuid[])", [[seen.id]])
+    assert [hit.type for hit in mind.recall("Oslo", types=["fact"])] == ["FACT"]
+    for status in ("superseded", "retracted"):
+        with pytest.raises(InvalidInputError, match="list_memories"):
+            mind.recall("Oslo", status=status)

@@ -164,6 +164,7 @@ def test_the_embedder_and_work_that_nobody_does(db, mind, words_mind, app_url, a
         ({"embedder": "none"}, "warning"),
     ]:
         assert kinds(problems(app_url, tenants="acme", **options)) == [("embedder", level)]
+    assert problems(app_url, tenants="acme", embedder=HashEmbedder(8), other_embedder=HashEmbedder()) == []
 
     age()
     admin.execute("UPDATE comind_private.audit_events SET at = date_subtract(at, '1 hour', 'UTC')")

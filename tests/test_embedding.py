@@ -45,8 +45,8 @@ def test_the_old_embedder_serves_until_reembedding_has_caught_up(mind, url):
     mind.remember_many({"content": f"note {n}"} for n in range(100))
     served = []
 
-    def meanwhile(done, total):
-        if done == 64 and not served:
+    def meanwhile(step):
+        if step.done == 64 and not served:
             mind.update(mind.list_memories().items[0].id, "edited meanwhile")
             served.append(mind.recall("edited meanwhile")[0].signals["cosine"])
 

@@ -116,6 +116,15 @@ def test_a_forgotten_fact_is_not_concluded_again_unless_the_owner_insists(mind):
     assert mind.conclude("FACT", "Ann votes green", sources=[source.id]).outcome == "created"
 
 
+def test_forgetting_in_one_context_bars_no_conclusion_in_another(mind):
+    shared = mind.remember("The office closes at five")
+    mind.conclude("FACT", "Ann must leave by five", sources=[shared.id], context="ann")
+    mind.forget(context="ann")
+    for context, outcome in {"ann": "erased", "ann/work": "erased", "bob": "created", "": "created"}.items():
+        again = mind.conclude("FACT", "Closing is at five", sources=[shared.id], context=context, skip_erased=True)
+        assert again.outcome == outcome
+
+
 def test_importing_again_neither_stores_nor_embeds_what_was_erased(url, tmp_path):
     path = tmp_path / "chat.jsonl"
     path.write_text('{"id": 1, "text": "first secret"}\n{"text": "second secret"}\n{"text": "kept"}\n')
@@ -161,6 +170,8 @@ def test_erasure_joins_the_callers_transaction_unless_its_snapshot_may_be_old(mi
         connection.isolation_level = psycopg.IsolationLevel.REPEATABLE_READ
         with pytest.raises(InvalidInputError, match="read committed"):
             mind.using(connection).forget(memory.id)
+        with pytest.raises(InvalidInputError, match="read committed"):
+            mind.using(connection).set_language("german")
     assert mind.get(memory.id).content == "note"
 
 

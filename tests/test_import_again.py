@@ -26,8 +26,8 @@ def test_two_files_numbered_from_one_do_not_collide(mind, tmp_path):
 
 
 def test_an_edit_in_a_moved_file_is_an_update(mind, tmp_path):
-    import_file(mind, write(tmp_path / "may.csv", "id,text\n1,I keep bees\n2,Tea\n"), source="diary")
-    report = import_file(mind, write(tmp_path / "june.csv", "id,text\n1,I keep goats\n2,Tea\n"), source="diary")
+    import_file(mind, write(tmp_path / "may.csv", "id,text\n1,I keep bees\n2,Tea\n"), source_scope="diary")
+    report = import_file(mind, write(tmp_path / "june.csv", "id,text\n1,I keep goats\n2,Tea\n"), source_scope="diary")
 
     assert counts(report) == (0, 1, 1)
     (edited,) = (memory for memory in stored(mind) if memory.source_id == "1")

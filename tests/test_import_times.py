@@ -115,3 +115,10 @@ def test_the_zone_applies_to_times_without_an_offset(mind, tmp_path, zone, time)
     rows = rows_at("2024-01-31 08:30", f"31 Jan 2024 {time}", "2024-01-31T14:30Z", 1706711400)
 
     assert [m.at for m in imported(mind, tmp_path / "times.jsonl", rows, timezone=zone)] == [AFTERNOON] * 4
+
+
+def test_a_row_keeps_the_day_that_it_was_there_and_its_id_in_any_zone(mind, tmp_path):
+    path = write(tmp_path / "chat.csv", "time,text\n2024-05-08 20:00,I sold the bees\n")
+    import_file(mind, path, timezone="America/Los_Angeles")
+    assert "2024-05-08" in mind.compile_context("bees").prompt
+    assert import_file(mind, write(path, "time,text\n2024-05-09T03:00Z,I sold the bees\n")).unchanged == 1

@@ -110,6 +110,20 @@ def test_it_changes_nothing_and_names_bad_input(s, http):
         assert ((reply := http.get(path)).status_code, cause in reply.text) == (status, True)
 
 
+def test_a_turn_can_be_opened_while_it_runs(s, http, local_embedder):
+    pages = []
+
+    def look() -> str:
+        """Look at the inspector."""
+        pages.append(http.get(f"/turns/{s.mind.traces(limit=1)[0].id}"))
+        return "Looked."
+
+    with Comind(s.url, home=s.home, llm=ScriptedLLM([call("look"), "Done."]), embedder=local_embedder) as db:
+        db.tenant("acme").run_agent("Have a look", context="users/bo", tools=[look])
+    s.mind.forget(context="users/bo")
+    assert [(page.status_code, "running" in page.text) for page in pages] == [(200, True)]
+
+
 def test_stored_text_stays_text(s, page):
     for path in [*s.paths[:-1:], f"/memories/{s.mind.impact(s.hostile.id).reached[0]}"]:
         page.goto(path)

@@ -85,6 +85,14 @@ def test_a_goal_steers_its_context_and_below_while_it_and_its_parents_are_active
     assert found("ann") == ["piano"]
 
 
+def test_saying_a_fact_again_keeps_the_details_of_its_goal_link(mind):
+    goal, seen = mind.add_goal("Move"), mind.remember("We sold the house")
+    fact = mind.conclude("FACT", "The house is sold", sources=[seen.id])
+    linked = mind.link_goal(fact.id, goal.id, strength=0.3, rationale="It pays for the move")
+    again = mind.conclude("FACT", "The house is sold", sources=[seen.id], goals=[goal.id])
+    assert (again.outcome, again.goals, linked.goals[0].strength) == ("unchanged", linked.goals, 0.3)
+
+
 def test_bad_goals_are_refused(mind):
     parent = mind.add_goal("parent", context="ann")
     child = mind.add_goal("child", context="ann", parent=parent.id)
@@ -94,6 +102,7 @@ def test_bad_goals_are_refused(mind):
         (lambda: mind.add_goal("x", context="bob", parent=parent.id), "cannot be seen"),
         (lambda: mind.update_goal(parent.id, status="done"), "status must be one of active"),
         (lambda: mind.update_goal(parent.id, parent=child.id), "cycle"),
+        (lambda: mind.update_goal(child.id, parent=parent.id, detach=True), "not both"),
     ]:
         with pytest.raises(InvalidInputError, match=cause):
             attempt()

@@ -185,6 +185,14 @@ def test_an_ephemeral_memory_is_seen_only_in_its_scope_and_expires(mind):
         mind.get(draft.id)
 
 
+def test_saying_an_expired_memory_again_renews_it(mind, admin):
+    draft = mind.remember("plan two", scratch="try", source_id="1")
+    admin.execute("UPDATE comind_private.memories SET expires_at = '2020-01-01'")
+    assert mind.find("1", scratch="try") is None
+    mind.remember("plan two", scratch="try", source_id="1")
+    assert (mind.maintain().expired, ids(mind.recall("plan", scratch="try"))) == (0, [draft.id])
+
+
 def test_a_scratch_fact_does_not_supersede_the_real_one(mind):
     source = mind.remember("note")
     real = mind.conclude("FACT", "home is Oslo", sources=[source.id], key="home")

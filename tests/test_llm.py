@@ -19,6 +19,7 @@ from comind_pg.errors import (
 from comind_pg.providers import Message, OpenAILLM, openai_llm
 from comind_pg.providers.selection import llm_from
 from comind_pg.settings import load_settings
+from comind_pg.testing import ScriptedLLM
 from tests.stand_in import DROP, HANG, Reply, StandIn
 
 PROMPT = [Message(role="system", content="Be brief."), Message(role="user", content="Name a colour.")]
@@ -267,3 +268,8 @@ def test_a_real_model_fills_the_schema_and_rejects_a_long_prompt():
     assert min(last.prompt_tokens, last.completion_tokens) > 0
     assert filled.value.main.kind in ("fact", "wish")
     assert len(filled.value.notes) <= 1
+
+
+def test_a_script_named_for_a_role_is_refused():
+    with pytest.raises(ConfigurationError, match="critique="):
+        ScriptedLLM("Noted.", critic={"conclusions": []})

@@ -8,7 +8,7 @@ import pytest
 from pydantic import BaseModel, Field
 
 from comind_pg.errors import ModelError, ModelReplyError, ModelUnavailableError
-from comind_pg.providers import NativeToolsRejected, OpenAILLM, Proposal, ToolCallingLLM, ToolSpec, openai_llm
+from comind_pg.providers import NativeToolsRejectedError, OpenAILLM, Proposal, ToolCallingLLM, ToolSpec, openai_llm
 from comind_pg.providers.json_schema import wire_schema
 from comind_pg.providers.selection import llm_from
 from comind_pg.settings import load_settings
@@ -217,7 +217,7 @@ def test_a_failure_is_tried_again_and_leaves_tools_on(reply, error):
 def test_only_a_rejection_of_tools_switches_them_off(reply, is_rejection):
     with StandIn(reply) as server, pytest.raises(ModelError) as caught:
         act(llm := OpenAILLM("m", server.url, native_tools=True))
-    assert isinstance(caught.value, NativeToolsRejected) == is_rejection != llm.native_tools
+    assert isinstance(caught.value, NativeToolsRejectedError) == is_rejection != llm.native_tools
     assert len(caught.value.attempts) == 1
 
 

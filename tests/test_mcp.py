@@ -82,7 +82,7 @@ def test_a_fixed_context_confines_every_tool_and_bad_arguments_are_tool_errors(u
 
     async def script(call):
         offered = {name for tool in (await call.tools()).values() for name in tool.input_schema["properties"]}
-        assert not offered & {"tenant", "context"}
+        assert not offered & {"tenant", "context", "descendants"}
         for tool, arguments, cause in [
             ("remember", {"content": "x", "context": "bob"}, "'context' is unknown"),
             ("recall", {"query": "x", "tenant": "globex"}, "'tenant' is unknown"),
@@ -107,10 +107,32 @@ def test_a_fixed_context_confines_every_tool_and_bad_arguments_are_tool_errors(u
         assert fact["context"] == long["context"] == "ann"
         [hit] = (await call("recall", query="boiler", limit=1))["memories"]
         assert hit["is_excerpt"] and "boiler" in hit["content"]
+        assert (await call("why", id=long["id"]))["memories"][0]["content"].endswith("The boiler is fixed.")
         assert (await call("forget", id=long["id"]))["erased"] == [long["id"]]
 
     converse(url, ["mcp", "--tenant", "acme", "--context", "ann"], script, mode="legacy")
     assert real_mind.status().memories == 4
+
+
+def test_a_model_can_correct_a_fact_and_find_it_from_above(url, real_mind):
+    oslo = real_mind.remember("I live in Oslo", context="zed", at="2024-01-01")
+    trip = real_mind.remember("I visited Bergen", context="zed", at="2024-06-01")
+    chatter = real_mind.remember_many(
+        {"content": f"Bergen {n}", "context": "zed", "at": "2023-01-01"} for n in range(60)
+    )
+    wrong = real_mind.conclude("FACT", "Zed lives in Bergen", sources=[trip, *chatter], key="home")
+
+    async def script(call):
+        right = await call(
+            "conclude", type="FACT", content="Zed lives in Oslo", sources=[oslo.id], key="home", at="2024-07-01"
+        )
+        grounds = await call("why", id=wrong.id)
+        assert grounds["left_out"] and right["id"] in [memory["id"] for memory in grounds["memories"]]
+        real_mind.update(oslo.id, "I live in Oslo, Norway")
+        [hit] = (await call("recall", query="where does Zed live?", descendants=True, limit=1))["memories"]
+        assert (hit["id"], hit["stale"]) == (right["id"], True)
+
+    converse(url, ["mcp", "--tenant", "acme"], script)
 
 
 def test_only_protocol_reaches_standard_output(url):

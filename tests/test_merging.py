@@ -95,6 +95,7 @@ def test_a_merged_id_stands_for_its_survivor(mind, cli):
     assert (mind.reopen(repeat.id).id, mind.get(kept.id).status) == (kept.id, "active")
     assert (mind.set_tier(repeat.id, "hot").id, mind.get(kept.id).tier) == (kept.id, "hot")
     assert mind.reinforce(repeat.id) == 1 and mind.usage_of(kept.id).access > 0
+    assert mind.link_goal(repeat.id, mind.add_goal("Travel").id).id == kept.id
     for refused in (lambda: mind.update(repeat.id, "Renew the visa"), lambda: mind.link(repeat.id, "related", kept.id)):
         with pytest.raises(InvalidInputError, match=f"merged into {kept.id}"):
             refused()

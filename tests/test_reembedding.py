@@ -36,7 +36,7 @@ def stored(admin):
     return dict(admin.execute(f"SELECT model, count(*) FROM ({both}) v GROUP BY 1").fetchall())
 
 
-def stop(done, total):
+def stop(step):
     raise InterruptedError
 
 
@@ -44,8 +44,8 @@ def test_a_killed_run_resumes_without_redoing_work(mind, client, url, admin):
     mind.remember_many(notes(200))
 
     def killed():
-        def on_progress(done, total):
-            if done == 128:
+        def on_progress(step):
+            if step.done == 128:
                 os.kill(os.getpid(), signal.SIGKILL)
 
         Comind(url, embedder=NEW).tenant("acme").reembed(on_progress=on_progress)
@@ -57,9 +57,10 @@ def test_a_killed_run_resumes_without_redoing_work(mind, client, url, admin):
     mind.forget(mind.list_memories(limit=200).items[-1].id)
 
     embedder, progress = WatchedEmbedder(dimensions=64), []
-    assert client(embedder=embedder).tenant("acme").reembed(on_progress=lambda *told: progress.append(told)) == 71
+    assert client(embedder=embedder).tenant("acme").reembed(on_progress=progress.append) == 71
     assert embedder.seen == ["size", *(note["content"] for note in notes(199)[128:])]
-    assert (progress[0], progress[-1], stored(admin)) == ((191, 199), (199, 199), {NEW.name: 199})
+    assert [(step.done, step.total) for step in (progress[0], progress[-1])] == [(191, 199), (199, 199)]
+    assert stored(admin) == {NEW.name: 199}
 
 
 def test_it_ends_though_writers_are_faster_and_misses_nothing(mind, client, admin):
@@ -67,7 +68,7 @@ def test_it_ends_though_writers_are_faster_and_misses_nothing(mind, client, admi
     fact, goal = mind.conclude("FACT", "Ann likes tea", sources=[first.id]), mind.add_goal("Sell the car")
     both, numbers = client(embedder=NEW, other_embedder=OLD).tenant("acme"), count()
 
-    def write(done, total):
+    def write(step):
         if mind.status().model == OLD.name:
             mind.remember_many(notes(70))
             if next(numbers) == 0:

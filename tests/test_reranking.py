@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from comind_pg import AsyncComind, ConfigurationError, InvalidInputError, check_config
-from comind_pg.client import reranking
+from comind_pg.client import resting
 from comind_pg.testing import HashEmbedder, ScriptedLLM
 from tests.helpers import day, ids
 
@@ -61,9 +61,9 @@ def test_it_cannot_undo_the_orders_that_recall_promises(client):
 
 
 def test_a_failure_warns_and_gives_the_usual_hits_and_a_slow_one_earns_a_rest(client, caplog, monkeypatch):
-    # Each try reads the clock twice, and the third takes ten seconds.
-    monkeypatch.setattr(reranking, "time", SimpleNamespace(monotonic=iter([0, 0, 0, 0, 0, 10, 39]).__next__))
     replies = [[1.0], [float("nan")] * 3, None]
+    # The last of them takes ten seconds.
+    monkeypatch.setattr(resting, "time", SimpleNamespace(monotonic=lambda: 0 if replies else 10))
     mind = client(reranker=scripted(lambda query, texts: replies.pop(0))).tenant("acme")
     mind.remember_many(PARCELS[:3])
     usual = mind.recall("parcel", limit=2, now="2024-01-02", rerank=False)

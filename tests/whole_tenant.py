@@ -23,7 +23,7 @@ _BY_HAND = """
 """
 
 
-def _stop(done, total):
+def _stop(step):
     raise InterruptedError
 
 

@@ -62,6 +62,11 @@ RETURN CASE WHEN p_time NOT BETWEEN '0001-01-02 00:00+00' AND '9999-12-30 00:00+
     THEN p_name || ' must lie between 0001-01-02 and 9999-12-30'
 END;
 
+-- For advice that a shell will read.
+CREATE FUNCTION comind_private.tenant_option(p_tenant text) RETURNS text
+LANGUAGE sql IMMUTABLE
+RETURN '--tenant ''' || replace(p_tenant, '''', '''\''''') || '''';
+
 -- Every index starts with the tenant. While the planner believes that a tenant has a row or two, all
 -- of them look alike to it, and it keeps a plan that scans the whole tenant. These two prevent that.
 CREATE PROCEDURE comind_private.guide_planner(p_table regclass)
@@ -1460,7 +1465,6 @@ CREATE TABLE comind_private.episodes (
     tries integer NOT NULL DEFAULT 0,
     failures integer NOT NULL DEFAULT 0,
     is_set_aside boolean NOT NULL DEFAULT false,
-    at timestamptz NOT NULL DEFAULT statement_timestamp(),
     PRIMARY KEY (tenant, id)
 );
 CREATE INDEX episodes_in_line ON comind_private.episodes (tenant, job, is_set_aside, tries, id);
@@ -1674,7 +1678,7 @@ DECLARE
 BEGIN
     SELECT * INTO v_memory FROM memories m WHERE m.tenant = p_tenant AND m.id = p_id;
     IF NOT FOUND THEN
-        PERFORM refuse(format('there is no memory %s', p_id), 'not found');
+        PERFORM refuse(format('there is no memory %s in tenant %L', p_id, p_tenant), 'not found');
     END IF;
     RETURN v_memory;
 END
@@ -2027,6 +2031,8 @@ DECLARE
     v_settings tenant_settings;
     v_cue record;
 BEGIN
+    PERFORM refuse(CASE WHEN NOT sees_latest_commits()
+        THEN 'set_language needs read committed isolation: an older snapshot could miss what has been written since' END);
     PERFORM lock_tenant(tenant, p_alone => true);
     v_settings := settings_of(tenant);
     PERFORM record_settings(tenant, language, v_settings.model, v_settings.dimensions);
@@ -2118,9 +2124,9 @@ BEGIN
     IF p_model <> p_settings.model OR p_dimensions <> p_settings.dimensions THEN
         PERFORM refuse(format(
             'this tenant''s vectors come from %s and have %s dimensions, but these %s. Use that embedder, '
-            'or move the tenant to this one: comind-pg reembed --tenant %L',
+            'or move the tenant to this one: comind-pg reembed %s',
             p_settings.model, p_settings.dimensions,
-            concat_ws(' and ', 'come from ' || p_model, 'have ' || p_dimensions || ' dimensions'), p_settings.tenant
+            concat_ws(' and ', 'come from ' || p_model, 'have ' || p_dimensions || ' dimensions'), tenant_option(p_settings.tenant)
         ), 'embedder mismatch');
     END IF;
 END
@@ -3003,9 +3009,19 @@ END
 $$;
 
 -- A model can word a forgotten fact anew, so its tombstones bar its sources and not its words.
-CREATE FUNCTION comind_private.conclusion_digest(p_type text, p_source uuid) RETURNS uuid
+CREATE FUNCTION comind_private.conclusion_digest(p_type text, p_source uuid, p_context text) RETURNS uuid
 LANGUAGE sql STABLE
-RETURN digest(CASE WHEN p_type = 'SUMMARY' THEN 'summarised' WHEN p_type = 'PROCEDURE' THEN 'learnt' ELSE 'concluded' END, p_source::text);
+RETURN digest(CASE WHEN p_type = 'SUMMARY' THEN 'summarised' WHEN p_type = 'PROCEDURE' THEN 'learnt' ELSE 'concluded' END,
+    p_source::text, p_context);
+
+-- The forgotten conclusion that bars a source. One that the context could never see bars nothing there.
+CREATE FUNCTION comind_private.barred_by(p_tenant text, p_type text, p_source uuid, p_context text) RETURNS uuid
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (SELECT erased FROM unnest(lineage(p_context)) path, erased_as(p_tenant, conclusion_digest(p_type, p_source, path)) erased
+        WHERE erased IS NOT NULL LIMIT 1);
+END
+$$;
 
 -- All that may hold the text of the memories: what was derived from them, and what a turn wrote after
 -- it was shown one of them.
@@ -3090,7 +3106,8 @@ BEGIN
 END
 $$;
 
--- What is left of a tenant once its memories and lenses are gone, but for the chain and the tombstones.
+-- What is left of a tenant once its memories and lenses are gone. The chain, the tombstones, the spend cap and
+-- the state of its jobs stay: they hold no text.
 CREATE FUNCTION comind_private.erase_settings(p_tenant text) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
@@ -3189,7 +3206,7 @@ BEGIN
         SELECT m.tenant, m.source_key, m.id FROM memories m
         WHERE m.tenant = forget.tenant AND m.id = ANY (v.erased) AND m.source_key IS NOT NULL
         UNION ALL
-        SELECT m.tenant, conclusion_digest(m.type, e.to_id), m.id
+        SELECT m.tenant, conclusion_digest(m.type, e.to_id, m.context), m.id
         FROM memories m JOIN edges e ON e.tenant = m.tenant AND e.from_id = m.id AND e.relation = 'derived_from'
         WHERE m.tenant = forget.tenant AND m.id = ANY (v.erased) AND e.to_id <> ALL (v_all)
         ON CONFLICT DO NOTHING;
@@ -3501,15 +3518,17 @@ BEGIN
     INTO v_ids, v_outcomes FROM unnest(p_given) WITH ORDINALITY m;
 
     FOR v_repeat IN
-        SELECT m.ordinality::integer AS place, stored.id
+        SELECT m.ordinality::integer AS place, stored.id,
+            -- What has expired is hidden until it is removed, so saying it again must give it a new life.
+            CASE WHEN stored.expires_at <= clock_timestamp() THEN jsonb_build_object('expires_at', m.expires_at) ELSE '{}' END AS renewal
         FROM unnest(p_given) WITH ORDINALITY m,
-            LATERAL (SELECT s.id FROM memories s WHERE s.tenant = p_tenant AND s.source_key = m.source_key OFFSET 0) stored
+            LATERAL (SELECT s.id, s.expires_at FROM memories s WHERE s.tenant = p_tenant AND s.source_key = m.source_key OFFSET 0) stored
         WHERE stored.id <> m.id
         ORDER BY m.context, m.source_key, m.id
     LOOP
         v_ids[v_repeat.place] := v_repeat.id;
         v_outcomes[v_repeat.place] := CASE
-            WHEN revise(p_tenant, v_repeat.id, p_fields[v_repeat.place] - 'context', p_model, p_vectors)
+            WHEN revise(p_tenant, v_repeat.id, p_fields[v_repeat.place] - 'context' || v_repeat.renewal, p_model, p_vectors)
             THEN 'updated' ELSE 'unchanged' END;
     END LOOP;
 
@@ -3588,7 +3607,7 @@ LANGUAGE sql SECURITY DEFINER SET search_path FROM CURRENT ROWS 1 AS $$
             THEN jsonb_build_object(text_digest(label(speaker, title), content), jsonb_build_array(embedding::text)) END,
         skip_erased => false) r
 $$;
-COMMENT ON FUNCTION comind.remember IS 'Stores one memory. The same `source_id` in the same context, thread and `source_scope` is the same memory. `embedding`, with its `model`, serves content of one passage (750 bytes); without it the memory is found by words and embedded later.';
+COMMENT ON FUNCTION comind.remember IS 'Stores one memory. The same `source_id` in the same context, thread and `source_scope` is the same memory. `embedding`, with its `model`, serves content of one passage (750 bytes); without it the memory is found by words and embedded later. `utc_offset` comes from the session''s time zone: `remember_many` keeps the one that is written.';
 
 CREATE FUNCTION comind.update(tenant text, id uuid, changes jsonb, model text DEFAULT NULL, vectors jsonb DEFAULT NULL)
 RETURNS SETOF comind.memory
@@ -3671,7 +3690,8 @@ DECLARE
     v_key uuid := source_key(jsonb_build_object(
         'source_id', source_id, 'context', context_path(context), 'thread', thread, 'source_scope', source_scope, 'scratch', scratch));
 BEGIN
-    RETURN QUERY SELECT s.* FROM memories m, shown(ROW(m.*)::memories) s WHERE m.tenant = find.tenant AND m.source_key = v_key;
+    RETURN QUERY SELECT s.* FROM memories m, shown(ROW(m.*)::memories) s WHERE m.tenant = find.tenant AND m.source_key = v_key
+        AND (m.scratch IS NULL OR m.expires_at > statement_timestamp());
     PERFORM leave_tenant(v_outer);
 END
 $$;
@@ -3734,7 +3754,7 @@ LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
 DECLARE
     v_outer text := enter_tenant(tenant);
     v_contexts text[] := ARRAY[context_path(context)];
-    v_filter filter := (thread, speaker, types, tier, status, tags, metadata, since, until, as_of);
+    v_filter filter := (thread, speaker, upper(types::text)::text[], tier, status, tags, metadata, since, until, as_of);
 BEGIN
     PERFORM refuse(coalesce(filter_problem(v_filter), range_problem('limit', "limit", 1, 10000)));
     IF newest_first THEN
@@ -4365,7 +4385,7 @@ BEGIN
         'attribution', 'inferred')
     INTO v_inherited FROM unnest(p_sources) s;
     v := new_memory(p_tenant, given(v_inherited) || p_fields, ordered_id(v_now), v_now);
-    PERFORM refuse(format('source %s cannot be seen from context %L: a conclusion never mixes sibling contexts or scratch scopes', s.id, v.context))
+    PERFORM refuse(format('source %s cannot be seen from context %L: a conclusion lives in its sources'' context or below it, and never mixes sibling contexts or scratch scopes', s.id, v.context))
     FROM unnest(p_sources) s WHERE NOT can_see(v.context, v.scratch, s);
     v.type := p_type;
     v.utc_offset := (SELECT s.utc_offset FROM unnest(p_sources) s ORDER BY s.at DESC LIMIT 1);
@@ -4396,6 +4416,7 @@ DECLARE
     v_id uuid;
     v_changed boolean;
 BEGIN
+    type := upper(type);
     sources := ARRAY(SELECT DISTINCT unnest(sources) ORDER BY 1);
     PERFORM refuse(coalesce(
         choice_problem('type', type, artifact_types()), memory_problem(v_fields),
@@ -4409,7 +4430,7 @@ BEGIN
     v_new := new_conclusion(tenant, type, v_fields, key, v_sources);
     PERFORM lock_context(tenant, v_new.context);
 
-    v_id := (SELECT erased FROM unnest(sources) source, erased_as(tenant, conclusion_digest(type, source)) erased
+    v_id := (SELECT erased FROM unnest(sources) source, barred_by(tenant, type, source, v_new.context) erased
         WHERE skip_erased AND erased IS NOT NULL LIMIT 1);
     IF v_id IS NOT NULL THEN
         v_new.id := v_id;
@@ -4463,7 +4484,7 @@ DECLARE
     v comind.provenance;
 BEGIN
     IF v_context IS NOT NULL AND NOT can_see(v_context, p_scratch, v_root) THEN
-        PERFORM refuse(format('there is no memory %s', p_id), 'not found');
+        PERFORM refuse(format('there is no memory %s in tenant %L', p_id, p_tenant), 'not found');
     END IF;
     WITH RECURSIVE reached (id, edge) AS (
         SELECT p_id, NULL::comind.edge
@@ -4632,7 +4653,7 @@ BEGIN
     PERFORM leave_tenant(v_outer);
 END
 $$;
-COMMENT ON FUNCTION comind.set_identity IS 'Replaces the given fields of a context''s own identity, as a new version. An empty text or list clears a field.';
+COMMENT ON FUNCTION comind.set_identity IS 'Replaces the given fields (those of `comind.identity`) of a context''s own identity, as a new version. An empty text or list clears a field.';
 
 CREATE TYPE comind.goal AS (
     id uuid,
@@ -4746,7 +4767,7 @@ BEGIN
     PERFORM leave_tenant(v_outer);
 END
 $$;
-COMMENT ON FUNCTION comind.update_goal IS 'Changes a goal''s text, weight, status or parent.';
+COMMENT ON FUNCTION comind.update_goal IS 'Changes a goal''s text, weight, status or parent. `{"parent": null}` takes it from its parent.';
 
 CREATE FUNCTION comind.goals(tenant text, context text DEFAULT '', status text DEFAULT NULL) RETURNS SETOF comind.goal
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
@@ -4765,29 +4786,34 @@ END
 $$;
 COMMENT ON FUNCTION comind.goals IS 'The goals of a context and its ancestors, heaviest first.';
 
--- p_links is {goal: {strength, rationale}}. Says whether anything changed.
+-- p_links is {goal: {strength, rationale}}. What is not given stays. Says whether anything changed.
 CREATE FUNCTION comind_private.put_goal_links(p_memory comind_private.memories, p_links jsonb) RETURNS boolean
 LANGUAGE plpgsql AS $$
+DECLARE
+    v_had jsonb := (SELECT jsonb_agg(ROW(l.*)::goal_links) FROM goal_links l WHERE l.tenant = p_memory.tenant AND l.memory_id = p_memory.id);
 BEGIN
     PERFORM refuse(coalesce(details_problem(l.value, '{strength,rationale}'), CASE WHEN NOT is_within(p_memory.context, g.context)
         THEN format('goal %s cannot be seen from context %L', g.id, p_memory.context) END))
     FROM jsonb_each(p_links) l, goal_by_id(p_memory.tenant, l.key::uuid) g;
     INSERT INTO goal_links AS old
-    SELECT p_memory.tenant, p_memory.id, l.key::uuid, coalesce((l.value ->> 'strength')::float8, 1), l.value ->> 'rationale'
+    SELECT p_memory.tenant, p_memory.id, l.key::uuid, coalesce((l.value ->> 'strength')::float8, had.strength, 1),
+        coalesce(l.value ->> 'rationale', had.rationale)
     FROM jsonb_each(p_links) l
+        LEFT JOIN jsonb_populate_recordset(NULL::goal_links, v_had) had ON had.goal_id = l.key::uuid
     ON CONFLICT ON CONSTRAINT goal_links_pkey DO UPDATE SET strength = excluded.strength, rationale = excluded.rationale
     WHERE (old.strength, old.rationale) IS DISTINCT FROM (excluded.strength, excluded.rationale);
     RETURN FOUND;
 END
 $$;
 
-CREATE FUNCTION comind.link_goal(tenant text, id uuid, goal uuid, strength float8 DEFAULT 1, rationale text DEFAULT NULL)
+CREATE FUNCTION comind.link_goal(tenant text, id uuid, goal uuid, strength float8 DEFAULT NULL, rationale text DEFAULT NULL)
 RETURNS SETOF comind.memory
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT ROWS 1 AS $$
 DECLARE
     v_outer text := enter_tenant(tenant);
 BEGIN
     PERFORM lock_tenant(tenant);
+    id := (locked_survivor(tenant, id)).id;
     IF put_goal_links(memory_by_id(tenant, id), jsonb_build_object(goal, jsonb_build_object('strength', strength, 'rationale', rationale))) THEN
         PERFORM audit(tenant, 'link_goal', id, jsonb_build_object('goal', goal, 'strength', strength));
     END IF;
@@ -4795,7 +4821,7 @@ BEGIN
     PERFORM leave_tenant(v_outer);
 END
 $$;
-COMMENT ON FUNCTION comind.link_goal IS 'Says that a memory serves a goal, whatever its words.';
+COMMENT ON FUNCTION comind.link_goal IS 'Says that a memory serves a goal, whatever its words. A new link''s strength is 1 unless given.';
 
 -- The one home of every ranking weight. A profile lists only where it differs from these.
 CREATE TABLE comind_private.ranking_weights (
@@ -4815,44 +4841,44 @@ INSERT INTO comind_private.ranking_weights VALUES
     ('long_query_terms', 16, 1, 100000, 'Past this many terms, a query is judged by its rarest, at most twice as many.'),
     ('scattered_stop_words', 0.3, 0, 1, 'The words signal for holding a query of stop words, but not as a phrase.'),
     ('previous', 0.4, 0, 1, 'Share of the match of the previous memory in the thread.'),
-    ('second_previous', 0.25, 0, 1, 'Share of the match of the one before that.'),
+    ('second_previous', 0.25, 0, 1, 'Share of the match of the memory before the previous one.'),
     ('next', 0.25, 0, 1, 'Share of the match of the next memory in the thread.'),
-    ('second_next', 0.1, 0, 1, 'Share of the match of the one after that.'),
+    ('second_next', 0.1, 0, 1, 'Share of the match of the memory after the next one.'),
     ('thread', 0.3, 0, 1, 'Share of the best match in the thread on the same day.'),
     ('speaker', 0.7, 0, 5, 'Bonus where the query names the speaker.'),
     ('date', 2, 0, 10, 'Bonus where the memory falls in a date that the query names.'),
-    ('date_alone', 0.03, 0, 1, 'The match of such a memory when nothing else of it matches.'),
-    ('days_after_date', 5, 0.01, 365, 'Days after a named date over which that bonus fades.'),
+    ('date_alone', 0.03, 0, 1, 'The match of a memory of a named date, when nothing else of it matches.'),
+    ('days_after_date', 5, 0.01, 365, 'Days after a named date over which the date bonus fades.'),
     ('length', 0.15, 0, 1, 'How much a memory shorter than the tenant''s average is discounted.'),
     ('asking', 0.3, 0, 1, 'What a memory that ends in a question loses of its own match. Its neighbours get their full share.'),
     ('about_listener', 0.2, 0, 1, 'How much a message that says "you", and not "I", is discounted.'),
     ('name', 0.15, 0, 5, 'Bonus for a message that names somebody or something.'),
     ('tells_time', 1, 0, 5, 'Bonus for a memory that tells a time, where the query asks when something happened.'),
     ('version_above', 0.55, 0, 2, 'How like the best hit a later memory must be, to go ahead of it as its update. At 2, none does.'),
-    ('version_change', 0.25, 0, 1, 'What words of change, such as "moved" or "now", add to that likeness.'),
-    ('version_name', 0.15, 0, 1, 'What another name in place of the best hit''s adds to it.'),
-    ('version_wording', 0.25, 0, 1, 'What holding half of the best hit''s words, and all that matched, adds to it.'),
-    ('version_mismatch', 0.2, 0, 1, 'What it loses if only one of the two has a number, and if it holds only some of the words that matched.'),
+    ('version_change', 0.25, 0, 1, 'What words of change, such as "moved" or "now", add to the likeness that version_above asks for.'),
+    ('version_name', 0.15, 0, 1, 'What another name in place of the best hit''s adds to that likeness.'),
+    ('version_wording', 0.25, 0, 1, 'What holding half of the best hit''s words, and all that matched, adds to that likeness.'),
+    ('version_mismatch', 0.2, 0, 1, 'What that likeness loses if only one of the two has a number, and if it holds only some of the words that matched.'),
     ('freshness', 0.3, 0, 1, 'The share of the score that fades with age.'),
     ('half_life_days', 180, 0.01, 100000, 'The age at which an observation''s freshness is one half.'),
-    ('fact_half_life_days', 365, 0.01, 100000, 'The same for a FACT.'),
-    ('decision_half_life_days', 365, 0.01, 100000, 'The same for a DECISION.'),
-    ('insight_half_life_days', 270, 0.01, 100000, 'The same for an INSIGHT or a PROCEDURE.'),
-    ('summary_half_life_days', 180, 0.01, 100000, 'The same for a SUMMARY.'),
-    ('task_half_life_days', 60, 0.01, 100000, 'The same for a TASK.'),
-    ('question_half_life_days', 60, 0.01, 100000, 'The same for a QUESTION.'),
+    ('fact_half_life_days', 365, 0.01, 100000, 'The age at which the freshness of a FACT is one half.'),
+    ('decision_half_life_days', 365, 0.01, 100000, 'The age at which the freshness of a DECISION is one half.'),
+    ('insight_half_life_days', 270, 0.01, 100000, 'The age at which the freshness of an INSIGHT or a PROCEDURE is one half.'),
+    ('summary_half_life_days', 180, 0.01, 100000, 'The age at which the freshness of a SUMMARY is one half.'),
+    ('task_half_life_days', 60, 0.01, 100000, 'The age at which the freshness of a TASK is one half.'),
+    ('question_half_life_days', 60, 0.01, 100000, 'The age at which the freshness of a QUESTION is one half.'),
     ('use', 0.05, 0, 1, 'The most that use adds to the score.'),
     ('intent', 0.15, 0, 5, 'What each unit of the intent signal adds to the score.'),
     ('lens_goal', 1.5, 0, 10, 'The pull of a goal of weight 1.'),
     ('lens_directive', 0.9, 0, 10, 'The pull of a directive.'),
     ('lens_value', 0.7, 0, 10, 'The pull of a value.'),
     ('lens_watch_word', 0.6, 0, 10, 'The pull of a watch-word.'),
-    ('lens_intent', 0.5, 0, 10, 'The pull of the seed intent.'),
+    ('lens_intent', 0.5, 0, 10, 'The pull of an identity''s intent.'),
     ('lens_full_meaning', 0.6, 0.01, 1, 'The meaning signal at which a memory fully serves a goal or another part of the lens.'),
     ('lens_when_vague', 0.9, 0, 1, 'How far intent stands in for relevance when the query is vague.'),
     ('vague_below', 0.08, 0.001, 1, 'A query whose best match is below this is partly vague, and below half of it wholly.'),
     ('lens_searches', 6, 0, 100, 'How many of the strongest parts of the lens bring in candidates for a vague query.'),
-    ('lens_candidates', 20, 1, 1000, 'How many each of them brings, by words and by meaning.'),
+    ('lens_candidates', 20, 1, 1000, 'How many candidates each of the lens_searches brings, by words and by meaning.'),
     ('collapse', 1, 0, 1, 'At 0, sources never collapse under their conclusions.'),
     ('collapse_above', 0.25, 0, 1, 'The share of an observation''s match that a conclusion needs to stand for it.'),
     ('summary', 0.5, 0, 1, 'What a summary keeps of its score. It matches many queries a little, and must not crowd out what answers one.'),
@@ -4861,12 +4887,12 @@ INSERT INTO comind_private.ranking_weights VALUES
     ('cold_margin', 1.4, 0, 100, 'How many times better than the best warm match a cold one must then be.'),
     ('product', 1, 0, 1, 'Weight of the multiplied score.'),
     ('add_relevance', 0, 0, 1, 'Weight of relevance as an added term.'),
-    ('add_similarity', 0, 0, 1, 'The same for the cosine, or where there is none the words signal.'),
-    ('add_intent', 0, 0, 1, 'The same for intent.'),
-    ('add_importance', 0, 0, 1, 'The same for importance.'),
-    ('add_access', 0, 0, 1, 'The same for access.'),
-    ('add_freshness', 0, 0, 1, 'The same for freshness.'),
-    ('add_consolidation', 0, 0, 1, 'The same for consolidation.'),
+    ('add_similarity', 0, 0, 1, 'Weight of the cosine, or where there is none the words signal, as an added term.'),
+    ('add_intent', 0, 0, 1, 'Weight of intent as an added term.'),
+    ('add_importance', 0, 0, 1, 'Weight of importance as an added term.'),
+    ('add_access', 0, 0, 1, 'Weight of access as an added term.'),
+    ('add_freshness', 0, 0, 1, 'Weight of freshness as an added term.'),
+    ('add_consolidation', 0, 0, 1, 'Weight of consolidation as an added term.'),
     ('importance', 0.1, 0, 1, 'The most that importance adds to the score, or takes from it.'),
     ('candidates', 100, 10, 1000, 'Memories taken from each of words, meaning and dates.'),
     ('finalists', 25, 0, 10000, 'How many candidates beyond the limit are weighed for intent, use and provenance.'),
@@ -5455,7 +5481,7 @@ BEGIN
 END
 $$;
 
--- A cue of the lens with its pull: a goal's is 1.5 times the goal's weight.
+-- A cue of the lens with its pull: a goal's is lens_goal times the goal's weight.
 CREATE TYPE comind_private.pull AS (id uuid, strength float8, terms integer[], embedding halfvec);
 
 CREATE FUNCTION comind_private.lens_of(p_tenant text, p_context text, p_model text, p_dimensions integer, w comind_private.weights)
@@ -5945,7 +5971,7 @@ DECLARE
     v_language regconfig := coalesce(v_settings.language, 'simple');
     v_context text := context_path(context);
     v_contexts text[] := lineage(v_context) || CASE WHEN descendants THEN descendants(tenant, v_context) END;
-    v_filter filter := (thread, speaker, types, tier, status, tags, metadata, since, until, as_of);
+    v_filter filter := (thread, speaker, upper(types::text)::text[], tier, status, tags, metadata, since, until, as_of);
     v_with_cold boolean := include_cold OR tier IS NOT DISTINCT FROM 'cold';
     w weights := profile_weights(tenant, profile);
     v_lens pull[] := lens_of(tenant, v_context, v_settings.model, v_settings.dimensions, w);
@@ -5966,7 +5992,9 @@ DECLARE
 BEGIN
     PERFORM refuse(coalesce(
         text_problem('query', query, 65536), range_problem('limit', "limit", 1, 1000), filter_problem(v_filter),
-        range_problem('min_relevance', min_relevance, 0, 1), time_problem('now', v_now)
+        range_problem('min_relevance', min_relevance, 0, 1), time_problem('now', v_now),
+        CASE WHEN status = 'retracted' OR status = 'superseded' AND as_of IS NULL
+            THEN format('recall finds what holds now, or held at as_of: list_memories shows what is %s', status) END
     )), refuse_other_model(v_settings, model, vector_dims(embedding)), checked_vector(embedding, NULL);
     v_scope := scope_of(tenant, v_contexts, v_filter, exclude, scratch, v_now, v_with_cold, w.exact_below::bigint);
     v_query := (query, v_language, ARRAY(SELECT t.term FROM terms(query, v_language) t), named_dates(query, v_now),
@@ -7135,7 +7163,7 @@ CREATE TYPE comind.begun AS (state text, id uuid, run integer, note jsonb, tunin
 COMMENT ON TYPE comind.begun IS 'The state is begun; busy, with nothing changed; or ended, if the turn has its response or still waits for an approval. `run` counts resumptions, and every later call must name it. `tuning` is what profiles and applied recommendations say of the caller''s `models`, a JSON object of providers by name.';
 
 -- A turn that has no response goes on under its old id, with its receipts.
-CREATE FUNCTION comind_private.reopen(p_turn comind_private.turns, p_rival uuid, p_lease_seconds float8, p_models jsonb)
+CREATE FUNCTION comind_private.take_up_again(p_turn comind_private.turns, p_rival uuid, p_lease_seconds float8, p_models jsonb)
 RETURNS comind.begun
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -7196,7 +7224,7 @@ BEGIN
     END IF;
 
     IF v_earlier.response_id IS NOT NULL OR EXISTS (SELECT FROM tool_calls c WHERE c.tenant = v.tenant AND c.turn_id = v_earlier.id) THEN
-        RETURN NEXT reopen(v_earlier, v_rival, lease_seconds, models);
+        RETURN NEXT take_up_again(v_earlier, v_rival, lease_seconds, models);
     ELSIF v_rival IS NOT NULL THEN
         RETURN NEXT ('busy', v_rival, NULL, NULL, NULL)::comind.begun;
     ELSE
@@ -7237,7 +7265,7 @@ BEGIN
     v := turn_by_id(tenant, id);
     PERFORM refuse('the turn has been retried under its idempotency key')
     FROM turns t WHERE t.tenant = v.tenant AND t.idempotency = v.idempotency AND t.id > v.id;
-    RETURN NEXT reopen(v, v_rival, lease_seconds, models);
+    RETURN NEXT take_up_again(v, v_rival, lease_seconds, models);
     PERFORM leave_tenant(v_outer);
 END
 $$;
@@ -8304,7 +8332,7 @@ DECLARE
         SELECT ROW(m.*)::memories FROM memories m
         WHERE m.tenant = v_tenant AND m.id = ANY (v.memory_ids) AND m.valid_until IS NULL
             -- A forgotten conclusion bars its sources, and one summary of a message is enough.
-            AND erased_as(v_tenant, conclusion_digest(CASE v.job WHEN 'summarise' THEN 'SUMMARY' END, m.id)) IS NULL
+            AND barred_by(v_tenant, CASE v.job WHEN 'summarise' THEN 'SUMMARY' END, m.id, m.context) IS NULL
             AND (v.job <> 'summarise' OR NOT EXISTS (
                 SELECT FROM edges e WHERE e.tenant = v_tenant AND e.to_id = m.id AND e.relation = 'derived_from'
                     AND (memory_by_id(v_tenant, e.from_id)).type = 'SUMMARY'))
@@ -8326,7 +8354,7 @@ BEGIN
     RETURN v_episode;
 END
 $$;
-COMMENT ON FUNCTION comind.episode IS 'The memories of a claimed episode that are still there, with the goals and keyed conclusions of their context.';
+COMMENT ON FUNCTION comind.episode IS 'An episode is a run of memories that a job summarises or distils together. This gives those of a claimed one that are still there, with the goals and keyed conclusions of their context.';
 
 CREATE FUNCTION comind.finish_episode(tenant text, id uuid, shown uuid[], artifacts jsonb) RETURNS jsonb
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT SET enable_seqscan = off SET lock_timeout = '2s' AS $$
@@ -9394,7 +9422,7 @@ BEGIN
         WHERE r.rolbypassrls AND NOT r.rolsuper AND r.rolname <> 'comind_owner'
             AND EXISTS (SELECT FROM guarded_tables() t WHERE has_any_column_privilege(r.oid, t.id, 'SELECT'))
         UNION ALL
-        SELECT problem_found('error', 'the analyst ' || why, format('take that right from %s, or run `comind-pg analyst revoke` for it', a.role))
+        SELECT problem_found('error', 'the analyst ' || why, format('take that right from %s, or run `comind-pg analysts revoke` for it', a.role))
         FROM (SELECT DISTINCT p.role FROM analyst_policies p WHERE p.role::oid <> 0) a, analyst_problem(a.role) why WHERE why IS NOT NULL
     ) found (problem), LATERAL (SELECT (found.problem).*) f;
 END
@@ -9423,10 +9451,6 @@ $$;
 CREATE FUNCTION comind_private.overdue_after() RETURNS interval
 LANGUAGE sql IMMUTABLE
 RETURN interval '10 minutes';
-
-CREATE FUNCTION comind_private.tenant_option(p_tenant text) RETURNS text
-LANGUAGE sql IMMUTABLE
-RETURN '--tenant ''' || replace(p_tenant, '''', '''\''''') || '''';
 
 CREATE FUNCTION comind_private.in_minutes(p_span interval) RETURNS text
 LANGUAGE sql IMMUTABLE
@@ -9473,7 +9497,8 @@ BEGIN
                 substr(s.need, length('embed ') + 1), count(DISTINCT s.tenant), min(s.tenant)),
             format('run a worker with that embedder, or move each tenant to this one: `comind-pg reembed %s`', tenant_option(min(s.tenant))))
         FROM schedule s
-        WHERE starts_with(s.need, 'embed ') AND s.need IS DISTINCT FROM 'embed ' || w.embedder AND s.due_at < w.now - overdue_after()
+        WHERE starts_with(s.need, 'embed ') AND s.need <> ALL (array_remove(ARRAY['embed ' || w.embedder, 'embed ' || w.other_embedder], NULL))
+            AND s.due_at < w.now - overdue_after()
         GROUP BY s.need
         UNION ALL
         SELECT problem_found('warning', format('tenants in degraded mode: %s (the first: %L)', count(*), min(s.tenant)),
@@ -9502,7 +9527,7 @@ BEGIN
         SELECT problem_found('error',
             format('its vectors come from %s, but the configured embedder is %s', v_own, w.embedder || coalesce(' (' || dimensions || ' dimensions)', '')),
             format('configure that embedder, or move the tenant to this one: `comind-pg reembed %s`', tenant_option(v_tenant)))
-        WHERE w.embedder <> v_settings.model OR dimensions <> v_settings.dimensions
+        WHERE (w.embedder <> v_settings.model OR dimensions <> v_settings.dimensions) AND w.other_embedder IS DISTINCT FROM v_settings.model
         UNION ALL
         SELECT problem_found('warning', format('its vectors come from %s, but no embedder is configured, so recall goes by words alone', v_own),
             'set COMIND_EMBEDDER to that embedder')

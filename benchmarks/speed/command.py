@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, replace
 
 from benchmarks.rivals import require_rivals
-from benchmarks.speed import crowd, importing, large, small, storage, throughput, turn, writes
+from benchmarks.speed import crowd, importing, inspector, large, small, storage, throughput, turn, writes
 from benchmarks.speed.lab import FULL, QUICK, Lab
 from benchmarks.speed.targets import judge
 
@@ -17,6 +17,7 @@ SECTIONS = {
     "turn": turn.measure,
     "storage": storage.measure,
     "import": importing.measure,
+    "inspector": inspector.measure,
     "throughput": throughput.measure,
 }
 _WITH_RIVALS = {"small", "writes", "throughput"}

@@ -10,7 +10,6 @@ import typer
 
 from comind_pg import ComindError
 from comind_pg.cli import (
-    admin,
     analytics,
     approvals,
     audit,
@@ -28,6 +27,7 @@ from comind_pg.cli import (
     migrating,
     models,
     recommendations,
+    reembed,
     serving,
     tenant,
     tools,
@@ -62,14 +62,14 @@ app.command("status")(worker.status)
 app.command("worker")(worker.worker)
 app.command("resume")(worker.resume)
 app.command("set-spend-cap")(worker.set_spend_cap)
-app.command("reembed")(admin.reembed)
+app.command("reembed")(reembed.reembed)
 app.command("prepare")(migrating.prepare)
 app.command("migrate")(migrating.migrate)
 app.command("downgrade")(migrating.downgrade)
 app.command("uninstall")(migrating.uninstall)
 app.command("sql")(migrating.sql)
 app.add_typer(demo.app, name="demo")
-app.add_typer(lens.goal, name="goal")
+app.add_typer(lens.goal, name="goals")
 app.add_typer(lens.identity, name="identity")
 app.add_typer(approvals.app, name="approvals")
 app.add_typer(branches.app, name="branches")
@@ -77,7 +77,7 @@ app.add_typer(models.app, name="models")
 app.add_typer(recommendations.app, name="recommendations")
 app.add_typer(tenant.app, name="tenant")
 app.add_typer(audit.app, name="audit")
-app.add_typer(analytics.app, name="analyst")
+app.add_typer(analytics.app, name="analysts")
 app.add_typer(config.app, name="config")
 app.add_typer(db.app, name="db")
 app.add_typer(citus.app, name="citus")

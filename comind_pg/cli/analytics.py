@@ -1,4 +1,4 @@
-"""`comind-pg stats` and `comind-pg analyst`."""
+"""`comind-pg stats` and `comind-pg analysts`."""
 
 from typing import Annotated
 
@@ -83,6 +83,6 @@ def list_analysts(as_json: AsJson = False) -> None:
         print_json(analysts)
         return
     if not analysts:
-        out.print("There are no analysts. `comind-pg analyst grant ROLE TENANT` makes one.")
+        out.print("There are no analysts. `comind-pg analysts grant ROLE TENANT` makes one.")
     for analyst in analysts:
         _show(analyst)

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from comind_pg import Comind, InvalidInputError
+from comind_pg import Comind, InvalidInputError, NotFoundError
 from comind_pg.cli.options import AsJson, Tenant, open_mind, print_json
 from comind_pg.cli.terminal import err, out
 from comind_pg.results import AuditReport, Checkpoint
@@ -52,8 +52,9 @@ def checkpoint(tenant: Tenant = "default", earlier: EarlierCheckpoint = None) ->
     """Check the chain, and print its end. Keep that outside the database."""
     report = _verified(tenant, earlier)
     _stop_if_broken(report)
-    if report.checkpoint:
-        print_json(report.checkpoint)
+    if not (report.entries and report.checkpoint):
+        raise NotFoundError(f"tenant {tenant!r} has no audit log, so a checkpoint would prove nothing")
+    print_json(report.checkpoint)
 
 
 @app.command()

@@ -12,7 +12,9 @@ Viewpoint = Annotated[str | None, typer.Option("--context", help="Show only what
 
 
 def conclude(
-    type: Annotated[str, typer.Argument(help="FACT, DECISION, CONSTRAINT, QUESTION, TASK, INSIGHT or SUMMARY.")],
+    type: Annotated[
+        str, typer.Argument(help="FACT, DECISION, CONSTRAINT, QUESTION, TASK, INSIGHT, SUMMARY, PROCEDURE")
+    ],
     text: Annotated[str, typer.Argument(help="The conclusion.")],
     sources: Annotated[list[str], typer.Option("--source", help="The id of a source. Repeat it for several.")],
     tenant: Tenant = "default",

@@ -8,7 +8,7 @@ from rich.table import Table
 from comind_pg import check_config
 from comind_pg.cli.options import AsJson, print_json
 from comind_pg.cli.terminal import err, out
-from comind_pg.models.routing import ConfigReport, ModelSummary
+from comind_pg.results import ConfigReport, ModelSummary
 from comind_pg.text import printable
 
 app = typer.Typer(no_args_is_help=True, help="Look at the settings.")

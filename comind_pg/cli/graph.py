@@ -1,17 +1,16 @@
 """Memories and their provenance, drawn for a terminal."""
 
-import textwrap
 from collections import defaultdict
 
 from rich.text import Text
 from rich.tree import Tree
 
 from comind_pg import Memory
+from comind_pg.cli.drawing import excerpt
 from comind_pg.cli.terminal import out
 from comind_pg.results import Edge, Provenance
 from comind_pg.text import printable
 
-_MOST_CHARACTERS = 300
 # How an edge reads from its far end.
 _REVERSED = {
     "derived_from": "source of",
@@ -33,10 +32,9 @@ def marks(memory: Memory) -> list[str]:
 
 
 def memory_line(memory: Memory) -> Text:
-    said = textwrap.shorten(memory.content, _MOST_CHARACTERS, placeholder=" …")
     return Text.assemble(
         ("".join(f"[{mark}] " for mark in marks(memory)), "magenta"),
-        printable(f"{memory.speaker}: {said}" if memory.speaker else said),
+        excerpt(f"{memory.speaker}: {memory.content}" if memory.speaker else memory.content),
         (f"\n{memory.at.date()}  {memory.id}", "dim"),
     )
 

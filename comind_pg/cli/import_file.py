@@ -10,8 +10,9 @@ from rich import progress as bars
 
 from comind_pg.cli.options import Context, Tenant, open_mind
 from comind_pg.cli.terminal import err, out
-from comind_pg.importing import DateOrder, Format, ImportReport, Progress, import_file
+from comind_pg.importing import DateOrder, Format, ImportReport, import_file
 from comind_pg.importing.encoding import WINDOWS_1252
+from comind_pg.results import Progress
 from comind_pg.text import printable
 
 _SECONDS_BETWEEN_LOG_LINES = 10
@@ -36,7 +37,7 @@ def import_command(
     timezone: Annotated[
         str, typer.Option(help="The zone of times that name none, such as Europe/Oslo or +02:00.")
     ] = "UTC",
-    source: Annotated[
+    source_scope: Annotated[
         str | None, typer.Option(help="A lasting name for a file that moves. By default, its full path.")
     ] = None,
     skip_bad: Annotated[bool, typer.Option("--skip-bad", help="Store the good rows even if others are bad.")] = False,
@@ -53,7 +54,7 @@ def import_command(
             encoding=encoding,
             date_order=date_order,
             timezone=timezone,
-            source=source,
+            source_scope=source_scope,
             skip_bad=skip_bad,
             restore_erased=restore_erased,
             on_progress=on_progress,

@@ -43,10 +43,11 @@ def update_goal(
     weight: Weight = None,
     status: Status = None,
     parent: Parent = None,
+    detach: Annotated[bool, typer.Option("--detach", help="Take it from its parent.")] = False,
 ) -> None:
     """Change a goal."""
     with open_mind(tenant) as mind:
-        _print_goal(mind.update_goal(id, text=text, weight=weight, status=status, parent=parent))
+        _print_goal(mind.update_goal(id, text=text, weight=weight, status=status, parent=parent, detach=detach))
 
 
 @goal.command("list")

@@ -27,7 +27,7 @@ def export(
     with open_mind(tenant) as mind:
         target = sys.stdout.buffer if file == "-" else file
         with err.status("Exporting") as status:
-            written = mind.export_tenant(target, on_progress=lambda rows: status.update(f"Exported {rows:,} rows"))
+            written = mind.export_tenant(target, on_progress=lambda step: status.update(f"Exported {step.done:,} rows"))
     (err if file == "-" else out).print(_summary("Exported", written))
 
 
@@ -41,6 +41,6 @@ def import_tenant(
     source = sys.stdin.buffer if file == "-" else file
     with open_mind(tenant) as mind, err.status("Importing") as status:
         read = mind.import_tenant(
-            source, verify=verify, on_progress=lambda rows: status.update(f"Imported {rows:,} rows")
+            source, verify=verify, on_progress=lambda step: status.update(f"Imported {step.done:,} rows")
         )
     out.print(_summary("Imported", read))

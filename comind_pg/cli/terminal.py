@@ -1,4 +1,4 @@
-"""Output that is safe for a terminal, whatever the stored text holds."""
+"""Consoles that read no markup. Stored text must still go through `printable`, for its escape codes."""
 
 from rich.console import Console
 

@@ -1,7 +1,7 @@
 """What every operation on a tenant has to work with."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 from uuid import UUID
@@ -114,3 +114,23 @@ class TenantOperations:
         vectors: Vectors | None = (yield from self._embed(embedder, lambda e: e.documents(work))) if work else None
         meaning = {"model": embedder.name, "vectors": Jsonb(vectors) if vectors else None}
         return replace(write, arguments={**write.arguments, **meaning})
+
+    def _write(self, calls: Sequence[Call]) -> Plan[list[Any]]:
+        rows: list[Any] = yield calls
+        self._services.written.add(self._tenant)
+        return rows
+
+    def _write_embedded(self, *writes: tuple[Call, Call]) -> Plan[list[Any]]:
+        """Each is a write, and the call that gives its texts. All are embedded first: no transaction waits for that."""
+
+        def attempt(embedder: Embedder | None) -> Plan[list[Any]]:
+            calls = []
+            for write, asking in writes:
+                calls.append((yield from self._embedded(embedder, write, asking)))
+            return (yield from self._write(calls))
+
+        return (yield from self._with_embedder(attempt))
+
+    def _write_one(self, kind: type[R], function: str, /, **arguments: object) -> Plan[R]:
+        [row] = yield from self._write([self._call(function, **arguments)])
+        return kind.model_validate(row)

@@ -5,8 +5,8 @@ from typing import Annotated, Any
 
 from pydantic import PlainValidator
 
+from comind_pg.client.base import TenantOperations
 from comind_pg.client.plans import operation
-from comind_pg.client.upkeep import UpkeepOperations
 from comind_pg.effects import Plan
 from comind_pg.models.branch import Branch
 from comind_pg.models.policy import Policy
@@ -26,14 +26,14 @@ def _tools(value: object) -> list[Tool]:
 Tools = Annotated[Iterable[Callable[..., Any]], PlainValidator(_tools)]
 
 
-class BranchOperations(UpkeepOperations):
+class BranchOperations(TenantOperations):
     @operation
     def branch(
         self,
         *,
         context: Name | None = None,
         thread: Label | None = None,
-        turn: Id | None = None,
+        turn_id: Id | None = None,
         tools: Tools | None = None,
         policy: Policy | None = None,
         steps: Limit | None = None,
@@ -42,7 +42,7 @@ class BranchOperations(UpkeepOperations):
     ) -> Plan[Branch]:
         """Open a side run, with one budget for all its turns. Pass it as `branch`, and its id as `scratch`.
 
-        Its turns can use only `tools`. A branch of a `turn` has its context and policies, and at most its tools.
+        Its turns can use only `tools`. A branch of a turn has its context and policies, and at most its tools.
         """
         policies = [self._services.settings.policy, *filter(None, [policy])]
         return (
@@ -51,9 +51,9 @@ class BranchOperations(UpkeepOperations):
                 "branch",
                 context=context,
                 thread=thread,
-                turn_id=turn,
+                turn_id=turn_id,
                 tools=None if tools is None else list(toolset(tools)),
-                policies=Jsonb([each.model_dump() for each in (narrowing(policies) if turn else policies)]),
+                policies=Jsonb([each.model_dump() for each in (narrowing(policies) if turn_id else policies)]),
                 steps=steps,
                 tokens=tokens,
                 seconds=seconds,
@@ -61,10 +61,10 @@ class BranchOperations(UpkeepOperations):
         )
 
     @operation
-    def settle(self, branch: Id, *, verified: Ids = (), discard: bool = False) -> Plan[Branch]:
+    def settle(self, id: Id, *, verified: Ids = (), discard: bool = False) -> Plan[Branch]:
         """End a branch, once. The conclusions of its completed turns merge, and those that you name as `verified`."""
         arguments = {"verified": verified or None, "discard": discard}
-        return (yield from self._write_one(Branch, "settle", id=branch, **arguments))
+        return (yield from self._write_one(Branch, "settle", id=id, **arguments))
 
     @operation
     def branches(self, *, limit: Limit = 100) -> Plan[list[Branch]]:

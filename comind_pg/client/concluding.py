@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from typing import cast
 
+from comind_pg.client.base import TenantOperations
 from comind_pg.client.plans import operation
-from comind_pg.client.upkeep import UpkeepOperations
 from comind_pg.effects import Plan
 from comind_pg.models.memory import Memory, Remembered
 from comind_pg.models.mind import Edge, Provenance
@@ -12,7 +12,7 @@ from comind_pg.models.values import DetailedIds, Id, Json, Moment, Name, Number,
 from comind_pg.store.calls import Jsonb
 
 
-class ConcludingOperations(UpkeepOperations):
+class ConcludingOperations(TenantOperations):
     @operation
     def conclude(
         self,
@@ -33,7 +33,7 @@ class ConcludingOperations(UpkeepOperations):
         scratch: Text | None = None,
         skip_erased: bool = False,
     ) -> Plan[Remembered]:
-        """Store a FACT, DECISION, CONSTRAINT, QUESTION, TASK, INSIGHT or SUMMARY, or add sources to the same one.
+        """Store a conclusion of that type, such as FACT or TASK, or add sources to the one that says the same.
 
         A source is an id, or a dict with `id` and any of `quote`, `weight` and `rationale`. A goal is an id,
         or a dict with `id`, `strength` and `rationale`. With a `key`, it supersedes what held before `at`.
@@ -41,7 +41,7 @@ class ConcludingOperations(UpkeepOperations):
         """
         write = self._call(
             "conclude",
-            type=type.upper(),
+            type=type,
             content=content,
             sources=list(cast(Iterable[str], sources)),
             evidence=Jsonb(sources or {}),

@@ -21,6 +21,7 @@ from comind_pg.store.connecting import libpq_url
 
 # Read where they are needed, and not through the settings.
 _OTHER_VARIABLES = ("COMIND_CACHE", "COMIND_CONDA_CHANNEL")
+_NOT_SETTINGS = ("roles", "clock", "on_degraded")
 _EMBEDDER_MEMBERS = ("name", "embed_documents", "embed_queries")
 
 
@@ -35,7 +36,7 @@ class Configured:
 
 
 def configure(url: str | None, options: Mapping[str, Any]) -> Configured:
-    arguments: dict[str, Any] = {"database_url": url, **options}
+    arguments = {name: value for name, value in {"database_url": url, **options}.items() if name not in _NOT_SETTINGS}
     embedder, other = (_own_provider(arguments, name, _EMBEDDER_MEMBERS) for name in ("embedder", "other_embedder"))
     reranker = _own_provider(arguments, "reranker", ("score",))
     llm, helper_llm = (_own_provider(arguments, name, LLM_MEMBERS) for name in ("llm", "helper_llm"))

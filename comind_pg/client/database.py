@@ -12,7 +12,6 @@ from comind_pg.client.background import Background
 from comind_pg.client.base import Services, tenant_name
 from comind_pg.client.configuration import configure
 from comind_pg.client.embedding import Embedder
-from comind_pg.client.late_pool import LatePool
 from comind_pg.client.migrating import migrate
 from comind_pg.client.minds import AsyncMind, Mind
 from comind_pg.client.options import Options
@@ -30,14 +29,15 @@ from comind_pg.runtime.spans import Spans
 from comind_pg.runtime.turn import Agent
 from comind_pg.store.connecting import check_schema, libpq_url
 from comind_pg.store.embedded import EmbeddedServer
+from comind_pg.store.late_pool import LatePool
 from comind_pg.store.psycopg_channels import AsyncPoolChannel, PoolChannel
 from comind_pg.tools.protection import Protection
 
 
 class _Client:
     def __init__(self, url: str | None, options: Options) -> None:
-        roles = options.pop("roles", None) or Roles()
-        clock, on_degraded = options.pop("clock", None), options.pop("on_degraded", None)
+        roles = options.get("roles") or Roles()
+        clock, on_degraded = options.get("clock"), options.get("on_degraded")
         configured = configure(url, options)
         self._settings = settings = configured.settings
         self._server = EmbeddedServer(settings.home) if settings.database_url is None else None

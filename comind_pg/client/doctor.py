@@ -24,7 +24,6 @@ from comind_pg.store.psycopg_channels import ConnectionChannel
 from comind_pg.store.versions import pgvector_finding, server_finding
 
 _CHECKS = ("server", "pgvector", "schema", "row_security", "roles", "user", "indexes", "queue", "audit_key")
-_NOT_SETTINGS = ("roles", "clock", "on_degraded")
 
 
 def doctor(
@@ -35,7 +34,7 @@ def doctor(
     It changes nothing, starts no server and calls no model. Trouble with the database is a finding, and never raised.
     """
     names = list(dict.fromkeys(tenant_names(tenants)))
-    configured = configure(url, {name: value for name, value in options.items() if name not in _NOT_SETTINGS})
+    configured = configure(url, options)
     is_embedded = configured.settings.database_url is None
     findings: list[Finding] = []
     try:
@@ -90,6 +89,7 @@ def _worker(configured: Configured) -> Jsonb:
         {
             "jobs": [job for job in JOBS if not lacks.get(job)],
             "embedder": configured.embedder.name if configured.embedder else None,
+            "other_embedder": configured.other_embedder.name if configured.other_embedder else None,
             "cold_after_days": configured.settings.cold_after_days,
             "trace_retention_days": configured.settings.trace_retention_days,
         }

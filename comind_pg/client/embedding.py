@@ -1,13 +1,13 @@
 """The client's side of an embedder: its vectors are checked, and its outages are survived."""
 
 import math
-import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
 from pydantic_core import to_json
 
+from comind_pg.client.resting import Rest
 from comind_pg.errors import ComindError, EmbedderUnavailableError, EmbeddingError
 from comind_pg.providers import EmbeddingProvider
 
@@ -17,9 +17,6 @@ Vectors = dict[str, list[str]]
 _BATCH = 256
 # Moves a cosine by some millionths, which is less than storing at half precision does.
 _DECIMALS = 5
-# A failure that took this long earns a rest, so that a hanging embedder does not slow every call.
-_SLOW_FAILURE_SECONDS = 2
-_REST_PER_SECOND_LOST = 3
 
 
 def _spelled(vector: Sequence[float]) -> str:
@@ -38,7 +35,7 @@ def _spelled(vector: Sequence[float]) -> str:
 class Embedder:
     def __init__(self, provider: EmbeddingProvider) -> None:
         self._provider = provider
-        self._resting_until = 0.0
+        self._rest = Rest()
         self._dimensions = 0
 
     @cached_property
@@ -64,16 +61,14 @@ class Embedder:
         return {digest: [next(vectors) for _ in group] for digest, group in texts_by_digest.items()}
 
     def _embed(self, method: Callable[[Sequence[str]], Sequence[Sequence[float]]], texts: list[str]) -> list[str]:
-        started = time.monotonic()
-        if started < self._resting_until:
+        if (started := self._rest.begin_try()) is None:
             raise EmbedderUnavailableError(f"{self.name} was down a moment ago")
         try:
             vectors = method(texts)
         except Exception as error:
             if isinstance(error, ComindError) and not isinstance(error, EmbedderUnavailableError):
                 raise
-            if (lost := time.monotonic() - started) > _SLOW_FAILURE_SECONDS:
-                self._resting_until = time.monotonic() + lost * _REST_PER_SECOND_LOST
+            self._rest.after_failure(started)
             if isinstance(error, EmbedderUnavailableError):
                 raise
             raise EmbedderUnavailableError(f"{self.name} failed: {error!r}") from error

@@ -1,14 +1,14 @@
 """Use, tiers and erasure."""
 
+from comind_pg.client.base import TenantOperations
 from comind_pg.client.plans import operation
-from comind_pg.client.upkeep import UpkeepOperations
 from comind_pg.effects import Plan
 from comind_pg.models.memory import Memory
 from comind_pg.models.mind import Receipt, Usage
 from comind_pg.models.values import Id, Ids, Label, Moment, Name, Number, Text
 
 
-class LifecycleOperations(UpkeepOperations):
+class LifecycleOperations(TenantOperations):
     @operation
     def reinforce(self, ids: Ids, *, strength: Number | None = None, at: Moment | None = None) -> Plan[int]:
         """Record that these memories were of use, and return how many still exist. `strength` scales it down from 1."""

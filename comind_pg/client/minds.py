@@ -11,6 +11,7 @@ from comind_pg.client.plans import Awaiting, Blocking, run, run_async
 from comind_pg.client.steering import SteeringOperations
 from comind_pg.client.transfer import TransferOperations
 from comind_pg.client.tuning import TuningOperations
+from comind_pg.client.upkeep import UpkeepOperations
 from comind_pg.client.writing import WritingOperations
 from comind_pg.effects import Plan
 from comind_pg.store.borrowing import borrow, borrow_async
@@ -20,6 +21,7 @@ R = TypeVar("R")
 
 
 class Operations(
+    UpkeepOperations,
     WritingOperations,
     AgentOperations,
     ConcludingOperations,

@@ -75,6 +75,7 @@ def _replace_operations(cls: type, method_for: Callable[[operation[..., Any]], C
         signature = inspect.signature(member.plan)
         method = functools.wraps(member.plan)(method_for(member))
         result = signature.return_annotation.__args__[-1]
+        result = None if result is type(None) else result
         method.__annotations__ = method.__annotations__ | {"return": result}
         method.__dict__["__signature__"] = signature.replace(return_annotation=result)
         setattr(cls, name, method)

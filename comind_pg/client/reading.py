@@ -5,10 +5,10 @@ from datetime import datetime
 from typing import Any
 from uuid import UUID
 
+from comind_pg.client.base import TenantOperations
 from comind_pg.client.embedding import Embedder
 from comind_pg.client.plans import operation
 from comind_pg.client.reranking import DEPTH
-from comind_pg.client.upkeep import UpkeepOperations
 from comind_pg.effects import Plan, offload
 from comind_pg.errors import InvalidInputError
 from comind_pg.models.autonomy import Status
@@ -21,7 +21,7 @@ def _sql_arguments(given: Mapping[str, Any]) -> dict[str, object]:
     """The arguments of a search have the same names in SQL. An empty filter is none."""
     arguments = {name: value for name, value in given.items() if name != "self"}
     return arguments | {
-        "types": [kind.upper() for kind in given["types"] or ()] or None,
+        "types": list(given["types"] or ()) or None,
         "tags": given["tags"] or None,
         "metadata": Jsonb(given["metadata"]) if given["metadata"] else None,
     }
@@ -37,7 +37,7 @@ def _position(cursor: str | None) -> dict[str, object]:
         raise InvalidInputError("after must be the `next` of an earlier page") from None
 
 
-class ReadingOperations(UpkeepOperations):
+class ReadingOperations(TenantOperations):
     @operation
     def recall(
         self,

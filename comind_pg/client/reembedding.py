@@ -1,6 +1,5 @@
 """Embedding memories that are already stored, and moving a tenant to another model while it is in use."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -10,6 +9,7 @@ from comind_pg.client.embedding import Embedder
 from comind_pg.client.plans import operation
 from comind_pg.effects import Plan, Wait, offload
 from comind_pg.errors import ComindError, ConfigurationError, DatabaseError
+from comind_pg.models.progress import OnProgress, Progress
 from comind_pg.store.calls import Jsonb
 from comind_pg.store.failures import is_lock_timeout
 
@@ -25,7 +25,7 @@ _HELD_UP = "an open transaction on this tenant is in the way. Run it again once 
 class _Run:
     embedder: Embedder
     target: dict[str, Any]
-    on_progress: Callable[[int, int], object] | None
+    on_progress: OnProgress | None
     embedded: int = 0
     waiting: int = 0
     total: int = 0
@@ -34,16 +34,16 @@ class _Run:
         self.embedded += count
         self.waiting = max(self.waiting - count, 0)
         if self.on_progress:
-            self.on_progress(self.total - self.waiting, self.total)
+            self.on_progress(Progress("embedding", self.total - self.waiting, self.total))
 
 
 class ReembeddingOperations(TenantOperations):
     @operation
-    def reembed(self, *, on_progress: Callable[[int, int], object] | None = None) -> Plan[int]:
+    def reembed(self, *, on_progress: OnProgress | None = None) -> Plan[int]:
         """Give every memory vectors from this client's `embedder`, and return how many needed them.
 
         If the tenant had another model, that one serves until the switch, and reads and writes go on. A run that is
-        cut short resumes where it stopped. `on_progress(done, total)` counts the work of earlier runs as done.
+        cut short resumes where it stopped. `on_progress` counts the work of earlier runs as done.
         A tenant that has stored nothing raises `NotFoundError`.
         """
         embedder = self._services.embedder

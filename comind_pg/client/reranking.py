@@ -2,9 +2,9 @@
 
 import logging
 import math
-import time
 from collections.abc import Sequence
 
+from comind_pg.client.resting import Rest
 from comind_pg.models.memory import Hit
 from comind_pg.providers import Reranker
 
@@ -12,10 +12,6 @@ log = logging.getLogger("comind_pg")
 
 # How many of the best hits are read. More cost more, and measured no better.
 DEPTH = 20
-
-# A failure that took this long earns a rest, so that a hanging reranker does not slow every recall.
-_SLOW_FAILURE_SECONDS = 2
-_REST_PER_SECOND_LOST = 3
 
 
 def _text(hit: Hit) -> str:
@@ -54,12 +50,12 @@ def _blended(hits: Sequence[Hit], opinions: Sequence[float]) -> list[Hit]:
 class Reranking:
     def __init__(self, reranker: Reranker) -> None:
         self._reranker = reranker
-        self._resting_until = 0.0
+        self._rest = Rest()
 
     def reordered(self, query: str, hits: list[Hit]) -> list[Hit]:
         """Blocks while the model runs. If that fails, the hits come back as they were."""
-        best, started = hits[:DEPTH], time.monotonic()
-        if started < self._resting_until:
+        best = hits[:DEPTH]
+        if (started := self._rest.begin_try()) is None:
             log.warning("Going on without the reranker, which was down a moment ago")
             return hits
         try:
@@ -69,8 +65,7 @@ class Reranking:
             if not all(map(math.isfinite, opinions)):
                 raise ValueError("a score is NaN or infinite")
         except Exception as error:
-            if (lost := time.monotonic() - started) > _SLOW_FAILURE_SECONDS:
-                self._resting_until = started + lost + lost * _REST_PER_SECOND_LOST
+            self._rest.after_failure(started)
             log.warning("Going on without the reranker, which failed: %r", error)
             return hits
         return _blended(best, opinions) + hits[DEPTH:]

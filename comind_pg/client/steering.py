@@ -3,15 +3,16 @@
 from typing import Any
 
 from comind_pg.client.plans import operation
-from comind_pg.client.upkeep import UpkeepOperations
+from comind_pg.client.reembedding import ReembeddingOperations
 from comind_pg.effects import Plan
+from comind_pg.errors import InvalidInputError
 from comind_pg.models.memory import Memory
 from comind_pg.models.mind import Goal, Identity
 from comind_pg.models.values import Id, Name, Number, Text, Texts
 from comind_pg.store.calls import Jsonb
 
 
-class SteeringOperations(UpkeepOperations):
+class SteeringOperations(ReembeddingOperations):
     @operation
     def set_identity(
         self,
@@ -75,7 +76,9 @@ class SteeringOperations(UpkeepOperations):
         fields = {"text": text, "weight": weight, "status": status, "parent": parent}
         changes: dict[str, Any] = {name: value for name, value in fields.items() if value is not None}
         if detach:
-            changes.setdefault("parent", None)
+            if parent is not None:
+                raise InvalidInputError("update_goal: give a parent or detach, and not both")
+            changes["parent"] = None
         goal = yield from self._write_one(Goal, "update_goal", id=id, changes=Jsonb(changes))
         if text is not None:
             yield from self._embed_cues()

@@ -1,6 +1,5 @@
 """A whole tenant, out to a file and in from one."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import IO
 
@@ -11,28 +10,24 @@ from comind_pg.client.export_file import File, Reader, Writer, opened
 from comind_pg.client.plans import operation
 from comind_pg.effects import Plan, offload
 from comind_pg.errors import DatabaseError, InvalidInputError, NotFoundError
+from comind_pg.models.progress import OnProgress, Progress
 from comind_pg.models.transfer import Export
 from comind_pg.store.calls import Call
 from comind_pg.store.failures import breaks_a_constraint
 from comind_pg.store.transactions import Transaction
 
-OnRows = Callable[[int], object] | None
-
 
 class TransferOperations(AuditOperations):
     @operation
-    def export_tenant(self, file: SkipValidation[File], *, on_progress: OnRows = None) -> Plan[Export]:
-        """Write all that the tenant holds, as of one moment, to a path or a binary file. Writers go on meanwhile.
-
-        `on_progress` gets the number of rows so far.
-        """
+    def export_tenant(self, file: SkipValidation[File], *, on_progress: OnProgress | None = None) -> Plan[Export]:
+        """Write all that the tenant holds, as of one moment, to a path or a binary file. Writers go on meanwhile."""
         with opened(file, for_writing=True) as stream:
             export: Export = yield Transaction(self._export(stream, on_progress), "REPEATABLE READ, READ ONLY")
         return export
 
     @operation
     def import_tenant(
-        self, file: SkipValidation[File], *, verify: bool = True, on_progress: OnRows = None
+        self, file: SkipValidation[File], *, verify: bool = True, on_progress: OnProgress | None = None
     ) -> Plan[Export]:
         """Load a file from `export_tenant` into this tenant, which must have its name and be empty: all, or nothing.
 
@@ -49,7 +44,7 @@ class TransferOperations(AuditOperations):
         self._services.written.add(self._tenant)
         return export
 
-    def _export(self, stream: IO[bytes], on_progress: OnRows) -> Plan[Export]:
+    def _export(self, stream: IO[bytes], on_progress: OnProgress | None) -> Plan[Export]:
         [revision, tables] = yield [Call("schema_version", {}), self._call("export_tables")]
         if not tables:
             raise NotFoundError(f"tenant {self._tenant!r} has nothing to export")
@@ -62,20 +57,20 @@ class TransferOperations(AuditOperations):
                 yield from offload(partial(writer.add, table, page["rows"]))
                 done += len(page["rows"])
                 if on_progress:
-                    on_progress(done)
+                    on_progress(Progress("exporting", done))
                 if (after := page["next"]) is None:
                     break
         return (yield from offload(writer.end))
 
-    def _restore(self, reader: Reader, verify: bool, on_progress: OnRows) -> Plan[Export]:
+    def _restore(self, reader: Reader, verify: bool, on_progress: OnProgress | None) -> Plan[Export]:
         yield from self._rows("begin_import", revision=reader.header.revision)
         while batch := (yield from offload(reader.batch)):
             yield from self._load(reader, "import_rows", table=batch[0], rows=batch[1])
             if on_progress:
-                on_progress(reader.rows_read)
+                on_progress(Progress("storing", reader.rows_read))
         export = yield from offload(reader.end)
         yield from self._load(reader, "finish_import", digest=export.sha256)
-        if verify and (problem := (yield from self._chain_problem())):
+        if verify and (problem := (yield from AuditOperations.verify_audit.plan(self, seal=False)).problem):
             raise InvalidInputError(
                 f"the export's audit log does not verify: {problem}. A key from another deployment goes in "
                 "COMIND_AUDIT_RETIRED_SECRETS, or in COMIND_HOME as audit-NAME.key. To import the tenant as it is, "
@@ -92,9 +87,3 @@ class TransferOperations(AuditOperations):
             # Damage is the likelier cause, and the plainer one.
             yield from offload(reader.end)
             raise InvalidInputError(f"the export cannot be loaded: {error}") from error
-
-    def _chain_problem(self) -> Plan[str | None]:
-        report = yield from self._check_chain(None)
-        [outside] = yield from self._rows("audit_outside_chain")
-        stray = outside["first_stray"]
-        return report.problem or (stray and f"the seal of event {stray} was removed")

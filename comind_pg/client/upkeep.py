@@ -1,21 +1,13 @@
 """The owner's hold on the background jobs."""
 
-from collections.abc import Sequence
-from typing import Any, TypeVar
-
-from comind_pg.client.auditing import AuditOperations
-from comind_pg.client.embedding import Embedder
+from comind_pg.client.base import TenantOperations
 from comind_pg.client.plans import operation
-from comind_pg.client.reembedding import ReembeddingOperations
 from comind_pg.effects import Plan
 from comind_pg.models.mind import Upkeep
-from comind_pg.models.values import Moment, Result
-from comind_pg.store.calls import Call
-
-R = TypeVar("R", bound=Result)
+from comind_pg.models.values import Limit, Moment
 
 
-class UpkeepOperations(AuditOperations, ReembeddingOperations):
+class UpkeepOperations(TenantOperations):
     @operation
     def maintain(self, *, now: Moment | None = None) -> Plan[Upkeep]:
         """Move long-disused memories to the cold tier, and remove expired ones, without waiting for the engine."""
@@ -34,26 +26,6 @@ class UpkeepOperations(AuditOperations, ReembeddingOperations):
         return bool(has_resumed)
 
     @operation
-    def set_spend_cap(self, daily_tokens: int | None) -> Plan[None]:
+    def set_spend_cap(self, daily_tokens: Limit | None) -> Plan[None]:
         """The most tokens that background jobs may spend on this tenant in a UTC day. None restores the setting."""
         yield from self._write([self._call("set_spend_cap", daily_tokens=daily_tokens)])
-
-    def _write(self, calls: Sequence[Call]) -> Plan[list[Any]]:
-        rows: list[Any] = yield calls
-        self._services.written.add(self._tenant)
-        return rows
-
-    def _write_embedded(self, *writes: tuple[Call, Call]) -> Plan[list[Any]]:
-        """Each is a write, and the call that gives its texts. All are embedded first: no transaction waits for that."""
-
-        def attempt(embedder: Embedder | None) -> Plan[list[Any]]:
-            calls = []
-            for write, asking in writes:
-                calls.append((yield from self._embedded(embedder, write, asking)))
-            return (yield from self._write(calls))
-
-        return (yield from self._with_embedder(attempt))
-
-    def _write_one(self, kind: type[R], function: str, /, **arguments: object) -> Plan[R]:
-        [row] = yield from self._write([self._call(function, **arguments)])
-        return kind.model_validate(row)

@@ -5,8 +5,8 @@ from typing import Any
 
 from pydantic import SkipValidation, ValidationError
 
+from comind_pg.client.base import TenantOperations
 from comind_pg.client.plans import operation
-from comind_pg.client.upkeep import UpkeepOperations
 from comind_pg.effects import Plan
 from comind_pg.errors import InvalidInputError
 from comind_pg.models.memory import Attribution, Memory, MemoryFields, Problem, Remembered
@@ -53,7 +53,7 @@ def _batches(memories: Iterable[Fields]) -> Iterator[list[Fields]]:
         yield batch
 
 
-class WritingOperations(UpkeepOperations):
+class WritingOperations(TenantOperations):
     @operation
     def remember(
         self,

@@ -44,7 +44,7 @@ def refuse_tenant_export(path: Path, encoding: str) -> None:
     with open_text(path, encoding) as stream:
         if stream.read(len(_EXPORT_OPENING)) == _EXPORT_OPENING:
             raise InvalidInputError(
-                "the file is an export of a whole tenant. Load it with `comind-pg tenant import`, or `mind.restore`."
+                "the file is a whole tenant's export. Load it with `comind-pg tenant import`, or `mind.import_tenant`."
             )
 
 

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from functools import partial
 from typing import get_args
@@ -14,13 +14,12 @@ from comind_pg.importing.encoding import choose_encoding
 from comind_pg.importing.formats import Format, choose_format, read_records, refuse_tenant_export
 from comind_pg.importing.identity import Identities
 from comind_pg.importing.ledger import Ledger
-from comind_pg.importing.report import BadRow, BadRowsError, ImportReport, Progress
+from comind_pg.importing.report import BadRow, BadRowsError, ImportReport, add_bad_row
 from comind_pg.importing.rows import Row, build_rows, in_batches, written_times
 from comind_pg.importing.source import open_source
 from comind_pg.importing.spool import Spool
 from comind_pg.importing.times import TimeReader, find_zone
-
-OnProgress = Callable[[Progress], object]
+from comind_pg.models.progress import OnProgress, Progress
 
 
 def import_file(
@@ -33,12 +32,14 @@ def import_file(
     encoding: str | None = None,
     date_order: DateOrder | None = None,
     timezone: str = "UTC",
-    source: str | None = None,
+    source_scope: str | None = None,
     skip_bad: bool = False,
     restore_erased: bool = False,
     on_progress: OnProgress | None = None,
 ) -> ImportReport:
     """Store a file's rows as memories. It is safe to run again, also after an interruption.
+
+    The keywords are the flags of `comind-pg import`.
 
     Args:
         mind: The tenant that gets the memories.
@@ -49,7 +50,7 @@ def import_file(
         encoding: By default, from the content.
         date_order: How to read 01/02/2024. By default, from the file's other dates.
         timezone: The zone of times that name none.
-        source: The name that the file's ids belong to. By default, its resolved path.
+        source_scope: The name that the file's ids belong to. By default, its resolved path.
         skip_bad: Store the good rows even if others are bad.
         restore_erased: Store rows again whose memories have been forgotten.
         on_progress: Called after each batch of rows.
@@ -74,7 +75,7 @@ def import_file(
             report = ImportReport(format, encoding)
             records = partial(read_records, file.path, encoding, format)
             times = TimeReader(zone, date_order, lambda: written_times(records()))
-            identities = Identities(ledger, source or file.scope, context, thread)
+            identities = Identities(ledger, source_scope or file.scope, context, thread)
             _check(mind, build_rows(records(), times, identities, report), good_rows, report, on_progress)
         if report.bad and not skip_bad:
             raise BadRowsError(file.name, report)
@@ -93,7 +94,7 @@ def _check(
             problems.setdefault(problem.index, []).append(problem.message)
         for index, row in enumerate(batch):
             if index in problems:
-                report.add_bad_row(BadRow(row.line, "; ".join(problems[index])))
+                add_bad_row(report, BadRow(row.line, "; ".join(problems[index])))
             else:
                 good_rows.append(row)
         on_progress(Progress("checking", len(good_rows) + report.bad))

@@ -4,11 +4,16 @@ import hashlib
 import json
 import sqlite3
 import unicodedata
+from datetime import UTC, datetime
+
+
+def _spelled(value: object) -> str:
+    return str(value.astimezone(UTC) if isinstance(value, datetime) else value)
 
 
 def digest(*values: object) -> str:
     """Stored ids are made of this: a change here makes every file import anew."""
-    text = unicodedata.normalize("NFC", json.dumps(values, sort_keys=True, default=str, ensure_ascii=False))
+    text = unicodedata.normalize("NFC", json.dumps(values, sort_keys=True, default=_spelled, ensure_ascii=False))
     return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:32]
 
 

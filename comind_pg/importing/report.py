@@ -1,20 +1,10 @@
 """What an import tells its caller."""
 
 from dataclasses import dataclass, field
-from typing import Literal
 
 from comind_pg.errors import InvalidInputError
 
 MAX_LISTED_BAD_ROWS = 20
-
-
-@dataclass(frozen=True)
-class Progress:
-    """Rows done so far. The total is unknown until the whole file is checked."""
-
-    stage: Literal["checking", "storing"]
-    done: int
-    total: int | None = None
 
 
 @dataclass(frozen=True)
@@ -47,15 +37,16 @@ class ImportReport:
     bad_rows: list[BadRow] = field(default_factory=list)
     """The first 20 of them."""
 
-    def add_bad_row(self, row: BadRow) -> None:
-        self.bad += 1
-        self.bad_rows = sorted([*self.bad_rows, row], key=lambda bad: bad.line)[:MAX_LISTED_BAD_ROWS]
-
     def describe_bad_rows(self) -> str:
         lines = [str(row) for row in self.bad_rows]
         if unlisted := self.bad - len(self.bad_rows):
             lines.append(f"and {unlisted:,} more")
         return "\n".join(f"  {line}" for line in lines)
+
+
+def add_bad_row(report: ImportReport, row: BadRow) -> None:
+    report.bad += 1
+    report.bad_rows = sorted([*report.bad_rows, row], key=lambda bad: bad.line)[:MAX_LISTED_BAD_ROWS]
 
 
 class BadRowsError(InvalidInputError):

@@ -9,7 +9,7 @@ from comind_pg.importing.field_names import sort_fields
 from comind_pg.importing.identity import Identities
 from comind_pg.importing.items import Item, conversation_item, record_item
 from comind_pg.importing.records import Record, RowError
-from comind_pg.importing.report import BadRow, ImportReport
+from comind_pg.importing.report import BadRow, ImportReport, add_bad_row
 from comind_pg.importing.times import TimeReader
 
 _BATCH_ROWS = 250
@@ -29,7 +29,7 @@ def build_rows(
     conversation, inherited = None, Item()
     for record in records:
         if isinstance(record, BadRow):
-            report.add_bad_row(record)
+            add_bad_row(report, record)
             continue
         try:
             if record.conversation is not conversation:
@@ -42,7 +42,7 @@ def build_rows(
             else:
                 yield Row(record.line, item)
         except RowError as error:
-            report.add_bad_row(BadRow(record.line, str(error)))
+            add_bad_row(report, BadRow(record.line, str(error)))
 
 
 def written_times(records: Iterable[Record | BadRow]) -> Iterator[tuple[int, str]]:

@@ -62,7 +62,9 @@ class TimeReader:
     def read(self, value: object, line: int) -> datetime:
         try:
             moment = self._parse(str(value), line)
-            return (moment if moment.tzinfo else moment.replace(tzinfo=self._zone)).astimezone(UTC)
+            moment = moment if moment.tzinfo else moment.replace(tzinfo=self._zone)
+            # Its offset says which day it was there. By way of UTC, a time out of range raises.
+            return moment.astimezone(UTC).astimezone(timezone(moment.utcoffset() or timedelta()))
         except FileError:
             raise
         except (ValueError, ArithmeticError):
@@ -78,7 +80,7 @@ class TimeReader:
         if _COMPACT.fullmatch(text):
             return datetime.fromisoformat(f"{text[:8]}T{text[8:].lstrip('T') or '00'}")
         if _NUMBER.fullmatch(text):
-            return _from_epoch(Decimal(text.replace(",", ".")))
+            return _from_epoch(Decimal(text.replace(",", "."))).astimezone(self._zone)
 
         if date := _YEAR_FIRST.search(text):
             day = "{}-{:0>2}-{:0>2}".format(*date.groups())

@@ -59,7 +59,10 @@ def _path(start: Box, end: Box) -> str:
     y1, y2 = start.y + HEIGHT // 2, end.y + HEIGHT // 2
     if start.x == end.x:
         x = start.x + WIDTH
-        return f"M{x},{y1 + 16} C{x + 44},{y1 + 16} {x + 44},{y2 + 16} {x + 2},{y2 + 16}"
+        # Off the middle, towards each other, so that a chain's arrows do not meet.
+        shift = 16 if y1 < y2 else -16
+        y1, y2 = y1 + shift, y2 - shift
+        return f"M{x},{y1} C{x + 44},{y1} {x + 44},{y2} {x + 2},{y2}"
     x1, x2 = (start.x + WIDTH, end.x - 2) if start.x < end.x else (start.x, end.x + WIDTH + 2)
     return f"M{x1},{y1} C{(x1 + x2) // 2},{y1} {(x1 + x2) // 2},{y2} {x2},{y2}"
 
@@ -68,10 +71,12 @@ def drawing(grounds: Provenance, impact: Provenance, *, is_whole: bool) -> Drawi
     most_rows, most_columns = _WHOLE if is_whole else _FIRST_SIGHT
     nodes = {node.id: node for node in grounds.nodes + impact.nodes}
     reached = {*grounds.reached, *impact.reached}
+    # The root, and what only supersedes, contradicts or relates to it.
+    beside = [node.id for node in grounds.nodes if node.id not in reached][:most_rows]
     columns = [
         *reversed(_layers(grounds, to_grounds=True)[:most_columns]),
-        # The root, and below it what only supersedes, contradicts or relates to it.
-        [node.id for node in grounds.nodes if node.id not in reached],
+        # Newest first, so that what supersedes stands above what it replaced.
+        sorted(beside, key=lambda id: nodes[id].at, reverse=True),
         *_layers(impact, to_grounds=False)[:most_columns],
     ]
     boxes = {

@@ -18,7 +18,7 @@ _HEADERS = {
 class Guard:
     def __init__(self, port: int, token: str) -> None:
         # Any other name may be a hostile page's own, pointed at this machine.
-        self._hosts = {f"{name}:{port}" for name in ("127.0.0.1", "localhost")}
+        self._hosts = {name if port == 80 else f"{name}:{port}" for name in ("127.0.0.1", "localhost")}
         # Cookies are shared among ports, and two inspectors may run at once.
         self._cookie = f"comind-inspector-{port}"
         self._token = token

@@ -31,7 +31,9 @@ def memories(mind: Mind, given: Given) -> Values:
         newest_first=True,
         limit=_ROWS,
     )
-    choices = {"types": get_args(MemoryType), "tiers": get_args(Tier), "contexts": mind.contexts()[:_MOST_SUGGESTIONS]}
+    # Ephemeral memories are seen only from their scratch scope.
+    tiers = [tier for tier in get_args(Tier) if tier != "ephemeral"]
+    choices = {"types": get_args(MemoryType), "tiers": tiers, "contexts": mind.contexts()[:_MOST_SUGGESTIONS]}
     return {"page": page, "total": mind.status().memories, **choices}
 
 

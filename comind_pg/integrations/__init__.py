@@ -1,1 +1,1 @@
-"""Adapters for other agent frameworks. Each needs an extra, and uses only the public API."""
+"""Adapters for other agent frameworks. Each needs an extra."""

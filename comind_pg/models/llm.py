@@ -71,7 +71,7 @@ class Acted:
     attempts: Sequence[Attempt] = ()
 
 
-class NativeToolsRejected(ModelError):
+class NativeToolsRejectedError(ModelError):
     """The server does not take tools. The model can still be asked in the JSON action format."""
 
 

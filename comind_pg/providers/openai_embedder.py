@@ -1,15 +1,11 @@
 """Embeddings from OpenAI, or from any server that speaks its protocol."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 from comind_pg.errors import EmbeddingError
 from comind_pg.processes import PerProcess
 from comind_pg.providers.openai_client import client_for, headers_for, key_for
 from comind_pg.providers.remote_embedder import RemoteEmbedder
-
-if TYPE_CHECKING:
-    pass
 
 DEFAULT_MODEL = "text-embedding-3-small"
 # OpenAI's models read 8,192 tokens, and a token is at least a byte.

@@ -14,7 +14,7 @@ from comind_pg.errors import (
     ModelTimeoutError,
     ModelUnavailableError,
 )
-from comind_pg.models.llm import Acted, Attempt, Filled, Message, NativeToolsRejected, Schema, ToolSpec
+from comind_pg.models.llm import Acted, Attempt, Filled, Message, NativeToolsRejectedError, Schema, ToolSpec
 from comind_pg.providers.chat_endpoint import ChatEndpoint, Fault, Outcome
 from comind_pg.providers.chat_requests import ChatRequest, SchemaHabits, SchemaRequest, ToolRequest, Value
 from comind_pg.providers.replies import UnusableReplyError
@@ -27,7 +27,7 @@ _LONGEST_RETRY_AFTER = 10
 # For each fault: how many further requests it is worth, then the error and its wording.
 _POLICY: dict[Fault, tuple[int, type[ModelError], str]] = {
     Fault.MODE: (len(_NEXT_MODE), ModelError, "rejected the request"),
-    Fault.TOOLS: (0, NativeToolsRejected, "rejected the tools"),
+    Fault.TOOLS: (0, NativeToolsRejectedError, "rejected the tools"),
     Fault.LIMIT_NAME: (1, ModelError, "rejected the request"),
     Fault.OUTAGE: (len(_OUTAGE_DELAYS), ModelUnavailableError, "is unavailable"),
     Fault.TIMEOUT: (1, ModelTimeoutError, "timed out"),
@@ -103,7 +103,7 @@ class OpenAILLM:
     def act(self, prompt: Sequence[Message], tools: Sequence[ToolSpec], *, max_tokens: int) -> Acted:
         try:
             acted, attempts = self._ask(ToolRequest(prompt, tools), max_tokens)
-        except NativeToolsRejected:
+        except NativeToolsRejectedError:
             self._takes_tools = False
             raise
         return replace(acted, attempts=attempts)

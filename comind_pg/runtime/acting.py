@@ -7,7 +7,7 @@ from functools import partial
 from comind_pg.effects import Plan
 from comind_pg.errors import ModelError, ModelReplyError
 from comind_pg.models.action import ToolCall
-from comind_pg.models.llm import Message, NativeToolsRejected, Proposal, ToolCallingLLM, ToolSpec
+from comind_pg.models.llm import Message, NativeToolsRejectedError, Proposal, ToolCallingLLM, ToolSpec
 from comind_pg.models.trace import Packet
 from comind_pg.models.tuning import ToolFormat
 from comind_pg.runtime.asking import Asker
@@ -156,7 +156,7 @@ class ToolLoop:
                 messages = prompt("native")
                 acted = yield from self._asker.call("answer", model, messages, partial(model.llm.act, messages, specs))
                 return acted.calls or Answer.model_construct(response=acted.text.strip())
-            except NativeToolsRejected:
+            except NativeToolsRejectedError:
                 self._tuner.change(model.name, "tool_format", "json")
         schema = answer_schema(self._labels, specs, may_be_json=may_be_json)
         answer = yield from self._asker.fill("answer", model, prompt("json"), schema)

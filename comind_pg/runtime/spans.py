@@ -15,8 +15,8 @@ from comind_pg.models.action import ToolCall
 from comind_pg.models.llm import Acted, Attempt, Filled, Message
 from comind_pg.models.memory import Hit
 from comind_pg.models.trace import ModelRole, TurnResult
+from comind_pg.runtime.quoting import masked_json
 from comind_pg.runtime.routing import Routed
-from comind_pg.runtime.secrets import masked
 from comind_pg.runtime.store import Request
 
 R = TypeVar("R")
@@ -37,17 +37,9 @@ def _known(attributes: _Attributes) -> dict[str, Any]:
     return {name: value for name, value in attributes.items() if value is not None}
 
 
-def _without_secrets(value: object) -> object:
-    if isinstance(value, dict):
-        return {name: _without_secrets(item) for name, item in value.items()}
-    if isinstance(value, list):
-        return [_without_secrets(item) for item in value]
-    return masked(value) if isinstance(value, str) else value
-
-
 def _spelled(value: object) -> str:
     """Masked before it is JSON, whose escapes could hide a secret's shape."""
-    value = _without_secrets(value)
+    value = masked_json(value)
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 

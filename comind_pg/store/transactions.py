@@ -3,21 +3,17 @@
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol, runtime_checkable
+from typing import Any, Literal
 
 from comind_pg.effects import Plan
 from comind_pg.errors import InvalidInputError
 from comind_pg.store.channels import AsyncChannel, Channel
 from comind_pg.store.exchange import Guard
 from comind_pg.store.failures import translated
-from comind_pg.store.psycopg_channels import AsyncConnectionChannel, AsyncPoolChannel, ConnectionChannel, PoolChannel
+from comind_pg.store.late_pool import LatePool
+from comind_pg.store.psycopg_channels import AsyncConnectionChannel, ConnectionChannel, PoolChannel
 
 _BORROWED = "this needs a transaction of its own, so it cannot be called through using()"
-
-
-@runtime_checkable
-class _LatePool(Protocol):
-    async def opened(self) -> AsyncPoolChannel: ...
 
 
 @dataclass(frozen=True)
@@ -37,7 +33,7 @@ class Transaction:
 
     @asynccontextmanager
     async def opened_async(self, channel: AsyncChannel) -> AsyncIterator[AsyncChannel]:
-        if not isinstance(channel, _LatePool):
+        if not isinstance(channel, LatePool):
             raise InvalidInputError(_BORROWED)
         with translated():
             async with (await channel.opened()).connection() as connection, connection.transaction():

@@ -110,7 +110,7 @@ BEGIN
         'attribution', 'inferred')
     INTO v_inherited FROM unnest(p_sources) s;
     v := new_memory(p_tenant, given(v_inherited) || p_fields, ordered_id(v_now), v_now);
-    PERFORM refuse(format('source %s cannot be seen from context %L: a conclusion never mixes sibling contexts or scratch scopes', s.id, v.context))
+    PERFORM refuse(format('source %s cannot be seen from context %L: a conclusion lives in its sources'' context or below it, and never mixes sibling contexts or scratch scopes', s.id, v.context))
     FROM unnest(p_sources) s WHERE NOT can_see(v.context, v.scratch, s);
     v.type := p_type;
     v.utc_offset := (SELECT s.utc_offset FROM unnest(p_sources) s ORDER BY s.at DESC LIMIT 1);
@@ -141,6 +141,7 @@ DECLARE
     v_id uuid;
     v_changed boolean;
 BEGIN
+    type := upper(type);
     sources := ARRAY(SELECT DISTINCT unnest(sources) ORDER BY 1);
     PERFORM refuse(coalesce(
         choice_problem('type', type, artifact_types()), memory_problem(v_fields),
@@ -154,7 +155,7 @@ BEGIN
     v_new := new_conclusion(tenant, type, v_fields, key, v_sources);
     PERFORM lock_context(tenant, v_new.context);
 
-    v_id := (SELECT erased FROM unnest(sources) source, erased_as(tenant, conclusion_digest(type, source)) erased
+    v_id := (SELECT erased FROM unnest(sources) source, barred_by(tenant, type, source, v_new.context) erased
         WHERE skip_erased AND erased IS NOT NULL LIMIT 1);
     IF v_id IS NOT NULL THEN
         v_new.id := v_id;

@@ -18,7 +18,7 @@ DECLARE
     v comind.provenance;
 BEGIN
     IF v_context IS NOT NULL AND NOT can_see(v_context, p_scratch, v_root) THEN
-        PERFORM refuse(format('there is no memory %s', p_id), 'not found');
+        PERFORM refuse(format('there is no memory %s in tenant %L', p_id, p_tenant), 'not found');
     END IF;
     WITH RECURSIVE reached (id, edge) AS (
         SELECT p_id, NULL::comind.edge

@@ -9,7 +9,7 @@ DECLARE
         SELECT ROW(m.*)::memories FROM memories m
         WHERE m.tenant = v_tenant AND m.id = ANY (v.memory_ids) AND m.valid_until IS NULL
             -- A forgotten conclusion bars its sources, and one summary of a message is enough.
-            AND erased_as(v_tenant, conclusion_digest(CASE v.job WHEN 'summarise' THEN 'SUMMARY' END, m.id)) IS NULL
+            AND barred_by(v_tenant, CASE v.job WHEN 'summarise' THEN 'SUMMARY' END, m.id, m.context) IS NULL
             AND (v.job <> 'summarise' OR NOT EXISTS (
                 SELECT FROM edges e WHERE e.tenant = v_tenant AND e.to_id = m.id AND e.relation = 'derived_from'
                     AND (memory_by_id(v_tenant, e.from_id)).type = 'SUMMARY'))
@@ -31,7 +31,7 @@ BEGIN
     RETURN v_episode;
 END
 $$;
-COMMENT ON FUNCTION comind.episode IS 'The memories of a claimed episode that are still there, with the goals and keyed conclusions of their context.';
+COMMENT ON FUNCTION comind.episode IS 'An episode is a run of memories that a job summarises or distils together. This gives those of a claimed one that are still there, with the goals and keyed conclusions of their context.';
 
 CREATE FUNCTION comind.finish_episode(tenant text, id uuid, shown uuid[], artifacts jsonb) RETURNS jsonb
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT SET enable_seqscan = off SET lock_timeout = '2s' AS $$

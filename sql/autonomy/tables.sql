@@ -19,7 +19,6 @@ CREATE TABLE comind_private.episodes (
     tries integer NOT NULL DEFAULT 0,
     failures integer NOT NULL DEFAULT 0,
     is_set_aside boolean NOT NULL DEFAULT false,
-    at timestamptz NOT NULL DEFAULT statement_timestamp(),
     PRIMARY KEY (tenant, id)
 );
 CREATE INDEX episodes_in_line ON comind_private.episodes (tenant, job, is_set_aside, tries, id);

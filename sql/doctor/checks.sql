@@ -3,10 +3,6 @@ CREATE FUNCTION comind_private.overdue_after() RETURNS interval
 LANGUAGE sql IMMUTABLE
 RETURN interval '10 minutes';
 
-CREATE FUNCTION comind_private.tenant_option(p_tenant text) RETURNS text
-LANGUAGE sql IMMUTABLE
-RETURN '--tenant ''' || replace(p_tenant, '''', '''\''''') || '''';
-
 CREATE FUNCTION comind_private.in_minutes(p_span interval) RETURNS text
 LANGUAGE sql IMMUTABLE
 RETURN floor(extract(epoch FROM p_span) / 60)::text || ' minutes';
@@ -52,7 +48,8 @@ BEGIN
                 substr(s.need, length('embed ') + 1), count(DISTINCT s.tenant), min(s.tenant)),
             format('run a worker with that embedder, or move each tenant to this one: `comind-pg reembed %s`', tenant_option(min(s.tenant))))
         FROM schedule s
-        WHERE starts_with(s.need, 'embed ') AND s.need IS DISTINCT FROM 'embed ' || w.embedder AND s.due_at < w.now - overdue_after()
+        WHERE starts_with(s.need, 'embed ') AND s.need <> ALL (array_remove(ARRAY['embed ' || w.embedder, 'embed ' || w.other_embedder], NULL))
+            AND s.due_at < w.now - overdue_after()
         GROUP BY s.need
         UNION ALL
         SELECT problem_found('warning', format('tenants in degraded mode: %s (the first: %L)', count(*), min(s.tenant)),
@@ -81,7 +78,7 @@ BEGIN
         SELECT problem_found('error',
             format('its vectors come from %s, but the configured embedder is %s', v_own, w.embedder || coalesce(' (' || dimensions || ' dimensions)', '')),
             format('configure that embedder, or move the tenant to this one: `comind-pg reembed %s`', tenant_option(v_tenant)))
-        WHERE w.embedder <> v_settings.model OR dimensions <> v_settings.dimensions
+        WHERE (w.embedder <> v_settings.model OR dimensions <> v_settings.dimensions) AND w.other_embedder IS DISTINCT FROM v_settings.model
         UNION ALL
         SELECT problem_found('warning', format('its vectors come from %s, but no embedder is configured, so recall goes by words alone', v_own),
             'set COMIND_EMBEDDER to that embedder')

@@ -86,7 +86,7 @@ BEGIN
         WHERE r.rolbypassrls AND NOT r.rolsuper AND r.rolname <> 'comind_owner'
             AND EXISTS (SELECT FROM guarded_tables() t WHERE has_any_column_privilege(r.oid, t.id, 'SELECT'))
         UNION ALL
-        SELECT problem_found('error', 'the analyst ' || why, format('take that right from %s, or run `comind-pg analyst revoke` for it', a.role))
+        SELECT problem_found('error', 'the analyst ' || why, format('take that right from %s, or run `comind-pg analysts revoke` for it', a.role))
         FROM (SELECT DISTINCT p.role FROM analyst_policies p WHERE p.role::oid <> 0) a, analyst_problem(a.role) why WHERE why IS NOT NULL
     ) found (problem), LATERAL (SELECT (found.problem).*) f;
 END

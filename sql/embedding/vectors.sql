@@ -46,9 +46,9 @@ BEGIN
     IF p_model <> p_settings.model OR p_dimensions <> p_settings.dimensions THEN
         PERFORM refuse(format(
             'this tenant''s vectors come from %s and have %s dimensions, but these %s. Use that embedder, '
-            'or move the tenant to this one: comind-pg reembed --tenant %L',
+            'or move the tenant to this one: comind-pg reembed %s',
             p_settings.model, p_settings.dimensions,
-            concat_ws(' and ', 'come from ' || p_model, 'have ' || p_dimensions || ' dimensions'), p_settings.tenant
+            concat_ws(' and ', 'come from ' || p_model, 'have ' || p_dimensions || ' dimensions'), tenant_option(p_settings.tenant)
         ), 'embedder mismatch');
     END IF;
 END

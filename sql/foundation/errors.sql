@@ -40,3 +40,8 @@ LANGUAGE sql STABLE
 RETURN CASE WHEN p_time NOT BETWEEN '0001-01-02 00:00+00' AND '9999-12-30 00:00+00'
     THEN p_name || ' must lie between 0001-01-02 and 9999-12-30'
 END;
+
+-- For advice that a shell will read.
+CREATE FUNCTION comind_private.tenant_option(p_tenant text) RETURNS text
+LANGUAGE sql IMMUTABLE
+RETURN '--tenant ''' || replace(p_tenant, '''', '''\''''') || '''';

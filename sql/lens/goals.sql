@@ -110,7 +110,7 @@ BEGIN
     PERFORM leave_tenant(v_outer);
 END
 $$;
-COMMENT ON FUNCTION comind.update_goal IS 'Changes a goal''s text, weight, status or parent.';
+COMMENT ON FUNCTION comind.update_goal IS 'Changes a goal''s text, weight, status or parent. `{"parent": null}` takes it from its parent.';
 
 CREATE FUNCTION comind.goals(tenant text, context text DEFAULT '', status text DEFAULT NULL) RETURNS SETOF comind.goal
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
@@ -129,29 +129,34 @@ END
 $$;
 COMMENT ON FUNCTION comind.goals IS 'The goals of a context and its ancestors, heaviest first.';
 
--- p_links is {goal: {strength, rationale}}. Says whether anything changed.
+-- p_links is {goal: {strength, rationale}}. What is not given stays. Says whether anything changed.
 CREATE FUNCTION comind_private.put_goal_links(p_memory comind_private.memories, p_links jsonb) RETURNS boolean
 LANGUAGE plpgsql AS $$
+DECLARE
+    v_had jsonb := (SELECT jsonb_agg(ROW(l.*)::goal_links) FROM goal_links l WHERE l.tenant = p_memory.tenant AND l.memory_id = p_memory.id);
 BEGIN
     PERFORM refuse(coalesce(details_problem(l.value, '{strength,rationale}'), CASE WHEN NOT is_within(p_memory.context, g.context)
         THEN format('goal %s cannot be seen from context %L', g.id, p_memory.context) END))
     FROM jsonb_each(p_links) l, goal_by_id(p_memory.tenant, l.key::uuid) g;
     INSERT INTO goal_links AS old
-    SELECT p_memory.tenant, p_memory.id, l.key::uuid, coalesce((l.value ->> 'strength')::float8, 1), l.value ->> 'rationale'
+    SELECT p_memory.tenant, p_memory.id, l.key::uuid, coalesce((l.value ->> 'strength')::float8, had.strength, 1),
+        coalesce(l.value ->> 'rationale', had.rationale)
     FROM jsonb_each(p_links) l
+        LEFT JOIN jsonb_populate_recordset(NULL::goal_links, v_had) had ON had.goal_id = l.key::uuid
     ON CONFLICT ON CONSTRAINT goal_links_pkey DO UPDATE SET strength = excluded.strength, rationale = excluded.rationale
     WHERE (old.strength, old.rationale) IS DISTINCT FROM (excluded.strength, excluded.rationale);
     RETURN FOUND;
 END
 $$;
 
-CREATE FUNCTION comind.link_goal(tenant text, id uuid, goal uuid, strength float8 DEFAULT 1, rationale text DEFAULT NULL)
+CREATE FUNCTION comind.link_goal(tenant text, id uuid, goal uuid, strength float8 DEFAULT NULL, rationale text DEFAULT NULL)
 RETURNS SETOF comind.memory
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT ROWS 1 AS $$
 DECLARE
     v_outer text := enter_tenant(tenant);
 BEGIN
     PERFORM lock_tenant(tenant);
+    id := (locked_survivor(tenant, id)).id;
     IF put_goal_links(memory_by_id(tenant, id), jsonb_build_object(goal, jsonb_build_object('strength', strength, 'rationale', rationale))) THEN
         PERFORM audit(tenant, 'link_goal', id, jsonb_build_object('goal', goal, 'strength', strength));
     END IF;
@@ -159,4 +164,4 @@ BEGIN
     PERFORM leave_tenant(v_outer);
 END
 $$;
-COMMENT ON FUNCTION comind.link_goal IS 'Says that a memory serves a goal, whatever its words.';
+COMMENT ON FUNCTION comind.link_goal IS 'Says that a memory serves a goal, whatever its words. A new link''s strength is 1 unless given.';

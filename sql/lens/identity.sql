@@ -114,4 +114,4 @@ BEGIN
     PERFORM leave_tenant(v_outer);
 END
 $$;
-COMMENT ON FUNCTION comind.set_identity IS 'Replaces the given fields of a context''s own identity, as a new version. An empty text or list clears a field.';
+COMMENT ON FUNCTION comind.set_identity IS 'Replaces the given fields (those of `comind.identity`) of a context''s own identity, as a new version. An empty text or list clears a field.';

@@ -15,9 +15,19 @@ END
 $$;
 
 -- A model can word a forgotten fact anew, so its tombstones bar its sources and not its words.
-CREATE FUNCTION comind_private.conclusion_digest(p_type text, p_source uuid) RETURNS uuid
+CREATE FUNCTION comind_private.conclusion_digest(p_type text, p_source uuid, p_context text) RETURNS uuid
 LANGUAGE sql STABLE
-RETURN digest(CASE WHEN p_type = 'SUMMARY' THEN 'summarised' WHEN p_type = 'PROCEDURE' THEN 'learnt' ELSE 'concluded' END, p_source::text);
+RETURN digest(CASE WHEN p_type = 'SUMMARY' THEN 'summarised' WHEN p_type = 'PROCEDURE' THEN 'learnt' ELSE 'concluded' END,
+    p_source::text, p_context);
+
+-- The forgotten conclusion that bars a source. One that the context could never see bars nothing there.
+CREATE FUNCTION comind_private.barred_by(p_tenant text, p_type text, p_source uuid, p_context text) RETURNS uuid
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (SELECT erased FROM unnest(lineage(p_context)) path, erased_as(p_tenant, conclusion_digest(p_type, p_source, path)) erased
+        WHERE erased IS NOT NULL LIMIT 1);
+END
+$$;
 
 -- All that may hold the text of the memories: what was derived from them, and what a turn wrote after
 -- it was shown one of them.
@@ -102,7 +112,8 @@ BEGIN
 END
 $$;
 
--- What is left of a tenant once its memories and lenses are gone, but for the chain and the tombstones.
+-- What is left of a tenant once its memories and lenses are gone. The chain, the tombstones, the spend cap and
+-- the state of its jobs stay: they hold no text.
 CREATE FUNCTION comind_private.erase_settings(p_tenant text) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
@@ -201,7 +212,7 @@ BEGIN
         SELECT m.tenant, m.source_key, m.id FROM memories m
         WHERE m.tenant = forget.tenant AND m.id = ANY (v.erased) AND m.source_key IS NOT NULL
         UNION ALL
-        SELECT m.tenant, conclusion_digest(m.type, e.to_id), m.id
+        SELECT m.tenant, conclusion_digest(m.type, e.to_id, m.context), m.id
         FROM memories m JOIN edges e ON e.tenant = m.tenant AND e.from_id = m.id AND e.relation = 'derived_from'
         WHERE m.tenant = forget.tenant AND m.id = ANY (v.erased) AND e.to_id <> ALL (v_all)
         ON CONFLICT DO NOTHING;

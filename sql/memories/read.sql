@@ -65,7 +65,8 @@ DECLARE
     v_key uuid := source_key(jsonb_build_object(
         'source_id', source_id, 'context', context_path(context), 'thread', thread, 'source_scope', source_scope, 'scratch', scratch));
 BEGIN
-    RETURN QUERY SELECT s.* FROM memories m, shown(ROW(m.*)::memories) s WHERE m.tenant = find.tenant AND m.source_key = v_key;
+    RETURN QUERY SELECT s.* FROM memories m, shown(ROW(m.*)::memories) s WHERE m.tenant = find.tenant AND m.source_key = v_key
+        AND (m.scratch IS NULL OR m.expires_at > statement_timestamp());
     PERFORM leave_tenant(v_outer);
 END
 $$;
@@ -128,7 +129,7 @@ LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
 DECLARE
     v_outer text := enter_tenant(tenant);
     v_contexts text[] := ARRAY[context_path(context)];
-    v_filter filter := (thread, speaker, types, tier, status, tags, metadata, since, until, as_of);
+    v_filter filter := (thread, speaker, upper(types::text)::text[], tier, status, tags, metadata, since, until, as_of);
 BEGIN
     PERFORM refuse(coalesce(filter_problem(v_filter), range_problem('limit', "limit", 1, 10000)));
     IF newest_first THEN

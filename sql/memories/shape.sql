@@ -86,7 +86,7 @@ DECLARE
 BEGIN
     SELECT * INTO v_memory FROM memories m WHERE m.tenant = p_tenant AND m.id = p_id;
     IF NOT FOUND THEN
-        PERFORM refuse(format('there is no memory %s', p_id), 'not found');
+        PERFORM refuse(format('there is no memory %s in tenant %L', p_id, p_tenant), 'not found');
     END IF;
     RETURN v_memory;
 END

@@ -69,15 +69,17 @@ BEGIN
     INTO v_ids, v_outcomes FROM unnest(p_given) WITH ORDINALITY m;
 
     FOR v_repeat IN
-        SELECT m.ordinality::integer AS place, stored.id
+        SELECT m.ordinality::integer AS place, stored.id,
+            -- What has expired is hidden until it is removed, so saying it again must give it a new life.
+            CASE WHEN stored.expires_at <= clock_timestamp() THEN jsonb_build_object('expires_at', m.expires_at) ELSE '{}' END AS renewal
         FROM unnest(p_given) WITH ORDINALITY m,
-            LATERAL (SELECT s.id FROM memories s WHERE s.tenant = p_tenant AND s.source_key = m.source_key OFFSET 0) stored
+            LATERAL (SELECT s.id, s.expires_at FROM memories s WHERE s.tenant = p_tenant AND s.source_key = m.source_key OFFSET 0) stored
         WHERE stored.id <> m.id
         ORDER BY m.context, m.source_key, m.id
     LOOP
         v_ids[v_repeat.place] := v_repeat.id;
         v_outcomes[v_repeat.place] := CASE
-            WHEN revise(p_tenant, v_repeat.id, p_fields[v_repeat.place] - 'context', p_model, p_vectors)
+            WHEN revise(p_tenant, v_repeat.id, p_fields[v_repeat.place] - 'context' || v_repeat.renewal, p_model, p_vectors)
             THEN 'updated' ELSE 'unchanged' END;
     END LOOP;
 
@@ -156,7 +158,7 @@ LANGUAGE sql SECURITY DEFINER SET search_path FROM CURRENT ROWS 1 AS $$
             THEN jsonb_build_object(text_digest(label(speaker, title), content), jsonb_build_array(embedding::text)) END,
         skip_erased => false) r
 $$;
-COMMENT ON FUNCTION comind.remember IS 'Stores one memory. The same `source_id` in the same context, thread and `source_scope` is the same memory. `embedding`, with its `model`, serves content of one passage (750 bytes); without it the memory is found by words and embedded later.';
+COMMENT ON FUNCTION comind.remember IS 'Stores one memory. The same `source_id` in the same context, thread and `source_scope` is the same memory. `embedding`, with its `model`, serves content of one passage (750 bytes); without it the memory is found by words and embedded later. `utc_offset` comes from the session''s time zone: `remember_many` keeps the one that is written.';
 
 CREATE FUNCTION comind.update(tenant text, id uuid, changes jsonb, model text DEFAULT NULL, vectors jsonb DEFAULT NULL)
 RETURNS SETOF comind.memory

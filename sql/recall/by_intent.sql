@@ -1,4 +1,4 @@
--- A cue of the lens with its pull: a goal's is 1.5 times the goal's weight.
+-- A cue of the lens with its pull: a goal's is lens_goal times the goal's weight.
 CREATE TYPE comind_private.pull AS (id uuid, strength float8, terms integer[], embedding halfvec);
 
 CREATE FUNCTION comind_private.lens_of(p_tenant text, p_context text, p_model text, p_dimensions integer, w comind_private.weights)

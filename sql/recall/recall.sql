@@ -97,7 +97,7 @@ DECLARE
     v_language regconfig := coalesce(v_settings.language, 'simple');
     v_context text := context_path(context);
     v_contexts text[] := lineage(v_context) || CASE WHEN descendants THEN descendants(tenant, v_context) END;
-    v_filter filter := (thread, speaker, types, tier, status, tags, metadata, since, until, as_of);
+    v_filter filter := (thread, speaker, upper(types::text)::text[], tier, status, tags, metadata, since, until, as_of);
     v_with_cold boolean := include_cold OR tier IS NOT DISTINCT FROM 'cold';
     w weights := profile_weights(tenant, profile);
     v_lens pull[] := lens_of(tenant, v_context, v_settings.model, v_settings.dimensions, w);
@@ -118,7 +118,9 @@ DECLARE
 BEGIN
     PERFORM refuse(coalesce(
         text_problem('query', query, 65536), range_problem('limit', "limit", 1, 1000), filter_problem(v_filter),
-        range_problem('min_relevance', min_relevance, 0, 1), time_problem('now', v_now)
+        range_problem('min_relevance', min_relevance, 0, 1), time_problem('now', v_now),
+        CASE WHEN status = 'retracted' OR status = 'superseded' AND as_of IS NULL
+            THEN format('recall finds what holds now, or held at as_of: list_memories shows what is %s', status) END
     )), refuse_other_model(v_settings, model, vector_dims(embedding)), checked_vector(embedding, NULL);
     v_scope := scope_of(tenant, v_contexts, v_filter, exclude, scratch, v_now, v_with_cold, w.exact_below::bigint);
     v_query := (query, v_language, ARRAY(SELECT t.term FROM terms(query, v_language) t), named_dates(query, v_now),

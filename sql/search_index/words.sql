@@ -163,6 +163,8 @@ DECLARE
     v_settings tenant_settings;
     v_cue record;
 BEGIN
+    PERFORM refuse(CASE WHEN NOT sees_latest_commits()
+        THEN 'set_language needs read committed isolation: an older snapshot could miss what has been written since' END);
     PERFORM lock_tenant(tenant, p_alone => true);
     v_settings := settings_of(tenant);
     PERFORM record_settings(tenant, language, v_settings.model, v_settings.dimensions);

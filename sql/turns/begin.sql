@@ -40,7 +40,7 @@ CREATE TYPE comind.begun AS (state text, id uuid, run integer, note jsonb, tunin
 COMMENT ON TYPE comind.begun IS 'The state is begun; busy, with nothing changed; or ended, if the turn has its response or still waits for an approval. `run` counts resumptions, and every later call must name it. `tuning` is what profiles and applied recommendations say of the caller''s `models`, a JSON object of providers by name.';
 
 -- A turn that has no response goes on under its old id, with its receipts.
-CREATE FUNCTION comind_private.reopen(p_turn comind_private.turns, p_rival uuid, p_lease_seconds float8, p_models jsonb)
+CREATE FUNCTION comind_private.take_up_again(p_turn comind_private.turns, p_rival uuid, p_lease_seconds float8, p_models jsonb)
 RETURNS comind.begun
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -101,7 +101,7 @@ BEGIN
     END IF;
 
     IF v_earlier.response_id IS NOT NULL OR EXISTS (SELECT FROM tool_calls c WHERE c.tenant = v.tenant AND c.turn_id = v_earlier.id) THEN
-        RETURN NEXT reopen(v_earlier, v_rival, lease_seconds, models);
+        RETURN NEXT take_up_again(v_earlier, v_rival, lease_seconds, models);
     ELSIF v_rival IS NOT NULL THEN
         RETURN NEXT ('busy', v_rival, NULL, NULL, NULL)::comind.begun;
     ELSE
@@ -142,7 +142,7 @@ BEGIN
     v := turn_by_id(tenant, id);
     PERFORM refuse('the turn has been retried under its idempotency key')
     FROM turns t WHERE t.tenant = v.tenant AND t.idempotency = v.idempotency AND t.id > v.id;
-    RETURN NEXT reopen(v, v_rival, lease_seconds, models);
+    RETURN NEXT take_up_again(v, v_rival, lease_seconds, models);
     PERFORM leave_tenant(v_outer);
 END
 $$;

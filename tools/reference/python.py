@@ -76,7 +76,7 @@ def _declaration(name: str, value: Any) -> str:
     if inspect.isfunction(value):
         return _call(name, value)
     if not inspect.isclass(value):
-        return name
+        return f"{name} = {value:g}" if isinstance(value, float) else name
     if issubclass(value, BaseException):
         return f"{name}: derives from {', '.join(base.__name__ for base in value.__bases__)}"
     if issubclass(value, BaseModel):
@@ -90,7 +90,7 @@ def _declaration(name: str, value: Any) -> str:
 def _said(value: Any) -> str:
     doc = value.__doc__ if inspect.isclass(value) or inspect.isfunction(value) else None
     # A dataclass with no docstring gets its signature for one.
-    return "" if not doc or doc.startswith(f"{value.__name__}(") else " ".join(doc.split())
+    return "" if not doc or doc.startswith(f"{value.__name__}(") else " ".join(doc.partition("Args:")[0].split())
 
 
 def _item(declaration: str, value: Any, indent: str = "") -> str:

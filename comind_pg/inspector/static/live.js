@@ -7,6 +7,11 @@ if (address.searchParams.has("token")) {
   history.replaceState(null, "", address);
 }
 
+// A graph can be wider than the window.
+const frame = document.querySelector(".scroll");
+const here = frame?.querySelector("[aria-current]").getBoundingClientRect();
+if (here?.right > innerWidth) frame.scrollLeft = here.left - (innerWidth - here.width) / 2;
+
 const EVERY_MILLISECONDS = 1500;
 const follow = document.getElementById("follow");
 let shown = document.getElementById("live")?.outerHTML;

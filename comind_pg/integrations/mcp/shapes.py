@@ -35,7 +35,12 @@ class Conclude(Arguments):
     content: str = Field(description="One statement that stands alone.")
     sources: list[str] = Field(description="The ids of the memories that it rests on: at least one.")
     key: str | None = Field(
-        None, description="What it is about, such as ann/home. It supersedes an earlier conclusion with the same key."
+        None,
+        description="What it is about, such as ann/home. Of those with one key, the latest by `at` holds.",
+    )
+    at: str | None = Field(
+        None,
+        description="Since when it holds, in ISO 8601. The default is its latest source's time.",
     )
 
 
@@ -53,7 +58,7 @@ class Forget(Arguments):
 
 
 class Shown(BaseModel):
-    """A memory. `is_excerpt` says that its content is longer than this."""
+    """A memory. `is_excerpt` says that its content is longer than this, and `stale` that a source was edited."""
 
     id: str
     type: str
@@ -62,19 +67,23 @@ class Shown(BaseModel):
     context: str
     status: str
     speaker: str | None = None
+    thread: str | None = None
+    tags: list[str] | None = None
     key: str | None = None
     score: float | None = None
-    is_outdated: bool | None = None
+    outdated: bool | None = None
+    stale: bool | None = None
     is_excerpt: bool | None = None
 
     @classmethod
-    def of(cls, memory: Memory) -> Self:
+    def of(cls, memory: Memory, most: int = _MOST_CHARACTERS) -> Self:
         fields = memory.model_dump(include=set(cls.model_fields))
-        if len(memory.content) > _MOST_CHARACTERS:
-            excerpt = memory.passage if isinstance(memory, Hit) else memory.content[:_MOST_CHARACTERS]
+        fields |= {"stale": memory.stale or None, "tags": memory.tags or None}
+        if len(memory.content) > most:
+            excerpt = memory.passage if isinstance(memory, Hit) else memory.content[:most]
             fields |= {"content": excerpt, "is_excerpt": True}
         if isinstance(memory, Hit):
-            fields |= {"score": round(memory.score, 3), "is_outdated": memory.outdated or None}
+            fields |= {"score": round(memory.score, 3), "outdated": memory.outdated or None}
         return cls(**fields)
 
 

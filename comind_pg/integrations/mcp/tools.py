@@ -11,6 +11,7 @@ from comind_pg import AsyncMind, InvalidInputError
 from comind_pg.integrations.mcp import shapes
 
 _MOST_GROUNDS = 50
+_MOST_CHARACTERS_OF_ONE = 50_000
 
 
 async def remember(mind: AsyncMind, context: str | None, given: shapes.Remember) -> shapes.Stored:
@@ -33,14 +34,20 @@ async def conclude(mind: AsyncMind, context: str | None, given: shapes.Conclude)
         await mind.why(source, context=context)
     memory = await mind.conclude(**given.model_dump(exclude={"context"}), context=context, skip_erased=True)
     if memory.outcome == "erased":
-        raise InvalidInputError("a conclusion from these sources was forgotten, so nothing is drawn from them again")
+        raise InvalidInputError(
+            "a conclusion from these sources was forgotten, so nothing is drawn from them again. "
+            "Remember anew what is true, and conclude from that"
+        )
     return shapes.Stored.model_validate(memory, from_attributes=True)
 
 
 async def why(mind: AsyncMind, context: str | None, given: shapes.Why) -> shapes.Grounds:
-    """Show what a memory rests on, down to the observations, and what supersedes or contradicts it."""
+    """Show a memory in full, what it rests on, down to the observations, and what supersedes or contradicts it."""
     graph = await mind.why(given.id, context=context)
-    shown = {node.id: shapes.Shown.of(node) for node in graph.nodes[:_MOST_GROUNDS]}
+    # What supersedes or contradicts it must not be what is left out.
+    nodes = sorted(graph.nodes, key=lambda node: node.id in graph.reached)
+    shown = {node.id: shapes.Shown.of(node) for node in nodes[:_MOST_GROUNDS]}
+    shown[graph.root] = shapes.Shown.of(nodes[0], _MOST_CHARACTERS_OF_ONE)
     edges = (edge for edge in graph.edges if edge.from_id in shown and edge.to_id in shown)
     links = [shapes.Link.model_validate(edge, from_attributes=True) for edge in edges]
     return shapes.Grounds(memories=list(shown.values()), links=links, left_out=len(graph.nodes) - len(shown))
@@ -53,7 +60,11 @@ async def goals(mind: AsyncMind, context: str | None, given: shapes.Goals) -> sh
 
 
 async def forget(mind: AsyncMind, context: str | None, given: shapes.Forget) -> shapes.Erased:
-    """Erase one memory, and all that was derived from it. This cannot be undone."""
+    """Erase one memory, and all that was derived from it. This cannot be undone.
+
+    Nothing more can be concluded from the sources of a forgotten conclusion.
+    To correct one, conclude with its key and a later `at` instead.
+    """
     if context is not None:
         [memory, *_] = (await mind.why(given.id, context=context)).nodes
         if memory.context != context.strip("/"):
@@ -67,6 +78,7 @@ class Tool:
     annotations: ToolAnnotations
     # Whether a call may name its context, where the launch has fixed none.
     takes_context: bool
+    searches: bool = False
 
 
 def _hints(title: str, *, writes: bool, destroys: bool = False, repeats_safely: bool = True) -> ToolAnnotations:
@@ -83,7 +95,7 @@ TOOLS = {
     tool.run.__name__: tool
     for tool in (
         Tool(remember, _hints("Remember", writes=True, repeats_safely=False), takes_context=True),
-        Tool(recall, _hints("Recall", writes=False), takes_context=True),
+        Tool(recall, _hints("Recall", writes=False), takes_context=True, searches=True),
         Tool(conclude, _hints("Conclude", writes=True), takes_context=True),
         Tool(why, _hints("Show the sources", writes=False), takes_context=False),
         Tool(goals, _hints("List the goals", writes=False), takes_context=True),

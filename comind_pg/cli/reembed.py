@@ -1,4 +1,4 @@
-"""Commands that look after a database or a tenant."""
+"""`comind-pg reembed`."""
 
 from collections.abc import Callable
 from typing import Annotated
@@ -8,6 +8,7 @@ from rich.status import Status
 
 from comind_pg.cli.options import Tenant, open_mind
 from comind_pg.cli.terminal import err, out
+from comind_pg.results import Progress
 
 
 def reembed(
@@ -24,14 +25,14 @@ def reembed(
     out.print(f"Memories embedded: {count:,}.")
 
 
-def _progress(status: Status) -> Callable[[int, int], None]:
+def _progress(status: Status) -> Callable[[Progress], None]:
     """A log has no line to rewrite, so it gets one for each hundredth."""
     logged = -1
 
-    def show(done: int, total: int) -> None:
+    def show(step: Progress) -> None:
         nonlocal logged
-        status.update(line := f"Embedded {done:,} of {total:,}")
-        if not err.is_terminal and (percent := 100 * done // max(total, 1)) != logged:
+        status.update(line := f"Embedded {step.done:,} of {step.total:,}")
+        if not err.is_terminal and (percent := 100 * step.done // (step.total or 1)) != logged:
             logged = percent
             err.print(line)
 
