@@ -75,6 +75,17 @@ def test_wording_counts(words_mind, weight, query, better, worse):
     assert (first(words_mind, query), first(words_mind, query, length=0, **{weight: 0})) == (better, worse)
 
 
+def test_an_earlier_question_does_not_outrank_its_answer(real_mind):
+    seen = real_mind.remember("We have settled in Tromsø", speaker="Ann", at="2024-01-10")
+    fact = real_mind.conclude("FACT", "Ann lives in Tromsø", sources=[seen.id], key="ann/home")
+    asked = real_mind.remember("Where do I live?", speaker="Ann", at="2024-06-01")
+    real_mind.set_profile("without", {"only_asking": 0})
+    firsts = [
+        real_mind.recall("where does Ann live", profile=name, now="2024-06-02")[0] for name in ("default", "without")
+    ]
+    assert [hit.id for hit in firsts] == [fact.id, asked.id]
+
+
 def test_a_threads_best_match_lifts_only_its_own_day(words_mind):
     say(words_mind, ("2025-01-01", "heron and otter"), ("2025-01-01", "heron"), ("2025-03-01", "a heron"), thread="t")
     lift = {hit.content: hit.signals["thread"] for hit in words_mind.recall("heron otter")}

@@ -780,26 +780,29 @@ BEGIN
 END
 $$;
 
--- Four bits: it ends by asking; it speaks only of the listener; it holds a name; it tells a time.
+-- Five bits: it ends by asking; it speaks only of the listener; it holds a name; it tells a time; it only asks.
 CREATE FUNCTION comind_private.wording_of(p_content text, p_is_spoken boolean) RETURNS smallint
 LANGUAGE plpgsql IMMUTABLE AS $$
 DECLARE
     c_time constant text := '\m(yesterday|today|tonight|tomorrow|ago|recently|days|weeks|months|years|(19|20)\d\d'
         '|(mon|tues|wednes|thurs|fri|satur|sun)day'
         '|(last|next|this|past) (night|week|weekend|month|year|summer|winter|spring|autumn|fall|morning))\M';
+    c_bare_question constant text := '^\s*(who|whose|what|when|where|which|why|how|do|does|did|is|are|was|were)\M[^.!,;:\n]*\?\s*$';
     v_start text COLLATE "C" := left(p_content, 1000);
 BEGIN
     RETURN (right(rtrim(v_start, E' \t\r\n'), 1) = '?')::integer
         + 2 * (p_is_spoken AND v_start ~* '\myour?\M' AND NOT is_first_person(v_start))::integer
         + 4 * (p_is_spoken AND v_start ~ name_pattern())::integer
-        + 8 * (v_start ~* c_time)::integer;
+        + 8 * (v_start ~* c_time)::integer
+        + 16 * (v_start ~* c_bare_question)::integer;
 END
 $$;
 
-CREATE FUNCTION comind_private.only_asks(p_wording smallint) RETURNS integer LANGUAGE sql IMMUTABLE RETURN p_wording & 1;
+CREATE FUNCTION comind_private.ends_by_asking(p_wording smallint) RETURNS integer LANGUAGE sql IMMUTABLE RETURN p_wording & 1;
 CREATE FUNCTION comind_private.is_about_listener(p_wording smallint) RETURNS integer LANGUAGE sql IMMUTABLE RETURN p_wording >> 1 & 1;
 CREATE FUNCTION comind_private.holds_name(p_wording smallint) RETURNS integer LANGUAGE sql IMMUTABLE RETURN p_wording >> 2 & 1;
 CREATE FUNCTION comind_private.tells_time(p_wording smallint) RETURNS integer LANGUAGE sql IMMUTABLE RETURN p_wording >> 3 & 1;
+CREATE FUNCTION comind_private.only_asks(p_wording smallint) RETURNS integer LANGUAGE sql IMMUTABLE RETURN p_wording >> 4 & 1;
 
 -- Enough for a model's conclusion to replace a stored one.
 CREATE FUNCTION comind_private.surely_tells_of_change(p_text text) RETURNS boolean
@@ -4851,6 +4854,7 @@ INSERT INTO comind_private.ranking_weights VALUES
     ('days_after_date', 5, 0.01, 365, 'Days after a named date over which the date bonus fades.'),
     ('length', 0.15, 0, 1, 'How much a memory shorter than the tenant''s average is discounted.'),
     ('asking', 0.3, 0, 1, 'What a memory that ends in a question loses of its own match. Its neighbours get their full share.'),
+    ('only_asking', 0.4, 0, 1, 'How much an observation that is nothing but a question is discounted. It is most like the query, and answers nothing.'),
     ('about_listener', 0.2, 0, 1, 'How much a message that says "you", and not "I", is discounted.'),
     ('name', 0.15, 0, 5, 'Bonus for a message that names somebody or something.'),
     ('tells_time', 1, 0, 5, 'Bonus for a memory that tells a time, where the query asks when something happened.'),
@@ -4919,8 +4923,8 @@ INSERT INTO comind_private.ranking_profiles VALUES
     ('default', '{}'),
     ('blend_70_30', '{"finalists": 500, "version_above": 2, "product": 0, "add_relevance": 0.7, "add_freshness": 0.3}'),
     ('six_signal', '{"finalists": 500, "version_above": 2, "product": 0, "add_similarity": 0.3, "add_intent": 0.25, "add_importance": 0.15, "add_access": 0.15, "add_freshness": 0.1, "add_consolidation": 0.05}'),
-    ('words_only', '{"words": 1, "meaning": 0, "neighbour_seeds": 0, "thread": 0, "speaker": 0, "date": 0, "date_alone": 0, "length": 0, "asking": 0, "about_listener": 0, "name": 0, "tells_time": 0, "version_above": 2}'),
-    ('vector_only', '{"words": 0, "meaning": 1, "neighbour_seeds": 0, "thread": 0, "speaker": 0, "date": 0, "date_alone": 0, "length": 0, "asking": 0, "about_listener": 0, "name": 0, "tells_time": 0, "version_above": 2}');
+    ('words_only', '{"words": 1, "meaning": 0, "neighbour_seeds": 0, "thread": 0, "speaker": 0, "date": 0, "date_alone": 0, "length": 0, "asking": 0, "only_asking": 0, "about_listener": 0, "name": 0, "tells_time": 0, "version_above": 2}'),
+    ('vector_only', '{"words": 0, "meaning": 1, "neighbour_seeds": 0, "thread": 0, "speaker": 0, "date": 0, "date_alone": 0, "length": 0, "asking": 0, "only_asking": 0, "about_listener": 0, "name": 0, "tells_time": 0, "version_above": 2}');
 
 -- A tenant's own profiles, and its changes to the shipped ones.
 CREATE TABLE comind_private.tenant_profiles (
@@ -5452,9 +5456,10 @@ BEGIN
                     coalesce(m.last_stated_at, m.at) AS fresh_at,
                     CASE WHEN m.type = 'CONSTRAINT' OR m.tier = 'canonical' THEN 1 ELSE decay(coalesce(m.last_stated_at, m.at), p_scope.now,
                         CASE m.type WHEN 'OBSERVATION' THEN w.half_life_days ELSE conclusion_half_life(m.type, w) END) END AS freshness,
-                    date_bin('1 day', m.at, 'epoch') AS day, only_asks(m.wording) AS asks,
+                    date_bin('1 day', m.at, 'epoch') AS day, ends_by_asking(m.wording) AS asks,
                     (1 - w.about_listener * is_about_listener(m.wording)) * (1 + w.name * holds_name(m.wording))
-                        * (1 + v_time_bonus * tells_time(m.wording)) AS wording,
+                        * (1 + v_time_bonus * tells_time(m.wording))
+                        * (1 - w.only_asking * only_asks(m.wording) * (m.type = 'OBSERVATION')::integer) AS wording,
                     (m.speaker_terms && v_terms)::integer::float8 AS speaker,
                     CASE WHEN v_has_dates THEN nearness_to_dates(m.at, v_dates, w.days_after_date) ELSE 0 END AS date,
                     -- Brevity is a fault in chatter, not in a conclusion.
@@ -5707,7 +5712,7 @@ BEGIN
             SELECT n.key, n.at, n.terms, left(n.content, c_read_characters) COLLATE "C" AS text, least(n.nearness / best.nearness, 1) AS likeness
             FROM near n, (SELECT n.nearness FROM near n WHERE n.key = p_best AND n.nearness > 0) best
             WHERE CASE WHEN v_wants_earlier THEN v_best.at - n.at ELSE n.at - v_best.at END > c_least_gap
-                AND only_asks(n.wording) = 0 AND n.type NOT IN ('SUMMARY', 'PROCEDURE', 'QUESTION')
+                AND ends_by_asking(n.wording) = 0 AND n.type NOT IN ('SUMMARY', 'PROCEDURE', 'QUESTION')
                 AND n.nearness > (w.version_above - w.version_change - greatest(w.version_name, w.version_wording)) * best.nearness
         ),
         judged AS MATERIALIZED (

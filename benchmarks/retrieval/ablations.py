@@ -9,7 +9,7 @@ WITHOUT: dict[str, dict[str, float]] = {
     "speaker": {"speaker": 0},
     "date": {"date": 0, "date_alone": 0},
     "length": {"length": 0},
-    "asking": {"asking": 0},
+    "asking": {"asking": 0, "only_asking": 0},
     "about_listener": {"about_listener": 0},
     "name": {"name": 0},
     "tells_time": {"tells_time": 0},

@@ -115,9 +115,10 @@ BEGIN
                     coalesce(m.last_stated_at, m.at) AS fresh_at,
                     CASE WHEN m.type = 'CONSTRAINT' OR m.tier = 'canonical' THEN 1 ELSE decay(coalesce(m.last_stated_at, m.at), p_scope.now,
                         CASE m.type WHEN 'OBSERVATION' THEN w.half_life_days ELSE conclusion_half_life(m.type, w) END) END AS freshness,
-                    date_bin('1 day', m.at, 'epoch') AS day, only_asks(m.wording) AS asks,
+                    date_bin('1 day', m.at, 'epoch') AS day, ends_by_asking(m.wording) AS asks,
                     (1 - w.about_listener * is_about_listener(m.wording)) * (1 + w.name * holds_name(m.wording))
-                        * (1 + v_time_bonus * tells_time(m.wording)) AS wording,
+                        * (1 + v_time_bonus * tells_time(m.wording))
+                        * (1 - w.only_asking * only_asks(m.wording) * (m.type = 'OBSERVATION')::integer) AS wording,
                     (m.speaker_terms && v_terms)::integer::float8 AS speaker,
                     CASE WHEN v_has_dates THEN nearness_to_dates(m.at, v_dates, w.days_after_date) ELSE 0 END AS date,
                     -- Brevity is a fault in chatter, not in a conclusion.

@@ -26,6 +26,7 @@ INSERT INTO comind_private.ranking_weights VALUES
     ('days_after_date', 5, 0.01, 365, 'Days after a named date over which the date bonus fades.'),
     ('length', 0.15, 0, 1, 'How much a memory shorter than the tenant''s average is discounted.'),
     ('asking', 0.3, 0, 1, 'What a memory that ends in a question loses of its own match. Its neighbours get their full share.'),
+    ('only_asking', 0.4, 0, 1, 'How much an observation that is nothing but a question is discounted. It is most like the query, and answers nothing.'),
     ('about_listener', 0.2, 0, 1, 'How much a message that says "you", and not "I", is discounted.'),
     ('name', 0.15, 0, 5, 'Bonus for a message that names somebody or something.'),
     ('tells_time', 1, 0, 5, 'Bonus for a memory that tells a time, where the query asks when something happened.'),
@@ -94,8 +95,8 @@ INSERT INTO comind_private.ranking_profiles VALUES
     ('default', '{}'),
     ('blend_70_30', '{"finalists": 500, "version_above": 2, "product": 0, "add_relevance": 0.7, "add_freshness": 0.3}'),
     ('six_signal', '{"finalists": 500, "version_above": 2, "product": 0, "add_similarity": 0.3, "add_intent": 0.25, "add_importance": 0.15, "add_access": 0.15, "add_freshness": 0.1, "add_consolidation": 0.05}'),
-    ('words_only', '{"words": 1, "meaning": 0, "neighbour_seeds": 0, "thread": 0, "speaker": 0, "date": 0, "date_alone": 0, "length": 0, "asking": 0, "about_listener": 0, "name": 0, "tells_time": 0, "version_above": 2}'),
-    ('vector_only', '{"words": 0, "meaning": 1, "neighbour_seeds": 0, "thread": 0, "speaker": 0, "date": 0, "date_alone": 0, "length": 0, "asking": 0, "about_listener": 0, "name": 0, "tells_time": 0, "version_above": 2}');
+    ('words_only', '{"words": 1, "meaning": 0, "neighbour_seeds": 0, "thread": 0, "speaker": 0, "date": 0, "date_alone": 0, "length": 0, "asking": 0, "only_asking": 0, "about_listener": 0, "name": 0, "tells_time": 0, "version_above": 2}'),
+    ('vector_only', '{"words": 0, "meaning": 1, "neighbour_seeds": 0, "thread": 0, "speaker": 0, "date": 0, "date_alone": 0, "length": 0, "asking": 0, "only_asking": 0, "about_listener": 0, "name": 0, "tells_time": 0, "version_above": 2}');
 
 -- A tenant's own profiles, and its changes to the shipped ones.
 CREATE TABLE comind_private.tenant_profiles (

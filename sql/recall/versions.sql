@@ -56,7 +56,7 @@ BEGIN
             SELECT n.key, n.at, n.terms, left(n.content, c_read_characters) COLLATE "C" AS text, least(n.nearness / best.nearness, 1) AS likeness
             FROM near n, (SELECT n.nearness FROM near n WHERE n.key = p_best AND n.nearness > 0) best
             WHERE CASE WHEN v_wants_earlier THEN v_best.at - n.at ELSE n.at - v_best.at END > c_least_gap
-                AND only_asks(n.wording) = 0 AND n.type NOT IN ('SUMMARY', 'PROCEDURE', 'QUESTION')
+                AND ends_by_asking(n.wording) = 0 AND n.type NOT IN ('SUMMARY', 'PROCEDURE', 'QUESTION')
                 AND n.nearness > (w.version_above - w.version_change - greatest(w.version_name, w.version_wording)) * best.nearness
         ),
         judged AS MATERIALIZED (

@@ -15,26 +15,29 @@ BEGIN
 END
 $$;
 
--- Four bits: it ends by asking; it speaks only of the listener; it holds a name; it tells a time.
+-- Five bits: it ends by asking; it speaks only of the listener; it holds a name; it tells a time; it only asks.
 CREATE FUNCTION comind_private.wording_of(p_content text, p_is_spoken boolean) RETURNS smallint
 LANGUAGE plpgsql IMMUTABLE AS $$
 DECLARE
     c_time constant text := '\m(yesterday|today|tonight|tomorrow|ago|recently|days|weeks|months|years|(19|20)\d\d'
         '|(mon|tues|wednes|thurs|fri|satur|sun)day'
         '|(last|next|this|past) (night|week|weekend|month|year|summer|winter|spring|autumn|fall|morning))\M';
+    c_bare_question constant text := '^\s*(who|whose|what|when|where|which|why|how|do|does|did|is|are|was|were)\M[^.!,;:\n]*\?\s*$';
     v_start text COLLATE "C" := left(p_content, 1000);
 BEGIN
     RETURN (right(rtrim(v_start, E' \t\r\n'), 1) = '?')::integer
         + 2 * (p_is_spoken AND v_start ~* '\myour?\M' AND NOT is_first_person(v_start))::integer
         + 4 * (p_is_spoken AND v_start ~ name_pattern())::integer
-        + 8 * (v_start ~* c_time)::integer;
+        + 8 * (v_start ~* c_time)::integer
+        + 16 * (v_start ~* c_bare_question)::integer;
 END
 $$;
 
-CREATE FUNCTION comind_private.only_asks(p_wording smallint) RETURNS integer LANGUAGE sql IMMUTABLE RETURN p_wording & 1;
+CREATE FUNCTION comind_private.ends_by_asking(p_wording smallint) RETURNS integer LANGUAGE sql IMMUTABLE RETURN p_wording & 1;
 CREATE FUNCTION comind_private.is_about_listener(p_wording smallint) RETURNS integer LANGUAGE sql IMMUTABLE RETURN p_wording >> 1 & 1;
 CREATE FUNCTION comind_private.holds_name(p_wording smallint) RETURNS integer LANGUAGE sql IMMUTABLE RETURN p_wording >> 2 & 1;
 CREATE FUNCTION comind_private.tells_time(p_wording smallint) RETURNS integer LANGUAGE sql IMMUTABLE RETURN p_wording >> 3 & 1;
+CREATE FUNCTION comind_private.only_asks(p_wording smallint) RETURNS integer LANGUAGE sql IMMUTABLE RETURN p_wording >> 4 & 1;
 
 -- Enough for a model's conclusion to replace a stored one.
 CREATE FUNCTION comind_private.surely_tells_of_change(p_text text) RETURNS boolean
