@@ -22,7 +22,7 @@ def measure(lab: Lab) -> Iterator[Target]:
         deep = db.tenant(TENANT).list_memories(types=["SUMMARY"], limit=_CALLS)
     pages = {
         "the newest memories": lambda n: ("/", {}),
-        "the last page": lambda n: ("/", {"after": deep.next}),
+        "a page near the end": lambda n: ("/", {"after": deep.next}),
         "a filter that nothing passes": lambda n: ("/", {"type": "TASK"}),
         "a summary and its graph": lambda n: (f"/memories/{deep.items[n % len(deep.items)].id}", {}),
         "two recalls, by words": lambda n: ("/recall", {"query": asked[n % len(asked)], "right_profile": "words_only"}),
