@@ -4,6 +4,9 @@ READY := .venv/.ready
 BENCH_BIN := .venv-bench/bin
 BENCH_READY := .venv-bench/.ready
 
+# Libraries are compiled at first use. With this set, each process that a test starts would compile them again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint schema reference release-revision lock
 .PHONY: bench-retrieval bench-speed bench-generated bench-turns bench-idle bench-cookbook bench-guards bench-faults
 

@@ -59,8 +59,8 @@ def test_an_answer_is_found_through_the_question_before_it(words_mind):
     say(words_mind, "Good morning", "What is your favourite opera?", "Tosca, easily", "Nice", thread="t")
     say(words_mind, "Unrelated remark", thread="other")
     hits = words_mind.recall("favourite opera")
-    assert contents(hits)[1] == "Tosca, easily"
-    assert hits[1].signals["neighbours"] == pytest.approx(0.4 * hits[0].signals["words"])
+    assert contents(hits)[:2] == ["Tosca, easily", "What is your favourite opera?"]
+    assert hits[0].signals["neighbours"] == pytest.approx(0.4 * hits[1].signals["words"])
     assert "Unrelated remark" not in contents(hits)
 
 
