@@ -138,13 +138,15 @@ BEGIN
     PERFORM refuse(coalesce(details_problem(l.value, '{strength,rationale}'), CASE WHEN NOT is_within(p_memory.context, g.context)
         THEN format('goal %s cannot be seen from context %L', g.id, p_memory.context) END))
     FROM jsonb_each(p_links) l, goal_by_id(p_memory.tenant, l.key::uuid) g;
-    INSERT INTO goal_links AS old
-    SELECT p_memory.tenant, p_memory.id, l.key::uuid, coalesce((l.value ->> 'strength')::float8, had.strength, 1),
-        coalesce(l.value ->> 'rationale', had.rationale)
+    -- Unchanged links are left out of the SELECT, since Citus sets FOUND by its rows and not by those written.
+    INSERT INTO goal_links
+    SELECT p_memory.tenant, p_memory.id, l.key::uuid, wanted.strength, wanted.rationale
     FROM jsonb_each(p_links) l
-        LEFT JOIN jsonb_populate_recordset(NULL::goal_links, v_had) had ON had.goal_id = l.key::uuid
-    ON CONFLICT ON CONSTRAINT goal_links_pkey DO UPDATE SET strength = excluded.strength, rationale = excluded.rationale
-    WHERE (old.strength, old.rationale) IS DISTINCT FROM (excluded.strength, excluded.rationale);
+        LEFT JOIN jsonb_populate_recordset(NULL::goal_links, v_had) had ON had.goal_id = l.key::uuid,
+        LATERAL (SELECT coalesce((l.value ->> 'strength')::float8, had.strength, 1) AS strength,
+            coalesce(l.value ->> 'rationale', had.rationale) AS rationale) wanted
+    WHERE (had.strength, had.rationale) IS DISTINCT FROM (wanted.strength, wanted.rationale)
+    ON CONFLICT ON CONSTRAINT goal_links_pkey DO UPDATE SET strength = excluded.strength, rationale = excluded.rationale;
     RETURN FOUND;
 END
 $$;
