@@ -122,6 +122,20 @@ def test_a_release_and_the_revision_after_it(server, copy, url, empty_url):
     assert "upgrade comind-pg" in [finding.fix for finding in comind_pg.doctor(url).findings]
 
 
+def test_a_revision_holds_only_the_changes_since_the_last_release(server, copy):
+    access = copy / "sql/foundation/access.sql"
+    edit(access, "max(version_num)", "max(version_num || '')")
+    assert release(server, copy) == NEXT
+    freeze(copy)
+    assert revisions.numbers()[-1] == NEXT
+
+    edit(access, "max(version_num || '')", "min(version_num)")
+    freeze(copy)
+    new = revisions.history()[-1]
+    assert new.previous == NEXT and new.upgrade.read_text().count("CREATE OR REPLACE") == 1
+    assert "max(version_num || '')" in new.downgrade.read_text()
+
+
 def test_every_routine_can_be_copied_into_a_revision(admin):
     routines = [text for text in split(current_schema()) if text.startswith(("CREATE FUNCTION", "CREATE PROCEDURE"))]
     assert len(routines) == len(re.findall(r"^CREATE (FUNCTION|PROCEDURE)", current_schema(), re.MULTILINE))

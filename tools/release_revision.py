@@ -52,7 +52,8 @@ def release(server_url: str, root: Path = ROOT) -> str:
         upgrade_fixture.check(server_url, path)
     files = (head.stub, head.upgrade, head.downgrade, fixture, sample_export.make(server_url, root))
     record[head.number] = {path.relative_to(root).as_posix(): checksum(path) for path in files}
-    (root / LAST_RELEASED_SCHEMA).write_text(current_schema(root), encoding="utf-8")
+    if len(record) > 1:
+        (root / LAST_RELEASED_SCHEMA).write_text(current_schema(root), encoding="utf-8")
     (root / RELEASED).write_text(json.dumps(record, indent=2) + "\n", encoding="utf-8")
     return head.number
 
