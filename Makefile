@@ -27,7 +27,7 @@ schema: $(READY)
 	$(BIN)/python -m tools.freeze_schema
 	$(BIN)/python -m tools.upgrade_fixture
 
-# Rewrites the reference pages, and the snapshot of the public names.
+# Rewrites the reference pages.
 reference: $(READY)
 	$(BIN)/python -m tools.reference
 

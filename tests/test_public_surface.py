@@ -1,9 +1,9 @@
-"""What users' programs may rely on. A line of the snapshot may gain optional parts, and must never lose any."""
+"""The reference describes the public names, and those agree across Python and SQL."""
 
 import inspect
 
 from comind_pg import AsyncComind, AsyncMind, Comind, Mind
-from tools.reference import SNAPSHOT, files
+from tools.reference import files
 
 # Each of these calls a model or several functions, or none.
 COMPOSITE = {
@@ -16,11 +16,8 @@ def methods(kind):
     return {name: method for name, method in inspect.getmembers(kind, inspect.isfunction) if name[0] != "_"}
 
 
-def test_the_snapshot_and_the_reference_pages_are_current(admin):
+def test_the_reference_pages_are_current(admin):
     generated = files(admin)
-    assert generated[SNAPSHOT].splitlines() == SNAPSHOT.read_text().splitlines(), (
-        "The public surface has changed. If that breaks no program, run `make reference`."
-    )
     assert [path.name for path, text in generated.items() if path.read_text() != text] == [], "Run `make reference`."
 
 

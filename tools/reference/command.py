@@ -1,13 +1,11 @@
-"""The commands and their flags, and what the two servers among them offer."""
+"""The commands and their flags."""
 
 from collections.abc import Iterator
-from typing import Any, get_type_hints
+from typing import Any
 
 import typer
 
 from comind_pg.cli import app
-from comind_pg.inspector.pages import PAGES
-from comind_pg.integrations.mcp.tools import TOOLS
 
 INTRODUCTION = """\
 # Command reference
@@ -33,6 +31,10 @@ def _commands(command: Any, name: str) -> Iterator[tuple[str, Any]]:
         yield from _commands(inner, f"{name} {word}")
 
 
+def commands() -> Iterator[tuple[str, Any]]:
+    return _commands(typer.main.get_command(app), "comind-pg")
+
+
 def _spelled(parameter: Any) -> str:
     if parameter.param_type_name == "argument":
         word = parameter.name.upper() + "..." * (parameter.nargs == -1)
@@ -41,32 +43,22 @@ def _spelled(parameter: Any) -> str:
     return flags if parameter.is_flag else f"{flags} VALUE"
 
 
-def _default(parameter: Any) -> str:
+def spelled_default(parameter: Any) -> str:
     is_told = parameter.default not in (None, "", (), []) and not isinstance(parameter.default, bool)
     return f"{parameter.default}" if is_told and not parameter.required else ""
 
 
 def page() -> str:
     parts = [INTRODUCTION]
-    for name, command in _commands(typer.main.get_command(app), "comind-pg"):
+    for name, command in commands():
         shared = [each for each in command.params if each.name in _SHARED]
         arguments = [each for each in command.params if each.param_type_name == "argument"]
         usage = " ".join([name, *map(_spelled, arguments), *(f"[{each.opts[0]}]" for each in shared)])
         parts.append(f"## {name.removeprefix('comind-pg ')}\n\n`{usage}`\n\n{' '.join(command.help.split())}\n")
         rows = [
-            f"| `{_spelled(each)}` | {'required' if each.required else _default(each)} | {each.help or ''} |\n"
+            f"| `{_spelled(each)}` | {'required' if each.required else spelled_default(each)} | {each.help or ''} |\n"
             for each in command.params
             if each not in shared
         ]
         parts += ["| Takes | Default | Meaning |\n|---|---|---|\n" + "".join(rows)] * bool(rows)
     return "\n".join(parts)
-
-
-def surface() -> Iterator[str]:
-    for name, command in _commands(typer.main.get_command(app), "comind-pg"):
-        takes = (_spelled(each) + (f"={_default(each)}" if _default(each) else "") for each in command.params)
-        yield " ".join(["command", name, *takes])
-    for name, tool in TOOLS.items():
-        given, result = (get_type_hints(tool.run)[part].model_fields for part in ("given", "return"))
-        yield f"mcp {name}({', '.join([*given, *['context'] * tool.takes_context])}) -> {', '.join(result)}"
-    yield f"inspector {', '.join(PAGES)}"

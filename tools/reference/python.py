@@ -11,9 +11,6 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from comind_pg.client.options import Options
-from comind_pg.settings import Settings
-
 MODULES = "results providers tools criteria extending importing integrations.langgraph schema migrations testing"
 
 INTRODUCTION = """\
@@ -27,7 +24,7 @@ datetime, a date or ISO 8601 text, and an id may be text, a UUID or the thing th
 # Their methods are those of the class named, awaited.
 _AWAITED = {"AsyncComind": "Comind", "AsyncMind": "Mind"}
 # Only comind-pg makes these.
-_NOT_CONSTRUCTED = ("Mind", "AsyncMind", "Tool", "Permissions", "Trouble", "Work", "Criterion")
+NOT_CONSTRUCTED = ("Mind", "AsyncMind", "Tool", "Permissions", "Trouble", "Work", "Criterion")
 # Members that the runtime calls across modules, and that are promised to nobody else.
 _INTERNAL = {
     "Tool": ("bind", "operation", "paths", "refusal"),
@@ -35,13 +32,13 @@ _INTERNAL = {
 }
 
 
-def _exports() -> Iterator[tuple[ModuleType, str, Any]]:
+def exports() -> Iterator[tuple[ModuleType, str, Any]]:
     for suffix in ("", *(f".{name}" for name in MODULES.split())):
         module = importlib.import_module(f"comind_pg{suffix}")
         yield from ((module, name, getattr(module, name)) for name in module.__all__)
 
 
-def _default(value: object) -> str:
+def spelled_default(value: object) -> str:
     return getattr(value, "__name__", None) or re.sub(r" at 0x\w+", "", repr(value))
 
 
@@ -53,7 +50,9 @@ def _parameters(function: Any) -> str:
         has_star = has_star or each.kind in (each.KEYWORD_ONLY, each.VAR_POSITIONAL)
         stars = {each.VAR_POSITIONAL: "*", each.VAR_KEYWORD: "**"}.get(each.kind, "")
         if each.name != "self":
-            spelled.append(stars + each.name + ("" if each.default is each.empty else f"={_default(each.default)}"))
+            spelled.append(
+                stars + each.name + ("" if each.default is each.empty else f"={spelled_default(each.default)}")
+            )
     return f"({', '.join(spelled)})"
 
 
@@ -63,13 +62,18 @@ def _call(name: str, function: Any) -> str:
     return f"{name}{_parameters(function)} -> " + re.sub(r"\b(\w+\.)+|~", "", spelled)
 
 
-def _members(kind: type) -> Iterator[tuple[str, Any]]:
+def public_members(kind: type) -> Iterator[tuple[str, Any]]:
     """Its own methods and properties, without those of a library's base class."""
     for name, member in inspect.getmembers_static(kind):
         function = member.fget if isinstance(member, property) else member
         is_public = name[0] != "_" and name not in _INTERNAL.get(kind.__name__, ())
         if is_public and inspect.isfunction(function) and function.__module__.startswith("comind_pg"):
-            yield (name if isinstance(member, property) else _call(name, function)), function
+            yield name, member
+
+
+def _members(kind: type) -> Iterator[tuple[str, Any]]:
+    for name, member in public_members(kind):
+        yield (name, member.fget) if isinstance(member, property) else (_call(name, member), member)
 
 
 def _declaration(name: str, value: Any) -> str:
@@ -81,7 +85,7 @@ def _declaration(name: str, value: Any) -> str:
         return f"{name}: derives from {', '.join(base.__name__ for base in value.__bases__)}"
     if issubclass(value, BaseModel):
         return f"{name}: {', '.join(value.model_fields)}"
-    if name in _NOT_CONSTRUCTED or getattr(value, "_is_protocol", False):
+    if name in NOT_CONSTRUCTED or getattr(value, "_is_protocol", False):
         fields = [each.name for each in dataclasses.fields(value)] if dataclasses.is_dataclass(value) else []
         return f"{name}: {', '.join(field for field in fields if field[0] != '_')}".removesuffix(": ")
     return name + _parameters(value)
@@ -100,7 +104,7 @@ def _item(declaration: str, value: Any, indent: str = "") -> str:
 
 def page() -> str:
     lines, clients, seen, last = [], [], set(), None
-    for module, name, value in _exports():
+    for module, name, value in exports():
         if module is not last:
             lines += ["", f"## {module.__name__}", "", f"{module.__doc__}", ""]
         is_repeat, last = id(value) in seen, module
@@ -112,12 +116,3 @@ def page() -> str:
         elif not is_repeat:
             lines += [_item(_declaration(name, value), value), *(_item(*member, "  ") for member in members)]
     return "\n".join([INTRODUCTION, *clients[:-1], *lines]) + "\n"
-
-
-def surface() -> Iterator[str]:
-    for module, name, value in _exports():
-        yield f"python {module.__name__}.{_declaration(name, value)}"
-        if inspect.isclass(value):
-            yield from (f"python {module.__name__}.{name}.{member}" for member, _ in _members(value))
-    yield f"options {', '.join(Options.__annotations__)}"
-    yield f"settings {', '.join(Settings.model_fields)}"

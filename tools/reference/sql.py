@@ -1,7 +1,6 @@
 """The public SQL objects, from the comments and tables of a freshly migrated database."""
 
 import textwrap
-from collections.abc import Iterator
 from typing import Any
 
 import psycopg
@@ -93,15 +92,3 @@ def page(connection: psycopg.Connection[Any]) -> str:
     parts.append("## Ranking weights\n\n| Weight | Default | Range | Meaning |\n|---|---|---|---|")
     parts += ["| `{}` | {} | {} to {} | {} |".format(*row) for row in connection.execute(WEIGHTS)]
     return "\n".join(parts) + "\n"
-
-
-def surface(connection: psycopg.Connection[Any]) -> Iterator[str]:
-    connection.execute("SET search_path = public")
-    for schema in ("comind", "comind_analytics"):
-        for name, arguments, result, _ in connection.execute(FUNCTIONS, [schema]):
-            yield f"function {schema}.{name}({_plain(arguments)}) RETURNS {_short(result)}"
-    for name, _, columns in connection.execute(TYPES):
-        yield f"type comind.{name} ({_short(columns)})"
-    for name, _, columns in connection.execute(VIEWS):
-        yield f"view comind_analytics.{name} ({', '.join(f'{column} {_short(kind)}' for column, kind, _ in columns)})"
-    yield f"weights {', '.join(name for name, *_ in connection.execute(WEIGHTS))}"
