@@ -24,15 +24,15 @@ lint: $(READY)
 
 # Copies sql/ into the unreleased revision, and keeps its upgrade fixture valid.
 schema: $(READY)
-	$(BIN)/python -m tools.freeze_schema
-	$(BIN)/python -m tools.upgrade_fixture
+	$(BIN)/python -m scripts.freeze_schema
+	$(BIN)/python -m scripts.upgrade_fixture
 
 # Rewrites the reference pages.
 reference: $(READY)
-	$(BIN)/python -m tools.reference
+	$(BIN)/python -m scripts.reference
 
 release-revision: $(READY)
-	$(BIN)/python -m tools.release_revision
+	$(BIN)/python -m scripts.release_revision
 
 bench-retrieval: $(BENCH_READY)
 	@test -n "$(DATA)" || { echo "Name the data: make bench-retrieval DATA=path/to/data.json" >&2; exit 2; }

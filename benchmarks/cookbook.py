@@ -11,7 +11,7 @@ import psycopg
 from benchmarks import help_desk
 from benchmarks.scratch import scratch_database
 from comind_pg.testing import HashEmbedder
-from tools.cookbook import queries
+from scripts.cookbook import queries
 
 SAMPLE_TURNS = 250
 MOST_SECONDS = 1

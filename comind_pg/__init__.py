@@ -1,10 +1,9 @@
 """Memory for AI agents, living in PostgreSQL."""
 
+from comind_pg.client.comind import AsyncComind, Comind
 from comind_pg.client.configuration import check_config
-from comind_pg.client.database import AsyncComind, Comind
 from comind_pg.client.doctor import doctor
-from comind_pg.client.migrating import migrate
-from comind_pg.client.minds import AsyncMind, Mind
+from comind_pg.client.mind import AsyncMind, Mind
 from comind_pg.errors import (
     ComindError,
     ConfigurationError,
@@ -26,11 +25,12 @@ from comind_pg.errors import (
     TurnError,
     UnknownArgumentError,
 )
-from comind_pg.models.memory import Hit, Memory
-from comind_pg.models.policy import Envelope, Policy
-from comind_pg.models.routing import Model, Routing
 from comind_pg.store.embedded import EmbeddedServer
+from comind_pg.store.migrations.running import migrate
 from comind_pg.tools import Tool, ToolError, tool
+from comind_pg.types.memory import Hit, Memory
+from comind_pg.types.policy import Envelope, Policy
+from comind_pg.types.routing import Model, Routing
 
 __all__ = [
     "AsyncComind",

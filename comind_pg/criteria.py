@@ -12,10 +12,10 @@ from pydantic import Field
 from pydantic_core import to_jsonable_python
 
 from comind_pg.errors import InvalidInputError
-from comind_pg.models.action import ToolCall
-from comind_pg.models.trace import Task
-from comind_pg.models.values import Result
 from comind_pg.text import storable
+from comind_pg.types.action import ToolCall
+from comind_pg.types.base import Result
+from comind_pg.types.trace import Task
 
 __all__ = ["Criterion", "Work", "file_contains", "file_exists", "judged", "predicate", "tool_succeeded"]
 

@@ -1,15 +1,11 @@
 """Every error that the package raises on purpose."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from comind_pg.models.llm import Attempt
-    from comind_pg.models.trace import Trace
-
-
-class ComindError(Exception):
-    """The base of all comind-pg errors."""
+from comind_pg.types.base import ComindError as ComindError
+from comind_pg.types.base import ConfigurationError as ConfigurationError
+from comind_pg.types.llm import Attempt
+from comind_pg.types.trace import Trace
 
 
 class InvalidInputError(ComindError, ValueError):
@@ -18,10 +14,6 @@ class InvalidInputError(ComindError, ValueError):
 
 class NotFoundError(ComindError, LookupError):
     """The tenant has nothing with that id or name."""
-
-
-class ConfigurationError(ComindError):
-    """A setting is missing, unknown or impossible."""
 
 
 class MissingExtraError(ConfigurationError, ImportError):
@@ -59,7 +51,7 @@ class UnknownArgumentError(InvalidInputError, TypeError):
 class TurnError(ComindError):
     """A turn failed. Its input is stored, and `trace` shows how far it came, if it began at all."""
 
-    trace: "Trace | None" = None
+    trace: Trace | None = None
 
 
 class ThreadBusyError(TurnError):
@@ -69,7 +61,7 @@ class ThreadBusyError(TurnError):
 class ModelError(TurnError):
     """A model call failed. `attempts` are the requests that were made for it."""
 
-    def __init__(self, message: str, attempts: "Sequence[Attempt]" = ()) -> None:
+    def __init__(self, message: str, attempts: Sequence[Attempt] = ()) -> None:
         super().__init__(message)
         self.attempts = list(attempts)
 
@@ -88,3 +80,7 @@ class ModelRefusalError(ModelError):
 
 class ModelReplyError(ModelError):
     """The reply was empty, cut short or not of the schema, and repair did not help."""
+
+
+class NativeToolsRejectedError(ModelError):
+    """The server does not take tools. The model can still be asked in the JSON action format."""

@@ -7,10 +7,10 @@ from alembic.util import DispatchPriority, PriorityDispatchResult
 from sqlalchemy.exc import DBAPIError
 
 from comind_pg.errors import InvalidInputError
-from comind_pg.store import migration_scripts as scripts
 from comind_pg.store.failures import translate
-from comind_pg.store.migration_scripts import LOCK_TIMEOUT, WAIT, Patience
-from comind_pg.store.revisions import BASE, resolve
+from comind_pg.store.migrations import scripts
+from comind_pg.store.migrations.revisions import BASE, resolve
+from comind_pg.store.migrations.scripts import LOCK_TIMEOUT, WAIT, Timeouts
 
 __all__ = ["downgrade", "upgrade"]
 
@@ -19,14 +19,14 @@ _SCHEMAS = {"comind", "comind_analytics", "comind_private"}
 
 def upgrade(op: Any, to: str, *, lock_timeout: float = LOCK_TIMEOUT, wait: float = WAIT) -> None:
     """Apply our revisions up to `to`, in the transaction of Alembic's `op`."""
-    _run(op, scripts.upgrade(BASE, _pinned(to), Patience(lock_timeout, wait), prepares=True, in_host=True))
+    _run(op, scripts.upgrade(BASE, _pinned(to), Timeouts(lock_timeout, wait), prepares=True, in_host=True))
 
 
 def downgrade(
     op: Any, to: str, *, drop_data: bool = False, lock_timeout: float = LOCK_TIMEOUT, wait: float = WAIT
 ) -> None:
     """Undo our revisions after `to`, which may be "base"."""
-    _run(op, scripts.downgrade("head", _pinned(to), Patience(lock_timeout, wait), drop_data=drop_data))
+    _run(op, scripts.downgrade("head", _pinned(to), Timeouts(lock_timeout, wait), drop_data=drop_data))
 
 
 def _pinned(to: str) -> str:

@@ -1,23 +1,22 @@
 """What the calls return, by name, for your annotations. All are immutable."""
 
-from comind_pg.models.action import Capability, Escalation, Spending, ToolCall, ToolVersion, Verdict
-from comind_pg.models.analytics import Analyst, DayStats, Stats
-from comind_pg.models.audit import AuditEntry, AuditReport, Checkpoint
-from comind_pg.models.autonomy import JobState, Remediation, Status, WorkReport
-from comind_pg.models.branch import Branch, Conflict
-from comind_pg.models.checkup import Checkup, Finding
-from comind_pg.models.llm import Attempt, Message
-from comind_pg.models.memory import GoalLink, Hit, Memory, Page, Problem, Remembered
-from comind_pg.models.mind import Edge, Goal, Identity, Provenance, Receipt, Upkeep, Usage
-from comind_pg.models.progress import Progress
-from comind_pg.models.routing import ConfigReport, ModelSummary, RouteSummary
-from comind_pg.models.trace import (
+from comind_pg.store.embedded import ServerStatus
+from comind_pg.types.action import Capability, Escalation, Spending, ToolCall, ToolVersion, Verdict
+from comind_pg.types.analytics import Analyst, DayStats, Stats
+from comind_pg.types.audit import AuditEntry, AuditReport, Checkpoint
+from comind_pg.types.branch import Branch, Conflict
+from comind_pg.types.checkup import Checkup, Finding
+from comind_pg.types.jobs import JobState, Remediation, Status, WorkReport
+from comind_pg.types.lens import Goal, Identity, Lens, LensGoal
+from comind_pg.types.lifecycle import Receipt, Upkeep, Usage
+from comind_pg.types.llm import Attempt, Message
+from comind_pg.types.memory import Edge, GoalLink, Hit, Memory, Page, Problem, Provenance, Remembered
+from comind_pg.types.routing import ConfigReport, ModelSummary, RouteSummary
+from comind_pg.types.trace import (
     Anchor,
     Artifact,
     Candidate,
     Evidence,
-    Lens,
-    LensGoal,
     ModelCall,
     Note,
     Packet,
@@ -28,9 +27,8 @@ from comind_pg.models.trace import (
     Trace,
     TurnResult,
 )
-from comind_pg.models.transfer import Export
-from comind_pg.models.tuning import Choices, ModelProfile, Probe, Rate, Rates, Recommendation
-from comind_pg.store.embedded import ServerStatus
+from comind_pg.types.transfer import Export, Progress
+from comind_pg.types.tuning import Choices, ModelProfile, Probe, Rate, Rates, Recommendation
 
 __all__ = [
     "Analyst",

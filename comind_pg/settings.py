@@ -1,9 +1,11 @@
 """Settings: arguments first, then COMIND_* variables, then comind.toml in the working directory."""
 
+import os
 import tomllib
 from pathlib import Path
 from typing import Any
 
+import platformdirs
 from pydantic import Field, SecretStr, ValidationError
 from pydantic_core import ErrorDetails
 from pydantic_settings import (
@@ -16,10 +18,10 @@ from pydantic_settings import (
 )
 
 from comind_pg.errors import ConfigurationError
-from comind_pg.models.action import ModelTier
-from comind_pg.models.policy import Envelope, Policy
-from comind_pg.models.routing import Model, Routing
-from comind_pg.models.tuning import PromptStyle
+from comind_pg.types.action import ModelTier
+from comind_pg.types.policy import Envelope, Policy
+from comind_pg.types.routing import Model, Routing
+from comind_pg.types.tuning import PromptStyle
 
 
 class Settings(BaseSettings):
@@ -104,3 +106,17 @@ def _problem(problem: ErrorDetails) -> str:
     if problem["loc"][-1] == "[key]" and problem["type"] == "literal_error":
         return f"unknown setting {path!r}: use {problem['ctx']['expected']}"
     return f"setting {path!r}: {problem['msg'].removeprefix('Value error, ')}"
+
+
+def default_home() -> Path:
+    """The folder for the embedded data and the audit key."""
+    return platformdirs.user_data_path("comind-pg", appauthor=False)
+
+
+def binaries_cache() -> Path:
+    """The folder for the embedded server's programs."""
+    if chosen := os.environ.get("COMIND_CACHE"):
+        return Path(chosen).expanduser().resolve()
+    # Root's own cache is closed to the user that runs the server.
+    is_root = os.name == "posix" and os.geteuid() == 0
+    return Path("/var/cache/comind-pg") if is_root else platformdirs.user_cache_path("comind-pg")

@@ -12,9 +12,9 @@ from time import perf_counter
 from typing import Any
 
 from comind_pg.errors import ConfigurationError, ModelReplyError
-from comind_pg.models.llm import Attempt, Filled, Message, Schema
-from comind_pg.providers.replies import UnusableReplyError, read_reply
+from comind_pg.providers.llm.replies import UnusableReplyError, read_reply
 from comind_pg.text import storable
+from comind_pg.types.llm import Attempt, Filled, Message, Schema
 
 __all__ = ["Call", "HashEmbedder", "ScriptedLLM"]
 

@@ -19,8 +19,8 @@ from comind_pg import Comind, EmbeddedServer
 from comind_pg.cli import main
 from comind_pg.providers import LocalEmbedder
 from comind_pg.testing import HashEmbedder, ScriptedLLM
-from tests.helpers import Clock
-from tests.office import Office
+from tests.support.helpers import Clock
+from tests.support.office import Office
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")

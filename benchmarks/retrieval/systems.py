@@ -8,7 +8,7 @@ from benchmarks.locomo import Conversation, Question
 from benchmarks.retrieval.measures import Found
 from benchmarks.rivals import Rival, spoken
 from comind_pg import Comind, EmbedderUnavailableError, Hit, InvalidInputError
-from comind_pg.runtime.tokens import estimate_tokens
+from comind_pg.runtime.prompt.tokens import estimate_tokens
 
 
 @dataclass(frozen=True)

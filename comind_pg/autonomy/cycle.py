@@ -16,22 +16,22 @@ from comind_pg.errors import (
     ModelRefusalError,
     ModelReplyError,
 )
-from comind_pg.models.autonomy import JobName, Remediation
 from comind_pg.runtime.lease import Lease
 from comind_pg.runtime.secrets import masked
 from comind_pg.settings import Settings
 from comind_pg.store.calls import Call, Jsonb
 from comind_pg.store.failures import is_lock_timeout
+from comind_pg.types.jobs import JobName, Remediation
 
 log = logging.getLogger("comind_pg")
 
-Outcome = Literal["done", "more", "failed", "unavailable", "waiting", "capped", "released"]
+JobOutcome = Literal["done", "more", "failed", "unavailable", "waiting", "capped", "released"]
 
 _TENANTS_PER_CYCLE = 100
 
 
 @dataclass
-class Run:
+class JobRun:
     """One lease of one job. `tokens` are what it may spend, and `limit` is a repair's cap on its batch."""
 
     tenant: str
@@ -43,7 +43,7 @@ class Run:
     limit: int | None
     lease: Lease
     spent: int = 0
-    outcome: Outcome = "released"
+    outcome: JobOutcome = "released"
 
 
 @dataclass(frozen=True)
@@ -53,15 +53,15 @@ class Worker:
     settings: Settings
     fit_for: Callable[[], Collection[JobName]]
     embedders: Callable[[], tuple[str | None, str | None]]
-    perform: Callable[[Run], Plan[Outcome]]
+    perform: Callable[[JobRun], Plan[JobOutcome]]
     clock: Callable[[], datetime] | None = None
     on_degraded: Callable[[Remediation], object] | None = None
 
-    def cycle(self, jobs: Collection[JobName]) -> Plan[tuple[list[Run], bool]]:
+    def cycle(self, jobs: Collection[JobName]) -> Plan[tuple[list[JobRun], bool]]:
         """The runs that it made, and whether more tenants may be waiting."""
         jobs = [job for job in self.fit_for() if job in jobs]
         tenants = yield [Call("due_tenants", {"worker": self._described(jobs), "limit": _TENANTS_PER_CYCLE})]
-        runs: list[Run] = []
+        runs: list[JobRun] = []
         for tenant in tenants:
             try:
                 runs += yield from self._visit(tenant, set(jobs))
@@ -89,9 +89,9 @@ class Worker:
             }
         )
 
-    def _visit(self, tenant: str, jobs: set[JobName]) -> Plan[list[Run]]:
+    def _visit(self, tenant: str, jobs: set[JobName]) -> Plan[list[JobRun]]:
         """One batch of each job at most, so that no tenant keeps the others waiting."""
-        runs: list[Run] = []
+        runs: list[JobRun] = []
         while True:
             # An engine that is stopping does not come back from a wait, and so claims nothing more.
             yield Wait(0)
@@ -100,7 +100,7 @@ class Worker:
                 self._tell_host(remediation)
             if (claim := survey["claim"]) is None:
                 return runs
-            runs.append(run := Run(tenant=tenant, lease=self._lease(tenant, claim["token"]), **claim))
+            runs.append(run := JobRun(tenant=tenant, lease=self._lease(tenant, claim["token"]), **claim))
             jobs.remove(run.job)
             yield from self._run(run)
 
@@ -112,7 +112,7 @@ class Worker:
 
         return Lease(renew, seconds / 3)
 
-    def _run(self, run: Run) -> Plan[None]:
+    def _run(self, run: JobRun) -> Plan[None]:
         try:
             run.outcome = yield from self.perform(run)
         except GeneratorExit:
@@ -129,7 +129,7 @@ class Worker:
             raise
         yield from self._finish(run)
 
-    def _finish(self, run: Run, error: str | None = None) -> Plan[None]:
+    def _finish(self, run: JobRun, error: str | None = None) -> Plan[None]:
         ending = {"outcome": run.outcome, "error": error, "tokens": run.spent, "now": self._now()}
         [remediation] = yield [Call("finish_job", {"tenant": run.tenant, "token": run.token, **ending})]
         log.debug("The job %s of tenant %r: %s", run.job, run.tenant, run.outcome)
@@ -151,7 +151,7 @@ class Worker:
             log.exception("on_degraded failed")
 
 
-def _outcome_of(error: Exception) -> Outcome:
+def _outcome_of(error: Exception) -> JobOutcome:
     if is_lock_timeout(error):
         return "waiting"
     if isinstance(error, DatabaseUnavailableError):

@@ -8,11 +8,11 @@ from collections import Counter
 from collections.abc import Collection
 from typing import Any, TypeVar
 
-from comind_pg.autonomy.cycle import Run, Worker
+from comind_pg.autonomy.cycle import JobRun, Worker
 from comind_pg.effects import LocalEffect, Plan, Wait, drive
 from comind_pg.errors import ComindError
-from comind_pg.models.autonomy import JOBS, JobName, WorkReport
-from comind_pg.store.channels import Channel
+from comind_pg.store.calls import Channel
+from comind_pg.types.jobs import JOBS, JobName, WorkReport
 
 log = logging.getLogger("comind_pg")
 
@@ -96,5 +96,5 @@ class Engine:
         return self._channel.run(effect)
 
 
-def _has_more(runs: list[Run]) -> bool:
+def _has_more(runs: list[JobRun]) -> bool:
     return any(run.outcome == "more" for run in runs)

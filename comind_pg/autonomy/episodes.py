@@ -2,18 +2,19 @@
 
 import math
 
-from comind_pg.autonomy.cycle import Run
+from comind_pg.autonomy.cycle import JobRun
 from comind_pg.effects import Plan
 from comind_pg.errors import ModelError, ModelReplyError
-from comind_pg.models.action import Spending
-from comind_pg.models.trace import Artifact, LensGoal, Note
-from comind_pg.models.values import Result
-from comind_pg.runtime.asking import Asker
 from comind_pg.runtime.compaction import summarise
-from comind_pg.runtime.critic import Critic
+from comind_pg.runtime.critic.extraction import Critic
+from comind_pg.runtime.llm.model_calls import ModelCaller
 from comind_pg.runtime.meter import Meter, OverBudgetError
 from comind_pg.runtime.store import Record
 from comind_pg.runtime.turn import Agent
+from comind_pg.types.action import Spending
+from comind_pg.types.base import Result
+from comind_pg.types.lens import LensGoal
+from comind_pg.types.trace import Artifact, Note
 
 _MOST_SECONDS = 600
 
@@ -27,12 +28,12 @@ class Episode(Result):
     goals: list[LensGoal]
 
 
-def draw(episode: Episode, run: Run, agent: Agent) -> Plan[list[Artifact] | None]:
+def draw(episode: Episode, run: JobRun, agent: Agent) -> Plan[list[Artifact] | None]:
     """None if the tenant's cap leaves too little for it."""
     if not episode.notes:
         return []
     meter = Meter(Spending(tokens=run.tokens, seconds=_MOST_SECONDS), Spending())
-    asker = Asker(agent.router, None, agent.count, Record(), run.lease, meter, agent.spans)
+    asker = ModelCaller(agent.router, None, agent.count, Record(), run.lease, meter, agent.spans)
     try:
         if run.job == "summarise":
             return [(yield from summarise(episode.notes, asker))]

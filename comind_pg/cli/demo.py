@@ -11,7 +11,7 @@ from rich.text import Text
 from comind_pg import ConfigurationError
 from comind_pg.cli.terminal import out
 from comind_pg.demo import case, commands, drawing
-from comind_pg.demo.investigation import TENANT, Exchange, Investigation, Reranking, open_investigation
+from comind_pg.demo.investigation import TENANT, Exchange, GoalShift, Investigation, open_investigation
 from comind_pg.demo.proofs import PROOF_TENANT, proofs
 
 app = typer.Typer()
@@ -76,7 +76,7 @@ def repl(context: typer.Context, offline: Offline = False) -> None:
         out.print(commands.help_table())
         while (line := input("\n> ")).strip() != commands.QUIT:
             outcome = commands.obey(investigation, line)
-            out.print(drawing.scene(outcome) if isinstance(outcome, Exchange | Reranking) else outcome)
+            out.print(drawing.scene(outcome) if isinstance(outcome, Exchange | GoalShift) else outcome)
 
 
 @app.command()

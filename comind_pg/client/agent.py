@@ -6,26 +6,25 @@ from typing import cast
 
 from pydantic import InstanceOf
 
-from comind_pg.client.branching import BranchOperations, Tools
-from comind_pg.client.ledger import PostgresLedger
-from comind_pg.client.plans import operation
-from comind_pg.client.turn_store import PostgresStore
-from comind_pg.client.turns import TurnOperations, request_of
+from comind_pg.client.driver import operation
+from comind_pg.client.operations.action import BranchOperations, Tools
+from comind_pg.client.operations.turns import TurnOperations, request_of
+from comind_pg.client.turn_store import PostgresReceiptStore, PostgresStore
 from comind_pg.criteria import Criterion
 from comind_pg.effects import Plan
 from comind_pg.errors import ConfigurationError, InvalidInputError
-from comind_pg.models.action import Capability, ToolCall, ToolVersion
-from comind_pg.models.branch import Branch
-from comind_pg.models.memory import Memory
-from comind_pg.models.policy import Policy
-from comind_pg.models.trace import Trace, TurnResult
-from comind_pg.models.values import Id, Label, Limit, Moment, Name, Text
-from comind_pg.runtime.gate import refuse_misspellings, warn_of_misspellings
-from comind_pg.runtime.mandate import Mandate, narrowing
 from comind_pg.runtime.meter import less
 from comind_pg.runtime.store import Request
+from comind_pg.runtime.toolcalls.gate import refuse_misspellings, warn_of_misspellings
 from comind_pg.runtime.turn import take_turn
+from comind_pg.runtime.turn_options import TurnOptions, narrowing
 from comind_pg.tools.definition import toolset
+from comind_pg.types.action import Capability, ToolCall, ToolVersion
+from comind_pg.types.branch import Branch
+from comind_pg.types.memory import Memory
+from comind_pg.types.policy import Policy
+from comind_pg.types.trace import Trace, TurnResult
+from comind_pg.types.values import Id, Label, Limit, Moment, Name, Text
 
 
 class AgentOperations(TurnOperations, BranchOperations):
@@ -51,7 +50,9 @@ class AgentOperations(TurnOperations, BranchOperations):
         forces one of the configured models. A retry with the same `idempotency_key` returns or resumes the first run.
         """
         request = replace(request_of(message, context, thread, speaker, at, idempotency_key), branch=cast(str, branch))
-        mandate = Mandate(toolset(tools), [self._services.settings.policy, *filter(None, [policy])], criteria, model)
+        mandate = TurnOptions(
+            toolset(tools), [self._services.settings.policy, *filter(None, [policy])], criteria, model
+        )
         if policy:
             refuse_misspellings(policy, mandate.tools)
         return (yield from self._take_turn(request, mandate))
@@ -66,7 +67,7 @@ class AgentOperations(TurnOperations, BranchOperations):
             raise InvalidInputError("the turn cannot go on, since its message has been erased")
         speaker = (yield from self._one(Memory, "get", id=trace.input_id)).speaker
         request = Request(trace.message, trace.context, trace.thread, speaker, trace.terms.at, branch=trace.branch_id)
-        mandate = Mandate(toolset(tools), [self._services.settings.policy], criteria, trace.terms.model)
+        mandate = TurnOptions(toolset(tools), [self._services.settings.policy], criteria, trace.terms.model)
         if trace.response is None:
             mandate.under(trace)
         return (yield from self._take_turn(request, mandate, trace.id))
@@ -96,7 +97,7 @@ class AgentOperations(TurnOperations, BranchOperations):
         """How far each operation of a tool has proved itself."""
         return (yield from self._all(Capability, "capabilities"))
 
-    def _take_turn(self, request: Request, mandate: Mandate, resumes: str | None = None) -> Plan[TurnResult]:
+    def _take_turn(self, request: Request, mandate: TurnOptions, resumes: str | None = None) -> Plan[TurnResult]:
         agent = self._services.agent
         if agent.router.primary is None:
             raise ConfigurationError(
@@ -108,11 +109,11 @@ class AgentOperations(TurnOperations, BranchOperations):
         if request.branch:
             request, mandate = yield from self._within_branch(request, mandate)
         warn_of_misspellings(mandate.policies, mandate.tools)
-        mandate = replace(mandate, ledger=PostgresLedger(self, request), protection=self._services.protection)
+        mandate = replace(mandate, ledger=PostgresReceiptStore(self, request), protection=self._services.protection)
         turn = take_turn(PostgresStore(self, mandate.terms(request.at), resumes), agent, request, mandate)
         return (yield from agent.spans.turn(turn, self._tenant, request))
 
-    def _within_branch(self, request: Request, mandate: Mandate) -> Plan[tuple[Request, Mandate]]:
+    def _within_branch(self, request: Request, mandate: TurnOptions) -> Plan[tuple[Request, TurnOptions]]:
         branch = yield from self._one(Branch, "branches", id=request.branch)
         if request.context.strip("/") not in ("", branch.context) or request.thread not in (None, branch.thread):
             raise InvalidInputError("a turn in a branch has that branch's context and thread")

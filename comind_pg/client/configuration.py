@@ -1,23 +1,83 @@
 """Turns a client's options into settings and providers. It touches no database and no network."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from datetime import datetime
+from pathlib import Path
+from typing import Any, TypedDict
 
 from comind_pg.errors import ConfigurationError
-from comind_pg.models.action import MODEL_TIERS, ModelTier
-from comind_pg.models.llm import LLMProvider, ToolCallingLLM
-from comind_pg.models.provider_objects import provider_problem
-from comind_pg.models.routing import LLM_MEMBERS, ConfigReport, ModelSummary, RouteSummary
-from comind_pg.models.trace import ModelRole, TaskClass
-from comind_pg.models.tuning import PromptStyle
 from comind_pg.providers import EmbeddingProvider, OpenAILLM, Reranker
 from comind_pg.providers.selection import embedder_from, listed_llm, llm_from, other_embedder_from, reranker_from
-from comind_pg.runtime.routing import ROLES, TASK_CLASSES, Routed, Router
-from comind_pg.runtime.tokens import TokenCounter, estimate_tokens
+from comind_pg.runtime.llm.routing import ROLES, TASK_CLASSES, RoutedModel, Router
+from comind_pg.runtime.prompt.tokens import TokenCounter, estimate_tokens
+from comind_pg.runtime.roles import Roles
 from comind_pg.settings import Settings, load_settings
 from comind_pg.store.connecting import libpq_url
+from comind_pg.types.action import MODEL_TIERS, ModelTier
+from comind_pg.types.jobs import Remediation
+from comind_pg.types.llm import LLMProvider, ToolCallingLLM
+from comind_pg.types.policy import Envelope, Policy
+from comind_pg.types.routing import (
+    LLM_MEMBERS,
+    ConfigReport,
+    Model,
+    ModelSummary,
+    RouteSummary,
+    Routing,
+    provider_problem,
+)
+from comind_pg.types.trace import ModelRole, TaskClass
+from comind_pg.types.tuning import PromptStyle
+
+
+class Options(TypedDict, total=False):
+    """The settings that a client takes as keywords."""
+
+    embedder: EmbeddingProvider | str | None
+    other_embedder: EmbeddingProvider | str | None
+    reranker: Reranker | str | None
+    llm: LLMProvider | str | None
+    helper_llm: LLMProvider | str | None
+    llm_url: str | None
+    llm_api_key: str | None
+    llm_window: int | None
+    llm_timeout: float | None
+    llm_native_tools: bool | None
+    llm_prompt_style: PromptStyle | None
+    models: Mapping[str, Model | Mapping[str, Any]] | None
+    routing: Routing | Mapping[str, Any] | None
+    envelopes: Mapping[ModelTier, Envelope | Mapping[str, Any]] | None
+    policy: Policy | Mapping[str, Any] | None
+    roles: Roles | None
+    token_counter: TokenCounter | None
+    turn_lease_seconds: float | None
+    turn_wait_seconds: float | None
+    home: Path | str | None
+    language: str | None
+    autonomy: bool | None
+    pool_size: int | None
+    connect_timeout: float | None
+    embedder_url: str | None
+    embedder_api_key: str | None
+    embedder_dimensions: int | None
+    embedder_timeout: float | None
+    other_embedder_url: str | None
+    other_embedder_api_key: str | None
+    other_embedder_dimensions: int | None
+    cold_after_days: float | None
+    trace_retention_days: float | None
+    daily_tokens: int | None
+    job_lease_seconds: float | None
+    poll_seconds: float | None
+    clock: Callable[[], datetime] | None
+    on_degraded: Callable[[Remediation], object] | None
+    span_content: bool | None
+    audit_hmac_secret: str | None
+    audit_retired_secrets: Sequence[str] | None
+    audit_insecure_fallback: bool | None
+
 
 # Read where they are needed, and not through the settings.
 _OTHER_VARIABLES = ("COMIND_CACHE", "COMIND_CONDA_CHANNEL")
@@ -82,9 +142,9 @@ def _own_provider(arguments: dict[str, Any], name: str, members: Sequence[str]) 
     return provider
 
 
-def _routed(name: str, llm: LLMProvider, tier: ModelTier, prompt_style: PromptStyle | None = None) -> Routed:
+def _routed(name: str, llm: LLMProvider, tier: ModelTier, prompt_style: PromptStyle | None = None) -> RoutedModel:
     server, native_tools = (llm.server, llm.native_tools_setting) if isinstance(llm, OpenAILLM) else (None, None)
-    return Routed(name, llm, tier, server, native_tools, prompt_style)
+    return RoutedModel(name, llm, tier, server, native_tools, prompt_style)
 
 
 def _router(settings: Settings, llm: LLMProvider | None, helper_llm: LLMProvider | None) -> Router:

@@ -7,14 +7,10 @@ from uuid import UUID
 import psycopg
 
 from comind_pg.audit.keys import PUBLIC_KEY_ID, KeyRing
-from comind_pg.client.analytics import tenant_names
-from comind_pg.client.configuration import Configured, configure
-from comind_pg.client.options import Options
+from comind_pg.client.configuration import Configured, Options, configure
+from comind_pg.client.operations.analytics import tenant_names
 from comind_pg.errors import ConfigurationError, DatabaseError, DatabaseUnavailableError, SchemaError
-from comind_pg.folders import default_home
-from comind_pg.models.autonomy import JOBS
-from comind_pg.models.checkup import Checkup, Finding
-from comind_pg.settings import Settings
+from comind_pg.settings import Settings, default_home
 from comind_pg.store.calls import Call, Jsonb
 from comind_pg.store.citus import is_worker
 from comind_pg.store.connecting import check_schema, connection_options, libpq_url
@@ -22,6 +18,8 @@ from comind_pg.store.embedded import EmbeddedServer
 from comind_pg.store.failures import MIGRATE_ADVICE, UPGRADE_ADVICE, is_lock_timeout, translated
 from comind_pg.store.psycopg_channels import ConnectionChannel
 from comind_pg.store.versions import pgvector_finding, server_finding
+from comind_pg.types.checkup import Checkup, Finding
+from comind_pg.types.jobs import JOBS
 
 _CHECKS = ("server", "pgvector", "schema", "row_security", "roles", "user", "indexes", "queue", "audit_key")
 

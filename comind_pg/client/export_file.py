@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from comind_pg.errors import InvalidInputError
-from comind_pg.models.transfer import EXPORT_FORMAT, Export
+from comind_pg.types.transfer import EXPORT_FORMAT, Export
 
 File = str | os.PathLike[str] | IO[bytes]
 

@@ -1,18 +1,22 @@
-"""The MemoryStore that is PostgreSQL."""
+"""PostgreSQL as a turn sees it: its MemoryStore, and the store of its tool calls' receipts."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, Literal
 
-from comind_pg.client.embedding import Embedder
-from comind_pg.client.reading import ReadingOperations
+from comind_pg.client.operations.recall import ReadingOperations
 from comind_pg.effects import Plan, offload
 from comind_pg.errors import TurnError
-from comind_pg.models.memory import Hit
-from comind_pg.models.trace import Note, Packet, Terms, Trace
-from comind_pg.models.tuning import Tuning
+from comind_pg.providers.embedders.embedder import Embedder
 from comind_pg.runtime.store import Begun, Record, Request, Standing
+from comind_pg.runtime.toolcalls.execution import Execution
 from comind_pg.store.calls import Call, Jsonb
+from comind_pg.tools import Tool
+from comind_pg.types.action import Spending, ToolCall
+from comind_pg.types.branch import Branch
+from comind_pg.types.memory import Hit
+from comind_pg.types.trace import Note, Packet, Terms, Trace
+from comind_pg.types.tuning import Tuning
 
 # The agent's own replies mostly repeat what it knew.
 _RESPONSE_IMPORTANCE = 0.2
@@ -141,3 +145,37 @@ class PostgresStore:
         if trace is None:
             raise TurnError("the turn's thread was erased while it ran, so nothing of it was stored")
         return Trace.model_validate(trace)
+
+
+_SEARCH_LIMIT = 8
+
+
+class PostgresReceiptStore:
+    def __init__(self, mind: ReadingOperations, request: Request) -> None:
+        self._mind, self._request = mind, request
+
+    def register(self, tools: Sequence[Tool]) -> Plan[Mapping[str, int]]:
+        members = ("name", "effect", "description", "parameters", "version")
+        definitions = [{member: getattr(tool, member) for member in members} for tool in tools]
+        [versions] = yield from self._mind._rows("register_tools", tools=Jsonb(definitions))
+        return dict(versions)
+
+    def begin_call(
+        self, turn: Begun, call: Mapping[str, object], shown: Sequence[str], spent: Spending
+    ) -> Plan[ToolCall | None]:
+        arguments = {"call": Jsonb(call), "shown": list(shown) or None, "spent": Jsonb(spent.model_dump())}
+        [receipt] = yield from self._mind._rows("begin_call", turn_id=turn.id, run=turn.run, **arguments)
+        return ToolCall.model_validate(receipt) if receipt else None
+
+    def end_call(self, call: ToolCall, ran: Execution, shown: Sequence[str]) -> Plan[ToolCall | None]:
+        arguments = {"outcome": Jsonb(vars(ran)), "shown": list(shown) or None}
+        [receipt] = yield from self._mind._rows("end_call", id=call.id, **arguments)
+        return ToolCall.model_validate(receipt) if receipt else None
+
+    def find(self, turn: Begun, query: str) -> Plan[list[Note]]:
+        if not query.strip():
+            return []
+        return (yield from PostgresStore(self._mind).search(self._request, query, _SEARCH_LIMIT, [turn.message.id]))
+
+    def open_branch(self, turn: Begun, budget: Spending) -> Plan[Branch]:
+        return (yield from self._mind._one(Branch, "branch", turn_id=turn.id, **budget.model_dump()))

@@ -6,9 +6,9 @@ from rich.text import Text
 
 from comind_pg import ComindError, InvalidInputError, Memory
 from comind_pg.demo import drawing
-from comind_pg.demo.investigation import CONCLUSIONS, Exchange, Investigation, Reranking
+from comind_pg.demo.investigation import CONCLUSIONS, Exchange, GoalShift, Investigation
 
-Outcome = Exchange | Reranking | RenderableType
+CommandOutput = Exchange | GoalShift | RenderableType
 
 QUIT = "/quit"
 _HELP = {
@@ -32,7 +32,7 @@ def help_table() -> Table:
     return table
 
 
-def obey(investigation: Investigation, line: str) -> Outcome:
+def obey(investigation: Investigation, line: str) -> CommandOutput:
     """A failure is an outcome too, so that the user can go on."""
     try:
         return _obey(investigation, line.strip())
@@ -40,7 +40,7 @@ def obey(investigation: Investigation, line: str) -> Outcome:
         return drawing.plain(f"error: {error}", "red")
 
 
-def _obey(investigation: Investigation, line: str) -> Outcome:
+def _obey(investigation: Investigation, line: str) -> CommandOutput:
     if line and not line.startswith("/"):
         return investigation.say(line)
     command, _, argument = line.partition(" ")

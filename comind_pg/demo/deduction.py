@@ -8,7 +8,7 @@ from comind_pg.demo.clues import NAME, Clue, Kind
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Deduction:
     """What the detective says, the clues behind that, and the insight if they settle the question."""
 
     speech: str
@@ -21,25 +21,25 @@ def _first(clues: Sequence[Clue], kind: Kind, **details: str) -> Clue | None:
     return next(fitting, None)
 
 
-def way_in(clues: Sequence[Clue]) -> Verdict:
+def way_in(clues: Sequence[Clue]) -> Deduction:
     door, ballast = _first(clues, Kind.BOLTED_DOOR), _first(clues, Kind.BALLAST)
     if known := _first(clues, Kind.BY_BALLOON):
-        return Verdict("By balloon, as I have on file.", [known])
+        return Deduction("By balloon, as I have on file.", [known])
     if not (door and ballast):
-        return Verdict("I cannot say how. I need reports on both the door and the roof.")
-    return Verdict(
+        return Deduction("I cannot say how. I need reports on both the door and the roof.")
+    return Deduction(
         "A bolted door below, ballast above. The thief came by balloon.",
         [door, ballast],
         insight="The thief got into the tower by balloon.",
     )
 
 
-def thief(clues: Sequence[Clue]) -> Verdict:
+def thief(clues: Sequence[Clue]) -> Deduction:
     roll, time, entry = _first(clues, Kind.SUSPECTS), _first(clues, Kind.TIME), way_in(clues)
     if not (roll and time and entry.grounds):
         needs = {"the suspects": roll, "the time of the theft": time, "the way in": entry.grounds}
         lacking = ", ".join(need for need, known in needs.items() if not known)
-        return Verdict(f"I cannot name the thief. My memory lacks: {lacking}.")
+        return Deduction(f"I cannot name the thief. My memory lacks: {lacking}.")
 
     grounds, reasons, left = [roll, time, *entry.grounds], [f"The thief came by balloon at {time.hour}."], []
     for suspect in re.findall(NAME, roll.who):
@@ -58,8 +58,8 @@ def thief(clues: Sequence[Clue]) -> Verdict:
     pilot = _first(clues, Kind.FLIES, who=left[0]) if len(left) == 1 else None
     if not pilot:
         doubt = f"I have too little on {' and '.join(left)}." if left else "That clears everybody. Somebody is lying."
-        return Verdict(" ".join([*reasons, f"{doubt} I cannot name the thief."]), grounds)
-    return Verdict(
+        return Deduction(" ".join([*reasons, f"{doubt} I cannot name the thief."]), grounds)
+    return Deduction(
         " ".join([*reasons, f"That leaves one pilot: the thief is {pilot.who}."]),
         [*grounds, pilot],
         insight=f"The moon thief is {pilot.who}.",

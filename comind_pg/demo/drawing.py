@@ -10,7 +10,7 @@ from rich.tree import Tree
 
 from comind_pg import Hit
 from comind_pg.demo import case
-from comind_pg.demo.investigation import Exchange, Finding, Reranking
+from comind_pg.demo.investigation import Exchange, GoalShift, Learnt
 from comind_pg.results import Goal, LensGoal, Note, Provenance
 from comind_pg.text import printable
 
@@ -80,7 +80,7 @@ def _recalled(notes: Sequence[Note], most: int) -> RenderableType:
     return Group(_heading("Recalled", f"top {min(most, len(notes))} of {len(notes)} in the prompt"), table)
 
 
-def _finding(finding: Finding) -> Iterator[Text]:
+def _finding(finding: Learnt) -> Iterator[Text]:
     artifact = finding.artifact
     yield Text.assemble(_type(artifact.type), " ", plain(artifact.content))
     if artifact.rejected:
@@ -117,7 +117,7 @@ def completed(goal: Goal) -> Text:
     return Text.assemble(("Goal completed: ", "bold yellow"), plain(goal.text))
 
 
-def reranking(change: Reranking, *, most: int = 5) -> RenderableType:
+def reranking(change: GoalShift, *, most: int = 5) -> RenderableType:
     sides = Table.grid(expand=True, padding=(0, 2))
     sides.add_column(ratio=1)
     sides.add_column(ratio=1)
@@ -126,9 +126,9 @@ def reranking(change: Reranking, *, most: int = 5) -> RenderableType:
     return Group(plain(f"The same query over the same conclusions: “{change.query}”"), sides)
 
 
-def scene(played: Exchange | Reranking) -> RenderableType:
+def scene(played: Exchange | GoalShift) -> RenderableType:
     """A scene for a scrolling terminal."""
-    if isinstance(played, Reranking):
+    if isinstance(played, GoalShift):
         return Group(completed(played.goal), Panel(reranking(played), border_style="yellow"))
     return Group(conversation(played), Panel(mind(played), title="mind", title_align="left", border_style="dim"))
 

@@ -17,7 +17,7 @@ CONCLUSIONS = ["FACT", "DECISION", "CONSTRAINT", "QUESTION", "TASK", "INSIGHT"]
 
 
 @dataclass(frozen=True)
-class Finding:
+class Learnt:
     """A conclusion of a turn, the threads that it goes back to, and the text of what it superseded."""
 
     artifact: Artifact
@@ -29,11 +29,11 @@ class Finding:
 class Exchange:
     speaker: str
     trace: Trace
-    findings: list[Finding]
+    findings: list[Learnt]
 
 
 @dataclass(frozen=True)
-class Reranking:
+class GoalShift:
     """One query over the same memories, before and after a goal changed."""
 
     goal: Goal
@@ -67,7 +67,7 @@ class Investigation:
     def is_over(self) -> bool:
         return self._dispatches_sent == len(case.DISPATCHES) and not self._goal_to_complete
 
-    def advance(self) -> Exchange | Reranking:
+    def advance(self) -> Exchange | GoalShift:
         """Play the next scene. One that fails is played again by the next call."""
         if self._goal_to_complete:
             reranking = self.complete_goal(self._goal_ids[self._goal_to_complete])
@@ -80,31 +80,31 @@ class Investigation:
         self._goal_to_complete = dispatch.completes
         return exchange
 
-    def scenes(self) -> Iterator[Exchange | Reranking]:
+    def scenes(self) -> Iterator[Exchange | GoalShift]:
         while not self.is_over:
             yield self.advance()
 
     def say(self, message: str) -> Exchange:
         return self._turn(message, "You", self._own_thread)
 
-    def complete_goal(self, id: str) -> Reranking:
+    def complete_goal(self, id: str) -> GoalShift:
         before = self.mind.recall(case.VAGUE_QUERY, types=CONCLUSIONS, limit=_RERANKED)
         goal = self.mind.update_goal(id, status="completed")
         after = self.mind.recall(case.VAGUE_QUERY, types=CONCLUSIONS, limit=_RERANKED)
         steering = [other for other in self.mind.goals() if other.steering]
-        return Reranking(goal, steering, case.VAGUE_QUERY, before, after)
+        return GoalShift(goal, steering, case.VAGUE_QUERY, before, after)
 
     def _turn(self, message: str, speaker: str, thread: str) -> Exchange:
         trace = self.mind.run_agent(message, thread=thread, speaker=speaker).trace
         return Exchange(speaker, trace, [self._finding(artifact) for artifact in trace.artifacts])
 
-    def _finding(self, artifact: Artifact) -> Finding:
+    def _finding(self, artifact: Artifact) -> Learnt:
         if not artifact.id:
-            return Finding(artifact, [], [])
+            return Learnt(artifact, [], [])
         graph = self.mind.why(artifact.id)
         older = {edge.to_id for edge in graph.edges if edge.relation == "supersedes" and edge.from_id == artifact.id}
         threads = dict.fromkeys(seen.thread for seen in graph.observations if seen.thread)
-        return Finding(artifact, list(threads), [node.content for node in graph.nodes if node.id in older])
+        return Learnt(artifact, list(threads), [node.content for node in graph.nodes if node.id in older])
 
 
 @contextmanager

@@ -16,7 +16,7 @@ from comind_pg.demo.clues import (
     request_in,
     sentences,
 )
-from comind_pg.demo.deduction import Verdict
+from comind_pg.demo.deduction import Deduction
 from comind_pg.testing import ScriptedLLM
 
 _REMARKS = {
@@ -42,7 +42,7 @@ def _asks(word: str, message: str) -> bool:
     return any(re.match(rf"{word}\b", sentence, re.IGNORECASE) for sentence in sentences(message))
 
 
-def _verdict(message: str, prompt: str) -> Verdict | None:
+def _verdict(message: str, prompt: str) -> Deduction | None:
     # The message comes first, so that what it says overrules what is remembered.
     clues = [*clues_in(message, NEW_MESSAGE), *remembered_clues(prompt)]
     if _asks("who", message):

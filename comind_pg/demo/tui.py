@@ -10,7 +10,7 @@ from textual.containers import Horizontal, VerticalScroll
 from textual.widgets import Input, Static
 
 from comind_pg.demo import case, commands, drawing
-from comind_pg.demo.investigation import Exchange, Investigation, Reranking
+from comind_pg.demo.investigation import Exchange, GoalShift, Investigation
 
 _PROMPT = "Enter: next dispatch · type a message · /help · /quit · PgUp, PgDn"
 # The rows that everything but the recalled memories usually needs.
@@ -74,13 +74,13 @@ class DetectiveApp(App[None]):
             await self._show(outcome)
             self.query_one(Input).placeholder = _PROMPT
 
-    async def _show(self, outcome: commands.Outcome) -> None:
+    async def _show(self, outcome: commands.CommandOutput) -> None:
         comparison = self.query_one("#reranking", Static)
-        comparison.display = isinstance(outcome, Reranking)
+        comparison.display = isinstance(outcome, GoalShift)
         if isinstance(outcome, Exchange):
             await self._log_scene(drawing.conversation(outcome))
             mind = drawing.mind(outcome, most_recalled=max(4, self.size.height - _OTHER_ROWS))
-        elif isinstance(outcome, Reranking):
+        elif isinstance(outcome, GoalShift):
             comparison.update(drawing.reranking(outcome, most=max(5, self.size.height // 5)))
             await self._log_scene(drawing.completed(outcome.goal))
             mind = drawing.lens(outcome.steering)

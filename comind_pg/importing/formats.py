@@ -13,7 +13,7 @@ from comind_pg.importing.read_text import read_markdown, read_text
 from comind_pg.importing.records import Record
 from comind_pg.importing.report import BadRow
 from comind_pg.importing.table_header import HEAD_CHARS, find_header
-from comind_pg.models.transfer import EXPORT_FORMAT
+from comind_pg.types.transfer import EXPORT_FORMAT
 
 Format = Literal["jsonl", "json", "csv", "tsv", "markdown", "text"]
 

@@ -19,7 +19,7 @@ from comind_pg.importing.rows import Row, build_rows, in_batches, written_times
 from comind_pg.importing.source import open_source
 from comind_pg.importing.spool import Spool
 from comind_pg.importing.times import TimeReader, find_zone
-from comind_pg.models.progress import OnProgress, Progress
+from comind_pg.types.transfer import OnProgress, Progress
 
 
 def import_file(

@@ -8,7 +8,7 @@ from typing import Any, get_args
 from comind_pg import Hit, InvalidInputError, Mind
 from comind_pg.inspector import charts
 from comind_pg.inspector.graph import drawing
-from comind_pg.models.memory import MemoryType, Tier
+from comind_pg.types.memory import MemoryType, Tier
 
 Given = Mapping[str, str]
 Values = dict[str, Any]

@@ -1,23 +1,14 @@
 """Adapters for models. Each loads its libraries at first use, so importing them is cheap."""
 
-from comind_pg.models.llm import (
-    Acted,
-    Attempt,
-    Filled,
-    LLMProvider,
-    Message,
-    NativeToolsRejectedError,
-    Proposal,
-    ToolCallingLLM,
-    ToolSpec,
-)
-from comind_pg.providers.cross_encoder import CrossEncoderReranker
-from comind_pg.providers.embedding import EmbeddingProvider
-from comind_pg.providers.huggingface_embedder import HuggingFaceEmbedder
-from comind_pg.providers.local_embedder import LocalEmbedder
-from comind_pg.providers.openai_embedder import OpenAIEmbedder
-from comind_pg.providers.openai_llm import OpenAILLM
-from comind_pg.providers.reranking import Reranker
+from comind_pg.errors import NativeToolsRejectedError
+from comind_pg.providers.embedders.embedder import EmbeddingProvider
+from comind_pg.providers.embedders.huggingface import HuggingFaceEmbedder
+from comind_pg.providers.embedders.local import LocalEmbedder
+from comind_pg.providers.embedders.openai import OpenAIEmbedder
+from comind_pg.providers.llm.openai_llm import OpenAILLM
+from comind_pg.providers.scorers.cross_encoder import CrossEncoderReranker
+from comind_pg.providers.scorers.reranking import Reranker
+from comind_pg.types.llm import Acted, Attempt, Filled, LLMProvider, Message, Proposal, ToolCallingLLM, ToolSpec
 
 __all__ = [
     "Acted",

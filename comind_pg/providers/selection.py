@@ -3,16 +3,16 @@
 import os
 
 from comind_pg.errors import ConfigurationError
-from comind_pg.models.llm import LLMProvider
-from comind_pg.models.routing import Model
-from comind_pg.providers import openai_embedder
-from comind_pg.providers.cross_encoder import CrossEncoderReranker
-from comind_pg.providers.embedding import EmbeddingProvider
-from comind_pg.providers.huggingface_embedder import HuggingFaceEmbedder
-from comind_pg.providers.local_embedder import LocalEmbedder
-from comind_pg.providers.openai_llm import OpenAILLM
-from comind_pg.providers.reranking import Reranker
+from comind_pg.providers.embedders import openai as openai_embedder
+from comind_pg.providers.embedders.embedder import EmbeddingProvider
+from comind_pg.providers.embedders.huggingface import HuggingFaceEmbedder
+from comind_pg.providers.embedders.local import LocalEmbedder
+from comind_pg.providers.llm.openai_llm import OpenAILLM
+from comind_pg.providers.scorers.cross_encoder import CrossEncoderReranker
+from comind_pg.providers.scorers.reranking import Reranker
 from comind_pg.settings import Settings
+from comind_pg.types.llm import LLMProvider
+from comind_pg.types.routing import Model
 
 
 def embedder_from(settings: Settings, variable: str = "COMIND_EMBEDDER") -> EmbeddingProvider | None:

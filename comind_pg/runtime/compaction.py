@@ -6,18 +6,18 @@ from itertools import takewhile
 
 from comind_pg.effects import Plan
 from comind_pg.errors import ModelError
-from comind_pg.models.llm import Message
-from comind_pg.models.trace import Artifact, Evidence, Note, Packet
-from comind_pg.runtime.asking import Asker
-from comind_pg.runtime.budget import Allowance, prompt_room
-from comind_pg.runtime.dates import local_date, with_absolute_dates
-from comind_pg.runtime.intent import constraints_in
-from comind_pg.runtime.quoting import memory_speller
-from comind_pg.runtime.schemas import Summary
+from comind_pg.runtime.critic.evidence import share_held
+from comind_pg.runtime.english.dates import local_date, with_absolute_dates
+from comind_pg.runtime.english.intent import constraints_in
+from comind_pg.runtime.english.words import sentences, stems
+from comind_pg.runtime.llm.model_calls import ModelCaller
+from comind_pg.runtime.llm.schemas import Summary
+from comind_pg.runtime.prompt.budget import Allowance, prompt_room
+from comind_pg.runtime.prompt.quoting import memory_speller
 from comind_pg.runtime.secrets import masked
 from comind_pg.runtime.store import Standing
-from comind_pg.runtime.support import share_held
-from comind_pg.runtime.wording import sentences, stems
+from comind_pg.types.llm import Message
+from comind_pg.types.trace import Artifact, Evidence, Note, Packet
 
 _INSTRUCTIONS = (
     "Summarise this conversation in a few sentences: who said or decided what. "
@@ -60,7 +60,7 @@ def _extracted(notes: list[Note]) -> str:
     return "\n".join(_said(note, with_absolute_dates(sentence, [note])) for note, sentence in chosen)
 
 
-def _written(notes: list[Note], asker: Asker) -> Plan[str | None]:
+def _written(notes: list[Note], asker: ModelCaller) -> Plan[str | None]:
     allowance = Allowance(
         min(prompt_room(asker.window("summary"), Summary, asker.count), _MOST_PROMPT_TOKENS), asker.count
     )
@@ -83,7 +83,7 @@ def _written(notes: list[Note], asker: Asker) -> Plan[str | None]:
     return None
 
 
-def summarise(notes: list[Note], asker: Asker) -> Plan[Artifact]:
+def summarise(notes: list[Note], asker: ModelCaller) -> Plan[Artifact]:
     """With no model, or one that fails or strays, the summary is extractive. Constraints never pass through a model."""
     text = ((yield from _written(notes, asker)) if asker.router.primary else None) or _extracted(notes)
     constraints = [

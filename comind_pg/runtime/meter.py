@@ -3,8 +3,8 @@
 import time
 
 from comind_pg.errors import ModelError
-from comind_pg.models.action import Spending
-from comind_pg.models.policy import Envelope
+from comind_pg.types.action import Spending
+from comind_pg.types.policy import Envelope
 
 
 class OverBudgetError(ModelError):

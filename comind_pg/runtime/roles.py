@@ -5,15 +5,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from comind_pg.criteria import Work
-from comind_pg.models.action import ToolCall, Verdict
-from comind_pg.models.memory import Hit
-from comind_pg.models.trace import Task
-from comind_pg.runtime import gate as gating
-from comind_pg.runtime.healing import Remedy, Trouble, plan
-from comind_pg.runtime.intent import read_task
+from comind_pg.runtime.english.intent import read_task
+from comind_pg.runtime.recovery import Remedy, Trouble, plan
 from comind_pg.runtime.store import Request
+from comind_pg.runtime.toolcalls import gate as gating
 from comind_pg.runtime.verification import verify
 from comind_pg.tools import Tool
+from comind_pg.types.action import ToolCall, Verdict
+from comind_pg.types.memory import Hit
+from comind_pg.types.trace import Task
 
 
 def execute(tool: Tool, arguments: Mapping[str, Any]) -> object:

@@ -11,13 +11,13 @@ from opentelemetry.trace import Span, SpanKind, StatusCode
 
 from comind_pg.effects import Plan
 from comind_pg.errors import ModelError, TurnError
-from comind_pg.models.action import ToolCall
-from comind_pg.models.llm import Acted, Attempt, Filled, Message
-from comind_pg.models.memory import Hit
-from comind_pg.models.trace import ModelRole, TurnResult
-from comind_pg.runtime.quoting import masked_json
-from comind_pg.runtime.routing import Routed
+from comind_pg.runtime.llm.routing import RoutedModel
+from comind_pg.runtime.prompt.quoting import masked_json
 from comind_pg.runtime.store import Request
+from comind_pg.types.action import ToolCall
+from comind_pg.types.llm import Acted, Attempt, Filled, Message
+from comind_pg.types.memory import Hit
+from comind_pg.types.trace import ModelRole, TurnResult
 
 R = TypeVar("R")
 Reply = TypeVar("Reply", bound=Filled[Any] | Acted)
@@ -103,7 +103,9 @@ class Spans:
 
         return self._around(plan, "invoke_agent", None, SpanKind.INTERNAL, begun, ended)
 
-    def model_call(self, plan: Plan[Reply], role: ModelRole, model: Routed, prompt: Sequence[Message]) -> Plan[Reply]:
+    def model_call(
+        self, plan: Plan[Reply], role: ModelRole, model: RoutedModel, prompt: Sequence[Message]
+    ) -> Plan[Reply]:
         provider, _, name = model.llm.name.partition(":")
         provider, name = (provider, name) if provider == "openai" and name else ("custom", model.llm.name)
 

@@ -6,10 +6,11 @@ from datetime import datetime
 from typing import Any, Literal, Protocol, TypeAlias, TypeVar
 
 from comind_pg.effects import Plan
-from comind_pg.models.action import Escalation, Outcome, Spending, ToolCall, Verdict
-from comind_pg.models.trace import Anchor, Artifact, Lens, ModelCall, Note, Packet, Reinforcement, Trace
-from comind_pg.models.tuning import Tuning
-from comind_pg.models.values import Result
+from comind_pg.types.action import Escalation, Spending, ToolCall, TurnStatus, Verdict
+from comind_pg.types.base import Result
+from comind_pg.types.lens import Lens
+from comind_pg.types.trace import Anchor, Artifact, ModelCall, Note, Packet, Reinforcement, Trace
+from comind_pg.types.tuning import Tuning
 
 T = TypeVar("T")
 
@@ -73,7 +74,7 @@ class Record:
 
     packet: Packet | None = None
     response: str | None = None
-    status: Outcome | Literal["paused"] = "completed"
+    status: TurnStatus | Literal["paused"] = "completed"
     reason: str | None = None
     error: str | None = None
     model: str | None = None

@@ -9,27 +9,27 @@ from functools import lru_cache
 
 from comind_pg.effects import Plan, Wait, drive
 from comind_pg.errors import ComindError, ModelError, ThreadBusyError, TurnError
-from comind_pg.models.llm import LLMProvider, Message
-from comind_pg.models.trace import Anchor, Packet, Reinforcement, Task, Trace, TurnResult
-from comind_pg.runtime.acting import Room
-from comind_pg.runtime.asking import Asker
-from comind_pg.runtime.budget import prompt_room
+from comind_pg.runtime.answer_loop import CITATION, Orchestrator
 from comind_pg.runtime.compaction import departed, summarise
-from comind_pg.runtime.compiler import Limits, compile_packet
-from comind_pg.runtime.critic import Critic
+from comind_pg.runtime.critic.extraction import Critic
 from comind_pg.runtime.lease import Lease
-from comind_pg.runtime.mandate import Mandate
+from comind_pg.runtime.llm.model_calls import ModelCaller
+from comind_pg.runtime.llm.routing import Router
+from comind_pg.runtime.llm.schemas import Answer, Classification
+from comind_pg.runtime.llm.tuning import Tuner
 from comind_pg.runtime.meter import Meter, budget_of
-from comind_pg.runtime.orchestrator import CITATION, Orchestrator
-from comind_pg.runtime.quoting import quoted
+from comind_pg.runtime.prompt.budget import prompt_room
+from comind_pg.runtime.prompt.compiler import Limits, compile_packet
+from comind_pg.runtime.prompt.quoting import quoted
+from comind_pg.runtime.prompt.tokens import TokenCounter, estimate_tokens
 from comind_pg.runtime.roles import Roles
-from comind_pg.runtime.routing import Router
-from comind_pg.runtime.schemas import Answer, Classification
 from comind_pg.runtime.secrets import masked
 from comind_pg.runtime.spans import Spans
 from comind_pg.runtime.store import RESPONSE, Begun, MemoryStore, Record, Request, resolved
-from comind_pg.runtime.tokens import TokenCounter, estimate_tokens
-from comind_pg.runtime.tuning import Tuner
+from comind_pg.runtime.toolcalls.tool_loop import Room
+from comind_pg.runtime.turn_options import TurnOptions
+from comind_pg.types.llm import LLMProvider, Message
+from comind_pg.types.trace import Anchor, Packet, Reinforcement, Task, Trace, TurnResult
 
 log = logging.getLogger("comind_pg")
 
@@ -55,11 +55,13 @@ class Agent:
     wait_seconds: float = 120
     spans: Spans = field(default_factory=Spans)
 
-    def asker(self, record: Record, lease: Lease, forced: str | None = None) -> Asker:
+    def asker(self, record: Record, lease: Lease, forced: str | None = None) -> ModelCaller:
         tier = self.router.primary.tier if self.router.primary else "balanced"
         meter = Meter(budget_of(self.router.envelope(tier)), record.spent)
         # A prompt is counted when it is made, and again when it is sent. The cache ends with the turn.
-        return Asker(self.router, forced, lru_cache(_REMEMBERED_COUNTS)(self.count), record, lease, meter, self.spans)
+        return ModelCaller(
+            self.router, forced, lru_cache(_REMEMBERED_COUNTS)(self.count), record, lease, meter, self.spans
+        )
 
 
 @dataclass(frozen=True)
@@ -71,7 +73,7 @@ class Given:
     packet: Packet | None = None
 
 
-def _classify(request: Request, agent: Agent, asker: Asker) -> Plan[Task]:
+def _classify(request: Request, agent: Agent, asker: ModelCaller) -> Plan[Task]:
     task = agent.roles.normaliser(request.message)
     if task.decided_by != "default" or not agent.router.has_helper:
         return task
@@ -111,7 +113,7 @@ def _next_anchor(packet: Packet, answer: Answer) -> Anchor | None:
 
 
 class _Turn:
-    def __init__(self, store: MemoryStore, agent: Agent, request: Request, begun: Begun, mandate: Mandate) -> None:
+    def __init__(self, store: MemoryStore, agent: Agent, request: Request, begun: Begun, mandate: TurnOptions) -> None:
         self._store, self._agent, self._request, self._begun, self._mandate = store, agent, request, begun, mandate
         self._record = Record()
         if earlier := begun.earlier:
@@ -200,7 +202,7 @@ def _result(trace: Trace) -> TurnResult:
 
 
 def take_turn(
-    store: MemoryStore, agent: Agent, request: Request, mandate: Mandate, given: Given | None = None
+    store: MemoryStore, agent: Agent, request: Request, mandate: TurnOptions, given: Given | None = None
 ) -> Plan[TurnResult]:
     request = replace(request, message=masked(request.message))
     begun = yield from _begin(store, agent, request)
@@ -241,5 +243,5 @@ def run_turn(
 ) -> TurnResult:
     """Run a turn on a store of your own, in place of PostgreSQL. It has no tools."""
     agent, request = Agent(Router.lone(llm)), Request(message, context, thread)
-    turn = agent.spans.turn(take_turn(store, agent, request, Mandate()), None, request)
+    turn = agent.spans.turn(take_turn(store, agent, request, TurnOptions()), None, request)
     return drive(turn, lambda effect: effect.perform())

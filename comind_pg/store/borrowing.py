@@ -3,7 +3,7 @@
 from psycopg import AsyncConnection, Connection
 
 from comind_pg.errors import InvalidInputError
-from comind_pg.store.channels import AsyncChannel, Channel
+from comind_pg.store.calls import AsyncChannel, Channel
 from comind_pg.store.psycopg_channels import AsyncConnectionChannel, ConnectionChannel
 
 

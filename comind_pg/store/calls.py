@@ -1,10 +1,10 @@
-"""A call of a public function, described apart from any driver."""
+"""A call of a public function, and the channel that makes it, described apart from any driver."""
 
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from typing import Any, Protocol
 
 from pydantic_core import from_json
 
@@ -41,3 +41,13 @@ class Call:
 
 def rows_of(replies: Sequence[str]) -> list[Any]:
     return [row for reply in replies for row in from_json(reply)]
+
+
+class Channel(Protocol):
+    def run(self, calls: Sequence[Call]) -> list[Any]:
+        """Make the calls, all or none, and return their rows."""
+
+
+class AsyncChannel(Protocol):
+    async def run(self, calls: Sequence[Call]) -> list[Any]:
+        """Make the calls, all or none, and return their rows."""

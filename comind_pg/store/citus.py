@@ -7,8 +7,8 @@ import psycopg
 from comind_pg.errors import InvalidInputError
 from comind_pg.store.connecting import check_schema, connection_options
 from comind_pg.store.failures import translated
-from comind_pg.store.migrations import BEGIN
-from comind_pg.store.revisions import read
+from comind_pg.store.migrations.revisions import read
+from comind_pg.store.migrations.running import BEGIN
 
 _SHARDS = "SELECT count(*) FROM pg_dist_shard WHERE logicalrelid = 'comind_private.memories'::regclass"
 

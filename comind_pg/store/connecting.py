@@ -10,7 +10,7 @@ from psycopg.conninfo import conninfo_to_dict
 from comind_pg.errors import ConfigurationError, SchemaError
 from comind_pg.store.calls import Call, rows_of
 from comind_pg.store.failures import MIGRATE_ADVICE, UPGRADE_ADVICE, translated
-from comind_pg.store.revisions import numbers
+from comind_pg.store.migrations.revisions import numbers
 
 REQUIRED_REVISION = numbers()[-1]
 

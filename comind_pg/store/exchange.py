@@ -13,7 +13,7 @@ _RETRIES = 3
 _LOST_A_RACE = ("40001", "40P01")
 
 
-class Guard(Enum):
+class Atomicity(Enum):
     """How to open, keep and undo a group of calls."""
 
     TRANSACTION = (("BEGIN",), ("COMMIT",), ("ROLLBACK",))
@@ -27,21 +27,21 @@ class Guard(Enum):
     NONE = ((), (), ())
 
 
-def exchange(calls: Sequence[Call], placeholder: str, guard: Guard) -> Generator[Statement, Any, list[Any]]:
+def exchange(calls: Sequence[Call], placeholder: str, atomicity: Atomicity) -> Generator[Statement, Any, list[Any]]:
     """Yields statements, and is sent the one value that each returns."""
     # A transaction of our own that lost a race has changed nothing, and can simply run again.
-    for _ in range(_RETRIES if guard is Guard.TRANSACTION else 0):
+    for _ in range(_RETRIES if atomicity is Atomicity.TRANSACTION else 0):
         try:
-            return (yield from _attempt(calls, placeholder, guard))
+            return (yield from _attempt(calls, placeholder, atomicity))
         except Exception as error:
             if getattr(error, "sqlstate", None) not in _LOST_A_RACE:
                 raise
-    return (yield from _attempt(calls, placeholder, guard))
+    return (yield from _attempt(calls, placeholder, atomicity))
 
 
-def _attempt(calls: Sequence[Call], placeholder: str, guard: Guard) -> Generator[Statement, Any, list[Any]]:
-    is_atomic_alone = guard is Guard.TRANSACTION and len(calls) == 1
-    opening, keeping, undoing = ((), (), ()) if is_atomic_alone else guard.value
+def _attempt(calls: Sequence[Call], placeholder: str, atomicity: Atomicity) -> Generator[Statement, Any, list[Any]]:
+    is_atomic_alone = atomicity is Atomicity.TRANSACTION and len(calls) == 1
+    opening, keeping, undoing = ((), (), ()) if is_atomic_alone else atomicity.value
     for statement in opening:
         yield statement, {}
     replies = []

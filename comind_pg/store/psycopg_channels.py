@@ -14,28 +14,29 @@ from psycopg.rows import tuple_row
 from psycopg_pool import AsyncConnectionPool, ConnectionPool
 
 from comind_pg.effects import drive, drive_async
+from comind_pg.errors import DatabaseUnavailableError
 from comind_pg.processes import PerProcess
 from comind_pg.settings import Settings
 from comind_pg.store.calls import Call
 from comind_pg.store.connecting import connection_options
-from comind_pg.store.exchange import Guard, Statement, exchange
+from comind_pg.store.exchange import Atomicity, Statement, exchange
 from comind_pg.store.failures import translated
 
 _PLACEHOLDER = "%({})s"
 
 
-def _guard(connection: Connection[Any] | AsyncConnection[Any]) -> Guard:
+def _atomicity(connection: Connection[Any] | AsyncConnection[Any]) -> Atomicity:
     is_free = connection.autocommit and connection.pgconn.transaction_status == TransactionStatus.IDLE
-    return Guard.TRANSACTION if is_free else Guard.SAVEPOINT
+    return Atomicity.TRANSACTION if is_free else Atomicity.SAVEPOINT
 
 
 class ConnectionChannel:
-    def __init__(self, connection: Connection[Any], guard: Guard | None = None) -> None:
-        self._connection, self._guard = connection, guard
+    def __init__(self, connection: Connection[Any], atomicity: Atomicity | None = None) -> None:
+        self._connection, self._atomicity = connection, atomicity
 
     def run(self, calls: Sequence[Call]) -> list[Any]:
         with translated():
-            return drive(exchange(calls, _PLACEHOLDER, self._guard or _guard(self._connection)), self._execute)
+            return drive(exchange(calls, _PLACEHOLDER, self._atomicity or _atomicity(self._connection)), self._execute)
 
     def _execute(self, statement: Statement) -> object:
         with Cursor(self._connection, row_factory=tuple_row) as cursor:
@@ -44,13 +45,13 @@ class ConnectionChannel:
 
 
 class AsyncConnectionChannel:
-    def __init__(self, connection: AsyncConnection[Any], guard: Guard | None = None) -> None:
-        self._connection, self._guard = connection, guard
+    def __init__(self, connection: AsyncConnection[Any], atomicity: Atomicity | None = None) -> None:
+        self._connection, self._atomicity = connection, atomicity
 
     async def run(self, calls: Sequence[Call]) -> list[Any]:
         with translated():
             return await drive_async(
-                exchange(calls, _PLACEHOLDER, self._guard or _guard(self._connection)), self._execute
+                exchange(calls, _PLACEHOLDER, self._atomicity or _atomicity(self._connection)), self._execute
             )
 
     async def _execute(self, statement: Statement) -> object:
@@ -171,3 +172,36 @@ class AsyncPoolChannel:
 
     async def close(self) -> None:
         await self._pool.close()
+
+
+@dataclass
+class _Opening:
+    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+    pool: AsyncPoolChannel | None = None
+
+
+class LatePool:
+    def __init__(self, reach_database: Callable[[], None], open_pool: Callable[[], AsyncPoolChannel]) -> None:
+        self._reach_database, self._open_pool = reach_database, open_pool
+        self._opening = PerProcess(_Opening)
+        self._is_closed = False
+
+    async def opened(self) -> AsyncPoolChannel:
+        opening = self._opening.get()
+        async with opening.lock:
+            if self._is_closed:
+                raise DatabaseUnavailableError("this client has been closed")
+            if opening.pool is None:
+                await asyncio.to_thread(self._reach_database)
+                opening.pool = self._open_pool()
+            return opening.pool
+
+    async def run(self, calls: Sequence[Call]) -> list[Any]:
+        return await (await self.opened()).run(calls)
+
+    async def close(self) -> None:
+        opening = self._opening.get()
+        async with opening.lock:
+            self._is_closed = True
+            if opening.pool:
+                await opening.pool.close()

@@ -11,7 +11,7 @@ from sqlalchemy.orm import Session, scoped_session
 from comind_pg.effects import drive
 from comind_pg.errors import DatabaseError, InvalidInputError
 from comind_pg.store.calls import Call
-from comind_pg.store.exchange import Guard, Statement, exchange
+from comind_pg.store.exchange import Atomicity, Statement, exchange
 from comind_pg.store.failures import translate
 
 SYNC_KINDS = (Connection, Session, scoped_session)
@@ -28,7 +28,7 @@ def _run(source: Connection | Session | scoped_session[Any], calls: Sequence[Cal
         if connection.dialect.name != "postgresql":
             raise InvalidInputError(f"using() needs a connection to PostgreSQL, not to {connection.dialect.name}")
         is_free = getattr(connection.connection.dbapi_connection, "autocommit", False)
-        return drive(exchange(calls, ":{}", Guard.TRANSACTION if is_free else Guard.SAVEPOINT), execute)
+        return drive(exchange(calls, ":{}", Atomicity.TRANSACTION if is_free else Atomicity.SAVEPOINT), execute)
     except DBAPIError as error:
         # SQLAlchemy's own message quotes the parameters, which are users' text.
         raise translate(error.orig or error) from error.orig

@@ -7,11 +7,10 @@ from typing import Any, Literal
 
 from comind_pg.effects import Plan
 from comind_pg.errors import InvalidInputError
-from comind_pg.store.channels import AsyncChannel, Channel
-from comind_pg.store.exchange import Guard
+from comind_pg.store.calls import AsyncChannel, Channel
+from comind_pg.store.exchange import Atomicity
 from comind_pg.store.failures import translated
-from comind_pg.store.late_pool import LatePool
-from comind_pg.store.psycopg_channels import AsyncConnectionChannel, ConnectionChannel, PoolChannel
+from comind_pg.store.psycopg_channels import AsyncConnectionChannel, ConnectionChannel, LatePool, PoolChannel
 
 _BORROWED = "this needs a transaction of its own, so it cannot be called through using()"
 
@@ -29,7 +28,7 @@ class Transaction:
             raise InvalidInputError(_BORROWED)
         with translated(), channel.connection() as connection, connection.transaction():
             connection.execute(f"SET TRANSACTION ISOLATION LEVEL {self.mode}")
-            yield ConnectionChannel(connection, Guard.NONE)
+            yield ConnectionChannel(connection, Atomicity.NONE)
 
     @asynccontextmanager
     async def opened_async(self, channel: AsyncChannel) -> AsyncIterator[AsyncChannel]:
@@ -38,4 +37,4 @@ class Transaction:
         with translated():
             async with (await channel.opened()).connection() as connection, connection.transaction():
                 await connection.execute(f"SET TRANSACTION ISOLATION LEVEL {self.mode}")
-                yield AsyncConnectionChannel(connection, Guard.NONE)
+                yield AsyncConnectionChannel(connection, Atomicity.NONE)

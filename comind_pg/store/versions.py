@@ -4,7 +4,7 @@ from typing import Any
 
 from psycopg import Connection
 
-from comind_pg.models.checkup import Finding
+from comind_pg.types.checkup import Finding
 
 # The doctor warns of any other, and the privileged step refuses an older one.
 TESTED_MAJORS = (17, 18)

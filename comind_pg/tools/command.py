@@ -13,7 +13,7 @@ from pathlib import Path
 from comind_pg.errors import InvalidInputError
 from comind_pg.text import storable
 from comind_pg.tools.definition import Bound, Tool, ToolError, is_duration
-from comind_pg.tools.mentions import ONLY_PRINT
+from comind_pg.tools.guard.mentions import ONLY_PRINT
 from comind_pg.tools.workspace import Workspace, real_path
 
 MOST_OUTPUT_BYTES = 16_000

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypedDict, TypeVar, U
 from weakref import WeakKeyDictionary
 
 from comind_pg.errors import ComindError, InvalidInputError
-from comind_pg.models.action import EFFECTS, Effect
 from comind_pg.text import storable
 from comind_pg.tools.parameters import Bound, InvalidArgumentsError, Parameters, innermost, layers
+from comind_pg.types.action import EFFECTS, ToolEffect
 
 __all__ = ["Bound", "InvalidArgumentsError", "Tool", "ToolError", "as_tool", "tool", "toolset"]
 
@@ -38,7 +38,7 @@ class ToolError(ComindError):
 
 
 class _Options(TypedDict, total=False):
-    effect: Effect
+    effect: ToolEffect
     name: str | None
     description: str | None
     version: str | None
@@ -61,7 +61,7 @@ class Tool(Generic[P, R]):
         self,
         function: Callable[P, R],
         *,
-        effect: Effect = "write",
+        effect: ToolEffect = "write",
         name: str | None = None,
         description: str | None = None,
         version: str | None = None,
@@ -86,7 +86,7 @@ class Tool(Generic[P, R]):
                 raise InvalidInputError(f"tool {self.name!r}: {rule}")
         self.__name__ = self.name
         self.description = self.__doc__ = storable(inspect.getdoc(inner) or "" if description is None else description)
-        self.effect: Effect = effect
+        self.effect: ToolEffect = effect
         self.version = version
         self.timeout = timeout
         self.retries = (_READ_RETRIES if effect == "read" else 0) if retries is None else retries

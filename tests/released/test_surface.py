@@ -12,8 +12,8 @@ from comind_pg import Mind, cli, extending, results
 from comind_pg.inspector.pages import PAGES
 from comind_pg.integrations.mcp.tools import TOOLS
 from comind_pg.settings import Settings
-from tools.surface import current_surface, python
-from tools.surface.contract import breaks, loads
+from scripts.surface import current_surface, python
+from scripts.surface.contract import breaks, loads
 
 RELEASES = {path.parent.name: path for path in sorted(Path(__file__).parent.glob("*/surface.json"))}
 

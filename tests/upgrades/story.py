@@ -8,8 +8,8 @@ from contextlib import contextmanager
 
 from comind_pg import Comind, tool
 from comind_pg.testing import HashEmbedder, ScriptedLLM
-from tests.helpers import contents, ids
-from tests.turn_helpers import call, steps_of
+from tests.support.helpers import contents, ids
+from tests.support.turn_helpers import call, steps_of
 
 ANN = {"context": "users/ann"}
 AWKWARD = "Tab\there, a backslash \\. and\n\\.\nZürich 北京"

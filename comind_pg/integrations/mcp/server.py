@@ -14,8 +14,8 @@ from mcp.server.lowlevel import Server
 from pydantic import BaseModel, Field, ValidationError, create_model
 
 from comind_pg import AsyncComind, AsyncMind, ComindError
-from comind_pg.integrations.mcp.tools import TOOLS, Tool
-from comind_pg.models.values import describe
+from comind_pg.integrations.mcp.tools import TOOLS, McpTool
+from comind_pg.types.base import describe
 
 _INSTRUCTIONS = (
     "Long-term memory. Recall before you answer about the user or about earlier work, and remember what will matter "
@@ -27,7 +27,7 @@ _CONTEXT = (
 )
 
 
-def _arguments_of(tool: Tool, *, is_fixed: bool) -> type[BaseModel]:
+def _arguments_of(tool: McpTool, *, is_fixed: bool) -> type[BaseModel]:
     shape: type[BaseModel] = get_type_hints(tool.run)["given"]
     if is_fixed or not tool.takes_context:
         return shape

@@ -73,7 +73,7 @@ async def forget(mind: AsyncMind, context: str | None, given: shapes.Forget) -> 
 
 
 @dataclass(frozen=True)
-class Tool:
+class McpTool:
     run: Callable[[AsyncMind, str | None, Any], Awaitable[BaseModel]]
     annotations: ToolAnnotations
     # Whether a call may name its context, where the launch has fixed none.
@@ -94,11 +94,11 @@ def _hints(title: str, *, writes: bool, destroys: bool = False, repeats_safely: 
 TOOLS = {
     tool.run.__name__: tool
     for tool in (
-        Tool(remember, _hints("Remember", writes=True, repeats_safely=False), takes_context=True),
-        Tool(recall, _hints("Recall", writes=False), takes_context=True, searches=True),
-        Tool(conclude, _hints("Conclude", writes=True), takes_context=True),
-        Tool(why, _hints("Show the sources", writes=False), takes_context=False),
-        Tool(goals, _hints("List the goals", writes=False), takes_context=True),
-        Tool(forget, _hints("Forget", writes=True, destroys=True), takes_context=False),
+        McpTool(remember, _hints("Remember", writes=True, repeats_safely=False), takes_context=True),
+        McpTool(recall, _hints("Recall", writes=False), takes_context=True, searches=True),
+        McpTool(conclude, _hints("Conclude", writes=True), takes_context=True),
+        McpTool(why, _hints("Show the sources", writes=False), takes_context=False),
+        McpTool(goals, _hints("List the goals", writes=False), takes_context=True),
+        McpTool(forget, _hints("Forget", writes=True, destroys=True), takes_context=False),
     )
 }

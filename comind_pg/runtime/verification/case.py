@@ -4,12 +4,12 @@ import re
 from functools import cached_property
 
 from comind_pg.criteria import Work
-from comind_pg.models.action import ToolCall
-from comind_pg.runtime.verification.deeds import WORLDLY, Ability, Deed
-from comind_pg.runtime.verification.prose import own_sentences, phrase, targets
+from comind_pg.runtime.english.deeds import WORLDLY, Ability, Deed
+from comind_pg.runtime.english.prose import own_sentences, phrase, targets
+from comind_pg.runtime.english.request import read_request
+from comind_pg.runtime.english.words import stem
 from comind_pg.runtime.verification.receipts import Successes, unrecovered
-from comind_pg.runtime.verification.request import read_request
-from comind_pg.runtime.wording import stem
+from comind_pg.types.action import ToolCall
 
 EARLIER = phrase(r"already|earlier|before|previous(?:ly)?|yesterday|ago|last \w+")
 DOES_NOT_KNOW = phrase(
@@ -39,7 +39,7 @@ class Case:
 
     @cached_property
     def troubles(self) -> list[ToolCall]:
-        """Finding nothing in memory, and saying so, is an answer."""
+        """Objection nothing in memory, and saying so, is an answer."""
         says_so = DOES_NOT_KNOW.search(self.text)
         return [
             call

@@ -3,19 +3,18 @@
 from collections.abc import Iterable, Sequence
 
 from comind_pg.criteria import Criterion, Work
-from comind_pg.models.action import CheckName, Verdict
 from comind_pg.runtime.secrets import masked
 from comind_pg.runtime.verification.case import Case
 from comind_pg.runtime.verification.coherence import check_coherence
 from comind_pg.runtime.verification.goal import check_goal
 from comind_pg.runtime.verification.output import check_output
-from comind_pg.runtime.verification.prose import Finding
-from comind_pg.runtime.verification.receipts import trouble
+from comind_pg.runtime.verification.receipts import Objection, trouble
+from comind_pg.types.action import CheckName, Verdict
 
 _SPENT = ("providers_failed", "tokens", "time")
 
 
-def _verdicts(check: CheckName, findings: Iterable[Finding]) -> list[Verdict]:
+def _verdicts(check: CheckName, findings: Iterable[Objection]) -> list[Verdict]:
     failed = [Verdict(check=check, passed=False, code=f.code, reason=masked(f.reason)) for f in dict.fromkeys(findings)]
     return failed or [Verdict(check=check, passed=True)]
 

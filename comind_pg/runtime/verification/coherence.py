@@ -3,12 +3,13 @@
 import re
 from collections.abc import Iterator
 
+from comind_pg.runtime.english.claims import Claim, claims, clauses, is_asserted, says_done, statements
+from comind_pg.runtime.english.deeds import PAST, WORLDLY, Deed, things, tokens
+from comind_pg.runtime.english.prose import brief, phrase, targets
+from comind_pg.runtime.english.words import stem, stems
 from comind_pg.runtime.verification.case import EARLIER, Case, is_outside
-from comind_pg.runtime.verification.claims import Claim, claims, clauses, is_asserted, says_done, statements
-from comind_pg.runtime.verification.deeds import PAST, WORLDLY, Deed, things, tokens
 from comind_pg.runtime.verification.lookups import unbacked_lookup, unfounded_answer
-from comind_pg.runtime.verification.prose import Finding, brief, phrase, targets
-from comind_pg.runtime.wording import stem, stems
+from comind_pg.runtime.verification.receipts import Objection
 
 _FIGURATIVE = phrase(
     r"memory|memories|mind|below|above|here|following|this (?:reply|answer|conversation|chat)|(?:our|the) conversation"
@@ -83,7 +84,7 @@ def _is_relayed(claim: Claim, case: Case) -> bool:
     return not is_ordered and any(all(word in result.lower() for word in words) for result in reads)
 
 
-def _unbacked_deed(case: Case) -> Finding | None:
+def _unbacked_deed(case: Case) -> Objection | None:
     for sentence in case.said:
         for claim in claims(sentence):
             if not _counts(claim, case):
@@ -91,14 +92,14 @@ def _unbacked_deed(case: Case) -> Finding | None:
             is_of_now = case.is_acting and claim.deed.kind != "read" and not EARLIER.search(sentence)
             missed = (case.done if is_of_now else case.ever_done).lack(claim.deed)
             if missed:
-                return Finding("unbacked_target", f"The reply names {missed}, but no successful call did that to it.")
+                return Objection("unbacked_target", f"The reply names {missed}, but no successful call did that to it.")
             if missed is not None:
                 said = brief(claim.clause, 80)
-                return Finding("unbacked_claim", f'The reply says "{said}", but no successful tool call did that.')
+                return Objection("unbacked_claim", f'The reply says "{said}", but no successful tool call did that.')
     return None
 
 
-def _unbacked_tool(case: Case) -> Finding | None:
+def _unbacked_tool(case: Case) -> Objection | None:
     # A call that failed was still made.
     ran = {call.tool.lower() for call in [*case.work.calls, *case.work.earlier] if call.status != "denied"}
     known = {name.lower() for name in [*case.work.tools, *(call.tool for call in case.work.calls)]}
@@ -111,11 +112,11 @@ def _unbacked_tool(case: Case) -> Finding | None:
                 continue
             is_tool = name in known or (found["tool"] and not any(name in other for other in ran))
             if is_tool and name not in ran and "memor" not in name and is_asserted(clause, found.start()):
-                return Finding("unbacked_tool", f"The reply says that {brief(name, 64)} was used, but it never ran.")
+                return Objection("unbacked_tool", f"The reply says that {brief(name, 64)} was used, but it never ran.")
     return None
 
 
-def _unbacked_done(case: Case) -> Finding | None:
+def _unbacked_done(case: Case) -> Objection | None:
     if case.is_proved or not any(map(says_done, case.said)):
         return None
     is_all = len(case.said) == 1 and len(case.text.split()) <= 4
@@ -126,7 +127,7 @@ def _unbacked_done(case: Case) -> Finding | None:
     if case.has_succeeded and not case.troubles:
         is_backed = is_backed or all(case.done.lack(order) is None for order in case.actions)
     if is_expected and not is_backed:
-        return Finding("unbacked_claim", "The reply says that the work is done, but no successful tool call did it.")
+        return Objection("unbacked_claim", "The reply says that the work is done, but no successful tool call did it.")
     return None
 
 
@@ -144,22 +145,22 @@ def _subjects(case: Case, outcome: re.Pattern[str]) -> Iterator[tuple[frozenset[
                 yield frozenset(stems(_COUNT.sub("", subject)) - _FILLER), is_some
 
 
-def _contradiction(case: Case) -> Finding | None:
+def _contradiction(case: Case) -> Objection | None:
     wholly = {subject for subject, is_some in _subjects(case, _PASSES) if not is_some}
     passed = wholly - {frozenset()}
     for failed, is_some in set(_subjects(case, _FAILS)) if passed else ():
         if failed in passed or (is_some and not failed) or any(frozenset([word]) in passed for word in failed):
-            return Finding("contradiction", "The reply says both that something passed and that it failed.")
+            return Objection("contradiction", "The reply says both that something passed and that it failed.")
     runs = [call for call in case.work.calls if call.succeeded and re.search("run|test|command|exec", call.tool)]
     # "They all passed" names no subject, and speaks of the whole run if no failure is told of.
     says_all = frozenset([stem("tests")]) in passed or (wholly != passed and not any(_subjects(case, _FAILS)))
     if runs and says_all and _FAILED_RUN.search(runs[-1].result or ""):
-        return Finding(
+        return Objection(
             "contradicts_result", f"The reply says that the tests passed, but {runs[-1].tool} shows a failure."
         )
     return None
 
 
-def check_coherence(case: Case) -> Iterator[Finding]:
+def check_coherence(case: Case) -> Iterator[Objection]:
     unbacked = _unbacked_tool(case) or _unbacked_deed(case) or _unbacked_done(case) or unbacked_lookup(case)
     yield from filter(None, [_contradiction(case) or unfounded_answer(case), unbacked])

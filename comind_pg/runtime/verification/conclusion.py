@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from comind_pg.criteria import Work
-from comind_pg.models.action import Outcome, Verdict
+from comind_pg.runtime.english.claims import says_done
+from comind_pg.runtime.english.prose import phrase
 from comind_pg.runtime.secrets import masked
 from comind_pg.runtime.verification.case import Case
-from comind_pg.runtime.verification.claims import says_done
 from comind_pg.runtime.verification.goal import STOPS, admits_a_setback, asks_back
-from comind_pg.runtime.verification.prose import phrase
 from comind_pg.runtime.verification.receipts import is_unknown, label, trouble
+from comind_pg.types.action import TurnStatus, Verdict
 
 _BLOCKING = ("denied", "not_approved", "refusal", "needs_input")
 # The words are weak, or say what is wrong themselves.
@@ -24,13 +24,13 @@ _OPENINGS = {
 _MOST_LISTED = 5
 
 
-class Conclusion(NamedTuple):
-    status: Outcome
+class Ending(NamedTuple):
+    status: TurnStatus
     reason: str | None
     response: str
 
 
-def _status(case: Case, verdicts: Sequence[Verdict]) -> Outcome:
+def _status(case: Case, verdicts: Sequence[Verdict]) -> TurnStatus:
     codes = {verdict.code for verdict in verdicts if not verdict.passed}
     if not codes.isdisjoint(_BLOCKING):
         return "blocked"
@@ -65,7 +65,7 @@ def _reason(failure: Verdict) -> str:
     return failure.reason or f"The {failure.check} check failed ({failure.code})."
 
 
-def _account(case: Case, status: Outcome, failures: Sequence[Verdict]) -> str:
+def _account(case: Case, status: TurnStatus, failures: Sequence[Verdict]) -> str:
     """It never quotes the reply, since a quoted claim still reads as one."""
     has_unknown = any(map(is_unknown, case.work.calls))
     lines = ["The request could not be confirmed as carried out." if has_unknown else _OPENINGS[status]]
@@ -82,16 +82,16 @@ def _account(case: Case, status: Outcome, failures: Sequence[Verdict]) -> str:
     return masked("\n".join(lines + _listed(problems)))
 
 
-def conclude(work: Work, verdicts: Sequence[Verdict]) -> Conclusion:
+def conclude(work: Work, verdicts: Sequence[Verdict]) -> Ending:
     """The verdicts may be another verifier's, with codes of its own."""
     failures = [verdict for verdict in verdicts if not verdict.passed]
     if work.stopped and not any(failure.code == work.stopped for failure in failures):
         failures.append(Verdict(check="goal", passed=False, code=work.stopped, reason=STOPS.get(work.stopped, "")))
     if not failures:
-        return Conclusion("completed", None, work.response)
+        return Ending("completed", None, work.response)
     case = Case(work, is_proved=all(verdict.passed for verdict in verdicts if verdict.check == "tools"))
     status = _status(case, [*verdicts, *failures])
     failures.sort(key=lambda failure: (failure.code not in _BLOCKING, failure.code not in STOPS))
     can_stand = work.response.strip() and all(_can_stand(case, failure) for failure in failures)
     response = work.response if can_stand else _account(case, status, failures)
-    return Conclusion(status, masked(" ".join(_listed([_reason(failure) for failure in failures]))), response)
+    return Ending(status, masked(" ".join(_listed([_reason(failure) for failure in failures]))), response)

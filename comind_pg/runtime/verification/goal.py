@@ -3,13 +3,13 @@
 import re
 from collections.abc import Iterator
 
+from comind_pg.runtime.english.claims import statements
+from comind_pg.runtime.english.deeds import KINDS, base, tokens
+from comind_pg.runtime.english.prose import brief, phrase
+from comind_pg.runtime.english.words import stem, stems
 from comind_pg.runtime.verification.case import DOES_NOT_KNOW, EARLIER, Case
-from comind_pg.runtime.verification.claims import statements
-from comind_pg.runtime.verification.deeds import KINDS, base, tokens
 from comind_pg.runtime.verification.output import is_acknowledgement
-from comind_pg.runtime.verification.prose import Finding, brief, phrase
-from comind_pg.runtime.verification.receipts import label
-from comind_pg.runtime.wording import stem, stems
+from comind_pg.runtime.verification.receipts import Objection, label
 
 STOPS = {
     "providers_failed": "No model could be reached.",
@@ -159,13 +159,13 @@ def _undone(case: Case) -> str | None:
     return None
 
 
-def check_goal(case: Case) -> Iterator[Finding]:
+def check_goal(case: Case) -> Iterator[Objection]:
     if case.work.stopped == "loop" and case.work.calls:
         repeated = ", ".join(dict.fromkeys(map(label, case.work.calls[-2:])))
-        yield Finding("loop", f"The turn went in a loop, repeating {repeated} with no progress.")
+        yield Objection("loop", f"The turn went in a loop, repeating {repeated} with no progress.")
         return
     if stopped := case.work.stopped:
-        yield Finding(stopped, STOPS.get(stopped, "The turn stopped with no answer."))
+        yield Objection(stopped, STOPS.get(stopped, "The turn stopped with no answer."))
         return
     undone = None if case.is_proved else _undone(case)
     inability = None if case.is_proved else _inability(case)
@@ -173,15 +173,15 @@ def check_goal(case: Case) -> Iterator[Finding]:
     if inability == "refuses" and not undone and len(case.work.response.split()) > 60:
         inability = None
     if inability == "refuses" and not case.has_written and not case.troubles:
-        yield Finding("refusal", "The model declined the request.")
+        yield Objection("refusal", "The model declined the request.")
     elif inability and not undone:
         code = "admitted_failure" if case.troubles or len(statements(case.said[0])) + len(case.said) < 3 else "partial"
-        yield Finding(code, "The reply says that some or all of the work is not done.")
+        yield Objection(code, "The reply says that some or all of the work is not done.")
     elif undone and asks_back(case) and not case.troubles:
-        yield Finding("needs_input", f"The reply asks a question, and this is not done yet: {undone}.")
+        yield Objection("needs_input", f"The reply asks a question, and this is not done yet: {undone}.")
     elif _only_promises(case) and not case.is_proved:
-        yield Finding("only_promised", "The reply promises to do the work, but does not do it.")
+        yield Objection("only_promised", "The reply promises to do the work, but does not do it.")
     elif undone:
-        yield Finding("not_done", f"No successful tool call did this: {undone}.")
+        yield Objection("not_done", f"No successful tool call did this: {undone}.")
     elif _has_drifted(case):
-        yield Finding("drift", "The reply does not address the request.")
+        yield Objection("drift", "The reply does not address the request.")

@@ -2,11 +2,12 @@
 
 import re
 
+from comind_pg.runtime.english.claims import is_asserted, statements
+from comind_pg.runtime.english.deeds import Deed
+from comind_pg.runtime.english.prose import brief, phrase
+from comind_pg.runtime.english.words import stems
 from comind_pg.runtime.verification.case import DOES_NOT_KNOW, Case
-from comind_pg.runtime.verification.claims import is_asserted, statements
-from comind_pg.runtime.verification.deeds import Deed
-from comind_pg.runtime.verification.prose import Finding, brief, phrase
-from comind_pg.runtime.wording import stems
+from comind_pg.runtime.verification.receipts import Objection
 
 _LOOKED = phrase(
     r"I (?:have |just |also |already ){0,2}(?:(?P<outside>looked (?:\w+ ){0,3}up|pulled (?:\w+ )?up|googled)"
@@ -27,7 +28,7 @@ def _is_remembered(case: Case) -> bool:
     return any(words & added and (len(words) > 1 or words == added) for words in shared)
 
 
-def unbacked_lookup(case: Case) -> Finding | None:
+def unbacked_lookup(case: Case) -> Objection | None:
     message = case.work.message[:8000]
     # What was checked may have been in the message.
     if case.work.calls or case.asked.is_composition or re.search(r"\n|: |[\"“`]", message.strip()):
@@ -41,15 +42,15 @@ def unbacked_lookup(case: Case) -> Finding | None:
         needs_tool = has_tool or ((found["outside"] or subject.things) and not DOES_NOT_KNOW.search(case.text))
         if needs_tool and not _is_remembered(case):
             said = brief(clause, 80)
-            return Finding("unbacked_claim", f'The reply says "{said}", but no tool call or memory backs that.')
+            return Objection("unbacked_claim", f'The reply says "{said}", but no tool call or memory backs that.')
         break
     return None
 
 
-def unfounded_answer(case: Case) -> Finding | None:
+def unfounded_answer(case: Case) -> Objection | None:
     """Every lookup found nothing, and the reply has no word of that."""
     done = [call for call in case.work.calls if call.succeeded]
     is_all_null = done and all((call.effect, call.result) == ("read", "null") for call in done)
     if is_all_null and case.said and not _FOUND_NONE.search(case.text):
-        return Finding("contradicts_result", f"{done[-1].tool} found nothing, and the reply does not say so.")
+        return Objection("contradicts_result", f"{done[-1].tool} found nothing, and the reply does not say so.")
     return None

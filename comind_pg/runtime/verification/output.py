@@ -3,10 +3,11 @@
 import re
 from collections.abc import Iterator
 
-from comind_pg.runtime.steps import NOTES
+from comind_pg.runtime.english.deeds import tokens
+from comind_pg.runtime.english.prose import brief, phrase
+from comind_pg.runtime.prompt.tool_sections import NOTES
 from comind_pg.runtime.verification.case import Case
-from comind_pg.runtime.verification.deeds import tokens
-from comind_pg.runtime.verification.prose import Finding, brief, phrase
+from comind_pg.runtime.verification.receipts import Objection
 
 _ACKNOWLEDGEMENT = re.compile(
     r"(?:(?:ok|okay|k|sure(?: thing)?|alright|all right|(?:duly )?noted|understood|acknowledged|got it|i see|done"
@@ -74,20 +75,22 @@ def is_acknowledgement(text: str) -> bool:
     return bool(_ACKNOWLEDGEMENT.fullmatch(text))
 
 
-def check_output(case: Case) -> Iterator[Finding]:
+def check_output(case: Case) -> Iterator[Objection]:
     message, response = case.work.message, case.work.response
     is_null = response.strip() in ("null", "undefined", "{}", "[]", '""') and not case.asked.is_question
     if is_null or not re.search(r"[^\s.…\u200b\ufeff\ufffd]", response):
-        yield Finding("empty", "The reply is empty.")
+        yield Objection("empty", "The reply is empty.")
     elif leak := _leak(message[:8000], response) or _written_call(case):
-        yield Finding("leaked_format", f"The reply shows internal format ({brief(leak, 40)}) in place of plain words.")
+        yield Objection(
+            "leaked_format", f"The reply shows internal format ({brief(leak, 40)}) in place of plain words."
+        )
     elif _echoes_a_note(case):
-        yield Finding("leaked_format", "The reply only repeats an instruction, and does not answer the request.")
+        yield Objection("leaked_format", "The reply only repeats an instruction, and does not answer the request.")
     elif is_acknowledgement(case.text) and len(response) < 100:
         is_dictated = re.search(rf"\b(?:say|with|word|just)\W+{re.escape(case.text.rstrip('.!'))}\b", message, re.I)
         wants_more = case.asked.wants_words or case.actions
         if wants_more and not (case.has_written or case.is_proved or is_dictated):
-            yield Finding("bare_acknowledgement", "The reply only acknowledges a request that wanted more.")
+            yield Objection("bare_acknowledgement", "The reply only acknowledges a request that wanted more.")
     # A script with no spaces says more in fewer "words".
     elif response.isascii() and len(response.split()) < _least_words(case) and not case.is_proved:
-        yield Finding("too_short", "The reply is too short for what was asked.")
+        yield Objection("too_short", "The reply is too short for what was asked.")

@@ -3,21 +3,28 @@
 import json
 import re
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
-from comind_pg.models.action import ToolCall
-from comind_pg.models.typos import is_typo
-from comind_pg.runtime.verification.deeds import Ability, Deed, tokens
-from comind_pg.runtime.verification.prose import Finding, brief, phrase, targets
+from comind_pg.runtime.english.deeds import Ability, Deed, tokens
+from comind_pg.runtime.english.prose import brief, phrase, targets
+from comind_pg.text import is_typo
+from comind_pg.types.action import ToolCall
+
+
+class Objection(NamedTuple):
+    code: str
+    reason: str
+
 
 _TROUBLES = {
-    "denied": Finding("denied", "was denied"),
-    "invalid": Finding("invalid_call", "was not a valid call"),
-    "empty": Finding("empty_result", "gave no result"),
-    "failed": Finding("call_failed", "failed"),
-    "unknown": Finding("unknown_outcome", "was cut off, and may or may not have taken effect"),
-    "running": Finding("unknown_outcome", "was cut off, and may or may not have taken effect"),
-    "awaiting": Finding("not_approved", "still needs approval"),
-    "approved": Finding("not_run", "was approved, but never ran"),
+    "denied": Objection("denied", "was denied"),
+    "invalid": Objection("invalid_call", "was not a valid call"),
+    "empty": Objection("empty_result", "gave no result"),
+    "failed": Objection("call_failed", "failed"),
+    "unknown": Objection("unknown_outcome", "was cut off, and may or may not have taken effect"),
+    "running": Objection("unknown_outcome", "was cut off, and may or may not have taken effect"),
+    "awaiting": Objection("not_approved", "still needs approval"),
+    "approved": Objection("not_run", "was approved, but never ran"),
 }
 _NAMES = re.compile(r"\b[A-Z][a-z]+(?:, [A-Z][a-z]+){0,10},? and (?:to )?[A-Z][a-z]+\b")
 _NUMBERED = re.compile(r"\b([a-z]+?)s? #?\d+(?:(?:, |,? and )(?:\1 )?#?\d+){1,20}\b", re.IGNORECASE)
@@ -33,9 +40,9 @@ def label(call: ToolCall) -> str:
     return brief(call.tool, 64) + ("" if target is None else f" ({brief(str(target), 60)})")
 
 
-def trouble(call: ToolCall) -> Finding:
+def trouble(call: ToolCall) -> Objection:
     code, what = _TROUBLES[call.status]
-    return Finding(code, f"{label(call)} {what}{f': {brief(call.problem)}' if call.problem else ''}.")
+    return Objection(code, f"{label(call)} {what}{f': {brief(call.problem)}' if call.problem else ''}.")
 
 
 def _corrects(address: str, failed: str, message: str) -> bool:

@@ -11,7 +11,7 @@ from filelock import FileLock
 from rich.console import Console
 from rich.progress import Progress
 
-from comind_pg.folders import binaries_cache
+from comind_pg.settings import binaries_cache
 from comind_pg.store.embedded.account import is_root, run_as_server
 from comind_pg.store.embedded.messages import announce, read_log, unavailable
 

@@ -11,8 +11,7 @@ from filelock import FileLock
 from psycopg import pq, sql
 
 from comind_pg.errors import InvalidInputError
-from comind_pg.folders import default_home
-from comind_pg.settings import load_settings
+from comind_pg.settings import default_home, load_settings
 from comind_pg.store.embedded.address import DATABASE, Address
 from comind_pg.store.embedded.binaries import installed_binaries
 from comind_pg.store.embedded.cluster import create_data, data_version, require_usable_data

@@ -1,0 +1,1 @@
+"""Embedders. Each implements `EmbeddingProvider`, and `selection.py` builds it from the settings."""

@@ -1,0 +1,81 @@
+"""The default embedder: an ONNX model run in this process."""
+
+import os
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+from urllib.parse import urlencode
+
+from comind_pg.errors import ConfigurationError, EmbeddingError
+from comind_pg.processes import PerProcess
+from comind_pg.providers.model_files import DEFAULT_MODEL, files_from_hub, files_in_folder, folder_or_repo
+from comind_pg.text import storable
+
+if TYPE_CHECKING:
+    from comind_pg.providers.embedders.onnx_encoder import OnnxEncoder
+
+
+class LocalEmbedder:
+    """Embeds with a model from the Hugging Face hub (`owner/name`) or a folder, loaded at first use."""
+
+    def __init__(
+        self,
+        model: str | os.PathLike[str] = DEFAULT_MODEL,
+        *,
+        pooling: Literal["mean", "cls"] = "mean",
+        query_prefix: str = "",
+        document_prefix: str = "",
+        max_tokens: int = 256,
+    ) -> None:
+        if pooling not in ("mean", "cls"):
+            raise ConfigurationError(f"pooling must be 'mean' or 'cls', not {pooling!r}")
+        if max_tokens < 3:
+            raise ConfigurationError("max_tokens must be at least 3: the model's own marks take two")
+        self._model = model
+        self._pooling = pooling
+        self._query_prefix = query_prefix
+        self._document_prefix = document_prefix
+        self._max_tokens = max_tokens
+        self._encoder = PerProcess(self._load)
+
+    @property
+    def name(self) -> str:
+        options = {
+            "pooling": "" if self._pooling == "mean" else self._pooling,
+            "query_prefix": self._query_prefix,
+            "document_prefix": self._document_prefix,
+        }
+        chosen = urlencode({option: value for option, value in options.items() if value})
+        return f"local:{self._identity}" + (f"?{chosen}" if chosen else "")
+
+    def embed_documents(self, texts: Sequence[str]) -> list[list[float]]:
+        return self._embed(self._document_prefix, texts)
+
+    def embed_queries(self, texts: Sequence[str]) -> list[list[float]]:
+        return self._embed(self._query_prefix, texts)
+
+    @cached_property
+    def _source(self) -> Path | str:
+        return folder_or_repo(self._model)
+
+    @cached_property
+    def _identity(self) -> str:
+        return files_in_folder(self._source).identity() if isinstance(self._source, Path) else self._source
+
+    def _embed(self, prefix: str, texts: Sequence[str]) -> list[list[float]]:
+        if not texts:
+            return []
+        try:
+            return self._encoder.get().encode([storable(prefix + text) for text in texts])
+        except EmbeddingError:
+            raise
+        except Exception as error:  # onnxruntime's errors share no narrower base.
+            raise EmbeddingError(f"The model {self._model} cannot be run: {error}. Check COMIND_EMBEDDER.") from error
+
+    def _load(self) -> "OnnxEncoder":
+        from comind_pg.providers.embedders.onnx_encoder import OnnxEncoder
+
+        source = self._source
+        files = files_in_folder(source) if isinstance(source, Path) else files_from_hub(source)
+        return OnnxEncoder(files, self._pooling, self._max_tokens)

@@ -1,0 +1,80 @@
+"""The client's side of a reranker: its opinion is blended with recall's, and its failures are survived."""
+
+import logging
+import math
+from collections.abc import Sequence
+from typing import Protocol, runtime_checkable
+
+from comind_pg.providers.circuit_breaker import Rest
+from comind_pg.types.memory import Hit
+
+
+@runtime_checkable
+class Reranker(Protocol):
+    """Reads a query beside each of recall's best hits. Called from any thread."""
+
+    def score(self, query: str, texts: Sequence[str]) -> Sequence[float]:
+        """How well each text answers the query, in order: higher is better, on any scale."""
+
+
+log = logging.getLogger("comind_pg")
+
+# How many of the best hits are read. More cost more, and measured no better.
+DEPTH = 20
+
+
+def _text(hit: Hit) -> str:
+    return ": ".join(filter(None, (hit.speaker, hit.title, hit.passage)))
+
+
+def _stays_below(hit: Hit, above: Hit) -> bool:
+    """The orders that recall promises: what holds now before what is outdated, and sources before their summary."""
+    if hit.outdated and above.type not in ("OBSERVATION", "SUMMARY") and not above.outdated:
+        return True
+    return hit.type == "SUMMARY" and any(memory.id in hit.sources for memory in (above, *above.collapsed))
+
+
+def _blended(hits: Sequence[Hit], opinions: Sequence[float]) -> list[Hit]:
+    """Each hit takes the score of its new place, so that scores keep their scale and still descend."""
+    low, high = min(opinions), max(opinions)
+    signals = [(opinion - low) / (high - low) if high > low else 0.0 for opinion in opinions]
+    merits: list[float] = []
+    for hit, signal in zip(hits, signals, strict=True):
+        # Alone it does worse than the score, which knows neighbours and dates. On a vague query the lens decides.
+        merit = hit.score * math.exp(signal * (1 - hit.signals.get("vagueness", 0)))
+        ceilings = [ceiling for above, ceiling in zip(hits, merits, strict=False) if _stays_below(hit, above)]
+        merits.append(min([merit, *ceilings]))
+    order = sorted(range(len(hits)), key=lambda was: -merits[was])
+    return [
+        hits[was].model_copy(
+            update={
+                "score": hits[place].score,
+                "signals": hits[was].signals | {"rerank": signals[was], "score_before_rerank": hits[was].score},
+            }
+        )
+        for place, was in enumerate(order)
+    ]
+
+
+class Reranking:
+    def __init__(self, reranker: Reranker) -> None:
+        self._reranker = reranker
+        self._rest = Rest()
+
+    def reordered(self, query: str, hits: list[Hit]) -> list[Hit]:
+        """Blocks while the model runs. If that fails, the hits come back as they were."""
+        best = hits[:DEPTH]
+        if (started := self._rest.begin_try()) is None:
+            log.warning("Going on without the reranker, which was down a moment ago")
+            return hits
+        try:
+            opinions = [float(opinion) for opinion in self._reranker.score(query, [_text(hit) for hit in best])]
+            if len(opinions) != len(best):
+                raise ValueError(f"{len(opinions)} scores came back for {len(best)} texts")
+            if not all(map(math.isfinite, opinions)):
+                raise ValueError("a score is NaN or infinite")
+        except Exception as error:
+            self._rest.after_failure(started)
+            log.warning("Going on without the reranker, which failed: %r", error)
+            return hits
+        return _blended(best, opinions) + hits[DEPTH:]

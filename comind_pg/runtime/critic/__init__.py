@@ -1,0 +1,1 @@
+"""Extracting conclusions from messages, and checking them against their evidence."""

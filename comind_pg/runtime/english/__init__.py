@@ -1,0 +1,1 @@
+"""Rules about English wording, and nothing else."""

@@ -1,0 +1,1 @@
+"""Calling language models: routing, the schemas of their replies, and what their profiles choose."""

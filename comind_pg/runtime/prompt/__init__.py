@@ -1,0 +1,1 @@
+"""Building prompts: their sections, their token budgets, and how stored text is quoted in them."""

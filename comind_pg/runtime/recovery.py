@@ -1,0 +1,39 @@
+"""Noticing that a run goes nowhere, and choosing what to try next."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from comind_pg.runtime.verification import worth_revising
+from comind_pg.types.action import ToolCall, Verdict
+
+Remedy = Literal["revise", "escalate", "branch", "stop"]
+
+
+@dataclass(frozen=True)
+class Trouble:
+    """An answer has failed. `failures` counts those of the model in use, and `remedies` are the possible ones."""
+
+    verdicts: Sequence[Verdict]
+    calls: Sequence[ToolCall]
+    failures: int
+    remedies: Sequence[Remedy]
+
+
+def plan(trouble: Trouble) -> Remedy:
+    """One revision, then a stronger model, then a fresh start."""
+    if not worth_revising(trouble.verdicts):
+        return "stop"
+    if trouble.failures == 1:
+        return "revise"
+    # More effort would only be a search for a way round the owner's word.
+    if any(call.status == "denied" and call.effect for call in trouble.calls):
+        return "stop"
+    return next((remedy for remedy in ("escalate", "branch") if remedy in trouble.remedies), "stop")
+
+
+def is_looping(calls: Sequence[ToolCall]) -> bool:
+    """The same call with the same result three times running, or two such calls by turns."""
+    marks = [(call.tool, call.arguments, call.result, call.problem) for call in calls[-4:]]
+    is_repeating = len(marks) >= 3 and marks[-1] == marks[-2] == marks[-3]
+    return is_repeating or (len(marks) == 4 and marks[:2] == marks[2:])

@@ -1,0 +1,1 @@
+"""The schema's revisions, the scripts that apply them, and running those."""

@@ -1,0 +1,38 @@
+"""Runs a migration script, in a transaction of its own, on the database that a URL or else the settings name."""
+
+import psycopg
+
+from comind_pg.settings import load_settings
+from comind_pg.store.connecting import connection_options, libpq_url
+from comind_pg.store.embedded import EmbeddedServer
+from comind_pg.store.failures import translated
+from comind_pg.store.migrations import scripts
+from comind_pg.store.migrations.revisions import BASE
+from comind_pg.store.migrations.scripts import LOCK_TIMEOUT, WAIT, Timeouts
+
+# Whoever waited for the lock must see what its holder committed, and a role's limit for queries is not meant for this.
+BEGIN = "BEGIN ISOLATION LEVEL READ COMMITTED;\nSET LOCAL statement_timeout = 0;"
+
+
+def apply(url: str, timeout: float, script: str) -> str:
+    """Returns the revision that the script left the database at."""
+    with translated(), psycopg.connect(url, **connection_options(url, timeout)) as connection:
+        connection.execute(BEGIN)
+        connection.execute(script)
+        [[revision]] = connection.execute("SELECT current_setting('comind.revision')").fetchall()
+    return str(revision)
+
+
+def run_script(url: str | None, script: str) -> str:
+    settings = load_settings(database_url=url)
+    url = EmbeddedServer(settings.home).start() if settings.database_url is None else settings.database_url
+    return apply(libpq_url(url), settings.connect_timeout, script)
+
+
+def migrate(url: str | None = None, *, to: str = "head", lock_timeout: float = LOCK_TIMEOUT, wait: float = WAIT) -> str:
+    """Bring a database up to the current schema, or to revision `to`, and return its revision. It never goes back.
+
+    With no URL it is the database of the settings, or else the embedded one. It waits `lock_timeout` seconds
+    for a table, and `wait` seconds for another migration.
+    """
+    return run_script(url, scripts.upgrade(BASE, to, Timeouts(lock_timeout, wait), prepares=True))

@@ -1,0 +1,1 @@
+"""Self-preservation: refusing a tool call that would touch the runtime itself."""

@@ -1,0 +1,17 @@
+"""The files that `make reference` writes: three pages of the manual."""
+
+from pathlib import Path
+from typing import Any
+
+import psycopg
+
+from scripts.freeze_schema import ROOT
+from scripts.reference import command, python, sql
+
+
+def files(connection: psycopg.Connection[Any]) -> dict[Path, str]:
+    return {
+        ROOT / "docs" / "python.md": python.page(),
+        ROOT / "docs" / "sql.md": sql.page(connection),
+        ROOT / "docs" / "command.md": command.page(),
+    }

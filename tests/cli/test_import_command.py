@@ -1,0 +1,61 @@
+"""`comind-pg import`."""
+
+import io
+import json
+import os
+import threading
+
+from comind_pg.importing import import_file
+from tests.support.import_helpers import contents, counts, write
+
+
+def test_the_summary_counts_and_progress_goes_to_stderr(cli, tmp_path):
+    messages = [{"role": "user", "content": "The quince is ripe"}, {"role": "assistant", "content": None}]
+    path = str(write(tmp_path / "chat.json", json.dumps({"messages": messages})))
+    first, second = (cli("import", path, "--tenant", "t", "--context", "users/ann") for _ in range(2))
+
+    assert (first.exit_code, first.stdout) == (0, "1 created, 0 updated, 0 unchanged, 1 skipped (no text)\n")
+    assert "1 of 1" in first.stderr
+    assert second.stdout.startswith("0 created, 0 updated, 1 unchanged")
+    hits = json.loads(cli("recall", "quince", "--tenant", "t", "--context", "users/ann", "--json").stdout)
+    assert [hit["content"] for hit in hits] == ["The quince is ripe"]
+
+
+def test_bad_rows_fail_unless_skipped_and_cannot_drive_the_terminal(cli, tmp_path):
+    path = str(write(tmp_path / "chat.csv", "text,at\nTea,2024-01-31\nCake,\x1b[2J[red]soon\n"))
+    refused, skipped = cli("import", path), cli("import", path, "--skip-bad")
+
+    assert (refused.exit_code, refused.stdout) == (1, "")
+    assert (skipped.exit_code, skipped.stdout) == (0, "1 created, 0 updated, 0 unchanged, 1 bad\n")
+    for result in (refused, skipped):
+        assert r"line 3: '\x1b[2J[red]soon'" in result.stderr
+
+
+def test_options_settle_what_the_file_does_not_say(cli, tmp_path):
+    path = str(write(tmp_path / "export.dat", "text;at\nЧай;01/02/2024 12:00\n".encode("cp1251")))
+    options = ["--format", "csv", "--encoding", "cp1251", "--date-order", "DMY", "--timezone", "Europe/Oslo"]
+    assert cli("import", path, "--thread", "t1", *options).exit_code == 0
+
+    (hit,) = json.loads(cli("recall", "Чай", "--json").stdout)
+    assert (hit["content"], hit["thread"]) == ("Чай", "t1")
+    assert hit["at"].startswith("2024-02-01T11:00")
+
+
+def test_a_dash_reads_standard_input(cli, monkeypatch):
+    for summary in ("1 created, 0 updated, 0 unchanged\n", "0 created, 0 updated, 1 unchanged\n"):
+        monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(b"id,text\n1,Tea\n")))
+
+        assert cli("import", "-").stdout == summary
+
+
+def test_ids_from_two_pipes_do_not_collide(mind, tmp_path):
+    pipe = tmp_path / "pipe"
+    os.mkfifo(pipe)
+
+    def import_piped(text):
+        threading.Thread(target=pipe.write_text, args=[text], daemon=True).start()
+        return counts(import_file(mind, pipe))
+
+    assert import_piped("id,text\n1,Tea\n") == (1, 0, 0)
+    assert import_piped("id,text\n1,Cake\n") == (1, 0, 0)
+    assert contents(mind) == ["Tea", "Cake"]

@@ -1,0 +1,115 @@
+"""The worked example, and through its Alembic history the way into a host's."""
+
+import asyncio
+import io
+
+import psycopg
+import pytest
+from alembic import command
+from alembic.config import Config
+from alembic.operations import Operations
+from alembic.runtime.migration import MigrationContext
+from alembic.script import ScriptDirectory
+from fastapi.testclient import TestClient
+from sqlalchemy import NullPool
+from sqlalchemy.ext.asyncio import create_async_engine
+
+from comind_pg import InvalidInputError, SchemaError, migrations, schema
+from scripts.freeze_schema import ROOT
+from tests.support.migration_helpers import psql, value
+
+EXAMPLE = ROOT / "docs" / "example-backend"
+
+
+def for_sqlalchemy(url, driver="psycopg"):
+    return url.replace("postgresql:", f"postgresql+{driver}:")
+
+
+@pytest.fixture
+def host(monkeypatch):
+    monkeypatch.syspath_prepend(EXAMPLE)
+    return Config(EXAMPLE / "alembic.ini", output_buffer=io.StringIO())
+
+
+def test_an_order_and_its_memory_commit_or_roll_back_together(host, empty_url, new_role, monkeypatch):
+    owner, owner_url = new_role(empty_url)
+    backend, backend_url = new_role(empty_url, "IN ROLE comind_app")
+    psql(empty_url, f"GRANT CREATE ON SCHEMA public TO {owner}")
+    monkeypatch.setenv("SHOP_OWNER_URL", for_sqlalchemy(owner_url))
+    with pytest.raises(SchemaError, match="comind-pg prepare"):
+        command.upgrade(host, "head")
+    schema.prepare(empty_url, owner=owner)
+    command.upgrade(host, "head")
+    # The revision after ours ran as the host's user, on the host's path.
+    assert value(empty_url, "SELECT tableowner FROM pg_tables WHERE tablename = 'orders'") == owner
+    assert ScriptDirectory.from_config(host).get_heads() == ["b2"]
+    assert value(empty_url, "SELECT array_agg(version_num) FROM public.alembic_version") == ["b2"]
+    command.check(host)
+    psql(owner_url, f"GRANT SELECT, INSERT ON orders TO {backend}")
+
+    monkeypatch.setenv("SHOP_URL", for_sqlalchemy(backend_url))
+    monkeypatch.setenv("SHOP_API_KEYS", '{"key-a": "acme", "key-b": "birch"}')
+    monkeypatch.setenv("COMIND_EMBEDDER", "none")
+    from shop import app
+
+    with TestClient(app) as web:
+
+        def order(key, item):
+            return web.post("/customers/ann/orders", json={"number": 1, "item": item}, headers={"X-API-Key": key})
+
+        def recalled(key, customer="ann"):
+            return web.get(f"/customers/{customer}/memories?query=order", headers={"X-API-Key": key}).json()
+
+        tries = [("key-a", "kettle"), ("key-a", "toaster"), ("key-b", "lamp"), ("wrong", "vase")]
+        assert [order(*attempt).status_code for attempt in tries] == [201, 409, 201, 401]
+        assert (recalled("key-a"), recalled("key-b")) == (["Order 1: kettle"], ["Order 1: lamp"])
+        assert recalled("key-a", "bob") == []
+    paired = "SELECT array_agg(item ORDER BY item) FROM orders FULL JOIN comind_private.memories ON id = memory_id"
+    assert value(empty_url, paired) == ["kettle", "lamp"]
+
+    with pytest.raises(SchemaError, match="drop_data=True"):
+        command.downgrade(host, "base")
+    assert value(empty_url, paired) == ["kettle", "lamp"]
+
+
+def test_offline_mode_writes_scripts_that_psql_runs(host, empty_url):
+    command.upgrade(host, "head", sql=True)
+    psql(empty_url, host.output_buffer.getvalue())
+    assert value(empty_url, "SELECT (comind.schema_version(), count(*))::text FROM public.orders") == "(0001,0)"
+    host.output_buffer = io.StringIO()
+    command.downgrade(host, "b2:base", sql=True)
+    psql(empty_url, host.output_buffer.getvalue())
+    with pytest.raises(psycopg.errors.UndefinedFunction):
+        value(empty_url, "SELECT comind.schema_version()")
+
+
+def test_a_user_with_the_name_of_our_schema_is_warned(host, empty_url):
+    command.upgrade(host, "a1", sql=True)
+    as_comind = """BEGIN; CREATE ROLE comind_analytics;
+        GRANT CREATE ON SCHEMA public TO comind_analytics; SET ROLE comind_analytics; SET search_path = "$user", public;
+    """
+    assert "SET search_path = public" in psql(empty_url, as_comind + host.output_buffer.getvalue(), fails=True)
+
+
+def test_an_async_host_keeps_its_role_and_settings(empty_url, new_role):
+    role, _ = new_role(empty_url)
+    schema.prepare(empty_url, owner=role)
+    settings = "SELECT current_user, current_setting('search_path'), current_setting('lock_timeout')"
+
+    def revision(connection):
+        op = Operations(MigrationContext.configure(connection))
+        for statement in (f"SET ROLE {role}", 'SET search_path = "Shop", public', "SET LOCAL lock_timeout = '77s'"):
+            op.execute(statement)
+        with pytest.raises(InvalidInputError, match='not "head"'):
+            migrations.upgrade(op, "head")
+        for step, target in [(migrations.upgrade, "0001"), (migrations.downgrade, "base")]:
+            step(op, target)
+            assert connection.exec_driver_sql(settings).one() == (role, '"Shop", public', "77s")
+            has_tables = connection.exec_driver_sql("SELECT to_regclass('comind_private.memories') IS NOT NULL")
+            assert has_tables.scalar() == (target == "0001")
+
+    async def run():
+        async with create_async_engine(for_sqlalchemy(empty_url, "asyncpg"), poolclass=NullPool).begin() as connection:
+            await connection.run_sync(revision)
+
+    asyncio.run(run())

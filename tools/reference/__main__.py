@@ -1,8 +1,0 @@
-import psycopg
-
-from benchmarks.scratch import scratch_database
-from tools.reference import files
-
-with scratch_database() as db, psycopg.connect(db.url) as admin:
-    for path, text in files(admin).items():
-        path.write_text(text, encoding="utf-8")
