@@ -1,11 +1,11 @@
 """Tests run on real PostgreSQL: an embedded server of their own, or the one in COMIND_TEST_DATABASE_URL."""
 
 import os
-import shutil
 import tempfile
 import uuid
 from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
 from urllib.parse import quote, urlencode
 
 import psycopg
@@ -39,26 +39,44 @@ def url_of(host, port, user, dbname, password=None, **_):
     return f"postgresql:///{dbname}?{query}"
 
 
-def pytest_configure(config):
-    # Workers of pytest-xdist inherit the variable, and so share the one server.
-    if "COMIND_TEST_DATABASE_URL" not in os.environ:
-        home = Path(tempfile.mkdtemp(prefix="comind-test-"))
-        server = EmbeddedServer(home)
-        config.add_cleanup(lambda: (server.stop(), shutil.rmtree(home)))
-        os.environ["COMIND_TEST_DATABASE_URL"] = server.start()
-        # No test here outlives a power cut, and each waits for a checkpoint when its database is dropped.
-        with psycopg.connect(server.url, autocommit=True) as connection:
-            for statement in ("ALTER SYSTEM SET fsync = off", "SELECT pg_reload_conf()"):
-                connection.execute(statement)
-    place = conninfo_to_dict(os.environ["COMIND_TEST_DATABASE_URL"])
-    for name in ("host", "port", "user", "password"):
-        setattr(config.option, f"postgresql_{name}", place.get(name))
+@pytest.fixture(scope="session")
+def server_url():
+    """A superuser's URL. The embedded server starts when a test first needs it, one for each worker of xdist."""
+    if given := os.environ.get("COMIND_TEST_DATABASE_URL"):
+        yield given
+        return
+    # Not pytest's own folder, whose path can be too long for a socket.
+    with tempfile.TemporaryDirectory(prefix="comind-test-") as home:
+        server = EmbeddedServer(Path(home))
+        try:
+            # No test here outlives a power cut, and each waits for a checkpoint when its database is dropped.
+            with psycopg.connect(server.start(), autocommit=True) as connection:
+                for statement in ("ALTER SYSTEM SET fsync = off", "SELECT pg_reload_conf()"):
+                    connection.execute(statement)
+            yield server.url
+        finally:
+            server.stop()
+
+
+@pytest.fixture(scope="session")
+def _server_address(server_url):
+    """The server, in the form that the factories of pytest-postgresql build on."""
+    place = conninfo_to_dict(server_url)
+    return SimpleNamespace(
+        host=place.get("host", "127.0.0.1"),
+        port=place.get("port", 5432),
+        user=place.get("user", "postgres"),
+        password=place.get("password"),
+        options="",
+        maintenance_dbname="postgres",
+        template_dbname=None,
+    )
 
 
 migrated_template = factories.postgresql_noproc(
-    dbname="comind_test", load=[lambda **place: comind_pg.migrate(url_of(**place))]
+    dbname="comind_test", depends_on="_server_address", load=[lambda **place: comind_pg.migrate(url_of(**place))]
 )
-empty_template = factories.postgresql_noproc(dbname="comind_empty")
+empty_template = factories.postgresql_noproc(dbname="comind_empty", depends_on="_server_address")
 migrated_database = factories.postgresql("migrated_template")
 empty_database = factories.postgresql("empty_template")
 

@@ -1,6 +1,5 @@
 """Released revisions stay as they are, and old data and old clients outlive new ones."""
 
-import os
 import re
 import shutil
 
@@ -21,8 +20,8 @@ NEXT = f"{int(HEAD) + 1:04}"
 
 
 @pytest.fixture
-def server():
-    return os.environ["COMIND_TEST_DATABASE_URL"]
+def server(server_url):
+    return server_url
 
 
 @pytest.fixture
