@@ -15,6 +15,7 @@ from sqlalchemy import NullPool
 from sqlalchemy.ext.asyncio import create_async_engine
 
 from comind_pg import InvalidInputError, SchemaError, migrations, schema
+from comind_pg.store.connecting import REQUIRED_REVISION as HEAD
 from scripts.freeze_schema import ROOT
 from tests.support.migration_helpers import psql, value
 
@@ -75,7 +76,7 @@ def test_an_order_and_its_memory_commit_or_roll_back_together(host, empty_url, n
 def test_offline_mode_writes_scripts_that_psql_runs(host, empty_url):
     command.upgrade(host, "head", sql=True)
     psql(empty_url, host.output_buffer.getvalue())
-    assert value(empty_url, "SELECT (comind.schema_version(), count(*))::text FROM public.orders") == "(0001,0)"
+    assert value(empty_url, "SELECT (comind.schema_version(), count(*))::text FROM public.orders") == f"({HEAD},0)"
     host.output_buffer = io.StringIO()
     command.downgrade(host, "b2:base", sql=True)
     psql(empty_url, host.output_buffer.getvalue())
@@ -102,11 +103,11 @@ def test_an_async_host_keeps_its_role_and_settings(empty_url, new_role):
             op.execute(statement)
         with pytest.raises(InvalidInputError, match='not "head"'):
             migrations.upgrade(op, "head")
-        for step, target in [(migrations.upgrade, "0001"), (migrations.downgrade, "base")]:
+        for step, target in [(migrations.upgrade, HEAD), (migrations.downgrade, "base")]:
             step(op, target)
             assert connection.exec_driver_sql(settings).one() == (role, '"Shop", public', "77s")
             has_tables = connection.exec_driver_sql("SELECT to_regclass('comind_private.memories') IS NOT NULL")
-            assert has_tables.scalar() == (target == "0001")
+            assert has_tables.scalar() == (target == HEAD)
 
     async def run():
         async with create_async_engine(for_sqlalchemy(empty_url, "asyncpg"), poolclass=NullPool).begin() as connection:

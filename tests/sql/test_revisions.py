@@ -51,7 +51,6 @@ def test_a_populated_database_upgrades(server, revision):
 
 
 def test_an_unreleased_fixture_is_made_again_only_when_it_fails(server, copy):
-    (copy / "alembic/released.json").write_text("{}")
     path = copy / upgrade_fixture.FOLDER / f"{HEAD}.sql"
     path.write_text(re.sub(r"COPY comind_private.tombstones .*?\\\.\n", "", path.read_text(), count=1, flags=re.DOTALL))
     upgrade_fixture.keep_valid(server, copy)
@@ -124,14 +123,14 @@ def test_a_release_and_the_revision_after_it(server, copy, url, empty_url):
 def test_a_revision_holds_only_the_changes_since_the_last_release(server, copy):
     access = copy / "sql/foundation/access.sql"
     edit(access, "max(version_num)", "max(version_num || '')")
-    assert release(server, copy) == NEXT
+    number = release(server, copy)
     freeze(copy)
-    assert revisions.numbers()[-1] == NEXT
+    assert revisions.numbers()[-1] == number
 
     edit(access, "max(version_num || '')", "min(version_num)")
     freeze(copy)
     new = revisions.history()[-1]
-    assert new.previous == NEXT and new.upgrade.read_text().count("CREATE OR REPLACE") == 1
+    assert new.previous == number and new.upgrade.read_text().count("CREATE OR REPLACE") == 1
     assert "max(version_num || '')" in new.downgrade.read_text()
 
 

@@ -8,7 +8,7 @@ import pytest
 
 import comind_pg
 from comind_pg import Comind, ConfigurationError, InvalidInputError, SchemaError, schema
-from comind_pg.store.migrations.revisions import read
+from comind_pg.store.migrations.revisions import numbers, read
 from comind_pg.testing import HashEmbedder
 from tests.conftest import url_for
 from tests.sql.test_schema import GLOBAL_TABLES
@@ -222,7 +222,7 @@ def test_a_database_with_data_is_distributed_and_again_after_a_migration(cli):
             with admin.transaction():
                 for script in (read("sql/citus/migration.sql"), read("sql/session.sql"), LATER_REVISION):
                     admin.execute(script)
-            assert comind_pg.migrate(url) == "0001"
+            assert comind_pg.migrate(url) == numbers()[-1]
             schema.distribute(url)
             assert admin.execute("SELECT * FROM comind.note_later('acme')").fetchall() == [(2,)]
             shards = "SELECT shard_count FROM citus_tables WHERE table_name = 'comind_private.later'::regclass"

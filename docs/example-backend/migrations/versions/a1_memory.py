@@ -9,7 +9,7 @@ down_revision = None
 
 
 def upgrade() -> None:
-    migrations.upgrade(op, "0001")
+    migrations.upgrade(op, "0002")
 
 
 def downgrade() -> None:
