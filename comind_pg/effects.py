@@ -5,33 +5,54 @@ import concurrent.futures
 import contextvars
 import threading
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Generator
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 Step = TypeVar("Step")
 R = TypeVar("R")
 
-# It yields a LocalEffect, or calls for the database.
-Plan = Generator[Any, Any, R]
+
+class Effect(Generic[R]):
+    """Something that a plan asks its driver to do. `yield from effect` gives the result, which is an `R`.
+
+    The effects here need no database. `Query` and `Transaction`, in `store`, are the two that do.
+    """
+
+    def __iter__(self) -> "Plan[R]":
+        result: R = yield self
+        return result
+
+
+# A generator that does no I/O itself: it yields effects, and returns an `R`.
+Plan = Generator[Effect[Any], Any, R]
+
+
+class LocalEffect(Effect[R], ABC):
+    @abstractmethod
+    def perform(self) -> R: ...
+
+    @abstractmethod
+    async def perform_async(self) -> R: ...
 
 
 @dataclass(frozen=True)
-class Offload:
+class Offload(LocalEffect[R]):
     """Brief blocking work, such as embedding. No connection of ours is held while it runs."""
 
-    work: Callable[[], object]
+    work: Callable[[], R]
 
-    def perform(self) -> object:
+    def perform(self) -> R:
         return self.work()
 
-    async def perform_async(self) -> object:
+    async def perform_async(self) -> R:
         return await asyncio.to_thread(self.work)
 
 
 @dataclass(frozen=True)
-class Wait:
+class Wait(LocalEffect[None]):
     """Some time passes: less, if the future is done sooner."""
 
     seconds: float
@@ -57,7 +78,7 @@ class Wait:
 
 
 @dataclass(frozen=True)
-class Spawn:
+class Spawn(LocalEffect[concurrent.futures.Future[object]]):
     """Starts an awaitable and gives its future. It runs on the caller's loop if there is one, for at most `seconds`."""
 
     awaitable: Awaitable[object]
@@ -69,19 +90,11 @@ class Spawn:
         except asyncio.CancelledError as error:
             raise TimeoutError("it was cancelled") from error
 
-    def perform(self) -> object:
+    def perform(self) -> concurrent.futures.Future[object]:
         return start(lambda: asyncio.run(self._bounded()))
 
-    async def perform_async(self) -> object:
+    async def perform_async(self) -> concurrent.futures.Future[object]:
         return asyncio.run_coroutine_threadsafe(self._bounded(), asyncio.get_running_loop())
-
-
-LocalEffect = Offload | Wait | Spawn
-
-
-def offload(work: Callable[[], R]) -> Plan[R]:
-    result: R = yield Offload(work)
-    return result
 
 
 def start(work: Callable[[], R]) -> concurrent.futures.Future[R]:
@@ -125,3 +138,9 @@ async def drive_async(steps: Generator[Step, Any, R], perform: Callable[[Step], 
             resume, result = steps.send, await perform(step)
         except BaseException as error:
             resume, result = steps.throw, error
+
+
+def local(effect: Effect[R]) -> LocalEffect[R]:
+    if not isinstance(effect, LocalEffect):
+        raise TypeError(f"this driver cannot perform a {type(effect).__name__}")
+    return effect

@@ -1,27 +1,23 @@
-"""A client's engine: which jobs it may take, and its life from the first connection to the process's exit."""
+"""A client's engine, from the first connection to the process's exit."""
 
 import atexit
 import inspect
-import time
 import weakref
 from collections.abc import Callable
 from datetime import datetime
 from functools import partial
 
-from comind_pg.autonomy.cycle import JobOutcome, JobRun, Worker
+from comind_pg.autonomy.cycle import Worker
 from comind_pg.autonomy.engine import Engine
-from comind_pg.autonomy.jobs import Job
 from comind_pg.client.driver import run
-from comind_pg.client.operations.audit import AuditOperations
-from comind_pg.client.session import Services, log
-from comind_pg.effects import Plan
+from comind_pg.client.operations.audit import seal_audit
+from comind_pg.client.session import Services, Session, log
 from comind_pg.errors import ComindError, ConfigurationError, DatabaseUnavailableError
 from comind_pg.processes import PerProcess
 from comind_pg.store.psycopg_channels import LoneChannel
-from comind_pg.types.jobs import JOBS, JobName, Remediation, WorkReport
+from comind_pg.types.jobs import Remediation, WorkReport
 
 _STOP_SECONDS = 2
-_SECONDS_WITHOUT_KEY = 60
 
 _open: "weakref.WeakSet[Background]" = weakref.WeakSet()
 
@@ -49,6 +45,7 @@ class Background:
         self,
         url: str,
         services: Services,
+        *,
         clock: Callable[[], datetime] | None,
         on_degraded: Callable[[Remediation], object] | None,
     ) -> None:
@@ -56,9 +53,8 @@ class Background:
         self._services = services
         self._new_channel = partial(LoneChannel, url, services.settings.connect_timeout)
         self._channel = self._new_channel()
-        self._worker = Worker(services.settings, self._fit_for, self._embedders, self._perform, clock, on_degraded)
+        self._worker = Worker(services, self._channel, clock=clock, on_degraded=on_degraded)
         self._engine = PerProcess(self._new_engine)
-        self._seals_from = 0.0
         self._is_closed = False
         _open.add(self)
 
@@ -85,7 +81,7 @@ class Background:
         channel = self._new_channel()
         try:
             while written:
-                run(AuditOperations.seal_audit.plan(AuditOperations(written.pop(), self._services)), channel)
+                run(seal_audit(Session(written.pop(), self._services, channel)), channel)
         except ComindError as error:
             written.clear()
             log.warning("Audit events are left unsealed: %s", error)
@@ -93,34 +89,10 @@ class Background:
             channel.close()
 
     def _new_engine(self) -> Engine:
-        engine = Engine(self._worker, self._channel)
+        engine = Engine(self._worker)
         if self._services.settings.autonomy:
             engine.start()
         return engine
-
-    def _embedders(self) -> tuple[str | None, str | None]:
-        first, other = self._services.embedder, self._services.other_embedder
-        return first.name if first else None, other.name if other else None
-
-    def _fit_for(self) -> list[JobName]:
-        services = self._services
-        lacks = {
-            "seal": time.monotonic() < self._seals_from,
-            "embed": services.embedder is None,
-            "distil": services.agent.router.primary is None,
-        }
-        return [job for job in JOBS if not lacks.get(job)]
-
-    def _perform(self, job_run: JobRun) -> Plan[JobOutcome]:
-        try:
-            return (yield from Job(job_run, self._services).perform())
-        except ConfigurationError as error:
-            if job_run.job != "seal":
-                raise
-            # The fault is this process's, and must not degrade the tenant.
-            self._seals_from = time.monotonic() + _SECONDS_WITHOUT_KEY
-            log.warning("Audit events are left unsealed: %s", error)
-            return "released"
 
 
 @atexit.register

@@ -3,64 +3,52 @@
 import logging
 from collections.abc import Callable, Collection
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any
 
+from comind_pg.autonomy.jobs import JOBS, runnable_jobs
+from comind_pg.autonomy.runs import JobOutcome, JobRun, outcome_of
+from comind_pg.client.session import Services, Session
 from comind_pg.effects import Plan, Wait
 from comind_pg.errors import (
     ComindError,
+    ConfigurationError,
     DatabaseUnavailableError,
-    EmbedderUnavailableError,
-    ModelError,
-    ModelRefusalError,
-    ModelReplyError,
 )
+from comind_pg.providers.circuit_breaker import CircuitBreaker
 from comind_pg.runtime.lease import Lease
 from comind_pg.runtime.secrets import masked
-from comind_pg.settings import Settings
-from comind_pg.store.calls import Call, Jsonb
-from comind_pg.store.failures import is_lock_timeout
-from comind_pg.types.jobs import JobName, Remediation
+from comind_pg.store.calls import Call, Channel, Jsonb, Query
+from comind_pg.types.jobs import Remediation
 
 log = logging.getLogger("comind_pg")
 
-JobOutcome = Literal["done", "more", "failed", "unavailable", "waiting", "capped", "released"]
-
 _TENANTS_PER_CYCLE = 100
+_BATCH = 200
+_SECONDS_WITHOUT_KEY = 60
 
 
-@dataclass
-class JobRun:
-    """One lease of one job. `tokens` are what it may spend, and `limit` is a repair's cap on its batch."""
-
-    tenant: str
-    job: JobName
-    token: str
-    episode_id: str | None
-    tokens: int
-    now: str
-    limit: int | None
-    lease: Lease
-    spent: int = 0
-    outcome: JobOutcome = "released"
-
-
-@dataclass(frozen=True)
 class Worker:
-    """What a process brings to the work. `fit_for` gives the jobs that it has the providers for."""
+    """A process at work on the jobs that it has the providers for. Its plans run on `channel`."""
 
-    settings: Settings
-    fit_for: Callable[[], Collection[JobName]]
-    embedders: Callable[[], tuple[str | None, str | None]]
-    perform: Callable[[JobRun], Plan[JobOutcome]]
-    clock: Callable[[], datetime] | None = None
-    on_degraded: Callable[[Remediation], object] | None = None
+    def __init__(
+        self,
+        services: Services,
+        channel: Channel,
+        *,
+        clock: Callable[[], datetime] | None,
+        on_degraded: Callable[[Remediation], object] | None,
+    ) -> None:
+        self.settings, self.channel = services.settings, channel
+        self._services, self._clock, self._on_degraded = services, clock, on_degraded
+        self._sealing = CircuitBreaker()
 
-    def cycle(self, jobs: Collection[JobName]) -> Plan[tuple[list[JobRun], bool]]:
+    def cycle(self, jobs: Collection[str]) -> Plan[tuple[list[JobRun], bool]]:
         """The runs that it made, and whether more tenants may be waiting."""
-        jobs = [job for job in self.fit_for() if job in jobs]
-        tenants = yield [Call("due_tenants", {"worker": self._described(jobs), "limit": _TENANTS_PER_CYCLE})]
+        jobs = [job for job in self._runnable() if job in jobs]
+        tenants = yield from Query(
+            [Call("due_tenants", {"worker": self._described(jobs), "limit": _TENANTS_PER_CYCLE})]
+        )
         runs: list[JobRun] = []
         for tenant in tenants:
             try:
@@ -71,17 +59,28 @@ class Worker:
                 log.warning("The work of tenant %r cannot be surveyed: %s", tenant, error)
         return runs, bool(runs) and len(tenants) >= _TENANTS_PER_CYCLE
 
-    def _now(self) -> datetime | None:
-        return self.clock() if self.clock else None
+    def _runnable(self) -> list[str]:
+        services = self._services
+        jobs = runnable_jobs(
+            has_embedder=services.embedder is not None, has_llm=services.agent.router.primary is not None
+        )
+        if self._sealing.is_open:
+            jobs.remove("seal")
+        return jobs
 
-    def _described(self, jobs: Collection[JobName]) -> Jsonb:
-        embedder, other_embedder = self.embedders() if "embed" in jobs else (None, None)
+    def _now(self) -> datetime | None:
+        return self._clock() if self._clock else None
+
+    def _described(self, jobs: Collection[str]) -> Jsonb:
+        embedder = other_embedder = None
+        if "embed" in jobs:
+            embedder, other_embedder = self._services.embedder, self._services.other_embedder
         return Jsonb(
             {
                 "now": self._now(),
                 "jobs": sorted(jobs),
-                "embedder": embedder,
-                "other_embedder": other_embedder,
+                "embedder": embedder.name if embedder else None,
+                "other_embedder": other_embedder.name if other_embedder else None,
                 "cold_after_days": self.settings.cold_after_days,
                 "trace_retention_days": self.settings.trace_retention_days,
                 "daily_tokens": self.settings.daily_tokens,
@@ -89,18 +88,29 @@ class Worker:
             }
         )
 
-    def _visit(self, tenant: str, jobs: set[JobName]) -> Plan[list[JobRun]]:
+    def _visit(self, tenant: str, jobs: set[str]) -> Plan[list[JobRun]]:
         """One batch of each job at most, so that no tenant keeps the others waiting."""
         runs: list[JobRun] = []
         while True:
             # An engine that is stopping does not come back from a wait, and so claims nothing more.
-            yield Wait(0)
-            [survey] = yield [Call("claim_job", {"tenant": tenant, "worker": self._described(jobs)})]
+            yield from Wait(0)
+            [survey] = yield from Query([Call("claim_job", {"tenant": tenant, "worker": self._described(jobs)})])
             for remediation in survey["degraded"]:
                 self._tell_host(remediation)
             if (claim := survey["claim"]) is None:
                 return runs
-            runs.append(run := JobRun(tenant=tenant, lease=self._lease(tenant, claim["token"]), **claim))
+            run = JobRun(
+                tenant=tenant,
+                job=claim["job"],
+                token=claim["token"],
+                lease=self._lease(tenant, claim["token"]),
+                episode_id=claim["episode_id"],
+                now=claim["now"],
+                # SQL gives a limit only to repair a job that keeps failing.
+                limit=claim["limit"] or _BATCH,
+                tokens=claim["tokens"],
+            )
+            runs.append(run)
             jobs.remove(run.job)
             yield from self._run(run)
 
@@ -108,17 +118,17 @@ class Worker:
         seconds = self.settings.job_lease_seconds
 
         def renew() -> Plan[None]:
-            yield [Call("renew_job", {"tenant": tenant, "token": token, "lease_seconds": seconds})]
+            yield from Query([Call("renew_job", {"tenant": tenant, "token": token, "lease_seconds": seconds})])
 
         return Lease(renew, seconds / 3)
 
     def _run(self, run: JobRun) -> Plan[None]:
         try:
-            run.outcome = yield from self.perform(run)
+            run.outcome = yield from self._perform(run)
         except GeneratorExit:
             raise
         except Exception as error:
-            run.outcome = _outcome_of(error)
+            run.outcome = outcome_of(error)
             if run.outcome in ("failed", "unavailable"):
                 log.warning("The job %s of tenant %r failed: %s", run.job, run.tenant, masked(repr(error)))
                 yield from self._finish(run, type(error).__name__)
@@ -129,9 +139,20 @@ class Worker:
             raise
         yield from self._finish(run)
 
+    def _perform(self, run: JobRun) -> Plan[JobOutcome]:
+        try:
+            return (yield from JOBS[run.job].perform(Session(run.tenant, self._services, self.channel), run))
+        except ConfigurationError as error:
+            if run.job != "seal":
+                raise
+            # This process lacks the audit key, which must not degrade the tenant.
+            self._sealing.open_for(_SECONDS_WITHOUT_KEY)
+            log.warning("Audit events are left unsealed: %s", error)
+            return "released"
+
     def _finish(self, run: JobRun, error: str | None = None) -> Plan[None]:
         ending = {"outcome": run.outcome, "error": error, "tokens": run.spent, "now": self._now()}
-        [remediation] = yield [Call("finish_job", {"tenant": run.tenant, "token": run.token, **ending})]
+        [remediation] = yield from Query([Call("finish_job", {"tenant": run.tenant, "token": run.token, **ending})])
         log.debug("The job %s of tenant %r: %s", run.job, run.tenant, run.outcome)
         if remediation:
             self._tell_host(remediation)
@@ -145,18 +166,7 @@ class Worker:
             remediation.error,
         )
         try:
-            if self.on_degraded:
-                self.on_degraded(remediation)
+            if self._on_degraded:
+                self._on_degraded(remediation)
         except Exception:
             log.exception("on_degraded failed")
-
-
-def _outcome_of(error: Exception) -> JobOutcome:
-    if is_lock_timeout(error):
-        return "waiting"
-    if isinstance(error, DatabaseUnavailableError):
-        return "released"
-    if isinstance(error, ModelReplyError | ModelRefusalError):
-        return "failed"
-    # A refused key or a wrong model name says nothing against the work that was sent.
-    return "unavailable" if isinstance(error, ModelError | EmbedderUnavailableError) else "failed"

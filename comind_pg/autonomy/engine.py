@@ -5,20 +5,21 @@ import logging
 import threading
 import time
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from typing import Any, TypeVar
 
-from comind_pg.autonomy.cycle import JobRun, Worker
-from comind_pg.effects import LocalEffect, Plan, Wait, drive
+from comind_pg.autonomy.cycle import Worker
+from comind_pg.autonomy.jobs import JOBS
+from comind_pg.effects import Effect, Plan, Wait, drive, local
 from comind_pg.errors import ComindError
-from comind_pg.store.calls import Channel
-from comind_pg.types.jobs import JOBS, JobName, WorkReport
+from comind_pg.providers.retry import RetryPolicy
+from comind_pg.store.calls import Query
+from comind_pg.types.jobs import WorkReport
 
 log = logging.getLogger("comind_pg")
 
 R = TypeVar("R")
 
-_SLOW_JOBS: tuple[JobName, ...] = ("embed", "summarise", "distil")
 _LONGEST_PAUSE_SECONDS = 30
 # A cycle with no run may have met another worker's survey, or have found work for the next cycle.
 EMPTY_CYCLES = 3
@@ -29,13 +30,14 @@ class _Stopping(BaseException):
 
 
 class Engine:
-    def __init__(self, worker: Worker, channel: Channel) -> None:
-        self._worker, self._channel = worker, channel
+    def __init__(self, worker: Worker) -> None:
+        self._worker = worker
         self._stop: concurrent.futures.Future[None] = concurrent.futures.Future()
         self._threads: list[threading.Thread] = []
 
     def start(self) -> None:
-        for jobs in ([job for job in JOBS if job not in _SLOW_JOBS], _SLOW_JOBS):
+        for is_slow in (False, True):
+            jobs = [name for name, job in JOBS.items() if job.is_slow == is_slow]
             thread = threading.Thread(target=self._work, args=[jobs], name="comind-engine", daemon=True)
             self._threads.append(thread)
             thread.start()
@@ -63,38 +65,36 @@ class Engine:
             empty_cycles = 0 if is_ahead or is_crowded else empty_cycles + 1
         return report
 
-    def _work(self, jobs: Collection[JobName]) -> None:
+    def _work(self, jobs: Collection[str]) -> None:
         pause = poll_seconds = self._worker.settings.poll_seconds
-        is_failing = False
-        try:
-            while not concurrent.futures.wait([self._stop], pause).done:
-                try:
-                    runs, is_crowded = self._drive(self._worker.cycle(jobs))
-                except Exception as error:
-                    if not is_failing and not self._stop.done():
-                        log.warning(
-                            "Background work is put off: %s", error, exc_info=not isinstance(error, ComindError)
-                        )
-                    pause, is_failing = min(max(pause, poll_seconds) * 2, _LONGEST_PAUSE_SECONDS), True
-                else:
-                    pause, is_failing = 0 if is_crowded or _has_more(runs) else poll_seconds, False
-        except _Stopping:
-            return
+        retry = RetryPolicy(first_delay=poll_seconds * 2, longest_delay=_LONGEST_PAUSE_SECONDS)
+        # The delays that are left, while cycles keep failing.
+        backoff: Iterator[float] | None = None
+        while not concurrent.futures.wait([self._stop], pause).done:
+            try:
+                runs, is_crowded = self._drive(self._worker.cycle(jobs))
+            except _Stopping:
+                return
+            except Exception as error:
+                if backoff is None and not self._stop.done():
+                    log.warning("Background work is put off: %s", error, exc_info=not isinstance(error, ComindError))
+                backoff = backoff or retry.delays()
+                pause = next(backoff)
+            else:
+                backoff = None
+                has_more = is_crowded or any(run.outcome == "more" for run in runs)
+                pause = 0 if has_more else poll_seconds
 
     def _drive(self, plan: Plan[R]) -> R:
         return drive(plan, self._perform)
 
-    def _perform(self, effect: Any) -> object:
+    def _perform(self, effect: Effect[Any]) -> object:
+        if isinstance(effect, Query):
+            return self._worker.channel.run(effect.calls)
         if isinstance(effect, Wait):
-            futures = [self._stop, *filter(None, [effect.future])]
+            futures = [self._stop, effect.future] if effect.future else [self._stop]
             concurrent.futures.wait(futures, effect.seconds, concurrent.futures.FIRST_COMPLETED)
             if self._stop.done():
                 raise _Stopping
             return None
-        if isinstance(effect, LocalEffect):
-            return effect.perform()
-        return self._channel.run(effect)
-
-
-def _has_more(runs: list[JobRun]) -> bool:
-    return any(run.outcome == "more" for run in runs)
+        return local(effect).perform()

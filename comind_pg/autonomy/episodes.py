@@ -1,16 +1,15 @@
-"""What a model draws from an episode, within the tokens that the tenant has left."""
+"""What a model extracts from an episode, within the tokens that the tenant has left."""
 
 import math
 
-from comind_pg.autonomy.cycle import JobRun
+from comind_pg.autonomy.runs import JobRun
 from comind_pg.effects import Plan
 from comind_pg.errors import ModelError, ModelReplyError
+from comind_pg.runtime.agent import Agent
 from comind_pg.runtime.compaction import summarise
 from comind_pg.runtime.critic.extraction import Critic
 from comind_pg.runtime.llm.model_calls import ModelCaller
 from comind_pg.runtime.meter import Meter, OverBudgetError
-from comind_pg.runtime.store import Record
-from comind_pg.runtime.turn import Agent
 from comind_pg.types.action import Spending
 from comind_pg.types.base import Result
 from comind_pg.types.lens import LensGoal
@@ -28,17 +27,18 @@ class Episode(Result):
     goals: list[LensGoal]
 
 
-def draw(episode: Episode, run: JobRun, agent: Agent) -> Plan[list[Artifact] | None]:
+def read_episode(episode: Episode, run: JobRun, agent: Agent) -> Plan[list[Artifact] | None]:
     """None if the tenant's cap leaves too little for it."""
     if not episode.notes:
         return []
     meter = Meter(Spending(tokens=run.tokens, seconds=_MOST_SECONDS), Spending())
-    asker = ModelCaller(agent.router, None, agent.count, Record(), run.lease, meter, agent.spans)
+    caller = ModelCaller(router=agent.router, count=agent.count, lease=run.lease, meter=meter, spans=agent.spans)
     try:
         if run.job == "summarise":
-            return [(yield from summarise(episode.notes, asker))]
+            return [(yield from summarise(episode.notes, caller))]
         critic = Critic.of_episode(episode.context, episode.notes, episode.known, episode.goals)
-        return (yield from critic.review(asker))[0]
+        artifacts, _ = yield from critic.review(caller)
+        return artifacts
     except ModelError as error:
         # A reply that the cap cut short is no fault of the model's.
         is_cut = isinstance(error, ModelReplyError) and meter.left.tokens <= 0

@@ -1,94 +1,152 @@
-"""What each background job does with one tenant. Each run takes one batch."""
+"""Every background job. A run of one takes one batch of one tenant's work, and says how that went.
 
+docs/development.md has the recipe for a new job.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 
-from comind_pg.autonomy.cycle import JobOutcome, JobRun
-from comind_pg.autonomy.episodes import Episode, draw
-from comind_pg.client.operations.audit import PAGE, AuditOperations
-from comind_pg.client.session import Services
+from comind_pg.autonomy.episodes import Episode, read_episode
+from comind_pg.autonomy.runs import JobOutcome, JobRun
+from comind_pg.client.operations.audit import PAGE, seal_batch
+from comind_pg.client.session import Session
 from comind_pg.effects import Plan
 from comind_pg.errors import DatabaseError, EmbedderMismatchError
 from comind_pg.providers.embedders.embedder import Embedder
+from comind_pg.providers.retry import RetryPolicy
 from comind_pg.store.calls import Jsonb
 from comind_pg.store.failures import is_lock_timeout
 
-_BATCH = 200
 _EMBEDDING_BATCH = 64
-_PAUSES_SECONDS = (0.1, 0.2, 0.5, 1)
+_LOCK_RETRY = RetryPolicy(retries=4, first_delay=0.125)
 
 
-class Job(AuditOperations):
-    def __init__(self, run: JobRun, services: Services) -> None:
-        super().__init__(run.tenant, services)
-        self._run = run
-        self._limit = run.limit or _BATCH
+def _outcome_of_batch(count: int, run: JobRun) -> JobOutcome:
+    """For a job that skips rows that another transaction has locked. Work was due, so none done means waiting."""
+    if count >= run.limit:
+        return "more"
+    return "done" if count else "waiting"
 
-    def perform(self) -> Plan[JobOutcome]:
-        now, limit, settings = self._run.now, self._limit, self._services.settings
-        match self._run.job:
-            case "seal":
-                return "more" if (yield from self._seal_some()) >= PAGE else "done"
-            case "embed":
-                try:
-                    return (yield from self._with_embedder(self._embed_backlog))
-                except EmbedderMismatchError:
-                    # The tenant has switched models under this process, which must not degrade it.
-                    return "waiting"
-            case "summarise" | "distil":
-                return (yield from self._finish_episode())
-            case "fold":
-                [count] = yield from self._rows("fold_counters", limit=limit)
-                return "more" if count >= limit else "done"
-            case "cool":
-                [row] = yield from self._rows("cool", now=now, cold_after_days=settings.cold_after_days, limit=limit)
-                count = row["examined"]
-            case "expire":
-                [row] = yield from self._rows("expire", now=now, limit=limit)
-                count = row["memories"] + row["branches"]
-            case "archive":
-                days = settings.trace_retention_days
-                [count] = yield from self._rows("archive_traces", retention_days=days, now=now, limit=limit)
-            case "consolidate":
-                [row] = yield from self._rows("consolidate", limit=limit)
-                count = row["memories"]
-            case "learn":
-                [count] = yield from self._rows("learn", limit=limit)
-        # These jobs pass over what another transaction holds.
-        return "more" if count >= limit else "done" if count else "waiting"
 
-    def _embed_backlog(self, embedder: Embedder | None) -> Plan[JobOutcome]:
-        limit = min(self._limit, _EMBEDDING_BATCH)
-        if embedder is None or not (
-            work := (yield from self._rows("embedding_backlog", model=embedder.name, limit=limit))
-        ):
+def _store_result(session: Session, run: JobRun, function: str, **arguments: object) -> Plan[None]:
+    """A job gives way to any writer, but what a model has made is worth a few retries."""
+    for delay in _LOCK_RETRY.delays():
+        try:
+            yield from session.rows(function, **arguments)
+            return
+        except DatabaseError as error:
+            if not is_lock_timeout(error):
+                raise
+        yield from run.lease.wait(delay)
+    yield from session.rows(function, **arguments)
+
+
+def seal(session: Session, run: JobRun) -> Plan[JobOutcome]:
+    count = yield from seal_batch(session)
+    return "more" if count >= PAGE else "done"
+
+
+def embed(session: Session, run: JobRun) -> Plan[JobOutcome]:
+    def attempt(embedder: Embedder | None) -> Plan[JobOutcome]:
+        if embedder is None:
             return "waiting"
-        vectors = yield from self._run.lease.result_of(partial(embedder.documents, work))
+        limit = min(run.limit, _EMBEDDING_BATCH)
+        work = yield from session.rows("embedding_backlog", model=embedder.name, limit=limit)
+        if not work:
+            return "waiting"
+        vectors = yield from run.lease.result_of(partial(embedder.documents, work))
         ids = [item["id"] for item in work]
-        yield from self._store("finish_embedding", ids=ids, model=embedder.name, vectors=Jsonb(vectors))
+        yield from _store_result(session, run, "finish_embedding", ids=ids, model=embedder.name, vectors=Jsonb(vectors))
         return "more" if len(work) >= limit else "done"
 
-    def _finish_episode(self) -> Plan[JobOutcome]:
-        if (episode_id := self._run.episode_id) is None:
-            return "done"
-        episode = yield from self._one(Episode, "episode", id=episode_id)
-        if (artifacts := (yield from draw(episode, self._run, self._services.agent))) is None:
-            return "capped"
-        # The embed job gives them their vectors, in whichever process has the tenant's embedder.
-        yield from self._store(
-            "finish_episode",
-            id=episode_id,
-            shown=[note.id for note in episode.notes + episode.known],
-            artifacts=Jsonb([artifact.model_dump(mode="json") for artifact in artifacts]),
-        )
-        return "more"
+    try:
+        return (yield from session.with_embedder(attempt))
+    except EmbedderMismatchError:
+        # The tenant has switched models under this process, which must not degrade it.
+        return "waiting"
 
-    def _store(self, function: str, **arguments: object) -> Plan[None]:
-        """A job gives way to any writer, but what a model has made is worth a few more tries."""
-        for pause in (*_PAUSES_SECONDS, None):
-            try:
-                yield from self._rows(function, **arguments)
-                return
-            except DatabaseError as error:
-                if pause is None or not is_lock_timeout(error):
-                    raise
-            yield from self._run.lease.wait(pause)
+
+def fold(session: Session, run: JobRun) -> Plan[JobOutcome]:
+    [count] = yield from session.rows("fold_counters", limit=run.limit)
+    return "more" if count >= run.limit else "done"
+
+
+def cool(session: Session, run: JobRun) -> Plan[JobOutcome]:
+    days = session.services.settings.cold_after_days
+    [batch] = yield from session.rows("cool", now=run.now, cold_after_days=days, limit=run.limit)
+    return _outcome_of_batch(batch["examined"], run)
+
+
+def expire(session: Session, run: JobRun) -> Plan[JobOutcome]:
+    [batch] = yield from session.rows("expire", now=run.now, limit=run.limit)
+    return _outcome_of_batch(batch["memories"] + batch["branches"], run)
+
+
+def archive(session: Session, run: JobRun) -> Plan[JobOutcome]:
+    days = session.services.settings.trace_retention_days
+    [count] = yield from session.rows("archive_traces", retention_days=days, now=run.now, limit=run.limit)
+    return _outcome_of_batch(count, run)
+
+
+def consolidate(session: Session, run: JobRun) -> Plan[JobOutcome]:
+    [batch] = yield from session.rows("consolidate", limit=run.limit)
+    return _outcome_of_batch(batch["memories"], run)
+
+
+def learn(session: Session, run: JobRun) -> Plan[JobOutcome]:
+    [count] = yield from session.rows("learn", limit=run.limit)
+    return _outcome_of_batch(count, run)
+
+
+def finish_episode(session: Session, run: JobRun) -> Plan[JobOutcome]:
+    """Summarises an episode, or extracts conclusions from it."""
+    if run.episode_id is None:
+        return "done"
+    episode = yield from session.one(Episode, "episode", id=run.episode_id)
+    artifacts = yield from read_episode(episode, run, session.services.agent)
+    if artifacts is None:
+        return "capped"
+    # The embed job gives them their vectors, in whichever process has the tenant's embedder.
+    yield from _store_result(
+        session,
+        run,
+        "finish_episode",
+        id=run.episode_id,
+        shown=[note.id for note in episode.notes + episode.known],
+        artifacts=Jsonb([artifact.model_dump(mode="json") for artifact in artifacts]),
+    )
+    return "more"
+
+
+@dataclass(frozen=True)
+class Job:
+    perform: Callable[[Session, JobRun], Plan[JobOutcome]]
+    # It may wait on a model, so it runs on a thread of its own, where it delays no quick job.
+    is_slow: bool = False
+    needs_embedder: bool = False
+    needs_llm: bool = False
+
+
+# By the names that SQL knows them by.
+JOBS = {
+    "seal": Job(seal),
+    "embed": Job(embed, is_slow=True, needs_embedder=True),
+    "fold": Job(fold),
+    "cool": Job(cool),
+    "expire": Job(expire),
+    "archive": Job(archive),
+    "consolidate": Job(consolidate),
+    "learn": Job(learn),
+    "summarise": Job(finish_episode, is_slow=True),
+    "distil": Job(finish_episode, is_slow=True, needs_llm=True),
+}
+
+
+def runnable_jobs(*, has_embedder: bool, has_llm: bool) -> list[str]:
+    """The jobs that a process with these providers can take."""
+    return [
+        name
+        for name, job in JOBS.items()
+        if (has_embedder or not job.needs_embedder) and (has_llm or not job.needs_llm)
+    ]

@@ -2,63 +2,48 @@
 
 import asyncio
 import weakref
+from collections.abc import Callable
 from typing import Self, Unpack
 from uuid import UUID
 
-from comind_pg.audit.keys import KeyRing
 from comind_pg.autonomy.background import Background
 from comind_pg.client.configuration import Options, configure
-from comind_pg.client.driver import Awaiting, Blocking, R, run, run_async
+from comind_pg.client.driver import Awaiting, Blocking, R, operation, run, run_async
 from comind_pg.client.mind import AsyncMind, Mind
-from comind_pg.client.operations.analytics import AnalystOperations
-from comind_pg.client.operations.audit import rotate_key
-from comind_pg.client.operations.tuning import probe_model
-from comind_pg.client.session import Services, tenant_name
+from comind_pg.client.operations import analytics, audit, tuning
+from comind_pg.client.session import Services, Session, tenant_name
 from comind_pg.effects import Plan
 from comind_pg.errors import SchemaError
-from comind_pg.providers.embedders.embedder import Embedder
-from comind_pg.providers.scorers.reranking import Reranking
 from comind_pg.runtime.roles import Roles
-from comind_pg.runtime.spans import Spans
-from comind_pg.runtime.turn import Agent
-from comind_pg.settings import default_home
 from comind_pg.store.connecting import check_schema, libpq_url
 from comind_pg.store.embedded import EmbeddedServer
 from comind_pg.store.migrations.running import migrate
 from comind_pg.store.psycopg_channels import AsyncPoolChannel, LatePool, PoolChannel
-from comind_pg.tools.guard.protection import Protection
 from comind_pg.types.jobs import WorkReport
 from comind_pg.types.llm import LLMProvider
-from comind_pg.types.tuning import Probe
 
 
 class _Client:
+    # What concerns the whole database, and no one tenant.
+    probe_model = operation(tuning.probe_model)
+    rotate_audit_key = operation(audit.rotate_audit_key)
+    grant_analyst = operation(analytics.grant_analyst)
+    revoke_analyst = operation(analytics.revoke_analyst)
+    analysts = operation(analytics.analysts)
+
     def __init__(self, url: str | None, options: Options) -> None:
-        roles = options.get("roles") or Roles()
-        clock, on_degraded = options.get("clock"), options.get("on_degraded")
         configured = configure(url, options)
         self._settings = settings = configured.settings
-        self._server = EmbeddedServer(settings.home) if settings.database_url is None else None
-        self._url = self._server.url if self._server else libpq_url(settings.database_url or "")
-        home = (settings.home or default_home()).expanduser()
-        secrets = [settings.audit_hmac_secret, *settings.audit_retired_secrets]
-        self._services = Services(
-            settings,
-            Embedder(configured.embedder) if configured.embedder else None,
-            Embedder(configured.other_embedder) if configured.other_embedder else None,
-            Reranking(configured.reranker) if configured.reranker else None,
-            KeyRing(settings, home),
-            Agent(
-                configured.router,
-                configured.count,
-                roles,
-                settings.turn_lease_seconds / 3,
-                settings.turn_wait_seconds,
-                Spans(settings.span_content),
-            ),
-            Protection(home, self._url, [secret.get_secret_value() for secret in secrets if secret]),
+        if settings.database_url is None:
+            self._server: EmbeddedServer | None = EmbeddedServer(settings.home)
+            self._url = self._server.url
+        else:
+            self._server = None
+            self._url = libpq_url(settings.database_url)
+        self._services = Services(configured, self._url, options.get("roles") or Roles())
+        self._background = Background(
+            self._url, self._services, clock=options.get("clock"), on_degraded=options.get("on_degraded")
         )
-        self._background = Background(self._url, self._services, clock, on_degraded)
         weakref.finalize(self, self._background.stop).atexit = False
 
     @property
@@ -85,7 +70,7 @@ class _Client:
             check_schema(self._url, self._settings.connect_timeout)
 
 
-class Comind(_Client, AnalystOperations, Blocking):
+class Comind(_Client, Blocking):
     """A pooled, thread-safe client. With no URL, here or in the settings, it uses the embedded database."""
 
     def __init__(self, url: str | None = None, **options: Unpack[Options]) -> None:
@@ -95,15 +80,7 @@ class Comind(_Client, AnalystOperations, Blocking):
 
     def tenant(self, name: str | int | UUID) -> Mind:
         """A tenant's memory. Its first write creates it."""
-        return Mind(tenant_name(name), self._services, self._pool)
-
-    def probe_model(self, name: str | None = None) -> Probe:
-        """Test a configured model, by default the primary, and store its profile for every tenant."""
-        return run(probe_model(self._services.agent.router, name), self._pool)
-
-    def rotate_audit_key(self, *, old_key_lost: bool = False) -> str:
-        """Make a new key the one that seals, for every tenant, and return its id. Keep the old one, to verify."""
-        return run(rotate_key(self._services.keys, is_lost=old_key_lost), self._pool)
+        return Mind(Session(tenant_name(name), self._services, self._pool))
 
     def run_jobs(self) -> WorkReport:
         """Do all the background work that is due, for every tenant, before returning."""
@@ -116,8 +93,8 @@ class Comind(_Client, AnalystOperations, Blocking):
         finally:
             self._pool.close()
 
-    def _run(self, plan: Plan[R]) -> R:
-        return run(plan, self._pool)
+    def _run(self, start: Callable[[Services], Plan[R]]) -> R:
+        return run(start(self._services), self._pool)
 
     def __enter__(self) -> Self:
         return self
@@ -126,7 +103,7 @@ class Comind(_Client, AnalystOperations, Blocking):
         self.close()
 
 
-class AsyncComind(_Client, AnalystOperations, Awaiting):
+class AsyncComind(_Client, Awaiting):
     """`Comind` for asyncio. It connects at `async with`, or else at its first call."""
 
     def __init__(self, url: str | None = None, **options: Unpack[Options]) -> None:
@@ -135,15 +112,7 @@ class AsyncComind(_Client, AnalystOperations, Awaiting):
 
     def tenant(self, name: str | int | UUID) -> AsyncMind:
         """A tenant's memory. Its first write creates it."""
-        return AsyncMind(tenant_name(name), self._services, self._pool)
-
-    async def probe_model(self, name: str | None = None) -> Probe:
-        """Test a configured model, by default the primary, and store its profile for every tenant."""
-        return await run_async(probe_model(self._services.agent.router, name), self._pool)
-
-    async def rotate_audit_key(self, *, old_key_lost: bool = False) -> str:
-        """Make a new key the one that seals, for every tenant, and return its id. Keep the old one, to verify."""
-        return await run_async(rotate_key(self._services.keys, is_lost=old_key_lost), self._pool)
+        return AsyncMind(Session(tenant_name(name), self._services, self._pool))
 
     async def run_jobs(self) -> WorkReport:
         """Do all the background work that is due, for every tenant, before returning."""
@@ -161,8 +130,8 @@ class AsyncComind(_Client, AnalystOperations, Awaiting):
         self._background.start()
         return AsyncPoolChannel(self._url, self._settings, self._wake)
 
-    async def _run(self, plan: Plan[R]) -> R:
-        return await run_async(plan, self._pool)
+    async def _run(self, start: Callable[[Services], Plan[R]]) -> R:
+        return await run_async(start(self._services), self._pool)
 
     async def __aenter__(self) -> Self:
         await self._pool.opened()

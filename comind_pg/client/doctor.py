@@ -7,8 +7,9 @@ from uuid import UUID
 import psycopg
 
 from comind_pg.audit.keys import PUBLIC_KEY_ID, KeyRing
+from comind_pg.autonomy.jobs import runnable_jobs
 from comind_pg.client.configuration import Configured, Options, configure
-from comind_pg.client.operations.analytics import tenant_names
+from comind_pg.client.session import tenant_names
 from comind_pg.errors import ConfigurationError, DatabaseError, DatabaseUnavailableError, SchemaError
 from comind_pg.settings import Settings, default_home
 from comind_pg.store.calls import Call, Jsonb
@@ -19,7 +20,6 @@ from comind_pg.store.failures import MIGRATE_ADVICE, UPGRADE_ADVICE, is_lock_tim
 from comind_pg.store.psycopg_channels import ConnectionChannel
 from comind_pg.store.versions import pgvector_finding, server_finding
 from comind_pg.types.checkup import Checkup, Finding
-from comind_pg.types.jobs import JOBS
 
 _CHECKS = ("server", "pgvector", "schema", "row_security", "roles", "user", "indexes", "queue", "audit_key")
 
@@ -82,10 +82,10 @@ def _examine(configured: Configured, tenants: list[str]) -> Iterator[Finding]:
 
 def _worker(configured: Configured) -> Jsonb:
     """Work that needs a provider which is not configured waits by design, and is not overdue."""
-    lacks = {"embed": configured.embedder is None, "distil": configured.router.primary is None}
+    jobs = runnable_jobs(has_embedder=configured.embedder is not None, has_llm=configured.router.primary is not None)
     return Jsonb(
         {
-            "jobs": [job for job in JOBS if not lacks.get(job)],
+            "jobs": jobs,
             "embedder": configured.embedder.name if configured.embedder else None,
             "other_embedder": configured.other_embedder.name if configured.other_embedder else None,
             "cold_after_days": configured.settings.cold_after_days,

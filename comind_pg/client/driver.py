@@ -3,13 +3,14 @@
 import functools
 import inspect
 from collections.abc import Callable, Coroutine
-from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, overload
+from types import NoneType
+from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, get_args, overload
 
 from pydantic import ConfigDict, ValidationError, validate_call
 
-from comind_pg.effects import LocalEffect, Plan, drive, drive_async
+from comind_pg.effects import Effect, Plan, drive, drive_async, local
 from comind_pg.errors import InvalidInputError, UnknownArgumentError
-from comind_pg.store.calls import AsyncChannel, Channel
+from comind_pg.store.calls import AsyncChannel, Channel, Query
 from comind_pg.store.transactions import Transaction
 from comind_pg.types.base import describe
 
@@ -18,29 +19,34 @@ R = TypeVar("R")
 
 
 def run(plan: Plan[R], channel: Channel) -> R:
-    """Any other effect is a sequence of calls, which run atomically and give the rows of them all."""
-
-    def perform(effect: Any) -> object:
+    def perform(effect: Effect[Any]) -> object:
+        if isinstance(effect, Query):
+            return channel.run(effect.calls)
         if isinstance(effect, Transaction):
             with effect.opened(channel) as held:
                 return run(effect.plan, held)
-        return effect.perform() if isinstance(effect, LocalEffect) else channel.run(effect)
+        return local(effect).perform()
 
     return drive(plan, perform)
 
 
 async def run_async(plan: Plan[R], channel: AsyncChannel) -> R:
-    async def perform(effect: Any) -> object:
+    async def perform(effect: Effect[Any]) -> object:
+        if isinstance(effect, Query):
+            return await channel.run(effect.calls)
         if isinstance(effect, Transaction):
             async with effect.opened_async(channel) as held:
                 return await run_async(effect.plan, held)
-        return await (effect.perform_async() if isinstance(effect, LocalEffect) else channel.run(effect))
+        return await local(effect).perform_async()
 
     return await drive_async(plan, perform)
 
 
 class operation(Generic[P, R]):
-    """Marks a plan that a Blocking class runs when called, and an Awaiting class when awaited."""
+    """Makes a method of a function that returns a plan. A Blocking class runs it, and an Awaiting class awaits it.
+
+    The class supplies the function's first argument, such as a session. The others are checked by their annotations.
+    """
 
     def __init__(self, plan: Callable[Concatenate[Any, P], Plan[R]]) -> None:
         self.plan = plan
@@ -71,13 +77,20 @@ class operation(Generic[P, R]):
 
 
 def _replace_operations(cls: type, method_for: Callable[[operation[..., Any]], Callable[..., Any]]) -> None:
+    """Each becomes a real method, so that `help` and `inspect` show its own arguments and result."""
     for name, member in inspect.getmembers(cls, lambda member: isinstance(member, operation)):
         signature = inspect.signature(member.plan)
+        supplied, *parameters = signature.parameters.values()
+        result = get_args(signature.return_annotation)[-1]
+        if result is NoneType:
+            result = None
+
         method = functools.wraps(member.plan)(method_for(member))
-        result = signature.return_annotation.__args__[-1]
-        result = None if result is type(None) else result
-        method.__annotations__ = method.__annotations__ | {"return": result}
-        method.__dict__["__signature__"] = signature.replace(return_annotation=result)
+        method.__qualname__ = f"{cls.__name__}.{name}"
+        method.__annotations__ = {each.name: each.annotation for each in parameters} | {"return": result}
+        method.__dict__["__signature__"] = signature.replace(
+            parameters=[inspect.Parameter("self", supplied.kind), *parameters], return_annotation=result
+        )
         setattr(cls, name, method)
 
 
@@ -85,13 +98,14 @@ class Blocking:
     def __init_subclass__(cls) -> None:
         def method_for(planned: operation[..., Any]) -> Callable[..., Any]:
             def method(self: Blocking, /, *arguments: Any, **keywords: Any) -> Any:
-                return self._run(planned.start(self, *arguments, **keywords))
+                return self._run(lambda first: planned.start(first, *arguments, **keywords))
 
             return method
 
         _replace_operations(cls, method_for)
 
-    def _run(self, plan: Plan[R]) -> R:
+    def _run(self, start: Callable[[Any], Plan[R]]) -> R:
+        """Give `start` the first argument of an operation, and run the plan that it returns."""
         raise NotImplementedError
 
 
@@ -99,11 +113,11 @@ class Awaiting:
     def __init_subclass__(cls) -> None:
         def method_for(planned: operation[..., Any]) -> Callable[..., Any]:
             async def method(self: Awaiting, /, *arguments: Any, **keywords: Any) -> Any:
-                return await self._run(planned.start(self, *arguments, **keywords))
+                return await self._run(lambda first: planned.start(first, *arguments, **keywords))
 
             return method
 
         _replace_operations(cls, method_for)
 
-    async def _run(self, plan: Plan[R]) -> R:
+    async def _run(self, start: Callable[[Any], Plan[R]]) -> R:
         raise NotImplementedError

@@ -1,18 +1,25 @@
 """One tenant's memory, blocking or awaited."""
 
-from typing import TypeVar
+from collections.abc import Callable
+from typing import TypeVar, cast
 
-from comind_pg.client.agent import AgentOperations
-from comind_pg.client.driver import Awaiting, Blocking, run, run_async
-from comind_pg.client.operations.analytics import StatsOperations
-from comind_pg.client.operations.autonomy import UpkeepOperations
-from comind_pg.client.operations.conclusions import ConcludingOperations
-from comind_pg.client.operations.lens import SteeringOperations
-from comind_pg.client.operations.lifecycle import LifecycleOperations
-from comind_pg.client.operations.memories import WritingOperations
-from comind_pg.client.operations.transfer import TransferOperations
-from comind_pg.client.operations.tuning import TuningOperations
-from comind_pg.client.session import Services
+from comind_pg.client.driver import Awaiting, Blocking, operation, run, run_async
+from comind_pg.client.operations import (
+    action,
+    analytics,
+    audit,
+    autonomy,
+    conclusions,
+    embedding,
+    lens,
+    lifecycle,
+    memories,
+    transfer,
+    tuning,
+    turns,
+)
+from comind_pg.client.operations import recall as ranking
+from comind_pg.client.session import Session
 from comind_pg.effects import Plan
 from comind_pg.store.borrowing import borrow, borrow_async
 from comind_pg.store.calls import AsyncChannel, Channel
@@ -20,45 +27,115 @@ from comind_pg.store.calls import AsyncChannel, Channel
 R = TypeVar("R")
 
 
-class Operations(
-    UpkeepOperations,
-    WritingOperations,
-    AgentOperations,
-    ConcludingOperations,
-    SteeringOperations,
-    TuningOperations,
-    LifecycleOperations,
-    StatsOperations,
-    TransferOperations,
-):
-    """All that can be done with a tenant."""
+class _TenantOperations:
+    """All that can be done with a tenant. A function of `operations/` becomes a method by a line here."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+
+    @property
+    def tenant(self) -> str:
+        """The tenant's name."""
+        return self._session.tenant
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.tenant!r}>"
+
+    remember = operation(memories.remember)
+    remember_many = operation(memories.remember_many)
+    validate = operation(memories.validate)
+    update = operation(memories.update)
+    get = operation(memories.get)
+    find = operation(memories.find)
+    history = operation(memories.history)
+    key_history = operation(memories.key_history)
+    contexts = operation(memories.contexts)
+    list_memories = operation(memories.list_memories)
+
+    recall = operation(ranking.recall)
+    profiles = operation(ranking.profiles)
+    profile = operation(ranking.profile)
+    set_profile = operation(ranking.set_profile)
+    set_language = operation(ranking.set_language)
+
+    conclude = operation(conclusions.conclude)
+    link = operation(conclusions.link)
+    why = operation(conclusions.why)
+    impact = operation(conclusions.impact)
+    undo_supersession = operation(conclusions.undo_supersession)
+    close = operation(conclusions.close)
+    reopen = operation(conclusions.reopen)
+
+    set_identity = operation(lens.set_identity)
+    identity = operation(lens.identity)
+    identity_history = operation(lens.identity_history)
+    add_goal = operation(lens.add_goal)
+    update_goal = operation(lens.update_goal)
+    goals = operation(lens.goals)
+    link_goal = operation(lens.link_goal)
+
+    reinforce = operation(lifecycle.reinforce)
+    usage_of = operation(lifecycle.usage_of)
+    set_tier = operation(lifecycle.set_tier)
+    maintain = operation(lifecycle.maintain)
+    forget = operation(lifecycle.forget)
+
+    run_agent = operation(turns.run_agent)
+    resume_turn = operation(turns.resume_turn)
+    compile_context = operation(turns.compile_context)
+    record_turn = operation(turns.record_turn)
+    trace = operation(turns.trace)
+    traces = operation(turns.traces)
+
+    approvals = operation(action.approvals)
+    approve = operation(action.approve)
+    reject = operation(action.reject)
+    tools = operation(action.tools)
+    capabilities = operation(action.capabilities)
+    branch = operation(action.branch)
+    settle = operation(action.settle)
+    branches = operation(action.branches)
+
+    model_profiles = operation(tuning.model_profiles)
+    recommendations = operation(tuning.recommendations)
+    apply_recommendation = operation(tuning.apply_recommendation)
+    revert_recommendation = operation(tuning.revert_recommendation)
+
+    status = operation(autonomy.status)
+    resume = operation(autonomy.resume)
+    set_spend_cap = operation(autonomy.set_spend_cap)
+
+    reembed = operation(embedding.reembed)
+    cancel_reembedding = operation(embedding.cancel_reembedding)
+
+    stats = operation(analytics.stats)
+    daily_stats = operation(analytics.daily_stats)
+
+    seal_audit = operation(audit.seal_audit)
+    audit_log = operation(audit.audit_log)
+    verify_audit = operation(audit.verify_audit)
+
+    export_tenant = operation(transfer.export_tenant)
+    import_tenant = operation(transfer.import_tenant)
 
 
-class Mind(Operations, Blocking):
+class Mind(_TenantOperations, Blocking):
     """One tenant's memory, from `Comind.tenant`. It is cheap to make, and threads can share it."""
-
-    def __init__(self, tenant: str, services: Services, channel: Channel) -> None:
-        super().__init__(tenant, services)
-        self._channel = channel
 
     def using(self, connection: object) -> "Mind":
         """The same tenant inside the transaction of a psycopg or SQLAlchemy connection or session."""
-        return Mind(self._tenant, self._services, borrow(connection))
+        return Mind(self._session.on(borrow(connection)))
 
-    def _run(self, plan: Plan[R]) -> R:
-        return run(plan, self._channel)
+    def _run(self, start: Callable[[Session], Plan[R]]) -> R:
+        return run(start(self._session), cast(Channel, self._session.channel))
 
 
-class AsyncMind(Operations, Awaiting):
+class AsyncMind(_TenantOperations, Awaiting):
     """One tenant's memory, from `AsyncComind.tenant`. It has the methods of `Mind`, awaited."""
-
-    def __init__(self, tenant: str, services: Services, channel: AsyncChannel) -> None:
-        super().__init__(tenant, services)
-        self._channel = channel
 
     def using(self, connection: object) -> "AsyncMind":
         """The same tenant inside the transaction of an async psycopg or SQLAlchemy connection or session."""
-        return AsyncMind(self._tenant, self._services, borrow_async(connection))
+        return AsyncMind(self._session.on(borrow_async(connection)))
 
-    async def _run(self, plan: Plan[R]) -> R:
-        return await run_async(plan, self._channel)
+    async def _run(self, start: Callable[[Session], Plan[R]]) -> R:
+        return await run_async(start(self._session), cast(AsyncChannel, self._session.channel))

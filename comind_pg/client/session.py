@@ -1,19 +1,22 @@
-"""What every operation on a tenant has to work with."""
+"""What every operation on a tenant works with: the tenant, the client's services, and a channel to the database."""
 
 import logging
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 from uuid import UUID
 
 from comind_pg.audit.keys import KeyRing
-from comind_pg.effects import Plan, offload
+from comind_pg.client.configuration import Configured
+from comind_pg.effects import Offload, Plan
 from comind_pg.errors import EmbedderMismatchError, EmbedderUnavailableError, InvalidInputError
 from comind_pg.providers.embedders.embedder import Embedder, Vectors
 from comind_pg.providers.scorers.reranking import Reranking
-from comind_pg.runtime.turn import Agent
-from comind_pg.settings import Settings
-from comind_pg.store.calls import Call, Jsonb
+from comind_pg.runtime.agent import Agent
+from comind_pg.runtime.roles import Roles
+from comind_pg.runtime.spans import Spans
+from comind_pg.settings import default_home
+from comind_pg.store.calls import AsyncChannel, Call, Channel, Jsonb, Query
 from comind_pg.text import storable
 from comind_pg.tools.guard.protection import Protection
 from comind_pg.types.base import Result
@@ -22,22 +25,6 @@ log = logging.getLogger("comind_pg")
 
 T = TypeVar("T")
 R = TypeVar("R", bound=Result)
-
-
-@dataclass(frozen=True)
-class Services:
-    """What a client shares among its tenants."""
-
-    settings: Settings
-    embedder: Embedder | None
-    # For the tenants that have this model, during a change from one to the other.
-    other_embedder: Embedder | None
-    reranking: Reranking | None
-    keys: KeyRing
-    agent: Agent
-    protection: Protection
-    # The tenants whose audit events the client seals when it closes.
-    written: set[str] = field(default_factory=set)
 
 
 def tenant_name(name: object) -> str:
@@ -50,87 +37,134 @@ def tenant_name(name: object) -> str:
     return name
 
 
-class TenantOperations:
-    def __init__(self, tenant: str, services: Services) -> None:
-        self._tenant = tenant
-        self._services = services
+def tenant_names(value: object) -> list[str]:
+    names = value if isinstance(value, Iterable) and not isinstance(value, str | bytes) else [value]
+    return [tenant_name(name) for name in names]
 
-    @property
-    def tenant(self) -> str:
-        return self._tenant
 
-    def __repr__(self) -> str:
-        return f"<{type(self).__name__} {self._tenant!r}>"
+class Services:
+    """What a client shares among its tenants."""
 
-    def _call(self, function: str, /, **arguments: object) -> Call:
-        return Call(function, {"tenant": self._tenant, **arguments})
+    def __init__(self, configured: Configured, url: str, roles: Roles) -> None:
+        self.settings = settings = configured.settings
+        home = (settings.home or default_home()).expanduser()
+        secrets = [settings.audit_hmac_secret, *settings.audit_retired_secrets]
 
-    def _rows(self, function: str, /, **arguments: object) -> Plan[list[Any]]:
-        rows: list[Any] = yield [self._call(function, **arguments)]
-        return rows
+        self.embedder = Embedder(configured.embedder) if configured.embedder else None
+        # For the tenants that have this model, during a change from one to the other.
+        self.other_embedder = Embedder(configured.other_embedder) if configured.other_embedder else None
+        self.reranking = Reranking(configured.reranker) if configured.reranker else None
+        self.keys = KeyRing(settings, home)
+        self.agent = Agent(
+            router=configured.router,
+            count=configured.count,
+            roles=roles,
+            renew_every_seconds=settings.turn_lease_seconds / 3,
+            wait_seconds=settings.turn_wait_seconds,
+            spans=Spans(has_content=settings.span_content),
+        )
+        self.protection = Protection(home, url, [secret.get_secret_value() for secret in secrets if secret])
+        # The tenants whose audit events the client seals when it closes.
+        self.written: set[str] = set()
 
-    def _all(self, kind: type[R], function: str, /, **arguments: object) -> Plan[list[R]]:
-        return [kind.model_validate(row) for row in (yield from self._rows(function, **arguments))]
 
-    def _one(self, kind: type[R], function: str, /, **arguments: object) -> Plan[R]:
-        [result] = yield from self._all(kind, function, **arguments)
+@dataclass(frozen=True)
+class EmbeddedWrite:
+    """A call that stores text, and the call that says which passages of that text need vectors."""
+
+    write: Call
+    texts: Call
+
+
+class Session:
+    """Its methods return plans, which the driver runs on `channel`. They call functions of the schema `comind`."""
+
+    def __init__(self, tenant: str, services: Services, channel: Channel | AsyncChannel) -> None:
+        self.tenant = tenant
+        self.services = services
+        self.channel = channel
+
+    def on(self, channel: Channel | AsyncChannel) -> "Session":
+        return Session(self.tenant, self.services, channel)
+
+    def call(self, function: str, /, **arguments: object) -> Call:
+        return Call(function, {"tenant": self.tenant, **arguments})
+
+    def rows(self, function: str, /, **arguments: object) -> Plan[list[Any]]:
+        return (yield from Query([self.call(function, **arguments)]))
+
+    def all(self, kind: type[R], function: str, /, **arguments: object) -> Plan[list[R]]:
+        rows = yield from self.rows(function, **arguments)
+        return [kind.model_validate(row) for row in rows]
+
+    def one(self, kind: type[R], function: str, /, **arguments: object) -> Plan[R]:
+        [result] = yield from self.all(kind, function, **arguments)
         return result
 
-    def _tenants_embedder(self) -> Plan[Embedder | None]:
-        """Of a client's two, the one that the tenant has now. A new tenant gets the first."""
-        first, other = self._services.embedder, self._services.other_embedder
-        if first is None or other is None:
-            return first
-        [used] = yield from self._rows("embedding_model")
-        if used["model"] == first.name == other.name:
-            return other if used["dimensions"] == (yield from self._embed(other, Embedder.dimensions)) else first
-        return other if used["model"] == other.name else first
+    def write(self, function: str, /, **arguments: object) -> Plan[list[Any]]:
+        """Like `rows`, for a function that leaves audit events."""
+        return (yield from self.write_calls([self.call(function, **arguments)]))
 
-    def _with_embedder(self, attempt: Callable[[Embedder | None], Plan[T]]) -> Plan[T]:
-        """A call that the tenant's switch has overtaken has changed nothing, and is made again."""
+    def write_one(self, kind: type[R], function: str, /, **arguments: object) -> Plan[R]:
+        [row] = yield from self.write(function, **arguments)
+        return kind.model_validate(row)
+
+    def write_calls(self, calls: Sequence[Call]) -> Plan[list[Any]]:
+        rows = yield from Query(calls)
+        self.services.written.add(self.tenant)
+        return rows
+
+    def write_embedded(self, *writes: EmbeddedWrite) -> Plan[list[Any]]:
+        """All are embedded before any is stored, so that no transaction waits for the embedder."""
+
+        def attempt(embedder: Embedder | None) -> Plan[list[Any]]:
+            calls = []
+            for write in writes:
+                calls.append((yield from self.with_vectors(write, embedder)))
+            return (yield from self.write_calls(calls))
+
+        return (yield from self.with_embedder(attempt))
+
+    def with_vectors(self, pending: EmbeddedWrite, embedder: Embedder | None) -> Plan[Call]:
+        write, texts = pending.write, pending.texts
+        if embedder is None:
+            return write
+        work = yield from Query([replace(texts, arguments={**texts.arguments, "model": embedder.name})])
+        vectors: Vectors | None = None
+        if work:
+            vectors = yield from unless_down(lambda: embedder.documents(work))
+        arguments = {**write.arguments, "model": embedder.name, "vectors": Jsonb(vectors) if vectors else None}
+        return replace(write, arguments=arguments)
+
+    def with_embedder(self, attempt: Callable[[Embedder | None], Plan[T]]) -> Plan[T]:
+        """If the tenant switches models during the attempt, that has changed nothing, and is made again."""
         embedder = yield from self._tenants_embedder()
         try:
             return (yield from attempt(embedder))
         except EmbedderMismatchError:
-            if (switched := (yield from self._tenants_embedder())) is embedder:
+            switched = yield from self._tenants_embedder()
+            if switched is embedder:
                 raise
         return (yield from attempt(switched))
 
-    def _embed(self, embedder: Embedder | None, work: Callable[[Embedder], T]) -> Plan[T | None]:
-        """None when there is no embedder or it is down: words alone will have to do."""
-        if embedder is None:
-            return None
-        try:
-            return (yield from offload(lambda: work(embedder)))
-        except EmbedderUnavailableError as error:
-            log.warning("Going on by words alone, since the embedder is unavailable: %s", error)
-            return None
+    def _tenants_embedder(self) -> Plan[Embedder | None]:
+        """Of a client's two, the one that the tenant has now. A new tenant gets the first."""
+        first, other = self.services.embedder, self.services.other_embedder
+        if first is None or other is None:
+            return first
+        [used] = yield from self.rows("embedding_model")
+        if used["model"] != other.name:
+            return first
+        # One model can be set up at two sizes.
+        if first.name == other.name and used["dimensions"] != (yield from unless_down(other.dimensions)):
+            return first
+        return other
 
-    def _embedded(self, embedder: Embedder | None, write: Call, asking: Call) -> Plan[Call]:
-        """The write with its vectors. `asking` is the SQL function that says what it needs embedded."""
-        if embedder is None:
-            return write
-        work = yield [replace(asking, arguments={**asking.arguments, "model": embedder.name})]
-        vectors: Vectors | None = (yield from self._embed(embedder, lambda e: e.documents(work))) if work else None
-        meaning = {"model": embedder.name, "vectors": Jsonb(vectors) if vectors else None}
-        return replace(write, arguments={**write.arguments, **meaning})
 
-    def _write(self, calls: Sequence[Call]) -> Plan[list[Any]]:
-        rows: list[Any] = yield calls
-        self._services.written.add(self._tenant)
-        return rows
-
-    def _write_embedded(self, *writes: tuple[Call, Call]) -> Plan[list[Any]]:
-        """Each is a write, and the call that gives its texts. All are embedded first: no transaction waits for that."""
-
-        def attempt(embedder: Embedder | None) -> Plan[list[Any]]:
-            calls = []
-            for write, asking in writes:
-                calls.append((yield from self._embedded(embedder, write, asking)))
-            return (yield from self._write(calls))
-
-        return (yield from self._with_embedder(attempt))
-
-    def _write_one(self, kind: type[R], function: str, /, **arguments: object) -> Plan[R]:
-        [row] = yield from self._write([self._call(function, **arguments)])
-        return kind.model_validate(row)
+def unless_down(embed: Callable[[], T]) -> Plan[T | None]:
+    """None while the embedder is down, so that the caller goes on by words alone."""
+    try:
+        return (yield from Offload(embed))
+    except EmbedderUnavailableError as error:
+        log.warning("Going on by words alone, since the embedder is unavailable: %s", error)
+        return None

@@ -1,18 +1,32 @@
-"""A provider that was slow to fail is left alone for a while, so that it does not slow every call."""
+"""Leaves alone for a while something that has failed, so that it does not slow every call."""
 
 import time
+from collections.abc import Callable
 
+# A failure that comes quickly costs the caller little, and the next call may well succeed.
 _SLOW_FAILURE_SECONDS = 2
-_REST_PER_SECOND_LOST = 3
+_OPEN_SECONDS_PER_SECOND_LOST = 3
 
 
-class Rest:
-    _until = 0.0
+class CircuitBreaker:
+    """While it is open, calls are skipped. Its state is one number, so threads need no lock."""
 
-    def begin_try(self) -> float | None:
-        """The time, or None during a rest."""
-        return None if (now := time.monotonic()) < self._until else now
+    def __init__(self, clock: Callable[[], float] | None = None) -> None:
+        self.now = clock or time.monotonic
+        self._open_until = float("-inf")
 
-    def after_failure(self, started: float) -> None:
-        if (lost := time.monotonic() - started) > _SLOW_FAILURE_SECONDS:
-            self._until = started + lost + lost * _REST_PER_SECOND_LOST
+    @property
+    def is_open(self) -> bool:
+        return self.now() < self._open_until
+
+    def open_for(self, seconds: float) -> None:
+        self._open_until = self.now() + seconds
+
+    def open_if_slow(self, started: float) -> None:
+        """For a call that has just failed. `started` is what `now` gave before it."""
+        lost = self.now() - started
+        if lost > _SLOW_FAILURE_SECONDS:
+            self.open_for(lost * _OPEN_SECONDS_PER_SECOND_LOST)
+
+    def close(self) -> None:
+        self._open_until = float("-inf")

@@ -1,1 +1,1 @@
-"""The turn. It does no I/O itself, and knows storage only as a MemoryStore."""
+"""The turn, which `turn.py` tells from start to end. It does no I/O itself, and knows storage only as a MemoryStore."""

@@ -60,9 +60,9 @@ def _extracted(notes: list[Note]) -> str:
     return "\n".join(_said(note, with_absolute_dates(sentence, [note])) for note, sentence in chosen)
 
 
-def _written(notes: list[Note], asker: ModelCaller) -> Plan[str | None]:
+def _written(notes: list[Note], caller: ModelCaller) -> Plan[str | None]:
     allowance = Allowance(
-        min(prompt_room(asker.window("summary"), Summary, asker.count), _MOST_PROMPT_TOKENS), asker.count
+        min(prompt_room(caller.window("summary"), Summary, caller.count), _MOST_PROMPT_TOKENS), caller.count
     )
     allowance.spent += allowance.cost(_INSTRUCTIONS)
     lines = [
@@ -76,16 +76,16 @@ def _written(notes: list[Note], asker: ModelCaller) -> Plan[str | None]:
         Message(role="user", content="\n".join(filter(None, lines))),
     ]
     with suppress(ModelError):
-        text = (yield from asker.ask("summary", prompt, Summary)).summary
+        text = (yield from caller.ask("summary", prompt, Summary)).summary
         known = stems(" ".join(_said(note, note.text) for note in notes))
         if len(text) <= _MOST_SUMMARY_CHARACTERS and share_held(text, known) >= _LEAST_SUPPORT:
             return text
     return None
 
 
-def summarise(notes: list[Note], asker: ModelCaller) -> Plan[Artifact]:
+def summarise(notes: list[Note], caller: ModelCaller) -> Plan[Artifact]:
     """With no model, or one that fails or strays, the summary is extractive. Constraints never pass through a model."""
-    text = ((yield from _written(notes, asker)) if asker.router.primary else None) or _extracted(notes)
+    text = ((yield from _written(notes, caller)) if caller.router.primary else None) or _extracted(notes)
     constraints = [
         _said(note, sentence) for note in notes if note.role != "assistant" for sentence in constraints_in(note.text)
     ]

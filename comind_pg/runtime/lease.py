@@ -21,7 +21,7 @@ class Lease:
         """Whether the future was done in time."""
         deadline = time.monotonic() + seconds
         while not (future and future.done()) and time.monotonic() < deadline:
-            yield Wait(max(min(self._due, deadline) - time.monotonic(), 0), future)
+            yield from Wait(max(min(self._due, deadline) - time.monotonic(), 0), future)
             if time.monotonic() >= self._due:
                 self._due = time.monotonic() + self._every_seconds
                 yield from self._renew()

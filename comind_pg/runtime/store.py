@@ -15,7 +15,7 @@ from comind_pg.types.tuning import Tuning
 T = TypeVar("T")
 
 # A store returns plain values. The PostgreSQL one returns plans, so that it also runs awaited.
-Reply: TypeAlias = T | Plan[T]
+MaybePlan: TypeAlias = T | Plan[T]
 
 # What evidence calls the response, which has no id until it is stored.
 RESPONSE = "response"
@@ -97,23 +97,23 @@ class Record:
 
 
 class MemoryStore(Protocol):
-    def begin_turn(self, request: Request) -> Reply[Begun | Trace | Literal["busy"]]:
+    def begin_turn(self, request: Request) -> MaybePlan[Begun | Trace | Literal["busy"]]:
         """Take the thread and store the message; or give the trace of the turn that has answered this request."""
 
-    def keep_turn(self, turn: Begun) -> Reply[None]:
+    def keep_turn(self, turn: Begun) -> MaybePlan[None]:
         """Called now and then while a model works, to say that the turn is alive."""
 
-    def standing(self, request: Request, turn: Begun | None) -> Reply[Standing]:
+    def standing(self, request: Request, turn: Begun | None) -> MaybePlan[Standing]:
         """The standing context, without the turn's own message."""
 
-    def search(self, request: Request, query: str, limit: int, exclude: Sequence[str]) -> Reply[list[Note]]:
+    def search(self, request: Request, query: str, limit: int, exclude: Sequence[str]) -> MaybePlan[list[Note]]:
         """The memories that best answer the query, best first."""
 
-    def finish_turn(self, request: Request, turn: Begun, record: Record) -> Reply[Trace]:
+    def finish_turn(self, request: Request, turn: Begun, record: Record) -> MaybePlan[Trace]:
         """Store the record, all or nothing, and free the thread."""
 
 
-def resolved(reply: Reply[T]) -> Plan[T]:
+def resolved(reply: MaybePlan[T]) -> Plan[T]:
     if isinstance(reply, Generator):
         result: T = yield from reply
         return result

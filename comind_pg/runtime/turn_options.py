@@ -34,7 +34,7 @@ class ReceiptStore(Protocol):
         self, turn: Begun, call: Mapping[str, object], shown: Sequence[str], spent: Spending
     ) -> Plan[ToolCall | None]: ...
 
-    def end_call(self, call: ToolCall, ran: Execution, shown: Sequence[str]) -> Plan[ToolCall | None]: ...
+    def end_call(self, call: ToolCall, execution: Execution, shown: Sequence[str]) -> Plan[ToolCall | None]: ...
 
     def find(self, turn: Begun, query: str) -> Plan[list[Note]]: ...
 
@@ -49,14 +49,14 @@ class TurnOptions:
     model: str | None = None
     # What is left of the budget of the branch that the turn runs in.
     cap: Spending | None = None
-    ledger: ReceiptStore | None = None
+    receipts: ReceiptStore | None = None
     protection: Protection | None = None
 
     def terms(self, at: datetime | None) -> Terms:
         criteria = [masked_json(criterion.model_dump(mode="json")) for criterion in self.criteria]
         return Terms(tools=list(self.tools), policies=list(self.policies), criteria=criteria, model=self.model, at=at)
 
-    def under(self, earlier: Trace) -> "TurnOptions":
+    def resuming(self, earlier: Trace) -> "TurnOptions":
         """A resumed turn gains no tool, and loses no policy and no criterion."""
         for call in earlier.tool_calls:
             if call.status == "approved" and call.tool not in self.tools:

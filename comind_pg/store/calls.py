@@ -6,14 +6,21 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Protocol
 
+from pgvector import HalfVector
 from pydantic_core import from_json
+
+from comind_pg.effects import Effect
+
+
+def _as_json_text(value: datetime | HalfVector) -> str:
+    return value.to_text() if isinstance(value, HalfVector) else value.isoformat()
 
 
 class Jsonb:
     """Marks an argument as jsonb. It travels as text, which every driver can send."""
 
     def __init__(self, value: object) -> None:
-        self.text = json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=datetime.isoformat)
+        self.text = json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=_as_json_text)
 
 
 @dataclass(frozen=True)
@@ -37,6 +44,13 @@ class Call:
             f'"{name}" => {placeholder.format(name)}' for name, value in self.arguments.items() if value is not None
         )
         return f"SELECT CAST(coalesce(json_agg(r), '[]') AS text) FROM {self.schema}.{self.function}({arguments}) r"
+
+
+@dataclass(frozen=True)
+class Query(Effect[list[Any]]):
+    """Makes the calls, all or none, and gives the rows of them all."""
+
+    calls: Sequence[Call]
 
 
 def rows_of(replies: Sequence[str]) -> list[Any]:

@@ -8,6 +8,8 @@ from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
+from pgvector import HalfVector
+from pgvector.psycopg.halfvec import HalfVectorBinaryDumper
 from psycopg import AsyncConnection, AsyncCursor, Connection, Cursor
 from psycopg.pq import TransactionStatus
 from psycopg.rows import tuple_row
@@ -30,6 +32,11 @@ def _atomicity(connection: Connection[Any] | AsyncConnection[Any]) -> Atomicity:
     return Atomicity.TRANSACTION if is_free else Atomicity.SAVEPOINT
 
 
+def _send_vectors_in_binary(cursor: Cursor[Any] | AsyncCursor[Any]) -> None:
+    """On the cursor alone, since the connection may be the caller's. The server infers the type from the function."""
+    cursor.adapters.register_dumper(HalfVector, HalfVectorBinaryDumper)
+
+
 class ConnectionChannel:
     def __init__(self, connection: Connection[Any], atomicity: Atomicity | None = None) -> None:
         self._connection, self._atomicity = connection, atomicity
@@ -40,6 +47,7 @@ class ConnectionChannel:
 
     def _execute(self, statement: Statement) -> object:
         with Cursor(self._connection, row_factory=tuple_row) as cursor:
+            _send_vectors_in_binary(cursor)
             cursor.execute(*statement)
             return cursor.fetchall()[0][0] if cursor.description else None
 
@@ -56,6 +64,7 @@ class AsyncConnectionChannel:
 
     async def _execute(self, statement: Statement) -> object:
         async with AsyncCursor(self._connection, row_factory=tuple_row) as cursor:
+            _send_vectors_in_binary(cursor)
             await cursor.execute(*statement)
             return (await cursor.fetchall())[0][0] if cursor.description else None
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from pgvector import HalfVector
 from sqlalchemy import Connection, text
 from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncSession, async_scoped_session
@@ -20,7 +21,12 @@ ASYNC_KINDS = (AsyncConnection, AsyncSession, async_scoped_session)
 
 def _run(source: Connection | Session | scoped_session[Any], calls: Sequence[Call]) -> list[Any]:
     def execute(statement: Statement) -> object:
-        result = connection.execute(text(statement[0]), statement[1])
+        sql, parameters = statement
+        # Any driver may lie below, and all of them can send text.
+        plain = {
+            name: value.to_text() if isinstance(value, HalfVector) else value for name, value in parameters.items()
+        }
+        result = connection.execute(text(sql), plain)
         return result.scalar_one() if result.returns_rows else None
 
     try:

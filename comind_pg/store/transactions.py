@@ -3,23 +3,25 @@
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal, TypeVar
 
-from comind_pg.effects import Plan
+from comind_pg.effects import Effect, Plan
 from comind_pg.errors import InvalidInputError
 from comind_pg.store.calls import AsyncChannel, Channel
 from comind_pg.store.exchange import Atomicity
 from comind_pg.store.failures import translated
 from comind_pg.store.psycopg_channels import AsyncConnectionChannel, ConnectionChannel, LatePool, PoolChannel
 
+R = TypeVar("R")
+
 _BORROWED = "this needs a transaction of its own, so it cannot be called through using()"
 
 
 @dataclass(frozen=True)
-class Transaction:
-    """An effect. It gives the plan's result, and rolls back if the plan raises. The plan must not call a model."""
+class Transaction(Effect[R]):
+    """Gives the plan's result, and rolls back if the plan raises. The plan must not call a model."""
 
-    plan: Plan[Any]
+    plan: Plan[R]
     mode: Literal["REPEATABLE READ, READ ONLY", "READ COMMITTED"]
 
     @contextmanager

@@ -1,14 +1,10 @@
 """The background jobs, and how a tenant's fare."""
 
 from collections import Counter
-from typing import Literal, get_args
+from typing import Literal
 
 from comind_pg.types.base import Result
 from comind_pg.types.values import UtcTime
-
-JobName = Literal["seal", "embed", "fold", "cool", "expire", "archive", "consolidate", "learn", "summarise", "distil"]
-
-JOBS: tuple[JobName, ...] = get_args(JobName)
 
 
 class JobState(Result):

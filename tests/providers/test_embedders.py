@@ -9,6 +9,7 @@ import subprocess
 import sys
 import traceback
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import pytest
 from huggingface_hub import constants as hub_constants
@@ -213,7 +214,7 @@ def lengths(request):
 class TestRemote:
     @pytest.fixture(autouse=True)
     def own_keys_and_no_waiting(self, monkeypatch):
-        monkeypatch.setattr(remote_embedder, "RETRY_DELAYS", [0 for _ in remote_embedder.RETRY_DELAYS])
+        monkeypatch.setattr(remote_embedder, "RETRY", replace(remote_embedder.RETRY, first_delay=0))
         monkeypatch.setattr(hub_constants, "HF_HUB_OFFLINE", False)
         for variable in ("OPENAI_API_KEY", "OPENAI_ADMIN_KEY", "OPENAI_ORG_ID", "HF_TOKEN"):
             monkeypatch.setenv(variable, "from-the-environment")

@@ -271,7 +271,7 @@ import sys
 from comind_pg.extending import run_turn
 from comind_pg.testing import ScriptedLLM
 from comind_pg.demo.list_store import ListStore
-from tests.turn_helpers import critique, proposal
+from tests.support.turn_helpers import critique, proposal
 
 llm = ScriptedLLM(
     lambda prompt: "Oslo" if "FACT" in prompt else "Noted",

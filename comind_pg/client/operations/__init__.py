@@ -1,1 +1,1 @@
-"""What a tenant's memory can do. Each module calls the SQL folder of its name, and `mind.py` lists them all."""
+"""What a tenant's memory can do. There is a module for each SQL folder, and `mind.py` lists their operations."""

@@ -2,45 +2,44 @@
 
 from functools import partial
 
-from comind_pg.client.driver import operation
-from comind_pg.client.operations.recall import ReadingOperations
-from comind_pg.effects import Plan, offload
+from pydantic import SkipValidation
+
+from comind_pg.client.session import Services, Session
+from comind_pg.effects import Offload, Plan
 from comind_pg.runtime.llm.probe import probe
-from comind_pg.runtime.llm.routing import Router
 from comind_pg.runtime.llm.tuning import choose
-from comind_pg.store.calls import Call, Jsonb
+from comind_pg.store.calls import Call, Jsonb, Query
 from comind_pg.types.tuning import ModelProfile, Probe, Recommendation, Tuning
 from comind_pg.types.values import Id
 
 
-def probe_model(router: Router, name: str | None) -> Plan[Probe]:
-    model = router.enabled(name)
-    found = yield from offload(partial(probe, model))
-    [stored] = yield [Call("record_probe", {"model": model.name, "provider": model.provider, **found})]
+def probe_model(services: Services, name: SkipValidation[str | None] = None) -> Plan[Probe]:
+    """Test a configured model, by default the primary, and store its profile for every tenant."""
+    model = services.agent.router.enabled(name)
+    found = yield from Offload(partial(probe, model))
+    [stored] = yield from Query([Call("record_probe", {"model": model.name, "provider": model.provider, **found})])
     return Probe.model_validate(stored)
 
 
-class TuningOperations(ReadingOperations):
-    @operation
-    def model_profiles(self) -> Plan[list[ModelProfile]]:
-        """The models that are enabled, probed or lately used: each one's probe, rates in this tenant, and choices."""
-        router = self._services.agent.router
-        [found] = yield from self._rows("model_profiles", models=Jsonb(router.providers))
-        tuning = Tuning.model_validate(found["tuning"])
-        choices = {(model.name, model.provider): choose(model, router, tuning) for model in router.models}
-        return [ModelProfile(**row, choices=choices.get((row["model"], row["provider"]))) for row in found["profiles"]]
+def model_profiles(session: Session) -> Plan[list[ModelProfile]]:
+    """The models that are enabled, probed or lately used: each one's probe, rates in this tenant, and choices."""
+    router = session.services.agent.router
+    [found] = yield from session.rows("model_profiles", models=Jsonb(router.providers))
+    tuning = Tuning.model_validate(found["tuning"])
+    choices = {(model.name, model.provider): choose(model, router, tuning) for model in router.models}
+    return [ModelProfile(**row, choices=choices.get((row["model"], row["provider"]))) for row in found["profiles"]]
 
-    @operation
-    def recommendations(self) -> Plan[list[Recommendation]]:
-        """The budgets, routes and tiers that the latest traces recommend, then those applied. It changes nothing."""
-        return (yield from self._all(Recommendation, "recommendations"))
 
-    @operation
-    def apply_recommendation(self, id: Id) -> Plan[Recommendation]:
-        """Put a recommendation in force for this tenant's later turns, in every process."""
-        return (yield from self._write_one(Recommendation, "apply_recommendation", id=id))
+def recommendations(session: Session) -> Plan[list[Recommendation]]:
+    """The budgets, routes and tiers that the latest traces recommend, then those applied. It changes nothing."""
+    return (yield from session.all(Recommendation, "recommendations"))
 
-    @operation
-    def revert_recommendation(self, id: Id) -> Plan[Recommendation]:
-        """Take an applied recommendation back, so that what held before it holds again."""
-        return (yield from self._write_one(Recommendation, "revert_recommendation", id=id))
+
+def apply_recommendation(session: Session, id: Id) -> Plan[Recommendation]:
+    """Put a recommendation in force for this tenant's later turns, in every process."""
+    return (yield from session.write_one(Recommendation, "apply_recommendation", id=id))
+
+
+def revert_recommendation(session: Session, id: Id) -> Plan[Recommendation]:
+    """Take an applied recommendation back, so that what held before it holds again."""
+    return (yield from session.write_one(Recommendation, "revert_recommendation", id=id))

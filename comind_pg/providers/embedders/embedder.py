@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, Protocol, runtime_checkable
 
-from pydantic_core import to_json
+from pgvector import HalfVector
 
 from comind_pg.errors import ComindError, EmbedderUnavailableError, EmbeddingError
-from comind_pg.providers.circuit_breaker import Rest
+from comind_pg.providers.circuit_breaker import CircuitBreaker
 
 
 @runtime_checkable
@@ -29,15 +29,13 @@ class EmbeddingProvider(Protocol):
         """Embed any number of queries, cutting each to what the model reads."""
 
 
-# Vectors as text, under the digest that SQL gave their memory.
-Vectors = dict[str, list[str]]
+# The vectors of a memory's passages, under the digest that SQL gave the memory.
+Vectors = dict[str, list[HalfVector]]
 
 _BATCH = 256
-# Moves a cosine by some millionths, which is less than storing at half precision does.
-_DECIMALS = 5
 
 
-def _spelled(vector: Sequence[float]) -> str:
+def _unit_vector(vector: Sequence[float]) -> HalfVector:
     """At unit length, which a cosine ignores and which keeps any model within half precision."""
     import numpy as np
 
@@ -46,26 +44,25 @@ def _spelled(vector: Sequence[float]) -> str:
         raise ValueError("a vector holds NaN or infinity")
     if norm == 0:
         raise ValueError("a vector is empty or all zeros")
-    unit = np.fromiter(vector, np.float64, len(vector)) / norm
-    return to_json(unit.round(_DECIMALS).tolist()).decode()
+    return HalfVector(np.fromiter(vector, np.float64, len(vector)) / norm)
 
 
 class Embedder:
     def __init__(self, provider: EmbeddingProvider) -> None:
         self._provider = provider
-        self._rest = Rest()
+        self._breaker = CircuitBreaker()
         self._dimensions = 0
 
     @cached_property
     def name(self) -> str:
         return self._provider.name
 
-    def query(self, text: str) -> str:
+    def query(self, text: str) -> HalfVector:
         return self._embed(self._provider.embed_queries, [text])[0]
 
     def dimensions(self) -> int:
         if not self._dimensions:
-            self._dimensions = self._embed(self._provider.embed_documents, ["size"])[0].count(",") + 1
+            self._dimensions = self._embed(self._provider.embed_documents, ["size"])[0].dimensions()
         return self._dimensions
 
     def documents(self, work: Iterable[Mapping[str, Any]]) -> Vectors:
@@ -78,21 +75,24 @@ class Embedder:
         )
         return {digest: [next(vectors) for _ in group] for digest, group in texts_by_digest.items()}
 
-    def _embed(self, method: Callable[[Sequence[str]], Sequence[Sequence[float]]], texts: list[str]) -> list[str]:
-        if (started := self._rest.begin_try()) is None:
+    def _embed(
+        self, method: Callable[[Sequence[str]], Sequence[Sequence[float]]], texts: list[str]
+    ) -> list[HalfVector]:
+        if self._breaker.is_open:
             raise EmbedderUnavailableError(f"{self.name} was down a moment ago")
+        started = self._breaker.now()
         try:
             vectors = method(texts)
         except Exception as error:
             if isinstance(error, ComindError) and not isinstance(error, EmbedderUnavailableError):
                 raise
-            self._rest.after_failure(started)
+            self._breaker.open_if_slow(started)
             if isinstance(error, EmbedderUnavailableError):
                 raise
             raise EmbedderUnavailableError(f"{self.name} failed: {error!r}") from error
         try:
             if len(vectors) != len(texts):
                 raise ValueError(f"{len(vectors)} vectors came back for {len(texts)} texts")
-            return [_spelled(vector) for vector in vectors]
+            return [_unit_vector(vector) for vector in vectors]
         except (TypeError, ValueError, OverflowError) as error:
             raise EmbeddingError(f"the reply of {self.name} cannot be used: {error}") from error

@@ -8,12 +8,13 @@ from pydantic import StrictFloat, TypeAdapter, ValidationError
 
 from comind_pg.errors import EmbedderUnavailableError, EmbeddingError
 from comind_pg.providers.remote import checked_key, checked_url, is_outage, quotable
+from comind_pg.providers.retry import RetryPolicy
 from comind_pg.text import storable
 
 # Text Embeddings Inference takes 32 texts at once, and OpenAI 300,000 tokens.
 _BATCH_SIZE = 32
 # Short, whatever Retry-After asks for: a caller is waiting, and can go on by words.
-RETRY_DELAYS = (0.25, 1.0)
+RETRY = RetryPolicy(retries=2, first_delay=0.25, factor=4)
 _VECTORS = TypeAdapter(list[list[StrictFloat]])
 
 
@@ -59,7 +60,7 @@ class RemoteEmbedder(ABC):
         return vectors
 
     def _request_with_retries(self, texts: list[str]) -> object:
-        for delay in RETRY_DELAYS:
+        for delay in RETRY.delays():
             try:
                 return self._request(texts)
             except _TimedOutError:

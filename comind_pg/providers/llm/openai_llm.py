@@ -18,19 +18,21 @@ from comind_pg.errors import (
 from comind_pg.providers.llm.chat_endpoint import ChatEndpoint, ChatResponse, Fault
 from comind_pg.providers.llm.chat_requests import ChatRequest, SchemaHabits, SchemaRequest, ToolRequest, Value
 from comind_pg.providers.llm.replies import UnusableReplyError
+from comind_pg.providers.retry import RetryPolicy
 from comind_pg.text import storable
 from comind_pg.types.llm import Acted, Attempt, Filled, Message, Schema, ToolSpec
 
 _NEXT_MODE = {"json_schema": "json_object", "json_object": "text"}
 _OTHER_LIMIT_NAME = {"max_tokens": "max_completion_tokens", "max_completion_tokens": "max_tokens"}
-_OUTAGE_DELAYS = (0.5, 2.0)
+_OUTAGE_RETRIES = 2
+_OUTAGE_RETRY = RetryPolicy(retries=_OUTAGE_RETRIES, first_delay=0.5, factor=4)
 _LONGEST_RETRY_AFTER = 10
 # For each fault: how many further requests it is worth, then the error and its wording.
-_POLICY: dict[Fault, tuple[int, type[ModelError], str]] = {
+_FAULTS: dict[Fault, tuple[int, type[ModelError], str]] = {
     Fault.MODE: (len(_NEXT_MODE), ModelError, "rejected the request"),
     Fault.TOOLS: (0, NativeToolsRejectedError, "rejected the tools"),
     Fault.LIMIT_NAME: (1, ModelError, "rejected the request"),
-    Fault.OUTAGE: (len(_OUTAGE_DELAYS), ModelUnavailableError, "is unavailable"),
+    Fault.OUTAGE: (_OUTAGE_RETRIES, ModelUnavailableError, "is unavailable"),
     Fault.TIMEOUT: (1, ModelTimeoutError, "timed out"),
     Fault.REFUSAL: (1, ModelRefusalError, "declined to answer"),
     Fault.UNUSABLE: (2, ModelReplyError, "gave no usable reply"),
@@ -113,6 +115,7 @@ class OpenAILLM:
         limit_name = self._limit_name
         attempts: list[Attempt] = []
         faults: Counter[Fault] = Counter()
+        delays = _OUTAGE_RETRY.delays()
         while True:
             body = {"model": self._model, limit_name: max_tokens} | request.body()
             began = perf_counter()
@@ -129,7 +132,7 @@ class OpenAILLM:
 
             attempts.append(_attempt(request.mode, response, seconds))
             faults[fault] += 1
-            retries, error_type, wording = _POLICY[fault]
+            retries, error_type, wording = _FAULTS[fault]
             is_last_mode = fault is Fault.MODE and request.mode not in _NEXT_MODE
             if faults[fault] > retries or is_last_mode or (response.retry_after or 0) > _LONGEST_RETRY_AFTER:
                 raise error_type(f"The model {self.name} {wording}: {response.problem}".rstrip(".") + ".", attempts)
@@ -140,7 +143,8 @@ class OpenAILLM:
             elif fault is Fault.UNUSABLE:
                 request.problem = response.problem
             elif fault is Fault.OUTAGE:
-                sleep(_OUTAGE_DELAYS[faults[fault] - 1] if response.retry_after is None else response.retry_after)
+                delay = next(delays)
+                sleep(delay if response.retry_after is None else response.retry_after)
 
 
 def _attempt(mode: str, response: ChatResponse, seconds: float) -> Attempt:

@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 from typing import Protocol, runtime_checkable
 
-from comind_pg.providers.circuit_breaker import Rest
+from comind_pg.providers.circuit_breaker import CircuitBreaker
 from comind_pg.types.memory import Hit
 
 
@@ -59,14 +59,15 @@ def _blended(hits: Sequence[Hit], opinions: Sequence[float]) -> list[Hit]:
 class Reranking:
     def __init__(self, reranker: Reranker) -> None:
         self._reranker = reranker
-        self._rest = Rest()
+        self._breaker = CircuitBreaker()
 
     def reordered(self, query: str, hits: list[Hit]) -> list[Hit]:
         """Blocks while the model runs. If that fails, the hits come back as they were."""
         best = hits[:DEPTH]
-        if (started := self._rest.begin_try()) is None:
+        if self._breaker.is_open:
             log.warning("Going on without the reranker, which was down a moment ago")
             return hits
+        started = self._breaker.now()
         try:
             opinions = [float(opinion) for opinion in self._reranker.score(query, [_text(hit) for hit in best])]
             if len(opinions) != len(best):
@@ -74,7 +75,7 @@ class Reranking:
             if not all(map(math.isfinite, opinions)):
                 raise ValueError("a score is NaN or infinite")
         except Exception as error:
-            self._rest.after_failure(started)
+            self._breaker.open_if_slow(started)
             log.warning("Going on without the reranker, which failed: %r", error)
             return hits
         return _blended(best, opinions) + hits[DEPTH:]

@@ -82,14 +82,14 @@ class Critic:
         seen = [note for note in notes + known if note.role != "assistant"]
         return cls(context, new, memories, Lens(goals=goals), seen)
 
-    def review(self, asker: ModelCaller) -> Plan[tuple[list[Artifact], float | None]]:
+    def review(self, caller: ModelCaller) -> Plan[tuple[list[Artifact], float | None]]:
         """The conclusions, each kept or rejected, and the importance of the message."""
         widest = critique_schema((*self._exchange, *self._memories), tuple(self._goals))
         allowance = Allowance(
-            min(prompt_room(asker.window("critic"), widest, asker.count), _MOST_PROMPT_TOKENS), asker.count
+            min(prompt_room(caller.window("critic"), widest, caller.count), _MOST_PROMPT_TOKENS), caller.count
         )
         prompt, sources = self._prompt(allowance)
-        critique = yield from asker.ask("critic", prompt, critique_schema(tuple(sources), tuple(self._goals)))
+        critique = yield from caller.ask("critic", prompt, critique_schema(tuple(sources), tuple(self._goals)))
         artifacts = [self._judged(proposal, sources) for proposal in critique.conclusions[: 2 * MOST_CONCLUSIONS]]
         return artifacts, _share(critique.importance)
 

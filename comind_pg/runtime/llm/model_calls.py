@@ -2,11 +2,13 @@
 
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
 
 from comind_pg.effects import Plan, start
 from comind_pg.errors import ConfigurationError, ModelError, ModelRefusalError, ModelReplyError
+from comind_pg.runtime.events import Emit
 from comind_pg.runtime.lease import Lease
 from comind_pg.runtime.llm.routing import RoutedModel, Router
 from comind_pg.runtime.meter import Meter, OverBudgetError
@@ -14,7 +16,6 @@ from comind_pg.runtime.prompt.budget import reply_tokens
 from comind_pg.runtime.prompt.tokens import TokenCounter
 from comind_pg.runtime.secrets import masked
 from comind_pg.runtime.spans import Spans
-from comind_pg.runtime.store import Record
 from comind_pg.types.action import Escalation, ModelTier
 from comind_pg.types.llm import Acted, Attempt, Filled, Message, Schema
 from comind_pg.types.trace import ModelCall, ModelRole, TaskClass
@@ -33,73 +34,81 @@ def _without_secrets(attempt: Attempt) -> Attempt:
     return attempt.model_copy(update={name: masked(text) for name, text in texts.items() if text})
 
 
+@dataclass(frozen=True, kw_only=True)
 class ModelCaller:
-    def __init__(
-        self,
-        router: Router,
-        forced: str | None,
-        count: TokenCounter,
-        record: Record,
-        lease: Lease,
-        meter: Meter,
-        spans: Spans,
-    ) -> None:
-        self.router, self.count, self.lease, self.meter = router, count, lease, meter
-        self.spans, self._forced, self._record = spans, forced, record
+    """Makes the model calls of one turn or job, on one budget. It emits each call, and each change of model."""
+
+    router: Router
+    count: TokenCounter
+    lease: Lease
+    meter: Meter
+    spans: Spans
+    # The model that the owner has named for every role.
+    forced: str | None = None
 
     def window(self, role: ModelRole) -> int:
-        return self.router.window(role, self._forced)
+        return self.router.window(role, self.forced)
 
-    def models(self, role: ModelRole, task_class: TaskClass | None = None) -> list[RoutedModel]:
-        route = self.router.route(role, task_class, forced=self._forced)
-        self._record.escalations += filter(None, [route.escalation])
+    def models(self, role: ModelRole, task_class: TaskClass | None = None) -> Plan[list[RoutedModel]]:
+        """The first choice, and then its fallbacks."""
+        route = self.router.route(role, task_class, forced=self.forced)
+        if route.escalation:
+            yield from Emit(route.escalation)
         return list(route.models)
 
     def models_from(self, tier: ModelTier) -> list[RoutedModel]:
-        return list(self.router.route("answer", forced=self._forced, at_least=tier).models)
+        return list(self.router.route("answer", forced=self.forced, at_least=tier).models)
 
     def tool_users(self) -> list[RoutedModel]:
-        """The models that meet the minimum for tool use. There is none if one below it is forced."""
+        """The models that meet the minimum tier for tool use. There is none if one below it is forced."""
         try:
-            return list(self.router.route("answer", "tool_use", forced=self._forced).models)
+            return list(self.router.route("answer", "tool_use", forced=self.forced).models)
         except ConfigurationError:
             return []
 
-    def escalate_for_tools(self, model: RoutedModel) -> list[RoutedModel]:
+    def escalate_for_tools(self, model: RoutedModel) -> Plan[list[RoutedModel]]:
         """The models that take over if this one is below that minimum, and otherwise none."""
         models = self.tool_users()
-        if not models or model.meets(self.router.minimum("answer", "tool_use", forced=self._forced)):
+        if not models or model.meets(self.router.minimum("answer", "tool_use", forced=self.forced)):
             return []
-        names = {"from_model": model.name, "to_model": models[0].name}
-        self._record.escalations.append(Escalation(role="answer", reason="below_minimum", **names))
+        yield from Emit(
+            Escalation(role="answer", reason="below_minimum", from_model=model.name, to_model=models[0].name)
+        )
         return models
 
     def ask(self, role: ModelRole, prompt: list[Message], schema: type[Schema]) -> Plan[Schema]:
-        return (yield from self.in_turn(role, self.models(role), lambda model: self.fill(role, model, prompt, schema)))
+        models = yield from self.models(role)
+        return (yield from self.with_fallback(role, models, lambda model: self.fill(role, model, prompt, schema)))
 
-    def in_turn(self, role: ModelRole, models: list[RoutedModel], work: Callable[[RoutedModel], Plan[R]]) -> Plan[R]:
-        """Tries each model until one answers. Those that failed, but for the last, leave the list."""
+    def with_fallback(
+        self, role: ModelRole, models: list[RoutedModel], work: Callable[[RoutedModel], Plan[R]]
+    ) -> Plan[R]:
+        """Tries each model until one answers. A model that fails is removed from the list, unless it is the last."""
         if not models:
             raise ModelError(f"no model is configured for the role {role}")
         while True:
+            model = models[0]
             try:
-                result = yield from work(models[0])
+                result = yield from work(model)
             except (OverBudgetError, ModelRefusalError):
                 raise
             except ModelError as error:
                 # A bad reply says nothing of the provider's health.
                 if not isinstance(error, ModelReplyError):
-                    self.router.cool(models[0].name)
+                    self.router.cool(model.name)
                 if len(models) == 1:
                     raise
-                names = {"from_model": models.pop(0).name, "to_model": models[0].name}
-                self._record.escalations.append(Escalation(role=role, reason="provider_failed", **names))
+                del models[0]
+                yield from Emit(
+                    Escalation(role=role, reason="provider_failed", from_model=model.name, to_model=models[0].name)
+                )
             else:
-                self.router.recover(models[0].name)
+                self.router.recover(model.name)
                 return result
 
     def fill(self, role: ModelRole, model: RoutedModel, prompt: list[Message], schema: type[Schema]) -> Plan[Schema]:
-        return (yield from self.call(role, model, prompt, partial(model.llm.fill, prompt, schema))).value
+        filled = yield from self.call(role, model, prompt, partial(model.llm.fill, prompt, schema))
+        return filled.value
 
     def call(
         self, role: ModelRole, model: RoutedModel, prompt: list[Message], request: Callable[..., Reply]
@@ -119,15 +128,10 @@ class ModelCaller:
     ) -> Plan[Reply]:
         started = time.monotonic()
 
-        def record(attempts: Sequence[Attempt], error: str | None = None) -> None:
-            tokens = sum(
-                (attempt.prompt_tokens or prompt_tokens)
-                + (attempt.completion_tokens or self.count(attempt.reply or ""))
-                for attempt in attempts or [Attempt(mode="")]
-                if attempt.reply is not None or error is None
-            )
+        def account(attempts: Sequence[Attempt], error: str | None = None) -> Plan[None]:
+            tokens = self._tokens_charged(attempts, prompt_tokens, has_failed=error is not None)
             self.meter.tokens += tokens
-            self._record.model_calls.append(
+            yield from Emit(
                 ModelCall(
                     role=role,
                     model=model.name,
@@ -143,17 +147,28 @@ class ModelCaller:
             )
 
         left = self.meter.left
-        call = start(partial(request, max_tokens=min(reply_tokens(model.llm.window), left.tokens - prompt_tokens)))
+        max_tokens = min(reply_tokens(model.llm.window), left.tokens - prompt_tokens)
+        call = start(partial(request, max_tokens=max_tokens))
         is_in_time = yield from self.lease.wait(left.seconds, call)
         try:
             if not is_in_time:
                 raise OverBudgetError("time")
             reply = call.result()
         except ModelError as error:
-            record(error.attempts, str(error))
+            yield from account(error.attempts, str(error))
             raise
         except Exception as error:
-            record([], repr(error))
+            yield from account([], repr(error))
             raise ModelError(masked(f"{model.name} failed: {error!r}")) from error
-        record(reply.attempts)
+        yield from account(reply.attempts)
         return reply
+
+    def _tokens_charged(self, attempts: Sequence[Attempt], prompt_tokens: int, *, has_failed: bool) -> int:
+        """The provider's counts, or else our own. Of a call that failed, only attempts that got a reply count."""
+        tokens = 0
+        for attempt in attempts or [Attempt(mode="")]:
+            if attempt.reply is None and has_failed:
+                continue
+            tokens += attempt.prompt_tokens or prompt_tokens
+            tokens += attempt.completion_tokens or self.count(attempt.reply or "")
+        return tokens

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Self, get_args
 
 from comind_pg.errors import ConfigurationError
+from comind_pg.providers.circuit_breaker import CircuitBreaker
 from comind_pg.types.action import MODEL_TIERS, Escalation, ModelTier
 from comind_pg.types.llm import LLMProvider
 from comind_pg.types.policy import Envelope, default_envelope
@@ -70,10 +71,10 @@ class Router:
         self._disabled = disabled
         self._envelopes = envelopes or {}
         self._default_window = default_window
-        self._clock = clock
-        # Each use is one operation on the dict, so threads need no lock.
-        self._cool_until: dict[str, float] = {}
-        self._routing = routing = routing if routing and (models or disabled) else Routing()
+        # With no model there is nothing for the rules to name.
+        if routing is None or not (models or disabled):
+            routing = Routing()
+        self._routing = routing
         self._chain = self._main_chain()
         self._firsts: Mapping[str, str] = {}
         self._floors: Mapping[str, ModelTier] = {}
@@ -82,6 +83,7 @@ class Router:
         if routing.helper is not None and routing.helper not in disabled:
             helper = self._named(routing.helper, "routing.helper")
         self._helper = helper
+        self._breakers = {model.name: CircuitBreaker(clock) for model in self.models}
         if routing.forced is not None:
             self._forced(routing.forced, "routing.forced", TASK_CLASSES)
         else:
@@ -139,8 +141,7 @@ class Router:
         candidates = self._candidates(role, task_class, forced)
         minimum = self.minimum(role, task_class, forced=forced)
         fit = [model for model in candidates if model.meets(minimum) and model.meets(at_least)]
-        now = self._clock()
-        chain = [model for model in fit if self._cool_until.get(model.name, now) <= now] or fit
+        chain = [model for model in fit if not self._breakers[model.name].is_open] or fit
         if not chain or chain[0] is (first := candidates[0]) or not first.meets(at_least):
             return Route(chain)
         escalation = Escalation(
@@ -163,10 +164,10 @@ class Router:
         return max(*minimums, floor, key=_rank)
 
     def cool(self, name: str) -> None:
-        self._cool_until[name] = self._clock() + self._routing.cooldown_seconds
+        self._breakers[name].open_for(self._routing.cooldown_seconds)
 
     def recover(self, name: str) -> None:
-        self._cool_until.pop(name, None)
+        self._breakers[name].close()
 
     def window(self, role: ModelRole, forced: str | None = None) -> int:
         """A prompt is compiled once, so it must fit whichever model it falls to."""

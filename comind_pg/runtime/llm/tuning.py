@@ -104,13 +104,16 @@ class Tuner:
     def note_asked(self, model: RoutedModel, task_class: TaskClass, *, has_tools: bool) -> None:
         choices, earlier = self._choices[model.name], self._used.get(model.name)
         route = earlier.chosen_by["route"] if earlier else self._route_source(task_class)
-        tool_format = choices.tool_format if has_tools else earlier and earlier.tool_format
+        tool_format = earlier.tool_format if earlier else None
+        if has_tools:
+            tool_format = choices.tool_format
         update = {"tool_format": tool_format, "chosen_by": choices.chosen_by | {"route": route}}
         self._used[model.name] = choices.model_copy(update=update)
 
     def note_call(self, model: RoutedModel, call: ToolCall) -> None:
         self._calls[model.name] += 1
-        self._valid_calls[model.name] += call.status != "invalid" and call.effect is not None
+        if call.status != "invalid" and call.effect is not None:
+            self._valid_calls[model.name] += 1
 
     @property
     def uses(self) -> list[dict[str, Any]]:
@@ -122,5 +125,6 @@ class Tuner:
     def _route_source(self, task_class: TaskClass) -> Source:
         if self._forced is not None or self.router.is_forced:
             return "owner"
-        routes = (router.route("answer", task_class).models for router in (self.router, self._plain_router))
-        return "default" if next(routes) == next(routes) else "recommendation"
+        adjusted = self.router.route("answer", task_class).models
+        plain = self._plain_router.route("answer", task_class).models
+        return "default" if adjusted == plain else "recommendation"

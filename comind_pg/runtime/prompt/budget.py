@@ -57,7 +57,7 @@ def prompt_room(window: int, schema: type[BaseModel] | None, count: TokenCounter
     return window - reply_tokens(window) - count_schemas(schemas, count) - _PROVIDER_TOKENS
 
 
-def budgets(room: int, tool_tokens: int, route: TaskBudget) -> dict[SectionName, int]:
+def budgets(room: int, tool_tokens: int, task: TaskBudget) -> dict[SectionName, int]:
     full = sum(FULL_BUDGETS.values())
     available = min(room, full) - tool_tokens
     if available < LEAST_PROMPT_TOKENS:
@@ -65,7 +65,7 @@ def budgets(room: int, tool_tokens: int, route: TaskBudget) -> dict[SectionName,
             f"the window leaves {max(available, 0)} tokens for the prompt, after the reply and "
             f"{tool_tokens} for tools, and it needs {LEAST_PROMPT_TOKENS}: use a larger window or fewer tools"
         )
-    shares: dict[SectionName, float] = {"recalled": route.recalled, "recent": route.recent}
+    shares: dict[SectionName, float] = {"recalled": task.recalled, "recent": task.recent}
     return {name: int(budget * available / full * shares.get(name, 1)) for name, budget in FULL_BUDGETS.items()}
 
 
@@ -99,10 +99,12 @@ class Allowance:
         return line
 
     def take_whole(self, line: str) -> bool:
-        fits = (cost := self.cost(line)) <= self.left
-        self.spent += cost * fits
-        self.is_cut |= not fits
-        return fits
+        cost = self.cost(line)
+        if cost > self.left:
+            self.is_cut = True
+            return False
+        self.spent += cost
+        return True
 
     def section(self, name: SectionName) -> Section:
         return Section(name=name, budget=self.budget, tokens=self.spent, is_cut=self.is_cut)

@@ -131,11 +131,9 @@ def _write_system(draft: _Draft, lens: Lens) -> None:
 
 def _write_anchor(draft: _Draft, anchor: Anchor | None, hot: list[Note]) -> None:
     allowance = draft.allowances["anchor"]
+    kept_for_hot = allowance.budget // 2 if hot else 0
     for name, text in _anchor_texts(anchor) if anchor else ():
-        # Hot memories keep half of the section.
-        draft.add_text(
-            "anchor", name, text, min(allowance.budget // 3, allowance.left - allowance.budget // 2 * bool(hot))
-        )
+        draft.add_text("anchor", name, text, most=min(allowance.budget // 3, allowance.left - kept_for_hot))
     for place, note in enumerate(hot):
         draft.add_memory("anchor", note, allowance.left // (len(hot) - place))
 
@@ -180,11 +178,11 @@ def _write_state(draft: _Draft, request: Request, task: Task) -> None:
 
 
 def compile_packet(
-    store: MemoryStore, request: Request, task: Task, standing: Standing, limits: Limits, turn: Begun | None
+    store: MemoryStore, request: Request, *, task: Task, standing: Standing, limits: Limits, turn: Begun | None
 ) -> Plan[Packet]:
-    route = TASK_BUDGETS[task.task_class]
+    task_budget = TASK_BUDGETS[task.task_class]
     tool_tokens = count_schemas(limits.tool_schemas, limits.count)
-    draft = _Draft(budgets(limits.room, tool_tokens, route), limits.count)
+    draft = _Draft(budgets(limits.room, tool_tokens, task_budget), limits.count)
     anchor = None if task.is_new else standing.anchor
 
     _write_system(draft, standing.lens)
@@ -193,10 +191,10 @@ def compile_packet(
     recent = draft.allowances["recent"]
     asked = recent.take(request.message, lambda text: f"{_REQUEST_HEADING}\n{text}", most=recent.budget * 4 // 5)
     _write_recent(draft, standing)
-    query = _query(request, task, standing, draft.shown) if route.memories else None
+    query = _query(request, task, standing, draft.shown) if task_budget.memories else None
     if query is not None:
         exclude = draft.shown + ([turn.message.id] if turn else [])
-        hits = yield from resolved(store.search(request, query, route.memories, exclude))
+        hits = yield from resolved(store.search(request, query, task_budget.memories, exclude))
         _write_recalled(draft, hits, request.message)
     _write_state(draft, request, task)
 

@@ -48,8 +48,10 @@ def _compact(value: object) -> str:
 
 
 def tool_lines(tools: Sequence[ToolSpec], *, is_native: bool) -> list[str]:
-    if is_native or not tools:
-        return [_TRUTHFULNESS] * bool(tools)
+    if not tools:
+        return []
+    if is_native:
+        return [_TRUTHFULNESS]
     listed = [f"- {tool.name}: {' '.join(tool.description.split())} {_compact(tool.parameters)}" for tool in tools]
     return [_TRUTHFULNESS, _ACTION_FORMAT, *listed]
 
@@ -72,8 +74,9 @@ def call_text(call: ToolCall) -> str:
 
 
 def _step_line(number: int, call: ToolCall, text: str) -> str:
-    finality = (" (stable)" if call.is_stable else " (provisional)") if call.status == "succeeded" else ""
-    line = f"[s{number}] {call_text(call)} {_WORDING.get(call.status, call.status)}{finality}"
+    line = f"[s{number}] {call_text(call)} {_WORDING.get(call.status, call.status)}"
+    if call.status == "succeeded":
+        line += " (stable)" if call.is_stable else " (provisional)"
     return f"{line}: {quoted(text)}" if text else line
 
 
@@ -90,6 +93,7 @@ def _step_lines(calls: Sequence[ToolCall], allowance: Allowance) -> list[str]:
 
 def extended(
     prompt: Sequence[Message],
+    *,
     preamble: Sequence[str],
     calls: Sequence[ToolCall],
     note: str | None,

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from comind_pg.effects import Plan, Spawn, start
+from comind_pg.providers.retry import RetryPolicy
 from comind_pg.runtime.lease import Lease
 from comind_pg.runtime.meter import Meter
 from comind_pg.runtime.prompt.tokens import shortened
@@ -17,8 +18,7 @@ from comind_pg.types.action import CallStatus
 
 _MOST_RESULT_CHARACTERS = 20_000
 _MOST_PROBLEM_CHARACTERS = 2000
-_FIRST_BACKOFF_SECONDS = 0.1
-_LONGEST_BACKOFF_SECONDS = 5
+_RETRY = RetryPolicy(first_delay=0.1, factor=3, longest_delay=5)
 # These say that the request was wrong, and not that the tool is unwell.
 _REQUEST_ERRORS = (ToolError, ValueError, LookupError, FileNotFoundError, FileExistsError, PermissionError)
 
@@ -68,7 +68,7 @@ def _try_once(
     call = start(work)
     is_done = yield from lease.wait(seconds, call)
     if is_done and call.exception() is None and inspect.isawaitable(pending := call.result()):
-        call = yield Spawn(pending, deadline - time.monotonic())
+        call = yield from Spawn(pending, deadline - time.monotonic())
         is_done = yield from lease.wait(deadline - time.monotonic(), call)
     if not is_done:
         return _failure(cut_off, f"it did not finish within {seconds:.3g} seconds", is_fault=seconds >= tool.timeout)
@@ -82,10 +82,13 @@ def _try_once(
 def run_tool(
     tool: Tool, work: Callable[[], object], arguments: Mapping[str, Any], lease: Lease, meter: Meter
 ) -> Plan[Execution]:
-    started, attempts, backoff = time.monotonic(), 1, _FIRST_BACKOFF_SECONDS
+    started, attempts = time.monotonic(), 0
+    delays = replace(_RETRY, retries=tool.retries).delays()
     while True:
-        ran = yield from _try_once(tool, work, arguments, lease, min(tool.timeout, meter.left.seconds))
-        if ran.status != "failed" or not ran.is_fault or attempts > tool.retries or meter.left.seconds <= backoff:
-            return replace(ran, attempts=attempts, milliseconds=(time.monotonic() - started) * 1000)
-        yield from lease.wait(backoff)
-        attempts, backoff = attempts + 1, min(backoff * 3, _LONGEST_BACKOFF_SECONDS)
+        attempts += 1
+        execution = yield from _try_once(tool, work, arguments, lease, min(tool.timeout, meter.left.seconds))
+        is_worth_retrying = execution.status == "failed" and execution.is_fault
+        delay = next(delays, None)
+        if not is_worth_retrying or delay is None or meter.left.seconds <= delay:
+            return replace(execution, attempts=attempts, milliseconds=(time.monotonic() - started) * 1000)
+        yield from lease.wait(delay)

@@ -4,8 +4,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, Literal
 
-from comind_pg.client.operations.recall import ReadingOperations
-from comind_pg.effects import Plan, offload
+from comind_pg.client.operations.recall import recall
+from comind_pg.client.session import EmbeddedWrite, Session
+from comind_pg.effects import Offload, Plan
 from comind_pg.errors import TurnError
 from comind_pg.providers.embedders.embedder import Embedder
 from comind_pg.runtime.store import Begun, Record, Request, Standing
@@ -71,10 +72,10 @@ def _notes(hit: Hit) -> Iterator[Note]:
 class PostgresStore:
     """Serves one turn: a new one with these `terms`, or the one that it `resumes`."""
 
-    def __init__(self, mind: ReadingOperations, terms: Terms | None = None, resumes: str | None = None) -> None:
-        self._mind, self._terms = mind, terms
-        self._lease_seconds = mind._services.settings.turn_lease_seconds
-        self._models = Jsonb(mind._services.agent.router.providers)
+    def __init__(self, session: Session, *, terms: Terms | None = None, resumes: str | None = None) -> None:
+        self._session, self._terms = session, terms
+        self._lease_seconds = session.services.settings.turn_lease_seconds
+        self._models = Jsonb(session.services.agent.router.providers)
         self._resumes = resumes
         self._beginnings: dict[Embedder | None, Call] = {}
 
@@ -83,46 +84,54 @@ class PostgresStore:
         if embedder not in self._beginnings:
             fields = {"content": request.message, "role": "user", "speaker": request.speaker, "at": request.at}
             fields |= {"context": request.context, "thread": request.thread}
-            beginning = self._mind._call(
+            beginning = self._session.call(
                 "begin_turn",
                 input=Jsonb(fields),
                 idempotency_key=request.idempotency_key,
                 lease_seconds=self._lease_seconds,
                 terms=self._terms and Jsonb(self._terms.model_dump(mode="json")),
                 branch_id=request.branch,
-                language=self._mind._services.settings.language,
+                language=self._session.services.settings.language,
                 models=self._models,
             )
-            asking = self._mind._call("texts_to_embed", memories=Jsonb([fields]))
-            self._beginnings[embedder] = yield from self._mind._embedded(embedder, beginning, asking)
-        return (yield from self._mind._write([self._beginnings[embedder]]))
+            pending = EmbeddedWrite(
+                write=beginning, texts=self._session.call("texts_to_embed", memories=Jsonb([fields]))
+            )
+            self._beginnings[embedder] = yield from self._session.with_vectors(pending, embedder)
+        return (yield from self._session.write_calls([self._beginnings[embedder]]))
 
     def begin_turn(self, request: Request) -> Plan[Begun | Trace | Literal["busy"]]:
         if self._resumes:
             lease = {"lease_seconds": self._lease_seconds, "models": self._models}
-            [row] = yield from self._mind._write([self._mind._call("resume_turn", id=self._resumes, **lease)])
+            [row] = yield from self._session.write("resume_turn", id=self._resumes, **lease)
         else:
-            [row] = yield from self._mind._with_embedder(partial(self._begin, request))
+            [row] = yield from self._session.with_embedder(partial(self._begin, request))
         if row["state"] == "busy":
             return "busy"
         if row["state"] == "ended":
-            return (yield from self._mind._one(Trace, "trace", id=row["id"]))
-        earlier = (yield from self._mind._one(Trace, "trace", id=row["id"])) if row["run"] > 1 else None
-        return Begun(row["id"], Note.model_validate(row["note"]), row["run"], earlier, Tuning(**row["tuning"]))
+            return (yield from self._session.one(Trace, "trace", id=row["id"]))
+        earlier = (yield from self._session.one(Trace, "trace", id=row["id"])) if row["run"] > 1 else None
+        return Begun(
+            id=row["id"],
+            message=Note.model_validate(row["note"]),
+            run=row["run"],
+            earlier=earlier,
+            tuning=Tuning(**row["tuning"]),
+        )
 
     def keep_turn(self, turn: Begun) -> Plan[None]:
-        yield from self._mind._rows("renew_turn", id=turn.id, run=turn.run, lease_seconds=self._lease_seconds)
+        yield from self._session.rows("renew_turn", id=turn.id, run=turn.run, lease_seconds=self._lease_seconds)
 
     def standing(self, request: Request, turn: Begun | None) -> Plan[Standing]:
         place = {"context": request.context, "thread": request.thread, "input_id": turn and turn.message.id}
-        return (yield from self._mind._one(Standing, "standing", scratch=request.branch, **place))
+        return (yield from self._session.one(Standing, "standing", scratch=request.branch, **place))
 
     def search(self, request: Request, query: str, limit: int, exclude: Sequence[str]) -> Plan[list[Note]]:
-        if retriever := self._mind._services.agent.roles.retriever:
-            found = yield from offload(partial(retriever, request, query, limit))
+        if retriever := self._session.services.agent.roles.retriever:
+            found = yield from Offload(partial(retriever, request, query, limit))
             return [note for hit in found if hit.id not in exclude for note in _notes(hit)]
-        hits = yield from ReadingOperations.recall.plan(
-            self._mind,
+        hits = yield from recall(
+            self._session,
             query,
             context=request.context,
             limit=limit,
@@ -135,13 +144,13 @@ class PostgresStore:
 
     def finish_turn(self, request: Request, turn: Begun, record: Record) -> Plan[Trace]:
         texts = [record.response, *(artifact.content for artifact in record.artifacts if not artifact.rejected)]
-        finish = self._mind._call("finish_turn", id=turn.id, run=turn.run, record=Jsonb(_plain(record, request.at)))
+        finish = self._session.call("finish_turn", id=turn.id, run=turn.run, record=Jsonb(_plain(record, request.at)))
         # A turn that has gone wrong may have done so in the embedder.
         if record.response is not None and record.error is None:
-            asking = self._mind._call("texts_to_embed", memories=Jsonb([{"content": text} for text in texts]))
-            [trace] = yield from self._mind._write_embedded((finish, asking))
+            to_embed = self._session.call("texts_to_embed", memories=Jsonb([{"content": text} for text in texts]))
+            [trace] = yield from self._session.write_embedded(EmbeddedWrite(write=finish, texts=to_embed))
         else:
-            [trace] = yield from self._mind._write([finish])
+            [trace] = yield from self._session.write_calls([finish])
         if trace is None:
             raise TurnError("the turn's thread was erased while it ran, so nothing of it was stored")
         return Trace.model_validate(trace)
@@ -151,31 +160,31 @@ _SEARCH_LIMIT = 8
 
 
 class PostgresReceiptStore:
-    def __init__(self, mind: ReadingOperations, request: Request) -> None:
-        self._mind, self._request = mind, request
+    def __init__(self, session: Session, request: Request) -> None:
+        self._session, self._request = session, request
 
     def register(self, tools: Sequence[Tool]) -> Plan[Mapping[str, int]]:
         members = ("name", "effect", "description", "parameters", "version")
         definitions = [{member: getattr(tool, member) for member in members} for tool in tools]
-        [versions] = yield from self._mind._rows("register_tools", tools=Jsonb(definitions))
+        [versions] = yield from self._session.rows("register_tools", tools=Jsonb(definitions))
         return dict(versions)
 
     def begin_call(
         self, turn: Begun, call: Mapping[str, object], shown: Sequence[str], spent: Spending
     ) -> Plan[ToolCall | None]:
         arguments = {"call": Jsonb(call), "shown": list(shown) or None, "spent": Jsonb(spent.model_dump())}
-        [receipt] = yield from self._mind._rows("begin_call", turn_id=turn.id, run=turn.run, **arguments)
+        [receipt] = yield from self._session.rows("begin_call", turn_id=turn.id, run=turn.run, **arguments)
         return ToolCall.model_validate(receipt) if receipt else None
 
-    def end_call(self, call: ToolCall, ran: Execution, shown: Sequence[str]) -> Plan[ToolCall | None]:
-        arguments = {"outcome": Jsonb(vars(ran)), "shown": list(shown) or None}
-        [receipt] = yield from self._mind._rows("end_call", id=call.id, **arguments)
+    def end_call(self, call: ToolCall, execution: Execution, shown: Sequence[str]) -> Plan[ToolCall | None]:
+        arguments = {"outcome": Jsonb(vars(execution)), "shown": list(shown) or None}
+        [receipt] = yield from self._session.rows("end_call", id=call.id, **arguments)
         return ToolCall.model_validate(receipt) if receipt else None
 
     def find(self, turn: Begun, query: str) -> Plan[list[Note]]:
         if not query.strip():
             return []
-        return (yield from PostgresStore(self._mind).search(self._request, query, _SEARCH_LIMIT, [turn.message.id]))
+        return (yield from PostgresStore(self._session).search(self._request, query, _SEARCH_LIMIT, [turn.message.id]))
 
     def open_branch(self, turn: Begun, budget: Spending) -> Plan[Branch]:
-        return (yield from self._mind._one(Branch, "branch", turn_id=turn.id, **budget.model_dump()))
+        return (yield from self._session.one(Branch, "branch", turn_id=turn.id, **budget.model_dump()))

@@ -1,0 +1,72 @@
+"""What turns run with: an agent, which a client makes once, and what that makes for each turn."""
+
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+from comind_pg.runtime.lease import Lease
+from comind_pg.runtime.llm.model_calls import ModelCaller
+from comind_pg.runtime.llm.routing import Router
+from comind_pg.runtime.llm.tuning import Tuner
+from comind_pg.runtime.meter import Meter, budget_of
+from comind_pg.runtime.prompt.tokens import TokenCounter, estimate_tokens
+from comind_pg.runtime.roles import Roles
+from comind_pg.runtime.spans import Spans
+from comind_pg.runtime.store import Begun, MemoryStore, Request, resolved
+from comind_pg.runtime.turn_options import TurnOptions
+from comind_pg.types.action import Spending
+
+_CACHED_COUNTS = 16
+
+
+@dataclass(frozen=True)
+class Turn:
+    """What the steps of one turn work with. Their results are not kept here: they return them."""
+
+    request: Request
+    begun: Begun
+    roles: Roles
+    caller: ModelCaller
+    tuner: Tuner
+
+
+@dataclass(frozen=True)
+class Agent:
+    """The models and settings that turns run with."""
+
+    router: Router
+    count: TokenCounter = estimate_tokens
+    roles: Roles = field(default_factory=Roles)
+    renew_every_seconds: float = 10
+    wait_seconds: float = 120
+    spans: Spans = field(default_factory=Spans)
+
+    def turn(self, store: MemoryStore, request: Request, begun: Begun, options: TurnOptions) -> Turn:
+        earlier = begun.earlier
+        forced = earlier.terms.model if earlier else options.model
+        tuner = Tuner(self.router, begun.tuning, forced)
+        caller = self._caller(
+            tuner.router,
+            lease=Lease(lambda: resolved(store.keep_turn(begun)), self.renew_every_seconds),
+            spent=earlier.spent if earlier else Spending(),
+            forced=forced,
+        )
+        if options.cap:
+            caller.meter.cap_at(options.cap)
+        return Turn(request=request, begun=begun, roles=self.roles, caller=caller, tuner=tuner)
+
+    def caller_outside_turn(self) -> ModelCaller:
+        """It holds no thread, so it has no lease to renew."""
+        lease = Lease(lambda: resolved(None), self.renew_every_seconds)
+        return self._caller(self.router, lease=lease, spent=Spending(), forced=None)
+
+    def _caller(self, router: Router, *, lease: Lease, spent: Spending, forced: str | None) -> ModelCaller:
+        tier = router.primary.tier if router.primary else "balanced"
+        return ModelCaller(
+            router=router,
+            # A prompt is counted when it is made, and again when it is sent. The cache ends with the turn.
+            count=lru_cache(_CACHED_COUNTS)(self.count),
+            lease=lease,
+            meter=Meter(limit=budget_of(router.envelope(tier)), spent=spent),
+            spans=self.spans,
+            forced=forced,
+        )
