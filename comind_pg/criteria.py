@@ -25,11 +25,19 @@ _MOST_SHOWN_CHARACTERS = 200
 
 @dataclass(frozen=True)
 class Work:
-    """What is judged: one answer, with the receipts of its turn in order.
+    """What is judged: one answer, with the receipts of its turn.
 
-    `response` is masked, and `had_secret` says that it needed to be. `tools` has the description of each tool on
-    offer, and `earlier` the successful calls of the thread's recent turns. `stopped` says why there is no answer.
-    `memories` are the texts of those that the model was shown.
+    Attributes:
+        message: What the user said.
+        task: The request, normalised.
+        response: The answer, with credentials masked.
+        had_secret: Whether the answer held a credential before it was masked.
+        calls: The receipts of the turn's tool calls, in order.
+        tools: The description of each tool on offer, by name.
+        criteria: The turn's conditions of completion.
+        earlier: The successful calls of the thread's recent turns.
+        stopped: Why there is no answer, if there is none.
+        memories: The texts of the memories that the model was shown.
     """
 
     message: str
@@ -45,7 +53,12 @@ class Work:
 
 
 class Criterion(Result):
-    """One condition of completion. A predicate's function is not stored, so a restored one cannot pass."""
+    """One condition of completion, made by one of this module's functions.
+
+    Attributes:
+        description: The condition as the model is told of it.
+        function: A predicate's function. It is not stored, so a resumed turn must be given the criterion again.
+    """
 
     kind: Literal["file_exists", "file_contains", "tool_succeeded", "predicate", "judged"]
     description: str
@@ -56,7 +69,11 @@ class Criterion(Result):
     function: Callable[..., object] | None = Field(default=None, exclude=True)
 
     def shortfall(self, work: Work) -> str | None:
-        """Why it is not met, or None if it is."""
+        """Say why the criterion is not met, or return None if it is.
+
+        Args:
+            work: The answer and the receipts to check.
+        """
         match self.kind:
             case "file_exists" | "file_contains":
                 return self._in_file()
@@ -128,20 +145,38 @@ def _shown(value: object) -> str:
 
 
 def file_exists(path: str | os.PathLike[str], *, workspace: str | os.PathLike[str] = ".") -> Criterion:
-    """A regular file is at `path`, which is taken from `workspace` if it is relative."""
+    """Require that a regular file exists.
+
+    Args:
+        path: The file.
+        workspace: The folder where a relative `path` starts. The default is the working directory, and not the folder
+            of the file tools.
+    """
     path = _absolute(path, workspace)
     return Criterion(kind="file_exists", path=path, description=f"The file {path} exists.")
 
 
 def file_contains(path: str | os.PathLike[str], text: str, *, workspace: str | os.PathLike[str] = ".") -> Criterion:
-    """The first 16 MB of a regular file hold `text`, in UTF-8."""
+    """Require that the first 16 MB of a regular file hold a text.
+
+    Args:
+        path: The file, which must be in UTF-8.
+        text: The exact text to find. Windows and Unix line ends count as the same.
+        workspace: The folder where a relative `path` starts. The default is the working directory, and not the folder
+            of the file tools.
+    """
     path, text = _absolute(path, workspace), _text("text", text)
     description = f"The file {path} contains {_shown(text)}."
     return Criterion(kind="file_contains", path=path, text=text, description=description)
 
 
 def tool_succeeded(tool_or_name: object, /, **arguments: object) -> Criterion:
-    """A call of the tool succeeded in this turn, with at least these arguments."""
+    """Require that a call of a tool succeeded in this turn.
+
+    Args:
+        tool_or_name: The tool, its function or its name.
+        **arguments: Values that the call must have had. It may have had other arguments too.
+    """
     name = _text("tool", getattr(tool_or_name, "name", None) or getattr(tool_or_name, "__name__", tool_or_name))
     try:
         plain = to_jsonable_python(arguments)
@@ -154,7 +189,13 @@ def tool_succeeded(tool_or_name: object, /, **arguments: object) -> Criterion:
 
 
 def predicate(function: Callable[[], object] | Callable[[Work], object], description: str | None = None) -> Criterion:
-    """`function` returns something true. It takes no argument, or the `Work`. One that raises has failed."""
+    """Require that a function of yours returns something true.
+
+    Args:
+        function: A function, not async, that takes either no argument or the `Work`. If it raises, the criterion is not
+            met.
+        description: The condition as the model is told of it. The default only names the function.
+    """
     if not callable(function) or not (_takes(function, 0) or _takes(function, 1)):
         raise InvalidInputError("a predicate must be a function of no argument, or of one: the Work")
     if inspect.iscoroutinefunction(function):
@@ -166,5 +207,11 @@ def predicate(function: Callable[[], object] | Callable[[Work], object], descrip
 
 
 def judged(statement: str) -> Criterion:
-    """A helper model finds `statement` true of the answer. It cannot overrule a check that failed."""
+    """Require that a model finds a statement true of the answer.
+
+    The helper model is asked, or else the main one, and only once every other check has passed.
+
+    Args:
+        statement: What must be true, in plain words.
+    """
     return Criterion(kind="judged", description=_text("statement", statement))

@@ -18,14 +18,33 @@ _SCHEMAS = {"comind", "comind_analytics", "comind_private"}
 
 
 def upgrade(op: Any, to: str, *, lock_timeout: float = LOCK_TIMEOUT, wait: float = WAIT) -> None:
-    """Apply our revisions up to `to`, in the transaction of Alembic's `op`."""
+    """Apply the revisions of comind-pg that are missing, in the transaction of your own Alembic revision.
+
+    Args:
+        op: Alembic's `op`.
+        to: The revision to stop at, such as "0001". "head" is refused, since your revision must do the same whenever it
+            runs.
+        lock_timeout: The seconds to wait for a table. Other queries queue behind that wait, so keep it short.
+        wait: The seconds to wait for another migration.
+    """
     _run(op, scripts.upgrade(BASE, _pinned(to), Timeouts(lock_timeout, wait), prepares=True, in_host=True))
 
 
 def downgrade(
     op: Any, to: str, *, drop_data: bool = False, lock_timeout: float = LOCK_TIMEOUT, wait: float = WAIT
 ) -> None:
-    """Undo our revisions after `to`, which may be "base"."""
+    """Undo the later revisions of comind-pg, in the transaction of your own Alembic revision.
+
+    Args:
+        op: Alembic's `op`.
+        to: The last revision to keep. "base" leaves the schemas empty.
+        drop_data: Go on even if a table or a column that goes holds a tenant's data.
+        lock_timeout: The seconds to wait for a table. Other queries queue behind that wait, so keep it short.
+        wait: The seconds to wait for another migration.
+
+    Raises:
+        SchemaError: Data would be lost, and `drop_data` is not set.
+    """
     _run(op, scripts.downgrade("head", _pinned(to), Timeouts(lock_timeout, wait), drop_data=drop_data))
 
 

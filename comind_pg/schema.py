@@ -13,28 +13,62 @@ __all__ = ["LOCK_TIMEOUT", "WAIT", "distribute", "downgrade", "migration_sql", "
 
 
 def prepare(url: str | None = None, *, owner: str | None = None) -> None:
-    """The privileged step: make pgvector, the roles and the schemas, and let `owner`, or the database's, migrate."""
+    """Take the privileged step: create pgvector, the roles and the schemas, so that an ordinary user can migrate.
+
+    Args:
+        url: A libpq URL with an administrator as its user. The default is the setting `database_url`, or else the
+            embedded database.
+        owner: The role that will migrate, which is granted `comind_owner`. The default is the database's owner.
+    """
     run_script(url, scripts.privileged(owner, Timeouts()))
 
 
 def downgrade(
     url: str | None = None, *, to: str, drop_data: bool = False, lock_timeout: float = LOCK_TIMEOUT, wait: float = WAIT
 ) -> str:
-    """Undo the revisions after `to`, which may be "base", and return the revision reached."""
+    """Undo the later revisions of a database, and return the revision reached.
+
+    Args:
+        url: A libpq URL. The default is the setting `database_url`, or else the embedded database.
+        to: The last revision to keep. "base" leaves the schemas empty.
+        drop_data: Go on even if a table or a column that goes holds a tenant's data.
+        lock_timeout: The seconds to wait for a table. Other queries queue behind that wait, so keep it short.
+        wait: The seconds to wait for another migration.
+
+    Raises:
+        SchemaError: Data would be lost, and `drop_data` is not set.
+    """
     return run_script(url, scripts.downgrade("head", to, Timeouts(lock_timeout, wait), drop_data=drop_data))
 
 
 def uninstall(
     url: str | None = None, *, drop_data: bool = False, lock_timeout: float = LOCK_TIMEOUT, wait: float = WAIT
 ) -> None:
-    """Undo every revision and drop the schemas. The roles and pgvector stay, since others may use them."""
+    """Undo every revision and drop the schemas. The roles and pgvector stay, since others may use them.
+
+    Args:
+        url: A libpq URL. The default is the setting `database_url`, or else the embedded database.
+        drop_data: Go on even if the tables hold a tenant's data.
+        lock_timeout: The seconds to wait for a table. Other queries queue behind that wait, so keep it short.
+        wait: The seconds to wait for another migration.
+
+    Raises:
+        SchemaError: Data would be lost, and `drop_data` is not set.
+    """
     run_script(url, scripts.downgrade("head", BASE, Timeouts(lock_timeout, wait), drop_data=drop_data, uninstalls=True))
 
 
 def distribute(url: str | None = None, *, shards: int | None = None) -> None:
     """Shard a migrated database by tenant over a Citus cluster. Call it again after a migration or a new worker.
 
-    With no URL it is the database of the settings. `shards` cannot be changed afterwards.
+    Args:
+        url: A superuser's libpq URL of the coordinator. The default is the setting `database_url`.
+        shards: The number of shards, which cannot be changed afterwards. The default is Citus's own setting
+            `citus.shard_count`.
+
+    Raises:
+        ConfigurationError: There is no URL, here or in the settings.
+        InvalidInputError: The tables already have another number of shards.
     """
     settings = load_settings(database_url=url)
     if settings.database_url is None:
@@ -43,7 +77,11 @@ def distribute(url: str | None = None, *, shards: int | None = None) -> None:
 
 
 def privileged_sql(*, owner: str | None = None) -> str:
-    """What `prepare` runs."""
+    """Give what `prepare` runs, as a script for psql. It connects to nothing.
+
+    Args:
+        owner: The role that will migrate, which is granted `comind_owner`. The default is the database's owner.
+    """
     return _for_psql("the privileged step", scripts.privileged(owner, Timeouts()))
 
 
@@ -55,7 +93,18 @@ def migration_sql(
     lock_timeout: float = LOCK_TIMEOUT,
     wait: float = WAIT,
 ) -> str:
-    """A script that takes a prepared database from one revision to another, up or down, and records that."""
+    """Give a script for psql that takes a prepared database from one revision to another. It connects to nothing.
+
+    Args:
+        start: The revision that the database is at. "base" means that it has none.
+        to: The revision to reach. "head" is the newest, and one before `start` makes the script a downgrade.
+        drop_data: Let a downgrade go on even if a table or a column that goes holds a tenant's data.
+        lock_timeout: The seconds that the script waits for a table, while other queries queue behind it.
+        wait: The seconds that the script waits for another migration.
+
+    Raises:
+        InvalidInputError: A revision is unknown, or both are the same.
+    """
     start, to, timeouts = resolve(start), resolve(to), Timeouts(lock_timeout, wait)
     if start == to:
         raise InvalidInputError(f"there is nothing to do from {start} to {to}: name the database's revision in --from")

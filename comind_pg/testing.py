@@ -26,7 +26,12 @@ _WORD = re.compile(r"\w+")
 
 
 class HashEmbedder:
-    """An embedder with no model: texts that share words are near, and meaning counts for nothing."""
+    """An embedder with no model: texts that share words are near, and meaning counts for nothing.
+
+    Args:
+        dimensions: The size of its vectors, at least 1.
+        name: The name that is stored with each vector. The default is "hash:" and the dimensions.
+    """
 
     def __init__(self, dimensions: int = 384, name: str | None = None) -> None:
         if dimensions < 1:
@@ -36,12 +41,23 @@ class HashEmbedder:
 
     @property
     def name(self) -> str:
+        """The name that is stored with each vector."""
         return self._name
 
     def embed_documents(self, texts: Sequence[str]) -> list[list[float]]:
+        """Give one vector for each text, in order.
+
+        Args:
+            texts: The texts, whose words are hashed in lower case.
+        """
         return [self._vector(text) for text in texts]
 
     def embed_queries(self, texts: Sequence[str]) -> list[list[float]]:
+        """Give one vector for each text, in order.
+
+        Args:
+            texts: The texts, whose words are hashed in lower case.
+        """
         return [self._vector(text) for text in texts]
 
     def _vector(self, text: str) -> list[float]:
@@ -56,7 +72,13 @@ class HashEmbedder:
 
 @dataclass(frozen=True)
 class Call:
-    """What a ScriptedLLM was asked. `schema` is the class name in lower case, like the script's keyword."""
+    """What a `ScriptedLLM` was asked. Its `calls` hold one of these for each request.
+
+    Attributes:
+        schema: The name of the schema's class in lower case, like the keyword of its script.
+        prompt: The text of all the messages, joined.
+        messages: The messages as they were sent.
+    """
 
     schema: str
     prompt: str
@@ -67,10 +89,18 @@ _SCHEMA_OF_ROLE = {"critic": "critique", "judge": "judgement", "classify": "clas
 
 
 class ScriptedLLM:
-    """A model that says what it is told to. Each keyword scripts the schema of that name, in lower case.
+    """A model that says what it is told to.
 
-    A script is a reply, a list of replies given in turn (the last repeats), or a function from the prompt's
-    text to a reply. A reply is a model's raw output, a dict of fields, or an exception to raise.
+    A script is a reply, a list of replies that are given in turn (the last repeats), or a function from the prompt's
+    text to a reply. A reply is a model's raw output, a dict of fields, or an exception to raise. A schema with no
+    script gets its defaults, or a `ModelReplyError` if a field has none.
+
+    Args:
+        answer: The script for a turn's answers.
+        name: The model's name in traces.
+        window: The tokens that a prompt and its reply may hold together.
+        **scripts: The scripts for other schemas, each under its class name in lower case: `critique`, `summary`,
+            `classification` or `judgement`.
     """
 
     def __init__(
@@ -93,6 +123,16 @@ class ScriptedLLM:
         self._lock = threading.Lock()
 
     def fill(self, prompt: Sequence[Message], schema: type[Schema], *, max_tokens: int) -> Filled[Schema]:
+        """Give the next reply of the schema's script, and add the request to `calls`.
+
+        Args:
+            prompt: The messages. A script that is a function gets their text.
+            schema: The pydantic model to fill, whose name chooses the script.
+            max_tokens: It is ignored, since a scripted reply is never cut.
+
+        Raises:
+            ModelReplyError: The reply does not fit the schema.
+        """
         began = perf_counter()
         call = Call(schema.__name__.lower(), "\n\n".join(message.content for message in prompt), tuple(prompt))
         reply = self._reply_to(call)

@@ -71,7 +71,77 @@ class _Client:
 
 
 class Comind(_Client, Blocking):
-    """A pooled, thread-safe client. With no URL, here or in the settings, it uses the embedded database."""
+    """A pooled, thread-safe client. Make one for the process, and close it or use it in a `with` block.
+
+    An option that is not given, or is None, comes from its `COMIND_*` variable, then from `comind.toml` in the working
+    directory, and then has the default that is named here. `roles`, `token_counter`, `clock` and `on_degraded` are
+    arguments only.
+
+    Args:
+        url: A libpq URL of a migrated database. The default is the setting `database_url`, or else the embedded
+            database, which is started and migrated as needed.
+        embedder: What turns text into vectors: "local" (the default), "local:<repo or folder>", "huggingface:<model>",
+            "openai", "openai:<model>", "none" or a provider object.
+        embedder_url: The address of the embedder's server. The default is the hosted service.
+        embedder_api_key: The key for that server.
+        embedder_dimensions: The size of vector to ask an "openai" embedder for. The default is the model's own.
+        embedder_timeout: The seconds to wait for the embedder's server. The default is 30.
+        other_embedder: A second embedder, which serves the tenants that have its model during a change of model. The
+            default is "none".
+        other_embedder_url: The address of the second embedder's server.
+        other_embedder_api_key: The key for that server.
+        other_embedder_dimensions: The size of vector to ask the second embedder for.
+        reranker: What reorders the 20 best hits: "none" (the default), "local", "local:<repo or folder>" or an object
+            with a `score` method.
+        llm: The language model for turns and background jobs: "openai:<model>" or a provider object. By default there
+            is none.
+        helper_llm: A second model, given in the same way, that classifies requests and judges answers.
+        llm_url: A server that speaks OpenAI's chat completions protocol. The default is OpenAI.
+        llm_api_key: The key for that server.
+        llm_window: The tokens that a prompt and its reply may hold together, at least 1,024. The default is 16,384.
+        llm_timeout: The seconds that one request waits for the model's server. The default is 60.
+        llm_native_tools: Whether to use native tool calls, and not the JSON action format. By default the model's
+            profile decides, or else it is true at OpenAI alone.
+        llm_prompt_style: With "explicit", a prompt ends with the rules of the reply's format. By default the model's
+            profile decides, or else it is "plain".
+        models: Several models by name, in place of `llm`.
+        routing: The rules that choose among `models`.
+        envelopes: The bounds of a turn, for each tier of model.
+        policy: Limits on tools, for every turn of this client.
+        roles: Your own functions for some roles of a turn.
+        token_counter: A function that counts the tokens of a text. The default needs no tokenizer, and errs high.
+        turn_lease_seconds: How long a thread stays held after its turn has crashed. The default is 30.
+        turn_wait_seconds: How long a turn waits for its thread before it raises `ThreadBusyError`. The default is 120.
+        home: The folder for the embedded database and the audit key. The default is in the user's data folder.
+        language: The text-search language of new tenants. The default is "english".
+        pool_size: The most connections, beside the engine's one. The default is 10.
+        connect_timeout: The seconds to wait for a connection. The default is 10.
+        autonomy: Whether this client runs the background jobs. The default is True.
+        cold_after_days: The days of disuse before a memory goes cold. The default is 180.
+        trace_retention_days: The age at which a trace loses its prompts, raw replies and tool texts. By default it
+            keeps them.
+        daily_tokens: What background jobs may spend on one tenant's model calls in a UTC day. The default is 200,000.
+        job_lease_seconds: How long a dead worker's job waits for another worker. The default is 30.
+        poll_seconds: The pause between idle cycles of the engine. The default is 1.
+        clock: A function that gives an aware datetime, with which tests move the engine's time ahead.
+        on_degraded: A function that is called, on the engine's thread, when a tenant's jobs have stalled.
+        span_content: Whether OpenTelemetry spans hold users' text. The default is False.
+        audit_hmac_secret: The key that seals the audit log. The default is a key file in `home`, made at first use.
+        audit_retired_secrets: Earlier keys, with which older entries are verified.
+        audit_insecure_fallback: Whether to seal with a public key, which proves nothing, if the key file cannot be
+            made. The default is False.
+
+    Raises:
+        ConfigurationError: A setting is unknown or impossible.
+        DatabaseUnavailableError: The database cannot be reached, or the embedded one cannot be started.
+        SchemaError: Your database has not been migrated to the revision that this version needs.
+
+    Example:
+        from comind_pg import Comind
+
+        db = Comind(pool_size=4)
+        mind = db.tenant("acme")
+    """
 
     def __init__(self, url: str | None = None, **options: Unpack[Options]) -> None:
         super().__init__(url, options)
@@ -79,7 +149,11 @@ class Comind(_Client, Blocking):
         self._pool = PoolChannel(self._url, self._settings, self._wake, self._background.start)
 
     def tenant(self, name: str | int | UUID) -> Mind:
-        """A tenant's memory. Its first write creates it."""
+        """Give a tenant's memory. This costs no query, and the tenant's first write creates it.
+
+        Args:
+            name: The tenant's name, of up to 512 bytes. A number or a UUID stands for its text.
+        """
         return Mind(Session(tenant_name(name), self._services, self._pool))
 
     def run_jobs(self) -> WorkReport:
@@ -104,14 +178,24 @@ class Comind(_Client, Blocking):
 
 
 class AsyncComind(_Client, Awaiting):
-    """`Comind` for asyncio. It connects at `async with`, or else at its first call."""
+    """`Comind` for asyncio. It connects at `async with`, or else at its first call.
+
+    Args:
+        url: A libpq URL of a migrated database. The default is the setting `database_url`, or else the embedded
+            database.
+        **options: The same options as `Comind` takes.
+    """
 
     def __init__(self, url: str | None = None, **options: Unpack[Options]) -> None:
         super().__init__(url, options)
         self._pool = LatePool(self._reach_database, self._open_pool)
 
     def tenant(self, name: str | int | UUID) -> AsyncMind:
-        """A tenant's memory. Its first write creates it."""
+        """Give a tenant's memory. This costs no query, and the tenant's first write creates it.
+
+        Args:
+            name: The tenant's name, of up to 512 bytes. A number or a UUID stands for its text.
+        """
         return AsyncMind(Session(tenant_name(name), self._services, self._pool))
 
     async def run_jobs(self) -> WorkReport:

@@ -112,7 +112,14 @@ def configure(url: str | None, options: Mapping[str, Any]) -> Configured:
 
 
 def check_config(**options: Any) -> ConfigReport:
-    """Describe what a client with these options would run with, or raise the ConfigurationError that it would."""
+    """Describe what a client with these options would run with. It connects to nothing, and shows no secret.
+
+    Args:
+        **options: The same options as `Comind` takes.
+
+    Raises:
+        ConfigurationError: A client would refuse these settings.
+    """
     configured = configure(None, options)
     settings, router = configured.settings, configured.router
     if settings.database_url is not None:

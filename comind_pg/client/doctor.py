@@ -27,9 +27,15 @@ _CHECKS = ("server", "pgvector", "schema", "row_security", "roles", "user", "ind
 def doctor(
     url: str | None = None, *, tenants: str | int | UUID | Iterable[str | int | UUID] = (), **options: Unpack[Options]
 ) -> Checkup:
-    """Check the database that a client with these options would use, and these tenants of it.
+    """Check the database that a client with these options would use.
 
-    It changes nothing, starts no server and calls no model. Trouble with the database is a finding, and never raised.
+    It changes nothing, starts no server and calls no model. Trouble with the database is a finding, and is never
+    raised.
+
+    Args:
+        url: A libpq URL. The default is the setting `database_url`, or else the embedded database.
+        tenants: One tenant or several, whose embedder, sealing lag and set-aside work are checked too.
+        **options: The same options as `Comind` takes.
     """
     names = list(dict.fromkeys(tenant_names(tenants)))
     configured = configure(url, options)

@@ -123,7 +123,21 @@ class Mind(_TenantOperations, Blocking):
     """One tenant's memory, from `Comind.tenant`. It is cheap to make, and threads can share it."""
 
     def using(self, connection: object) -> "Mind":
-        """The same tenant inside the transaction of a psycopg or SQLAlchemy connection or session."""
+        """Give the same tenant on a connection of yours, so that its writes commit or roll back with your own.
+
+        It never commits, and a refused call leaves your transaction usable.
+
+        Args:
+            connection: A psycopg `Connection`, or a SQLAlchemy `Connection` or `Session`.
+
+        Example:
+            import psycopg
+
+            with psycopg.connect(db.url) as connection:
+                mind.using(connection).remember("Ann ordered a kettle", context="shop", source_id="order-1")
+                connection.rollback()
+            assert mind.find("order-1", context="shop") is None
+        """
         return Mind(self._session.on(borrow(connection)))
 
     def _run(self, start: Callable[[Session], Plan[R]]) -> R:
@@ -134,7 +148,11 @@ class AsyncMind(_TenantOperations, Awaiting):
     """One tenant's memory, from `AsyncComind.tenant`. It has the methods of `Mind`, awaited."""
 
     def using(self, connection: object) -> "AsyncMind":
-        """The same tenant inside the transaction of an async psycopg or SQLAlchemy connection or session."""
+        """Give the same tenant on a connection of yours, so that its writes commit or roll back with your own.
+
+        Args:
+            connection: A psycopg `AsyncConnection`, or a SQLAlchemy `AsyncConnection` or `AsyncSession`.
+        """
         return AsyncMind(self._session.on(borrow_async(connection)))
 
     async def _run(self, start: Callable[[Session], Plan[R]]) -> R:

@@ -9,7 +9,12 @@ MAX_LISTED_BAD_ROWS = 20
 
 @dataclass(frozen=True)
 class BadRow:
-    """A row that cannot be stored, and the line where it starts."""
+    """A row that cannot be stored, and the line where it starts.
+
+    Args:
+        line: The line's number in the file, counted from 1.
+        message: What is wrong with the row.
+    """
 
     line: int
     message: str
@@ -20,7 +25,20 @@ class BadRow:
 
 @dataclass
 class ImportReport:
-    """How a file was read, and what became of its rows."""
+    """How a file was read, and what became of its rows.
+
+    Args:
+        format: The format that the file was read in, such as "csv".
+        encoding: The encoding that it was read in, such as "utf-8", "utf-16-le" or "windows-1252".
+        created: Rows that became new memories.
+        updated: Rows that changed a memory from an earlier import.
+        unchanged: Rows that were already stored, or that repeat an earlier row with the same id.
+        erased: Rows whose memories were erased earlier, and so were not brought back.
+        skipped: Messages with no text, such as tool calls.
+        unembedded: Created or updated memories that have no vector yet.
+        bad: Rows that cannot be stored.
+        bad_rows: The first 20 of the bad rows, in the order of their lines.
+    """
 
     format: str
     encoding: str
@@ -28,16 +46,13 @@ class ImportReport:
     updated: int = 0
     unchanged: int = 0
     erased: int = 0
-    """Rows whose memories were erased earlier, and so were not brought back."""
     skipped: int = 0
-    """Messages with no text, such as tool calls."""
     unembedded: int = 0
-    """Created or updated memories that have no vector yet."""
     bad: int = 0
     bad_rows: list[BadRow] = field(default_factory=list)
-    """The first 20 of them."""
 
     def describe_bad_rows(self) -> str:
+        """The listed bad rows, one on each line, and how many more there are."""
         lines = [str(row) for row in self.bad_rows]
         if unlisted := self.bad - len(self.bad_rows):
             lines.append(f"and {unlisted:,} more")
@@ -50,7 +65,12 @@ def add_bad_row(report: ImportReport, row: BadRow) -> None:
 
 
 class BadRowsError(InvalidInputError):
-    """The file has bad rows, which `report` counts and lists. Nothing was stored."""
+    """The file has bad rows, which `report` counts and lists. Nothing was stored.
+
+    Args:
+        name: What the message calls the file.
+        report: The result of checking the file.
+    """
 
     def __init__(self, name: str, report: ImportReport) -> None:
         super().__init__(

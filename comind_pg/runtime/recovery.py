@@ -12,7 +12,14 @@ Remedy = Literal["revise", "escalate", "branch", "stop"]
 
 @dataclass(frozen=True)
 class Trouble:
-    """An answer has failed. `failures` counts those of the model in use, and `remedies` are the possible ones."""
+    """What the planner is told when an answer has failed.
+
+    Attributes:
+        verdicts: The checks of that answer.
+        calls: The receipts of the tool calls so far.
+        failures: How many answers of the model in use have failed.
+        remedies: The remedies that are possible now. The planner returns one of them.
+    """
 
     verdicts: Sequence[Verdict]
     calls: Sequence[ToolCall]

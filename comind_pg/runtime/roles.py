@@ -22,7 +22,20 @@ def execute(tool: Tool, arguments: Mapping[str, Any]) -> object:
 
 @dataclass(frozen=True)
 class Roles:
-    """`Roles()` holds the shipped functions, for a replacement to call. With no `retriever`, a turn uses `recall`."""
+    """The functions that fill the six roles of a turn. `Roles()` holds the shipped ones, for a replacement to call.
+
+    Attributes:
+        normaliser: Reads a message as a task. The shipped one goes by English rules, and classes what they do not cover
+            as reasoning.
+        retriever: Finds the hits for a request, a query and a limit, from the same tenant's `recall`. With None, the
+            turn calls `recall` itself.
+        gate: Decides whether a tool call may run. In the shipped one, the strictest policy wins.
+        executor: Makes one attempt at a tool with validated arguments, and returns its result.
+        verifier: Checks an answer. The shipped one gives at least one verdict of each check, and one for each criterion
+            that code can check.
+        planner: Chooses one of the possible remedies after an answer has failed. The shipped one tries one revision,
+            then a stronger model, then a fresh start in a branch.
+    """
 
     normaliser: Callable[[str], Task] = read_task
     retriever: Callable[[Request, str, int], Sequence[Hit]] | None = None

@@ -216,7 +216,15 @@ def compile_alone(
 def run_turn(
     store: MemoryStore, llm: LLMProvider, message: str, *, context: str = "", thread: str | None = None
 ) -> TurnResult:
-    """Run a turn on a store of your own, in place of PostgreSQL. It has no tools."""
+    """Run a turn on a store of your own, in place of PostgreSQL. It has no tools.
+
+    Args:
+        store: Where the turn finds and keeps its memories.
+        llm: The model that answers, and fills every other role that needs one.
+        message: What the user said.
+        context: The context, which is passed on to the store in the `Request`.
+        thread: The conversation, which is passed on likewise.
+    """
     agent = Agent(Router.lone(llm))
     request = Request(message=message, context=context, thread=thread)
     turn = agent.spans.turn(take_turn(store, agent, request, TurnOptions()), None, request)

@@ -27,10 +27,14 @@ _POLL_SECONDS = 0.05
 def command_tool(
     allow: Sequence[Sequence[str] | str], *, workspace: str | os.PathLike[str], timeout: float = 30
 ) -> Tool:
-    """`run_command`, which runs an allowed argv in the workspace.
+    """Make the tool `run_command`, which runs an allowed command with no shell and a scrubbed environment.
 
-    An entry is an argv, or a string that is split like one. It matches exactly, but a final "*" stands for any
-    further arguments, or none: options and paths outside the workspace too. An empty list allows nothing.
+    Args:
+        allow: The allowed commands, each an argv or a string that is split like one. An entry matches exactly, but a
+            final "*" stands for any further arguments, or none. Those may be options, and paths outside the workspace.
+            An empty list allows nothing.
+        workspace: The existing folder in which commands run.
+        timeout: The seconds after which a command is killed.
     """
     if isinstance(allow, str) or not isinstance(allow, Sequence):
         raise InvalidInputError('allow must be a list of commands, such as ["git status", "pytest *"]')

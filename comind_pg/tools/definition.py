@@ -48,7 +48,7 @@ class _Options(TypedDict, total=False):
 
 
 class Tool(Generic[P, R]):
-    """A function that a model may ask for. It can still be called directly."""
+    """A function that a model may ask for, as `tool` declares it. It can still be called directly."""
 
     # True if its results are data, in which the word "error" means nothing.
     returns_data = False
@@ -187,9 +187,33 @@ def tool(**options: Unpack[_Options]) -> Callable[[Callable[P, R]], Tool[P, R]]:
 def tool(function: Any = None, /, **options: Unpack[_Options]) -> Any:
     """Declare a function as a tool, as `@tool`, `@tool(effect="read")` or `tool(function, effect="read")`.
 
-    `effect` is read, write (the default) or destructive. A change of `version` makes a new version, as a change of
-    the signature does. `timeout` is in seconds. `retries` is 2 for a read and otherwise 0. A `repeatable` write may
-    run again with equal arguments in one turn.
+    Args:
+        function: A function, sync or async. Its annotations make the schema that the model's arguments must fit.
+            Without it, the result is a decorator.
+        effect: What a call does to the world. The default is "write". A destructive call waits for approval.
+        name: The name that the model sees: 1 to 64 ASCII letters, digits, _ or -. The default is the function's.
+        description: What the model is told of the tool. The default is the function's docstring.
+        version: Change this text when the behaviour changes and the signature does not. A new version must prove itself
+            stable again.
+        timeout: The seconds for one attempt. The default is 30. After that an async tool is cancelled, and a sync one
+            is left running in its thread.
+        retries: The further attempts after a fault. The default is 2 for a read, and otherwise 0.
+        repeatable: Whether a write may run again with equal arguments in one turn, once another write has succeeded.
+            The default is False.
+
+    Raises:
+        InvalidInputError: The function cannot be a tool, or an option is unknown or out of range.
+
+    Example:
+        from comind_pg import tool
+
+
+        @tool(effect="read", timeout=5)
+        def order_status(number: int) -> str:
+            return "shipped"
+
+
+        assert order_status(7) == "shipped" and order_status.retries == 2
     """
     if unknown := options.keys() - _Options.__annotations__.keys():
         raise InvalidInputError(f"a tool has no option {min(unknown)!r}: use {', '.join(_Options.__annotations__)}")

@@ -48,7 +48,13 @@ class _FileTool(Tool):
 
 
 def file_tools(workspace: str | os.PathLike[str]) -> list[Tool]:
-    """`read_file`, `list_files` and `write_file`, confined to a folder. A link is followed only within it."""
+    """Make the tools `read_file`, `list_files` and `write_file`.
+
+    One call reads at most 64 kB, writes at most 1 MB, or lists at most 500 names.
+
+    Args:
+        workspace: The existing folder that they are confined to. A link is followed only within it.
+    """
     confinement = Workspace(workspace)
 
     def read_file(path: str) -> str:

@@ -18,10 +18,19 @@ MODEL_TIERS: tuple[ModelTier, ...] = ("compact", "balanced", "full")
 
 
 class ToolCall(Result):
-    """The receipt of one call that a model asked for. `effect` is None if the turn had no tool of that name.
+    """The receipt of one call that a model asked for.
 
-    It never ran if it is invalid, denied, awaiting or approved. It is empty if it ran and gave nothing, unknown if a
-    write was cut off, and replayed if an earlier receipt answered for it. `problem` says why it did not succeed.
+    Attributes:
+        status: It has not run if it is "invalid", "denied", "awaiting" or "approved". It is "empty" if it ran and gave
+            nothing, "unknown" if a write was cut off, and "replayed" if an earlier receipt answered for it.
+        effect: The tool's effect. It is None if the turn had no tool of that name.
+        result: What the tool returned, masked and cut to 20,000 characters.
+        problem: Why the call did not succeed.
+        had_secret: Whether a credential had to be masked.
+        version: The version of the tool's definition.
+        operation: The tool with its `Literal` and `Enum` arguments, such as "ship(speed=fast)".
+        is_stable: Whether that operation had proved itself in earlier turns.
+        attempts: How many times the tool was tried.
     """
 
     id: str
@@ -43,17 +52,24 @@ class ToolCall(Result):
 
     @property
     def succeeded(self) -> bool:
+        """Whether the call succeeded, now or in the earlier receipt that was replayed for it."""
         return self.status in ("succeeded", "replayed")
 
 
 class Verdict(Result):
-    """One check of one answer. `code` names the kind of finding and holds no user's text, while `reason` may."""
+    """One check of one answer.
+
+    Attributes:
+        code: The kind of finding. It holds no user's text.
+        reason: The finding in words, which may quote a user.
+        round: Which of the turn's answers it is about, from 1.
+        model: The model that gave that answer.
+    """
 
     check: CheckName
     passed: bool
     code: str = "ok"
     reason: str = ""
-    # Which of the turn's answers it is about, from 1, and whose that was.
     round: int = 1
     model: str | None = None
 
@@ -68,7 +84,11 @@ class Escalation(Result):
 
 
 class Spending(Result):
-    """A budget, or what has been used of one. A step is a tool call that a model asked for."""
+    """A budget, or what has been used of one.
+
+    Attributes:
+        steps: Tool calls that a model asked for, whether or not they ran.
+    """
 
     steps: int = 0
     tokens: int = 0
@@ -76,7 +96,14 @@ class Spending(Result):
 
 
 class Capability(Result):
-    """How far an operation of a tool has proved itself. `successes` are verified, in a row, and of distinct turns."""
+    """How far an operation of a tool has proved itself.
+
+    Attributes:
+        operation: The tool with its `Literal` and `Enum` arguments, such as "ship(speed=fast)".
+        successes: In how many completed turns in a row it has succeeded.
+        is_stable: Whether that is at least three.
+        resting_until: While this time lies ahead, the circuit breaker refuses calls.
+    """
 
     operation: str
     tool: str
@@ -84,7 +111,6 @@ class Capability(Result):
     successes: int
     is_stable: bool
     tier: Literal["warm", "canonical"]
-    # While this lies ahead, the circuit breaker refuses calls.
     resting_until: UtcTime | None = None
 
 

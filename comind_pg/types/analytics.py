@@ -6,13 +6,23 @@ from comind_pg.types.base import Result
 
 
 class _TurnFigures(Result):
+    """The figures of some turns.
+
+    Attributes:
+        verified: The turns that were checked, and found completed.
+        tokens_per_success: All tokens, with those of failures and branches, divided by the verified turns.
+        context_ratio: The characters of the compiled prompts, divided by those of their threads' full transcripts.
+        recalled: How many times recall put a memory in a prompt.
+        cited: How many of those times the answer cited it.
+        cited_ratio: `cited` divided by `recalled`.
+        p50_milliseconds: The median running time of a turn, without waits for its thread or an approval.
+    """
+
     turns: int
     verified: int
     failed: int
     tokens: int
-    # All tokens, with those of failures and branches, over the verified turns.
     tokens_per_success: float | None
-    # The compiled prompts over the full transcripts of their threads, in characters.
     context_ratio: float | None
     recalled: int
     cited: int
@@ -23,7 +33,11 @@ class _TurnFigures(Result):
 
 
 class Stats(_TurnFigures):
-    """The memories as they are now, and the turns of the period. A figure with nothing to measure is None."""
+    """The memories as they are now, and the turns of the period. A figure with nothing to measure is None.
+
+    Attributes:
+        tiers: How many memories each tier holds.
+    """
 
     memories: int
     tiers: dict[str, int]

@@ -9,7 +9,15 @@ from comind_pg.types.values import UtcTime
 
 
 class AuditEntry(Result):
-    """A sealed event. Its payload is None if it had none, or if its subject has been erased."""
+    """A sealed event.
+
+    Attributes:
+        position: Its place in the tenant's chain, from 1.
+        action: The kind of change, such as "remember" or "move_tier".
+        subject: The id of what was changed.
+        payload: The details. It is None if the event had none, or if its subject has been erased.
+        key_id: The fingerprint of the key that sealed it.
+    """
 
     position: int
     id: str
@@ -31,7 +39,16 @@ class Checkpoint(Result):
 
 
 class AuditReport(Result):
-    """`entries` were found whole. If it is not `ok`, `position` is the first that was not, and `problem` says why."""
+    """What a check of the audit chain found.
+
+    Attributes:
+        entries: How many entries were found whole.
+        unsealed: How many events wait to be sealed, and so were not checked.
+        position: The first entry that is wrong, if the report is not `ok`.
+        event_id: The id of that entry's event, where it is known.
+        problem: What is wrong.
+        checkpoint: The end of a whole chain, to keep outside the database for a later check.
+    """
 
     ok: bool
     entries: int

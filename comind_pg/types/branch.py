@@ -9,12 +9,22 @@ from comind_pg.types.values import UtcTime
 
 
 class Conflict(Result):
+    """A conclusion of a branch that did not merge, and the reason."""
+
     id: str
     reason: str
 
 
 class Branch(Result):
-    """A bounded side run. Its `id` is the scratch scope of its memories."""
+    """A bounded side run.
+
+    Attributes:
+        id: Its id, which is also the scratch scope of its memories.
+        turn_id: The turn that it branched from, if any.
+        tools: The names of the only tools that its turns may be given.
+        merged: The ids of the parent's conclusions that its verified ones became.
+        conflicts: Its conclusions that were refused.
+    """
 
     id: str
     status: Literal["open", "settled", "expired"]
@@ -28,6 +38,5 @@ class Branch(Result):
     opened_at: UtcTime
     expires_at: UtcTime
     settled_at: UtcTime | None = None
-    # The parent's conclusions that its verified ones became, and those that were refused.
     merged: list[str] = []
     conflicts: list[Conflict] = []

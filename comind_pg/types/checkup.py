@@ -18,6 +18,8 @@ class Finding(Result):
 
 
 class Checkup(Result):
+    """All that `doctor` found."""
+
     findings: list[Finding]
 
     @computed_field  # type: ignore[prop-decorator]

@@ -8,7 +8,13 @@ from comind_pg.types.values import UtcTime
 
 
 class JobState(Result):
-    """`stalls` are its cycles in a row that had work and made no progress. `last_error` is a class of error."""
+    """The state of one background job in one tenant.
+
+    Attributes:
+        stalls: Its cycles in a row that had work and made no progress. At three, the tenant is degraded.
+        not_before: The earliest time of its next run, if it has been put off.
+        last_error: Only the class of the error, since its message may quote a user.
+    """
 
     job: str
     is_running: bool
@@ -40,7 +46,21 @@ class WorkReport(Result):
 
 
 class Status(Result):
-    """A tenant's size and settings, what waits to be done, and the state of its background jobs."""
+    """A tenant's size and settings, what waits to be done, and the state of its background jobs.
+
+    Attributes:
+        unembedded: The memories that wait for their vectors.
+        unsealed: The audit events that wait to be sealed.
+        unconsolidated: The memories that consolidation has not read yet.
+        to_summarise: The batches of messages that wait for a summary.
+        to_distil: The batches of messages that wait for the critic.
+        to_derive_again: The erased conclusions whose other sources wait to be read again.
+        set_aside: The batches that kept failing, and wait for `resume`.
+        model: The name of the embedder that made the tenant's vectors.
+        is_degraded: Whether a stalled job has suspended the tenant's jobs.
+        tokens_today: What background jobs have spent in this UTC day.
+        spend_cap: The tenant's own limit on that. With None, the setting `daily_tokens` holds.
+    """
 
     memories: int
     unembedded: int

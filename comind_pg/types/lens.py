@@ -38,6 +38,8 @@ class Identity(Result):
 
 
 class LensGoal(Result):
+    """A goal that steers a context, as a prompt shows it."""
+
     id: str
     text: str
     weight: float

@@ -5,7 +5,12 @@ from comind_pg.types.values import UtcTime
 
 
 class Usage(Result):
-    """How much a memory is used: `access` is fast and fades, `consolidation` is slow and stays."""
+    """How much a memory is used.
+
+    Attributes:
+        access: From 0 to 1. A use adds 0.1, and it fades to 37% in 14 days.
+        consolidation: From 0.3 to 1. A use adds 0.05, and it never fades.
+    """
 
     access: float
     consolidation: float
@@ -20,7 +25,16 @@ class Upkeep(Result):
 
 
 class Receipt(Result):
-    """What an erasure took, or in a dry run would take. It holds ids and counts, and no text."""
+    """What an erasure took, or in a dry run would take. It holds ids and counts, and no text.
+
+    Attributes:
+        erased: The memories that you named.
+        derived: The memories that went with them.
+        requeued: The derived conclusions that had other sources, which a background job reads again.
+        traces: The turns that lost their text.
+        goals: How many goals went.
+        identities: How many contexts lost their identity.
+    """
 
     id: str | None
     at: UtcTime

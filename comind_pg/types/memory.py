@@ -53,9 +53,19 @@ class GoalLink(Result):
 
 
 class Memory(Result):
-    """An observation or a conclusion.
+    """An observation or a conclusion. The fields that a write gives are explained under `remember` and `conclude`.
 
-    `at` and `valid_until` are event times; `recorded_at` and `superseded_at` are when the database learnt of them.
+    Attributes:
+        at: When it happened, or for a conclusion since when it holds, in UTC.
+        utc_offset: The offset that `at` was given with, in seconds.
+        version: It starts at 1, and each edit adds one.
+        recorded_at: When the database first stored it.
+        embedded: Whether it has its vectors. Until then it is found by words alone.
+        valid_until: When a superseded conclusion stopped holding, as an event time like `at`.
+        superseded_at: When the database learnt of that.
+        stale: Whether the text of something that it was derived from has been edited since.
+        sources: The ids of the memories that it was derived from.
+        goals: The goals that it has been linked to.
     """
 
     id: str
@@ -95,13 +105,29 @@ class Memory(Result):
 
 
 class Remembered(Memory):
-    """A memory after a write, and what the write did to it."""
+    """A memory after a write.
+
+    Attributes:
+        outcome: What the write did. "erased" means that nothing was stored, because it had been forgotten.
+    """
 
     outcome: Literal["created", "updated", "unchanged", "erased"]
 
 
 class Hit(Memory):
-    """A recalled memory, with its best passage, its score, each signal behind that, and the sources it stands for."""
+    """A recalled memory, with the reasons for its rank.
+
+    Attributes:
+        passage: The part of its text that matched best. A text of up to 750 bytes is one passage.
+        score: What hits are ordered by. With the default profile it is from 0 to about 1.4: relevance, multiplied by
+            freshness, importance, intent and use.
+        relevance: How well it answers the query, from 0 to 1.
+        freshness: From 0 to 1. For an observation it halves every 180 days.
+        freshness_category: "fresh" from a freshness of 0.9 up, "recent" from 0.5, "aging" from 0.2, and else "stale".
+        outdated: Whether it lies behind a conclusion that has been superseded, or was derived straight from one.
+        collapsed: Its sources that matched too, and are listed here in place of being hits of their own.
+        signals: Each signal behind the score, by name.
+    """
 
     passage: str
     score: float
@@ -115,7 +141,12 @@ class Hit(Memory):
 
 @dataclass(frozen=True)
 class Page:
-    """Part of a listing. Pass `next` as `after` for the rest; it is None on the last page."""
+    """Part of a listing. Iterating over it gives its items.
+
+    Attributes:
+        items: The memories of this page.
+        next: What to pass as `after` for the next page. It is None on the last.
+    """
 
     items: list[Memory]
     next: str | None
@@ -138,7 +169,12 @@ Relation = Literal["derived_from", "supports", "contradicts", "supersedes", "rel
 
 
 class Edge(Result):
-    """Read as "from_id relation to_id"."""
+    """A link between two memories, which reads as "from_id relation to_id".
+
+    Attributes:
+        weight: Its strength, from 0 to 1.
+        quote: The words of the source or the supporter that show it.
+    """
 
     from_id: str
     relation: Relation
@@ -151,7 +187,12 @@ class Edge(Result):
 
 
 class Provenance(Result):
-    """A graph around `root`. Nodes that are not `reached` only contradict, supersede or relate to it."""
+    """The graph around one memory.
+
+    Attributes:
+        root: The id of the memory that the walk started from.
+        reached: The ids that the walk came to. The other nodes only contradict, supersede or relate to the root.
+    """
 
     root: str
     nodes: list[Memory]

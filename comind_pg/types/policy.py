@@ -13,9 +13,13 @@ _OTHER_WORDS = ("ready", "reap", "writer")
 
 
 class Policy(Configuration):
-    """Each entry is the name of a tool, or an effect. With no `allow`, every tool that was passed is allowed.
+    """Limits on the tools of a turn. Each entry is the name of a tool, or an effect: read, write or destructive.
 
-    A veto beats everything. A destructive tool needs approval unless it is in `preapprove`.
+    Attributes:
+        allow: Only these may run, so an empty list allows none. By default every tool that was passed is allowed.
+        veto: These never run, whatever else allows them.
+        require_approval: These wait for the owner's `approve`.
+        preapprove: These destructive tools run without waiting for approval.
     """
 
     allow: list[str] | None = None
@@ -34,7 +38,17 @@ class Policy(Configuration):
 
 
 class Envelope(Configuration):
-    """The bounds of a turn for one tier of model. What is not given keeps the tier's default."""
+    """The bounds of a turn for one tier of model. A field that is None keeps the tier's default.
+
+    Attributes:
+        tools: The names of the only tools that the tier may call. By default it may call all that are passed.
+        effects: The effects that its calls may have. By default a compact model may read and write, and the others may
+            also make destructive calls.
+        steps: The most tool calls that it may ask for, from 0 to 1,000. The defaults for the compact, balanced and full
+            tiers are 3, 5 and 8.
+        tokens: The most tokens of the turn. The defaults are 100,000, 200,000 and 400,000.
+        seconds: The most running time of the turn, up to 86,400. The defaults are 300, 600 and 900.
+    """
 
     tools: list[str] | None = None
     effects: list[ToolEffect] | None = None

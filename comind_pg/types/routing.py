@@ -34,7 +34,23 @@ def _text_or_provider(value: Any) -> Any:
 
 
 class Model(Configuration):
-    """One model, with a server and a key of its own. `api_key_env` names the variable that holds the key."""
+    """One entry of the setting `models`, with a server and a key of its own.
+
+    Attributes:
+        llm: "openai:<model>", or a provider object. An object goes only with `tier`, `enabled` and `prompt_style`.
+        tier: How strong the model is. It is never guessed from a name.
+        enabled: A disabled model is never built or called, even if it is forced.
+        url: A server that speaks OpenAI's chat completions protocol. The default is OpenAI, and never `llm_url`.
+        api_key: The key, which goes to this model's server only. With no `url`, the default is OPENAI_API_KEY.
+        api_key_env: The name of the variable that holds the key, in place of `api_key`.
+        window: The tokens that a prompt and its reply may hold together, at least 1,024. The default is the setting
+            `llm_window`.
+        timeout: The seconds that one request waits for the server. The default is the setting `llm_timeout`.
+        native_tools: Whether to use native tool calls, and not the JSON action format. By default the model's profile
+            decides, or else it is true at OpenAI alone.
+        prompt_style: With "explicit", a prompt ends with the rules of the reply's format. By default the model's
+            profile decides, or else it is "plain".
+    """
 
     llm: Annotated[str | LLMProvider, PlainValidator(_text_or_provider)]
     tier: ModelTier = "balanced"
@@ -59,7 +75,17 @@ class Model(Configuration):
 
 
 class Routing(Configuration):
-    """Models, by name. The primary defaults to the first enabled model, and the fallbacks to all the others."""
+    """The rules that choose among the `models`, which they refer to by name.
+
+    Attributes:
+        primary: The first choice. The default is the first enabled model.
+        fallbacks: The models that are tried in turn when one fails. The default is all other enabled models.
+        forced: The only model to use, for every role.
+        helper: The first choice for classifying requests and judging answers. Without one, rules alone classify.
+        cooldown_seconds: How long a model that failed is passed over, up to 86,400.
+        minimum_tiers: The lowest tier for a role or a class of task. A minimum that you set never gives way, while a
+            default one gives way to the best tier that there is.
+    """
 
     primary: str | None = None
     fallbacks: list[str] | None = None
@@ -70,7 +96,12 @@ class Routing(Configuration):
 
 
 class ModelSummary(Result):
-    """`server` is the host of a custom URL. A disabled model is not built, so it has no window."""
+    """One configured model, without its secrets.
+
+    Attributes:
+        server: The host of its URL, if it has one of its own.
+        window: The tokens of a prompt and its reply together. A disabled model is not built, so it has none.
+    """
 
     name: str
     llm: str
@@ -90,7 +121,11 @@ class RouteSummary(Result):
 
 
 class ConfigReport(Result):
-    """Settings that load, with their defaults filled in. It holds no secret."""
+    """Settings that load, with their defaults filled in. It holds no secret.
+
+    Attributes:
+        unknown_variables: The `COMIND_*` variables that are set but are not settings, and so may be misspelt.
+    """
 
     models: list[ModelSummary]
     routes: list[RouteSummary]

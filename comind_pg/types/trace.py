@@ -21,7 +21,12 @@ SectionName = Literal["system", "state", "anchor", "recalled", "recent"]
 
 
 class Task(Result):
-    """A request, normalised. A task that `is_new` replaces the thread's anchor."""
+    """A request, normalised.
+
+    Attributes:
+        is_new: Whether it assigns something new, and so replaces the thread's anchor.
+        decided_by: What chose its class.
+    """
 
     task_class: TaskClass
     goal: str
@@ -32,14 +37,17 @@ class Task(Result):
 
 
 class Anchor(Result):
-    """A thread's working memory: the task in hand."""
+    """A thread's working memory: the task in hand.
+
+    Attributes:
+        response_id: The reply that last wrote it. Erasing that reply erases the anchor.
+    """
 
     goal: str
     constraints: list[str] = []
     criteria: list[str] = []
     plan: list[str] = []
     progress: str = ""
-    # The reply that last wrote it. Erasing that erases the anchor.
     response_id: str | None = None
 
 
@@ -63,7 +71,13 @@ class Note(Result):
 
 
 class Candidate(Result):
-    """A memory that was considered for a section. If it was shown it has a `label`, and if not, `dropped` says why."""
+    """A memory that was considered for a section of a prompt.
+
+    Attributes:
+        label: What the prompt calls it, such as "m3", if it was shown.
+        is_cut: Whether its text was shortened to fit.
+        dropped: Why it was not shown.
+    """
 
     section: SectionName
     memory: Note
@@ -74,7 +88,13 @@ class Candidate(Result):
 
 
 class Section(Result):
-    """`is_cut` says that some of its text was shortened or left out."""
+    """One section of a prompt.
+
+    Attributes:
+        budget: The most tokens that it could have had.
+        tokens: The tokens that it has.
+        is_cut: Whether some of its text was shortened or left out.
+    """
 
     name: SectionName
     budget: int
@@ -83,7 +103,14 @@ class Section(Result):
 
 
 class Packet(Result):
-    """A compiled context. `tokens` is the count for `messages` and the tool schemas together."""
+    """A compiled context: the prompt for one message, and how it was put together.
+
+    Attributes:
+        query: What recall was asked, if it was asked at all.
+        candidates: Every memory that was considered, whether or not it was shown.
+        messages: The prompt, ready to send.
+        tokens: The count for `messages` and the tool schemas together.
+    """
 
     context: str
     thread: str | None
@@ -100,21 +127,30 @@ class Packet(Result):
 
     @property
     def shown(self) -> list[Candidate]:
+        """The candidates that are in the prompt."""
         return [candidate for candidate in self.candidates if candidate.label]
 
     @property
     def prompt(self) -> str:
+        """The text of all the messages, joined."""
         return "\n\n".join(message.content for message in self.messages)
 
 
 class ModelCall(Result):
+    """One call of a model, with all the requests that it took.
+
+    Attributes:
+        prompt_tokens: The provider's own count, or None if it gave none.
+        completion_tokens: The provider's own count, or None if it gave none.
+        tokens: What the turn was charged: the provider's counts, or else the client's own.
+    """
+
     role: ModelRole
     model: str
     ok: bool
     prompt_tokens: int | None
     completion_tokens: int | None
     milliseconds: float
-    # What the turn was charged: the provider's counts, or else the client's own.
     tokens: int | None = None
     prompt: list[Message] = []
     attempts: list[Attempt] = []
@@ -122,6 +158,8 @@ class ModelCall(Result):
 
 
 class Evidence(Result):
+    """A memory that a proposed conclusion rests on, and the words of it that were quoted."""
+
     id: str
     quote: str | None = None
 
@@ -142,6 +180,12 @@ class Artifact(Result):
 
 
 class Reinforcement(Result):
+    """A turn's use of one memory.
+
+    Attributes:
+        strength: 1 if the answer cited it, and 0.05 if it was only recalled.
+    """
+
     id: str
     strength: float
     is_cited: bool
@@ -158,7 +202,19 @@ class Terms(Result):
 
 
 class Trace(Result):
-    """The whole decision. Once it `is_erased`, it has ids and figures, and no text but that of living memories."""
+    """The whole record of a turn.
+
+    Attributes:
+        reason: Why the turn is not completed.
+        input_id: The id of the memory that holds the message.
+        response_id: The id of the memory that holds the response.
+        is_erased: Whether an erasure took its text. It then has ids and figures, and no text but that of memories that
+            still exist.
+        artifacts: The conclusions that it proposed, both `made` and `rejected`.
+        terms: The tools, policies and criteria that it was given.
+        model: The model that answered.
+        tuning: How each model was asked for the answer, in order.
+    """
 
     id: str
     context: str
@@ -186,7 +242,6 @@ class Trace(Result):
     verdicts: list[Verdict] = []
     escalations: list[Escalation] = []
     branches: list[Branch] = []
-    # How each model was asked for the answer, in order.
     tuning: list[Choices] = []
 
     @property
@@ -197,15 +252,24 @@ class Trace(Result):
 
     @property
     def made(self) -> list[Artifact]:
+        """The proposed conclusions that were kept."""
         return [artifact for artifact in self.artifacts if artifact.id]
 
     @property
     def rejected(self) -> list[Artifact]:
+        """The proposed conclusions that were refused, each with its reason."""
         return [artifact for artifact in self.artifacts if artifact.rejected]
 
 
 class TurnResult(Result):
-    """`reason` says why it is not completed. With an `approval` it is blocked until the owner decides on that call."""
+    """What a turn came to.
+
+    Attributes:
+        status: "completed" if every check passed, "partial" if some of the work was done, and "failed" if none was. It
+            is "blocked" if a denial, an approval, a refusal or an open question stands in the way.
+        reason: Why it is not completed.
+        approval: The tool call that waits for the owner. Decide on it, and then call `resume_turn`.
+    """
 
     response: str
     status: TurnStatus

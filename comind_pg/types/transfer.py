@@ -11,7 +11,13 @@ EXPORT_FORMAT = "comind-pg tenant"
 
 
 class Export(Result):
-    """What a file holds: the `rows` of each table, from a database at that `revision`."""
+    """What an export file holds.
+
+    Attributes:
+        revision: The schema revision of the database that it came from.
+        rows: How many rows it has of each table.
+        sha256: The digest of all its bytes before the closing line.
+    """
 
     tenant: str
     revision: str
@@ -22,7 +28,13 @@ class Export(Result):
 
 @dataclass(frozen=True)
 class Progress:
-    """The rows, or the memories, that are done so far. `total` is None where it is not known yet."""
+    """How far a long call has come.
+
+    Attributes:
+        stage: What the call is doing.
+        done: The rows, or the memories, that are done so far.
+        total: How many there are in all, or None where that is not known yet.
+    """
 
     stage: Literal["checking", "storing", "embedding", "exporting"]
     done: int

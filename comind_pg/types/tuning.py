@@ -14,7 +14,14 @@ Value = TypeVar("Value")
 
 
 class Probe(Result):
-    """The share of each kind of trial that a model passed, and the median time of a call."""
+    """What a test of a model found.
+
+    Attributes:
+        json_schema: The share of the trials at filling a schema that it passed, from 0 to 1.
+        native_tools: The same for native tool calls.
+        instructions: The same for obeying an instruction.
+        milliseconds: The median time of a call.
+    """
 
     model: str
     provider: str
@@ -33,7 +40,14 @@ class Rate(Result):
 
 
 class Rates(Result):
-    """How a model has done in a tenant's latest turns. `milliseconds` is a median."""
+    """How a model has done in a tenant's latest turns.
+
+    Attributes:
+        valid_json: The share of replies that could be read with no repair.
+        valid_tool_calls: The share of calls that named a tool and had valid arguments.
+        verified: The share of answers that passed every check.
+        milliseconds: The median latency.
+    """
 
     valid_json: Rate
     valid_tool_calls: Rate
@@ -42,7 +56,12 @@ class Rates(Result):
 
 
 class Choices(Result):
-    """How a model is asked, and `chosen_by` what. In a trace, `tool_format` is None if it was offered no tool."""
+    """How a model is asked.
+
+    Attributes:
+        tool_format: Native tool calls, or the JSON action format. In a trace it is None if no tool was offered.
+        chosen_by: What made each choice.
+    """
 
     model: str
     provider: str
@@ -54,7 +73,11 @@ class Choices(Result):
 
 
 class ModelProfile(Result):
-    """`choices` are what the next turn would use. A model that this process lacks has none."""
+    """All that is known of one model.
+
+    Attributes:
+        choices: What the next turn would use. A model that this process lacks has none.
+    """
 
     model: str
     provider: str
@@ -73,7 +96,13 @@ class Adjustment(Result):
 
 
 class Recommendation(Adjustment):
-    """A change from `previous` to `value`. `sample_size` counts turns: in a comparison, those of the smaller side."""
+    """A change from `previous` to `value`, which a tenant's traces speak for.
+
+    Attributes:
+        subject: For a budget, which one it is. For a route or a tier, the class of task.
+        sample_size: The turns that it rests on. In a comparison, they are those of the smaller side.
+        evidence: The counts behind it, and the ids of up to three traces.
+    """
 
     id: str
     status: Literal["proposed", "applied", "overridden", "reverted"]
@@ -99,11 +128,21 @@ class Advice(Result):
 
 
 class Tuning(Result):
-    """All that storage has to say about a turn's models, by name."""
+    """All that storage has to say about a turn's models. A store of your own can leave it empty.
+
+    Attributes:
+        advice: What each model's probe and rates say, by the model's name.
+        adjustments: The recommendations that the owner has applied.
+    """
 
     advice: dict[str, Advice] = {}
     adjustments: list[Adjustment] = []
 
     def applied(self, kind: str, model: str | None = None) -> dict[str, Any]:
-        """The values in force, by subject."""
+        """Give the values of the adjustments that are in force, by subject.
+
+        Args:
+            kind: "budget", "route" or "tier".
+            model: Keep only the adjustments of this model.
+        """
         return {a.subject: a.value for a in self.adjustments if a.kind == kind and model in (None, a.model)}

@@ -38,9 +38,22 @@ def branch(
     tokens: Limit | None = None,
     seconds: Number | None = None,
 ) -> Plan[Branch]:
-    """Open a side run, with one budget for all its turns. Pass it as `branch`, and its id as `scratch`.
+    """Open a side run, with one budget for all its turns. It expires unless it is settled within 24 hours.
 
-    Its turns can use only `tools`. A branch of a turn has its context and policies, and at most its tools.
+    Pass its id to `run_agent` as `branch`, and to other calls as `scratch`. The parent sees nothing of it until
+    `settle`.
+
+    Args:
+        context: The context that it runs in. The default is the root.
+        thread: The thread that it runs in, if any.
+        turn_id: A turn to branch from, in place of `context` and `thread`. The branch has that turn's context, thread
+            and policies.
+        tools: The only tools that its turns may be given. The default is none. A branch of a turn has that turn's tools
+            by default, and can have no others.
+        policy: A further policy for its turns. In a branch of a turn it can only forbid more.
+        steps: The most tool calls that its models may ask for, from 0 to 1,000. The default is 5.
+        tokens: The most tokens that its turns may spend. The default is 100,000.
+        seconds: The most running time of its turns, up to 86,400. The default is 300.
     """
     policies = [session.services.settings.policy]
     if policy:
@@ -64,36 +77,65 @@ def branch(
 
 
 def settle(session: Session, id: Id, *, verified: Ids = (), discard: bool = False) -> Plan[Branch]:
-    """End a branch, once. The conclusions of its completed turns merge, and those that you name as `verified`."""
+    """End a branch, and merge the conclusions of its completed turns into the parent. All else expires.
+
+    A conclusion that clashes with what the parent has done meanwhile is refused, and listed in `conflicts`.
+
+    Args:
+        id: The branch.
+        verified: Further conclusions of the branch, which you vouch for and which merge too.
+        discard: Merge nothing. This cannot go together with `verified`.
+
+    Raises:
+        NotFoundError: There is no such branch.
+        InvalidInputError: The branch is settled already, or has expired.
+    """
     arguments = {"verified": verified or None, "discard": discard}
     return (yield from session.write_one(Branch, "settle", id=id, **arguments))
 
 
 def branches(session: Session, *, limit: Limit = 100) -> Plan[list[Branch]]:
-    """The tenant's branches, newest first."""
+    """List the tenant's branches, newest first.
+
+    Args:
+        limit: The most branches, from 1 to 1,000.
+    """
     return (yield from session.all(Branch, "branches", limit=limit))
 
 
 def approvals(session: Session, *, limit: Limit = 100) -> Plan[list[ToolCall]]:
-    """The tool calls that wait for your decision, oldest first."""
+    """List the tool calls that wait for your decision, oldest first.
+
+    Args:
+        limit: The most calls, from 1 to 1,000.
+    """
     return (yield from session.all(ToolCall, "approvals", limit=limit))
 
 
 def approve(session: Session, id: Id) -> Plan[ToolCall]:
-    """Let one waiting call run, once and with exactly its arguments, when its turn is resumed."""
+    """Let one waiting call run, once and with exactly its arguments, when `resume_turn` goes on with its turn.
+
+    Args:
+        id: The call, from `approvals` or from a result's `approval`.
+    """
     return (yield from session.write_one(ToolCall, "approve", id=id))
 
 
 def reject(session: Session, id: Id, *, reason: Text | None = None) -> Plan[ToolCall]:
-    """Refuse a waiting call, or withdraw an approval that is still unused. The model is told the reason."""
+    """Refuse a waiting call, or withdraw an approval that is still unused.
+
+    Args:
+        id: The call, from `approvals` or from a result's `approval`.
+        reason: Why it may not run. The model is told this when the turn is resumed.
+    """
     return (yield from session.write_one(ToolCall, "reject", id=id, reason=reason))
 
 
 def tools(session: Session) -> Plan[list[ToolVersion]]:
-    """Every version of every tool that a turn has been given."""
+    """List every version of every tool that a turn has been given."""
     return (yield from session.all(ToolVersion, "tools"))
 
 
 def capabilities(session: Session) -> Plan[list[Capability]]:
-    """How far each operation of a tool has proved itself."""
+    """List how far each operation of a tool has proved itself."""
     return (yield from session.all(Capability, "capabilities"))

@@ -19,31 +19,51 @@ Tenants = Annotated[str | int | UUID | Iterable[str | int | UUID], PlainValidato
 
 
 def stats(session: Session, *, since: Moment | None = None, context: Name = "") -> Plan[Stats]:
-    """The headline figures of a context and those below it, for the turns from `since` on."""
+    """Compute the headline figures of the tenant's memories and turns.
+
+    Args:
+        since: Count only the turns that began at this time or later. The memories are counted as they are now.
+        context: Count only this context and those below it. The default is the whole tenant.
+    """
     return (yield from session.one(Stats, "stats", since=since, context=context))
 
 
 def daily_stats(session: Session, *, since: Moment | None = None, context: Name = "") -> Plan[list[DayStats]]:
-    """The figures that `stats` gives for turns, for each day in UTC that had one, oldest first."""
+    """Compute the figures that `stats` gives for turns, for each day in UTC that had one, oldest first.
+
+    Args:
+        since: Count only the turns that began at this time or later.
+        context: Count only this context and those below it. The default is the whole tenant.
+    """
     return (yield from session.all(DayStats, "daily_stats", since=since, context=context))
 
 
 def grant_analyst(services: Services, role: Name, tenants: Tenants) -> Plan[Analyst]:
-    """Let a database role read these tenants in comind_analytics, beside those that it has.
+    """Let a database role read some tenants through the views in `comind_analytics`.
 
-    Only a superuser, or a member of comind_owner, manages analysts.
+    Only a superuser, or a member of `comind_owner`, manages analysts.
+
+    Args:
+        role: An existing role of PostgreSQL. One that could get round row-level security, such as a member of
+            `comind_app`, is refused.
+        tenants: One tenant or several, which are added to those that the role has.
     """
     [held] = yield from Query([Call("grant_analyst", {"role": role, "tenants": tenants}, _SCHEMA)])
     return Analyst(role=role, tenants=held)
 
 
 def revoke_analyst(services: Services, role: Name, tenants: Tenants | None = None) -> Plan[Analyst]:
-    """Take these tenants from an analyst, or with none named all of them."""
+    """Take tenants from an analyst, and return what it still has.
+
+    Args:
+        role: The analyst's role in PostgreSQL.
+        tenants: One tenant or several. The default is all that it has.
+    """
     [held] = yield from Query([Call("revoke_analyst", {"role": role, "tenants": tenants}, _SCHEMA)])
     return Analyst(role=role, tenants=held)
 
 
 def analysts(services: Services) -> Plan[list[Analyst]]:
-    """Each analyst role, with its tenants."""
+    """List each analyst role, with its tenants."""
     rows = yield from Query([Call("analysts", {}, _SCHEMA)])
     return [Analyst.model_validate(row) for row in rows]

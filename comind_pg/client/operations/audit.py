@@ -19,7 +19,17 @@ def _not_held(key_id: str) -> str:
 
 
 def rotate_audit_key(services: Services, *, old_key_lost: bool = False) -> Plan[str]:
-    """Make a new key the one that seals, for every tenant, and return its id. Keep the old one, to verify."""
+    """Make a new key the one that seals, for every tenant, and return its id.
+
+    Keep the old key, since the entries that it sealed need it to verify.
+
+    Args:
+        old_key_lost: Go on although this process does not hold the present key. Chains that it sealed can then no
+            longer be verified.
+
+    Raises:
+        ConfigurationError: This process does not hold the present key, and `old_key_lost` is not set.
+    """
     [current] = yield from Query([Call("audit_key", {})])
     if current and not old_key_lost:
         held = yield from Offload(partial(services.keys.find, current))
@@ -43,14 +53,25 @@ def seal_audit(session: Session) -> Plan[int]:
 
 
 def audit_log(session: Session, *, after: int = 0, limit: Limit = 100) -> Plan[list[AuditEntry]]:
-    """The sealed entries after a position, oldest first."""
+    """List sealed entries of the audit log, oldest first.
+
+    Args:
+        after: Start after this position. For the next page, pass the `position` of the last entry.
+        limit: The most entries, from 1 to 10,000.
+    """
     return (yield from session.all(AuditEntry, "audit_log", after=after, limit=limit))
 
 
 def verify_audit(session: Session, checkpoint: Checkpoint | None = None, *, seal: bool = True) -> Plan[AuditReport]:
-    """Seal what waits, unless told not to. Then check the whole chain and name the first entry that is wrong.
+    """Check the whole audit chain. A broken one is not an error: the report names the first entry that is wrong.
 
-    A chain whose end was cut off is whole in itself: pass the `checkpoint` of an earlier report to catch that.
+    Args:
+        checkpoint: The `checkpoint` of an earlier report, kept outside the database. Without one, a chain whose end was
+            cut off still looks whole.
+        seal: First seal the events that wait. With False, nothing is written.
+
+    Raises:
+        InvalidInputError: The checkpoint is of another tenant.
     """
     if checkpoint and checkpoint.tenant != session.tenant:
         raise InvalidInputError(f"that checkpoint is of tenant {checkpoint.tenant!r}")

@@ -29,11 +29,37 @@ def conclude(
     scratch: Text | None = None,
     skip_erased: bool = False,
 ) -> Plan[Remembered]:
-    """Store a conclusion of that type, such as FACT or TASK, or add sources to the one that says the same.
+    """Store a conclusion with its sources, or add those sources to the conclusion that already says the same.
 
-    A source is an id, or a dict with `id` and any of `quote`, `weight` and `rationale`. A goal is an id,
-    or a dict with `id`, `strength` and `rationale`. With a `key`, it supersedes what held before `at`.
-    With `skip_erased`, nothing is concluded from the sources of a conclusion that was forgotten.
+    Args:
+        type: "FACT", "DECISION", "CONSTRAINT", "QUESTION", "TASK", "INSIGHT", "SUMMARY" or "PROCEDURE".
+        content: The conclusion's text.
+        sources: The memories that it follows from: at least one, and at most 10,000. Each is an id, or a dict with `id`
+            and any of `quote`, `weight` and `rationale`. A quote must be in its source's text.
+        context: Where it lives, which must be a context that sees every source. The default is that of the deepest
+            source.
+        key: What it is about, such as "ann/home", in up to 512 bytes. It supersedes the conclusion with this key that
+            held in the context at `at`.
+        at: The time from which it holds. The default is that of the latest source.
+        title: A short name, of up to 256 bytes.
+        confidence: How sure you are of it, from 0 to 1. The default is 1.
+        importance: From 0 to 1, and 0.5 by default. It moves the conclusion's score by up to 10%.
+        tags: Labels to filter by: up to 256, of 256 bytes each.
+        metadata: A JSON object to filter by, of up to 1 MiB and 32 levels.
+        attribution: "told", "inferred" or "imported". The default is "inferred".
+        goals: The goals that it serves. Each is an id, or a dict with `id` and any of `strength` and `rationale`.
+        scratch: The scratch scope that it lives in. The default is that of its sources, if they have one.
+        skip_erased: Store nothing if a conclusion of this type from one of these sources was forgotten. The outcome is
+            then "erased".
+
+    Raises:
+        NotFoundError: A source or a goal does not exist.
+        InvalidInputError: There is no source, a quote is not in its source, or the sources lie in sibling contexts.
+
+    Example:
+        seen = mind.remember("We are in Bergen now", context="users/ann", speaker="Ann")
+        fact = mind.conclude("FACT", "Ann lives in Bergen", sources=[seen.id], key="ann/home")
+        assert fact.context == "users/ann" and fact.sources == [seen.id]
     """
     write = session.call(
         "conclude",
@@ -70,32 +96,79 @@ def link(
     attribution: Text | None = None,
     quote: Text | None = None,
 ) -> Plan[Edge]:
-    """Say that one memory is derived_from, supports, contradicts, supersedes or is related to another."""
+    """Add an edge between two memories, or change the details of one that exists.
+
+    The edge reads as "from_id relation to_id". A detail that you leave out keeps its value.
+
+    Args:
+        from_id: The memory that the edge starts from.
+        relation: "derived_from", "supports", "contradicts", "supersedes" or "related".
+        to_id: The memory that the edge points to.
+        weight: The strength of the edge, from 0 to 1. A new edge has 1 by default.
+        rationale: Why the relation holds, in up to 4,096 bytes.
+        attribution: "told", "inferred" or "imported". A new edge has that of `from_id` by default.
+        quote: The words that show it, which must be in the text of the source or the supporter. For the other relations
+            they may be in either memory.
+
+    Raises:
+        NotFoundError: One of the memories does not exist.
+        InvalidInputError: The edge would make a cycle or join sibling contexts, or the quote is not in the text.
+    """
     ends = {"from_id": from_id, "relation": relation, "to_id": to_id}
     details = {"weight": weight, "rationale": rationale, "attribution": attribution, "quote": quote}
     return (yield from session.write_one(Edge, "link", **ends, **details))
 
 
 def why(session: Session, id: Id, *, context: Name | None = None, scratch: Text | None = None) -> Plan[Provenance]:
-    """All that a memory rests on, down to the observations. With a context, only what that one sees."""
+    """Walk from a memory to all that it rests on, down to the observations.
+
+    Args:
+        id: The memory to explain.
+        context: Show only what this context sees. By default everything is shown.
+        scratch: With a `context`, show the memories of this scratch scope too.
+
+    Raises:
+        NotFoundError: There is no such memory, or `context` does not see it.
+    """
     return (yield from session.one(Provenance, "why", id=id, context=context, scratch=scratch))
 
 
 def impact(session: Session, id: Id, *, context: Name | None = None, scratch: Text | None = None) -> Plan[Provenance]:
-    """All that rests on a memory. With a context, only what that one sees."""
+    """Walk from a memory to all that rests on it.
+
+    Args:
+        id: The memory to start from.
+        context: Show only what this context sees. By default everything is shown.
+        scratch: With a `context`, show the memories of this scratch scope too.
+
+    Raises:
+        NotFoundError: There is no such memory, or `context` does not see it.
+    """
     return (yield from session.one(Provenance, "impact", id=id, context=context, scratch=scratch))
 
 
 def undo_supersession(session: Session, id: Id) -> Plan[list[Memory]]:
-    """Put back in force what this conclusion superseded, and return that. If they share a key, it is retracted."""
+    """Put back in force what a conclusion superseded, and return those memories.
+
+    Args:
+        id: The newer conclusion. If it shares a key with the older one, it is retracted.
+    """
     return [Memory.model_validate(row) for row in (yield from session.write("undo_supersession", id=id))]
 
 
 def close(session: Session, id: Id) -> Plan[Memory]:
-    """Close a task or a question."""
+    """Close a task or a question. It is still recalled, with the status "closed".
+
+    Args:
+        id: The task or the question.
+    """
     return (yield from session.write_one(Memory, "close", id=id))
 
 
 def reopen(session: Session, id: Id) -> Plan[Memory]:
-    """Open a closed task or question again."""
+    """Open a closed task or question again.
+
+    Args:
+        id: The task or the question.
+    """
     return (yield from session.write_one(Memory, "reopen", id=id))

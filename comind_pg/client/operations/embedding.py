@@ -40,9 +40,17 @@ class _Reembedding:
 def reembed(session: Session, *, on_progress: OnProgress | None = None) -> Plan[int]:
     """Give every memory vectors from this client's `embedder`, and return how many needed them.
 
-    If the tenant had another model, that one serves until the switch, and reads and writes go on. A run that is
-    cut short resumes where it stopped. `on_progress` counts the work of earlier runs as done.
-    A tenant that has stored nothing raises `NotFoundError`.
+    If the tenant had another model, that one serves until the switch, and reads and writes go on. A run that is cut
+    short resumes where it stopped.
+
+    Args:
+        on_progress: A function that is called with a `Progress` after each batch. It counts the work of earlier runs as
+            done.
+
+    Raises:
+        NotFoundError: The tenant has stored nothing.
+        ConfigurationError: This client has no embedder.
+        DatabaseError: An open transaction on the tenant held up the start or the switch. No work is lost.
     """
     embedder = session.services.embedder
     if embedder is None:
@@ -64,7 +72,7 @@ def reembed(session: Session, *, on_progress: OnProgress | None = None) -> Plan[
 
 
 def cancel_reembedding(session: Session) -> Plan[bool]:
-    """Give up an unfinished change of model, and drop the vectors that it made. False if there was none."""
+    """Give up an unfinished change of model, and drop the vectors that it made. Return False if there was none."""
     was_moving = yield from _retrying(session, "cancel_reembedding", is_alone=True)
     yield from _drop_old_vectors(session)
     return bool(was_moving)

@@ -8,18 +8,42 @@ from comind_pg.types.values import Id, Ids, Label, Moment, Name, Number, Text
 
 
 def reinforce(session: Session, ids: Ids, *, strength: Number | None = None, at: Moment | None = None) -> Plan[int]:
-    """Record that these memories were of use, and return how many still exist. `strength` scales it down from 1."""
+    """Record that memories were of use, so that they stay warm and rank a little higher.
+
+    Args:
+        ids: One memory or several. One that has been erased meanwhile is passed over.
+        strength: How much of a full use it was, from 0 to 1. The default is 1. From 0.5 up, it warms a cold memory.
+        at: When they were used. The default is now.
+
+    Returns:
+        How many of the memories still exist.
+    """
     [count] = yield from session.write("reinforce", ids=ids, strength=strength, at=at)
     return int(count)
 
 
 def usage_of(session: Session, id: Id, *, now: Moment | None = None) -> Plan[Usage]:
-    """A memory's use scores, faded to `now`."""
+    """Read a memory's use scores.
+
+    Args:
+        id: The memory.
+        now: The time to which `access` has faded. The default is the present.
+    """
     return (yield from session.one(Usage, "usage_of", id=id, now=now))
 
 
 def set_tier(session: Session, id: Id, tier: Text, *, reason: Text | None = None) -> Plan[Memory]:
-    """Move a memory to the hot, warm, cold or canonical tier, where that move is legal."""
+    """Move a memory to another tier.
+
+    Args:
+        id: The memory to move.
+        tier: "hot", "warm", "cold" or "canonical". A warm memory can go to any of them, a hot one to warm or canonical,
+            and the others only to warm.
+        reason: A note for the audit log, of up to 4,096 bytes. The default is "asked by the owner".
+
+    Raises:
+        InvalidInputError: The move is not allowed. Constraints, live keyed facts and open tasks never go cold.
+    """
     return (yield from session.write_one(Memory, "set_tier", id=id, tier=tier, reason=reason))
 
 
@@ -32,9 +56,28 @@ def forget(
     everything: bool = False,
     dry_run: bool = False,
 ) -> Plan[Receipt]:
-    """Erase one scope, and all that was derived from it.
+    """Erase one scope, and all that was derived from it. This cannot be undone, so try a dry run first.
 
-    The scope is one id or several, a thread (of `context`), a context with those below it, or everything.
+    The scope is some ids, a thread, a context or everything.
+
+    Args:
+        ids: One memory or several. Any that were merged with them go too.
+        context: Erase the memories, turns, goals and identities of this context and those below it. With a `thread`, it
+            only says where that thread is.
+        thread: Erase the memories and turns of this thread.
+        everything: Erase all of those in the tenant, with its settings (but for the spend cap) and its applied
+            recommendations.
+        dry_run: Return the receipt of what would go, and erase nothing.
+
+    Raises:
+        InvalidInputError: There is no scope or more than one, or the scope is only the root context.
+        NotFoundError: The tenant has no memory with one of the ids.
+
+    Example:
+        seen = mind.remember("My locker code is ZX91", context="users/bob")
+        fact = mind.conclude("FACT", "Bob's locker code is ZX91", sources=[seen.id])
+        assert mind.forget(seen.id, dry_run=True).derived == [fact.id]
+        mind.forget(seen.id)
     """
     scope = {"ids": ids, "context": context, "thread": thread, "everything": everything}
     if dry_run:
@@ -43,7 +86,11 @@ def forget(
 
 
 def maintain(session: Session, *, now: Moment | None = None) -> Plan[Upkeep]:
-    """Move long-disused memories to the cold tier, and remove expired ones, without waiting for the engine."""
+    """Move long-disused memories to the cold tier, and remove expired ones, without waiting for the engine.
+
+    Args:
+        now: The time against which disuse and expiry are judged. The default is the present.
+    """
     cold_after_days = session.services.settings.cold_after_days
     cooled = expired = 0
     while True:

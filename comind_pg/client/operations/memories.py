@@ -79,8 +79,43 @@ def remember(
 ) -> Plan[Remembered]:
     """Store one memory.
 
-    The same `source_id` in the same context, thread and `source_scope` is the same memory: saying
-    it again changes nothing, and changed fields update it. With a `scratch` scope it is ephemeral.
+    The same `source_id` in the same context, thread and `source_scope` is the same memory. Writing it again replaces
+    the fields that you give and keeps the others. It is stored even if that id was once forgotten.
+
+    Args:
+        content: The text, of up to 4 MiB. It comes back as it was stored, except that a NUL or a lone surrogate becomes
+            U+FFFD.
+        context: The path where it lives, such as "users/ann", of up to 1,024 bytes. The default is the root, which
+            every context sees.
+        thread: The conversation that it belongs to. Recall weighs a message together with its neighbours there.
+        speaker: The name of who said it.
+        role: The part in which they spoke: "user", "assistant" or any other text.
+        at: When it happened. The default is now.
+        tags: Labels to filter by: up to 256, of 256 bytes each.
+        metadata: A JSON object to filter by, of up to 1 MiB and 32 levels.
+        importance: From 0 to 1, and 0.5 by default. It moves the memory's score by up to 10%.
+        confidence: How sure you are of it, from 0 to 1. The default is 1.
+        attribution: How it came to be known. The default is "told".
+        source_type: The kind of place that it came from, in your own words.
+        source_id: Your own id for it, which makes the write safe to repeat.
+        source_uri: The address that it came from.
+        source_scope: The system or file that `source_id` belongs to.
+        title: A short name, of up to 256 bytes, which is indexed with each passage.
+        scratch: The name of a scratch scope, of up to 128 bytes. The memory is then ephemeral, and only a search that
+            names this scope finds it.
+        expires_at: When a scratch memory expires. The default is after 24 hours.
+
+    Returns:
+        The memory. Its `outcome` is "created", "updated" or "unchanged".
+
+    Raises:
+        InvalidInputError: The content is blank, or a field is past its limit.
+        EmbedderMismatchError: The tenant's vectors come from another model than this client's.
+
+    Example:
+        seen = mind.remember("I moved to Oslo", context="users/eva", speaker="Eva", source_id="msg-17")
+        again = mind.remember("I moved to Oslo", context="users/eva", source_id="msg-17")
+        assert (again.id, again.outcome) == (seen.id, "unchanged")
     """
     fields = {name: value for name, value in locals().items() if name != "session" and value is not None}
     [memory] = yield from _store(session, [[fields]], skip_erased=False)
@@ -90,9 +125,14 @@ def remember(
 def remember_many(
     session: Session, memories: SkipValidation[Iterable[Mapping[str, Any]]], *, skip_erased: bool = True
 ) -> Plan[list[Remembered]]:
-    """Store memories, each a dict with the fields of `remember`: all of them, or none.
+    """Store several memories in one transaction: all of them, or none.
 
-    With `skip_erased`, one whose `source_id` has been forgotten stays gone, and its outcome is "erased".
+    Args:
+        memories: One dict for each memory, with `content` and any other arguments of `remember`.
+        skip_erased: Leave out a memory whose `source_id` has been forgotten. Its outcome is then "erased".
+
+    Raises:
+        InvalidInputError: A memory breaks a rule. The message gives its index, and `validate` lists all such.
     """
     readable, problems = _read_all(memories)
     batches = list(_batches(readable.values()))
@@ -105,16 +145,30 @@ def remember_many(
 
 
 def validate(session: Session, memories: SkipValidation[Iterable[Mapping[str, Any]]]) -> Plan[list[Problem]]:
-    """The problem of each memory that `remember_many` would refuse. Writes nothing."""
+    """List the problem of each memory that `remember_many` would refuse. Nothing is written.
+
+    Args:
+        memories: One dict for each memory, as for `remember_many`.
+    """
     readable, problems = _read_all(memories)
     problems += yield from _problems(session, readable)
     return sorted(problems, key=lambda problem: problem.index)
 
 
 def update(session: Session, /, id: Id, content: Text | None = None, **fields: Any) -> Plan[Memory]:
-    """Change fields of a memory, named as in `remember`. The old version stays in its `history`.
+    """Change fields of a memory. The old version stays in its `history`.
 
-    None clears a title, speaker, role, source_type or source_uri. Where it lives and its source_id are fixed.
+    Changing the text marks all that was derived from the memory as `stale`.
+
+    Args:
+        id: The memory to change.
+        content: Its new text. By default the text stays.
+        **fields: Other new values, named as in `remember`. None clears `title`, `speaker`, `role`, `source_type` or
+            `source_uri`. Where the memory lives, and its `source_id` and `source_scope`, cannot change.
+
+    Raises:
+        NotFoundError: The tenant has no memory with that id.
+        InvalidInputError: A field is unknown, fixed or past its limit, or the memory was merged into another.
     """
     changes = Jsonb(_fields(fields if content is None else fields | {"content": content}))
     write = session.call("update", id=id, changes=changes)
@@ -165,7 +219,14 @@ def _position(cursor: str | None) -> dict[str, object]:
 
 
 def get(session: Session, id: Id) -> Plan[Memory]:
-    """One memory. Raises NotFoundError if the tenant has none with that id."""
+    """Read one memory, in whatever context, tier or scratch scope it is.
+
+    Args:
+        id: The memory's id.
+
+    Raises:
+        NotFoundError: The tenant has no memory with that id.
+    """
     return (yield from session.one(Memory, "get", id=id))
 
 
@@ -178,23 +239,49 @@ def find(
     source_scope: Text | None = None,
     scratch: Text | None = None,
 ) -> Plan[Memory | None]:
-    """The memory that was stored under your own id in that very place, if there is one."""
+    """Find the memory that was stored under your own id, or return None.
+
+    Each argument must be as it was in the write. Ancestors of the context are not searched.
+
+    Args:
+        source_id: Your own id for the memory.
+        context: The context that it was stored in.
+        thread: The thread that it was stored in, if any.
+        source_scope: The system or file that the id belongs to, if any.
+        scratch: The scratch scope that it was stored in, if any.
+    """
     place = {"context": context, "thread": thread, "source_scope": source_scope, "scratch": scratch}
     return next(iter((yield from session.all(Memory, "find", source_id=source_id, **place))), None)
 
 
 def history(session: Session, id: Id) -> Plan[list[Memory]]:
-    """Every version of a memory, oldest first."""
+    """List every version of a memory, oldest first.
+
+    Args:
+        id: The memory's id.
+
+    Raises:
+        NotFoundError: The tenant has no memory with that id.
+    """
     return (yield from session.all(Memory, "history", id=id))
 
 
 def key_history(session: Session, key: Text, *, context: Name = "") -> Plan[list[Memory]]:
-    """Every conclusion that has had this key in the context, in the order in which they held."""
+    """List every conclusion that has had a key, in the order in which they held.
+
+    Args:
+        key: The key that was given to `conclude`, such as "ann/home". It is compared exactly.
+        context: The context to look in. Each has its own keys, so its ancestors are not searched.
+    """
     return (yield from session.all(Memory, "key_history", key=key, context=context))
 
 
 def contexts(session: Session, context: Name = "") -> Plan[list[str]]:
-    """Of a context and those below it, the ones that hold memories, in the order of their paths."""
+    """List the contexts that hold memories, in the order of their paths.
+
+    Args:
+        context: Keep only this context and those below it. The default is the root, which keeps all.
+    """
     return (yield from session.rows("contexts", context=context))
 
 
@@ -218,7 +305,28 @@ def list_memories(
     since: Moment | None = None,
     until: Moment | None = None,
 ) -> Plan[Page]:
-    """A page of the memories that live in a context, in order of time. The filters are those of `recall`."""
+    """List one page of the memories that live in a context, in order of time.
+
+    Unlike `recall`, it leaves out the context's ancestors, and includes cold and superseded memories.
+
+    Args:
+        context: The context to list. The default is the root.
+        descendants: List the contexts below it too.
+        as_of: Keep only what had happened, and held, at this time.
+        scratch: List the memories of this scratch scope too.
+        limit: The most memories in the page, from 1 to 10,000.
+        after: The `next` of the previous page. By default the listing starts at its beginning.
+        newest_first: Start from the latest memory, and not from the oldest.
+        thread: Keep only this thread.
+        speaker: Keep only this speaker.
+        types: Keep only these types, such as "OBSERVATION" or "TASK".
+        tier: Keep only this tier: "hot", "warm", "cold", "canonical" or "ephemeral".
+        status: Keep only this status: "active", "closed", "superseded" or "retracted".
+        tags: Keep only memories that have all of these tags.
+        metadata: Keep only memories whose metadata contains this object, as with PostgreSQL's `@>`.
+        since: Keep only memories whose `at` is this time or later.
+        until: Keep only memories whose `at` is before this time.
+    """
     arguments = filter_arguments(locals())
     del arguments["limit"], arguments["after"]
     items = yield from session.all(Memory, "list_memories", limit=limit, **arguments, **_position(after))

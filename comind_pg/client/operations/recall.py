@@ -41,11 +41,44 @@ def recall(
     profile: Text | None = None,
     rerank: bool = True,
 ) -> Plan[list[Hit]]:
-    """The memories of a context and its ancestors that best answer the query. Changes nothing.
+    """Find the memories that best answer a query, best first. Nothing is changed.
 
-    A memory must have all of `tags`, and contain `metadata`. `since` is included, `until` is not.
-    `now` is the time that freshness and words such as "yesterday" count from. `as_of` answers for a past time.
-    `rerank=False` skips the client's reranker, if it has one.
+    Filters apply before the limit. While the embedder is unavailable, recall goes by words alone.
+
+    Args:
+        query: Plain text of up to 64 KiB. It has no operators.
+        context: Search this context and its ancestors, and never its siblings. The default is the root alone.
+        limit: The most hits, from 1 to 1,000.
+        now: The time that freshness, and words such as "yesterday", count from. The default is `as_of`, or else the
+            present.
+        descendants: Search the contexts below `context` too.
+        as_of: Answer with what had happened, and held, at this time.
+        scratch: Search the memories of this scratch scope too.
+        thread: Keep only this thread.
+        speaker: Keep only this speaker.
+        types: Keep only these types, such as "OBSERVATION" or "TASK".
+        tier: Keep only this tier: "hot", "warm", "cold", "canonical" or "ephemeral".
+        status: Keep only this status: "active" or "closed".
+        tags: Keep only memories that have all of these tags.
+        metadata: Keep only memories whose metadata contains this object, as with PostgreSQL's `@>`.
+        since: Keep only memories whose `at` is this time or later.
+        until: Keep only memories whose `at` is before this time.
+        exclude: The ids of memories to leave out.
+        skip_repeats: Of identical observations, keep only the best.
+        include_cold: Search cold memories like any others. Otherwise one comes back only if nothing warm matches well.
+        min_relevance: Keep only hits with at least this `relevance`, from 0 to 1. By default the nearest memories come
+            back however far they are.
+        profile: The name of the ranking profile to use, in place of "default".
+        rerank: Use the client's reranker, if it has one.
+
+    Raises:
+        InvalidInputError: The query is blank, or an argument is out of range.
+        EmbedderMismatchError: The tenant's vectors come from another model than this client's.
+
+    Example:
+        mind.remember("The boiler shows ERR_4417 again", context="home", tags=["repairs"])
+        [hit] = mind.recall("what is wrong with the boiler?", context="home", tags=["repairs"])
+        assert "ERR_4417" in hit.passage
     """
     arguments = filter_arguments(locals()) | {"exclude": exclude or None}
     search = _search(session, query, limit, arguments)
@@ -73,22 +106,40 @@ def _search(session: Session, query: str, limit: int, arguments: dict[str, objec
 
 
 def profiles(session: Session) -> Plan[list[str]]:
-    """The names of the ranking profiles, shipped and this tenant's own."""
+    """List the names of the ranking profiles: those that are shipped, and this tenant's own."""
     return (yield from session.rows("profiles"))
 
 
 def profile(session: Session, name: Text = "default") -> Plan[dict[str, float]]:
-    """Every weight of a ranking profile, as it stands for this tenant."""
+    """Read every weight of a ranking profile, as it stands for this tenant.
+
+    Args:
+        name: One of the names that `profiles` lists.
+    """
     [weights] = yield from session.rows("profile", name=name)
     return dict(weights)
 
 
 def set_profile(session: Session, name: Text, weights: Mapping[Text, Number]) -> Plan[dict[str, float]]:
-    """Replace this tenant's overrides for a profile, shipped or new. `{}` resets it."""
+    """Replace this tenant's overrides for a ranking profile, and return all of its weights.
+
+    Args:
+        name: A shipped profile, or a new name of up to 256 bytes.
+        weights: The weights to override, by name. The SQL reference lists them with their ranges. `{}` removes every
+            override.
+
+    Raises:
+        InvalidInputError: A weight is unknown, or out of its range.
+    """
     [merged] = yield from session.write("set_profile", name=name, weights=Jsonb(dict(weights)))
     return dict(merged)
 
 
 def set_language(session: Session, language: Text) -> Plan[None]:
-    """Change the tenant's text-search language, and index its memories again."""
+    """Change the tenant's text-search language, and index its memories again.
+
+    Args:
+        language: A text-search configuration of PostgreSQL, such as "german". It decides the stems and the stop words.
+            "simple" has neither.
+    """
     yield from session.write("set_language", language=language)

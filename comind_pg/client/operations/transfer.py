@@ -19,7 +19,15 @@ from comind_pg.types.transfer import Export, OnProgress, Progress
 def export_tenant(
     session: Session, file: SkipValidation[File], *, on_progress: OnProgress | None = None
 ) -> Plan[Export]:
-    """Write all that the tenant holds, as of one moment, to a path or a binary file. Writers go on meanwhile."""
+    """Write all that the tenant holds, as of one moment, to a file. Writers go on meanwhile.
+
+    Args:
+        file: A path, or a file that is open for binary writing. A path is replaced only by a whole export.
+        on_progress: A function that is called with a `Progress` after each batch of rows.
+
+    Raises:
+        NotFoundError: The tenant has nothing to export.
+    """
     with opened(file, for_writing=True) as stream:
         export = yield from Transaction(_export(session, stream, on_progress), "REPEATABLE READ, READ ONLY")
     return export
@@ -28,9 +36,17 @@ def export_tenant(
 def import_tenant(
     session: Session, file: SkipValidation[File], *, verify: bool = True, on_progress: OnProgress | None = None
 ) -> Plan[Export]:
-    """Load a file from `export_tenant` into this tenant, which must have its name and be empty: all, or nothing.
+    """Load a file from `export_tenant` into this tenant, which must be empty and have the same name.
 
-    Its audit chain must verify with the keys that this client holds, unless `verify` is False.
+    It is one transaction, so a refusal changes nothing.
+
+    Args:
+        file: A path, or a file that is open for binary reading.
+        verify: Refuse the file unless its audit chain verifies with the keys that this client holds.
+        on_progress: A function that is called with a `Progress` after each batch of rows.
+
+    Raises:
+        InvalidInputError: The file is damaged, is of another tenant or does not verify, or this tenant is not empty.
     """
     with opened(file, for_writing=False) as stream:
         reader = yield from Offload(partial(Reader, stream))

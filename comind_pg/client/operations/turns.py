@@ -61,7 +61,24 @@ def compile_context(
     window: Limit | None = None,
     tool_schemas: Sequence[Json] = (),
 ) -> Plan[Packet]:
-    """The prompt for a message, for a loop of your own. Stores nothing. `tool_schemas` are only counted."""
+    """Compile the prompt for a message, for an agent loop of your own. It needs no model, and stores nothing.
+
+    Args:
+        message: What the user said.
+        context: The context whose memories, identity and goals go into the prompt, with those of its ancestors.
+        thread: The conversation. Without one, the prompt has no recent messages and no anchor.
+        speaker: The user's name.
+        at: When the message was said. The default is now. Give the user's UTC offset, so that "today" means their day.
+        window: The tokens that your model's prompt and reply may hold together. The default is the window of the
+            configured model, or else the setting `llm_window`.
+        tool_schemas: The JSON schemas of the tools that you will offer. They are only counted, to leave room for them.
+
+    Example:
+        mind.remember("I am allergic to nuts", context="users/cai", speaker="Cai")
+        packet = mind.compile_context("What am I allergic to?", context="users/cai", window=8192)
+        messages = [message.model_dump() for message in packet.messages]  # for your own model
+        assert "allergic to nuts" in packet.prompt
+    """
     request = _request(message, context=context, thread=thread, speaker=speaker, at=at)
     return (
         yield from compile_alone(
@@ -83,10 +100,31 @@ def record_turn(
     at: Moment | None = None,
     idempotency_key: Label | None = None,
 ) -> Plan[TurnResult]:
-    """Store an exchange from a loop of your own, and run the critic on it if there is a model.
+    """Store an exchange from an agent loop of your own, and run the critic on it if there is a model.
 
-    Pass the `packet` that the response was made from: it gives the context, thread, speaker and time, and lets
-    erasure follow what was shown. `cited` are the labels or ids of the memories that were used.
+    The response is not verified.
+
+    Args:
+        message: What the user said.
+        response: What your model answered.
+        packet: What `compile_context` gave for this message. Without it one is compiled anew, so erasure may miss what
+            your prompt really held.
+        cited: The memories that the response used, by label (such as "m1") or by id. They are reinforced, and so are
+            those that the response itself cites as `[m1]`.
+        context: Where the exchange is stored. The default is the packet's, or else the root.
+        thread: The conversation. The default is the packet's.
+        speaker: The user's name. The default is the packet's.
+        at: When the message was said. The default is the packet's time, or else now.
+        idempotency_key: Your own id for the turn. A retry with the same key returns the first result.
+
+    Raises:
+        InvalidInputError: The message or the response is blank, or the packet is of another context or thread.
+        ThreadBusyError: Another turn held the thread for longer than `turn_wait_seconds`.
+
+    Example:
+        packet = mind.compile_context("Name a colour", context="users/dan", thread="t1")
+        result = mind.record_turn("Name a colour", "Teal is one.", packet=packet)
+        assert result.trace.thread == "t1"
     """
     if not response.strip():
         raise InvalidInputError("the response is empty")
@@ -106,7 +144,14 @@ def record_turn(
 
 
 def trace(session: Session, id: Id | None = None) -> Plan[Trace]:
-    """The whole record of a turn, or with no id of the latest."""
+    """Read the whole record of a turn.
+
+    Args:
+        id: The turn. The default is the tenant's latest.
+
+    Raises:
+        NotFoundError: There is no such turn, or the tenant has had none.
+    """
     return (yield from session.one(Trace, "trace", id=id))
 
 
@@ -118,7 +163,14 @@ def traces(
     before: Id | None = None,
     limit: Limit = 20,
 ) -> Plan[list[Trace]]:
-    """The records of turns, newest first. For the next page, pass the last one's id as `before`."""
+    """List the records of turns, newest first.
+
+    Args:
+        context: Keep only the turns of exactly this context.
+        thread: Keep only the turns of this thread.
+        before: Keep only turns older than this one. For the next page, pass the id of the last trace.
+        limit: The most traces, from 1 to 1,000.
+    """
     return (yield from session.all(Trace, "traces", context=context, thread=thread, before=before, limit=limit))
 
 
@@ -137,10 +189,38 @@ def run_agent(
     branch: Id | None = None,
     idempotency_key: Label | None = None,
 ) -> Plan[TurnResult]:
-    """Answer a message from a compiled context, with `tools` if it needs them, and remember what follows from it.
+    """Answer a message from a compiled context, with tools if it needs them, and remember what follows from it.
 
-    The result's `status` says whether it was verified as completed. `criteria` must all hold for that, and `model`
-    forces one of the configured models. A retry with the same `idempotency_key` returns or resumes the first run.
+    Args:
+        message: What the user said.
+        context: Where the exchange is stored. The turn sees this context and its ancestors.
+        thread: The conversation. Without one, the prompt has no recent messages and no anchor.
+        speaker: The user's name.
+        at: When the message was said. The default is now. Give the user's UTC offset, so that "today" means their day.
+        tools: The functions that the model may ask for. One that is not declared with `tool` counts as a write.
+        policy: Limits on those tools, beside the client's own policy. A denial or a required approval in either holds.
+        criteria: Conditions from `comind_pg.criteria`, which must all hold for the turn to count as completed.
+        model: The name of the one configured model to use, with no fallback and no escalation. By default the routing
+            settings choose.
+        branch: The id of an open branch to run in. The turn then has that branch's context, thread and budget.
+        idempotency_key: Your own id for the turn. A retry with the same key returns the first result, or resumes the
+            first run if that did not finish.
+
+    Returns:
+        The response, with a `status` that says whether it was verified as completed. An answer that fails its checks is
+        a result, and not an error.
+
+    Raises:
+        ConfigurationError: No model is configured, or `model` cannot be forced.
+        ThreadBusyError: Another turn held the thread for longer than `turn_wait_seconds`.
+        ModelError: No model answered, and no tool had run. The error's `trace` is stored.
+
+    Example:
+        from comind_pg.testing import ScriptedLLM
+
+        with Comind(llm=ScriptedLLM("Oslo is the capital of Norway.")) as scripted:
+            result = scripted.tenant("acme").run_agent("What is the capital of Norway?", thread="t1")
+        assert result.status == "completed" and "Oslo" in result.response
     """
     request = _request(
         message, context=context, thread=thread, speaker=speaker, at=at, idempotency_key=idempotency_key, branch=branch
@@ -157,7 +237,19 @@ def run_agent(
 def resume_turn(
     session: Session, id: Id, *, tools: Tools = (), criteria: Sequence[InstanceOf[Criterion]] = ()
 ) -> Plan[TurnResult]:
-    """Go on with a turn that was paused or cut off, in any process. Pass its tools, and any predicates, again."""
+    """Go on with a turn that was paused or cut off, in any process.
+
+    The turn keeps its policies, its criteria and what it has spent, and gains no tool.
+
+    Args:
+        id: The turn, which is `result.trace.id`, or the `turn_id` of a call that waited for approval.
+        tools: The turn's tools again, since functions are not stored.
+        criteria: The turn's `predicate` criteria again, for the same reason.
+
+    Raises:
+        NotFoundError: There is no such turn.
+        InvalidInputError: A predicate or the tool of an approved call is missing, or the message has been erased.
+    """
     trace = yield from session.one(Trace, "trace", id=id)
     if trace.message is None:
         raise InvalidInputError("the turn cannot go on, since its message has been erased")

@@ -27,7 +27,12 @@ _PAGE = 200
 
 
 class ComindStore(BaseStore):
-    """A `BaseStore` for sync and async graphs. `fields` are the paths that search reads, by default the whole value."""
+    """A LangGraph `BaseStore`, for sync and async graphs.
+
+    Args:
+        mind: The tenant that holds the items. It is a `Mind`, and not an `AsyncMind`, for async graphs too.
+        fields: The paths in an item's value that search reads. "$" is the whole value.
+    """
 
     def __init__(self, mind: Mind, *, fields: Sequence[str] = ("$",)) -> None:
         if not isinstance(mind, Mind):
@@ -38,7 +43,12 @@ class ComindStore(BaseStore):
         self._mind, self._fields = mind, tuple(fields)
 
     def batch(self, ops: Iterable[Op]) -> list[Result]:
-        """As in LangGraph's own stores, reads do not see the batch's writes, and of those the last to a key counts."""
+        """Run operations, and give one result for each, in order.
+
+        Args:
+            ops: LangGraph's operations. As in its own stores, the reads do not see the batch's writes, and of several
+                writes to a key the last counts.
+        """
         ops = list(ops)
         for op in ops:
             validate_op_namespace(op)
@@ -47,6 +57,11 @@ class ComindStore(BaseStore):
         return results
 
     async def abatch(self, ops: Iterable[Op]) -> list[Result]:
+        """Run `batch` in a worker thread.
+
+        Args:
+            ops: LangGraph's operations, as for `batch`.
+        """
         return await asyncio.to_thread(self.batch, list(ops))
 
     def _read(self, op: Op) -> Result:

@@ -13,20 +13,28 @@ from comind_pg.providers.circuit_breaker import CircuitBreaker
 
 @runtime_checkable
 class EmbeddingProvider(Protocol):
-    """Turns texts into vectors, one for each, in order. Called from any thread.
+    """Turns texts into vectors. It is called from threads, several at once.
 
-    Raise EmbedderUnavailableError for an outage, and EmbeddingError for a lasting fault.
+    Raise `EmbedderUnavailableError` for an outage, and `EmbeddingError` for a lasting fault.
     """
 
     @property
     def name(self) -> str:
-        """Identifies the vector space. It is stored with each vector."""
+        """The name that is stored with each vector. Change it whenever old and new vectors stop being comparable."""
 
     def embed_documents(self, texts: Sequence[str]) -> Sequence[Sequence[float]]:
-        """Embed any number of short passages."""
+        """Give one vector for each passage, in order.
+
+        Args:
+            texts: Any number of passages, each of about 750 bytes at most.
+        """
 
     def embed_queries(self, texts: Sequence[str]) -> Sequence[Sequence[float]]:
-        """Embed any number of queries, cutting each to what the model reads."""
+        """Give one vector for each query, in order.
+
+        Args:
+            texts: Any number of queries. They can be long, so cut each to what the model reads.
+        """
 
 
 # The vectors of a memory's passages, under the digest that SQL gave the memory.

@@ -11,7 +11,15 @@ _QUERY_BYTES = 8000
 
 
 class HuggingFaceEmbedder(RemoteEmbedder):
-    """Embeds through `url`, or else through Hugging Face. Only the latter falls back on HF_TOKEN."""
+    """Embeds through Hugging Face inference, an Inference Endpoint or a Text Embeddings Inference server.
+
+    Args:
+        model: The model's repository, as "owner/name". Give the true one even to a server that ignores it, since it
+            names the vectors.
+        url: The whole URL of your own endpoint or server. The default is Hugging Face inference.
+        api_key: The key, which is sent as a bearer token. With no `url`, the default is HF_TOKEN or a saved login.
+        timeout: The seconds to wait for the server.
+    """
 
     def __init__(self, model: str, url: str | None = None, api_key: str | None = None, timeout: float = 30) -> None:
         super().__init__(f"huggingface:{model}", url, api_key, timeout, _QUERY_BYTES)

@@ -17,7 +17,16 @@ if TYPE_CHECKING:
 
 
 class LocalEmbedder:
-    """Embeds with a model from the Hugging Face hub (`owner/name`) or a folder, loaded at first use."""
+    """Embeds with an ONNX model that runs in this process, and is loaded at first use.
+
+    Args:
+        model: A repository on the Hugging Face hub, as "owner/name", or a folder. It must have `tokenizer.json` and
+            `onnx/model.onnx`, which a folder may also keep at its top.
+        pooling: How the tokens' vectors become one, as the model's card says.
+        query_prefix: A text to put before each query, for a model that was trained that way.
+        document_prefix: A text to put before each passage, likewise.
+        max_tokens: How many tokens of a text are read, at least 3.
+    """
 
     def __init__(
         self,
@@ -41,6 +50,7 @@ class LocalEmbedder:
 
     @property
     def name(self) -> str:
+        """The name that is stored with each vector. The pooling and the prefixes are part of it."""
         options = {
             "pooling": "" if self._pooling == "mean" else self._pooling,
             "query_prefix": self._query_prefix,
@@ -50,9 +60,19 @@ class LocalEmbedder:
         return f"local:{self._identity}" + (f"?{chosen}" if chosen else "")
 
     def embed_documents(self, texts: Sequence[str]) -> list[list[float]]:
+        """Give one vector for each passage, in order.
+
+        Args:
+            texts: Any number of passages. Each gets `document_prefix`, and is cut to `max_tokens`.
+        """
         return self._embed(self._document_prefix, texts)
 
     def embed_queries(self, texts: Sequence[str]) -> list[list[float]]:
+        """Give one vector for each query, in order.
+
+        Args:
+            texts: Any number of queries. Each gets `query_prefix`, and is cut to `max_tokens`.
+        """
         return self._embed(self._query_prefix, texts)
 
     @cached_property

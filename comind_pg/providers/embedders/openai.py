@@ -15,7 +15,16 @@ _OTHER_QUERY_BYTES = 1000
 
 
 class OpenAIEmbedder(RemoteEmbedder):
-    """Embeds through `url`, or else through OpenAI. Only the latter falls back on OPENAI_API_KEY."""
+    """Embeds through OpenAI, or through any server that speaks its protocol.
+
+    Args:
+        model: The model's name on the server. It also names the vectors.
+        url: The server's base URL, before "/embeddings". The default is OpenAI.
+        api_key: The key, which is sent as a bearer token. With no `url`, the default is OPENAI_API_KEY.
+        dimensions: Ask for shorter vectors, of this size. The default is the model's own size.
+        timeout: The seconds to wait for the server.
+        max_query_bytes: The length to which a query is cut. The default is 8,000, or with a `url` 1,000.
+    """
 
     def __init__(
         self,

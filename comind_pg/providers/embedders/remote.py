@@ -32,9 +32,15 @@ class RemoteEmbedder(ABC):
 
     @property
     def name(self) -> str:
+        """The name that is stored with each vector. The URL is not part of it, so a server can move."""
         return self._name
 
     def embed_documents(self, texts: Sequence[str]) -> list[list[float]]:
+        """Give one vector for each passage, in order.
+
+        Args:
+            texts: Any number of passages, which are sent 32 to a request.
+        """
         # Servers refuse an empty text.
         sendable = [storable(text) or " " for text in texts]
         vectors = []
@@ -43,6 +49,11 @@ class RemoteEmbedder(ABC):
         return vectors
 
     def embed_queries(self, texts: Sequence[str]) -> list[list[float]]:
+        """Give one vector for each query, in order.
+
+        Args:
+            texts: Any number of queries. A long one is cut before it is sent.
+        """
         cut = (storable(text).encode()[: self._max_query_bytes] for text in texts)
         return self.embed_documents([text.decode(errors="ignore") for text in cut])
 

@@ -41,9 +41,17 @@ _FAULTS: dict[Fault, tuple[int, type[ModelError], str]] = {
 
 
 class OpenAILLM:
-    """Asks the server at `url`, or else OpenAI. Only the latter falls back on OPENAI_API_KEY.
+    """A language model at OpenAI, or at any server that speaks its chat completions protocol.
 
-    `native_tools` defaults to True at OpenAI alone. `listed_as` is its name in `models`, for errors to cite.
+    Args:
+        model: The model's name on the server.
+        url: The server's base URL, such as "http://localhost:8080/v1". The default is OpenAI.
+        api_key: The server's key. With no `url`, the default is OPENAI_API_KEY.
+        window: The tokens that a prompt and its reply may hold together.
+        timeout: The seconds that one request waits for the server.
+        native_tools: Whether to use native tool calls, and not the JSON action format. By default the model's profile
+            decides, or else it is true at OpenAI alone.
+        listed_as: The model's name in the setting `models`, so that an error can name the setting to check.
     """
 
     def __init__(
@@ -74,10 +82,12 @@ class OpenAILLM:
 
     @property
     def name(self) -> str:
+        """The model's name, after "openai:"."""
         return f"openai:{self._model}"
 
     @property
     def window(self) -> int:
+        """The tokens that a prompt and its reply may hold together."""
         return self._window
 
     @property
@@ -87,6 +97,7 @@ class OpenAILLM:
 
     @property
     def native_tools(self) -> bool:
+        """Whether to use `act`. It turns False when the server rejects tools."""
         is_wanted = self._native_tools_setting
         return self._takes_tools and (self._server in (None, "api.openai.com") if is_wanted is None else is_wanted)
 
@@ -101,9 +112,32 @@ class OpenAILLM:
         return self._takes_tools
 
     def fill(self, prompt: Sequence[Message], schema: type[Schema], *, max_tokens: int) -> Filled[Schema]:
+        """Answer a prompt with an instance of a schema.
+
+        The server is asked to enforce the schema. If it rejects that, JSON mode is tried, and then plain text.
+
+        Args:
+            prompt: The messages to send, in order.
+            schema: The pydantic model that the reply must fit.
+            max_tokens: The most tokens of the reply, with a reasoning model's thinking.
+
+        Raises:
+            ModelError: The call failed, and retries did not help. A subclass says how.
+        """
         return Filled(*self._ask(SchemaRequest(prompt, schema, self._habits), max_tokens))
 
     def act(self, prompt: Sequence[Message], tools: Sequence[ToolSpec], *, max_tokens: int) -> Acted:
+        """Answer a prompt with text, with native tool calls, or with both.
+
+        Args:
+            prompt: The messages to send, in order.
+            tools: The tools that the model may ask for.
+            max_tokens: The most tokens of the reply, with a reasoning model's thinking.
+
+        Raises:
+            NativeToolsRejectedError: The server does not take tools.
+            ModelError: The call failed, and retries did not help. A subclass says how.
+        """
         try:
             acted, attempts = self._ask(ToolRequest(prompt, tools), max_tokens)
         except NativeToolsRejectedError:

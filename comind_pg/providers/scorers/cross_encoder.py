@@ -20,7 +20,16 @@ _FILES = ("config.json", "model.safetensors", "tokenizer.json")
 
 
 class CrossEncoderReranker:
-    """Scores with a model from the Hugging Face hub (`owner/name`) or a folder, loaded at first use."""
+    """Scores with a BERT cross-encoder that runs in this process, and is loaded at first use.
+
+    Args:
+        model: A repository on the Hugging Face hub, as "owner/name", or a folder. It must have `config.json`,
+            `model.safetensors` and `tokenizer.json`.
+
+    Raises:
+        MissingExtraError: The extra `rerank` is not installed.
+        ConfigurationError: The folder lacks one of those files.
+    """
 
     def __init__(self, model: str | os.PathLike[str] = DEFAULT_MODEL) -> None:
         require_extra("rerank")
@@ -30,6 +39,12 @@ class CrossEncoderReranker:
         self._scorer = PerProcess(self._load)
 
     def score(self, query: str, texts: Sequence[str]) -> list[float]:
+        """Score how well each text answers the query, in order. Higher is better.
+
+        Args:
+            query: The query of a recall.
+            texts: The texts, each of which is read together with the query.
+        """
         return self._scorer.get().score([(storable(query), storable(text)) for text in texts])
 
     def _load(self) -> "BertScorer":

@@ -11,10 +11,15 @@ from comind_pg.types.memory import Hit
 
 @runtime_checkable
 class Reranker(Protocol):
-    """Reads a query beside each of recall's best hits. Called from any thread."""
+    """Reads a query beside each of recall's best hits. It is called from threads, several at once."""
 
     def score(self, query: str, texts: Sequence[str]) -> Sequence[float]:
-        """How well each text answers the query, in order: higher is better, on any scale."""
+        """Score how well each text answers the query, in order. Higher is better, on any scale.
+
+        Args:
+            query: The query of a recall.
+            texts: One text for each of up to 20 hits, with its speaker, title and best passage.
+        """
 
 
 log = logging.getLogger("comind_pg")

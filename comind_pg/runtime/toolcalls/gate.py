@@ -17,7 +17,13 @@ log = logging.getLogger("comind_pg")
 
 @dataclass(frozen=True)
 class Permissions:
-    """All the policies that bind a turn, and the envelope of the model that asks."""
+    """What the gate is told about the turn that a call belongs to.
+
+    Attributes:
+        policies: All the policies that bind the turn.
+        tier: The tier of the model that asks.
+        envelope: The bounds of that tier.
+    """
 
     policies: Sequence[Policy]
     tier: ModelTier
@@ -26,6 +32,13 @@ class Permissions:
 
 @dataclass(frozen=True)
 class Decision:
+    """What the gate says of one tool call.
+
+    Attributes:
+        action: Whether the call runs, is refused, or waits for the owner.
+        reason: Why it does not simply run. This becomes the `problem` of the call's receipt.
+    """
+
     action: Literal["allow", "deny", "require_approval"]
     reason: str | None = None
 

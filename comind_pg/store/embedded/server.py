@@ -24,17 +24,31 @@ _CONNECT_SECONDS = 10
 
 @dataclass(frozen=True)
 class ServerStatus:
+    """The state of an embedded server.
+
+    Attributes:
+        running: Whether the server runs.
+        pid: The id of its process, while it runs.
+        version: The major version of PostgreSQL that made the data. It is None before the first start.
+        data: The data folder.
+        log: The server's log file.
+        url: The administrator's libpq URL.
+    """
+
     running: bool
     pid: int | None
     version: str | None
-    """The PostgreSQL major that made the data. None before the first start."""
     data: Path
     log: Path
     url: str
 
 
 class EmbeddedServer:
-    """The PostgreSQL server of one home. Any number of threads and processes may share it."""
+    """The PostgreSQL server of one home. Any number of threads and processes may share it.
+
+    Args:
+        home: The folder for its data. The default is the setting `home`, or else one in the user's data folder.
+    """
 
     def __init__(self, home: Path | None = None) -> None:
         self.home = Path(home or load_settings().home or default_home()).expanduser().resolve()
@@ -59,7 +73,7 @@ class EmbeddedServer:
         return self.url
 
     def stop(self) -> bool:
-        """Stop the server, ending its sessions. Returns whether it was running."""
+        """Stop the server, ending its sessions, and return whether it was running."""
         with self._clear_errors("stopped"):
             if not self._layout.private.exists():
                 return False
@@ -70,7 +84,7 @@ class EmbeddedServer:
                 return was_running
 
     def status(self) -> ServerStatus:
-        """Look without changing anything."""
+        """Report the server's state, without starting or changing anything."""
         with self._clear_errors("inspected"):
             pid = self._process.pid()
             return ServerStatus(
@@ -83,7 +97,14 @@ class EmbeddedServer:
             )
 
     def program(self, name: str) -> Path:
-        """The path of one of PostgreSQL's programs, such as psql or pg_dump, installed if need be."""
+        """Give the path of one of PostgreSQL's programs, which are installed first if need be.
+
+        Args:
+            name: The program, such as "psql" or "pg_dump".
+
+        Raises:
+            InvalidInputError: PostgreSQL has no program of that name.
+        """
         with self._clear_errors("installed"):
             path = installed_binaries() / name
             if path.name != name or not path.is_file():

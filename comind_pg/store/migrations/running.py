@@ -30,9 +30,16 @@ def run_script(url: str | None, script: str) -> str:
 
 
 def migrate(url: str | None = None, *, to: str = "head", lock_timeout: float = LOCK_TIMEOUT, wait: float = WAIT) -> str:
-    """Bring a database up to the current schema, or to revision `to`, and return its revision. It never goes back.
+    """Apply the revisions that a database lacks, in one transaction, and return its revision. It never goes back.
 
-    With no URL it is the database of the settings, or else the embedded one. It waits `lock_timeout` seconds
-    for a table, and `wait` seconds for another migration.
+    Args:
+        url: A libpq URL. The default is the setting `database_url`, or else the embedded database.
+        to: The revision to stop at, such as "0001". "head" is the newest.
+        lock_timeout: The seconds to wait for a table. Other queries queue behind that wait, so keep it short.
+        wait: The seconds to wait for another migration.
+
+    Raises:
+        SchemaError: The database needs `comind_pg.schema.prepare` first, and this user is no superuser.
+        DatabaseError: One of the waits ran out. Nothing has changed.
     """
     return run_script(url, scripts.upgrade(BASE, to, Timeouts(lock_timeout, wait), prepares=True))
