@@ -7,7 +7,7 @@ BENCH_READY := .venv-bench/.ready
 # Libraries are compiled at first use. With this set, each process that a test starts would compile them again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint schema reference release-revision lock
+.PHONY: demo test lint schema reference release-revision release lock
 .PHONY: bench-retrieval bench-speed bench-generated bench-turns bench-idle bench-cookbook bench-guards bench-faults
 
 demo: $(READY)
@@ -33,6 +33,10 @@ reference: $(READY)
 
 release-revision: $(READY)
 	$(BIN)/python -m scripts.release_revision
+
+# Freezes the surface and the manual's examples of the checked-out commit, under the version in pyproject.toml.
+release: $(READY)
+	$(BIN)/python -m scripts.releases
 
 bench-retrieval: $(BENCH_READY)
 	@test -n "$(DATA)" || { echo "Name the data: make bench-retrieval DATA=path/to/data.json" >&2; exit 2; }

@@ -4,6 +4,7 @@ import os
 import tempfile
 import uuid
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 from urllib.parse import quote, urlencode
@@ -20,6 +21,7 @@ from comind_pg.cli import main
 from comind_pg.providers import LocalEmbedder
 from comind_pg.testing import HashEmbedder, ScriptedLLM
 from tests.support.helpers import Clock
+from tests.support.manual import run_examples
 from tests.support.office import Office
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
@@ -200,6 +202,17 @@ def client(url, clock):
 @pytest.fixture
 def office():
     return Office()
+
+
+@pytest.fixture
+def run_page(server_url, url, empty_url, admin, monkeypatch, tmp_path):
+    """Runs examples of the manual, with the variables that they expect."""
+    monkeypatch.setenv("COMIND_DATABASE_URL", url)
+    monkeypatch.setenv("EMPTY_DATABASE_URL", empty_url)
+    # Building a client for a hosted model wants a key. No example calls one.
+    monkeypatch.setenv("OPENAI_API_KEY", "unused")
+    monkeypatch.chdir(tmp_path)
+    return partial(run_examples, server_url=server_url, admin=admin)
 
 
 @dataclass

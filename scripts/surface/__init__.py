@@ -4,9 +4,9 @@ from typing import Any
 
 import psycopg
 
-from scripts.surface import command, python, sql
+from scripts.surface import command, packaging, python, sql
 from scripts.surface.contract import Surface
 
 
 def current_surface(connection: psycopg.Connection[Any]) -> Surface:
-    return dict([*python.contracts(), *sql.contracts(connection), *command.contracts()])
+    return dict([*python.contracts(), *sql.contracts(connection), *command.contracts(), *packaging.contracts()])

@@ -6,7 +6,7 @@ from comind_pg.inspector.pages import PAGES
 from comind_pg.integrations.mcp.tools import TOOLS
 from scripts.reference.command import commands, spelled_default
 from scripts.surface.contract import Contract, Entries
-from scripts.surface.python import accepted, returned
+from scripts.surface.python import accepted, bounds, result_field
 
 
 def _parameter(parameter: Any) -> Contract:
@@ -34,11 +34,14 @@ def _mcp_tool(name: str, tool: Any) -> Entries:
     hints = get_type_hints(tool.run)
     arguments = hints["given"].model_fields
     for argument, field in arguments.items():
-        yield f"mcp {name}({argument})", Contract(offers=accepted(field.annotation))
+        offers = accepted(field.annotation)
+        if not field.is_required():
+            offers.append(f"default {field.default!r}")
+        yield f"mcp {name}({argument})", Contract(offers=offers, **bounds(field))
     if tool.takes_context:
         yield f"mcp {name}(context)", Contract()
     for part, field in hints["return"].model_fields.items():
-        yield f"mcp {name}.{part}", Contract(demands=returned(field.annotation))
+        yield from result_field(f"mcp {name}.{part}", field.annotation)
     yield f"mcp {name}", Contract(demands=[argument for argument, field in arguments.items() if field.is_required()])
 
 

@@ -3,9 +3,9 @@
 import dataclasses
 import inspect
 import re
-from collections.abc import Generator, Iterable
+from collections.abc import Generator, Iterable, Iterator
 from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, Literal, Union, Unpack, get_args, get_origin, get_overloads, get_type_hints
 
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
@@ -14,6 +14,9 @@ from comind_pg.client.configuration import Options
 from comind_pg.settings import Settings
 from scripts.reference.python import NOT_CONSTRUCTED, exports, public_members, spelled_default
 from scripts.surface.contract import Contract, Entries
+
+# What `with`, `for`, `len` and a call use.
+_SPECIAL_METHODS = ("__enter__", "__exit__", "__aenter__", "__aexit__", "__iter__", "__len__", "__call__")
 
 
 def _alternatives(hint: Any) -> list[str]:
@@ -44,7 +47,44 @@ def returned(hint: Any) -> list[str]:
     return [f"may be {name}" for name in dict.fromkeys(names)]
 
 
-def _bounds(field: FieldInfo) -> dict[str, float]:
+def _parts(hint: Any) -> Iterator[Any]:
+    """A type, and all the types within it."""
+    yield hint
+    if get_origin(hint) is not Literal:
+        for argument in hint if isinstance(hint, list) else get_args(hint):
+            yield from _parts(argument)
+
+
+def _values(hint: Any) -> list[str]:
+    """A status or a kind may gain values, but a program compares it with those that it knows."""
+    literals = [part for part in _parts(hint) if get_origin(part) is Literal]
+    return sorted({f"value {value!r}" for literal in literals for value in get_args(literal)})
+
+
+def _is_exported(kind: type) -> bool:
+    return any(value is kind for _, _, value in exports())
+
+
+def result_field(name: str, hint: Any, within: tuple[type, ...] = ()) -> Entries:
+    """A field that users read. If its class has no public name, that class's fields are listed under this one."""
+    yield name, Contract(offers=_values(hint), demands=returned(hint))
+    for part in _parts(hint):
+        is_ours = inspect.isclass(part) and part.__module__.startswith("comind_pg")
+        if is_ours and issubclass(part, BaseModel) and part not in within and not _is_exported(part):
+            for inner, field in part.model_fields.items():
+                yield from result_field(f"{name}.{inner}", field.annotation, (*within, part))
+
+
+def _unpacked_keywords(name: str, function: Any) -> Entries:
+    """The keywords behind `**options: Unpack[...]`, which may be declared only in an overload."""
+    for variant in (function, *get_overloads(function)):
+        for hint in get_type_hints(variant).values():
+            if get_origin(hint) is Unpack and (keywords := get_args(hint)[0]) is not Options:
+                for keyword, kind in get_type_hints(keywords).items():
+                    yield f"{name}({keyword})", Contract(offers=[*accepted(kind), "by name"])
+
+
+def bounds(field: FieldInfo) -> dict[str, float]:
     constraints = list(field.metadata)
     for member in get_args(field.annotation):
         constraints += [
@@ -76,6 +116,8 @@ def _signature(name: str, function: Any, *, is_implemented_by_users: bool = Fals
         if each.default is each.empty or is_implemented_by_users:
             whole.demands.append(f"argument {each.name}")
         yield f"{name}({each.name})", Contract(offers=offers)
+    if not is_class:
+        yield from _unpacked_keywords(name, function)
     yield f"{name}()", whole
 
 
@@ -88,9 +130,9 @@ def _model(name: str, model: type[BaseModel]) -> Entries:
             offers = accepted(field.annotation)
             if not field.is_required() and field.default_factory is None:
                 offers.append(f"default {field.default!r}")
-            yield f"{name}.{field_name}", Contract(offers=offers, **_bounds(field))
+            yield f"{name}.{field_name}", Contract(offers=offers, **bounds(field))
         else:
-            yield f"{name}.{field_name}", Contract(demands=returned(field.annotation))
+            yield from result_field(f"{name}.{field_name}", field.annotation)
     # Results are built by users too, in a store or a role of their own.
     required = [f"field {field_name}" for field_name, field in model.model_fields.items() if field.is_required()]
     yield f"{name}()", Contract(demands=required)
@@ -110,6 +152,10 @@ def _class(name: str, kind: type) -> Entries:
     if dataclasses.is_dataclass(kind):
         fields: Iterable[str] = (each.name for each in dataclasses.fields(kind))
         yield from ((f"{name}.{field}", Contract()) for field in fields if not field.startswith("_"))
+    # Every model can be iterated, which is pydantic's promise and not ours.
+    if not issubclass(kind, BaseModel):
+        defined = {attribute for base in kind.__mro__ for attribute in vars(base)}
+        yield from ((f"{name}.{special}", Contract()) for special in _SPECIAL_METHODS if special in defined)
     for member_name, member in members.items():
         if isinstance(member, property):
             yield f"{name}.{member_name}", Contract(demands=returned(get_type_hints(member.fget).get("return")))
@@ -120,7 +166,7 @@ def _class(name: str, kind: type) -> Entries:
 def contracts() -> Entries:
     for module, short_name, value in exports():
         name = f"python {module.__name__}.{short_name}"
-        yield name, Contract()
+        yield name, Contract(offers=_values(value))
         if inspect.isclass(value):
             yield from _class(name, value)
         elif inspect.isfunction(value):
@@ -128,3 +174,5 @@ def contracts() -> Entries:
     for option, hint in get_type_hints(Options).items():
         yield f"option {option}", Contract(offers=accepted(hint))
     yield from _model("setting Settings", Settings)
+    prefix = Settings.model_config["env_prefix"]
+    yield from ((f"variable {prefix}{setting.upper()}", Contract()) for setting in Settings.model_fields)

@@ -1,4 +1,4 @@
-"""The contracts of the public SQL functions, types and views, and of the ranking's weights and profiles."""
+"""The contracts of the public SQL functions, types, views, roles and errors, and of the ranking."""
 
 import re
 from typing import Any
@@ -30,6 +30,20 @@ _COLUMNS = """
     JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped
     WHERE n.nspname IN ('comind', 'comind_analytics')
 """
+_ROLES = """
+    SELECT r.rolname, n.nspname
+    FROM pg_roles r
+    JOIN pg_namespace n ON has_schema_privilege(r.oid, n.oid, 'USAGE')
+    WHERE r.rolname IN ('comind_app', 'comind_owner')
+        AND n.nspname IN ('comind', 'comind_analytics')
+"""
+_REMEMBER = "SELECT comind.remember('surface', 'a kettle', embedding => %s::halfvec, model => %s)"
+_SIGNALS = "SELECT jsonb_object_keys(signals) FROM comind.recall('surface', 'kettle')"
+_REFUSED_CALLS = {
+    "invalid input": ("SELECT comind.remember('surface', '')", None),
+    "not found": ("SELECT comind.history('surface', gen_random_uuid())", None),
+    "another model's vector": (_REMEMBER, ["[1, 2, 3]", "second"]),
+}
 
 
 def _function(connection: psycopg.Connection[Any], oid: int, name: str, whole: Contract) -> Entries:
@@ -46,6 +60,19 @@ def _function(connection: psycopg.Connection[Any], oid: int, name: str, whole: C
     for position, (column, kind, _, _) in enumerate(outputs, 1):
         yield f"function {name}.{column}", Contract(offers=[f"position {position}", f"is {kind}"])
     yield f"function {name}", whole
+
+
+def observed(connection: psycopg.Connection[Any]) -> Entries:
+    """What no catalogue holds: the keys of a hit's signals, and the SQLSTATE of each kind of refusal."""
+    with connection.transaction(force_rollback=True):
+        connection.execute(_REMEMBER, ["[1, 2]", "first"])
+        yield from ((f"signal {key}", Contract()) for [key] in connection.execute(_SIGNALS).fetchall())
+        for cause, (query, parameters) in _REFUSED_CALLS.items():
+            try:
+                with connection.transaction():
+                    connection.execute(query, parameters)
+            except psycopg.Error as error:
+                yield f"error for {cause}", Contract(offers=[f"SQLSTATE {error.sqlstate}"])
 
 
 def contracts(connection: psycopg.Connection[Any]) -> Entries:
@@ -69,3 +96,6 @@ def contracts(connection: psycopg.Connection[Any]) -> Entries:
         yield f"weight {name}", Contract(low=float(low), high=float(high))
     for [name] in connection.execute("SELECT * FROM comind.profiles('any')"):
         yield f"profile {name}", Contract()
+    for role, schema in connection.execute(_ROLES):
+        yield f"role {role} in schema {schema}", Contract()
+    yield from observed(connection)

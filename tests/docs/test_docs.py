@@ -1,63 +1,32 @@
-"""The manual's examples run, a page at a time and in order, and its links lead somewhere.
+"""The manual's examples run, a page at a time and in order, and its links lead somewhere."""
 
-An example that needs more than a database follows a comment that names what runs it: `<!-- run by tests/... -->`.
-"""
-
-import os
 import re
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
-from comind_pg import Comind, EmbeddedServer, check_config
+from scripts.examples import BLOCK, examples_in, pages
 from scripts.freeze_schema import ROOT
+from tests.support.manual import RELEASED_PAGES
 
-PAGES = {page.name: page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
-BLOCK = re.compile(r"^(?:<!-- run by (\S+) -->\n)?```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
-NOT_EXAMPLES = ("", "mermaid")
+PAGES = {page.name: page for page in pages(ROOT)}
+# tests/released/test_manual.py runs these, so a page is run here only once its examples have changed.
+RELEASED_EXAMPLES = [examples_in(page) for page in RELEASED_PAGES.values()]
 EXAMPLES = {
     name: examples
     for name, page in PAGES.items()
     # tests/client/operations/test_analytics.py runs the cookbook on a history of turns, and checks its answers.
-    if name != "cookbook.md"
-    and (examples := [block for block in BLOCK.findall(page.read_text()) if block[1] not in NOT_EXAMPLES])
+    if name != "cookbook.md" and (examples := examples_in(page)) and examples not in RELEASED_EXAMPLES
 }
 
 
-def run_shell(script):
-    programs = [Path(sys.executable).parent, EmbeddedServer().program("psql").parent, os.environ["PATH"]]
-    variables = {"PATH": os.pathsep.join(map(str, programs))}
-    subprocess.run(["bash", "-euxo", "pipefail", "-c", script], env=os.environ | variables, check=True)
-
-
 @pytest.mark.parametrize("page", EXAMPLES)
-def test_the_examples_run(page, url, empty_url, admin, monkeypatch, tmp_path, request):
-    monkeypatch.setenv("COMIND_DATABASE_URL", url)
-    monkeypatch.setenv("EMPTY_DATABASE_URL", empty_url)
-    # Building a client for a hosted model wants a key. No example calls one.
-    monkeypatch.setenv("OPENAI_API_KEY", "unused")
-    monkeypatch.chdir(tmp_path)
-    request.addfinalizer(EmbeddedServer().stop)
-    names = {}
-    for runner, language, example in EXAMPLES[page]:
-        if runner:
-            assert (ROOT / runner).is_file()
-        elif language == "python":
-            exec(example, names)
-        elif language == "sql":
-            admin.execute(example)
-        elif language == "toml":
-            (settings := tmp_path / "comind.toml").write_text(example)
-            assert check_config().models
-            settings.unlink()
-        else:
-            assert language == "sh"
-            run_shell(example)
-    for client in names.values():
-        if isinstance(client, Comind):
-            client.close()
+def test_the_examples_run(page, run_page):
+    run_page(EXAMPLES[page])
+
+
+def test_an_example_that_runs_elsewhere_names_a_file_that_exists():
+    runners = {runner for page in PAGES.values() for runner, _, _ in BLOCK.findall(page.read_text()) if runner}
+    assert runners and [runner for runner in runners if not (ROOT / runner).is_file()] == []
 
 
 def anchors(page):

@@ -2,17 +2,19 @@
 
 import inspect
 from pathlib import Path
+from typing import Literal
 
 import pytest
 import typer
 from pydantic import Field, create_model
 
 import comind_pg
-from comind_pg import Mind, cli, extending, results
+from comind_pg import Mind, cli, extending, importing, results
 from comind_pg.inspector.pages import PAGES
+from comind_pg.integrations.mcp import shapes
 from comind_pg.integrations.mcp.tools import TOOLS
 from comind_pg.settings import Settings
-from scripts.surface import current_surface, python
+from scripts.surface import current_surface, packaging, python, sql
 from scripts.surface.contract import breaks, loads
 
 RELEASES = {path.parent.name: path for path in sorted(Path(__file__).parent.glob("*/surface.json"))}
@@ -20,6 +22,13 @@ RELEASES = {path.parent.name: path for path in sorted(Path(__file__).parent.glob
 
 def problems(admin, release="0.1.0"):
     return breaks(loads(RELEASES[release].read_text()), current_surface(admin))
+
+
+@pytest.fixture
+def catalogue_only(admin, monkeypatch):
+    """For a test that alters a type and not the functions that fill it, after which recall cannot run."""
+    seen = list(sql.observed(admin))
+    monkeypatch.setattr(sql, "observed", lambda connection: seen)
 
 
 @pytest.mark.parametrize("release", RELEASES)
@@ -76,7 +85,7 @@ def test_settings_commands_tools_and_routes_that_are_lost_or_narrowed(admin, mon
     }
 
 
-def test_sql_that_is_lost_or_narrowed(admin):
+def test_sql_that_is_lost_or_narrowed(admin, catalogue_only):
     admin.execute("""
         DROP FUNCTION comind.reopen;
         CREATE FUNCTION comind.close(tenant text, id uuid, reason text DEFAULT NULL) RETURNS int RETURN 1;
@@ -98,7 +107,50 @@ def test_sql_that_is_lost_or_narrowed(admin):
     assert any(problem.startswith("weight bm25_b now refuses values above") for problem in problems(admin))
 
 
-def test_what_is_only_added_breaks_nothing(admin, monkeypatch):
+def test_nested_fields_values_and_special_methods_that_are_lost(admin, monkeypatch):
+    monkeypatch.delitem(shapes.Shown.model_fields, "speaker")
+    monkeypatch.delattr(results.Page, "__len__")
+    monkeypatch.setattr(importing, "Format", Literal["json"])
+    monkeypatch.setattr(results, "Goal", create_model("Goal", status=(Literal["active", "done"], ...)))
+    assert set(problems(admin)) >= {
+        "mcp recall.memories.speaker is gone",
+        "python comind_pg.results.Page.__len__ is gone",
+        "python comind_pg.importing.Format no longer offers: value 'csv'",
+        "python comind_pg.results.Goal.status no longer offers: value 'completed'",
+    }
+
+
+def test_signals_errors_and_roles_that_are_lost(admin):
+    [refuse] = admin.execute("SELECT pg_get_functiondef('comind_private.refuse'::regproc)").fetchone()
+    admin.execute(refuse.replace("CM002", "CM009"))
+    admin.execute("""
+        REVOKE USAGE ON SCHEMA comind FROM comind_app, PUBLIC;
+        ALTER FUNCTION comind.recall SET SCHEMA public;
+        CREATE FUNCTION comind.recall(tenant text, query text) RETURNS TABLE (signals jsonb)
+        LANGUAGE sql AS $$ SELECT signals - 'bm25' FROM public.recall(tenant, query) $$;
+    """)
+    found = set(problems(admin))
+    assert "signal words is gone" not in found
+    assert found >= {
+        "signal bm25 is gone",
+        "error for not found no longer offers: SQLSTATE CM002",
+        "role comind_app in schema comind is gone",
+    }
+
+
+def test_extras_variables_and_versions_of_python_that_are_lost(admin, monkeypatch, tmp_path):
+    project = (packaging.ROOT / "pyproject.toml").read_text()
+    (tmp_path / "pyproject.toml").write_text(project.replace("\nmcp = ", "\nserver2 = ").replace(">=3.11", ">=3.12"))
+    (tmp_path / "README.md").write_text("Set COMIND_CACHE, which no code reads.")
+    monkeypatch.setattr(packaging, "ROOT", tmp_path)
+    assert set(problems(admin)) >= {
+        "extra mcp is gone",
+        "variable COMIND_CACHE is gone",
+        "minor version of Python 3 now refuses values below 12",
+    }
+
+
+def test_what_is_only_added_breaks_nothing(admin, catalogue_only, monkeypatch):
     def contexts(self, context: str | None = "", *, limit: int = 100) -> list[str]: ...
 
     assert "limit" not in inspect.signature(Mind.contexts).parameters
