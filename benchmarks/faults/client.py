@@ -23,7 +23,8 @@ def cause_of(error: BaseException, intent: Event, is_retry: bool) -> str:
     # First, since psycopg's deadlock is an OperationalError too.
     if "deadlock" in str(error):
         return "deadlock"
-    if isinstance(error, DatabaseUnavailableError | psycopg.OperationalError):
+    # psycopg lets a Rollback out of its block when the connection is too far gone to take the ROLLBACK.
+    if isinstance(error, DatabaseUnavailableError | psycopg.OperationalError | psycopg.Rollback):
         return "unavailable"
     if intent["kind"] == "turn" and isinstance(error, InvalidInputError) and "erased" in str(error):
         return OVERTAKEN
@@ -41,7 +42,7 @@ class Client:
     def __init__(self, url: str, folder: Path, seed: int, tenants: int, slot: int, life: int) -> None:
         self._journal = Journal(folder, f"client-{slot}-{life}")
         self._saboteur = Saboteur(self._journal, random.Random(f"faults {seed} {slot} {life}"))
-        self._intents = Intents(random.Random(f"intents {seed} {slot} {life}"), tenants, slot, life)
+        self.intents = Intents(random.Random(f"intents {seed} {slot} {life}"), tenants, slot, life)
         self._lease_seconds = load_settings().turn_lease_seconds
         self._supervisor = os.getppid()
         # Intents in doubt, each with the time of its next try.
@@ -51,18 +52,27 @@ class Client:
         self._backend = self._connect(url)
 
     def run(self) -> None:
-        intents = iter(self._intents)
+        intents = iter(self.intents)
         self._journal.write("ready")
         while os.getppid() == self._supervisor:
             if self._retries and self._retries[0][0] <= time.monotonic():
-                self._try(self._retries.pop(0)[1], is_retry=True)
+                self.retry()
             elif not (self._journal.folder / STOP).exists():
-                self._try(self._journal.write("intent", **next(intents)), is_retry=False)
+                self.begin(next(intents))
             elif self._retries:
                 time.sleep(_PAUSE_SECONDS)
             else:
                 break
-        self._backend.db.close()
+        self.close()
+
+    def begin(self, intent: Event) -> None:
+        self._try(self._journal.write("intent", **intent), is_retry=False)
+
+    def retry(self) -> None:
+        self._try(self._retries.pop(0)[1], is_retry=True)
+
+    def close(self) -> None:
+        self._backend.close()
         self._journal.write("closed")
 
     def _connect(self, url: str) -> Backend:
@@ -93,7 +103,7 @@ class Client:
         if intent["kind"] in ("write", "bulk write"):
             self._saboteur.may_die(BEFORE_ACK)
         self._journal.write("ack", **note, **answer)
-        self._intents.note(intent, answer.get("ids", {}))
+        self.intents.note(intent, answer.get("ids", {}))
 
     def _put_off(self, intent: Event, is_cut_off: bool) -> None:
         if intent["kind"] in NOT_RETRIED:
@@ -102,6 +112,6 @@ class Client:
         # An earlier try of a turn would only wait for the lease, and do no other work meanwhile.
         is_leased = is_cut_off and intent["kind"] == "turn"
         if is_leased:
-            self._intents.leave_thread()
+            self.intents.leave_thread()
         self._retries.append((time.monotonic() + self._lease_seconds if is_leased else 0, intent))
         self._retries.sort(key=lambda retry: retry[0])

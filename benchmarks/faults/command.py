@@ -1,7 +1,9 @@
 """Runs clients under faults on a scratch server. Exits with 1 unless every promise held and every fault happened."""
 
 import argparse
+import json
 import os
+import shutil
 import signal
 import statistics
 import sys
@@ -22,6 +24,12 @@ from benchmarks.tables import print_table
 _EXAMPLES = 5
 # Where PostgreSQL's programs come from. Any other setting of the user's would change what is measured.
 _KEPT_SETTINGS = ("COMIND_CACHE", "COMIND_CONDA")
+_KEPT = """
+The run is kept in {home}. Delete it when you are done.
+  breaches.json  every breach, if the run came to its verdicts
+  journals/      what each process meant to do and was told, and its log
+  server.log     PostgreSQL's log
+To open its database: COMIND_HOME={home} comind-pg db psql"""
 
 
 def options(arguments: Sequence[str] | None = None) -> argparse.Namespace:
@@ -61,16 +69,29 @@ def report(events: list[Event], stored: Stored, deadlocks: int) -> int:
 
 
 def benchmark(chosen: argparse.Namespace) -> int:
-    began = time.monotonic()
     # So that the server and the clients are stopped then too.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
-    with tempfile.TemporaryDirectory(prefix="comind-bench-") as home, chdir(home):
+    home = Path(tempfile.mkdtemp(prefix="comind-bench-"))
+    status = 1
+    try:
+        status = _run_in(home, chosen)
+    finally:
+        if status == 0:
+            shutil.rmtree(home)
+        else:
+            print(_KEPT.format(home=home))
+    return status
+
+
+def _run_in(home: Path, chosen: argparse.Namespace) -> int:
+    began = time.monotonic()
+    with chdir(home):
         for name in list(os.environ):
             if name.startswith(("COMIND_", "PG")) and not name.startswith(_KEPT_SETTINGS):
                 del os.environ[name]
-        os.environ |= {"COMIND_HOME": home, "COMIND_TURN_LEASE_SECONDS": str(chosen.lease_seconds or "")}
-        (journals := Path(home, "journals")).mkdir()
-        with loopback_server(Path(home)) as server:
+        os.environ |= {"COMIND_HOME": str(home), "COMIND_TURN_LEASE_SECONDS": str(chosen.lease_seconds or "")}
+        (journals := home / "journals").mkdir()
+        with loopback_server(home) as server:
             Supervisor(server, journals, chosen).run()
             events = Reader(journals).events()
             stored = read_stored(server.admin_url, events)
@@ -79,4 +100,6 @@ def benchmark(chosen: argparse.Namespace) -> int:
         f"{chosen.clients} clients, {chosen.tenants} tenants, seed {chosen.seed}: "
         f"{chosen.seconds:g} s asked for, {time.monotonic() - began:.0f} s in all"
     )
+    breaches = {name: found for name, found in Judge(events, stored).verdicts().items() if found}
+    (home / "breaches.json").write_text(json.dumps(breaches, indent=2))
     return report(events, stored, deadlocks)

@@ -36,9 +36,10 @@ class Intents:
     def __init__(self, chance: random.Random, tenants: int, slot: int, life: int) -> None:
         self._chance, self._tenants, self._name = chance, tenants, (slot, life)
         self._numbers = count()
-        # By tenant: this client's acknowledged memories, as (mark, id), in the shared context and in one of its own.
+        # By tenant: this client's acknowledged memories, as (mark, id), in the shared context.
         self._shared: dict[int, list[tuple[str, str]]] = defaultdict(list)
-        self._desks: dict[int, tuple[str, list[str]]] = {}
+        # By tenant: a context that only this seat writes to, and never again once it has asked to erase it.
+        self._desks: dict[int, str] = {}
         self._thread = self._unique("thread")
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
@@ -46,8 +47,14 @@ class Intents:
         while True:
             self._chance.shuffle(deck)
             for kind in deck:
-                if intent := self._intent(kind):
-                    yield {"id": self._unique("intent"), "kind": kind, "marks": [], "erases": []} | intent
+                if intent := self.next_of(kind):
+                    yield intent
+
+    def next_of(self, kind: str) -> dict[str, Any] | None:
+        """None while this client has stored nothing that such an intent could be about."""
+        if fields := self._fields(kind):
+            return {"id": self._unique("intent"), "kind": kind, "marks": [], "erases": []} | fields
+        return None
 
     def note(self, intent: Event, ids: dict[str, str]) -> None:
         """Later conclusions and erasures are about what has been acknowledged."""
@@ -55,13 +62,13 @@ class Intents:
         if intent["kind"].startswith("write"):
             self._shared[tenant] += ids.items()
         elif intent["kind"] == "bulk write" and intent["context"] != SHARED_CONTEXT:
-            self._desks.setdefault(tenant, (intent["context"], []))[1].extend(ids)
+            self._desks[tenant] = intent["context"]
 
     def leave_thread(self) -> None:
         """A turn that was cut off holds its thread until its lease runs out."""
         self._thread = self._unique("thread")
 
-    def _intent(self, kind: str) -> dict[str, Any] | None:
+    def _fields(self, kind: str) -> dict[str, Any] | None:
         is_hot = self._chance.random() < 0.5
         tenant = self._chance.randrange(min(_HOT_TENANTS, self._tenants) if is_hot else self._tenants)
         fields: dict[str, Any] = {"context": SHARED_CONTEXT, "thread": self._thread}
@@ -75,11 +82,11 @@ class Intents:
             if not self._desks:
                 return None
             tenant = tenant if tenant in self._desks else self._chance.choice(list(self._desks))
-            fields["context"], fields["erases"] = self._desks.pop(tenant)
+            fields["context"] = self._desks.pop(tenant)
         elif kind == "bulk write":
             fields["marks"] = self._marks(tenant, _BULK)
             if not self._desks or self._chance.random() < 0.5:
-                fields["context"] = self._desks.get(tenant, (self._unique(f"{SHARED_CONTEXT}/desk"),))[0]
+                fields["context"] = self._desks.get(tenant, self._unique(f"{SHARED_CONTEXT}/desk"))
         elif kind not in ("recall", "audit checkpoint"):
             fields["marks"] = self._marks(tenant, 1 if kind.startswith("write") else 2)
         return fields | {"number": tenant, "tenant": f"tenant-{tenant}"}

@@ -47,6 +47,11 @@ class Backend:
         llm = ScriptedLLM(**{schema: self._failing(script) for schema, script in scripts.items()})
         self.db = Comind(url, embedder=FailingEmbedder(saboteur), llm=llm)
 
+    def close(self) -> None:
+        self.db.close()
+        if self._own:
+            self._own.close()
+
     def perform(self, intent: Event) -> Answer:
         mind, marks = self.db.tenant(intent["tenant"]), intent["marks"]
         place = {"context": intent["context"], "thread": intent["thread"]}

@@ -36,7 +36,9 @@ class Server:
         finally:
             embedded.stop()
         self._pg_ctl, self._data, self._log = embedded.program("pg_ctl"), embedded.status().data, home / "server.log"
-        (self._data / "pg_hba.conf").write_text(f"host all all {_HOST}/32 scram-sha-256\n")
+        # First, so that it wins. The lines after it let `comind-pg db psql` open the data of a failed run.
+        access = self._data / "pg_hba.conf"
+        access.write_text(f"host all all {_HOST}/32 scram-sha-256\n{access.read_text()}")
         self._options = f"-h {_HOST} -p {port} -k ''"
         self.admin_url, self.url = (
             f"postgresql://{user}:{password}@{_HOST}:{port}/{DATABASE}" for user in (ADMINISTRATOR, "backend")

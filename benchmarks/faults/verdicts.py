@@ -1,5 +1,6 @@
 """Holds the journals against the database. Each verdict yields its breaches."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator
 
@@ -53,6 +54,7 @@ class Judge:
         self._events, self._stored = events, stored
         self._intents = {intent["id"]: intent for intent in of_kind(events, "intent")}
         self._acks = [(self._intents[ack["id"]], ack) for ack in of_kind(events, "ack")]
+        self._ack_of = {intent["id"]: ack for intent, ack in self._acks}
         self._errors = of_kind(events, "error")
 
     def verdicts(self) -> dict[str, list[str]]:
@@ -74,8 +76,39 @@ class Judge:
     def _with_dependents(self, marks: set[str]) -> set[str]:
         return marks | {mark for i in self._intents.values() if i.get("rests_on") in marks for mark in i["marks"]}
 
+    def _writes_in_scope(self, erasure: Event) -> list[Event]:
+        """From the journals of all clients: the one that erases a context need not know all that it holds."""
+        if erasure["kind"] != "erase a context":
+            return []
+        return [
+            write
+            for write in self._intents.values()
+            if write["tenant"] == erasure["tenant"] and write.get("context") == erasure["context"]
+        ]
+
     def _asked_to_go(self) -> set[str]:
-        return self._with_dependents({mark for intent in self._intents.values() for mark in intent["erases"]})
+        """What an erasure named, or what was begun in its context before it ended. One in doubt never ends."""
+        marks: set[str] = set()
+        for erasure in self._intents.values():
+            marks.update(erasure["erases"])
+            ended = self._acknowledged_at(erasure)
+            for write in self._writes_in_scope(erasure):
+                if write["at"] < ended:
+                    marks.update(write["marks"])
+        return self._with_dependents(marks)
+
+    def _must_be_gone(self) -> set[str]:
+        """What an acknowledged erasure named, or what was acknowledged in its context before it began."""
+        marks: set[str] = set()
+        for erasure, ack in self._acks:
+            marks.update(erasure["erases"])
+            for write in self._writes_in_scope(erasure):
+                if self._acknowledged_at(write) < ack["began"]:
+                    marks.update(write["marks"])
+        return self._with_dependents(marks)
+
+    def _acknowledged_at(self, intent: Event) -> float:
+        return self._ack_of[intent["id"]]["at"] if intent["id"] in self._ack_of else math.inf
 
     def _lost(self) -> Iterator[str]:
         may_go = self._asked_to_go()
@@ -101,7 +134,7 @@ class Judge:
                 yield f"{intent['id']} ({intent['kind']}) left {sum(kept)} of its {len(kept)} rows"
 
     def _undone(self) -> Iterator[str]:
-        gone = self._with_dependents({mark for intent, _ in self._acks for mark in intent["erases"]})
+        gone = self._must_be_gone()
         yield from (f"{mark} is still in {table}" for table, _, mark in self._stored.mentions if mark in gone)
         for _, ack in self._acks:
             yield from (f"memory {id} is back" for id in ack.get("erased", ()) if id in self._stored.ids)

@@ -1,23 +1,29 @@
 """The fault benchmark: a short seeded run, and each verdict on a record that breaks it."""
 
+import json
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
+from unittest import mock
 
 import psycopg
 import pytest
 
-from benchmarks.faults.client import cause_of
-from benchmarks.faults.command import report
-from benchmarks.faults.faults import FAULTS, OUTAGE
+from benchmarks.faults.client import Client, cause_of
+from benchmarks.faults.command import benchmark, options, report
+from benchmarks.faults.faults import BEFORE_ACK, FAULTS, IN_TRANSACTION, OUTAGE, Saboteur
 from benchmarks.faults.intents import MIX
-from benchmarks.faults.journal import Journal, Reader
+from benchmarks.faults.journal import Journal, Reader, of_kind
 from benchmarks.faults.operations import give_first_memories
 from benchmarks.faults.stored import Stored, read_stored
+from benchmarks.faults.supervisor import Supervisor
 from benchmarks.faults.verdicts import Judge
+from comind_pg import EmbeddedServer
 from comind_pg.store.failures import translate
 from scripts.freeze_schema import ROOT
 
@@ -37,6 +43,26 @@ def test_every_promise_holds_in_a_short_run():
     assert all(int(counts[kind]) > 0 for kind in (*MIX, *FAULTS)) and counts["audit chains checked"] == "12"
 
 
+def test_a_failed_run_keeps_its_journals_and_its_database(monkeypatch, capsys):
+    def store_and_stop(supervisor):
+        give_first_memories(supervisor._server.url, supervisor._journal, 2)
+
+    monkeypatch.setattr(Supervisor, "run", store_and_stop)
+    monkeypatch.setattr(signal, "signal", lambda *_: None)
+    with mock.patch.dict(os.environ):
+        assert benchmark(options([])) == 1
+    home = Path(re.search(r"kept in (.+)\. Delete", capsys.readouterr().out)[1])
+    server = EmbeddedServer(home)
+    try:
+        assert list(json.loads((home / "breaches.json").read_text())) == ["kinds that never happened"]
+        assert len(of_kind(Reader(home / "journals").events(), "ack")) == 2
+        with psycopg.connect(server.start()) as admin:
+            assert admin.execute("SELECT count(*) FROM comind_private.memories").fetchone() == (2,)
+    finally:
+        server.stop()
+        shutil.rmtree(home)
+
+
 class Record:
     """A run in which everything happened, and nothing went wrong."""
 
@@ -53,7 +79,7 @@ class Record:
             erases = ["mk1x6z"] if kind == "erase a memory" else []
             names = {"id": kind, "kind": kind}
             stores = ["mk1x7z"] if kind == "transaction rolled back" else list(ids)
-            self.add("intent", tenant="tenant-1", marks=stores, erases=erases, **names)
+            self.add("intent", tenant="tenant-1", context=kind, marks=stores, erases=erases, **names)
             self.acks[kind] = self.add("ack", began=3, is_retry=True, ids=ids, saw=["tenant-1"], **names)
             self.stored.copies |= {mark: [id] for mark, id in ids.items()}
             self.stored.audited |= set(ids.values())
@@ -65,6 +91,16 @@ class Record:
         self.events.append({"event": event, "process": "client-0-1", "at": 4} | fields)
         return self.events[-1]
 
+    def intend(self, kind, marks, **fields):
+        names = {"id": f"another {kind}", "kind": kind, "tenant": "tenant-1"}
+        return self.add("intent", marks=marks, erases=[], **names | fields)
+
+    def write_before_the_erasure(self, mark, **place):
+        """An acknowledged write, by default in the context that is erased, of which nothing is stored."""
+        intent = self.intend("write", [mark], at=1, **{"context": "erase a context"} | place)
+        self.add("ack", id=intent["id"], kind="write", began=1, at=2, is_retry=False, ids={mark: "its id"})
+        self.stored.audited.add("its id")
+
 
 def failed(events, stored):
     return [name for name, breaches in Judge(events, stored).verdicts().items() if breaches]
@@ -74,11 +110,16 @@ BREACHES = [
     ("writes lost", lambda r: r.stored.copies.pop("mk1x1z")),
     ("writes lost", lambda r: r.stored.copies.pop("mk1x2z")),
     ("writes lost", lambda r: r.stored.copies.update(mk1x3z=["another id"])),
+    ("writes lost", lambda r: r.write_before_the_erasure("mk2x1z", tenant="tenant-2")),
     ("writes doubled", lambda r: r.stored.copies["mk1x3z"].append("another id")),
     ("half done", lambda r: r.stored.orders.clear()),
-    ("half done", lambda r: r.add("intent", id="cut off", kind="bulk write", marks=["mk1x3z", "mk1x9z"], erases=[])),
+    ("half done", lambda r: r.intend("bulk write", ["mk1x3z", "mk1x9z"])),
     ("after a rollback", lambda r: (r.stored.copies.update(mk1x7z=["an id"]), r.stored.orders.add("mk1x7z"))),
     ("erasures undone", lambda r: r.stored.mentions.append(("turn_texts", "tenant-1", "mk1x6z"))),
+    (
+        "erasures undone",
+        lambda r: (r.write_before_the_erasure("mk1x8z"), r.stored.mentions.append(("memories", "tenant-1", "mk1x8z"))),
+    ),
     ("erasures undone", lambda r: r.stored.ids.add("an erased id")),
     ("tool writes repeated", lambda r: r.add("effect", mark="mk1x1z")),
     ("crossed tenants", lambda r: r.stored.mentions.append(("memories", "tenant-2", "mk1x1z"))),
@@ -120,6 +161,88 @@ def test_damage_to_a_real_database_is_found(url, admin, tmp_path):
         "rows that crossed tenants",
         "audit chains broken",
     ]
+
+
+class Killed(BaseException):
+    pass
+
+
+class Stage:
+    """Real clients of one seat and one tenant, which take one step at a time."""
+
+    def __init__(self, url, folder):
+        self.url, self.folder = url, folder
+        self.clients = []
+        # By kind of fault: what happens to the next client that comes to its place.
+        self.scripted = {}
+
+    def next_client(self):
+        self.clients.append(Client(self.url, self.folder, seed=1, tenants=1, slot=0, life=len(self.clients) + 1))
+        return self.clients[-1]
+
+    def kill_at(self, fault):
+        def die():
+            raise Killed
+
+        self.scripted[fault] = die
+        return pytest.raises(Killed)
+
+    def events(self):
+        return Reader(self.folder).events()
+
+    def breaches(self):
+        verdicts = Judge(self.events(), read_stored(self.url, self.events())).verdicts()
+        return {name: found for name, found in verdicts.items() if found and name != "kinds that never happened"}
+
+
+@pytest.fixture
+def stage(url, admin, tmp_path, monkeypatch):
+    admin.execute("CREATE TABLE public.orders (mark text)")
+    stage = Stage(url, tmp_path)
+    monkeypatch.setattr(Saboteur, "may_die", lambda _, fault: stage.scripted.pop(fault, lambda: None)())
+    monkeypatch.setattr(Saboteur, "may_fail", lambda _, provider: None)
+    yield stage
+    for client in stage.clients:
+        client.close()
+
+
+def bulk_write(client, context):
+    return client.intents.next_of("bulk write") | {"context": context}
+
+
+def test_erasing_a_context_takes_what_a_killed_client_wrote_there_and_nothing_else(stage, admin):
+    first = stage.next_client()
+    first.begin(elsewhere := bulk_write(first, "office/desk-10"))
+    first.begin(bulk_write(first, "office/desk-1"))
+    with stage.kill_at(BEFORE_ACK):
+        first.begin(bulk_write(first, "office/desk-1"))
+    # The successor learns of the context from the write that it retries, and knows nothing of the one before.
+    successor = stage.next_client()
+    successor.retry()
+    successor.begin(successor.intents.next_of("erase a context"))
+    assert len(of_kind(stage.events(), "ack")[-1]["erased"]) == 24
+    assert stage.breaches() == {}
+
+    successor.begin(afterwards := bulk_write(successor, "office/desk-1"))
+    assert stage.breaches() == {}
+    admin.execute("SELECT comind.forget('tenant-0', context => 'office')")
+    lost = [breach.split()[0] for breach in stage.breaches()["acknowledged writes lost"]]
+    assert lost == elsewhere["marks"] + afterwards["marks"]
+
+
+def test_a_connection_lost_just_before_a_rollback_counts_as_an_outage(stage, admin):
+    began = time.monotonic()
+    stage.scripted[IN_TRANSACTION] = lambda: admin.execute("""
+        SELECT pg_terminate_backend(pid, 10000) FROM pg_stat_activity
+        WHERE datname = current_database() AND state = 'idle in transaction'""")
+    client = stage.next_client()
+    client.begin(client.intents.next_of("transaction rolled back"))
+    [error] = of_kind(stage.events(), "error")
+    assert error["message"] == "Rollback(None)"
+    # Only an outage excuses it.
+    assert list(stage.breaches()) == ["failures to recover"]
+    Journal(stage.folder, "supervisor").write("fault", fault=OUTAGE, began=began)
+    assert stage.breaches() == {}
 
 
 def test_a_deadlock_is_not_taken_for_an_outage():
