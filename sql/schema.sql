@@ -33,7 +33,7 @@
 \ir action/capabilities.sql
 \ir lifecycle/tiers.sql
 \ir lifecycle/erasure.sql
-\ir lifecycle/upkeep.sql
+\ir lifecycle/maintenance.sql
 \ir memories/insert.sql
 \ir memories/write.sql
 \ir memories/read.sql
@@ -57,7 +57,7 @@
 \ir turns/state.sql
 \ir action/receipts.sql
 \ir action/branches.sql
-\ir action/settlement.sql
+\ir action/branch_merge.sql
 \ir tuning/rates.sql
 \ir tuning/profiles.sql
 \ir tuning/recommendations.sql
@@ -65,13 +65,13 @@
 \ir turns/trace.sql
 \ir turns/begin.sql
 \ir turns/conclusions.sql
-\ir turns/measures.sql
+\ir turns/metrics.sql
 \ir turns/finish.sql
-\ir autonomy/work.sql
+\ir autonomy/due_jobs.sql
 \ir autonomy/health.sql
 \ir autonomy/leases.sql
-\ir autonomy/giving_way.sql
-\ir autonomy/wording.sql
+\ir autonomy/lock_timeouts.sql
+\ir autonomy/text_comparison.sql
 \ir autonomy/reconcile.sql
 \ir autonomy/consolidate.sql
 \ir autonomy/episodes.sql
@@ -84,7 +84,7 @@
 \ir analytics/turns.sql
 \ir analytics/action.sql
 \ir analytics/efficiency.sql
-\ir doctor/protection.sql
+\ir doctor/findings.sql
 \ir doctor/checks.sql
 \ir foundation/planning.sql
 \ir doctor/indexes.sql

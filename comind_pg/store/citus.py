@@ -22,7 +22,7 @@ def is_worker(connection: psycopg.Connection[Any]) -> bool:
 
 def distribute(url: str, timeout: float, shards: int | None) -> None:
     with translated(), psycopg.connect(url, **connection_options(url, timeout)) as connection:
-        connection.execute(read("sql/citus/needs.sql"))
+        connection.execute(read("sql/citus/prerequisites.sql"))
         check_schema(url, timeout)
         connection.execute(BEGIN)
         if shards is not None:

@@ -1,6 +1,10 @@
 CREATE FUNCTION comind_private.branch_of(b comind_private.branches) RETURNS jsonb
 LANGUAGE sql STABLE
-RETURN to_jsonb(b) - 'tenant' || CASE WHEN (b).status = 'open' AND (b).expires_at <= statement_timestamp() THEN '{"status": "expired"}' ELSE '{}' END::jsonb;
+RETURN to_jsonb(b) - 'tenant'
+    || CASE
+        WHEN (b).status = 'open' AND (b).expires_at <= statement_timestamp() THEN '{"status": "expired"}'
+        ELSE '{}'
+    END::jsonb;
 
 -- Locks the branch, which must be open.
 CREATE FUNCTION comind_private.live_branch(p_tenant text, p_id uuid) RETURNS comind_private.branches
@@ -8,7 +12,10 @@ LANGUAGE plpgsql AS $$
 DECLARE
     v branches;
 BEGIN
-    SELECT * INTO v FROM branches b WHERE b.tenant = p_tenant AND b.id = p_id FOR NO KEY UPDATE;
+    SELECT * INTO v FROM branches b
+    WHERE b.tenant = p_tenant
+        AND b.id = p_id
+    FOR NO KEY UPDATE;
     IF NOT FOUND THEN
         PERFORM refuse(format('there is no branch %s', p_id), 'not found');
     ELSIF branch_of(v) ->> 'status' <> 'open' THEN
@@ -19,8 +26,15 @@ END
 $$;
 
 CREATE FUNCTION comind.branch(
-    tenant text, context text DEFAULT NULL, thread text DEFAULT NULL, turn_id uuid DEFAULT NULL, tools text[] DEFAULT NULL,
-    policies jsonb DEFAULT '[]', steps integer DEFAULT 5, tokens integer DEFAULT 100000, seconds float8 DEFAULT 300
+    tenant text,
+    context text DEFAULT NULL,
+    thread text DEFAULT NULL,
+    turn_id uuid DEFAULT NULL,
+    tools text[] DEFAULT NULL,
+    policies jsonb DEFAULT '[]',
+    steps integer DEFAULT 5,
+    tokens integer DEFAULT 100000,
+    seconds float8 DEFAULT 300
 ) RETURNS jsonb
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS $$
 DECLARE
@@ -31,8 +45,11 @@ DECLARE
     v branches;
 BEGIN
     PERFORM refuse(coalesce(
-        range_problem('steps', steps, 0, 1000), range_problem('tokens', tokens, 1, 2147483647), range_problem('seconds', seconds, 0, 86400),
-        CASE WHEN thread IS NOT NULL THEN text_problem('thread', thread, 512) END)), lock_tenant(tenant);
+        range_problem('steps', steps, 0, 1000),
+        range_problem('tokens', tokens, 1, 2147483647),
+        range_problem('seconds', seconds, 0, 86400),
+        CASE WHEN thread IS NOT NULL THEN text_problem('thread', thread, 512) END));
+    PERFORM lock_tenant(tenant);
     v.context := context_path(context);
     v.thread := thread;
     v.tools := coalesce(tools, '{}');
@@ -44,8 +61,10 @@ BEGIN
         PERFORM refuse(CASE
             WHEN context IS NOT NULL OR thread IS NOT NULL THEN 'a branch of a turn has that turn''s context and thread'
             WHEN v_turn.is_erased THEN 'that turn has been erased'
-            WHEN NOT v.tools <@ v_inherited THEN 'a branch cannot have a tool that its parent had not: '
-                || array_to_string(ARRAY(SELECT unnest(v.tools) EXCEPT SELECT unnest(v_inherited) ORDER BY 1), ', ') END);
+            WHEN NOT v.tools <@ v_inherited
+                THEN 'a branch cannot have a tool that its parent had not: '
+                    || array_to_string(ARRAY(SELECT unnest(v.tools) EXCEPT SELECT unnest(v_inherited) ORDER BY 1), ', ')
+        END);
         v.context := v_turn.context;
         v.thread := v_turn.thread;
         v.tools := coalesce(tools, v_inherited);
@@ -62,11 +81,15 @@ BEGIN
     v.merged := '{}';
     v.conflicts := '[]';
     INSERT INTO branches SELECT v.*;
-    PERFORM audit(tenant, 'open_branch', v.id, jsonb_build_object('turn', turn_id, 'budget', v.budget, 'tools', v.tools)), leave_tenant(v_outer);
+    PERFORM audit(tenant, 'open_branch', v.id, jsonb_build_object(
+        'turn', turn_id, 'budget', v.budget, 'tools', v.tools));
+    PERFORM leave_tenant(v_outer);
     RETURN branch_of(v);
 END
 $$;
-COMMENT ON FUNCTION comind.branch IS 'Opens a side run with a budget of its own, for 24 hours. Its id is the scratch scope of its memories. A branch of a turn has at most that turn''s tools, and all of its policies.';
+COMMENT ON FUNCTION comind.branch IS
+    'Opens a side run with a budget of its own, for 24 hours. Its id is the scratch scope of its memories. '
+    'A branch of a turn has at most that turn''s tools, and all of its policies.';
 
 CREATE FUNCTION comind.branches(tenant text, id uuid DEFAULT NULL, "limit" integer DEFAULT 100) RETURNS SETOF jsonb
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT SET plan_cache_mode = force_custom_plan AS $$
@@ -75,8 +98,11 @@ DECLARE
 BEGIN
     PERFORM refuse(range_problem('limit', "limit", 1, 1000));
     RETURN QUERY
-    SELECT branch_of(ROW(b.*)) FROM comind_private.branches b
-    WHERE b.tenant = branches.tenant AND (branches.id IS NULL OR b.id = branches.id) ORDER BY b.id DESC LIMIT "limit";
+    SELECT branch_of(ROW(b.*))
+    FROM comind_private.branches b
+    WHERE b.tenant = branches.tenant
+        AND (branches.id IS NULL OR b.id = branches.id)
+    ORDER BY b.id DESC LIMIT "limit";
     IF NOT FOUND AND id IS NOT NULL THEN
         PERFORM refuse(format('there is no branch %s', id), 'not found');
     END IF;

@@ -37,7 +37,7 @@ CREATE TABLE comind_private.tool_calls (
     effect text COLLATE "C",
     operation text COLLATE "C",
     status text COLLATE "C" NOT NULL,
-    -- The owner's word, for a call that needed it.
+    -- The owner's decision. It is NULL unless the call needed approval and has been decided.
     is_approved boolean,
     is_stable boolean NOT NULL,
     had_secret boolean NOT NULL,

@@ -1,9 +1,23 @@
 CREATE VIEW comind_analytics.tool_calls AS
-SELECT c.tenant, c.id, c.turn_id, c.place, c.branch_id, c.at, c.tool, c.version, c.effect, c.status, c.is_approved, c.attempts,
+SELECT c.tenant,
+    c.id,
+    c.turn_id,
+    c.place,
+    c.branch_id,
+    c.at,
+    c.tool,
+    c.version,
+    c.effect,
+    c.status,
+    c.is_approved,
+    c.attempts,
     CASE WHEN c.attempts > 0 AND c.status <> 'running' THEN c.milliseconds END AS milliseconds,
-    c.texts -> 'arguments' AS arguments, c.texts ->> 'result' AS result, c.texts ->> 'problem' AS problem
+    c.texts -> 'arguments' AS arguments,
+    c.texts ->> 'result' AS result,
+    c.texts ->> 'problem' AS problem
 FROM comind_private.tool_calls c;
-CALL comind_private.publish_view('tool_calls', 'The receipt of each tool call that a model asked for. Its text goes with its turn''s.',
+CALL comind_private.publish_view('tool_calls',
+    'The receipt of each tool call that a model asked for. Its text goes with its turn''s.',
     'id: The call.',
     'turn_id: The turn.',
     'place: Its order in the turn, from 1.',
@@ -12,7 +26,8 @@ CALL comind_private.publish_view('tool_calls', 'The receipt of each tool call th
     'tool: The tool. Null if the model made the name up.',
     'version: The version of the tool''s definition.',
     'effect: read, write or destructive.',
-    'status: invalid, denied, awaiting, approved, running, succeeded, empty, failed, unknown or replayed. After a crash it stays running until its turn or thread is taken up again.',
+    'status: invalid, denied, awaiting, approved, running, succeeded, empty, failed, unknown or replayed. '
+        'After a crash it stays running until its turn or thread is taken up again.',
     'is_approved: The owner''s word, if it needed that.',
     'attempts: How many times it ran.',
     'milliseconds: Its time, if it ran.',
@@ -21,8 +36,19 @@ CALL comind_private.publish_view('tool_calls', 'The receipt of each tool call th
     'problem: Why it did not succeed.');
 
 CREATE VIEW comind_analytics.verdicts AS
-SELECT v.tenant, v.turn_id, t.started_at, v.place, v.round, v.model, v."check" AS check_name, v.passed AS is_passed, v.code,
-    (SELECT x.fields -> 'verdicts' -> (v.place - 1) ->> 'reason' FROM comind_private.turn_texts x WHERE x.tenant = v.tenant AND x.turn_id = v.turn_id) AS reason
+SELECT v.tenant,
+    v.turn_id,
+    t.started_at,
+    v.place,
+    v.round,
+    v.model,
+    v."check" AS check_name,
+    v.passed AS is_passed,
+    v.code,
+    (
+        SELECT x.fields -> 'verdicts' -> (v.place - 1) ->> 'reason'
+        FROM comind_private.turn_texts x
+        WHERE x.tenant = v.tenant AND x.turn_id = v.turn_id) AS reason
 FROM comind_private.verdicts v
 LEFT JOIN comind_private.turns t ON t.tenant = v.tenant AND t.id = v.turn_id;
 CALL comind_private.publish_view('verdicts', 'Each check of each answer, with the answers that were revised.',
@@ -40,7 +66,8 @@ CREATE VIEW comind_analytics.escalations AS
 SELECT e.tenant, e.turn_id, t.started_at, e.place, e.role, e.from_model, e.to_model, e.reason
 FROM comind_private.escalations e
 LEFT JOIN comind_private.turns t ON t.tenant = e.tenant AND t.id = e.turn_id;
-CALL comind_private.publish_view('escalations', 'Each time that a call went to another model than the first choice, or than the one before it.',
+CALL comind_private.publish_view('escalations',
+    'Each time that a call went to another model than the first choice, or than the one before it.',
     'turn_id: The turn.',
     'started_at: When the turn began.',
     'place: Its order in the turn, from 1.',
@@ -50,11 +77,23 @@ CALL comind_private.publish_view('escalations', 'Each time that a call went to a
     'reason: below_minimum, failed_verification or provider_failed.');
 
 CREATE VIEW comind_analytics.branches AS
-SELECT b.tenant, b.id, b.turn_id, b.context, b.thread,
+SELECT b.tenant,
+    b.id,
+    b.turn_id,
+    b.context,
+    b.thread,
     CASE WHEN b.status = 'open' AND b.expires_at <= statement_timestamp() THEN 'expired' ELSE b.status END AS status,
-    b.opened_at, b.settled_at, b.tools, (b.budget).steps AS budget_steps, (b.budget).tokens AS budget_tokens,
-    (b.budget).seconds * 1000 AS budget_milliseconds, (b.spent).steps, (b.spent).tokens, (b.spent).seconds * 1000 AS milliseconds,
-    b.merged AS merged_ids, jsonb_array_length(b.conflicts) AS conflicts
+    b.opened_at,
+    b.settled_at,
+    b.tools,
+    (b.budget).steps AS budget_steps,
+    (b.budget).tokens AS budget_tokens,
+    (b.budget).seconds * 1000 AS budget_milliseconds,
+    (b.spent).steps,
+    (b.spent).tokens,
+    (b.spent).seconds * 1000 AS milliseconds,
+    b.merged AS merged_ids,
+    jsonb_array_length(b.conflicts) AS conflicts
 FROM comind_private.branches b;
 CALL comind_private.publish_view('branches', 'Side runs. What they spent is in `turns` too, so do not add the two.',
     'id: The branch.',

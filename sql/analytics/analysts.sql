@@ -12,7 +12,8 @@ LANGUAGE plpgsql STABLE AS $$
 DECLARE
     v_tenants text[];
 BEGIN
-    EXECUTE 'SELECT ' || coalesce((SELECT min(p.tenants_literal) FROM analyst_policies p WHERE p.role = p_role), 'ARRAY[]::text[]')
+    EXECUTE 'SELECT ' || coalesce(
+        (SELECT min(p.tenants_literal) FROM analyst_policies p WHERE p.role = p_role), 'ARRAY[]::text[]')
     INTO v_tenants;
     RETURN v_tenants;
 END
@@ -23,24 +24,34 @@ CREATE FUNCTION comind_private.analyst_needs() RETURNS TABLE (privilege text, te
 LANGUAGE sql STABLE AS $$
     WITH RECURSIVE views AS (
         SELECT c.oid FROM pg_class c
-        WHERE c.relnamespace = 'comind_analytics'::regnamespace AND c.relkind = 'v' AND 'security_invoker=true' = ANY (c.reloptions)
+        WHERE c.relnamespace = 'comind_analytics'::regnamespace
+            AND c.relkind = 'v'
+            AND 'security_invoker=true' = ANY (c.reloptions)
     ),
     used (catalogue, object, attribute) AS (
-        SELECT 'pg_rewrite'::regclass::oid, r.oid, 0 FROM pg_rewrite r JOIN views v ON v.oid = r.ev_class
+        SELECT 'pg_rewrite'::regclass::oid, r.oid, 0
+        FROM pg_rewrite r
+        JOIN views v ON v.oid = r.ev_class
         UNION
-        SELECT d.refclassid, d.refobjid, d.refobjsubid FROM used u JOIN pg_depend d ON d.classid = u.catalogue AND d.objid = u.object
+        SELECT d.refclassid, d.refobjid, d.refobjsubid
+        FROM used u
+        JOIN pg_depend d ON d.classid = u.catalogue AND d.objid = u.object
         WHERE u.catalogue IN ('pg_rewrite'::regclass, 'pg_proc'::regclass)
     )
-    SELECT format('SELECT ON %s', v.oid::regclass), NULL::regclass FROM views v
+    SELECT format('SELECT ON %s', v.oid::regclass), NULL::regclass
+    FROM views v
     UNION ALL
     SELECT format('EXECUTE ON FUNCTION %s', p.oid::regprocedure), NULL
-    FROM used u JOIN pg_proc p ON u.catalogue = 'pg_proc'::regclass AND p.oid = u.object
+    FROM used u
+    JOIN pg_proc p ON u.catalogue = 'pg_proc'::regclass AND p.oid = u.object
     WHERE p.pronamespace = 'comind_private'::regnamespace AND NOT p.prosecdef
     UNION ALL
     SELECT format('SELECT (%s) ON %s', string_agg(quote_ident(a.attname), ', '), c.oid::regclass), c.oid::regclass
-    FROM used u JOIN pg_class c ON u.catalogue = 'pg_class'::regclass AND c.oid = u.object
+    FROM used u
+    JOIN pg_class c ON u.catalogue = 'pg_class'::regclass AND c.oid = u.object
     JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum = u.attribute
-    WHERE c.relrowsecurity GROUP BY c.oid
+    WHERE c.relrowsecurity
+    GROUP BY c.oid
 $$;
 
 -- Replaces all that the role has here. With no tenants it is left with nothing.
@@ -76,7 +87,8 @@ BEGIN
 END
 $$;
 
--- A change of policy locks its table whole. Giving way soon keeps agents from queueing behind it, or deadlocking with it.
+-- Changing a policy locks its whole table. A short lock timeout, with retries, keeps agents from queueing behind the
+-- change or deadlocking with it.
 CREATE PROCEDURE comind_private.admit_when_quiet(p_role regrole, p_tenants text[])
 LANGUAGE plpgsql SET lock_timeout = '100ms' AS $$
 DECLARE
@@ -103,7 +115,8 @@ LANGUAGE plpgsql AS $$
 DECLARE
     v_role regrole := (SELECT r.oid FROM pg_roles r WHERE r.rolname = p_role);
 BEGIN
-    PERFORM refuse(format('there is no role %L: make it first, with CREATE ROLE and LOGIN', p_role), 'not found') WHERE v_role IS NULL;
+    PERFORM refuse(format('there is no role %L: make it first, with CREATE ROLE and LOGIN', p_role), 'not found')
+    WHERE v_role IS NULL;
     PERFORM refuse(CASE
         WHEN cardinality(p_tenants) = 0 THEN 'name at least one tenant'
         WHEN NOT sees_latest_commits() THEN 'changing an analyst needs read committed isolation' END);
@@ -117,13 +130,21 @@ CREATE FUNCTION comind_private.analyst_problem(p_role regrole) RETURNS text
 LANGUAGE sql STABLE AS $$
     SELECT format('%s cannot be held to some tenants, since %s: use a role of its own', p_role, min(why.reason))
     FROM (
-        SELECT CASE WHEN r.oid = p_role THEN 'it is privileged' ELSE 'it has the rights of ' || quote_ident(r.rolname) END
+        SELECT CASE
+            WHEN r.oid = p_role THEN 'it is privileged'
+            ELSE 'it has the rights of ' || quote_ident(r.rolname)
+        END
         FROM pg_roles r
-        WHERE pg_has_role(p_role, r.oid, 'MEMBER') AND (r.rolsuper OR r.rolbypassrls OR r.rolname IN (
-            'comind_owner', 'comind_app', 'pg_read_all_data', 'pg_write_all_data', 'pg_read_server_files',
-            'pg_write_server_files', 'pg_execute_server_program'))
+        WHERE pg_has_role(p_role, r.oid, 'MEMBER')
+            AND (
+                r.rolsuper
+                OR r.rolbypassrls
+                OR r.rolname IN (
+                    'comind_owner', 'comind_app', 'pg_read_all_data', 'pg_write_all_data', 'pg_read_server_files',
+                    'pg_write_server_files', 'pg_execute_server_program'))
         UNION ALL
-        SELECT 'comind_owner is a member of it' WHERE p_role <> 'comind_owner'::regrole AND pg_has_role('comind_owner', p_role, 'MEMBER')
+        SELECT 'comind_owner is a member of it'
+        WHERE p_role <> 'comind_owner'::regrole AND pg_has_role('comind_owner', p_role, 'MEMBER')
     ) why (reason)
     HAVING count(*) > 0
 $$;
@@ -139,7 +160,8 @@ BEGIN
     RETURN v_tenants;
 END
 $$;
-COMMENT ON FUNCTION comind_analytics.grant_analyst IS 'Lets a role read these tenants in the views, beside those that it has. Returns them all.';
+COMMENT ON FUNCTION comind_analytics.grant_analyst IS
+    'Lets a role read these tenants in the views, beside those that it has. Returns them all.';
 
 CREATE FUNCTION comind_analytics.revoke_analyst(role text, tenants text[] DEFAULT NULL) RETURNS text[]
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS $$
@@ -150,27 +172,39 @@ DECLARE
 BEGIN
     -- A misspelt name must not pass for a revocation.
     PERFORM refuse(format('%s is not an analyst', v_role), 'not found') WHERE v_held = '{}';
-    PERFORM refuse(format('%s has not been granted the tenant %L', v_role, t), 'not found') FROM unnest(tenants) t WHERE t <> ALL (v_held);
+    PERFORM refuse(format('%s has not been granted the tenant %L', v_role, t), 'not found')
+    FROM unnest(tenants) t
+    WHERE t <> ALL (v_held);
     CALL admit_when_quiet(v_role, v_tenants);
     RETURN v_tenants;
 END
 $$;
-COMMENT ON FUNCTION comind_analytics.revoke_analyst IS 'Takes these tenants from an analyst, or with none named all of them. Returns those that are left.';
+COMMENT ON FUNCTION comind_analytics.revoke_analyst IS
+    'Takes these tenants from an analyst, or with none named all of them. Returns those that are left.';
 
 CREATE FUNCTION comind_analytics.analysts() RETURNS TABLE (role text, tenants text[])
 LANGUAGE sql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
-    SELECT r.rolname::text, tenants_of(r.oid) FROM pg_roles r WHERE r.oid IN (SELECT p.role FROM analyst_policies p) ORDER BY r.rolname
+    SELECT r.rolname::text, tenants_of(r.oid)
+    FROM pg_roles r
+    WHERE r.oid IN (SELECT p.role FROM analyst_policies p)
+    ORDER BY r.rolname
 $$;
 COMMENT ON FUNCTION comind_analytics.analysts IS 'Each analyst role, with its tenants.';
 
--- Describes a view, each column as 'name: meaning', and opens it to the analysts. Call it again after changing the view.
+-- Describes a view, each column as 'name: meaning', and opens it to the analysts.
+-- Call it again after changing the view.
 CREATE PROCEDURE comind_private.publish_view(p_name text, p_meaning text, VARIADIC p_columns text[])
 LANGUAGE plpgsql AS $$
 DECLARE
     v record;
 BEGIN
-    EXECUTE format('ALTER VIEW comind_analytics.%1$I SET (security_invoker = true); COMMENT ON VIEW comind_analytics.%1$I IS %2$L', p_name, p_meaning);
-    FOR v IN SELECT regexp_match(c, '^(\w+): (.*)$') AS parts FROM unnest('tenant: The tenant. Join on it as well as on ids.'::text || p_columns) c LOOP
+    EXECUTE format(
+        'ALTER VIEW comind_analytics.%1$I SET (security_invoker = true); COMMENT ON VIEW comind_analytics.%1$I IS %2$L',
+        p_name, p_meaning);
+    FOR v IN
+        SELECT regexp_match(c, '^(\w+): (.*)$') AS parts
+        FROM unnest('tenant: The tenant. Join on it as well as on ids.'::text || p_columns) c
+    LOOP
         EXECUTE format('COMMENT ON COLUMN comind_analytics.%I.%I IS %L', p_name, v.parts[1], v.parts[2]);
     END LOOP;
     FOR v IN SELECT DISTINCT p.role FROM analyst_policies p LOOP

@@ -13,7 +13,8 @@ CREATE TYPE comind.day_stats AS (
     p95_milliseconds float8,
     p99_milliseconds float8
 );
-COMMENT ON TYPE comind.day_stats IS 'The columns of `comind_analytics.efficiency`, for the turns that began on one day in UTC.';
+COMMENT ON TYPE comind.day_stats IS
+    'The columns of `comind_analytics.efficiency`, for the turns that began on one day in UTC.';
 
 -- One query for the view and for the functions. A view over a function would find nothing on Citus.
 DO $$
@@ -24,28 +25,35 @@ DECLARE
             sum(t.tokens)::float8 / nullif(count(*) FILTER (WHERE t.is_verified), 0) AS tokens_per_success,
             sum(t.prompt_characters) FILTER (WHERE t.transcript_characters IS NOT NULL)::float8
                 / nullif(sum(t.transcript_characters), 0)::float8 AS context_ratio,
-            sum(t.recalled)::bigint AS recalled, sum(t.cited)::bigint AS cited, sum(t.cited)::float8 / nullif(sum(t.recalled), 0) AS cited_ratio,
+            sum(t.recalled)::bigint AS recalled, sum(t.cited)::bigint AS cited, $query$
+            || $query$sum(t.cited)::float8 / nullif(sum(t.recalled), 0) AS cited_ratio,
             percentile_cont(0.5) WITHIN GROUP (ORDER BY t.milliseconds) AS p50_milliseconds,
             percentile_cont(0.95) WITHIN GROUP (ORDER BY t.milliseconds) AS p95_milliseconds,
             percentile_cont(0.99) WITHIN GROUP (ORDER BY t.milliseconds) AS p99_milliseconds
         FROM comind_analytics.turns t %s GROUP BY 1
     $query$;
-    c_chosen constant text := 'WHERE t.tenant = p_tenant AND (p_since IS NULL OR t.started_at >= p_since) AND is_within(t.context, p_context)';
+    c_chosen constant text :=
+        'WHERE t.tenant = p_tenant AND (p_since IS NULL OR t.started_at >= p_since) '
+        'AND is_within(t.context, p_context)';
     c_function constant text :=
-        'CREATE FUNCTION comind_private.%s(p_tenant text, p_since timestamptz, p_context text) RETURNS SETOF %s LANGUAGE sql STABLE AS %L';
+        'CREATE FUNCTION comind_private.%s(p_tenant text, p_since timestamptz, p_context text) '
+        'RETURNS SETOF %s LANGUAGE sql STABLE AS %L';
 BEGIN
     EXECUTE 'CREATE VIEW comind_analytics.efficiency AS ' || format(c_query, 't.tenant', '');
     EXECUTE format(c_function, 'efficiency', 'comind_analytics.efficiency', format(c_query, 't.tenant', c_chosen));
-    EXECUTE format(c_function, 'daily_efficiency', 'comind.day_stats', format(c_query, 'utc_day(t.started_at)', c_chosen));
+    EXECUTE format(
+        c_function, 'daily_efficiency', 'comind.day_stats', format(c_query, 'utc_day(t.started_at)', c_chosen));
 END
 $$;
-CALL comind_private.publish_view('efficiency', 'The headline figures of each tenant that has had a turn. A ratio with nothing below the line is null.',
+CALL comind_private.publish_view('efficiency',
+    'The headline figures of each tenant that has had a turn. A ratio with nothing below the line is null.',
     'turns: How many turns, with those in branches.',
     'verified: Those that completed and were checked.',
     'failed: Those that failed.',
     'tokens: The tokens of all of them.',
     'tokens_per_success: tokens over verified, so failures, revisions and branches count against it.',
-    'context_ratio: The characters of the compiled prompts over those of the full transcripts, for turns with a thread.',
+    'context_ratio: The characters of the compiled prompts over those of the full transcripts, '
+        'for turns with a thread.',
     'recalled: How many times recall put a memory in a prompt.',
     'cited: How many of those times the answer cited it.',
     'cited_ratio: cited over recalled.',
@@ -89,10 +97,13 @@ CREATE TYPE comind.tenant_stats AS (
     p95_milliseconds float8,
     p99_milliseconds float8
 );
-COMMENT ON TYPE comind.tenant_stats IS 'How many memories there are, in all and in each tier, and the columns of `comind_analytics.efficiency`.';
+COMMENT ON TYPE comind.tenant_stats IS
+    'How many memories there are, in all and in each tier, and the columns of `comind_analytics.efficiency`.';
 
-CREATE FUNCTION comind.stats(tenant text, since timestamptz DEFAULT NULL, context text DEFAULT '') RETURNS SETOF comind.tenant_stats
-LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT SET plan_cache_mode = force_custom_plan ROWS 1 AS $$
+CREATE FUNCTION comind.stats(tenant text, since timestamptz DEFAULT NULL, context text DEFAULT '')
+RETURNS SETOF comind.tenant_stats
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT
+SET plan_cache_mode = force_custom_plan ROWS 1 AS $$
 DECLARE
     v_outer text := enter_tenant(tenant);
     v_context text := context_path(context);
@@ -100,20 +111,28 @@ BEGIN
     PERFORM refuse(time_problem('since', since));
     RETURN QUERY
     WITH sizes AS (
-        SELECT s.tier, sum(s.memories) AS memories FROM comind_analytics.tier_sizes s
-        WHERE s.tenant = stats.tenant AND is_within(s.context, v_context) GROUP BY s.tier
+        SELECT s.tier, sum(s.memories) AS memories
+        FROM comind_analytics.tier_sizes s
+        WHERE s.tenant = stats.tenant AND is_within(s.context, v_context)
+        GROUP BY s.tier
     )
-    SELECT held.memories, held.tiers, coalesce(e.turns, 0), coalesce(e.verified, 0), coalesce(e.failed, 0), coalesce(e.tokens, 0),
-        e.tokens_per_success, e.context_ratio, coalesce(e.recalled, 0), coalesce(e.cited, 0), e.cited_ratio,
-        e.p50_milliseconds, e.p95_milliseconds, e.p99_milliseconds
-    FROM (SELECT coalesce(sum(s.memories), 0)::bigint AS memories, coalesce(jsonb_object_agg(s.tier, s.memories), '{}') AS tiers FROM sizes s) held
+    SELECT held.memories, held.tiers, coalesce(e.turns, 0), coalesce(e.verified, 0), coalesce(e.failed, 0),
+        coalesce(e.tokens, 0), e.tokens_per_success, e.context_ratio, coalesce(e.recalled, 0), coalesce(e.cited, 0),
+        e.cited_ratio, e.p50_milliseconds, e.p95_milliseconds, e.p99_milliseconds
+    FROM (
+        SELECT coalesce(sum(s.memories), 0)::bigint AS memories,
+            coalesce(jsonb_object_agg(s.tier, s.memories), '{}') AS tiers
+        FROM sizes s) held
     LEFT JOIN efficiency(stats.tenant, since, v_context) e ON true;
     PERFORM leave_tenant(v_outer);
 END
 $$;
-COMMENT ON FUNCTION comind.stats IS 'The headline figures of a context and those below it: of the turns from `since` on, and of the memories as they are now.';
+COMMENT ON FUNCTION comind.stats IS
+    'The headline figures of a context and those below it: '
+    'of the turns from `since` on, and of the memories as they are now.';
 
-CREATE FUNCTION comind.daily_stats(tenant text, since timestamptz DEFAULT NULL, context text DEFAULT '') RETURNS SETOF comind.day_stats
+CREATE FUNCTION comind.daily_stats(tenant text, since timestamptz DEFAULT NULL, context text DEFAULT '')
+RETURNS SETOF comind.day_stats
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT SET plan_cache_mode = force_custom_plan AS $$
 DECLARE
     v_outer text := enter_tenant(tenant);
@@ -124,4 +143,5 @@ BEGIN
     PERFORM leave_tenant(v_outer);
 END
 $$;
-COMMENT ON FUNCTION comind.daily_stats IS 'The figures that `stats` gives for turns, for each day that had one, oldest first.';
+COMMENT ON FUNCTION comind.daily_stats IS
+    'The figures that `stats` gives for turns, for each day that had one, oldest first.';

@@ -1,17 +1,37 @@
 -- Text is fetched by subqueries and times by outer joins, so a query pays only for the columns that it names.
 CREATE VIEW comind_analytics.turns AS
-SELECT t.tenant, t.id, t.context, t.thread, t.branch_id, t.started_at, t.finished_at,
+SELECT t.tenant,
+    t.id,
+    t.context,
+    t.thread,
+    t.branch_id,
+    t.started_at,
+    t.finished_at,
     CASE WHEN t.lease_until < statement_timestamp() THEN 'failed' ELSE t.status END AS status,
     t.status = 'completed' AND coalesce(t.rounds, 0) > 0 AS is_verified,
-    (SELECT coalesce(x.fields ->> 'error', x.fields ->> 'reason') FROM comind_private.turn_texts x WHERE x.tenant = t.tenant AND x.turn_id = t.id) AS reason,
-    t.task_class, t.model, coalesce(t.rounds, 0) AS rounds, (t.spent).steps, (t.spent).tokens,
+    (
+        SELECT coalesce(x.fields ->> 'error', x.fields ->> 'reason')
+        FROM comind_private.turn_texts x
+        WHERE x.tenant = t.tenant AND x.turn_id = t.id) AS reason,
+    t.task_class,
+    t.model,
+    coalesce(t.rounds, 0) AS rounds,
+    (t.spent).steps,
+    (t.spent).tokens,
     CASE WHEN t.task_class IS NOT NULL THEN (t.spent).seconds * 1000 END AS milliseconds,
-    t.prompt_tokens, t.prompt_characters, t.transcript_characters, coalesce(t.recalled, 0) AS recalled, coalesce(t.cited, 0) AS cited,
-    t.input_id, (SELECT m.content FROM comind_analytics.memories m WHERE m.tenant = t.tenant AND m.id = t.input_id) AS message,
-    t.response_id, (SELECT m.content FROM comind_analytics.memories m WHERE m.tenant = t.tenant AND m.id = t.response_id) AS response,
+    t.prompt_tokens,
+    t.prompt_characters,
+    t.transcript_characters,
+    coalesce(t.recalled, 0) AS recalled,
+    coalesce(t.cited, 0) AS cited,
+    t.input_id,
+    (SELECT m.content FROM comind_analytics.memories m WHERE m.tenant = t.tenant AND m.id = t.input_id) AS message,
+    t.response_id,
+    (SELECT m.content FROM comind_analytics.memories m WHERE m.tenant = t.tenant AND m.id = t.response_id) AS response,
     t.is_erased
 FROM comind_private.turns t;
-CALL comind_private.publish_view('turns', 'One row for each turn. Erasing a memory takes the text of the turns that showed it, and leaves their figures.',
+CALL comind_private.publish_view('turns',
+    'One row for each turn. Erasing a memory takes the text of the turns that showed it, and leaves their figures.',
     'id: The turn, and its trace. Ids sort by time.',
     'context: Its context. The root is the empty text.',
     'thread: Its thread, if any.',
@@ -29,7 +49,8 @@ CALL comind_private.publish_view('turns', 'One row for each turn. Erasing a memo
     'milliseconds: Its running time, without waits for the thread or for an approval, and without storing its results.',
     'prompt_tokens: The size of the compiled prompt, by the client''s counter.',
     'prompt_characters: The size of the compiled prompt, in characters.',
-    'transcript_characters: The size of all that had been written to its thread, up to its own message. Null with no thread.',
+    'transcript_characters: The size of all that had been written to its thread, up to its own message. '
+        'Null with no thread.',
     'recalled: How many memories recall put in the prompt.',
     'cited: How many of those the answer cited.',
     'input_id: The memory that holds its message.',
@@ -52,7 +73,9 @@ SELECT c.tenant, c.turn_id, c.place, c.memory_id, c.section, c.label IS NOT NULL
     (c.signals -> 'consolidation')::float8 AS signal_consolidation, (c.signals -> 'wording')::float8 AS signal_wording,
     (c.signals -> 'version')::float8 AS signal_version
 FROM comind_private.turn_candidates c;
-CALL comind_private.publish_view('recalls', 'Each memory that a turn considered for its prompt. Only those of the section `recalled` have a score and signals. A call of `recall` outside a turn leaves no row.',
+CALL comind_private.publish_view('recalls',
+    'Each memory that a turn considered for its prompt. '
+    'Only those of the section `recalled` have a score and signals. A call of `recall` outside a turn leaves no row.',
     'turn_id: The turn.',
     'place: The order in which it was considered, from 1.',
     'memory_id: The memory. It stays when the memory is erased.',
@@ -84,7 +107,8 @@ CALL comind_private.publish_view('recalls', 'Each memory that a turn considered 
     'signal_version: 1 if it was put first as another version of the best hit.');
 
 CREATE VIEW comind_analytics.model_calls AS
-SELECT c.tenant, c.turn_id, t.started_at, c.place, c.role, c.model, c.ok AS is_ok, c.tokens, c.prompt_tokens, c.completion_tokens, c.milliseconds
+SELECT c.tenant, c.turn_id, t.started_at, c.place, c.role, c.model, c.ok AS is_ok, c.tokens, c.prompt_tokens,
+    c.completion_tokens, c.milliseconds
 FROM comind_private.model_calls c
 LEFT JOIN comind_private.turns t ON t.tenant = c.tenant AND t.id = c.turn_id;
 CALL comind_private.publish_view('model_calls', 'Each call that a turn made to a language model.',

@@ -1,4 +1,5 @@
--- Runs of one thread, or of a context's loose notes. A turn has criticised and will summarise its own messages.
+-- Groups observations into episodes: runs of one thread, or of a context's memories that have no thread.
+-- A turn's own messages are left out, because turns extract from them and summarise them themselves.
 CREATE FUNCTION comind_private.form_episodes(p_tenant text, p_ids uuid[]) RETURNS integer
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -7,24 +8,39 @@ DECLARE
     v_now timestamptz := clock_timestamp();
     v_formed integer;
 BEGIN
-    WITH numbered AS (
-        SELECT m.id, m.context, m.thread, m.at,
+    WITH observations AS (
+        SELECT m.id,
+            m.context,
+            m.thread,
+            m.at,
             (row_number() OVER (PARTITION BY m.context, m.thread ORDER BY m.at, m.id) - 1) / c_most AS part
         FROM memories m
-        WHERE m.tenant = p_tenant AND m.id = ANY (p_ids) AND m.type = 'OBSERVATION' AND m.role IS DISTINCT FROM 'tool'
+        WHERE m.tenant = p_tenant
+            AND m.id = ANY (p_ids)
+            AND m.type = 'OBSERVATION'
+            AND m.role IS DISTINCT FROM 'tool'
             AND NOT EXISTS (
-                SELECT FROM turn_memories h JOIN turns t ON t.tenant = h.tenant AND t.id = h.turn_id
-                WHERE h.tenant = p_tenant AND h.memory_id = m.id AND m.id IN (t.input_id, t.response_id) OFFSET 0)
+                SELECT FROM turn_memories h
+                JOIN turns t ON t.tenant = h.tenant AND t.id = h.turn_id
+                WHERE h.tenant = p_tenant
+                    AND h.memory_id = m.id
+                    AND m.id IN (t.input_id, t.response_id)
+                OFFSET 0)
     ),
-    grouped AS (
-        SELECT array_agg(n.id ORDER BY n.at, n.id) AS ids, n.thread IS NOT NULL AND count(*) >= c_least_to_summarise AS is_long
-        FROM numbered n GROUP BY n.context, n.thread, n.part
+    runs AS (
+        SELECT array_agg(n.id ORDER BY n.at, n.id) AS ids,
+            n.thread IS NOT NULL AND count(*) >= c_least_to_summarise AS is_long
+        FROM observations n
+        GROUP BY n.context, n.thread, n.part
     ),
-    formed AS MATERIALIZED (
+    new_episodes AS MATERIALIZED (
         SELECT ordered_id(v_now, row_number() OVER (ORDER BY g.ids[1])) AS id, job, g.ids
-        FROM grouped g, unnest('{summarise,distil}'::text[]) job WHERE job = 'distil' OR g.is_long
+        FROM runs g, unnest('{summarise,distil}'::text[]) job
+        WHERE job = 'distil' OR g.is_long
     )
-    INSERT INTO episodes (tenant, id, job, memory_ids) SELECT p_tenant, f.id, f.job, f.ids FROM formed f;
+    INSERT INTO episodes (tenant, id, job, memory_ids)
+    SELECT p_tenant, f.id, f.job, f.ids
+    FROM new_episodes f;
     GET DIAGNOSTICS v_formed = ROW_COUNT;
     RETURN v_formed;
 END
@@ -41,25 +57,46 @@ DECLARE
     v_ids uuid[];
 BEGIN
     PERFORM begin_job(tenant);
-    v_ids := ARRAY(SELECT u.memory_id FROM unconsolidated u WHERE u.tenant = consolidate.tenant ORDER BY u.memory_id LIMIT "limit");
-    -- Contexts before the line: `conclude` holds its context while it puts a conclusion back in line.
-    PERFORM lock_contexts_for_job(tenant, ARRAY(
-        SELECT m.context FROM comind_private.memories m WHERE m.tenant = consolidate.tenant AND m.id = ANY (v_ids) AND m.type <> 'OBSERVATION'));
     v_ids := ARRAY(
-        SELECT u.memory_id FROM unconsolidated u WHERE u.tenant = consolidate.tenant AND u.memory_id = ANY (v_ids) FOR UPDATE SKIP LOCKED);
-    DELETE FROM unconsolidated u WHERE u.tenant = consolidate.tenant AND u.memory_id = ANY (v_ids);
+        SELECT u.memory_id FROM unconsolidated u
+        WHERE u.tenant = consolidate.tenant
+        ORDER BY u.memory_id LIMIT "limit");
+    -- Lock the contexts before the queue's rows. `conclude` locks them in that order, so the reverse could deadlock.
+    PERFORM lock_contexts_for_job(tenant, ARRAY(
+        SELECT m.context FROM comind_private.memories m
+        WHERE m.tenant = consolidate.tenant
+            AND m.id = ANY (v_ids)
+            AND m.type <> 'OBSERVATION'));
+    v_ids := ARRAY(
+        SELECT u.memory_id FROM unconsolidated u
+        WHERE u.tenant = consolidate.tenant
+            AND u.memory_id = ANY (v_ids)
+        FOR UPDATE SKIP LOCKED);
+    DELETE FROM unconsolidated u
+    WHERE u.tenant = consolidate.tenant
+        AND u.memory_id = ANY (v_ids);
     memories := cardinality(v_ids);
-    SELECT coalesce(sum(r.merged), 0), coalesce(sum(r.contradictions), 0), coalesce(sum(r.promoted), 0) INTO merged, contradictions, promoted
+    SELECT coalesce(sum(r.merged), 0), coalesce(sum(r.contradictions), 0), coalesce(sum(r.promoted), 0)
+    INTO merged, contradictions, promoted
     FROM (
         SELECT m.id FROM comind_private.memories m
-        WHERE m.tenant = consolidate.tenant AND m.id = ANY (v_ids) AND is_in_force(ROW(m.*)) ORDER BY m.context, m.id OFFSET 0
+        WHERE m.tenant = consolidate.tenant
+            AND m.id = ANY (v_ids)
+            AND is_in_force(ROW(m.*))
+        ORDER BY m.context, m.id OFFSET 0
     ) m, reconcile(consolidate.tenant, m.id, w) r;
     episodes := form_episodes(tenant, v_ids);
     IF memories > 0 THEN
         PERFORM audit(tenant, 'consolidate', NULL, jsonb_build_object(
-            'memories', memories, 'merged', merged, 'contradictions', contradictions, 'promoted', promoted, 'episodes', episodes));
+            'memories', memories,
+            'merged', merged,
+            'contradictions', contradictions,
+            'promoted', promoted,
+            'episodes', episodes));
     END IF;
     PERFORM leave_tenant(v_outer);
 END
 $$;
-COMMENT ON FUNCTION comind.consolidate IS 'Takes the oldest new memories: merges repeated conclusions, flags contradictions, promotes what is corroborated, and queues observations to be summarised and distilled.';
+COMMENT ON FUNCTION comind.consolidate IS
+    'Takes the oldest new memories: merges repeated conclusions, flags contradictions, promotes what is corroborated, '
+    'and queues observations to be summarised and distilled.';

@@ -2,12 +2,14 @@ CREATE FUNCTION comind_private.utc_day(p_time timestamptz) RETURNS date
 LANGUAGE sql IMMUTABLE
 RETURN (p_time AT TIME ZONE 'UTC')::date;
 
--- Charged beforehand, so that a job which crashes has paid too.
+-- Tokens are charged before the run, so that a job that crashes still counts against the daily cap.
 CREATE FUNCTION comind_private.reserve_tokens(p_tenant text, w comind_private.worker) RETURNS integer
 LANGUAGE plpgsql AS $$
 DECLARE
     c_most_for_a_run constant integer := 30000;
-    v allowances := coalesce((SELECT ROW(a.*)::allowances FROM allowances a WHERE a.tenant = p_tenant), (p_tenant, NULL, NULL, 0)::allowances);
+    v allowances := coalesce(
+        (SELECT ROW(a.*)::allowances FROM allowances a WHERE a.tenant = p_tenant),
+        (p_tenant, NULL, NULL, 0)::allowances);
     v_tokens integer;
 BEGIN
     IF (v.day >= utc_day(w.now)) IS NOT TRUE THEN
@@ -16,28 +18,49 @@ BEGIN
     END IF;
     v_tokens := greatest(least(coalesce(v.daily_tokens, w.daily_tokens) - v.spent, c_most_for_a_run), 0);
     v.spent := v.spent + v_tokens;
-    INSERT INTO allowances SELECT v.* ON CONFLICT ON CONSTRAINT allowances_pkey DO UPDATE SET day = excluded.day, spent = excluded.spent;
+    INSERT INTO allowances SELECT v.*
+    ON CONFLICT ON CONSTRAINT allowances_pkey DO UPDATE
+    SET day = excluded.day, spent = excluded.spent;
     RETURN v_tokens;
 END
 $$;
 
--- The outcomes: done or more (progress); failed, unavailable or crashed (a stall); waiting, capped or released (neither).
-CREATE FUNCTION comind_private.end_cycle(j comind_private.jobs, p_outcome text, p_error text, p_tokens integer, p_now timestamptz)
-RETURNS jsonb
+-- Ends a job's lease and records its outcome. Done and more are progress. Failed, unavailable and crashed are a stall.
+-- Waiting, capped and released are neither.
+CREATE FUNCTION comind_private.end_cycle(
+    j comind_private.jobs, p_outcome text, p_error text, p_tokens integer, p_now timestamptz
+) RETURNS jsonb
 LANGUAGE plpgsql AS $$
 DECLARE
     v_not_before timestamptz := CASE p_outcome
-        WHEN 'waiting' THEN p_now + interval '5 seconds' WHEN 'capped' THEN (utc_day(p_now) + 1)::timestamp AT TIME ZONE 'UTC' END;
+        WHEN 'waiting' THEN p_now + interval '5 seconds'
+        WHEN 'capped' THEN (utc_day(p_now) + 1)::timestamp AT TIME ZONE 'UTC'
+    END;
 BEGIN
-    UPDATE allowances a SET spent = greatest(a.spent - j.reserved_tokens + p_tokens, 0)
-    WHERE a.tenant = j.tenant AND j.reserved_tokens <> p_tokens;
-    UPDATE episodes e SET tries = e.tries + 1, failures = e.failures + (p_outcome <> 'unavailable')::integer
-    WHERE e.tenant = j.tenant AND p_outcome IN ('failed', 'unavailable', 'crashed') AND e.id = (
-        SELECT s.id FROM episodes s WHERE s.tenant = j.tenant AND s.id = j.episode_id FOR NO KEY UPDATE SKIP LOCKED);
+    UPDATE allowances a
+    SET spent = greatest(a.spent - j.reserved_tokens + p_tokens, 0)
+    WHERE a.tenant = j.tenant
+        AND j.reserved_tokens <> p_tokens;
+    UPDATE episodes e
+    SET tries = e.tries + 1, failures = e.failures + (p_outcome <> 'unavailable')::integer
+    WHERE e.tenant = j.tenant
+        AND p_outcome IN ('failed', 'unavailable', 'crashed')
+        AND e.id = (
+            SELECT s.id FROM episodes s
+            WHERE s.tenant = j.tenant
+                AND s.id = j.episode_id
+            FOR NO KEY UPDATE SKIP LOCKED);
     UPDATE jobs s
-    SET token = NULL, lease_until = NULL, episode_id = NULL, reserved_tokens = 0, not_before = v_not_before,
-        last_outcome = p_outcome, last_error = coalesce(p_error, s.last_error)
-    WHERE s.tenant = j.tenant AND s.job = j.job RETURNING * INTO j;
+    SET token = NULL,
+        lease_until = NULL,
+        episode_id = NULL,
+        reserved_tokens = 0,
+        not_before = v_not_before,
+        last_outcome = p_outcome,
+        last_error = coalesce(p_error, s.last_error)
+    WHERE s.tenant = j.tenant
+        AND s.job = j.job
+    RETURNING * INTO j;
     IF p_outcome IN ('failed', 'unavailable', 'crashed') THEN
         RETURN stall(j, p_now);
     ELSIF p_outcome IN ('done', 'more') AND j.stalls > 0 THEN
@@ -47,18 +70,26 @@ BEGIN
 END
 $$;
 
--- When to look again at a job that cannot start now, whatever its work: never, if degraded mode suspends it.
+-- The time until which a job cannot start, even if it has work. It is NULL if the job can start now, and infinity if
+-- degraded mode suspends it.
 CREATE FUNCTION comind_private.held_until(p_tenant text, p_job text, w comind_private.worker) RETURNS timestamptz
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     c_spenders constant text[] := '{summarise,distil}';
-    j jobs := (SELECT s FROM jobs s WHERE s.tenant = p_tenant AND s.job = p_job);
+    j jobs := (
+        SELECT s FROM jobs s
+        WHERE s.tenant = p_tenant
+            AND s.job = p_job);
 BEGIN
     RETURN CASE
         WHEN j.lease_until IS NOT NULL THEN j.lease_until
         WHEN p_job <> 'seal' AND NOT is_stalled(j) AND is_degraded(p_tenant) THEN 'infinity'
         WHEN j.not_before > w.now THEN j.not_before
-        WHEN p_job = ANY (c_spenders) THEN (SELECT max(s.lease_until) FROM jobs s WHERE s.tenant = p_tenant AND s.job = ANY (c_spenders))
+        WHEN p_job = ANY (c_spenders)
+            THEN (
+                SELECT max(s.lease_until) FROM jobs s
+                WHERE s.tenant = p_tenant
+                    AND s.job = ANY (c_spenders))
     END;
 END
 $$;
@@ -69,12 +100,17 @@ DECLARE
     j jobs;
     v_repair text;
 BEGIN
-    INSERT INTO jobs VALUES (p_tenant, p_job) ON CONFLICT DO NOTHING;
-    SELECT * INTO j FROM jobs s WHERE s.tenant = p_tenant AND s.job = p_job;
+    INSERT INTO jobs (tenant, job) VALUES (p_tenant, p_job) ON CONFLICT DO NOTHING;
+    SELECT * INTO j FROM jobs s
+    WHERE s.tenant = p_tenant
+        AND s.job = p_job;
     v_repair := CASE WHEN is_stalled(j) THEN repair(j) END;
     IF p_job IN ('summarise', 'distil') THEN
         j.episode_id := (
-            SELECT e.id FROM episodes e WHERE e.tenant = p_tenant AND e.job = p_job AND NOT e.is_set_aside
+            SELECT e.id FROM episodes e
+            WHERE e.tenant = p_tenant
+                AND e.job = p_job
+                AND NOT e.is_set_aside
             ORDER BY e.is_set_aside, e.tries, e.id LIMIT 1);
         j.reserved_tokens := reserve_tokens(p_tenant, w);
     END IF;
@@ -82,8 +118,13 @@ BEGIN
     j.last_run_at := clock_timestamp();
     j.lease_until := j.last_run_at + w.lease_seconds * interval '1 second';
     UPDATE jobs s
-    SET token = j.token, lease_until = j.lease_until, last_run_at = j.last_run_at, episode_id = j.episode_id, reserved_tokens = j.reserved_tokens
-    WHERE s.tenant = p_tenant AND s.job = p_job;
+    SET token = j.token,
+        lease_until = j.lease_until,
+        last_run_at = j.last_run_at,
+        episode_id = j.episode_id,
+        reserved_tokens = j.reserved_tokens
+    WHERE s.tenant = p_tenant
+        AND s.job = p_job;
     RETURN jsonb_build_object(
         'job', p_job, 'token', j.token, 'episode_id', j.episode_id, 'tokens', j.reserved_tokens, 'now', w.now,
         'limit', CASE v_repair WHEN 'one_at_a_time' THEN 1 END);
@@ -99,19 +140,36 @@ DECLARE
     w worker := read_worker(worker);
     v_work work[];
     v_job jobs;
+    v_remediation jsonb;
     v_chosen text;
 BEGIN
     degraded := '[]';
     IF pg_try_advisory_xact_lock(jobs_lock(tenant)) THEN
-        -- First, so that the survey sees every change whose wake-up it removes.
+        -- Delete the wake-ups before surveying the work, so that the survey sees every change that they announced.
         DELETE FROM schedule s WHERE s.tenant = v_tenant;
-        FOR v_job IN SELECT * FROM jobs j WHERE j.tenant = v_tenant AND j.lease_until < clock_timestamp() LOOP
-            degraded := degraded || coalesce(end_cycle(v_job, 'crashed', 'its worker died or hung', v_job.reserved_tokens, w.now), '[]');
+        FOR v_job IN
+            SELECT * FROM jobs j
+            WHERE j.tenant = v_tenant
+                AND j.lease_until < clock_timestamp()
+        LOOP
+            v_remediation := end_cycle(
+                v_job,
+                p_outcome => 'crashed',
+                p_error => 'its worker died or hung',
+                p_tokens => v_job.reserved_tokens,
+                p_now => w.now);
+            degraded := degraded || coalesce(v_remediation, '[]');
         END LOOP;
         v_work := work_of(tenant);
-        PERFORM recover(ROW(j.*)) FROM jobs j
-        WHERE j.tenant = v_tenant AND j.stalls > 0 AND j.token IS NULL
-            AND NOT EXISTS (SELECT FROM unnest(v_work) k WHERE k.job = j.job AND k.due_at <= w.now);
+        PERFORM recover(ROW(j.*))
+        FROM jobs j
+        WHERE j.tenant = v_tenant
+            AND j.stalls > 0
+            AND j.token IS NULL
+            AND NOT EXISTS (
+                SELECT FROM unnest(v_work) k
+                WHERE k.job = j.job
+                    AND k.due_at <= w.now);
 
         SELECT k.job INTO v_chosen
         FROM unnest(v_work) k JOIN horizons(w) h ON h.need = k.need AND k.due_at <= h.horizon
@@ -122,14 +180,21 @@ BEGIN
 
         INSERT INTO schedule (tenant, need, due_at)
         SELECT DISTINCT v_tenant, CASE WHEN held IS NULL THEN k.need ELSE 'survey' END, coalesce(held, k.due_at)
-        FROM unnest(v_work) k, held_until(v_tenant, k.job, w) held WHERE held IS DISTINCT FROM 'infinity'
-        UNION SELECT v_tenant, 'survey', j.lease_until FROM jobs j WHERE j.tenant = v_tenant AND j.lease_until IS NOT NULL;
+        FROM unnest(v_work) k, held_until(v_tenant, k.job, w) held
+        WHERE held IS DISTINCT FROM 'infinity'
+        UNION
+        SELECT v_tenant, 'survey', j.lease_until
+        FROM jobs j
+        WHERE j.tenant = v_tenant
+            AND j.lease_until IS NOT NULL;
         PERFORM mark_health(tenant);
     END IF;
     PERFORM leave_tenant(v_outer);
 END
 $$;
-COMMENT ON FUNCTION comind.claim_job IS 'Surveys a tenant, rewrites its schedule, and leases the job that has waited longest among those that the worker can do. A lease that has run out counts as a crash; `degraded` lists the remediations that this filed.';
+COMMENT ON FUNCTION comind.claim_job IS
+    'Surveys a tenant, rewrites its schedule, and leases the job that has waited longest among those that the worker '
+    'can do. A lease that has run out counts as a crash; `degraded` lists the remediations that this filed.';
 
 CREATE FUNCTION comind.renew_job(tenant text, token uuid, lease_seconds float8 DEFAULT 30) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS $$
@@ -138,14 +203,21 @@ DECLARE
     v_until timestamptz := clock_timestamp() + lease_seconds * interval '1 second';
 BEGIN
     PERFORM pg_advisory_xact_lock(jobs_lock(tenant));
-    UPDATE jobs j SET lease_until = v_until WHERE j.tenant = renew_job.tenant AND j.token = renew_job.token;
+    UPDATE jobs j SET lease_until = v_until
+    WHERE j.tenant = renew_job.tenant
+        AND j.token = renew_job.token;
     PERFORM leave_tenant(v_outer);
 END
 $$;
 COMMENT ON FUNCTION comind.renew_job IS 'Extends a job''s lease.';
 
 CREATE FUNCTION comind.finish_job(
-    tenant text, token uuid, outcome text, error text DEFAULT NULL, tokens integer DEFAULT 0, now timestamptz DEFAULT NULL
+    tenant text,
+    token uuid,
+    outcome text,
+    error text DEFAULT NULL,
+    tokens integer DEFAULT 0,
+    now timestamptz DEFAULT NULL
 ) RETURNS jsonb
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS $$
 DECLARE
@@ -155,13 +227,23 @@ DECLARE
 BEGIN
     PERFORM refuse(choice_problem('outcome', outcome, '{done,more,failed,unavailable,waiting,capped,released}'));
     PERFORM pg_advisory_xact_lock(jobs_lock(tenant));
-    SELECT * INTO v_job FROM jobs j WHERE j.tenant = finish_job.tenant AND j.token = finish_job.token;
+    SELECT * INTO v_job FROM jobs j
+    WHERE j.tenant = finish_job.tenant
+        AND j.token = finish_job.token;
     IF FOUND THEN
-        v_remediation := end_cycle(v_job, outcome, error, tokens, coalesce(now, statement_timestamp()));
+        v_remediation := end_cycle(
+            v_job,
+            p_outcome => outcome,
+            p_error => error,
+            p_tokens => tokens,
+            p_now => coalesce(now, statement_timestamp()));
         PERFORM mark_health(tenant) WHERE v_job.stalls > 0;
     END IF;
-    PERFORM wake(tenant), leave_tenant(v_outer);
+    PERFORM wake(tenant);
+    PERFORM leave_tenant(v_outer);
     RETURN v_remediation;
 END
 $$;
-COMMENT ON FUNCTION comind.finish_job IS 'Ends a lease with its outcome and the tokens spent. Returns the remediation if this has put the tenant in degraded mode.';
+COMMENT ON FUNCTION comind.finish_job IS
+    'Ends a lease with its outcome and the tokens spent. '
+    'Returns the remediation if this has put the tenant in degraded mode.';

@@ -15,7 +15,8 @@ CREATE TABLE comind_private.episodes (
     id uuid NOT NULL,
     job text COLLATE "C" NOT NULL,
     memory_ids uuid[] NOT NULL,
-    -- Every run that failed sends it to the back of the line. `failures` are those that may be its own fault.
+    -- Each failed run moves the episode to the back of the queue. `failures` counts the runs that it may have caused
+    -- to fail, which leaves out those where the model was unavailable.
     tries integer NOT NULL DEFAULT 0,
     failures integer NOT NULL DEFAULT 0,
     is_set_aside boolean NOT NULL DEFAULT false,

@@ -7,7 +7,8 @@ DECLARE
         -- Only the coordinator may force a delegation. A worker that does compares the tenant in each query with the
         -- argument, collation and all, and so refuses every join on a column that is COLLATE "C".
         UPDATE pg_dist_object o SET force_delegation = false FROM pg_proc p
-        WHERE o.classid = 'pg_proc'::regclass AND o.objid = p.oid AND p.pronamespace = 'comind'::regnamespace AND o.force_delegation;
+        WHERE o.classid = 'pg_proc'::regclass AND o.objid = p.oid
+            AND p.pronamespace = 'comind'::regnamespace AND o.force_delegation;
         -- Citus copies no revocation, and not every grant.
         REVOKE ALL ON ALL ROUTINES IN SCHEMA comind, comind_private, comind_analytics FROM PUBLIC;
         GRANT EXECUTE ON ALL ROUTINES IN SCHEMA comind TO comind_app;
@@ -16,11 +17,18 @@ DECLARE
     $commands$;
     v_append_only text := (
         SELECT string_agg(format('REVOKE %s ON comind_private.%I FROM comind_owner;', privilege, c.relname) || (
-            SELECT coalesce(string_agg(format('GRANT UPDATE (%I) ON comind_private.%I TO comind_owner;', a.attname, c.relname), ''), '')
+            SELECT coalesce(string_agg(
+                format('GRANT UPDATE (%I) ON comind_private.%I TO comind_owner;', a.attname, c.relname), ''), '')
             FROM pg_attribute a
-            WHERE privilege = 'UPDATE' AND a.attrelid = c.oid AND a.attacl IS NOT NULL AND has_column_privilege('comind_owner', c.oid, a.attnum, 'UPDATE')), '')
-        FROM pg_dist_partition p JOIN pg_class c ON c.oid = p.logicalrelid, unnest('{UPDATE,DELETE,TRUNCATE}'::text[]) privilege
-        WHERE c.relnamespace = 'comind_private'::regnamespace AND NOT has_table_privilege('comind_owner', c.oid, privilege));
+            WHERE privilege = 'UPDATE'
+                AND a.attrelid = c.oid
+                AND a.attacl IS NOT NULL
+                AND has_column_privilege('comind_owner', c.oid, a.attnum, 'UPDATE')
+        ), '')
+        FROM pg_dist_partition p JOIN pg_class c ON c.oid = p.logicalrelid,
+            unnest('{UPDATE,DELETE,TRUNCATE}'::text[]) privilege
+        WHERE c.relnamespace = 'comind_private'::regnamespace
+            AND NOT has_table_privilege('comind_owner', c.oid, privilege));
     v_failure text;
 BEGIN
     SELECT min(r.result) INTO v_failure FROM (

@@ -15,4 +15,5 @@ COMMENT ON FUNCTION comind.schema_version IS 'The revision that the database has
 CREATE FUNCTION comind.minimum_client() RETURNS text
 LANGUAGE sql STABLE SECURITY DEFINER SET search_path FROM CURRENT
 RETURN '0001';
-COMMENT ON FUNCTION comind.minimum_client IS 'A client that was made for an earlier revision than this must not use the database.';
+COMMENT ON FUNCTION comind.minimum_client IS
+    'A client that was made for an earlier revision than this must not use the database.';

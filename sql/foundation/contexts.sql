@@ -41,7 +41,8 @@ DECLARE
 BEGIN
     LOOP
         SELECT m.context INTO v_next FROM memories m
-        WHERE m.tenant = p_tenant AND m.context > v_next
+        WHERE m.tenant = p_tenant
+            AND m.context > v_next
         ORDER BY m.context LIMIT 1;
         EXIT WHEN NOT FOUND OR NOT starts_with(v_next, v_prefix);
         v_found := v_found || v_next;

@@ -1,5 +1,5 @@
 -- Every index starts with the tenant. While the planner believes that a tenant has a row or two, all
--- of them look alike to it, and it keeps a plan that scans the whole tenant. These two prevent that.
+-- of them look alike to it, and it keeps a plan that scans the whole tenant. The two routines here prevent that.
 CREATE PROCEDURE comind_private.guide_planner(p_table regclass)
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -9,8 +9,13 @@ BEGIN
     -- Samples of other columns would help no plan, and would keep users' text past its erasure.
     FOR v_column IN
         SELECT a.attname FROM pg_attribute a
-        WHERE a.attrelid = p_table AND a.attlen < 0 AND a.attname NOT IN ('type', 'model')
-            AND NOT EXISTS (SELECT FROM pg_index i WHERE i.indrelid = p_table AND a.attnum = ANY (i.indkey))
+        WHERE a.attrelid = p_table
+            AND a.attlen < 0
+            AND a.attname NOT IN ('type', 'model')
+            AND NOT EXISTS (
+                SELECT FROM pg_index i
+                WHERE i.indrelid = p_table
+                    AND a.attnum = ANY (i.indkey))
     LOOP
         EXECUTE format('ALTER TABLE %s ALTER %I SET STATISTICS 0', p_table, v_column);
     END LOOP;
@@ -25,8 +30,11 @@ DECLARE
     v_table regclass;
 BEGIN
     FOR v_table IN
-        SELECT c.oid FROM pg_policy p JOIN pg_class c ON c.oid = p.polrelid
-        WHERE p.polname = 'one_tenant' AND c.relnamespace = 'comind_private'::regnamespace AND c.relpages < c_young_pages
+        SELECT c.oid FROM pg_policy p
+        JOIN pg_class c ON c.oid = p.polrelid
+        WHERE p.polname = 'one_tenant'
+            AND c.relnamespace = 'comind_private'::regnamespace
+            AND c.relpages < c_young_pages
             AND pg_relation_size(p.polrelid) > 2 * c.relpages * current_setting('block_size')::bigint
     LOOP
         EXECUTE format('ANALYZE (SKIP_LOCKED) %s', v_table);

@@ -1,4 +1,4 @@
--- On one server it always is. citus/distribute.sql puts a real check in its place.
+-- Whether the tenant's rows are on this node. On one server they always are. citus/distribute.sql replaces this.
 CREATE FUNCTION comind_private.is_tenant_here(p_tenant text) RETURNS boolean
 LANGUAGE sql IMMUTABLE
 RETURN true;
@@ -31,7 +31,7 @@ CREATE FUNCTION comind_private.tenant_lock(p_tenant text) RETURNS bigint
 LANGUAGE sql IMMUTABLE
 RETURN hashtextextended('comind tenant ' || p_tenant COLLATE "C", 0);
 
--- Writers share this lock. A change to all of a tenant's memories takes it alone, and so misses none.
+-- Writers share this lock. A change to all of a tenant's memories takes it exclusively, so that it misses none.
 CREATE FUNCTION comind_private.lock_tenant(p_tenant text, p_alone boolean DEFAULT false) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
@@ -54,7 +54,8 @@ LANGUAGE plpgsql AS $$
 BEGIN
     EXECUTE format('ALTER TABLE %s ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY', p_table);
     EXECUTE format(
-        $policy$CREATE POLICY one_tenant ON %s TO comind_owner USING (tenant = current_setting('comind.tenant', true))$policy$,
+        $policy$CREATE POLICY one_tenant ON %s TO comind_owner
+        USING (tenant = current_setting('comind.tenant', true))$policy$,
         p_table);
     CALL guide_planner(p_table);
 END

@@ -11,7 +11,7 @@ CREATE TABLE comind_private.tenant_settings (
 );
 CALL comind_private.isolate_by_tenant('comind_private.tenant_settings');
 
--- All NULL for a tenant that has not written yet.
+-- Every field is NULL for a tenant that has not written yet.
 CREATE FUNCTION comind_private.settings_of(p_tenant text) RETURNS comind_private.tenant_settings
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
@@ -26,8 +26,13 @@ CREATE FUNCTION comind_private.record_settings(p_tenant text, p_language text, p
 RETURNS comind_private.tenant_settings
 LANGUAGE plpgsql AS $$
 DECLARE
-    v_settings tenant_settings := (p_tenant, ordered_id(clock_timestamp()), p_language, p_model, p_dimensions);
+    v_settings tenant_settings;
 BEGIN
+    v_settings.tenant := p_tenant;
+    v_settings.id := ordered_id(clock_timestamp());
+    v_settings.language := p_language;
+    v_settings.model := p_model;
+    v_settings.dimensions := p_dimensions;
     PERFORM refuse(choice_problem('language', p_language, array_agg(c.cfgname::text ORDER BY c.cfgname)))
     FROM pg_ts_config c
     WHERE c.cfgnamespace = 'pg_catalog'::regnamespace;
@@ -44,7 +49,7 @@ LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM lock_tenant(p_tenant);
     IF (settings_of(p_tenant)).id IS NULL THEN
-        PERFORM record_settings(p_tenant, coalesce(p_language, 'english'), NULL, NULL);
+        PERFORM record_settings(p_tenant, coalesce(p_language, 'english'), p_model => NULL, p_dimensions => NULL);
     END IF;
 END
 $$;

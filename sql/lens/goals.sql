@@ -9,14 +9,17 @@ CREATE TYPE comind.goal AS (
     recorded_at timestamptz,
     updated_at timestamptz
 );
-COMMENT ON TYPE comind.goal IS 'Something to work towards. It is `steering` recall while it and all its parents are active.';
+COMMENT ON TYPE comind.goal IS
+    'Something to work towards. It is `steering` recall while it and all its parents are active.';
 
 CREATE FUNCTION comind_private.goal_by_id(p_tenant text, p_id uuid) RETURNS comind_private.goals
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     v_goal goals;
 BEGIN
-    SELECT * INTO v_goal FROM goals g WHERE g.tenant = p_tenant AND g.id = p_id;
+    SELECT * INTO v_goal FROM goals g
+    WHERE g.tenant = p_tenant
+        AND g.id = p_id;
     IF NOT FOUND THEN
         PERFORM refuse(format('there is no goal %s', p_id), 'not found');
     END IF;
@@ -71,12 +74,22 @@ LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT ROWS 1 AS $$
 DECLARE
     v_outer text := enter_tenant(tenant);
     v_now timestamptz := clock_timestamp();
-    v goals := (tenant, ordered_id(v_now), context_path(context), text, weight, status, parent, v_now, v_now);
+    v goals;
 BEGIN
+    v.tenant := tenant;
+    v.id := ordered_id(v_now);
+    v.context := context_path(context);
+    v.text := text;
+    v.weight := weight;
+    v.status := status;
+    v.parent := parent;
+    v.recorded_at := v_now;
+    v.updated_at := v_now;
     PERFORM begin_write(tenant, language);
     PERFORM refuse(goal_problem(v));
     INSERT INTO goals SELECT v.*;
-    PERFORM add_cue(tenant, v.id, v.context, 'goal', text), audit(tenant, 'add_goal', v.id, to_jsonb(v) - '{tenant,id}'::text[]);
+    PERFORM add_cue(tenant, v.id, p_context => v.context, p_kind => 'goal', p_text => text);
+    PERFORM audit(tenant, 'add_goal', v.id, to_jsonb(v) - '{tenant,id}'::text[]);
     RETURN NEXT shown(v);
     PERFORM leave_tenant(v_outer);
 END
@@ -90,7 +103,8 @@ DECLARE
     v_old goals;
     v_new goals;
 BEGIN
-    PERFORM refuse(choice_problem('a field of a goal', field, '{text,weight,status,parent}')) FROM jsonb_object_keys(changes) field;
+    PERFORM refuse(choice_problem('a field of a goal', field, '{text,weight,status,parent}'))
+    FROM jsonb_object_keys(changes) field;
     PERFORM lock_context(tenant, (goal_by_id(tenant, id)).context);
     v_old := goal_by_id(tenant, id);
     v_new := jsonb_populate_record(v_old, changes);
@@ -98,19 +112,27 @@ BEGIN
     IF v_new <> v_old THEN
         v_new.updated_at := clock_timestamp();
         UPDATE goals g
-        SET text = v_new.text, weight = v_new.weight, status = v_new.status, parent = v_new.parent, updated_at = v_new.updated_at
-        WHERE g.tenant = v_old.tenant AND g.id = v_old.id;
+        SET text = v_new.text,
+            weight = v_new.weight,
+            status = v_new.status,
+            parent = v_new.parent,
+            updated_at = v_new.updated_at
+        WHERE g.tenant = v_old.tenant
+            AND g.id = v_old.id;
         PERFORM audit(tenant, 'update_goal', id, changes);
     END IF;
     IF v_new.text <> v_old.text THEN
-        DELETE FROM cues c WHERE c.tenant = v_old.tenant AND c.id = v_old.id;
-        PERFORM add_cue(tenant, id, v_new.context, 'goal', v_new.text);
+        DELETE FROM cues c
+        WHERE c.tenant = v_old.tenant
+            AND c.id = v_old.id;
+        PERFORM add_cue(tenant, id, p_context => v_new.context, p_kind => 'goal', p_text => v_new.text);
     END IF;
     RETURN NEXT shown(v_new);
     PERFORM leave_tenant(v_outer);
 END
 $$;
-COMMENT ON FUNCTION comind.update_goal IS 'Changes a goal''s text, weight, status or parent. `{"parent": null}` takes it from its parent.';
+COMMENT ON FUNCTION comind.update_goal IS
+    'Changes a goal''s text, weight, status or parent. `{"parent": null}` takes it from its parent.';
 
 CREATE FUNCTION comind.goals(tenant text, context text DEFAULT '', status text DEFAULT NULL) RETURNS SETOF comind.goal
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
@@ -121,49 +143,66 @@ DECLARE
 BEGIN
     PERFORM refuse(choice_problem('status', v_statuses[1], goal_statuses()));
     RETURN QUERY
-    SELECT s.* FROM comind_private.goals g, shown(ROW(g.*)::comind_private.goals) s
-    WHERE g.tenant = goals.tenant AND g.context = ANY (v_contexts) AND g.status = ANY (v_statuses)
+    SELECT s.*
+    FROM comind_private.goals g, shown(ROW(g.*)::comind_private.goals) s
+    WHERE g.tenant = goals.tenant
+        AND g.context = ANY (v_contexts)
+        AND g.status = ANY (v_statuses)
     ORDER BY g.weight DESC, g.id;
     PERFORM leave_tenant(v_outer);
 END
 $$;
 COMMENT ON FUNCTION comind.goals IS 'The goals of a context and its ancestors, heaviest first.';
 
--- p_links is {goal: {strength, rationale}}. What is not given stays. Says whether anything changed.
+-- p_links is {goal: {strength, rationale}}. A field that is not given keeps its value.
+-- Returns whether anything changed.
 CREATE FUNCTION comind_private.put_goal_links(p_memory comind_private.memories, p_links jsonb) RETURNS boolean
 LANGUAGE plpgsql AS $$
 DECLARE
-    v_had jsonb := (SELECT jsonb_agg(ROW(l.*)::goal_links) FROM goal_links l WHERE l.tenant = p_memory.tenant AND l.memory_id = p_memory.id);
+    v_had jsonb := (
+        SELECT jsonb_agg(ROW(l.*)::goal_links)
+        FROM goal_links l
+        WHERE l.tenant = p_memory.tenant
+            AND l.memory_id = p_memory.id);
 BEGIN
-    PERFORM refuse(coalesce(details_problem(l.value, '{strength,rationale}'), CASE WHEN NOT is_within(p_memory.context, g.context)
-        THEN format('goal %s cannot be seen from context %L', g.id, p_memory.context) END))
+    PERFORM refuse(coalesce(details_problem(l.value, '{strength,rationale}'), CASE
+        WHEN NOT is_within(p_memory.context, g.context)
+            THEN format('goal %s cannot be seen from context %L', g.id, p_memory.context)
+    END))
     FROM jsonb_each(p_links) l, goal_by_id(p_memory.tenant, l.key::uuid) g;
     -- Unchanged links are left out of the SELECT, since Citus sets FOUND by its rows and not by those written.
-    INSERT INTO goal_links
+    INSERT INTO goal_links (tenant, memory_id, goal_id, strength, rationale)
     SELECT p_memory.tenant, p_memory.id, l.key::uuid, wanted.strength, wanted.rationale
     FROM jsonb_each(p_links) l
-        LEFT JOIN jsonb_populate_recordset(NULL::goal_links, v_had) had ON had.goal_id = l.key::uuid,
-        LATERAL (SELECT coalesce((l.value ->> 'strength')::float8, had.strength, 1) AS strength,
-            coalesce(l.value ->> 'rationale', had.rationale) AS rationale) wanted
+    LEFT JOIN jsonb_populate_recordset(NULL::goal_links, v_had) had ON had.goal_id = l.key::uuid,
+        LATERAL (
+            SELECT coalesce((l.value ->> 'strength')::float8, had.strength, 1) AS strength,
+                coalesce(l.value ->> 'rationale', had.rationale) AS rationale) wanted
     WHERE (had.strength, had.rationale) IS DISTINCT FROM (wanted.strength, wanted.rationale)
-    ON CONFLICT ON CONSTRAINT goal_links_pkey DO UPDATE SET strength = excluded.strength, rationale = excluded.rationale;
+    ON CONFLICT ON CONSTRAINT goal_links_pkey DO UPDATE
+    SET strength = excluded.strength, rationale = excluded.rationale;
     RETURN FOUND;
 END
 $$;
 
-CREATE FUNCTION comind.link_goal(tenant text, id uuid, goal uuid, strength float8 DEFAULT NULL, rationale text DEFAULT NULL)
-RETURNS SETOF comind.memory
+CREATE FUNCTION comind.link_goal(
+    tenant text, id uuid, goal uuid, strength float8 DEFAULT NULL, rationale text DEFAULT NULL
+) RETURNS SETOF comind.memory
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT ROWS 1 AS $$
 DECLARE
     v_outer text := enter_tenant(tenant);
 BEGIN
     PERFORM lock_tenant(tenant);
     id := (locked_survivor(tenant, id)).id;
-    IF put_goal_links(memory_by_id(tenant, id), jsonb_build_object(goal, jsonb_build_object('strength', strength, 'rationale', rationale))) THEN
+    IF put_goal_links(
+        memory_by_id(tenant, id),
+        jsonb_build_object(goal, jsonb_build_object('strength', strength, 'rationale', rationale))
+    ) THEN
         PERFORM audit(tenant, 'link_goal', id, jsonb_build_object('goal', goal, 'strength', strength));
     END IF;
     RETURN QUERY SELECT * FROM comind.get(tenant, id);
     PERFORM leave_tenant(v_outer);
 END
 $$;
-COMMENT ON FUNCTION comind.link_goal IS 'Says that a memory serves a goal, whatever its words. A new link''s strength is 1 unless given.';
+COMMENT ON FUNCTION comind.link_goal IS
+    'Says that a memory serves a goal, whatever its words. A new link''s strength is 1 unless given.';

@@ -10,7 +10,9 @@ CREATE TYPE comind.identity AS (
     constraints text[],
     assumptions text[]
 );
-COMMENT ON TYPE comind.identity IS 'What a context stands for. The intent, values, directives and watch-words steer recall; the rest is for the prompt.';
+COMMENT ON TYPE comind.identity IS
+    'What a context stands for. '
+    'The intent, values, directives and watch-words steer recall; the rest is for the prompt.';
 
 CREATE FUNCTION comind_private.identity_problem(p_changes jsonb) RETURNS text
 LANGUAGE plpgsql STABLE AS $$
@@ -20,7 +22,10 @@ BEGIN
     END IF;
     RETURN (
         SELECT min(coalesce(
-            choice_problem('a field of an identity', f.key, '{intent,description,values,directives,watch_words,constraints,assumptions}'),
+            choice_problem(
+                'a field of an identity',
+                f.key,
+                '{intent,description,values,directives,watch_words,constraints,assumptions}'),
             CASE
                 WHEN f.key NOT IN ('intent', 'description') THEN texts_problem(f.key, f.value, 64, 2000)
                 WHEN jsonb_typeof(f.value) <> 'string' THEN f.key || ' must be text'
@@ -33,12 +38,18 @@ $$;
 CREATE FUNCTION comind_private.shown(i comind_private.identities) RETURNS comind.identity
 LANGUAGE sql STABLE AS $$
     SELECT jsonb_populate_record(
-        (i.context, i.version, i.recorded_at, NULL, NULL, '{}', '{}', '{}', '{}', '{}')::comind.identity, coalesce(i.fields, '{}'))
+        NULL::comind.identity,
+        jsonb_build_object('context', i.context, 'version', i.version, 'recorded_at', i.recorded_at)
+            || '{"values": [], "directives": [], "watch_words": [], "constraints": [], "assumptions": []}'
+            || coalesce(i.fields, '{}'))
 $$;
 
 CREATE FUNCTION comind_private.own_identity(p_tenant text, p_context text) RETURNS SETOF comind_private.identities
 LANGUAGE sql STABLE ROWS 1 AS $$
-    SELECT * FROM identities i WHERE i.tenant = p_tenant AND i.context = p_context ORDER BY i.version DESC LIMIT 1
+    SELECT * FROM identities i
+    WHERE i.tenant = p_tenant
+        AND i.context = p_context
+    ORDER BY i.version DESC LIMIT 1
 $$;
 
 CREATE FUNCTION comind.identity(tenant text, context text DEFAULT '') RETURNS SETOF comind.identity
@@ -48,27 +59,41 @@ DECLARE
     v identities;
 BEGIN
     v.context := context_path(context);
-    SELECT coalesce(max(i.version), 0), max(i.recorded_at) INTO v.version, v.recorded_at FROM own_identity(tenant, v.context) i;
-    WITH said AS (
+    SELECT coalesce(max(i.version), 0), max(i.recorded_at)
+    INTO v.version, v.recorded_at
+    FROM own_identity(tenant, v.context) i;
+    WITH fields_by_depth AS (
         SELECT f.key, f.value, l.depth
-        FROM unnest(lineage(v.context)) WITH ORDINALITY l (path, depth), own_identity(identity.tenant, l.path) i, jsonb_each(i.fields) f
+        FROM unnest(lineage(v.context)) WITH ORDINALITY l (path, depth),
+            own_identity(identity.tenant, l.path) i,
+            jsonb_each(i.fields) f
     ),
-    listed AS (
+    list_items AS (
         SELECT s.key, item.value, min(ARRAY[s.depth, item.place]) AS place
-        FROM said s, jsonb_array_elements(CASE WHEN jsonb_typeof(s.value) = 'array' THEN s.value END) WITH ORDINALITY item (value, place)
+        FROM fields_by_depth s,
+            jsonb_array_elements(CASE WHEN jsonb_typeof(s.value) = 'array' THEN s.value END)
+                WITH ORDINALITY item (value, place)
         GROUP BY s.key, item.value
     ),
-    inherited AS (
-        SELECT l.key, jsonb_agg(l.value ORDER BY l.place) AS value FROM listed l GROUP BY l.key
-        UNION ALL
-        (SELECT DISTINCT ON (s.key) s.key, s.value FROM said s WHERE jsonb_typeof(s.value) = 'string' ORDER BY s.key, s.depth DESC)
+    inherited_fields AS (
+        SELECT l.key, jsonb_agg(l.value ORDER BY l.place) AS value
+        FROM list_items l
+        GROUP BY l.key
+        UNION ALL (
+            SELECT DISTINCT ON (s.key) s.key, s.value
+            FROM fields_by_depth s
+            WHERE jsonb_typeof(s.value) = 'string'
+            ORDER BY s.key, s.depth DESC)
     )
-    SELECT jsonb_object_agg(i.key, i.value) INTO v.fields FROM inherited i;
+    SELECT jsonb_object_agg(i.key, i.value) INTO v.fields
+    FROM inherited_fields i;
     RETURN NEXT shown(v);
     PERFORM leave_tenant(v_outer);
 END
 $$;
-COMMENT ON FUNCTION comind.identity IS 'A context''s identity with what it inherits: lists add up from the root, and the nearest intent and description hold. The version is its own, or 0.';
+COMMENT ON FUNCTION comind.identity IS
+    'A context''s identity with what it inherits: lists add up from the root, '
+    'and the nearest intent and description hold. The version is its own, or 0.';
 
 CREATE FUNCTION comind.identity_history(tenant text, context text DEFAULT '') RETURNS SETOF comind.identity
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
@@ -77,7 +102,11 @@ DECLARE
     v_context text := context_path(context);
 BEGIN
     RETURN QUERY
-    SELECT s.* FROM identities i, shown(ROW(i.*)::identities) s WHERE i.tenant = identity_history.tenant AND i.context = v_context ORDER BY i.version;
+    SELECT s.*
+    FROM identities i, shown(ROW(i.*)::identities) s
+    WHERE i.tenant = identity_history.tenant
+        AND i.context = v_context
+    ORDER BY i.version;
     PERFORM leave_tenant(v_outer);
 END
 $$;
@@ -92,21 +121,33 @@ DECLARE
     v_old identities;
     v_new identities;
 BEGIN
-    PERFORM refuse(identity_problem(changes)), begin_write(tenant, language), lock_context(tenant, v_context);
+    PERFORM refuse(identity_problem(changes));
+    PERFORM begin_write(tenant, language);
+    PERFORM lock_context(tenant, v_context);
     SELECT * INTO v_old FROM own_identity(tenant, v_context);
-    v_new := (tenant, v_context, coalesce(v_old.version, 0) + 1, gen_random_uuid(), NULL, clock_timestamp());
+    v_new.tenant := tenant;
+    v_new.context := v_context;
+    v_new.version := coalesce(v_old.version, 0) + 1;
+    v_new.id := gen_random_uuid();
+    v_new.recorded_at := clock_timestamp();
     SELECT coalesce(jsonb_object_agg(f.key, f.value), '{}') INTO v_new.fields
     FROM jsonb_each(coalesce(v_old.fields, '{}') || given(changes)) f WHERE f.value NOT IN ('""', '[]');
 
     IF v_new.fields <> coalesce(v_old.fields, '{}') THEN
         INSERT INTO identities SELECT v_new.*;
         DELETE FROM cues c
-        WHERE c.tenant = v_new.tenant AND c.context = v_context AND c.kind <> 'goal' AND (v_new.fields -> c.kind ? c.text) IS NOT TRUE;
-        PERFORM add_cue(tenant, gen_random_uuid(), v_context, wanted.kind, wanted.text)
+        WHERE c.tenant = v_new.tenant
+            AND c.context = v_context
+            AND c.kind <> 'goal'
+            AND (v_new.fields -> c.kind ? c.text) IS NOT TRUE;
+        PERFORM add_cue(tenant, gen_random_uuid(), p_context => v_context, p_kind => wanted.kind, p_text => wanted.text)
         FROM (
             SELECT kind COLLATE "C", jsonb_path_query(v_new.fields -> kind, 'lax $[*]') #>> '{}' AS text
             FROM unnest('{intent,values,directives,watch_words}'::text[]) kind
-            EXCEPT SELECT c.kind, c.text FROM cues c WHERE c.tenant = v_new.tenant AND c.context = v_context) wanted;
+            EXCEPT
+            SELECT c.kind, c.text FROM cues c
+            WHERE c.tenant = v_new.tenant
+                AND c.context = v_context) wanted;
         PERFORM audit(tenant, 'set_identity', v_new.id,
             jsonb_build_object('context', v_context, 'version', v_new.version, 'changes', given(changes)));
     END IF;
@@ -114,4 +155,6 @@ BEGIN
     PERFORM leave_tenant(v_outer);
 END
 $$;
-COMMENT ON FUNCTION comind.set_identity IS 'Replaces the given fields (those of `comind.identity`) of a context''s own identity, as a new version. An empty text or list clears a field.';
+COMMENT ON FUNCTION comind.set_identity IS
+    'Replaces the given fields (those of `comind.identity`) of a context''s own identity, as a new version. '
+    'An empty text or list clears a field.';

@@ -79,7 +79,8 @@ $$;
 
 CREATE FUNCTION comind_private.add_cue(p_tenant text, p_id uuid, p_context text, p_kind text, p_text text) RETURNS void
 LANGUAGE sql AS $$
-    INSERT INTO cues VALUES (p_tenant, p_id, p_context, p_kind, p_text, cue_terms(p_tenant, p_text));
-    INSERT INTO unembedded_cues VALUES (p_tenant, p_id);
+    INSERT INTO cues (tenant, id, context, kind, text, terms)
+    VALUES (p_tenant, p_id, p_context, p_kind, p_text, cue_terms(p_tenant, p_text));
+    INSERT INTO unembedded_cues (tenant, cue_id) VALUES (p_tenant, p_id);
     SELECT queue_for_next_model(p_tenant, ARRAY[p_id]);
 $$;

@@ -14,7 +14,8 @@ CREATE INDEX uses_unfolded ON comind_private.uses (tenant, at) WHERE NOT is_fold
 CALL comind_private.isolate_by_tenant('comind_private.uses');
 
 CREATE TYPE comind.usage AS (access float8, consolidation float8, last_used_at timestamptz);
-COMMENT ON TYPE comind.usage IS 'How much a memory is used: `access` is fast and fades, `consolidation` is slow and stays.';
+COMMENT ON TYPE comind.usage IS
+    'How much a memory is used: `access` is fast and fades, `consolidation` is slow and stays.';
 
 CREATE FUNCTION comind_private.decay(p_since timestamptz, p_now timestamptz, p_half_life_days float8) RETURNS float8
 LANGUAGE sql IMMUTABLE
@@ -30,7 +31,10 @@ CREATE FUNCTION comind_private.add_use(p_sum comind.usage, p_at timestamptz, p_a
 RETURNS comind.usage
 LANGUAGE plpgsql IMMUTABLE AS $$
 BEGIN
-    RETURN (least(faded(p_sum.access, p_sum.last_used_at, p_at) + p_access, 1), least(p_sum.consolidation + p_consolidation, 1), p_at)::comind.usage;
+    RETURN (
+        least(faded(p_sum.access, p_since => p_sum.last_used_at, p_now => p_at) + p_access, 1),
+        least(p_sum.consolidation + p_consolidation, 1),
+        p_at)::comind.usage;
 END
 $$;
 
@@ -47,34 +51,52 @@ CREATE FUNCTION comind_private.access_in_order(p_tenant text, p_key bigint, p_no
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     v_sum comind.usage := (
-        SELECT sum_of_uses(u.at, u.access, u.consolidation ORDER BY u.at) FROM uses u WHERE u.tenant = p_tenant AND u.memory_key = p_key);
+        SELECT sum_of_uses(u.at, u.access, u.consolidation ORDER BY u.at)
+        FROM uses u
+        WHERE u.tenant = p_tenant
+            AND u.memory_key = p_key);
 BEGIN
     RETURN faded(v_sum.access, v_sum.last_used_at, p_now);
 END
 $$;
 
--- Uses that are all past, and too few to reach the cap, each fade alone. That needs no order, and is far quicker.
+-- When all uses lie in the past and are too few to reach the cap, each can be faded separately and then summed.
+-- That needs no sort, and is far quicker than access_in_order.
 CREATE FUNCTION comind_private.usage_of(p_tenant text, p_key bigint, p_now timestamptz) RETURNS SETOF comind.usage
 LANGUAGE sql STABLE ROWS 1 AS $$
-    SELECT CASE WHEN sum(u.access) > 1 OR max(u.at) > p_now THEN access_in_order(p_tenant, p_key, p_now)
-            ELSE coalesce(sum(faded(u.access, u.at, p_now)), 0) END,
-        least(unused_consolidation() + coalesce(sum(u.consolidation), 0), 1), max(u.at)
-    FROM uses u WHERE u.tenant = p_tenant AND u.memory_key = p_key
+    SELECT
+        CASE
+            WHEN sum(u.access) > 1 OR max(u.at) > p_now THEN access_in_order(p_tenant, p_key, p_now)
+            ELSE coalesce(sum(faded(u.access, u.at, p_now)), 0)
+        END AS access,
+        least(unused_consolidation() + coalesce(sum(u.consolidation), 0), 1) AS consolidation,
+        max(u.at) AS last_used_at
+    FROM uses u
+    WHERE u.tenant = p_tenant
+        AND u.memory_key = p_key
 $$;
 
 CREATE FUNCTION comind_private.fold_uses(p_tenant text, p_key bigint) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
     IF sees_latest_commits() THEN
-        WITH folded AS (
+        WITH deleted_uses AS (
             DELETE FROM uses u
-            WHERE u.tenant = p_tenant AND u.memory_key = p_key AND u.id = ANY (ARRAY(
-                SELECT f.id FROM uses f WHERE f.tenant = p_tenant AND f.memory_key = p_key FOR UPDATE SKIP LOCKED))
+            WHERE u.tenant = p_tenant
+                AND u.memory_key = p_key
+                AND u.id = ANY (ARRAY(
+                    SELECT f.id FROM uses f
+                    WHERE f.tenant = p_tenant
+                        AND f.memory_key = p_key
+                    FOR UPDATE SKIP LOCKED))
             RETURNING u.*
         )
         INSERT INTO uses (tenant, memory_key, at, access, consolidation, is_folded)
         SELECT p_tenant, p_key, (s.total).last_used_at, (s.total).access, (s.total).consolidation, true
-        FROM (SELECT sum_of_uses(f.at, f.access, f.consolidation ORDER BY f.at) AS total FROM folded f HAVING count(*) > 0) s;
+        FROM (
+            SELECT sum_of_uses(f.at, f.access, f.consolidation ORDER BY f.at) AS total
+            FROM deleted_uses f
+            HAVING count(*) > 0) s;
     END IF;
 END
 $$;
@@ -87,7 +109,7 @@ DECLARE
     c_access_per_use constant float8 := 0.1;
     c_consolidation_per_use constant float8 := 0.05;
     c_least_to_warm constant float8 := 0.5;
-    -- A job folds them sooner. This keeps recall quick where no worker runs.
+    -- A background job normally folds a memory's uses sooner. This limit keeps recall quick where no worker runs.
     c_most_rows constant integer := 16;
     v_outer text := enter_tenant(tenant);
     v_at timestamptz := coalesce(at, clock_timestamp());
@@ -95,19 +117,34 @@ DECLARE
     v_keys bigint[];
     v_cold uuid[];
 BEGIN
-    PERFORM refuse(coalesce(range_problem('strength', strength, 0, 1), time_problem('at', v_at))), lock_tenant(tenant);
+    PERFORM refuse(coalesce(range_problem('strength', strength, 0, 1), time_problem('at', v_at)));
+    PERFORM lock_tenant(tenant);
     ids := ARRAY(SELECT survivor_of(tenant, used) FROM unnest(ids) used);
-    SELECT coalesce(array_agg(m.id), '{}'), array_agg(m.key), array_agg(m.id) FILTER (WHERE m.tier = 'cold') INTO v_used, v_keys, v_cold
-    FROM (SELECT m.id, m.key, m.tier FROM memories m WHERE m.tenant = reinforce.tenant AND m.id = ANY (ids) ORDER BY m.id) m;
+    SELECT coalesce(array_agg(m.id), '{}'), array_agg(m.key), array_agg(m.id) FILTER (WHERE m.tier = 'cold')
+    INTO v_used, v_keys, v_cold
+    FROM (
+        SELECT m.id, m.key, m.tier FROM memories m
+        WHERE m.tenant = reinforce.tenant
+            AND m.id = ANY (ids)
+        ORDER BY m.id) m;
     INSERT INTO uses (tenant, memory_key, at, access, consolidation)
     SELECT tenant, unnest(v_keys), v_at, strength * c_access_per_use, strength * c_consolidation_per_use;
-    PERFORM fold_uses(tenant, used) FROM unnest(v_keys) used
-    WHERE EXISTS (SELECT FROM uses u WHERE u.tenant = reinforce.tenant AND u.memory_key = used OFFSET c_most_rows);
+    PERFORM fold_uses(tenant, used)
+    FROM unnest(v_keys) used
+    WHERE EXISTS (
+        SELECT FROM uses u
+        WHERE u.tenant = reinforce.tenant
+            AND u.memory_key = used
+        OFFSET c_most_rows);
     IF strength >= c_least_to_warm AND v_cold IS NOT NULL THEN
-        PERFORM move_tier(cold.m, 'warm', 'used')
+        PERFORM move_tier(cold.m, p_tier => 'warm', p_reason => 'used')
         FROM (
-            SELECT ROW(m.*)::memories AS m FROM memories m WHERE m.tenant = reinforce.tenant AND m.id = ANY (v_cold) AND m.tier = 'cold'
-            ORDER BY m.id FOR NO KEY UPDATE SKIP LOCKED) cold;
+            SELECT ROW(m.*)::memories AS m FROM memories m
+            WHERE m.tenant = reinforce.tenant
+                AND m.id = ANY (v_cold)
+                AND m.tier = 'cold'
+            ORDER BY m.id
+            FOR NO KEY UPDATE SKIP LOCKED) cold;
     END IF;
     IF v_used <> '{}' THEN
         PERFORM audit(tenant, 'reinforce', NULL, jsonb_build_object('ids', v_used, 'strength', strength));
@@ -116,7 +153,9 @@ BEGIN
     RETURN cardinality(v_used);
 END
 $$;
-COMMENT ON FUNCTION comind.reinforce IS 'Records one use of each memory, and at a strength of 0.5 or more warms those that were cold. Returns how many there were: one that has been erased since it was recalled is no error.';
+COMMENT ON FUNCTION comind.reinforce IS
+    'Records one use of each memory, and at a strength of 0.5 or more warms those that were cold. '
+    'Returns how many there were: one that has been erased since it was recalled is no error.';
 
 CREATE FUNCTION comind.usage_of(tenant text, id uuid, now timestamptz DEFAULT NULL) RETURNS SETOF comind.usage
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT ROWS 1 AS $$

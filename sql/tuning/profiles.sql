@@ -3,22 +3,38 @@ CREATE FUNCTION comind.record_probe(
 ) RETURNS jsonb
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS $$
 DECLARE
-    v model_probes := (digest(model, provider), model, provider, json_schema, native_tools, instructions, milliseconds, clock_timestamp());
+    v model_probes;
 BEGIN
+    v.model_key := digest(model, provider);
+    v.model := model;
+    v.provider := provider;
+    v.json_schema := json_schema;
+    v.native_tools := native_tools;
+    v.instructions := instructions;
+    v.milliseconds := milliseconds;
+    v.probed_at := clock_timestamp();
     PERFORM refuse(coalesce(
-        text_problem('model', model, 512), text_problem('provider', provider, 1024), range_problem('json_schema', json_schema, 0, 1),
-        range_problem('native_tools', native_tools, 0, 1), range_problem('instructions', instructions, 0, 1),
+        text_problem('model', model, 512),
+        text_problem('provider', provider, 1024),
+        range_problem('json_schema', json_schema, 0, 1),
+        range_problem('native_tools', native_tools, 0, 1),
+        range_problem('instructions', instructions, 0, 1),
         range_problem('milliseconds', milliseconds, 0, 86400000)));
     INSERT INTO model_probes VALUES (v.*)
     ON CONFLICT ON CONSTRAINT model_probes_pkey DO UPDATE
-    SET json_schema = v.json_schema, native_tools = v.native_tools, instructions = v.instructions, milliseconds = v.milliseconds,
+    SET json_schema = v.json_schema,
+        native_tools = v.native_tools,
+        instructions = v.instructions,
+        milliseconds = v.milliseconds,
         probed_at = v.probed_at;
     RETURN to_jsonb(v) - 'model_key';
 END
 $$;
-COMMENT ON FUNCTION comind.record_probe IS 'Stores, for every tenant, the share of each kind of trial that a model passed, and its median latency. It replaces the last probe of that model.';
+COMMENT ON FUNCTION comind.record_probe IS
+    'Stores, for every tenant, the share of each kind of trial that a model passed, and its median latency. '
+    'It replaces the last probe of that model.';
 
--- NULL if neither has a view.
+-- A value with its source. Measured rates are preferred to the probe. Returns NULL if neither gives a value.
 CREATE FUNCTION comind_private.advised(p_by_rates anyelement, p_by_probe anyelement) RETURNS jsonb
 LANGUAGE sql STABLE AS $$
     SELECT CASE
@@ -59,26 +75,36 @@ LANGUAGE sql STABLE AS $$
     ORDER BY a.setting, a.applied_at DESC
 $$;
 
--- All that bears on a turn in a process that has p_models, a JSON object of providers by name.
+-- The advice and the adjustments for a turn that can use p_models, a JSON object of providers by name.
 CREATE FUNCTION comind_private.tuning_for(p_tenant text, p_models jsonb) RETURNS jsonb
 LANGUAGE plpgsql STABLE STRICT SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
-    PERFORM refuse(CASE WHEN jsonb_typeof(p_models) <> 'object' THEN 'models must be a JSON object of providers by name' END);
+    PERFORM refuse(CASE
+        WHEN jsonb_typeof(p_models) <> 'object' THEN 'models must be a JSON object of providers by name'
+    END);
     RETURN jsonb_build_object(
         'advice', (
-            SELECT coalesce(jsonb_object_agg(m.key, advice_from(
-                (SELECT ROW(p.*)::model_probes FROM model_probes p WHERE p.model_key = digest(m.key, m.value)), rates_of(p_tenant, digest(m.key, m.value)))), '{}')
+            SELECT coalesce(
+                jsonb_object_agg(
+                    m.key,
+                    advice_from(
+                        (SELECT ROW(p.*)::model_probes FROM model_probes p WHERE p.model_key = digest(m.key, m.value)),
+                        rates_of(p_tenant, digest(m.key, m.value)))),
+                '{}')
             FROM jsonb_each_text(p_models) m),
         'adjustments', ARRAY(
             SELECT jsonb_build_object('kind', r.kind, 'subject', r.subject, 'model', r.model, 'value', r.value)
-            FROM in_force(p_tenant) a, jsonb_to_record(a.recommendation) r (kind text, subject text, model text, provider text, value jsonb)
+            FROM in_force(p_tenant) a,
+                jsonb_to_record(a.recommendation) r (kind text, subject text, model text, provider text, value jsonb)
             WHERE r.model IS NULL OR p_models ->> r.model = r.provider));
 END
 $$;
 
 CREATE FUNCTION comind_private.recent_uses(p_tenant text) RETURNS SETOF comind_private.turn_models
 LANGUAGE sql STABLE AS $$
-    SELECT * FROM turn_models m WHERE m.tenant = p_tenant ORDER BY m.turn_id DESC LIMIT tuning_rule('turns in a recommendation')::bigint
+    SELECT * FROM turn_models m
+    WHERE m.tenant = p_tenant
+    ORDER BY m.turn_id DESC LIMIT tuning_rule('turns in a recommendation')::bigint
 $$;
 
 CREATE FUNCTION comind.model_profiles(tenant text, models jsonb DEFAULT '{}') RETURNS jsonb
@@ -100,4 +126,7 @@ BEGIN
     RETURN jsonb_build_object('profiles', v_profiles, 'tuning', v_tuning);
 END
 $$;
-COMMENT ON FUNCTION comind.model_profiles IS 'The `profiles` of the models that were probed, lately used by this tenant or named in `models` (providers by name), and the `tuning` that a turn with those models would begin with.';
+COMMENT ON FUNCTION comind.model_profiles IS
+    'The `profiles` of the models that were probed, '
+    'lately used by this tenant or named in `models` (providers by name), '
+    'and the `tuning` that a turn with those models would begin with.';

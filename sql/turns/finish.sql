@@ -1,17 +1,24 @@
-CREATE FUNCTION comind_private.keep_thread_state(p_turn comind_private.turns, p_record jsonb, p_artifacts jsonb) RETURNS void
+CREATE FUNCTION comind_private.keep_thread_state(p_turn comind_private.turns, p_record jsonb, p_artifacts jsonb)
+RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
     v_anchor anchors;
     v_summary jsonb := jsonb_path_query_first(p_artifacts, '$[*] ? (@.type == "SUMMARY")');
 BEGIN
-    DELETE FROM anchors a WHERE a.tenant = p_turn.tenant AND a.context = p_turn.context AND a.thread = p_turn.thread;
+    DELETE FROM anchors a
+    WHERE a.tenant = p_turn.tenant
+        AND a.context = p_turn.context
+        AND a.thread = p_turn.thread;
     IF p_record ->> 'anchor' IS NOT NULL THEN
         v_anchor := jsonb_populate_record(v_anchor, (p_record -> 'anchor') || to_jsonb(p_turn));
         INSERT INTO anchors SELECT v_anchor.*;
     END IF;
-    INSERT INTO compactions
+    INSERT INTO compactions (tenant, context, thread, through_at, through_id, summary_id)
     SELECT p_turn.tenant, p_turn.context, p_turn.thread, m.at, m.id, (v_summary ->> 'id')::uuid
-    FROM memories m WHERE m.tenant = p_turn.tenant AND m.id = (p_record -> 'summarised' ->> -1)::uuid AND v_summary IS NOT NULL
+    FROM memories m
+    WHERE m.tenant = p_turn.tenant
+        AND m.id = (p_record -> 'summarised' ->> -1)::uuid
+        AND v_summary IS NOT NULL
     ON CONFLICT ON CONSTRAINT compactions_pkey DO UPDATE
     SET through_at = excluded.through_at, through_id = excluded.through_id, summary_id = excluded.summary_id;
 END
@@ -20,52 +27,65 @@ $$;
 CREATE FUNCTION comind_private.keep_figures(p_turn comind_private.turns, p_record jsonb, p_artifacts jsonb) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
-    INSERT INTO turn_sections
+    INSERT INTO turn_sections (tenant, turn_id, place, name, budget, tokens, is_cut)
     SELECT p_turn.tenant, p_turn.id, s.place, s.name, s.budget, s.tokens, s.is_cut
-    FROM ROWS FROM (jsonb_to_recordset(p_record #> '{packet,sections}') AS (name text, budget integer, tokens integer, is_cut boolean))
-        WITH ORDINALITY s (name, budget, tokens, is_cut, place);
-    INSERT INTO turn_candidates
-    SELECT p_turn.tenant, p_turn.id, e.place, m.id, c.section, c.label, c.tokens, c.is_cut, c.dropped, m.score, m.signals,
-        m.outdated, coalesce(r.is_cited, false), CASE WHEN p_turn.response_id IS NOT NULL THEN r.strength END
+    FROM ROWS FROM (
+        jsonb_to_recordset(p_record #> '{packet,sections}')
+            AS (name text, budget integer, tokens integer, is_cut boolean)
+    ) WITH ORDINALITY s (name, budget, tokens, is_cut, place);
+
+    INSERT INTO turn_candidates (
+        tenant, turn_id, place, memory_id, section, label, tokens, is_cut, dropped, score, signals, outdated, is_cited,
+        reinforced_by)
+    SELECT p_turn.tenant, p_turn.id, e.place, m.id, c.section, c.label, c.tokens, c.is_cut, c.dropped, m.score,
+        m.signals, m.outdated, coalesce(r.is_cited, false), CASE WHEN p_turn.response_id IS NOT NULL THEN r.strength END
     FROM jsonb_array_elements(p_record #> '{packet,candidates}') WITH ORDINALITY e (fields, place)
-    CROSS JOIN jsonb_to_record(e.fields) c (section text, label text, tokens integer, is_cut boolean, dropped text, memory jsonb)
+    CROSS JOIN jsonb_to_record(e.fields) c (
+        section text, label text, tokens integer, is_cut boolean, dropped text, memory jsonb)
     CROSS JOIN jsonb_to_record(c.memory) m (id uuid, score float8, signals jsonb, outdated boolean)
     LEFT JOIN jsonb_to_recordset(p_record -> 'reinforcements') r (id uuid, strength float8, is_cited boolean)
         ON r.id = m.id AND c.label IS NOT NULL;
-    INSERT INTO model_calls
-    SELECT p_turn.tenant, p_turn.id, e.place, c.*
+
+    INSERT INTO model_calls (
+        tenant, turn_id, place, role, model, ok, prompt_tokens, completion_tokens, milliseconds, tokens)
+    SELECT p_turn.tenant, p_turn.id, e.place, c.role, c.model, c.ok, c.prompt_tokens, c.completion_tokens,
+        c.milliseconds, c.tokens
     FROM jsonb_array_elements(p_record -> 'model_calls') WITH ORDINALITY e (fields, place),
-        jsonb_to_record(e.fields) c (role text, model text, ok boolean, prompt_tokens integer, completion_tokens integer, milliseconds float8, tokens integer)
+        jsonb_to_record(e.fields) c (
+            role text, model text, ok boolean, prompt_tokens integer, completion_tokens integer, milliseconds float8,
+            tokens integer)
     ON CONFLICT DO NOTHING;
-    INSERT INTO turn_artifacts
+
+    INSERT INTO turn_artifacts (tenant, turn_id, place, type, memory_id, outcome)
     SELECT p_turn.tenant, p_turn.id, e.place, CASE WHEN a.type = ANY (artifact_types()) THEN a.type END, a.id, a.outcome
-    FROM jsonb_array_elements(p_artifacts) WITH ORDINALITY e (fields, place), jsonb_to_record(e.fields) a (type text, id uuid, outcome text);
+    FROM jsonb_array_elements(p_artifacts) WITH ORDINALITY e (fields, place),
+        jsonb_to_record(e.fields) a (type text, id uuid, outcome text);
 END
 $$;
 
--- A resumed turn sends the earlier ones again, which are stored and audited already.
+-- Stores verdicts and escalations. A resumed turn sends its earlier ones again, so only new rows are audited.
 CREATE FUNCTION comind_private.keep_judgements(p_turn comind_private.turns, p_record jsonb) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
     v_payload jsonb;
 BEGIN
     FOR v_payload IN
-        WITH added AS (
-            INSERT INTO verdicts
-            SELECT p_turn.tenant, p_turn.id, e.place, v.*
+        WITH new_verdicts AS (
+            INSERT INTO verdicts (tenant, turn_id, place, round, "check", passed, code, model)
+            SELECT p_turn.tenant, p_turn.id, e.place, v.round, v.check, v.passed, v.code, v.model
             FROM jsonb_array_elements(p_record -> 'verdicts') WITH ORDINALITY e (fields, place),
                 jsonb_to_record(e.fields) v (round integer, "check" text, passed boolean, code text, model text)
             ON CONFLICT DO NOTHING RETURNING *
         )
         SELECT jsonb_build_object('round', a.round, 'model', min(a.model), 'verdicts', jsonb_agg(
             jsonb_build_object('check', a.check, 'passed', a.passed, 'code', a.code) ORDER BY a.place))
-        FROM added a GROUP BY a.round ORDER BY a.round
+        FROM new_verdicts a GROUP BY a.round ORDER BY a.round
     LOOP
         PERFORM audit(p_turn.tenant, 'verify', p_turn.id, v_payload);
     END LOOP;
     FOR v_payload IN
-        INSERT INTO escalations
-        SELECT p_turn.tenant, p_turn.id, e.place, x.*
+        INSERT INTO escalations (tenant, turn_id, place, role, from_model, to_model, reason)
+        SELECT p_turn.tenant, p_turn.id, e.place, x.role, x.from_model, x.to_model, x.reason
         FROM jsonb_array_elements(p_record -> 'escalations') WITH ORDINALITY e (fields, place),
             jsonb_to_record(e.fields) x (role text, from_model text, to_model text, reason text)
         ON CONFLICT DO NOTHING RETURNING to_jsonb(escalations) - '{tenant,turn_id,place}'::text[]
@@ -75,22 +95,27 @@ BEGIN
 END
 $$;
 
--- A summary is written from its sources alone, so it does not depend on the rest of the turn.
-CREATE FUNCTION comind_private.keep_texts(p_turn comind_private.turns, p_record jsonb, p_artifacts jsonb, p_shown uuid[], p_read uuid[])
-RETURNS void
+-- Stores the trace's text, and records which memories the turn showed, read and wrote, so that erasure can find it.
+-- A summary is not marked as written by the turn, because it is made from its sources alone.
+CREATE FUNCTION comind_private.keep_texts(
+    p_turn comind_private.turns, p_record jsonb, p_artifacts jsonb, p_shown uuid[], p_read uuid[]
+) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM put_texts(p_turn, jsonb_build_object(
         'error', p_record -> 'error', 'reason', p_record -> 'reason', 'artifacts', p_artifacts,
         'model_calls', p_record -> 'model_calls', 'verdicts', coalesce(p_record -> 'verdicts', '[]'),
         'packet', (p_record -> 'packet') - '{sections,candidates}'::text[]));
-    INSERT INTO turn_memories
+    INSERT INTO turn_memories (tenant, turn_id, memory_id, was_shown, was_written)
     SELECT p_turn.tenant, p_turn.id, part.id, bool_or(part.was_shown), bool_or(part.was_written)
     FROM (
         SELECT unnest(p_shown), true, false
-        UNION ALL SELECT unnest(p_read), false, false
-        UNION ALL SELECT p_turn.response_id, true, true
-        UNION ALL SELECT a.id, false, a.outcome = 'created' AND a.type <> 'SUMMARY'
+        UNION ALL
+        SELECT unnest(p_read), false, false
+        UNION ALL
+        SELECT p_turn.response_id, true, true
+        UNION ALL
+        SELECT a.id, false, a.outcome = 'created' AND a.type <> 'SUMMARY'
         FROM jsonb_to_recordset(p_artifacts) a (id uuid, type text, outcome text)
     ) part (id, was_shown, was_written)
     WHERE part.id IS NOT NULL
@@ -99,8 +124,9 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION comind.finish_turn(tenant text, id uuid, run integer, record jsonb, model text DEFAULT NULL, vectors jsonb DEFAULT NULL)
-RETURNS json
+CREATE FUNCTION comind.finish_turn(
+    tenant text, id uuid, run integer, record jsonb, model text DEFAULT NULL, vectors jsonb DEFAULT NULL
+) RETURNS json
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT
 SET plan_cache_mode = force_generic_plan SET enable_seqscan = off AS $$
 DECLARE
@@ -108,8 +134,11 @@ DECLARE
     v_record jsonb := given(record);
     v turns := locked_turn(tenant, id);
     v_shown uuid[] := ARRAY(
-        SELECT (shown #>> '{}')::uuid FROM jsonb_path_query(record, '$.packet.candidates[*] ? (@.label != null).memory.id') shown
-        UNION SELECT (record #>> '{packet,anchor,response_id}')::uuid WHERE record #>> '{packet,anchor,response_id}' IS NOT NULL);
+        SELECT (shown #>> '{}')::uuid
+        FROM jsonb_path_query(record, '$.packet.candidates[*] ? (@.label != null).memory.id') shown
+        UNION
+        SELECT (record #>> '{packet,anchor,response_id}')::uuid
+        WHERE record #>> '{packet,anchor,response_id}' IS NOT NULL);
     v_read uuid[] := ARRAY(SELECT jsonb_array_elements_text(record -> 'summarised')::uuid);
     v_status text := coalesce(v_record ->> 'status', 'completed');
     v_artifacts jsonb := '[]';
@@ -120,13 +149,22 @@ BEGIN
     IF v.status = 'running' AND v.run = run THEN
         -- What the model wrote may repeat a memory that was erased while it worked.
         v.is_erased := v.is_erased OR any_erased(tenant, v_shown || v_read || v.input_id);
-        v.status := CASE WHEN NOT v.is_erased AND (v_record ? 'response') <> (v_status = 'paused') THEN v_status ELSE 'failed' END;
+        v.status := CASE
+            WHEN NOT v.is_erased AND (v_record ? 'response') <> (v_status = 'paused') THEN v_status
+            ELSE 'failed'
+        END;
 
         IF v_record ? 'response' AND NOT v.is_erased THEN
-            SELECT r.id INTO v.response_id FROM comind.remember_many(tenant, jsonb_build_array(
-                (v_record -> 'response') || jsonb_build_object('context', v.context, 'thread', v.thread, 'scratch', v.branch_id)), model, vectors) r;
+            SELECT r.id INTO v.response_id
+            FROM comind.remember_many(
+                tenant,
+                jsonb_build_array(
+                    (v_record -> 'response')
+                        || jsonb_build_object('context', v.context, 'thread', v.thread, 'scratch', v.branch_id)),
+                model => model,
+                vectors => vectors) r;
             FOR v_artifact IN SELECT jsonb_array_elements(v_record -> 'artifacts') LOOP
-                v_artifacts := v_artifacts || keep_artifact(v, v_artifact, model, vectors);
+                v_artifacts := v_artifacts || keep_artifact(v, v_artifact, p_model => model, p_vectors => vectors);
             END LOOP;
             IF v_record ? 'importance' THEN
                 PERFORM comind.update(tenant, v.input_id, jsonb_build_object('importance', v_record -> 'importance'));
@@ -135,30 +173,47 @@ BEGIN
             FROM jsonb_to_recordset(v_record -> 'reinforcements') r (id uuid, strength float8) GROUP BY r.strength;
             PERFORM count_successes(v);
             IF v.branch_id IS NULL THEN
-                INSERT INTO unlearnt SELECT tenant, id WHERE EXISTS (SELECT FROM tool_calls c WHERE c.tenant = v.tenant AND c.turn_id = v.id AND c.attempts > 0);
-                INSERT INTO episodes SELECT tenant, id, 'distil', ARRAY[v.input_id, v.response_id] WHERE v_record -> 'is_critic_deferred' = 'true';
+                INSERT INTO unlearnt (tenant, turn_id)
+                SELECT tenant, id
+                WHERE EXISTS (
+                    SELECT FROM tool_calls c
+                    WHERE c.tenant = v.tenant
+                        AND c.turn_id = v.id
+                        AND c.attempts > 0);
+                INSERT INTO episodes (tenant, id, job, memory_ids)
+                SELECT tenant, id, 'distil', ARRAY[v.input_id, v.response_id]
+                WHERE v_record -> 'is_critic_deferred' = 'true';
             END IF;
             IF v.thread IS NOT NULL AND v.branch_id IS NULL THEN
-                PERFORM keep_thread_state(v, v_record, v_artifacts);
+                PERFORM keep_thread_state(v, p_record => v_record, p_artifacts => v_artifacts);
             END IF;
         END IF;
 
         v.finished_at := clock_timestamp();
         UPDATE turns t
-        SET status = v.status, response_id = v.response_id, is_erased = v.is_erased, finished_at = v.finished_at,
-            model = v_record ->> 'model', lease_until = NULL,
-            task_class = v_record #>> '{packet,task,task_class}', prompt_tokens = (v_record #>> '{packet,tokens}')::integer
-        WHERE t.tenant = v.tenant AND t.id = v.id;
-        PERFORM spend(v, v_record -> 'spent'), close_calls(tenant, ARRAY[id], p_is_over => v.response_id IS NOT NULL OR v.is_erased);
+        SET status = v.status,
+            response_id = v.response_id,
+            is_erased = v.is_erased,
+            finished_at = v.finished_at,
+            model = v_record ->> 'model',
+            lease_until = NULL,
+            task_class = v_record #>> '{packet,task,task_class}',
+            prompt_tokens = (v_record #>> '{packet,tokens}')::integer
+        WHERE t.tenant = v.tenant
+            AND t.id = v.id;
+        PERFORM spend(v, v_record -> 'spent');
+        PERFORM close_calls(tenant, ARRAY[id], p_is_over => v.response_id IS NOT NULL OR v.is_erased);
         PERFORM settle_side_run(v, side_run) FROM jsonb_array_elements(v_record -> 'side_runs') side_run;
-        PERFORM keep_figures(v, v_record, v_artifacts), keep_judgements(v, v_record);
+        PERFORM keep_figures(v, p_record => v_record, p_artifacts => v_artifacts);
+        PERFORM keep_judgements(v, v_record);
         PERFORM keep_measures(v, v_record);
         PERFORM keep_model_uses(v, v_record);
         PERFORM audit(tenant, 'finish_turn', id, jsonb_build_object('status', v.status));
         IF v.is_erased THEN
             PERFORM erase_turn_texts(tenant, ARRAY[id]);
         ELSE
-            PERFORM keep_texts(v, v_record, v_artifacts, v_shown, v_read);
+            PERFORM keep_texts(
+                v, p_record => v_record, p_artifacts => v_artifacts, p_shown => v_shown, p_read => v_read);
         END IF;
     END IF;
     v_trace := CASE WHEN v.id IS NOT NULL THEN trace_of(turn_by_id(tenant, id)) END;
@@ -166,4 +221,7 @@ BEGIN
     RETURN v_trace;
 END
 $$;
-COMMENT ON FUNCTION comind.finish_turn IS 'Stores all of a turn''s results and its trace, frees the thread, and returns the trace. With the status `paused` it stores only the trace. It stores no result if the turn has lost its lease, or showed a memory that has been erased since.';
+COMMENT ON FUNCTION comind.finish_turn IS
+    'Stores all of a turn''s results and its trace, frees the thread, and returns the trace. '
+    'With the status `paused` it stores only the trace. '
+    'It stores no result if the turn has lost its lease, or showed a memory that has been erased since.';

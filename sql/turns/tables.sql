@@ -9,7 +9,7 @@ CREATE TABLE comind_private.turns (
     branch_id uuid,
     -- running or paused; or the outcome: completed, partial, blocked or failed.
     status text COLLATE "C" NOT NULL,
-    -- Rises with each resumption, so that a process that has lost the turn can change it no more.
+    -- A fencing token: it rises with each resumption, so that a process that has lost the turn cannot change it.
     run integer NOT NULL,
     idempotency uuid,
     task_class text,
@@ -32,7 +32,8 @@ CREATE TABLE comind_private.turns (
 CREATE UNIQUE INDEX one_running_turn_per_thread ON comind_private.turns (tenant, context, thread)
 WHERE status = 'running' AND branch_id IS NULL;
 CREATE INDEX turns_by_branch ON comind_private.turns (tenant, branch_id) WHERE branch_id IS NOT NULL;
-CREATE INDEX turns_with_text ON comind_private.turns (tenant, finished_at) WHERE NOT is_erased AND status <> 'paused' AND finished_at IS NOT NULL;
+CREATE INDEX turns_with_text ON comind_private.turns (tenant, finished_at)
+WHERE NOT is_erased AND status <> 'paused' AND finished_at IS NOT NULL;
 CREATE INDEX turns_by_thread ON comind_private.turns (tenant, context, thread, id);
 CREATE INDEX turns_by_idempotency ON comind_private.turns (tenant, idempotency, id) WHERE idempotency IS NOT NULL;
 CALL comind_private.isolate_by_tenant('comind_private.turns');
@@ -45,7 +46,7 @@ CREATE TABLE comind_private.turn_texts (
     FOREIGN KEY (tenant, turn_id) REFERENCES comind_private.turns (tenant, id) ON DELETE CASCADE
 );
 CALL comind_private.isolate_by_tenant('comind_private.turn_texts');
--- Quicker than the default, and it sees far enough back to store a repeated prompt once.
+-- lz4 is quicker than the default compression, and it sees far enough back to store a repeated prompt once.
 DO $$
 BEGIN
     ALTER TABLE comind_private.turn_texts ALTER fields SET COMPRESSION lz4;
@@ -99,7 +100,8 @@ CREATE TABLE comind_private.turn_candidates (
     FOREIGN KEY (tenant, turn_id) REFERENCES comind_private.turns (tenant, id) ON DELETE CASCADE
 );
 -- For analysis by memory. The first holds no other column, so that a memory's many entries shrink to one list.
-CREATE INDEX recalls_by_memory ON comind_private.turn_candidates (tenant, memory_id) WHERE section = 'recalled' AND label IS NOT NULL;
+CREATE INDEX recalls_by_memory ON comind_private.turn_candidates (tenant, memory_id)
+WHERE section = 'recalled' AND label IS NOT NULL;
 CREATE INDEX citations_by_memory ON comind_private.turn_candidates (tenant, memory_id) INCLUDE (turn_id) WHERE is_cited;
 CALL comind_private.isolate_by_tenant('comind_private.turn_candidates');
 
@@ -119,7 +121,7 @@ CREATE TABLE comind_private.model_calls (
 );
 CALL comind_private.isolate_by_tenant('comind_private.model_calls');
 
--- One that was rejected has no memory.
+-- The conclusions that a turn proposed. A rejected one has no memory_id.
 CREATE TABLE comind_private.turn_artifacts (
     tenant text COLLATE "C" NOT NULL,
     turn_id uuid NOT NULL,
@@ -132,7 +134,7 @@ CREATE TABLE comind_private.turn_artifacts (
 );
 CALL comind_private.isolate_by_tenant('comind_private.turn_artifacts');
 
--- Working memory: the task that a thread is on. It goes with the reply that last wrote it.
+-- Working memory: the task that a thread is on. It is deleted with the reply that last wrote it.
 CREATE TABLE comind_private.anchors (
     tenant text COLLATE "C" NOT NULL,
     context text COLLATE "C" NOT NULL,
@@ -149,7 +151,7 @@ CREATE TABLE comind_private.anchors (
 CREATE INDEX anchors_by_response ON comind_private.anchors (tenant, response_id);
 CALL comind_private.isolate_by_tenant('comind_private.anchors');
 
--- How far a thread has been summarised. It outlives the summary, so that erasing one does not repeat it.
+-- How far a thread has been summarised. It outlives the summary, so that an erased one is not written again.
 CREATE TABLE comind_private.compactions (
     tenant text COLLATE "C" NOT NULL,
     context text COLLATE "C" NOT NULL,

@@ -1,10 +1,12 @@
--- Runs before citus/distribute.sql, in a transaction of its own, and sees to what that needs.
+-- Runs before citus/distribute.sql, in a transaction of its own, to check and prepare the cluster.
 DO $$
 DECLARE
     v_failure text;
 BEGIN
     IF NOT EXISTS (SELECT FROM pg_extension WHERE extname = 'citus') THEN
-        RAISE EXCEPTION 'this database has no Citus: install it on every node, run CREATE EXTENSION citus on each, and add the workers with citus_add_node'
+        RAISE EXCEPTION
+            'this database has no Citus: install it on every node, run CREATE EXTENSION citus on each, '
+            'and add the workers with citus_add_node'
             USING ERRCODE = 'CM005';
     ELSIF NOT current_setting('is_superuser')::boolean THEN
         RAISE EXCEPTION 'only a superuser may distribute the schema' USING ERRCODE = 'CM005';
@@ -12,9 +14,12 @@ BEGIN
     IF (SELECT g.groupid <> 0 FROM pg_dist_local_group g) THEN
         RAISE EXCEPTION 'this is a worker of the cluster: connect to its coordinator' USING ERRCODE = 'CM005';
     ELSIF NOT EXISTS (SELECT FROM pg_dist_node WHERE groupid <> 0 AND isactive) THEN
-        RAISE EXCEPTION 'this cluster has no workers: run citus_set_coordinator_host, and add them with citus_add_node' USING ERRCODE = 'CM005';
+        RAISE EXCEPTION 'this cluster has no workers: run citus_set_coordinator_host, and add them with citus_add_node'
+            USING ERRCODE = 'CM005';
     ELSIF NOT (SELECT rolcanlogin FROM pg_roles WHERE rolname = 'comind_owner') THEN
-        RAISE EXCEPTION 'Citus connects from node to node as comind_owner: run ALTER ROLE comind_owner LOGIN, and let pg_hba.conf admit that role from the nodes alone'
+        RAISE EXCEPTION
+            'Citus connects from node to node as comind_owner: '
+            'run ALTER ROLE comind_owner LOGIN, and let pg_hba.conf admit that role from the nodes alone'
             USING ERRCODE = 'CM005';
     END IF;
 

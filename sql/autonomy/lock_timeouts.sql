@@ -1,5 +1,6 @@
 -- PostgreSQL ends a deadlock by failing whoever has waited `deadlock_timeout`, and that may be a user's transaction.
--- So a job that holds anything waits only briefly, and only early in its run: it is gone before a user who waits for it is examined.
+-- So a job that holds a lock waits for another only briefly, and only early in its run. It has then given up before
+-- PostgreSQL checks a waiting user's transaction for a deadlock.
 CREATE FUNCTION comind_private.deadlock_timeout() RETURNS interval
 LANGUAGE sql STABLE
 RETURN current_setting('deadlock_timeout')::interval;
@@ -22,7 +23,7 @@ BEGIN
 END
 $$;
 
--- Before any row, as every writer does.
+-- Call it before locking any row. Every writer takes its locks in that order.
 CREATE FUNCTION comind_private.lock_contexts_for_job(p_tenant text, p_contexts text[]) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -40,7 +41,10 @@ $$;
 CREATE FUNCTION comind_private.locked_for_job(p_tenant text, p_id uuid) RETURNS comind_private.memories
 LANGUAGE plpgsql AS $$
 BEGIN
-    PERFORM FROM memories m WHERE m.tenant = p_tenant AND m.id = p_id FOR NO KEY UPDATE SKIP LOCKED;
+    PERFORM FROM memories m
+    WHERE m.tenant = p_tenant
+        AND m.id = p_id
+    FOR NO KEY UPDATE SKIP LOCKED;
     IF FOUND THEN
         RETURN memory_by_id(p_tenant, p_id);
     END IF;
@@ -55,7 +59,9 @@ DECLARE
     v_outer text := enter_tenant(tenant);
 BEGIN
     PERFORM begin_job(tenant);
-    PERFORM comind.store_vectors(tenant, ids, model, vectors), leave_tenant(v_outer);
+    PERFORM comind.store_vectors(tenant, ids, model, vectors);
+    PERFORM leave_tenant(v_outer);
 END
 $$;
-COMMENT ON FUNCTION comind.finish_embedding IS '`store_vectors` for a background job, which gives way to other transactions.';
+COMMENT ON FUNCTION comind.finish_embedding IS
+    '`store_vectors` for a background job, which gives way to other transactions.';

@@ -1,4 +1,4 @@
--- What a process can do. `now` may be ahead of the database's clock, which leases keep to.
+-- A worker's jobs and settings. Its `now` may be ahead of the database's clock, but leases always use the latter.
 CREATE TYPE comind_private.worker AS (
     now timestamptz, jobs text[], embedder text, cold_after_days float8, trace_retention_days float8,
     daily_tokens integer, lease_seconds float8, other_embedder text
@@ -7,20 +7,32 @@ CREATE TYPE comind_private.worker AS (
 CREATE FUNCTION comind_private.read_worker(p_worker jsonb) RETURNS comind_private.worker
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    v worker := jsonb_populate_record((NULL, '{}', NULL, 180, NULL, 0, 30, NULL)::worker, given(p_worker));
+    v worker;
 BEGIN
+    -- These defaults hold for the fields that p_worker does not give.
+    v.jobs := '{}';
+    v.cold_after_days := 180;
+    v.daily_tokens := 0;
+    v.lease_seconds := 30;
+    v := jsonb_populate_record(v, given(p_worker));
     v.now := greatest(v.now, statement_timestamp());
     RETURN v;
 END
 $$;
 
--- For each need that the worker can meet, the latest `due_at` that is due. The schedule thus holds no setting.
+-- For each need that the worker can meet, the latest `due_at` that counts as due. The worker's settings are applied
+-- here, so that the schedule stays right when they change.
 CREATE FUNCTION comind_private.horizons(w comind_private.worker) RETURNS TABLE (need text, horizon timestamptz)
 LANGUAGE sql STABLE ROWS 8 AS $$
-    SELECT job, CASE job
-        WHEN 'cool' THEN w.now - w.cold_after_days * interval '24 hours'
-        WHEN 'archive' THEN w.now - w.trace_retention_days * interval '24 hours' ELSE w.now END
-    FROM unnest(w.jobs || 'survey'::text || CASE WHEN 'embed' = ANY (w.jobs) THEN ARRAY['embed ' || w.embedder, 'embed ' || w.other_embedder] END) job
+    SELECT job,
+        CASE job
+            WHEN 'cool' THEN w.now - w.cold_after_days * interval '24 hours'
+            WHEN 'archive' THEN w.now - w.trace_retention_days * interval '24 hours'
+            ELSE w.now
+        END
+    FROM unnest(w.jobs || 'survey'::text || CASE
+        WHEN 'embed' = ANY (w.jobs) THEN ARRAY['embed ' || w.embedder, 'embed ' || w.other_embedder]
+    END) job
     WHERE job IS NOT NULL
 $$;
 
@@ -38,7 +50,8 @@ $$;
 
 CREATE TYPE comind_private.work AS (job text, need text, due_at timestamptz);
 
--- A job is due because of the rows that its cause wrote, so no job is ever lost or queued twice.
+-- When each of the tenant's jobs is due. This is read from the rows that need the work, and not from a queue of jobs,
+-- so no job is ever lost or queued twice.
 CREATE FUNCTION comind_private.work_of(p_tenant text) RETURNS comind_private.work[]
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
@@ -47,25 +60,38 @@ DECLARE
     c_fold_after constant interval := '1 minute';
 BEGIN
     RETURN ARRAY(
-        SELECT (w.job, concat_ws(' ', w.job, CASE w.job WHEN 'embed' THEN (settings_of(p_tenant)).model END), w.due_at)::work
+        SELECT (
+            w.job,
+            concat_ws(' ', w.job, CASE w.job WHEN 'embed' THEN (settings_of(p_tenant)).model END),
+            w.due_at)::work
         FROM (VALUES
             ('seal', (SELECT c_now FROM audit_unsealed u WHERE u.tenant = p_tenant LIMIT 1)),
             ('embed', coalesce(
                 (SELECT c_now FROM unembedded u WHERE u.tenant = p_tenant LIMIT 1),
                 (SELECT c_now FROM unembedded_cues u WHERE u.tenant = p_tenant LIMIT 1))),
             ('fold', least(
-                (SELECT c_now FROM vectors v WHERE v.tenant = p_tenant AND v.graph IS NULL AND (SELECT has_outgrown_exact_search(p_tenant)) LIMIT 1),
+                (SELECT c_now FROM vectors v
+                 WHERE v.tenant = p_tenant AND v.graph IS NULL AND (SELECT has_outgrown_exact_search(p_tenant))
+                 LIMIT 1),
                 (SELECT c_now FROM corpus_counts c WHERE c.tenant = p_tenant OFFSET c_most_count_rows LIMIT 1),
                 (SELECT min(u.at) + c_fold_after FROM uses u WHERE u.tenant = p_tenant AND NOT u.is_folded))),
-            ('cool', (SELECT min(m.touched_at) FROM memories m WHERE m.tenant = p_tenant AND m.tier = 'warm' AND NOT never_goes_cold(ROW(m.*)))),
+            ('cool', (
+                SELECT min(m.touched_at) FROM memories m
+                WHERE m.tenant = p_tenant AND m.tier = 'warm' AND NOT never_goes_cold(ROW(m.*)))),
             ('expire', least(
                 (SELECT min(m.expires_at) FROM memories m WHERE m.tenant = p_tenant),
                 (SELECT min(b.expires_at) FROM branches b WHERE b.tenant = p_tenant AND b.status = 'open'))),
-            ('archive', (SELECT min(t.finished_at) FROM turns t WHERE t.tenant = p_tenant AND NOT t.is_erased AND t.status <> 'paused')),
+            ('archive', (
+                SELECT min(t.finished_at) FROM turns t
+                WHERE t.tenant = p_tenant AND NOT t.is_erased AND t.status <> 'paused')),
             ('consolidate', consolidation_due(p_tenant)),
             ('learn', (SELECT c_now FROM unlearnt u WHERE u.tenant = p_tenant LIMIT 1)),
-            ('summarise', (SELECT c_now FROM episodes e WHERE e.tenant = p_tenant AND e.job = 'summarise' AND NOT e.is_set_aside LIMIT 1)),
-            ('distil', (SELECT c_now FROM episodes e WHERE e.tenant = p_tenant AND e.job = 'distil' AND NOT e.is_set_aside LIMIT 1))
+            ('summarise', (
+                SELECT c_now FROM episodes e
+                WHERE e.tenant = p_tenant AND e.job = 'summarise' AND NOT e.is_set_aside LIMIT 1)),
+            ('distil', (
+                SELECT c_now FROM episodes e
+                WHERE e.tenant = p_tenant AND e.job = 'distil' AND NOT e.is_set_aside LIMIT 1))
         ) w (job, due_at)
         WHERE w.due_at IS NOT NULL);
 END
@@ -84,9 +110,17 @@ BEGIN
     END IF;
     FOR v_need, v_horizon IN SELECT * FROM horizons(read_worker(worker)) LOOP
         v_tenants := v_tenants || ARRAY(
-            SELECT s.tenant FROM schedule s WHERE s.need = v_need AND s.due_at <= v_horizon ORDER BY s.due_at LIMIT "limit");
+            SELECT s.tenant FROM schedule s
+            WHERE s.need = v_need
+                AND s.due_at <= v_horizon
+            ORDER BY s.due_at LIMIT "limit");
     END LOOP;
-    RETURN QUERY SELECT t.tenant FROM unnest(v_tenants) WITH ORDINALITY t (tenant, place) GROUP BY t.tenant ORDER BY min(t.place);
+    RETURN QUERY
+    SELECT t.tenant FROM unnest(v_tenants) WITH ORDINALITY t (tenant, place) GROUP BY t.tenant ORDER BY min(t.place);
 END
 $$;
-COMMENT ON FUNCTION comind.due_tenants IS 'The tenants with work that this worker can do, longest waiting first, up to `limit` for each job. None on a read-only connection. `worker` is `{jobs, embedder, other_embedder, cold_after_days, trace_retention_days, daily_tokens, lease_seconds, now}`.';
+COMMENT ON FUNCTION comind.due_tenants IS
+    'The tenants with work that this worker can do, longest waiting first, up to `limit` for each job. '
+    'None on a read-only connection. '
+    '`worker` is `{jobs, embedder, other_embedder, cold_after_days, trace_retention_days, daily_tokens, '
+    'lease_seconds, now}`.';
