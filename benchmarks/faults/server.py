@@ -13,7 +13,7 @@ from psycopg.sql import SQL
 import comind_pg
 from comind_pg import EmbeddedServer
 from comind_pg.store.embedded.account import run_as_server, seen_from_inside
-from comind_pg.store.embedded.address import ADMINISTRATOR, DATABASE
+from comind_pg.store.embedded.layout import ADMINISTRATOR, DATABASE
 
 _HOST = "127.0.0.1"
 _SETUP = """

@@ -14,7 +14,7 @@ from comind_pg.client.operations.audit import seal_audit
 from comind_pg.client.session import Services, Session, log
 from comind_pg.errors import ComindError, ConfigurationError, DatabaseUnavailableError
 from comind_pg.processes import PerProcess
-from comind_pg.store.psycopg_channels import LoneChannel
+from comind_pg.store.psycopg_channels import SingleConnectionChannel
 from comind_pg.types.jobs import Remediation, WorkReport
 
 _STOP_SECONDS = 2
@@ -51,7 +51,7 @@ class Background:
     ) -> None:
         _check_hooks(clock, on_degraded)
         self._services = services
-        self._new_channel = partial(LoneChannel, url, services.settings.connect_timeout)
+        self._new_channel = partial(SingleConnectionChannel, url, services.settings.connect_timeout)
         self._channel = self._new_channel()
         self._worker = Worker(services, self._channel, clock=clock, on_degraded=on_degraded)
         self._engine = PerProcess(self._new_engine)

@@ -14,7 +14,6 @@ from comind_pg.cli import (
     approvals,
     audit,
     branches,
-    citus,
     conclusions,
     config,
     db,
@@ -80,7 +79,7 @@ app.add_typer(audit.app, name="audit")
 app.add_typer(analytics.app, name="analysts")
 app.add_typer(config.app, name="config")
 app.add_typer(db.app, name="db")
-app.add_typer(citus.app, name="citus")
+app.add_typer(migrating.citus, name="citus")
 
 
 def _show_version(is_asked: bool) -> None:
@@ -104,7 +103,8 @@ class _Warnings(logging.Handler):
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    log, handler = logging.getLogger("comind_pg"), _Warnings(logging.WARNING)
+    log = logging.getLogger("comind_pg")
+    handler = _Warnings(logging.WARNING)
     log.addHandler(handler)
     try:
         app(arguments, prog_name="comind-pg")

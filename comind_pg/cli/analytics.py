@@ -27,11 +27,14 @@ def stats(
     if as_json:
         print_json(report)
         return
-    tiers = ", ".join(f"{count:,} {tier}" for tier, count in report.tiers.items())
-    for name, value in {"memories": f"{report.memories:,}" + f" ({tiers})" * bool(tiers), **_figures(report)}.items():
+    memories = f"{report.memories:,}"
+    if report.tiers:
+        tiers = ", ".join(f"{count:,} {tier}" for tier, count in report.tiers.items())
+        memories += f" ({tiers})"
+    for name, value in {"memories": memories, **_figures(report)}.items():
         out.print(f"{name:<20}{value}")
     if not report.turns:
-        scope = " in that period or context" * bool(since or context)
+        scope = " in that period or context" if since or context else ""
         advice = "Turns come from run_agent or record_turn; --tenant chooses another tenant."
         out.print(printable(f"The tenant {tenant!r} has had no turn{scope}. {advice}"))
 

@@ -6,9 +6,8 @@ from typing import Annotated
 import typer
 from rich.text import Text
 
-from comind_pg.cli.drawing import fields, status
 from comind_pg.cli.options import AsJson, Tenant, open_mind, print_json
-from comind_pg.cli.terminal import out
+from comind_pg.cli.terminal import fields, out, status
 from comind_pg.results import ToolCall
 
 app = typer.Typer(no_args_is_help=True, help="Tool calls that wait for your decision.")

@@ -7,9 +7,8 @@ import typer
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from comind_pg.cli.drawing import fields, spending, status
 from comind_pg.cli.options import AsJson, Tenant, open_mind, print_json
-from comind_pg.cli.terminal import out
+from comind_pg.cli.terminal import fields, out, spending, status
 from comind_pg.results import Branch
 
 app = typer.Typer(no_args_is_help=True, help="Side runs, whose memory is apart until they are settled.")

@@ -6,8 +6,7 @@ from rich.text import Text
 from rich.tree import Tree
 
 from comind_pg import Memory
-from comind_pg.cli.drawing import excerpt
-from comind_pg.cli.terminal import out
+from comind_pg.cli.terminal import excerpt, out
 from comind_pg.results import Edge, Provenance
 from comind_pg.text import printable
 
@@ -41,8 +40,12 @@ def memory_line(memory: Memory) -> Text:
 
 def _edge_label(edge: Edge, seen_from: str) -> Text:
     relation = edge.relation.replace("_", " ") if edge.from_id == seen_from else _REVERSED[edge.relation]
-    notes = [edge.quote and f"“{edge.quote}”", edge.rationale]
-    return Text(printable(" · ".join(filter(None, [relation, *notes]))) + "\n", style="cyan")
+    parts = [relation]
+    if edge.quote:
+        parts.append(f"“{edge.quote}”")
+    if edge.rationale:
+        parts.append(edge.rationale)
+    return Text(printable(" · ".join(parts)) + "\n", style="cyan")
 
 
 def provenance_tree(graph: Provenance, *, to_grounds: bool) -> Tree:
@@ -53,8 +56,10 @@ def provenance_tree(graph: Provenance, *, to_grounds: bool) -> Tree:
             is_forward = (edge.relation == "derived_from") == to_grounds
         else:
             is_forward = edge.from_id == graph.root
-        near, far = (edge.from_id, edge.to_id) if is_forward else (edge.to_id, edge.from_id)
-        steps[near].append((edge, far))
+        if is_forward:
+            steps[edge.from_id].append((edge, edge.to_id))
+        else:
+            steps[edge.to_id].append((edge, edge.from_id))
 
     tree = Tree(memory_line(nodes[graph.root]))
     waiting = [(tree, graph.root)]

@@ -44,7 +44,8 @@ def import_command(
     restore_erased: Annotated[bool, typer.Option("--restore-erased", help="Bring back forgotten rows.")] = False,
 ) -> None:
     """Import memories from JSON Lines, JSON, CSV, TSV, text or Markdown. Safe to run again."""
-    with open_mind(tenant) as mind, _progress_bar() if err.is_terminal else _progress_log() as on_progress:
+    progress = _progress_bar() if err.is_terminal else _progress_log()
+    with open_mind(tenant) as mind, progress as on_progress:
         report = import_file(
             mind,
             file,

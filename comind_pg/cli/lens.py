@@ -66,7 +66,10 @@ def list_goals(
 
 def _print_identity(shown: Identity) -> None:
     for name, value in shown:
-        for line in value if isinstance(value, list) else filter(None, [value]):
+        if not value:
+            continue
+        lines = value if isinstance(value, list) else [value]
+        for line in lines:
             out.print(printable(f"{name:<13}{line}"), soft_wrap=True)
 
 

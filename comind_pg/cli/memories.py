@@ -1,12 +1,15 @@
-"""The remember and recall commands."""
+"""The remember and recall commands, and the table of hits."""
 
 import sys
+from collections.abc import Sequence
 from typing import Annotated
 
 import typer
+from rich.table import Table
+from rich.text import Text
 
-from comind_pg import InvalidInputError
-from comind_pg.cli.hits import print_hits
+from comind_pg import Hit, InvalidInputError
+from comind_pg.cli.graph import marks
 from comind_pg.cli.options import (
     AsJson,
     Context,
@@ -17,7 +20,7 @@ from comind_pg.cli.options import (
     print_json,
     read_metadata,
 )
-from comind_pg.cli.terminal import err
+from comind_pg.cli.terminal import err, out
 from comind_pg.text import printable
 
 Thread = Annotated[str | None, typer.Option(help="The conversation.")]
@@ -112,8 +115,44 @@ def recall(
     if as_json:
         print_json(hits)
     elif hits:
-        print_hits(hits, explain=explain)
+        _print_hits(hits, explain=explain)
     elif is_empty:
         err.print(printable(f"Nothing found: tenant {tenant!r} has no memories."))
     else:
         err.print("Nothing found. Recall sees one tenant, and a context with its ancestors: see --descendants.")
+
+
+def _hit_text(hit: Hit) -> Text:
+    labels = marks(hit)
+    if hit.outdated:
+        labels.append("outdated")
+    text = Text()
+    text.append("".join(f"[{label}] " for label in labels), style="magenta")
+    if hit.speaker:
+        text.append(printable(f"{hit.speaker}: "), style="bold")
+    text.append(printable(hit.passage))
+    if hit.passage != hit.content:
+        text.append(f" (a passage of {len(hit.content):,} characters)", style="dim")
+    if hit.collapsed:
+        text.append(f" (stands for {len(hit.collapsed)} more)", style="dim")
+    return text
+
+
+def _explanation(hit: Hit) -> Text:
+    signals = "  ".join(f"{name}={value:.2f}" for name, value in sorted(hit.signals.items()))
+    place = f"context={hit.context or '/'}" + (f"  thread={hit.thread}" if hit.thread else "")
+    lines = [f"relevance={hit.relevance:.2f}  {hit.freshness_category}", signals, f"id={hit.id}  {place}"]
+    return Text(printable("\n".join(lines)), style="dim")
+
+
+def _print_hits(hits: Sequence[Hit], *, explain: bool = False) -> None:
+    table = Table(box=None, pad_edge=False, header_style="dim")
+    table.add_column("#", justify="right")
+    table.add_column("score", no_wrap=True, style="cyan")
+    table.add_column("date", no_wrap=True)
+    table.add_column("memory", overflow="fold")
+    for rank, hit in enumerate(hits, 1):
+        table.add_row(str(rank), f"{hit.score:.2f}", hit.at.date().isoformat(), _hit_text(hit))
+        if explain:
+            table.add_row("", "", "", _explanation(hit))
+    out.print(table)

@@ -1,4 +1,4 @@
-"""Commands that install, migrate and remove the schema."""
+"""Commands that install, migrate, distribute and remove the schema."""
 
 import sys
 from typing import Annotated
@@ -8,6 +8,8 @@ import typer
 import comind_pg
 from comind_pg import schema
 from comind_pg.cli.terminal import out
+
+citus = typer.Typer(no_args_is_help=True, help="Spread the database over a Citus cluster.")
 
 Url = Annotated[str | None, typer.Argument(help="The default is COMIND_DATABASE_URL, or else the embedded database.")]
 To = Annotated[str, typer.Option("--to", help="A revision, such as 0001. base is before the first, head the last.")]
@@ -75,3 +77,15 @@ def sql(
         script = schema.migration_sql(start=start, to=to, drop_data=drop_data, lock_timeout=lock_timeout, wait=wait)
     # The script says that it is UTF-8, whatever the locale.
     sys.stdout.buffer.write(script.encode())
+
+
+@citus.command()
+def distribute(
+    url: Annotated[str | None, typer.Argument(help="The coordinator. The default is COMIND_DATABASE_URL.")] = None,
+    shards: Annotated[
+        int | None, typer.Option(help="Shards of each table, for good. The default is citus.shard_count.")
+    ] = None,
+) -> None:
+    """Shard every table by tenant, and send each call to its tenant's worker. Run it again after a migration."""
+    schema.distribute(url, shards=shards)
+    out.print("The tables are sharded by tenant, and each call runs on its tenant's worker.")

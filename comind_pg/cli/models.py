@@ -7,9 +7,8 @@ import typer
 from rich.console import Group, RenderableType
 
 from comind_pg import Comind
-from comind_pg.cli.drawing import counted, excerpt, fields
 from comind_pg.cli.options import AsJson, Tenant, open_mind, print_json
-from comind_pg.cli.terminal import out
+from comind_pg.cli.terminal import counted, excerpt, fields, out
 from comind_pg.results import Choices, ModelProfile, Probe
 
 app = typer.Typer(no_args_is_help=True, help="Test language models, and see how they have done.")
@@ -64,7 +63,10 @@ def _probe_rows(found: Probe) -> Iterator[tuple[str, str]]:
 
 
 def _profile_rows(profile: ModelProfile) -> Iterator[tuple[str, str]]:
-    yield from _probe_rows(profile.probe) if profile.probe else [("probed", "never")]
+    if profile.probe:
+        yield from _probe_rows(profile.probe)
+    else:
+        yield "probed", "never"
     for name, rate, form in [
         ("valid JSON", profile.rates.valid_json, "{:.0%}"),
         ("valid tool calls", profile.rates.valid_tool_calls, "{:.0%}"),
@@ -72,4 +74,7 @@ def _profile_rows(profile: ModelProfile) -> Iterator[tuple[str, str]]:
         ("latency", profile.rates.milliseconds, "{:,.0f} ms"),
     ]:
         yield name, "no turns" if rate.value is None else f"{form.format(rate.value)} in {counted(rate.turns, 'turn')}"
-    yield from choice_rows(profile.choices) if profile.choices else [("choices", "none: it is not enabled here")]
+    if profile.choices:
+        yield from choice_rows(profile.choices)
+    else:
+        yield "choices", "none: it is not enabled here"

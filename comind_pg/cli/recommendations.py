@@ -6,9 +6,8 @@ import typer
 from rich.console import Group
 from rich.text import Text
 
-from comind_pg.cli.drawing import fields, status
 from comind_pg.cli.options import AsJson, Tenant, open_mind, print_json
-from comind_pg.cli.terminal import out
+from comind_pg.cli.terminal import fields, out, status
 from comind_pg.results import Recommendation
 
 app = typer.Typer(no_args_is_help=True, help="Budgets, routes and tiers that a tenant's traces recommend.")
@@ -42,14 +41,21 @@ def list_recommendations(tenant: Tenant = "default", as_json: AsJson = False) ->
 def apply(id: RecommendationId, tenant: Tenant = "default", as_json: AsJson = False) -> None:
     """Put a recommendation in force for the tenant's later turns, in every process."""
     with open_mind(tenant) as mind:
-        (print_json if as_json else _show)(mind.apply_recommendation(id))
+        _print_change(mind.apply_recommendation(id), as_json=as_json)
 
 
 @app.command()
 def revert(id: RecommendationId, tenant: Tenant = "default", as_json: AsJson = False) -> None:
     """Take a recommendation back, so that what held before it holds again."""
     with open_mind(tenant) as mind:
-        (print_json if as_json else _show)(mind.revert_recommendation(id))
+        _print_change(mind.revert_recommendation(id), as_json=as_json)
+
+
+def _print_change(changed: Recommendation, *, as_json: bool) -> None:
+    if as_json:
+        print_json(changed)
+    else:
+        _show(changed)
 
 
 def _show(shown: Recommendation) -> None:

@@ -26,13 +26,15 @@ def reembed(
 
 
 def _progress(status: Status) -> Callable[[Progress], None]:
-    """A log has no line to rewrite, so it gets one for each hundredth."""
+    """On a terminal the status line is rewritten. A log file gets a new line for each percent instead."""
     logged = -1
 
     def show(step: Progress) -> None:
         nonlocal logged
-        status.update(line := f"Embedded {step.done:,} of {step.total:,}")
-        if not err.is_terminal and (percent := 100 * step.done // (step.total or 1)) != logged:
+        line = f"Embedded {step.done:,} of {step.total:,}"
+        status.update(line)
+        percent = 100 * step.done // (step.total or 1)
+        if not err.is_terminal and percent != logged:
             logged = percent
             err.print(line)
 

@@ -28,7 +28,9 @@ def export(
         target = sys.stdout.buffer if file == "-" else file
         with err.status("Exporting") as status:
             written = mind.export_tenant(target, on_progress=lambda step: status.update(f"Exported {step.done:,} rows"))
-    (err if file == "-" else out).print(_summary("Exported", written))
+    # The summary must not land in an export that goes to standard output.
+    console = err if file == "-" else out
+    console.print(_summary("Exported", written))
 
 
 @app.command("import")

@@ -4,9 +4,8 @@ from datetime import UTC, datetime
 
 from rich.text import Text
 
-from comind_pg.cli.drawing import excerpt, fields, status
 from comind_pg.cli.options import AsJson, Tenant, open_mind, print_json
-from comind_pg.cli.terminal import out
+from comind_pg.cli.terminal import excerpt, fields, out, status
 from comind_pg.results import Capability, ToolVersion
 
 

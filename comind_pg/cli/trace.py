@@ -8,10 +8,9 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from comind_pg import InvalidInputError
-from comind_pg.cli.drawing import excerpt, fields, heading, spending, status
 from comind_pg.cli.models import choice_rows
 from comind_pg.cli.options import AsJson, Tenant, open_mind, print_json
-from comind_pg.cli.terminal import out
+from comind_pg.cli.terminal import excerpt, fields, heading, out, spending, status
 from comind_pg.cli.trace_actions import drawn_actions
 from comind_pg.cli.trace_packet import drawn_packet
 from comind_pg.results import Artifact, ModelCall, Trace
@@ -43,7 +42,10 @@ def trace(
 
 
 def _status(shown: Trace) -> Text:
-    return status(shown.status).append(", erased" * shown.is_erased)
+    text = status(shown.status)
+    if shown.is_erased:
+        text.append(", erased")
+    return text
 
 
 def _print_list(traces: Sequence[Trace]) -> None:
@@ -121,8 +123,10 @@ def _artifact(artifact: Artifact) -> Iterator[Text]:
     if artifact.rejected:
         yield Text.assemble("  ", excerpt(f"rejected: {artifact.rejected}", "red"))
     else:
-        notes = [artifact.id, artifact.outcome, artifact.attribution, artifact.key and f"key {artifact.key}"]
-        yield Text.assemble("  ", excerpt(" · ".join(filter(None, notes)), "dim"))
+        notes = [note for note in (artifact.id, artifact.outcome, artifact.attribution) if note]
+        if artifact.key:
+            notes.append(f"key {artifact.key}")
+        yield Text.assemble("  ", excerpt(" · ".join(notes), "dim"))
     for evidence in artifact.evidence:
         yield Text.assemble("  ← ", excerpt(f"“{evidence.quote}”" if evidence.quote else evidence.id))
 

@@ -8,7 +8,7 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from comind_pg.cli.branches import drawn_branch
-from comind_pg.cli.drawing import counted, excerpt, fields, heading, status
+from comind_pg.cli.terminal import counted, excerpt, fields, heading, status
 from comind_pg.results import ToolCall, Trace, Verdict
 
 

@@ -1,12 +1,13 @@
 """The part of a trace that shows how its context was compiled."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from comind_pg.cli.drawing import excerpt, fields, heading
+from comind_pg.cli.terminal import excerpt, fields, heading
 from comind_pg.results import Candidate, Packet
 from comind_pg.text import printable
 
@@ -33,13 +34,13 @@ def _budgets(packet: Packet) -> Iterator[RenderableType]:
     yield heading("Budgets", f"{packet.tokens:,} tokens in all")
     for section in packet.sections:
         # Rounded up, so that a section with anything in it shows.
-        used = min(_BAR_WIDTH, -(-section.tokens * _BAR_WIDTH // max(section.budget, 1)))
+        used = min(_BAR_WIDTH, math.ceil(section.tokens * _BAR_WIDTH / max(section.budget, 1)))
         yield Text.assemble(
             f"{section.name:<10}",
             ("█" * used, "green"),
             ("░" * (_BAR_WIDTH - used), "dim"),
             f"{section.tokens:>7,} of {section.budget:,}",
-            ("  cut" * section.is_cut, "yellow"),
+            ("  cut" if section.is_cut else "", "yellow"),
         )
 
 

@@ -18,7 +18,7 @@ from comind_pg.runtime.roles import Roles
 from comind_pg.store.connecting import check_schema, libpq_url
 from comind_pg.store.embedded import EmbeddedServer
 from comind_pg.store.migrations.running import migrate
-from comind_pg.store.psycopg_channels import AsyncPoolChannel, LatePool, PoolChannel
+from comind_pg.store.psycopg_channels import AsyncPoolChannel, LazyAsyncPoolChannel, PoolChannel
 from comind_pg.types.jobs import WorkReport
 from comind_pg.types.llm import LLMProvider
 
@@ -188,7 +188,7 @@ class AsyncComind(_Client, Awaiting):
 
     def __init__(self, url: str | None = None, **options: Unpack[Options]) -> None:
         super().__init__(url, options)
-        self._pool = LatePool(self._reach_database, self._open_pool)
+        self._pool = LazyAsyncPoolChannel(self._reach_database, self._open_pool)
 
     def tenant(self, name: str | int | UUID) -> AsyncMind:
         """Give a tenant's memory. This costs no query, and the tenant's first write creates it.

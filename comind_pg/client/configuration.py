@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any, TypedDict
@@ -97,18 +97,30 @@ class Configured:
 
 def configure(url: str | None, options: Mapping[str, Any]) -> Configured:
     arguments = {name: value for name, value in {"database_url": url, **options}.items() if name not in _NOT_SETTINGS}
-    embedder, other = (_own_provider(arguments, name, _EMBEDDER_MEMBERS) for name in ("embedder", "other_embedder"))
+    embedder = _own_provider(arguments, "embedder", _EMBEDDER_MEMBERS)
+    other_embedder = _own_provider(arguments, "other_embedder", _EMBEDDER_MEMBERS)
     reranker = _own_provider(arguments, "reranker", ("score",))
-    llm, helper_llm = (_own_provider(arguments, name, LLM_MEMBERS) for name in ("llm", "helper_llm"))
+    llm = _own_provider(arguments, "llm", LLM_MEMBERS)
+    helper_llm = _own_provider(arguments, "helper_llm", LLM_MEMBERS)
     count = arguments.pop("token_counter", None) or estimate_tokens
     settings = load_settings(**arguments)
     router = _router(
-        settings, llm or llm_from(settings.llm, settings), helper_llm or llm_from(settings.helper_llm, settings)
+        settings,
+        llm=llm or llm_from(settings.llm, settings),
+        helper_llm=helper_llm or llm_from(settings.helper_llm, settings),
     )
-    embedder, other = embedder or embedder_from(settings), other or other_embedder_from(settings)
-    if other and not embedder:
+    embedder = embedder or embedder_from(settings)
+    other_embedder = other_embedder or other_embedder_from(settings)
+    if other_embedder and not embedder:
         raise ConfigurationError('other_embedder is set, but embedder is "none": name the one model as embedder')
-    return Configured(settings, embedder, other, reranker or reranker_from(settings), router, count)
+    return Configured(
+        settings=settings,
+        embedder=embedder,
+        other_embedder=other_embedder,
+        reranker=reranker or reranker_from(settings),
+        router=router,
+        count=count,
+    )
 
 
 def check_config(**options: Any) -> ConfigReport:
@@ -143,15 +155,19 @@ def check_config(**options: Any) -> ConfigReport:
 
 def _own_provider(arguments: dict[str, Any], name: str, members: Sequence[str]) -> Any:
     """Takes a provider object out of the arguments. A text stays in, as the setting that it is."""
-    provider = None if isinstance(arguments.get(name), str) else arguments.pop(name, None)
+    if isinstance(arguments.get(name), str):
+        return None
+    provider = arguments.pop(name, None)
     if provider is not None and (problem := provider_problem(provider, members, "none")):
         raise ConfigurationError(f"{name} {problem}")
     return provider
 
 
 def _routed(name: str, llm: LLMProvider, tier: ModelTier, prompt_style: PromptStyle | None = None) -> RoutedModel:
-    server, native_tools = (llm.server, llm.native_tools_setting) if isinstance(llm, OpenAILLM) else (None, None)
-    return RoutedModel(name, llm, tier, server, native_tools, prompt_style)
+    model = RoutedModel(name=name, llm=llm, tier=tier, prompt_style=prompt_style)
+    if isinstance(llm, OpenAILLM):
+        return replace(model, server=llm.server, native_tools=llm.native_tools_setting)
+    return model
 
 
 def _router(settings: Settings, llm: LLMProvider | None, helper_llm: LLMProvider | None) -> Router:

@@ -43,8 +43,8 @@ def doctor(
     findings: list[Finding] = []
     try:
         with translated():
-            # Its user is always its administrator, which nobody could fix.
             for finding in _examine(configured, names):
+                # The embedded database's user is always an administrator, so a warning about that has no fix.
                 if not (is_embedded and finding.check == "user"):
                     findings.append(finding)
     except DatabaseError as error:

@@ -39,7 +39,8 @@ def opened(file: File, *, for_writing: bool) -> Iterator[IO[bytes]]:
             with Path(file).open("wb" if for_writing else "rb") as stream:
                 yield stream
     except (OSError, EOFError) as error:
-        name, cause = file if is_path else "the file", getattr(error, "strerror", None) or error
+        name = file if is_path else "the file"
+        cause = getattr(error, "strerror", None) or error
         raise InvalidInputError(f"{name} cannot be {'written' if for_writing else 'read'}: {cause}") from error
 
 

@@ -41,7 +41,9 @@ def thief(clues: Sequence[Clue]) -> Deduction:
         lacking = ", ".join(need for need, known in needs.items() if not known)
         return Deduction(f"I cannot name the thief. My memory lacks: {lacking}.")
 
-    grounds, reasons, left = [roll, time, *entry.grounds], [f"The thief came by balloon at {time.hour}."], []
+    grounds = [roll, time, *entry.grounds]
+    reasons = [f"The thief came by balloon at {time.hour}."]
+    left = []
     for suspect in re.findall(NAME, roll.who):
         if grounded := _first(clues, Kind.GROUNDED, who=suspect):
             dropped = _first(clues, Kind.BELONGING, who=suspect)

@@ -29,7 +29,7 @@ def model_notice(model: str | None) -> Text:
 
 
 def _heading(title: str, remark: str = "") -> Text:
-    return Text.assemble((title, "bold cyan"), (" · " * bool(remark), "dim"), plain(remark, "dim"))
+    return Text.assemble((title, "bold cyan"), (" · " if remark else "", "dim"), plain(remark, "dim"))
 
 
 def _rows(*figures: str) -> Table:
@@ -46,7 +46,11 @@ def _type(name: str) -> Text:
 
 
 def _memory(memory: Note) -> Text:
-    kind = "outdated" if memory.outdated else "replied" if memory.role == "assistant" else memory.type
+    kind: str = memory.type
+    if memory.outdated:
+        kind = "outdated"
+    elif memory.role == "assistant":
+        kind = "replied"
     return Text.assemble(_type(kind), " ", plain(memory.text))
 
 
@@ -108,7 +112,12 @@ def _ranking(hits: Sequence[Hit], earlier: Sequence[Hit], most: int) -> Table:
     table = _rows("#", "intent")
     for rank, hit in enumerate(hits[:most], 1):
         climb = old_ranks.get(hit.id, rank) - rank
-        move = Text(f"↑{climb} ", "bold green") if climb > 0 else Text(f"↓{-climb} " if climb else "", "red")
+        if climb > 0:
+            move = Text(f"↑{climb} ", "bold green")
+        elif climb < 0:
+            move = Text(f"↓{-climb} ", "red")
+        else:
+            move = Text()
         table.add_row(str(rank), _intent(hit), Text.assemble(move, plain(hit.passage)))
     return table
 

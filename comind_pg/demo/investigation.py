@@ -92,7 +92,7 @@ class Investigation:
         goal = self.mind.update_goal(id, status="completed")
         after = self.mind.recall(case.VAGUE_QUERY, types=CONCLUSIONS, limit=_RERANKED)
         steering = [other for other in self.mind.goals() if other.steering]
-        return GoalShift(goal, steering, case.VAGUE_QUERY, before, after)
+        return GoalShift(goal=goal, steering=steering, query=case.VAGUE_QUERY, before=before, after=after)
 
     def _turn(self, message: str, speaker: str, thread: str) -> Exchange:
         trace = self.mind.run_agent(message, thread=thread, speaker=speaker).trace
@@ -100,11 +100,12 @@ class Investigation:
 
     def _finding(self, artifact: Artifact) -> Learnt:
         if not artifact.id:
-            return Learnt(artifact, [], [])
+            return Learnt(artifact=artifact, threads=[], replaced=[])
         graph = self.mind.why(artifact.id)
         older = {edge.to_id for edge in graph.edges if edge.relation == "supersedes" and edge.from_id == artifact.id}
         threads = dict.fromkeys(seen.thread for seen in graph.observations if seen.thread)
-        return Learnt(artifact, list(threads), [node.content for node in graph.nodes if node.id in older])
+        replaced = [node.content for node in graph.nodes if node.id in older]
+        return Learnt(artifact=artifact, threads=list(threads), replaced=replaced)
 
 
 @contextmanager

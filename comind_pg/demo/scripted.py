@@ -75,10 +75,11 @@ def critique(prompt: str) -> dict[str, Any]:
     for clue in clues_in(message, NEW_MESSAGE):
         goal = case.FIND_THE_WAY_IN if clue.kind in _ABOUT_THE_WAY_IN else case.NAME_THE_THIEF
         key = "theft/time" if clue.kind is Kind.TIME else None
-        conclusions.append(conclusion("FACT", clue.sentence, key, [clue], goal))
+        conclusions.append(conclusion("FACT", clue.sentence, key=key, grounds=[clue], goal=goal))
     if (verdict := _verdict(message, prompt)) and verdict.insight:
-        key, goal = (
-            ("theft/thief", case.NAME_THE_THIEF) if _asks("who", message) else ("theft/way", case.FIND_THE_WAY_IN)
-        )
-        conclusions.append(conclusion("INSIGHT", verdict.insight, key, verdict.grounds, goal))
+        if _asks("who", message):
+            key, goal = "theft/thief", case.NAME_THE_THIEF
+        else:
+            key, goal = "theft/way", case.FIND_THE_WAY_IN
+        conclusions.append(conclusion("INSIGHT", verdict.insight, key=key, grounds=verdict.grounds, goal=goal))
     return {"conclusions": conclusions}

@@ -45,7 +45,11 @@ class Chart:
     def points(self, name: str) -> list[Point]:
         last, top = max(len(self.steps) - 1, 1), self.top
         return [
-            Point(round(100 * place / last, 2), round(100 - 100 * value / top, 2), f"{step}: {value:{self.spelling}}")
+            Point(
+                x=round(100 * place / last, 2),
+                y=round(100 - 100 * value / top, 2),
+                label=f"{step}: {value:{self.spelling}}",
+            )
             for place, (step, value) in enumerate(zip(self.steps, self.series[name], strict=True))
             if value is not None
         ]
@@ -53,7 +57,8 @@ class Chart:
 
 def decay(weights: Mapping[str, float]) -> Chart:
     """One curve for each half-life of the profile."""
-    ages, kinds = range(0, 721, 15), defaultdict(list)
+    ages = range(0, 721, 15)
+    kinds = defaultdict(list)
     for name, days in weights.items():
         if name.endswith("half_life_days"):
             kinds[days].append(name.removesuffix("half_life_days").strip("_") or "observation")
@@ -72,12 +77,12 @@ def fading(mind: Mind, memory: Memory) -> Chart:
 
 
 def efficiency(figures: Sequence[DayStats], days: Sequence[date]) -> list[Chart]:
-    by_day, steps = {each.day: each for each in figures}, [f"{day.day} {day:%b}" for day in days]
+    by_day = {each.day: each for each in figures}
+    steps = [f"{day.day} {day:%b}" for day in days]
     # A day with no turns has no ratios.
     missing = {"turns": 0}
-    return [
-        Chart(
-            title, steps, {title: [getattr(by_day.get(day), name, missing.get(name)) for day in days]}, spelling, True
-        )
-        for name, (title, spelling) in _EFFICIENCY.items()
-    ]
+    charts = []
+    for name, (title, spelling) in _EFFICIENCY.items():
+        values = [getattr(by_day[day], name) if day in by_day else missing.get(name) for day in days]
+        charts.append(Chart(title=title, steps=steps, series={title: values}, spelling=spelling, has_dots=True))
+    return charts

@@ -46,8 +46,11 @@ def _layers(graph: Provenance, *, to_grounds: bool) -> list[list[str]]:
     steps = defaultdict(list)
     for edge in graph.edges:
         if edge.relation in ("derived_from", "supports"):
-            far, near = _ends(edge) if to_grounds else reversed(_ends(edge))
-            steps[near].append(far)
+            ground, dependent = _ends(edge)
+            if to_grounds:
+                steps[dependent].append(ground)
+            else:
+                steps[ground].append(dependent)
     layers, seen = [[graph.root]], {graph.root}
     while layer := list(dict.fromkeys(far for near in layers[-1] for far in steps[near] if far not in seen)):
         layers.append(layer)
@@ -63,7 +66,10 @@ def _path(start: Box, end: Box) -> str:
         shift = 16 if y1 < y2 else -16
         y1, y2 = y1 + shift, y2 - shift
         return f"M{x},{y1} C{x + 44},{y1} {x + 44},{y2} {x + 2},{y2}"
-    x1, x2 = (start.x + WIDTH, end.x - 2) if start.x < end.x else (start.x, end.x + WIDTH + 2)
+    if start.x < end.x:
+        x1, x2 = start.x + WIDTH, end.x - 2
+    else:
+        x1, x2 = start.x, end.x + WIDTH + 2
     return f"M{x1},{y1} C{(x1 + x2) // 2},{y1} {(x1 + x2) // 2},{y2} {x2},{y2}"
 
 
@@ -80,11 +86,17 @@ def drawing(grounds: Provenance, impact: Provenance, *, is_whole: bool) -> Drawi
         *_layers(impact, to_grounds=False)[:most_columns],
     ]
     boxes = {
-        id: Box(nodes[id], _MARGIN + across * _ACROSS, _MARGIN + down * _DOWN)
+        id: Box(memory=nodes[id], x=_MARGIN + across * _ACROSS, y=_MARGIN + down * _DOWN)
         for across, column in enumerate(columns)
         for down, id in enumerate(column[:most_rows])
     }
     edges = {(edge.relation, *_ends(edge)): edge for edge in grounds.edges + impact.edges}
     arrows = [Arrow(edge, _path(boxes[a], boxes[b])) for (_, a, b), edge in edges.items() if a in boxes and b in boxes]
     height = max(box.y for box in boxes.values()) + HEIGHT + _MARGIN
-    return Drawing(list(boxes.values()), arrows, len(nodes) - len(boxes), len(columns) * _ACROSS, height)
+    return Drawing(
+        boxes=list(boxes.values()),
+        arrows=arrows,
+        left_out=len(nodes) - len(boxes),
+        width=len(columns) * _ACROSS,
+        height=height,
+    )

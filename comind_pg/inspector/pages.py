@@ -72,17 +72,20 @@ class Side:
 
 
 def playground(mind: Mind, given: Given) -> Values:
-    query, sides, problem = given.get("query", "").strip(), [], None
+    query = given.get("query", "").strip()
+    sides = []
+    problem = None
     scope: Values = {"context": given.get("context", ""), "descendants": "own" not in given}
     for name, usual in (("left", "default"), ("right", "vector_only")):
-        profile, day = given.get(f"{name}_profile") or usual, given.get(f"{name}_date", "")
+        profile = given.get(f"{name}_profile") or usual
+        day = given.get(f"{name}_date", "")
         hits: list[Hit] = []
         try:
             if query and not problem:
                 hits = mind.recall(query, profile=profile, as_of=_end_of(day), **scope)
         except InvalidInputError as error:
             problem = str(error)
-        sides.append(Side(name, profile, day, hits))
+        sides.append(Side(name=name, profile=profile, as_of=day, hits=hits))
     choices = {"profiles": mind.profiles(), "contexts": mind.contexts()[:_MOST_SUGGESTIONS]}
     return {"query": query, "sides": sides, "problem": problem, **choices}
 
@@ -94,7 +97,9 @@ def _end_of(day: str) -> str | None:
 def health(mind: Mind, given: Given) -> Values:
     status, today = mind.status(), datetime.now(UTC).date()
     days = [today - timedelta(days=ago) for ago in reversed(range(_DAYS))]
-    stats, audit, entries = mind.stats(since=days[0]), None, []
+    stats = mind.stats(since=days[0])
+    audit = None
+    entries = []
     if "verify" in given or status.memories <= _MOST_VERIFIED_UNASKED:
         audit = mind.verify_audit(seal=False)
         entries = mind.audit_log(after=max(audit.entries - 5, 0), limit=5)

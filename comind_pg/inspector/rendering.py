@@ -13,7 +13,7 @@ from comind_pg.text import printable
 
 def _excerpt(text: str | None, most: int = 280) -> str:
     line = " ".join((text or "")[: 4 * most].split())
-    return line[:most] + "…" * (len(line) > most)
+    return line[:most] + "…" if len(line) > most else line
 
 
 def _moment(time: datetime | None, spelling: str = "%Y-%m-%d %H:%M") -> str:

@@ -41,9 +41,14 @@ def _app(mind: Mind, pool: ConnectionPool, guard: Guard) -> Starlette:
         return Route(path, endpoint, methods=["GET"])
 
     def failure(request: Request, error: Exception) -> Response:
-        status = 404 if isinstance(error, NotFoundError) else 400 if isinstance(error, InvalidInputError) else 503
         if isinstance(error, HTTPException):
             status = error.status_code
+        elif isinstance(error, NotFoundError):
+            status = 404
+        elif isinstance(error, InvalidInputError):
+            status = 400
+        else:
+            status = 503
         return render(request, "failure", status, tenant=mind.tenant, message=getattr(error, "detail", str(error)))
 
     static = Mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
@@ -65,7 +70,9 @@ def _listener(port: int) -> socket.socket:
 def serve(tenant: str, port: int, announce: Callable[[str], None]) -> None:
     """Runs until it is interrupted. `announce` gets the address, with its token, once that can be opened."""
     with _listener(port) as listener, Comind(autonomy=False) as db:
-        mind, token, port = db.tenant(tenant), secrets.token_urlsafe(24), listener.getsockname()[1]
+        mind = db.tenant(tenant)
+        token = secrets.token_urlsafe(24)
+        port = listener.getsockname()[1]
         with ConnectionPool(
             db.url,
             min_size=1,

@@ -26,10 +26,12 @@ def embedder_from(settings: Settings, variable: str = "COMIND_EMBEDDER") -> Embe
         case "local":
             return LocalEmbedder(model) if model else LocalEmbedder()
         case "huggingface" if model:
-            return HuggingFaceEmbedder(model, url, key, timeout)
+            return HuggingFaceEmbedder(model, url=url, api_key=key, timeout=timeout)
         case "openai":
             model = model or openai_embedder.DEFAULT_MODEL
-            return openai_embedder.OpenAIEmbedder(model, url, key, settings.embedder_dimensions, timeout)
+            return openai_embedder.OpenAIEmbedder(
+                model, url=url, api_key=key, dimensions=settings.embedder_dimensions, timeout=timeout
+            )
     raise ConfigurationError(
         f"The embedder {settings.embedder!r} is not understood. {variable} is one of: "
         "local, local:<repo or folder>, huggingface:<model>, openai, openai:<model>, none."
@@ -72,7 +74,12 @@ def llm_from(spec: str | None, settings: Settings) -> LLMProvider | None:
         )
     key = settings.llm_api_key.get_secret_value() if settings.llm_api_key else None
     return OpenAILLM(
-        model, settings.llm_url, key, settings.llm_window, settings.llm_timeout, native_tools=settings.llm_native_tools
+        model,
+        url=settings.llm_url,
+        api_key=key,
+        window=settings.llm_window,
+        timeout=settings.llm_timeout,
+        native_tools=settings.llm_native_tools,
     )
 
 
@@ -89,8 +96,15 @@ def listed_llm(name: str, listed: Model, settings: Settings) -> LLMProvider:
     if listed.api_key_env and not (key := os.environ.get(listed.api_key_env, "").strip()):
         # The name is not quoted, in case it is the key itself.
         raise ConfigurationError(f"models.{name}.api_key_env names a variable that is not set: set it to the key")
-    window, timeout = listed.window or settings.llm_window, listed.timeout or settings.llm_timeout
-    return OpenAILLM(model, listed.url, key, window, timeout, native_tools=listed.native_tools, listed_as=name)
+    return OpenAILLM(
+        model,
+        url=listed.url,
+        api_key=key,
+        window=listed.window or settings.llm_window,
+        timeout=listed.timeout or settings.llm_timeout,
+        native_tools=listed.native_tools,
+        listed_as=name,
+    )
 
 
 def _openai_model(spec: str) -> str | None:

@@ -10,11 +10,12 @@ from comind_pg.store.calls import Call, rows_of
 Statement = tuple[str, Mapping[str, object]]
 
 _RETRIES = 3
+# A serialization failure, and a deadlock.
 _LOST_A_RACE = ("40001", "40P01")
 
 
 class Atomicity(Enum):
-    """How to open, keep and undo a group of calls."""
+    """The statements that begin, commit and roll back a group of calls."""
 
     TRANSACTION = (("BEGIN",), ("COMMIT",), ("ROLLBACK",))
     # In the caller's transaction: a refused call must not abort the caller's other work.
@@ -30,7 +31,8 @@ class Atomicity(Enum):
 def exchange(calls: Sequence[Call], placeholder: str, atomicity: Atomicity) -> Generator[Statement, Any, list[Any]]:
     """Yields statements, and is sent the one value that each returns."""
     # A transaction of our own that lost a race has changed nothing, and can simply run again.
-    for _ in range(_RETRIES if atomicity is Atomicity.TRANSACTION else 0):
+    retries = _RETRIES if atomicity is Atomicity.TRANSACTION else 0
+    for _ in range(retries):
         try:
             return (yield from _attempt(calls, placeholder, atomicity))
         except Exception as error:
@@ -41,8 +43,10 @@ def exchange(calls: Sequence[Call], placeholder: str, atomicity: Atomicity) -> G
 
 def _attempt(calls: Sequence[Call], placeholder: str, atomicity: Atomicity) -> Generator[Statement, Any, list[Any]]:
     is_atomic_alone = atomicity is Atomicity.TRANSACTION and len(calls) == 1
-    opening, keeping, undoing = ((), (), ()) if is_atomic_alone else atomicity.value
-    for statement in opening:
+    if is_atomic_alone:
+        atomicity = Atomicity.NONE
+    begin, commit, rollback = atomicity.value
+    for statement in begin:
         yield statement, {}
     replies = []
     try:
@@ -53,9 +57,9 @@ def _attempt(calls: Sequence[Call], placeholder: str, atomicity: Atomicity) -> G
     except BaseException:
         # If the connection is gone, the first error is the one that says why.
         with suppress(Exception):
-            for statement in undoing:
+            for statement in rollback:
                 yield statement, {}
         raise
-    for statement in keeping:
+    for statement in commit:
         yield statement, {}
     return rows_of(replies)

@@ -69,8 +69,8 @@ class AsyncConnectionChannel:
             return (await cursor.fetchall())[0][0] if cursor.description else None
 
 
-def _was_cut(connection: Connection[Any] | AsyncConnection[Any]) -> bool:
-    """A server says nothing on an idle connection but goodbye, so a healthy one costs no round trip."""
+def _is_disconnected(connection: Connection[Any] | AsyncConnection[Any]) -> bool:
+    """An idle connection is readable only once the server has closed it, so this check needs no round trip."""
     if not hasattr(select, "poll"):
         return False
     poller = select.poll()
@@ -114,7 +114,7 @@ class PoolChannel:
         # The pool's own check pauses longer after each dead connection, and a restart kills them all.
         while True:
             with self._pool.get().connection() as connection:
-                if not _was_cut(connection):
+                if not _is_disconnected(connection):
                     yield connection
                     return
                 connection.close()
@@ -125,34 +125,34 @@ class PoolChannel:
 
 
 @dataclass
-class _Line:
-    turn: threading.Lock = field(default_factory=threading.Lock)
+class _LockedConnection:
+    lock: threading.Lock = field(default_factory=threading.Lock)
     connection: Connection[Any] | None = None
 
 
-class LoneChannel:
+class SingleConnectionChannel:
     """One connection that threads take in turn, made at first use and again when it is lost."""
 
     def __init__(self, url: str, timeout: float) -> None:
         self._url, self._timeout = url, timeout
-        self._line = PerProcess(_Line)
+        self._shared = PerProcess(_LockedConnection)
 
     def run(self, calls: Sequence[Call]) -> list[Any]:
-        line = self._line.get()
-        with line.turn, translated():
-            if line.connection and not line.connection.closed and _was_cut(line.connection):
-                line.connection.close()
-            if line.connection is None or line.connection.closed:
-                line.connection = Connection.connect(self._url, **connection_options(self._url, self._timeout))
-            return ConnectionChannel(line.connection).run(calls)
+        shared = self._shared.get()
+        with shared.lock, translated():
+            if shared.connection and not shared.connection.closed and _is_disconnected(shared.connection):
+                shared.connection.close()
+            if shared.connection is None or shared.connection.closed:
+                shared.connection = Connection.connect(self._url, **connection_options(self._url, self._timeout))
+            return ConnectionChannel(shared.connection).run(calls)
 
     def close(self) -> None:
         """A call that is still running is left to end alone."""
-        line = self._line.get()
-        if line.turn.acquire(blocking=False):
-            if line.connection:
-                line.connection.close()
-            line.turn.release()
+        shared = self._shared.get()
+        if shared.lock.acquire(blocking=False):
+            if shared.connection:
+                shared.connection.close()
+            shared.lock.release()
 
 
 class AsyncPoolChannel:
@@ -174,7 +174,7 @@ class AsyncPoolChannel:
         await self._pool.open()
         while True:
             async with self._pool.connection() as connection:
-                if not _was_cut(connection):
+                if not _is_disconnected(connection):
                     yield connection
                     return
                 await connection.close()
@@ -189,7 +189,9 @@ class _Opening:
     pool: AsyncPoolChannel | None = None
 
 
-class LatePool:
+class LazyAsyncPoolChannel:
+    """Opens its pool at the first call, since a constructor cannot await."""
+
     def __init__(self, reach_database: Callable[[], None], open_pool: Callable[[], AsyncPoolChannel]) -> None:
         self._reach_database, self._open_pool = reach_database, open_pool
         self._opening = PerProcess(_Opening)

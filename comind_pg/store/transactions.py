@@ -10,7 +10,12 @@ from comind_pg.errors import InvalidInputError
 from comind_pg.store.calls import AsyncChannel, Channel
 from comind_pg.store.exchange import Atomicity
 from comind_pg.store.failures import translated
-from comind_pg.store.psycopg_channels import AsyncConnectionChannel, ConnectionChannel, LatePool, PoolChannel
+from comind_pg.store.psycopg_channels import (
+    AsyncConnectionChannel,
+    ConnectionChannel,
+    LazyAsyncPoolChannel,
+    PoolChannel,
+)
 
 R = TypeVar("R")
 
@@ -34,7 +39,7 @@ class Transaction(Effect[R]):
 
     @asynccontextmanager
     async def opened_async(self, channel: AsyncChannel) -> AsyncIterator[AsyncChannel]:
-        if not isinstance(channel, LatePool):
+        if not isinstance(channel, LazyAsyncPoolChannel):
             raise InvalidInputError(_BORROWED)
         with translated():
             async with (await channel.opened()).connection() as connection, connection.transaction():

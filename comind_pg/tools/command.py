@@ -139,7 +139,9 @@ def _run(argv: list[str], workspace: Path, timeout: float) -> str:
 def _output(child: subprocess.Popen[bytes], deadline: float) -> str:
     """The start and the end of what it prints until it exits or time is up."""
     assert child.stdout
-    kept, dropped, half = bytearray(), 0, MOST_OUTPUT_BYTES // 2
+    kept = bytearray()
+    dropped = 0
+    half = MOST_OUTPUT_BYTES // 2
     with selectors.DefaultSelector() as selector:
         selector.register(child.stdout, selectors.EVENT_READ)
         while time.monotonic() < deadline:

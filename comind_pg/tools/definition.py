@@ -85,28 +85,32 @@ class Tool(Generic[P, R]):
             if not is_met:
                 raise InvalidInputError(f"tool {self.name!r}: {rule}")
         self.__name__ = self.name
-        self.description = self.__doc__ = storable(inspect.getdoc(inner) or "" if description is None else description)
+        if description is None:
+            description = inspect.getdoc(inner) or ""
+        self.description = self.__doc__ = storable(description)
         self.effect: ToolEffect = effect
         self.version = version
         self.timeout = timeout
-        self.retries = (_READ_RETRIES if effect == "read" else 0) if retries is None else retries
+        if retries is None:
+            retries = _READ_RETRIES if effect == "read" else 0
+        self.retries = retries
         self.repeatable = repeatable
-        self._take(function)
+        self._set_function(function)
         if Tool in (self._parameters.returns, *get_args(self._parameters.returns)):
             raise InvalidInputError(f"{self.name} makes tools, and is not one: pass what {self.name}(...) returns")
 
-    def _take(self, function: Callable[P, R]) -> None:
+    def _set_function(self, function: Callable[P, R]) -> None:
         self.function = self.__wrapped__ = function
         self._parameters = found = _parameters_of(function, self.name)
         self.parameters = found.schema
         self.may_return_none = found.returns_optional if self.effect == "read" else found.returns_nothing
 
-    def _behind(self, wrapper: Callable[P, R]) -> "Tool[P, R]":
+    def _wrapped_by(self, wrapper: Callable[P, R]) -> "Tool[P, R]":
         """The same declaration and confinement, with calls going through the wrapper."""
         if not self.can_be_wrapped:
             raise InvalidInputError(f"tool {self.name!r} is run by the runtime, and cannot be wrapped")
         wrapped = copy.copy(self)
-        wrapped._take(wrapper)
+        wrapped._set_function(wrapper)
         if type(self) is not Tool and wrapped.parameters != self.parameters:
             raise InvalidInputError(f"tool {self.name!r} checks its own arguments, so a wrapper must keep them all")
         return wrapped
@@ -172,7 +176,10 @@ def _checked_name(name: object) -> str:
 
 
 def _parameters_of(function: Callable[..., Any], name: str) -> Parameters:
-    cache, key = (_of_methods, function.__func__) if inspect.ismethod(function) else (_of_functions, function)
+    if inspect.ismethod(function):
+        cache, key = _of_methods, function.__func__
+    else:
+        cache, key = _of_functions, function
     if not (inspect.isfunction(key) or isinstance(key, partial)):
         return Parameters(function, name)
     if key not in cache:
@@ -224,7 +231,7 @@ def as_tool(candidate: Tool | Callable[..., Any]) -> Tool:
     """A plain function counts as a write, and a wrapper of a tool as that tool."""
     if (declared := _declared(candidate)) is None:
         return Tool(candidate)
-    return declared if declared is candidate else declared._behind(candidate)
+    return declared if declared is candidate else declared._wrapped_by(candidate)
 
 
 def toolset(tools: Iterable[Tool | Callable[..., Any]]) -> dict[str, Tool]:

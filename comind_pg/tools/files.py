@@ -66,7 +66,7 @@ def file_tools(workspace: str | os.PathLike[str]) -> list[Tool]:
     def list_files(path: str = ".") -> str:
         """List a folder."""
         with _explained(path), confinement.folder(confinement.parts(path)) as folder, os.scandir(folder) as entries:
-            names = sorted(entry.name + "/" * entry.is_dir(follow_symlinks=False) for entry in entries)
+            names = sorted(f"{entry.name}/" if entry.is_dir(follow_symlinks=False) else entry.name for entry in entries)
         if len(names) > MOST_NAMES:
             names[MOST_NAMES:] = [f"[cut: {len(names) - MOST_NAMES} more]"]
         return storable("\n".join(names)) or "(empty folder)"
@@ -109,13 +109,14 @@ def _require_file(found: os.stat_result, path: str) -> None:
 
 
 def _read(folder: int, name: str, path: str) -> str:
-    # Before the opening, which can disturb a device, and after it, since the file may have been swapped.
+    # Checked twice: before opening, which can disturb a device, and after, since the file may have been swapped.
     _require_file(os.stat(name, dir_fd=folder, follow_symlinks=False), path)
     descriptor = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
     try:
         _require_file(found := os.fstat(descriptor), path)
         with os.fdopen(descriptor, "rb", closefd=False) as file:
-            data, is_cut = file.read(MOST_BYTES_READ), bool(file.read(1))
+            data = file.read(MOST_BYTES_READ)
+            is_cut = bool(file.read(1))
     finally:
         os.close(descriptor)
     try:

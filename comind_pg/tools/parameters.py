@@ -88,7 +88,9 @@ class _Parameter:
         spelled = self._respelled(given)
         plain = self.shape.ordered(spelled)
         is_default = self.plain_default is not PydanticUndefined and _json(plain) == _json(self.plain_default)
-        return self.field.default if is_default else self._validate(spelled), plain
+        if is_default:
+            return self.field.default, plain
+        return self._validate(spelled), plain
 
     def _plain(self, default: Any) -> Any:
         with suppress(Exception):  # Such as a sentinel.

@@ -37,7 +37,9 @@ def commands() -> Iterator[tuple[str, Any]]:
 
 def _spelled(parameter: Any) -> str:
     if parameter.param_type_name == "argument":
-        word = parameter.name.upper() + "..." * (parameter.nargs == -1)
+        word = parameter.name.upper()
+        if parameter.nargs == -1:
+            word += "..."
         return word if parameter.required else f"[{word}]"
     flags = "/".join(parameter.opts + parameter.secondary_opts)
     return flags if parameter.is_flag else f"{flags} VALUE"
@@ -60,5 +62,6 @@ def page() -> str:
             for each in command.params
             if each not in shared
         ]
-        parts += ["| Takes | Default | Meaning |\n|---|---|---|\n" + "".join(rows)] * bool(rows)
+        if rows:
+            parts.append("| Takes | Default | Meaning |\n|---|---|---|\n" + "".join(rows))
     return "\n".join(parts)

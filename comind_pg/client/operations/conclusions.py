@@ -49,7 +49,7 @@ def conclude(
         attribution: "told", "inferred" or "imported". The default is "inferred".
         goals: The goals that it serves. Each is an id, or a dict with `id` and any of `strength` and `rationale`.
         scratch: The scratch scope that it lives in. The default is that of its sources, if they have one.
-        skip_erased: Store nothing if a conclusion of this type from one of these sources was forgotten. The outcome is
+        skip_erased: Store nothing if one of these sources was also the source of a forgotten conclusion. The outcome is
             then "erased".
 
     Raises:

@@ -92,9 +92,10 @@ def _switch(session: Session, run: _Reembedding) -> Plan[None]:
 
 
 def _catch_up(session: Session, run: _Reembedding) -> Plan[None]:
-    """Each round takes as many as waited at its start, so writers that are faster cannot keep it going."""
+    """Each round embeds only as many memories as waited at its start, so fast writers cannot keep it going."""
     for _ in range(_MOST_CATCH_UPS):
-        waited, after = (yield from _count(session, run)), None
+        waited = yield from _count(session, run)
+        after = None
         while run.waiting and (
             work := (yield from session.rows("texts_to_reembed", after=after, limit=_BATCH, **run.target))
         ):
@@ -127,7 +128,7 @@ def _drop_old_vectors(session: Session) -> Plan[None]:
 
 
 def _retrying(session: Session, function: str, /, *, is_alone: bool = False, **arguments: object) -> Plan[Any]:
-    """For a function that gives way to writers."""
+    """Calls a function that stops waiting for its lock so that writers can pass, and retries until it gets it."""
     for wait in _LOCK_WAITS.delays():
         try:
             [result] = yield from session.rows(function, wait_seconds=wait if is_alone else None, **arguments)
@@ -146,7 +147,7 @@ def _embed_stored(session: Session, embedder: Embedder, work: list[Any]) -> Plan
 
 
 def embed_cues(session: Session) -> Plan[None]:
-    """The lens's new texts must steer the very next recall, so they do not wait for the engine."""
+    """Embeds new goals and identity texts at once, without the engine, since they must steer the next recall."""
 
     def attempt(embedder: Embedder | None) -> Plan[None]:
         if embedder and (work := (yield from session.rows("embedding_backlog", model=embedder.name, limit=0))):

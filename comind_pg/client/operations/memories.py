@@ -136,7 +136,7 @@ def remember_many(
     """
     readable, problems = _read_all(memories)
     batches = list(_batches(readable.values()))
-    # SQL counts from the start of its own call, which is right only for the first batch.
+    # SQL numbers a bad memory within its own batch. With several batches, validating first gives the true index.
     if len(batches) > 1 and not problems:
         problems = yield from _problems(session, readable)
     if problems:
@@ -178,7 +178,9 @@ def update(session: Session, /, id: Id, content: Text | None = None, **fields: A
 
 
 def _problems(session: Session, memories: dict[int, Fields]) -> Plan[list[Problem]]:
-    indexes, problems, start = list(memories), [], 0
+    indexes = list(memories)
+    problems = []
+    start = 0
     for batch in _batches(memories.values()):
         for row in (yield from session.rows("validate", memories=Jsonb(batch))):
             problems.append(Problem(index=indexes[start + row["index"]], message=row["message"]))
@@ -199,7 +201,7 @@ def _store(session: Session, batches: list[list[Fields]], *, skip_erased: bool) 
 
 
 def filter_arguments(given: Mapping[str, Any]) -> dict[str, object]:
-    """The arguments of a search have the same names in SQL. An empty filter is none."""
+    """The arguments of a search, which have the same names in SQL. An empty filter is left out."""
     arguments = {name: value for name, value in given.items() if name != "session"}
     return arguments | {
         "types": list(given["types"] or ()) or None,
@@ -251,7 +253,8 @@ def find(
         scratch: The scratch scope that it was stored in, if any.
     """
     place = {"context": context, "thread": thread, "source_scope": source_scope, "scratch": scratch}
-    return next(iter((yield from session.all(Memory, "find", source_id=source_id, **place))), None)
+    found = yield from session.all(Memory, "find", source_id=source_id, **place)
+    return found[0] if found else None
 
 
 def history(session: Session, id: Id) -> Plan[list[Memory]]:

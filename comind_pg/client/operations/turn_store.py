@@ -62,7 +62,7 @@ def _plain(record: Record, at: object) -> dict[str, Any]:
 
 def _notes(hit: Hit) -> Iterator[Note]:
     yield Note.model_validate({**vars(hit), "text": hit.passage})
-    # An insight does not restate its clues, and they may yet lead elsewhere.
+    # An insight does not restate its sources, so they are shown too: they may support another conclusion.
     if hit.type == "INSIGHT":
         clues = [memory for memory in hit.collapsed if memory.id in hit.sources or memory.type != "OBSERVATION"]
         for clue in clues[:_MOST_CLUES]:
@@ -70,7 +70,7 @@ def _notes(hit: Hit) -> Iterator[Note]:
 
 
 class PostgresStore:
-    """Serves one turn: a new one with these `terms`, or the one that it `resumes`."""
+    """The store of one turn: a new turn with these `terms`, or the earlier one whose id is `resumes`."""
 
     def __init__(self, session: Session, *, terms: Terms | None = None, resumes: str | None = None) -> None:
         self._session, self._terms = session, terms
@@ -145,7 +145,7 @@ class PostgresStore:
     def finish_turn(self, request: Request, turn: Begun, record: Record) -> Plan[Trace]:
         texts = [record.response, *(artifact.content for artifact in record.artifacts if not artifact.rejected)]
         finish = self._session.call("finish_turn", id=turn.id, run=turn.run, record=Jsonb(_plain(record, request.at)))
-        # A turn that has gone wrong may have done so in the embedder.
+        # A failed turn is stored without vectors, since the embedder may be what failed.
         if record.response is not None and record.error is None:
             to_embed = self._session.call("texts_to_embed", memories=Jsonb([{"content": text} for text in texts]))
             [trace] = yield from self._session.write_embedded(EmbeddedWrite(write=finish, texts=to_embed))

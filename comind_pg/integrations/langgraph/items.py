@@ -55,7 +55,10 @@ def _text(value: Mapping[str, Any], fields: Sequence[str]) -> str:
 
 
 def memory_of(put: PutOp, value: Mapping[str, Any], fields: Sequence[str]) -> dict[str, Any]:
-    text = _text(value, fields if put.index is None else put.index or ())
+    if put.index is not None:
+        # False indexes nothing.
+        fields = put.index or ()
+    text = _text(value, fields)
     return {
         "content": text or _NOT_INDEXED,
         "context": context_of(put.namespace),

@@ -107,9 +107,11 @@ class ComindStore(BaseStore):
         return [items.search_item_of(memory) for memory in islice(passing, op.offset, end)]
 
     def _listed(self, scope: dict[str, Any]) -> Iterator[Memory]:
-        yield from (page := self._mind.list_memories(limit=_PAGE, **scope))
+        page = self._mind.list_memories(limit=_PAGE, **scope)
+        yield from page
         while page.next:
-            yield from (page := self._mind.list_memories(limit=_PAGE, after=page.next, **scope))
+            page = self._mind.list_memories(limit=_PAGE, after=page.next, **scope)
+            yield from page
 
     def _namespaces(self, op: ListNamespacesOp) -> list[tuple[str, ...]]:
         conditions, end = op.match_conditions or (), _end(op)

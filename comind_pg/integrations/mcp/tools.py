@@ -29,9 +29,10 @@ async def recall(mind: AsyncMind, context: str | None, given: shapes.Recall) -> 
 
 async def conclude(mind: AsyncMind, context: str | None, given: shapes.Conclude) -> shapes.Stored:
     """Store a conclusion drawn from memories. Recall then prefers it to its sources."""
-    for source in given.sources if context is not None else ():
-        # What cannot be seen from here is "not found", exactly as what does not exist.
-        await mind.why(source, context=context)
+    if context is not None:
+        for source in given.sources:
+            # This raises "not found" for a source that the context cannot see, exactly as for one that does not exist.
+            await mind.why(source, context=context)
     memory = await mind.conclude(**given.model_dump(exclude={"context"}), context=context, skip_erased=True)
     if memory.outcome == "erased":
         raise InvalidInputError(
@@ -44,7 +45,7 @@ async def conclude(mind: AsyncMind, context: str | None, given: shapes.Conclude)
 async def why(mind: AsyncMind, context: str | None, given: shapes.Why) -> shapes.Grounds:
     """Show a memory in full, what it rests on, down to the observations, and what supersedes or contradicts it."""
     graph = await mind.why(given.id, context=context)
-    # What supersedes or contradicts it must not be what is left out.
+    # The root and what supersedes or contradicts it sort first, so that the limit never cuts them.
     nodes = sorted(graph.nodes, key=lambda node: node.id in graph.reached)
     shown = {node.id: shapes.Shown.of(node) for node in nodes[:_MOST_GROUNDS]}
     shown[graph.root] = shapes.Shown.of(nodes[0], _MOST_CHARACTERS_OF_ONE)

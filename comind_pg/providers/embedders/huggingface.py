@@ -22,7 +22,9 @@ class HuggingFaceEmbedder(RemoteEmbedder):
     """
 
     def __init__(self, model: str, url: str | None = None, api_key: str | None = None, timeout: float = 30) -> None:
-        super().__init__(f"huggingface:{model}", url, api_key, timeout, _QUERY_BYTES)
+        super().__init__(
+            name=f"huggingface:{model}", url=url, api_key=api_key, timeout=timeout, max_query_bytes=_QUERY_BYTES
+        )
         self._model = model
 
     def _request(self, texts: list[str]) -> object:

@@ -39,7 +39,7 @@ class OpenAIEmbedder(RemoteEmbedder):
         name = f"openai:{model}" + (f"?dimensions={dimensions}" if dimensions else "")
         if max_query_bytes is None:
             max_query_bytes = _OTHER_QUERY_BYTES if url else _OPENAI_QUERY_BYTES
-        super().__init__(name, url, api_key, timeout, max_query_bytes)
+        super().__init__(name=name, url=url, api_key=api_key, timeout=timeout, max_query_bytes=max_query_bytes)
         self._model = model
         self._dimensions = dimensions
         self._client = PerProcess(lambda: client_for(self._url, self._key, timeout))

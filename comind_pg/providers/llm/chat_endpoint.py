@@ -28,14 +28,14 @@ _LACKING = re.compile(r"support|requires|implemented", re.I)
 
 
 class Fault(Enum):
-    MODE = auto()
-    TOOLS = auto()
-    LIMIT_NAME = auto()
+    MODE = auto()  # The server rejects this response format.
+    TOOLS = auto()  # It rejects native tools.
+    LIMIT_NAME = auto()  # It wants the other of max_tokens and max_completion_tokens.
     OUTAGE = auto()
     TIMEOUT = auto()
-    REFUSAL = auto()
-    UNUSABLE = auto()
-    LASTING = auto()
+    REFUSAL = auto()  # The model, or a content filter, declined.
+    UNUSABLE = auto()  # The reply cannot be read.
+    LASTING = auto()  # No retry can help, as with a bad key.
 
 
 @dataclass(frozen=True)
@@ -135,8 +135,8 @@ def _completion(body: Any) -> ChatResponse:
     refusal = storable(message.get("refusal") or "")
     problem = quotable(refusal, None) or ("a content filter stopped the reply" if finish == "content_filter" else None)
     return ChatResponse(
-        Fault.REFUSAL if problem else None,
-        problem,
+        fault=Fault.REFUSAL if problem else None,
+        problem=problem,
         reply=storable(content) or refusal,
         calls=[(function.get("name"), function.get("arguments")) for function in functions],
         is_cut=finish == "length",

@@ -52,25 +52,27 @@ def _repair_request(problem: str, wanted: str) -> str:
 
 
 @dataclass
-class SchemaHabits:
-    """What a server has shown. Modes are by kind of schema, as it may reject one and take the others."""
+class SchemaSupport:
+    """What a server is known to support. The mode is kept for each schema, since it may reject only one of them."""
 
     modes: dict[tuple[object, ...], str] = field(default_factory=dict)
     ignores_schemas: bool = False
 
 
 class SchemaRequest(ChatRequest[Schema]):
-    def __init__(self, prompt: Sequence[Message], schema: type[Schema], habits: SchemaHabits) -> None:
+    def __init__(self, prompt: Sequence[Message], schema: type[Schema], support: SchemaSupport) -> None:
         self._schema = schema
-        self._habits = habits
+        self._support = support
         self._wire = wire_schema(schema)
         # Answers with and without tools share a name.
         self._kind = (schema.__name__, self._wire.is_strict, *schema.model_fields)
-        super().__init__(prompt, habits.modes.get(self._kind, "json_schema" if self._wire.is_strict else "json_object"))
+        super().__init__(
+            prompt, support.modes.get(self._kind, "json_schema" if self._wire.is_strict else "json_object")
+        )
 
     @property
     def _is_enforced(self) -> bool:
-        return self.mode == "json_schema" and not (self._habits.ignores_schemas or self.problem)
+        return self.mode == "json_schema" and not (self._support.ignores_schemas or self.problem)
 
     def body(self) -> dict[str, Any]:
         messages = self._messages(None if self._is_enforced else self._wire.instruction, "only the JSON object")
@@ -84,9 +86,9 @@ class SchemaRequest(ChatRequest[Schema]):
 
     def read(self, response: ChatResponse) -> tuple[Schema, str | None]:
         reply = response.reply or ""
-        self._habits.modes[self._kind] = self.mode
+        self._support.modes[self._kind] = self.mode
         if self._is_enforced and reply.strip() and not reply.lstrip().startswith("{"):
-            self._habits.ignores_schemas = True
+            self._support.ignores_schemas = True
         return read_reply(reply, self._schema, is_cut=response.is_cut)
 
 

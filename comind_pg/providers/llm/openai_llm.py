@@ -16,7 +16,7 @@ from comind_pg.errors import (
     NativeToolsRejectedError,
 )
 from comind_pg.providers.llm.chat_endpoint import ChatEndpoint, ChatResponse, Fault
-from comind_pg.providers.llm.chat_requests import ChatRequest, SchemaHabits, SchemaRequest, ToolRequest, Value
+from comind_pg.providers.llm.chat_requests import ChatRequest, SchemaRequest, SchemaSupport, ToolRequest, Value
 from comind_pg.providers.llm.replies import UnusableReplyError
 from comind_pg.providers.retry import RetryPolicy
 from comind_pg.text import storable
@@ -71,12 +71,12 @@ class OpenAILLM:
             raise ConfigurationError("window and timeout must be above 0")
         self._model = model
         self._window = window
-        self._endpoint = ChatEndpoint(url, api_key, timeout, listed_as)
+        self._endpoint = ChatEndpoint(url=url, api_key=api_key, timeout=timeout, listed_as=listed_as)
         self._server = urlsplit(url).netloc.rpartition("@")[2] if url else None
-        # What has worked. Threads that race here cost at worst one more rejected request.
-        # Compatible servers often ignore the newer name without a word, and would then have no limit.
+        # These remember what the server has accepted. Threads that race here cost at worst one rejected request.
+        # Compatible servers often ignore max_completion_tokens silently, and would then have no limit.
         self._limit_name = "max_tokens" if url else "max_completion_tokens"
-        self._habits = SchemaHabits()
+        self._support = SchemaSupport()
         self._native_tools_setting = native_tools
         self._takes_tools = True
 
@@ -98,8 +98,11 @@ class OpenAILLM:
     @property
     def native_tools(self) -> bool:
         """Whether to use `act`. It turns False when the server rejects tools."""
-        is_wanted = self._native_tools_setting
-        return self._takes_tools and (self._server in (None, "api.openai.com") if is_wanted is None else is_wanted)
+        if not self._takes_tools:
+            return False
+        if self._native_tools_setting is None:
+            return self._server in (None, "api.openai.com")
+        return self._native_tools_setting
 
     @property
     def native_tools_setting(self) -> bool | None:
@@ -124,7 +127,7 @@ class OpenAILLM:
         Raises:
             ModelError: The call failed, and retries did not help. A subclass says how.
         """
-        return Filled(*self._ask(SchemaRequest(prompt, schema, self._habits), max_tokens))
+        return Filled(*self._ask(SchemaRequest(prompt, schema, self._support), max_tokens))
 
     def act(self, prompt: Sequence[Message], tools: Sequence[ToolSpec], *, max_tokens: int) -> Acted:
         """Answer a prompt with text, with native tool calls, or with both.

@@ -1,4 +1,4 @@
-"""The client's side of a reranker: its opinion is blended with recall's, and its failures are survived."""
+"""The client's side of a reranker: its scores are blended with recall's, and its failures are survived."""
 
 import logging
 import math
@@ -29,7 +29,7 @@ DEPTH = 20
 
 
 def _text(hit: Hit) -> str:
-    return ": ".join(filter(None, (hit.speaker, hit.title, hit.passage)))
+    return ": ".join(part for part in (hit.speaker, hit.title, hit.passage) if part)
 
 
 def _stays_below(hit: Hit, above: Hit) -> bool:
@@ -39,25 +39,27 @@ def _stays_below(hit: Hit, above: Hit) -> bool:
     return hit.type == "SUMMARY" and any(memory.id in hit.sources for memory in (above, *above.collapsed))
 
 
-def _blended(hits: Sequence[Hit], opinions: Sequence[float]) -> list[Hit]:
+def _blended(hits: Sequence[Hit], rerank_scores: Sequence[float]) -> list[Hit]:
     """Each hit takes the score of its new place, so that scores keep their scale and still descend."""
-    low, high = min(opinions), max(opinions)
-    signals = [(opinion - low) / (high - low) if high > low else 0.0 for opinion in opinions]
-    merits: list[float] = []
+    low, high = min(rerank_scores), max(rerank_scores)
+    signals = [(value - low) / (high - low) if high > low else 0.0 for value in rerank_scores]
+    blended: list[float] = []
     for hit, signal in zip(hits, signals, strict=True):
-        # Alone it does worse than the score, which knows neighbours and dates. On a vague query the lens decides.
-        merit = hit.score * math.exp(signal * (1 - hit.signals.get("vagueness", 0)))
-        ceilings = [ceiling for above, ceiling in zip(hits, merits, strict=False) if _stays_below(hit, above)]
-        merits.append(min([merit, *ceilings]))
-    order = sorted(range(len(hits)), key=lambda was: -merits[was])
+        # The reranker alone ranks worse than recall's score, which knows neighbours and dates, so it only scales that.
+        # Its effect shrinks on a vague query, where the lens should decide.
+        score = hit.score * math.exp(signal * (1 - hit.signals.get("vagueness", 0)))
+        ceilings = [ceiling for above, ceiling in zip(hits, blended, strict=False) if _stays_below(hit, above)]
+        blended.append(min([score, *ceilings]))
+    order = sorted(range(len(hits)), key=lambda old_place: -blended[old_place])
     return [
-        hits[was].model_copy(
+        hits[old_place].model_copy(
             update={
                 "score": hits[place].score,
-                "signals": hits[was].signals | {"rerank": signals[was], "score_before_rerank": hits[was].score},
+                "signals": hits[old_place].signals
+                | {"rerank": signals[old_place], "score_before_rerank": hits[old_place].score},
             }
         )
-        for place, was in enumerate(order)
+        for place, old_place in enumerate(order)
     ]
 
 
@@ -74,13 +76,13 @@ class Reranking:
             return hits
         started = self._breaker.now()
         try:
-            opinions = [float(opinion) for opinion in self._reranker.score(query, [_text(hit) for hit in best])]
-            if len(opinions) != len(best):
-                raise ValueError(f"{len(opinions)} scores came back for {len(best)} texts")
-            if not all(map(math.isfinite, opinions)):
+            rerank_scores = [float(value) for value in self._reranker.score(query, [_text(hit) for hit in best])]
+            if len(rerank_scores) != len(best):
+                raise ValueError(f"{len(rerank_scores)} scores came back for {len(best)} texts")
+            if not all(map(math.isfinite, rerank_scores)):
                 raise ValueError("a score is NaN or infinite")
         except Exception as error:
             self._breaker.open_if_slow(started)
             log.warning("Going on without the reranker, which failed: %r", error)
             return hits
-        return _blended(best, opinions) + hits[DEPTH:]
+        return _blended(best, rerank_scores) + hits[DEPTH:]

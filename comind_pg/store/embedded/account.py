@@ -33,7 +33,7 @@ def hand_over(folder: Path) -> None:
     """Give the server's user a folder that root made or restored."""
     if is_root() and folder.lstat().st_uid == 0:
         uid, gid = _unprivileged_ids()
-        # The folder goes last: it is the sign that all is done.
+        # The folder goes last, so that a run that is cut short still leaves it root's, and is repeated.
         for path in [*folder.rglob("*"), folder]:
             os.lchown(path, uid, gid)
 

@@ -6,8 +6,8 @@ import tempfile
 from pathlib import Path
 
 from comind_pg.store.embedded.account import hand_over, run_as_server, seen_from_inside
-from comind_pg.store.embedded.address import ADMINISTRATOR
 from comind_pg.store.embedded.binaries import MAJOR_VERSION
+from comind_pg.store.embedded.layout import ADMINISTRATOR
 from comind_pg.store.embedded.messages import unavailable
 
 _SCRATCH_PREFIX = "initdb-"

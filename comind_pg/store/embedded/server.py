@@ -12,10 +12,9 @@ from psycopg import pq, sql
 
 from comind_pg.errors import InvalidInputError
 from comind_pg.settings import default_home, load_settings
-from comind_pg.store.embedded.address import DATABASE, Address
 from comind_pg.store.embedded.binaries import installed_binaries
 from comind_pg.store.embedded.cluster import create_data, data_version, require_usable_data
-from comind_pg.store.embedded.layout import Layout, claim_private_folder
+from comind_pg.store.embedded.layout import DATABASE, Address, Layout, claim_private_folder
 from comind_pg.store.embedded.messages import announce, read_log, unavailable
 from comind_pg.store.embedded.process import ServerProcess
 

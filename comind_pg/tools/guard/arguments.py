@@ -120,12 +120,12 @@ class _Reader:
         if kind in ("code", "script"):
             read_code(self.found, text, self._start)
         elif kind in _START_KEYS:
-            self.found.paths.append(NamedPath(".", self._start, False))
+            self.found.paths.append(NamedPath(".", self._start, reaches_inside=False))
         elif kind in _PATH_KEYS:
             if text and not (self._words & _WEB_TOOLS and not text.strip("/")):
-                self.found.paths.append(NamedPath(text, self._start, self._changes))
+                self.found.paths.append(NamedPath(text, self._start, reaches_inside=self._changes))
         elif kind in ("glob", "pattern") and self._changes and self._words & _FILE_TOOLS:
-            self.found.paths.append(NamedPath(text, self._start, True, is_pattern=True))
+            self.found.paths.append(NamedPath(text, self._start, reaches_inside=True, is_pattern=True))
         elif kind not in _PROSE_KEYS | _COMMAND_KEYS | _SQL_KEYS:
             self._read_unknown(text)
 
@@ -139,4 +139,4 @@ class _Reader:
             looks_like_path = "/" in text and text.strip("./~")
             is_path = bool(looks_like_path or self._is_destructive or self._words & _FILE_TOOLS)
             if is_path or "." in text.strip(".") or text == ".env" or os.path.islink(self._start / text):  # noqa: PTH114
-                self.found.paths.append(NamedPath(text, self._start, self._changes and is_path))
+                self.found.paths.append(NamedPath(text, self._start, reaches_inside=self._changes and is_path))

@@ -72,7 +72,9 @@ def read_shell(found: Mentions, script: str, start: Path, depth: int = 0) -> Non
             commands[-1].append(_expanded(token))
     kills = any("kill" in command for command in commands)
     for index, argv in enumerate(commands):
-        found.paths += [NamedPath(target, start, False) for place, target in redirected if place == index]
+        found.paths += [
+            NamedPath(target, start, reaches_inside=False) for place, target in redirected if place == index
+        ]
         if kills and argv[:1] in (["pgrep"], ["pidof"]):
             argv[0] = "pkill"
         read_argv(found, argv, start, depth, has_shell=True)
@@ -93,7 +95,7 @@ def read_argv(found: Mentions, argv: list[str], start: Path, depth: int = 0, *, 
     program, arguments = argv[0].rpartition("/")[2], argv[1:]
     found.commands.append([program, *arguments])
     if "/" in argv[0]:
-        found.paths.append(NamedPath(argv[0], start, False))
+        found.paths.append(NamedPath(argv[0], start, reaches_inside=False))
     if program in ("kill", "pkill", "killall"):
         _read_kill(found, program, arguments)
     elif program == "printenv":
@@ -110,7 +112,9 @@ def read_argv(found: Mentions, argv: list[str], start: Path, depth: int = 0, *, 
                 is_pattern = has_shell and program not in _ONLY_LIST
                 # A path may follow `--output=`, `of=` or curl's `@`.
                 for text in {word, word.partition("=")[2], word.partition("@")[2]} - {""}:
-                    found.paths.append(NamedPath(text, start, program not in _ONLY_LIST, is_pattern))
+                    found.paths.append(
+                        NamedPath(text, start, reaches_inside=program not in _ONLY_LIST, is_pattern=is_pattern)
+                    )
     if program in _SQL_CLIENTS:
         found.sql += arguments
 
@@ -134,8 +138,12 @@ def _read_kill(found: Mentions, program: str, arguments: list[str]) -> None:
         return
     names = [word for before, word in pairs if before not in _VALUED_KILL_OPTIONS and not word.startswith("-")]
     is_full = any(re.fullmatch("--full|-[a-z]*f[a-z]*", word) for word in arguments)
-    # With no name it takes a whole user or group.
-    (found.command_line_parts if is_full else found.process_names).extend(names or [""])
+    # With no name it takes a whole user or group, and the empty name matches any process.
+    names = names or [""]
+    if is_full:
+        found.command_line_parts += names
+    else:
+        found.process_names += names
 
 
 def read_code(found: Mentions, code: str, start: Path, depth: int = 0) -> None:
@@ -151,7 +159,7 @@ def read_code(found: Mentions, code: str, start: Path, depth: int = 0) -> None:
             found.sql.append(literal)
         if literal and not call.startswith(("print", "log", "write")):
             found.variables.append(literal)
-            found.paths.append(NamedPath(literal, start, call.startswith(("rm", "move", "rename"))))
+            found.paths.append(NamedPath(literal, start, reaches_inside=call.startswith(("rm", "move", "rename"))))
 
 
 def is_sql(text: str) -> bool:

@@ -90,7 +90,9 @@ class Protection:
 
     def _touched_by_sql(self, sql: str, found: Mentions) -> Iterator[str]:
         if re.search(r"\b(copy|pg_read_\w+|lo_import|lo_export)\b", sql, re.IGNORECASE):
-            found.paths += [NamedPath(value[1:-1], Path.cwd(), False) for value in _SQL_VALUE.findall(sql)]
+            found.paths += [
+                NamedPath(value[1:-1], Path.cwd(), reaches_inside=False) for value in _SQL_VALUE.findall(sql)
+            ]
         # A value that is stored may speak of anything.
         code = sql if _RUNS_ITS_VALUES.search(sql) else _SQL_VALUE.sub("''", sql)
         dropped = re.findall(r'\b(?:drop|alter)\s+database\s+(?:if\s+exists\s+)?"?([\w-]+)', code, re.IGNORECASE)
