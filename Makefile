@@ -22,17 +22,16 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Copies sql/ into the unreleased revision, and keeps its upgrade fixture valid.
+# Derives the unreleased revision from sql/, and verifies it.
 schema: $(READY)
-	$(BIN)/python -m scripts.freeze_schema
-	$(BIN)/python -m scripts.upgrade_fixture
+	$(BIN)/python -m scripts.schema
 
 # Rewrites the reference pages.
 reference: $(READY)
 	$(BIN)/python -m scripts.reference
 
 release-revision: $(READY)
-	$(BIN)/python -m scripts.release_revision
+	$(BIN)/python -m scripts.schema.release
 
 # Freezes the surface and the manual's examples of the checked-out commit, under the version in pyproject.toml.
 release: $(READY)

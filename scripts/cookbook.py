@@ -4,7 +4,7 @@ import re
 
 from psycopg import sql
 
-from scripts.freeze_schema import ROOT
+from scripts import ROOT
 
 PAGE = ROOT / "docs" / "cookbook.md"
 

@@ -11,8 +11,9 @@ import psycopg
 
 from benchmarks.scratch import scratch_database
 from comind_pg.store.migrations.revisions import numbers
+from scripts import ROOT
 from scripts.examples import pages, without_prose
-from scripts.freeze_schema import ROOT, checksum, released
+from scripts.schema.released import checksum, released
 from scripts.surface import current_surface
 from scripts.surface.contract import dumps
 

@@ -1,4 +1,5 @@
     IF v_revision = '{revision}' THEN
+{lock}
         DECLARE
             c_script constant text := {script};
         BEGIN

@@ -1,7 +1,9 @@
 -- One statement, so that it is atomic under any driver, and in psql with or without a transaction.
 DO $comind$
 DECLARE
-    c_settings constant text[] := ARRAY['search_path', 'lock_timeout', 'client_min_messages', 'role'] || ARRAY(
+    c_settings constant text[] := ARRAY[
+        'search_path', 'lock_timeout', 'client_min_messages', 'check_function_bodies', 'role'
+    ] || ARRAY(
         SELECT name FROM unnest(ARRAY['citus.enable_ddl_propagation', 'citus.multi_shard_modify_mode', 'citus.propagate_set_commands']) name
         WHERE current_setting(name, true) IS NOT NULL);
     c_values constant text[] := ARRAY(SELECT current_setting(name) FROM unnest(c_settings) name);

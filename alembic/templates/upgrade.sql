@@ -2,6 +2,7 @@
         CREATE TABLE IF NOT EXISTS comind_private.alembic_version (
             version_num varchar(32) CONSTRAINT alembic_version_pkc PRIMARY KEY
         );
+{lock}
         EXECUTE {script};
         v_revision := '{revision}';
         DELETE FROM comind_private.alembic_version;

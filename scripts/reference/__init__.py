@@ -5,7 +5,7 @@ from typing import Any
 
 import psycopg
 
-from scripts.freeze_schema import ROOT
+from scripts import ROOT
 from scripts.reference import command, python, sql
 
 

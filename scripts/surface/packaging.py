@@ -3,8 +3,8 @@
 import re
 import tomllib
 
+from scripts import ROOT
 from scripts.examples import pages
-from scripts.freeze_schema import ROOT
 from scripts.surface.contract import Contract, Entries
 
 _VARIABLE = r"(?:COMIND|AUDIT|OPENAI|HF)_[A-Z_]*[A-Z]"

@@ -15,7 +15,7 @@ from benchmarks.retrieval.systems import fill, ours, questions
 from benchmarks.speed.targets import Target, judge
 from benchmarks.timing import interleaved
 from comind_pg.testing import HashEmbedder
-from scripts.freeze_schema import ROOT
+from scripts import ROOT
 
 EXAMPLE = re.search(r"### Your own data.*?```json(.*?)```", (ROOT / "docs/benchmarks.md").read_text(), re.DOTALL)[1]
 

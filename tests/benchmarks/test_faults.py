@@ -25,7 +25,7 @@ from benchmarks.faults.supervisor import Supervisor
 from benchmarks.faults.verdicts import Judge
 from comind_pg import EmbeddedServer
 from comind_pg.store.failures import translate
-from scripts.freeze_schema import ROOT
+from scripts import ROOT
 
 SHORT_FORM = "--seed 8 --seconds 3 --clients 4 --tenants 12 --lease-seconds 1"
 RAM_DISK = Path("/dev/shm")

@@ -4,8 +4,8 @@ import re
 
 import pytest
 
+from scripts import ROOT
 from scripts.examples import BLOCK, examples_in, pages
-from scripts.freeze_schema import ROOT
 from tests.support.manual import RELEASED_PAGES
 
 PAGES = {page.name: page for page in pages(ROOT)}

@@ -16,7 +16,7 @@ from sqlalchemy.ext.asyncio import create_async_engine
 
 from comind_pg import InvalidInputError, SchemaError, migrations, schema
 from comind_pg.store.connecting import REQUIRED_REVISION as HEAD
-from scripts.freeze_schema import ROOT
+from scripts import ROOT
 from tests.support.migration_helpers import psql, value
 
 EXAMPLE = ROOT / "docs" / "example-backend"

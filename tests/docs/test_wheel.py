@@ -12,7 +12,7 @@ import pytest
 from mcp import Client, StdioServerParameters
 
 from comind_pg import EmbeddedServer
-from scripts.freeze_schema import ROOT
+from scripts import ROOT
 from tests.support.inspecting import inspector
 
 

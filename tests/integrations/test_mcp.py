@@ -10,7 +10,7 @@ from pathlib import Path
 
 from mcp import Client, StdioServerParameters
 
-from scripts.freeze_schema import ROOT
+from scripts import ROOT
 
 COMMAND = str(Path(sys.executable).with_name("comind-pg"))
 

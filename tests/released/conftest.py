@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from scripts.freeze_schema import ROOT
+from scripts import ROOT
 from scripts.releases import releases
 
 STORY = Path(__file__).with_name("story.py")

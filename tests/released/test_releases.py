@@ -6,8 +6,9 @@ import subprocess
 
 import pytest
 
-from scripts.freeze_schema import RELEASED, ROOT
+from scripts import ROOT
 from scripts.releases import FOLDER, altered, freeze, frozen_manual, releases
+from scripts.schema.released import RELEASED
 from scripts.surface.contract import loads
 from tests.released.conftest import unpack
 

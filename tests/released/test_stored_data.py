@@ -7,8 +7,8 @@ import pytest
 
 from comind_pg import EmbeddedServer
 from comind_pg.store.migrations.revisions import numbers
-from scripts import sample_export
-from scripts.freeze_schema import ROOT
+from scripts import ROOT
+from scripts.schema import sample_export
 from tests.released import story
 from tests.support import whole_tenant
 from tests.support.helpers import columns_holding

@@ -25,7 +25,7 @@ from comind_pg import (
 )
 from comind_pg.providers import OpenAILLM
 from comind_pg.testing import HashEmbedder, ScriptedLLM
-from scripts.freeze_schema import ROOT
+from scripts import ROOT
 from tests.support.helpers import at_once, columns_holding, contents
 from tests.support.stand_in import Reply, StandIn
 from tests.support.turn_helpers import critique, label_of, prompts, proposal

@@ -7,8 +7,9 @@ from psycopg.conninfo import conninfo_to_dict
 import comind_pg
 from comind_pg import Comind, DatabaseError, SchemaError
 from comind_pg.testing import HashEmbedder
-from scripts.freeze_schema import ROOT, current_schema
-from scripts.release_revision import build_from_source, dump
+from scripts import ROOT
+from scripts.schema.databases import build_from_source, source_files
+from scripts.schema.snapshot import difference, snapshot
 from tests.support.helpers import at_once, contents
 
 # The only tables that are not divided by tenant. None holds anything that a user stored.
@@ -123,15 +124,16 @@ def test_row_security_binds_even_the_owner(db, admin):
         admin.execute("UPDATE comind_private.memories SET tenant = 'b'")
 
 
-def test_the_migrations_build_the_schema_in_the_sql_folder(url, empty_url):
+def test_the_migrations_build_the_schema_in_the_sql_folder(server_url, url, empty_url):
     build_from_source(empty_url)
-    assert "CREATE FUNCTION comind.recall" in dump(url)
-    assert dump(url) == dump(empty_url), "run `make schema`"
+    migrated = snapshot(url)
+    assert "CREATE FUNCTION comind.recall" in migrated.schema and any("bm25_k1" in row for row in migrated.rows)
+    assert difference(server_url, expected=snapshot(empty_url), found=migrated) == "", "run `make schema`"
 
 
 def test_every_sql_file_is_part_of_the_schema():
     files = set(ROOT.glob("sql/*/*.sql")) - set(ROOT.glob("sql/citus/*"))
-    assert [path for path in files if path.read_text() not in current_schema()] == []
+    assert files == set(source_files())
 
 
 def test_a_database_is_never_migrated_unasked(empty_url, empty_database):

@@ -35,7 +35,7 @@ def migrate(url: str | None = None, *, to: str = "head", lock_timeout: float = L
     Args:
         url: A libpq URL. The default is the setting `database_url`, or else the embedded database.
         to: The revision to stop at, such as "0001". "head" is the newest.
-        lock_timeout: The seconds to wait for a table. Other queries queue behind that wait, so keep it short.
+        lock_timeout: The seconds to wait for the tables. Other queries queue behind that wait, so keep it short.
         wait: The seconds to wait for another migration.
 
     Raises:

@@ -16,7 +16,7 @@ _MOST_SECONDS = 86_400
 
 @dataclass(frozen=True)
 class Timeouts:
-    """Seconds to wait for a table, while other queries queue behind, and for another migration."""
+    """Seconds to wait for the tables, while other queries queue behind, and for another migration."""
 
     lock_timeout: float = LOCK_TIMEOUT
     wait: float = WAIT
@@ -43,10 +43,21 @@ def _execute(name: str) -> str:
     return f"    EXECUTE {_quoted(read(name))};"
 
 
+def _milliseconds(seconds: float) -> int:
+    return round(seconds * 1000)
+
+
 def _framed(steps: list[str], timeouts: Timeouts) -> str:
-    lock_timeout, wait = round(timeouts.lock_timeout * 1000), round(timeouts.wait * 1000)
-    steps = [_execute("sql/citus/migration.sql"), *steps]
-    return _fill("frame", steps="\n\n".join(steps), lock_timeout_ms=lock_timeout, wait_ms=wait)
+    return _fill(
+        "frame",
+        steps="\n\n".join([_execute("sql/citus/migration.sql"), *steps]),
+        lock_timeout_ms=_milliseconds(timeouts.lock_timeout),
+        wait_ms=_milliseconds(timeouts.wait),
+    )
+
+
+def _lock_tables(timeouts: Timeouts) -> str:
+    return _fill("lock", lock_timeout_ms=_milliseconds(timeouts.lock_timeout))
 
 
 def _privileged() -> str:
@@ -75,7 +86,13 @@ def upgrade(start: str, to: str, timeouts: Timeouts, *, prepares: bool, in_host:
         steps.append(_privileged())
     steps.append(_enter(start, "9999", f"this script starts from {start}"))
     steps += [
-        _fill("upgrade", revision=revision.number, previous=revision.previous, script=_file(revision.upgrade))
+        _fill(
+            "upgrade",
+            revision=revision.number,
+            previous=revision.previous,
+            lock=_lock_tables(timeouts),
+            script=_file(revision.upgrade),
+        )
         for revision in history()
         if rank(start) < revision.number <= to
     ]
@@ -92,7 +109,12 @@ def downgrade(start: str, to: str, timeouts: Timeouts, *, drop_data: bool, unins
     steps = [_execute("sql/citus/downgrade.sql"), _enter(BASE, start, expectation)]
     steps += [
         _fill(
-            "downgrade", revision=undone.number, previous=undone.previous, script=_file(undone.downgrade), guard=guard
+            "downgrade",
+            revision=undone.number,
+            previous=undone.previous,
+            lock=_lock_tables(timeouts),
+            guard=guard,
+            script=_file(undone.downgrade),
         )
         for undone in reversed(history())
         if rank(to) < undone.number <= rank(start)

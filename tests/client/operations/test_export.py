@@ -17,7 +17,8 @@ from pytest_postgresql import factories
 from comind_pg import AsyncComind, Comind, InvalidInputError, NotFoundError
 from comind_pg.store.connecting import REQUIRED_REVISION
 from comind_pg.testing import ScriptedLLM
-from scripts.freeze_schema import ROOT
+from scripts import ROOT
+from scripts.schema.released import released
 from tests.conftest import url_for
 from tests.sql.test_schema import GLOBAL_TABLES
 from tests.support import whole_tenant
@@ -67,10 +68,6 @@ def empty(admin):
 def answers(mind, now):
     asked = [("where does Ann live?", "users/ann"), ("when is the ferry?", "port"), ("the twin", ""), ("car", "plans")]
     return [mind.recall(query, context=context, now=now) for query, context in asked]
-
-
-def sample():
-    return gzip.decompress((SAMPLES / f"{REQUIRED_REVISION}.jsonl.gz").read_bytes())
 
 
 def rewritten(data, change):
@@ -134,7 +131,7 @@ def test_the_catalogue_holds_nothing_that_an_import_cannot_translate(admin):
     assert len(admin.execute(unfit).fetchall()) == 2
 
 
-@pytest.mark.parametrize("revision", sorted({REQUIRED_REVISION, *(path.name[:4] for path in SAMPLES.glob("*.gz"))}))
+@pytest.mark.parametrize("revision", released())
 def test_an_export_of_every_revision_loads(url, admin, revision):
     admin.execute("ALTER TABLE comind_private.goals ADD added_later integer NOT NULL DEFAULT 7")
 
