@@ -1,6 +1,7 @@
 -- The current schema, in the order that it is built. It runs after privileged.sql and session.sql.
 \ir foundation/access.sql
 \ir foundation/errors.sql
+\ir foundation/constructors.sql
 \ir foundation/statistics.sql
 \ir foundation/tenancy.sql
 \ir foundation/schedule.sql
@@ -22,6 +23,7 @@
 \ir autonomy/tables.sql
 \ir tuning/tables.sql
 \ir memories/shape.sql
+\ir memories/lookup.sql
 \ir memories/validation.sql
 \ir search_index/words.sql
 \ir search_index/shelves.sql
@@ -36,6 +38,7 @@
 \ir lifecycle/maintenance.sql
 \ir memories/insert.sql
 \ir memories/write.sql
+\ir memories/filter.sql
 \ir memories/read.sql
 \ir artifacts/edges.sql
 \ir artifacts/validity.sql
@@ -44,6 +47,7 @@
 \ir artifacts/provenance.sql
 \ir lens/identity.sql
 \ir lens/goals.sql
+\ir recall/weights.sql
 \ir recall/profiles.sql
 \ir recall/scope.sql
 \ir recall/by_words.sql
@@ -53,6 +57,8 @@
 \ir recall/score.sql
 \ir recall/versions.sql
 \ir recall/prefer_artifacts.sql
+\ir recall/search.sql
+\ir recall/hit.sql
 \ir recall/recall.sql
 \ir turns/state.sql
 \ir action/receipts.sql

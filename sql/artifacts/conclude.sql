@@ -5,7 +5,8 @@ RETURN CASE WHEN p_type <> 'OBSERVATION' THEN digest(
     p_type, btrim(rtrim(regexp_replace(lower(normalize(p_content) COLLATE unicode_case), '\s+', ' ', 'g'), ' .!。'))
 ) END;
 
-CREATE FUNCTION comind_private.insert_conclusion(p_new comind_private.memories, p_model text, p_vectors jsonb) RETURNS uuid
+CREATE FUNCTION comind_private.insert_conclusion(p_new comind_private.memories, p_model text, p_vectors jsonb)
+RETURNS uuid
 LANGUAGE plpgsql AS $$
 BEGIN
     p_new.superseded_at := CASE WHEN p_new.valid_until IS NOT NULL THEN p_new.recorded_at END;
@@ -21,17 +22,31 @@ LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN (
         SELECT m.id
-        FROM memories m, LATERAL (
-            -- The very same statement again is a retry, whatever has become of the first.
-            SELECT count(*) = cardinality(p_sources) AS is_retry FROM edges e
-            WHERE e.tenant = p_new.tenant AND e.from_id = m.id AND e.relation = 'derived_from'
-                AND e.to_id = ANY (p_sources) AND p_new.at = ANY (e.stated_at)) said
-        WHERE m.tenant = p_new.tenant AND m.claim = p_new.claim AND m.context = p_new.context
-            AND m.scratch IS NOT DISTINCT FROM p_new.scratch AND (m.expires_at IS NULL OR m.expires_at > p_new.recorded_at)
+        FROM memories m,
+            LATERAL (
+                -- The very same statement again is a retry, whatever has become of the first.
+                SELECT count(*) = cardinality(p_sources) AS is_retry
+                FROM edges e
+                WHERE e.tenant = p_new.tenant
+                    AND e.from_id = m.id
+                    AND e.relation = 'derived_from'
+                    AND e.to_id = ANY (p_sources)
+                    AND p_new.at = ANY (e.stated_at)
+            ) said
+        WHERE m.tenant = p_new.tenant
+            AND m.claim = p_new.claim
+            AND m.context = p_new.context
+            AND m.scratch IS NOT DISTINCT FROM p_new.scratch
+            AND (m.expires_at IS NULL OR m.expires_at > p_new.recorded_at)
             AND (p_new.fact_key IS NULL OR m.fact_key = p_new.fact_key)
-            AND (said.is_retry OR m.closed_at IS NULL AND NOT m.retracted AND (p_new.fact_key IS NOT NULL OR NOT merge_would_lose(ROW(m.*), p_new, p_sources)) AND (
-                holds_at(ROW(m.*), p_new.at) OR m.fact_key IS NULL AND p_new.at < coalesce(m.valid_until, 'infinity')))
-        ORDER BY said.is_retry DESC, m.at DESC, m.id LIMIT 1);
+            AND (said.is_retry OR (
+                m.closed_at IS NULL
+                AND NOT m.retracted
+                AND (p_new.fact_key IS NOT NULL OR NOT merge_would_lose(ROW(m.*), p_new, p_sources))
+                AND (holds_at(ROW(m.*), p_new.at)
+                    OR (m.fact_key IS NULL AND p_new.at < coalesce(m.valid_until, 'infinity')))))
+        ORDER BY said.is_retry DESC, m.at DESC, m.id
+        LIMIT 1);
 END
 $$;
 
@@ -44,13 +59,21 @@ BEGIN
     IF p_new.fact_key IS NULL OR EXISTS (SELECT FROM same_key(p_new)) THEN
         RETURN;
     END IF;
-    SELECT m.id INTO v_id FROM memories m
-    WHERE m.tenant = p_new.tenant AND m.claim = p_new.claim AND m.context = p_new.context AND m.fact_key IS NULL
-        AND m.scratch IS NOT DISTINCT FROM p_new.scratch AND m.valid_until IS NULL AND m.closed_at IS NULL
+    SELECT m.id INTO v_id
+    FROM memories m
+    WHERE m.tenant = p_new.tenant
+        AND m.claim = p_new.claim
+        AND m.context = p_new.context
+        AND m.fact_key IS NULL
+        AND m.scratch IS NOT DISTINCT FROM p_new.scratch
+        AND m.valid_until IS NULL
+        AND m.closed_at IS NULL
         AND NOT merge_would_lose(ROW(m.*), p_new, p_sources)
     LIMIT 1;
     IF FOUND THEN
-        UPDATE memories m SET fact_key = p_new.fact_key WHERE m.tenant = p_new.tenant AND m.id = v_id;
+        UPDATE memories m SET fact_key = p_new.fact_key
+        WHERE m.tenant = p_new.tenant
+            AND m.id = v_id;
         PERFORM touch(p_new.tenant, v_id, 'given a key'), audit(p_new.tenant, 'set_key', v_id);
     END IF;
 END
@@ -70,13 +93,15 @@ BEGIN
         p_new.valid_until := coalesce(v_after.at, v_before.valid_until);
         PERFORM set_valid_until(p_new.tenant, v_before.id, p_new.at);
     END IF;
-    v_after := (
-        SELECT k FROM same_key(p_new) k WHERE k.at > p_new.at ORDER BY k.at, k.valid_until LIMIT 1);
+    v_after := (SELECT k FROM same_key(p_new) k WHERE k.at > p_new.at ORDER BY k.at, k.valid_until LIMIT 1);
     IF v_before.id IS NULL THEN
         p_new.valid_until := v_after.at;
     END IF;
 
-    IF v_after.claim = p_new.claim AND v_after.at = p_new.valid_until AND v_after.closed_at IS NULL THEN
+    IF v_after.claim = p_new.claim
+        AND v_after.at = p_new.valid_until
+        AND v_after.closed_at IS NULL
+    THEN
         p_new := v_after;
         v_placed := v_after.id;
     ELSE
@@ -86,10 +111,13 @@ BEGIN
         END IF;
     END IF;
     IF v_before.id IS NOT NULL THEN
-        PERFORM chain_after(v_before, p_new);
+        PERFORM chain_after(p_older => v_before, p_newer => p_new);
     END IF;
     -- Working memory holds what is true now.
-    IF v_before.tier = 'hot' AND p_new.valid_until IS NULL AND v_placed <> coalesce(v_after.id, v_before.id) THEN
+    IF v_before.tier = 'hot'
+        AND p_new.valid_until IS NULL
+        AND v_placed <> coalesce(v_after.id, v_before.id)
+    THEN
         PERFORM move_tier(v_before, 'warm', 'superseded'), move_tier(p_new, 'hot', 'replaces a hot conclusion');
     END IF;
     RETURN v_placed;
@@ -108,10 +136,15 @@ BEGIN
     SELECT jsonb_build_object(
         'context', max(s.context), 'at', max(s.at), 'scratch', max(s.scratch), 'expires_at', min(s.expires_at),
         'attribution', 'inferred')
-    INTO v_inherited FROM unnest(p_sources) s;
+    INTO v_inherited
+    FROM unnest(p_sources) s;
     v := new_memory(p_tenant, given(v_inherited) || p_fields, ordered_id(v_now), v_now);
-    PERFORM refuse(format('source %s cannot be seen from context %L: a conclusion lives in its sources'' context or below it, and never mixes sibling contexts or scratch scopes', s.id, v.context))
-    FROM unnest(p_sources) s WHERE NOT can_see(v.context, v.scratch, s);
+    PERFORM refuse(format(
+        'source %s cannot be seen from context %L: a conclusion lives in its sources'' context or below it, '
+        'and never mixes sibling contexts or scratch scopes',
+        s.id, v.context))
+    FROM unnest(p_sources) s
+    WHERE NOT can_see(v.context, v.scratch, s);
     v.type := p_type;
     v.utc_offset := (SELECT s.utc_offset FROM unnest(p_sources) s ORDER BY s.at DESC LIMIT 1);
     v.fact_key := p_key;
@@ -124,10 +157,10 @@ $$;
 
 CREATE FUNCTION comind.conclude(
     tenant text, type text, content text, sources uuid[], context text DEFAULT NULL, key text DEFAULT NULL,
-    at timestamptz DEFAULT NULL, title text DEFAULT NULL, confidence float8 DEFAULT NULL, importance float8 DEFAULT NULL,
-    tags text[] DEFAULT NULL, metadata jsonb DEFAULT NULL, attribution text DEFAULT NULL, scratch text DEFAULT NULL,
-    evidence jsonb DEFAULT '{}', goals jsonb DEFAULT '{}', skip_erased boolean DEFAULT false,
-    model text DEFAULT NULL, vectors jsonb DEFAULT NULL
+    at timestamptz DEFAULT NULL, title text DEFAULT NULL, confidence float8 DEFAULT NULL,
+    importance float8 DEFAULT NULL, tags text[] DEFAULT NULL, metadata jsonb DEFAULT NULL,
+    attribution text DEFAULT NULL, scratch text DEFAULT NULL, evidence jsonb DEFAULT '{}', goals jsonb DEFAULT '{}',
+    skip_erased boolean DEFAULT false, model text DEFAULT NULL, vectors jsonb DEFAULT NULL
 ) RETURNS SETOF comind.remembered
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT SET enable_seqscan = off ROWS 1 AS $$
 DECLARE
@@ -140,14 +173,16 @@ DECLARE
     v_kept memories;
     v_id uuid;
     v_changed boolean;
+    v_outcome text;
 BEGIN
     type := upper(type);
     sources := ARRAY(SELECT DISTINCT unnest(sources) ORDER BY 1);
     PERFORM refuse(coalesce(
-        choice_problem('type', type, artifact_types()), memory_problem(v_fields),
-        CASE WHEN key IS NOT NULL THEN text_problem('key', key, 512) END,
+        choice_problem('type', type, artifact_types()),
+        memory_problem(v_fields),
+        CASE WHEN key IS NOT NULL THEN text_problem('key', key, p_most_bytes => 512) END,
         CASE WHEN sources = '{}' THEN 'a conclusion needs at least one source' END,
-        range_problem('the number of sources', cardinality(sources), 1, 10000),
+        range_problem('the number of sources', cardinality(sources), p_low => 1, p_high => 10000),
         CASE WHEN jsonb_typeof(evidence) <> 'object' OR evidence - sources::text[] <> '{}'
             THEN 'evidence must be an object whose keys are among the sources' END
     )), lock_tenant(tenant);
@@ -155,36 +190,63 @@ BEGIN
     v_new := new_conclusion(tenant, type, v_fields, key, v_sources);
     PERFORM lock_context(tenant, v_new.context);
 
-    v_id := (SELECT erased FROM unnest(sources) source, barred_by(tenant, type, source, v_new.context) erased
-        WHERE skip_erased AND erased IS NOT NULL LIMIT 1);
+    v_id := (
+        SELECT erased
+        FROM unnest(sources) source, barred_by(tenant, type, source, v_new.context) erased
+        WHERE skip_erased
+            AND erased IS NOT NULL
+        LIMIT 1);
     IF v_id IS NOT NULL THEN
         v_new.id := v_id;
-        RETURN QUERY SELECT s.*, 'erased' FROM shown(v_new) s;
+        RETURN QUERY SELECT r.* FROM shown(v_new) s, make_remembered(s, outcome => 'erased') r;
         PERFORM leave_tenant(v_outer);
         RETURN;
     END IF;
 
     PERFORM adopt_key(v_new, sources);
     v_id := repeated_conclusion(v_new, sources);
-    IF v_id IS NULL THEN
-        v_id := CASE WHEN key IS NULL THEN insert_conclusion(v_new, model, vectors) ELSE place_by_key(v_new, model, vectors) END;
+    IF v_id IS NULL AND key IS NULL THEN
+        v_id := insert_conclusion(v_new, model, vectors);
+    ELSIF v_id IS NULL THEN
+        v_id := place_by_key(v_new, model, vectors);
     END IF;
+
+    -- Whether it is new or was there already, the conclusion gets this statement's sources, goals and details.
     v_kept := locked_memory(tenant, v_id);
     SELECT bool_or(put_edge(v_kept, 'derived_from', s, coalesce(evidence -> s.id::text, '{}'), ARRAY[v_new.at]))
-    INTO v_changed FROM unnest(v_sources) s;
-    DELETE FROM rederivations r WHERE r.tenant = v_new.tenant AND r.source_id = ANY (sources) AND r.type = v_new.type;
+    INTO v_changed
+    FROM unnest(v_sources) s;
+    DELETE FROM rederivations r
+    WHERE r.tenant = v_new.tenant
+        AND r.source_id = ANY (sources)
+        AND r.type = v_new.type;
     v_changed := put_goal_links(v_kept, goals) OR v_changed OR v_kept.stale;
-    v_changed := take_details(v_kept, v_new, model, vectors) OR v_changed;
-    IF v_changed AND v_id <> v_new.id THEN
-        UPDATE memories m SET at = least(m.at, v_new.at), last_stated_at = greatest(m.last_stated_at, v_new.at), stale = false
-        WHERE m.tenant = v_new.tenant AND m.id = v_id;
-        INSERT INTO unconsolidated SELECT tenant, v_id, v_new.recorded_at WHERE is_in_force(v_kept) ON CONFLICT DO NOTHING;
-        PERFORM touch(tenant, v_id, 'said again'), audit(tenant, 'conclude_again', v_id, jsonb_build_object('sources', sources));
+    v_changed := copy_missing_details(p_kept => v_kept, p_repeat => v_new, p_model => model, p_vectors => vectors)
+        OR v_changed;
+
+    IF v_id = v_new.id THEN
+        v_outcome := 'created';
+    ELSIF v_changed THEN
+        v_outcome := 'updated';
+        UPDATE memories m
+        SET at = least(m.at, v_new.at),
+            last_stated_at = greatest(m.last_stated_at, v_new.at),
+            stale = false
+        WHERE m.tenant = v_new.tenant
+            AND m.id = v_id;
+        INSERT INTO unconsolidated
+        SELECT tenant, v_id, v_new.recorded_at WHERE is_in_force(v_kept)
+        ON CONFLICT DO NOTHING;
+        PERFORM touch(tenant, v_id, 'said again'),
+            audit(tenant, 'conclude_again', v_id, jsonb_build_object('sources', sources));
+    ELSE
+        v_outcome := 'unchanged';
     END IF;
-    RETURN QUERY
-    SELECT s.*, CASE WHEN v_id = v_new.id THEN 'created' WHEN v_changed THEN 'updated' ELSE 'unchanged' END
-    FROM comind.get(tenant, v_id) s;
+    RETURN QUERY SELECT r.* FROM comind.get(tenant, v_id) s, make_remembered(s, outcome => v_outcome) r;
     PERFORM leave_tenant(v_outer);
 END
 $$;
-COMMENT ON FUNCTION comind.conclude IS 'Stores a typed conclusion, or adds sources to the one that says the same. It lives in its deepest source''s context unless given a deeper one. `evidence` is `{source: {quote, weight, rationale}}`, and `goals` is `{goal: {strength, rationale}}`.';
+COMMENT ON FUNCTION comind.conclude IS
+    'Stores a typed conclusion, or adds sources to the one that says the same. It lives in its deepest source''s '
+    'context unless given a deeper one. `evidence` is `{source: {quote, weight, rationale}}`, and `goals` is `{goal: '
+    '{strength, rationale}}`.';

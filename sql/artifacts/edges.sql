@@ -8,11 +8,25 @@ CREATE TYPE comind.edge AS (
     quote text,
     recorded_at timestamptz
 );
-COMMENT ON TYPE comind.edge IS 'Read as "from_id relation to_id". The quote is a span of the source''s or the supporter''s text.';
+COMMENT ON TYPE comind.edge IS
+    'Read as "from_id relation to_id". The quote is a span of the source''s or the supporter''s text.';
 
 CREATE FUNCTION comind_private.shown(e comind_private.edges) RETURNS comind.edge
-LANGUAGE sql IMMUTABLE
-RETURN ((e).from_id, (e).relation, (e).to_id, (e).weight, (e).attribution, (e).rationale, (e).quote, (e).recorded_at)::comind.edge;
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    v comind.edge;
+BEGIN
+    v.from_id := e.from_id;
+    v.relation := e.relation;
+    v.to_id := e.to_id;
+    v.weight := e.weight;
+    v.attribution := e.attribution;
+    v.rationale := e.rationale;
+    v.quote := e.quote;
+    v.recorded_at := e.recorded_at;
+    RETURN v;
+END
+$$;
 
 CREATE FUNCTION comind_private.context_lock(p_tenant text, p_context text) RETURNS bigint
 LANGUAGE sql STABLE
@@ -32,9 +46,17 @@ RETURN is_within(p_context, (m).context) AND ((m).scratch IS NULL OR (m).scratch
 -- What a memory rests on directly: its sources, and what supports it.
 CREATE FUNCTION comind_private.grounds(p_tenant text, p_id uuid) RETURNS TABLE (id uuid, edge comind_private.edges)
 LANGUAGE sql STABLE ROWS 3 AS $$
-    SELECT e.to_id, ROW(e.*)::edges FROM edges e WHERE e.tenant = p_tenant AND e.from_id = p_id AND e.relation = 'derived_from'
+    SELECT e.to_id, ROW(e.*)::edges
+    FROM edges e
+    WHERE e.tenant = p_tenant
+        AND e.from_id = p_id
+        AND e.relation = 'derived_from'
     UNION ALL
-    SELECT e.from_id, ROW(e.*)::edges FROM edges e WHERE e.tenant = p_tenant AND e.to_id = p_id AND e.relation = 'supports'
+    SELECT e.from_id, ROW(e.*)::edges
+    FROM edges e
+    WHERE e.tenant = p_tenant
+        AND e.to_id = p_id
+        AND e.relation = 'supports'
 $$;
 
 CREATE FUNCTION comind_private.rests_on(p_tenant text, p_id uuid, p_ground uuid) RETURNS boolean
@@ -42,7 +64,9 @@ LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN EXISTS (
         WITH RECURSIVE reached (id) AS (
-            SELECT p_id UNION SELECT g.id FROM reached r, LATERAL (SELECT * FROM grounds(p_tenant, r.id) OFFSET 0) g
+            SELECT p_id
+            UNION
+            SELECT g.id FROM reached r, LATERAL (SELECT * FROM grounds(p_tenant, r.id) OFFSET 0) g
         )
         SELECT FROM reached r WHERE r.id = p_ground);
 END
@@ -56,8 +80,16 @@ BEGIN
         WITH RECURSIVE reached (id) AS (
             SELECT unnest(p_ids)
             UNION
-            SELECT e.from_id FROM reached r, LATERAL (
-                SELECT e.from_id FROM edges e WHERE e.tenant = p_tenant AND e.to_id = r.id AND e.relation = 'derived_from' OFFSET 0) e
+            SELECT e.from_id
+            FROM reached r,
+                LATERAL (
+                    SELECT e.from_id
+                    FROM edges e
+                    WHERE e.tenant = p_tenant
+                        AND e.to_id = r.id
+                        AND e.relation = 'derived_from'
+                    OFFSET 0
+                ) e
         )
         SELECT r.id FROM reached r ORDER BY r.id);
 END
@@ -92,9 +124,11 @@ BEGIN
         WHEN p_from.id = p_to.id THEN 'a memory cannot be linked to itself: that would be a cycle'
         WHEN NOT can_see(v_resting.context, v_resting.scratch, v_ground)
             AND (v_is_dependence OR NOT can_see(v_ground.context, v_ground.scratch, v_resting))
-            THEN format('memory %s cannot be seen from the context and scratch scope of memory %s', v_ground.id, v_resting.id)
-        WHEN p_relation = 'derived_from' AND p_from.type = 'OBSERVATION' THEN 'only a conclusion can be derived from something'
-        WHEN v_is_dependence AND rests_on(p_from.tenant, v_ground.id, v_resting.id)
+            THEN format(
+                'memory %s cannot be seen from the context and scratch scope of memory %s', v_ground.id, v_resting.id)
+        WHEN p_relation = 'derived_from' AND p_from.type = 'OBSERVATION'
+            THEN 'only a conclusion can be derived from something'
+        WHEN v_is_dependence AND rests_on(p_from.tenant, p_id => v_ground.id, p_ground => v_resting.id)
             THEN format('memory %s rests on memory %s already: that would be a cycle', v_ground.id, v_resting.id)
         WHEN strpos(v_ground.content, p_quote) = 0 AND (v_is_dependence OR strpos(v_resting.content, p_quote) = 0)
             THEN format('the quote is not in the text of memory %s', v_ground.id)
@@ -110,17 +144,35 @@ CREATE FUNCTION comind_private.put_edge(
 LANGUAGE plpgsql AS $$
 DECLARE
     v_old edges := (
-        SELECT e FROM edges e WHERE e.tenant = p_from.tenant AND e.from_id = p_from.id AND e.relation = p_relation AND e.to_id = p_to.id);
-    v_new edges := coalesce(v_old, (
-        p_from.tenant, p_from.id, p_relation, p_to.id, 1, p_from.attribution, NULL, NULL, '{}', clock_timestamp())::edges);
+        SELECT e
+        FROM edges e
+        WHERE e.tenant = p_from.tenant
+            AND e.from_id = p_from.id
+            AND e.relation = p_relation
+            AND e.to_id = p_to.id);
+    v_new edges := v_old;
 BEGIN
+    IF v_old.tenant IS NULL THEN
+        v_new.tenant := p_from.tenant;
+        v_new.from_id := p_from.id;
+        v_new.relation := p_relation;
+        v_new.to_id := p_to.id;
+        v_new.weight := 1;
+        v_new.attribution := p_from.attribution;
+        v_new.stated_at := '{}';
+        v_new.recorded_at := clock_timestamp();
+    END IF;
     PERFORM refuse(details_problem(p_details, '{weight,rationale,attribution,quote}'));
     PERFORM refuse(edge_problem(p_from, p_relation, p_to, p_details ->> 'quote'));
     v_new := jsonb_populate_record(v_new, given(p_details));
     v_new.stated_at := ARRAY(SELECT DISTINCT unnest(v_new.stated_at || p_stated_at) ORDER BY 1);
     INSERT INTO edges SELECT v_new.*
-    ON CONFLICT ON CONSTRAINT edges_pkey DO UPDATE SET weight = excluded.weight, attribution = excluded.attribution,
-        rationale = excluded.rationale, quote = excluded.quote, stated_at = excluded.stated_at;
+    ON CONFLICT ON CONSTRAINT edges_pkey DO UPDATE
+    SET weight = excluded.weight,
+        attribution = excluded.attribution,
+        rationale = excluded.rationale,
+        quote = excluded.quote,
+        stated_at = excluded.stated_at;
     RETURN v_new IS DISTINCT FROM v_old;
 END
 $$;
@@ -137,12 +189,13 @@ DECLARE
 BEGIN
     PERFORM refuse(choice_problem('relation', relation, '{derived_from,supports,contradicts,supersedes,related}'));
     -- Of two contexts on one line, the deeper sorts last.
-    PERFORM lock_context(tenant, greatest((memory_by_id(tenant, from_id)).context, (memory_by_id(tenant, to_id)).context));
+    PERFORM lock_context(
+        tenant, greatest((memory_by_id(tenant, from_id)).context, (memory_by_id(tenant, to_id)).context));
     v_from := memory_by_id(tenant, from_id);
     v_to := memory_by_id(tenant, to_id);
     PERFORM refuse(coalesce(merged_problem(v_from), merged_problem(v_to)));
     IF relation = 'supersedes' THEN
-        PERFORM supersede_by_hand(v_from, v_to);
+        PERFORM supersede_explicitly(p_newer => v_from, p_older => v_to);
     END IF;
     IF put_edge(
         v_from, relation, v_to,
@@ -152,9 +205,15 @@ BEGIN
         PERFORM audit(tenant, 'link', from_id, jsonb_build_object('relation', relation, 'to', to_id));
     END IF;
     RETURN QUERY
-    SELECT (shown(ROW(e.*)::edges)).* FROM edges e
-    WHERE e.tenant = link.tenant AND e.from_id = link.from_id AND e.relation = link.relation AND e.to_id = link.to_id;
+    SELECT s.*
+    FROM edges e, shown(ROW(e.*)::edges) s
+    WHERE e.tenant = link.tenant
+        AND e.from_id = link.from_id
+        AND e.relation = link.relation
+        AND e.to_id = link.to_id;
     PERFORM leave_tenant(v_outer);
 END
 $$;
-COMMENT ON FUNCTION comind.link IS 'Adds an edge, or changes its details: derived_from, supports, contradicts, supersedes or related. Cycles are refused.';
+COMMENT ON FUNCTION comind.link IS
+    'Adds an edge, or changes its details: derived_from, supports, contradicts, supersedes or related. Cycles are '
+    'refused.';

@@ -1,11 +1,22 @@
 CREATE TYPE comind.provenance AS (root uuid, nodes comind.memory[], edges comind.edge[], reached uuid[]);
-COMMENT ON TYPE comind.provenance IS 'A graph around `root`. `reached` are the nodes that the walk came to; the others only contradict, supersede or relate to the root.';
+COMMENT ON TYPE comind.provenance IS
+    'A graph around `root`. `reached` are the nodes that the walk came to; the others only contradict, supersede or '
+    'relate to the root.';
 
+-- What rests on a memory directly: what was derived from it, and what it supports.
 CREATE FUNCTION comind_private.dependents(p_tenant text, p_id uuid) RETURNS TABLE (id uuid, edge comind_private.edges)
 LANGUAGE sql STABLE ROWS 3 AS $$
-    SELECT e.from_id, ROW(e.*)::edges FROM edges e WHERE e.tenant = p_tenant AND e.to_id = p_id AND e.relation = 'derived_from'
+    SELECT e.from_id, ROW(e.*)::edges
+    FROM edges e
+    WHERE e.tenant = p_tenant
+        AND e.to_id = p_id
+        AND e.relation = 'derived_from'
     UNION ALL
-    SELECT e.to_id, ROW(e.*)::edges FROM edges e WHERE e.tenant = p_tenant AND e.from_id = p_id AND e.relation = 'supports'
+    SELECT e.to_id, ROW(e.*)::edges
+    FROM edges e
+    WHERE e.tenant = p_tenant
+        AND e.from_id = p_id
+        AND e.relation = 'supports'
 $$;
 
 -- With no context it is the owner who asks, and who sees everything.
@@ -30,19 +41,29 @@ BEGIN
             SELECT * FROM dependents(p_tenant, r.id) WHERE NOT p_to_grounds OFFSET 0) step
         WHERE v_context IS NULL OR can_see(v_context, p_scratch, memory_by_id(p_tenant, step.id))
     ),
-    beside AS (
+    -- What contradicts, supersedes or relates to the root itself.
+    related AS (
         SELECT other AS id, shown(ROW(e.*)::edges) AS edge
         FROM edges e, LATERAL (SELECT CASE e.from_id WHEN p_id THEN e.to_id ELSE e.from_id END) o (other)
-        WHERE p_to_grounds AND e.tenant = p_tenant AND (e.from_id = p_id OR e.to_id = p_id)
+        WHERE p_to_grounds
+            AND e.tenant = p_tenant
+            AND (e.from_id = p_id OR e.to_id = p_id)
             AND e.relation NOT IN ('derived_from', 'supports')
             AND (v_context IS NULL OR can_see(v_context, p_scratch, memory_by_id(p_tenant, other)))
     ),
-    graph AS (SELECT * FROM reached UNION SELECT * FROM beside)
+    graph AS (SELECT * FROM reached UNION SELECT * FROM related)
     SELECT p_id,
-        ARRAY(SELECT s FROM (SELECT DISTINCT g.id FROM graph g) g, comind.get(p_tenant, g.id) s ORDER BY s.id <> p_id, s.at, s.id),
-        ARRAY(SELECT g.edge FROM graph g WHERE (g.edge).relation IS NOT NULL ORDER BY (g.edge).recorded_at, (g.edge).to_id),
+        ARRAY(
+            SELECT s
+            FROM (SELECT DISTINCT g.id FROM graph g) g, comind.get(p_tenant, g.id) s
+            ORDER BY s.id <> p_id, s.at, s.id),
+        ARRAY(
+            SELECT g.edge
+            FROM graph g
+            WHERE (g.edge).relation IS NOT NULL
+            ORDER BY (g.edge).recorded_at, (g.edge).to_id),
         ARRAY(SELECT DISTINCT r.id FROM reached r WHERE r.id <> p_id ORDER BY 1)
-    INTO v;
+    INTO v.root, v.nodes, v.edges, v.reached;
     RETURN v;
 END
 $$;
@@ -53,11 +74,12 @@ LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT ROWS 1 AS 
 DECLARE
     v_outer text := enter_tenant(tenant);
 BEGIN
-    RETURN NEXT walk(tenant, id, true, context, scratch);
+    RETURN NEXT walk(tenant, id, p_to_grounds => true, p_context => context, p_scratch => scratch);
     PERFORM leave_tenant(v_outer);
 END
 $$;
-COMMENT ON FUNCTION comind.why IS 'All that a memory rests on, down to the observations. With a context, only what that context sees.';
+COMMENT ON FUNCTION comind.why IS
+    'All that a memory rests on, down to the observations. With a context, only what that context sees.';
 
 CREATE FUNCTION comind.impact(tenant text, id uuid, context text DEFAULT NULL, scratch text DEFAULT NULL)
 RETURNS SETOF comind.provenance
@@ -65,7 +87,7 @@ LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT ROWS 1 AS 
 DECLARE
     v_outer text := enter_tenant(tenant);
 BEGIN
-    RETURN NEXT walk(tenant, id, false, context, scratch);
+    RETURN NEXT walk(tenant, id, p_to_grounds => false, p_context => context, p_scratch => scratch);
     PERFORM leave_tenant(v_outer);
 END
 $$;

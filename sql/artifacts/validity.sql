@@ -6,7 +6,8 @@ DECLARE
     v_now timestamptz := clock_timestamp();
 BEGIN
     UPDATE memories m SET valid_until = p_until, superseded_at = CASE WHEN p_until IS NOT NULL THEN v_now END
-    WHERE m.tenant = p_tenant AND m.id = p_id;
+    WHERE m.tenant = p_tenant
+        AND m.id = p_id;
     IF p_until IS NULL THEN
         PERFORM touch(p_tenant, p_id, 'in force again');
     END IF;
@@ -17,18 +18,22 @@ $$;
 CREATE FUNCTION comind_private.same_key(m comind_private.memories) RETURNS SETOF comind_private.memories
 LANGUAGE sql STABLE ROWS 3 AS $$
     SELECT * FROM memories k
-    WHERE k.tenant = m.tenant AND k.context = m.context AND k.fact_key = m.fact_key
-        AND k.scratch IS NOT DISTINCT FROM m.scratch AND NOT k.retracted
+    WHERE k.tenant = m.tenant
+        AND k.context = m.context
+        AND k.fact_key = m.fact_key
+        AND k.scratch IS NOT DISTINCT FROM m.scratch
+        AND NOT k.retracted
 $$;
 
--- With no time, whether it is the latest.
+-- With a NULL time, this asks whether the conclusion is the latest.
 CREATE FUNCTION comind_private.holds_at(m comind_private.memories, p_time timestamptz) RETURNS boolean
 LANGUAGE sql IMMUTABLE
 RETURN CASE WHEN p_time IS NULL THEN (m).valid_until IS NULL
     ELSE (m).at <= p_time AND ((m).valid_until IS NULL OR (m).valid_until > p_time) END;
 
 -- What holds in place of a conclusion that does not. All NULL if nothing does.
-CREATE FUNCTION comind_private.replacement(p_old comind_private.memories, p_time timestamptz) RETURNS comind_private.memories
+CREATE FUNCTION comind_private.replacement(p_old comind_private.memories, p_time timestamptz)
+RETURNS comind_private.memories
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     v_found memories := p_old;
@@ -36,26 +41,37 @@ BEGIN
     WHILE v_found.id IS NOT NULL AND NOT holds_at(v_found, p_time) LOOP
         v_found := coalesce(
             (SELECT k FROM same_key(v_found) k WHERE holds_at(k, p_time) LIMIT 1),
-            (SELECT memory_by_id(e.tenant, e.from_id) FROM edges e
-            WHERE e.tenant = v_found.tenant AND e.to_id = v_found.id AND e.relation = 'supersedes' LIMIT 1));
+            (
+                SELECT memory_by_id(e.tenant, e.from_id)
+                FROM edges e
+                WHERE e.tenant = v_found.tenant
+                    AND e.to_id = v_found.id
+                    AND e.relation = 'supersedes'
+                LIMIT 1
+            ));
     END LOOP;
     RETURN v_found;
 END
 $$;
 
 -- Puts p_newer right after p_older: whatever superseded the older now supersedes the newer.
-CREATE FUNCTION comind_private.chain_after(p_older comind_private.memories, p_newer comind_private.memories) RETURNS void
+CREATE FUNCTION comind_private.chain_after(p_older comind_private.memories, p_newer comind_private.memories)
+RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
     UPDATE edges e SET to_id = p_newer.id
-    WHERE e.tenant = p_older.tenant AND e.to_id = p_older.id AND e.relation = 'supersedes' AND e.from_id <> p_newer.id;
+    WHERE e.tenant = p_older.tenant
+        AND e.to_id = p_older.id
+        AND e.relation = 'supersedes'
+        AND e.from_id <> p_newer.id;
     PERFORM put_edge(p_newer, 'supersedes', p_older, '{}');
 END
 $$;
 
 -- A fact that was stated again after p_time, where another now comes between: the later statements
 -- become a fact of their own. Returns it, or all NULL if there were none.
-CREATE FUNCTION comind_private.split_after(p_fact comind_private.memories, p_time timestamptz) RETURNS comind_private.memories
+CREATE FUNCTION comind_private.split_after(p_fact comind_private.memories, p_time timestamptz)
+RETURNS comind_private.memories
 LANGUAGE plpgsql AS $$
 DECLARE
     v_tenant text := p_fact.tenant;
@@ -65,53 +81,91 @@ DECLARE
 BEGIN
     SELECT min(stated), (array_agg(e.to_id))[1] INTO v_later.at, v_later.first_source
     FROM edges e, unnest(e.stated_at) stated
-    WHERE e.tenant = v_tenant AND e.from_id = p_fact.id AND e.relation = 'derived_from' AND stated > p_time;
+    WHERE e.tenant = v_tenant
+        AND e.from_id = p_fact.id
+        AND e.relation = 'derived_from'
+        AND stated > p_time;
     IF v_later.at IS NULL THEN
         RETURN NULL;
     END IF;
     v_later.id := ordered_id(clock_timestamp());
     PERFORM set_valid_until(v_tenant, p_fact.id, v_later.at);
     PERFORM insert_memories(v_tenant, ARRAY[v_later], (settings_of(v_tenant)).model, vectors_of(p_fact));
-    PERFORM chain_after(p_fact, v_later);
-    INSERT INTO goal_links
-    SELECT v_tenant, v_later.id, l.goal_id, l.strength, l.rationale FROM goal_links l WHERE l.tenant = v_tenant AND l.memory_id = p_fact.id;
+    PERFORM chain_after(p_older => p_fact, p_newer => v_later);
+    INSERT INTO goal_links (tenant, memory_id, goal_id, strength, rationale)
+    SELECT v_tenant, v_later.id, l.goal_id, l.strength, l.rationale
+    FROM goal_links l
+    WHERE l.tenant = v_tenant
+        AND l.memory_id = p_fact.id;
 
     -- What was derived from the fact after those statements had joined it rests on both parts.
-    INSERT INTO edges
-    SELECT v_tenant, d.from_id, d.relation, v_later.id, d.weight, d.attribution, d.rationale, d.quote, d.stated_at, d.recorded_at
+    INSERT INTO edges (tenant, from_id, relation, to_id, weight, attribution, rationale, quote, stated_at, recorded_at)
+    SELECT v_tenant, d.from_id, d.relation, v_later.id, d.weight, d.attribution, d.rationale, d.quote, d.stated_at,
+        d.recorded_at
     FROM edges d
-    WHERE d.tenant = v_tenant AND d.to_id = p_fact.id AND d.relation = 'derived_from' AND d.recorded_at >= (
-        SELECT min(e.recorded_at) FROM edges e
-        WHERE e.tenant = v_tenant AND e.from_id = p_fact.id AND e.relation = 'derived_from' AND p_time < ANY (e.stated_at));
+    WHERE d.tenant = v_tenant
+        AND d.to_id = p_fact.id
+        AND d.relation = 'derived_from'
+        AND d.recorded_at >= (
+            SELECT min(e.recorded_at)
+            FROM edges e
+            WHERE e.tenant = v_tenant
+                AND e.from_id = p_fact.id
+                AND e.relation = 'derived_from'
+                AND p_time < ANY (e.stated_at));
 
     UPDATE edges e SET to_id = v_later.id
-    WHERE e.tenant = v_tenant AND e.to_id = p_fact.id AND e.relation = 'merged_into' AND p_time < ALL (e.stated_at);
+    WHERE e.tenant = v_tenant
+        AND e.to_id = p_fact.id
+        AND e.relation = 'merged_into'
+        AND p_time < ALL (e.stated_at);
 
+    -- Each source's later statements move to the later fact.
     FOR v_edge IN
-        SELECT * FROM edges e
-        WHERE e.tenant = v_tenant AND e.from_id = p_fact.id AND e.relation = 'derived_from' AND p_time < ANY (e.stated_at)
+        SELECT *
+        FROM edges e
+        WHERE e.tenant = v_tenant
+            AND e.from_id = p_fact.id
+            AND e.relation = 'derived_from'
+            AND p_time < ANY (e.stated_at)
     LOOP
         v_kept := ARRAY(SELECT stated FROM unnest(v_edge.stated_at) stated WHERE stated <= p_time);
         UPDATE edges e SET stated_at = v_kept
-        WHERE e.tenant = v_tenant AND e.from_id = p_fact.id AND e.relation = 'derived_from' AND e.to_id = v_edge.to_id;
+        WHERE e.tenant = v_tenant
+            AND e.from_id = p_fact.id
+            AND e.relation = 'derived_from'
+            AND e.to_id = v_edge.to_id;
         v_edge.from_id := v_later.id;
         v_edge.stated_at := v_edge.stated_at[cardinality(v_kept) + 1:];
         INSERT INTO edges SELECT v_edge.*;
     END LOOP;
-    DELETE FROM edges e WHERE e.tenant = v_tenant AND e.from_id = p_fact.id AND e.relation = 'derived_from' AND e.stated_at = '{}';
+    DELETE FROM edges e
+    WHERE e.tenant = v_tenant
+        AND e.from_id = p_fact.id
+        AND e.relation = 'derived_from'
+        AND e.stated_at = '{}';
     UPDATE memories m SET (first_source, last_stated_at) = (
-        SELECT (array_agg(e.to_id))[1], max(stated) FROM edges e, unnest(e.stated_at) stated
-        WHERE e.tenant = v_tenant AND e.from_id = p_fact.id AND e.relation = 'derived_from')
-    WHERE m.tenant = v_tenant AND m.id = p_fact.id;
+        SELECT (array_agg(e.to_id))[1], max(stated)
+        FROM edges e, unnest(e.stated_at) stated
+        WHERE e.tenant = v_tenant
+            AND e.from_id = p_fact.id
+            AND e.relation = 'derived_from')
+    WHERE m.tenant = v_tenant
+        AND m.id = p_fact.id;
     RETURN memory_by_id(v_tenant, v_later.id);
 END
 $$;
 
-CREATE FUNCTION comind_private.supersede_by_hand(p_newer comind_private.memories, p_older comind_private.memories) RETURNS void
+CREATE FUNCTION comind_private.supersede_explicitly(p_newer comind_private.memories, p_older comind_private.memories)
+RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
     IF EXISTS (
-        SELECT FROM edges e WHERE e.tenant = p_newer.tenant AND e.from_id = p_newer.id AND e.relation = 'supersedes' AND e.to_id = p_older.id
+        SELECT FROM edges e
+        WHERE e.tenant = p_newer.tenant
+            AND e.from_id = p_newer.id
+            AND e.relation = 'supersedes'
+            AND e.to_id = p_older.id
     ) THEN
         RETURN;
     END IF;
@@ -138,7 +192,11 @@ BEGIN
     PERFORM lock_context(tenant, (memory_by_id(tenant, id)).context);
     v_newer := memory_by_id(tenant, id);
     WITH undone AS (
-        DELETE FROM edges e WHERE e.tenant = v_newer.tenant AND e.from_id = v_newer.id AND e.relation = 'supersedes' RETURNING e.to_id
+        DELETE FROM edges e
+        WHERE e.tenant = v_newer.tenant
+            AND e.from_id = v_newer.id
+            AND e.relation = 'supersedes'
+        RETURNING e.to_id
     )
     SELECT array_agg(u.to_id) INTO v_restored FROM undone u;
     IF v_restored IS NULL THEN
@@ -152,9 +210,16 @@ BEGIN
             UPDATE memories m SET retracted = true WHERE m.tenant = v_newer.tenant AND m.id = v_newer.id;
             PERFORM set_valid_until(tenant, id, v_newer.at);
             PERFORM set_valid_until(tenant, v_id, v_newer.valid_until);
-            UPDATE edges e SET to_id = v_id WHERE e.tenant = v_newer.tenant AND e.to_id = v_newer.id AND e.relation = 'supersedes';
+            UPDATE edges e SET to_id = v_id
+            WHERE e.tenant = v_newer.tenant
+                AND e.to_id = v_newer.id
+                AND e.relation = 'supersedes';
         ELSE
-            PERFORM set_valid_until(tenant, v_id, (SELECT min(k.at) FROM same_key(v_older) k WHERE k.at >= v_older.valid_until AND k.id <> v_id));
+            PERFORM set_valid_until(tenant, v_id, (
+                SELECT min(k.at)
+                FROM same_key(v_older) k
+                WHERE k.at >= v_older.valid_until
+                    AND k.id <> v_id));
         END IF;
     END LOOP;
     PERFORM audit(tenant, 'undo_supersession', id, jsonb_build_object('restored', v_restored));
@@ -162,7 +227,9 @@ BEGIN
     PERFORM leave_tenant(v_outer);
 END
 $$;
-COMMENT ON FUNCTION comind.undo_supersession IS 'Puts back in force what this conclusion superseded, and returns that. If the two share a key, this one is retracted.';
+COMMENT ON FUNCTION comind.undo_supersession IS
+    'Puts back in force what this conclusion superseded, and returns that. If the two share a key, this one is '
+    'retracted.';
 
 -- Returns the id of the task or question: that of a merged one stands for its survivor.
 CREATE FUNCTION comind_private.set_closed(p_tenant text, p_id uuid, p_is_closed boolean) RETURNS uuid
@@ -177,7 +244,8 @@ BEGIN
         PERFORM refuse(format('only a TASK or a QUESTION is open or closed, and this is of type %s', v.type));
     ELSIF p_is_closed <> (v.closed_at IS NOT NULL) THEN
         UPDATE memories m SET closed_at = v_closed_at WHERE m.tenant = v.tenant AND m.id = v.id;
-        PERFORM touch(p_tenant, v.id, 'closed or reopened'), audit(p_tenant, CASE WHEN p_is_closed THEN 'close' ELSE 'reopen' END, v.id);
+        PERFORM touch(p_tenant, v.id, 'closed or reopened'),
+            audit(p_tenant, CASE WHEN p_is_closed THEN 'close' ELSE 'reopen' END, v.id);
     END IF;
     RETURN v.id;
 END
@@ -187,7 +255,7 @@ CREATE FUNCTION comind.close(tenant text, id uuid) RETURNS SETOF comind.memory
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT ROWS 1 AS $$
 DECLARE
     v_outer text := enter_tenant(tenant);
-    v_id uuid := set_closed(tenant, id, true);
+    v_id uuid := set_closed(tenant, id, p_is_closed => true);
 BEGIN
     RETURN QUERY SELECT * FROM comind.get(tenant, v_id);
     PERFORM leave_tenant(v_outer);
@@ -199,7 +267,7 @@ CREATE FUNCTION comind.reopen(tenant text, id uuid) RETURNS SETOF comind.memory
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT ROWS 1 AS $$
 DECLARE
     v_outer text := enter_tenant(tenant);
-    v_id uuid := set_closed(tenant, id, false);
+    v_id uuid := set_closed(tenant, id, p_is_closed => false);
 BEGIN
     RETURN QUERY SELECT * FROM comind.get(tenant, v_id);
     PERFORM leave_tenant(v_outer);

@@ -7,7 +7,7 @@ CREATE TABLE comind_private.reembeddings (
 );
 CALL comind_private.isolate_by_tenant('comind_private.reembeddings');
 
--- The memories and cues that lack vectors from that model. With this line the switch need scan nothing.
+-- The memories and cues that lack vectors from that model. With this queue, the switch has no table to scan.
 CREATE TABLE comind_private.to_reembed (
     tenant text COLLATE "C" NOT NULL,
     id uuid NOT NULL,
@@ -22,7 +22,8 @@ CREATE FUNCTION comind_private.queue_for_next_model(p_tenant text, p_ids uuid[])
 LANGUAGE plpgsql AS $$
 BEGIN
     IF EXISTS (SELECT FROM reembeddings r WHERE r.tenant = p_tenant) THEN
-        INSERT INTO to_reembed SELECT p_tenant, unnest(p_ids), true
+        INSERT INTO to_reembed (tenant, id, is_late)
+        SELECT p_tenant, unnest(p_ids), true
         ON CONFLICT ON CONSTRAINT to_reembed_pkey DO UPDATE SET is_late = true;
     END IF;
 END

@@ -19,11 +19,21 @@ DECLARE
     v_moved integer := 0;
 BEGIN
     IF sees_latest_commits() AND has_outgrown_exact_search(p_tenant) THEN
-        FOR v_row IN SELECT * FROM vectors v WHERE v.tenant = p_tenant AND v.graph IS NULL LIMIT p_most FOR NO KEY UPDATE SKIP LOCKED LOOP
+        FOR v_row IN
+            SELECT *
+            FROM vectors v
+            WHERE v.tenant = p_tenant
+                AND v.graph IS NULL
+            LIMIT p_most
+            FOR NO KEY UPDATE SKIP LOCKED
+        LOOP
             v_graph := graph_for(v_row.dimensions);
             UPDATE vectors v SET graph = v_graph
-            WHERE v.tenant = p_tenant AND v.memory_key = v_row.memory_key AND v.model = v_row.model
-                AND v.dimensions = v_row.dimensions AND v.passage = v_row.passage;
+            WHERE v.tenant = p_tenant
+                AND v.memory_key = v_row.memory_key
+                AND v.model = v_row.model
+                AND v.dimensions = v_row.dimensions
+                AND v.passage = v_row.passage;
             v_moved := v_moved + 1;
         END LOOP;
     END IF;
@@ -48,7 +58,8 @@ BEGIN
             'this tenant''s vectors come from %s and have %s dimensions, but these %s. Use that embedder, '
             'or move the tenant to this one: comind-pg reembed %s',
             p_settings.model, p_settings.dimensions,
-            concat_ws(' and ', 'come from ' || p_model, 'have ' || p_dimensions || ' dimensions'), tenant_option(p_settings.tenant)
+            concat_ws(' and ', 'come from ' || p_model, 'have ' || p_dimensions || ' dimensions'),
+            tenant_option(p_settings.tenant)
         ), 'embedder mismatch');
     END IF;
 END
@@ -58,7 +69,8 @@ CREATE FUNCTION comind_private.checked_vector(p_vector halfvec, p_dimensions int
 LANGUAGE plpgsql IMMUTABLE AS $$
 BEGIN
     IF vector_dims(p_vector) <> p_dimensions THEN
-        PERFORM refuse(format('a vector has %s dimensions, where the others have %s', vector_dims(p_vector), p_dimensions));
+        PERFORM refuse(format(
+            'a vector has %s dimensions, where the others have %s', vector_dims(p_vector), p_dimensions));
     ELSIF l2_norm(p_vector) = 0 THEN
         PERFORM refuse('a vector is all zeros, so it has no direction to compare');
     END IF;
@@ -93,12 +105,13 @@ DECLARE
     v_rows vectors[];
     v_memory memories;
     v_own jsonb;
-    v_unserved bigint[] := '{}';
+    v_unembedded bigint[] := '{}';
 BEGIN
     IF p_dimensions IS NULL THEN
         RETURN ARRAY(SELECT m.key FROM unnest(p_memories) m);
     ELSIF v_problem IS NOT NULL OR p_dimensions > v_most_dimensions THEN
-        PERFORM refuse(coalesce(v_problem, format('a vector has %s dimensions, and the limit is %s', p_dimensions, v_most_dimensions)));
+        PERFORM refuse(coalesce(
+            v_problem, format('a vector has %s dimensions, and the limit is %s', p_dimensions, v_most_dimensions)));
     END IF;
     v_row.tenant := p_tenant;
     v_row.model := p_model;
@@ -110,10 +123,11 @@ BEGIN
     FOREACH v_memory IN ARRAY p_memories LOOP
         v_own := p_vectors -> text_digest(label(v_memory.speaker, v_memory.title), v_memory.content);
         IF v_own IS NULL THEN
-            v_unserved := v_unserved || v_memory.key;
+            v_unembedded := v_unembedded || v_memory.key;
             CONTINUE;
         ELSIF jsonb_array_length(v_own) <> cardinality(v_memory.passage_ends) THEN
-            PERFORM refuse(format('a memory of %s passages came with %s vectors: comind.texts_to_embed gives the texts to embed',
+            PERFORM refuse(format(
+                'a memory of %s passages came with %s vectors: comind.texts_to_embed gives the texts to embed',
                 cardinality(v_memory.passage_ends), jsonb_array_length(v_own)));
         END IF;
         v_row.memory_key := v_memory.key;
@@ -128,77 +142,90 @@ BEGIN
     IF v_row.graph IS NOT NULL AND cardinality(v_rows) >= c_bulk THEN
         PERFORM join_graph(p_tenant, cardinality(v_rows));
     END IF;
-    RETURN v_unserved;
+    RETURN v_unembedded;
 END
 $$;
 
 -- Gives new memories their vectors from the tenant's model, which the first vectors settle.
--- Those that p_vectors does not serve are left to be embedded later, and their keys returned.
-CREATE FUNCTION comind_private.index_meaning(
-    p_tenant text, p_settings comind_private.tenant_settings, p_memories comind_private.memories[], p_model text, p_vectors jsonb
+-- Those that p_vectors has none for are left to be embedded later, and their keys returned.
+CREATE FUNCTION comind_private.index_vectors(
+    p_tenant text, p_settings comind_private.tenant_settings, p_memories comind_private.memories[], p_model text,
+    p_vectors jsonb
 ) RETURNS bigint[]
 LANGUAGE plpgsql AS $$
 DECLARE
     v_dimensions integer := dimensions_of(p_vectors, p_settings.dimensions);
-    v_unserved bigint[];
+    v_unembedded bigint[];
 BEGIN
     PERFORM refuse_other_model(p_settings, p_model, v_dimensions);
-    v_unserved := insert_vectors(p_tenant, p_memories, p_model, v_dimensions, p_vectors);
-    IF p_settings.model IS NULL AND cardinality(v_unserved) < cardinality(p_memories) THEN
+    v_unembedded := insert_vectors(p_tenant, p_memories, p_model, v_dimensions, p_vectors);
+    IF p_settings.model IS NULL AND cardinality(v_unembedded) < cardinality(p_memories) THEN
         PERFORM record_settings(p_tenant, p_settings.language, p_model, v_dimensions);
     END IF;
-    IF cardinality(v_unserved) > 0 THEN
-        INSERT INTO unembedded (tenant, memory_key) SELECT p_tenant, unnest(v_unserved) ON CONFLICT DO NOTHING;
+    IF cardinality(v_unembedded) > 0 THEN
+        INSERT INTO unembedded (tenant, memory_key) SELECT p_tenant, unnest(v_unembedded) ON CONFLICT DO NOTHING;
     END IF;
-    RETURN v_unserved;
+    RETURN v_unembedded;
 END
 $$;
 
 -- The same for stored memories, which may be waiting for their vectors.
-CREATE FUNCTION comind_private.reindex_meaning(
+CREATE FUNCTION comind_private.reindex_vectors(
     p_tenant text, p_memories comind_private.memories[], p_model text, p_vectors jsonb
 ) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
-    v_unserved bigint[] := index_meaning(p_tenant, settings_of(p_tenant), p_memories, p_model, p_vectors);
-    v_served bigint[] := ARRAY(SELECT m.key FROM unnest(p_memories) m EXCEPT SELECT unnest(v_unserved));
+    v_unembedded bigint[] := index_vectors(p_tenant, settings_of(p_tenant), p_memories, p_model, p_vectors);
+    v_embedded bigint[] := ARRAY(SELECT m.key FROM unnest(p_memories) m EXCEPT SELECT unnest(v_unembedded));
 BEGIN
-    DELETE FROM unembedded u WHERE u.tenant = p_tenant AND u.memory_key = ANY (v_served);
+    DELETE FROM unembedded u WHERE u.tenant = p_tenant AND u.memory_key = ANY (v_embedded);
 END
 $$;
 
 -- A memory's vectors, in the form in which vectors are handed in.
 CREATE FUNCTION comind_private.vectors_of(m comind_private.memories) RETURNS jsonb
 LANGUAGE sql STABLE AS $$
-    SELECT jsonb_build_object(text_digest(label(m.speaker, m.title), m.content), jsonb_agg(v.embedding::text ORDER BY v.passage))
+    SELECT jsonb_build_object(
+        text_digest(label(m.speaker, m.title), m.content), jsonb_agg(v.embedding::text ORDER BY v.passage))
     FROM settings_of(m.tenant) s, vectors v
-    WHERE v.tenant = m.tenant AND v.memory_key = m.key AND v.model = s.model AND v.dimensions = s.dimensions
+    WHERE v.tenant = m.tenant
+        AND v.memory_key = m.key
+        AND v.model = s.model
+        AND v.dimensions = s.dimensions
     HAVING count(*) > 0
 $$;
 
--- Returns the cues that p_vectors has served.
-CREATE FUNCTION comind_private.store_cue_vectors(p_tenant text, p_ids uuid[], p_model text, p_vectors jsonb) RETURNS uuid[]
+-- Stores those of p_vectors that belong to the cues, and returns the ids of the cues that got one.
+CREATE FUNCTION comind_private.store_cue_vectors(p_tenant text, p_ids uuid[], p_model text, p_vectors jsonb)
+RETURNS uuid[]
 LANGUAGE plpgsql AS $$
 DECLARE
     v_settings tenant_settings := settings_of(p_tenant);
     v_dimensions integer := dimensions_of(p_vectors);
-    v_served uuid[] := ARRAY(
-        SELECT c.id FROM cues c WHERE c.tenant = p_tenant AND c.id = ANY (p_ids) AND p_vectors ? text_digest(NULL, c.text)
+    v_embedded uuid[] := ARRAY(
+        SELECT c.id
+        FROM cues c
+        WHERE c.tenant = p_tenant
+            AND c.id = ANY (p_ids)
+            AND p_vectors ? text_digest(NULL, c.text)
         FOR SHARE SKIP LOCKED);
 BEGIN
-    IF v_served = '{}' THEN
-        RETURN v_served;
+    IF v_embedded = '{}' THEN
+        RETURN v_embedded;
     END IF;
     INSERT INTO cue_vectors
-    SELECT p_tenant, c.id, p_model, v_dimensions, checked_vector((p_vectors -> text_digest(NULL, c.text) ->> 0)::halfvec, v_dimensions)
-    FROM cues c WHERE c.tenant = p_tenant AND c.id = ANY (v_served)
+    SELECT p_tenant, c.id, p_model, v_dimensions,
+        checked_vector((p_vectors -> text_digest(NULL, c.text) ->> 0)::halfvec, v_dimensions)
+    FROM cues c
+    WHERE c.tenant = p_tenant
+        AND c.id = ANY (v_embedded)
     ON CONFLICT DO NOTHING;
     IF v_settings.model IS NULL THEN
         v_settings := record_settings(p_tenant, v_settings.language, p_model, v_dimensions);
     END IF;
     IF (v_settings.model, v_settings.dimensions) = (p_model, v_dimensions) THEN
-        DELETE FROM unembedded_cues u WHERE u.tenant = p_tenant AND u.cue_id = ANY (v_served);
+        DELETE FROM unembedded_cues u WHERE u.tenant = p_tenant AND u.cue_id = ANY (v_embedded);
     END IF;
-    RETURN v_served;
+    RETURN v_embedded;
 END
 $$;

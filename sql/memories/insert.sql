@@ -6,6 +6,7 @@ CREATE FUNCTION comind_private.scratch_life() RETURNS interval
 LANGUAGE sql IMMUTABLE
 RETURN interval '24 hours';
 
+-- A row for the given fields, with the defaults of all others. insert_memories fills in what the text decides.
 CREATE FUNCTION comind_private.new_memory(p_tenant text, p_fields jsonb, p_id uuid, p_now timestamptz)
 RETURNS comind_private.memories
 LANGUAGE plpgsql STABLE AS $$
@@ -39,8 +40,8 @@ BEGIN
 END
 $$;
 
--- Puts new memories in line for consolidation and for any next model, lifts the bar on their sources, and audits them.
-CREATE FUNCTION comind_private.record_arrival(p_tenant text, p_memories comind_private.memories[]) RETURNS void
+-- Queues new memories for consolidation and for any next model, removes their sources' tombstones, and audits them.
+CREATE FUNCTION comind_private.record_new_memories(p_tenant text, p_memories comind_private.memories[]) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
     v_memory memories;
@@ -55,12 +56,16 @@ BEGIN
         END IF;
         v_sources := v_sources || v_memory.source_key;
         v_ids := v_ids || v_memory.id;
-        v_payloads := v_payloads || jsonb_build_object('context', v_memory.context, 'digest', text_digest(NULL, v_memory.content));
+        v_payloads := v_payloads
+            || jsonb_build_object('context', v_memory.context, 'digest', text_digest(NULL, v_memory.content));
     END LOOP;
     INSERT INTO unconsolidated SELECT * FROM unnest(v_waiting);
     PERFORM queue_for_next_model(p_tenant, v_ids);
-    DELETE FROM tombstones t WHERE t.tenant = p_tenant AND t.digest = ANY (v_sources);
-    PERFORM audit_each(p_tenant, CASE v_memory.type WHEN 'OBSERVATION' THEN 'remember' ELSE 'conclude' END, v_ids, v_payloads);
+    DELETE FROM tombstones t
+    WHERE t.tenant = p_tenant
+        AND t.digest = ANY (v_sources);
+    PERFORM audit_each(
+        p_tenant, CASE v_memory.type WHEN 'OBSERVATION' THEN 'remember' ELSE 'conclude' END, v_ids, v_payloads);
 END
 $$;
 
@@ -71,7 +76,7 @@ CREATE FUNCTION comind_private.insert_memories(
 LANGUAGE plpgsql AS $$
 DECLARE
     v_settings tenant_settings := settings_of(p_tenant);
-    v_all analysed[] := each_analysed(p_memories, v_settings.language::regconfig);
+    v_all analysed[] := analyse_memories(p_memories, v_settings.language::regconfig);
     v_analysed analysed;
     v_ids uuid[];
     v_memories memories[];
@@ -83,20 +88,24 @@ BEGIN
         v_memories := v_memories || v_analysed.memory;
     END LOOP;
     WITH inserted AS (
-        -- In order of source, so that two calls that overlap cannot deadlock.
-        INSERT INTO memories AS m OVERRIDING USER VALUE SELECT * FROM unnest(v_memories) n ORDER BY n.source_key, n.id
+        -- Rows go in by order of source, so that two calls that overlap cannot deadlock.
+        INSERT INTO memories AS m OVERRIDING USER VALUE
+        SELECT * FROM unnest(v_memories) n ORDER BY n.source_key, n.id
         ON CONFLICT (tenant, source_key) WHERE source_key IS NOT NULL DO NOTHING
         RETURNING m.id, ROW(m.*)::memories AS memory
     )
     SELECT array_agg(i.memory), array_agg((i.memory, (v_all[array_position(v_ids, i.id)]).passages)::analysed)
-    INTO v_inserted, v_indexed FROM (SELECT * FROM inserted ORDER BY id) i;
+    INTO v_inserted, v_indexed
+    FROM (SELECT * FROM inserted ORDER BY id) i;
 
     IF v_inserted IS NULL THEN
         PERFORM refuse_other_model(v_settings, p_model, dimensions_of(p_vectors));
         RETURN '{}';
     END IF;
-    PERFORM index_words(p_tenant, v_indexed), count_memories(p_tenant, v_inserted, 1),
-        index_meaning(p_tenant, v_settings, v_inserted, p_model, p_vectors), record_arrival(p_tenant, v_inserted);
+    PERFORM index_words(p_tenant, v_indexed),
+        count_memories(p_tenant, v_inserted, p_sign => 1),
+        index_vectors(p_tenant, v_settings, v_inserted, p_model, p_vectors),
+        record_new_memories(p_tenant, v_inserted);
     RETURN v_inserted;
 END
 $$;

@@ -1,49 +1,3 @@
-CREATE TYPE comind_private.filter AS (
-    thread text,
-    speaker text,
-    types text[],
-    tier text,
-    status text,
-    tags text[],
-    metadata jsonb,
-    since timestamptz,
-    until timestamptz,
-    as_of timestamptz
-);
-
-CREATE FUNCTION comind_private.filter_problem(p_filter comind_private.filter) RETURNS text
-LANGUAGE sql STABLE
-RETURN CASE
-    WHEN (p_filter).since > (p_filter).until THEN 'since is later than until'
-    WHEN jsonb_typeof((p_filter).metadata) <> 'object' THEN 'the metadata filter must be an object'
-    WHEN (p_filter).tier <> ALL (tiers()) THEN choice_problem('tier', (p_filter).tier, tiers())
-    WHEN (p_filter).status <> ALL ('{active,closed,superseded,retracted}')
-        THEN 'status must be one of active, closed, superseded, retracted'
-    WHEN (p_filter).types IS NOT NULL THEN (
-        SELECT min(choice_problem('a type', type, 'OBSERVATION'::text || artifact_types())) FROM unnest((p_filter).types) type)
-END;
-
--- The memories of one context that pass a filter. Only one branch runs, each on its own index.
-CREATE FUNCTION comind_private.filtered(p_tenant text, p_context text, p_filter comind_private.filter)
-RETURNS SETOF comind_private.memories
-LANGUAGE sql STABLE AS $$
-    SELECT m.*
-    FROM (
-        SELECT * FROM memories m WHERE m.tenant = p_tenant AND (p_filter).thread IS NULL
-        UNION ALL
-        SELECT * FROM memories m WHERE m.tenant = p_tenant AND m.thread = (p_filter).thread AND (p_filter).thread IS NOT NULL
-    ) m
-    WHERE m.context = p_context
-        AND m.at >= coalesce((p_filter).since, '-infinity') AND m.at < coalesce((p_filter).until, 'infinity')
-        AND ((p_filter).speaker IS NULL OR m.speaker = (p_filter).speaker)
-        AND ((p_filter).types IS NULL OR m.type = ANY ((p_filter).types))
-        AND ((p_filter).tier IS NULL OR m.tier = (p_filter).tier)
-        AND ((p_filter).status IS NULL OR status_of(ROW(m.*)) = (p_filter).status)
-        AND ((p_filter).as_of IS NULL OR m.at <= (p_filter).as_of AND coalesce(m.valid_until, 'infinity') > (p_filter).as_of)
-        AND ((p_filter).tags IS NULL OR m.tags @> (p_filter).tags)
-        AND ((p_filter).metadata IS NULL OR m.metadata @> (p_filter).metadata)
-$$;
-
 CREATE FUNCTION comind.get(tenant text, id uuid) RETURNS SETOF comind.memory
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT ROWS 1 AS $$
 DECLARE
@@ -63,9 +17,14 @@ LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT ROWS 1 AS 
 DECLARE
     v_outer text := enter_tenant(tenant);
     v_key uuid := source_key(jsonb_build_object(
-        'source_id', source_id, 'context', context_path(context), 'thread', thread, 'source_scope', source_scope, 'scratch', scratch));
+        'source_id', source_id, 'context', context_path(context), 'thread', thread, 'source_scope', source_scope,
+        'scratch', scratch));
 BEGIN
-    RETURN QUERY SELECT s.* FROM memories m, shown(ROW(m.*)::memories) s WHERE m.tenant = find.tenant AND m.source_key = v_key
+    RETURN QUERY
+    SELECT s.*
+    FROM memories m, shown(ROW(m.*)::memories) s
+    WHERE m.tenant = find.tenant
+        AND m.source_key = v_key
         AND (m.scratch IS NULL OR m.expires_at > statement_timestamp());
     PERFORM leave_tenant(v_outer);
 END
@@ -80,7 +39,8 @@ BEGIN
     RETURN QUERY
     SELECT earlier.*
     FROM memory_versions v, jsonb_populate_record(NULL::comind.memory, v.fields) earlier
-    WHERE v.tenant = history.tenant AND v.memory_id = history.id
+    WHERE v.tenant = history.tenant
+        AND v.memory_id = history.id
     ORDER BY v.version;
     RETURN QUERY SELECT * FROM comind.get(tenant, id);
     PERFORM leave_tenant(v_outer);
@@ -95,13 +55,18 @@ DECLARE
     v_context text := context_path(context);
 BEGIN
     RETURN QUERY
-    SELECT s.* FROM memories m, shown(ROW(m.*)::memories) s
-    WHERE m.tenant = key_history.tenant AND m.context = v_context AND m.fact_key = key_history.key AND m.scratch IS NULL
+    SELECT s.*
+    FROM memories m, shown(ROW(m.*)::memories) s
+    WHERE m.tenant = key_history.tenant
+        AND m.context = v_context
+        AND m.fact_key = key_history.key
+        AND m.scratch IS NULL
     ORDER BY m.at, m.id;
     PERFORM leave_tenant(v_outer);
 END
 $$;
-COMMENT ON FUNCTION comind.key_history IS 'Every conclusion that has had this key in the context, in the order in which they held.';
+COMMENT ON FUNCTION comind.key_history IS
+    'Every conclusion that has had this key in the context, in the order in which they held.';
 
 CREATE FUNCTION comind.contexts(tenant text, context text DEFAULT '') RETURNS SETOF text
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
@@ -116,7 +81,8 @@ BEGIN
     PERFORM leave_tenant(v_outer);
 END
 $$;
-COMMENT ON FUNCTION comind.contexts IS 'Of a context and those below it, the ones that hold memories, in the order of their paths.';
+COMMENT ON FUNCTION comind.contexts IS
+    'Of a context and those below it, the ones that hold memories, in the order of their paths.';
 
 CREATE FUNCTION comind.list_memories(
     tenant text, context text DEFAULT '', descendants boolean DEFAULT false, thread text DEFAULT NULL,
@@ -129,9 +95,21 @@ LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
 DECLARE
     v_outer text := enter_tenant(tenant);
     v_contexts text[] := ARRAY[context_path(context)];
-    v_filter filter := (thread, speaker, upper(types::text)::text[], tier, status, tags, metadata, since, until, as_of);
+    v_filter filter;
 BEGIN
-    PERFORM refuse(coalesce(filter_problem(v_filter), range_problem('limit', "limit", 1, 10000)));
+    v_filter.thread := thread;
+    v_filter.speaker := speaker;
+    v_filter.types := upper(types::text)::text[];
+    v_filter.tier := tier;
+    v_filter.status := status;
+    v_filter.tags := tags;
+    v_filter.metadata := metadata;
+    v_filter.since := since;
+    v_filter.until := until;
+    v_filter.as_of := as_of;
+    PERFORM refuse(coalesce(filter_problem(v_filter), range_problem('limit', "limit", p_low => 1, p_high => 10000)));
+
+    -- The index scan starts where the last page ended.
     IF newest_first THEN
         v_filter.until := least(until, after_at + interval '1 microsecond');
     ELSE
@@ -142,22 +120,40 @@ BEGIN
     END IF;
     RETURN QUERY
     WITH page AS (
-        -- Each direction has a branch of its own, so that it reads the index in order.
-        SELECT f.id, row_number() OVER (ORDER BY CASE WHEN newest_first THEN (f.at, f.id) END DESC, f.at, f.id) AS place
-        FROM unnest(v_contexts) path, LATERAL (
-            WITH listed AS NOT MATERIALIZED (
-                SELECT f.at, f.id FROM filtered(list_memories.tenant, path, v_filter) f
-                WHERE f.scratch IS NULL OR f.scratch = list_memories.scratch AND f.expires_at > statement_timestamp()
-            )
-            (SELECT * FROM listed l WHERE newest_first IS NOT TRUE AND (after_at IS NULL OR (l.at, l.id) > (after_at, after_id))
-                ORDER BY l.at, l.id LIMIT "limit")
-            UNION ALL
-            (SELECT * FROM listed l WHERE newest_first AND (after_at IS NULL OR (l.at, l.id) < (after_at, after_id))
-                ORDER BY l.at DESC, l.id DESC LIMIT "limit")) f
-        ORDER BY place LIMIT "limit"
+        SELECT f.id,
+            row_number() OVER (ORDER BY CASE WHEN newest_first THEN (f.at, f.id) END DESC, f.at, f.id) AS place
+        FROM unnest(v_contexts) path,
+            LATERAL (
+                WITH visible AS NOT MATERIALIZED (
+                    SELECT f.at, f.id
+                    FROM filtered(list_memories.tenant, path, v_filter) f
+                    WHERE f.scratch IS NULL
+                        OR (f.scratch = list_memories.scratch AND f.expires_at > statement_timestamp())
+                )
+                -- Each direction has a branch of its own, so that it reads the index in order.
+                (
+                    SELECT * FROM visible l
+                    WHERE newest_first IS NOT TRUE
+                        AND (after_at IS NULL OR (l.at, l.id) > (after_at, after_id))
+                    ORDER BY l.at, l.id
+                    LIMIT "limit"
+                )
+                UNION ALL
+                (
+                    SELECT * FROM visible l
+                    WHERE newest_first
+                        AND (after_at IS NULL OR (l.at, l.id) < (after_at, after_id))
+                    ORDER BY l.at DESC, l.id DESC
+                    LIMIT "limit"
+                )
+            ) f
+        ORDER BY place
+        LIMIT "limit"
     )
     SELECT s.* FROM page p, memory_by_id(list_memories.tenant, p.id) m, shown(m) s ORDER BY p.place;
     PERFORM leave_tenant(v_outer);
 END
 $$;
-COMMENT ON FUNCTION comind.list_memories IS 'The memories that live in a context, oldest first unless `newest_first`. For the next page, pass the last row''s `at` and `id`.';
+COMMENT ON FUNCTION comind.list_memories IS
+    'The memories that live in a context, oldest first unless `newest_first`. For the next page, pass the last '
+    'row''s `at` and `id`.';

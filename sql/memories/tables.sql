@@ -69,15 +69,18 @@ CREATE TABLE comind_private.memories (
     UNIQUE (tenant, key),
     FOREIGN KEY (tenant, first_source) REFERENCES comind_private.memories (tenant, id) DEFERRABLE,
     CONSTRAINT a_conclusion_has_a_source CHECK ((type = 'OBSERVATION') = (first_source IS NULL) AND first_source <> id),
-    CONSTRAINT ephemeral_is_scratch CHECK ((tier = 'ephemeral') = (scratch IS NOT NULL) AND (scratch IS NULL) = (expires_at IS NULL))
+    CONSTRAINT ephemeral_is_scratch
+        CHECK ((tier = 'ephemeral') = (scratch IS NOT NULL) AND (scratch IS NULL) = (expires_at IS NULL))
 );
-CREATE UNIQUE INDEX one_live_fact_per_key ON comind_private.memories (tenant, context, fact_key, scratch) NULLS NOT DISTINCT
+CREATE UNIQUE INDEX one_live_fact_per_key ON comind_private.memories (tenant, context, fact_key, scratch)
+NULLS NOT DISTINCT
 WHERE fact_key IS NOT NULL AND valid_until IS NULL;
 CREATE INDEX memories_by_fact_key ON comind_private.memories (tenant, context, fact_key, at) WHERE fact_key IS NOT NULL;
 CREATE INDEX memories_by_claim ON comind_private.memories (tenant, claim, context) WHERE claim IS NOT NULL;
 CREATE INDEX memories_by_first_source ON comind_private.memories (tenant, first_source) WHERE first_source IS NOT NULL;
 CREATE INDEX memories_by_disuse ON comind_private.memories (tenant, touched_at)
-WHERE tier = 'warm' AND NOT (valid_until IS NULL AND closed_at IS NULL AND (type IN ('CONSTRAINT', 'TASK') OR fact_key IS NOT NULL));
+WHERE tier = 'warm'
+    AND NOT (valid_until IS NULL AND closed_at IS NULL AND (type IN ('CONSTRAINT', 'TASK') OR fact_key IS NOT NULL));
 CREATE INDEX canonical_procedures ON comind_private.memories (tenant) WHERE tier = 'canonical' AND type = 'PROCEDURE';
 CREATE INDEX memories_by_expiry ON comind_private.memories (tenant, expires_at) WHERE expires_at IS NOT NULL;
 CREATE INDEX memories_by_tier ON comind_private.memories (tenant, context, tier) WHERE tier IN ('hot', 'cold');

@@ -1,4 +1,5 @@
-CREATE FUNCTION comind_private.texts_problem(p_name text, p_texts jsonb, p_most integer, p_most_bytes integer) RETURNS text
+CREATE FUNCTION comind_private.texts_problem(p_name text, p_texts jsonb, p_most integer, p_most_bytes integer)
+RETURNS text
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN CASE
@@ -6,15 +7,20 @@ BEGIN
             THEN p_name || ' must be a list of texts'
         WHEN jsonb_array_length(p_texts) > p_most
             THEN format('there are %s %s, and the limit is %s', jsonb_array_length(p_texts), p_name, p_most)
-        ELSE (SELECT min(text_problem('one of the ' || p_name, item, p_most_bytes)) FROM jsonb_array_elements_text(p_texts) item)
+        ELSE (
+            SELECT min(text_problem('one of the ' || p_name, item, p_most_bytes))
+            FROM jsonb_array_elements_text(p_texts) item)
     END;
 END
 $$;
 
 CREATE FUNCTION comind_private.share_problem(p_name text, p_value jsonb) RETURNS text
 LANGUAGE sql STABLE
-RETURN CASE WHEN jsonb_typeof(p_value) <> 'number' OR NOT pg_input_is_valid(p_value::text, 'float8')
-    THEN p_name || ' must be a number' ELSE range_problem(p_name, p_value::float8, 0, 1) END;
+RETURN CASE
+    WHEN jsonb_typeof(p_value) <> 'number' OR NOT pg_input_is_valid(p_value::text, 'float8')
+        THEN p_name || ' must be a number'
+    ELSE range_problem(p_name, p_value::float8, 0, 1)
+END;
 
 CREATE FUNCTION comind_private.metadata_problem(p_metadata jsonb) RETURNS text
 LANGUAGE sql STABLE
@@ -24,6 +30,7 @@ RETURN CASE
     ELSE text_problem('metadata', p_metadata::text, 1024 * 1024)
 END;
 
+-- The fields that a write may give, and the limits of each.
 CREATE FUNCTION comind_private.field_problem(p_name text, p_value jsonb) RETURNS text
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
@@ -31,16 +38,21 @@ DECLARE
     v_text text := p_value #>> '{}';
     v_most_bytes integer := CASE p_name
         WHEN 'content' THEN 4 * 1024 * 1024
-        WHEN 'source_id' THEN 4096 WHEN 'source_uri' THEN 4096 WHEN 'source_scope' THEN 4096
-        WHEN 'thread' THEN 512 WHEN 'speaker' THEN 512 WHEN 'role' THEN 512 WHEN 'source_type' THEN 512
-        WHEN 'title' THEN 256 WHEN 'scratch' THEN 128
+        WHEN 'source_id' THEN 4096
+        WHEN 'source_uri' THEN 4096
+        WHEN 'source_scope' THEN 4096
+        WHEN 'thread' THEN 512
+        WHEN 'speaker' THEN 512
+        WHEN 'role' THEN 512
+        WHEN 'source_type' THEN 512
+        WHEN 'title' THEN 256
+        WHEN 'scratch' THEN 128
     END;
 BEGIN
-    -- Statements, and not one CASE: each transaction sets up only the expressions that it reaches.
     IF v_type = 'string' AND v_most_bytes IS NOT NULL THEN
         RETURN text_problem(p_name, v_text, v_most_bytes);
     ELSIF p_name = 'tags' THEN
-        RETURN texts_problem(p_name, p_value, 256, 256);
+        RETURN texts_problem(p_name, p_value, p_most => 256, p_most_bytes => 256);
     ELSIF p_name = 'metadata' THEN
         RETURN metadata_problem(p_value);
     ELSIF p_name IN ('importance', 'confidence') THEN
@@ -48,8 +60,11 @@ BEGIN
     ELSIF v_most_bytes IS NULL AND p_name <> ALL ('{context,at,expires_at,attribution}') THEN
         RETURN format('%L is not a field of a memory', left(p_name, 60));
     ELSIF v_type <> 'string' THEN
-        RETURN CASE WHEN v_type <> 'null' OR p_name NOT IN ('title', 'speaker', 'role', 'source_type', 'source_uri')
-            THEN p_name || ' must be text' END;
+        -- In an update, a null clears these fields.
+        IF v_type = 'null' AND p_name IN ('title', 'speaker', 'role', 'source_type', 'source_uri') THEN
+            RETURN NULL;
+        END IF;
+        RETURN p_name || ' must be text';
     ELSIF p_name = 'context' THEN
         RETURN context_problem(v_text);
     ELSIF p_name = 'attribution' THEN
@@ -80,11 +95,14 @@ DECLARE
         WHEN p_fields ->> 'content' IS NULL THEN 'content is missing'
         -- Read as "not given", a user's missing context would put the memory where all can see it.
         WHEN p_fields -> 'context' = 'null' THEN 'context is null: the root, which every context sees, is ""'
-        WHEN p_fields ->> 'expires_at' IS NOT NULL AND p_fields ->> 'scratch' IS NULL THEN 'only a memory with a scratch scope expires'
+        WHEN p_fields ->> 'expires_at' IS NOT NULL AND p_fields ->> 'scratch' IS NULL
+            THEN 'only a memory with a scratch scope expires'
     END;
 BEGIN
     IF v_problem IS NULL THEN
-        SELECT min(field_problem(f.key, f.value)) INTO v_problem FROM jsonb_each(p_fields) f WHERE jsonb_typeof(f.value) <> 'null';
+        SELECT min(field_problem(f.key, f.value)) INTO v_problem
+        FROM jsonb_each(p_fields) f
+        WHERE jsonb_typeof(f.value) <> 'null';
     END IF;
     RETURN v_problem;
 END
@@ -97,8 +115,11 @@ BEGIN
         RETURN 'the changes must be an object';
     END IF;
     RETURN (
-        SELECT min(CASE WHEN f.key IN ('context', 'thread', 'scratch', 'source_id', 'source_scope')
-            THEN f.key || ' cannot be changed' ELSE field_problem(f.key, f.value) END)
+        SELECT min(CASE
+            WHEN f.key IN ('context', 'thread', 'scratch', 'source_id', 'source_scope')
+                THEN f.key || ' cannot be changed'
+            ELSE field_problem(f.key, f.value)
+        END)
         FROM jsonb_each(p_changes) f);
 END
 $$;
@@ -112,7 +133,9 @@ BEGIN
     IF jsonb_typeof(p_memories) IS DISTINCT FROM 'array' THEN
         PERFORM refuse('memories must be an array');
     ELSIF jsonb_array_length(p_memories) > c_most_memories THEN
-        PERFORM refuse(range_problem('the number of memories in one call', jsonb_array_length(p_memories), 0, c_most_memories));
+        PERFORM refuse(range_problem(
+            'the number of memories in one call', jsonb_array_length(p_memories),
+            p_low => 0, p_high => c_most_memories));
     END IF;
     RETURN jsonb_array_length(p_memories);
 END
@@ -131,7 +154,8 @@ BEGIN
     PERFORM leave_tenant(v_outer);
 END
 $$;
-COMMENT ON FUNCTION comind.validate IS 'The problem of each memory that `remember_many` would refuse, by its index from 0. Writes nothing.';
+COMMENT ON FUNCTION comind.validate IS
+    'The problem of each memory that `remember_many` would refuse, by its index from 0. Writes nothing.';
 
 -- The given fields of each memory. Refuses them all if one has a problem.
 CREATE FUNCTION comind_private.checked_memories(p_memories jsonb) RETURNS jsonb[]

@@ -1,5 +1,5 @@
 -- Writes the changes over a memory, keeps what it was, and says whether anything changed.
-CREATE FUNCTION comind_private.revise(p_tenant text, p_id uuid, p_changes jsonb, p_model text, p_vectors jsonb)
+CREATE FUNCTION comind_private.update_memory(p_tenant text, p_id uuid, p_changes jsonb, p_model text, p_vectors jsonb)
 RETURNS boolean
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -17,8 +17,11 @@ BEGIN
     PERFORM refuse(merged_problem(v_old));
     v_new := jsonb_populate_record(v_old, p_changes);
     PERFORM refuse(CASE
-        WHEN v_old.type <> 'OBSERVATION' AND v_new.at <> v_old.at THEN 'the time of a conclusion cannot be changed: conclude it again'
-        WHEN v_old.scratch IS NULL AND v_new.expires_at IS NOT NULL THEN 'only a memory with a scratch scope expires' END);
+        WHEN v_old.type <> 'OBSERVATION' AND v_new.at <> v_old.at
+            THEN 'the time of a conclusion cannot be changed: conclude it again'
+        WHEN v_old.scratch IS NULL AND v_new.expires_at IS NOT NULL
+            THEN 'only a memory with a scratch scope expires'
+    END);
 
     IF v_new <> v_old THEN
         INSERT INTO memory_versions (tenant, memory_id, version, fields)
@@ -26,28 +29,47 @@ BEGIN
         v_new.utc_offset := coalesce(utc_offset(p_changes ->> 'at'), v_old.utc_offset);
         v_new.claim := claim(v_new.type, v_new.content);
         UPDATE memories m
-        SET content = v_new.content, speaker = v_new.speaker, role = v_new.role, at = v_new.at, tags = v_new.tags,
-            metadata = v_new.metadata, importance = v_new.importance, confidence = v_new.confidence,
-            attribution = v_new.attribution, source_type = v_new.source_type, source_uri = v_new.source_uri,
+        SET content = v_new.content,
+            speaker = v_new.speaker,
+            role = v_new.role,
+            at = v_new.at,
+            tags = v_new.tags,
+            metadata = v_new.metadata,
+            importance = v_new.importance,
+            confidence = v_new.confidence,
+            attribution = v_new.attribution,
+            source_type = v_new.source_type,
+            source_uri = v_new.source_uri,
             utc_offset = v_new.utc_offset,
-            title = v_new.title, expires_at = v_new.expires_at, claim = v_new.claim,
-            stale = v_old.stale AND v_new.content = v_old.content, version = v_old.version + 1, updated_at = v_now,
+            title = v_new.title,
+            expires_at = v_new.expires_at,
+            claim = v_new.claim,
+            stale = v_old.stale AND v_new.content = v_old.content,
+            version = v_old.version + 1,
+            updated_at = v_now,
             edited_at = CASE WHEN v_new.content = v_old.content THEN v_old.edited_at ELSE v_now END
-        WHERE m.tenant = p_tenant AND m.id = p_id;
+        WHERE m.tenant = p_tenant
+            AND m.id = p_id;
         PERFORM audit(p_tenant, 'update', p_id,
             jsonb_build_object('version', v_old.version + 1, 'digest', text_digest(NULL, v_new.content)));
     END IF;
+
+    -- A change of the indexed text makes stale what was derived from it, and calls for new postings and vectors.
     IF (v_new.speaker, v_new.title, v_new.content) IS DISTINCT FROM (v_old.speaker, v_old.title, v_old.content) THEN
         PERFORM touch(p_tenant, p_id, 'edited');
         UPDATE memories m SET stale = true
-        WHERE m.tenant = p_tenant AND m.id = ANY (array_remove(with_dependents(p_tenant, ARRAY[p_id]), p_id)) AND NOT m.stale;
+        WHERE m.tenant = p_tenant
+            AND m.id = ANY (array_remove(with_dependents(p_tenant, ARRAY[p_id]), p_id))
+            AND NOT m.stale;
         PERFORM revise_anchor(v_old, v_new.content);
         PERFORM reindex_words(memory_by_id(p_tenant, p_id), (settings_of(p_tenant)).language::regconfig);
-        DELETE FROM vectors v WHERE v.tenant = p_tenant AND v.memory_key = v_old.key;
+        DELETE FROM vectors v
+        WHERE v.tenant = p_tenant
+            AND v.memory_key = v_old.key;
         PERFORM queue_for_next_model(p_tenant, ARRAY[p_id]);
-        PERFORM reindex_meaning(p_tenant, ARRAY[memory_by_id(p_tenant, p_id)], p_model, p_vectors);
+        PERFORM reindex_vectors(p_tenant, ARRAY[memory_by_id(p_tenant, p_id)], p_model, p_vectors);
     ELSIF NOT (SELECT s.embedded FROM shown(v_old) s) THEN
-        PERFORM reindex_meaning(p_tenant, ARRAY[v_new], p_model, p_vectors);
+        PERFORM reindex_vectors(p_tenant, ARRAY[v_new], p_model, p_vectors);
     END IF;
     RETURN v_new <> v_old;
 END
@@ -55,41 +77,61 @@ $$;
 
 -- Once a batch's new memories are in, writes each of the others over the memory of its source.
 -- Returns the whole batch as it then stands. The arrays run side by side.
-CREATE FUNCTION comind_private.settle_repeats(
-    p_tenant text, p_fields jsonb[], p_given comind_private.memories[], p_erased_ids uuid[], p_model text, p_vectors jsonb
+CREATE FUNCTION comind_private.update_existing(
+    p_tenant text, p_fields jsonb[], p_given comind_private.memories[], p_erased_ids uuid[], p_model text,
+    p_vectors jsonb
 ) RETURNS SETOF comind.remembered
 LANGUAGE plpgsql AS $$
 DECLARE
     v_ids uuid[];
     v_outcomes text[];
     v_repeat record;
+    v_changes jsonb;
 BEGIN
     SELECT array_agg(coalesce(p_erased_ids[m.ordinality], m.id)),
         array_agg(CASE WHEN p_erased_ids[m.ordinality] IS NULL THEN 'created' ELSE 'erased' END)
-    INTO v_ids, v_outcomes FROM unnest(p_given) WITH ORDINALITY m;
+    INTO v_ids, v_outcomes
+    FROM unnest(p_given) WITH ORDINALITY m;
 
     FOR v_repeat IN
         SELECT m.ordinality::integer AS place, stored.id,
             -- What has expired is hidden until it is removed, so saying it again must give it a new life.
-            CASE WHEN stored.expires_at <= clock_timestamp() THEN jsonb_build_object('expires_at', m.expires_at) ELSE '{}' END AS renewal
+            CASE
+                WHEN stored.expires_at <= clock_timestamp() THEN jsonb_build_object('expires_at', m.expires_at)
+                ELSE '{}'
+            END AS renewal
         FROM unnest(p_given) WITH ORDINALITY m,
-            LATERAL (SELECT s.id, s.expires_at FROM memories s WHERE s.tenant = p_tenant AND s.source_key = m.source_key OFFSET 0) stored
+            LATERAL (
+                SELECT s.id, s.expires_at
+                FROM memories s
+                WHERE s.tenant = p_tenant
+                    AND s.source_key = m.source_key
+                OFFSET 0
+            ) stored
         WHERE stored.id <> m.id
         ORDER BY m.context, m.source_key, m.id
     LOOP
         v_ids[v_repeat.place] := v_repeat.id;
-        v_outcomes[v_repeat.place] := CASE
-            WHEN revise(p_tenant, v_repeat.id, p_fields[v_repeat.place] - 'context' || v_repeat.renewal, p_model, p_vectors)
-            THEN 'updated' ELSE 'unchanged' END;
+        v_changes := (p_fields[v_repeat.place] - 'context') || v_repeat.renewal;
+        IF update_memory(p_tenant, v_repeat.id, p_changes => v_changes, p_model => p_model, p_vectors => p_vectors) THEN
+            v_outcomes[v_repeat.place] := 'updated';
+        ELSE
+            v_outcomes[v_repeat.place] := 'unchanged';
+        END IF;
     END LOOP;
 
     RETURN QUERY
-    SELECT s.*, r.outcome
+    SELECT remembered.*
     FROM unnest(v_ids, v_outcomes) WITH ORDINALITY r (id, outcome, place),
-        LATERAL (SELECT CASE r.outcome
-            WHEN 'erased' THEN jsonb_populate_record(p_given[r.place], jsonb_build_object('id', r.id))
-            ELSE memory_by_id(p_tenant, r.id) END AS memory OFFSET 0) m,
-        shown(m.memory) s
+        LATERAL (
+            SELECT CASE r.outcome
+                WHEN 'erased' THEN jsonb_populate_record(p_given[r.place], jsonb_build_object('id', r.id))
+                ELSE memory_by_id(p_tenant, r.id)
+            END AS memory
+            OFFSET 0
+        ) m,
+        shown(m.memory) s,
+        make_remembered(s, outcome => r.outcome) remembered
     ORDER BY r.place;
 END
 $$;
@@ -126,14 +168,16 @@ BEGIN
 
     v_created := insert_memories(tenant, v_new, model, vectors);
     IF cardinality(v_created) = cardinality(v_fields) THEN
-        RETURN QUERY SELECT s.*, 'created' FROM unnest(v_created) m, shown(m) s;
+        RETURN QUERY SELECT r.* FROM unnest(v_created) m, shown(m) s, make_remembered(s, outcome => 'created') r;
     ELSE
-        RETURN QUERY SELECT * FROM settle_repeats(tenant, v_fields, v_given, v_erased_ids, model, vectors);
+        RETURN QUERY SELECT * FROM update_existing(tenant, v_fields, v_given, v_erased_ids, model, vectors);
     END IF;
     PERFORM leave_tenant(v_outer);
 END
 $$;
-COMMENT ON FUNCTION comind.remember_many IS 'Stores an array of memories, each an object with the fields of `remember`, all or none. With `skip_erased`, one whose source_id has been forgotten stays gone. `language` counts only for a tenant''s first write.';
+COMMENT ON FUNCTION comind.remember_many IS
+    'Stores an array of memories, each an object with the fields of `remember`, all or none. With `skip_erased`, one '
+    'whose source_id has been forgotten stays gone. `language` counts only for a tenant''s first write.';
 
 CREATE FUNCTION comind.remember(
     tenant text, content text, context text DEFAULT '', thread text DEFAULT NULL, speaker text DEFAULT NULL,
@@ -147,18 +191,23 @@ LANGUAGE sql SECURITY DEFINER SET search_path FROM CURRENT ROWS 1 AS $$
     SELECT r.*
     FROM comind.remember_many(
         tenant,
-        jsonb_build_array(jsonb_build_object(
+        memories => jsonb_build_array(jsonb_build_object(
             'content', content, 'context', context, 'thread', thread, 'speaker', speaker, 'role', role, 'at', at,
             'tags', tags, 'metadata', metadata, 'importance', importance, 'confidence', confidence,
             'attribution', attribution, 'source_type', source_type, 'source_id', source_id,
             'source_uri', source_uri, 'source_scope', source_scope, 'title', title, 'scratch', scratch,
             'expires_at', expires_at)),
-        model,
-        CASE WHEN embedding IS NOT NULL
-            THEN jsonb_build_object(text_digest(label(speaker, title), content), jsonb_build_array(embedding::text)) END,
+        model => model,
+        vectors => CASE WHEN embedding IS NOT NULL
+            THEN jsonb_build_object(text_digest(label(speaker, title), content), jsonb_build_array(embedding::text))
+        END,
         skip_erased => false) r
 $$;
-COMMENT ON FUNCTION comind.remember IS 'Stores one memory. The same `source_id` in the same context, thread and `source_scope` is the same memory. `embedding`, with its `model`, serves content of one passage (750 bytes); without it the memory is found by words and embedded later. `utc_offset` comes from the session''s time zone: `remember_many` keeps the one that is written.';
+COMMENT ON FUNCTION comind.remember IS
+    'Stores one memory. The same `source_id` in the same context, thread and `source_scope` is the same memory. '
+    '`embedding`, with its `model`, serves content of one passage (750 bytes); without it the memory is found by '
+    'words and embedded later. `utc_offset` comes from the session''s time zone: `remember_many` keeps the one that '
+    'is written.';
 
 CREATE FUNCTION comind.update(tenant text, id uuid, changes jsonb, model text DEFAULT NULL, vectors jsonb DEFAULT NULL)
 RETURNS SETOF comind.memory
@@ -167,9 +216,11 @@ DECLARE
     v_outer text := enter_tenant(tenant);
 BEGIN
     PERFORM refuse(changes_problem(changes)), lock_tenant(tenant);
-    PERFORM revise(tenant, id, changes, model, vectors);
+    PERFORM update_memory(tenant, id, p_changes => changes, p_model => model, p_vectors => vectors);
     RETURN QUERY SELECT s.* FROM memory_by_id(tenant, id) m, shown(m) s;
     PERFORM leave_tenant(v_outer);
 END
 $$;
-COMMENT ON FUNCTION comind.update IS 'Changes the given fields of a memory, and keeps the old version. A null clears title, speaker, role, source_type or source_uri.';
+COMMENT ON FUNCTION comind.update IS
+    'Changes the given fields of a memory, and keeps the old version. A null clears title, speaker, role, '
+    'source_type or source_uri.';

@@ -16,41 +16,62 @@ BEGIN
         FROM (
             SELECT v.memory_key, v.embedding <=> p_vector AS distance
             FROM (
-                SELECT * FROM vectors v WHERE v_probed IS NULL AND v.shelf = ANY (v_shelves)
-                UNION ALL
-                SELECT * FROM vectors v WHERE v_probed IS NOT NULL AND v.memory_key = ANY (v_probed)
+                SELECT * FROM vectors v
+                WHERE v_probed IS NULL
+                    AND v.shelf = ANY (v_shelves)
                 UNION ALL
                 SELECT * FROM vectors v
-                WHERE p_beside_graph IS NOT NULL AND v.shelf = ANY (v_shelves) AND v.graph IS NULL
+                WHERE v_probed IS NOT NULL
+                    AND v.memory_key = ANY (v_probed)
+                UNION ALL
+                SELECT * FROM vectors v
+                WHERE p_beside_graph IS NOT NULL
+                    AND v.shelf = ANY (v_shelves)
+                    AND v.graph IS NULL
                     AND (v_keys IS NULL OR v.memory_key IN (SELECT unnest(v_keys)))
             ) v
-            WHERE v.tenant = v_tenant AND v.model = p_model AND v.dimensions = v_dimensions
-            ORDER BY distance, v.memory_key DESC LIMIT p_passages) n);
+            WHERE v.tenant = v_tenant
+                AND v.model = p_model
+                AND v.dimensions = v_dimensions
+            ORDER BY distance, v.memory_key DESC
+            LIMIT p_passages
+        ) n);
 END
 $$;
 
--- With sorting off, the graph is the only way to this order.
-CREATE FUNCTION comind_private.nearest_in_graph(p_scope comind_private.scope, p_model text, p_vector halfvec, p_passages integer)
-RETURNS comind_private.match[]
+-- The query is built as text, because only a literal size matches a graph's partial index.
+CREATE FUNCTION comind_private.nearest_in_graph(
+    p_scope comind_private.scope, p_model text, p_vector halfvec, p_passages integer
+) RETURNS comind_private.match[]
 LANGUAGE plpgsql STABLE SET enable_sort = off AS $$
 DECLARE
+    -- pgvector allows no more.
+    c_most_breadth constant integer := 1000;
     v_graph integer := graph_for(vector_dims(p_vector));
     v_outer_scan text := current_setting('hnsw.iterative_scan');
     v_outer_breadth text := current_setting('hnsw.ef_search');
     v_found match[];
 BEGIN
-    PERFORM set_config('hnsw.iterative_scan', 'relaxed_order', true), set_config('hnsw.ef_search', least(p_passages, 1000)::text, true);
+    PERFORM set_config('hnsw.iterative_scan', 'relaxed_order', true),
+        set_config('hnsw.ef_search', least(p_passages, c_most_breadth)::text, true);
     EXECUTE format($query$
         SELECT array_agg((n.memory_key, NULL, 1 - n.distance)::match)
         FROM (
             SELECT v.memory_key, padded(v.embedding, %1$s)::halfvec(%1$s) <=> $1 AS distance
             FROM vectors v
-            WHERE v.graph = %1$s AND v.tenant = $2 AND v.shelf = ANY ($3) AND v.model = $4 AND v.dimensions = $5
+            WHERE v.graph = %1$s
+                AND v.tenant = $2
+                AND v.shelf = ANY ($3)
+                AND v.model = $4
+                AND v.dimensions = $5
                 AND ($6 IS NULL OR v.memory_key = ANY ($6))
-            ORDER BY distance LIMIT $7) n
+            ORDER BY distance
+            LIMIT $7
+        ) n
     $query$, v_graph)
     INTO v_found
-    USING padded(p_vector, v_graph), p_scope.tenant, p_scope.shelves, p_model, vector_dims(p_vector), p_scope.keys, p_passages;
+    USING padded(p_vector, v_graph), p_scope.tenant, p_scope.shelves, p_model, vector_dims(p_vector), p_scope.keys,
+        p_passages;
     PERFORM set_config('hnsw.iterative_scan', v_outer_scan, true), set_config('hnsw.ef_search', v_outer_breadth, true);
     RETURN coalesce(v_found, '{}');
 END
@@ -62,24 +83,28 @@ LANGUAGE sql
 RETURN pg_relation_size(('vectors_graph_' || p_graph)::regclass);
 
 -- Tenants share a graph, so a search of it costs more as the scope's share of it shrinks, and an exact one less.
-CREATE FUNCTION comind_private.is_graph_quicker(p_scope comind_private.scope, p_dimensions integer, p_exact_below float8)
-RETURNS boolean
+CREATE FUNCTION comind_private.is_graph_quicker(
+    p_scope comind_private.scope, p_dimensions integer, p_exact_below float8
+) RETURNS boolean
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     c_bytes_of_links constant integer := 400;
     v_graph integer := graph_for(p_dimensions);
     v_in_graph float8 := graph_bytes(p_scope.tenant, v_graph) / (2 * v_graph + c_bytes_of_links);
 BEGIN
-    RETURN p_scope.passages > exact_search_limit() AND coalesce(cardinality(p_scope.keys), p_scope.passages) ^ 2 > p_exact_below * v_in_graph;
+    RETURN p_scope.passages > exact_search_limit()
+        AND coalesce(cardinality(p_scope.keys), p_scope.passages) ^ 2 > p_exact_below * v_in_graph;
 END
 $$;
 
 -- The graph misses a few. That matters most for those that words have found, so p_likely are compared anyway.
 CREATE FUNCTION comind_private.by_meaning(
-    p_scope comind_private.scope, p_model text, p_vector halfvec, p_wanted integer, p_likely bigint[], w comind_private.weights
+    p_scope comind_private.scope, p_model text, p_vector halfvec, p_wanted integer, p_likely bigint[],
+    w comind_private.weights
 ) RETURNS comind_private.match[]
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
+    c_widening constant integer := 8;
     v_uses_graph boolean := p_scope.is_large AND is_graph_quicker(p_scope, vector_dims(p_vector), w.exact_below);
     v_passages integer := p_wanted;
     v_nearest match[];
@@ -88,21 +113,32 @@ BEGIN
     LOOP
         IF v_uses_graph THEN
             v_nearest := nearest_in_graph(p_scope, p_model, p_vector, v_passages);
-            -- It comes back short among too many other tenants' and deleted vectors.
+            -- The graph returns too few if it holds too many deleted vectors, or too many of other tenants.
             v_uses_graph := cardinality(v_nearest) = v_passages;
         END IF;
-        v_nearest := CASE WHEN v_uses_graph THEN v_nearest END
-            || nearest_exactly(p_scope, p_model, p_vector, v_passages, CASE WHEN v_uses_graph THEN p_likely END);
+        IF v_uses_graph THEN
+            v_nearest := v_nearest
+                || nearest_exactly(p_scope, p_model, p_vector, v_passages, p_beside_graph => p_likely);
+        ELSE
+            v_nearest := nearest_exactly(p_scope, p_model, p_vector, v_passages, p_beside_graph => NULL);
+        END IF;
         -- Models differ in the cosine that they give unrelated texts, so strength counts from the farthest
         -- candidate. The fewer candidates, the less that one says, and the nearer to 0 the floor lies.
         v_found := ARRAY(
             SELECT (n.key, (n.cosine - n.floor) / (1 - n.floor), n.cosine)::match
             FROM (
                 SELECT n.*, min(n.cosine) OVER () - abs(min(n.cosine) OVER ()) / count(*) OVER () AS floor
-                FROM (SELECT n.key, max(n.raw) AS cosine FROM unnest(v_nearest) n GROUP BY n.key ORDER BY 2 DESC, 1 DESC LIMIT p_wanted) n) n);
+                FROM (
+                    SELECT n.key, max(n.raw) AS cosine
+                    FROM unnest(v_nearest) n
+                    GROUP BY n.key
+                    ORDER BY cosine DESC, n.key DESC
+                    LIMIT p_wanted
+                ) n
+            ) n);
         -- A few long memories can hold all the nearest passages.
         EXIT WHEN cardinality(v_nearest) < v_passages OR 2 * cardinality(v_found) >= p_wanted;
-        v_passages := v_passages * 8;
+        v_passages := v_passages * c_widening;
     END LOOP;
     RETURN v_found;
 END

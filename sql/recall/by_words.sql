@@ -1,17 +1,21 @@
 -- A memory that words or meaning found: by how much from 0 to 1, and by the raw measure.
 CREATE TYPE comind_private.match AS (key bigint, strength float8, raw float8);
 
+-- A term of the query. `holders` is the number of the tenant's passages that hold it: its document frequency.
 CREATE TYPE comind_private.query_term AS (term integer, holders float8, idf float8);
 
 -- The share of the newest memories that hold each term.
-CREATE FUNCTION comind_private.sampled_shares(p_tenant text, p_terms integer[]) RETURNS float8[]
+CREATE FUNCTION comind_private.sampled_frequencies(p_tenant text, p_terms integer[]) RETURNS float8[]
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     c_sample constant integer := 200;
 BEGIN
     RETURN ARRAY(
-        WITH sampled AS MATERIALIZED (SELECT m.terms FROM memories m WHERE m.tenant = p_tenant ORDER BY m.key DESC LIMIT c_sample)
-        SELECT (SELECT count(*) FROM sampled s WHERE t.term = ANY (s.terms))::float8 / c_sample FROM unnest(p_terms) t (term));
+        WITH newest AS MATERIALIZED (
+            SELECT m.terms FROM memories m WHERE m.tenant = p_tenant ORDER BY m.key DESC LIMIT c_sample
+        )
+        SELECT (SELECT count(*) FROM newest n WHERE t.term = ANY (n.terms))::float8 / c_sample
+        FROM unnest(p_terms) t (term));
 END
 $$;
 
@@ -25,24 +29,35 @@ DECLARE
     v_tenant text := p_scope.tenant;
     v_passages float8 := p_scope.passages;
     v_is_long boolean := cardinality(p_terms) > w.long_query_terms;
-    v_cap bigint := greatest(ceil(c_most_counted * w.long_query_terms / greatest(cardinality(p_terms), w.long_query_terms)), c_most_counted_if_long);
+    v_cap bigint := greatest(
+        ceil(c_most_counted * w.long_query_terms / greatest(cardinality(p_terms), w.long_query_terms)),
+        c_most_counted_if_long);
     v_holders float8[] := ARRAY(
-        SELECT (SELECT count(*) FROM (SELECT FROM postings p WHERE p.tenant = v_tenant AND p.term = t.term LIMIT v_cap) capped)
+        SELECT (
+            SELECT count(*)
+            FROM (
+                SELECT FROM postings p
+                WHERE p.tenant = v_tenant
+                    AND p.term = t.term
+                LIMIT v_cap
+            ) capped)
         FROM unnest(p_terms) t (term));
 BEGIN
     IF v_cap = ANY (v_holders) THEN
         v_holders := ARRAY(
             SELECT CASE WHEN t.holders < v_cap THEN t.holders ELSE greatest(t.holders, v_passages * t.share) END
-            FROM unnest(v_holders, sampled_shares(v_tenant, p_terms)) t (holders, share));
+            FROM unnest(v_holders, sampled_frequencies(v_tenant, p_terms)) t (holders, share));
     END IF;
-    -- Of a long query only the rarest terms count, and their rarity twice, or chance meetings of its
-    -- common words would drown them.
+    -- A long query is matched on its rarest terms only, and their IDF is squared. Otherwise chance matches of its many
+    -- common words would outweigh them.
     RETURN ARRAY(
         SELECT (t.term, t.holders, CASE WHEN v_is_long THEN idf * idf / max(idf) OVER () ELSE idf END)::query_term
         FROM unnest(p_terms, v_holders) t (term, holders),
             ln(1 + greatest(v_passages - greatest(t.holders, 1) + 0.5, 0.5) / (greatest(t.holders, 1) + 0.5)) idf
-        WHERE t.holders > 0 OR NOT v_is_long
-        ORDER BY t.holders, t.term LIMIT 2 * w.long_query_terms);
+        WHERE t.holders > 0
+            OR NOT v_is_long
+        ORDER BY t.holders, t.term
+        LIMIT 2 * w.long_query_terms);
 END
 $$;
 
@@ -78,42 +93,74 @@ DECLARE
     v_speaker_term float8 := w.speaker_term;
     v_full_match float8 := full_match(p_terms, w);
     v_postings float8 := 0;
+    -- This many of the rarest terms have all their postings read.
     v_finders integer := 0;
     v_term query_term;
     v_found match[];
 BEGIN
     FOREACH v_term IN ARRAY p_terms LOOP
-        EXIT WHEN p_scope.is_large AND v_postings >= p_wanted AND v_postings + v_term.holders > w.postings_budget;
+        EXIT WHEN p_scope.is_large
+            AND v_postings >= p_wanted
+            AND v_postings + v_term.holders > w.postings_budget;
         v_postings := v_postings + v_term.holders;
         v_finders := v_finders + 1;
     END LOOP;
     LOOP
         v_found := ARRAY(
-            WITH read AS (
+            WITH term_scores AS (
                 SELECT p.memory_key, p.passage,
-                    bm25(t.idf, greatest(p.occurrences, v_speaker_term), p.passage_length, v_average_length, v_k1, v_b) AS score
-                FROM unnest(p_terms[:v_finders]) t, LATERAL (
-                    SELECT p.memory_key, p.passage, p.occurrences, p.passage_length FROM postings p
-                    WHERE p.tenant = v_tenant AND p.term = t.term AND p.shelf = ANY (v_shelves)
-                    ORDER BY p.shelf DESC, p.memory_key DESC OFFSET 0) p
-                WHERE v_keys IS NULL OR p.memory_key IN (SELECT unnest(v_keys))
+                    bm25(
+                        p_idf => t.idf, p_occurrences => greatest(p.occurrences, v_speaker_term),
+                        p_length => p.passage_length, p_average_length => v_average_length, p_k1 => v_k1, p_b => v_b
+                    ) AS score
+                FROM unnest(p_terms[:v_finders]) t,
+                    LATERAL (
+                        SELECT p.memory_key, p.passage, p.occurrences, p.passage_length
+                        FROM postings p
+                        WHERE p.tenant = v_tenant
+                            AND p.term = t.term
+                            AND p.shelf = ANY (v_shelves)
+                        ORDER BY p.shelf DESC, p.memory_key DESC
+                        OFFSET 0
+                    ) p
+                WHERE v_keys IS NULL
+                    OR p.memory_key IN (SELECT unnest(v_keys))
                 LIMIT CASE WHEN p_scope.is_large THEN c_most_over_budget * w.postings_budget END
             ),
-            leading_passages AS (
-                SELECT r.memory_key, r.passage, sum(r.score) AS score FROM read r GROUP BY r.memory_key, r.passage
-                ORDER BY 3 DESC, 1 DESC LIMIT c_passages_per_memory * p_wanted
+            best_passages AS (
+                SELECT s.memory_key, s.passage, sum(s.score) AS score
+                FROM term_scores s
+                GROUP BY s.memory_key, s.passage
+                ORDER BY score DESC, s.memory_key DESC
+                LIMIT c_passages_per_memory * p_wanted
             ),
-            best AS (
-                SELECT l.memory_key, max(l.score + CASE WHEN v_finders = cardinality(p_terms) THEN 0 ELSE (
-                    SELECT coalesce(sum(bm25(t.idf, greatest(p.occurrences, v_speaker_term), p.passage_length, v_average_length, v_k1, v_b)), 0)
-                    FROM unnest(p_terms[v_finders + 1:]) t, LATERAL (
-                        SELECT p.occurrences, p.passage_length FROM postings p
-                        WHERE p.tenant = v_tenant AND p.term = t.term AND p.shelf = ANY (v_shelves) AND p.memory_key = l.memory_key
-                            AND p.passage = l.passage OFFSET 0) p) END) AS score
-                FROM leading_passages l GROUP BY l.memory_key ORDER BY 2 DESC, 1 DESC LIMIT p_wanted
+            best_memories AS (
+                SELECT b.memory_key,
+                    max(b.score + CASE WHEN v_finders = cardinality(p_terms) THEN 0 ELSE (
+                        SELECT coalesce(sum(bm25(
+                            p_idf => t.idf, p_occurrences => greatest(p.occurrences, v_speaker_term),
+                            p_length => p.passage_length, p_average_length => v_average_length, p_k1 => v_k1, p_b => v_b
+                        )), 0)
+                        FROM unnest(p_terms[v_finders + 1:]) t,
+                            LATERAL (
+                                SELECT p.occurrences, p.passage_length
+                                FROM postings p
+                                WHERE p.tenant = v_tenant
+                                    AND p.term = t.term
+                                    AND p.shelf = ANY (v_shelves)
+                                    AND p.memory_key = b.memory_key
+                                    AND p.passage = b.passage
+                                OFFSET 0
+                            ) p
+                    ) END) AS score
+                FROM best_passages b
+                GROUP BY b.memory_key
+                ORDER BY score DESC, b.memory_key DESC
+                LIMIT p_wanted
             )
-            -- Scaling down, where a cut at 1 would tie the best matches of a long query.
-            SELECT (b.memory_key, b.score / greatest(v_full_match, max(b.score) OVER ()), b.score)::match FROM best b);
+            -- Strengths are scaled down to 1, because cutting them off at 1 would tie the best matches of a long query.
+            SELECT (b.memory_key, b.score / greatest(v_full_match, max(b.score) OVER ()), b.score)::match
+            FROM best_memories b);
         -- The rarest terms may all lie outside the scope.
         EXIT WHEN v_finders = cardinality(p_terms) OR 2 * cardinality(v_found) >= p_wanted;
         v_finders := least(2 * v_finders, cardinality(p_terms));
@@ -142,19 +189,31 @@ BEGIN
     RETURN ARRAY(
         WITH newest AS (
             SELECT m.key, m.at, left(m.content, c_most_characters) AS text
-            FROM unnest(p_scope.contexts) path, LATERAL (
-                SELECT * FROM memories m WHERE m.tenant = p_scope.tenant AND m.context = path
-                ORDER BY m.at DESC OFFSET 0) m
-            WHERE m.shelf = ANY (p_scope.shelves) AND (p_scope.keys IS NULL OR m.key IN (SELECT unnest(p_scope.keys)))
+            FROM unnest(p_scope.contexts) path,
+                LATERAL (
+                    SELECT *
+                    FROM memories m
+                    WHERE m.tenant = p_scope.tenant
+                        AND m.context = path
+                    ORDER BY m.at DESC
+                    OFFSET 0
+                ) m
+            WHERE m.shelf = ANY (p_scope.shelves)
+                AND (p_scope.keys IS NULL OR m.key IN (SELECT unnest(p_scope.keys)))
             LIMIT c_most_memories
         )
         SELECT (n.key, held.strength, 0)::match
-        FROM newest n, LATERAL (SELECT CASE
-            WHEN v_words = '{}' THEN CASE WHEN strpos(n.text, btrim(p_query)) > 0 THEN 1 END
-            WHEN n.text COLLATE unicode_case ~* ALL (v_each)
-                THEN CASE WHEN n.text COLLATE unicode_case ~* v_phrase THEN 1 ELSE w.scattered_stop_words END
-        END AS strength OFFSET 0) held
+        FROM newest n,
+            LATERAL (
+                SELECT CASE
+                    WHEN v_words = '{}' THEN CASE WHEN strpos(n.text, btrim(p_query)) > 0 THEN 1 END
+                    WHEN n.text COLLATE unicode_case ~* ALL (v_each)
+                        THEN CASE WHEN n.text COLLATE unicode_case ~* v_phrase THEN 1 ELSE w.scattered_stop_words END
+                END AS strength
+                OFFSET 0
+            ) held
         WHERE held.strength IS NOT NULL
-        ORDER BY held.strength DESC, n.at DESC LIMIT p_wanted);
+        ORDER BY held.strength DESC, n.at DESC
+        LIMIT p_wanted);
 END
 $$;

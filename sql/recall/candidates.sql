@@ -22,6 +22,7 @@ CREATE TYPE comind_private.candidate AS (
     length float8,
     wording float8
 );
+CALL comind_private.create_constructor('comind_private.candidate');
 
 CREATE FUNCTION comind_private.conclusion_half_life(p_type text, w comind_private.weights) RETURNS float8
 LANGUAGE plpgsql IMMUTABLE AS $$
@@ -37,23 +38,35 @@ END
 $$;
 
 -- What a memory's own age and importance multiply its score by.
-CREATE FUNCTION comind_private.prominence(p_freshness float8, p_importance float8, p_freshness_weight float8, p_importance_weight float8)
-RETURNS float8
+CREATE FUNCTION comind_private.prior_boost(
+    p_freshness float8, p_importance float8, p_freshness_weight float8, p_importance_weight float8
+) RETURNS float8
 LANGUAGE sql IMMUTABLE
 RETURN (1 - p_freshness_weight + p_freshness_weight * p_freshness) * (1 + p_importance_weight * (2 * p_importance - 1));
 
+-- The newest memories that fall in the dates that the query names.
 CREATE FUNCTION comind_private.by_dates(p_scope comind_private.scope, p_dates tstzmultirange, p_wanted integer)
 RETURNS bigint[]
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN ARRAY(
         SELECT m.key
-        FROM unnest(p_dates) period, unnest(p_scope.contexts) path, LATERAL (
-            SELECT m.key, m.at FROM memories m
-            WHERE m.tenant = p_scope.tenant AND m.context = path AND m.at >= lower(period) AND m.at < upper(period)
-                AND m.shelf = ANY (p_scope.shelves) AND (p_scope.keys IS NULL OR m.key IN (SELECT unnest(p_scope.keys)))
-            ORDER BY m.at DESC LIMIT p_wanted) m
-        ORDER BY m.at DESC LIMIT p_wanted);
+        FROM unnest(p_dates) period,
+            unnest(p_scope.contexts) path,
+            LATERAL (
+                SELECT m.key, m.at
+                FROM memories m
+                WHERE m.tenant = p_scope.tenant
+                    AND m.context = path
+                    AND m.at >= lower(period)
+                    AND m.at < upper(period)
+                    AND m.shelf = ANY (p_scope.shelves)
+                    AND (p_scope.keys IS NULL OR m.key IN (SELECT unnest(p_scope.keys)))
+                ORDER BY m.at DESC
+                LIMIT p_wanted
+            ) m
+        ORDER BY m.at DESC
+        LIMIT p_wanted);
 END
 $$;
 
@@ -75,72 +88,159 @@ DECLARE
     v_words_weight float8 := CASE WHEN p_by_meaning = '{}' THEN least(w.words + w.meaning, 1) ELSE w.words END;
 BEGIN
     RETURN ARRAY(
-        WITH matched AS MATERIALIZED (
+        WITH matches AS MATERIALIZED (
             SELECT key, b.strength AS words, b.raw AS bm25, n.strength AS meaning, n.raw AS cosine,
                 v_words_weight * coalesce(b.strength, 0) + w.meaning * coalesce(n.strength, 0) AS match
-            FROM unnest(p_by_words) b FULL JOIN unnest(p_by_meaning) n USING (key)
+            FROM unnest(p_by_words) b
+            FULL JOIN unnest(p_by_meaning) n USING (key)
             WHERE key <> ALL (p_scope.excluded)
         ),
-        lent AS (
-            SELECT unnest(around.later || around.earlier) AS key, seed.match * unnest(
-                (ARRAY[w.previous, w.second_previous])[:cardinality(around.later)] || (ARRAY[w.next, w.second_next])[:cardinality(around.earlier)]) AS match
-            FROM (SELECT m.key, m.match FROM matched m ORDER BY m.match DESC, m.key DESC LIMIT w.neighbour_seeds) seed, LATERAL (
-                SELECT
-                    ARRAY(SELECT n.key FROM memories n
-                        WHERE n.tenant = v_tenant AND n.context = s.context AND n.thread = s.thread AND (n.at, n.id) > (s.at, s.id)
-                        ORDER BY n.at, n.id LIMIT 2) AS later,
-                    ARRAY(SELECT n.key FROM memories n
-                        WHERE n.tenant = v_tenant AND n.context = s.context AND n.thread = s.thread AND (n.at, n.id) < (s.at, s.id)
-                        ORDER BY n.at DESC, n.id DESC LIMIT 2) AS earlier
-                FROM memories s WHERE s.tenant = v_tenant AND s.key = seed.key AND s.thread IS NOT NULL OFFSET 0) around
+        -- The best matches give a share to the two memories on either side of them in their thread.
+        neighbour_shares AS (
+            SELECT unnest(around.later || around.earlier) AS key,
+                seed.match * unnest(
+                    (ARRAY[w.previous, w.second_previous])[:cardinality(around.later)]
+                    || (ARRAY[w.next, w.second_next])[:cardinality(around.earlier)]) AS share
+            FROM (SELECT m.key, m.match FROM matches m ORDER BY m.match DESC, m.key DESC LIMIT w.neighbour_seeds) seed,
+                LATERAL (
+                    SELECT
+                        ARRAY(
+                            SELECT n.key
+                            FROM memories n
+                            WHERE n.tenant = v_tenant
+                                AND n.context = s.context
+                                AND n.thread = s.thread
+                                AND (n.at, n.id) > (s.at, s.id)
+                            ORDER BY n.at, n.id
+                            LIMIT 2
+                        ) AS later,
+                        ARRAY(
+                            SELECT n.key
+                            FROM memories n
+                            WHERE n.tenant = v_tenant
+                                AND n.context = s.context
+                                AND n.thread = s.thread
+                                AND (n.at, n.id) < (s.at, s.id)
+                            ORDER BY n.at DESC, n.id DESC
+                            LIMIT 2
+                        ) AS earlier
+                    FROM memories s
+                    WHERE s.tenant = v_tenant
+                        AND s.key = seed.key
+                        AND s.thread IS NOT NULL
+                    OFFSET 0
+                ) around
         ),
-        pooled AS (
-            SELECT key, coalesce(m.match, 0) AS match, coalesce(l.lent, 0) AS lent, m.words, m.bm25, m.meaning, m.cosine
-            FROM matched m FULL JOIN (
-                SELECT l.key, sum(l.match) AS lent
+        pool AS (
+            SELECT key, coalesce(m.match, 0) AS match, coalesce(n.neighbours, 0) AS neighbours,
+                m.words, m.bm25, m.meaning, m.cosine
+            FROM matches m
+            FULL JOIN (
+                SELECT n.key, sum(n.share) AS neighbours
                 FROM (
-                    SELECT * FROM lent l WHERE p_scope.keys IS NULL OR l.key IN (SELECT unnest(p_scope.keys))
-                    UNION ALL SELECT unnest(p_other_keys), 0) l
-                GROUP BY l.key) l USING (key)
-            -- A named date outweighs any match, and only the row has it.
-            ORDER BY coalesce(m.match, 0) + coalesce(l.lent, 0) DESC, key DESC LIMIT CASE WHEN NOT v_has_dates THEN 2 * p_kept END
+                    SELECT *
+                    FROM neighbour_shares n
+                    WHERE p_scope.keys IS NULL
+                        OR n.key IN (SELECT unnest(p_scope.keys))
+                    UNION ALL
+                    SELECT unnest(p_other_keys), 0
+                ) n
+                GROUP BY n.key
+            ) n USING (key)
+            ORDER BY coalesce(m.match, 0) + coalesce(n.neighbours, 0) DESC, key DESC
+            -- A named date outweighs any match, and only the memory's row has its date, so none can be cut yet.
+            LIMIT CASE WHEN NOT v_has_dates THEN 2 * p_kept END
         ),
-        signalled AS (
-            SELECT p.*, m.id, m.type, m.tier, m.stale, m.is_closed, m.fresh_at, m.freshness, m.importance, m.speaker, m.date, m.length,
-                m.asks, m.wording,
+        signals AS (
+            SELECT p.*, m.*,
                 -- A memory outside any thread is a thread of its own.
-                CASE WHEN m.thread IS NULL THEN p.match ELSE max(p.match) OVER (PARTITION BY m.day, m.thread, m.context) END AS thread
-            FROM pooled p, LATERAL (
-                SELECT m.id, m.context, m.thread, m.type, m.tier, m.stale, m.closed_at IS NOT NULL AS is_closed, m.importance,
-                    coalesce(m.last_stated_at, m.at) AS fresh_at,
-                    CASE WHEN m.type = 'CONSTRAINT' OR m.tier = 'canonical' THEN 1 ELSE decay(coalesce(m.last_stated_at, m.at), p_scope.now,
-                        CASE m.type WHEN 'OBSERVATION' THEN w.half_life_days ELSE conclusion_half_life(m.type, w) END) END AS freshness,
-                    date_bin('1 day', m.at, 'epoch') AS day, ends_by_asking(m.wording) AS asks,
-                    (1 - w.about_listener * is_about_listener(m.wording)) * (1 + w.name * holds_name(m.wording))
-                        * (1 + v_time_bonus * tells_time(m.wording))
-                        * (1 - w.only_asking * only_asks(m.wording) * (m.type = 'OBSERVATION')::integer) AS wording,
-                    (m.speaker_terms && v_terms)::integer::float8 AS speaker,
-                    CASE WHEN v_has_dates THEN nearness_to_dates(m.at, v_dates, w.days_after_date) ELSE 0 END AS date,
-                    -- Brevity is a fault in chatter, not in a conclusion.
-                    CASE m.type WHEN 'OBSERVATION' THEN least(greatest(m.length, 1) / p_scope.average_length, 1) ELSE 1 END AS length
-                FROM memories m
-                WHERE m.tenant = v_tenant AND m.key = p.key AND (
-                    m.context = ANY (p_scope.contexts) AND m.shelf = ANY (p_scope.shelves) AND m.key <> ALL (p_scope.excluded)
-                    AND (m.scratch IS NULL OR m.scratch = p_scope.scratch AND m.expires_at > v_expired_by)) IS TRUE
-                OFFSET 0) m
+                CASE
+                    WHEN m.thread_name IS NULL THEN p.match
+                    ELSE max(p.match) OVER (PARTITION BY m.day, m.thread_name, m.context)
+                END AS thread
+            FROM pool p,
+                LATERAL (
+                    SELECT m.id, m.context, m.type, m.tier, m.stale, m.importance,
+                        m.thread AS thread_name,
+                        m.closed_at IS NOT NULL AS is_closed,
+                        date_bin('1 day', m.at, 'epoch') AS day,
+                        coalesce(m.last_stated_at, m.at) AS fresh_at,
+                        CASE
+                            WHEN m.type = 'CONSTRAINT' OR m.tier = 'canonical' THEN 1
+                            ELSE decay(coalesce(m.last_stated_at, m.at), p_scope.now, CASE m.type
+                                WHEN 'OBSERVATION' THEN w.half_life_days
+                                ELSE conclusion_half_life(m.type, w)
+                            END)
+                        END AS freshness,
+                        ends_by_asking(m.wording) AS asks,
+                        (1 - w.about_listener * is_about_listener(m.wording))
+                            * (1 + w.name * holds_name(m.wording))
+                            * (1 + v_time_bonus * tells_time(m.wording))
+                            * (1 - w.only_asking * only_asks(m.wording) * (m.type = 'OBSERVATION')::integer) AS wording,
+                        (m.speaker_terms && v_terms)::integer::float8 AS speaker,
+                        CASE WHEN v_has_dates THEN nearness_to_dates(m.at, v_dates, w.days_after_date) ELSE 0 END
+                            AS date,
+                        -- A short message is likely to be chatter. A short conclusion is not.
+                        CASE m.type
+                            WHEN 'OBSERVATION' THEN least(greatest(m.length, 1) / p_scope.average_length, 1)
+                            ELSE 1
+                        END AS length
+                    FROM memories m
+                    WHERE m.tenant = v_tenant
+                        AND m.key = p.key
+                        AND (
+                            m.context = ANY (p_scope.contexts)
+                            AND m.shelf = ANY (p_scope.shelves)
+                            AND m.key <> ALL (p_scope.excluded)
+                            AND (m.scratch IS NULL OR (m.scratch = p_scope.scratch AND m.expires_at > v_expired_by))
+                        ) IS TRUE
+                    OFFSET 0
+                ) m
+        ),
+        with_evidence AS (
+            SELECT s.*,
+                (s.match * (1 - w.asking * s.asks) + s.neighbours + w.thread * s.thread + w.date_alone * s.date)
+                    * (1 + w.speaker * s.speaker)
+                    * (1 + w.date * s.date)
+                    * s.length ^ w.length
+                    * s.wording AS evidence
+            FROM signals s
+            OFFSET 0
         ),
         kept AS (
-            SELECT * FROM (
-                SELECT s.*, (s.match * (1 - w.asking * s.asks) + s.lent + w.thread * s.thread + w.date_alone * s.date)
-                    * (1 + w.speaker * s.speaker) * (1 + w.date * s.date) * s.length ^ w.length * s.wording AS evidence
-                FROM signalled s OFFSET 0) s
-            ORDER BY s.evidence * prominence(s.freshness, s.importance, w.freshness, w.importance) DESC, s.key DESC LIMIT p_kept
+            SELECT *
+            FROM with_evidence s
+            ORDER BY
+                s.evidence * prior_boost(
+                    p_freshness => s.freshness, p_freshness_weight => w.freshness,
+                    p_importance => s.importance, p_importance_weight => w.importance) DESC,
+                s.key DESC
+            LIMIT p_kept
         )
-        SELECT (
-            k.key, k.id, k.type, k.tier, k.stale, k.is_closed, k.fresh_at, k.freshness, k.importance, k.match, k.evidence,
-            coalesce(k.words, 0), coalesce(k.bm25, 0), coalesce(k.meaning, 0), k.cosine, k.lent, k.thread, k.speaker, k.date, k.length,
-            k.wording
-        )::candidate
-        FROM kept k);
+        SELECT candidate
+        FROM kept k,
+            make_candidate(
+                key => k.key,
+                id => k.id,
+                type => k.type,
+                tier => k.tier,
+                stale => k.stale,
+                is_closed => k.is_closed,
+                fresh_at => k.fresh_at,
+                freshness => k.freshness,
+                importance => k.importance,
+                match => k.match,
+                evidence => k.evidence,
+                words => coalesce(k.words, 0),
+                bm25 => coalesce(k.bm25, 0),
+                meaning => coalesce(k.meaning, 0),
+                cosine => k.cosine,
+                neighbours => k.neighbours,
+                thread => k.thread,
+                speaker => k.speaker,
+                date => k.date,
+                length => k.length,
+                wording => k.wording
+            ) candidate);
 END
 $$;

@@ -33,24 +33,62 @@ CREATE FUNCTION comind_private.scope_of(
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     v_sections text[] := ARRAY[
-        'warm', 'scratch ' || p_scratch, CASE WHEN p_with_cold THEN 'cold' END, CASE WHEN p_filter.as_of IS NOT NULL THEN 'past' END];
+        'warm',
+        'scratch ' || p_scratch,
+        CASE WHEN p_with_cold THEN 'cold' END,
+        CASE WHEN p_filter.as_of IS NOT NULL THEN 'past' END];
     v_size record := corpus_size(p_tenant);
-    v scope := (p_tenant, p_contexts, NULL, NULL, '{}', p_scratch, p_now, p_filter.as_of, false,
-        v_size.passages, greatest(v_size.terms::float8 / greatest(v_size.passages, 1), 1));
+    v scope;
 BEGIN
-    v.shelves := ARRAY(SELECT shelf(path, section) FROM unnest(p_contexts) path, unnest(v_sections) section WHERE section IS NOT NULL);
+    v.tenant := p_tenant;
+    v.contexts := p_contexts;
+    v.scratch := p_scratch;
+    v.now := p_now;
+    v.as_of := p_filter.as_of;
+    v.passages := v_size.passages;
+    v.average_length := greatest(v_size.terms::float8 / greatest(v_size.passages, 1), 1);
+    v.shelves := ARRAY(
+        SELECT shelf(path, section)
+        FROM unnest(p_contexts) path, unnest(v_sections) section
+        WHERE section IS NOT NULL);
+
     IF p_exclude <> '{}' THEN
-        v.excluded := ARRAY(SELECT m.key FROM memories m WHERE m.tenant = p_tenant AND m.id = ANY (p_exclude));
+        v.excluded := ARRAY(
+            SELECT m.key
+            FROM memories m
+            WHERE m.tenant = p_tenant
+                AND m.id = ANY (p_exclude));
+    ELSE
+        v.excluded := '{}';
     END IF;
+
+    -- A row IS NULL when all of its fields are, so this asks whether any filter is set.
     IF NOT p_filter IS NULL THEN
         v.keys := ARRAY(
-            SELECT f.key FROM unnest(p_contexts) path, LATERAL (
-                SELECT f.key FROM filtered(p_tenant, path, p_filter) f WHERE f.shelf = ANY (v.shelves) OFFSET 0) f);
+            SELECT f.key
+            FROM unnest(p_contexts) path,
+                LATERAL (
+                    SELECT f.key
+                    FROM filtered(p_tenant, path, p_filter) f
+                    WHERE f.shelf = ANY (v.shelves)
+                    OFFSET 0
+                ) f);
     END IF;
+
     IF coalesce(cardinality(v.keys), v.passages) > p_exact_below THEN
-        v.is_large := EXISTS (
-            SELECT FROM memories m WHERE m.tenant = p_tenant AND m.context = ANY (p_contexts) OFFSET p_exact_below)
-            OR EXISTS (SELECT FROM vectors x WHERE x.tenant = p_tenant AND x.shelf = ANY (v.shelves) OFFSET p_exact_below);
+        v.is_large :=
+            EXISTS (
+                SELECT FROM memories m
+                WHERE m.tenant = p_tenant
+                    AND m.context = ANY (p_contexts)
+                OFFSET p_exact_below)
+            OR EXISTS (
+                SELECT FROM vectors x
+                WHERE x.tenant = p_tenant
+                    AND x.shelf = ANY (v.shelves)
+                OFFSET p_exact_below);
+    ELSE
+        v.is_large := false;
     END IF;
     RETURN v;
 END
@@ -60,6 +98,9 @@ CREATE FUNCTION comind_private.has_cold(p_scope comind_private.scope) RETURNS bo
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN EXISTS (
-        SELECT FROM memories m WHERE m.tenant = p_scope.tenant AND m.context = ANY (p_scope.contexts) AND m.tier = 'cold');
+        SELECT FROM memories m
+        WHERE m.tenant = p_scope.tenant
+            AND m.context = ANY (p_scope.contexts)
+            AND m.tier = 'cold');
 END
 $$;

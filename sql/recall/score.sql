@@ -7,11 +7,16 @@ CREATE TYPE comind_private.scored AS (
     score float8,
     is_other_version boolean
 );
+CALL comind_private.create_constructor('comind_private.scored');
 
 CREATE FUNCTION comind_private.freshness_category(p_freshness float8) RETURNS text
 LANGUAGE sql IMMUTABLE
-RETURN CASE WHEN p_freshness >= 0.9 THEN 'fresh' WHEN p_freshness >= 0.5 THEN 'recent'
-    WHEN p_freshness >= 0.2 THEN 'aging' ELSE 'stale' END;
+RETURN CASE
+    WHEN p_freshness >= 0.9 THEN 'fresh'
+    WHEN p_freshness >= 0.5 THEN 'recent'
+    WHEN p_freshness >= 0.2 THEN 'aging'
+    ELSE 'stale'
+END;
 
 -- Relevance is the base, and the other signals multiply it, each within a bound. Added on, they let a
 -- fresh or popular memory on another subject beat the answer. Only the classic profiles add them.
@@ -28,23 +33,44 @@ DECLARE
     v_has_uses boolean := EXISTS (SELECT FROM uses u WHERE u.tenant = p_scope.tenant);
 BEGIN
     RETURN ARRAY(
-        SELECT (c, s.relevance, s.intent, s.access, s.consolidation,
-            w.product
-                * (s.relevance + p_vagueness * w.lens_when_vague * (s.intent / v_strongest_pull - s.relevance))
-                * prominence(c.freshness, c.importance, w.freshness, w.importance)
-                * (1 + w.intent * s.intent) * CASE c.type WHEN 'SUMMARY' THEN w.summary ELSE 1 END
-                * (1 + w.use * (s.access + (s.consolidation - unused_consolidation()) / (1 - unused_consolidation())) / 2)
-            + w.add_relevance * s.relevance + w.add_similarity * coalesce(c.cosine, c.words)
-            + w.add_intent * least(s.intent, 1) + w.add_importance * c.importance + w.add_access * s.access
-            + w.add_freshness * c.freshness + w.add_consolidation * s.consolidation,
-            false)::scored
+        SELECT scored
         FROM unnest(p_candidates) c
         -- Finished work serves no goal any more.
         LEFT JOIN unnest(v_intents) i ON i.key = c.key AND NOT c.is_closed
-        LEFT JOIN LATERAL (SELECT * FROM usage_of(p_scope.tenant, c.key, p_scope.now) WHERE v_has_uses OFFSET 0) u ON true,
+        LEFT JOIN LATERAL (
+            SELECT * FROM usage_of(p_scope.tenant, c.key, p_scope.now) WHERE v_has_uses OFFSET 0
+        ) u ON true,
         LATERAL (
-            SELECT c.evidence / v_scale AS relevance, coalesce(i.strength, 0) AS intent, coalesce(u.access, 0) AS access,
+            SELECT c.evidence / v_scale AS relevance,
+                coalesce(i.strength, 0) AS intent,
+                coalesce(u.access, 0) AS access,
                 coalesce(u.consolidation, unused_consolidation()) AS consolidation
-            OFFSET 0) s);
+            OFFSET 0
+        ) s,
+        make_scored(
+            candidate => c,
+            relevance => s.relevance,
+            intent => s.intent,
+            access => s.access,
+            consolidation => s.consolidation,
+            is_other_version => false,
+            score =>
+                w.product
+                    * (s.relevance + p_vagueness * w.lens_when_vague * (s.intent / v_strongest_pull - s.relevance))
+                    * prior_boost(
+                        p_freshness => c.freshness, p_freshness_weight => w.freshness,
+                        p_importance => c.importance, p_importance_weight => w.importance)
+                    * (1 + w.intent * s.intent)
+                    * CASE c.type WHEN 'SUMMARY' THEN w.summary ELSE 1 END
+                    * (1 + w.use
+                        * (s.access + (s.consolidation - unused_consolidation()) / (1 - unused_consolidation())) / 2)
+                + w.add_relevance * s.relevance
+                + w.add_similarity * coalesce(c.cosine, c.words)
+                + w.add_intent * least(s.intent, 1)
+                + w.add_importance * c.importance
+                + w.add_access * s.access
+                + w.add_freshness * c.freshness
+                + w.add_consolidation * s.consolidation
+        ) scored);
 END
 $$;

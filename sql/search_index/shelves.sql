@@ -22,9 +22,16 @@ DECLARE
 BEGIN
     IF v_shelf <> v_memory.shelf THEN
         UPDATE postings p SET shelf = v_shelf
-        WHERE p.tenant = p_tenant AND p.term = ANY (v_memory.terms) AND p.shelf = v_memory.shelf AND p.memory_key = v_memory.key;
-        UPDATE vectors v SET shelf = v_shelf WHERE v.tenant = p_tenant AND v.memory_key = v_memory.key;
-        UPDATE memories m SET shelf = v_shelf WHERE m.tenant = p_tenant AND m.id = p_id;
+        WHERE p.tenant = p_tenant
+            AND p.term = ANY (v_memory.terms)
+            AND p.shelf = v_memory.shelf
+            AND p.memory_key = v_memory.key;
+        UPDATE vectors v SET shelf = v_shelf
+        WHERE v.tenant = p_tenant
+            AND v.memory_key = v_memory.key;
+        UPDATE memories m SET shelf = v_shelf
+        WHERE m.tenant = p_tenant
+            AND m.id = p_id;
     END IF;
 END
 $$;

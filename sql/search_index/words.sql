@@ -8,6 +8,7 @@ BEGIN
 END
 $$;
 
+-- Replaces the tenant's rows of counts with their sum, so that corpus_size has few to read.
 CREATE FUNCTION comind_private.fold_counts(p_tenant text) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
@@ -15,7 +16,8 @@ BEGIN
         WITH folded AS (
             DELETE FROM corpus_counts c
             WHERE c.tenant = p_tenant
-                AND c.id = ANY (ARRAY(SELECT f.id FROM corpus_counts f WHERE f.tenant = p_tenant FOR UPDATE SKIP LOCKED))
+                AND c.id = ANY (ARRAY(
+                    SELECT f.id FROM corpus_counts f WHERE f.tenant = p_tenant FOR UPDATE SKIP LOCKED))
             RETURNING c.*
         )
         INSERT INTO corpus_counts (tenant, memories, passages, terms)
@@ -59,8 +61,8 @@ CREATE TYPE comind_private.passage_terms AS (passage integer, length integer, te
 -- A memory with the columns that its text decides filled in, and the postings that go with it.
 CREATE TYPE comind_private.analysed AS (memory comind_private.memories, passages comind_private.passage_terms[]);
 
--- The memory comes with its speaker_terms.
-CREATE FUNCTION comind_private.analysed(p_memory comind_private.memories, p_language regconfig)
+-- The caller must have set the memory's speaker_terms.
+CREATE FUNCTION comind_private.analyse_memory(p_memory comind_private.memories, p_language regconfig)
 RETURNS comind_private.analysed
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
@@ -75,8 +77,11 @@ BEGIN
     p_memory.wording := wording_of(p_memory.content, p_memory.speaker IS NOT NULL);
     p_memory.length := 0;
     FOREACH v_text IN ARRAY passages(p_memory.content, p_memory.passage_ends, p_memory.title) LOOP
-        SELECT coalesce(array_agg(t.term), '{}'), coalesce(array_agg(t.occurrences), '{}'), coalesce(sum(t.occurrences), 0)
-        INTO v_terms, v_occurrences, v_length FROM terms(v_text, p_language) t;
+        SELECT coalesce(array_agg(t.term), '{}'),
+            coalesce(array_agg(t.occurrences), '{}'),
+            coalesce(sum(t.occurrences), 0)
+        INTO v_terms, v_occurrences, v_length
+        FROM terms(v_text, p_language) t;
         FOREACH v_term IN ARRAY p_memory.speaker_terms LOOP
             CONTINUE WHEN v_term = ANY (v_terms);
             v_terms := v_terms || v_term;
@@ -94,7 +99,7 @@ END
 $$;
 
 -- Works out a speaker's terms once for the whole batch.
-CREATE FUNCTION comind_private.each_analysed(p_memories comind_private.memories[], p_language regconfig)
+CREATE FUNCTION comind_private.analyse_memories(p_memories comind_private.memories[], p_language regconfig)
 RETURNS comind_private.analysed[]
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
@@ -115,7 +120,7 @@ BEGIN
         ELSE
             v_memory.speaker_terms := (v_first_spoken[v_speaker]).speaker_terms;
         END IF;
-        v_all := v_all || analysed(v_memory, p_language);
+        v_all := v_all || analyse_memory(v_memory, p_language);
     END LOOP;
     RETURN v_all;
 END
@@ -134,9 +139,11 @@ CREATE FUNCTION comind_private.unindex_words(p_memory comind_private.memories) R
 LANGUAGE plpgsql AS $$
 BEGIN
     DELETE FROM postings p
-    WHERE p.tenant = p_memory.tenant AND p.term = ANY (p_memory.terms)
-        AND p.shelf = p_memory.shelf AND p.memory_key = p_memory.key;
-    PERFORM count_memories(p_memory.tenant, ARRAY[p_memory], -1);
+    WHERE p.tenant = p_memory.tenant
+        AND p.term = ANY (p_memory.terms)
+        AND p.shelf = p_memory.shelf
+        AND p.memory_key = p_memory.key;
+    PERFORM count_memories(p_memory.tenant, ARRAY[p_memory], p_sign => -1);
 END
 $$;
 
@@ -144,15 +151,19 @@ $$;
 CREATE FUNCTION comind_private.reindex_words(p_memory comind_private.memories, p_language regconfig) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
-    v_analysed analysed := (each_analysed(ARRAY[p_memory], p_language))[1];
+    v_analysed analysed := (analyse_memories(ARRAY[p_memory], p_language))[1];
     v_new memories := v_analysed.memory;
 BEGIN
     PERFORM unindex_words(p_memory);
     UPDATE memories m
-    SET passage_ends = v_new.passage_ends, terms = v_new.terms, length = v_new.length, speaker_terms = v_new.speaker_terms,
+    SET passage_ends = v_new.passage_ends,
+        terms = v_new.terms,
+        length = v_new.length,
+        speaker_terms = v_new.speaker_terms,
         wording = v_new.wording
-    WHERE m.tenant = p_memory.tenant AND m.id = p_memory.id;
-    PERFORM index_words(p_memory.tenant, ARRAY[v_analysed]), count_memories(p_memory.tenant, ARRAY[v_new], 1);
+    WHERE m.tenant = p_memory.tenant
+        AND m.id = p_memory.id;
+    PERFORM index_words(p_memory.tenant, ARRAY[v_analysed]), count_memories(p_memory.tenant, ARRAY[v_new], p_sign => 1);
 END
 $$;
 
@@ -163,16 +174,21 @@ DECLARE
     v_settings tenant_settings;
     v_cue record;
 BEGIN
-    PERFORM refuse(CASE WHEN NOT sees_latest_commits()
-        THEN 'set_language needs read committed isolation: an older snapshot could miss what has been written since' END);
+    IF NOT sees_latest_commits() THEN
+        PERFORM refuse(
+            'set_language needs read committed isolation: an older snapshot could miss what has been written since');
+    END IF;
     PERFORM lock_tenant(tenant, p_alone => true);
     v_settings := settings_of(tenant);
     PERFORM record_settings(tenant, language, v_settings.model, v_settings.dimensions);
     PERFORM reindex_words(ROW(m.*), language::regconfig) FROM memories m WHERE m.tenant = set_language.tenant;
-    FOR v_cue IN SELECT c.id, cue_terms(c.tenant, c.text) AS terms FROM cues c WHERE c.tenant = set_language.tenant LOOP
+    FOR v_cue IN
+        SELECT c.id, cue_terms(c.tenant, c.text) AS terms FROM cues c WHERE c.tenant = set_language.tenant
+    LOOP
         UPDATE cues c SET terms = v_cue.terms WHERE c.tenant = set_language.tenant AND c.id = v_cue.id;
     END LOOP;
     PERFORM leave_tenant(v_outer);
 END
 $$;
-COMMENT ON FUNCTION comind.set_language IS 'Changes the text-search language and indexes every memory again. The tenant''s writers wait meanwhile.';
+COMMENT ON FUNCTION comind.set_language IS
+    'Changes the text-search language and indexes every memory again. The tenant''s writers wait meanwhile.';

@@ -12,7 +12,10 @@ DECLARE
 BEGIN
     RETURN (
         SELECT coalesce(range_agg(period(spelled::timestamp, CASE
-            WHEN p_month IS NULL THEN interval '1 year' WHEN p_day IS NULL THEN '1 month' ELSE '1 day' END)), '{}')
+            WHEN p_month IS NULL THEN interval '1 year'
+            WHEN p_day IS NULL THEN '1 month'
+            ELSE '1 day'
+        END)), '{}')
         FROM generate_series(coalesce(p_year, v_this_year - c_years_back), coalesce(p_year, v_this_year)) year,
             format('%s-%s-%s', lpad(year::text, 4, '0'), coalesce(p_month, 1), coalesce(p_day, 1)) spelled
         WHERE pg_input_is_valid(spelled, 'timestamp'));
@@ -42,24 +45,29 @@ DECLARE
 BEGIN
     IF v_query ~ ('\d{4}|\m' || c_month || '\M') THEN
         FOR v_part IN SELECT regexp_matches(v_query, c_iso, 'g') LOOP
-            v_dates := v_dates + calendar_period(v_part[1]::integer, v_part[2]::integer, v_part[3]::integer, p_now);
+            v_dates := v_dates + calendar_period(
+                p_year => v_part[1]::integer, p_month => v_part[2]::integer, p_day => v_part[3]::integer,
+                p_now => p_now);
         END LOOP;
         FOR v_part IN SELECT regexp_matches(v_query, c_spelled, 'g') LOOP
             -- Alone, "may" or "April" is as likely a verb or a person.
             CONTINUE WHEN num_nonnulls(v_part[1], v_part[2], v_part[4], v_part[5]) = 0;
             v_dates := v_dates + calendar_period(
-                v_part[5]::integer, array_position(c_months, left(v_part[3], 3)),
-                coalesce(v_part[2], v_part[4])::integer, p_now);
+                p_year => v_part[5]::integer, p_month => array_position(c_months, left(v_part[3], 3)),
+                p_day => coalesce(v_part[2], v_part[4])::integer, p_now => p_now);
         END LOOP;
         IF isempty(v_dates) THEN
             FOR v_part IN SELECT regexp_matches(v_query, c_year_alone, 'g') LOOP
-                v_dates := v_dates + calendar_period(v_part[1]::integer, NULL, NULL, p_now);
+                v_dates := v_dates
+                    + calendar_period(p_year => v_part[1]::integer, p_month => NULL, p_day => NULL, p_now => p_now);
             END LOOP;
         END IF;
     END IF;
     -- Beside a date, "last week" counts from that date and not from now.
     IF isempty(v_dates) THEN
-        FOR v_part IN SELECT regexp_matches(v_query, '\m(?:(today|yesterday)|(this|last) (week|month|year))\M', 'g') LOOP
+        FOR v_part IN
+            SELECT regexp_matches(v_query, '\m(?:(today|yesterday)|(this|last) (week|month|year))\M', 'g')
+        LOOP
             v_dates := v_dates + period(
                 date_trunc(unit, v_today)
                     - ('1 ' || unit)::interval * (coalesce(v_part[1], v_part[2]) IN ('yesterday', 'last'))::integer,

@@ -29,9 +29,10 @@ $$;
 -- As ranges of a regular expression: Thai, Lao, Burmese, Khmer, kana, Han and Hangul.
 CREATE FUNCTION comind_private.unspaced_scripts() RETURNS text
 LANGUAGE sql IMMUTABLE
-RETURN '\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30fa\u30fc-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U0003ffff';
+RETURN '\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30fa\u30fc-\u30ff\u3400-\u9fff\uac00-\ud7af'
+    '\U00020000-\U0003ffff';
 
--- What parts words, besides a space. Left in, these would have PostgreSQL's parser drop what looks like
+-- What separates words, besides a space. Left in, these would have PostgreSQL's parser drop what looks like
 -- a tag, and keep a path or an address in one piece.
 CREATE FUNCTION comind_private.separators() RETURNS text
 LANGUAGE sql IMMUTABLE
@@ -56,7 +57,8 @@ DECLARE
     v_spellings text[] := '{}';
 BEGIN
     IF v_folded ~ c_symbolic THEN
-        v_spellings := ARRAY(SELECT ltrim(symbolic[1], ' (') FROM regexp_matches(v_folded, c_symbolic, 'g') symbolic);
+        v_spellings := ARRAY(
+            SELECT ltrim(symbolic[1], ' (') FROM regexp_matches(v_folded, c_symbolic, 'g') symbolic);
     END IF;
     IF v_text ~ c_name THEN
         v_spellings := v_spellings || ARRAY(
@@ -67,7 +69,8 @@ BEGIN
     IF octet_length(v_text) > length(v_text) THEN
         v_spellings := v_spellings || ARRAY(
             SELECT substr(run[1], start, width)
-            FROM regexp_matches(v_folded, '[' || unspaced_scripts() || ']+|[\u2600-\u27bf\U0001f300-\U0001faff]', 'g') run,
+            FROM regexp_matches(
+                    v_folded, '[' || unspaced_scripts() || ']+|[\u2600-\u27bf\U0001f300-\U0001faff]', 'g') run,
                 generate_series(1, 2) width,
                 generate_series(1, length(run[1]) - width + 1) start);
     END IF;
@@ -84,7 +87,8 @@ LANGUAGE sql STABLE ROWS 20 AS $$
     FROM (
         -- Each match costs time, so this leaves alone the spaces that bare_words replaces.
         SELECT l.lexeme, cardinality(l.positions)
-        FROM unnest(to_tsvector(p_language, regexp_replace(fold(p_text) COLLATE "C", '[' || separators() || ']+', ' ', 'g'))) l
+        FROM unnest(to_tsvector(
+            p_language, regexp_replace(fold(p_text) COLLATE "C", '[' || separators() || ']+', ' ', 'g'))) l
         UNION ALL
         SELECT unnest(exact_spellings(p_text, fold(p_text), p_language)), 1
     ) s (spelling, occurrences)

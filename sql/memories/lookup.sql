@@ -1,0 +1,52 @@
+-- What the embedder sees before each passage.
+CREATE FUNCTION comind_private.label(p_speaker text, p_title text) RETURNS text
+LANGUAGE sql IMMUTABLE
+RETURN coalesce(p_speaker || ': ' || p_title, p_speaker, p_title);
+
+CREATE FUNCTION comind_private.memory_by_id(p_tenant text, p_id uuid) RETURNS comind_private.memories
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    v_memory memories;
+BEGIN
+    SELECT * INTO v_memory
+    FROM memories m
+    WHERE m.tenant = p_tenant
+        AND m.id = p_id;
+    IF NOT FOUND THEN
+        PERFORM refuse(format('there is no memory %s in tenant %L', p_id, p_tenant), 'not found');
+    END IF;
+    RETURN v_memory;
+END
+$$;
+
+CREATE FUNCTION comind_private.locked_memory(p_tenant text, p_id uuid) RETURNS comind_private.memories
+LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM FROM memories m
+    WHERE m.tenant = p_tenant
+        AND m.id = p_id
+    FOR NO KEY UPDATE;
+    RETURN memory_by_id(p_tenant, p_id);
+END
+$$;
+
+-- Two writes with the same key are the same memory. A write with no source_id has none.
+CREATE FUNCTION comind_private.source_key(p_fields jsonb) RETURNS uuid
+LANGUAGE sql STABLE
+RETURN CASE WHEN p_fields ->> 'source_id' IS NOT NULL THEN digest(
+    btrim(coalesce(p_fields ->> 'context', ''), '/'), p_fields ->> 'thread', p_fields ->> 'scratch',
+    p_fields ->> 'source_scope', p_fields ->> 'source_id'
+) END;
+
+-- For each memory, the id of the one that its source is stored as, and the id that it was erased as.
+CREATE FUNCTION comind_private.known_sources(
+    p_tenant text, p_memories jsonb[], OUT stored_ids uuid[], OUT erased_ids uuid[]
+)
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    SELECT array_agg((SELECT m.id FROM memories m WHERE m.tenant = p_tenant AND m.source_key = s.key)),
+        array_agg((SELECT t.erased_id FROM tombstones t WHERE t.tenant = p_tenant AND t.digest = s.key))
+    INTO stored_ids, erased_ids
+    FROM (SELECT source_key(fields) AS key FROM unnest(p_memories) fields OFFSET 0) s;
+END
+$$;
