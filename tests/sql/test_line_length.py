@@ -4,11 +4,10 @@ from pathlib import Path
 
 SQL = Path(__file__).resolve().parents[2] / "sql"
 MOST_COLUMNS = 120
-NOT_YET_WRAPPED = {"artifacts", "embedding", "memories", "recall", "search_index", "text"}
 
 
 def test_no_line_of_sql_is_too_long():
-    paths = sorted(path for path in SQL.rglob("*.sql") if path.parent.name not in NOT_YET_WRAPPED)
+    paths = sorted(SQL.rglob("*.sql"))
     assert paths
     too_long = [
         f"{path.relative_to(SQL)}:{number}"
