@@ -97,6 +97,36 @@ class Spawn(LocalEffect[concurrent.futures.Future[object]]):
         return asyncio.run_coroutine_threadsafe(self._bounded(), asyncio.get_running_loop())
 
 
+@dataclass(frozen=True)
+class Shield(LocalEffect[None]):
+    """Tells an async driver whether to let queries finish when its task is cancelled. See `shielded`."""
+
+    is_on: bool
+
+    def perform(self) -> None:
+        pass
+
+    async def perform_async(self) -> None:
+        pass
+
+
+def shielded(plan: Plan[R]) -> Plan[R]:
+    """For a plan whose queries must not end with an unknown outcome.
+
+    A cancellation that arrives during one of them is raised at the next effect that is not such a query.
+    """
+    yield from Shield(is_on=True)
+    try:
+        result = yield from plan
+    except GeneratorExit:
+        raise
+    except BaseException:
+        yield from Shield(is_on=False)
+        raise
+    yield from Shield(is_on=False)
+    return result
+
+
 def start(work: Callable[[], R]) -> concurrent.futures.Future[R]:
     """For work that may hang. It gets a thread of its own, so that it starves no pool and delays no exit."""
     future: concurrent.futures.Future[R] = concurrent.futures.Future()

@@ -3,11 +3,11 @@
 from comind_pg.errors import ConfigurationError, InvalidInputError
 from comind_pg.settings import load_settings
 from comind_pg.store import citus
-from comind_pg.store.connecting import libpq_url
 from comind_pg.store.migrations import scripts
 from comind_pg.store.migrations.revisions import BASE, rank, resolve
 from comind_pg.store.migrations.running import BEGIN, run_script
 from comind_pg.store.migrations.scripts import LOCK_TIMEOUT, WAIT, Timeouts
+from comind_pg.store.urls import libpq_url
 
 __all__ = ["LOCK_TIMEOUT", "WAIT", "distribute", "downgrade", "migration_sql", "prepare", "privileged_sql", "uninstall"]
 
@@ -73,7 +73,7 @@ def distribute(url: str | None = None, *, shards: int | None = None) -> None:
     settings = load_settings(database_url=url)
     if settings.database_url is None:
         raise ConfigurationError("the embedded database has no Citus: give the URL of a cluster's coordinator")
-    citus.distribute(libpq_url(settings.database_url), settings.connect_timeout, shards)
+    citus.distribute(libpq_url(settings.database_url), settings, shards)
 
 
 def privileged_sql(*, owner: str | None = None) -> str:

@@ -39,6 +39,8 @@ class Settings(BaseSettings):
     autonomy: bool = True
     pool_size: int = Field(default=10, ge=1)
     connect_timeout: float = Field(default=10, gt=0)
+    call_timeout: float | None = Field(default=None, ge=0)
+    keepalive_seconds: int = Field(default=30, ge=0, le=32_767)
     embedder: str = "local"
     embedder_url: str | None = None
     embedder_api_key: SecretStr | None = None

@@ -50,7 +50,8 @@ BEGIN
     END LOOP;
     IF NOT pg_has_role('comind_owner', 'SET') THEN
         BEGIN
-            GRANT comind_owner TO CURRENT_USER;
+            -- By name: a keyword in place of the role crashes servers with supautils before 3.2.3.
+            EXECUTE format('GRANT comind_owner TO %I', current_user);
         EXCEPTION WHEN insufficient_privilege THEN
             RAISE EXCEPTION
                 'this user may not migrate: connect as the one that runs migrations, '

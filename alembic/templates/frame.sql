@@ -2,7 +2,8 @@
 DO $comind$
 DECLARE
     c_settings constant text[] := ARRAY[
-        'search_path', 'lock_timeout', 'client_min_messages', 'check_function_bodies', 'role'
+        'search_path', 'lock_timeout', 'client_min_messages', 'check_function_bodies', 'standard_conforming_strings',
+        'role'
     ] || ARRAY(
         SELECT name FROM unnest(ARRAY['citus.enable_ddl_propagation', 'citus.multi_shard_modify_mode', 'citus.propagate_set_commands']) name
         WHERE current_setting(name, true) IS NOT NULL);
@@ -11,6 +12,7 @@ DECLARE
     v_detail text;
 BEGIN
     SET LOCAL client_min_messages = warning;
+    SET LOCAL standard_conforming_strings = on;
     -- Waiting for another migration holds up nobody, so it may take far longer than waiting for a table.
     BEGIN
         SET LOCAL lock_timeout = {wait_ms};

@@ -18,6 +18,15 @@ _KEY_BYTES = 128
 _FIRST_FILE = "audit.key"
 _PUBLIC_SECRET = b"comind-pg: anybody can forge a chain that is sealed with this"
 
+KEY_FILE_RISK = (
+    "If that folder does not last, as in a container, the database outlives its key, and the audit log can be neither "
+    "sealed nor verified"
+)
+KEY_FILE_FIX = (
+    "set COMIND_AUDIT_HMAC_SECRET in every process. If a key file has sealed already, keep a copy of it, and run "
+    "`comind-pg audit rotate` where it is"
+)
+
 
 @dataclass(frozen=True)
 class Key:
@@ -63,6 +72,8 @@ class KeyRing:
         retired = [Key(os.fsencode(old.get_secret_value())) for old in settings.audit_retired_secrets]
         self._from_settings = {key.id: key for key in [self._configured, *retired] if key}
         self._held = dict(self._from_settings)
+        # The embedded database lies in the same home, and so lasts no longer than the file.
+        self.may_lose_file = self._configured is None and settings.database_url is not None
 
     def for_sealing(self, key_id: str) -> Key | None:
         """Whoever has set a secret must not be left thinking that it seals, while a file does."""
@@ -86,7 +97,7 @@ class KeyRing:
         path = self._home / _FIRST_FILE
         try:
             if not path.exists():
-                _write_once(path, Key(secrets.token_bytes(_KEY_BYTES)))
+                self._save(path, Key(secrets.token_bytes(_KEY_BYTES)))
             return _read(path)
         except OSError as error:
             if self._allows_public_key:
@@ -105,10 +116,15 @@ class KeyRing:
             return self._configured
         key = Key(secrets.token_bytes(_KEY_BYTES))
         try:
-            _write_once(self._home / f"audit-{key.id}.key", key)
+            self._save(self._home / f"audit-{key.id}.key", key)
         except OSError as error:
             raise ConfigurationError(f"a new audit key cannot be saved: {error}") from error
         return key
+
+    def _save(self, path: Path, key: Key) -> None:
+        _write_once(path, key)
+        if self.may_lose_file:
+            log.warning("A new audit key was made in %s. %s: %s.", path, KEY_FILE_RISK, KEY_FILE_FIX)
 
     def _use_public_key(self) -> Key:
         log.critical("The audit log is sealed with a public key, and proves nothing. Set COMIND_AUDIT_HMAC_SECRET.")

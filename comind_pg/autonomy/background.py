@@ -51,7 +51,7 @@ class Background:
     ) -> None:
         _check_hooks(clock, on_degraded)
         self._services = services
-        self._new_channel = partial(SingleConnectionChannel, url, services.settings.connect_timeout)
+        self._new_channel = partial(SingleConnectionChannel, url, services.settings)
         self._channel = self._new_channel()
         self._worker = Worker(services, self._channel, clock=clock, on_degraded=on_degraded)
         self._engine = PerProcess(self._new_engine)

@@ -23,6 +23,8 @@ R = TypeVar("R")
 _LONGEST_PAUSE_SECONDS = 30
 # A cycle with no run may have met another worker's survey, or have found work for the next cycle.
 EMPTY_CYCLES = 3
+# A job that says this often that it is done, and is due again, is getting nowhere or is being fed by other processes.
+_MOST_REPEATS = 10
 
 
 class _Stopping(BaseException):
@@ -56,13 +58,18 @@ class Engine:
     def drain(self) -> WorkReport:
         """Work in the caller's thread, until nothing is due that this process can take."""
         report, empty_cycles = WorkReport(done=Counter(), failed=Counter()), 0
+        repeats: Counter[tuple[str, str]] = Counter()
         while empty_cycles < EMPTY_CYCLES:
             runs, is_crowded = self._drive(self._worker.cycle(JOBS))
             report.done.update(run.job for run in runs if run.outcome in ("done", "more"))
             report.failed.update(run.job for run in runs if run.outcome in ("failed", "unavailable"))
+            if any(run.outcome == "more" for run in runs):
+                repeats.clear()
+            repeats.update((run.tenant, run.job) for run in runs)
+            fresh = [run for run in runs if repeats[run.tenant, run.job] <= _MOST_REPEATS]
             # Other processes may go on writing for ever, and each write needs a seal.
-            is_ahead = any(run.outcome == "more" or run.job != "seal" for run in runs)
-            empty_cycles = 0 if is_ahead or is_crowded else empty_cycles + 1
+            is_ahead = any(is_crowded or run.outcome == "more" or run.job != "seal" for run in fresh)
+            empty_cycles = 0 if is_ahead else empty_cycles + 1
         return report
 
     def _work(self, jobs: Collection[str]) -> None:

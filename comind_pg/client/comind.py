@@ -15,10 +15,11 @@ from comind_pg.client.session import Services, Session, tenant_name
 from comind_pg.effects import Plan
 from comind_pg.errors import SchemaError
 from comind_pg.runtime.roles import Roles
-from comind_pg.store.connecting import check_schema, libpq_url
+from comind_pg.store.connecting import check_schema
 from comind_pg.store.embedded import EmbeddedServer
 from comind_pg.store.migrations.running import migrate
 from comind_pg.store.psycopg_channels import AsyncPoolChannel, LazyAsyncPoolChannel, PoolChannel
+from comind_pg.store.urls import libpq_url
 from comind_pg.types.jobs import WorkReport
 from comind_pg.types.llm import LLMProvider
 
@@ -62,12 +63,12 @@ class _Client:
 
     def _reach_database(self) -> None:
         try:
-            check_schema(self._wake(), self._settings.connect_timeout)
+            check_schema(self._wake(), self._settings)
         except SchemaError:
             if not self._server:
                 raise
             migrate(self._url)
-            check_schema(self._url, self._settings.connect_timeout)
+            check_schema(self._url, self._settings)
 
 
 class Comind(_Client, Blocking):
@@ -114,8 +115,13 @@ class Comind(_Client, Blocking):
         turn_wait_seconds: How long a turn waits for its thread before it raises `ThreadBusyError`. The default is 120.
         home: The folder for the embedded database and the audit key. The default is in the user's data folder.
         language: The text-search language of new tenants. The default is "english".
-        pool_size: The most connections, beside the engine's one. The default is 10.
+        pool_size: The most connections, beside the engine's one. One tenant gets at most four fifths of them, and the
+            writes of one context three fifths. The default is 10.
         connect_timeout: The seconds to wait for a connection. The default is 10.
+        call_timeout: The seconds to wait for the database to answer one statement, or 0 for no limit. The default is
+            60, and an hour for bulk work such as an import or an erasure.
+        keepalive_seconds: The silence after which a TCP connection is probed, or 0 for never. A dead peer is noticed
+            after about twice as long. The default is 30.
         autonomy: Whether this client runs the background jobs. The default is True.
         cold_after_days: The days of disuse before a memory goes cold. The default is 180.
         trace_retention_days: The age at which a trace loses its prompts, raw replies and tool texts. By default it

@@ -14,7 +14,7 @@ from comind_pg.runtime.llm.routing import ROLES, TASK_CLASSES, RoutedModel, Rout
 from comind_pg.runtime.prompt.tokens import TokenCounter, estimate_tokens
 from comind_pg.runtime.roles import Roles
 from comind_pg.settings import Settings, load_settings
-from comind_pg.store.connecting import libpq_url
+from comind_pg.store.urls import libpq_url
 from comind_pg.types.action import MODEL_TIERS, ModelTier
 from comind_pg.types.jobs import Remediation
 from comind_pg.types.llm import LLMProvider, ToolCallingLLM
@@ -59,6 +59,8 @@ class Options(TypedDict, total=False):
     autonomy: bool | None
     pool_size: int | None
     connect_timeout: float | None
+    call_timeout: float | None
+    keepalive_seconds: int | None
     embedder_url: str | None
     embedder_api_key: str | None
     embedder_dimensions: int | None

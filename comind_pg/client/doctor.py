@@ -4,9 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, Unpack
 from uuid import UUID
 
-import psycopg
-
-from comind_pg.audit.keys import PUBLIC_KEY_ID, KeyRing
+from comind_pg.audit.keys import KEY_FILE_FIX, KEY_FILE_RISK, PUBLIC_KEY_ID, KeyRing
 from comind_pg.autonomy.jobs import runnable_jobs
 from comind_pg.client.configuration import Configured, Options, configure
 from comind_pg.client.session import tenant_names
@@ -14,10 +12,11 @@ from comind_pg.errors import ConfigurationError, DatabaseError, DatabaseUnavaila
 from comind_pg.settings import Settings, default_home
 from comind_pg.store.calls import Call, Jsonb
 from comind_pg.store.citus import is_worker
-from comind_pg.store.connecting import check_schema, connection_options, libpq_url
+from comind_pg.store.connecting import check_schema, connect
 from comind_pg.store.embedded import EmbeddedServer
 from comind_pg.store.failures import MIGRATE_ADVICE, UPGRADE_ADVICE, is_lock_timeout, translated
 from comind_pg.store.psycopg_channels import ConnectionChannel
+from comind_pg.store.urls import libpq_url
 from comind_pg.store.versions import pgvector_finding, server_finding
 from comind_pg.types.checkup import Checkup, Finding
 
@@ -59,12 +58,12 @@ def doctor(
 def _examine(configured: Configured, tenants: list[str]) -> Iterator[Finding]:
     settings = configured.settings
     url = EmbeddedServer(settings.home).url if settings.database_url is None else libpq_url(settings.database_url)
-    with psycopg.connect(url, **connection_options(url, settings.connect_timeout)) as connection:
+    with connect(url, settings) as connection:
         if is_worker(connection):
             raise DatabaseUnavailableError("this is a worker of a Citus cluster, and not its coordinator")
         yield server_finding(connection)
         yield pgvector_finding(connection)
-        check_schema(url, settings.connect_timeout)
+        check_schema(url, settings)
         connection.read_only = True
         # For this transaction alone, so that nothing stays behind on a pooler's connection.
         with connection.transaction():
@@ -104,6 +103,10 @@ def _key_finding(settings: Settings, key_id: str | None) -> Finding:
     def error(message: str, fix: str) -> Finding:
         return Finding(check="audit_key", level="error", message=message, fix=fix)
 
+    keys = KeyRing(settings, (settings.home or default_home()).expanduser())
+    if key_id is None and keys.may_lose_file:
+        message = f"there is no audit secret, so the first seal will register a key file. {KEY_FILE_RISK}"
+        return Finding(check="audit_key", level="warning", message=message, fix=KEY_FILE_FIX)
     if key_id is None:
         return Finding(check="audit_key", level="ok", message="there is none yet: the first seal registers it")
     if key_id == PUBLIC_KEY_ID:
@@ -112,7 +115,7 @@ def _key_finding(settings: Settings, key_id: str | None) -> Finding:
             "set COMIND_AUDIT_HMAC_SECRET, and run `comind-pg audit rotate`",
         )
     try:
-        key = KeyRing(settings, (settings.home or default_home()).expanduser()).for_sealing(key_id)
+        key = keys.for_sealing(key_id)
     except ConfigurationError as problem:
         return error(str(problem), "restore the file from a backup, for this user alone to read")
     if key is None:
@@ -121,6 +124,9 @@ def _key_finding(settings: Settings, key_id: str | None) -> Finding:
             "set COMIND_AUDIT_HMAC_SECRET to that key, or copy its file to COMIND_HOME. "
             "If it is lost, see `comind-pg audit rotate --help`",
         )
+    if keys.may_lose_file:
+        message = f"the audit key {key_id} is only a file in COMIND_HOME. {KEY_FILE_RISK}"
+        return Finding(check="audit_key", level="warning", message=message, fix=KEY_FILE_FIX)
     return Finding(check="audit_key", level="ok", message=f"this process holds the key {key_id}")
 
 

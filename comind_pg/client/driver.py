@@ -1,27 +1,35 @@
 """Each operation is written once, as a generator of effects, and run by a sync or an async driver."""
 
+import asyncio
 import functools
 import inspect
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from types import NoneType
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, get_args, overload
 
 from pydantic import ConfigDict, ValidationError, validate_call
 
-from comind_pg.effects import Effect, Plan, drive, drive_async, local
+from comind_pg.effects import Effect, Plan, Shield, drive, drive_async, local
 from comind_pg.errors import InvalidInputError, UnknownArgumentError
-from comind_pg.store.calls import AsyncChannel, Channel, Query
+from comind_pg.store.calls import NO_LANE, AsyncChannel, Channel, Query
 from comind_pg.store.transactions import Transaction
 from comind_pg.types.base import describe
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
+# How long a shielded query may put off a cancellation. One that takes longer is waiting for something.
+_SHIELD_SECONDS = 3
+
 
 def run(plan: Plan[R], channel: Channel) -> R:
+    lane = NO_LANE
+
     def perform(effect: Effect[Any]) -> object:
+        nonlocal lane
         if isinstance(effect, Query):
-            return channel.run(effect.calls)
+            lane = lane.of(effect)
+            return channel.run(effect.calls, lane)
         if isinstance(effect, Transaction):
             with effect.opened(channel) as held:
                 return run(effect.plan, held)
@@ -30,16 +38,59 @@ def run(plan: Plan[R], channel: Channel) -> R:
     return drive(plan, perform)
 
 
+class _Cancellation:
+    """Holds a task's cancellation back while a shielded query finishes."""
+
+    def __init__(self) -> None:
+        self.is_shielded = False
+        self._held: asyncio.CancelledError | None = None
+
+    def raise_if_held(self) -> None:
+        if error := self._held:
+            self._held = None
+            raise error
+
+    async def shield(self, query: Awaitable[R]) -> R:
+        task = asyncio.ensure_future(query)
+        give_up: asyncio.TimerHandle | None = None
+        while not task.done():
+            if self._held and give_up is None:
+                give_up = task.get_loop().call_later(_SHIELD_SECONDS, task.cancel)
+            try:
+                await asyncio.wait([task])
+            except asyncio.CancelledError as error:
+                self._held = error
+        if give_up:
+            give_up.cancel()
+        if task.cancelled() or task.exception():
+            self.raise_if_held()
+        return task.result()
+
+
 async def run_async(plan: Plan[R], channel: AsyncChannel) -> R:
+    lane, cancellation = NO_LANE, _Cancellation()
+
     async def perform(effect: Effect[Any]) -> object:
+        nonlocal lane
+        if isinstance(effect, Shield):
+            cancellation.is_shielded = effect.is_on
+            return None
+        if isinstance(effect, Query) and cancellation.is_shielded:
+            lane = lane.of(effect)
+            return await cancellation.shield(channel.run(effect.calls, lane))
+        cancellation.raise_if_held()
         if isinstance(effect, Query):
-            return await channel.run(effect.calls)
+            lane = lane.of(effect)
+            return await channel.run(effect.calls, lane)
         if isinstance(effect, Transaction):
             async with effect.opened_async(channel) as held:
                 return await run_async(effect.plan, held)
         return await local(effect).perform_async()
 
-    return await drive_async(plan, perform)
+    try:
+        return await drive_async(plan, perform)
+    finally:
+        cancellation.raise_if_held()
 
 
 class operation(Generic[P, R]):

@@ -110,7 +110,7 @@ class Session:
         return kind.model_validate(row)
 
     def write_calls(self, calls: Sequence[Call]) -> Plan[list[Any]]:
-        rows = yield from Query(calls)
+        rows = yield from Query(calls, is_write=True)
         self.services.written.add(self.tenant)
         return rows
 

@@ -10,7 +10,7 @@ from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from comind_pg.effects import Plan, Wait, drive, local
+from comind_pg.effects import Plan, Wait, drive, local, shielded
 from comind_pg.errors import ComindError, ModelError, ThreadBusyError, TurnError
 from comind_pg.providers.retry import RetryPolicy
 from comind_pg.runtime.agent import Agent, Turn
@@ -63,7 +63,8 @@ def _steps(
     events: Sequence[Event],
 ) -> Plan[Trace]:
     # 1. Take the thread, and commit the message. A request that has been answered before gets that turn's trace.
-    begun = yield from _begin(store, request, agent.wait_seconds)
+    # It is shielded, or a cancellation could leave the thread taken by a turn whose id we never learn.
+    begun = yield from shielded(_begin(store, request, agent.wait_seconds))
     if isinstance(begun, Trace):
         return begun
     turn = agent.turn(store, request, begun, options)
@@ -124,7 +125,7 @@ def _steps(
     except BaseException as error:
         # A failed or cancelled turn frees its thread too, and leaves a trace with whatever response it had.
         with suppress(ComindError):
-            trace = yield from _finish(store, turn, _failed(record, error), events)
+            trace = yield from shielded(_finish(store, turn, _failed(record, error), events))
             if isinstance(error, TurnError):
                 error.trace = trace
         raise

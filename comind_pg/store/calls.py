@@ -1,10 +1,10 @@
 """A call of a public function, and the channel that makes it, described apart from any driver."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from pgvector import HalfVector
 from pydantic_core import from_json
@@ -20,6 +20,7 @@ class Jsonb:
     """Marks an argument as jsonb. It travels as text, which every driver can send."""
 
     def __init__(self, value: object) -> None:
+        self.value = value
         self.text = json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=_as_json_text)
 
 
@@ -38,6 +39,15 @@ class Call:
             if value is not None
         }
 
+    @property
+    def context(self) -> str | None:
+        """The context that it names, as an argument, or in the first of the memories that it stores."""
+        fields: object = self.arguments
+        if isinstance(stored := self.arguments.get("memories") or self.arguments.get("input"), Jsonb):
+            fields = next(iter(stored.value), None) if isinstance(stored.value, list) else stored.value
+        context = fields.get("context") if isinstance(fields, Mapping) else None
+        return context.strip("/") if isinstance(context, str) else None
+
     def statement(self, placeholder: str) -> str:
         """The rows come back as one JSON text, whatever row factory or loaders the connection has."""
         arguments = ", ".join(
@@ -51,6 +61,29 @@ class Query(Effect[list[Any]]):
     """Makes the calls, all or none, and gives the rows of them all."""
 
     calls: Sequence[Call]
+    is_write: bool = False
+
+
+class Lane(NamedTuple):
+    """Calls that may all be held up by the same lock. A pool keeps connections for the other lanes."""
+
+    tenant: str | None = None
+    # None where the calls name only ids.
+    context: str | None = None
+    is_write: bool = False
+
+    def of(self, query: Query) -> "Lane":
+        """The lane of a plan's next query. A turn names its context once, and its later calls stay in it."""
+        tenant, context = self.tenant, self.context
+        for call in query.calls[:1]:
+            if isinstance(named := call.arguments.get("tenant"), str):
+                tenant = named
+            if context is None:
+                context = call.context
+        return Lane(tenant, context, query.is_write)
+
+
+NO_LANE = Lane()
 
 
 def rows_of(replies: Sequence[str]) -> list[Any]:
@@ -58,10 +91,10 @@ def rows_of(replies: Sequence[str]) -> list[Any]:
 
 
 class Channel(Protocol):
-    def run(self, calls: Sequence[Call]) -> list[Any]:
+    def run(self, calls: Sequence[Call], lane: Lane = NO_LANE) -> list[Any]:
         """Make the calls, all or none, and return their rows."""
 
 
 class AsyncChannel(Protocol):
-    async def run(self, calls: Sequence[Call]) -> list[Any]:
-        """Make the calls, all or none, and return their rows."""
+    def run(self, calls: Sequence[Call], lane: Lane = NO_LANE) -> Awaitable[list[Any]]:
+        """Make the calls, all or none, and return their rows. Another task may await it."""

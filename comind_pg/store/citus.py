@@ -5,6 +5,7 @@ from typing import Any
 import psycopg
 
 from comind_pg.errors import InvalidInputError
+from comind_pg.settings import Settings
 from comind_pg.store.connecting import check_schema, connection_options
 from comind_pg.store.failures import translated
 from comind_pg.store.migrations.revisions import read
@@ -20,10 +21,10 @@ def is_worker(connection: psycopg.Connection[Any]) -> bool:
     )
 
 
-def distribute(url: str, timeout: float, shards: int | None) -> None:
-    with translated(), psycopg.connect(url, **connection_options(url, timeout)) as connection:
+def distribute(url: str, settings: Settings, shards: int | None) -> None:
+    with translated(), psycopg.connect(url, **connection_options(url, settings)) as connection:
         connection.execute(read("sql/citus/prerequisites.sql"))
-        check_schema(url, timeout)
+        check_schema(url, settings)
         connection.execute(BEGIN)
         if shards is not None:
             [(present,)] = connection.execute(_SHARDS).fetchall()

@@ -14,10 +14,17 @@ _RETRIES = 3
 _LOST_A_RACE = ("40001", "40P01")
 
 
+def begin_statement(mode: str = "READ COMMITTED") -> str:
+    """Opens a transaction of our own, whatever the session's defaults. It stays read-only if they say so."""
+    return f"BEGIN ISOLATION LEVEL {mode}; SET LOCAL extra_float_digits = 1"
+
+
 class Atomicity(Enum):
     """The statements that begin, commit and roll back a group of calls."""
 
     TRANSACTION = (("BEGIN",), ("COMMIT",), ("ROLLBACK",))
+    # On a connection of our own whose defaults will not do: even a lone call needs it.
+    PINNED = ((begin_statement(),), ("COMMIT",), ("ROLLBACK",))
     # In the caller's transaction: a refused call must not abort the caller's other work.
     SAVEPOINT = (
         ("SAVEPOINT comind_call",),
@@ -31,7 +38,7 @@ class Atomicity(Enum):
 def exchange(calls: Sequence[Call], placeholder: str, atomicity: Atomicity) -> Generator[Statement, Any, list[Any]]:
     """Yields statements, and is sent the one value that each returns."""
     # A transaction of our own that lost a race has changed nothing, and can simply run again.
-    retries = _RETRIES if atomicity is Atomicity.TRANSACTION else 0
+    retries = _RETRIES if atomicity in (Atomicity.TRANSACTION, Atomicity.PINNED) else 0
     for _ in range(retries):
         try:
             return (yield from _attempt(calls, placeholder, atomicity))

@@ -30,7 +30,7 @@ def translate(error: BaseException) -> errors.ComindError:
         return errors.DatabaseUnavailableError("this client has been closed")
     if isinstance(error, PoolTimeout):
         return errors.DatabaseUnavailableError(
-            f"the database is unreachable, or all pool_size connections are busy: {error}"
+            "the database is unreachable, or takes no more connections: none could be made within connect_timeout"
         )
     state: str = getattr(error, "sqlstate", None) or getattr(error, "pgcode", None) or ""
     message = (

@@ -3,9 +3,11 @@
 import asyncio
 import select
 import threading
+import time
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from pgvector import HalfVector
@@ -15,21 +17,27 @@ from psycopg.pq import TransactionStatus
 from psycopg.rows import tuple_row
 from psycopg_pool import AsyncConnectionPool, ConnectionPool
 
-from comind_pg.effects import drive, drive_async
+from comind_pg.effects import Wait, drive, drive_async
 from comind_pg.errors import DatabaseUnavailableError
 from comind_pg.processes import PerProcess
 from comind_pg.settings import Settings
-from comind_pg.store.calls import Call
-from comind_pg.store.connecting import connection_options
+from comind_pg.store.calls import NO_LANE, Call, Lane
+from comind_pg.store.connecting import connect, connection_options, prepare, prepare_async
+from comind_pg.store.deadlines import AsyncOwnConnection, OwnConnection, is_bulk, seconds_allowed
 from comind_pg.store.exchange import Atomicity, Statement, exchange
 from comind_pg.store.failures import translated
+from comind_pg.store.shares import Shares
 
 _PLACEHOLDER = "%({})s"
 
 
 def _atomicity(connection: Connection[Any] | AsyncConnection[Any]) -> Atomicity:
     is_free = connection.autocommit and connection.pgconn.transaction_status == TransactionStatus.IDLE
-    return Atomicity.TRANSACTION if is_free else Atomicity.SAVEPOINT
+    if not is_free:
+        return Atomicity.SAVEPOINT
+    if isinstance(connection, OwnConnection | AsyncOwnConnection) and connection.needs_pinning:
+        return Atomicity.PINNED
+    return Atomicity.TRANSACTION
 
 
 def _send_vectors_in_binary(cursor: Cursor[Any] | AsyncCursor[Any]) -> None:
@@ -41,7 +49,7 @@ class ConnectionChannel:
     def __init__(self, connection: Connection[Any], atomicity: Atomicity | None = None) -> None:
         self._connection, self._atomicity = connection, atomicity
 
-    def run(self, calls: Sequence[Call]) -> list[Any]:
+    def run(self, calls: Sequence[Call], lane: Lane = NO_LANE) -> list[Any]:
         with translated():
             return drive(exchange(calls, _PLACEHOLDER, self._atomicity or _atomicity(self._connection)), self._execute)
 
@@ -56,7 +64,7 @@ class AsyncConnectionChannel:
     def __init__(self, connection: AsyncConnection[Any], atomicity: Atomicity | None = None) -> None:
         self._connection, self._atomicity = connection, atomicity
 
-    async def run(self, calls: Sequence[Call]) -> list[Any]:
+    async def run(self, calls: Sequence[Call], lane: Lane = NO_LANE) -> list[Any]:
         with translated():
             return await drive_async(
                 exchange(calls, _PLACEHOLDER, self._atomicity or _atomicity(self._connection)), self._execute
@@ -80,7 +88,7 @@ def _is_disconnected(connection: Connection[Any] | AsyncConnection[Any]) -> bool
 
 def _pool_options(url: str, settings: Settings) -> dict[str, Any]:
     return {
-        "kwargs": connection_options(url, settings.connect_timeout),
+        "kwargs": connection_options(url, settings),
         "min_size": 1,
         "max_size": settings.pool_size,
         "timeout": settings.connect_timeout,
@@ -96,28 +104,43 @@ class PoolChannel:
     def __init__(self, url: str, settings: Settings, wake: Callable[[], str], on_open: Callable[[], None]) -> None:
         """`wake` gives the URL before each new connection, and may start the server. A forked child opens anew."""
 
-        def opened() -> ConnectionPool[Connection[Any]]:
-            pool: ConnectionPool[Connection[Any]] = ConnectionPool(wake, **_pool_options(url, settings))
+        def opened() -> ConnectionPool[OwnConnection]:
+            pool = ConnectionPool(
+                wake,
+                connection_class=OwnConnection,
+                configure=partial(prepare, settings=settings),
+                **_pool_options(url, settings),
+            )
             pool.open()
             on_open()
             return pool
 
+        self._settings = settings
+        self._shares = PerProcess(partial(Shares, settings))
         self._pool = PerProcess(opened)
         self._pool.get()
 
-    def run(self, calls: Sequence[Call]) -> list[Any]:
-        with translated(), self.connection() as connection:
+    def run(self, calls: Sequence[Call], lane: Lane = NO_LANE) -> list[Any]:
+        with translated(), self.connection(lane, is_bulk=is_bulk(calls)) as connection:
             return ConnectionChannel(connection).run(calls)
 
     @contextmanager
-    def connection(self) -> Iterator[Connection[Any]]:
-        # The pool's own check pauses longer after each dead connection, and a restart kills them all.
-        while True:
-            with self._pool.get().connection() as connection:
-                if not _is_disconnected(connection):
-                    yield connection
-                    return
-                connection.close()
+    def connection(self, lane: Lane, *, is_bulk: bool) -> Iterator[OwnConnection]:
+        shares, seconds = self._shares.get(), self._settings.connect_timeout
+        deadline = time.monotonic() + seconds
+        with shares.ticket(lane) as ticket:
+            if not ticket.done():
+                Wait(seconds, ticket).perform()
+            if not ticket.done():
+                raise shares.refusal(lane)
+            # The pool's own check pauses longer after each dead connection, and a restart kills them all.
+            while True:
+                with self._pool.get().connection(deadline - time.monotonic()) as connection:
+                    if not _is_disconnected(connection):
+                        connection.seconds_allowed = seconds_allowed(self._settings, is_bulk=is_bulk)
+                        yield connection
+                        return
+                    connection.close()
 
     def close(self) -> None:
         if pool := self._pool.if_made:
@@ -127,23 +150,24 @@ class PoolChannel:
 @dataclass
 class _LockedConnection:
     lock: threading.Lock = field(default_factory=threading.Lock)
-    connection: Connection[Any] | None = None
+    connection: OwnConnection | None = None
 
 
 class SingleConnectionChannel:
     """One connection that threads take in turn, made at first use and again when it is lost."""
 
-    def __init__(self, url: str, timeout: float) -> None:
-        self._url, self._timeout = url, timeout
+    def __init__(self, url: str, settings: Settings) -> None:
+        self._url, self._settings = url, settings
         self._shared = PerProcess(_LockedConnection)
 
-    def run(self, calls: Sequence[Call]) -> list[Any]:
+    def run(self, calls: Sequence[Call], lane: Lane = NO_LANE) -> list[Any]:
         shared = self._shared.get()
         with shared.lock, translated():
             if shared.connection and not shared.connection.closed and _is_disconnected(shared.connection):
                 shared.connection.close()
             if shared.connection is None or shared.connection.closed:
-                shared.connection = Connection.connect(self._url, **connection_options(self._url, self._timeout))
+                shared.connection = connect(self._url, self._settings)
+            shared.connection.seconds_allowed = seconds_allowed(self._settings, is_bulk=is_bulk(calls))
             return ConnectionChannel(shared.connection).run(calls)
 
     def close(self) -> None:
@@ -160,24 +184,37 @@ class AsyncPoolChannel:
         async def wake_aside() -> str:
             return await asyncio.to_thread(wake)
 
-        self._pool: AsyncConnectionPool[AsyncConnection[Any]] = AsyncConnectionPool(
-            wake_aside, **_pool_options(url, settings)
+        self._settings = settings
+        self._shares = Shares(settings)
+        self._pool = AsyncConnectionPool(
+            wake_aside,
+            connection_class=AsyncOwnConnection,
+            configure=partial(prepare_async, settings=settings),
+            **_pool_options(url, settings),
         )
 
-    async def run(self, calls: Sequence[Call]) -> list[Any]:
+    async def run(self, calls: Sequence[Call], lane: Lane = NO_LANE) -> list[Any]:
         with translated():
-            async with self.connection() as connection:
+            async with self.connection(lane, is_bulk=is_bulk(calls)) as connection:
                 return await AsyncConnectionChannel(connection).run(calls)
 
     @asynccontextmanager
-    async def connection(self) -> AsyncIterator[AsyncConnection[Any]]:
+    async def connection(self, lane: Lane, *, is_bulk: bool) -> AsyncIterator[AsyncOwnConnection]:
         await self._pool.open()
-        while True:
-            async with self._pool.connection() as connection:
-                if not _is_disconnected(connection):
-                    yield connection
-                    return
-                await connection.close()
+        seconds = self._settings.connect_timeout
+        deadline = time.monotonic() + seconds
+        with self._shares.ticket(lane) as ticket:
+            if not ticket.done():
+                await Wait(seconds, ticket).perform_async()
+            if not ticket.done():
+                raise self._shares.refusal(lane)
+            while True:
+                async with self._pool.connection(deadline - time.monotonic()) as connection:
+                    if not _is_disconnected(connection):
+                        connection.seconds_allowed = seconds_allowed(self._settings, is_bulk=is_bulk)
+                        yield connection
+                        return
+                    await connection.close()
 
     async def close(self) -> None:
         await self._pool.close()
@@ -207,8 +244,8 @@ class LazyAsyncPoolChannel:
                 opening.pool = self._open_pool()
             return opening.pool
 
-    async def run(self, calls: Sequence[Call]) -> list[Any]:
-        return await (await self.opened()).run(calls)
+    async def run(self, calls: Sequence[Call], lane: Lane = NO_LANE) -> list[Any]:
+        return await (await self.opened()).run(calls, lane)
 
     async def close(self) -> None:
         opening = self._opening.get()

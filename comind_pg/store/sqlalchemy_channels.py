@@ -1,6 +1,6 @@
 """Calls over a SQLAlchemy connection or session of the caller's, on any PostgreSQL driver."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
 from typing import Any
 
 from pgvector import HalfVector
@@ -11,7 +11,7 @@ from sqlalchemy.orm import Session, scoped_session
 
 from comind_pg.effects import drive
 from comind_pg.errors import DatabaseError, InvalidInputError
-from comind_pg.store.calls import Call
+from comind_pg.store.calls import NO_LANE, Call, Lane
 from comind_pg.store.exchange import Atomicity, Statement, exchange
 from comind_pg.store.failures import translate
 
@@ -46,7 +46,7 @@ class SqlAlchemyChannel:
     def __init__(self, source: Connection | Session | scoped_session[Any]) -> None:
         self._source = source
 
-    def run(self, calls: Sequence[Call]) -> list[Any]:
+    def run(self, calls: Sequence[Call], lane: Lane = NO_LANE) -> list[Any]:
         return _run(self._source, calls)
 
 
@@ -54,6 +54,7 @@ class AsyncSqlAlchemyChannel:
     def __init__(self, source: AsyncConnection | AsyncSession | async_scoped_session[Any]) -> None:
         self._source = source
 
-    async def run(self, calls: Sequence[Call]) -> list[Any]:
+    def run(self, calls: Sequence[Call], lane: Lane = NO_LANE) -> Awaitable[list[Any]]:
+        # A scoped session is that of the task which calls, and not of the one which awaits.
         source = self._source() if isinstance(self._source, async_scoped_session) else self._source
-        return await source.run_sync(_run, calls)
+        return source.run_sync(_run, calls)

@@ -8,6 +8,15 @@ BEGIN
     FOR v_function IN SELECT p.oid FROM pg_proc p WHERE p.pronamespace = 'comind'::regnamespace LOOP
         EXECUTE format('ALTER ROUTINE %s SET jit = off SET max_parallel_workers_per_gather = 0', v_function);
     END LOOP;
+    -- Nor may a session's settings change what a function does. A body is parsed at first use, backslashes and all.
+    FOR v_function IN
+        SELECT p.oid FROM pg_proc p
+        WHERE p.pronamespace = 'comind'::regnamespace OR p.pronamespace = 'comind_analytics'::regnamespace AND p.prosecdef
+    LOOP
+        EXECUTE format(
+            'ALTER ROUTINE %s SET standard_conforming_strings = on SET DateStyle = %L SET extra_float_digits = 1',
+            v_function, 'ISO, YMD');
+    END LOOP;
 END
 $$;
 

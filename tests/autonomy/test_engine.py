@@ -213,8 +213,9 @@ def test_four_workers_apply_each_effect_once_to_a_hundred_tenants(client, url, a
     assert all(db.tenant(tenant).verify_audit().ok for tenant in tenants[::10])
 
 
-def test_a_worker_stops_cleanly_on_sigterm_and_another_resumes_a_killed_ones_job(client, url):
+def test_a_worker_stops_cleanly_on_sigterm_and_another_resumes_a_killed_ones_job(client, url, monkeypatch):
     """Case 26."""
+    monkeypatch.setenv("COMIND_AUDIT_HMAC_SECRET", "so that the worker has nothing to warn of")
     mind = client(embedder="none", autonomy=False).tenant("acme")
     mind.remember_many(notes(50))
     with StandIn(HANG) as server:

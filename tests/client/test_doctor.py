@@ -42,6 +42,11 @@ MENDED_BY_SQL = {
 }
 
 
+@pytest.fixture(autouse=True)
+def _audit_secret(monkeypatch):
+    monkeypatch.setenv("COMIND_AUDIT_HMAC_SECRET", "as a deployment should have")
+
+
 @pytest.fixture
 def app_url(url, new_role):
     return new_role(url, "IN ROLE comind_app")[1]
@@ -135,10 +140,11 @@ def test_a_database_that_cannot_be_checked_is_a_finding(url, empty_url, new_role
         assert "locks the tables" in problems(url, connect_timeout=0.1)[-1].fix
 
 
-def test_the_audit_key(mind, app_url, tmp_path):
+def test_the_audit_key(mind, app_url, tmp_path, monkeypatch):
     mind.remember("I moved to Oslo")
     mind.seal_audit()
     assert problems(app_url) == []
+    monkeypatch.delenv("COMIND_AUDIT_HMAC_SECRET")
     for elsewhere in ({"home": tmp_path}, {"audit_hmac_secret": "another"}):
         [finding] = problems(app_url, **elsewhere)
         assert (finding.check, finding.level) == ("audit_key", "error") and "does not hold" in finding.message
@@ -146,7 +152,8 @@ def test_the_audit_key(mind, app_url, tmp_path):
     assert "damaged" in problems(app_url, home=tmp_path)[0].message
 
 
-def test_the_public_audit_key_is_an_error(url, app_url, tmp_path):
+def test_the_public_audit_key_is_an_error(url, app_url, tmp_path, monkeypatch):
+    monkeypatch.delenv("COMIND_AUDIT_HMAC_SECRET")
     (blocked := tmp_path / "file").touch()
     with Comind(url, embedder="none", home=blocked / "home", audit_insecure_fallback=True) as db:
         db.tenant("acme").remember("I moved to Oslo")

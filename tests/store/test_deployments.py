@@ -39,6 +39,7 @@ def servers():
 @pytest.fixture(autouse=True)
 def _default_settings_and_no_warning(monkeypatch, caplog):
     monkeypatch.delenv("COMIND_AUTONOMY")
+    monkeypatch.setenv("COMIND_AUDIT_HMAC_SECRET", "as a deployment should have")
     yield
     assert [record.getMessage() for record in caplog.get_records("call") if record.levelno >= logging.WARNING] == []
 
@@ -125,9 +126,11 @@ def test_a_replica_serves_recall_from_the_graph_and_refuses_writes(servers):
 
 
 @pytest.mark.skipif(not PGBOUNCER, reason="PgBouncer is not installed: apt-get install pgbouncer")
-def test_two_tenants_share_one_connection_through_pgbouncer(servers):
+@pytest.mark.parametrize("isolation", ["read committed", "repeatable read"])
+def test_two_tenants_share_one_connection_through_pgbouncer(servers, isolation):
     server, tenants, rounds = servers("18"), ["ann", "bob"], range(25)
     name = migrated(server)
+    server.execute(f"ALTER DATABASE {name} SET default_transaction_isolation = '{isolation}'")
 
     def check(tenant, hits, text):
         assert text in contents(hits) and {hit.content.split()[0] for hit in hits} == {tenant}
@@ -161,3 +164,6 @@ def test_two_tenants_share_one_connection_through_pgbouncer(servers):
             assert db.tenant("ann").run_agent("Hello").status == "completed"
             eventually(lambda: db.tenant("ann").status().unsealed == 0)
             assert all(db.tenant(tenant).verify_audit().ok for tenant in tenants)
+            db.tenant("bob").forget(everything=True)
+            assert db.tenant("bob").status().memories == 0
+            assert bystander.execute("SHOW transaction_isolation").fetchone() == (isolation,)

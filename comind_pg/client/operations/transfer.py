@@ -29,7 +29,8 @@ def export_tenant(
         NotFoundError: The tenant has nothing to export.
     """
     with opened(file, for_writing=True) as stream:
-        export = yield from Transaction(_export(session, stream, on_progress), "REPEATABLE READ, READ ONLY")
+        plan = _export(session, stream, on_progress)
+        export = yield from Transaction(plan, "REPEATABLE READ, READ ONLY", session.tenant)
     return export
 
 
@@ -55,7 +56,9 @@ def import_tenant(
                 f"the export is of tenant {name!r}, not {session.tenant!r}. The name is part of every audit seal, "
                 "so a tenant can be imported only under its own"
             )
-        export = yield from Transaction(_restore(session, reader, verify, on_progress), "READ COMMITTED")
+        export = yield from Transaction(
+            _restore(session, reader, verify, on_progress), "READ COMMITTED", session.tenant
+        )
     session.services.written.add(session.tenant)
     return export
 

@@ -2,21 +2,26 @@
 
 import psycopg
 
-from comind_pg.settings import load_settings
-from comind_pg.store.connecting import connection_options, libpq_url
+from comind_pg.settings import Settings, load_settings
+from comind_pg.store.connecting import connection_options
 from comind_pg.store.embedded import EmbeddedServer
 from comind_pg.store.failures import translated
 from comind_pg.store.migrations import scripts
 from comind_pg.store.migrations.revisions import BASE
 from comind_pg.store.migrations.scripts import LOCK_TIMEOUT, WAIT, Timeouts
+from comind_pg.store.urls import libpq_url
 
 # Whoever waited for the lock must see what its holder committed, and a role's limit for queries is not meant for this.
-BEGIN = "BEGIN ISOLATION LEVEL READ COMMITTED;\nSET LOCAL statement_timeout = 0;"
+BEGIN = (
+    "BEGIN ISOLATION LEVEL READ COMMITTED;\n"
+    "SET LOCAL statement_timeout = 0;\n"
+    "SET LOCAL standard_conforming_strings = on;"
+)
 
 
-def apply(url: str, timeout: float, script: str) -> str:
+def apply(url: str, settings: Settings, script: str) -> str:
     """Returns the revision that the script left the database at."""
-    with translated(), psycopg.connect(url, **connection_options(url, timeout)) as connection:
+    with translated(), psycopg.connect(url, **connection_options(url, settings)) as connection:
         connection.execute(BEGIN)
         connection.execute(script)
         [[revision]] = connection.execute("SELECT current_setting('comind.revision')").fetchall()
@@ -26,7 +31,7 @@ def apply(url: str, timeout: float, script: str) -> str:
 def run_script(url: str | None, script: str) -> str:
     settings = load_settings(database_url=url)
     url = EmbeddedServer(settings.home).start() if settings.database_url is None else settings.database_url
-    return apply(libpq_url(url), settings.connect_timeout, script)
+    return apply(libpq_url(url), settings, script)
 
 
 def migrate(url: str | None = None, *, to: str = "head", lock_timeout: float = LOCK_TIMEOUT, wait: float = WAIT) -> str:
