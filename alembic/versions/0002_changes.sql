@@ -34,6 +34,9 @@ CREATE OR REPLACE FUNCTION comind.add_goal(tenant text, text text, context text 
  SET search_path FROM CURRENT
  SET jit TO 'off'
  SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
 AS $function$
 DECLARE
     v_outer text := enter_tenant(tenant);
@@ -66,6 +69,9 @@ CREATE OR REPLACE FUNCTION comind.apply_recommendation(tenant text, id uuid)
  SET search_path FROM CURRENT
  SET jit TO 'off'
  SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
 AS $function$
 DECLARE
     v_outer text := enter_tenant(tenant);
@@ -107,6 +113,9 @@ CREATE OR REPLACE FUNCTION comind.approvals(tenant text, "limit" integer DEFAULT
  SET search_path FROM CURRENT
  SET jit TO 'off'
  SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
 AS $function$
 DECLARE
     v_outer text := enter_tenant(tenant);
@@ -128,6 +137,9 @@ CREATE OR REPLACE FUNCTION comind.approve(tenant text, id uuid)
  SET search_path FROM CURRENT
  SET jit TO 'off'
  SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
 AS $function$
 DECLARE
     v_outer text := enter_tenant(tenant);
@@ -146,6 +158,9 @@ CREATE OR REPLACE FUNCTION comind.archive_traces(tenant text, retention_days dou
  SET lock_timeout TO '2s'
  SET jit TO 'off'
  SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
 AS $function$
 DECLARE
     v_outer text := enter_tenant(tenant);
@@ -172,6 +187,20 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind.audit_key()
+ RETURNS text
+ LANGUAGE sql
+ STABLE SECURITY DEFINER
+ SET search_path FROM CURRENT
+ SET jit TO 'off'
+ SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
+AS $function$
+    SELECT k.key_id FROM audit_keys k ORDER BY k.generation DESC LIMIT 1
+$function$;
+
 CREATE OR REPLACE FUNCTION comind.audit_log(tenant text, after bigint DEFAULT 0, "limit" integer DEFAULT 100)
  RETURNS SETOF comind.audit_entry
  LANGUAGE plpgsql
@@ -179,6 +208,9 @@ CREATE OR REPLACE FUNCTION comind.audit_log(tenant text, after bigint DEFAULT 0,
  SET search_path FROM CURRENT
  SET jit TO 'off'
  SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
 AS $function$
 DECLARE
     v_outer text := enter_tenant(tenant);
@@ -198,6 +230,30 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind.audit_outside_chain(tenant text)
+ RETURNS TABLE(unsealed bigint, first_stray uuid)
+ LANGUAGE plpgsql
+ STABLE SECURITY DEFINER
+ SET search_path FROM CURRENT
+ SET jit TO 'off'
+ SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
+AS $function$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+BEGIN
+    RETURN QUERY
+    SELECT (SELECT count(*) FROM audit_unsealed u WHERE u.tenant = audit_outside_chain.tenant), (
+        SELECT e.id FROM audit_events e WHERE e.tenant = audit_outside_chain.tenant
+        EXCEPT SELECT s.event_id FROM audit_seals s WHERE s.tenant = audit_outside_chain.tenant
+        EXCEPT SELECT u.event_id FROM audit_unsealed u WHERE u.tenant = audit_outside_chain.tenant
+        ORDER BY 1 LIMIT 1);
+    PERFORM leave_tenant(v_outer);
+END
+$function$;
+
 CREATE OR REPLACE FUNCTION comind.audit_to_seal(tenant text, "limit" integer DEFAULT 1000)
  RETURNS TABLE(key_id text, head_position bigint, head_mac text, entries comind.audit_entry[])
  LANGUAGE plpgsql
@@ -205,6 +261,9 @@ CREATE OR REPLACE FUNCTION comind.audit_to_seal(tenant text, "limit" integer DEF
  SET search_path FROM CURRENT
  SET jit TO 'off'
  SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
 AS $function$
 DECLARE
     v_outer text := enter_tenant(tenant);
@@ -235,6 +294,9 @@ CREATE OR REPLACE FUNCTION comind.begin_call(tenant text, turn_id uuid, run inte
  SET enable_seqscan TO 'off'
  SET jit TO 'off'
  SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
 AS $function$
 DECLARE
     v_outer text := enter_tenant(tenant);
@@ -297,6 +359,9 @@ CREATE OR REPLACE FUNCTION comind.begin_import(tenant text, revision text)
  SET search_path FROM CURRENT
  SET jit TO 'off'
  SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
 AS $function$
 DECLARE
     v_outer text := enter_tenant(tenant);
@@ -332,6 +397,9 @@ CREATE OR REPLACE FUNCTION comind.begin_reembedding(tenant text, model text, dim
  SET search_path FROM CURRENT
  SET jit TO 'off'
  SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
 AS $function$
 DECLARE
     v_outer text := enter_tenant(tenant);
@@ -361,6 +429,9 @@ CREATE OR REPLACE FUNCTION comind.begin_turn(tenant text, input jsonb, idempoten
  SET enable_seqscan TO 'off'
  SET jit TO 'off'
  SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
 AS $function$
 DECLARE
     v_outer text := enter_tenant(tenant);
@@ -453,6 +524,9 @@ CREATE OR REPLACE FUNCTION comind.branch(tenant text, context text DEFAULT NULL:
  SET search_path FROM CURRENT
  SET jit TO 'off'
  SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
 AS $function$
 DECLARE
     v_outer text := enter_tenant(tenant);
@@ -513,6 +587,9 @@ CREATE OR REPLACE FUNCTION comind.branches(tenant text, id uuid DEFAULT NULL::uu
  SET plan_cache_mode TO 'force_custom_plan'
  SET jit TO 'off'
  SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
 AS $function$
 DECLARE
     v_outer text := enter_tenant(tenant);
@@ -531,6 +608,31 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind.cancel_reembedding(tenant text, wait_seconds double precision DEFAULT 1)
+ RETURNS boolean
+ LANGUAGE plpgsql
+ SECURITY DEFINER
+ SET search_path FROM CURRENT
+ SET jit TO 'off'
+ SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
+AS $function$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    v_was_moving boolean := EXISTS (SELECT FROM reembeddings r WHERE r.tenant = cancel_reembedding.tenant);
+BEGIN
+    PERFORM refuse_unknown_tenant(tenant);
+    IF v_was_moving THEN
+        PERFORM lock_tenant_briefly(tenant, wait_seconds);
+        PERFORM end_reembedding(tenant);
+    END IF;
+    PERFORM leave_tenant(v_outer);
+    RETURN v_was_moving;
+END
+$function$;
+
 CREATE OR REPLACE FUNCTION comind.capabilities(tenant text)
  RETURNS TABLE(operation text, tool text, version integer, successes integer, is_stable boolean, tier text, resting_until timestamp with time zone)
  LANGUAGE plpgsql
@@ -538,6 +640,9 @@ CREATE OR REPLACE FUNCTION comind.capabilities(tenant text)
  SET search_path FROM CURRENT
  SET jit TO 'off'
  SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
 AS $function$
 DECLARE
     v_outer text := enter_tenant(tenant);
@@ -564,6 +669,9 @@ CREATE OR REPLACE FUNCTION comind.check_database(worker jsonb)
  SET search_path FROM CURRENT
  SET jit TO 'off'
  SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
 AS $function$
 DECLARE
     w worker := read_worker(worker);
@@ -626,6 +734,9 @@ CREATE OR REPLACE FUNCTION comind.check_tenant(tenant text, worker jsonb, dimens
  SET search_path FROM CURRENT
  SET jit TO 'off'
  SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
 AS $function$
 DECLARE
     v_outer text := enter_tenant(tenant);
@@ -714,6 +825,9 @@ CREATE OR REPLACE FUNCTION comind.claim_job(tenant text, worker jsonb, OUT claim
  SET enable_bitmapscan TO 'off'
  SET jit TO 'off'
  SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
 AS $function$
 DECLARE
     v_outer text := enter_tenant(tenant);
@@ -781,6 +895,9 @@ CREATE OR REPLACE FUNCTION comind.close(tenant text, id uuid)
  SET search_path FROM CURRENT
  SET jit TO 'off'
  SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
 AS $function$
 DECLARE
     v_outer text := enter_tenant(tenant);
@@ -799,6 +916,9 @@ CREATE OR REPLACE FUNCTION comind.conclude(tenant text, type text, content text,
  SET enable_seqscan TO 'off'
  SET jit TO 'off'
  SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
 AS $function$
 DECLARE
     v_outer text := enter_tenant(tenant);
@@ -893,6 +1013,9 @@ CREATE OR REPLACE FUNCTION comind.consolidate(tenant text, "limit" integer DEFAU
  SET lock_timeout TO '2s'
  SET jit TO 'off'
  SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
 AS $function$
 DECLARE
     v_outer text := enter_tenant(tenant);
@@ -941,6 +1064,29 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind.contexts(tenant text, context text DEFAULT ''::text)
+ RETURNS SETOF text
+ LANGUAGE plpgsql
+ STABLE SECURITY DEFINER
+ SET search_path FROM CURRENT
+ SET jit TO 'off'
+ SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
+AS $function$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    v_context text := context_path(context);
+BEGIN
+    IF EXISTS (SELECT FROM memories m WHERE m.tenant = contexts.tenant AND m.context = v_context) THEN
+        RETURN NEXT v_context;
+    END IF;
+    RETURN QUERY SELECT unnest(descendants(tenant, v_context));
+    PERFORM leave_tenant(v_outer);
+END
+$function$;
+
 CREATE OR REPLACE FUNCTION comind.cool(tenant text, now timestamp with time zone DEFAULT NULL::timestamp with time zone, cold_after_days double precision DEFAULT 180, "limit" integer DEFAULT 200)
  RETURNS TABLE(examined integer, cooled integer)
  LANGUAGE plpgsql
@@ -949,6 +1095,9 @@ CREATE OR REPLACE FUNCTION comind.cool(tenant text, now timestamp with time zone
  SET lock_timeout TO '2s'
  SET jit TO 'off'
  SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
 AS $function$
 DECLARE
     v_outer text := enter_tenant(tenant);
@@ -990,6 +1139,28 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind.daily_stats(tenant text, since timestamp with time zone DEFAULT NULL::timestamp with time zone, context text DEFAULT ''::text)
+ RETURNS SETOF comind.day_stats
+ LANGUAGE plpgsql
+ STABLE SECURITY DEFINER
+ SET search_path FROM CURRENT
+ SET plan_cache_mode TO 'force_custom_plan'
+ SET jit TO 'off'
+ SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
+AS $function$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    v_context text := context_path(context);
+BEGIN
+    PERFORM refuse(time_problem('since', since));
+    RETURN QUERY SELECT * FROM daily_efficiency(tenant, since, v_context) d ORDER BY d.day;
+    PERFORM leave_tenant(v_outer);
+END
+$function$;
+
 CREATE OR REPLACE FUNCTION comind.drop_old_vectors(tenant text, after bigint DEFAULT NULL::bigint, "limit" integer DEFAULT 1000)
  RETURNS bigint
  LANGUAGE plpgsql
@@ -999,6 +1170,9 @@ CREATE OR REPLACE FUNCTION comind.drop_old_vectors(tenant text, after bigint DEF
  SET enable_seqscan TO 'off'
  SET jit TO 'off'
  SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
 AS $function$
 DECLARE
     v_outer text := enter_tenant(tenant);
@@ -1069,6 +1243,9 @@ CREATE OR REPLACE FUNCTION comind.due_tenants(worker jsonb, "limit" integer DEFA
  SET enable_bitmapscan TO 'off'
  SET jit TO 'off'
  SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
 AS $function$
 DECLARE
     v_need text;
@@ -1097,6 +1274,9 @@ CREATE OR REPLACE FUNCTION comind.embedding_backlog(tenant text, model text, "li
  SET search_path FROM CURRENT
  SET jit TO 'off'
  SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
 AS $function$
 DECLARE
     v_outer text := enter_tenant(tenant);
@@ -1128,6 +1308,25 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind.embedding_model(tenant text, OUT model text, OUT dimensions integer)
+ RETURNS record
+ LANGUAGE plpgsql
+ STABLE SECURITY DEFINER
+ SET search_path FROM CURRENT
+ SET jit TO 'off'
+ SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
+AS $function$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+BEGIN
+    SELECT s.model, s.dimensions INTO model, dimensions FROM settings_of(tenant) s;
+    PERFORM leave_tenant(v_outer);
+END
+$function$;
+
 CREATE OR REPLACE FUNCTION comind.end_call(tenant text, id uuid, outcome jsonb, shown uuid[] DEFAULT '{}'::uuid[])
  RETURNS jsonb
  LANGUAGE plpgsql
@@ -1136,6 +1335,9 @@ CREATE OR REPLACE FUNCTION comind.end_call(tenant text, id uuid, outcome jsonb, 
  SET enable_seqscan TO 'off'
  SET jit TO 'off'
  SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
 AS $function$
 DECLARE
     v_outer text := enter_tenant(tenant);
@@ -1183,6 +1385,9 @@ CREATE OR REPLACE FUNCTION comind.episode(tenant text, id uuid)
  SET enable_seqscan TO 'off'
  SET jit TO 'off'
  SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
 AS $function$
 DECLARE
     c_most_known constant integer := 12;
@@ -1243,6 +1448,9 @@ CREATE OR REPLACE FUNCTION comind.expire(tenant text, now timestamp with time zo
  SET lock_timeout TO '2s'
  SET jit TO 'off'
  SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
 AS $function$
 DECLARE
     v_outer text := enter_tenant(tenant);
@@ -1302,6 +1510,66 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind.export_rows(tenant text, "table" text, after text[] DEFAULT NULL::text[], OUT rows text[], OUT next text[])
+ RETURNS record
+ LANGUAGE plpgsql
+ STABLE SECURITY DEFINER
+ SET search_path FROM CURRENT
+ SET enable_seqscan TO 'off'
+ SET enable_sort TO 'off'
+ SET "TimeZone" TO 'UTC'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET "IntervalStyle" TO 'iso_8601'
+ SET extra_float_digits TO '1'
+ SET bytea_output TO 'hex'
+ SET jit TO 'off'
+ SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+AS $function$
+DECLARE
+    c_page_bytes constant integer := 250000;
+    v_outer text := enter_tenant(tenant);
+    v_bytes bigint := 0;
+    v_row record;
+BEGIN
+    IF sees_latest_commits() THEN
+        PERFORM refuse('an export needs one snapshot: call this in a transaction with repeatable read isolation');
+    END IF;
+    rows := '{}';
+    FOR v_row IN EXECUTE export_query(transferred_table("table"), after IS NULL) USING tenant, after LOOP
+        -- A use can outlast its memory, and then counts for nothing.
+        CONTINUE WHEN v_row.fields IS NULL;
+        rows := rows || v_row.fields;
+        v_bytes := v_bytes + octet_length(v_row.fields);
+        IF v_bytes >= c_page_bytes THEN
+            next := v_row.key;
+            EXIT;
+        END IF;
+    END LOOP;
+    PERFORM leave_tenant(v_outer);
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind.export_tables(tenant text)
+ RETURNS text[]
+ LANGUAGE plpgsql
+ STABLE SECURITY DEFINER
+ SET search_path FROM CURRENT
+ SET jit TO 'off'
+ SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
+AS $function$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    v_tables text[] := tables_in_use(tenant);
+BEGIN
+    PERFORM leave_tenant(v_outer);
+    RETURN v_tables;
+END
+$function$;
+
 CREATE OR REPLACE FUNCTION comind.find(tenant text, source_id text, context text DEFAULT ''::text, thread text DEFAULT NULL::text, source_scope text DEFAULT NULL::text, scratch text DEFAULT NULL::text)
  RETURNS SETOF comind.memory
  LANGUAGE plpgsql
@@ -1309,6 +1577,9 @@ CREATE OR REPLACE FUNCTION comind.find(tenant text, source_id text, context text
  SET search_path FROM CURRENT
  SET jit TO 'off'
  SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
 AS $function$
 DECLARE
     v_outer text := enter_tenant(tenant);
@@ -1334,6 +1605,9 @@ CREATE OR REPLACE FUNCTION comind.finish_embedding(tenant text, ids uuid[], mode
  SET lock_timeout TO '2s'
  SET jit TO 'off'
  SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
 AS $function$
 DECLARE
     v_outer text := enter_tenant(tenant);
@@ -1353,6 +1627,9 @@ CREATE OR REPLACE FUNCTION comind.finish_episode(tenant text, id uuid, shown uui
  SET lock_timeout TO '2s'
  SET jit TO 'off'
  SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
 AS $function$
 DECLARE
     v_outer text := enter_tenant(tenant);
@@ -1401,6 +1678,9 @@ CREATE OR REPLACE FUNCTION comind.finish_import(tenant text, digest text)
  SET enable_seqscan TO 'off'
  SET jit TO 'off'
  SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
 AS $function$
 DECLARE
     v_outer text := enter_tenant(tenant);
@@ -1421,6 +1701,9 @@ CREATE OR REPLACE FUNCTION comind.finish_job(tenant text, token uuid, outcome te
  SET search_path FROM CURRENT
  SET jit TO 'off'
  SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
 AS $function$
 DECLARE
     v_outer text := enter_tenant(tenant);
@@ -1456,6 +1739,9 @@ CREATE OR REPLACE FUNCTION comind.finish_turn(tenant text, id uuid, run integer,
  SET enable_seqscan TO 'off'
  SET jit TO 'off'
  SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
 AS $function$
 DECLARE
     v_outer text := enter_tenant(tenant);
@@ -1558,6 +1844,9 @@ CREATE OR REPLACE FUNCTION comind.fold_counters(tenant text, "limit" integer DEF
  SET lock_timeout TO '2s'
  SET jit TO 'off'
  SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
 AS $function$
 DECLARE
     v_outer text := enter_tenant(tenant);
@@ -1587,6 +1876,9 @@ CREATE OR REPLACE FUNCTION comind.forget(tenant text, ids uuid[] DEFAULT NULL::u
  SET enable_seqscan TO 'off'
  SET jit TO 'off'
  SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
 AS $function$
 DECLARE
     v_outer text := enter_tenant(tenant);
@@ -1691,6 +1983,25 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind.get(tenant text, id uuid)
+ RETURNS SETOF comind.memory
+ LANGUAGE plpgsql
+ STABLE SECURITY DEFINER ROWS 1
+ SET search_path FROM CURRENT
+ SET jit TO 'off'
+ SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
+AS $function$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+BEGIN
+    RETURN QUERY SELECT s.* FROM memory_by_id(tenant, id) m, shown(m) s;
+    PERFORM leave_tenant(v_outer);
+END
+$function$;
+
 CREATE OR REPLACE FUNCTION comind.goals(tenant text, context text DEFAULT ''::text, status text DEFAULT NULL::text)
  RETURNS SETOF comind.goal
  LANGUAGE plpgsql
@@ -1698,6 +2009,9 @@ CREATE OR REPLACE FUNCTION comind.goals(tenant text, context text DEFAULT ''::te
  SET search_path FROM CURRENT
  SET jit TO 'off'
  SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
 AS $function$
 DECLARE
     v_outer text := enter_tenant(tenant);
@@ -1723,6 +2037,9 @@ CREATE OR REPLACE FUNCTION comind.history(tenant text, id uuid)
  SET search_path FROM CURRENT
  SET jit TO 'off'
  SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
 AS $function$
 DECLARE
     v_outer text := enter_tenant(tenant);
@@ -1745,6 +2062,9 @@ CREATE OR REPLACE FUNCTION comind.identity(tenant text, context text DEFAULT '':
  SET search_path FROM CURRENT
  SET jit TO 'off'
  SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
 AS $function$
 DECLARE
     v_outer text := enter_tenant(tenant);
@@ -1791,6 +2111,9 @@ CREATE OR REPLACE FUNCTION comind.identity_history(tenant text, context text DEF
  SET search_path FROM CURRENT
  SET jit TO 'off'
  SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
 AS $function$
 DECLARE
     v_outer text := enter_tenant(tenant);
@@ -1813,6 +2136,9 @@ CREATE OR REPLACE FUNCTION comind.impact(tenant text, id uuid, context text DEFA
  SET search_path FROM CURRENT
  SET jit TO 'off'
  SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
 AS $function$
 DECLARE
     v_outer text := enter_tenant(tenant);
@@ -1830,6 +2156,9 @@ CREATE OR REPLACE FUNCTION comind.import_rows(tenant text, "table" text, rows js
  SET enable_seqscan TO 'off'
  SET jit TO 'off'
  SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
 AS $function$
 DECLARE
     v_outer text := enter_tenant(tenant);
@@ -1864,6 +2193,9 @@ CREATE OR REPLACE FUNCTION comind.key_history(tenant text, key text, context tex
  SET search_path FROM CURRENT
  SET jit TO 'off'
  SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
 AS $function$
 DECLARE
     v_outer text := enter_tenant(tenant);
@@ -1890,6 +2222,9 @@ CREATE OR REPLACE FUNCTION comind.learn(tenant text, "limit" integer DEFAULT 50)
  SET lock_timeout TO '2s'
  SET jit TO 'off'
  SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
 AS $function$
 DECLARE
     v_outer text := enter_tenant(tenant);
@@ -1966,6 +2301,9 @@ CREATE OR REPLACE FUNCTION comind.link(tenant text, from_id uuid, relation text,
  SET search_path FROM CURRENT
  SET jit TO 'off'
  SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
 AS $function$
 DECLARE
     v_outer text := enter_tenant(tenant);
@@ -2007,6 +2345,9 @@ CREATE OR REPLACE FUNCTION comind.link_goal(tenant text, id uuid, goal uuid, str
  SET search_path FROM CURRENT
  SET jit TO 'off'
  SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
 AS $function$
 DECLARE
     v_outer text := enter_tenant(tenant);
@@ -2031,6 +2372,9 @@ CREATE OR REPLACE FUNCTION comind.list_memories(tenant text, context text DEFAUL
  SET search_path FROM CURRENT
  SET jit TO 'off'
  SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
 AS $function$
 DECLARE
     v_outer text := enter_tenant(tenant);
@@ -2095,6 +2439,86 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind.minimum_client()
+ RETURNS text
+ LANGUAGE sql
+ STABLE SECURITY DEFINER
+ SET search_path FROM CURRENT
+ SET jit TO 'off'
+ SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
+RETURN '0001'::text;
+
+CREATE OR REPLACE FUNCTION comind.model_profiles(tenant text, models jsonb DEFAULT '{}'::jsonb)
+ RETURNS jsonb
+ LANGUAGE plpgsql
+ STABLE SECURITY DEFINER
+ SET search_path FROM CURRENT
+ SET jit TO 'off'
+ SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
+AS $function$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    v_tuning jsonb := tuning_for(tenant, models);
+    v_profiles jsonb[] := ARRAY(
+        SELECT jsonb_build_object('model', known.model, 'provider', known.provider, 'probe', to_jsonb(p) - 'model_key',
+            'rates', rates_of(tenant, digest(known.model, known.provider)))
+        FROM (
+            SELECT m.key, m.value FROM jsonb_each_text(models) m
+            UNION SELECT p.model, p.provider FROM model_probes p
+            UNION SELECT u.model, u.provider FROM recent_uses(tenant) u) known (model, provider)
+        LEFT JOIN model_probes p ON p.model_key = digest(known.model, known.provider)
+        ORDER BY known.model, known.provider);
+BEGIN
+    PERFORM leave_tenant(v_outer);
+    RETURN jsonb_build_object('profiles', v_profiles, 'tuning', v_tuning);
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind.profile(tenant text, name text DEFAULT 'default'::text)
+ RETURNS jsonb
+ LANGUAGE plpgsql
+ STABLE SECURITY DEFINER
+ SET search_path FROM CURRENT
+ SET jit TO 'off'
+ SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
+AS $function$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    v_weights jsonb := to_jsonb(profile_weights(tenant, name));
+BEGIN
+    PERFORM leave_tenant(v_outer);
+    RETURN v_weights;
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind.profiles(tenant text)
+ RETURNS SETOF text
+ LANGUAGE plpgsql
+ STABLE SECURITY DEFINER
+ SET search_path FROM CURRENT
+ SET jit TO 'off'
+ SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
+AS $function$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+BEGIN
+    RETURN QUERY SELECT unnest(profile_names(tenant));
+    PERFORM leave_tenant(v_outer);
+END
+$function$;
+
 CREATE OR REPLACE FUNCTION comind.recall(tenant text, query text, embedding halfvec DEFAULT NULL::halfvec, context text DEFAULT ''::text, "limit" integer DEFAULT 10, now timestamp with time zone DEFAULT NULL::timestamp with time zone, as_of timestamp with time zone DEFAULT NULL::timestamp with time zone, descendants boolean DEFAULT false, include_cold boolean DEFAULT false, scratch text DEFAULT NULL::text, thread text DEFAULT NULL::text, speaker text DEFAULT NULL::text, types text[] DEFAULT NULL::text[], tier text DEFAULT NULL::text, status text DEFAULT NULL::text, tags text[] DEFAULT NULL::text[], metadata jsonb DEFAULT NULL::jsonb, since timestamp with time zone DEFAULT NULL::timestamp with time zone, until timestamp with time zone DEFAULT NULL::timestamp with time zone, min_relevance double precision DEFAULT 0, exclude uuid[] DEFAULT '{}'::uuid[], skip_repeats boolean DEFAULT false, profile text DEFAULT 'default'::text, model text DEFAULT NULL::text)
  RETURNS SETOF comind.hit
  LANGUAGE plpgsql
@@ -2105,6 +2529,9 @@ CREATE OR REPLACE FUNCTION comind.recall(tenant text, query text, embedding half
  SET enable_bitmapscan TO 'off'
  SET jit TO 'off'
  SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
 AS $function$
 DECLARE
     c_most_wanted constant integer := 10000;
@@ -2312,6 +2739,33 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind.recommendations(tenant text)
+ RETURNS SETOF comind.recommendation
+ LANGUAGE plpgsql
+ STABLE SECURITY DEFINER
+ SET search_path FROM CURRENT
+ SET jit TO 'off'
+ SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
+AS $function$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+BEGIN
+    RETURN QUERY
+    SELECT * FROM (
+        -- One that was reverted is proposed again while the traces still bear it out.
+        SELECT DISTINCT ON (r.id) * FROM (
+            SELECT kept.* FROM adjustments a, recommendation_of(ROW(a.*)) kept WHERE a.tenant = recommendations.tenant
+            UNION ALL SELECT * FROM budget_recommendations(tenant)
+            UNION ALL SELECT * FROM routing_recommendations(tenant)) r
+        ORDER BY r.id, r.status = 'reverted', r.status = 'proposed') r
+    ORDER BY r.applied_at DESC NULLS FIRST, r.kind, r.subject, r.model;
+    PERFORM leave_tenant(v_outer);
+END
+$function$;
+
 CREATE OR REPLACE FUNCTION comind.record_probe(model text, provider text, json_schema double precision, native_tools double precision, instructions double precision, milliseconds double precision)
  RETURNS jsonb
  LANGUAGE plpgsql
@@ -2319,6 +2773,9 @@ CREATE OR REPLACE FUNCTION comind.record_probe(model text, provider text, json_s
  SET search_path FROM CURRENT
  SET jit TO 'off'
  SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
 AS $function$
 DECLARE
     v model_probes;
@@ -2356,6 +2813,9 @@ CREATE OR REPLACE FUNCTION comind.reembedding_progress(tenant text, model text, 
  SET search_path FROM CURRENT
  SET jit TO 'off'
  SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
 AS $function$
 DECLARE
     v_outer text := enter_tenant(tenant);
@@ -2380,6 +2840,9 @@ CREATE OR REPLACE FUNCTION comind.register_audit_key(key_id text, replaces text 
  SET search_path FROM CURRENT
  SET jit TO 'off'
  SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
 AS $function$
 BEGIN
     PERFORM refuse(text_problem('key_id', key_id, 64));
@@ -2401,6 +2864,9 @@ CREATE OR REPLACE FUNCTION comind.register_tools(tenant text, tools jsonb)
  SET search_path FROM CURRENT
  SET jit TO 'off'
  SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
 AS $function$
 DECLARE
     v_outer text := enter_tenant(tenant);
@@ -2451,6 +2917,9 @@ CREATE OR REPLACE FUNCTION comind.reinforce(tenant text, ids uuid[], strength do
  SET enable_seqscan TO 'off'
  SET jit TO 'off'
  SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
 AS $function$
 DECLARE
     c_access_per_use constant float8 := 0.1;
@@ -2508,6 +2977,9 @@ CREATE OR REPLACE FUNCTION comind.reject(tenant text, id uuid, reason text DEFAU
  SET search_path FROM CURRENT
  SET jit TO 'off'
  SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
 AS $function$
 DECLARE
     v_outer text := enter_tenant(tenant);
@@ -2525,6 +2997,9 @@ CREATE OR REPLACE FUNCTION comind.remember(tenant text, content text, context te
  SET search_path FROM CURRENT
  SET jit TO 'off'
  SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
 AS $function$
     SELECT r.*
     FROM comind.remember_many(
@@ -2551,6 +3026,9 @@ CREATE OR REPLACE FUNCTION comind.remember_many(tenant text, memories jsonb, mod
  SET enable_seqscan TO 'off'
  SET jit TO 'off'
  SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
 AS $function$
 DECLARE
     v_outer text := enter_tenant(tenant);
@@ -2593,6 +3071,9 @@ CREATE OR REPLACE FUNCTION comind.renew_job(tenant text, token uuid, lease_secon
  SET search_path FROM CURRENT
  SET jit TO 'off'
  SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
 AS $function$
 DECLARE
     v_outer text := enter_tenant(tenant);
@@ -2613,6 +3094,9 @@ CREATE OR REPLACE FUNCTION comind.renew_turn(tenant text, id uuid, run integer, 
  SET search_path FROM CURRENT
  SET jit TO 'off'
  SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
 AS $function$
 DECLARE
     v_outer text := enter_tenant(tenant);
@@ -2634,6 +3118,9 @@ CREATE OR REPLACE FUNCTION comind.reopen(tenant text, id uuid)
  SET search_path FROM CURRENT
  SET jit TO 'off'
  SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
 AS $function$
 DECLARE
     v_outer text := enter_tenant(tenant);
@@ -2651,6 +3138,9 @@ CREATE OR REPLACE FUNCTION comind.resume(tenant text)
  SET search_path FROM CURRENT
  SET jit TO 'off'
  SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
 AS $function$
 DECLARE
     v_outer text := enter_tenant(tenant);
@@ -2684,6 +3174,9 @@ CREATE OR REPLACE FUNCTION comind.resume_turn(tenant text, id uuid, lease_second
  SET enable_seqscan TO 'off'
  SET jit TO 'off'
  SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
 AS $function$
 DECLARE
     v_outer text := enter_tenant(tenant);
@@ -2711,6 +3204,9 @@ CREATE OR REPLACE FUNCTION comind.revert_recommendation(tenant text, id uuid)
  SET search_path FROM CURRENT
  SET jit TO 'off'
  SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
 AS $function$
 DECLARE
     v_outer text := enter_tenant(tenant);
@@ -2732,6 +3228,22 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind.schema_version()
+ RETURNS text
+ LANGUAGE plpgsql
+ STABLE SECURITY DEFINER
+ SET search_path FROM CURRENT
+ SET jit TO 'off'
+ SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
+AS $function$
+BEGIN
+    RETURN (SELECT max(version_num) FROM alembic_version);
+END
+$function$;
+
 CREATE OR REPLACE FUNCTION comind.seal_audit(tenant text, key_id text, head_position bigint, event_ids uuid[], macs text[])
  RETURNS boolean
  LANGUAGE plpgsql
@@ -2739,6 +3251,9 @@ CREATE OR REPLACE FUNCTION comind.seal_audit(tenant text, key_id text, head_posi
  SET search_path FROM CURRENT
  SET jit TO 'off'
  SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
 AS $function$
 DECLARE
     v_outer text := enter_tenant(tenant);
@@ -2767,6 +3282,9 @@ CREATE OR REPLACE FUNCTION comind.set_identity(tenant text, context text, change
  SET search_path FROM CURRENT
  SET jit TO 'off'
  SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
 AS $function$
 DECLARE
     v_outer text := enter_tenant(tenant);
@@ -2816,6 +3334,9 @@ CREATE OR REPLACE FUNCTION comind.set_language(tenant text, language text)
  SET search_path FROM CURRENT
  SET jit TO 'off'
  SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
 AS $function$
 DECLARE
     v_outer text := enter_tenant(tenant);
@@ -2846,6 +3367,9 @@ CREATE OR REPLACE FUNCTION comind.set_profile(tenant text, name text, weights js
  SET search_path FROM CURRENT
  SET jit TO 'off'
  SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
 AS $function$
 DECLARE
     v_outer text := enter_tenant(tenant);
@@ -2879,6 +3403,9 @@ CREATE OR REPLACE FUNCTION comind.set_spend_cap(tenant text, daily_tokens intege
  SET search_path FROM CURRENT
  SET jit TO 'off'
  SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
 AS $function$
 DECLARE
     v_outer text := enter_tenant(tenant);
@@ -2904,6 +3431,9 @@ CREATE OR REPLACE FUNCTION comind.set_tier(tenant text, id uuid, tier text, reas
  SET search_path FROM CURRENT
  SET jit TO 'off'
  SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
 AS $function$
 DECLARE
     v_outer text := enter_tenant(tenant);
@@ -2933,6 +3463,9 @@ CREATE OR REPLACE FUNCTION comind.settle(tenant text, id uuid, verified uuid[] D
  SET search_path FROM CURRENT
  SET jit TO 'off'
  SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
 AS $function$
 DECLARE
     v_outer text := enter_tenant(tenant);
@@ -2981,6 +3514,9 @@ CREATE OR REPLACE FUNCTION comind.standing(tenant text, context text DEFAULT '':
  SET enable_bitmapscan TO 'off'
  SET jit TO 'off'
  SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
 AS $function$
 DECLARE
     c_recent constant integer := 40;
@@ -3061,6 +3597,9 @@ CREATE OR REPLACE FUNCTION comind.stats(tenant text, since timestamp with time z
  SET plan_cache_mode TO 'force_custom_plan'
  SET jit TO 'off'
  SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
 AS $function$
 DECLARE
     v_outer text := enter_tenant(tenant);
@@ -3093,6 +3632,9 @@ CREATE OR REPLACE FUNCTION comind.status(tenant text)
  SET search_path FROM CURRENT
  SET jit TO 'off'
  SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
 AS $function$
 DECLARE
     v_outer text := enter_tenant(tenant);
@@ -3142,6 +3684,9 @@ CREATE OR REPLACE FUNCTION comind.store_vectors(tenant text, ids uuid[], model t
  SET search_path FROM CURRENT
  SET jit TO 'off'
  SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
 AS $function$
 DECLARE
     v_outer text := enter_tenant(tenant);
@@ -3179,6 +3724,9 @@ CREATE OR REPLACE FUNCTION comind.sweep_for_reembedding(tenant text, model text,
  SET enable_seqscan TO 'off'
  SET jit TO 'off'
  SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
 AS $function$
 DECLARE
     v_outer text := enter_tenant(tenant);
@@ -3249,6 +3797,9 @@ CREATE OR REPLACE FUNCTION comind.switch_model(tenant text, model text, dimensio
  SET enable_seqscan TO 'off'
  SET jit TO 'off'
  SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
 AS $function$
 DECLARE
     v_outer text := enter_tenant(tenant);
@@ -3290,6 +3841,9 @@ CREATE OR REPLACE FUNCTION comind.texts_to_embed(tenant text, memories jsonb, mo
  SET enable_seqscan TO 'off'
  SET jit TO 'off'
  SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
 AS $function$
 DECLARE
     v_outer text := enter_tenant(tenant);
@@ -3316,6 +3870,26 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind.texts_to_embed_for_update(tenant text, id uuid, changes jsonb, model text)
+ RETURNS SETOF comind.embedding_work
+ LANGUAGE plpgsql
+ STABLE SECURITY DEFINER
+ SET search_path FROM CURRENT
+ SET jit TO 'off'
+ SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
+AS $function$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+BEGIN
+    PERFORM refuse(changes_problem(changes)), refuse_other_model(settings_of(tenant), model, NULL);
+    RETURN QUERY SELECT * FROM work_for_write(memory_by_id(tenant, id), changes);
+    PERFORM leave_tenant(v_outer);
+END
+$function$;
+
 CREATE OR REPLACE FUNCTION comind.texts_to_reembed(tenant text, model text, dimensions integer, after uuid DEFAULT NULL::uuid, "limit" integer DEFAULT 64)
  RETURNS SETOF comind.embedding_work
  LANGUAGE plpgsql
@@ -3324,6 +3898,9 @@ CREATE OR REPLACE FUNCTION comind.texts_to_reembed(tenant text, model text, dime
  SET enable_seqscan TO 'off'
  SET jit TO 'off'
  SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
 AS $function$
 DECLARE
     v_outer text := enter_tenant(tenant);
@@ -3367,6 +3944,9 @@ CREATE OR REPLACE FUNCTION comind.tools(tenant text)
  SET search_path FROM CURRENT
  SET jit TO 'off'
  SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
 AS $function$
 DECLARE
     v_outer text := enter_tenant(tenant);
@@ -3390,6 +3970,9 @@ CREATE OR REPLACE FUNCTION comind.trace(tenant text, id uuid DEFAULT NULL::uuid)
  SET enable_seqscan TO 'off'
  SET jit TO 'off'
  SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
 AS $function$
 DECLARE
     v_outer text := enter_tenant(tenant);
@@ -3415,6 +3998,9 @@ CREATE OR REPLACE FUNCTION comind.traces(tenant text, context text DEFAULT NULL:
  SET plan_cache_mode TO 'force_custom_plan'
  SET jit TO 'off'
  SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
 AS $function$
 DECLARE
     v_outer text := enter_tenant(tenant);
@@ -3441,6 +4027,9 @@ CREATE OR REPLACE FUNCTION comind.undo_supersession(tenant text, id uuid)
  SET search_path FROM CURRENT
  SET jit TO 'off'
  SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
 AS $function$
 DECLARE
     v_outer text := enter_tenant(tenant);
@@ -3495,6 +4084,9 @@ CREATE OR REPLACE FUNCTION comind.update(tenant text, id uuid, changes jsonb, mo
  SET search_path FROM CURRENT
  SET jit TO 'off'
  SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
 AS $function$
 DECLARE
     v_outer text := enter_tenant(tenant);
@@ -3513,6 +4105,9 @@ CREATE OR REPLACE FUNCTION comind.update_goal(tenant text, id uuid, changes json
  SET search_path FROM CURRENT
  SET jit TO 'off'
  SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
 AS $function$
 DECLARE
     v_outer text := enter_tenant(tenant);
@@ -3548,6 +4143,49 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind.usage_of(tenant text, id uuid, now timestamp with time zone DEFAULT NULL::timestamp with time zone)
+ RETURNS SETOF comind.usage
+ LANGUAGE plpgsql
+ STABLE SECURITY DEFINER ROWS 1
+ SET search_path FROM CURRENT
+ SET jit TO 'off'
+ SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
+AS $function$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    v_key bigint := (memory_by_id(tenant, survivor_of(tenant, id))).key;
+BEGIN
+    RETURN QUERY SELECT * FROM usage_of(tenant, v_key, coalesce(now, statement_timestamp()));
+    PERFORM leave_tenant(v_outer);
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind.validate(tenant text, memories jsonb)
+ RETURNS TABLE(index integer, message text)
+ LANGUAGE plpgsql
+ STABLE SECURITY DEFINER
+ SET search_path FROM CURRENT
+ SET jit TO 'off'
+ SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
+AS $function$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+BEGIN
+    PERFORM checked_count(memories);
+    RETURN QUERY
+    SELECT m.place::integer - 1, problem
+    FROM jsonb_array_elements(memories) WITH ORDINALITY m (fields, place), memory_problem(m.fields) problem
+    WHERE problem IS NOT NULL;
+    PERFORM leave_tenant(v_outer);
+END
+$function$;
+
 CREATE OR REPLACE FUNCTION comind.why(tenant text, id uuid, context text DEFAULT NULL::text, scratch text DEFAULT NULL::text)
  RETURNS SETOF comind.provenance
  LANGUAGE plpgsql
@@ -3555,6 +4193,9 @@ CREATE OR REPLACE FUNCTION comind.why(tenant text, id uuid, context text DEFAULT
  SET search_path FROM CURRENT
  SET jit TO 'off'
  SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
 AS $function$
 DECLARE
     v_outer text := enter_tenant(tenant);
@@ -3569,6 +4210,9 @@ CREATE OR REPLACE FUNCTION comind_analytics.analysts()
  LANGUAGE sql
  STABLE SECURITY DEFINER
  SET search_path FROM CURRENT
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
 AS $function$
     SELECT r.rolname::text, tenants_of(r.oid)
     FROM pg_roles r
@@ -3576,11 +4220,33 @@ AS $function$
     ORDER BY r.rolname
 $function$;
 
+CREATE OR REPLACE FUNCTION comind_analytics.grant_analyst(role text, tenants text[])
+ RETURNS text[]
+ LANGUAGE plpgsql
+ SECURITY DEFINER
+ SET search_path FROM CURRENT
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
+AS $function$
+DECLARE
+    v_role regrole := locked_analyst(role, coalesce(tenants, '{}'));
+    v_tenants text[] := ARRAY(SELECT DISTINCT t COLLATE "C" FROM unnest(tenants_of(v_role) || tenants) t ORDER BY 1);
+BEGIN
+    PERFORM refuse(analyst_problem(v_role));
+    CALL admit_when_quiet(v_role, v_tenants);
+    RETURN v_tenants;
+END
+$function$;
+
 CREATE OR REPLACE FUNCTION comind_analytics.revoke_analyst(role text, tenants text[] DEFAULT NULL::text[])
  RETURNS text[]
  LANGUAGE plpgsql
  SECURITY DEFINER
  SET search_path FROM CURRENT
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
 AS $function$
 DECLARE
     v_role regrole := locked_analyst(role, tenants);
@@ -6181,6 +6847,27 @@ BEGIN
         ran_out_of = excluded.ran_out_of;
 END
 $function$;
+
+CREATE OR REPLACE PROCEDURE comind_private.keep_plans_light()
+ LANGUAGE plpgsql
+AS $procedure$
+DECLARE
+    v_function regprocedure;
+BEGIN
+    FOR v_function IN SELECT p.oid FROM pg_proc p WHERE p.pronamespace = 'comind'::regnamespace LOOP
+        EXECUTE format('ALTER ROUTINE %s SET jit = off SET max_parallel_workers_per_gather = 0', v_function);
+    END LOOP;
+    -- Nor may a session's settings change what a function does. A body is parsed at first use, backslashes and all.
+    FOR v_function IN
+        SELECT p.oid FROM pg_proc p
+        WHERE p.pronamespace = 'comind'::regnamespace OR p.pronamespace = 'comind_analytics'::regnamespace AND p.prosecdef
+    LOOP
+        EXECUTE format(
+            'ALTER ROUTINE %s SET standard_conforming_strings = on SET DateStyle = %L SET extra_float_digits = 1',
+            v_function, 'ISO, YMD');
+    END LOOP;
+END
+$procedure$;
 
 CREATE OR REPLACE FUNCTION comind_private.keep_texts(p_turn comind_private.turns, p_record jsonb, p_artifacts jsonb, p_shown uuid[], p_read uuid[])
  RETURNS void
@@ -10053,560 +10740,4 @@ BEGIN
     END LOOP;
 END
 $$;
-CREATE OR REPLACE FUNCTION comind.stats(tenant text, since timestamptz DEFAULT NULL, context text DEFAULT '')
-RETURNS SETOF comind.tenant_stats
-LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT
-SET plan_cache_mode = force_custom_plan ROWS 1 AS $$
-DECLARE
-    v_outer text := enter_tenant(tenant);
-    v_context text := context_path(context);
-BEGIN
-    PERFORM refuse(time_problem('since', since));
-    RETURN QUERY
-    WITH sizes AS (
-        SELECT s.tier, sum(s.memories) AS memories
-        FROM comind_analytics.tier_sizes s
-        WHERE s.tenant = stats.tenant AND is_within(s.context, v_context)
-        GROUP BY s.tier
-    )
-    SELECT held.memories, held.tiers, coalesce(e.turns, 0), coalesce(e.verified, 0), coalesce(e.failed, 0),
-        coalesce(e.tokens, 0), e.tokens_per_success, e.context_ratio, coalesce(e.recalled, 0), coalesce(e.cited, 0),
-        e.cited_ratio, e.p50_milliseconds, e.p95_milliseconds, e.p99_milliseconds
-    FROM (
-        SELECT coalesce(sum(s.memories), 0)::bigint AS memories,
-            coalesce(jsonb_object_agg(s.tier, s.memories), '{}') AS tiers
-        FROM sizes s) held
-    LEFT JOIN efficiency(stats.tenant, since, v_context) e ON true;
-    PERFORM leave_tenant(v_outer);
-END
-$$;
-CREATE OR REPLACE FUNCTION comind.daily_stats(tenant text, since timestamptz DEFAULT NULL, context text DEFAULT '')
-RETURNS SETOF comind.day_stats
-LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT SET plan_cache_mode = force_custom_plan AS $$
-DECLARE
-    v_outer text := enter_tenant(tenant);
-    v_context text := context_path(context);
-BEGIN
-    PERFORM refuse(time_problem('since', since));
-    RETURN QUERY SELECT * FROM daily_efficiency(tenant, since, v_context) d ORDER BY d.day;
-    PERFORM leave_tenant(v_outer);
-END
-$$;
-CREATE OR REPLACE FUNCTION comind_private.findings(
-    p_check text, p_problems comind.finding[], p_well text, p_tenant text DEFAULT NULL
-) RETURNS SETOF comind.finding
-LANGUAGE sql IMMUTABLE AS $$
-    SELECT p_check, p.level, p.message, p.fix, p_tenant FROM unnest(p_problems) p
-    UNION ALL
-    SELECT p_check, 'ok', p_well, NULL, p_tenant WHERE p_problems = '{}'
-$$;
-CREATE OR REPLACE FUNCTION comind_private.row_security_problems() RETURNS SETOF comind.finding
-LANGUAGE sql STABLE AS $body$
-    WITH rule (condition) AS (VALUES ($c$(tenant = current_setting('comind.tenant'::text, true))$c$)),
-    policies AS (
-        SELECT t.id,
-            t.name AS relation,
-            p.polname AS name,
-            p.polpermissive AS is_permissive,
-            CASE
-                WHEN p.polname = 'one_tenant'
-                    THEN p.polpermissive
-                        AND p.polcmd = '*'
-                        AND is_owners
-                        AND condition = (SELECT * FROM rule)
-                        AND p.polwithcheck IS NULL
-                WHEN p.polname = 'every_tenant' THEN t.name = 'comind_private.schedule' AND p.polcmd = 'r' AND is_owners
-                WHEN starts_with(p.polname, 'analyst_')
-                    THEN p.polcmd = 'r'
-                        AND NOT is_owners
-                        AND 0 <> ALL (p.polroles)
-                        AND condition ~ $c$^\(tenant = ANY \('([^']|'')*'::text\[\]\)\)$$c$
-            END IS TRUE AS is_ours
-        FROM guarded_tables() t JOIN pg_policy p ON p.polrelid = t.id,
-            LATERAL (VALUES (pg_get_expr(p.polqual, t.id), p.polroles = ARRAY['comind_owner'::regrole::oid]))
-                f (condition, is_owners)
-    )
-    SELECT problem_found(
-        'error',
-        format('row-level security is not enabled and forced on %s', t.name),
-        format('ALTER TABLE %s ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY', t.name))
-    FROM guarded_tables() t
-    WHERE NOT t.is_forced
-    UNION ALL
-    SELECT problem_found(
-        'error',
-        format('the policy one_tenant on %s is missing or changed', t.name),
-        format(
-            'DROP POLICY IF EXISTS one_tenant ON %1$s; '
-            'CREATE POLICY one_tenant ON %1$s TO comind_owner USING %2$s',
-            t.name, r.condition))
-    FROM guarded_tables() t, rule r
-    WHERE NOT EXISTS (SELECT FROM policies p WHERE p.id = t.id AND p.name = 'one_tenant' AND p.is_ours)
-    UNION ALL
-    SELECT problem_found(
-        'error',
-        'workers cannot find work, since the policy every_tenant on comind_private.schedule is missing or changed',
-        'DROP POLICY IF EXISTS every_tenant ON comind_private.schedule; '
-        'CREATE POLICY every_tenant ON comind_private.schedule FOR SELECT TO comind_owner USING (true)')
-    WHERE NOT EXISTS (SELECT FROM policies p WHERE p.name = 'every_tenant' AND p.is_ours)
-    UNION ALL
-    SELECT problem_found(
-        CASE WHEN p.is_permissive THEN 'error' ELSE 'warning' END,
-        format(
-            'the policy %I on %s is not one that comind-pg made, and may %s',
-            p.name,
-            p.relation,
-            CASE WHEN p.is_permissive THEN 'show one tenant''s rows to another' ELSE 'hide rows from their tenant' END),
-        format('DROP POLICY %I ON %s', p.name, p.relation))
-    FROM policies p
-    WHERE NOT p.is_ours
-        AND p.name <> 'one_tenant'
-        AND (p.name, p.relation) <> ('every_tenant', 'comind_private.schedule')
-$body$;
-CREATE OR REPLACE FUNCTION comind_private.role_problems() RETURNS SETOF comind.finding
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    RETURN QUERY
-    SELECT f.*
-    FROM (
-        SELECT problem_found(
-            'error',
-            'comind_owner bypasses row-level security, so that does not bind the functions',
-            'ALTER ROLE comind_owner NOSUPERUSER NOBYPASSRLS')
-        FROM pg_roles r
-        WHERE r.rolname = 'comind_owner' AND (r.rolsuper OR r.rolbypassrls)
-        UNION ALL
-        SELECT problem_found('warning', 'comind_owner can log in', 'ALTER ROLE comind_owner NOLOGIN')
-        FROM pg_roles r
-        WHERE r.rolname = 'comind_owner'
-            AND r.rolcanlogin
-            -- Citus connects from node to node as this role.
-            AND NOT EXISTS (SELECT FROM pg_extension e WHERE e.extname = 'citus')
-        UNION ALL
-        SELECT problem_found(
-            'error',
-            'comind_app has the rights of comind_owner, so the application can switch row-level security off',
-            'ALTER ROLE comind_app NOSUPERUSER; REVOKE comind_owner FROM comind_app')
-        WHERE pg_has_role('comind_app', 'comind_owner', 'MEMBER')
-        UNION ALL
-        -- A restore with --no-owner leaves the functions with the wrong owner.
-        SELECT problem_found(
-            'error',
-            format('%s public functions run as %s, and not as comind_owner', count(*), p.proowner::regrole),
-            string_agg(format('ALTER ROUTINE comind.%I OWNER TO comind_owner', p.proname), '; ' ORDER BY p.proname))
-        FROM pg_proc p
-        WHERE p.pronamespace = 'comind'::regnamespace AND p.proowner <> 'comind_owner'::regrole
-        GROUP BY p.proowner
-        UNION ALL
-        SELECT problem_found(
-            'warning',
-            format('%I bypasses row-level security, and can read every tenant''s rows', r.rolname),
-            format('ALTER ROLE %I NOBYPASSRLS', r.rolname))
-        FROM pg_roles r
-        WHERE r.rolbypassrls
-            AND NOT r.rolsuper
-            AND r.rolname <> 'comind_owner'
-            AND EXISTS (SELECT FROM guarded_tables() t WHERE has_any_column_privilege(r.oid, t.id, 'SELECT'))
-        UNION ALL
-        SELECT problem_found(
-            'error',
-            'the analyst ' || why,
-            format('take that right from %s, or run `comind-pg analysts revoke` for it', a.role))
-        FROM (SELECT DISTINCT p.role FROM analyst_policies p WHERE p.role::oid <> 0) a, analyst_problem(a.role) why
-        WHERE why IS NOT NULL
-    ) found (problem), LATERAL (SELECT (found.problem).*) f;
-END
-$$;
-CREATE OR REPLACE FUNCTION comind_private.index_problems() RETURNS SETOF comind.finding
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    RETURN QUERY
-    WITH present AS (
-        SELECT c.relname::text AS name, i.indisvalid AS is_valid
-        FROM pg_index i
-        JOIN pg_class c ON c.oid = i.indexrelid
-        WHERE c.relnamespace = 'comind_private'::regnamespace
-    )
-    SELECT f.* FROM expected_indexes() e
-    FULL JOIN present p USING (name),
-        problem_found(
-            -- A unique index keeps a rule, where the others only save time.
-            CASE WHEN e.is_unique THEN 'error' ELSE 'warning' END,
-            format('the index %s is %s', name, CASE
-                WHEN p.name IS NULL THEN 'missing'
-                ELSE 'invalid, or still being built'
-            END),
-            CASE
-                WHEN p.name IS NULL THEN e.definition
-                WHEN e.name IS NULL THEN format('DROP INDEX CONCURRENTLY comind_private.%I', name)
-                ELSE format('REINDEX INDEX CONCURRENTLY comind_private.%I', name)
-            END) f
-    WHERE p.is_valid IS NOT TRUE
-    ORDER BY name;
-END
-$$;
-CREATE OR REPLACE FUNCTION comind_private.overdue_work(w comind_private.worker, p_tenant text) RETURNS SETOF comind.finding
-LANGUAGE sql STABLE AS $$
-    SELECT problem_found(
-        'warning',
-        format(
-            '%s overdue by up to %s',
-            CASE h.need WHEN 'survey' THEN 'a look for new work is' ELSE format('the job %s is', h.need) END,
-            in_minutes(h.horizon - min(s.due_at)))
-            || CASE
-                WHEN p_tenant IS NULL
-                    THEN format(
-                        ' (tenants waiting: %s; the longest: %L)',
-                        count(DISTINCT s.tenant), (array_agg(s.tenant ORDER BY s.due_at))[1])
-                ELSE ''
-            END,
-        'run `comind-pg worker`, or a client with autonomy on'
-            || CASE h.need WHEN 'seal' THEN ', that holds the audit key' ELSE '' END)
-    FROM horizons(w) h
-    JOIN schedule s ON s.need = h.need AND s.due_at < h.horizon - overdue_after()
-    WHERE p_tenant IS NULL OR s.tenant = p_tenant
-    GROUP BY h.need, h.horizon
-    ORDER BY h.need
-$$;
-CREATE OR REPLACE FUNCTION comind.check_database(worker jsonb) RETURNS SETOF comind.finding
-LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
-DECLARE
-    w worker := read_worker(worker);
-BEGIN
-    RETURN QUERY SELECT * FROM findings(
-        'row_security',
-        ARRAY(SELECT p FROM row_security_problems() p ORDER BY p.message),
-        p_well => format(
-            'enabled and forced on %s tables, with their policies', (SELECT count(*) FROM guarded_tables())));
-    RETURN QUERY SELECT * FROM findings('roles', ARRAY(SELECT p FROM role_problems() p),
-        p_well => 'only superusers and members of comind_owner can get past row-level security: ' || coalesce((
-            SELECT string_agg(quote_ident(r.rolname), ', ' ORDER BY r.rolname) FROM pg_roles r
-            WHERE r.rolcanlogin AND pg_has_role(r.oid, 'comind_owner', 'MEMBER')), 'none can log in'));
-    RETURN QUERY SELECT * FROM findings(
-        'user',
-        ARRAY(
-            SELECT problem_found(
-                'warning',
-                format('%I, the user of this connection, can get past row-level security', session_user),
-                'keep this user for migrations, and connect the application as one that has only comind_app')
-            WHERE pg_has_role(session_user, 'comind_owner', 'MEMBER')),
-        p_well => format('%I is neither a superuser nor a member of comind_owner', session_user));
-    RETURN QUERY SELECT * FROM findings('indexes', ARRAY(SELECT p FROM index_problems() p),
-        p_well => format('all %s are present and valid', (SELECT count(*) FROM expected_indexes())));
-    RETURN QUERY SELECT * FROM findings(
-        'queue',
-        ARRAY(
-            SELECT p FROM overdue_work(w, NULL) p
-            UNION ALL
-            SELECT problem_found(
-                'warning',
-                format(
-                    'texts wait for the embedder %s, which is not the configured one '
-                    '(tenants waiting: %s; the first: %L)',
-                    substr(s.need, length('embed ') + 1), count(DISTINCT s.tenant), min(s.tenant)),
-                format(
-                    'run a worker with that embedder, or move each tenant to this one: `comind-pg reembed %s`',
-                    tenant_option(min(s.tenant))))
-            FROM schedule s
-            WHERE starts_with(s.need, 'embed ')
-                AND s.need <> ALL (array_remove(ARRAY['embed ' || w.embedder, 'embed ' || w.other_embedder], NULL))
-                AND s.due_at < w.now - overdue_after()
-            GROUP BY s.need
-            UNION ALL
-            SELECT problem_found(
-                'warning',
-                format('tenants in degraded mode: %s (the first: %L)', count(*), min(s.tenant)),
-                format('see the cause with `comind-pg doctor %s`', tenant_option(min(s.tenant))))
-            FROM schedule s
-            WHERE s.need = 'degraded'
-            GROUP BY s.need),
-        p_well => 'no tenant is degraded, and no work is overdue');
-END
-$$;
-CREATE OR REPLACE FUNCTION comind.check_tenant(tenant text, worker jsonb, dimensions integer DEFAULT NULL)
-RETURNS SETOF comind.finding
-LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
-DECLARE
-    v_outer text := enter_tenant(tenant);
-    v_tenant text := tenant;
-    w worker := read_worker(worker);
-    v_settings tenant_settings := settings_of(tenant);
-    v_own text := v_settings.model || format(' (%s dimensions)', v_settings.dimensions);
-    v_lag interval := w.now - (
-        SELECT e.at FROM audit_events e WHERE e.tenant = v_tenant
-            AND e.id = (SELECT u.event_id FROM audit_unsealed u WHERE u.tenant = v_tenant ORDER BY u.event_id LIMIT 1));
-BEGIN
-    IF v_settings.id IS NULL THEN
-        RETURN QUERY SELECT * FROM findings(
-            'tenants',
-            ARRAY[problem_found('warning', 'it has never stored anything', 'check the spelling of its name')],
-            p_well => NULL,
-            p_tenant => v_tenant);
-    END IF;
-    RETURN QUERY SELECT * FROM findings(
-        'embedder',
-        ARRAY(
-            SELECT problem_found(
-                'error',
-                format(
-                    'its vectors come from %s, but the configured embedder is %s',
-                    v_own, w.embedder || coalesce(' (' || dimensions || ' dimensions)', '')),
-                format(
-                    'configure that embedder, or move the tenant to this one: `comind-pg reembed %s`',
-                    tenant_option(v_tenant)))
-            WHERE (w.embedder <> v_settings.model OR dimensions <> v_settings.dimensions)
-                AND w.other_embedder IS DISTINCT FROM v_settings.model
-            UNION ALL
-            SELECT problem_found(
-                'warning',
-                format('its vectors come from %s, but no embedder is configured, so recall goes by words alone', v_own),
-                'set COMIND_EMBEDDER to that embedder')
-            WHERE w.embedder IS NULL AND v_own IS NOT NULL),
-        p_well => coalesce('its vectors come from the configured embedder, ' || v_own, 'it has no vectors yet'),
-        p_tenant => v_tenant);
-    RETURN QUERY SELECT * FROM findings(
-        'sealing',
-        ARRAY(
-            SELECT problem_found(
-                'warning',
-                format('an audit event has waited %s for its seal, and can be changed unnoticed', in_minutes(v_lag)),
-                format(
-                    'run `comind-pg audit verify %s` now, and keep a worker running that holds the audit key',
-                    tenant_option(v_tenant)))
-            WHERE v_lag > overdue_after()),
-        p_well => format('no audit event has waited over %s for its seal', in_minutes(overdue_after())),
-        p_tenant => v_tenant);
-    RETURN QUERY SELECT * FROM findings(
-        'queue',
-        ARRAY(
-            SELECT problem_found(
-                'error',
-                format('it is in degraded mode, since its job %s keeps failing (%s)', j.job, j.last_error),
-                format(
-                    'remove the cause, which is in the worker''s log, then run `comind-pg resume %s`',
-                    tenant_option(v_tenant)))
-            FROM jobs j
-            WHERE j.tenant = v_tenant AND is_stalled(ROW(j.*))
-            UNION ALL
-            SELECT problem_found(
-                'warning',
-                format('work that kept failing has been set aside (episodes: %s)', count(*)),
-                format('put it back in line with `comind-pg resume %s`', tenant_option(v_tenant)))
-            FROM episodes e
-            WHERE e.tenant = v_tenant AND e.is_set_aside
-            HAVING count(*) > 0
-            UNION ALL
-            SELECT p FROM overdue_work(w, v_tenant) p),
-        p_well => 'it is not degraded, and no work is overdue',
-        p_tenant => v_tenant);
-    PERFORM leave_tenant(v_outer);
-END
-$$;
-CREATE OR REPLACE PROCEDURE comind_private.keep_plans_light()
-LANGUAGE plpgsql AS $$
-DECLARE
-    v_function regprocedure;
-BEGIN
-    FOR v_function IN SELECT p.oid FROM pg_proc p WHERE p.pronamespace = 'comind'::regnamespace LOOP
-        EXECUTE format('ALTER ROUTINE %s SET jit = off SET max_parallel_workers_per_gather = 0', v_function);
-    END LOOP;
-    -- Nor may a session's settings change what a function does. A body is parsed at first use, backslashes and all.
-    FOR v_function IN
-        SELECT p.oid FROM pg_proc p
-        WHERE p.pronamespace = 'comind'::regnamespace OR p.pronamespace = 'comind_analytics'::regnamespace AND p.prosecdef
-    LOOP
-        EXECUTE format(
-            'ALTER ROUTINE %s SET standard_conforming_strings = on SET DateStyle = %L SET extra_float_digits = 1',
-            v_function, 'ISO, YMD');
-    END LOOP;
-END
-$$;
-CREATE OR REPLACE PROCEDURE comind_private.record_indexes()
-LANGUAGE plpgsql SET search_path = pg_catalog AS $$
-BEGIN
-    EXECUTE format(
-        'CREATE OR REPLACE FUNCTION comind_private.expected_indexes() '
-        'RETURNS TABLE (name text, is_unique boolean, definition text) '
-        'LANGUAGE sql IMMUTABLE AS %L',
-        (
-            SELECT 'VALUES ' || string_agg(
-                format('(%L, %s, %L)', c.relname, i.indisunique::text, CASE
-                    WHEN k.oid IS NULL THEN regexp_replace(pg_get_indexdef(c.oid), 'INDEX', 'INDEX CONCURRENTLY')
-                    ELSE format(
-                        'ALTER TABLE %s ADD CONSTRAINT %I %s',
-                        i.indrelid::regclass, k.conname, pg_get_constraintdef(k.oid))
-                END),
-                E',\n' ORDER BY c.relname)
-            FROM pg_index i
-            JOIN pg_class c ON c.oid = i.indexrelid
-            LEFT JOIN pg_constraint k ON k.conindid = c.oid AND k.contype IN ('p', 'u', 'x')
-            WHERE c.relnamespace = 'comind_private'::regnamespace AND NOT starts_with(c.relname, 'alembic_')));
-END
-$$;
-COMMENT ON FUNCTION comind.minimum_client IS
-    'A client that was made for an earlier revision than this must not use the database.';
-COMMENT ON FUNCTION comind.register_audit_key IS
-    'Makes a fingerprint the sealing key''s, if `replaces` is the present one. Returns the one that seals afterwards.';
-COMMENT ON FUNCTION comind.audit_log IS 'The sealed entries after a position, in the order of the chain.';
-COMMENT ON FUNCTION comind.audit_to_seal IS
-    'The end of the chain, the key that must seal, and the oldest events that wait for it.';
-COMMENT ON FUNCTION comind.seal_audit IS
-    'Appends seals that the holder of the key has computed. '
-    'False, with no change, if the chain or the key has moved on meanwhile.';
-COMMENT ON FUNCTION comind.audit_outside_chain IS
-    'How many events wait to be sealed, and the first that is neither sealed nor waiting, '
-    'which only tampering leaves.';
-COMMENT ON FUNCTION comind.reinforce IS
-    'Records one use of each memory, and at a strength of 0.5 or more warms those that were cold. '
-    'Returns how many there were: one that has been erased since it was recalled is no error.';
-COMMENT ON FUNCTION comind.register_tools IS
-    'Stores the definitions that are new, each `{name, effect, description, parameters}`, '
-    'and returns every tool''s version.';
-COMMENT ON FUNCTION comind.tools IS 'Every version of every tool that a turn has been given.';
-COMMENT ON FUNCTION comind.capabilities IS
-    'How far each operation of a tool has proved itself. '
-    'It is stable after three verified successes in a row, in distinct turns.';
-COMMENT ON FUNCTION comind.set_tier IS
-    'Moves a memory to another tier, where that move is legal. The id of a merged conclusion stands for its survivor.';
-COMMENT ON FUNCTION comind.forget IS
-    'Erases memories, a thread of a context, a context with its descendants, or everything, '
-    'and all that was derived from them. It waits for the tenant''s writers, and they for it.';
-COMMENT ON FUNCTION comind.cool IS
-    'Examines up to `limit` memories that have not been touched for long, '
-    'and moves those that are also unused to the cold tier.';
-COMMENT ON FUNCTION comind.expire IS
-    'Closes the branches whose time is up, and removes up to `limit` expired memories. '
-    'It does nothing while the tenant has an open writer.';
-COMMENT ON FUNCTION comind.archive_traces IS
-    'Drops the prompts, raw replies and tool texts of turns that ended more than so many days ago. '
-    'Their figures, messages and responses stay.';
-COMMENT ON FUNCTION comind.fold_counters IS
-    'Sums the rows that writers have appended to the tenant''s totals, and to the uses of up to `limit` memories, '
-    'and moves as many of a large tenant''s early vectors into the graph. Returns the larger count.';
-COMMENT ON FUNCTION comind.identity IS
-    'A context''s identity with what it inherits: lists add up from the root, '
-    'and the nearest intent and description hold. The version is its own, or 0.';
-COMMENT ON FUNCTION comind.identity_history IS 'Every version of a context''s own identity, oldest first.';
-COMMENT ON FUNCTION comind.set_identity IS
-    'Replaces the given fields (those of `comind.identity`) of a context''s own identity, as a new version. '
-    'An empty text or list clears a field.';
-COMMENT ON FUNCTION comind.add_goal IS 'Adds a goal, which steers recall in its context and those below.';
-COMMENT ON FUNCTION comind.update_goal IS
-    'Changes a goal''s text, weight, status or parent. `{"parent": null}` takes it from its parent.';
-COMMENT ON FUNCTION comind.goals IS 'The goals of a context and its ancestors, heaviest first.';
-COMMENT ON FUNCTION comind.link_goal IS
-    'Says that a memory serves a goal, whatever its words. A new link''s strength is 1 unless given.';
-COMMENT ON FUNCTION comind.begin_call IS
-    'Writes the receipt of a tool call with the gate''s status, and returns it with the final one: '
-    'the tool may run only if that is `running`. '
-    'It uses up an approval of the same arguments, and never lets a finished write run again. '
-    'NULL if the turn has lost its lease, or a memory that it showed has been erased.';
-COMMENT ON FUNCTION comind.end_call IS
-    'Completes a receipt. '
-    'A failure resets the operation''s successes, and three faults of the tool in a row rest it for 30 seconds.';
-COMMENT ON FUNCTION comind.approvals IS 'The tool calls that wait for the owner, oldest first.';
-COMMENT ON FUNCTION comind.approve IS 'Approves one waiting call, once and with exactly its arguments.';
-COMMENT ON FUNCTION comind.reject IS 'Rejects a waiting call, or withdraws an approval that has not been used.';
-COMMENT ON FUNCTION comind.branch IS
-    'Opens a side run with a budget of its own, for 24 hours. Its id is the scratch scope of its memories. '
-    'A branch of a turn has at most that turn''s tools, and all of its policies.';
-COMMENT ON FUNCTION comind.branches IS 'The newest branches, or the one with that id.';
-COMMENT ON FUNCTION comind.settle IS
-    'Ends a branch, once. '
-    'The conclusions of its completed turns, and those that the owner names as `verified`, '
-    'merge with their evidence unless they conflict with the parent''s changes. The rest expires. '
-    '`discard` merges nothing, and is refused together with `verified`.';
-COMMENT ON FUNCTION comind.record_probe IS
-    'Stores, for every tenant, the share of each kind of trial that a model passed, and its median latency. '
-    'It replaces the last probe of that model.';
-COMMENT ON FUNCTION comind.model_profiles IS
-    'The `profiles` of the models that were probed, '
-    'lately used by this tenant or named in `models` (providers by name), '
-    'and the `tuning` that a turn with those models would begin with.';
-COMMENT ON FUNCTION comind.recommendations IS
-    'What the tenant''s latest traces recommend, and then all that has been applied, newest first. '
-    'It changes nothing.';
-COMMENT ON FUNCTION comind.apply_recommendation IS
-    'Puts a recommendation in force for the tenant''s later turns. One that is in force already stays as it is.';
-COMMENT ON FUNCTION comind.revert_recommendation IS
-    'Takes an applied recommendation back, so that the one before it holds again, or else the settings.';
-COMMENT ON FUNCTION comind.standing IS
-    'What a prompt holds whatever the request: the lens, the anchor, hot memories, '
-    'and the thread''s last summary and newest messages. '
-    'Also its oldest messages that no summary covers, and its latest successful tool calls.';
-COMMENT ON FUNCTION comind.trace IS 'The whole record of a turn, or with no id of the latest.';
-COMMENT ON FUNCTION comind.traces IS
-    'The records of turns, newest first. For the next page, pass the last one''s id as `before`.';
-COMMENT ON FUNCTION comind.begin_turn IS
-    'Takes the lease on a thread or a branch, and stores the input, a memory''s fields, '
-    'and the `terms` that bind the turn. With the idempotency key of a turn that has receipts, it resumes that.';
-COMMENT ON FUNCTION comind.resume_turn IS 'Takes the lease again for a turn that was paused or cut off.';
-COMMENT ON FUNCTION comind.renew_turn IS 'Extends a running turn''s lease.';
-COMMENT ON FUNCTION comind.finish_turn IS
-    'Stores all of a turn''s results and its trace, frees the thread, and returns the trace. '
-    'With the status `paused` it stores only the trace. '
-    'It stores no result if the turn has lost its lease, or showed a memory that has been erased since.';
-COMMENT ON FUNCTION comind.due_tenants IS
-    'The tenants with work that this worker can do, longest waiting first, up to `limit` for each job. '
-    'None on a read-only connection. '
-    '`worker` is `{jobs, embedder, other_embedder, cold_after_days, trace_retention_days, daily_tokens, '
-    'lease_seconds, now}`.';
-COMMENT ON FUNCTION comind.resume IS
-    'Ends degraded mode, closes the tenant''s remediations, and puts back in line what was set aside. '
-    'False if it had no open remediation.';
-COMMENT ON FUNCTION comind.set_spend_cap IS
-    'The most tokens that background jobs may spend on the tenant in a UTC day. '
-    'With none, each worker''s setting holds.';
-COMMENT ON FUNCTION comind.status IS
-    'How much a tenant holds, what waits to be done, and how its background jobs fare.';
-COMMENT ON FUNCTION comind.claim_job IS
-    'Surveys a tenant, rewrites its schedule, and leases the job that has waited longest among those that the worker '
-    'can do. A lease that has run out counts as a crash; `degraded` lists the remediations that this filed.';
-COMMENT ON FUNCTION comind.renew_job IS 'Extends a job''s lease.';
-COMMENT ON FUNCTION comind.finish_job IS
-    'Ends a lease with its outcome and the tokens spent. '
-    'Returns the remediation if this has put the tenant in degraded mode.';
-COMMENT ON FUNCTION comind.finish_embedding IS
-    '`store_vectors` for a background job, which gives way to other transactions.';
-COMMENT ON FUNCTION comind.consolidate IS
-    'Takes the oldest new memories: merges repeated conclusions, flags contradictions, promotes what is corroborated, '
-    'and queues observations to be summarised and distilled.';
-COMMENT ON FUNCTION comind.episode IS
-    'An episode is a run of memories that a job summarises or distils together. '
-    'This gives those of a claimed one that are still there, with the goals and keyed conclusions of their context.';
-COMMENT ON FUNCTION comind.finish_episode IS
-    'Stores what was drawn from an episode and takes it out of line, once. '
-    'Returns each artifact with its id or its rejection.';
-COMMENT ON FUNCTION comind.learn IS
-    'Turns the verified tool sequences and repeated failures of finished turns into PROCEDURE memories. '
-    'Returns how many turns it read.';
-COMMENT ON FUNCTION comind.export_tables IS
-    'The tables in which the tenant has rows, in the order in which `import_rows` needs them.';
-COMMENT ON FUNCTION comind.export_rows IS
-    'About 250 kB of the tenant''s rows in a table, each as JSON. '
-    'Pass `next` as `after` until it is null, in one repeatable read transaction.';
-COMMENT ON FUNCTION comind.begin_import IS
-    'Opens an empty tenant to `import_rows`, for this transaction, which then cannot commit without `finish_import`. '
-    '`revision` is that of the database that exported.';
-COMMENT ON FUNCTION comind.import_rows IS
-    'Loads an array of rows from `export_rows`, between `begin_import` and `finish_import`.';
-COMMENT ON FUNCTION comind.finish_import IS
-    'Checks the references among the imported rows, records the import and its file''s digest in the audit log, '
-    'and lets the transaction commit.';
-COMMENT ON FUNCTION comind_analytics.grant_analyst IS
-    'Lets a role read these tenants in the views, beside those that it has. Returns them all.';
-COMMENT ON FUNCTION comind_analytics.revoke_analyst IS
-    'Takes these tenants from an analyst, or with none named all of them. Returns those that are left.';
-COMMENT ON FUNCTION comind_analytics.analysts IS 'Each analyst role, with its tenants.';
-COMMENT ON FUNCTION comind.stats IS
-    'The headline figures of a context and those below it: '
-    'of the turns from `since` on, and of the memories as they are now.';
-COMMENT ON FUNCTION comind.daily_stats IS
-    'The figures that `stats` gives for turns, for each day that had one, oldest first.';
-COMMENT ON FUNCTION comind.check_database IS
-    'Checks row-level security, roles, indexes and the schedule of work. It reads no other tenant table. '
-    '`worker` is as for `due_tenants`.';
-COMMENT ON FUNCTION comind.check_tenant IS
-    'Checks a tenant''s embedder against the worker''s, its sealing lag, and its jobs.';
-CALL comind_private.keep_plans_light();
 -- The end of what is generated.

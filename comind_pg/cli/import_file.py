@@ -11,7 +11,6 @@ from rich import progress as bars
 from comind_pg.cli.options import Context, Tenant, open_mind
 from comind_pg.cli.terminal import err, out
 from comind_pg.importing import DateOrder, Format, ImportReport, import_file
-from comind_pg.importing.encoding import WINDOWS_1252
 from comind_pg.results import Progress
 from comind_pg.text import printable
 
@@ -62,8 +61,9 @@ def import_command(
         )
     if report.bad:
         err.print(printable(f"Bad rows, left out:\n{report.describe_bad_rows()}"))
-    if encoding is None and report.encoding == WINDOWS_1252:
-        err.print("The file is not UTF-8, so it was read as Windows-1252.")
+    if encoding is None and report.encoding != "utf-8":
+        name = report.encoding.capitalize()
+        err.print(f"The file is not UTF-8, so it was read as {name}. If that is wrong, give --encoding.")
     out.print(_summary(report), soft_wrap=True)
 
 

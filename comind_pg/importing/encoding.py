@@ -1,52 +1,41 @@
-"""Find a file's text encoding, and open it as text."""
+"""Open a file as text, in the encoding that the caller names or that chardet detects."""
 
 import codecs
-import re
+import itertools
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TextIO
 
+import chardet
+
 from comind_pg.errors import InvalidInputError
 
-WINDOWS_1252 = "windows-1252"
-
 _CHUNK_BYTES = 64 * 1024
-# UTF-32 comes first, because its little-endian mark starts with UTF-16's.
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32-le",
-    codecs.BOM_UTF32_BE: "utf-32-be",
-    codecs.BOM_UTF16_LE: "utf-16-le",
-    codecs.BOM_UTF16_BE: "utf-16-be",
-    codecs.BOM_UTF8: "utf-8",
+_SAMPLE_CHUNKS = 4
+# chardet's candidates, and what a report calls each. With more, it takes a lone "é" for Greek, Thai or Cyrillic.
+_REPORTED_NAMES = {
+    "ascii": "utf-8",
+    "utf-8": "utf-8",
+    "utf-8-sig": "utf-8",
+    "utf-16": "utf-16-{order}",
+    "utf-16-le": "utf-16-le",
+    "utf-16-be": "utf-16-be",
+    "utf-32": "utf-32-{order}",
+    "cp1252": "windows-1252",
 }
-_BINARY_SIGNATURES = {
-    b"PK\x03\x04": "a ZIP archive or an office document",
-    b"\xd0\xcf\x11\xe0": "an office document",
-    b"%PDF-": "a PDF",
-    b"\x1f\x8b": "compressed with gzip",
-}
-_CONTROL_BYTE = re.compile(rb"[\x00-\x08\x0e-\x1f]")
-_HIGH_BYTE = re.compile(rb"[\x80-\xff]")
-_HIGH_BYTE_WORD = re.compile(rb"[\xc0-\xff]{4,}")
+_NOT_TEXT = "If it is an archive, a PDF or an office document, unpack or save it as CSV, JSON or text first."
 
 
 def choose_encoding(path: Path, named: str | None) -> str:
     """An encoding in which the whole file decodes."""
-    head = next(_chunks(path), b"")
-    for signature, kind in _BINARY_SIGNATURES.items():
-        if head.startswith(signature):
-            raise InvalidInputError(f"the file is {kind}. Save or unpack it as CSV, JSON or text first.")
-
-    declared = named or next((name for mark, name in _MARKS.items() if head.startswith(mark)), None)
-    for encoding in [declared] if declared else _likely_encodings(path, head):
-        if _first_bad_line(path, encoding) is None:
-            return encoding
-    expected = declared or "utf-8"
-    raise InvalidInputError(
-        f"line {_first_bad_line(path, expected)}: this is not {expected} text. "
-        "Name the file's encoding with --encoding, such as cp1251 or shift_jis."
-    )
+    encoding = named or _detect(path)
+    if line := _first_bad_line(path, encoding):
+        raise InvalidInputError(
+            f"line {line}: this is not {encoding} text. Name the file's encoding with --encoding, such as cp1251 or "
+            f"shift_jis. {_NOT_TEXT}"
+        )
+    return encoding
 
 
 @contextmanager
@@ -58,27 +47,22 @@ def open_text(path: Path, encoding: str) -> Iterator[TextIO]:
         yield stream
 
 
-def _likely_encodings(path: Path, head: bytes) -> Iterator[str]:
-    if b"\x00" not in head:
-        yield "utf-8"
-        if _looks_western(path):
-            yield WINDOWS_1252
-        return
-    # In UTF-16 every other byte of an alphabet is a control code. A stray NUL is not enough.
-    if len(_CONTROL_BYTE.findall(head)) < 0.3 * len(head):
-        yield "utf-8"
-    yield "utf-16-le" if head[1::2].count(0) >= head[::2].count(0) else "utf-16-be"
-    yield "utf-8"
+def _detect(path: Path) -> str:
+    sample = _sample(path)
+    detected = chardet.detect(sample, include_encodings=_REPORTED_NAMES, compat_names=False)
+    # chardet calls text with a few control characters an octet stream, and gives it no encoding.
+    if detected["encoding"] is None and detected["mime_type"] not in (None, "application/octet-stream", "text/plain"):
+        raise InvalidInputError(f"the file is {detected['mime_type']}, not text. {_NOT_TEXT}")
+    byte_order = "le" if sample.startswith(codecs.BOM_LE) else "be"
+    return _REPORTED_NAMES[detected["encoding"] or "utf-8"].format(order=byte_order)
 
 
-def _looks_western(path: Path) -> bool:
-    """Almost any bytes decode as Windows-1252, so rule out damaged UTF-8 and other alphabets."""
-    high = foreign = 0
-    for chunk in _chunks(path):
-        high += len(_HIGH_BYTE.findall(chunk))
-        foreign += len(_HIGH_BYTE.findall(chunk.decode("utf-8", "ignore").encode()))
-        foreign += sum(map(len, _HIGH_BYTE_WORD.findall(chunk)))
-    return foreign < 0.2 * high
+def _sample(path: Path) -> bytes:
+    """The file's start, and the next chunks that are not ASCII: the first accent may be megabytes in."""
+    chunks = _chunks(path)
+    start = next(chunks, b"")
+    telling = (chunk for chunk in chunks if not chunk.isascii())
+    return start + b"".join(itertools.islice(telling, _SAMPLE_CHUNKS - 1))
 
 
 def _first_bad_line(path: Path, encoding: str) -> int | None:

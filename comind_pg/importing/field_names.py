@@ -57,7 +57,7 @@ def sort_fields(fields: Mapping[str, Any], *, is_message: bool = False) -> Sorte
             known[field] = f"{known[field]} {unknown.pop(names['time'])}"
     if (is_message or "role" in known) and "speaker" not in known and "name" in names:
         known["speaker"] = unknown.pop(names["name"])
-    return SortedFields(known, unknown)
+    return SortedFields(known=known, unknown=unknown)
 
 
 def field_of(name: str) -> str | None:

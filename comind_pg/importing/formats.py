@@ -8,14 +8,14 @@ from typing import Literal, TextIO
 from comind_pg.errors import InvalidInputError
 from comind_pg.importing.encoding import open_text
 from comind_pg.importing.read_json import read_json, read_json_lines
-from comind_pg.importing.read_table import read_table
+from comind_pg.importing.read_table import HEAD_CHARS, find_header, read_table
 from comind_pg.importing.read_text import read_markdown, read_text
-from comind_pg.importing.records import Record
+from comind_pg.importing.records import FileRecord
 from comind_pg.importing.report import BadRow
-from comind_pg.importing.table_header import HEAD_CHARS, find_header
 from comind_pg.types.transfer import EXPORT_FORMAT
 
 Format = Literal["jsonl", "json", "csv", "tsv", "markdown", "text"]
+"""The kinds of file that can be imported."""
 
 _BY_EXTENSION: dict[str, Format] = {
     ".jsonl": "jsonl",
@@ -26,7 +26,7 @@ _BY_EXTENSION: dict[str, Format] = {
     ".md": "markdown",
     ".markdown": "markdown",
 }
-_READERS: dict[Format, Callable[[TextIO], Iterator[Record | BadRow]]] = {
+_READERS: dict[Format, Callable[[TextIO], Iterator[FileRecord | BadRow]]] = {
     "jsonl": read_json_lines,
     "json": read_json,
     "csv": read_table,
@@ -70,6 +70,6 @@ def choose_format(path: Path, encoding: str) -> Format:
     return "text" if extension == ".txt" else "markdown"
 
 
-def read_records(path: Path, encoding: str, format: Format) -> Iterator[Record | BadRow]:
+def read_records(path: Path, encoding: str, format: Format) -> Iterator[FileRecord | BadRow]:
     with open_text(path, encoding) as stream:
         yield from _READERS[format](stream)

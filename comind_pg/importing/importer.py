@@ -9,16 +9,14 @@ from typing import get_args
 
 from comind_pg import Mind
 from comind_pg.errors import InvalidInputError
-from comind_pg.importing.date_order import DateOrder
 from comind_pg.importing.encoding import choose_encoding
 from comind_pg.importing.formats import Format, choose_format, read_records, refuse_tenant_export
-from comind_pg.importing.identity import Identities
-from comind_pg.importing.ledger import Ledger
+from comind_pg.importing.identity import Identities, SeenRows
 from comind_pg.importing.report import BadRow, BadRowsError, ImportReport, add_bad_row
 from comind_pg.importing.rows import Row, build_rows, in_batches, written_times
 from comind_pg.importing.source import open_source
 from comind_pg.importing.spool import Spool
-from comind_pg.importing.times import TimeReader, find_zone
+from comind_pg.importing.times import DateOrder, TimeReader, find_zone
 from comind_pg.types.transfer import OnProgress, Progress
 
 
@@ -46,14 +44,17 @@ def import_file(
         path: A file, a pipe, or "-" for standard input.
         context: The context for the rows. A row's own context lies beneath it.
         thread: The thread for rows that name none.
-        format: By default, from the extension or the content.
-        encoding: By default, from the content.
-        date_order: How to read 01/02/2024. By default, from the file's other dates.
-        timezone: The zone of times that name none.
+        format: "jsonl", "json", "csv", "tsv", "markdown" or "text". By default, from the extension or the content.
+        encoding: A Python codec, such as "cp1251". Needed unless the file is UTF-8, UTF-16 or Windows-1252.
+        date_order: How to read 01/02/2024: "dmy", "mdy" or "ymd". By default, from the file's other dates.
+        timezone: The zone of times that name none, such as "Europe/Oslo" or "+02:00".
         source_scope: The name that the file's ids belong to. By default, its resolved path.
         skip_bad: Store the good rows even if others are bad.
         restore_erased: Store rows again whose memories have been forgotten.
-        on_progress: Called after each batch of rows.
+        on_progress: Called with a `Progress` after each batch of rows, first while checking and then while storing.
+
+    Returns:
+        How the file was read, and how many rows were created, updated, unchanged or left out.
 
     Raises:
         BadRowsError: Some rows are bad, and `skip_bad` is off. Nothing was stored.
@@ -67,26 +68,27 @@ def import_file(
         raise InvalidInputError(problem.message)
     on_progress = on_progress or (lambda progress: None)
 
-    with open_source(os.fspath(path)) as file, closing(Ledger()) as ledger, Spool[Row].open() as good_rows:
+    with open_source(os.fspath(path)) as file, closing(SeenRows()) as seen, Spool[Row].open() as good_rows:
         with _errors_naming(file.name):
-            encoding = choose_encoding(file.path, encoding)
+            encoding = choose_encoding(file.path, named=encoding)
             refuse_tenant_export(file.path, encoding)
             format = format or choose_format(file.path, encoding)
-            report = ImportReport(format, encoding)
-            records = partial(read_records, file.path, encoding, format)
-            times = TimeReader(zone, date_order, lambda: written_times(records()))
-            identities = Identities(ledger, source_scope or file.scope, context, thread)
-            _check(mind, build_rows(records(), times, identities, report), good_rows, report, on_progress)
+            report = ImportReport(format=format, encoding=encoding)
+            records = partial(read_records, file.path, encoding=encoding, format=format)
+            times = TimeReader(zone=zone, order=date_order, all_times=lambda: written_times(records()))
+            identities = Identities(seen=seen, scope=source_scope or file.scope, context=context, thread=thread)
+            rows = build_rows(records(), times=times, identities=identities, report=report)
+            _check(mind, rows, good_rows=good_rows, report=report, on_progress=on_progress)
         if report.bad and not skip_bad:
             raise BadRowsError(file.name, report)
         if not (good_rows or report.bad or report.skipped):
             raise InvalidInputError(f"{file.name} has no rows to import.")
-        _store(mind, good_rows, report, on_progress, skip_erased=not restore_erased)
+        _store(mind, good_rows, report=report, on_progress=on_progress, skip_erased=not restore_erased)
     return report
 
 
 def _check(
-    mind: Mind, rows: Iterable[Row], good_rows: Spool[Row], report: ImportReport, on_progress: OnProgress
+    mind: Mind, rows: Iterable[Row], *, good_rows: Spool[Row], report: ImportReport, on_progress: OnProgress
 ) -> None:
     for batch in in_batches(rows):
         problems: dict[int, list[str]] = {}
@@ -94,20 +96,21 @@ def _check(
             problems.setdefault(problem.index, []).append(problem.message)
         for index, row in enumerate(batch):
             if index in problems:
-                add_bad_row(report, BadRow(row.line, "; ".join(problems[index])))
+                add_bad_row(report, BadRow(line=row.line, message="; ".join(problems[index])))
             else:
                 good_rows.append(row)
-        on_progress(Progress("checking", len(good_rows) + report.bad))
+        on_progress(Progress(stage="checking", done=len(good_rows) + report.bad))
 
 
-def _store(mind: Mind, rows: Spool[Row], report: ImportReport, on_progress: OnProgress, *, skip_erased: bool) -> None:
+def _store(mind: Mind, rows: Spool[Row], *, report: ImportReport, on_progress: OnProgress, skip_erased: bool) -> None:
     outcomes: Counter[str] = Counter()
-    on_progress(Progress("storing", 0, len(rows)))
+    on_progress(Progress(stage="storing", done=0, total=len(rows)))
     for batch in in_batches(rows):
         for result in mind.remember_many([row.item for row in batch], skip_erased=skip_erased):
             outcomes[result.outcome] += 1
-            report.unembedded += result.outcome in ("created", "updated") and not result.embedded
-        on_progress(Progress("storing", outcomes.total(), len(rows)))
+            if result.outcome in ("created", "updated") and not result.embedded:
+                report.unembedded += 1
+        on_progress(Progress(stage="storing", done=outcomes.total(), total=len(rows)))
     report.created += outcomes["created"]
     report.updated += outcomes["updated"]
     report.unchanged += outcomes["unchanged"]

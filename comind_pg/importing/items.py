@@ -5,7 +5,7 @@ from typing import Any
 
 from comind_pg.importing import values
 from comind_pg.importing.field_names import CONTENT_NAMES, SortedFields, field_of, sort_fields, unused_name
-from comind_pg.importing.records import Conversation, Record, RowError, shown
+from comind_pg.importing.records import Conversation, FileRecord, RowError, shown
 from comind_pg.importing.times import TimeReader
 
 Item = dict[str, Any]
@@ -20,7 +20,7 @@ _CONVERTERS: dict[str, Callable[[str, object], object]] = {
 _TOOL_CALL_NAMES = {"tool_calls", "function_call", "tool_call_id"}
 
 
-def record_item(record: Record, times: TimeReader) -> Item | None:
+def record_item(record: FileRecord, times: TimeReader) -> Item | None:
     """The record's own fields, or None for a message with no text."""
     fields = sort_fields(record.fields, is_message=record.conversation is not None)
     content, other_parts = values.split_content(fields.known.pop("content", ""))
@@ -58,9 +58,12 @@ def merge_metadata(own: dict[str, Any], more: dict[str, Any]) -> dict[str, Any]:
 
 
 def _convert(fields: SortedFields, times: TimeReader, line: int) -> Item:
-    item: Item = {
-        field: times.read(value, line) if field == "at" else _CONVERTERS.get(field, values.as_name)(field, value)
-        for field, value in fields.known.items()
-    }
+    item: Item = {}
+    for field, value in fields.known.items():
+        if field == "at":
+            item[field] = times.read(value, line)
+        else:
+            convert = _CONVERTERS.get(field, values.as_name)
+            item[field] = convert(field, value)
     item["metadata"] = merge_metadata(item.get("metadata", {}), fields.unknown)
     return {field: value for field, value in item.items() if value not in ([], {})}

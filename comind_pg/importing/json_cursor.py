@@ -1,7 +1,7 @@
 """Step through JSON text of any length, knowing the line.
 
-The standard decoder parses each value. The streaming parsers that could replace this give no line
-numbers, put no bound on a value's size, and garble lone surrogate escapes.
+The standard decoder parses each value, and not ijson, which gives no line numbers and stops at things that files
+hold and this reads: a raw tab or line break in a string, a trailing comma, or one row's NaN.
 """
 
 import json
@@ -96,12 +96,14 @@ class JsonCursor:
         # Doubling keeps the repeated attempts on one large value linear in its size.
         more = self._stream.read(max(_CHUNK_CHARS, min(unread, MAX_RECORD_CHARS - unread)))
         if more:
-            self._window, self._position = self._window[self._position :] + more, 0
+            self._window = self._window[self._position :] + more
+            self._position = 0
         return bool(more)
 
     def _unexpected(self, expected: str) -> FileError:
-        found = self.peek()
-        return self._invalid(f"expected {expected}, but {f'found {shown(found)}' if found else 'it ends here'}")
+        if found := self.peek():
+            return self._invalid(f"expected {expected}, but found {shown(found)}")
+        return self._invalid(f"expected {expected}, but it ends here")
 
     def _invalid(self, reason: str) -> FileError:
         return FileError(self.line, f"invalid JSON: {reason}")

@@ -13,7 +13,7 @@ from comind_pg.importing.records import (
     TOO_LARGE,
     Conversation,
     FileError,
-    Record,
+    FileRecord,
     is_too_deep,
     numbered_lines,
     shown,
@@ -24,23 +24,23 @@ from comind_pg.importing.spool import Spool
 _PROMPT_ROLES = ("system", "developer")
 
 
-def read_json(stream: TextIO) -> Iterator[Record | BadRow]:
+def read_json(stream: TextIO) -> Iterator[FileRecord | BadRow]:
     return _read_values(JsonCursor(stream), itertools.count(1))
 
 
-def read_json_lines(stream: TextIO) -> Iterator[Record | BadRow]:
+def read_json_lines(stream: TextIO) -> Iterator[FileRecord | BadRow]:
     conversation_numbers = itertools.count(1)
     for number, line in numbered_lines(stream):
-        cursor = JsonCursor(io.StringIO(line.rstrip().removesuffix(",")), number)
+        cursor = JsonCursor(io.StringIO(line.rstrip().removesuffix(",")), line=number)
         try:
             # Read to the end first, so that no part of a broken line is imported.
             records = list(_read_values(cursor, conversation_numbers))
         except FileError as error:
-            records = [BadRow(number, error.reason)]
+            records = [BadRow(line=number, message=error.reason)]
         yield from records
 
 
-def _read_values(cursor: JsonCursor, conversation_numbers: Iterator[int]) -> Iterator[Record | BadRow]:
+def _read_values(cursor: JsonCursor, conversation_numbers: Iterator[int]) -> Iterator[FileRecord | BadRow]:
     while start := cursor.peek():
         if start == "{":
             yield from _read_object(cursor, conversation_numbers)
@@ -54,17 +54,20 @@ def _read_values(cursor: JsonCursor, conversation_numbers: Iterator[int]) -> Ite
             yield _read_record(cursor)
 
 
-def _read_object(cursor: JsonCursor, conversation_numbers: Iterator[int]) -> Iterator[Record | BadRow]:
-    line, start = cursor.line, cursor.offset
+def _read_object(cursor: JsonCursor, conversation_numbers: Iterator[int]) -> Iterator[FileRecord | BadRow]:
+    line = cursor.line
+    start = cursor.offset
     fields: dict[str, Any] = {}
     is_conversation = False
     # The messages wait on disk, because the conversation's own fields may come after them.
-    with Spool[Record | BadRow].open() as messages:
+    with Spool[FileRecord | BadRow].open() as messages:
         for key in cursor.keys():  # noqa: SIM118
             if key.strip().lower() == "messages" and cursor.peek() == "[":
-                is_conversation, before = True, cursor.offset
+                is_conversation = True
+                before = cursor.offset
                 for _ in cursor.elements():
                     messages.append(_read_record(cursor))
+                # Each message has a size limit of its own, so they do not count towards the object's.
                 start += cursor.offset - before
             else:
                 fields[key] = cursor.value()
@@ -72,31 +75,36 @@ def _read_object(cursor: JsonCursor, conversation_numbers: Iterator[int]) -> Ite
                 raise FileError(line, TOO_LARGE)
 
         if is_too_deep(fields):
-            yield BadRow(line, TOO_DEEP)
+            yield BadRow(line=line, message=TOO_DEEP)
         elif is_conversation:
-            conversation = Conversation(next(conversation_numbers), fields, _opening(messages))
+            conversation = Conversation(number=next(conversation_numbers), fields=fields, opening=_opening(messages))
             for message in messages:
-                yield replace(message, conversation=conversation) if isinstance(message, Record) else message
+                if isinstance(message, FileRecord):
+                    yield replace(message, conversation=conversation)
+                else:
+                    yield message
         else:
-            yield Record(line, fields)
+            yield FileRecord(line=line, fields=fields)
 
 
-def _read_record(cursor: JsonCursor) -> Record | BadRow:
-    line, value = cursor.line, cursor.value()
+def _read_record(cursor: JsonCursor) -> FileRecord | BadRow:
+    line = cursor.line
+    value = cursor.value()
     if is_too_deep(value):
-        return BadRow(line, TOO_DEEP)
+        return BadRow(line=line, message=TOO_DEEP)
     if isinstance(value, dict):
-        return Record(line, value)
+        return FileRecord(line=line, fields=value)
     if isinstance(value, str):
-        return Record(line, {"content": value})
-    return BadRow(line, f"expected an object or a text, not {shown(value)}")
+        return FileRecord(line=line, fields={"content": value})
+    return BadRow(line=line, message=f"expected an object or a text, not {shown(value)}")
 
 
-def _opening(messages: Spool[Record | BadRow]) -> list[Record]:
-    opening: list[Record] = []
+def _opening(messages: Spool[FileRecord | BadRow]) -> list[FileRecord]:
+    opening: list[FileRecord] = []
     for message in messages:
-        if isinstance(message, Record):
+        if isinstance(message, FileRecord):
             if message.fields.get("role") not in _PROMPT_ROLES:
                 return [*opening, message]
-            opening = opening or [message]
+            if not opening:
+                opening.append(message)
     return opening

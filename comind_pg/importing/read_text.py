@@ -1,11 +1,15 @@
-"""Read text and Markdown, one memory to a paragraph."""
+"""Read text and Markdown, one memory to a paragraph.
+
+markdown-it-py does not split it, because it needs the whole file in memory, and because it divides some files
+differently, so that importing them again would store their text twice.
+"""
 
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TextIO
 
-from comind_pg.importing.records import MAX_RECORD_CHARS, TOO_LARGE, FileError, Record, numbered_lines
+from comind_pg.importing.records import MAX_RECORD_CHARS, TOO_LARGE, FileError, FileRecord, numbered_lines
 
 # A log or a long list has no blank lines, so a paragraph also ends at the first line end past this size.
 _PARAGRAPH_CHARS = 2000
@@ -33,9 +37,11 @@ class _Paragraph:
             raise FileError(self.first_line, TOO_LARGE)
 
     def take(self) -> Iterator["_Block"]:
-        lines, self.lines, self.size = self.lines, [], 0
+        lines = self.lines
+        self.lines = []
+        self.size = 0
         if lines:
-            yield _Block(self.first_line, "\n".join(lines).rstrip())
+            yield _Block(line=self.first_line, text="\n".join(lines).rstrip())
 
 
 @dataclass(frozen=True)
@@ -45,25 +51,26 @@ class _Block:
     heading_level: int = 0
 
 
-def read_text(stream: TextIO) -> Iterator[Record]:
+def read_text(stream: TextIO) -> Iterator[FileRecord]:
     for block in _text_blocks(stream):
-        yield Record(block.line, {"content": block.text})
+        yield FileRecord(line=block.line, fields={"content": block.text})
 
 
-def read_markdown(stream: TextIO) -> Iterator[Record]:
+def read_markdown(stream: TextIO) -> Iterator[FileRecord]:
     """Each paragraph starts with the headings above it, so that recall finds it by them."""
     headings: list[_Block] = []
     is_section_empty = False
     for block in _markdown_blocks(stream):
         if not block.heading_level:
-            yield Record(block.line, {"content": f"{_trail(headings)}\n{block.text}".lstrip("\n")})
+            yield FileRecord(line=block.line, fields={"content": f"{_trail(headings)}\n{block.text}".lstrip("\n")})
         else:
             if is_section_empty and block.heading_level <= headings[-1].heading_level:
-                yield Record(headings[-1].line, {"content": _trail(headings)})
-            headings = [*(above for above in headings if above.heading_level < block.heading_level), block]
+                yield FileRecord(line=headings[-1].line, fields={"content": _trail(headings)})
+            headings = [above for above in headings if above.heading_level < block.heading_level]
+            headings.append(block)
         is_section_empty = bool(block.heading_level)
     if is_section_empty:
-        yield Record(headings[-1].line, {"content": _trail(headings)})
+        yield FileRecord(line=headings[-1].line, fields={"content": _trail(headings)})
 
 
 def _trail(headings: list[_Block]) -> str:
@@ -90,10 +97,11 @@ def _markdown_blocks(stream: TextIO) -> Iterator[_Block]:
         is_title = len(paragraph.lines) == 1 and paragraph.size <= _HEADING_CHARS and last_rule != number - 2
         if is_title and _UNDERLINE.fullmatch(line):
             (title,) = paragraph.take()
-            yield _Block(title.line, title.text.strip(), 1 if line[0] == "=" else 2)
+            level = 1 if line.startswith("=") else 2
+            yield _Block(line=title.line, text=title.text.strip(), heading_level=level)
         elif len(line) <= _HEADING_CHARS and (heading := _HEADING.fullmatch(line)):
             yield from paragraph.take()
-            yield _Block(number, re.sub(r" #+$", "", heading[2]), len(heading[1]))
+            yield _Block(line=number, text=re.sub(r" #+$", "", heading[2]), heading_level=len(heading[1]))
         elif not line or _RULE.fullmatch(line):
             yield from paragraph.take()
             last_rule = number if line else None
@@ -102,7 +110,7 @@ def _markdown_blocks(stream: TextIO) -> Iterator[_Block]:
                 yield from paragraph.take()
             paragraph.add(number, line)
             if fence := _FENCE.match(line):
-                _add_code(paragraph, lines, fence[1])
+                _add_code(paragraph, lines, fence=fence[1])
     yield from paragraph.take()
 
 

@@ -19,12 +19,12 @@ class Conversation:
 
     number: int
     fields: dict[str, Any]
-    opening: list["Record"]
+    opening: list["FileRecord"]
     """Its first message, and its first that is not a system prompt: they stay the same as it grows."""
 
 
 @dataclass(frozen=True)
-class Record:
+class FileRecord:
     """One row of a file, with the names and values that the file gives it."""
 
     line: int
@@ -59,7 +59,9 @@ def is_too_deep(value: object) -> bool:
         containers = [item for item in level if isinstance(item, dict | list)]
         if not containers:
             return False
-        level = [child for item in containers for child in (item.values() if isinstance(item, dict) else item)]
+        level = []
+        for container in containers:
+            level.extend(container.values() if isinstance(container, dict) else container)
     return True
 
 

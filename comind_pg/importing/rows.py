@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from comind_pg.importing.field_names import sort_fields
 from comind_pg.importing.identity import Identities
 from comind_pg.importing.items import Item, conversation_item, record_item
-from comind_pg.importing.records import Record, RowError
+from comind_pg.importing.records import FileRecord, RowError
 from comind_pg.importing.report import BadRow, ImportReport, add_bad_row
 from comind_pg.importing.times import TimeReader
 
@@ -23,10 +23,11 @@ class Row:
 
 
 def build_rows(
-    records: Iterable[Record | BadRow], times: TimeReader, identities: Identities, report: ImportReport
+    records: Iterable[FileRecord | BadRow], *, times: TimeReader, identities: Identities, report: ImportReport
 ) -> Iterator[Row]:
     """Records that give no row are counted in the report."""
-    conversation, inherited = None, Item()
+    conversation = None
+    inherited: Item = {}
     for record in records:
         if isinstance(record, BadRow):
             add_bad_row(report, record)
@@ -37,18 +38,19 @@ def build_rows(
                 conversation = record.conversation
             if (own := record_item(record, times)) is None:
                 report.skipped += 1
-            elif (item := identities.identify(own, inherited, record.line)) is None:
+            elif (item := identities.identify(own, inherited=inherited, line=record.line)) is None:
                 report.unchanged += 1
             else:
-                yield Row(record.line, item)
+                yield Row(line=record.line, item=item)
         except RowError as error:
-            add_bad_row(report, BadRow(record.line, str(error)))
+            add_bad_row(report, BadRow(line=record.line, message=str(error)))
 
 
-def written_times(records: Iterable[Record | BadRow]) -> Iterator[tuple[int, str]]:
+def written_times(records: Iterable[FileRecord | BadRow]) -> Iterator[tuple[int, str]]:
     for record in records:
-        if isinstance(record, Record):
-            for fields in (record.fields, record.conversation.fields if record.conversation else {}):
+        if isinstance(record, FileRecord):
+            inherited = record.conversation.fields if record.conversation else {}
+            for fields in (record.fields, inherited):
                 if isinstance(at := sort_fields(fields).known.get("at"), str):
                     yield record.line, at
 
@@ -61,16 +63,17 @@ def in_batches(rows: Iterable[Row]) -> Iterator[list[Row]]:
         size += len(json.dumps(row.item, default=str, ensure_ascii=False))
         if len(batch) >= _BATCH_ROWS or size >= _BATCH_CHARS:
             yield batch
-            batch, size = [], 0
+            batch = []
+            size = 0
     if batch:
         yield batch
 
 
-def _inherited(record: Record, times: TimeReader, identities: Identities) -> Item:
+def _inherited(record: FileRecord, times: TimeReader, identities: Identities) -> Item:
     conversation = record.conversation
     if conversation is None:
         return {}
-    inherited = conversation_item(conversation, times, record.line)
+    inherited = conversation_item(conversation, times, line=record.line)
     if "thread" not in inherited:
         opening = []
         for message in conversation.opening:

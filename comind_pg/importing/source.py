@@ -37,7 +37,7 @@ def open_source(name: str) -> Iterator[Source]:
         raise InvalidInputError(f"Cannot read {name}: {error.strerror}.") from error
     with stream:
         if path.is_file():
-            yield Source(path, name, str(path.resolve()))
+            yield Source(path=path, name=name, scope=str(path.resolve()))
         else:
             with _spooled(stream, name) as source:
                 yield source
@@ -52,4 +52,4 @@ def _spooled(stream: BinaryIO, name: str) -> Iterator[Source]:
             copy.seek(0)
             digest = hashlib.file_digest(copy, "sha256").hexdigest()
         # A pipe has no lasting name. Under one shared name, ids from different pipes would collide.
-        yield Source(path, name, f"sha256:{digest}")
+        yield Source(path=path, name=name, scope=f"sha256:{digest}")

@@ -35,13 +35,18 @@ def as_number(field: str, value: object) -> float:
     text = unicodedata.normalize("NFKC", str(value)).strip()
     if len(text) > _MAX_NUMBER_CHARS or not (number := _NUMBER.fullmatch(text)):
         raise RowError(f"{field} must be a number, not {shown(value)}")
-    return float(number[1].replace(",", ".")) / (100 if number[2] else 1)
+    digits, percent_sign = number.groups()
+    amount = float(digits.replace(",", "."))
+    if percent_sign:
+        return amount / 100
+    return amount
 
 
 def as_tags(field: str, value: object) -> list[str]:
     if isinstance(value, str):
         value = _split_tags(value.strip())
-    tags = (as_name("a tag", tag) for tag in (value if isinstance(value, list) else [value]))
+    listed = value if isinstance(value, list) else [value]
+    tags = (as_name("a tag", tag) for tag in listed)
     return [tag for tag in tags if tag]
 
 

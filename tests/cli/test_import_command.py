@@ -41,6 +41,13 @@ def test_options_settle_what_the_file_does_not_say(cli, tmp_path):
     assert hit["at"].startswith("2024-02-01T11:00")
 
 
+def test_a_guessed_encoding_is_named_with_the_option_that_overrides_it(cli, tmp_path):
+    result = cli("import", write(tmp_path / "note.txt", "Я живу в Осло".encode("cp1251")))
+
+    assert "read as Windows-1252" in result.stderr
+    assert "--encoding" in result.stderr
+
+
 def test_a_dash_reads_standard_input(cli, monkeypatch):
     for summary in ("1 created, 0 updated, 0 unchanged\n", "0 created, 0 updated, 1 unchanged\n"):
         monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(b"id,text\n1,Tea\n")))

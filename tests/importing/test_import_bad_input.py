@@ -32,8 +32,9 @@ BAD_FILES = {
     "no-header.csv": ("1,Tea\n2,Cake\n", "no header row names a content column"),
     "header-only.csv": ("id,text\n", "no rows"),
     "empty.json": ("", "no rows"),
-    "cyrillic.txt": ("Tea\n\nЯ живу в Осло".encode("cp1251"), "line 3: .*--encoding"),
-    "damaged.txt": ("Zoë’s tea\n".encode() + b"caf\xe9\n", "line 2: .*--encoding"),
+    "japanese.txt": ("Tea\n\n私は東京に住んでいます。".encode("shift_jis"), "line 3: .*--encoding"),
+    "report.pdf": (b"%PDF-1.4\n1 0 obj\n", "application/pdf, not text"),
+    "workbook.xls": (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1" + bytes(500), "office document"),
     "workbook.xlsx": (b"PK\x03\x04\x14\x00", "office document"),
 }
 
@@ -44,6 +45,14 @@ def test_a_bad_file_stores_nothing(mind, tmp_path, name):
 
     with pytest.raises(InvalidInputError, match=message):
         import_file(mind, write(tmp_path / name, data))
+    assert stored(mind) == []
+
+
+def test_damaged_text_is_refused_in_the_encoding_that_was_named(mind, tmp_path):
+    path = write(tmp_path / "damaged.txt", "Zoë’s tea\n".encode() + b"caf\xe9\n")
+
+    with pytest.raises(InvalidInputError, match=r"line 2: .*--encoding"):
+        import_file(mind, path, encoding="utf-8")
     assert stored(mind) == []
 
 

@@ -159,6 +159,36 @@ def test_content_of_several_megabytes(mind, tmp_path, name):
     assert [memory.content for memory in imported(mind, tmp_path / name, data)] == [content]
 
 
+@pytest.mark.parametrize(
+    ("mark", "encoding", "content"),
+    [
+        ("", "utf-8", "Tea"),
+        ("", "utf-8", "\x1b[31mTea\x1b[0m"),
+        ("\ufeff", "utf-8", "Чай"),
+        ("\ufeff", "utf-16-le", "お茶"),
+        ("\ufeff", "utf-16-be", "お茶"),
+        ("", "utf-16-le", "Чай"),
+        ("", "utf-16-be", "Чай"),
+        ("\ufeff", "utf-32-le", "Чай"),
+        ("\ufeff", "utf-32-be", "Чай"),
+        ("", "windows-1252", "Café"),
+        ("", "windows-1252", "“Tea” for €5"),
+    ],
+)
+def test_the_report_names_the_encoding(mind, tmp_path, mark, encoding, content):
+    report = import_file(mind, write(tmp_path / "short.csv", f"{mark}id,text\n1,{content}\n".encode(encoding)))
+
+    assert (report.encoding, contents(mind)) == (encoding, [content])
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "windows-1252"])
+def test_the_first_accent_may_be_megabytes_in(mind, tmp_path, encoding):
+    text = "Tea\n" + " " * 3_000_000 + "\nCafé"
+    report = import_file(mind, write(tmp_path / "late.txt", text.encode(encoding)))
+
+    assert (report.encoding, contents(mind)) == (encoding, ["Tea", "Café"])
+
+
 def test_another_encoding_by_name(mind, tmp_path):
     import_file(mind, write(tmp_path / "note.txt", "Я живу в Осло".encode("cp1251")), encoding="cp1251")
 

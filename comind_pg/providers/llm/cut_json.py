@@ -1,4 +1,8 @@
-"""Rescues the finished part of a JSON object that breaks off."""
+"""Rescues the finished part of a JSON object that breaks off.
+
+pydantic-core's partial JSON cannot do this: it returns a cut number or list item as if it were whole, takes an
+unescaped quote for a string's end, and refuses the real line breaks that models put into strings.
+"""
 
 import re
 

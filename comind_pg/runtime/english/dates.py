@@ -1,14 +1,17 @@
-"""Turns "yesterday" into a date, as the speaker's own calendar had it."""
+"""Turns "yesterday" into a date, as the speaker's own calendar had it.
+
+dateutil does the arithmetic but reads no such phrase, and dateparser's search takes "we", "may" and "sat" for dates.
+"""
 
 import re
 from datetime import date, timedelta
 
-from dateutil.relativedelta import relativedelta
+from dateutil.relativedelta import FR, MO, SA, SU, TH, TU, WE, relativedelta
 
 from comind_pg.runtime.english.words import NUMBER_WORDS
 from comind_pg.types.trace import Note
 
-_WEEKDAYS = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"]
+_WEEKDAYS = {"monday": MO, "tuesday": TU, "wednesday": WE, "thursday": TH, "friday": FR, "saturday": SA, "sunday": SU}
 _DAYS_AWAY = {
     "the day before yesterday": -2,
     "the day after tomorrow": 2,
@@ -36,29 +39,38 @@ def local_date(note: Note) -> date:
     return (note.at + timedelta(seconds=note.utc_offset)).date()
 
 
-def _shifted(today: date, count: int, unit: str) -> str:
-    day = today + relativedelta(
-        days=count * {"day": 1, "week": 7}.get(unit, 0), months=count * {"month": 1, "year": 12}.get(unit, 0)
-    )
-    monday = day - timedelta(days=day.weekday())
-    return {"day": f"on {day}", "week": f"in the week of {monday}", "month": f"in {day:%Y-%m}"}.get(
-        unit, f"in {day.year}"
-    )
+def _shifted(today: date, *, count: int, unit: str) -> str:
+    if unit == "day":
+        return f"on {today + relativedelta(days=count)}"
+    if unit == "week":
+        return f"in the week of {today + relativedelta(weeks=count, weekday=MO(-1))}"
+    if unit == "month":
+        return f"in {today + relativedelta(months=count):%Y-%m}"
+    return f"in {(today + relativedelta(years=count)).year}"
+
+
+def _number(count: str) -> int:
+    if count in ("a", "an"):
+        return 1
+    if count in NUMBER_WORDS:
+        return NUMBER_WORDS.index(count)
+    return int(count)
 
 
 def _absolute(match: re.Match[str], today: date) -> str:
     part = {name: value.lower() for name, value in match.groupdict().items() if value}
     if "day" in part:
-        return _shifted(today, _DAYS_AWAY[part["day"]], "day")
-    for name, sign in (("back", -1), ("ahead", 1)):
-        if count := part.get(name):
-            number = int(count) if count.isdigit() else NUMBER_WORDS.index(count) if count in NUMBER_WORDS else 1
-            return _shifted(today, sign * number, part[f"{name}_unit"])
+        return _shifted(today, count=_DAYS_AWAY[part["day"]], unit="day")
+    if "back" in part:
+        return _shifted(today, count=-_number(part["back"]), unit=part["back_unit"])
+    if "ahead" in part:
+        return _shifted(today, count=_number(part["ahead"]), unit=part["ahead_unit"])
     side = {"last": -1, "this": 0, "next": 1}[part["side"]]
     if part["period"] not in _WEEKDAYS:
-        return _shifted(today, side, part["period"])
-    ahead = (_WEEKDAYS.index(part["period"]) - today.weekday()) % 7
-    return _shifted(today, ahead - 7 if side < 0 else ahead or 7 * side, "day")
+        return _shifted(today, count=side, unit=part["period"])
+    # The search starts a day away, since on a Friday only "this Friday" is today.
+    nearest = _WEEKDAYS[part["period"]](-1 if side < 0 else 1)
+    return f"on {today + relativedelta(days=side, weekday=nearest)}"
 
 
 def with_absolute_dates(text: str, sources: list[Note]) -> str:

@@ -2,11 +2,17 @@
 
 import re
 import unicodedata
+from functools import lru_cache
+
+import snowballstemmer
 
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])|\n+")
 _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 _WORD = re.compile(rf"[{_UNSPACED}]+|[^\W_{_UNSPACED}]+")
-_STEM_LETTERS = 5
+# Snowball leaves "allergi" and "allerg" apart, and the critic would then discard a true allergy.
+_STEM_LETTERS = 6
+# Snowball takes quadratic time on a long run of letters.
+_WORD_LETTERS = 40
 NUMBER_WORDS = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"]
 _EMPTY_WORDS = frozenset(
     re.findall(
@@ -29,14 +35,23 @@ def words(text: str) -> list[str]:
 
 
 def stem(word: str) -> str:
-    """Enough for "allergy" to meet "allergic", and "lives" to meet "living"."""
+    """The start of its Snowball stem, without case or accents, so that "lives" meets "living".
+
+    A number becomes its digits.
+    """
     word = "".join(c for c in unicodedata.normalize("NFKD", word.casefold()) if not unicodedata.combining(c))
     if word in NUMBER_WORDS:
         return str(NUMBER_WORDS.index(word))
     if any(character.isdigit() for character in word):
         return re.sub(r"(?<=\d)(?:st|nd|rd|th)$", "", word).lstrip("0") or "0"
-    word = re.sub(r"(?<=..)ie[sd]$", "y", word)
-    return re.sub(r"(?<=..)(?:ing|ed|es|e|(?<!s)s)$", "", word)[:_STEM_LETTERS]
+    return _snowball_stem(word[:_WORD_LETTERS])[:_STEM_LETTERS]
+
+
+@lru_cache(maxsize=16_384)
+def _snowball_stem(word: str) -> str:
+    # A stemmer holds the word that it is working on, so threads cannot share one.
+    stemmer = snowballstemmer.stemmer("english")
+    return str(stemmer.stemWord(word))
 
 
 def stems(text: str) -> set[str]:
