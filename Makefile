@@ -9,6 +9,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint schema reference release-revision release lock
 .PHONY: bench-retrieval bench-speed bench-generated bench-turns bench-idle bench-cookbook bench-guards bench-faults
+.PHONY: bench-erasure
 
 demo: $(READY)
 	@$(BIN)/comind-pg demo
@@ -58,6 +59,10 @@ bench-cookbook: $(READY)
 
 bench-guards: $(READY)
 	@$(BIN)/python -m benchmarks.guards $(ARGS)
+
+bench-erasure: $(READY)
+	@test -n "$(DATA)" || { echo "Name the data: make bench-erasure DATA=path/to/data.json" >&2; exit 2; }
+	@$(BIN)/python -m benchmarks.erasure "$(DATA)" $(ARGS)
 
 bench-faults: $(READY)
 	@$(BIN)/python -m benchmarks.faults $(ARGS)

@@ -34,7 +34,7 @@
 \ir lifecycle/usage.sql
 \ir action/capabilities.sql
 \ir lifecycle/tiers.sql
-\ir lifecycle/erasure.sql
+\ir erasure/tombstones.sql
 \ir lifecycle/maintenance.sql
 \ir memories/insert.sql
 \ir memories/write.sql
@@ -68,6 +68,7 @@
 \ir tuning/profiles.sql
 \ir tuning/recommendations.sql
 \ir turns/standing.sql
+\ir turns/prompts.sql
 \ir turns/trace.sql
 \ir turns/begin.sql
 \ir turns/conclusions.sql
@@ -82,6 +83,15 @@
 \ir autonomy/consolidate.sql
 \ir autonomy/episodes.sql
 \ir autonomy/procedures.sql
+\ir erasure/everyday_words.sql
+\ir erasure/fingerprints.sql
+\ir erasure/traces.sql
+\ir erasure/sources.sql
+\ir erasure/reach.sql
+\ir erasure/targets.sql
+\ir erasure/receipt.sql
+\ir erasure/removal.sql
+\ir erasure/forget.sql
 \ir transfer/catalogue.sql
 \ir transfer/export.sql
 \ir transfer/import.sql

@@ -1,12 +1,24 @@
 """Commands for use, tiers and erasure."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from comind_pg.cli.graph import memory_line
 from comind_pg.cli.options import AsJson, MemoryId, Tenant, open_mind, print_json
 from comind_pg.cli.terminal import out
+from comind_pg.results import Receipt
+
+_MOST_REASONS = 20
+# What was named needs no explaining, and the traces with a copy are counted.
+_WHY = {
+    "source": "is a source of {}",
+    "reply": "is the reply to {}",
+    "derived": "was derived from {}",
+    "cited": "cited {}",
+    "repeated": "repeats words of {}",
+    "shown": "was written after an erased memory was shown",
+}
 
 
 def reinforce(ids: Annotated[list[str], typer.Argument(help="Ids of memories.")], tenant: Tenant = "default") -> None:
@@ -40,18 +52,51 @@ def forget(
     thread: Annotated[str | None, typer.Option(help="A thread.")] = None,
     everything: Annotated[bool, typer.Option("--everything", help="The whole tenant.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show how far it would reach.")] = False,
+    reach: Annotated[
+        Literal["used", "shown"], typer.Option(help="shown also takes all that was written after showing a memory.")
+    ] = "used",
+    sources: Annotated[
+        bool, typer.Option("--sources", help="Also take the words that a conclusion was drawn from.")
+    ] = False,
+    wait: Annotated[float, typer.Option(help="Seconds to wait for a transaction that is in the way.")] = 5,
     as_json: AsJson = False,
 ) -> None:
-    """Erase memories, and all that was derived from them. It cannot be undone."""
+    """Erase memories, with their copies and what was made from them. It cannot be undone."""
     with open_mind(tenant) as mind:
-        receipt = mind.forget(ids or None, context=context, thread=thread, everything=everything, dry_run=dry_run)
+        receipt = mind.forget(
+            ids or None,
+            context=context,
+            thread=thread,
+            everything=everything,
+            dry_run=dry_run,
+            reach=reach,
+            sources=sources,
+            wait=wait,
+        )
     if as_json:
         print_json(receipt)
-        return
-    if not (receipt.erased or receipt.goals or receipt.identities):
+    elif receipt.erased or receipt.goals or receipt.identities:
+        _print_receipt(receipt)
+    else:
         out.print("Nothing is in that scope. A thread is looked for in --context alone.")
-        return
-    out.print("A dry run, which would erase:" if dry_run else f"Erased, with the receipt {receipt.id}:")
+
+
+def _print_receipt(receipt: Receipt) -> None:
+    out.print("A dry run, which would erase:" if receipt.dry_run else f"Erased, with the receipt {receipt.id}:")
     out.print(f"  memories: {len(receipt.erased)}")
     out.print(f"  derived from them: {len(receipt.derived)} (with other sources: {len(receipt.requeued)})")
     out.print(f"  traces: {len(receipt.traces)}\n  goals: {receipt.goals}\n  identities: {receipt.identities}")
+    if receipt.redacted:
+        out.print(f"  messages that lose some words: {len(receipt.redacted)}")
+
+    explained = [why for why in receipt.reasons if why.reason in _WHY]
+    if explained:
+        out.print("Why:")
+    for why in explained[:_MOST_REASONS]:
+        out.print(f"  {why.kind.replace('_', ' ')} {why.id} {_WHY[why.reason].format(why.cause)}", soft_wrap=True)
+    if len(explained) > _MOST_REASONS:
+        out.print(f"  and {len(explained) - _MOST_REASONS} more, which --json lists")
+    if receipt.sources:
+        advice = "Add --sources to take their words too" if receipt.dry_run else "Forget them by id to take them too"
+        out.print(f"These messages stay, and still state an erased conclusion. {advice}:", soft_wrap=True)
+        out.print("\n".join(f"  {id}" for id in receipt.sources))

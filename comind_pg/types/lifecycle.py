@@ -1,5 +1,7 @@
 """The life of a memory: its use, its cooling and its erasure."""
 
+from typing import Literal
+
 from comind_pg.types.base import Result
 from comind_pg.types.values import UtcTime
 
@@ -24,6 +26,24 @@ class Upkeep(Result):
     expired: int
 
 
+class ErasureReason(Result):
+    """Why one thing went in an erasure.
+
+    Attributes:
+        id: The memory, the tool call or the turn. An anchor has the id of the reply that wrote it.
+        kind: What it is. A `trace` and a `tool_call` lose text, and keep their figures.
+        reason: It was `named`; it is the `source` of a named conclusion; it is the `reply` to an erased message; it was
+            `derived` from an erased memory; its turn `cited` one; it `repeated` the words of one; it was written after
+            one was `shown`; or it held a `copy`.
+        cause: The erased memory that led to it, where there is just one.
+    """
+
+    id: str
+    kind: Literal["memory", "tool_call", "anchor", "trace"]
+    reason: Literal["named", "source", "reply", "derived", "cited", "repeated", "shown", "copy"]
+    cause: str | None
+
+
 class Receipt(Result):
     """What an erasure took, or in a dry run would take. It holds ids and counts, and no text.
 
@@ -31,9 +51,12 @@ class Receipt(Result):
         erased: The memories that you named.
         derived: The memories that went with them.
         requeued: The derived conclusions that had other sources, which a background job reads again.
-        traces: The turns that lost their text.
+        traces: The turns that lost text, which for most is only their copy of an erased memory.
         goals: How many goals went.
         identities: How many contexts lost their identity.
+        reasons: Why each thing went.
+        sources: The messages that stay, and still state an erased conclusion. `sources=True` takes their words too.
+        redacted: The messages that lost such words, and kept the rest.
     """
 
     id: str | None
@@ -45,3 +68,6 @@ class Receipt(Result):
     traces: list[str]
     goals: int
     identities: int
+    reasons: list[ErasureReason] = []
+    sources: list[str] = []
+    redacted: list[str] = []

@@ -55,3 +55,8 @@ $$;
 CREATE FUNCTION comind_private.is_within(p_path text, p_context text) RETURNS boolean
 LANGUAGE sql IMMUTABLE
 RETURN p_context = '' OR starts_with(p_path || '/', p_context || '/');
+
+-- For a range of an index: a text that sorts after the context and all below it. In bytes, "0" follows "/".
+CREATE FUNCTION comind_private.end_of_subtree(p_context text) RETURNS text
+LANGUAGE sql IMMUTABLE
+RETURN CASE p_context WHEN '' THEN repeat(chr(1114111), 257) ELSE p_context || '0' END;

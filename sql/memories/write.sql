@@ -1,3 +1,20 @@
+-- Call after a change of a memory's text. Without p_vectors, it is embedded later.
+CREATE FUNCTION comind_private.reindex_text(
+    p_tenant text, p_id uuid, p_model text DEFAULT NULL, p_vectors jsonb DEFAULT NULL
+) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_memory memories := memory_by_id(p_tenant, p_id);
+BEGIN
+    PERFORM reindex_words(v_memory, (settings_of(p_tenant)).language::regconfig);
+    DELETE FROM vectors v
+    WHERE v.tenant = p_tenant
+        AND v.memory_key = v_memory.key;
+    PERFORM queue_for_next_model(p_tenant, ARRAY[p_id]);
+    PERFORM reindex_vectors(p_tenant, ARRAY[memory_by_id(p_tenant, p_id)], p_model, p_vectors);
+END
+$$;
+
 -- Writes the changes over a memory, keeps what it was, and says whether anything changed.
 CREATE FUNCTION comind_private.update_memory(p_tenant text, p_id uuid, p_changes jsonb, p_model text, p_vectors jsonb)
 RETURNS boolean
@@ -62,12 +79,7 @@ BEGIN
             AND m.id = ANY (array_remove(with_dependents(p_tenant, ARRAY[p_id]), p_id))
             AND NOT m.stale;
         PERFORM revise_anchor(v_old, v_new.content);
-        PERFORM reindex_words(memory_by_id(p_tenant, p_id), (settings_of(p_tenant)).language::regconfig);
-        DELETE FROM vectors v
-        WHERE v.tenant = p_tenant
-            AND v.memory_key = v_old.key;
-        PERFORM queue_for_next_model(p_tenant, ARRAY[p_id]);
-        PERFORM reindex_vectors(p_tenant, ARRAY[memory_by_id(p_tenant, p_id)], p_model, p_vectors);
+        PERFORM reindex_text(p_tenant, p_id, p_model, p_vectors);
     ELSIF NOT (SELECT s.embedded FROM shown(v_old) s) THEN
         PERFORM reindex_vectors(p_tenant, ARRAY[v_new], p_model, p_vectors);
     END IF;
@@ -109,6 +121,8 @@ BEGIN
                 OFFSET 0
             ) stored
         WHERE stored.id <> m.id
+            -- A message that has lost words to an erasure is both stored and erased, and must not get them back.
+            AND p_erased_ids[m.ordinality] IS NULL
         ORDER BY m.context, m.source_key, m.id
     LOOP
         v_ids[v_repeat.place] := v_repeat.id;

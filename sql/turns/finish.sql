@@ -102,10 +102,6 @@ CREATE FUNCTION comind_private.keep_texts(
 ) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
-    PERFORM put_texts(p_turn, jsonb_build_object(
-        'error', p_record -> 'error', 'reason', p_record -> 'reason', 'artifacts', p_artifacts,
-        'model_calls', p_record -> 'model_calls', 'verdicts', coalesce(p_record -> 'verdicts', '[]'),
-        'packet', (p_record -> 'packet') - '{sections,candidates}'::text[]));
     INSERT INTO turn_memories (tenant, turn_id, memory_id, was_shown, was_written)
     SELECT p_turn.tenant, p_turn.id, part.id, bool_or(part.was_shown), bool_or(part.was_written)
     FROM (
@@ -121,6 +117,36 @@ BEGIN
     WHERE part.id IS NOT NULL
     GROUP BY part.id
     ON CONFLICT DO NOTHING;
+    PERFORM put_texts(p_turn, stored_texts(p_turn, jsonb_build_object(
+        'error', p_record -> 'error', 'reason', p_record -> 'reason', 'artifacts', p_artifacts,
+        'model_calls', p_record -> 'model_calls', 'verdicts', coalesce(p_record -> 'verdicts', '[]'),
+        'packet', (p_record -> 'packet') - '{sections,candidates}'::text[])));
+END
+$$;
+
+-- Whether the prompt held words that have been erased although their memory stays: those of an anchor, or those that a
+-- message has lost to the erasure of its fact. Such a message has been edited, and has no version that holds them.
+CREATE FUNCTION comind_private.showed_erased_words(p_turn comind_private.turns, p_record jsonb, p_read uuid[])
+RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN erased_as(p_turn.tenant, anchor_digest((p_record #>> '{packet,anchor,response_id}')::uuid)) IS NOT NULL
+        OR EXISTS (
+            SELECT
+            FROM jsonb_path_query(p_record, '$.packet.candidates[*] ? (@.label != null)') shown
+            JOIN memories m ON m.tenant = p_turn.tenant AND m.id = (shown #>> '{memory,id}')::uuid
+            WHERE m.edited_at IS NOT NULL
+                AND is_redacted(ROW(m.*))
+                AND EXISTS (
+                    SELECT FROM string_to_table(p_record #>> '{packet,messages,1,content}', E'\n') line
+                    WHERE starts_with(line, '[' || (shown ->> 'label') || '] ')
+                        AND quote_of(p_turn.tenant, line, ARRAY[m.id]) IS NULL))
+        OR EXISTS (
+            SELECT FROM memories m
+            WHERE m.tenant = p_turn.tenant
+                AND m.id = ANY (p_read)
+                AND m.edited_at > p_turn.started_at
+                AND is_redacted(ROW(m.*)));
 END
 $$;
 
@@ -149,6 +175,7 @@ BEGIN
     IF v.status = 'running' AND v.run = run THEN
         -- What the model wrote may repeat a memory that was erased while it worked.
         v.is_erased := v.is_erased OR any_erased(tenant, v_shown || v_read || v.input_id);
+        v.is_erased := v.is_erased OR showed_erased_words(v, v_record, v_read);
         v.status := CASE
             WHEN NOT v.is_erased AND (v_record ? 'response') <> (v_status = 'paused') THEN v_status
             ELSE 'failed'

@@ -68,6 +68,19 @@ CREATE TABLE comind_private.turn_memories (
 CREATE INDEX turn_memories_by_memory ON comind_private.turn_memories (tenant, memory_id);
 CALL comind_private.isolate_by_tenant('comind_private.turn_memories');
 
+-- Text that the prompts of a context's turns share. The kind is `prompt`, or `lens` for a packet's lens as JSON.
+CREATE TABLE comind_private.prompt_parts (
+    tenant text COLLATE "C" NOT NULL,
+    id uuid NOT NULL,
+    context text COLLATE "C" NOT NULL,
+    digest uuid NOT NULL,
+    kind text NOT NULL,
+    text text NOT NULL,
+    PRIMARY KEY (tenant, id)
+);
+CREATE INDEX prompt_parts_by_digest ON comind_private.prompt_parts (tenant, context, digest);
+CALL comind_private.isolate_by_tenant('comind_private.prompt_parts');
+
 CREATE TABLE comind_private.turn_sections (
     tenant text COLLATE "C" NOT NULL,
     turn_id uuid NOT NULL,

@@ -46,7 +46,7 @@ LANGUAGE plpgsql STABLE AS $$
 DECLARE
     -- The concatenation decompresses it once, and not at each use.
     v_texts jsonb := (
-        SELECT x.fields || '{}' FROM turn_texts x
+        SELECT whole_texts(t.tenant, x.fields || '{}') FROM turn_texts x
         WHERE x.tenant = t.tenant
             AND x.turn_id = t.id);
 BEGIN

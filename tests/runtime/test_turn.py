@@ -216,7 +216,7 @@ def test_a_nul_in_a_reply_is_replaced(agent):
     assert mind.run_agent("say\x00 it").response == "a\ufffdb \ufffd 🎉"
 
 
-def test_erasure_takes_all_that_a_turn_wrote_after_seeing_the_memory(agent, admin):
+def test_the_widest_reach_takes_all_that_a_turn_wrote_after_seeing_the_memory(agent, admin):
     mind, _ = agent(
         lambda prompt: {"response": "It is ZX91", "progress": "told ZX91"} if "ZX91" in prompt else "Fine",
         critique=[critique(), critique(proposal("The user needs the locker code", "locker code")), critique()],
@@ -228,9 +228,9 @@ def test_erasure_takes_all_that_a_turn_wrote_after_seeing_the_memory(agent, admi
     second = mind.run_agent("Thanks", thread="t").trace
     assert {"turn_texts.fields", "anchors.progress"} <= columns_holding(admin, "ZX91")
 
-    plan = mind.forget(secret.id, dry_run=True)
+    plan = mind.forget(secret.id, reach="shown", dry_run=True)
     assert set(plan.derived) == {summary.id, first.response_id, first.made[0].id, second.response_id}
-    assert (mind.forget(secret.id).traces, plan.requeued) == ([first.id, second.id], [first.made[0].id])
+    assert (mind.forget(secret.id, reach="shown").traces, plan.requeued) == ([first.id, second.id], [first.made[0].id])
     assert columns_holding(admin, "ZX91") == set() and mind.verify_audit().ok
     left = mind.trace(first.id)
     assert (left.is_erased, left.message, left.response, left.packet.messages) == (

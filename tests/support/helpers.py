@@ -106,13 +106,14 @@ def activity(admin):
     return admin.execute("SELECT coalesce(to_regclass('citus_stat_activity'), 'pg_stat_activity')::text").fetchone()[0]
 
 
-def columns_holding(admin, marker):
+def columns_holding(admin, marker, *, regex=False):
     """Searches every column of every table in the catalogue, so a table added later is searched too."""
-    query = "SELECT DISTINCT c.key FROM {} t, jsonb_each_text(to_jsonb(t)) c WHERE c.value ILIKE %s"
+    query = "SELECT DISTINCT c.key FROM {} t, jsonb_each_text(to_jsonb(t)) c WHERE c.value {} %s"
+    operator, pattern = ("~*", marker) if regex else ("ILIKE", f"%{marker}%")
     return {
         f"{table.split('.')[1]}.{column}"
         for table in tables(admin)
-        for [column] in admin.execute(query.format(table), [f"%{marker}%"])
+        for [column] in admin.execute(query.format(table, operator), [pattern])
     }
 
 

@@ -1,10 +1,14 @@
 """Use, tiers and erasure."""
 
+from typing import Any, Literal
+
 from comind_pg.client.session import Session
 from comind_pg.effects import Plan
 from comind_pg.types.lifecycle import Receipt, Upkeep, Usage
 from comind_pg.types.memory import Memory
 from comind_pg.types.values import Id, Ids, Label, Moment, Name, Number, Text
+
+_ERASURE_BATCH = 1000
 
 
 def reinforce(session: Session, ids: Ids, *, strength: Number | None = None, at: Moment | None = None) -> Plan[int]:
@@ -55,10 +59,15 @@ def forget(
     thread: Label | None = None,
     everything: bool = False,
     dry_run: bool = False,
+    reach: Literal["used", "shown"] = "used",
+    sources: bool = False,
+    wait: Number = 5,
 ) -> Plan[Receipt]:
-    """Erase one scope, and all that was derived from it. This cannot be undone, so try a dry run first.
+    """Erase one scope, with its copies and what was made from it. This cannot be undone, so try a dry run first.
 
-    The scope is some ids, a thread, a context or everything.
+    The scope is some ids, a thread, a context or everything. With each memory go the conclusions that cite it, the
+    reply to it, and any other reply or tool call that was shown it and used it. A thread or a context of over a
+    thousand memories goes in several transactions, so if the call fails, call it again to finish.
 
     Args:
         ids: One memory or several. Any that were merged with them go too.
@@ -68,10 +77,16 @@ def forget(
         everything: Erase all of those in the tenant, with its settings (but for the spend cap) and its applied
             recommendations.
         dry_run: Return the receipt of what would go, and erase nothing.
+        reach: "shown" also takes all that a turn wrote after it was shown the memory, whether it used it or not, and
+            so on from there. That covers paraphrases, and can take much that is unrelated.
+        sources: For conclusions named in `ids`, also take from their source messages the words that they were drawn
+            from. The rest of each message stays, and so do its other conclusions.
+        wait: The most seconds to wait for open transactions that hold a context or a memory that the erasure reaches.
 
     Raises:
         InvalidInputError: There is no scope or more than one, or the scope is only the root context.
         NotFoundError: The tenant has no memory with one of the ids.
+        DatabaseError: An open transaction was still in the way after `wait` seconds.
 
     Example:
         seen = mind.remember("My locker code is ZX91", context="users/bob")
@@ -79,10 +94,27 @@ def forget(
         assert mind.forget(seen.id, dry_run=True).derived == [fact.id]
         mind.forget(seen.id)
     """
-    scope = {"ids": ids, "context": context, "thread": thread, "everything": everything}
+    asked = {"ids": ids, "context": context, "thread": thread, "everything": everything}
+    asked |= {"reach": reach, "sources": sources, "wait": wait}
     if dry_run:
-        return (yield from session.one(Receipt, "forget", dry_run=True, **scope))
-    return (yield from session.write_one(Receipt, "forget", **scope))
+        return (yield from session.one(Receipt, "forget", dry_run=True, **asked))
+    batches: list[dict[str, Any]] = []
+    while not batches or not batches[-1]["is_complete"]:
+        continues = batches[0]["id"] if batches else None
+        batches += yield from session.write("forget", limit=_ERASURE_BATCH, continues=continues, **asked)
+    return _one_receipt(batches)
+
+
+def _one_receipt(batches: list[dict[str, Any]]) -> Receipt:
+    receipt = dict(batches[-1])
+    for field in ("erased", "derived", "traces", "redacted"):
+        receipt[field] = sorted({id for batch in batches for id in batch[field]})
+    # A message that one batch left, a later one may have taken.
+    gone = {*receipt["erased"], *receipt["derived"]}
+    receipt["sources"] = sorted({id for batch in batches for id in batch["sources"]} - gone)
+    receipt["requeued"] = sorted({id for batch in batches for id in batch["requeued"]})
+    receipt["reasons"] = list({(why["kind"], why["id"]): why for batch in batches for why in batch["reasons"]}.values())
+    return Receipt.model_validate(receipt)
 
 
 def maintain(session: Session, *, now: Moment | None = None) -> Plan[Upkeep]:

@@ -73,7 +73,8 @@ def test_a_turn_in_a_branch_is_hidden_and_its_conclusions_merge_only_if_it_compl
     assert contents(mind.list_memories(types=["FACT"])) == ["Ann likes tea"] and not columns_holding(admin, "jam")
     with pytest.raises(InvalidInputError, match="settled"):
         mind.run_agent("Hello!", branch=branch.id)
-    mind.forget(shown.id)
+    assert mind.forget(shown.id, dry_run=True).derived == []
+    mind.forget(shown.id, reach="shown")
     assert contents(mind.list_memories(types=["FACT"])) == []
 
 
