@@ -94,7 +94,7 @@ def forget(
         assert mind.forget(seen.id, dry_run=True).derived == [fact.id]
         mind.forget(seen.id)
     """
-    asked = {"ids": ids, "context": context, "thread": thread, "everything": everything}
+    asked: dict[str, object] = {"ids": ids, "context": context, "thread": thread, "everything": everything}
     asked |= {"reach": reach, "sources": sources, "wait": wait}
     if dry_run:
         return (yield from session.one(Receipt, "forget", dry_run=True, **asked))
