@@ -4,6 +4,7 @@
 \ir foundation/constructors.sql
 \ir foundation/statistics.sql
 \ir foundation/tenancy.sql
+\ir foundation/locks.sql
 \ir foundation/schedule.sql
 \ir foundation/contexts.sql
 \ir foundation/tenant_settings.sql

@@ -5,6 +5,8 @@ DROP FUNCTION comind.forget(text,uuid[],text,text,boolean,boolean);
 
 DROP FUNCTION comind_private.analysed(comind_private.memories,regconfig);
 
+DROP FUNCTION comind_private.context_lock(text,text);
+
 DROP FUNCTION comind_private.each_analysed(comind_private.memories[],regconfig);
 
 DROP FUNCTION comind_private.erasure_targets(text,uuid[],text,text);
@@ -91,6 +93,7 @@ BEGIN
     v.recorded_at := v_now;
     v.updated_at := v_now;
     PERFORM begin_write(tenant, language);
+    PERFORM hold_goals(tenant, ARRAY[parent]);
     PERFORM refuse(goal_problem(v));
     INSERT INTO goals SELECT v.*;
     PERFORM add_cue(tenant, v.id, p_context => v.context, p_kind => 'goal', p_text => text);
@@ -494,14 +497,13 @@ BEGIN
     SELECT * INTO v_earlier FROM turns t
     WHERE t.tenant = v.tenant
         AND t.idempotency = v.idempotency
-    ORDER BY t.id DESC LIMIT 1;
+    ORDER BY t.id DESC LIMIT 1
+    FOR NO KEY UPDATE;
     IF FOUND THEN
-        SELECT * INTO v_input FROM memories m
-        WHERE m.tenant = v.tenant
-            AND m.id = v_earlier.input_id;
+        PERFORM refuse('the turn with that idempotency key has been erased')
+        WHERE any_erased(tenant, array_remove(ARRAY[v_earlier.input_id, v_earlier.response_id], NULL));
+        v_input := memory_by_id(tenant, v_earlier.input_id);
         PERFORM refuse(CASE
-            WHEN any_erased(tenant, array_remove(ARRAY[v_earlier.input_id, v_earlier.response_id], NULL))
-                THEN 'the turn with that idempotency key has been erased'
             WHEN (v_input.content, v_input.context, v_input.thread, v_earlier.branch_id)
                 IS DISTINCT FROM (input ->> 'content', v.context, v.thread, v.branch_id)
                 THEN 'that idempotency key has been used for another message' END);
@@ -584,6 +586,7 @@ BEGIN
     v.tools := coalesce(tools, '{}');
     v.policies := policies;
     IF turn_id IS NOT NULL THEN
+        PERFORM FROM turns t WHERE t.tenant = branch.tenant AND t.id = branch.turn_id FOR KEY SHARE;
         v_turn := turn_by_id(tenant, turn_id);
         v_terms := terms_of(v_turn);
         v_inherited := ARRAY(SELECT jsonb_array_elements_text(v_terms -> 'tools'));
@@ -981,6 +984,7 @@ BEGIN
         CASE WHEN jsonb_typeof(evidence) <> 'object' OR evidence - sources::text[] <> '{}'
             THEN 'evidence must be an object whose keys are among the sources' END
     )), lock_tenant(tenant);
+    PERFORM hold_memories(tenant, sources);
     v_sources := ARRAY(SELECT memory_by_id(tenant, source) FROM unnest(sources) source);
     v_new := new_conclusion(tenant, type, v_fields, key, v_sources);
     PERFORM lock_context(tenant, v_new.context);
@@ -1799,6 +1803,7 @@ DECLARE
 BEGIN
     PERFORM refuse(choice_problem('status', v_status, '{completed,partial,blocked,failed,paused}'));
     IF v.status = 'running' AND v.run = run THEN
+        PERFORM hold_standing(v) WHERE NOT sees_latest_commits();
         -- What the model wrote may repeat a memory that was erased while it worked.
         v.is_erased := v.is_erased OR any_erased(tenant, v_shown || v_read || v.input_id);
         v.is_erased := v.is_erased OR showed_erased_words(v, v_record, v_read);
@@ -2318,6 +2323,7 @@ BEGIN
     -- Of two contexts on one line, the deeper sorts last.
     PERFORM lock_context(
         tenant, greatest((memory_by_id(tenant, from_id)).context, (memory_by_id(tenant, to_id)).context));
+    PERFORM hold_memories(tenant, ARRAY[from_id, to_id]);
     v_from := memory_by_id(tenant, from_id);
     v_to := memory_by_id(tenant, to_id);
     PERFORM refuse(coalesce(merged_problem(v_from), merged_problem(v_to)));
@@ -2940,6 +2946,7 @@ BEGIN
     PERFORM refuse(coalesce(range_problem('strength', strength, 0, 1), time_problem('at', v_at)));
     PERFORM lock_tenant(tenant);
     ids := ARRAY(SELECT survivor_of(tenant, used) FROM unnest(ids) used);
+    PERFORM hold_memories(tenant, ids);
     SELECT coalesce(array_agg(m.id), '{}'), array_agg(m.key), array_agg(m.id) FILTER (WHERE m.tier = 'cold')
     INTO v_used, v_keys, v_cold
     FROM (
@@ -3048,6 +3055,11 @@ DECLARE
 BEGIN
     PERFORM begin_write(tenant, language);
     v_known := known_sources(tenant, v_fields);
+    IF array_remove(v_known.stored_ids, NULL) <> '{}' THEN
+        -- An erasure that is under way may take them, or some of their words, which must not be written back.
+        PERFORM hold_memories(tenant, v_known.stored_ids);
+        v_known := known_sources(tenant, v_fields);
+    END IF;
     v_stored_ids := v_known.stored_ids;
     v_erased_ids := CASE WHEN skip_erased THEN v_known.erased_ids END;
     FOR v_place IN 1..cardinality(v_fields) LOOP
@@ -3190,6 +3202,7 @@ BEGIN
     PERFORM refuse(range_problem('lease_seconds', lease_seconds, 0, 86400));
     PERFORM lock_tenant(tenant);
     v_rival := running_rival(turn_by_id(tenant, id));
+    PERFORM locked_turn(tenant, id);
     v := turn_by_id(tenant, id);
     PERFORM refuse('the turn has been retried under its idempotency key')
     FROM turns t
@@ -4121,6 +4134,7 @@ BEGIN
     PERFORM refuse(choice_problem('a field of a goal', field, '{text,weight,status,parent}'))
     FROM jsonb_object_keys(changes) field;
     PERFORM lock_context(tenant, (goal_by_id(tenant, id)).context);
+    PERFORM hold_goals(tenant, ARRAY[id, (changes ->> 'parent')::uuid]);
     v_old := goal_by_id(tenant, id);
     v_new := jsonb_populate_record(v_old, changes);
     PERFORM refuse(goal_problem(v_new));
@@ -4624,12 +4638,8 @@ CREATE OR REPLACE FUNCTION comind_private.any_erased(p_tenant text, p_ids uuid[]
  RETURNS boolean
  LANGUAGE plpgsql
 AS $function$
-DECLARE
-    v_held integer;
 BEGIN
-    PERFORM FROM memories m WHERE m.tenant = p_tenant AND m.id = ANY (p_ids) FOR KEY SHARE;
-    GET DIAGNOSTICS v_held = ROW_COUNT;
-    RETURN v_held < (SELECT count(DISTINCT needed) FROM unnest(p_ids) needed);
+    RETURN hold_memories(p_tenant, p_ids) < (SELECT count(DISTINCT needed) FROM unnest(p_ids) needed);
 END
 $function$;
 
@@ -5569,6 +5579,12 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind_private.default_lock_timeout()
+ RETURNS text
+ LANGUAGE sql
+ IMMUTABLE
+RETURN '30s'::text;
+
 CREATE OR REPLACE FUNCTION comind_private.delete_memories(p_tenant text, p_ids uuid[])
  RETURNS void
  LANGUAGE plpgsql
@@ -5714,6 +5730,29 @@ CREATE OR REPLACE FUNCTION comind_private.end_of_subtree(p_context text)
  LANGUAGE sql
  IMMUTABLE
 RETURN CASE p_context WHEN ''::text THEN repeat(chr(1114111), 257) ELSE (p_context || '0'::text) END;
+
+CREATE OR REPLACE FUNCTION comind_private.enter_tenant(p_tenant text)
+ RETURNS text
+ LANGUAGE plpgsql
+AS $function$
+DECLARE
+    v_outer text := ARRAY[coalesce(current_setting('comind.tenant', true), ''), current_setting('lock_timeout')];
+    v_problem text := text_problem('tenant', p_tenant, 512);
+BEGIN
+    IF v_problem IS NOT NULL THEN
+        PERFORM refuse(v_problem);
+    ELSIF NOT is_tenant_here(p_tenant) THEN
+        RAISE feature_not_supported USING MESSAGE = 'Citus did not send this call to the tenant''s worker: write '
+            'SELECT ... FROM comind.f(...), with constants or parameters for arguments and no WHERE, join or subquery. '
+            'After a migration, run `comind-pg citus distribute`';
+    END IF;
+    PERFORM set_config('comind.tenant', p_tenant, true);
+    IF current_setting('lock_timeout') = '0' THEN
+        PERFORM set_config('lock_timeout', default_lock_timeout(), true);
+    END IF;
+    RETURN v_outer;
+END
+$function$;
 
 CREATE OR REPLACE FUNCTION comind_private.erase_batch(e comind_private.erasure, p_found comind_private.reached[], p_reach_name text, p_sources boolean, p_limit integer)
  RETURNS comind.receipt
@@ -6430,7 +6469,12 @@ CREATE OR REPLACE FUNCTION comind_private.fold_uses(p_tenant text, p_key bigint)
  LANGUAGE plpgsql
 AS $function$
 BEGIN
-    IF sees_latest_commits() THEN
+    IF NOT sees_latest_commits() THEN
+        RETURN;
+    END IF;
+    PERFORM FROM memories m WHERE m.tenant = p_tenant AND m.key = p_key FOR KEY SHARE SKIP LOCKED;
+    -- An erasure that is under way would miss the sum.
+    IF FOUND OR NOT EXISTS (SELECT FROM memories m WHERE m.tenant = p_tenant AND m.key = p_key) THEN
         WITH deleted_uses AS (
             DELETE FROM uses u
             WHERE u.tenant = p_tenant
@@ -6497,6 +6541,18 @@ BEGIN
     FROM new_episodes f;
     GET DIAGNOSTICS v_formed = ROW_COUNT;
     RETURN v_formed;
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.give_up_waiting(p_wanted text, p_waited text DEFAULT current_setting('lock_timeout'::text))
+ RETURNS void
+ LANGUAGE plpgsql
+AS $function$
+BEGIN
+    RAISE lock_not_available USING MESSAGE = format(
+        'gave up after waiting %s for an open transaction that holds %s: '
+        'try again once that has ended, or raise lock_timeout',
+        p_waited, p_wanted);
 END
 $function$;
 
@@ -6610,6 +6666,28 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind_private.hold_goals(p_tenant text, p_ids uuid[])
+ RETURNS void
+ LANGUAGE plpgsql
+AS $function$
+BEGIN
+    PERFORM FROM goals g WHERE g.tenant = p_tenant AND g.id = ANY (p_ids) FOR KEY SHARE;
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.hold_memories(p_tenant text, p_ids uuid[])
+ RETURNS integer
+ LANGUAGE plpgsql
+AS $function$
+DECLARE
+    v_held integer;
+BEGIN
+    PERFORM FROM memories m WHERE m.tenant = p_tenant AND m.id = ANY (p_ids) FOR KEY SHARE;
+    GET DIAGNOSTICS v_held = ROW_COUNT;
+    RETURN v_held;
+END
+$function$;
+
 CREATE OR REPLACE FUNCTION comind_private.hold_shown(p_turn comind_private.turns, p_shown uuid[])
  RETURNS boolean
  LANGUAGE plpgsql
@@ -6623,6 +6701,23 @@ BEGIN
     FROM unnest(p_shown) shown
     ON CONFLICT DO NOTHING;
     RETURN true;
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.hold_standing(p_turn comind_private.turns)
+ RETURNS void
+ LANGUAGE plpgsql
+AS $function$
+DECLARE
+    v_contexts text[] := lineage(p_turn.context);
+BEGIN
+    PERFORM FROM goals g WHERE g.tenant = p_turn.tenant AND g.context = ANY (v_contexts) FOR KEY SHARE;
+    PERFORM FROM identities i WHERE i.tenant = p_turn.tenant AND i.context = ANY (v_contexts) FOR KEY SHARE;
+    PERFORM FROM anchors a
+    WHERE a.tenant = p_turn.tenant
+        AND a.context = p_turn.context
+        AND a.thread = p_turn.thread
+    FOR SHARE;
 END
 $function$;
 
@@ -7647,6 +7742,11 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind_private.leave_tenant(p_outer text)
+ RETURNS text
+ LANGUAGE sql
+RETURN (set_config('comind.tenant'::text, ((p_outer)::text[])[1], true) || set_config('lock_timeout'::text, ((p_outer)::text[])[2], true));
+
 CREATE OR REPLACE FUNCTION comind_private.lens_of(p_tenant text, p_context text, p_model text, p_dimensions integer, w comind_private.weights)
  RETURNS comind_private.pull[]
  LANGUAGE plpgsql
@@ -7723,10 +7823,106 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind_private.lock_context(p_tenant text, p_context text)
+ RETURNS void
+ LANGUAGE plpgsql
+AS $function$
+BEGIN
+    PERFORM lock_tenant(p_tenant);
+    PERFORM lock_keys(p_tenant, ARRAY[digest('context', p_context)]);
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.lock_contexts_for_job(p_tenant text, p_contexts text[])
+ RETURNS void
+ LANGUAGE plpgsql
+AS $function$
+DECLARE
+    v_context text;
+BEGIN
+    FOR v_context IN SELECT DISTINCT unnest(p_contexts) COLLATE "C" ORDER BY 1 LOOP
+        IF NOT try_lock_context(p_tenant, v_context) THEN
+            PERFORM give_way_if_late();
+            PERFORM lock_context(p_tenant, v_context);
+        END IF;
+    END LOOP;
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.lock_keys(p_tenant text, p_keys uuid[])
+ RETURNS void
+ LANGUAGE plpgsql
+ SET enable_seqscan TO 'off'
+AS $function$
+DECLARE
+    v_wanted text := p_keys::text || p_tenant;
+BEGIN
+    -- A batch asks for the same lock many times in a row, and each time would leave a dead row.
+    IF current_setting('comind.last_locked', true) IS DISTINCT FROM v_wanted THEN
+        INSERT INTO key_locks (tenant, key)
+        SELECT DISTINCT p_tenant, wanted FROM unnest(p_keys) wanted WHERE wanted IS NOT NULL ORDER BY wanted;
+        DELETE FROM key_locks l
+        WHERE l.tenant = p_tenant
+            AND l.key = ANY (p_keys);
+        PERFORM set_config('comind.last_locked', v_wanted, true);
+    END IF;
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.lock_tenant(p_tenant text, p_alone boolean DEFAULT false)
+ RETURNS void
+ LANGUAGE plpgsql
+AS $function$
+BEGIN
+    IF p_alone THEN
+        PERFORM lock_tenant_alone(p_tenant, p_seconds => date_part('epoch', current_setting('lock_timeout')::interval));
+    ELSIF NOT pg_try_advisory_xact_lock_shared(tenant_lock(p_tenant)) THEN
+        BEGIN
+            PERFORM pg_advisory_xact_lock_shared(tenant_lock(p_tenant));
+        EXCEPTION WHEN lock_not_available THEN
+            PERFORM give_up_waiting(format(
+                'all of tenant %L, to import it, erase it, or change its language or model', p_tenant));
+        END;
+    END IF;
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.lock_tenant_alone(p_tenant text, p_seconds double precision, p_spell double precision DEFAULT 0.1)
+ RETURNS void
+ LANGUAGE plpgsql
+ SET lock_timeout TO '0'
+AS $function$
+DECLARE
+    c_longest_spell constant float8 := 2;
+    c_pause_per_spell constant float8 := 4;
+    c_poll_seconds constant float8 := 0.02;
+    v_deadline timestamptz := clock_timestamp() + p_seconds * interval '1 second';
+    v_next_spell timestamptz := '-infinity';
+    v_left float8;
+BEGIN
+    WHILE NOT pg_try_advisory_xact_lock(tenant_lock(p_tenant)) LOOP
+        v_left := date_part('epoch', v_deadline - clock_timestamp());
+        IF v_left <= 0 THEN
+            PERFORM give_up_waiting(format('a write to tenant %L', p_tenant), p_waited => p_seconds || 's');
+        ELSIF clock_timestamp() < v_next_spell THEN
+            PERFORM pg_sleep(c_poll_seconds);
+        ELSE
+            p_spell := least(p_spell, c_longest_spell, v_left);
+            PERFORM set_config('lock_timeout', ceil(p_spell * 1000)::text, true);
+            BEGIN
+                PERFORM pg_advisory_xact_lock(tenant_lock(p_tenant));
+            EXCEPTION WHEN lock_not_available THEN
+                v_next_spell := clock_timestamp() + p_spell * c_pause_per_spell * interval '1 second';
+                p_spell := 2 * p_spell;
+            END;
+        END IF;
+    END LOOP;
+END
+$function$;
+
 CREATE OR REPLACE FUNCTION comind_private.lock_tenant_briefly(p_tenant text, p_seconds double precision)
  RETURNS void
  LANGUAGE plpgsql
- SET lock_timeout TO '2s'
 AS $function$
 BEGIN
     PERFORM refuse(coalesce(
@@ -7735,8 +7931,7 @@ BEGIN
             THEN 'a change of model needs read committed isolation: '
                 'an older snapshot could miss what has been written since'
         END));
-    PERFORM set_config('lock_timeout', ceil(p_seconds * 1000)::text, true);
-    PERFORM lock_tenant(p_tenant, p_alone => true);
+    PERFORM lock_tenant_alone(p_tenant, p_seconds, p_spell => p_seconds);
 END
 $function$;
 
@@ -8968,6 +9163,7 @@ DECLARE
         WHERE l.tenant = p_memory.tenant
             AND l.memory_id = p_memory.id);
 BEGIN
+    PERFORM hold_goals(p_memory.tenant, ARRAY(SELECT jsonb_object_keys(p_links)::uuid)) WHERE p_links <> '{}';
     PERFORM refuse(coalesce(details_problem(l.value, '{strength,rationale}'), CASE
         WHEN NOT is_within(p_memory.context, g.context)
             THEN format('goal %s cannot be seen from context %L', g.id, p_memory.context)
@@ -10064,15 +10260,14 @@ DECLARE
     v_now timestamptz;
     v_rival turns;
 BEGIN
-    PERFORM pg_advisory_xact_lock(hashtextextended(held::text, 0))
-    FROM unnest(ARRAY[
-        p_turn.idempotency,
-        coalesce(
-            p_turn.branch_id,
-            CASE WHEN p_turn.thread IS NOT NULL THEN digest(p_turn.tenant, p_turn.context, p_turn.thread) END,
-            p_turn.id)
-    ]) held
-    WHERE held IS NOT NULL;
+    PERFORM lock_keys(
+        p_turn.tenant,
+        ARRAY[
+            p_turn.idempotency,
+            coalesce(
+                p_turn.branch_id,
+                CASE WHEN p_turn.thread IS NOT NULL THEN digest('thread', p_turn.context, p_turn.thread) END,
+                p_turn.id)]);
     v_now := clock_timestamp();
     FOR v_rival IN
         SELECT * FROM turns t
@@ -10436,6 +10631,18 @@ DECLARE
     v_merged jsonb := '{}';
     v_new memories;
 BEGIN
+    -- An erasure of a conclusion needs its context, and one of a source's words needs that source.
+    PERFORM lock_context(p_branch.tenant, merging.context)
+    FROM (
+        SELECT DISTINCT m.context FROM memories m
+        WHERE m.tenant = p_branch.tenant
+            AND m.id = ANY (p_verified)
+        ORDER BY 1) merging;
+    PERFORM hold_memories(p_branch.tenant, ARRAY(
+        SELECT e.to_id FROM edges e
+        WHERE e.tenant = p_branch.tenant
+            AND e.from_id = ANY (p_verified)
+            AND e.relation = 'derived_from'));
     FOR v_new IN
         SELECT * FROM memories m
         WHERE m.tenant = p_branch.tenant
@@ -10445,7 +10652,6 @@ BEGIN
             AND m.valid_until IS NULL
         ORDER BY m.id
     LOOP
-        PERFORM lock_context(v_new.tenant, v_new.context);
         BEGIN
             PERFORM refuse(conflict_of(p_branch, v_new, v_merged));
             v_merged := v_merged || jsonb_build_object(v_new.id, merge_conclusion(v_new, v_merged));
@@ -10783,6 +10989,11 @@ BEGIN
     IF v_later.at IS NULL THEN
         RETURN NULL;
     END IF;
+    -- Edges are about to be copied, and their other ends may lie in other contexts than the one that is locked.
+    PERFORM hold_memories(v_tenant, ARRAY(
+        SELECT e.to_id FROM edges e WHERE e.tenant = v_tenant AND e.from_id = p_fact.id
+        UNION
+        SELECT e.from_id FROM edges e WHERE e.tenant = v_tenant AND e.to_id = p_fact.id));
     v_later.id := ordered_id(clock_timestamp());
     PERFORM set_valid_until(v_tenant, p_fact.id, v_later.at);
     PERFORM insert_memories(v_tenant, ARRAY[v_later], (settings_of(v_tenant)).model, vectors_of(p_fact));
@@ -11477,7 +11688,7 @@ AS $function$
         SELECT c.oid, c.relname FROM pg_class c
         JOIN pg_policy p ON p.polrelid = c.oid AND p.polname = 'one_tenant'
         WHERE c.relnamespace = 'comind_private'::regnamespace
-            AND c.relname NOT IN ('schedule', 'open_imports')
+            AND c.relname NOT IN ('schedule', 'open_imports', 'key_locks')
             -- Citus names a shard after its table, with a number.
             AND c.relname !~ '_\d+$'
     ),
@@ -11493,6 +11704,19 @@ AS $function$
         JOIN depths d USING (oid)
         GROUP BY t.relname
         ORDER BY max(d.depth), t.relname)
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.try_lock_context(p_tenant text, p_context text)
+ RETURNS boolean
+ LANGUAGE plpgsql
+ SET lock_timeout TO '1ms'
+AS $function$
+BEGIN
+    PERFORM lock_context(p_tenant, p_context);
+    RETURN true;
+EXCEPTION WHEN lock_not_available THEN
+    RETURN false;
+END
 $function$;
 
 CREATE OR REPLACE FUNCTION comind_private.tuning_for(p_tenant text, p_models jsonb)
@@ -12283,6 +12507,12 @@ AS $function$
         AND m.type = 'OBSERVATION'
 $function$;
 
+CREATE TABLE comind_private.key_locks (
+    tenant text COLLATE "C" NOT NULL,
+    key uuid NOT NULL,
+    CONSTRAINT key_locks_pkey PRIMARY KEY (tenant, key)
+);
+
 CREATE TABLE comind_private.prompt_parts (
     tenant text COLLATE "C" NOT NULL,
     id uuid NOT NULL,
@@ -12295,7 +12525,11 @@ CREATE TABLE comind_private.prompt_parts (
 
 CREATE INDEX prompt_parts_by_digest ON comind_private.prompt_parts USING btree (tenant, context, digest);
 
+ALTER TABLE comind_private.key_locks ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
+
 ALTER TABLE comind_private.prompt_parts ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
+
+CREATE POLICY one_tenant ON comind_private.key_locks AS PERMISSIVE FOR ALL TO comind_owner USING ((tenant = current_setting('comind.tenant'::text, true)));
 
 CREATE POLICY one_tenant ON comind_private.prompt_parts AS PERMISSIVE FOR ALL TO comind_owner USING ((tenant = current_setting('comind.tenant'::text, true)));
 
@@ -12308,6 +12542,7 @@ DECLARE
     c_propagation constant text := coalesce(current_setting('citus.enable_ddl_propagation', true), 'on');
 BEGIN
     PERFORM set_config('citus.enable_ddl_propagation', 'off', true);
+    ALTER TABLE comind_private.key_locks ALTER tenant SET (n_distinct = 1);
     ALTER TABLE comind_private.prompt_parts ALTER kind SET STATISTICS 0;
     ALTER TABLE comind_private.prompt_parts ALTER tenant SET (n_distinct = 1);
     ALTER TABLE comind_private.prompt_parts ALTER text SET STATISTICS 0;

@@ -89,6 +89,7 @@ def summarise(notes: list[Note], caller: ModelCaller) -> Plan[Artifact]:
     constraints = [
         _said(note, sentence) for note in notes if note.role != "assistant" for sentence in constraints_in(note.text)
     ]
-    period = " to ".join(dict.fromkeys(str(local_date(note)) for note in (notes[0], notes[-1])))
+    days = [local_date(note) for note in notes]
+    period = " to ".join(dict.fromkeys([str(min(days)), str(max(days))]))
     lines = [f"Conversation of {period}.", *dict.fromkeys(constraints + text.splitlines())]
     return Artifact(type="SUMMARY", content=masked("\n".join(lines)), evidence=[Evidence(id=note.id) for note in notes])

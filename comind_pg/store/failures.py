@@ -22,6 +22,8 @@ _CONNECTION_LOST = ("08", "57P")
 _BAD_DATA = "22"
 _NOT_ALLOWED = "42501"
 _READ_ONLY = "25006"
+_LOCK_TIMEOUT = "55P03"
+_OLD_SNAPSHOT = "40001"
 
 
 def translate(error: BaseException) -> errors.ComindError:
@@ -46,6 +48,16 @@ def translate(error: BaseException) -> errors.ComindError:
         return errors.InvalidInputError(message)
     if state.startswith(_CONNECTION_LOST) or (not state and isinstance(error, psycopg.OperationalError)):
         return errors.DatabaseUnavailableError(f"the database is unreachable: {message}")
+    if state == _LOCK_TIMEOUT and message.endswith("due to lock timeout"):
+        return errors.DatabaseError(
+            "gave up waiting for an open transaction that holds a context, a thread, a memory or a table "
+            f"that this call needs: try again once that has ended, or raise lock_timeout ({message})"
+        )
+    if state == _OLD_SNAPSHOT and "due to concurrent" in message:
+        return errors.DatabaseError(
+            "what this call needs has been changed or erased since your transaction began: "
+            f"roll back, and try again ({message})"
+        )
     if state == _READ_ONLY:
         return errors.DatabaseError(f"this connection is read-only, as on a replica: write to the primary ({message})")
     if state == _NOT_ALLOWED and message.endswith("schema comind"):

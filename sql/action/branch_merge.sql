@@ -120,6 +120,18 @@ DECLARE
     v_merged jsonb := '{}';
     v_new memories;
 BEGIN
+    -- An erasure of a conclusion needs its context, and one of a source's words needs that source.
+    PERFORM lock_context(p_branch.tenant, merging.context)
+    FROM (
+        SELECT DISTINCT m.context FROM memories m
+        WHERE m.tenant = p_branch.tenant
+            AND m.id = ANY (p_verified)
+        ORDER BY 1) merging;
+    PERFORM hold_memories(p_branch.tenant, ARRAY(
+        SELECT e.to_id FROM edges e
+        WHERE e.tenant = p_branch.tenant
+            AND e.from_id = ANY (p_verified)
+            AND e.relation = 'derived_from'));
     FOR v_new IN
         SELECT * FROM memories m
         WHERE m.tenant = p_branch.tenant
@@ -129,7 +141,6 @@ BEGIN
             AND m.valid_until IS NULL
         ORDER BY m.id
     LOOP
-        PERFORM lock_context(v_new.tenant, v_new.context);
         BEGIN
             PERFORM refuse(conflict_of(p_branch, v_new, v_merged));
             v_merged := v_merged || jsonb_build_object(v_new.id, merge_conclusion(v_new, v_merged));

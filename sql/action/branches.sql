@@ -55,6 +55,7 @@ BEGIN
     v.tools := coalesce(tools, '{}');
     v.policies := policies;
     IF turn_id IS NOT NULL THEN
+        PERFORM FROM turns t WHERE t.tenant = branch.tenant AND t.id = branch.turn_id FOR KEY SHARE;
         v_turn := turn_by_id(tenant, turn_id);
         v_terms := terms_of(v_turn);
         v_inherited := ARRAY(SELECT jsonb_array_elements_text(v_terms -> 'tools'));

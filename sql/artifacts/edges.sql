@@ -28,17 +28,6 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION comind_private.context_lock(p_tenant text, p_context text) RETURNS bigint
-LANGUAGE sql STABLE
-RETURN hashtextextended(digest('comind context', p_tenant, p_context)::text, 0);
-
--- One at a time may change a context's conclusions, edges or lens. Dependence points only to the same
--- context or to its ancestors, so a cycle would lie within one context, and this lock is enough.
-CREATE FUNCTION comind_private.lock_context(p_tenant text, p_context text) RETURNS void
-LANGUAGE sql AS $$
-    SELECT lock_tenant(p_tenant), pg_advisory_xact_lock(context_lock(p_tenant, p_context))
-$$;
-
 CREATE FUNCTION comind_private.can_see(p_context text, p_scratch text, m comind_private.memories) RETURNS boolean
 LANGUAGE sql STABLE
 RETURN is_within(p_context, (m).context) AND ((m).scratch IS NULL OR (m).scratch IS NOT DISTINCT FROM p_scratch);
@@ -191,6 +180,7 @@ BEGIN
     -- Of two contexts on one line, the deeper sorts last.
     PERFORM lock_context(
         tenant, greatest((memory_by_id(tenant, from_id)).context, (memory_by_id(tenant, to_id)).context));
+    PERFORM hold_memories(tenant, ARRAY[from_id, to_id]);
     v_from := memory_by_id(tenant, from_id);
     v_to := memory_by_id(tenant, to_id);
     PERFORM refuse(coalesce(merged_problem(v_from), merged_problem(v_to)));

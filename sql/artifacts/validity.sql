@@ -88,6 +88,11 @@ BEGIN
     IF v_later.at IS NULL THEN
         RETURN NULL;
     END IF;
+    -- Edges are about to be copied, and their other ends may lie in other contexts than the one that is locked.
+    PERFORM hold_memories(v_tenant, ARRAY(
+        SELECT e.to_id FROM edges e WHERE e.tenant = v_tenant AND e.from_id = p_fact.id
+        UNION
+        SELECT e.from_id FROM edges e WHERE e.tenant = v_tenant AND e.to_id = p_fact.id));
     v_later.id := ordered_id(clock_timestamp());
     PERFORM set_valid_until(v_tenant, p_fact.id, v_later.at);
     PERFORM insert_memories(v_tenant, ARRAY[v_later], (settings_of(v_tenant)).model, vectors_of(p_fact));

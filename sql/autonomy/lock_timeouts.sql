@@ -30,7 +30,7 @@ DECLARE
     v_context text;
 BEGIN
     FOR v_context IN SELECT DISTINCT unnest(p_contexts) COLLATE "C" ORDER BY 1 LOOP
-        IF NOT pg_try_advisory_xact_lock(context_lock(p_tenant, v_context)) THEN
+        IF NOT try_lock_context(p_tenant, v_context) THEN
             PERFORM give_way_if_late();
             PERFORM lock_context(p_tenant, v_context);
         END IF;

@@ -2,7 +2,7 @@
 -- Each is short, and what it did is stored. The two that need the tenant alone wait only `wait_seconds`, since writers
 -- queue behind them.
 CREATE FUNCTION comind_private.lock_tenant_briefly(p_tenant text, p_seconds float8) RETURNS void
-LANGUAGE plpgsql SET lock_timeout = '2s' AS $$
+LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM refuse(coalesce(
         range_problem('wait_seconds', p_seconds, p_low => 0.001, p_high => 3600),
@@ -10,8 +10,7 @@ BEGIN
             THEN 'a change of model needs read committed isolation: '
                 'an older snapshot could miss what has been written since'
         END));
-    PERFORM set_config('lock_timeout', ceil(p_seconds * 1000)::text, true);
-    PERFORM lock_tenant(p_tenant, p_alone => true);
+    PERFORM lock_tenant_alone(p_tenant, p_seconds, p_spell => p_seconds);
 END
 $$;
 

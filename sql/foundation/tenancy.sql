@@ -3,12 +3,17 @@ CREATE FUNCTION comind_private.is_tenant_here(p_tenant text) RETURNS boolean
 LANGUAGE sql IMMUTABLE
 RETURN true;
 
+-- How long a call waits for a lock, unless its caller has set lock_timeout.
+CREATE FUNCTION comind_private.default_lock_timeout() RETURNS text
+LANGUAGE sql IMMUTABLE
+RETURN '30s';
+
 -- Every public function works between enter_tenant and leave_tenant. A local setting outlives the
--- function that set it, so the old value is put back; after an error the rollback does that.
+-- function that set it, so the old values are put back; after an error the rollback does that.
 CREATE FUNCTION comind_private.enter_tenant(p_tenant text) RETURNS text
 LANGUAGE plpgsql AS $$
 DECLARE
-    v_outer text := coalesce(current_setting('comind.tenant', true), '');
+    v_outer text := ARRAY[coalesce(current_setting('comind.tenant', true), ''), current_setting('lock_timeout')];
     v_problem text := text_problem('tenant', p_tenant, 512);
 BEGIN
     IF v_problem IS NOT NULL THEN
@@ -19,29 +24,17 @@ BEGIN
             'After a migration, run `comind-pg citus distribute`';
     END IF;
     PERFORM set_config('comind.tenant', p_tenant, true);
+    IF current_setting('lock_timeout') = '0' THEN
+        PERFORM set_config('lock_timeout', default_lock_timeout(), true);
+    END IF;
     RETURN v_outer;
 END
 $$;
 
 CREATE FUNCTION comind_private.leave_tenant(p_outer text) RETURNS text
 LANGUAGE sql
-RETURN set_config('comind.tenant', p_outer, true);
-
-CREATE FUNCTION comind_private.tenant_lock(p_tenant text) RETURNS bigint
-LANGUAGE sql IMMUTABLE
-RETURN hashtextextended('comind tenant ' || p_tenant COLLATE "C", 0);
-
--- Writers share this lock. A change to all of a tenant's memories takes it exclusively, so that it misses none.
-CREATE FUNCTION comind_private.lock_tenant(p_tenant text, p_alone boolean DEFAULT false) RETURNS void
-LANGUAGE plpgsql AS $$
-BEGIN
-    IF p_alone THEN
-        PERFORM pg_advisory_xact_lock(tenant_lock(p_tenant));
-    ELSE
-        PERFORM pg_advisory_xact_lock_shared(tenant_lock(p_tenant));
-    END IF;
-END
-$$;
+RETURN set_config('comind.tenant', (p_outer::text[])[1], true)
+    || set_config('lock_timeout', (p_outer::text[])[2], true);
 
 -- Above read committed, a statement misses what others have committed since, and fails on rows that they changed.
 CREATE FUNCTION comind_private.sees_latest_commits() RETURNS boolean

@@ -27,6 +27,14 @@ BEGIN
 END
 $$;
 
+-- Keeps erasure from the goals until this transaction ends.
+CREATE FUNCTION comind_private.hold_goals(p_tenant text, p_ids uuid[]) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM FROM goals g WHERE g.tenant = p_tenant AND g.id = ANY (p_ids) FOR KEY SHARE;
+END
+$$;
+
 CREATE FUNCTION comind_private.is_steering(p_goal comind_private.goals) RETURNS boolean
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
@@ -86,6 +94,7 @@ BEGIN
     v.recorded_at := v_now;
     v.updated_at := v_now;
     PERFORM begin_write(tenant, language);
+    PERFORM hold_goals(tenant, ARRAY[parent]);
     PERFORM refuse(goal_problem(v));
     INSERT INTO goals SELECT v.*;
     PERFORM add_cue(tenant, v.id, p_context => v.context, p_kind => 'goal', p_text => text);
@@ -106,6 +115,7 @@ BEGIN
     PERFORM refuse(choice_problem('a field of a goal', field, '{text,weight,status,parent}'))
     FROM jsonb_object_keys(changes) field;
     PERFORM lock_context(tenant, (goal_by_id(tenant, id)).context);
+    PERFORM hold_goals(tenant, ARRAY[id, (changes ->> 'parent')::uuid]);
     v_old := goal_by_id(tenant, id);
     v_new := jsonb_populate_record(v_old, changes);
     PERFORM refuse(goal_problem(v_new));
@@ -165,6 +175,7 @@ DECLARE
         WHERE l.tenant = p_memory.tenant
             AND l.memory_id = p_memory.id);
 BEGIN
+    PERFORM hold_goals(p_memory.tenant, ARRAY(SELECT jsonb_object_keys(p_links)::uuid)) WHERE p_links <> '{}';
     PERFORM refuse(coalesce(details_problem(l.value, '{strength,rationale}'), CASE
         WHEN NOT is_within(p_memory.context, g.context)
             THEN format('goal %s cannot be seen from context %L', g.id, p_memory.context)

@@ -1,5 +1,5 @@
--- A use is a new row, so reinforcing locks no memory and rewrites no index of one. A foreign key would
--- lock the memory, so there is none: erase_memories removes these rows.
+-- A use is a new row, so reinforcing waits for no edit of a memory and rewrites no index of one. There is no foreign
+-- key: whoever adds a row holds the memory, and delete_memories removes its rows.
 CREATE TABLE comind_private.uses (
     tenant text COLLATE "C" NOT NULL,
     memory_key bigint NOT NULL,
@@ -79,7 +79,12 @@ $$;
 CREATE FUNCTION comind_private.fold_uses(p_tenant text, p_key bigint) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
-    IF sees_latest_commits() THEN
+    IF NOT sees_latest_commits() THEN
+        RETURN;
+    END IF;
+    PERFORM FROM memories m WHERE m.tenant = p_tenant AND m.key = p_key FOR KEY SHARE SKIP LOCKED;
+    -- An erasure that is under way would miss the sum.
+    IF FOUND OR NOT EXISTS (SELECT FROM memories m WHERE m.tenant = p_tenant AND m.key = p_key) THEN
         WITH deleted_uses AS (
             DELETE FROM uses u
             WHERE u.tenant = p_tenant
@@ -120,6 +125,7 @@ BEGIN
     PERFORM refuse(coalesce(range_problem('strength', strength, 0, 1), time_problem('at', v_at)));
     PERFORM lock_tenant(tenant);
     ids := ARRAY(SELECT survivor_of(tenant, used) FROM unnest(ids) used);
+    PERFORM hold_memories(tenant, ids);
     SELECT coalesce(array_agg(m.id), '{}'), array_agg(m.key), array_agg(m.id) FILTER (WHERE m.tier = 'cold')
     INTO v_used, v_keys, v_cold
     FROM (

@@ -30,6 +30,20 @@ BEGIN
 END
 $$;
 
+-- Keeps erasure from the memories until this transaction ends, and returns how many of them are there. Whoever derives
+-- from a memory, links to it or shows it must hold it first, and read it afterwards. It waits for nothing but an
+-- erasure, and fails if the transaction's snapshot is older than one that took the memory or some of its words.
+CREATE FUNCTION comind_private.hold_memories(p_tenant text, p_ids uuid[]) RETURNS integer
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_held integer;
+BEGIN
+    PERFORM FROM memories m WHERE m.tenant = p_tenant AND m.id = ANY (p_ids) FOR KEY SHARE;
+    GET DIAGNOSTICS v_held = ROW_COUNT;
+    RETURN v_held;
+END
+$$;
+
 -- Two writes with the same key are the same memory. A write with no source_id has none.
 CREATE FUNCTION comind_private.source_key(p_fields jsonb) RETURNS uuid
 LANGUAGE sql STABLE

@@ -170,6 +170,11 @@ DECLARE
 BEGIN
     PERFORM begin_write(tenant, language);
     v_known := known_sources(tenant, v_fields);
+    IF array_remove(v_known.stored_ids, NULL) <> '{}' THEN
+        -- An erasure that is under way may take them, or some of their words, which must not be written back.
+        PERFORM hold_memories(tenant, v_known.stored_ids);
+        v_known := known_sources(tenant, v_fields);
+    END IF;
     v_stored_ids := v_known.stored_ids;
     v_erased_ids := CASE WHEN skip_erased THEN v_known.erased_ids END;
     FOR v_place IN 1..cardinality(v_fields) LOOP

@@ -7,7 +7,7 @@ LANGUAGE sql STABLE AS $$
         SELECT c.oid, c.relname FROM pg_class c
         JOIN pg_policy p ON p.polrelid = c.oid AND p.polname = 'one_tenant'
         WHERE c.relnamespace = 'comind_private'::regnamespace
-            AND c.relname NOT IN ('schedule', 'open_imports')
+            AND c.relname NOT IN ('schedule', 'open_imports', 'key_locks')
             -- Citus names a shard after its table, with a number.
             AND c.relname !~ '_\d+$'
     ),

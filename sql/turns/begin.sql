@@ -6,15 +6,14 @@ DECLARE
     v_now timestamptz;
     v_rival turns;
 BEGIN
-    PERFORM pg_advisory_xact_lock(hashtextextended(held::text, 0))
-    FROM unnest(ARRAY[
-        p_turn.idempotency,
-        coalesce(
-            p_turn.branch_id,
-            CASE WHEN p_turn.thread IS NOT NULL THEN digest(p_turn.tenant, p_turn.context, p_turn.thread) END,
-            p_turn.id)
-    ]) held
-    WHERE held IS NOT NULL;
+    PERFORM lock_keys(
+        p_turn.tenant,
+        ARRAY[
+            p_turn.idempotency,
+            coalesce(
+                p_turn.branch_id,
+                CASE WHEN p_turn.thread IS NOT NULL THEN digest('thread', p_turn.context, p_turn.thread) END,
+                p_turn.id)]);
     v_now := clock_timestamp();
     FOR v_rival IN
         SELECT * FROM turns t
@@ -153,14 +152,13 @@ BEGIN
     SELECT * INTO v_earlier FROM turns t
     WHERE t.tenant = v.tenant
         AND t.idempotency = v.idempotency
-    ORDER BY t.id DESC LIMIT 1;
+    ORDER BY t.id DESC LIMIT 1
+    FOR NO KEY UPDATE;
     IF FOUND THEN
-        SELECT * INTO v_input FROM memories m
-        WHERE m.tenant = v.tenant
-            AND m.id = v_earlier.input_id;
+        PERFORM refuse('the turn with that idempotency key has been erased')
+        WHERE any_erased(tenant, array_remove(ARRAY[v_earlier.input_id, v_earlier.response_id], NULL));
+        v_input := memory_by_id(tenant, v_earlier.input_id);
         PERFORM refuse(CASE
-            WHEN any_erased(tenant, array_remove(ARRAY[v_earlier.input_id, v_earlier.response_id], NULL))
-                THEN 'the turn with that idempotency key has been erased'
             WHEN (v_input.content, v_input.context, v_input.thread, v_earlier.branch_id)
                 IS DISTINCT FROM (input ->> 'content', v.context, v.thread, v.branch_id)
                 THEN 'that idempotency key has been used for another message' END);
@@ -228,6 +226,7 @@ BEGIN
     PERFORM refuse(range_problem('lease_seconds', lease_seconds, 0, 86400));
     PERFORM lock_tenant(tenant);
     v_rival := running_rival(turn_by_id(tenant, id));
+    PERFORM locked_turn(tenant, id);
     v := turn_by_id(tenant, id);
     PERFORM refuse('the turn has been retried under its idempotency key')
     FROM turns t

@@ -150,6 +150,22 @@ BEGIN
 END
 $$;
 
+-- A snapshot that is older than an erasure still shows the lens and the anchor that it took. Locking them then fails.
+CREATE FUNCTION comind_private.hold_standing(p_turn comind_private.turns) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_contexts text[] := lineage(p_turn.context);
+BEGIN
+    PERFORM FROM goals g WHERE g.tenant = p_turn.tenant AND g.context = ANY (v_contexts) FOR KEY SHARE;
+    PERFORM FROM identities i WHERE i.tenant = p_turn.tenant AND i.context = ANY (v_contexts) FOR KEY SHARE;
+    PERFORM FROM anchors a
+    WHERE a.tenant = p_turn.tenant
+        AND a.context = p_turn.context
+        AND a.thread = p_turn.thread
+    FOR SHARE;
+END
+$$;
+
 CREATE FUNCTION comind.finish_turn(
     tenant text, id uuid, run integer, record jsonb, model text DEFAULT NULL, vectors jsonb DEFAULT NULL
 ) RETURNS json
@@ -173,6 +189,7 @@ DECLARE
 BEGIN
     PERFORM refuse(choice_problem('status', v_status, '{completed,partial,blocked,failed,paused}'));
     IF v.status = 'running' AND v.run = run THEN
+        PERFORM hold_standing(v) WHERE NOT sees_latest_commits();
         -- What the model wrote may repeat a memory that was erased while it worked.
         v.is_erased := v.is_erased OR any_erased(tenant, v_shown || v_read || v.input_id);
         v.is_erased := v.is_erased OR showed_erased_words(v, v_record, v_read);

@@ -50,16 +50,11 @@ BEGIN
 END
 $$;
 
--- It holds the memories that are there, so no erasure can take one before this transaction has ended. In a transaction
--- whose snapshot is older than an erasure, that fails, and so the erased text is not stored again.
+-- It holds the memories that are there, so the answer stands until this transaction has ended.
 CREATE FUNCTION comind_private.any_erased(p_tenant text, p_ids uuid[]) RETURNS boolean
 LANGUAGE plpgsql AS $$
-DECLARE
-    v_held integer;
 BEGIN
-    PERFORM FROM memories m WHERE m.tenant = p_tenant AND m.id = ANY (p_ids) FOR KEY SHARE;
-    GET DIAGNOSTICS v_held = ROW_COUNT;
-    RETURN v_held < (SELECT count(DISTINCT needed) FROM unnest(p_ids) needed);
+    RETURN hold_memories(p_tenant, p_ids) < (SELECT count(DISTINCT needed) FROM unnest(p_ids) needed);
 END
 $$;
 

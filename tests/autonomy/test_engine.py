@@ -249,7 +249,7 @@ def test_a_job_gives_way_to_a_transaction_that_would_deadlock_with_it(client, cl
     first, second, spare = mind.remember_many(notes(3))
     mind.conclude("FACT", "Ann keeps bees", sources=[first.id])
     clock.advance(days=1)
-    waiting = f"SELECT FROM {activity(admin)} WHERE datname = current_database() AND wait_event = 'advisory'"
+    waiting = f"SELECT FROM {activity(admin)} WHERE datname = current_database() AND wait_event_type = 'Lock'"
     with ThreadPoolExecutor() as pool, psycopg.connect(url) as connection:
         # Were the two to wait for each other, the caller would be the first to be examined.
         connection.execute(f"SET deadlock_timeout = '{'10ms' if step == 'conclude' else '1s'}'")
