@@ -39,6 +39,8 @@ DROP FUNCTION comind_private.anchor_text(jsonb);
 
 DROP FUNCTION comind_private.anchors_repeating(comind_private.erasure,comind_private.reached[],uuid,comind_private.fingerprint);
 
+DROP FUNCTION comind_private.blank_part_problem(text);
+
 DROP FUNCTION comind_private.copy_missing_details(comind_private.memories,comind_private.memories,text,jsonb);
 
 DROP PROCEDURE comind_private.create_constructor(regclass,regclass);
@@ -76,6 +78,8 @@ DROP FUNCTION comind_private.extra_candidates(comind_private.scope,comind_privat
 DROP FUNCTION comind_private.fingerprint_of(comind_private.erasure,uuid,text[]);
 
 DROP FUNCTION comind_private.give_up_waiting(text,text);
+
+DROP FUNCTION comind_private.has_blank_end(text);
 
 DROP FUNCTION comind_private.hold_goals(text,uuid[]);
 
@@ -174,6 +178,8 @@ DROP FUNCTION comind_private.stems(text,regconfig);
 DROP FUNCTION comind_private.stored_prompt(comind_private.turns,jsonb,text[]);
 
 DROP FUNCTION comind_private.stored_texts(comind_private.turns,jsonb);
+
+DROP FUNCTION comind_private.strict_context_path(text);
 
 DROP FUNCTION comind_private.struck(jsonb,comind_private.fingerprint,text);
 

@@ -6615,6 +6615,18 @@ BEGIN
 END
 $procedure$;
 
+CREATE OR REPLACE FUNCTION comind_private.has_blank_end(p_path text)
+ RETURNS boolean
+ LANGUAGE sql
+ IMMUTABLE
+RETURN (p_path <> btrim(p_path, '/'::text));
+
+CREATE OR REPLACE FUNCTION comind_private.blank_part_problem(p_path text)
+ RETURNS text
+ LANGUAGE sql
+ STABLE
+RETURN CASE WHEN comind_private.has_blank_end(p_path) THEN format('context %L has an empty part, as if an id were missing: write a path such as users/ann'::text, p_path) ELSE NULL::text END;
+
 CREATE OR REPLACE FUNCTION comind_private.has_cold(p_scope comind_private.scope)
  RETURNS boolean
  LANGUAGE plpgsql
@@ -11244,6 +11256,17 @@ BEGIN
             ORDER BY c.place)));
     END IF;
     RETURN p_texts || jsonb_build_object('quotes', v_quotes);
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.strict_context_path(p_path text)
+ RETURNS text
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+BEGIN
+    PERFORM refuse(coalesce(context_problem(p_path), blank_part_problem(p_path)));
+    RETURN coalesce(p_path, '');
 END
 $function$;
 

@@ -17,6 +17,26 @@ BEGIN
 END
 $$;
 
+-- A slash at either end is what an empty id leaves of a path such as users/{id}, which then names every user.
+CREATE FUNCTION comind_private.has_blank_end(p_path text) RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN p_path <> btrim(p_path, '/');
+
+CREATE FUNCTION comind_private.blank_part_problem(p_path text) RETURNS text
+LANGUAGE sql STABLE
+RETURN CASE WHEN has_blank_end(p_path)
+    THEN format('context %L has an empty part, as if an id were missing: write a path such as users/ann', p_path)
+END;
+
+-- As context_path, but it refuses a slash at either end. NULL and '' are the root.
+CREATE FUNCTION comind_private.strict_context_path(p_path text) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    PERFORM refuse(coalesce(context_problem(p_path), blank_part_problem(p_path)));
+    RETURN coalesce(p_path, '');
+END
+$$;
+
 -- The root, each ancestor, and the context itself.
 CREATE FUNCTION comind_private.lineage(p_context text) RETURNS text[]
 LANGUAGE plpgsql IMMUTABLE AS $$
