@@ -2,7 +2,7 @@
 
 from comind_pg.store.embedded import ServerStatus
 from comind_pg.types.action import Capability, Escalation, Spending, ToolCall, ToolVersion, Verdict
-from comind_pg.types.analytics import Analyst, DayStats, Stats
+from comind_pg.types.analytics import Analyst, DayStats, Stats, TenantSize
 from comind_pg.types.audit import AuditEntry, AuditReport, Checkpoint
 from comind_pg.types.branch import Branch, Conflict
 from comind_pg.types.checkup import Checkup, Finding
@@ -27,7 +27,7 @@ from comind_pg.types.trace import (
     Trace,
     TurnResult,
 )
-from comind_pg.types.transfer import Export, Progress
+from comind_pg.types.transfer import ContextExport, Export, Progress
 from comind_pg.types.tuning import Choices, ModelProfile, Probe, Rate, Rates, Recommendation
 
 __all__ = [
@@ -45,6 +45,7 @@ __all__ = [
     "Choices",
     "ConfigReport",
     "Conflict",
+    "ContextExport",
     "DayStats",
     "Edge",
     "ErasureReason",
@@ -85,6 +86,7 @@ __all__ = [
     "Stats",
     "Status",
     "Task",
+    "TenantSize",
     "Terms",
     "ToolCall",
     "ToolVersion",

@@ -92,11 +92,14 @@
 \ir erasure/targets.sql
 \ir erasure/receipt.sql
 \ir erasure/removal.sql
+\ir erasure/lens.sql
 \ir erasure/forget.sql
 \ir transfer/catalogue.sql
 \ir transfer/export.sql
 \ir transfer/import.sql
+\ir transfer/context.sql
 \ir analytics/analysts.sql
+\ir analytics/tenants.sql
 \ir analytics/memory.sql
 \ir analytics/turns.sql
 \ir analytics/action.sql

@@ -46,7 +46,7 @@ def maintain(tenant: Tenant = "default") -> None:
 
 
 def forget(
-    ids: Annotated[list[str] | None, typer.Argument(help="Ids of memories.")] = None,
+    ids: Annotated[list[str] | None, typer.Argument(help="Ids of memories or goals.")] = None,
     tenant: Tenant = "default",
     context: Annotated[str | None, typer.Option(help="A context with those below it, or that of --thread.")] = None,
     thread: Annotated[str | None, typer.Option(help="A thread.")] = None,
@@ -59,6 +59,7 @@ def forget(
         bool, typer.Option("--sources", help="Also take the words that a conclusion was drawn from.")
     ] = False,
     wait: Annotated[float, typer.Option(help="Seconds to wait for a transaction that is in the way.")] = 5,
+    identity: Annotated[bool, typer.Option("--identity", help="Only the identity of --context.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Erase memories, with their copies and what was made from them. It cannot be undone."""
@@ -72,6 +73,7 @@ def forget(
             reach=reach,
             sources=sources,
             wait=wait,
+            identity=identity,
         )
     if as_json:
         print_json(receipt)

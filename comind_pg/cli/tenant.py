@@ -1,21 +1,49 @@
-"""Commands that move a whole tenant."""
+"""Commands that list tenants, and export a whole tenant or one context."""
 
 import sys
 from typing import Annotated
 
 import typer
 
-from comind_pg.cli.options import Tenant, open_mind
+from comind_pg import Comind
+from comind_pg.cli.options import AsJson, Tenant, open_mind, print_json
 from comind_pg.cli.terminal import err, out
 from comind_pg.results import Export
 from comind_pg.text import printable
 
-app = typer.Typer(no_args_is_help=True, help="Export a whole tenant, and import it elsewhere.")
+app = typer.Typer(no_args_is_help=True, help="List tenants, export one, and import it elsewhere.")
 
 
 def _summary(verb: str, export: Export) -> str:
     memories, rows = export.rows.get("memories", 0), sum(export.rows.values())
     return printable(f"{verb} tenant {export.tenant!r}. Memories: {memories:,}. Rows in all: {rows:,}.")
+
+
+@app.command("list")
+def list_tenants(as_json: AsJson = False) -> None:
+    """List the tenants, with their sizes."""
+    with Comind(embedder="none", autonomy=False) as db:
+        sizes = db.tenants()
+    if as_json:
+        print_json(sizes)
+        return
+    for size in sizes:
+        figures = f"{size.memories:,} memories, {size.text_bytes:,} bytes of text, {size.turns:,} turns"
+        out.print(printable(f"{size.name!r}: {figures}"), soft_wrap=True)
+    if not sizes:
+        out.print("No tenant has written yet.")
+
+
+def export_context(
+    context: Annotated[str, typer.Argument(help="A context, such as users/ann.")],
+    file: Annotated[str, typer.Argument(help="Where to write it, or - for standard output.")] = "-",
+    tenant: Tenant = "default",
+) -> None:
+    """Write all that is held about a context and those below it, as readable JSON."""
+    with open_mind(tenant) as mind:
+        written = mind.export_context(context, sys.stdout.buffer if file == "-" else file)
+    counts = ", ".join(f"{section}: {count:,}" for section, count in written.items.items())
+    err.print(printable(f"Exported {context!r} ({counts})."), soft_wrap=True)
 
 
 @app.command()

@@ -28,6 +28,7 @@ class _Client:
     # What concerns the whole database, and no one tenant.
     probe_model = operation(tuning.probe_model)
     rotate_audit_key = operation(audit.rotate_audit_key)
+    tenants = operation(analytics.tenants)
     grant_analyst = operation(analytics.grant_analyst)
     revoke_analyst = operation(analytics.revoke_analyst)
     analysts = operation(analytics.analysts)

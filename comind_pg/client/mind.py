@@ -115,6 +115,7 @@ class _TenantOperations:
     audit_log = operation(audit.audit_log)
     verify_audit = operation(audit.verify_audit)
 
+    export_context = operation(transfer.export_context)
     export_tenant = operation(transfer.export_tenant)
     import_tenant = operation(transfer.import_tenant)
 

@@ -29,6 +29,7 @@ _BULK_FUNCTIONS = frozenset(
         "audit_outside_chain",
         "begin_reembedding",
         "cancel_reembedding",
+        "context_inventory",
         "daily_stats",
         "drop_old_vectors",
         "forget",
@@ -39,6 +40,7 @@ _BULK_FUNCTIONS = frozenset(
         "stats",
         "sweep_for_reembedding",
         "switch_model",
+        "tenant_size",
     }
 )
 _BULK_CHARACTERS = 100_000

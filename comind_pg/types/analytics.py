@@ -54,3 +54,17 @@ class Analyst(Result):
 
     role: str
     tenants: list[str]
+
+
+class TenantSize(Result):
+    """A tenant, and how much it holds.
+
+    Attributes:
+        memories: Its observations and conclusions, in every tier and status.
+        text_bytes: The bytes of their text, without indexes, vectors or traces.
+    """
+
+    name: str
+    memories: int
+    text_bytes: int
+    turns: int

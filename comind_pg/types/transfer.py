@@ -26,6 +26,19 @@ class Export(Result):
     sha256: str
 
 
+class ContextExport(Result):
+    """What `export_context` wrote.
+
+    Attributes:
+        items: How many items each section of the file has, such as "memories" and "traces".
+    """
+
+    tenant: str
+    context: str
+    exported_at: UtcTime
+    items: dict[str, int]
+
+
 @dataclass(frozen=True)
 class Progress:
     """How far a long call has come.

@@ -27,6 +27,10 @@ $$;
 CREATE FUNCTION comind_private.row_security_problems() RETURNS SETOF comind.finding
 LANGUAGE sql STABLE AS $body$
     WITH rule (condition) AS (VALUES ($c$(tenant = current_setting('comind.tenant'::text, true))$c$)),
+    read_across_tenants (relation, purpose) AS (
+        VALUES ('comind_private.schedule', 'workers cannot find work'),
+            ('comind_private.tenant_settings', 'tenants cannot be listed')
+    ),
     policies AS (
         SELECT t.id,
             t.name AS relation,
@@ -39,7 +43,8 @@ LANGUAGE sql STABLE AS $body$
                         AND is_owners
                         AND condition = (SELECT * FROM rule)
                         AND p.polwithcheck IS NULL
-                WHEN p.polname = 'every_tenant' THEN t.name = 'comind_private.schedule' AND p.polcmd = 'r' AND is_owners
+                WHEN p.polname = 'every_tenant'
+                    THEN t.name IN (SELECT r.relation FROM read_across_tenants r) AND p.polcmd = 'r' AND is_owners
                 WHEN starts_with(p.polname, 'analyst_')
                     THEN p.polcmd = 'r'
                         AND NOT is_owners
@@ -69,10 +74,13 @@ LANGUAGE sql STABLE AS $body$
     UNION ALL
     SELECT problem_found(
         'error',
-        'workers cannot find work, since the policy every_tenant on comind_private.schedule is missing or changed',
-        'DROP POLICY IF EXISTS every_tenant ON comind_private.schedule; '
-        'CREATE POLICY every_tenant ON comind_private.schedule FOR SELECT TO comind_owner USING (true)')
-    WHERE NOT EXISTS (SELECT FROM policies p WHERE p.name = 'every_tenant' AND p.is_ours)
+        format('%s, since the policy every_tenant on %s is missing or changed', r.purpose, r.relation),
+        format(
+            'DROP POLICY IF EXISTS every_tenant ON %1$s; '
+            'CREATE POLICY every_tenant ON %1$s FOR SELECT TO comind_owner USING (true)',
+            r.relation))
+    FROM read_across_tenants r
+    WHERE NOT EXISTS (SELECT FROM policies p WHERE (p.name, p.relation) = ('every_tenant', r.relation) AND p.is_ours)
     UNION ALL
     SELECT problem_found(
         CASE WHEN p.is_permissive THEN 'error' ELSE 'warning' END,
@@ -85,7 +93,7 @@ LANGUAGE sql STABLE AS $body$
     FROM policies p
     WHERE NOT p.is_ours
         AND p.name <> 'one_tenant'
-        AND (p.name, p.relation) <> ('every_tenant', 'comind_private.schedule')
+        AND (p.name, p.relation) NOT IN (SELECT 'every_tenant', r.relation FROM read_across_tenants r)
 $body$;
 
 CREATE FUNCTION comind_private.role_problems() RETURNS SETOF comind.finding

@@ -174,7 +174,8 @@ $$;
 CREATE FUNCTION comind.forget(
     tenant text, ids uuid[] DEFAULT NULL, context text DEFAULT NULL, thread text DEFAULT NULL,
     everything boolean DEFAULT false, dry_run boolean DEFAULT false, reach text DEFAULT 'used',
-    sources boolean DEFAULT false, wait float8 DEFAULT 5, "limit" integer DEFAULT NULL, continues uuid DEFAULT NULL
+    sources boolean DEFAULT false, wait float8 DEFAULT 5, "limit" integer DEFAULT NULL, continues uuid DEFAULT NULL,
+    identity boolean DEFAULT false
 ) RETURNS SETOF comind.receipt
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT
 SET enable_seqscan = off SET lock_timeout = 0 ROWS 1 AS $$
@@ -184,14 +185,16 @@ DECLARE
     v_deadline timestamptz;
     v_found reached[];
     e erasure;
+    v_lens lens_erasure;
     v comind.receipt;
 BEGIN
     PERFORM refuse(CASE
         WHEN (ids IS NOT NULL)::integer
-                + (v_context <> '' OR thread IS NOT NULL)::integer
+                + (v_context <> '' OR thread IS NOT NULL OR identity IS TRUE)::integer
                 + (everything IS TRUE)::integer <> 1
             OR ids = '{}'
-            THEN 'name one scope to forget: ids, a thread, a context other than the root, or everything'
+            OR identity AND thread IS NOT NULL
+            THEN 'name one scope to forget: ids, a thread, a context other than the root, an identity, or everything'
         WHEN dry_run IS NULL THEN 'dry_run must be true or false'
         WHEN sources IS NULL THEN 'sources must be true or false'
         WHEN sources AND ids IS NULL THEN 'sources is for forgetting conclusions by their ids'
@@ -202,6 +205,14 @@ BEGIN
             range_problem('wait', wait, 0, 86400),
             range_problem('limit', coalesce("limit", 1), 1, 2147483647))
     END);
+    v_lens.tenant := tenant;
+    v_lens.goals := goals_among(tenant, ids);
+    IF identity THEN
+        v_lens.identity := v_context;
+    END IF;
+    IF identity OR v_lens.goals <> '{}' THEN
+        ids := ARRAY(SELECT unnest(ids) EXCEPT SELECT unnest(v_lens.goals));
+    END IF;
     e.tenant := tenant;
     e.context := CASE WHEN ids IS NULL THEN v_context END;
     e.thread := thread;
@@ -217,7 +228,9 @@ BEGIN
                 v_found := extended_reach(
                     e, named_reach(e, erasure_targets(e, ids, NULL), sources), reach, p_is_locked => false);
             ELSE
-                v := erase_batch(e, v_found, p_reach_name => reach, p_sources => sources, p_limit => "limit");
+                v := with_lens_erased(
+                    erase_batch(e, v_found, p_reach_name => reach, p_sources => sources, p_limit => "limit"),
+                    v_lens, p_is_dry_run => dry_run);
             END IF;
         EXCEPTION WHEN lock_not_available OR deadlock_detected THEN
             v_deadline := coalesce(v_deadline, clock_timestamp() + wait * interval '1 second');
@@ -249,4 +262,5 @@ COMMENT ON FUNCTION comind.forget IS
     'the conclusions that cite them, and the replies that used them; or with the reach `shown`, all that was written '
     'after showing them. `sources` also takes the words that a conclusion was drawn from. It waits up to `wait` '
     'seconds for transactions that hold what it reaches. With `limit` it takes one batch of a thread or a context: '
-    'call it until the receipt `is_complete`, with the first receipt''s id as `continues`.';
+    'call it until the receipt `is_complete`, with the first receipt''s id as `continues`. '
+    '`ids` may name goals. With `identity` it erases only the context''s own identity.';

@@ -10,6 +10,8 @@ CREATE TABLE comind_private.tenant_settings (
     CHECK ((model IS NULL) = (dimensions IS NULL))
 );
 CALL comind_private.isolate_by_tenant('comind_private.tenant_settings');
+-- For comind_analytics.tenants.
+CREATE POLICY every_tenant ON comind_private.tenant_settings FOR SELECT TO comind_owner USING (true);
 
 -- Every field is NULL for a tenant that has not written yet.
 CREATE FUNCTION comind_private.settings_of(p_tenant text) RETURNS comind_private.tenant_settings

@@ -121,6 +121,7 @@ BEGIN
         'error', p_record -> 'error', 'reason', p_record -> 'reason', 'artifacts', p_artifacts,
         'model_calls', p_record -> 'model_calls', 'verdicts', coalesce(p_record -> 'verdicts', '[]'),
         'packet', (p_record -> 'packet') - '{sections,candidates}'::text[])));
+    PERFORM erase_lost_lens(p_turn, p_record #> '{packet,lens}');
 END
 $$;
 

@@ -8,6 +8,11 @@ CREATE FUNCTION comind_private.erased_mark() RETURNS text
 LANGUAGE sql IMMUTABLE
 RETURN '[erased]';
 
+-- A pattern for what stands in a prompt where text was cut, or a secret masked.
+CREATE FUNCTION comind_private.cut_notices() RETURNS text
+LANGUAGE sql IMMUTABLE
+RETURN ' \[… \d+ characters cut …\] |\[secret masked\]';
+
 -- As a prompt quotes text: a JSON string, in which every kind of line break is escaped.
 CREATE FUNCTION comind_private.quoted(p_text text) RETURNS text
 LANGUAGE sql STABLE
@@ -32,7 +37,7 @@ $$;
 CREATE FUNCTION comind_private.spans_of(p_text text, p_content text) RETURNS jsonb
 LANGUAGE plpgsql IMMUTABLE AS $$
 DECLARE
-    c_notice constant text := ' \[… \d+ characters cut …\] |\[secret masked\]';
+    c_notice constant text := cut_notices();
     v_start integer := strpos(p_content, p_text);
     v_spans jsonb := '[]';
     v_piece record;

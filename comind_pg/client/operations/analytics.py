@@ -1,4 +1,4 @@
-"""A tenant's figures, and the analysts of a database."""
+"""A tenant's figures, and the tenants and analysts of a database."""
 
 from collections.abc import Iterable
 from typing import Annotated
@@ -9,7 +9,7 @@ from pydantic import PlainValidator
 from comind_pg.client.session import Services, Session, tenant_names
 from comind_pg.effects import Plan
 from comind_pg.store.calls import Call, Query
-from comind_pg.types.analytics import Analyst, DayStats, Stats
+from comind_pg.types.analytics import Analyst, DayStats, Stats, TenantSize
 from comind_pg.types.values import Moment, Name
 
 _SCHEMA = "comind_analytics"
@@ -36,6 +36,18 @@ def daily_stats(session: Session, *, since: Moment | None = None, context: Name 
         context: Count only this context and those below it. The default is the whole tenant.
     """
     return (yield from session.all(DayStats, "daily_stats", since=since, context=context))
+
+
+def tenants(services: Services) -> Plan[list[TenantSize]]:
+    """List the tenants by name, with their sizes.
+
+    Only a superuser, a member of `comind_owner`, or a role that was granted `comind_analytics.tenants` may.
+    """
+    sizes = []
+    for name in (yield from Query([Call("tenants", {}, _SCHEMA)])):
+        [size] = yield from Query([Call("tenant_size", {"tenant": name})])
+        sizes.append(TenantSize.model_validate(size))
+    return sizes
 
 
 def grant_analyst(services: Services, role: Name, tenants: Tenants) -> Plan[Analyst]:

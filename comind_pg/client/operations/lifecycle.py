@@ -62,6 +62,7 @@ def forget(
     reach: Literal["used", "shown"] = "used",
     sources: bool = False,
     wait: Number = 5,
+    identity: bool = False,
 ) -> Plan[Receipt]:
     """Erase one scope, with its copies and what was made from it. This cannot be undone, so try a dry run first.
 
@@ -70,7 +71,7 @@ def forget(
     thousand memories goes in several transactions, so if the call fails, call it again to finish.
 
     Args:
-        ids: One memory or several. Any that were merged with them go too.
+        ids: One memory or goal, or several. Any memories that were merged with them go too.
         context: Erase the memories, turns, goals and identities of this context and those below it. With a `thread`, it
             only says where that thread is.
         thread: Erase the memories and turns of this thread.
@@ -82,10 +83,11 @@ def forget(
         sources: For conclusions named in `ids`, also take from their source messages the words that they were drawn
             from. The rest of each message stays, and so do its other conclusions.
         wait: The most seconds to wait for open transactions that hold a context or a memory that the erasure reaches.
+        identity: Erase only the context's own identity, in all its versions. With no context, that is the root's.
 
     Raises:
         InvalidInputError: There is no scope or more than one, or the scope is only the root context.
-        NotFoundError: The tenant has no memory with one of the ids.
+        NotFoundError: The tenant has no memory or goal with one of the ids.
         DatabaseError: An open transaction was still in the way after `wait` seconds.
 
     Example:
@@ -95,7 +97,7 @@ def forget(
         mind.forget(seen.id)
     """
     asked: dict[str, object] = {"ids": ids, "context": context, "thread": thread, "everything": everything}
-    asked |= {"reach": reach, "sources": sources, "wait": wait}
+    asked |= {"reach": reach, "sources": sources, "wait": wait, "identity": identity}
     if dry_run:
         return (yield from session.one(Receipt, "forget", dry_run=True, **asked))
     batches: list[dict[str, Any]] = []

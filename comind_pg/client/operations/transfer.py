@@ -1,19 +1,52 @@
-"""A whole tenant, out to a file and in from one."""
+"""A whole tenant, out to a file and in from one, and one context out to a file that people can read."""
 
 from functools import partial
 from typing import IO
 
 from pydantic import SkipValidation
 
+from comind_pg.client.context_file import ContextWriter, opened_for_text
 from comind_pg.client.export_file import File, Reader, Writer, opened
 from comind_pg.client.operations.audit import verify_audit
 from comind_pg.client.session import Session
 from comind_pg.effects import Offload, Plan
 from comind_pg.errors import DatabaseError, InvalidInputError, NotFoundError
-from comind_pg.store.calls import Call, Query
+from comind_pg.store.calls import Call, Jsonb, Query
 from comind_pg.store.failures import breaks_a_constraint
 from comind_pg.store.transactions import Transaction
-from comind_pg.types.transfer import Export, OnProgress, Progress
+from comind_pg.types.transfer import ContextExport, Export, OnProgress, Progress
+from comind_pg.types.values import Name
+
+_ITEMS_A_CALL = 100
+
+
+def export_context(session: Session, context: Name, file: SkipValidation[File | IO[str]]) -> Plan[ContextExport]:
+    """Write all that is held about a context and those below it, traces included, as JSON that people can read.
+
+    It shows one moment, and writers go on meanwhile.
+
+    Args:
+        context: The context, such as "users/ann". The root, and a path with a blank part, are refused.
+        file: A path, or a file that is open for writing, text or binary. A path is replaced only by a whole export.
+
+    Example:
+        mind.remember("I play the cello", context="users/ann")
+        assert mind.export_context("users/ann", "ann.json").items["memories"] >= 1
+    """
+    with opened_for_text(file) as write:
+        plan = _export_context(session, context, ContextWriter(write, tenant=session.tenant, context=context))
+        export = yield from Transaction(plan, "REPEATABLE READ, READ ONLY", session.tenant)
+    return export
+
+
+def _export_context(session: Session, context: str, writer: ContextWriter) -> Plan[ContextExport]:
+    inventory = yield from session.rows("context_inventory", context=context)
+    yield from Offload(writer.begin)
+    for start in range(0, len(inventory), _ITEMS_A_CALL):
+        items = Jsonb(inventory[start : start + _ITEMS_A_CALL])
+        rows = yield from session.rows("export_context", context=context, items=items)
+        yield from Offload(partial(writer.add, rows))
+    return (yield from Offload(writer.end))
 
 
 def export_tenant(
