@@ -21,13 +21,23 @@ DROP POLICY one_tenant ON comind_private.key_locks;
 
 DROP POLICY one_tenant ON comind_private.prompt_parts;
 
+DROP POLICY every_tenant ON comind_private.tenant_settings;
+
 DROP INDEX comind_private.prompt_parts_by_digest;
 
 DROP TABLE comind_private.key_locks;
 
 DROP TABLE comind_private.prompt_parts;
 
-DROP FUNCTION comind.forget(text,uuid[],text,text,boolean,boolean,text,boolean,double precision,integer,uuid);
+DROP FUNCTION comind.context_inventory(text,text);
+
+DROP FUNCTION comind.export_context(text,text,jsonb);
+
+DROP FUNCTION comind.forget(text,uuid[],text,text,boolean,boolean,text,boolean,double precision,integer,uuid,boolean);
+
+DROP FUNCTION comind.tenant_size(text);
+
+DROP FUNCTION comind_analytics.tenants();
 
 DROP FUNCTION comind_private.analyse_memories(comind_private.memories[],regconfig);
 
@@ -41,11 +51,17 @@ DROP FUNCTION comind_private.anchors_repeating(comind_private.erasure,comind_pri
 
 DROP FUNCTION comind_private.blank_part_problem(text);
 
+DROP FUNCTION comind_private.contexts_of(comind_private.lens_erasure);
+
 DROP FUNCTION comind_private.copy_missing_details(comind_private.memories,comind_private.memories,text,jsonb);
 
 DROP PROCEDURE comind_private.create_constructor(regclass,regclass);
 
 DROP FUNCTION comind_private.default_lock_timeout();
+
+DROP FUNCTION comind_private.delete_goal(comind_private.goals);
+
+DROP FUNCTION comind_private.delete_identity(text,text);
 
 DROP FUNCTION comind_private.delete_memories(text,uuid[]);
 
@@ -59,6 +75,10 @@ DROP FUNCTION comind_private.erase_copies(comind_private.turns,uuid[],uuid[]);
 
 DROP FUNCTION comind_private.erase_from_traces(text,uuid[],uuid[]);
 
+DROP FUNCTION comind_private.erase_lens_copies(text,text);
+
+DROP FUNCTION comind_private.erase_lost_lens(comind_private.turns,jsonb);
+
 DROP FUNCTION comind_private.erase_reach(comind_private.erasure,comind_private.reached[],text,comind.receipt);
 
 DROP FUNCTION comind_private.erase_turns(comind_private.erasure,uuid[]);
@@ -68,6 +88,12 @@ DROP FUNCTION comind_private.erased_mark();
 DROP FUNCTION comind_private.erasure_targets(comind_private.erasure,uuid[],integer);
 
 DROP FUNCTION comind_private.everyday_words();
+
+DROP FUNCTION comind_private.exported_context(text);
+
+DROP FUNCTION comind_private.exported_item(text,text,text,uuid);
+
+DROP FUNCTION comind_private.exported_memory(comind_private.memories);
 
 DROP FUNCTION comind_private.exposed_turns(comind_private.erasure,comind_private.reached[],comind_private.fingerprint);
 
@@ -79,6 +105,8 @@ DROP FUNCTION comind_private.fingerprint_of(comind_private.erasure,uuid,text[]);
 
 DROP FUNCTION comind_private.give_up_waiting(text,text);
 
+DROP FUNCTION comind_private.goals_among(text,uuid[]);
+
 DROP FUNCTION comind_private.has_blank_end(text);
 
 DROP FUNCTION comind_private.hold_goals(text,uuid[]);
@@ -87,11 +115,19 @@ DROP FUNCTION comind_private.hold_memories(text,uuid[]);
 
 DROP FUNCTION comind_private.hold_standing(comind_private.turns);
 
+DROP FUNCTION comind_private.identity_texts(jsonb);
+
 DROP FUNCTION comind_private.ids_of(comind_private.reached[],text[]);
 
 DROP FUNCTION comind_private.index_vectors(text,comind_private.tenant_settings,comind_private.memories[],text,jsonb);
 
+DROP FUNCTION comind_private.inventory(text,text);
+
 DROP FUNCTION comind_private.is_common(integer,comind_private.memories,comind_private.erasure,comind_private.fingerprint);
+
+DROP FUNCTION comind_private.is_copy_of(text,text);
+
+DROP FUNCTION comind_private.cut_notices();
 
 DROP FUNCTION comind_private.is_in_scope(comind_private.erasure,text,text);
 
@@ -100,6 +136,8 @@ DROP FUNCTION comind_private.is_independent(comind_private.memories,comind_priva
 DROP FUNCTION comind_private.is_redacted(comind_private.memories);
 
 DROP FUNCTION comind_private.is_written_by_turn(text,uuid);
+
+DROP FUNCTION comind_private.lens_without(jsonb,text[]);
 
 DROP FUNCTION comind_private.lock_keys(text,uuid[]);
 
@@ -121,6 +159,8 @@ DROP FUNCTION comind_private.named_reach(comind_private.erasure,uuid[],boolean);
 
 DROP FUNCTION comind_private.origin_fingerprint(comind_private.erasure,comind_private.reached[],uuid);
 
+DROP FUNCTION comind_private.orphaned_texts(comind_private.lens_erasure,text,jsonb);
+
 DROP FUNCTION comind_private.part_text(text,jsonb);
 
 DROP FUNCTION comind_private.partial_quote(text,text);
@@ -128,6 +168,8 @@ DROP FUNCTION comind_private.partial_quote(text,text);
 DROP FUNCTION comind_private.participants(comind_private.memories,regconfig);
 
 DROP FUNCTION comind_private.prior_boost(double precision,double precision,double precision,double precision);
+
+DROP FUNCTION comind_private.prompt_without(text,text[]);
 
 DROP FUNCTION comind_private.quote_of(text,text,uuid[]);
 
@@ -191,6 +233,8 @@ DROP FUNCTION comind_private.to_derive_again(text,comind.receipt);
 
 DROP FUNCTION comind_private.try_lock_context(text,text);
 
+DROP FUNCTION comind_private.turns_showing(comind_private.lens_erasure);
+
 DROP FUNCTION comind_private.unexcused(comind_private.fingerprint,comind_private.erasure,comind_private.turns);
 
 DROP FUNCTION comind_private.unprompted_replies(comind_private.memories,uuid[],uuid[]);
@@ -208,6 +252,8 @@ DROP FUNCTION comind_private.whole_prompt(text,jsonb,text[]);
 DROP FUNCTION comind_private.whole_texts(text,jsonb);
 
 DROP FUNCTION comind_private.with_certain_reach(text,comind_private.reached[]);
+
+DROP FUNCTION comind_private.with_lens_erased(comind.receipt,comind_private.lens_erasure,boolean);
 
 DROP FUNCTION comind_private.with_uses(comind_private.erasure,comind_private.reached[],uuid,boolean);
 
@@ -228,6 +274,8 @@ ALTER TYPE comind.receipt DROP ATTRIBUTE is_complete;
 DROP TYPE comind_private.erasure;
 
 DROP TYPE comind_private.fingerprint;
+
+DROP TYPE comind_private.lens_erasure;
 
 DROP TYPE comind_private.reached;
 

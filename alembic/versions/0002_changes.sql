@@ -51,6 +51,12 @@ CREATE TYPE comind_private.fingerprint AS (
     since timestamp with time zone
 );
 
+CREATE TYPE comind_private.lens_erasure AS (
+    tenant text,
+    goals uuid[],
+    identity text
+);
+
 CREATE TYPE comind_private.reached AS (
     kind text,
     id uuid,
@@ -1106,6 +1112,26 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind.context_inventory(tenant text, context text)
+ RETURNS TABLE(section text, id uuid)
+ LANGUAGE plpgsql
+ STABLE SECURITY DEFINER
+ SET search_path FROM CURRENT
+ SET jit TO 'off'
+ SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
+AS $function$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    v_context text := exported_context(context);
+BEGIN
+    RETURN QUERY SELECT i.section, i.id FROM inventory(tenant, v_context) i ORDER BY i.place;
+    PERFORM leave_tenant(v_outer);
+END
+$function$;
+
 CREATE OR REPLACE FUNCTION comind.contexts(tenant text, context text DEFAULT ''::text)
  RETURNS SETOF text
  LANGUAGE plpgsql
@@ -1552,6 +1578,36 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind.export_context(tenant text, context text, items jsonb DEFAULT NULL::jsonb)
+ RETURNS TABLE(section text, item jsonb)
+ LANGUAGE plpgsql
+ STABLE SECURITY DEFINER
+ SET search_path FROM CURRENT
+ SET enable_seqscan TO 'off'
+ SET "TimeZone" TO 'UTC'
+ SET jit TO 'off'
+ SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
+AS $function$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    v_context text := exported_context(context);
+    v_id uuid;
+BEGIN
+    IF items IS NULL THEN
+        items := to_jsonb(ARRAY(SELECT to_jsonb(i) FROM inventory(tenant, v_context) i ORDER BY i.place));
+    END IF;
+    FOR section, v_id IN SELECT i.section, i.id FROM jsonb_to_recordset(items) i (section text, id uuid) LOOP
+        item := exported_item(tenant, v_context, p_section => section, p_id => v_id);
+        CONTINUE WHEN item IS NULL;
+        RETURN NEXT;
+    END LOOP;
+    PERFORM leave_tenant(v_outer);
+END
+$function$;
+
 CREATE OR REPLACE FUNCTION comind.export_rows(tenant text, "table" text, after text[] DEFAULT NULL::text[], OUT rows text[], OUT next text[])
  RETURNS record
  LANGUAGE plpgsql
@@ -1912,7 +1968,7 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind.forget(tenant text, ids uuid[] DEFAULT NULL::uuid[], context text DEFAULT NULL::text, thread text DEFAULT NULL::text, everything boolean DEFAULT false, dry_run boolean DEFAULT false, reach text DEFAULT 'used'::text, sources boolean DEFAULT false, wait double precision DEFAULT 5, "limit" integer DEFAULT NULL::integer, continues uuid DEFAULT NULL::uuid)
+CREATE OR REPLACE FUNCTION comind.forget(tenant text, ids uuid[] DEFAULT NULL::uuid[], context text DEFAULT NULL::text, thread text DEFAULT NULL::text, everything boolean DEFAULT false, dry_run boolean DEFAULT false, reach text DEFAULT 'used'::text, sources boolean DEFAULT false, wait double precision DEFAULT 5, "limit" integer DEFAULT NULL::integer, continues uuid DEFAULT NULL::uuid, identity boolean DEFAULT false)
  RETURNS SETOF comind.receipt
  LANGUAGE plpgsql
  SECURITY DEFINER ROWS 1
@@ -1931,14 +1987,16 @@ DECLARE
     v_deadline timestamptz;
     v_found reached[];
     e erasure;
+    v_lens lens_erasure;
     v comind.receipt;
 BEGIN
     PERFORM refuse(CASE
         WHEN (ids IS NOT NULL)::integer
-                + (v_context <> '' OR thread IS NOT NULL)::integer
+                + (v_context <> '' OR thread IS NOT NULL OR identity IS TRUE)::integer
                 + (everything IS TRUE)::integer <> 1
             OR ids = '{}'
-            THEN 'name one scope to forget: ids, a thread, a context other than the root, or everything'
+            OR identity AND thread IS NOT NULL
+            THEN 'name one scope to forget: ids, a thread, a context other than the root, an identity, or everything'
         WHEN dry_run IS NULL THEN 'dry_run must be true or false'
         WHEN sources IS NULL THEN 'sources must be true or false'
         WHEN sources AND ids IS NULL THEN 'sources is for forgetting conclusions by their ids'
@@ -1949,6 +2007,14 @@ BEGIN
             range_problem('wait', wait, 0, 86400),
             range_problem('limit', coalesce("limit", 1), 1, 2147483647))
     END);
+    v_lens.tenant := tenant;
+    v_lens.goals := goals_among(tenant, ids);
+    IF identity THEN
+        v_lens.identity := v_context;
+    END IF;
+    IF identity OR v_lens.goals <> '{}' THEN
+        ids := ARRAY(SELECT unnest(ids) EXCEPT SELECT unnest(v_lens.goals));
+    END IF;
     e.tenant := tenant;
     e.context := CASE WHEN ids IS NULL THEN v_context END;
     e.thread := thread;
@@ -1964,7 +2030,9 @@ BEGIN
                 v_found := extended_reach(
                     e, named_reach(e, erasure_targets(e, ids, NULL), sources), reach, p_is_locked => false);
             ELSE
-                v := erase_batch(e, v_found, p_reach_name => reach, p_sources => sources, p_limit => "limit");
+                v := with_lens_erased(
+                    erase_batch(e, v_found, p_reach_name => reach, p_sources => sources, p_limit => "limit"),
+                    v_lens, p_is_dry_run => dry_run);
             END IF;
         EXCEPTION WHEN lock_not_available OR deadlock_detected THEN
             v_deadline := coalesce(v_deadline, clock_timestamp() + wait * interval '1 second');
@@ -3849,6 +3917,32 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind.tenant_size(tenant text)
+ RETURNS TABLE(name text, memories bigint, text_bytes bigint, turns bigint)
+ LANGUAGE plpgsql
+ STABLE SECURITY DEFINER ROWS 1
+ SET search_path FROM CURRENT
+ SET plan_cache_mode TO 'force_custom_plan'
+ SET jit TO 'off'
+ SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
+AS $function$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    v_tenant text := tenant;
+BEGIN
+    name := v_tenant;
+    SELECT count(*), coalesce(sum(octet_length(m.content)), 0) INTO memories, text_bytes
+    FROM comind_private.memories m
+    WHERE m.tenant = v_tenant;
+    SELECT count(*) INTO turns FROM comind_private.turns t WHERE t.tenant = v_tenant;
+    RETURN NEXT;
+    PERFORM leave_tenant(v_outer);
+END
+$function$;
+
 CREATE OR REPLACE FUNCTION comind.texts_to_embed(tenant text, memories jsonb, model text, skip_erased boolean DEFAULT true)
  RETURNS SETOF comind.embedding_work
  LANGUAGE plpgsql
@@ -4279,6 +4373,18 @@ BEGIN
     CALL admit_when_quiet(v_role, v_tenants);
     RETURN v_tenants;
 END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_analytics.tenants()
+ RETURNS SETOF text
+ LANGUAGE sql
+ STABLE SECURITY DEFINER
+ SET search_path FROM CURRENT
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
+AS $function$
+    SELECT DISTINCT s.tenant FROM tenant_settings s ORDER BY 1
 $function$;
 
 CREATE OR REPLACE FUNCTION comind_private.absorb(p_kept comind_private.memories, p_repeat comind_private.memories)
@@ -5401,6 +5507,17 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind_private.contexts_of(e comind_private.lens_erasure)
+ RETURNS SETOF text
+ LANGUAGE sql
+ STABLE
+AS $function$
+    SELECT g.context FROM goals g WHERE g.tenant = e.tenant AND g.id = ANY (e.goals)
+    UNION
+    SELECT i.context FROM identities i WHERE i.tenant = e.tenant AND i.context = e.identity
+    ORDER BY 1
+$function$;
+
 CREATE OR REPLACE FUNCTION comind_private.contradiction(p_one text, p_one_gist text[], p_other text, p_other_gist text[])
  RETURNS text
  LANGUAGE plpgsql
@@ -5548,6 +5665,12 @@ AS $function$
                 AND v.dimensions = p_dimensions)
 $function$;
 
+CREATE OR REPLACE FUNCTION comind_private.cut_notices()
+ RETURNS text
+ LANGUAGE sql
+ IMMUTABLE
+RETURN ' \[… \d+ characters cut …\] |\[secret masked\]'::text;
+
 CREATE OR REPLACE FUNCTION comind_private.decide_call(p_tenant text, p_id uuid, p_is_approved boolean, p_reason text)
  RETURNS jsonb
  LANGUAGE plpgsql
@@ -5584,6 +5707,26 @@ CREATE OR REPLACE FUNCTION comind_private.default_lock_timeout()
  LANGUAGE sql
  IMMUTABLE
 RETURN '30s'::text;
+
+CREATE OR REPLACE FUNCTION comind_private.delete_goal(p_goal comind_private.goals)
+ RETURNS void
+ LANGUAGE sql
+AS $function$
+    UPDATE goals g SET parent = p_goal.parent WHERE g.tenant = p_goal.tenant AND g.parent = p_goal.id;
+    DELETE FROM cues c WHERE c.tenant = p_goal.tenant AND c.id = p_goal.id;
+    DELETE FROM goals g WHERE g.tenant = p_goal.tenant AND g.id = p_goal.id;
+    SELECT audit_erasure(p_goal.tenant, ARRAY[p_goal.id]);
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.delete_identity(p_tenant text, p_context text)
+ RETURNS void
+ LANGUAGE sql
+AS $function$
+    SELECT audit_erasure(p_tenant, ARRAY(
+        SELECT i.id FROM identities i WHERE i.tenant = p_tenant AND i.context = p_context));
+    DELETE FROM cues c WHERE c.tenant = p_tenant AND c.context = p_context AND c.kind <> 'goal';
+    DELETE FROM identities i WHERE i.tenant = p_tenant AND i.context = p_context;
+$function$;
 
 CREATE OR REPLACE FUNCTION comind_private.delete_memories(p_tenant text, p_ids uuid[])
  RETURNS void
@@ -5917,6 +6060,35 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind_private.erase_lens_copies(p_tenant text, p_context text)
+ RETURNS void
+ LANGUAGE plpgsql
+AS $function$
+DECLARE
+    v_texts text[] := ARRAY(
+        SELECT DISTINCT unnest(orphaned_texts((p_tenant, '{}', NULL), p_context, p.text::jsonb))
+        FROM prompt_parts p
+        WHERE p.tenant = p_tenant
+            AND p.context = p_context
+            AND p.kind = 'lens');
+    v_part prompt_parts;
+    v_left text;
+BEGIN
+    FOR v_part IN SELECT * FROM prompt_parts p WHERE p.tenant = p_tenant AND p.context = p_context LOOP
+        IF v_part.kind = 'lens' THEN
+            v_left := lens_without(v_part.text::jsonb, v_texts);
+        ELSE
+            v_left := prompt_without(v_part.text, v_texts);
+        END IF;
+        CONTINUE WHEN v_left = v_part.text;
+        v_part.digest := digest(v_part.kind, v_left);
+        UPDATE prompt_parts p SET text = v_left, digest = v_part.digest
+        WHERE p.tenant = p_tenant
+            AND p.id = v_part.id;
+    END LOOP;
+END
+$function$;
+
 CREATE OR REPLACE FUNCTION comind_private.erase_lenses(p_tenant text, p_context text)
  RETURNS void
  LANGUAGE plpgsql
@@ -5949,6 +6121,21 @@ BEGIN
     SELECT array_agg(e.id) INTO v_subjects
     FROM (SELECT id FROM erased_goals UNION ALL SELECT id FROM erased_identities) e;
     PERFORM audit_erasure(p_tenant, v_subjects);
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.erase_lost_lens(p_turn comind_private.turns, p_lens jsonb)
+ RETURNS void
+ LANGUAGE plpgsql
+AS $function$
+DECLARE
+    v_contexts text[] := lineage(p_turn.context);
+BEGIN
+    PERFORM FROM goals g WHERE g.tenant = p_turn.tenant AND g.context = ANY (v_contexts) FOR KEY SHARE;
+    PERFORM FROM identities i WHERE i.tenant = p_turn.tenant AND i.context = ANY (v_contexts) FOR KEY SHARE;
+    IF orphaned_texts((p_turn.tenant, '{}', NULL), p_turn.context, p_lens) <> '{}' THEN
+        PERFORM erase_lens_copies(p_turn.tenant, p_turn.context);
+    END IF;
 END
 $function$;
 
@@ -6238,6 +6425,82 @@ AS $function$
             string_agg(format('$2[%s]::%s', greatest(o.place - 1, 1), o.type), ', ' ORDER BY o.place) AS after
         FROM transfer_order(p_table) o
     ) k
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.exported_context(p_context text)
+ RETURNS text
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+BEGIN
+    PERFORM refuse('context is blank: name one such as users/ann, or export the whole tenant with export_tenant')
+    WHERE strict_context_path(p_context) = '';
+    RETURN strict_context_path(p_context);
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.exported_item(p_tenant text, p_context text, p_section text, p_id uuid)
+ RETURNS jsonb
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+DECLARE
+    v_item jsonb;
+BEGIN
+    CASE p_section
+        WHEN 'identities' THEN
+            SELECT to_jsonb(shown(ROW(i.*)::identities)) INTO v_item FROM identities i
+            WHERE i.tenant = p_tenant
+                AND i.context >= p_context
+                AND i.context < end_of_subtree(p_context)
+                AND i.id = p_id;
+        WHEN 'goals' THEN
+            SELECT to_jsonb(shown(ROW(g.*)::goals)) INTO v_item FROM goals g WHERE g.tenant = p_tenant AND g.id = p_id;
+        WHEN 'memories' THEN
+            SELECT exported_memory(ROW(m.*)) INTO v_item FROM memories m WHERE m.tenant = p_tenant AND m.id = p_id;
+        WHEN 'anchors' THEN
+            RETURN (
+                SELECT to_jsonb(a) - 'tenant' FROM anchors a
+                WHERE a.tenant = p_tenant
+                    AND a.response_id = p_id
+                    AND is_within(a.context, p_context));
+        WHEN 'traces' THEN
+            SELECT trace_of(ROW(t.*)) INTO v_item FROM turns t WHERE t.tenant = p_tenant AND t.id = p_id;
+        WHEN 'branches' THEN
+            SELECT branch_of(ROW(b.*)) INTO v_item FROM branches b WHERE b.tenant = p_tenant AND b.id = p_id;
+        ELSE
+            PERFORM refuse(format('there is no section %L', left(p_section, 63)));
+    END CASE;
+    IF is_within(v_item ->> 'context', p_context) IS NOT TRUE THEN
+        RETURN NULL;
+    END IF;
+    RETURN v_item || jsonb_build_object('audit', ARRAY(
+        SELECT jsonb_build_object('at', e.at, 'action', e.action, 'payload', e.payload::jsonb)
+        FROM audit_events e
+        WHERE e.tenant = p_tenant
+            AND e.subject = p_id
+        ORDER BY e.id));
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.exported_memory(m comind_private.memories)
+ RETURNS jsonb
+ LANGUAGE sql
+ STABLE
+AS $function$
+    SELECT to_jsonb(s) || jsonb_build_object(
+        'earlier_versions', ARRAY(
+            SELECT v.fields FROM memory_versions v
+            WHERE v.tenant = m.tenant
+                AND v.memory_id = m.id
+            ORDER BY v.version),
+        'edges', ARRAY(
+            SELECT to_jsonb(e) - 'tenant' FROM edges e
+            WHERE e.tenant = m.tenant
+                AND e.from_id = m.id
+            ORDER BY e.relation, e.to_id),
+        'usage', (SELECT to_jsonb(u) FROM usage_of(m.tenant, m.key, statement_timestamp()) u))
+    FROM shown(m) s
 $function$;
 
 CREATE OR REPLACE FUNCTION comind_private.exposed_turns(e comind_private.erasure, p_reach comind_private.reached[], f comind_private.fingerprint)
@@ -6574,6 +6837,14 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind_private.goals_among(p_tenant text, p_ids uuid[])
+ RETURNS uuid[]
+ LANGUAGE sql
+ STABLE
+AS $function$
+    SELECT ARRAY(SELECT g.id FROM goals g WHERE g.tenant = p_tenant AND g.id = ANY (p_ids) ORDER BY g.id)
+$function$;
+
 CREATE OR REPLACE FUNCTION comind_private.grounds(p_tenant text, p_id uuid)
  RETURNS TABLE(id uuid, edge comind_private.edges)
  LANGUAGE sql
@@ -6772,6 +7043,15 @@ BEGIN
             END))
         FROM jsonb_each(given(p_changes)) f);
 END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.identity_texts(p_fields jsonb)
+ RETURNS SETOF text
+ LANGUAGE sql
+ IMMUTABLE
+AS $function$
+    SELECT jsonb_path_query(p_fields -> field, 'lax $[*] ? (@.type() == "string")') #>> '{}'
+    FROM unnest('{intent,description,values,directives,watch_words,constraints,assumptions}'::text[]) field
 $function$;
 
 CREATE OR REPLACE FUNCTION comind_private.ids_of(p_reach comind_private.reached[], VARIADIC p_kinds text[])
@@ -7023,6 +7303,36 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind_private.inventory(p_tenant text, p_context text)
+ RETURNS TABLE(section text, id uuid, place bigint)
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+DECLARE
+    v_end text := end_of_subtree(p_context);
+BEGIN
+    RETURN QUERY
+    SELECT held.section, held.id, row_number() OVER (ORDER BY held.rank, held.context, held.at, held.id)
+    FROM (
+        SELECT 1 AS rank, 'identities' AS section, i.id, i.context, i.recorded_at AS at
+        FROM identities i WHERE i.tenant = p_tenant
+        UNION ALL
+        SELECT 2, 'goals', g.id, g.context, g.recorded_at FROM goals g WHERE g.tenant = p_tenant
+        UNION ALL
+        SELECT 3, 'memories', m.id, m.context, m.at FROM memories m WHERE m.tenant = p_tenant
+        UNION ALL
+        SELECT 4, 'anchors', a.response_id, a.context, NULL FROM anchors a WHERE a.tenant = p_tenant
+        UNION ALL
+        SELECT 5, 'traces', t.id, t.context, t.started_at FROM turns t WHERE t.tenant = p_tenant
+        UNION ALL
+        SELECT 6, 'branches', b.id, b.context, b.opened_at FROM branches b WHERE b.tenant = p_tenant
+    ) held
+    WHERE held.context >= p_context
+        AND held.context < v_end
+        AND is_within(held.context, p_context);
+END
+$function$;
+
 CREATE OR REPLACE FUNCTION comind_private.is_common(p_term integer, p_origin comind_private.memories, e comind_private.erasure, f comind_private.fingerprint)
  RETURNS boolean
  LANGUAGE plpgsql
@@ -7087,6 +7397,16 @@ AS $function$
         ) other (id)
         WHERE (memory_by_id(m.tenant, other.id)).valid_until IS NULL)
 $function$;
+
+CREATE OR REPLACE FUNCTION comind_private.is_copy_of(p_shown text, p_text text)
+ RETURNS boolean
+ LANGUAGE sql
+ IMMUTABLE
+RETURN ((('
+'::text || p_text) || '
+'::text) ~~ (('%
+'::text || regexp_replace(regexp_replace((p_shown COLLATE "C"), '[\\%_]'::text, '\\\&'::text, 'g'::text), comind_private.cut_notices(), '%'::text, 'g'::text)) || '
+%'::text));
 
 CREATE OR REPLACE FUNCTION comind_private.is_degraded(p_tenant text)
  RETURNS boolean
@@ -7552,6 +7872,7 @@ BEGIN
         'error', p_record -> 'error', 'reason', p_record -> 'reason', 'artifacts', p_artifacts,
         'model_calls', p_record -> 'model_calls', 'verdicts', coalesce(p_record -> 'verdicts', '[]'),
         'packet', (p_record -> 'packet') - '{sections,candidates}'::text[])));
+    PERFORM erase_lost_lens(p_turn, p_record #> '{packet,lens}');
 END
 $function$;
 
@@ -7812,6 +8133,27 @@ BEGIN
             ) c
         WHERE p.strength > 0
         ORDER BY p.strength DESC, p.id DESC);
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.lens_without(p_value jsonb, p_texts text[])
+ RETURNS jsonb
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+BEGIN
+    CASE jsonb_typeof(p_value)
+        WHEN 'object' THEN
+            RETURN (
+                SELECT coalesce(jsonb_object_agg(o.key, lens_without(o.value, p_texts)), '{}')
+                FROM jsonb_each(p_value) o);
+        WHEN 'array' THEN
+            RETURN to_jsonb(ARRAY(
+                SELECT lens_without(a.item, p_texts) FROM jsonb_array_elements(p_value) WITH ORDINALITY a (item, place)
+                ORDER BY a.place));
+        ELSE
+            RETURN CASE WHEN to_jsonb(p_texts) @> p_value THEN to_jsonb(erased_mark()) ELSE p_value END;
+    END CASE;
 END
 $function$;
 
@@ -8526,6 +8868,31 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind_private.orphaned_texts(e comind_private.lens_erasure, p_context text, p_lens jsonb)
+ RETURNS text[]
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+BEGIN
+    RETURN array_remove(ARRAY(
+        SELECT shown.text FROM jsonb_to_recordset(p_lens -> 'goals') shown (id text, text text)
+        WHERE NOT EXISTS (
+            SELECT FROM goals g
+            WHERE g.tenant = e.tenant
+                AND g.id = shown.id::uuid
+                AND g.id <> ALL (e.goals))
+        UNION
+        SELECT shown FROM identity_texts(p_lens) shown
+        WHERE NOT EXISTS (
+            SELECT FROM identities i, identity_texts(i.fields) held
+            WHERE i.tenant = e.tenant
+                AND i.context = ANY (lineage(p_context))
+                AND i.context IS DISTINCT FROM e.identity
+                AND is_copy_of(shown, held))
+    ), erased_mark());
+END
+$function$;
+
 CREATE OR REPLACE FUNCTION comind_private.other_version(p_tenant text, p_best bigint, p_rivals bigint[], p_query comind_private.query, w comind_private.weights)
  RETURNS bigint
  LANGUAGE plpgsql
@@ -9034,6 +9401,28 @@ BEGIN
     END IF;
     RETURN false;
 END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.prompt_without(p_prompt text, p_texts text[])
+ RETURNS text
+ LANGUAGE sql
+ STABLE
+AS $function$
+    SELECT string_agg(
+        CASE
+            WHEN EXISTS (
+                SELECT FROM unnest(p_texts) gone
+                WHERE is_copy_of(parts[2], gone) OR is_copy_of(parts[2], quoted(gone)))
+                THEN concat(parts[1], erased_mark())
+            WHEN l.line <> '' AND EXISTS (SELECT FROM unnest(p_texts) gone WHERE is_copy_of(l.line, gone))
+                THEN erased_mark()
+            ELSE l.line
+        END,
+        E'\n' ORDER BY l.place)
+    FROM string_to_table(p_prompt, E'\n') WITH ORDINALITY l (line, place),
+        regexp_match(
+            regexp_replace(l.line COLLATE "C", '" \(weight [^)]*\)$', '"'),
+            '^((?:Goal: )?\[g\d+\] |[A-Z][a-z]+(?: [a-z]+)?: )(.+)$') parts
 $function$;
 
 CREATE OR REPLACE FUNCTION comind_private.proposed(p_kind text, p_subject text, p_model text, p_provider text, p_previous jsonb, p_value jsonb, p_sample_size bigint, p_evidence jsonb)
@@ -10203,6 +10592,10 @@ CREATE OR REPLACE FUNCTION comind_private.row_security_problems()
  STABLE
 AS $function$
     WITH rule (condition) AS (VALUES ($c$(tenant = current_setting('comind.tenant'::text, true))$c$)),
+    read_across_tenants (relation, purpose) AS (
+        VALUES ('comind_private.schedule', 'workers cannot find work'),
+            ('comind_private.tenant_settings', 'tenants cannot be listed')
+    ),
     policies AS (
         SELECT t.id,
             t.name AS relation,
@@ -10215,7 +10608,8 @@ AS $function$
                         AND is_owners
                         AND condition = (SELECT * FROM rule)
                         AND p.polwithcheck IS NULL
-                WHEN p.polname = 'every_tenant' THEN t.name = 'comind_private.schedule' AND p.polcmd = 'r' AND is_owners
+                WHEN p.polname = 'every_tenant'
+                    THEN t.name IN (SELECT r.relation FROM read_across_tenants r) AND p.polcmd = 'r' AND is_owners
                 WHEN starts_with(p.polname, 'analyst_')
                     THEN p.polcmd = 'r'
                         AND NOT is_owners
@@ -10245,10 +10639,13 @@ AS $function$
     UNION ALL
     SELECT problem_found(
         'error',
-        'workers cannot find work, since the policy every_tenant on comind_private.schedule is missing or changed',
-        'DROP POLICY IF EXISTS every_tenant ON comind_private.schedule; '
-        'CREATE POLICY every_tenant ON comind_private.schedule FOR SELECT TO comind_owner USING (true)')
-    WHERE NOT EXISTS (SELECT FROM policies p WHERE p.name = 'every_tenant' AND p.is_ours)
+        format('%s, since the policy every_tenant on %s is missing or changed', r.purpose, r.relation),
+        format(
+            'DROP POLICY IF EXISTS every_tenant ON %1$s; '
+            'CREATE POLICY every_tenant ON %1$s FOR SELECT TO comind_owner USING (true)',
+            r.relation))
+    FROM read_across_tenants r
+    WHERE NOT EXISTS (SELECT FROM policies p WHERE (p.name, p.relation) = ('every_tenant', r.relation) AND p.is_ours)
     UNION ALL
     SELECT problem_found(
         CASE WHEN p.is_permissive THEN 'error' ELSE 'warning' END,
@@ -10261,7 +10658,7 @@ AS $function$
     FROM policies p
     WHERE NOT p.is_ours
         AND p.name <> 'one_tenant'
-        AND (p.name, p.relation) <> ('every_tenant', 'comind_private.schedule')
+        AND (p.name, p.relation) NOT IN (SELECT 'every_tenant', r.relation FROM read_across_tenants r)
 $function$;
 
 CREATE OR REPLACE FUNCTION comind_private.running_rival(p_turn comind_private.turns)
@@ -10906,7 +11303,7 @@ CREATE OR REPLACE FUNCTION comind_private.spans_of(p_text text, p_content text)
  IMMUTABLE
 AS $function$
 DECLARE
-    c_notice constant text := ' \[… \d+ characters cut …\] |\[secret masked\]';
+    c_notice constant text := cut_notices();
     v_start integer := strpos(p_content, p_text);
     v_spans jsonb := '[]';
     v_piece record;
@@ -11802,6 +12199,28 @@ AS $function$
         ORDER BY 1)
 $function$;
 
+CREATE OR REPLACE FUNCTION comind_private.turns_showing(e comind_private.lens_erasure)
+ RETURNS uuid[]
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+BEGIN
+    RETURN ARRAY(
+        WITH turns_by_lens AS MATERIALIZED (
+            SELECT t.context, x.fields #> '{packet,lens}' AS lens, array_agg(t.id) AS ids
+            FROM contexts_of(e) top
+            JOIN turns t ON t.tenant = e.tenant AND t.context >= top AND t.context < end_of_subtree(top)
+            JOIN turn_texts x ON x.tenant = e.tenant AND x.turn_id = t.id
+            WHERE is_within(t.context, top)
+            GROUP BY 1, 2
+        )
+        SELECT DISTINCT unnest(l.ids) FROM turns_by_lens l
+        -- A trace from revision 0001 holds its lens itself.
+        WHERE orphaned_texts(e, l.context, coalesce(part_text(e.tenant, l.lens)::jsonb, l.lens)) <> '{}'
+        ORDER BY 1);
+END
+$function$;
+
 CREATE OR REPLACE FUNCTION comind_private.unexcused(f comind_private.fingerprint, e comind_private.erasure, t comind_private.turns)
  RETURNS comind_private.fingerprint
  LANGUAGE plpgsql
@@ -12325,6 +12744,49 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind_private.with_lens_erased(v comind.receipt, e comind_private.lens_erasure, p_is_dry_run boolean)
+ RETURNS comind.receipt
+ LANGUAGE plpgsql
+AS $function$
+DECLARE
+    v_turns uuid[];
+    v_turn turns;
+    v_contexts text[];
+    v_goal uuid;
+BEGIN
+    IF NOT p_is_dry_run THEN
+        PERFORM lock_context(e.tenant, held) FROM contexts_of(e) held;
+        PERFORM FROM goals g WHERE g.tenant = e.tenant AND g.id = ANY (e.goals) FOR UPDATE;
+        PERFORM FROM identities i WHERE i.tenant = e.tenant AND i.context = e.identity FOR UPDATE;
+        e.goals := goals_among(e.tenant, e.goals);
+    END IF;
+    v_turns := turns_showing(e);
+    v.goals := v.goals + cardinality(e.goals);
+    v.identities := v.identities + (SELECT count(*) FROM own_identity(e.tenant, e.identity));
+    v.reasons := v.reasons || to_jsonb(ARRAY(
+        SELECT jsonb_build_object('id', id, 'kind', 'trace', 'reason', 'copy', 'cause', NULL)
+        FROM unnest(v_turns) id
+        WHERE id <> ALL (v.traces)));
+    v.traces := ARRAY(SELECT DISTINCT unnest(v.traces || v_turns) ORDER BY 1);
+    IF p_is_dry_run THEN
+        RETURN v;
+    END IF;
+
+    FOR v_turn IN SELECT * FROM turns t WHERE t.tenant = e.tenant AND t.id = ANY (v_turns) ORDER BY t.id LOOP
+        PERFORM replace_texts(v_turn, texts_to_change(v_turn));
+    END LOOP;
+    v_contexts := ARRAY(
+        SELECT DISTINCT p.context FROM contexts_of(e) top
+        JOIN prompt_parts p ON p.tenant = e.tenant AND p.context >= top AND p.context < end_of_subtree(top));
+    FOREACH v_goal IN ARRAY e.goals LOOP
+        PERFORM delete_goal(goal_by_id(e.tenant, v_goal));
+    END LOOP;
+    PERFORM delete_identity(e.tenant, e.identity) WHERE e.identity IS NOT NULL;
+    PERFORM erase_lens_copies(e.tenant, path) FROM unnest(v_contexts) path;
+    RETURN v;
+END
+$function$;
+
 CREATE OR REPLACE FUNCTION comind_private.with_uses(e comind_private.erasure, p_reach comind_private.reached[], p_origin uuid, p_is_locked boolean)
  RETURNS comind_private.reached[]
  LANGUAGE plpgsql
@@ -12556,7 +13018,17 @@ CREATE POLICY one_tenant ON comind_private.key_locks AS PERMISSIVE FOR ALL TO co
 
 CREATE POLICY one_tenant ON comind_private.prompt_parts AS PERMISSIVE FOR ALL TO comind_owner USING ((tenant = current_setting('comind.tenant'::text, true)));
 
-COMMENT ON FUNCTION comind.forget(text,uuid[],text,text,boolean,boolean,text,boolean,double precision,integer,uuid) IS 'Erases memories, a thread of a context, a context with its descendants, or everything. With them go their copies, the conclusions that cite them, and the replies that used them; or with the reach `shown`, all that was written after showing them. `sources` also takes the words that a conclusion was drawn from. It waits up to `wait` seconds for transactions that hold what it reaches. With `limit` it takes one batch of a thread or a context: call it until the receipt `is_complete`, with the first receipt''s id as `continues`.';
+CREATE POLICY every_tenant ON comind_private.tenant_settings AS PERMISSIVE FOR SELECT TO comind_owner USING (true);
+
+COMMENT ON FUNCTION comind.context_inventory(text,text) IS 'The section and the id of each item that `export_context` gives, in its order, for fetching them in batches.';
+
+COMMENT ON FUNCTION comind.export_context(text,text,jsonb) IS 'All that is held about a context and those below it: identities, goals, memories, anchors, traces and branches. With `items`, a list of rows of `context_inventory`, it gives only those.';
+
+COMMENT ON FUNCTION comind.forget(text,uuid[],text,text,boolean,boolean,text,boolean,double precision,integer,uuid,boolean) IS 'Erases memories, a thread of a context, a context with its descendants, or everything. With them go their copies, the conclusions that cite them, and the replies that used them; or with the reach `shown`, all that was written after showing them. `sources` also takes the words that a conclusion was drawn from. It waits up to `wait` seconds for transactions that hold what it reaches. With `limit` it takes one batch of a thread or a context: call it until the receipt `is_complete`, with the first receipt''s id as `continues`. `ids` may name goals. With `identity` it erases only the context''s own identity.';
+
+COMMENT ON FUNCTION comind.tenant_size(text) IS 'How many memories and turns the tenant has, and the bytes of the memories'' text.';
+
+COMMENT ON FUNCTION comind_analytics.tenants() IS 'The name of each tenant that has written, and has not been erased since. `comind.tenant_size` gives its size.';
 
 COMMENT ON TYPE comind.receipt IS 'What an erasure took: the memories in its scope, those that went with them, which of these wait to be derived again, and the traces that lost text. `reasons` is a list of `{id, kind, reason, cause}`. `sources` are the messages that still state an erased conclusion, and `redacted` those that lost its words. `id` is the subject of its audit event. Unless it `is_complete`, the scope holds more than `limit` allowed.';
 

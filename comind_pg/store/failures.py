@@ -63,7 +63,8 @@ def translate(error: BaseException) -> errors.ComindError:
     if state == _NOT_ALLOWED and message.endswith("schema comind"):
         return errors.DatabaseError(f"{message}: have an administrator GRANT comind_app to this user")
     if state == _NOT_ALLOWED and message.endswith("schema comind_analytics"):
-        return errors.DatabaseError(f"{message}: only a superuser or a member of comind_owner manages analysts")
+        advice = "only a superuser or a member of comind_owner manages analysts, or lists tenants"
+        return errors.DatabaseError(f"{message}: {advice}")
     return errors.DatabaseError(message)
 
 

@@ -1,5 +1,15 @@
 -- All that is held about a context and those below it, in the shapes that the public functions give.
 
+-- A user id that is empty must not export every user.
+CREATE FUNCTION comind_private.exported_context(p_context text) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    PERFORM refuse('context is blank: name one such as users/ann, or export the whole tenant with export_tenant')
+    WHERE strict_context_path(p_context) = '';
+    RETURN strict_context_path(p_context);
+END
+$$;
+
 CREATE FUNCTION comind_private.inventory(p_tenant text, p_context text)
 RETURNS TABLE (section text, id uuid, place bigint)
 LANGUAGE plpgsql STABLE AS $$
@@ -91,7 +101,7 @@ CREATE FUNCTION comind.context_inventory(tenant text, context text) RETURNS TABL
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
 DECLARE
     v_outer text := enter_tenant(tenant);
-    v_context text := strict_context_path(context);
+    v_context text := exported_context(context);
 BEGIN
     RETURN QUERY SELECT i.section, i.id FROM inventory(tenant, v_context) i ORDER BY i.place;
     PERFORM leave_tenant(v_outer);
@@ -106,7 +116,7 @@ LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT
 SET enable_seqscan = off SET TimeZone = 'UTC' AS $$
 DECLARE
     v_outer text := enter_tenant(tenant);
-    v_context text := strict_context_path(context);
+    v_context text := exported_context(context);
     v_id uuid;
 BEGIN
     IF items IS NULL THEN
