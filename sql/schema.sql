@@ -14,6 +14,7 @@
 \ir text/passages.sql
 \ir text/dates.sql
 \ir text/wording.sql
+\ir text/repeats.sql
 \ir memories/tables.sql
 \ir search_index/tables.sql
 \ir embedding/tables.sql
@@ -44,6 +45,7 @@
 \ir artifacts/edges.sql
 \ir artifacts/validity.sql
 \ir artifacts/merges.sql
+\ir artifacts/undo_merge.sql
 \ir artifacts/conclude.sql
 \ir artifacts/provenance.sql
 \ir lens/identity.sql
@@ -79,7 +81,7 @@
 \ir autonomy/health.sql
 \ir autonomy/leases.sql
 \ir autonomy/lock_timeouts.sql
-\ir autonomy/text_comparison.sql
+\ir autonomy/contradictions.sql
 \ir autonomy/reconcile.sql
 \ir autonomy/consolidate.sql
 \ir autonomy/episodes.sql

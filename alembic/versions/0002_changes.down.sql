@@ -25,9 +25,13 @@ DROP POLICY every_tenant ON comind_private.tenant_settings;
 
 DROP INDEX comind_private.prompt_parts_by_digest;
 
+ALTER TABLE comind_private.edges DROP gains;
+
 DROP TABLE comind_private.key_locks;
 
 DROP TABLE comind_private.prompt_parts;
+
+DROP FUNCTION comind.consolidate(text,integer,integer);
 
 DROP FUNCTION comind.context_inventory(text,text);
 
@@ -37,7 +41,13 @@ DROP FUNCTION comind.forget(text,uuid[],text,text,boolean,boolean,text,boolean,d
 
 DROP FUNCTION comind.tenant_size(text);
 
+DROP FUNCTION comind.undo_merge(text,uuid);
+
 DROP FUNCTION comind_analytics.tenants();
+
+DROP FUNCTION comind_private.absorb(comind_private.memories,comind_private.memories);
+
+DROP FUNCTION comind_private.akin(comind_private.memories,comind_private.weights);
 
 DROP FUNCTION comind_private.analyse_memories(comind_private.memories[],regconfig);
 
@@ -49,11 +59,25 @@ DROP FUNCTION comind_private.anchor_text(jsonb);
 
 DROP FUNCTION comind_private.anchors_repeating(comind_private.erasure,comind_private.reached[],uuid,comind_private.fingerprint);
 
+DROP FUNCTION comind_private.apply_change(text,comind_private.proposed_change);
+
+DROP FUNCTION comind_private.are_flagged(text,uuid,uuid);
+
 DROP FUNCTION comind_private.blank_part_problem(text);
+
+DROP FUNCTION comind_private.can_absorb(comind_private.memories,comind_private.memories);
+
+DROP FUNCTION comind_private.capitalisation(text);
+
+DROP FUNCTION comind_private.change_for_pair(comind_private.memories,comind_private.comparable,comind_private.memories,comind_private.comparable);
+
+DROP FUNCTION comind_private.consolidation_patience();
 
 DROP FUNCTION comind_private.contexts_of(comind_private.lens_erasure);
 
 DROP FUNCTION comind_private.copy_missing_details(comind_private.memories,comind_private.memories,text,jsonb);
+
+DROP FUNCTION comind_private.copy_statements(comind_private.memories,comind_private.memories);
 
 DROP PROCEDURE comind_private.create_constructor(regclass,regclass);
 
@@ -103,6 +127,8 @@ DROP FUNCTION comind_private.extra_candidates(comind_private.scope,comind_privat
 
 DROP FUNCTION comind_private.fingerprint_of(comind_private.erasure,uuid,text[]);
 
+DROP FUNCTION comind_private.give_back(comind_private.edges);
+
 DROP FUNCTION comind_private.give_up_waiting(text,text);
 
 DROP FUNCTION comind_private.goals_among(text,uuid[]);
@@ -121,6 +147,8 @@ DROP FUNCTION comind_private.ids_of(comind_private.reached[],text[]);
 
 DROP FUNCTION comind_private.index_vectors(text,comind_private.tenant_settings,comind_private.memories[],text,jsonb);
 
+DROP FUNCTION comind_private.inferred_gains(comind_private.memories,comind_private.memories);
+
 DROP FUNCTION comind_private.inventory(text,text);
 
 DROP FUNCTION comind_private.is_common(integer,comind_private.memories,comind_private.erasure,comind_private.fingerprint);
@@ -129,13 +157,21 @@ DROP FUNCTION comind_private.is_copy_of(text,text);
 
 DROP FUNCTION comind_private.cut_notices();
 
+DROP FUNCTION comind_private.is_corroborated(comind_private.memories);
+
 DROP FUNCTION comind_private.is_in_scope(comind_private.erasure,text,text);
 
 DROP FUNCTION comind_private.is_independent(comind_private.memories,comind_private.erasure,comind_private.fingerprint);
 
 DROP FUNCTION comind_private.is_redacted(comind_private.memories);
 
+DROP FUNCTION comind_private.is_repeat(comind_private.memories,comind_private.memories);
+
+DROP FUNCTION comind_private.is_certain_repeat(text,text);
+
 DROP FUNCTION comind_private.is_written_by_turn(text,uuid);
+
+DROP FUNCTION comind_private.keep_consolidation_due(text,uuid);
 
 DROP FUNCTION comind_private.lens_without(jsonb,text[]);
 
@@ -161,6 +197,8 @@ DROP FUNCTION comind_private.origin_fingerprint(comind_private.erasure,comind_pr
 
 DROP FUNCTION comind_private.orphaned_texts(comind_private.lens_erasure,text,jsonb);
 
+DROP FUNCTION comind_private.outline(text);
+
 DROP FUNCTION comind_private.part_text(text,jsonb);
 
 DROP FUNCTION comind_private.partial_quote(text,text);
@@ -171,6 +209,8 @@ DROP FUNCTION comind_private.prior_boost(double precision,double precision,doubl
 
 DROP FUNCTION comind_private.prompt_without(text,text[]);
 
+DROP FUNCTION comind_private.propose_changes(comind_private.memories[],integer,comind_private.weights);
+
 DROP FUNCTION comind_private.quote_of(text,text,uuid[]);
 
 DROP FUNCTION comind_private.quoted(text);
@@ -178,6 +218,8 @@ DROP FUNCTION comind_private.quoted(text);
 DROP FUNCTION comind_private.quoted_lines(text,jsonb);
 
 DROP FUNCTION comind_private.receipt_for(comind_private.erasure,comind_private.reached[],uuid[]);
+
+DROP FUNCTION comind_private.record_gains(text,uuid,jsonb);
 
 DROP FUNCTION comind_private.record_new_memories(text,comind_private.memories[]);
 
@@ -189,6 +231,8 @@ DROP FUNCTION comind_private.reindex_text(text,uuid,text,jsonb);
 
 DROP FUNCTION comind_private.reindex_vectors(text,comind_private.memories[],text,jsonb);
 
+DROP FUNCTION comind_private.remove_statements(comind_private.memories,jsonb);
+
 DROP FUNCTION comind_private.repeats(text,comind_private.fingerprint);
 
 DROP FUNCTION comind_private.replace_texts(comind_private.turns,jsonb);
@@ -196,6 +240,8 @@ DROP FUNCTION comind_private.replace_texts(comind_private.turns,jsonb);
 DROP FUNCTION comind_private.replies_to(text,uuid);
 
 DROP FUNCTION comind_private.restatements(text,comind_private.reached[],uuid,comind_private.fingerprint);
+
+DROP FUNCTION comind_private.restore_repeat(comind_private.edges);
 
 DROP FUNCTION comind_private.runs_of(text,regconfig,integer[]);
 
@@ -208,6 +254,8 @@ DROP FUNCTION comind_private.seen_by(comind_private.turns);
 DROP FUNCTION comind_private.shared_part(comind_private.turns,text,text);
 
 DROP FUNCTION comind_private.showed_erased_words(comind_private.turns,jsonb,uuid[]);
+
+DROP FUNCTION comind_private.significant_words(text,boolean);
 
 DROP FUNCTION comind_private.source_messages(text,uuid[]);
 
@@ -226,6 +274,10 @@ DROP FUNCTION comind_private.strict_context_path(text);
 DROP FUNCTION comind_private.struck(jsonb,comind_private.fingerprint,text);
 
 DROP FUNCTION comind_private.supersede_explicitly(comind_private.memories,comind_private.memories);
+
+DROP FUNCTION comind_private.take_over(comind_private.memories,comind_private.memories);
+
+DROP FUNCTION comind_private.take_unconsolidated(text,uuid[],comind_private.memories[]);
 
 DROP FUNCTION comind_private.texts_to_change(comind_private.turns);
 
@@ -257,6 +309,8 @@ DROP FUNCTION comind_private.with_lens_erased(comind.receipt,comind_private.lens
 
 DROP FUNCTION comind_private.with_uses(comind_private.erasure,comind_private.reached[],uuid,boolean);
 
+DROP FUNCTION comind_private.without_punctuation(text);
+
 DROP FUNCTION comind_private.without_replies(jsonb,text[]);
 
 DROP FUNCTION comind_private.without_source_words(text,text,comind_private.memories,comind_private.fingerprint);
@@ -271,11 +325,15 @@ ALTER TYPE comind.receipt DROP ATTRIBUTE redacted;
 
 ALTER TYPE comind.receipt DROP ATTRIBUTE is_complete;
 
+DROP TYPE comind_private.comparable;
+
 DROP TYPE comind_private.erasure;
 
 DROP TYPE comind_private.fingerprint;
 
 DROP TYPE comind_private.lens_erasure;
+
+DROP TYPE comind_private.proposed_change;
 
 DROP TYPE comind_private.reached;
 
@@ -3281,6 +3339,16 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind_private.begin_job(p_tenant text)
+ RETURNS void
+ LANGUAGE plpgsql
+AS $function$
+BEGIN
+    PERFORM lock_tenant(p_tenant);
+    PERFORM set_config('lock_timeout', ceil(date_part('epoch', deadlock_timeout() / 10) * 1000)::text, true);
+END
+$function$;
+
 CREATE OR REPLACE FUNCTION comind_private.begin_write(p_tenant text, p_language text DEFAULT NULL::text)
  RETURNS void
  LANGUAGE plpgsql
@@ -3724,6 +3792,21 @@ BEGIN
         WHEN EXISTS (SELECT FROM unnest(v_rivals) k WHERE k.valid_until IS NULL AND k.tier = 'canonical' AND NOT k.is_promoted)
             THEN 'its key belongs to a canonical conclusion'
     END;
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.consolidation_due(p_tenant text)
+ RETURNS timestamp with time zone
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+DECLARE
+    c_memories constant integer := 50;
+    c_patience constant interval := '24 hours';
+BEGIN
+    RETURN (
+        SELECT min(u.at) + CASE WHEN count(*) < c_memories THEN c_patience ELSE '0' END
+        FROM (SELECT u.at FROM unconsolidated u WHERE u.tenant = p_tenant ORDER BY u.memory_id LIMIT c_memories) u);
 END
 $function$;
 
@@ -4256,6 +4339,17 @@ BEGIN
     RETURN candidates(p_scope, '{}', '{}', ARRAY(
         SELECT wanted FROM unnest(p_keys) wanted WHERE p_scope.keys IS NULL OR wanted IN (SELECT unnest(p_scope.keys))
         EXCEPT SELECT c.key FROM unnest(p_candidates) c), NULL, NULL, w);
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.give_way_if_late()
+ RETURNS void
+ LANGUAGE plpgsql
+AS $function$
+BEGIN
+    IF clock_timestamp() > statement_timestamp() + deadlock_timeout() / 2 THEN
+        RAISE lock_not_available USING MESSAGE = 'the job gives way to a transaction that holds what it needs';
+    END IF;
 END
 $function$;
 
@@ -7607,6 +7701,8 @@ BEGIN
         WHERE w.due_at IS NOT NULL);
 END
 $function$;
+
+COMMENT ON FUNCTION comind.consolidate(text,integer) IS 'Takes the oldest new memories: merges repeated conclusions, flags contradictions, promotes what is corroborated, and queues observations to be summarised and distilled.';
 
 COMMENT ON FUNCTION comind.forget(text,uuid[],text,text,boolean,boolean) IS 'Erases memories, a thread of a context, a context with its descendants, or everything, and all that was derived from them. It waits for the tenant''s writers, and they for it.';
 

@@ -19,6 +19,8 @@ from comind_pg.store.calls import Jsonb
 from comind_pg.store.failures import is_lock_timeout
 
 _EMBEDDING_BATCH = 64
+# Writers wait while these are made, so a transaction makes few.
+_CHANGES_PER_CONSOLIDATION = 5
 _LOCK_RETRY = RetryPolicy(retries=4, first_delay=0.125)
 
 
@@ -90,8 +92,8 @@ def archive(session: Session, run: JobRun) -> Plan[JobOutcome]:
 
 
 def consolidate(session: Session, run: JobRun) -> Plan[JobOutcome]:
-    [batch] = yield from session.rows("consolidate", limit=run.limit)
-    return _outcome_of_batch(batch["memories"], run)
+    [batch] = yield from session.rows("consolidate", limit=run.limit, max_changes=_CHANGES_PER_CONSOLIDATION)
+    return "more" if batch["has_more"] else _outcome_of_batch(batch["memories"], run)
 
 
 def learn(session: Session, run: JobRun) -> Plan[JobOutcome]:

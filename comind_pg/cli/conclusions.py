@@ -91,6 +91,13 @@ def undo_supersession(id: MemoryId, tenant: Tenant = "default") -> None:
             out.print(memory_line(memory))
 
 
+def undo_merge(id: MemoryId, tenant: Tenant = "default") -> None:
+    """Put a merged repeat back in force, or all the repeats of this survivor."""
+    with open_mind(tenant) as mind:
+        for memory in mind.undo_merge(id):
+            out.print(memory_line(memory))
+
+
 def close(id: MemoryId, tenant: Tenant = "default") -> None:
     """Close a task or a question."""
     with open_mind(tenant) as mind:

@@ -63,6 +63,7 @@ class _TenantOperations:
     why = operation(conclusions.why)
     impact = operation(conclusions.impact)
     undo_supersession = operation(conclusions.undo_supersession)
+    undo_merge = operation(conclusions.undo_merge)
     close = operation(conclusions.close)
     reopen = operation(conclusions.reopen)
 

@@ -14,7 +14,7 @@ DECLARE
     v_rivals memories[];
 BEGIN
     p_new.scratch := NULL;
-    v_rivals := ARRAY(SELECT k FROM same_key(p_new) k WHERE k.claim <> p_new.claim);
+    v_rivals := ARRAY(SELECT k FROM same_key(p_new) k WHERE NOT is_repeat(k, p_new));
     RETURN CASE
         WHEN p_new.stale
             OR EXISTS (

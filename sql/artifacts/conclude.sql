@@ -1,4 +1,5 @@
--- Two conclusions say the same if they differ only in case, spacing or a closing stop.
+-- Finds, by an index, the conclusions that differ only in case, spacing or a closing stop. Whether one of them is a
+-- repeat is for is_repeat to say. Stored rows hold this digest, so it must not change.
 CREATE FUNCTION comind_private.claim(p_type text, p_content text) RETURNS uuid
 LANGUAGE sql STABLE
 RETURN CASE WHEN p_type <> 'OBSERVATION' THEN digest(
@@ -16,13 +17,21 @@ BEGIN
 END
 $$;
 
--- The conclusion that p_new only repeats, if there is one.
+-- The conclusion that p_new only repeats, if one has its digest or its key. Consolidation finds the others.
 CREATE FUNCTION comind_private.repeated_conclusion(p_new comind_private.memories, p_sources uuid[]) RETURNS uuid
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN (
         SELECT m.id
-        FROM memories m,
+        FROM (
+                SELECT c.id FROM memories c
+                WHERE c.tenant = p_new.tenant
+                    AND c.claim = p_new.claim
+                    AND c.context = p_new.context
+                UNION
+                SELECT k.id FROM same_key(p_new) k WHERE holds_at(k, p_new.at)
+            ) candidate,
+            LATERAL (SELECT * FROM memories m WHERE m.tenant = p_new.tenant AND m.id = candidate.id OFFSET 0) m,
             LATERAL (
                 -- The very same statement again is a retry, whatever has become of the first.
                 SELECT count(*) = cardinality(p_sources) AS is_retry
@@ -33,9 +42,7 @@ BEGIN
                     AND e.to_id = ANY (p_sources)
                     AND p_new.at = ANY (e.stated_at)
             ) said
-        WHERE m.tenant = p_new.tenant
-            AND m.claim = p_new.claim
-            AND m.context = p_new.context
+        WHERE is_repeat(ROW(m.*), p_new)
             AND m.scratch IS NOT DISTINCT FROM p_new.scratch
             AND (m.expires_at IS NULL OR m.expires_at > p_new.recorded_at)
             AND (p_new.fact_key IS NULL OR m.fact_key = p_new.fact_key)
@@ -45,7 +52,7 @@ BEGIN
                 AND (p_new.fact_key IS NOT NULL OR NOT merge_would_lose(ROW(m.*), p_new, p_sources))
                 AND (holds_at(ROW(m.*), p_new.at)
                     OR (m.fact_key IS NULL AND p_new.at < coalesce(m.valid_until, 'infinity')))))
-        ORDER BY said.is_retry DESC, m.at DESC, m.id
+        ORDER BY said.is_retry DESC, m.content = p_new.content DESC, m.at DESC, m.id
         LIMIT 1);
 END
 $$;
@@ -68,6 +75,7 @@ BEGIN
         AND m.scratch IS NOT DISTINCT FROM p_new.scratch
         AND m.valid_until IS NULL
         AND m.closed_at IS NULL
+        AND is_repeat(ROW(m.*), p_new)
         AND NOT merge_would_lose(ROW(m.*), p_new, p_sources)
     LIMIT 1;
     IF FOUND THEN
@@ -98,7 +106,7 @@ BEGIN
         p_new.valid_until := v_after.at;
     END IF;
 
-    IF v_after.claim = p_new.claim
+    IF is_repeat(v_after, p_new)
         AND v_after.at = p_new.valid_until
         AND v_after.closed_at IS NULL
     THEN

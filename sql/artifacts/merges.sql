@@ -1,3 +1,10 @@
+-- Whether two conclusions say the same in one context. Whether they hold at the same time is the caller's to check.
+CREATE FUNCTION comind_private.is_repeat(p_one comind_private.memories, p_other comind_private.memories) RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN (p_one).type = (p_other).type
+    AND (p_one).context = (p_other).context
+    AND is_certain_repeat((p_one).content, (p_other).content);
+
 -- The conclusion that a memory was merged into, or else its own id. A survivor is never merged in its turn.
 CREATE FUNCTION comind_private.survivor_of(p_tenant text, p_id uuid) RETURNS uuid
 LANGUAGE plpgsql STABLE AS $$
@@ -107,37 +114,79 @@ BEGIN
 END
 $$;
 
--- The repeat is retracted and not deleted, and goes if the kept one is ever erased. The caller holds both rows.
-CREATE FUNCTION comind_private.absorb(p_kept comind_private.memories, p_repeat comind_private.memories) RETURNS boolean
-LANGUAGE plpgsql AS $$
+-- Whether one of two repeats, which are both in force, can be merged into the other with nothing lost.
+CREATE FUNCTION comind_private.can_absorb(p_kept comind_private.memories, p_repeat comind_private.memories)
+RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    -- It may have taken another repeat's details since it was read.
-    p_kept := memory_by_id(p_kept.tenant, p_kept.id);
-    IF p_repeat.fact_key IS NOT NULL
-        OR p_repeat.tier NOT IN ('warm', 'cold')
+    RETURN p_repeat.fact_key IS NULL
+        AND p_repeat.tier IN ('warm', 'cold')
+        AND p_repeat.expires_at IS NOT DISTINCT FROM p_kept.expires_at
         -- An earlier statement may belong to an earlier interval of the key.
-        OR (p_kept.fact_key IS NOT NULL AND p_repeat.at < p_kept.at)
-        OR EXISTS (
+        AND (p_kept.fact_key IS NULL OR p_repeat.at >= p_kept.at)
+        AND NOT EXISTS (
             SELECT FROM edges e
             WHERE e.tenant = p_repeat.tenant
                 AND e.to_id = p_repeat.id)
-        OR EXISTS (
+        AND NOT EXISTS (
             SELECT FROM edges e
             WHERE e.tenant = p_repeat.tenant
                 AND e.from_id = p_repeat.id
                 AND e.relation <> 'derived_from')
-        OR rests_on(p_repeat.tenant, p_id => p_repeat.id, p_ground => p_kept.id)
-        OR merge_would_lose(p_kept, p_repeat, ARRAY[p_repeat.id])
-    THEN
-        RETURN false;
-    END IF;
+        AND NOT rests_on(p_repeat.tenant, p_id => p_repeat.id, p_ground => p_kept.id)
+        AND NOT merge_would_lose(p_kept, p_repeat, ARRAY[p_repeat.id]);
+END
+$$;
 
+-- Gives the kept conclusion the repeat's sources. Returns the statements that it lacked, as {source: times}.
+CREATE FUNCTION comind_private.copy_statements(p_kept comind_private.memories, p_repeat comind_private.memories)
+RETURNS jsonb
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_edge edges;
+    v_known timestamptz[];
+    v_lacked jsonb := '{}';
+BEGIN
+    -- The sources may lie in other contexts than the one that is locked.
+    PERFORM hold_memories(p_repeat.tenant, ARRAY(
+        SELECT e.to_id FROM edges e WHERE e.tenant = p_repeat.tenant AND e.from_id = p_repeat.id));
+    FOR v_edge IN
+        SELECT *
+        FROM edges e
+        WHERE e.tenant = p_repeat.tenant
+            AND e.from_id = p_repeat.id
+            AND e.relation = 'derived_from'
+            AND e.to_id <> p_kept.id
+    LOOP
+        SELECT e.stated_at INTO v_known
+        FROM edges e
+        WHERE e.tenant = p_kept.tenant
+            AND e.from_id = p_kept.id
+            AND e.relation = 'derived_from'
+            AND e.to_id = v_edge.to_id;
+        PERFORM put_edge(
+            p_kept, 'derived_from', memory_by_id(v_edge.tenant, v_edge.to_id),
+            p_details => jsonb_build_object('quote', CASE WHEN v_known IS NULL THEN v_edge.quote END),
+            p_stated_at => v_edge.stated_at);
+        v_lacked := v_lacked || jsonb_build_object(
+            v_edge.to_id, ARRAY(SELECT unnest(v_edge.stated_at) EXCEPT SELECT unnest(v_known)));
+    END LOOP;
+    RETURN v_lacked;
+END
+$$;
+
+-- Gives the kept conclusion the repeat's sources, goals and details, and returns what it gained.
+CREATE FUNCTION comind_private.take_over(p_kept comind_private.memories, p_repeat comind_private.memories) RETURNS jsonb
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_tags text[] := ARRAY(SELECT unnest(p_repeat.tags) EXCEPT SELECT unnest(p_kept.tags));
+    v_statements jsonb := copy_statements(p_kept, p_repeat);
+    v_goals uuid[] := ARRAY(
+        SELECT l.goal_id FROM goal_links l WHERE l.tenant = p_repeat.tenant AND l.memory_id = p_repeat.id
+        EXCEPT
+        SELECT l.goal_id FROM goal_links l WHERE l.tenant = p_repeat.tenant AND l.memory_id = p_kept.id);
+BEGIN
     PERFORM copy_missing_details(p_kept, p_repeat, p_model => NULL, p_vectors => NULL);
-    PERFORM put_edge(
-        p_kept, 'derived_from', memory_by_id(e.tenant, e.to_id), jsonb_build_object('quote', e.quote), e.stated_at)
-    FROM edges e
-    WHERE e.tenant = p_repeat.tenant
-        AND e.from_id = p_repeat.id;
     INSERT INTO goal_links (tenant, memory_id, goal_id, strength, rationale)
     SELECT l.tenant, p_kept.id, l.goal_id, l.strength, l.rationale
     FROM goal_links l
@@ -148,10 +197,33 @@ BEGIN
     SET at = least(m.at, p_repeat.at),
         last_stated_at = greatest(m.last_stated_at, p_repeat.last_stated_at),
         importance = greatest(m.importance, p_repeat.importance),
-        tags = m.tags || ARRAY(SELECT unnest(p_repeat.tags) EXCEPT SELECT unnest(m.tags))
+        tags = m.tags || v_tags
     WHERE m.tenant = p_kept.tenant
         AND m.id = p_kept.id;
+    RETURN jsonb_build_object(
+        'statements', v_statements,
+        'goals', v_goals,
+        'tags', v_tags,
+        'title', p_kept.title IS NULL,
+        'metadata', p_kept.metadata = '{}',
+        'importance_before', p_kept.importance);
+END
+$$;
 
+CREATE FUNCTION comind_private.record_gains(p_tenant text, p_repeat uuid, p_gains jsonb) RETURNS void
+LANGUAGE sql AS $$
+    UPDATE edges e SET gains = p_gains
+    WHERE e.tenant = p_tenant
+        AND e.from_id = p_repeat
+        AND e.relation = 'merged_into'
+$$;
+
+-- The repeat is retracted and not deleted, and goes if the kept one is ever erased. The caller holds both rows.
+CREATE FUNCTION comind_private.absorb(p_kept comind_private.memories, p_repeat comind_private.memories) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_gains jsonb := take_over(p_kept, p_repeat);
+BEGIN
     -- The repeat gets no `superseded_at`, because a merge corrects nothing.
     UPDATE memories m SET retracted = true, valid_until = m.at
     WHERE m.tenant = p_repeat.tenant
@@ -164,6 +236,6 @@ BEGIN
             p_details => '{"rationale": "it says the same", "attribution": "inferred"}',
             p_stated_at => ARRAY[p_repeat.at]),
         audit(p_kept.tenant, 'merge', p_kept.id, jsonb_build_object('repeat', p_repeat.id));
-    RETURN true;
+    PERFORM record_gains(p_repeat.tenant, p_repeat.id, v_gains);
 END
 $$;

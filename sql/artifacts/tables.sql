@@ -11,6 +11,8 @@ CREATE TABLE comind_private.edges (
     -- The event times at which this source was cited, so that a merged fact can be split again.
     stated_at timestamptz[] NOT NULL,
     recorded_at timestamptz NOT NULL,
+    -- On a merged_into edge: what the survivor gained from the repeat, so that the merge can be undone.
+    gains jsonb,
     PRIMARY KEY (tenant, from_id, relation, to_id),
     FOREIGN KEY (tenant, from_id) REFERENCES comind_private.memories (tenant, id) ON DELETE CASCADE,
     FOREIGN KEY (tenant, to_id) REFERENCES comind_private.memories (tenant, id) ON DELETE CASCADE,

@@ -36,14 +36,18 @@ LANGUAGE sql STABLE ROWS 8 AS $$
     WHERE job IS NOT NULL
 $$;
 
+-- How long a new memory waits for others to fill a batch.
+CREATE FUNCTION comind_private.consolidation_patience() RETURNS interval
+LANGUAGE sql IMMUTABLE
+RETURN interval '24 hours';
+
 CREATE FUNCTION comind_private.consolidation_due(p_tenant text) RETURNS timestamptz
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     c_memories constant integer := 50;
-    c_patience constant interval := '24 hours';
 BEGIN
     RETURN (
-        SELECT min(u.at) + CASE WHEN count(*) < c_memories THEN c_patience ELSE '0' END
+        SELECT min(u.at) + CASE WHEN count(*) < c_memories THEN consolidation_patience() ELSE '0' END
         FROM (SELECT u.at FROM unconsolidated u WHERE u.tenant = p_tenant ORDER BY u.memory_id LIMIT c_memories) u);
 END
 $$;

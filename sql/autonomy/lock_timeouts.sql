@@ -9,6 +9,8 @@ RETURN current_setting('deadlock_timeout')::interval;
 CREATE FUNCTION comind_private.begin_job(p_tenant text) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
+    -- What a job has read before this, with no lock, kept nobody waiting, and so does not make it late.
+    PERFORM set_config('comind.job_began_at', date_part('epoch', clock_timestamp())::text, true);
     PERFORM lock_tenant(p_tenant);
     PERFORM set_config('lock_timeout', ceil(date_part('epoch', deadlock_timeout() / 10) * 1000)::text, true);
 END
@@ -16,8 +18,10 @@ $$;
 
 CREATE FUNCTION comind_private.give_way_if_late() RETURNS void
 LANGUAGE plpgsql AS $$
+DECLARE
+    v_began_at timestamptz := to_timestamp(nullif(current_setting('comind.job_began_at', true), '')::float8);
 BEGIN
-    IF clock_timestamp() > statement_timestamp() + deadlock_timeout() / 2 THEN
+    IF clock_timestamp() > greatest(v_began_at, statement_timestamp()) + deadlock_timeout() / 2 THEN
         RAISE lock_not_available USING MESSAGE = 'the job gives way to a transaction that holds what it needs';
     END IF;
 END

@@ -4,7 +4,8 @@ RETURN (m).type NOT IN ('OBSERVATION', 'SUMMARY', 'PROCEDURE') AND (m).valid_unt
     AND (m).scratch IS NULL AND NOT (m).stale;
 
 -- The conclusions in the same context, and of the same type, whose words best match those of p_new.
-CREATE FUNCTION comind_private.akin(p_new comind_private.memories, w comind_private.weights) RETURNS SETOF uuid
+CREATE FUNCTION comind_private.akin(p_new comind_private.memories, w comind_private.weights)
+RETURNS SETOF comind_private.memories
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     c_most constant integer := 60;
@@ -19,7 +20,7 @@ DECLARE
         p_exact_below => w.exact_below::bigint);
 BEGIN
     RETURN QUERY
-    SELECT m.id
+    SELECT m.*
     FROM unnest(by_words(v_scope, weighed_terms(v_scope, p_new.terms, w), c_most, w)) found,
         LATERAL (
             SELECT * FROM memories m
@@ -72,83 +73,165 @@ $$;
 
 -- A conclusion earns promotion once someone other than the agent has said it on three occasions, and nothing
 -- contradicts it. An occasion is one thread on one day.
-CREATE FUNCTION comind_private.review_standing(p_tenant text, p_id uuid) RETURNS boolean
-LANGUAGE plpgsql AS $$
+CREATE FUNCTION comind_private.is_corroborated(m comind_private.memories) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
 DECLARE
     c_occasions constant integer := 3;
-    v memories := locked_for_job(p_tenant, p_id);
 BEGIN
-    RETURN promote_if(
-        v,
-        p_has_earned => v.type IN ('FACT', 'DECISION', 'CONSTRAINT')
-            AND is_in_force(v)
-            AND NOT is_contradicted(v)
-            AND c_occasions <= (
-                SELECT count(DISTINCT coalesce(s.thread, '') || ' ' || utc_day(s.at))
-                FROM edges e, memory_by_id(e.tenant, e.to_id) s
-                WHERE e.tenant = p_tenant
-                    AND e.from_id = p_id
-                    AND e.relation = 'derived_from'
-                    AND s.type = 'OBSERVATION'
-                    AND s.role IS DISTINCT FROM 'assistant'),
-        p_reason => 'corroborated');
+    RETURN m.type IN ('FACT', 'DECISION', 'CONSTRAINT')
+        AND is_in_force(m)
+        AND c_occasions <= (
+            SELECT count(DISTINCT coalesce(s.thread, '') || ' ' || utc_day(s.at))
+            FROM edges e, memory_by_id(e.tenant, e.to_id) s
+            WHERE e.tenant = m.tenant
+                AND e.from_id = m.id
+                AND e.relation = 'derived_from'
+                AND s.type = 'OBSERVATION'
+                AND s.role IS DISTINCT FROM 'assistant')
+        AND NOT is_contradicted(m);
 END
 $$;
 
-CREATE FUNCTION comind_private.reconcile(
-    p_tenant text,
-    p_id uuid,
-    w comind_private.weights,
-    OUT merged integer,
-    OUT contradictions integer,
-    OUT promoted integer
+-- Returns whether it promoted.
+CREATE FUNCTION comind_private.review_standing(p_tenant text, p_id uuid) RETURNS boolean
+LANGUAGE plpgsql AS $$
+DECLARE
+    v memories := locked_for_job(p_tenant, p_id);
+BEGIN
+    RETURN promote_if(v, p_has_earned => is_corroborated(v), p_reason => 'corroborated');
+END
+$$;
+
+-- A change that a comparison calls for: to `merge` the other into the memory, to `flag` the two as contradicting,
+-- or to `review` the memory's standing. The versions are those that were compared.
+CREATE TYPE comind_private.proposed_change AS (
+    action text, id uuid, version integer, other_id uuid, other_version integer, rationale text
+);
+
+-- What a conclusion is compared by. It costs more to work out than to compare, so a batch does that once for each.
+CREATE TYPE comind_private.comparable AS (outline text, gist text[]);
+
+CREATE FUNCTION comind_private.are_flagged(p_tenant text, p_one uuid, p_other uuid) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN EXISTS (
+        SELECT FROM edges e
+        WHERE e.tenant = p_tenant
+            AND e.relation = 'contradicts'
+            AND e.from_id IN (p_one, p_other)
+            AND e.to_id IN (p_one, p_other));
+END
+$$;
+
+-- The change that two conclusions in force call for, or NULL. Of two repeats, the keyed or else the older is kept.
+CREATE FUNCTION comind_private.change_for_pair(
+    p_new comind_private.memories, p_new_text comind_private.comparable,
+    p_other comind_private.memories, p_other_text comind_private.comparable
+) RETURNS comind_private.proposed_change
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    v_why text;
+BEGIN
+    IF p_new_text.outline = p_other_text.outline AND is_repeat(p_new, p_other) THEN
+        IF (p_other.id < p_new.id OR p_other.fact_key IS NOT NULL) AND can_absorb(p_other, p_repeat => p_new) THEN
+            RETURN ('merge', p_other.id, p_other.version, p_new.id, p_new.version, NULL)::proposed_change;
+        ELSIF can_absorb(p_new, p_repeat => p_other) THEN
+            RETURN ('merge', p_new.id, p_new.version, p_other.id, p_other.version, NULL)::proposed_change;
+        END IF;
+        RETURN NULL;
+    END IF;
+    v_why := contradiction(p_new.content, p_new_text.gist, p_other.content, p_other_text.gist);
+    IF v_why IS NOT NULL
+        AND NOT are_flagged(p_new.tenant, p_new.id, p_other.id)
+        AND NOT is_of_other_speakers(p_new, ARRAY[p_other.id])
+    THEN
+        RETURN ('flag', p_new.id, p_new.version, p_other.id, p_other.version, v_why)::proposed_change;
+    END IF;
+    RETURN NULL;
+END
+$$;
+
+-- Compares each conclusion with those akin to it, and stops once it has found p_most changes. `compared` counts the
+-- conclusions that it finished. This is the slow part of consolidation, so it only reads, and takes no lock.
+CREATE FUNCTION comind_private.propose_changes(
+    p_conclusions comind_private.memories[], p_most integer, w comind_private.weights,
+    OUT changes comind_private.proposed_change[], OUT compared integer
+)
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    v_known_ids uuid[] := '{}';
+    v_known_texts comparable[] := '{}';
+    v_new memories;
+    v_new_text comparable;
+    v_other memories;
+    v_place integer;
+    v_change proposed_change;
+BEGIN
+    changes := '{}';
+    compared := 0;
+    FOREACH v_new IN ARRAY p_conclusions LOOP
+        v_new_text := (outline(v_new.content), gist(v_new.content));
+        FOR v_other IN SELECT * FROM akin(v_new, w) LOOP
+            IF cardinality(changes) >= p_most THEN
+                RETURN;
+            END IF;
+            v_place := array_position(v_known_ids, v_other.id);
+            IF v_place IS NULL THEN
+                v_place := cardinality(v_known_ids) + 1;
+                v_known_ids[v_place] := v_other.id;
+                v_known_texts[v_place] := (outline(v_other.content), gist(v_other.content));
+            END IF;
+            v_change := change_for_pair(v_new, v_new_text, v_other, v_known_texts[v_place]);
+            IF v_change.action IS NOT NULL THEN
+                changes := changes || v_change;
+            END IF;
+        END LOOP;
+        IF (CASE WHEN is_corroborated(v_new) THEN v_new.tier = 'warm' ELSE v_new.is_promoted END) THEN
+            changes := changes || ('review', v_new.id, v_new.version, v_new.id, v_new.version, NULL)::proposed_change;
+        END IF;
+        compared := compared + 1;
+        EXIT WHEN cardinality(changes) >= p_most;
+    END LOOP;
+END
+$$;
+
+-- Makes the change, unless a conclusion has been erased, edited or replaced since it was compared. The caller holds
+-- the context's lock.
+CREATE FUNCTION comind_private.apply_change(
+    p_tenant text, c comind_private.proposed_change,
+    OUT merged boolean, OUT flagged boolean, OUT promoted boolean
 )
 LANGUAGE plpgsql AS $$
 DECLARE
-    v_new memories := locked_for_job(p_tenant, p_id);
-    v_gist text[] := gist(v_new.content);
-    v_id uuid;
+    v_memory memories;
     v_other memories;
-    v_other_gist text[];
-    v_why text;
 BEGIN
-    SELECT 0, 0, 0 INTO merged, contradictions, promoted;
-    FOR v_id IN SELECT * FROM akin(v_new, w) WHERE is_in_force(v_new) LOOP
-        v_other := memory_by_id(p_tenant, v_id);
-        v_other_gist := gist(v_other.content);
-        IF v_other_gist = v_gist THEN
-            v_other := locked_for_job(p_tenant, v_id);
-            IF v_other.id < v_new.id OR v_other.fact_key IS NOT NULL THEN
-                IF absorb(p_kept => v_other, p_repeat => v_new) THEN
-                    merged := merged + 1;
-                    p_id := v_other.id;
-                    EXIT;
-                END IF;
-            END IF;
-            merged := merged + absorb(p_kept => v_new, p_repeat => v_other)::integer;
-            CONTINUE;
-        END IF;
-        v_why := contradiction(v_new.content, v_gist, v_other.content, v_other_gist);
-        IF v_why IS NOT NULL
-            AND NOT is_of_other_speakers(v_new, ARRAY[v_id])
-            AND NOT EXISTS (
-                SELECT FROM edges e
-                WHERE e.tenant = p_tenant
-                    AND e.relation = 'contradicts'
-                    AND e.from_id IN (v_new.id, v_id)
-                    AND e.to_id IN (v_new.id, v_id))
-        THEN
-            PERFORM comind.link(
-                p_tenant,
-                from_id => v_new.id,
-                relation => 'contradicts',
-                to_id => v_id,
-                rationale => v_why,
-                attribution => 'inferred');
-            PERFORM review_standing(p_tenant, v_id);
-            contradictions := contradictions + 1;
-        END IF;
-    END LOOP;
-    promoted := review_standing(p_tenant, p_id)::integer;
+    IF EXISTS (
+        SELECT FROM (VALUES (c.id, c.version), (c.other_id, c.other_version)) compared (id, version)
+        WHERE (
+            SELECT m.version = compared.version AND is_in_force(ROW(m.*))
+            FROM memories m
+            WHERE m.tenant = p_tenant
+                AND m.id = compared.id) IS NOT TRUE)
+    THEN
+        RETURN;
+    END IF;
+    v_memory := locked_for_job(p_tenant, c.id);
+    v_other := locked_for_job(p_tenant, c.other_id);
+    merged := c.action = 'merge' AND can_absorb(v_memory, p_repeat => v_other);
+    flagged := c.action = 'flag' AND NOT are_flagged(p_tenant, c.id, c.other_id);
+    IF merged THEN
+        PERFORM absorb(v_memory, p_repeat => v_other);
+    ELSIF flagged THEN
+        PERFORM comind.link(
+            p_tenant,
+            from_id => c.id,
+            relation => 'contradicts',
+            to_id => c.other_id,
+            rationale => c.rationale,
+            attribution => 'inferred');
+        PERFORM review_standing(p_tenant, c.other_id);
+    END IF;
+    promoted := review_standing(p_tenant, c.id);
 END
 $$;

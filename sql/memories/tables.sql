@@ -36,7 +36,7 @@ CREATE TABLE comind_private.memories (
     speaker_terms integer[] NOT NULL,
     title text,
     fact_key text COLLATE "C",
-    -- A digest of what a conclusion says, to know it when it is said again.
+    -- A digest of what a conclusion says, to find what it may repeat.
     claim uuid,
     -- One of a conclusion's sources: the constraints on it are what refuse a conclusion with none.
     first_source uuid,

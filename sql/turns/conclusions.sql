@@ -15,7 +15,7 @@ DECLARE
     v_subject integer[];
     v_names integer[];
 BEGIN
-    IF v_old.id IS NULL OR v_old.claim = claim(v_old.type, p_content) THEN
+    IF v_old.id IS NULL OR is_certain_repeat(v_old.content, p_content) THEN
         RETURN NULL;
     ELSIF v_old.tier = 'canonical' AND NOT v_old.is_promoted THEN
         RETURN 'its key belongs to a canonical conclusion, which only the owner can replace';

@@ -1,12 +1,14 @@
 """What consolidation and learning make of memories and traces."""
 
 import re
+from concurrent.futures import ThreadPoolExecutor
 
+import psycopg
 import pytest
 
 from comind_pg import InvalidInputError, ToolError
 from comind_pg.testing import ScriptedLLM
-from tests.support.helpers import columns_holding, contents, day, events, notes
+from tests.support.helpers import activity, columns_holding, contents, day, events, eventually, notes
 from tests.support.turn_helpers import call, critique, prompts, proposal
 
 
@@ -44,14 +46,47 @@ def test_repeats_merge_with_their_sources_within_a_context_only(client, overnigh
     mind = (db := client()).tenant("acme")
     first, second = (
         state(mind, "Ann likes green tea", context="a"),
-        state(mind, "Ann really likes green tea.", context="a"),
+        state(mind, "Ann likes the green tea.", context="a"),
     )
-    sibling = state(mind, "Ann really likes green tea.", context="b")
+    sibling = state(mind, "Ann likes the green tea.", context="b")
     overnight(db)
     assert [hit.id for hit in mind.recall("tea", context="a", types=["FACT"])] == [first.id]
     assert set(mind.get(first.id).sources) == {*first.sources, *second.sources}
     assert mind.get(sibling.id).status == "active"
     assert "consolidate" not in overnight(db).done
+
+
+def test_a_writer_does_not_wait_while_conclusions_are_compared(client, clock, url, admin):
+    admin.execute(f"ALTER DATABASE {admin.info.dbname} SET deadlock_timeout = '20s'")
+    mind = (db := client(autonomy=False)).tenant("acme")
+    kept, repeat = state(mind, "Ann has the key"), state(mind, "Ann has a key")
+    db.run_jobs()
+    clock.advance(days=1)
+    waiting = f"SELECT FROM {activity(admin)} WHERE datname = current_database() AND wait_event = 'relation'"
+    with ThreadPoolExecutor() as pool, psycopg.connect(url) as blocker, psycopg.connect(url, autocommit=True) as writer:
+        # This holds the job at its search for like conclusions.
+        blocker.execute("LOCK TABLE comind_private.postings")
+        job = pool.submit(db.run_jobs)
+        eventually(lambda: admin.execute(waiting).rowcount)
+        writer.execute("SET lock_timeout = '50ms'")
+        mind.using(writer).update(repeat.id, importance=0.9)
+        blocker.rollback()
+    assert job.result().failed == {}
+    assert (mind.get(repeat.id).status, mind.get(kept.id).importance) == ("retracted", 0.9)
+
+
+def test_many_changes_are_made_a_few_at_a_time(client, overnight, admin):
+    mind = (db := client(autonomy=False)).tenant("acme")
+    seen, *_ = mind.remember_many(notes(10, thread="t"))
+    for number in range(8):
+        mind.conclude("FACT", f"The rent is ${number}", sources=[seen.id])
+        for article in ("a", "the"):
+            mind.conclude("FACT", f"Ann has {article} key {number}", sources=[seen.id])
+    overnight(db)
+    batches = [counts for _, counts in events(admin, "consolidate")]
+    assert [sum(counts[name] for counts in batches) for name in ("merged", "contradictions")] == [8, 28]
+    assert max(counts["merged"] + counts["contradictions"] for counts in batches) <= 5
+    assert [len(summary.sources) for summary in of_type(mind, "SUMMARY")] == [10]
 
 
 def test_merging_respects_time(client, overnight):

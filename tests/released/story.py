@@ -92,6 +92,20 @@ def load(place, tenant, path):
         return db.tenant(tenant).import_tenant(path).rows
 
 
+def merge_two_people(place, tenant):
+    """Version 0.1.0 takes Andrea for Andreas. Gives the ids of both facts, and of the sources that are his."""
+    with _client(place) as db:
+        mind = db.tenant(tenant)
+        his, both, later, hers = (mind.remember(f"Visit {number}").id for number in range(4))
+        kept = mind.conclude("FACT", "Andreas is allergic to nuts", sources=[his, both])
+        repeat = mind.conclude("FACT", "Andrea is allergic to nuts", sources=[both, later, hers])
+        mind.conclude("FACT", "Andreas is allergic to nuts", sources=[later])
+        mind.conclude("FACT", "The limit is 100 MB", sources=[his])
+        mind.remember_many([{"content": f"Parcel {number} has left"} for number in range(50)])
+        db.run_jobs()
+        return kept.id, repeat.id, [his, both, later]
+
+
 def tell(place, tenant):
     with _client(place) as db:
         _tell_memories(db.tenant(tenant))

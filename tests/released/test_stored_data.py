@@ -5,8 +5,9 @@ import gzip
 import psycopg
 import pytest
 
-from comind_pg import EmbeddedServer
+from comind_pg import Comind, EmbeddedServer
 from comind_pg.store.migrations.revisions import numbers
+from comind_pg.testing import HashEmbedder
 from scripts import ROOT
 from scripts.schema import sample_export
 from tests.released import story
@@ -84,6 +85,19 @@ def test_a_released_database_and_its_export_open_whole(release, url, empty_url, 
         assert losses(before, story.read_with_views(place, "acme")) == []
         story.go_on(place, "acme")
         assert secrets_in(place["url"]) == {}
+
+
+def test_a_released_merge_is_undone_and_a_released_fact_is_known_again(release, empty_url):
+    place = place_of(empty_url)
+    _, (kept, repeat, his) = release.run((story.migrate, place), (story.merge_two_people, place, "acme"))
+    story.migrate(place)
+    with Comind(embedder=HashEmbedder(16), autonomy=False, **place) as db:
+        mind = db.tenant("acme")
+        [restored] = mind.undo_merge(repeat)
+        assert (restored.content, restored.status, len(restored.sources)) == ("Andrea is allergic to nuts", "active", 3)
+        assert mind.get(kept).sources == his
+        outcomes = [mind.conclude("FACT", f"the limit is 100 {unit}.", sources=his).outcome for unit in ("MB", "Mb")]
+        assert outcomes == ["updated", "created"]
 
 
 def test_the_sample_with_rows_in_every_table_opens_whole(release, url, empty_url, tmp_path):

@@ -156,6 +156,20 @@ def undo_supersession(session: Session, id: Id) -> Plan[list[Memory]]:
     return [Memory.model_validate(row) for row in (yield from session.write("undo_supersession", id=id))]
 
 
+def undo_merge(session: Session, id: Id) -> Plan[list[Memory]]:
+    """Put merged repeats back in force, and return them. They are not merged again.
+
+    The survivor gives back the sources and details that it gained from them.
+
+    Args:
+        id: A repeat that consolidation merged, or a survivor, which stands for all its repeats.
+
+    Raises:
+        InvalidInputError: The memory is part of no merge.
+    """
+    return [Memory.model_validate(row) for row in (yield from session.write("undo_merge", id=id))]
+
+
 def close(session: Session, id: Id) -> Plan[Memory]:
     """Close a task or a question. It is still recalled, with the status "closed".
 

@@ -1,18 +1,25 @@
 """What is merged or flagged, and what becomes of the ids."""
 
+import asyncio
+
 import pytest
 
-from comind_pg import InvalidInputError, NotFoundError
-from comind_pg.testing import ScriptedLLM
+from comind_pg import AsyncComind, InvalidInputError, NotFoundError
+from comind_pg.testing import HashEmbedder, ScriptedLLM
 from scripts.cookbook import queries
-from tests.support.helpers import ids
+from tests.support.helpers import columns_holding, contents, day, events, ids
 
 PAIRS = """
 merged | Ann is a vegetarian | Ann is vegetarian
-merged | Ann has two cats | Ann has 2 cats
-merged | Ann can't swim | Ann cannot swim
-merged | Ann runs on Mondays | Ann is running on Mondays
 merged | The budget is 5,000 euros | Budget is 5000 euros
+merged | Ann likes tea, coffee and milk | Ann likes tea coffee and milk.
+merged | Ann's book is "Emma" | Ann’s book is Emma
+merged | Ann likes green tea | ann  likes GREEN tea!
+merged | Ann lives in Oslo | ANN LIVES IN OSLO
+merged | Ann likes green tea | Ann Likes Green Tea
+merged | The limit is 100 MB | the limit is 100 MB.
+merged | Анна любит чай | анна любит чай.
+merged | 安娜喜欢茶 | 安娜喜欢茶。
 flagged | The budget is 5000 euros | The budget is 7000 euros
 flagged | The rent is $900 | The rent is $950
 flagged | Ann is 34 years old | Ann is 35 years old
@@ -24,6 +31,38 @@ flagged | Ann can swim | Ann can't swim
 flagged | Ann can swim | Ann cannot swim
 flagged | Ann smokes | Ann no longer smokes
 flagged | Ann has a car | Ann doesn't have a car
+apart | Andreas is allergic to nuts | Andrea is allergic to nuts
+apart | The limit is 100 MB | The limit is 100 Mb
+apart | The limit is 100 MB | the limit is 100 mb
+apart | THE LIMIT IS 100 MB | The limit is 100 Mb
+apart | The laser gives 5mW | the laser gives 5MW
+apart | Speeds are in MB/s | speeds are in mb/s
+apart | Ann likes Turkey | Ann likes turkey
+apart | Ann studies AIDS | Ann studies aids
+apart | Ann works with the US | ann works with us
+apart | An Nguyen is here | Nguyen is here
+apart | Ann likes The Who | Ann likes Who
+apart | It was -5 outside | It was 5 outside
+apart | Ann ran 1.5 km | Ann ran 15 km
+apart | Ann ran 1,5 km | Ann ran 15 km
+apart | Ann ran .5 km | Ann ran 5 km
+apart | The pipe is 5" long | The pipe is 5' long
+apart | Ann writes C++ | Ann writes C
+apart | Ann writes C# | Ann writes C
+apart | The fee is $5 | The fee is €5
+apart | The fee is 5% | The fee is 5
+apart | The room has 9 m² | The room has 9 m2
+apart | Ann will re-sign | Ann will resign
+apart | Ann is vegan? | Ann is vegan
+apart | Ann owes Bob | Bob owes Ann
+apart | Ann runs on Mondays | Ann is running on Mondays
+apart | Ann is just | Ann is
+apart | Ann chose plan a | Ann chose plan
+apart | Ann met Rene | Ann met René
+apart | Анна любит чай | Анна любила чай
+apart | 安娜喜欢茶 | 安娜喜欢酒
+apart | वह कम खाता है | वह काम खाता है
+apart | Ann feels 😀 | Ann feels 😢
 apart | Ann has a daughter | Ann has daughters
 apart | Ann bought iPhone 12 | Ann bought iPhone 15
 apart | The server listens on port 80 | The server listens on port 443
@@ -67,10 +106,10 @@ def test_wording_decides_what_is_merged_or_flagged(mind):
     pairs = [line.split(" | ") for line in PAIRS.strip().splitlines()]
     stated = [[state(mind, text, context=f"c{place}") for text in pair[1:]] for place, pair in enumerate(pairs)]
     mind.overnight()
-    assert [[outcome(mind, *pair), pair[0].content, pair[1].content] for pair in stated] == pairs
+    assert [[outcome(mind, *facts), *pair[1:]] for facts, pair in zip(stated, pairs, strict=True)] == pairs
 
 
-@pytest.mark.parametrize("again", ["I like hiking", "I really like hiking"])
+@pytest.mark.parametrize("again", ["I like hiking", "I like the hiking"])
 def test_nothing_is_lost_by_a_merge(mind, again):
     differing = [("metadata", {"crm": 1}, {"crm": 2}), ("title", "Hobby", "Sport"), ("speaker", "Ann", "Bob")]
     pairs = [
@@ -109,7 +148,7 @@ def test_a_merged_id_stands_for_its_survivor(mind, cli):
 
 def test_a_merge_is_no_correction_but_a_correction_reaches_the_repeat(mind, admin):
     query = queries(turn="", memory="")["Which answers rested on a fact since corrected?"]
-    kept, repeat = state(mind, "Ann likes green tea"), state(mind, "Ann really likes green tea")
+    kept, repeat = state(mind, "Ann likes green tea"), state(mind, "Ann likes the green tea")
     turn = mind.run_agent("Which tea does Ann like?").trace
     cited = admin.execute("SELECT memory_id::text FROM comind_analytics.recalls WHERE is_cited").fetchall()
     mind.overnight()
@@ -117,3 +156,73 @@ def test_a_merge_is_no_correction_but_a_correction_reaches_the_repeat(mind, admi
     assert admin.execute(query).fetchall() == []
     mind.update(kept.id, "Ann likes black tea")
     assert [str(row[0]) for row in admin.execute(query)] == [turn.id] * len(cited)
+
+
+def test_a_key_and_a_branch_go_by_the_same_rule(mind):
+    first = state(mind, "The limit is 100 MB", key="limit")
+    assert state(mind, "Limit is 100 MB", key="limit").id == first.id
+    branch = mind.branch()
+    seen = mind.remember("Seen", scratch=branch.id)
+    draft = mind.conclude("FACT", "The limit is 100 MB", sources=[seen.id], key="limit")
+    state(mind, "The limit is 100 Mb", key="limit")
+    assert contents(mind.key_history("limit")) == ["The limit is 100 MB", "The limit is 100 Mb"]
+    assert [conflict.id for conflict in mind.settle(branch.id, verified=[draft.id]).conflicts] == [draft.id]
+
+    unkeyed = state(mind, "The speed is 5 MB")
+    assert state(mind, "The speed is 5 Mb", key="speed").id != unkeyed.id and mind.get(unkeyed.id).key is None
+    for date, unit in (("2024-06-01", "MB"), ("2024-01-01", "Mb")):
+        state(mind, f"The quota is 9 {unit}", key="quota", at=day(date))
+    assert contents(mind.key_history("quota")) == ["The quota is 9 Mb", "The quota is 9 MB"]
+
+
+def details(memory):
+    names = ("status", "at", "valid_until", "sources", "title", "metadata", "tags", "importance", "stale")
+    return {name: getattr(memory, name) for name in names}
+
+
+def test_an_undone_merge_leaves_both_as_they_were_for_good(mind, admin):
+    goal = mind.add_goal("Travel")
+    kept = state(mind, "Renew the passport", tags=["papers"], at=day("2024-06-01"))
+    extras = {"title": "QQ77", "metadata": {"crm": "QQ77"}, "tags": ["QQ77"], "importance": 0.9, "goals": [goal.id]}
+    own = mind.remember("It runs out in May")
+    repeat = mind.conclude("FACT", "Renew passport", sources=[*kept.sources, own.id], at=day("2024-01-01"), **extras)
+    mind.overnight()
+    assert (mind.get(kept.id).title, mind.get(kept.id).sources) == ("QQ77", repeat.sources)
+
+    assert ids(mind.undo_merge(repeat.id)) == [repeat.id]
+    mind.overnight()
+    assert [details(mind.get(each.id)) for each in (kept, repeat)] == [details(kept), details(repeat)]
+    assert set(ids(mind.recall("passport", types=["FACT"]))) == {kept.id, repeat.id}
+    assert admin.execute("SELECT memory_id::text FROM comind_private.goal_links").fetchall() == [(repeat.id,)]
+    assert events(admin, "undo_merge") == [("acme", {"restored": repeat.id})] and mind.verify_audit().ok
+    with pytest.raises(InvalidInputError, match="part of no merge"):
+        mind.undo_merge(repeat.id)
+    assert mind.forget(repeat.id).erased == [repeat.id] and columns_holding(admin, "QQ77") == set()
+
+
+def test_one_repeat_or_all_can_be_restored(mind, cli, url):
+    kept = mind.conclude("FACT", "Ann has the key", sources=[mind.remember("First", thread="a").id])
+    shared = [mind.remember("Again", thread=thread).id for thread in "bc"]
+    one, other = (mind.conclude("FACT", text, sources=shared) for text in ("Ann has a key", "Ann has key"))
+    mind.overnight()
+    assert "Ann has a key" in cli("undo-merge", one.id, "--tenant", "acme").stdout
+    survivor = mind.get(kept.id)
+    assert (survivor.sources, survivor.tier) == ([*kept.sources, *shared], "canonical")
+    assert mind.get(other.id).status == "retracted"
+
+    async def undo_all():
+        async with AsyncComind(url, embedder=HashEmbedder(), autonomy=False) as db:
+            return await db.tenant("acme").undo_merge(kept.id)
+
+    mind.update(kept.id, "Ann has the keys")
+    assert [details(each) for each in asyncio.run(undo_all())] == [details(other)]
+    assert (mind.get(kept.id).sources, mind.get(kept.id).tier) == (kept.sources, "warm")
+
+
+def test_a_merge_is_undone_after_its_survivor_was_split(mind):
+    first = state(mind, "Ann has the flat", key="home", at=day("2024-01-01"))
+    repeat = state(mind, "Ann has a flat", at=day("2024-09-01"))
+    mind.overnight()
+    state(mind, "Ann has a house", key="home", at=day("2024-05-01"))
+    assert [details(each) for each in mind.undo_merge(repeat.id)] == [details(repeat)]
+    assert mind.get(first.id).sources == first.sources

@@ -1,4 +1,4 @@
--- Compares two conclusions by their English wording alone. In doubt, they count as neither repeats nor contradictions.
+-- Finds contradictions by English wording alone. This only ever raises a doubt: it merges and discards nothing.
 
 -- Normalises a text: lower case, negations spelt out, numbers in digits, and no filler words.
 CREATE FUNCTION comind_private.plain_wording(p_content text) RETURNS text
