@@ -70,6 +70,7 @@
 \ir tuning/rates.sql
 \ir tuning/profiles.sql
 \ir tuning/recommendations.sql
+\ir turns/thread_order.sql
 \ir turns/standing.sql
 \ir turns/prompts.sql
 \ir turns/trace.sql

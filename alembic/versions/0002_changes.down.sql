@@ -193,6 +193,8 @@ DROP FUNCTION comind_private.make_scored(comind_private.candidate,double precisi
 
 DROP FUNCTION comind_private.named_reach(comind_private.erasure,uuid[],boolean);
 
+DROP FUNCTION comind_private.newest_messages(text,text,text,text,uuid,integer);
+
 DROP FUNCTION comind_private.origin_fingerprint(comind_private.erasure,comind_private.reached[],uuid);
 
 DROP FUNCTION comind_private.orphaned_texts(comind_private.lens_erasure,text,jsonb);
@@ -281,6 +283,8 @@ DROP FUNCTION comind_private.take_unconsolidated(text,uuid[],comind_private.memo
 
 DROP FUNCTION comind_private.texts_to_change(comind_private.turns);
 
+DROP FUNCTION comind_private.thread_time(comind_private.memories);
+
 DROP FUNCTION comind_private.to_derive_again(text,comind.receipt);
 
 DROP FUNCTION comind_private.try_lock_context(text,text);
@@ -290,6 +294,8 @@ DROP FUNCTION comind_private.turns_showing(comind_private.lens_erasure);
 DROP FUNCTION comind_private.unexcused(comind_private.fingerprint,comind_private.erasure,comind_private.turns);
 
 DROP FUNCTION comind_private.unprompted_replies(comind_private.memories,uuid[],uuid[]);
+
+DROP FUNCTION comind_private.unsummarised_messages(text,text,text,comind_private.compactions,uuid,integer);
 
 DROP FUNCTION comind_private.update_existing(text,jsonb[],comind_private.memories[],uuid[],text,jsonb);
 

@@ -3642,8 +3642,10 @@ DECLARE
         WHERE c.tenant = v_tenant
             AND c.context = v_context
             AND c.thread = v_thread);
-    v_through_at timestamptz := coalesce(v_compaction.through_at, '-infinity');
-    v_through_id uuid := coalesce(v_compaction.through_id, '00000000-0000-0000-0000-000000000000');
+    v_recent uuid[] := newest_messages(
+        v_tenant, v_context, v_thread, p_scratch => scratch, p_input => input_id, p_limit => c_recent);
+    v_unsummarised uuid[] := unsummarised_messages(
+        v_tenant, v_context, v_thread, v_compaction, p_input => input_id, p_limit => c_recent);
     v_standing json;
 BEGIN
     v_standing := json_build_object(
@@ -3671,11 +3673,8 @@ BEGIN
         'recent', ARRAY(
             SELECT n FROM memories m, note_fields(ROW(m.*)) n
             WHERE m.tenant = v_tenant
-                AND m.context = v_context
-                AND m.thread = v_thread
-                AND (m.scratch IS NULL OR m.scratch = standing.scratch)
-                AND m.id IS DISTINCT FROM standing.input_id
-            ORDER BY m.at DESC, m.id DESC LIMIT c_recent),
+                AND m.id = ANY (v_recent)
+            ORDER BY array_position(v_recent, m.id)),
         'deeds', ARRAY(
             SELECT receipt_of(ROW(c.*)) - 'result'
             FROM (
@@ -3689,12 +3688,8 @@ BEGIN
         'unsummarised', ARRAY(
             SELECT n FROM memories m, note_fields(ROW(m.*)) n
             WHERE m.tenant = v_tenant
-                AND m.context = v_context
-                AND m.thread = v_thread
-                AND m.scratch IS NULL
-                AND (m.at, m.id) > (v_through_at, v_through_id)
-                AND m.id IS DISTINCT FROM standing.input_id
-            ORDER BY m.at, m.id LIMIT c_recent));
+                AND m.id = ANY (v_unsummarised)
+            ORDER BY array_position(v_unsummarised, m.id)));
     PERFORM leave_tenant(v_outer);
     RETURN v_standing;
 END
@@ -8183,7 +8178,7 @@ BEGIN
         INSERT INTO anchors SELECT v_anchor.*;
     END IF;
     INSERT INTO compactions (tenant, context, thread, through_at, through_id, summary_id)
-    SELECT p_turn.tenant, p_turn.context, p_turn.thread, m.at, m.id, (v_summary ->> 'id')::uuid
+    SELECT p_turn.tenant, p_turn.context, p_turn.thread, thread_time(ROW(m.*)), m.id, (v_summary ->> 'id')::uuid
     FROM memories m
     WHERE m.tenant = p_turn.tenant
         AND m.id = (p_record -> 'summarised' ->> -1)::uuid
@@ -9131,6 +9126,48 @@ BEGIN
     v.first_source := (p_sources[1]).id;
     v.last_stated_at := v.at;
     RETURN v;
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.newest_messages(p_tenant text, p_context text, p_thread text, p_scratch text, p_input uuid, p_limit integer)
+ RETURNS uuid[]
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+DECLARE
+    c_least_id constant uuid := '00000000-0000-0000-0000-000000000000';
+    c_clock_skew constant interval := '5 minutes';
+    v_bound_time timestamptz;
+    v_bound_id uuid;
+BEGIN
+    -- The oldest of any p_limit messages bounds the search. Those with a believable date bound it closely.
+    SELECT believable.time, believable.id INTO v_bound_time, v_bound_id
+    FROM (
+        SELECT thread_time(ROW(m.*)) AS time, m.id FROM memories m
+        WHERE m.tenant = p_tenant
+            AND m.context = p_context
+            AND m.thread = p_thread
+            AND (m.scratch IS NULL OR m.scratch = p_scratch)
+            AND m.id IS DISTINCT FROM p_input
+            AND m.at - m.recorded_at <= c_clock_skew
+        ORDER BY m.at DESC, m.id DESC LIMIT p_limit) believable
+    ORDER BY believable.time DESC, believable.id DESC OFFSET p_limit - 1;
+    IF NOT FOUND THEN
+        v_bound_time := '-infinity';
+        v_bound_id := c_least_id;
+    END IF;
+    RETURN ARRAY(
+        SELECT bounded.id
+        FROM (
+            SELECT thread_time(ROW(m.*)) AS time, m.id FROM memories m
+            WHERE m.tenant = p_tenant
+                AND m.context = p_context
+                AND m.thread = p_thread
+                AND (m.scratch IS NULL OR m.scratch = p_scratch)
+                AND m.id IS DISTINCT FROM p_input
+                AND (m.at, m.id) >= (v_bound_time, v_bound_id)
+            ORDER BY m.at, m.id) bounded
+        ORDER BY bounded.time DESC, bounded.id DESC LIMIT p_limit);
 END
 $function$;
 
@@ -12304,6 +12341,12 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind_private.thread_time(m comind_private.memories)
+ RETURNS timestamp with time zone
+ LANGUAGE sql
+ IMMUTABLE
+RETURN LEAST((m).at, (m).recorded_at);
+
 CREATE OR REPLACE FUNCTION comind_private.time_asked_about(p_query text)
  RETURNS text
  LANGUAGE plpgsql
@@ -12730,6 +12773,57 @@ BEGIN
             SELECT s.reply_id FROM prompted p JOIN showings s ON s.shown_id = p.id
         )
         SELECT r.id FROM replies r EXCEPT SELECT p.id FROM prompted p);
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.unsummarised_messages(p_tenant text, p_context text, p_thread text, p_compaction comind_private.compactions, p_input uuid, p_limit integer)
+ RETURNS uuid[]
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+DECLARE
+    v_through_id uuid := coalesce(p_compaction.through_id, '00000000-0000-0000-0000-000000000000');
+    -- Revision 0001 stored the message's own time, which may be later than its arrival.
+    v_through_time timestamptz := coalesce(
+        least(
+            p_compaction.through_at,
+            (SELECT m.recorded_at FROM memories m WHERE m.tenant = p_tenant AND m.id = v_through_id)),
+        '-infinity');
+    v_ids uuid[];
+    v_last_time timestamptz;
+    v_arrived_before uuid;
+BEGIN
+    SELECT array_agg(earliest.id), max(earliest.time) INTO v_ids, v_last_time
+    FROM (
+        SELECT thread_time(ROW(m.*)) AS time, m.id FROM memories m
+        WHERE m.tenant = p_tenant
+            AND m.context = p_context
+            AND m.thread = p_thread
+            AND m.scratch IS NULL
+            AND m.id IS DISTINCT FROM p_input
+            AND (m.at, m.id) > (v_through_time, v_through_id)
+            AND (thread_time(ROW(m.*)), m.id) > (v_through_time, v_through_id)
+        ORDER BY m.at, m.id LIMIT p_limit) earliest;
+    -- A message with a later date comes before the last of those if it arrived first. Its id, in the index, tells that.
+    IF cardinality(v_ids) = p_limit AND v_last_time > 'epoch' THEN
+        v_arrived_before := ordered_id(v_last_time + interval '1 microsecond');
+        v_ids := v_ids || ARRAY(
+            SELECT m.id FROM memories m
+            WHERE m.tenant = p_tenant
+                AND m.context = p_context
+                AND m.thread = p_thread
+                AND m.scratch IS NULL
+                AND m.id IS DISTINCT FROM p_input
+                AND m.at >= v_last_time
+                AND m.id < v_arrived_before
+                AND (thread_time(ROW(m.*)), m.id) > (v_through_time, v_through_id)
+            ORDER BY m.at, m.id);
+    END IF;
+    RETURN ARRAY(
+        SELECT m.id FROM memories m
+        WHERE m.tenant = p_tenant
+            AND m.id = ANY (v_ids)
+        ORDER BY thread_time(ROW(m.*)), m.id LIMIT p_limit);
 END
 $function$;
 

@@ -14,7 +14,7 @@ BEGIN
         INSERT INTO anchors SELECT v_anchor.*;
     END IF;
     INSERT INTO compactions (tenant, context, thread, through_at, through_id, summary_id)
-    SELECT p_turn.tenant, p_turn.context, p_turn.thread, m.at, m.id, (v_summary ->> 'id')::uuid
+    SELECT p_turn.tenant, p_turn.context, p_turn.thread, thread_time(ROW(m.*)), m.id, (v_summary ->> 'id')::uuid
     FROM memories m
     WHERE m.tenant = p_turn.tenant
         AND m.id = (p_record -> 'summarised' ->> -1)::uuid

@@ -47,8 +47,10 @@ DECLARE
         WHERE c.tenant = v_tenant
             AND c.context = v_context
             AND c.thread = v_thread);
-    v_through_at timestamptz := coalesce(v_compaction.through_at, '-infinity');
-    v_through_id uuid := coalesce(v_compaction.through_id, '00000000-0000-0000-0000-000000000000');
+    v_recent uuid[] := newest_messages(
+        v_tenant, v_context, v_thread, p_scratch => scratch, p_input => input_id, p_limit => c_recent);
+    v_unsummarised uuid[] := unsummarised_messages(
+        v_tenant, v_context, v_thread, v_compaction, p_input => input_id, p_limit => c_recent);
     v_standing json;
 BEGIN
     v_standing := json_build_object(
@@ -76,11 +78,8 @@ BEGIN
         'recent', ARRAY(
             SELECT n FROM memories m, note_fields(ROW(m.*)) n
             WHERE m.tenant = v_tenant
-                AND m.context = v_context
-                AND m.thread = v_thread
-                AND (m.scratch IS NULL OR m.scratch = standing.scratch)
-                AND m.id IS DISTINCT FROM standing.input_id
-            ORDER BY m.at DESC, m.id DESC LIMIT c_recent),
+                AND m.id = ANY (v_recent)
+            ORDER BY array_position(v_recent, m.id)),
         'deeds', ARRAY(
             SELECT receipt_of(ROW(c.*)) - 'result'
             FROM (
@@ -94,12 +93,8 @@ BEGIN
         'unsummarised', ARRAY(
             SELECT n FROM memories m, note_fields(ROW(m.*)) n
             WHERE m.tenant = v_tenant
-                AND m.context = v_context
-                AND m.thread = v_thread
-                AND m.scratch IS NULL
-                AND (m.at, m.id) > (v_through_at, v_through_id)
-                AND m.id IS DISTINCT FROM standing.input_id
-            ORDER BY m.at, m.id LIMIT c_recent));
+                AND m.id = ANY (v_unsummarised)
+            ORDER BY array_position(v_unsummarised, m.id)));
     PERFORM leave_tenant(v_outer);
     RETURN v_standing;
 END
