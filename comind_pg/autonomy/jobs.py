@@ -22,6 +22,10 @@ _EMBEDDING_BATCH = 64
 # Writers wait while these are made, so a transaction makes few.
 _CHANGES_PER_CONSOLIDATION = 5
 _LOCK_RETRY = RetryPolicy(retries=4, first_delay=0.125)
+# About as much work as one write, for each of the jobs whose locks a writer may need.
+_COOLED_PER_STEP = 10
+_EXPIRED_PER_STEP = 20
+_LEARNT_PER_STEP = 1
 
 
 def _outcome_of_batch(count: int, run: JobRun) -> JobOutcome:
@@ -29,6 +33,18 @@ def _outcome_of_batch(count: int, run: JobRun) -> JobOutcome:
     if count >= run.limit:
         return "more"
     return "done" if count else "waiting"
+
+
+def _in_steps(step: Callable[[int], Plan[int]], size: int, run: JobRun) -> Plan[JobOutcome]:
+    """Does a batch in short transactions, so that writers pass between them. `step` takes a limit and gives a count."""
+    done = 0
+    while done < run.limit:
+        limit = min(size, run.limit - done)
+        count = yield from step(limit)
+        done += count
+        if count < limit:
+            break
+    return _outcome_of_batch(done, run)
 
 
 def _store_result(session: Session, run: JobRun, function: str, **arguments: object) -> Plan[None]:
@@ -75,14 +91,20 @@ def fold(session: Session, run: JobRun) -> Plan[JobOutcome]:
 
 
 def cool(session: Session, run: JobRun) -> Plan[JobOutcome]:
-    days = session.services.settings.cold_after_days
-    [batch] = yield from session.rows("cool", now=run.now, cold_after_days=days, limit=run.limit)
-    return _outcome_of_batch(batch["examined"], run)
+    def step(limit: int) -> Plan[int]:
+        days = session.services.settings.cold_after_days
+        [batch] = yield from session.rows("cool", now=run.now, cold_after_days=days, limit=limit)
+        return int(batch["examined"])
+
+    return (yield from _in_steps(step, _COOLED_PER_STEP, run))
 
 
 def expire(session: Session, run: JobRun) -> Plan[JobOutcome]:
-    [batch] = yield from session.rows("expire", now=run.now, limit=run.limit)
-    return _outcome_of_batch(batch["memories"] + batch["branches"], run)
+    def step(limit: int) -> Plan[int]:
+        [batch] = yield from session.rows("expire", now=run.now, limit=limit)
+        return int(batch["memories"] + batch["branches"])
+
+    return (yield from _in_steps(step, _EXPIRED_PER_STEP, run))
 
 
 def archive(session: Session, run: JobRun) -> Plan[JobOutcome]:
@@ -97,8 +119,11 @@ def consolidate(session: Session, run: JobRun) -> Plan[JobOutcome]:
 
 
 def learn(session: Session, run: JobRun) -> Plan[JobOutcome]:
-    [count] = yield from session.rows("learn", limit=run.limit)
-    return _outcome_of_batch(count, run)
+    def step(limit: int) -> Plan[int]:
+        [count] = yield from session.rows("learn", limit=limit)
+        return int(count)
+
+    return (yield from _in_steps(step, _LEARNT_PER_STEP, run))
 
 
 def finish_episode(session: Session, run: JobRun) -> Plan[JobOutcome]:

@@ -86,6 +86,16 @@ class Lane(NamedTuple):
 NO_LANE = Lane()
 
 
+def memory_lookup(calls: Sequence[Call]) -> Call | None:
+    """A call that reads the first memory which these name by its id, if they name one."""
+    for call in calls[:1]:
+        for name in ("id", "from_id", "ids", "sources"):
+            named = call.arguments.get(name)
+            if first := next(iter(named), None) if isinstance(named, list) else named:
+                return Call("get", {"tenant": call.arguments.get("tenant"), "id": first})
+    return None
+
+
 def rows_of(replies: Sequence[str]) -> list[Any]:
     return [row for reply in replies for row in from_json(reply)]
 

@@ -5,7 +5,7 @@ import select
 import threading
 import time
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -18,10 +18,10 @@ from psycopg.rows import tuple_row
 from psycopg_pool import AsyncConnectionPool, ConnectionPool
 
 from comind_pg.effects import Wait, drive, drive_async
-from comind_pg.errors import DatabaseUnavailableError
+from comind_pg.errors import DatabaseUnavailableError, NotFoundError
 from comind_pg.processes import PerProcess
 from comind_pg.settings import Settings
-from comind_pg.store.calls import NO_LANE, Call, Lane
+from comind_pg.store.calls import NO_LANE, Call, Lane, memory_lookup
 from comind_pg.store.connecting import connect, connection_options, prepare, prepare_async
 from comind_pg.store.deadlines import AsyncOwnConnection, OwnConnection, is_bulk, seconds_allowed
 from comind_pg.store.exchange import Atomicity, Statement, exchange
@@ -121,6 +121,10 @@ class PoolChannel:
         self._pool.get()
 
     def run(self, calls: Sequence[Call], lane: Lane = NO_LANE) -> list[Any]:
+        if self._shares.get().needs_context(lane) and (lookup := memory_lookup(calls)):
+            with suppress(NotFoundError):
+                [memory] = self.run([lookup], Lane(lane.tenant))
+                lane = lane._replace(context=memory["context"])
         with translated(), self.connection(lane, is_bulk=is_bulk(calls)) as connection:
             return ConnectionChannel(connection).run(calls)
 
@@ -194,6 +198,10 @@ class AsyncPoolChannel:
         )
 
     async def run(self, calls: Sequence[Call], lane: Lane = NO_LANE) -> list[Any]:
+        if self._shares.needs_context(lane) and (lookup := memory_lookup(calls)):
+            with suppress(NotFoundError):
+                [memory] = await self.run([lookup], Lane(lane.tenant))
+                lane = lane._replace(context=memory["context"])
         with translated():
             async with self.connection(lane, is_bulk=is_bulk(calls)) as connection:
                 return await AsyncConnectionChannel(connection).run(calls)

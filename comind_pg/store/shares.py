@@ -48,6 +48,11 @@ class Shares:
                 else:
                     self._leave_queue(lane, ticket)
 
+    def needs_context(self, lane: Lane) -> bool:
+        """Whether a write that names only ids would queue behind others, which may be waiting for another context."""
+        with self._lock:
+            return lane.is_write and lane.context is None and not self._has_room_for_lane(lane)
+
     def refusal(self, lane: Lane) -> DatabaseUnavailableError:
         """For a ticket that was not done in time."""
         with self._lock:

@@ -6,8 +6,10 @@ from contextlib import contextmanager, suppress
 import psycopg
 import pytest
 
-from comind_pg import Comind, DatabaseError, NotFoundError, TurnError
-from tests.support.helpers import columns_holding, contents, eventually
+from comind_pg import Comind, DatabaseError, NotFoundError, TurnError, tool
+from comind_pg.testing import ScriptedLLM
+from tests.support.helpers import columns_holding, contents, eventually, notes
+from tests.support.turn_helpers import call
 
 ANN = {"context": "users/ann", "thread": "t"}
 
@@ -38,10 +40,12 @@ def write_in(mind, context, number=0):
     return mind.conclude("FACT", f"Fact {number}", sources=[source.id])
 
 
-def test_an_open_write_an_erasure_and_nine_writers_hold_up_nobody_else(db, mind, url, admin):
+def test_an_open_write_an_erasure_and_nine_writers_hold_up_nobody_else(either_client, words_mind, url, admin):
+    db = either_client(connect_timeout=60)
+    mind = db.tenant("acme")
     doomed = mind.remember("code QQ77", context="users/ann")
     with ThreadPoolExecutor(10) as threads:
-        with open_write(mind, url):
+        with open_write(words_mind, url):
             with pytest.raises(DatabaseError, match=r"erased nothing.*an open transaction still held a context"):
                 mind.forget(doomed.id, wait=0.2)
             erasure = threads.submit(mind.forget, doomed.id, wait=60)
@@ -127,15 +131,16 @@ def test_the_contexts_that_a_transaction_holds_take_no_shared_memory(words_mind,
 
 @pytest.mark.parametrize("erased", ["memory", "source", "context", "goal"])
 def test_a_turn_in_an_old_snapshot_cannot_store_what_has_been_erased_since(agent, url, admin, erased):
-    mind, _ = agent("It is QQ77.")
+    mind, _ = agent("It is QQ77.", options={"embedder": "none"})
     if erased == "goal":
         mind.add_goal("Guard locker QQ77", context="users/ann")
     else:
-        said = mind.remember("My locker code is QQ77. I play the cello.", context="users/ann")
+        said = mind.remember("My locker code is QQ77. I play the cello.", **ANN)
     if erased == "source":
         fact = mind.conclude("FACT", "Ann's locker code is QQ77", sources=[said.id])
-        # Nothing but the message, which stays, can then be shown.
-        mind.set_tier(fact.id, "cold")
+    # The fact is not shown, so only the loss of the message's words can stop the turn.
+    request = "Any zebras nearby?"
+    assert len(mind.compile_context(request, **ANN).shown) == (erased != "goal")
     with old_snapshot(mind, url) as late:
         if erased == "memory":
             mind.forget(said.id)
@@ -144,7 +149,7 @@ def test_a_turn_in_an_old_snapshot_cannot_store_what_has_been_erased_since(agent
         else:
             mind.forget(context="users/ann")
         with pytest.raises((DatabaseError, TurnError), match="erased since your transaction began"):
-            late.run_agent("What is my locker code?", **ANN)
+            late.run_agent(request, **ANN)
     assert columns_holding(admin, "qq77") == set()
 
 
@@ -179,3 +184,25 @@ def test_a_write_that_meets_an_erasure_under_way_brings_nothing_back(words_mind,
             racing.result()
     assert columns_holding(admin, "qq77") == set()
     assert admin.execute("SELECT count(*) FROM comind_private.uses").fetchone() == (0,)
+
+
+@pytest.mark.parametrize(("job", "most"), [("cool", 10), ("expire", 20), ("learn", 1)])
+def test_a_job_commits_a_little_at_a_time(client, clock, admin, job, most):
+    @tool(effect="read")
+    def look() -> str:
+        """Looks."""
+        return "fine"
+
+    db = client(llm=ScriptedLLM([call("look"), "Done."] * 3))
+    mind = db.tenant("acme")
+    mind.remember_many(notes(30) + notes(30, scratch="draft"))
+    for user in range(3):
+        mind.run_agent("Look at the ledger", context=f"users/{user}", tools=[look])
+    clock.advance(days=400)
+    db.run_jobs()
+    changes = {
+        "cool": "SELECT count(*) FROM comind_private.memories WHERE tier = 'cold' GROUP BY xmin::text",
+        "expire": "SELECT count(*) FROM comind_private.audit_events WHERE action = 'erase' GROUP BY xmin::text",
+        "learn": "SELECT (payload::jsonb ->> 'turns')::int FROM comind_private.audit_events WHERE action = 'learn'",
+    }
+    assert max(admin.execute(changes[job]).fetchall()) == (most,)

@@ -3,7 +3,7 @@
 import random
 from datetime import UTC, datetime, timedelta
 
-from tests.support.helpers import contents, ids
+from tests.support.helpers import ids
 
 ANN = {"context": "users/ann", "thread": "t"}
 
@@ -12,7 +12,7 @@ def standing(admin):
     return admin.execute("SELECT comind.standing('acme', 'users/ann', 't')").fetchone()[0]
 
 
-def test_turns_dated_tomorrow_neither_hide_a_real_one_nor_stop_compaction(words_mind, admin):
+def test_turns_dated_tomorrow_neither_hide_a_real_one_nor_stop_compaction(words_mind):
     tomorrow = datetime.now(UTC) + timedelta(days=1)
     for number in range(25):
         words_mind.record_turn(f"Misdated remark {number} on sailing", "I see.", at=tomorrow, **ANN)
@@ -22,13 +22,12 @@ def test_turns_dated_tomorrow_neither_hide_a_real_one_nor_stop_compaction(words_
 
     for number in range(25):
         words_mind.record_turn(f"Real remark {number} on baking", "I see.", **ANN)
-    assert "Conversation of" in " ".join(contents(words_mind.impact(real.input_id)))
-    summarised = "SELECT count(*), count(DISTINCT to_id) FROM comind_private.edges WHERE relation = 'derived_from'"
-    times, messages = admin.execute(summarised).fetchone()
-    assert times == messages == 102 - admin.execute(
-        "SELECT count(*) FROM comind_private.memories m, comind_private.compactions c"
-        " WHERE m.thread = 't' AND m.id > c.through_id"
-    ).fetchone()[0]
+    summaries = words_mind.list_memories(context="users/ann", types=["SUMMARY"]).items
+    summarised = [source for summary in summaries for source in summary.sources]
+    assert real.input_id in summarised
+    # Ids are in order of arrival, so no message has been skipped or summarised twice.
+    messages = words_mind.list_memories(types=["OBSERVATION"], limit=200, **ANN).items
+    assert sorted(summarised) == sorted(ids(messages))[: len(summarised)]
 
 
 def test_both_ends_of_a_thread_are_in_order_whatever_the_dates(words_mind, admin):
