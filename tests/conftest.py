@@ -3,6 +3,7 @@
 import os
 import tempfile
 import uuid
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -121,13 +122,20 @@ def admin(migrated_database):
 def new_role():
     """Makes login roles, and gives the URL of each for a database."""
 
+    made = {}
+
     def make(database_url, options=""):
         name = f"user_{uuid.uuid4().hex[:12]}"
         with psycopg.connect(database_url, autocommit=True) as connection:
             connection.execute(f"CREATE ROLE {name} LOGIN PASSWORD 'secret' {options}")
+        made[name] = url_of(**conninfo_to_dict(database_url) | {"dbname": "postgres"})
         return name, url_of(**conninfo_to_dict(database_url) | {"user": name, "password": "secret"})
 
-    return make
+    yield make
+    # Roles belong to the whole server, where a later test's doctor would warn of one that bypasses row security.
+    for name, server_url in made.items():
+        with psycopg.connect(server_url, autocommit=True) as connection, suppress(psycopg.errors.UndefinedObject):
+            connection.execute(f"ALTER ROLE {name} NOBYPASSRLS")
 
 
 @pytest.fixture(autouse=True)

@@ -11,7 +11,8 @@ BEGIN
     -- Nor may a session's settings change what a function does. A body is parsed at first use, backslashes and all.
     FOR v_function IN
         SELECT p.oid FROM pg_proc p
-        WHERE p.pronamespace = 'comind'::regnamespace OR p.pronamespace = 'comind_analytics'::regnamespace AND p.prosecdef
+        WHERE p.pronamespace = 'comind'::regnamespace
+            OR p.pronamespace = 'comind_analytics'::regnamespace AND p.prosecdef
     LOOP
         EXECUTE format(
             'ALTER ROUTINE %s SET standard_conforming_strings = on SET DateStyle = %L SET extra_float_digits = 1',

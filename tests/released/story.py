@@ -320,7 +320,9 @@ def _erase_secrets(mind):
     assert (receipt.erased, receipt.traces) == ([said.id], [used.id])
     assert {fact.id, used.response_id} <= set(receipt.derived) == set(planned.derived)
     erased = mind.trace(used.id)
-    assert (erased.is_erased, erased.status, erased.spent) == (True, used.status, used.spent)
+    # The turn's own message stays, so its trace loses only what it held of the erased memory.
+    assert (erased.message, erased.response) == (used.message, None)
+    assert (erased.is_erased, erased.status, erased.spent) == (False, used.status, used.spent)
     assert _steps(erased) == _steps(used) and SECRETS["id"] not in erased.model_dump_json()
 
     assert mind.forget(thread="desk", context="lockers/thread").erased

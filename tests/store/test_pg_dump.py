@@ -1,6 +1,6 @@
 """pg_dump and restore, by the roles that the manual names."""
 
-import io
+import gzip
 import subprocess
 from datetime import UTC, datetime
 from functools import partial
@@ -9,7 +9,7 @@ import pytest
 
 from comind_pg import Comind, EmbeddedServer
 from comind_pg.testing import HashEmbedder
-from tests.client.operations.test_export import answers, rows_of, sample
+from tests.client.operations.test_export import SAMPLES, answers, rows_of
 from tests.support.whole_tenant import OPTIONS
 
 
@@ -21,7 +21,8 @@ def program(name, *arguments):
 def test_pg_dump_and_restore(url, admin, empty_url, empty_database, new_role, tmp_path, form):
     now, dump = datetime.now(UTC), tmp_path / "dump"
     with Comind(url, **OPTIONS) as db:
-        db.tenant("acme").import_tenant(io.BytesIO(sample()))
+        with gzip.open(SAMPLES / "0001.jsonl.gz") as sample:
+            db.tenant("acme").import_tenant(sample)
         admin.execute("UPDATE comind_private.vectors SET graph = comind_private.graph_for(dimensions)")
         checkpoint, expected = db.tenant("acme").verify_audit().checkpoint, answers(db.tenant("acme"), now)
 

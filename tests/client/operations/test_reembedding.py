@@ -190,6 +190,7 @@ def test_the_command_shows_progress_and_cancels(cli, client, admin, monkeypatch)
     with pytest.raises(InterruptedError):
         client(embedder=NEW).tenant("default").reembed(on_progress=stop)
     assert "is cancelled" in cli("reembed", "--cancel").stdout and stored(admin) == {OLD.name: 70}
+    monkeypatch.setenv("COMIND_AUDIT_HMAC_SECRET", "a secret, so that the command has nothing to warn of")
     assert cli("reembed").stderr.splitlines() == ["Embedded 64 of 70", "Embedded 70 of 70"]
     for options in ([], ["--cancel"]):
         misspelt = cli("reembed", "--tenant", "defualt", *options)

@@ -48,6 +48,8 @@ BY_NAME = {
     "parent": "<root goal>",
     "shown": ["<memory>"],
     "sources": ["<memory>"],
+    "forget.sources": "false",
+    "export_context.items": [{"section": "memories", "id": "<memory>"}],
     "verified": ["<draft>"],
     "turn_id": "<running turn>",
     "branch_id": "<branch>",
