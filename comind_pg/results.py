@@ -8,7 +8,7 @@ from comind_pg.types.branch import Branch, Conflict
 from comind_pg.types.checkup import Checkup, Finding
 from comind_pg.types.jobs import JobState, Remediation, Status, WorkReport
 from comind_pg.types.lens import Goal, Identity, Lens, LensGoal
-from comind_pg.types.lifecycle import ErasureReason, Receipt, Upkeep, Usage
+from comind_pg.types.lifecycle import ErasureReason, Receipt, RetentionPolicy, Upkeep, Usage
 from comind_pg.types.llm import Attempt, Message
 from comind_pg.types.memory import Edge, GoalLink, Hit, Memory, Page, Problem, Provenance, Remembered
 from comind_pg.types.routing import ConfigReport, ModelSummary, RouteSummary
@@ -79,6 +79,7 @@ __all__ = [
     "Reinforcement",
     "Remediation",
     "Remembered",
+    "RetentionPolicy",
     "RouteSummary",
     "Section",
     "ServerStatus",

@@ -24,8 +24,10 @@
 \ir action/tables.sql
 \ir autonomy/tables.sql
 \ir tuning/tables.sql
+\ir retention/tables.sql
 \ir memories/shape.sql
 \ir memories/lookup.sql
+\ir retention/stubs.sql
 \ir memories/validation.sql
 \ir search_index/words.sql
 \ir search_index/shelves.sql
@@ -97,6 +99,9 @@
 \ir erasure/removal.sql
 \ir erasure/lens.sql
 \ir erasure/forget.sql
+\ir retention/ageing.sql
+\ir retention/expiry.sql
+\ir retention/policies.sql
 \ir transfer/catalogue.sql
 \ir transfer/export.sql
 \ir transfer/import.sql

@@ -21,9 +21,17 @@ DROP POLICY one_tenant ON comind_private.key_locks;
 
 DROP POLICY one_tenant ON comind_private.prompt_parts;
 
+DROP POLICY one_tenant ON comind_private.retention_policies;
+
+DROP POLICY one_tenant ON comind_private.retention_sweeps;
+
 DROP POLICY every_tenant ON comind_private.tenant_settings;
 
 DROP INDEX comind_private.prompt_parts_by_digest;
+
+DROP INDEX comind_private.retention_policies_by_days;
+
+ALTER TABLE comind_private.memories DROP CONSTRAINT scratch_is_ephemeral;
 
 ALTER TABLE comind_private.edges DROP gains;
 
@@ -31,13 +39,25 @@ DROP TABLE comind_private.key_locks;
 
 DROP TABLE comind_private.prompt_parts;
 
+DROP TABLE comind_private.retention_sweeps;
+
+DROP FUNCTION comind.age(text,timestamp with time zone,integer);
+
+DROP FUNCTION comind.apply_retention(text,timestamp with time zone,boolean,integer,jsonb);
+
+DROP FUNCTION comind.conclude(text,text,text,uuid[],text,text,timestamp with time zone,text,double precision,double precision,text[],jsonb,text,text,jsonb,jsonb,boolean,text,jsonb,timestamp with time zone);
+
 DROP FUNCTION comind.consolidate(text,integer,integer);
 
 DROP FUNCTION comind.context_inventory(text,text);
 
 DROP FUNCTION comind.export_context(text,text,jsonb);
 
-DROP FUNCTION comind.forget(text,uuid[],text,text,boolean,boolean,text,boolean,double precision,integer,uuid,boolean);
+DROP FUNCTION comind.forget(text,uuid[],text,text,boolean,boolean,text,boolean,double precision,integer,uuid,boolean,timestamp with time zone);
+
+DROP FUNCTION comind.retention_policies(text);
+
+DROP FUNCTION comind.set_retention(text,double precision,text,text[],boolean,timestamp with time zone);
 
 DROP FUNCTION comind.tenant_size(text);
 
@@ -46,6 +66,10 @@ DROP FUNCTION comind.undo_merge(text,uuid);
 DROP FUNCTION comind_analytics.tenants();
 
 DROP FUNCTION comind_private.absorb(comind_private.memories,comind_private.memories);
+
+DROP FUNCTION comind_private.age_out(text,uuid[],boolean,boolean);
+
+DROP FUNCTION comind_private.aged_digest(uuid);
 
 DROP FUNCTION comind_private.akin(comind_private.memories,comind_private.weights);
 
@@ -59,17 +83,21 @@ DROP FUNCTION comind_private.anchor_text(jsonb);
 
 DROP FUNCTION comind_private.anchors_repeating(comind_private.erasure,comind_private.reached[],uuid,comind_private.fingerprint);
 
+DROP FUNCTION comind_private.any_aged(text,uuid[]);
+
+DROP FUNCTION comind_private.any_forgotten(text,uuid[]);
+
 DROP FUNCTION comind_private.apply_change(text,comind_private.proposed_change);
 
 DROP FUNCTION comind_private.are_flagged(text,uuid,uuid);
-
-DROP FUNCTION comind_private.blank_part_problem(text);
 
 DROP FUNCTION comind_private.can_absorb(comind_private.memories,comind_private.memories);
 
 DROP FUNCTION comind_private.capitalisation(text);
 
 DROP FUNCTION comind_private.change_for_pair(comind_private.memories,comind_private.comparable,comind_private.memories,comind_private.comparable);
+
+DROP FUNCTION comind_private.citing(text,uuid);
 
 DROP FUNCTION comind_private.consolidation_patience();
 
@@ -89,6 +117,8 @@ DROP FUNCTION comind_private.delete_identity(text,text);
 
 DROP FUNCTION comind_private.delete_memories(text,uuid[]);
 
+DROP FUNCTION comind_private.delete_unneeded_stubs(text,uuid[]);
+
 DROP FUNCTION comind_private.end_of_subtree(text);
 
 DROP FUNCTION comind_private.erase_batch(comind_private.erasure,comind_private.reached[],text,boolean,integer);
@@ -96,6 +126,8 @@ DROP FUNCTION comind_private.erase_batch(comind_private.erasure,comind_private.r
 DROP FUNCTION comind_private.erase_call_texts(comind_private.turns,uuid[]);
 
 DROP FUNCTION comind_private.erase_copies(comind_private.turns,uuid[],uuid[]);
+
+DROP FUNCTION comind_private.erase_from_past_anchors(text,uuid[],boolean);
 
 DROP FUNCTION comind_private.erase_from_traces(text,uuid[],uuid[]);
 
@@ -121,19 +153,21 @@ DROP FUNCTION comind_private.exported_memory(comind_private.memories);
 
 DROP FUNCTION comind_private.exposed_turns(comind_private.erasure,comind_private.reached[],comind_private.fingerprint);
 
+DROP FUNCTION comind_private.extend_life(comind_private.memories,timestamp with time zone);
+
 DROP FUNCTION comind_private.extended_reach(comind_private.erasure,comind_private.reached[],text,boolean);
 
 DROP FUNCTION comind_private.extra_candidates(comind_private.scope,comind_private.candidate[],bigint[],comind_private.weights);
 
 DROP FUNCTION comind_private.fingerprint_of(comind_private.erasure,uuid,text[]);
 
+DROP FUNCTION comind_private.forget_older(comind_private.erasure,timestamp with time zone,integer);
+
 DROP FUNCTION comind_private.give_back(comind_private.edges);
 
 DROP FUNCTION comind_private.give_up_waiting(text,text);
 
 DROP FUNCTION comind_private.goals_among(text,uuid[]);
-
-DROP FUNCTION comind_private.has_blank_end(text);
 
 DROP FUNCTION comind_private.hold_goals(text,uuid[]);
 
@@ -163,6 +197,10 @@ DROP FUNCTION comind_private.is_in_scope(comind_private.erasure,text,text);
 
 DROP FUNCTION comind_private.is_independent(comind_private.memories,comind_private.erasure,comind_private.fingerprint);
 
+DROP FUNCTION comind_private.is_past_retention(comind_private.memories,comind_private.retention_policies,timestamp with time zone);
+
+DROP FUNCTION comind_private.cutoff_of(comind_private.retention_policies,timestamp with time zone);
+
 DROP FUNCTION comind_private.is_redacted(comind_private.memories);
 
 DROP FUNCTION comind_private.is_repeat(comind_private.memories,comind_private.memories);
@@ -173,11 +211,17 @@ DROP FUNCTION comind_private.is_written_by_turn(text,uuid);
 
 DROP FUNCTION comind_private.keep_consolidation_due(text,uuid);
 
+DROP FUNCTION comind_private.leave_stubs(text,uuid[]);
+
 DROP FUNCTION comind_private.lens_without(jsonb,text[]);
+
+DROP FUNCTION comind_private.lock_if_free(text,uuid[]);
 
 DROP FUNCTION comind_private.lock_keys(text,uuid[]);
 
 DROP FUNCTION comind_private.lock_tenant_alone(text,double precision,double precision);
+
+DROP FUNCTION comind_private.locked_for_ageing(text,uuid[]);
 
 DROP FUNCTION comind_private.locked_reach(comind_private.erasure,comind_private.reached[],text);
 
@@ -195,6 +239,8 @@ DROP FUNCTION comind_private.named_reach(comind_private.erasure,uuid[],boolean);
 
 DROP FUNCTION comind_private.newest_messages(text,text,text,text,uuid,integer);
 
+DROP FUNCTION comind_private.next_past_retention(text,timestamp with time zone,comind_private.retention_policies,integer,jsonb);
+
 DROP FUNCTION comind_private.origin_fingerprint(comind_private.erasure,comind_private.reached[],uuid);
 
 DROP FUNCTION comind_private.orphaned_texts(comind_private.lens_erasure,text,jsonb);
@@ -207,11 +253,17 @@ DROP FUNCTION comind_private.partial_quote(text,text);
 
 DROP FUNCTION comind_private.participants(comind_private.memories,regconfig);
 
+DROP FUNCTION comind_private.pass_on_expiry(comind_private.memories,timestamp with time zone);
+
+DROP FUNCTION comind_private.policy_over(text,text,comind_private.retention_policies);
+
 DROP FUNCTION comind_private.prior_boost(double precision,double precision,double precision,double precision);
 
 DROP FUNCTION comind_private.prompt_without(text,text[]);
 
 DROP FUNCTION comind_private.propose_changes(comind_private.memories[],integer,comind_private.weights);
+
+DROP FUNCTION comind_private.queue_rederivations(text,comind_private.rederivations[]);
 
 DROP FUNCTION comind_private.quote_of(text,text,uuid[]);
 
@@ -233,6 +285,8 @@ DROP FUNCTION comind_private.reindex_text(text,uuid,text,jsonb);
 
 DROP FUNCTION comind_private.reindex_vectors(text,comind_private.memories[],text,jsonb);
 
+DROP FUNCTION comind_private.remove_expired(text,timestamp with time zone,integer);
+
 DROP FUNCTION comind_private.remove_statements(comind_private.memories,jsonb);
 
 DROP FUNCTION comind_private.repeats(text,comind_private.fingerprint);
@@ -244,6 +298,8 @@ DROP FUNCTION comind_private.replies_to(text,uuid);
 DROP FUNCTION comind_private.restatements(text,comind_private.reached[],uuid,comind_private.fingerprint);
 
 DROP FUNCTION comind_private.restore_repeat(comind_private.edges);
+
+DROP FUNCTION comind_private.retention_due(text);
 
 DROP FUNCTION comind_private.runs_of(text,regconfig,integer[]);
 
@@ -267,6 +323,8 @@ DROP FUNCTION comind_private.spans_of(text,text);
 
 DROP FUNCTION comind_private.stems(text,regconfig);
 
+DROP FUNCTION comind_private.still_cited(text,uuid[]);
+
 DROP FUNCTION comind_private.stored_prompt(comind_private.turns,jsonb,text[]);
 
 DROP FUNCTION comind_private.stored_texts(comind_private.turns,jsonb);
@@ -275,7 +333,13 @@ DROP FUNCTION comind_private.strict_context_path(text);
 
 DROP FUNCTION comind_private.struck(jsonb,comind_private.fingerprint,text);
 
+DROP FUNCTION comind_private.stubs_under(text,uuid[]);
+
 DROP FUNCTION comind_private.supersede_explicitly(comind_private.memories,comind_private.memories);
+
+DROP FUNCTION comind_private.sweep(text,timestamp with time zone,comind_private.retention_policies,boolean,integer,jsonb);
+
+DROP TABLE comind_private.retention_policies;
 
 DROP FUNCTION comind_private.take_over(comind_private.memories,comind_private.memories);
 
@@ -297,6 +361,12 @@ DROP FUNCTION comind_private.unprompted_replies(comind_private.memories,uuid[],u
 
 DROP FUNCTION comind_private.unsummarised_messages(text,text,text,comind_private.compactions,uuid,integer);
 
+DROP FUNCTION comind_private.until_problem(timestamp with time zone,text,text,boolean);
+
+DROP FUNCTION comind_private.blank_part_problem(text);
+
+DROP FUNCTION comind_private.has_blank_end(text);
+
 DROP FUNCTION comind_private.update_existing(text,jsonb[],comind_private.memories[],uuid[],text,jsonb);
 
 DROP FUNCTION comind_private.update_memory(text,uuid,jsonb,text,jsonb);
@@ -312,6 +382,8 @@ DROP FUNCTION comind_private.whole_texts(text,jsonb);
 DROP FUNCTION comind_private.with_certain_reach(text,comind_private.reached[]);
 
 DROP FUNCTION comind_private.with_lens_erased(comind.receipt,comind_private.lens_erasure,boolean);
+
+DROP FUNCTION comind_private.with_retellings(text,uuid[]);
 
 DROP FUNCTION comind_private.with_uses(comind_private.erasure,comind_private.reached[],uuid,boolean);
 
@@ -331,6 +403,8 @@ ALTER TYPE comind.receipt DROP ATTRIBUTE redacted;
 
 ALTER TYPE comind.receipt DROP ATTRIBUTE is_complete;
 
+ALTER TYPE comind.receipt DROP ATTRIBUTE stubs;
+
 DROP TYPE comind_private.comparable;
 
 DROP TYPE comind_private.erasure;
@@ -342,6 +416,8 @@ DROP TYPE comind_private.lens_erasure;
 DROP TYPE comind_private.proposed_change;
 
 DROP TYPE comind_private.reached;
+
+DROP TYPE comind_private.sweep_place;
 
 CREATE OR REPLACE FUNCTION comind.add_goal(tenant text, text text, context text DEFAULT ''::text, weight double precision DEFAULT 0.8, parent uuid DEFAULT NULL::uuid, status text DEFAULT 'active'::text, language text DEFAULT NULL::text)
  RETURNS SETOF comind.goal
@@ -4709,6 +4785,12 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind_private.is_in_force(m comind_private.memories)
+ RETURNS boolean
+ LANGUAGE sql
+ IMMUTABLE
+RETURN (((m).type <> ALL (ARRAY['OBSERVATION'::text, 'SUMMARY'::text, 'PROCEDURE'::text])) AND ((m).valid_until IS NULL) AND ((m).closed_at IS NULL) AND ((m).scratch IS NULL) AND (NOT (m).stale));
+
 CREATE OR REPLACE FUNCTION comind_private.is_moving_to(p_tenant text, p_model text, p_dimensions integer)
  RETURNS boolean
  LANGUAGE plpgsql
@@ -5570,6 +5652,41 @@ BEGIN
     v.claim := claim(p_type, v.content);
     v.first_source := (p_sources[1]).id;
     v.last_stated_at := v.at;
+    RETURN v;
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.new_memory(p_tenant text, p_fields jsonb, p_id uuid, p_now timestamp with time zone)
+ RETURNS comind_private.memories
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+DECLARE
+    v memories;
+BEGIN
+    v.tenant := p_tenant;
+    v.id := p_id;
+    v.at := p_now;
+    v.tags := '{}';
+    v.metadata := '{}';
+    v.importance := 0.5;
+    v.confidence := 1;
+    v.attribution := 'told';
+    v.type := 'OBSERVATION';
+    v.stale := false;
+    v.retracted := false;
+    v.is_promoted := false;
+    v.version := 1;
+    v.touched_at := p_now;
+    v.recorded_at := p_now;
+    v.updated_at := p_now;
+    v := jsonb_populate_record(v, p_fields);
+    v.utc_offset := coalesce(utc_offset(p_fields ->> 'at'), 0);
+    v.context := context_path(v.context);
+    v.tier := CASE WHEN v.scratch IS NULL THEN 'warm' ELSE 'ephemeral' END;
+    v.expires_at := CASE WHEN v.scratch IS NOT NULL THEN coalesce(v.expires_at, p_now + scratch_life()) END;
+    v.shelf := shelf_of(v);
+    v.source_key := source_key(p_fields);
     RETURN v;
 END
 $function$;
@@ -7708,11 +7825,51 @@ BEGIN
 END
 $function$;
 
+ALTER TABLE comind_private.memories ADD CONSTRAINT ephemeral_is_scratch CHECK ((((tier = 'ephemeral'::text) = (scratch IS NOT NULL)) AND ((scratch IS NULL) = (expires_at IS NULL))));
+
+CREATE OR REPLACE VIEW comind_analytics.memories WITH (security_invoker=true) AS
+ SELECT tenant,
+    id,
+    type,
+    context,
+    thread,
+    speaker,
+    role,
+    title,
+    content,
+    fact_key AS key,
+    tier,
+    comind_private.status_of(retracted, valid_until, closed_at) AS status,
+    stale AS is_stale,
+    importance,
+    confidence,
+    tags,
+    source_id,
+    at,
+    valid_until,
+    recorded_at,
+    GREATEST(superseded_at, edited_at) AS corrected_at,
+    closed_at
+   FROM comind_private.memories m
+  WHERE ((expires_at IS NULL) OR (expires_at > statement_timestamp()));
+
+DROP FUNCTION comind_private.is_present(text,timestamp with time zone,timestamp with time zone);
+
+DROP FUNCTION comind_private.is_stub(text);
+
+COMMENT ON FUNCTION comind.conclude(text,text,text,uuid[],text,text,timestamp with time zone,text,double precision,double precision,text[],jsonb,text,text,jsonb,jsonb,boolean,text,jsonb) IS 'Stores a typed conclusion, or adds sources to the one that says the same. It lives in its deepest source''s context unless given a deeper one. `evidence` is `{source: {quote, weight, rationale}}`, and `goals` is `{goal: {strength, rationale}}`.';
+
 COMMENT ON FUNCTION comind.consolidate(text,integer) IS 'Takes the oldest new memories: merges repeated conclusions, flags contradictions, promotes what is corroborated, and queues observations to be summarised and distilled.';
+
+COMMENT ON FUNCTION comind.expire(text,timestamp with time zone,integer) IS 'Closes the branches whose time is up, and removes up to `limit` expired memories. It does nothing while the tenant has an open writer.';
 
 COMMENT ON FUNCTION comind.forget(text,uuid[],text,text,boolean,boolean) IS 'Erases memories, a thread of a context, a context with its descendants, or everything, and all that was derived from them. It waits for the tenant''s writers, and they for it.';
 
+COMMENT ON FUNCTION comind.update(text,uuid,jsonb,text,jsonb) IS 'Changes the given fields of a memory, and keeps the old version. A null clears title, speaker, role, source_type or source_uri.';
+
 COMMENT ON TYPE comind.receipt IS 'What an erasure took: the memories in its scope, those derived from them, which of these wait to be derived again, and the traces that lost their text. `id` is the subject of its audit event.';
+
+COMMENT ON VIEW comind_analytics.memories IS 'Observations and conclusions, as they are now. One that was erased or has expired has no row.';
 
 CALL comind_private.record_indexes();
 

@@ -9,6 +9,7 @@ from functools import partial
 
 from comind_pg.autonomy.episodes import Episode, read_episode
 from comind_pg.autonomy.runs import JobOutcome, JobRun
+from comind_pg.client.operations import retention
 from comind_pg.client.operations.audit import PAGE, seal_batch
 from comind_pg.client.session import Session
 from comind_pg.effects import Plan
@@ -107,6 +108,11 @@ def expire(session: Session, run: JobRun) -> Plan[JobOutcome]:
     return (yield from _in_steps(step, _EXPIRED_PER_STEP, run))
 
 
+def age(session: Session, run: JobRun) -> Plan[JobOutcome]:
+    [has_more] = yield from session.rows("age", now=run.now, limit=min(run.limit, retention.BATCH))
+    return "more" if has_more else "done"
+
+
 def archive(session: Session, run: JobRun) -> Plan[JobOutcome]:
     days = session.services.settings.trace_retention_days
     [count] = yield from session.rows("archive_traces", retention_days=days, now=run.now, limit=run.limit)
@@ -162,6 +168,7 @@ JOBS = {
     "fold": Job(fold),
     "cool": Job(cool),
     "expire": Job(expire),
+    "age": Job(age),
     "archive": Job(archive),
     "consolidate": Job(consolidate),
     "learn": Job(learn),

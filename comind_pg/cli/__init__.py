@@ -27,6 +27,7 @@ from comind_pg.cli import (
     models,
     recommendations,
     reembed,
+    retention,
     serving,
     tenant,
     tools,
@@ -72,6 +73,7 @@ app.command("sql")(migrating.sql)
 app.add_typer(demo.app, name="demo")
 app.add_typer(lens.goal, name="goals")
 app.add_typer(lens.identity, name="identity")
+app.add_typer(retention.app, name="retention")
 app.add_typer(approvals.app, name="approvals")
 app.add_typer(branches.app, name="branches")
 app.add_typer(models.app, name="models")

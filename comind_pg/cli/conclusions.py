@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from comind_pg.cli.graph import memory_line, print_provenance
-from comind_pg.cli.options import AsJson, MemoryId, Tags, Tenant, open_mind, print_json
+from comind_pg.cli.options import AsJson, ExpiresAt, MemoryId, Tags, Tenant, open_mind, print_json
 from comind_pg.cli.terminal import out
 
 Viewpoint = Annotated[str | None, typer.Option("--context", help="Show only what this context sees.")]
@@ -27,6 +27,7 @@ def conclude(
     confidence: Annotated[float | None, typer.Option(help="From 0 to 1.")] = None,
     tags: Tags = None,
     goals: Annotated[list[str] | None, typer.Option("--goal", help="The id of a goal that it serves.")] = None,
+    expires_at: ExpiresAt = None,
     as_json: AsJson = False,
 ) -> None:
     """Store a typed conclusion, and print its id."""
@@ -42,6 +43,7 @@ def conclude(
             confidence=confidence,
             tags=tags,
             goals=goals or (),
+            expires_at=expires_at,
         )
     if as_json:
         print_json(memory)

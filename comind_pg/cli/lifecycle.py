@@ -39,10 +39,12 @@ def set_tier(
 
 
 def maintain(tenant: Tenant = "default") -> None:
-    """Move long-disused memories to the cold tier, and remove expired ones."""
+    """Move long-disused memories to the cold tier, and remove what has expired or is past its retention."""
     with open_mind(tenant) as mind:
         upkeep = mind.maintain()
     out.print(f"Gone cold: {upkeep.cooled}. Expired: {upkeep.expired}.")
+    if upkeep.aged:
+        out.print(f"Aged out: {upkeep.aged}.")
 
 
 def forget(
@@ -60,6 +62,7 @@ def forget(
     ] = False,
     wait: Annotated[float, typer.Option(help="Seconds to wait for a transaction that is in the way.")] = 5,
     identity: Annotated[bool, typer.Option("--identity", help="Only the identity of --context.")] = False,
+    until: Annotated[str | None, typer.Option(help="Only what is older than this, in ISO 8601.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Erase memories, with their copies and what was made from them. It cannot be undone."""
@@ -74,20 +77,23 @@ def forget(
             sources=sources,
             wait=wait,
             identity=identity,
+            until=until,
         )
     if as_json:
         print_json(receipt)
     elif receipt.erased or receipt.goals or receipt.identities:
-        _print_receipt(receipt)
+        print_receipt(receipt)
     else:
         out.print("Nothing is in that scope. A thread is looked for in --context alone.")
 
 
-def _print_receipt(receipt: Receipt) -> None:
+def print_receipt(receipt: Receipt) -> None:
     out.print("A dry run, which would erase:" if receipt.dry_run else f"Erased, with the receipt {receipt.id}:")
     out.print(f"  memories: {len(receipt.erased)}")
     out.print(f"  derived from them: {len(receipt.derived)} (with other sources: {len(receipt.requeued)})")
     out.print(f"  traces: {len(receipt.traces)}\n  goals: {receipt.goals}\n  identities: {receipt.identities}")
+    if receipt.stubs:
+        out.print(f"  stubs with no text, for conclusions that stay: {len(receipt.stubs)}")
     if receipt.redacted:
         out.print(f"  messages that lose some words: {len(receipt.redacted)}")
 

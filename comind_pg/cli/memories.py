@@ -13,6 +13,7 @@ from comind_pg.cli.graph import marks
 from comind_pg.cli.options import (
     AsJson,
     Context,
+    ExpiresAt,
     Metadata,
     Tags,
     Tenant,
@@ -46,6 +47,7 @@ def remember(
     metadata: Metadata = None,
     importance: Annotated[float | None, typer.Option(help="From 0 to 1. The default is 0.5.")] = None,
     source_id: Annotated[str | None, typer.Option(help="Your own id: the same one again is an update.")] = None,
+    expires_at: ExpiresAt = None,
     as_json: AsJson = False,
 ) -> None:
     """Store one memory, and print its id."""
@@ -61,6 +63,7 @@ def remember(
             metadata=read_metadata(metadata),
             importance=importance,
             source_id=source_id,
+            expires_at=expires_at,
         )
     if as_json:
         print_json(memory)

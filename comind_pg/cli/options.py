@@ -18,6 +18,7 @@ Context = Annotated[
 MemoryId = Annotated[str, typer.Argument(help="The id of a memory.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, with the fields of the Python result.")]
 Tags = Annotated[list[str] | None, typer.Option("--tag", help="Repeat it for several.")]
+ExpiresAt = Annotated[str | None, typer.Option(help="When it stops being recalled, in ISO 8601.")]
 Metadata = Annotated[str | None, typer.Option("--metadata", help="A JSON object.")]
 
 

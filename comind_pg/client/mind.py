@@ -14,6 +14,7 @@ from comind_pg.client.operations import (
     lens,
     lifecycle,
     memories,
+    retention,
     transfer,
     tuning,
     turns,
@@ -80,6 +81,9 @@ class _TenantOperations:
     set_tier = operation(lifecycle.set_tier)
     maintain = operation(lifecycle.maintain)
     forget = operation(lifecycle.forget)
+    set_retention = operation(retention.set_retention)
+    retention_policies = operation(retention.retention_policies)
+    apply_retention = operation(retention.apply_retention)
 
     run_agent = operation(turns.run_agent)
     resume_turn = operation(turns.resume_turn)

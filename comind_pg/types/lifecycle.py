@@ -1,6 +1,6 @@
 """The life of a memory: its use, its cooling and its erasure."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from comind_pg.types.base import Result
 from comind_pg.types.values import UtcTime
@@ -20,10 +20,23 @@ class Usage(Result):
 
 
 class Upkeep(Result):
-    """How many memories went cold, and how many expired ones were removed."""
+    """How many memories went cold, how many expired ones were removed, and how many aged out."""
 
     cooled: int
     expired: int
+    aged: int = 0
+
+
+class RetentionPolicy(Result):
+    """How long the memories of a context, and of those below it, are kept.
+
+    Attributes:
+        keep: What stays whatever its age: any of "hot", "canonical" and "conclusions".
+    """
+
+    context: str
+    days: float
+    keep: list[str]
 
 
 class ErasureReason(Result):
@@ -34,13 +47,13 @@ class ErasureReason(Result):
         kind: What it is. A `trace` and a `tool_call` lose text, and keep their figures.
         reason: It was `named`; it is the `source` of a named conclusion; it is the `reply` to an erased message; it was
             `derived` from an erased memory; its turn `cited` one; it `repeated` the words of one; it was written after
-            one was `shown`; or it held a `copy`.
+            one was `shown`; it held a `copy`; or it `aged` out.
         cause: The erased memory that led to it, where there is just one.
     """
 
     id: str
     kind: Literal["memory", "tool_call", "anchor", "trace"]
-    reason: Literal["named", "source", "reply", "derived", "cited", "repeated", "shown", "copy"]
+    reason: Literal["named", "source", "reply", "derived", "cited", "repeated", "shown", "copy", "aged"]
     cause: str | None
 
 
@@ -57,6 +70,7 @@ class Receipt(Result):
         reasons: Why each thing went.
         sources: The messages that stay, and still state an erased conclusion. `sources=True` takes their words too.
         redacted: The messages that lost such words, and kept the rest.
+        stubs: Of the memories that aged out, those that stay with no text, because a conclusion cites them.
     """
 
     id: str | None
@@ -71,3 +85,17 @@ class Receipt(Result):
     reasons: list[ErasureReason] = []
     sources: list[str] = []
     redacted: list[str] = []
+    stubs: list[str] = []
+
+
+def one_receipt(batches: list[dict[str, Any]]) -> Receipt:
+    """The receipts of an erasure's batches, as one. It has the first id among them."""
+    receipt = dict(batches[-1])
+    receipt["id"] = next((batch["id"] for batch in batches if batch["id"]), None)
+    for field in ("erased", "derived", "traces", "redacted", "requeued", "stubs"):
+        receipt[field] = sorted({id for batch in batches for id in batch[field]})
+    # A message that one batch left, a later one may have taken.
+    gone = {*receipt["erased"], *receipt["derived"]}
+    receipt["sources"] = sorted({id for batch in batches for id in batch["sources"]} - gone)
+    receipt["reasons"] = list({(why["kind"], why["id"]): why for batch in batches for why in batch["reasons"]}.values())
+    return Receipt.model_validate(receipt)

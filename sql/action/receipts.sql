@@ -38,7 +38,7 @@ $$;
 CREATE FUNCTION comind_private.hold_shown(p_turn comind_private.turns, p_shown uuid[]) RETURNS boolean
 LANGUAGE plpgsql AS $$
 BEGIN
-    IF p_turn.is_erased OR any_erased(p_turn.tenant, p_shown) THEN
+    IF p_turn.is_erased OR any_forgotten(p_turn.tenant, p_shown) THEN
         RETURN false;
     END IF;
     INSERT INTO turn_memories (tenant, turn_id, memory_id, was_shown, was_written)

@@ -22,9 +22,9 @@ SELECT m.tenant,
     greatest(m.superseded_at, m.edited_at) AS corrected_at,
     m.closed_at
 FROM comind_private.memories m
-WHERE m.expires_at IS NULL OR m.expires_at > statement_timestamp();
+WHERE is_present(m.content, m.expires_at, statement_timestamp());
 CALL comind_private.publish_view('memories',
-    'Observations and conclusions, as they are now. One that was erased or has expired has no row.',
+    'Observations and conclusions, as they are now. One that was erased, has expired or has aged out has no row.',
     'id: The memory.',
     'type: OBSERVATION, or the type of a conclusion.',
     'context: Its context. The root is the empty text.',

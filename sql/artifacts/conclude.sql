@@ -153,6 +153,9 @@ BEGIN
         s.id, v.context))
     FROM unnest(p_sources) s
     WHERE NOT can_see(v.context, v.scratch, s);
+    IF v.scratch IS NOT NULL AND v_inherited ->> 'scratch' IS NULL AND NOT p_fields ? 'expires_at' THEN
+        v.expires_at := least(v.expires_at, v_now + scratch_life());
+    END IF;
     v.type := p_type;
     v.utc_offset := (SELECT s.utc_offset FROM unnest(p_sources) s ORDER BY s.at DESC LIMIT 1);
     v.fact_key := p_key;
@@ -168,14 +171,16 @@ CREATE FUNCTION comind.conclude(
     at timestamptz DEFAULT NULL, title text DEFAULT NULL, confidence float8 DEFAULT NULL,
     importance float8 DEFAULT NULL, tags text[] DEFAULT NULL, metadata jsonb DEFAULT NULL,
     attribution text DEFAULT NULL, scratch text DEFAULT NULL, evidence jsonb DEFAULT '{}', goals jsonb DEFAULT '{}',
-    skip_erased boolean DEFAULT false, model text DEFAULT NULL, vectors jsonb DEFAULT NULL
+    skip_erased boolean DEFAULT false, model text DEFAULT NULL, vectors jsonb DEFAULT NULL,
+    expires_at timestamptz DEFAULT NULL
 ) RETURNS SETOF comind.remembered
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT SET enable_seqscan = off ROWS 1 AS $$
 DECLARE
     v_outer text := enter_tenant(tenant);
     v_fields jsonb := given(jsonb_build_object(
         'content', content, 'context', context, 'at', at, 'title', title, 'confidence', confidence,
-        'importance', importance, 'tags', tags, 'metadata', metadata, 'attribution', attribution, 'scratch', scratch));
+        'importance', importance, 'tags', tags, 'metadata', metadata, 'attribution', attribution, 'scratch', scratch,
+        'expires_at', expires_at));
     v_sources memories[];
     v_new memories;
     v_kept memories;
@@ -229,6 +234,7 @@ BEGIN
     WHERE r.tenant = v_new.tenant
         AND r.source_id = ANY (sources)
         AND r.type = v_new.type;
+    v_changed := extend_life(v_kept, v_new.expires_at) OR v_changed;
     v_changed := put_goal_links(v_kept, goals) OR v_changed OR v_kept.stale;
     v_changed := copy_missing_details(p_kept => v_kept, p_repeat => v_new, p_model => model, p_vectors => vectors)
         OR v_changed;
@@ -258,4 +264,4 @@ $$;
 COMMENT ON FUNCTION comind.conclude IS
     'Stores a typed conclusion, or adds sources to the one that says the same. It lives in its deepest source''s '
     'context unless given a deeper one. `evidence` is `{source: {quote, weight, rationale}}`, and `goals` is `{goal: '
-    '{strength, rationale}}`.';
+    '{strength, rationale}}`. Without `expires_at`, it expires with the first of its sources to do so.';

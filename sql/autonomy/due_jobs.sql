@@ -85,6 +85,7 @@ BEGIN
             ('expire', least(
                 (SELECT min(m.expires_at) FROM memories m WHERE m.tenant = p_tenant),
                 (SELECT min(b.expires_at) FROM branches b WHERE b.tenant = p_tenant AND b.status = 'open'))),
+            ('age', retention_due(p_tenant)),
             ('archive', (
                 SELECT min(t.finished_at) FROM turns t
                 WHERE t.tenant = p_tenant AND NOT t.is_erased AND t.status <> 'paused')),

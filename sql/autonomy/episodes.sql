@@ -13,6 +13,7 @@ DECLARE
         WHERE m.tenant = v_tenant
             AND m.id = ANY (v.memory_ids)
             AND m.valid_until IS NULL
+            AND is_present(m.content, m.expires_at, statement_timestamp())
             -- A forgotten conclusion bars its sources, and one summary of a message is enough.
             AND barred_by(v_tenant, CASE v.job WHEN 'summarise' THEN 'SUMMARY' END, m.id, m.context) IS NULL
             AND (
@@ -41,6 +42,7 @@ BEGIN
                 AND m.fact_key IS NOT NULL
                 AND m.valid_until IS NULL
                 AND m.scratch IS NULL
+                AND is_present(m.content, m.expires_at, statement_timestamp())
                 AND m.terms && v_terms
                 AND m.type <> 'PROCEDURE'
                 AND m.id <> ALL (v.memory_ids)
@@ -75,6 +77,7 @@ BEGIN
         AND artifacts <> '[]';
     -- What the model wrote may repeat a memory that was erased while it worked. The episode then stays queued.
     v_is_whole := NOT any_erased(tenant, shown);
+    v_is_whole := v_is_whole AND NOT any_aged(tenant, shown);
     DELETE FROM episodes e
     WHERE e.tenant = finish_episode.tenant
         AND e.id = finish_episode.id

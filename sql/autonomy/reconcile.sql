@@ -1,7 +1,7 @@
 CREATE FUNCTION comind_private.is_in_force(m comind_private.memories) RETURNS boolean
 LANGUAGE sql IMMUTABLE
 RETURN (m).type NOT IN ('OBSERVATION', 'SUMMARY', 'PROCEDURE') AND (m).valid_until IS NULL AND (m).closed_at IS NULL
-    AND (m).scratch IS NULL AND NOT (m).stale;
+    AND (m).expires_at IS NULL AND NOT (m).stale;
 
 -- The conclusions in the same context, and of the same type, whose words best match those of p_new.
 CREATE FUNCTION comind_private.akin(p_new comind_private.memories, w comind_private.weights)

@@ -36,6 +36,7 @@ BEGIN
         AND m.key > v_after
         AND m.key <= v_last
         AND v_now.model IS NOT NULL
+        AND NOT is_stub(m.content)
         AND NOT EXISTS (
             SELECT FROM vectors v
             WHERE v.tenant = v_tenant

@@ -99,7 +99,7 @@ BEGIN
         INTO v_ids, v_lacking
         FROM (
             (
-                SELECT m.id, (
+                SELECT m.id, nullif(is_stub(m.content), false) OR (
                     SELECT true
                     FROM vectors v
                     WHERE v.tenant = v_tenant

@@ -42,14 +42,7 @@ DECLARE
     v_redaction record;
     v_calls record;
 BEGIN
-    INSERT INTO rederivations (tenant, erased_id, source_id, type)
-    SELECT r.tenant, r.erased_id, r.source_id, r.type FROM unnest(v_again) r WHERE r.type <> 'PROCEDURE';
-    INSERT INTO episodes (tenant, id, job, memory_ids)
-    SELECT r.tenant, r.erased_id, CASE r.type WHEN 'SUMMARY' THEN 'summarise' ELSE 'distil' END, array_agg(r.source_id)
-    FROM unnest(v_again) r
-    WHERE r.type <> 'PROCEDURE'
-    GROUP BY r.tenant, r.erased_id, r.type;
-    PERFORM learn_again(e.tenant, ARRAY(SELECT r.source_id FROM unnest(v_again) r WHERE r.type = 'PROCEDURE'));
+    PERFORM queue_rederivations(e.tenant, v_again);
 
     -- The tombstones are made from the memories, so they must be written before those are deleted.
     INSERT INTO tombstones (tenant, digest, erased_id)
@@ -175,7 +168,7 @@ CREATE FUNCTION comind.forget(
     tenant text, ids uuid[] DEFAULT NULL, context text DEFAULT NULL, thread text DEFAULT NULL,
     everything boolean DEFAULT false, dry_run boolean DEFAULT false, reach text DEFAULT 'used',
     sources boolean DEFAULT false, wait float8 DEFAULT 5, "limit" integer DEFAULT NULL, continues uuid DEFAULT NULL,
-    identity boolean DEFAULT false
+    identity boolean DEFAULT false, until timestamptz DEFAULT NULL
 ) RETURNS SETOF comind.receipt
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT
 SET enable_seqscan = off SET lock_timeout = 0 ROWS 1 AS $$
@@ -188,6 +181,9 @@ DECLARE
     v_lens lens_erasure;
     v comind.receipt;
 BEGIN
+    PERFORM refuse(until_problem(
+        until, p_context => context, p_reach => reach,
+        p_has_scope => ids IS NULL AND identity IS NOT TRUE AND (v_context <> '' OR thread IS NOT NULL OR everything)));
     PERFORM refuse(CASE
         WHEN (ids IS NOT NULL)::integer
                 + (v_context <> '' OR thread IS NOT NULL OR identity IS TRUE)::integer
@@ -223,7 +219,9 @@ BEGIN
     PERFORM set_config('lock_timeout', ceil(date_part('epoch', deadlock_timeout() / 10) * 1000)::text, true);
     WHILE v.is_complete IS NULL LOOP
         BEGIN
-            IF ids IS NOT NULL AND v_found IS NULL THEN
+            IF until IS NOT NULL THEN
+                v := forget_older(e, until, p_limit => "limit");
+            ELSIF ids IS NOT NULL AND v_found IS NULL THEN
                 -- A memory may have been shown to very many turns, so they are read before anything is locked.
                 v_found := extended_reach(
                     e, named_reach(e, erasure_targets(e, ids, NULL), sources), reach, p_is_locked => false);
@@ -236,8 +234,9 @@ BEGIN
             v_deadline := coalesce(v_deadline, clock_timestamp() + wait * interval '1 second');
             IF clock_timestamp() >= v_deadline THEN
                 RAISE lock_not_available USING MESSAGE = format(
-                    'this call erased nothing, since an open transaction still held a context or a memory that it '
-                    'reaches after %s seconds: try again once that has ended, or raise wait', wait);
+                    'this call erased nothing, since an open transaction%s still held a context or a memory that it '
+                    'reaches after %s seconds: try again once that has ended, or raise wait',
+                    CASE WHEN until IS NOT NULL THEN ' or a running turn' END, wait);
             END IF;
             PERFORM pg_sleep_for(deadlock_timeout() / 5 * random());
         END;
@@ -260,7 +259,8 @@ $$;
 COMMENT ON FUNCTION comind.forget IS
     'Erases memories, a thread of a context, a context with its descendants, or everything. With them go their copies, '
     'the conclusions that cite them, and the replies that used them; or with the reach `shown`, all that was written '
-    'after showing them. `sources` also takes the words that a conclusion was drawn from. It waits up to `wait` '
+    'after showing them. With `until` it takes only what is older, and nothing that used it. '
+    '`sources` also takes the words that a conclusion was drawn from. It waits up to `wait` '
     'seconds for transactions that hold what it reaches. With `limit` it takes one batch of a thread or a context: '
     'call it until the receipt `is_complete`, with the first receipt''s id as `continues`. '
     '`ids` may name goals. With `identity` it erases only the context''s own identity.';

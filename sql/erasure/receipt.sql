@@ -11,13 +11,15 @@ CREATE TYPE comind.receipt AS (
     reasons jsonb,
     sources uuid[],
     redacted uuid[],
-    is_complete boolean
+    is_complete boolean,
+    stubs uuid[]
 );
 COMMENT ON TYPE comind.receipt IS
     'What an erasure took: the memories in its scope, those that went with them, which of these wait to be derived '
     'again, and the traces that lost text. `reasons` is a list of `{id, kind, reason, cause}`. `sources` are the '
     'messages that still state an erased conclusion, and `redacted` those that lost its words. `id` is the subject of '
-    'its audit event. Unless it `is_complete`, the scope holds more than `limit` allowed.';
+    'its audit event. Unless it `is_complete`, the scope holds more than `limit` allowed. '
+    '`stubs` are the memories that aged out, and stay with no text because a conclusion cites them.';
 
 -- The conclusions that go with another memory and have sources that stay, each with one of those sources.
 CREATE FUNCTION comind_private.to_derive_again(p_tenant text, p_receipt comind.receipt)
@@ -31,6 +33,21 @@ LANGUAGE sql STABLE AS $$
         AND m.scratch IS NULL
         AND NOT m.retracted
         AND e.to_id NOT IN (SELECT unnest((p_receipt).erased || (p_receipt).derived))
+        AND NOT is_stub((memory_by_id(p_tenant, e.to_id)).content)
+$$;
+
+CREATE FUNCTION comind_private.queue_rederivations(p_tenant text, p_again comind_private.rederivations[]) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO rederivations (tenant, erased_id, source_id, type)
+    SELECT r.tenant, r.erased_id, r.source_id, r.type FROM unnest(p_again) r WHERE r.type <> 'PROCEDURE';
+    INSERT INTO episodes (tenant, id, job, memory_ids)
+    SELECT r.tenant, r.erased_id, CASE r.type WHEN 'SUMMARY' THEN 'summarise' ELSE 'distil' END, array_agg(r.source_id)
+    FROM unnest(p_again) r
+    WHERE r.type <> 'PROCEDURE'
+    GROUP BY r.tenant, r.erased_id, r.type;
+    PERFORM learn_again(p_tenant, ARRAY(SELECT r.source_id FROM unnest(p_again) r WHERE r.type = 'PROCEDURE'));
+END
 $$;
 
 CREATE FUNCTION comind_private.receipt_for(e comind_private.erasure, p_reach comind_private.reached[], p_turns uuid[])
@@ -67,6 +84,7 @@ BEGIN
             SELECT unnest(v.traces), 'trace', 'copy', NULL) why
         ORDER BY why.kind, why.id, array_position('{named,source,reply,derived,cited,repeated,shown}', why.reason),
             why.cause));
+    v.stubs := '{}';
     v.goals := 0;
     v.identities := 0;
     RETURN v;

@@ -36,6 +36,7 @@ CREATE FUNCTION comind_private.delete_memories(p_tenant text, p_ids uuid[]) RETU
 LANGUAGE plpgsql AS $$
 DECLARE
     v_memory memories;
+    v_stubs uuid[] := stubs_under(p_tenant, p_ids);
 BEGIN
     DELETE FROM turn_memories t
     WHERE t.tenant = p_tenant
@@ -58,6 +59,7 @@ BEGIN
     WHERE m.tenant = p_tenant
         AND m.id = ANY (p_ids);
     PERFORM audit_erasure(p_tenant, p_ids);
+    PERFORM delete_unneeded_stubs(p_tenant, v_stubs) WHERE v_stubs <> '{}';
 END
 $$;
 
@@ -127,6 +129,8 @@ LANGUAGE plpgsql AS $$
 BEGIN
     DELETE FROM tenant_profiles p WHERE p.tenant = p_tenant;
     DELETE FROM episodes e WHERE e.tenant = p_tenant;
+    DELETE FROM retention_policies p WHERE p.tenant = p_tenant;
+    DELETE FROM retention_sweeps s WHERE s.tenant = p_tenant;
     DELETE FROM adjustments a WHERE a.tenant = p_tenant;
     DELETE FROM tool_versions t WHERE t.tenant = p_tenant;
     DELETE FROM capabilities c WHERE c.tenant = p_tenant;

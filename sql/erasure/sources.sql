@@ -10,6 +10,7 @@ LANGUAGE sql STABLE AS $$
         AND e.from_id = ANY (p_ids)
         AND e.relation = 'derived_from'
         AND m.type = 'OBSERVATION'
+        AND NOT is_stub(m.content)
 $$;
 
 -- A quote that is a part of the message, or else NULL. A quote of it all does not say which words are meant.

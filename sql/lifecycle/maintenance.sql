@@ -62,6 +62,7 @@ BEGIN
             EXISTS (
                 SELECT FROM comind_private.memories m
                 WHERE m.tenant = v_tenant
+                    AND m.scratch IS NOT NULL
                     AND m.expires_at <= v_now)
             OR EXISTS (
                 SELECT FROM comind_private.branches b
@@ -90,6 +91,7 @@ BEGIN
             v_expired := reach_of_erasure(tenant, ARRAY(
                 SELECT m.id FROM comind_private.memories m
                 WHERE m.tenant = v_tenant
+                    AND m.scratch IS NOT NULL
                     AND m.expires_at <= v_now
                 LIMIT "limit"));
             -- A memory that a branch has merged into its parent is no longer scratch, and is kept.
@@ -101,13 +103,13 @@ BEGIN
             PERFORM erase_memories(tenant, v_expired);
         END IF;
     END IF;
-    RETURN QUERY SELECT cardinality(v_expired), cardinality(v_branches);
+    RETURN QUERY SELECT cardinality(v_expired) + remove_expired(tenant, v_now, "limit"), cardinality(v_branches);
     PERFORM leave_tenant(v_outer);
 END
 $$;
 COMMENT ON FUNCTION comind.expire IS
     'Closes the branches whose time is up, and removes up to `limit` expired memories. '
-    'It does nothing while the tenant has an open writer.';
+    'Branches and scratch memories wait while the tenant has an open writer.';
 
 CREATE FUNCTION comind.archive_traces(
     tenant text, retention_days float8, now timestamptz DEFAULT NULL, "limit" integer DEFAULT 200

@@ -33,7 +33,11 @@ DECLARE
 BEGIN
     PERFORM refuse(move_problem(p_memory, p_tier));
     UPDATE memories m
-    SET tier = p_tier, is_promoted = false, scratch = NULL, expires_at = NULL, touched_at = v_now
+    SET tier = p_tier,
+        is_promoted = false,
+        scratch = NULL,
+        expires_at = CASE WHEN m.scratch IS NULL THEN m.expires_at END,
+        touched_at = v_now
     WHERE m.tenant = p_memory.tenant
         AND m.id = p_memory.id;
     IF p_memory.scratch IS NOT NULL AND p_memory.source_id IS NOT NULL THEN

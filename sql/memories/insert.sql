@@ -33,7 +33,7 @@ BEGIN
     v.utc_offset := coalesce(utc_offset(p_fields ->> 'at'), 0);
     v.context := context_path(v.context);
     v.tier := CASE WHEN v.scratch IS NULL THEN 'warm' ELSE 'ephemeral' END;
-    v.expires_at := CASE WHEN v.scratch IS NOT NULL THEN coalesce(v.expires_at, p_now + scratch_life()) END;
+    v.expires_at := coalesce(v.expires_at, CASE WHEN v.scratch IS NOT NULL THEN p_now + scratch_life() END);
     v.shelf := shelf_of(v);
     v.source_key := source_key(p_fields);
     RETURN v;

@@ -25,7 +25,7 @@ BEGIN
     FROM memories m, shown(ROW(m.*)::memories) s
     WHERE m.tenant = find.tenant
         AND m.source_key = v_key
-        AND (m.scratch IS NULL OR m.expires_at > statement_timestamp());
+        AND is_present(m.content, m.expires_at, statement_timestamp());
     PERFORM leave_tenant(v_outer);
 END
 $$;
@@ -61,6 +61,7 @@ BEGIN
         AND m.context = v_context
         AND m.fact_key = key_history.key
         AND m.scratch IS NULL
+        AND is_present(m.content, m.expires_at, statement_timestamp())
     ORDER BY m.at, m.id;
     PERFORM leave_tenant(v_outer);
 END
@@ -127,8 +128,8 @@ BEGIN
                 WITH visible AS NOT MATERIALIZED (
                     SELECT f.at, f.id
                     FROM filtered(list_memories.tenant, path, v_filter) f
-                    WHERE f.scratch IS NULL
-                        OR (f.scratch = list_memories.scratch AND f.expires_at > statement_timestamp())
+                    WHERE (f.scratch IS NULL OR f.scratch = list_memories.scratch)
+                        AND is_present(f.content, f.expires_at, statement_timestamp())
                 )
                 -- Each direction has a branch of its own, so that it reads the index in order.
                 (

@@ -68,10 +68,10 @@ CREATE TABLE comind_private.memories (
     PRIMARY KEY (tenant, id),
     UNIQUE (tenant, key),
     FOREIGN KEY (tenant, first_source) REFERENCES comind_private.memories (tenant, id) DEFERRABLE,
-    CONSTRAINT a_conclusion_has_a_source CHECK ((type = 'OBSERVATION') = (first_source IS NULL) AND first_source <> id),
-    CONSTRAINT ephemeral_is_scratch
-        CHECK ((tier = 'ephemeral') = (scratch IS NOT NULL) AND (scratch IS NULL) = (expires_at IS NULL))
+    CONSTRAINT a_conclusion_has_a_source CHECK ((type = 'OBSERVATION') = (first_source IS NULL) AND first_source <> id)
 );
+ALTER TABLE comind_private.memories ADD CONSTRAINT scratch_is_ephemeral
+CHECK ((tier = 'ephemeral') = (scratch IS NOT NULL) AND (scratch IS NULL OR expires_at IS NOT NULL)) NOT VALID;
 CREATE UNIQUE INDEX one_live_fact_per_key ON comind_private.memories (tenant, context, fact_key, scratch)
 NULLS NOT DISTINCT
 WHERE fact_key IS NOT NULL AND valid_until IS NULL;

@@ -61,7 +61,7 @@ BEGIN
         RETURN format('%L is not a field of a memory', left(p_name, 60));
     ELSIF v_type <> 'string' THEN
         -- In an update, a null clears these fields.
-        IF v_type = 'null' AND p_name IN ('title', 'speaker', 'role', 'source_type', 'source_uri') THEN
+        IF v_type = 'null' AND p_name IN ('title', 'speaker', 'role', 'source_type', 'source_uri', 'expires_at') THEN
             RETURN NULL;
         END IF;
         RETURN p_name || ' must be text';
@@ -95,8 +95,6 @@ DECLARE
         WHEN p_fields ->> 'content' IS NULL THEN 'content is missing'
         -- Read as "not given", a user's missing context would put the memory where all can see it.
         WHEN p_fields -> 'context' = 'null' THEN 'context is null: the root, which every context sees, is ""'
-        WHEN p_fields ->> 'expires_at' IS NOT NULL AND p_fields ->> 'scratch' IS NULL
-            THEN 'only a memory with a scratch scope expires'
     END;
 BEGIN
     IF v_problem IS NULL THEN

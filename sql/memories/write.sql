@@ -36,8 +36,9 @@ BEGIN
     PERFORM refuse(CASE
         WHEN v_old.type <> 'OBSERVATION' AND v_new.at <> v_old.at
             THEN 'the time of a conclusion cannot be changed: conclude it again'
-        WHEN v_old.scratch IS NULL AND v_new.expires_at IS NOT NULL
-            THEN 'only a memory with a scratch scope expires'
+        WHEN v_old.scratch IS NOT NULL AND v_new.expires_at IS NULL
+            THEN 'a scratch memory must expire: move it to the warm tier to keep it'
+        WHEN is_stub(v_old.content) THEN format('memory %s has aged out, and only its stub is left', p_id)
     END);
 
     IF v_new <> v_old THEN
@@ -67,6 +68,9 @@ BEGIN
             edited_at = CASE WHEN v_new.content = v_old.content THEN v_old.edited_at ELSE v_now END
         WHERE m.tenant = p_tenant
             AND m.id = p_id;
+        IF v_new.expires_at IS DISTINCT FROM v_old.expires_at THEN
+            PERFORM pass_on_expiry(v_old, v_new.expires_at);
+        END IF;
         PERFORM audit(p_tenant, 'update', p_id,
             jsonb_build_object('version', v_old.version + 1, 'digest', text_digest(NULL, v_new.content)));
     END IF;
@@ -242,4 +246,4 @@ END
 $$;
 COMMENT ON FUNCTION comind.update IS
     'Changes the given fields of a memory, and keeps the old version. A null clears title, speaker, role, '
-    'source_type or source_uri.';
+    'source_type, source_uri or expires_at.';

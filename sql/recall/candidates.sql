@@ -192,7 +192,8 @@ BEGIN
                             m.context = ANY (p_scope.contexts)
                             AND m.shelf = ANY (p_scope.shelves)
                             AND m.key <> ALL (p_scope.excluded)
-                            AND (m.scratch IS NULL OR (m.scratch = p_scope.scratch AND m.expires_at > v_expired_by))
+                            AND (m.scratch IS NULL OR m.scratch = p_scope.scratch)
+                            AND is_present(m.content, m.expires_at, v_expired_by)
                         ) IS TRUE
                     OFFSET 0
                 ) m

@@ -192,7 +192,7 @@ BEGIN
     IF v.status = 'running' AND v.run = run THEN
         PERFORM hold_standing(v) WHERE NOT sees_latest_commits();
         -- What the model wrote may repeat a memory that was erased while it worked.
-        v.is_erased := v.is_erased OR any_erased(tenant, v_shown || v_read || v.input_id);
+        v.is_erased := v.is_erased OR any_forgotten(tenant, v_shown || v_read || v.input_id);
         v.is_erased := v.is_erased OR showed_erased_words(v, v_record, v_read);
         v.status := CASE
             WHEN NOT v.is_erased AND (v_record ? 'response') <> (v_status = 'paused') THEN v_status
@@ -259,6 +259,8 @@ BEGIN
         ELSE
             PERFORM keep_texts(
                 v, p_record => v_record, p_artifacts => v_artifacts, p_shown => v_shown, p_read => v_read);
+            -- A memory that aged out meanwhile does not cost the turn its reply, but the trace would hold its text.
+            PERFORM erase_turn_texts(tenant, ARRAY[id]) WHERE any_aged(tenant, v_shown || v_read);
         END IF;
     END IF;
     v_trace := CASE WHEN v.id IS NOT NULL THEN trace_of(turn_by_id(tenant, id)) END;

@@ -69,12 +69,14 @@ BEGIN
                 AND m.context = ANY (lineage(v_context))
                 AND m.tier = 'hot'
                 AND m.valid_until IS NULL
+                AND is_present(m.content, m.expires_at, statement_timestamp())
             ORDER BY m.importance DESC, m.at DESC, m.id LIMIT c_hot),
         'summary', (
             SELECT n FROM memories m, note_fields(ROW(m.*)) n
             WHERE m.tenant = v_tenant
                 AND m.id = v_compaction.summary_id
-                AND NOT m.stale),
+                AND NOT m.stale
+                AND is_present(m.content, m.expires_at, statement_timestamp())),
         'recent', ARRAY(
             SELECT n FROM memories m, note_fields(ROW(m.*)) n
             WHERE m.tenant = v_tenant

@@ -24,6 +24,7 @@ BEGIN
             AND m.thread = p_thread
             AND (m.scratch IS NULL OR m.scratch = p_scratch)
             AND m.id IS DISTINCT FROM p_input
+            AND is_present(m.content, m.expires_at, statement_timestamp())
             AND m.at - m.recorded_at <= c_clock_skew
         ORDER BY m.at DESC, m.id DESC LIMIT p_limit) believable
     ORDER BY believable.time DESC, believable.id DESC OFFSET p_limit - 1;
@@ -40,6 +41,7 @@ BEGIN
                 AND m.thread = p_thread
                 AND (m.scratch IS NULL OR m.scratch = p_scratch)
                 AND m.id IS DISTINCT FROM p_input
+                AND is_present(m.content, m.expires_at, statement_timestamp())
                 AND (m.at, m.id) >= (v_bound_time, v_bound_id)
             ORDER BY m.at, m.id) bounded
         ORDER BY bounded.time DESC, bounded.id DESC LIMIT p_limit);
@@ -71,6 +73,7 @@ BEGIN
             AND m.thread = p_thread
             AND m.scratch IS NULL
             AND m.id IS DISTINCT FROM p_input
+            AND is_present(m.content, m.expires_at, statement_timestamp())
             AND (m.at, m.id) > (v_through_time, v_through_id)
             AND (thread_time(ROW(m.*)), m.id) > (v_through_time, v_through_id)
         ORDER BY m.at, m.id LIMIT p_limit) earliest;
@@ -84,6 +87,7 @@ BEGIN
                 AND m.thread = p_thread
                 AND m.scratch IS NULL
                 AND m.id IS DISTINCT FROM p_input
+                AND is_present(m.content, m.expires_at, statement_timestamp())
                 AND m.at >= v_last_time
                 AND m.id < v_arrived_before
                 AND (thread_time(ROW(m.*)), m.id) > (v_through_time, v_through_id)

@@ -28,6 +28,7 @@ def conclude(
     goals: DetailedIds = (),
     scratch: Text | None = None,
     skip_erased: bool = False,
+    expires_at: Moment | None = None,
 ) -> Plan[Remembered]:
     """Store a conclusion with its sources, or add those sources to the conclusion that already says the same.
 
@@ -51,6 +52,7 @@ def conclude(
         scratch: The scratch scope that it lives in. The default is that of its sources, if they have one.
         skip_erased: Store nothing if one of these sources was also the source of a forgotten conclusion. The outcome is
             then "erased".
+        expires_at: When it stops being recalled. The default is when the first of its sources does, if any.
 
     Raises:
         NotFoundError: A source or a goal does not exist.
@@ -79,6 +81,7 @@ def conclude(
         goals=Jsonb(goals or {}),
         scratch=scratch,
         skip_erased=skip_erased,
+        expires_at=expires_at,
     )
     texts = session.call("texts_to_embed", memories=Jsonb([{"content": content, "title": title}]))
     [row] = yield from session.write_embedded(EmbeddedWrite(write=write, texts=texts))

@@ -2,9 +2,10 @@
 
 from typing import Any, Literal
 
+from comind_pg.client.operations.retention import apply_retention
 from comind_pg.client.session import Session
 from comind_pg.effects import Plan
-from comind_pg.types.lifecycle import Receipt, Upkeep, Usage
+from comind_pg.types.lifecycle import Receipt, Upkeep, Usage, one_receipt
 from comind_pg.types.memory import Memory
 from comind_pg.types.values import Id, Ids, Label, Moment, Name, Number, Text
 
@@ -63,6 +64,7 @@ def forget(
     sources: bool = False,
     wait: Number = 5,
     identity: bool = False,
+    until: Moment | None = None,
 ) -> Plan[Receipt]:
     """Erase one scope, with its copies and what was made from it. This cannot be undone, so try a dry run first.
 
@@ -84,6 +86,8 @@ def forget(
             from. The rest of each message stays, and so do its other conclusions.
         wait: The most seconds to wait for open transactions that hold a context or a memory that the erasure reaches.
         identity: Erase only the context's own identity, in all its versions. With no context, that is the root's.
+        until: Take only the memories of the context, the thread or everything whose own time is before this. Nothing
+            newer goes, even if it used them, and goals, identities and settings stay. It is no scope by itself.
 
     Raises:
         InvalidInputError: There is no scope or more than one, or the scope is only the root context.
@@ -97,33 +101,21 @@ def forget(
         mind.forget(seen.id)
     """
     asked: dict[str, object] = {"ids": ids, "context": context, "thread": thread, "everything": everything}
-    asked |= {"reach": reach, "sources": sources, "wait": wait, "identity": identity}
+    asked |= {"reach": reach, "sources": sources, "wait": wait, "identity": identity, "until": until}
     if dry_run:
         return (yield from session.one(Receipt, "forget", dry_run=True, **asked))
     batches: list[dict[str, Any]] = []
     while not batches or not batches[-1]["is_complete"]:
         continues = batches[0]["id"] if batches else None
         batches += yield from session.write("forget", limit=_ERASURE_BATCH, continues=continues, **asked)
-    return _one_receipt(batches)
-
-
-def _one_receipt(batches: list[dict[str, Any]]) -> Receipt:
-    receipt = dict(batches[-1])
-    for field in ("erased", "derived", "traces", "redacted"):
-        receipt[field] = sorted({id for batch in batches for id in batch[field]})
-    # A message that one batch left, a later one may have taken.
-    gone = {*receipt["erased"], *receipt["derived"]}
-    receipt["sources"] = sorted({id for batch in batches for id in batch["sources"]} - gone)
-    receipt["requeued"] = sorted({id for batch in batches for id in batch["requeued"]})
-    receipt["reasons"] = list({(why["kind"], why["id"]): why for batch in batches for why in batch["reasons"]}.values())
-    return Receipt.model_validate(receipt)
+    return one_receipt(batches)
 
 
 def maintain(session: Session, *, now: Moment | None = None) -> Plan[Upkeep]:
-    """Move long-disused memories to the cold tier, and remove expired ones, without waiting for the engine.
+    """Move long-disused memories to the cold tier, and remove what has expired or is past its retention, at once.
 
     Args:
-        now: The time against which disuse and expiry are judged. The default is the present.
+        now: The time against which disuse, expiry and retention are judged. The default is the present.
     """
     cold_after_days = session.services.settings.cold_after_days
     cooled = expired = 0
@@ -137,4 +129,5 @@ def maintain(session: Session, *, now: Moment | None = None) -> Plan[Upkeep]:
         if not any(batch.values()):
             break
         expired += batch["memories"]
-    return Upkeep(cooled=cooled, expired=expired)
+    aged = yield from apply_retention(session, now=now)
+    return Upkeep(cooled=cooled, expired=expired, aged=len(aged.erased))

@@ -103,7 +103,8 @@ def remember(
         title: A short name, of up to 256 bytes, which is indexed with each passage.
         scratch: The name of a scratch scope, of up to 128 bytes. The memory is then ephemeral, and only a search that
             names this scope finds it.
-        expires_at: When a scratch memory expires. The default is after 24 hours.
+        expires_at: When it stops being recalled, after which a job removes it. The default is never, or for a scratch
+            memory after 24 hours.
 
     Returns:
         The memory. Its `outcome` is "created", "updated" or "unchanged".
@@ -163,8 +164,8 @@ def update(session: Session, /, id: Id, content: Text | None = None, **fields: A
     Args:
         id: The memory to change.
         content: Its new text. By default the text stays.
-        **fields: Other new values, named as in `remember`. None clears `title`, `speaker`, `role`, `source_type` or
-            `source_uri`. Where the memory lives, and its `source_id` and `source_scope`, cannot change.
+        **fields: Other new values, named as in `remember`. None clears `title`, `speaker`, `role`, `source_type`,
+            `source_uri` or `expires_at`. Where the memory lives, and its `source_id` and `source_scope`, cannot change.
 
     Raises:
         NotFoundError: The tenant has no memory with that id.
