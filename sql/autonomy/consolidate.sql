@@ -100,7 +100,8 @@ DECLARE
     v_compared integer;
     v_unfinished uuid;
 BEGIN
-    PERFORM refuse(range_problem('max_changes', max_changes, p_low => 1, p_high => 1000000));
+    PERFORM refuse(range_problem('max_changes', max_changes, p_low => 1, p_high => 1000000))
+    WHERE max_changes IS NOT NULL;
     v_ids := ARRAY(
         SELECT u.memory_id FROM unconsolidated u
         WHERE u.tenant = consolidate.tenant
