@@ -7,6 +7,7 @@
 \ir foundation/locks.sql
 \ir foundation/schedule.sql
 \ir foundation/contexts.sql
+\ir foundation/confinement.sql
 \ir foundation/tenant_settings.sql
 \ir audit/events.sql
 \ir audit/chain.sql

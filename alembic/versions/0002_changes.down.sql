@@ -64,6 +64,109 @@ DROP FUNCTION comind.tenant_size(text);
 DROP FUNCTION comind.undo_merge(text,uuid);
 
 DROP FUNCTION comind_analytics.tenants();
+DROP FUNCTION comind.add_goal(text,text,text,double precision,uuid,text,text,text);
+
+DROP FUNCTION comind.approvals(text,integer,text);
+
+DROP FUNCTION comind.approve(text,uuid,text);
+
+DROP FUNCTION comind.begin_call(text,uuid,integer,jsonb,uuid[],jsonb,text);
+
+DROP FUNCTION comind.begin_turn(text,jsonb,text,double precision,jsonb,uuid,text,jsonb,text,jsonb,text);
+
+DROP FUNCTION comind.branch(text,text,text,uuid,text[],jsonb,integer,integer,double precision,text);
+
+DROP FUNCTION comind.branches(text,uuid,integer,text);
+
+DROP FUNCTION comind.close(text,uuid,text);
+
+DROP FUNCTION comind.conclude(text,text,text,uuid[],text,text,timestamp with time zone,text,double precision,double precision,text[],jsonb,text,text,jsonb,jsonb,boolean,text,jsonb,text);
+
+DROP FUNCTION comind.contexts(text,text,text);
+
+DROP FUNCTION comind.daily_stats(text,timestamp with time zone,text,text);
+
+DROP FUNCTION comind.embedding_backlog(text,text,integer,text);
+
+DROP FUNCTION comind.embedding_model(text,text);
+
+DROP FUNCTION comind.end_call(text,uuid,jsonb,uuid[],text);
+
+DROP FUNCTION comind.find(text,text,text,text,text,text,text);
+
+DROP FUNCTION comind.finish_turn(text,uuid,integer,jsonb,text,jsonb,text);
+
+DROP FUNCTION comind.forget(text,uuid[],text,text,boolean,boolean,text,boolean,double precision,integer,uuid,text);
+
+DROP FUNCTION comind.get(text,uuid,text);
+
+DROP FUNCTION comind.goals(text,text,text,text);
+
+DROP FUNCTION comind.history(text,uuid,text);
+
+DROP FUNCTION comind.identity(text,text,text);
+
+DROP FUNCTION comind.identity_history(text,text,text);
+
+DROP FUNCTION comind.impact(text,uuid,text,text,text);
+
+DROP FUNCTION comind.key_history(text,text,text,text);
+
+DROP FUNCTION comind.link(text,uuid,text,uuid,double precision,text,text,text,text);
+
+DROP FUNCTION comind.link_goal(text,uuid,uuid,double precision,text,text);
+
+DROP FUNCTION comind.list_memories(text,text,boolean,text,text,text[],text,text,text[],jsonb,text,timestamp with time zone,timestamp with time zone,timestamp with time zone,integer,timestamp with time zone,uuid,boolean,text);
+
+DROP FUNCTION comind.recall(text,text,halfvec,text,integer,timestamp with time zone,timestamp with time zone,boolean,boolean,text,text,text,text[],text,text,text[],jsonb,timestamp with time zone,timestamp with time zone,double precision,uuid[],boolean,text,text,text);
+
+DROP FUNCTION comind.register_tools(text,jsonb,text);
+
+DROP FUNCTION comind.reinforce(text,uuid[],double precision,timestamp with time zone,text);
+
+DROP FUNCTION comind.reject(text,uuid,text,text);
+
+DROP FUNCTION comind.remember(text,text,text,text,text,text,timestamp with time zone,text[],jsonb,double precision,double precision,text,text,text,text,text,text,text,timestamp with time zone,halfvec,text,text);
+
+DROP FUNCTION comind.remember_many(text,jsonb,text,jsonb,text,boolean,text);
+
+DROP FUNCTION comind.renew_turn(text,uuid,integer,double precision,text);
+
+DROP FUNCTION comind.reopen(text,uuid,text);
+
+DROP FUNCTION comind.resume_turn(text,uuid,double precision,jsonb,text);
+
+DROP FUNCTION comind.set_identity(text,text,jsonb,text,text);
+
+DROP FUNCTION comind.set_tier(text,uuid,text,text,text);
+
+DROP FUNCTION comind.settle(text,uuid,uuid[],boolean,text);
+
+DROP FUNCTION comind.standing(text,text,text,uuid,text,text);
+
+DROP FUNCTION comind.stats(text,timestamp with time zone,text,text);
+
+DROP FUNCTION comind.store_vectors(text,uuid[],text,jsonb,text);
+
+DROP FUNCTION comind.texts_to_embed(text,jsonb,text,boolean,text);
+
+DROP FUNCTION comind.texts_to_embed_for_update(text,uuid,jsonb,text,text);
+
+DROP FUNCTION comind.trace(text,uuid,text);
+
+DROP FUNCTION comind.traces(text,text,text,uuid,integer,text);
+
+DROP FUNCTION comind.undo_supersession(text,uuid,text);
+
+DROP FUNCTION comind.update(text,uuid,jsonb,text,jsonb,text);
+
+DROP FUNCTION comind.update_goal(text,uuid,jsonb,text);
+
+DROP FUNCTION comind.usage_of(text,uuid,timestamp with time zone,text);
+
+DROP FUNCTION comind.validate(text,jsonb,text);
+
+DROP FUNCTION comind.why(text,uuid,text,text,text);
 
 DROP FUNCTION comind_private.absorb(comind_private.memories,comind_private.memories);
 
@@ -90,6 +193,7 @@ DROP FUNCTION comind_private.any_forgotten(text,uuid[]);
 DROP FUNCTION comind_private.apply_change(text,comind_private.proposed_change);
 
 DROP FUNCTION comind_private.are_flagged(text,uuid,uuid);
+DROP FUNCTION comind_private.any_hidden(text,text,text,uuid[]);
 
 DROP FUNCTION comind_private.can_absorb(comind_private.memories,comind_private.memories);
 
@@ -102,6 +206,11 @@ DROP FUNCTION comind_private.citing(text,uuid);
 DROP FUNCTION comind_private.consolidation_patience();
 
 DROP FUNCTION comind_private.contexts_of(comind_private.lens_erasure);
+DROP FUNCTION comind_private.checked_memories(text,text,jsonb);
+
+DROP FUNCTION comind_private.confined_record(text,text,jsonb);
+
+DROP FUNCTION comind_private.context_of(text,text,uuid);
 
 DROP FUNCTION comind_private.copy_missing_details(comind_private.memories,comind_private.memories,text,jsonb);
 
@@ -120,6 +229,8 @@ DROP FUNCTION comind_private.delete_memories(text,uuid[]);
 DROP FUNCTION comind_private.delete_unneeded_stubs(text,uuid[]);
 
 DROP FUNCTION comind_private.end_of_subtree(text);
+
+DROP FUNCTION comind_private.enter_tenant(text,text);
 
 DROP FUNCTION comind_private.erase_batch(comind_private.erasure,comind_private.reached[],text,boolean,integer);
 
@@ -168,6 +279,11 @@ DROP FUNCTION comind_private.give_back(comind_private.edges);
 DROP FUNCTION comind_private.give_up_waiting(text,text);
 
 DROP FUNCTION comind_private.goals_among(text,uuid[]);
+DROP FUNCTION comind_private.given_context(text,text,text);
+
+DROP FUNCTION comind_private.has_blank_end(text);
+
+DROP FUNCTION comind_private.has_contexts_below(text,text);
 
 DROP FUNCTION comind_private.hold_goals(text,uuid[]);
 
@@ -194,6 +310,12 @@ DROP FUNCTION comind_private.cut_notices();
 DROP FUNCTION comind_private.is_corroborated(comind_private.memories);
 
 DROP FUNCTION comind_private.is_in_scope(comind_private.erasure,text,text);
+
+DROP FUNCTION comind_private.is_in_view(text,text,text,comind_private.memories);
+
+DROP FUNCTION comind_private.can_read(text,text);
+
+DROP FUNCTION comind_private.can_change(text,text);
 
 DROP FUNCTION comind_private.is_independent(comind_private.memories,comind_private.erasure,comind_private.fingerprint);
 
@@ -271,6 +393,8 @@ DROP FUNCTION comind_private.quoted(text);
 
 DROP FUNCTION comind_private.quoted_lines(text,jsonb);
 
+DROP FUNCTION comind_private.reach_problem(text,text,text);
+
 DROP FUNCTION comind_private.receipt_for(comind_private.erasure,comind_private.reached[],uuid[]);
 
 DROP FUNCTION comind_private.record_gains(text,uuid,jsonb);
@@ -294,6 +418,10 @@ DROP FUNCTION comind_private.repeats(text,comind_private.fingerprint);
 DROP FUNCTION comind_private.replace_texts(comind_private.turns,jsonb);
 
 DROP FUNCTION comind_private.replies_to(text,uuid);
+
+DROP FUNCTION comind_private.require_readable(text,text,text,uuid[]);
+
+DROP FUNCTION comind_private.require_writable(text,text,text,uuid[]);
 
 DROP FUNCTION comind_private.restatements(text,comind_private.reached[],uuid,comind_private.fingerprint);
 
@@ -357,6 +485,10 @@ DROP FUNCTION comind_private.turns_showing(comind_private.lens_erasure);
 
 DROP FUNCTION comind_private.unexcused(comind_private.fingerprint,comind_private.erasure,comind_private.turns);
 
+DROP FUNCTION comind_private.unless_hidden(text,text,text,uuid);
+
+DROP FUNCTION comind_private.is_hidden(text,text,text,uuid);
+
 DROP FUNCTION comind_private.unprompted_replies(comind_private.memories,uuid[],uuid[]);
 
 DROP FUNCTION comind_private.unsummarised_messages(text,text,text,comind_private.compactions,uuid,integer);
@@ -374,6 +506,8 @@ DROP FUNCTION comind_private.update_memory(text,uuid,jsonb,text,jsonb);
 DROP FUNCTION comind_private.uses_by_turn(comind_private.erasure,comind_private.turns,uuid,uuid[],comind_private.fingerprint);
 
 DROP FUNCTION comind_private.versions_of(text,uuid);
+
+DROP FUNCTION comind_private.walk(text,uuid,boolean,text,text,text);
 
 DROP FUNCTION comind_private.whole_prompt(text,jsonb,text[]);
 
@@ -1111,6 +1245,26 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind.contexts(tenant text, context text DEFAULT ''::text)
+ RETURNS SETOF text
+ LANGUAGE plpgsql
+ STABLE SECURITY DEFINER
+ SET search_path FROM CURRENT
+ SET jit TO 'off'
+ SET max_parallel_workers_per_gather TO '0'
+AS $function$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    v_context text := context_path(context);
+BEGIN
+    IF EXISTS (SELECT FROM memories m WHERE m.tenant = contexts.tenant AND m.context = v_context) THEN
+        RETURN NEXT v_context;
+    END IF;
+    RETURN QUERY SELECT unnest(descendants(tenant, v_context));
+    PERFORM leave_tenant(v_outer);
+END
+$function$;
+
 CREATE OR REPLACE FUNCTION comind.cool(tenant text, now timestamp with time zone DEFAULT NULL::timestamp with time zone, cold_after_days double precision DEFAULT 180, "limit" integer DEFAULT 200)
  RETURNS TABLE(examined integer, cooled integer)
  LANGUAGE plpgsql
@@ -1145,6 +1299,25 @@ BEGIN
         END IF;
     END LOOP;
     RETURN NEXT;
+    PERFORM leave_tenant(v_outer);
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind.daily_stats(tenant text, since timestamp with time zone DEFAULT NULL::timestamp with time zone, context text DEFAULT ''::text)
+ RETURNS SETOF comind.day_stats
+ LANGUAGE plpgsql
+ STABLE SECURITY DEFINER
+ SET search_path FROM CURRENT
+ SET plan_cache_mode TO 'force_custom_plan'
+ SET jit TO 'off'
+ SET max_parallel_workers_per_gather TO '0'
+AS $function$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    v_context text := context_path(context);
+BEGIN
+    PERFORM refuse(time_problem('since', since));
+    RETURN QUERY SELECT * FROM daily_efficiency(tenant, since, v_context) d ORDER BY d.day;
     PERFORM leave_tenant(v_outer);
 END
 $function$;
@@ -1247,6 +1420,22 @@ BEGIN
     FROM (SELECT u.memory_key FROM unembedded u WHERE u.tenant = embedding_backlog.tenant LIMIT "limit") waiting,
         LATERAL (SELECT * FROM memories m WHERE m.tenant = embedding_backlog.tenant AND m.key = waiting.memory_key OFFSET 0) m,
         embedding_work(m.id, label(m.speaker, m.title), m.content) w;
+    PERFORM leave_tenant(v_outer);
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind.embedding_model(tenant text, OUT model text, OUT dimensions integer)
+ RETURNS record
+ LANGUAGE plpgsql
+ STABLE SECURITY DEFINER
+ SET search_path FROM CURRENT
+ SET jit TO 'off'
+ SET max_parallel_workers_per_gather TO '0'
+AS $function$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+BEGIN
+    SELECT s.model, s.dimensions INTO model, dimensions FROM settings_of(tenant) s;
     PERFORM leave_tenant(v_outer);
 END
 $function$;
@@ -1666,6 +1855,22 @@ BEGIN
             'erased', cardinality(v.erased), 'derived', cardinality(v.derived), 'goals', v.goals, 'identities', v.identities));
     END IF;
     RETURN NEXT v;
+    PERFORM leave_tenant(v_outer);
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind.get(tenant text, id uuid)
+ RETURNS SETOF comind.memory
+ LANGUAGE plpgsql
+ STABLE SECURITY DEFINER ROWS 1
+ SET search_path FROM CURRENT
+ SET jit TO 'off'
+ SET max_parallel_workers_per_gather TO '0'
+AS $function$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+BEGIN
+    RETURN QUERY SELECT s.* FROM memory_by_id(tenant, id) m, shown(m) s;
     PERFORM leave_tenant(v_outer);
 END
 $function$;
@@ -2913,6 +3118,23 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind.texts_to_embed_for_update(tenant text, id uuid, changes jsonb, model text)
+ RETURNS SETOF comind.embedding_work
+ LANGUAGE plpgsql
+ STABLE SECURITY DEFINER
+ SET search_path FROM CURRENT
+ SET jit TO 'off'
+ SET max_parallel_workers_per_gather TO '0'
+AS $function$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+BEGIN
+    PERFORM refuse(changes_problem(changes)), refuse_other_model(settings_of(tenant), model, NULL);
+    RETURN QUERY SELECT * FROM work_for_write(memory_by_id(tenant, id), changes);
+    PERFORM leave_tenant(v_outer);
+END
+$function$;
+
 CREATE OR REPLACE FUNCTION comind.texts_to_reembed(tenant text, model text, dimensions integer, after uuid DEFAULT NULL::uuid, "limit" integer DEFAULT 64)
  RETURNS SETOF comind.embedding_work
  LANGUAGE plpgsql
@@ -3098,6 +3320,43 @@ BEGIN
         PERFORM add_cue(tenant, id, v_new.context, 'goal', v_new.text);
     END IF;
     RETURN NEXT shown(v_new);
+    PERFORM leave_tenant(v_outer);
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind.usage_of(tenant text, id uuid, now timestamp with time zone DEFAULT NULL::timestamp with time zone)
+ RETURNS SETOF comind.usage
+ LANGUAGE plpgsql
+ STABLE SECURITY DEFINER ROWS 1
+ SET search_path FROM CURRENT
+ SET jit TO 'off'
+ SET max_parallel_workers_per_gather TO '0'
+AS $function$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    v_key bigint := (memory_by_id(tenant, survivor_of(tenant, id))).key;
+BEGIN
+    RETURN QUERY SELECT * FROM usage_of(tenant, v_key, coalesce(now, statement_timestamp()));
+    PERFORM leave_tenant(v_outer);
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind.validate(tenant text, memories jsonb)
+ RETURNS TABLE(index integer, message text)
+ LANGUAGE plpgsql
+ STABLE SECURITY DEFINER
+ SET search_path FROM CURRENT
+ SET jit TO 'off'
+ SET max_parallel_workers_per_gather TO '0'
+AS $function$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+BEGIN
+    PERFORM checked_count(memories);
+    RETURN QUERY
+    SELECT m.place::integer - 1, problem
+    FROM jsonb_array_elements(memories) WITH ORDINALITY m (fields, place), memory_problem(m.fields) problem
+    WHERE problem IS NOT NULL;
     PERFORM leave_tenant(v_outer);
 END
 $function$;
@@ -3821,6 +4080,29 @@ BEGIN
         PERFORM refuse(range_problem('the number of memories in one call', jsonb_array_length(p_memories), 0, c_most_memories));
     END IF;
     RETURN jsonb_array_length(p_memories);
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.checked_memories(p_memories jsonb)
+ RETURNS jsonb[]
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+DECLARE
+    v_count integer := checked_count(p_memories);
+    -- A copy in memory: an argument that comes from a table would be decompressed for each element.
+    v_memories jsonb := p_memories || '[]';
+    v_checked jsonb[] := '{}';
+    v_problem text;
+BEGIN
+    FOR v_index IN 0..v_count - 1 LOOP
+        v_problem := memory_problem(v_memories -> v_index);
+        IF v_problem IS NOT NULL THEN
+            PERFORM refuse(CASE WHEN v_count > 1 THEN format('memory %s: ', v_index) ELSE '' END || v_problem);
+        END IF;
+        v_checked := v_checked || given(v_memories -> v_index);
+    END LOOP;
+    RETURN v_checked;
 END
 $function$;
 
@@ -7860,12 +8142,113 @@ DROP FUNCTION comind_private.is_stub(text);
 COMMENT ON FUNCTION comind.conclude(text,text,text,uuid[],text,text,timestamp with time zone,text,double precision,double precision,text[],jsonb,text,text,jsonb,jsonb,boolean,text,jsonb) IS 'Stores a typed conclusion, or adds sources to the one that says the same. It lives in its deepest source''s context unless given a deeper one. `evidence` is `{source: {quote, weight, rationale}}`, and `goals` is `{goal: {strength, rationale}}`.';
 
 COMMENT ON FUNCTION comind.consolidate(text,integer) IS 'Takes the oldest new memories: merges repeated conclusions, flags contradictions, promotes what is corroborated, and queues observations to be summarised and distilled.';
+COMMENT ON FUNCTION comind.add_goal(text,text,text,double precision,uuid,text,text) IS 'Adds a goal, which steers recall in its context and those below.';
+
+COMMENT ON FUNCTION comind.approvals(text,integer) IS 'The tool calls that wait for the owner, oldest first.';
+
+COMMENT ON FUNCTION comind.approve(text,uuid) IS 'Approves one waiting call, once and with exactly its arguments.';
+
+COMMENT ON FUNCTION comind.begin_call(text,uuid,integer,jsonb,uuid[],jsonb) IS 'Writes the receipt of a tool call with the gate''s status, and returns it with the final one: the tool may run only if that is `running`. It uses up an approval of the same arguments, and never lets a finished write run again. NULL if the turn has lost its lease, or a memory that it showed has been erased.';
+
+COMMENT ON FUNCTION comind.begin_turn(text,jsonb,text,double precision,jsonb,uuid,text,jsonb,text,jsonb) IS 'Takes the lease on a thread or a branch, and stores the input, a memory''s fields, and the `terms` that bind the turn. With the idempotency key of a turn that has receipts, it resumes that.';
+
+COMMENT ON FUNCTION comind.branch(text,text,text,uuid,text[],jsonb,integer,integer,double precision) IS 'Opens a side run with a budget of its own, for 24 hours. Its id is the scratch scope of its memories. A branch of a turn has at most that turn''s tools, and all of its policies.';
+
+COMMENT ON FUNCTION comind.branches(text,uuid,integer) IS 'The newest branches, or the one with that id.';
+
+COMMENT ON FUNCTION comind.close(text,uuid) IS 'Closes a task or a question. The id of a merged one stands for its survivor.';
+
+COMMENT ON FUNCTION comind.conclude(text,text,text,uuid[],text,text,timestamp with time zone,text,double precision,double precision,text[],jsonb,text,text,jsonb,jsonb,boolean,text,jsonb) IS 'Stores a typed conclusion, or adds sources to the one that says the same. It lives in its deepest source''s context unless given a deeper one. `evidence` is `{source: {quote, weight, rationale}}`, and `goals` is `{goal: {strength, rationale}}`.';
+
+COMMENT ON FUNCTION comind.contexts(text,text) IS 'Of a context and those below it, the ones that hold memories, in the order of their paths.';
+
+COMMENT ON FUNCTION comind.daily_stats(text,timestamp with time zone,text) IS 'The figures that `stats` gives for turns, for each day that had one, oldest first.';
+
+COMMENT ON FUNCTION comind.embedding_backlog(text,text,integer) IS 'Memories, goals and identity texts that have no vectors yet, for `store_vectors`.';
+
+COMMENT ON FUNCTION comind.embedding_model(text) IS 'The model that the tenant''s vectors come from. Null before its first vectors.';
+
+COMMENT ON FUNCTION comind.end_call(text,uuid,jsonb,uuid[]) IS 'Completes a receipt. A failure resets the operation''s successes, and three faults of the tool in a row rest it for 30 seconds.';
+
+COMMENT ON FUNCTION comind.find(text,text,text,text,text,text) IS 'The memory that was stored under your own id in that very place, or no row.';
+
+COMMENT ON FUNCTION comind.finish_turn(text,uuid,integer,jsonb,text,jsonb) IS 'Stores all of a turn''s results and its trace, frees the thread, and returns the trace. With the status `paused` it stores only the trace. It stores no result if the turn has lost its lease, or showed a memory that has been erased since.';
 
 COMMENT ON FUNCTION comind.expire(text,timestamp with time zone,integer) IS 'Closes the branches whose time is up, and removes up to `limit` expired memories. It does nothing while the tenant has an open writer.';
 
 COMMENT ON FUNCTION comind.forget(text,uuid[],text,text,boolean,boolean) IS 'Erases memories, a thread of a context, a context with its descendants, or everything, and all that was derived from them. It waits for the tenant''s writers, and they for it.';
 
 COMMENT ON FUNCTION comind.update(text,uuid,jsonb,text,jsonb) IS 'Changes the given fields of a memory, and keeps the old version. A null clears title, speaker, role, source_type or source_uri.';
+
+COMMENT ON FUNCTION comind.get(text,uuid) IS 'One memory, or an error if the tenant has none with that id.';
+
+COMMENT ON FUNCTION comind.goals(text,text,text) IS 'The goals of a context and its ancestors, heaviest first.';
+
+COMMENT ON FUNCTION comind.history(text,uuid) IS 'Every version of a memory, oldest first.';
+
+COMMENT ON FUNCTION comind.identity(text,text) IS 'A context''s identity with what it inherits: lists add up from the root, and the nearest intent and description hold. The version is its own, or 0.';
+
+COMMENT ON FUNCTION comind.identity_history(text,text) IS 'Every version of a context''s own identity, oldest first.';
+
+COMMENT ON FUNCTION comind.impact(text,uuid,text,text) IS 'All that rests on a memory. With a context, only what that context sees.';
+
+COMMENT ON FUNCTION comind.key_history(text,text,text) IS 'Every conclusion that has had this key in the context, in the order in which they held.';
+
+COMMENT ON FUNCTION comind.link(text,uuid,text,uuid,double precision,text,text,text) IS 'Adds an edge, or changes its details: derived_from, supports, contradicts, supersedes or related. Cycles are refused.';
+
+COMMENT ON FUNCTION comind.link_goal(text,uuid,uuid,double precision,text) IS 'Says that a memory serves a goal, whatever its words. A new link''s strength is 1 unless given.';
+
+COMMENT ON FUNCTION comind.list_memories(text,text,boolean,text,text,text[],text,text,text[],jsonb,text,timestamp with time zone,timestamp with time zone,timestamp with time zone,integer,timestamp with time zone,uuid,boolean) IS 'The memories that live in a context, oldest first unless `newest_first`. For the next page, pass the last row''s `at` and `id`.';
+
+COMMENT ON FUNCTION comind.recall(text,text,halfvec,text,integer,timestamp with time zone,timestamp with time zone,boolean,boolean,text,text,text,text[],text,text,text[],jsonb,timestamp with time zone,timestamp with time zone,double precision,uuid[],boolean,text,text) IS 'The memories of a context and its ancestors that best answer a query, best first. With no `embedding` it goes by words alone. Changes nothing.';
+
+COMMENT ON FUNCTION comind.register_tools(text,jsonb) IS 'Stores the definitions that are new, each `{name, effect, description, parameters}`, and returns every tool''s version.';
+
+COMMENT ON FUNCTION comind.reinforce(text,uuid[],double precision,timestamp with time zone) IS 'Records one use of each memory, and at a strength of 0.5 or more warms those that were cold. Returns how many there were: one that has been erased since it was recalled is no error.';
+
+COMMENT ON FUNCTION comind.reject(text,uuid,text) IS 'Rejects a waiting call, or withdraws an approval that has not been used.';
+
+COMMENT ON FUNCTION comind.remember(text,text,text,text,text,text,timestamp with time zone,text[],jsonb,double precision,double precision,text,text,text,text,text,text,text,timestamp with time zone,halfvec,text) IS 'Stores one memory. The same `source_id` in the same context, thread and `source_scope` is the same memory. `embedding`, with its `model`, serves content of one passage (750 bytes); without it the memory is found by words and embedded later. `utc_offset` comes from the session''s time zone: `remember_many` keeps the one that is written.';
+
+COMMENT ON FUNCTION comind.remember_many(text,jsonb,text,jsonb,text,boolean) IS 'Stores an array of memories, each an object with the fields of `remember`, all or none. With `skip_erased`, one whose source_id has been forgotten stays gone. `language` counts only for a tenant''s first write.';
+
+COMMENT ON FUNCTION comind.renew_turn(text,uuid,integer,double precision) IS 'Extends a running turn''s lease.';
+
+COMMENT ON FUNCTION comind.reopen(text,uuid) IS 'Opens a closed task or question again.';
+
+COMMENT ON FUNCTION comind.resume_turn(text,uuid,double precision,jsonb) IS 'Takes the lease again for a turn that was paused or cut off.';
+
+COMMENT ON FUNCTION comind.set_identity(text,text,jsonb,text) IS 'Replaces the given fields (those of `comind.identity`) of a context''s own identity, as a new version. An empty text or list clears a field.';
+
+COMMENT ON FUNCTION comind.set_tier(text,uuid,text,text) IS 'Moves a memory to another tier, where that move is legal. The id of a merged conclusion stands for its survivor.';
+
+COMMENT ON FUNCTION comind.settle(text,uuid,uuid[],boolean) IS 'Ends a branch, once. The conclusions of its completed turns, and those that the owner names as `verified`, merge with their evidence unless they conflict with the parent''s changes. The rest expires. `discard` merges nothing, and is refused together with `verified`.';
+
+COMMENT ON FUNCTION comind.standing(text,text,text,uuid,text) IS 'What a prompt holds whatever the request: the lens, the anchor, hot memories, and the thread''s last summary and newest messages. Also its oldest messages that no summary covers, and its latest successful tool calls.';
+
+COMMENT ON FUNCTION comind.stats(text,timestamp with time zone,text) IS 'The headline figures of a context and those below it: of the turns from `since` on, and of the memories as they are now.';
+
+COMMENT ON FUNCTION comind.store_vectors(text,uuid[],text,jsonb) IS 'Stores vectors for what is stored already, from the tenant''s model or the one that it is moving to.';
+
+COMMENT ON FUNCTION comind.texts_to_embed(text,jsonb,text,boolean) IS 'What to embed before `remember_many` or `conclude`. Leaves out memories that are stored and embedded already.';
+
+COMMENT ON FUNCTION comind.texts_to_embed_for_update(text,uuid,jsonb,text) IS 'What to embed before `update`, if anything.';
+
+COMMENT ON FUNCTION comind.trace(text,uuid) IS 'The whole record of a turn, or with no id of the latest.';
+
+COMMENT ON FUNCTION comind.traces(text,text,text,uuid,integer) IS 'The records of turns, newest first. For the next page, pass the last one''s id as `before`.';
+
+COMMENT ON FUNCTION comind.undo_supersession(text,uuid) IS 'Puts back in force what this conclusion superseded, and returns that. If the two share a key, this one is retracted.';
+
+COMMENT ON FUNCTION comind.update(text,uuid,jsonb,text,jsonb) IS 'Changes the given fields of a memory, and keeps the old version. A null clears title, speaker, role, source_type or source_uri.';
+
+COMMENT ON FUNCTION comind.update_goal(text,uuid,jsonb) IS 'Changes a goal''s text, weight, status or parent. `{"parent": null}` takes it from its parent.';
+
+COMMENT ON FUNCTION comind.usage_of(text,uuid,timestamp with time zone) IS 'A memory''s use scores, faded to `now`.';
+
+COMMENT ON FUNCTION comind.validate(text,jsonb) IS 'The problem of each memory that `remember_many` would refuse, by its index from 0. Writes nothing.';
+
+COMMENT ON FUNCTION comind.why(text,uuid,text,text) IS 'All that a memory rests on, down to the observations. With a context, only what that context sees.';
 
 COMMENT ON TYPE comind.receipt IS 'What an erasure took: the memories in its scope, those derived from them, which of these wait to be derived again, and the traces that lost their text. `id` is the subject of its audit event.';
 

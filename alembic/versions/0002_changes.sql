@@ -12,12 +12,119 @@ DROP FUNCTION comind.forget(text,uuid[],text,text,boolean,boolean);
 DROP FUNCTION comind_private.absorb(comind_private.memories,comind_private.memories);
 
 DROP FUNCTION comind_private.akin(comind_private.memories,comind_private.weights);
+DROP FUNCTION comind.add_goal(text,text,text,double precision,uuid,text,text);
+
+DROP FUNCTION comind.approvals(text,integer);
+
+DROP FUNCTION comind.approve(text,uuid);
+
+DROP FUNCTION comind.begin_call(text,uuid,integer,jsonb,uuid[],jsonb);
+
+DROP FUNCTION comind.begin_turn(text,jsonb,text,double precision,jsonb,uuid,text,jsonb,text,jsonb);
+
+DROP FUNCTION comind.branch(text,text,text,uuid,text[],jsonb,integer,integer,double precision);
+
+DROP FUNCTION comind.branches(text,uuid,integer);
+
+DROP FUNCTION comind.close(text,uuid);
+
+DROP FUNCTION comind.conclude(text,text,text,uuid[],text,text,timestamp with time zone,text,double precision,double precision,text[],jsonb,text,text,jsonb,jsonb,boolean,text,jsonb);
+
+DROP FUNCTION comind.contexts(text,text);
+
+DROP FUNCTION comind.daily_stats(text,timestamp with time zone,text);
+
+DROP FUNCTION comind.embedding_backlog(text,text,integer);
+
+DROP FUNCTION comind.embedding_model(text);
+
+DROP FUNCTION comind.end_call(text,uuid,jsonb,uuid[]);
+
+DROP FUNCTION comind.find(text,text,text,text,text,text);
+
+DROP FUNCTION comind.finish_turn(text,uuid,integer,jsonb,text,jsonb);
+
+DROP FUNCTION comind.forget(text,uuid[],text,text,boolean,boolean);
+
+DROP FUNCTION comind.get(text,uuid);
+
+DROP FUNCTION comind.goals(text,text,text);
+
+DROP FUNCTION comind.history(text,uuid);
+
+DROP FUNCTION comind.identity(text,text);
+
+DROP FUNCTION comind.identity_history(text,text);
+
+DROP FUNCTION comind.impact(text,uuid,text,text);
+
+DROP FUNCTION comind.key_history(text,text,text);
+
+DROP FUNCTION comind.link(text,uuid,text,uuid,double precision,text,text,text);
+
+DROP FUNCTION comind.link_goal(text,uuid,uuid,double precision,text);
+
+DROP FUNCTION comind.list_memories(text,text,boolean,text,text,text[],text,text,text[],jsonb,text,timestamp with time zone,timestamp with time zone,timestamp with time zone,integer,timestamp with time zone,uuid,boolean);
+
+DROP FUNCTION comind.recall(text,text,halfvec,text,integer,timestamp with time zone,timestamp with time zone,boolean,boolean,text,text,text,text[],text,text,text[],jsonb,timestamp with time zone,timestamp with time zone,double precision,uuid[],boolean,text,text);
+
+DROP FUNCTION comind.register_tools(text,jsonb);
+
+DROP FUNCTION comind.reinforce(text,uuid[],double precision,timestamp with time zone);
+
+DROP FUNCTION comind.reject(text,uuid,text);
+
+DROP FUNCTION comind.remember(text,text,text,text,text,text,timestamp with time zone,text[],jsonb,double precision,double precision,text,text,text,text,text,text,text,timestamp with time zone,halfvec,text);
+
+DROP FUNCTION comind.remember_many(text,jsonb,text,jsonb,text,boolean);
+
+DROP FUNCTION comind.renew_turn(text,uuid,integer,double precision);
+
+DROP FUNCTION comind.reopen(text,uuid);
+
+DROP FUNCTION comind.resume_turn(text,uuid,double precision,jsonb);
+
+DROP FUNCTION comind.set_identity(text,text,jsonb,text);
+
+DROP FUNCTION comind.set_tier(text,uuid,text,text);
+
+DROP FUNCTION comind.settle(text,uuid,uuid[],boolean);
+
+DROP FUNCTION comind.standing(text,text,text,uuid,text);
+
+DROP FUNCTION comind.stats(text,timestamp with time zone,text);
+
+DROP FUNCTION comind.store_vectors(text,uuid[],text,jsonb);
+
+DROP FUNCTION comind.texts_to_embed(text,jsonb,text,boolean);
+
+DROP FUNCTION comind.texts_to_embed_for_update(text,uuid,jsonb,text);
+
+DROP FUNCTION comind.trace(text,uuid);
+
+DROP FUNCTION comind.traces(text,text,text,uuid,integer);
+
+DROP FUNCTION comind.undo_supersession(text,uuid);
+
+DROP FUNCTION comind.update(text,uuid,jsonb,text,jsonb);
+
+DROP FUNCTION comind.update_goal(text,uuid,jsonb);
+
+DROP FUNCTION comind.usage_of(text,uuid,timestamp with time zone);
+
+DROP FUNCTION comind.validate(text,jsonb);
+
+DROP FUNCTION comind.why(text,uuid,text,text);
 
 DROP FUNCTION comind_private.analysed(comind_private.memories,regconfig);
+
+DROP FUNCTION comind_private.checked_memories(jsonb);
 
 DROP FUNCTION comind_private.context_lock(text,text);
 
 DROP FUNCTION comind_private.each_analysed(comind_private.memories[],regconfig);
+
+DROP FUNCTION comind_private.enter_tenant(text);
 
 DROP FUNCTION comind_private.erasure_targets(text,uuid[],text,text);
 
@@ -49,6 +156,7 @@ CREATE TYPE comind_private.comparable AS (
     outline text,
     gist text[]
 );
+DROP FUNCTION comind_private.walk(text,uuid,boolean,text,text);
 
 CREATE TYPE comind_private.erasure AS (
     tenant text,
@@ -108,6 +216,7 @@ ALTER TYPE comind.receipt ADD ATTRIBUTE is_complete boolean;
 ALTER TYPE comind.receipt ADD ATTRIBUTE stubs uuid[];
 
 CREATE OR REPLACE FUNCTION comind.add_goal(tenant text, text text, context text DEFAULT ''::text, weight double precision DEFAULT 0.8, parent uuid DEFAULT NULL::uuid, status text DEFAULT 'active'::text, language text DEFAULT NULL::text)
+CREATE OR REPLACE FUNCTION comind.add_goal(tenant text, text text, context text DEFAULT ''::text, weight double precision DEFAULT 0.8, parent uuid DEFAULT NULL::uuid, status text DEFAULT 'active'::text, language text DEFAULT NULL::text, within text DEFAULT NULL::text)
  RETURNS SETOF comind.goal
  LANGUAGE plpgsql
  SECURITY DEFINER ROWS 1
@@ -119,13 +228,14 @@ CREATE OR REPLACE FUNCTION comind.add_goal(tenant text, text text, context text 
  SET extra_float_digits TO '1'
 AS $function$
 DECLARE
-    v_outer text := enter_tenant(tenant);
+    v_outer text := enter_tenant(tenant, within);
     v_now timestamptz := clock_timestamp();
     v goals;
 BEGIN
+    PERFORM require_readable(tenant, within, 'goal', parent);
     v.tenant := tenant;
     v.id := ordered_id(v_now);
-    v.context := context_path(context);
+    v.context := given_context(tenant, within, context);
     v.text := text;
     v.weight := weight;
     v.status := status;
@@ -242,6 +352,7 @@ END
 $function$;
 
 CREATE OR REPLACE FUNCTION comind.approvals(tenant text, "limit" integer DEFAULT 100)
+CREATE OR REPLACE FUNCTION comind.approvals(tenant text, "limit" integer DEFAULT 100, within text DEFAULT NULL::text)
  RETURNS SETOF jsonb
  LANGUAGE plpgsql
  STABLE SECURITY DEFINER
@@ -253,19 +364,25 @@ CREATE OR REPLACE FUNCTION comind.approvals(tenant text, "limit" integer DEFAULT
  SET extra_float_digits TO '1'
 AS $function$
 DECLARE
-    v_outer text := enter_tenant(tenant);
+    v_outer text := enter_tenant(tenant, within);
 BEGIN
     PERFORM refuse(range_problem('limit', "limit", 1, 1000));
     RETURN QUERY
     SELECT receipt_of(ROW(c.*)) FROM tool_calls c
     WHERE c.tenant = approvals.tenant
         AND c.status = 'awaiting'
+        AND (within IS NULL OR EXISTS (
+            SELECT FROM turns t
+            WHERE t.tenant = approvals.tenant
+                AND t.tenant = c.tenant
+                AND t.id = c.turn_id
+                AND can_change(within, t.context)))
     ORDER BY c.at LIMIT "limit";
     PERFORM leave_tenant(v_outer);
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind.approve(tenant text, id uuid)
+CREATE OR REPLACE FUNCTION comind.approve(tenant text, id uuid, within text DEFAULT NULL::text)
  RETURNS jsonb
  LANGUAGE plpgsql
  SECURITY DEFINER
@@ -277,9 +394,11 @@ CREATE OR REPLACE FUNCTION comind.approve(tenant text, id uuid)
  SET extra_float_digits TO '1'
 AS $function$
 DECLARE
-    v_outer text := enter_tenant(tenant);
-    v_receipt jsonb := decide_call(tenant, id, p_is_approved => true, p_reason => NULL);
+    v_outer text := enter_tenant(tenant, within);
+    v_receipt jsonb;
 BEGIN
+    PERFORM require_writable(tenant, within, 'tool call', id);
+    v_receipt := decide_call(tenant, id, p_is_approved => true, p_reason => NULL);
     PERFORM leave_tenant(v_outer);
     RETURN v_receipt;
 END
@@ -421,7 +540,7 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind.begin_call(tenant text, turn_id uuid, run integer, call jsonb, shown uuid[] DEFAULT '{}'::uuid[], spent jsonb DEFAULT NULL::jsonb)
+CREATE OR REPLACE FUNCTION comind.begin_call(tenant text, turn_id uuid, run integer, call jsonb, shown uuid[] DEFAULT '{}'::uuid[], spent jsonb DEFAULT NULL::jsonb, within text DEFAULT NULL::text)
  RETURNS jsonb
  LANGUAGE plpgsql
  SECURITY DEFINER
@@ -434,13 +553,16 @@ CREATE OR REPLACE FUNCTION comind.begin_call(tenant text, turn_id uuid, run inte
  SET extra_float_digits TO '1'
 AS $function$
 DECLARE
-    v_outer text := enter_tenant(tenant);
-    v_turn turns := locked_turn(tenant, turn_id);
+    v_outer text := enter_tenant(tenant, within);
+    v_turn turns := locked_turn(tenant, unless_hidden(tenant, within, 'turn', turn_id));
     v tool_calls := jsonb_populate_record(NULL::tool_calls, call);
     v_earlier tool_calls;
 BEGIN
     PERFORM refuse(choice_problem('status', v.status, '{running,awaiting,denied,invalid}'));
-    IF (v_turn.status = 'running' AND v_turn.run = run) IS NOT TRUE OR NOT hold_shown(v_turn, shown) THEN
+    IF (v_turn.status = 'running' AND v_turn.run = run) IS NOT TRUE
+        OR any_hidden(tenant, within, 'memory', shown)
+        OR NOT hold_shown(v_turn, shown)
+    THEN
         PERFORM leave_tenant(v_outer);
         RETURN NULL;
     END IF;
@@ -556,7 +678,7 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind.begin_turn(tenant text, input jsonb, idempotency_key text DEFAULT NULL::text, lease_seconds double precision DEFAULT 30, terms jsonb DEFAULT NULL::jsonb, branch_id uuid DEFAULT NULL::uuid, model text DEFAULT NULL::text, vectors jsonb DEFAULT NULL::jsonb, language text DEFAULT NULL::text, models jsonb DEFAULT NULL::jsonb)
+CREATE OR REPLACE FUNCTION comind.begin_turn(tenant text, input jsonb, idempotency_key text DEFAULT NULL::text, lease_seconds double precision DEFAULT 30, terms jsonb DEFAULT NULL::jsonb, branch_id uuid DEFAULT NULL::uuid, model text DEFAULT NULL::text, vectors jsonb DEFAULT NULL::jsonb, language text DEFAULT NULL::text, models jsonb DEFAULT NULL::jsonb, within text DEFAULT NULL::text)
  RETURNS SETOF comind.begun
  LANGUAGE plpgsql
  SECURITY DEFINER ROWS 1
@@ -569,23 +691,31 @@ CREATE OR REPLACE FUNCTION comind.begin_turn(tenant text, input jsonb, idempoten
  SET extra_float_digits TO '1'
 AS $function$
 DECLARE
-    v_outer text := enter_tenant(tenant);
+    v_outer text := enter_tenant(tenant, within);
     v turns;
     v_rival uuid;
     v_earlier turns;
     v_input memories;
     v_begun comind.begun;
 BEGIN
+    PERFORM require_readable(tenant, within, 'branch', branch_id);
     PERFORM refuse(coalesce(
         memory_problem(input),
         range_problem('lease_seconds', lease_seconds, 0, 86400),
         CASE WHEN idempotency_key IS NOT NULL THEN text_problem('idempotency_key', idempotency_key, 512) END));
     PERFORM lock_tenant(tenant);
     v.tenant := tenant;
-    v.context := context_path(input ->> 'context');
+    v.context := given_context(tenant, within, input ->> 'context');
+    input := input || jsonb_build_object('context', v.context);
     v.thread := input ->> 'thread';
     v.branch_id := branch_id;
-    v.idempotency := CASE WHEN idempotency_key IS NOT NULL THEN digest(idempotency_key) END;
+    IF idempotency_key IS NOT NULL THEN
+        -- A confined caller's keys are its context's own, so that it can neither take a sibling's nor learn of it.
+        v.idempotency := CASE
+            WHEN within IS NULL THEN digest(idempotency_key)
+            ELSE digest(idempotency_key, v.context)
+        END;
+    END IF;
     v_rival := running_rival(v);
 
     SELECT * INTO v_earlier FROM turns t
@@ -651,7 +781,7 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind.branch(tenant text, context text DEFAULT NULL::text, thread text DEFAULT NULL::text, turn_id uuid DEFAULT NULL::uuid, tools text[] DEFAULT NULL::text[], policies jsonb DEFAULT '[]'::jsonb, steps integer DEFAULT 5, tokens integer DEFAULT 100000, seconds double precision DEFAULT 300)
+CREATE OR REPLACE FUNCTION comind.branch(tenant text, context text DEFAULT NULL::text, thread text DEFAULT NULL::text, turn_id uuid DEFAULT NULL::uuid, tools text[] DEFAULT NULL::text[], policies jsonb DEFAULT '[]'::jsonb, steps integer DEFAULT 5, tokens integer DEFAULT 100000, seconds double precision DEFAULT 300, within text DEFAULT NULL::text)
  RETURNS jsonb
  LANGUAGE plpgsql
  SECURITY DEFINER
@@ -663,19 +793,20 @@ CREATE OR REPLACE FUNCTION comind.branch(tenant text, context text DEFAULT NULL:
  SET extra_float_digits TO '1'
 AS $function$
 DECLARE
-    v_outer text := enter_tenant(tenant);
+    v_outer text := enter_tenant(tenant, within);
     v_turn turns;
     v_terms jsonb;
     v_inherited text[];
     v branches;
 BEGIN
+    PERFORM require_writable(tenant, within, 'turn', turn_id);
     PERFORM refuse(coalesce(
         range_problem('steps', steps, 0, 1000),
         range_problem('tokens', tokens, 1, 2147483647),
         range_problem('seconds', seconds, 0, 86400),
         CASE WHEN thread IS NOT NULL THEN text_problem('thread', thread, 512) END));
     PERFORM lock_tenant(tenant);
-    v.context := context_path(context);
+    v.context := given_context(tenant, within, context);
     v.thread := thread;
     v.tools := coalesce(tools, '{}');
     v.policies := policies;
@@ -714,7 +845,7 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind.branches(tenant text, id uuid DEFAULT NULL::uuid, "limit" integer DEFAULT 100)
+CREATE OR REPLACE FUNCTION comind.branches(tenant text, id uuid DEFAULT NULL::uuid, "limit" integer DEFAULT 100, within text DEFAULT NULL::text)
  RETURNS SETOF jsonb
  LANGUAGE plpgsql
  STABLE SECURITY DEFINER
@@ -727,13 +858,15 @@ CREATE OR REPLACE FUNCTION comind.branches(tenant text, id uuid DEFAULT NULL::uu
  SET extra_float_digits TO '1'
 AS $function$
 DECLARE
-    v_outer text := enter_tenant(tenant);
+    v_outer text := enter_tenant(tenant, within);
 BEGIN
+    PERFORM require_readable(tenant, within, 'branch', id);
     PERFORM refuse(range_problem('limit', "limit", 1, 1000));
     RETURN QUERY
     SELECT branch_of(ROW(b.*))
     FROM comind_private.branches b
     WHERE b.tenant = branches.tenant
+        AND can_change(within, b.context)
         AND (branches.id IS NULL OR b.id = branches.id)
     ORDER BY b.id DESC LIMIT "limit";
     IF NOT FOUND AND id IS NOT NULL THEN
@@ -1023,7 +1156,7 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind.close(tenant text, id uuid)
+CREATE OR REPLACE FUNCTION comind.close(tenant text, id uuid, within text DEFAULT NULL::text)
  RETURNS SETOF comind.memory
  LANGUAGE plpgsql
  SECURITY DEFINER ROWS 1
@@ -1035,15 +1168,18 @@ CREATE OR REPLACE FUNCTION comind.close(tenant text, id uuid)
  SET extra_float_digits TO '1'
 AS $function$
 DECLARE
-    v_outer text := enter_tenant(tenant);
-    v_id uuid := set_closed(tenant, id, p_is_closed => true);
+    v_outer text := enter_tenant(tenant, within);
+    v_id uuid;
 BEGIN
+    PERFORM require_writable(tenant, within, 'memory', id);
+    v_id := set_closed(tenant, id, p_is_closed => true);
     RETURN QUERY SELECT * FROM comind.get(tenant, v_id);
     PERFORM leave_tenant(v_outer);
 END
 $function$;
 
 CREATE OR REPLACE FUNCTION comind.conclude(tenant text, type text, content text, sources uuid[], context text DEFAULT NULL::text, key text DEFAULT NULL::text, at timestamp with time zone DEFAULT NULL::timestamp with time zone, title text DEFAULT NULL::text, confidence double precision DEFAULT NULL::double precision, importance double precision DEFAULT NULL::double precision, tags text[] DEFAULT NULL::text[], metadata jsonb DEFAULT NULL::jsonb, attribution text DEFAULT NULL::text, scratch text DEFAULT NULL::text, evidence jsonb DEFAULT '{}'::jsonb, goals jsonb DEFAULT '{}'::jsonb, skip_erased boolean DEFAULT false, model text DEFAULT NULL::text, vectors jsonb DEFAULT NULL::jsonb, expires_at timestamp with time zone DEFAULT NULL::timestamp with time zone)
+CREATE OR REPLACE FUNCTION comind.conclude(tenant text, type text, content text, sources uuid[], context text DEFAULT NULL::text, key text DEFAULT NULL::text, at timestamp with time zone DEFAULT NULL::timestamp with time zone, title text DEFAULT NULL::text, confidence double precision DEFAULT NULL::double precision, importance double precision DEFAULT NULL::double precision, tags text[] DEFAULT NULL::text[], metadata jsonb DEFAULT NULL::jsonb, attribution text DEFAULT NULL::text, scratch text DEFAULT NULL::text, evidence jsonb DEFAULT '{}'::jsonb, goals jsonb DEFAULT '{}'::jsonb, skip_erased boolean DEFAULT false, model text DEFAULT NULL::text, vectors jsonb DEFAULT NULL::jsonb, within text DEFAULT NULL::text)
  RETURNS SETOF comind.remembered
  LANGUAGE plpgsql
  SECURITY DEFINER ROWS 1
@@ -1056,7 +1192,7 @@ CREATE OR REPLACE FUNCTION comind.conclude(tenant text, type text, content text,
  SET extra_float_digits TO '1'
 AS $function$
 DECLARE
-    v_outer text := enter_tenant(tenant);
+    v_outer text := enter_tenant(tenant, within);
     v_fields jsonb := given(jsonb_build_object(
         'content', content, 'context', context, 'at', at, 'title', title, 'confidence', confidence,
         'importance', importance, 'tags', tags, 'metadata', metadata, 'attribution', attribution, 'scratch', scratch,
@@ -1079,8 +1215,17 @@ BEGIN
         CASE WHEN jsonb_typeof(evidence) <> 'object' OR evidence - sources::text[] <> '{}'
             THEN 'evidence must be an object whose keys are among the sources' END
     )), lock_tenant(tenant);
+    IF within IS NOT NULL THEN
+        PERFORM require_readable(tenant, within, 'memory', VARIADIC sources);
+        PERFORM require_readable(tenant, within, 'goal', VARIADIC ARRAY(SELECT jsonb_object_keys(goals)::uuid));
+    END IF;
     PERFORM hold_memories(tenant, sources);
     v_sources := ARRAY(SELECT memory_by_id(tenant, source) FROM unnest(sources) source);
+    IF context IS NULL THEN
+        -- Of two contexts on one line, the deeper sorts last.
+        context := greatest(within, (SELECT max(s.context) FROM unnest(v_sources) s));
+    END IF;
+    v_fields := v_fields || jsonb_build_object('context', given_context(tenant, within, context));
     v_new := new_conclusion(tenant, type, v_fields, key, v_sources);
     PERFORM lock_context(tenant, v_new.context);
 
@@ -1228,6 +1373,7 @@ END
 $function$;
 
 CREATE OR REPLACE FUNCTION comind.contexts(tenant text, context text DEFAULT ''::text)
+CREATE OR REPLACE FUNCTION comind.contexts(tenant text, context text DEFAULT ''::text, within text DEFAULT NULL::text)
  RETURNS SETOF text
  LANGUAGE plpgsql
  STABLE SECURITY DEFINER
@@ -1239,8 +1385,8 @@ CREATE OR REPLACE FUNCTION comind.contexts(tenant text, context text DEFAULT '':
  SET extra_float_digits TO '1'
 AS $function$
 DECLARE
-    v_outer text := enter_tenant(tenant);
-    v_context text := context_path(context);
+    v_outer text := enter_tenant(tenant, within);
+    v_context text := given_context(tenant, within, context);
 BEGIN
     IF EXISTS (SELECT FROM memories m WHERE m.tenant = contexts.tenant AND m.context = v_context) THEN
         RETURN NEXT v_context;
@@ -1302,7 +1448,7 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind.daily_stats(tenant text, since timestamp with time zone DEFAULT NULL::timestamp with time zone, context text DEFAULT ''::text)
+CREATE OR REPLACE FUNCTION comind.daily_stats(tenant text, since timestamp with time zone DEFAULT NULL::timestamp with time zone, context text DEFAULT ''::text, within text DEFAULT NULL::text)
  RETURNS SETOF comind.day_stats
  LANGUAGE plpgsql
  STABLE SECURITY DEFINER
@@ -1315,8 +1461,8 @@ CREATE OR REPLACE FUNCTION comind.daily_stats(tenant text, since timestamp with 
  SET extra_float_digits TO '1'
 AS $function$
 DECLARE
-    v_outer text := enter_tenant(tenant);
-    v_context text := context_path(context);
+    v_outer text := enter_tenant(tenant, within);
+    v_context text := given_context(tenant, within, context);
 BEGIN
     PERFORM refuse(time_problem('since', since));
     RETURN QUERY SELECT * FROM daily_efficiency(tenant, since, v_context) d ORDER BY d.day;
@@ -1431,7 +1577,7 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind.embedding_backlog(tenant text, model text, "limit" integer DEFAULT 64)
+CREATE OR REPLACE FUNCTION comind.embedding_backlog(tenant text, model text, "limit" integer DEFAULT 64, within text DEFAULT NULL::text)
  RETURNS SETOF comind.embedding_work
  LANGUAGE plpgsql
  STABLE SECURITY DEFINER
@@ -1443,7 +1589,7 @@ CREATE OR REPLACE FUNCTION comind.embedding_backlog(tenant text, model text, "li
  SET extra_float_digits TO '1'
 AS $function$
 DECLARE
-    v_outer text := enter_tenant(tenant);
+    v_outer text := enter_tenant(tenant, within);
 BEGIN
     PERFORM refuse_other_model(settings_of(tenant), model, NULL);
     RETURN QUERY
@@ -1456,7 +1602,8 @@ BEGIN
                 AND c.id = waiting.cue_id
             OFFSET 0
         ) cue,
-        cue_work(cue.c) w;
+        cue_work(cue.c) w
+    WHERE can_change(within, (cue.c).context);
     RETURN QUERY
     SELECT w.*
     FROM (SELECT u.memory_key FROM unembedded u WHERE u.tenant = embedding_backlog.tenant LIMIT "limit") waiting,
@@ -1467,12 +1614,13 @@ BEGIN
                 AND m.key = waiting.memory_key
             OFFSET 0
         ) m,
-        embedding_work(m.id, label(m.speaker, m.title), m.content) w;
+        embedding_work(m.id, label(m.speaker, m.title), m.content) w
+    WHERE can_change(within, m.context);
     PERFORM leave_tenant(v_outer);
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind.embedding_model(tenant text, OUT model text, OUT dimensions integer)
+CREATE OR REPLACE FUNCTION comind.embedding_model(tenant text, within text DEFAULT NULL::text, OUT model text, OUT dimensions integer)
  RETURNS record
  LANGUAGE plpgsql
  STABLE SECURITY DEFINER
@@ -1484,14 +1632,14 @@ CREATE OR REPLACE FUNCTION comind.embedding_model(tenant text, OUT model text, O
  SET extra_float_digits TO '1'
 AS $function$
 DECLARE
-    v_outer text := enter_tenant(tenant);
+    v_outer text := enter_tenant(tenant, within);
 BEGIN
     SELECT s.model, s.dimensions INTO model, dimensions FROM settings_of(tenant) s;
     PERFORM leave_tenant(v_outer);
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind.end_call(tenant text, id uuid, outcome jsonb, shown uuid[] DEFAULT '{}'::uuid[])
+CREATE OR REPLACE FUNCTION comind.end_call(tenant text, id uuid, outcome jsonb, shown uuid[] DEFAULT '{}'::uuid[], within text DEFAULT NULL::text)
  RETURNS jsonb
  LANGUAGE plpgsql
  SECURITY DEFINER
@@ -1504,12 +1652,15 @@ CREATE OR REPLACE FUNCTION comind.end_call(tenant text, id uuid, outcome jsonb, 
  SET extra_float_digits TO '1'
 AS $function$
 DECLARE
-    v_outer text := enter_tenant(tenant);
+    v_outer text := enter_tenant(tenant, within);
+    v_id uuid := unless_hidden(tenant, within, 'tool call', id);
     v_turn turns := locked_turn(tenant, (
         SELECT c.turn_id FROM tool_calls c
         WHERE c.tenant = end_call.tenant
-            AND c.id = end_call.id));
-    v_may_keep_text boolean := v_turn.id IS NOT NULL AND hold_shown(v_turn, shown);
+            AND c.id = v_id));
+    v_may_keep_text boolean := v_turn.id IS NOT NULL
+        AND NOT any_hidden(tenant, within, 'memory', shown)
+        AND hold_shown(v_turn, shown);
     v_texts jsonb := given(jsonb_build_object('result', outcome -> 'result', 'problem', outcome -> 'problem'));
     v tool_calls := jsonb_populate_record(NULL::tool_calls, outcome);
 BEGIN
@@ -1523,7 +1674,7 @@ BEGIN
         is_stable = c.is_stable AND v.status = 'succeeded',
         texts = CASE WHEN v_may_keep_text THEN c.texts - 'problem' || v_texts ELSE c.texts END
     WHERE c.tenant = end_call.tenant
-        AND c.id = end_call.id
+        AND c.id = v_id
         AND c.status IN ('running', 'unknown')
     RETURNING * INTO v;
     IF FOUND THEN
@@ -1768,7 +1919,7 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind.find(tenant text, source_id text, context text DEFAULT ''::text, thread text DEFAULT NULL::text, source_scope text DEFAULT NULL::text, scratch text DEFAULT NULL::text)
+CREATE OR REPLACE FUNCTION comind.find(tenant text, source_id text, context text DEFAULT ''::text, thread text DEFAULT NULL::text, source_scope text DEFAULT NULL::text, scratch text DEFAULT NULL::text, within text DEFAULT NULL::text)
  RETURNS SETOF comind.memory
  LANGUAGE plpgsql
  STABLE SECURITY DEFINER ROWS 1
@@ -1780,9 +1931,9 @@ CREATE OR REPLACE FUNCTION comind.find(tenant text, source_id text, context text
  SET extra_float_digits TO '1'
 AS $function$
 DECLARE
-    v_outer text := enter_tenant(tenant);
+    v_outer text := enter_tenant(tenant, within);
     v_key uuid := source_key(jsonb_build_object(
-        'source_id', source_id, 'context', context_path(context), 'thread', thread, 'source_scope', source_scope,
+        'source_id', source_id, 'context', given_context(tenant, within, context), 'thread', thread, 'source_scope', source_scope,
         'scratch', scratch));
 BEGIN
     RETURN QUERY
@@ -1929,7 +2080,7 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind.finish_turn(tenant text, id uuid, run integer, record jsonb, model text DEFAULT NULL::text, vectors jsonb DEFAULT NULL::jsonb)
+CREATE OR REPLACE FUNCTION comind.finish_turn(tenant text, id uuid, run integer, record jsonb, model text DEFAULT NULL::text, vectors jsonb DEFAULT NULL::jsonb, within text DEFAULT NULL::text)
  RETURNS json
  LANGUAGE plpgsql
  SECURITY DEFINER
@@ -1943,9 +2094,9 @@ CREATE OR REPLACE FUNCTION comind.finish_turn(tenant text, id uuid, run integer,
  SET extra_float_digits TO '1'
 AS $function$
 DECLARE
-    v_outer text := enter_tenant(tenant);
+    v_outer text := enter_tenant(tenant, within);
     v_record jsonb := given(record);
-    v turns := locked_turn(tenant, id);
+    v turns := locked_turn(tenant, unless_hidden(tenant, within, 'turn', id));
     v_shown uuid[] := ARRAY(
         SELECT (shown #>> '{}')::uuid
         FROM jsonb_path_query(record, '$.packet.candidates[*] ? (@.label != null).memory.id') shown
@@ -1963,6 +2114,11 @@ BEGIN
         PERFORM hold_standing(v) WHERE NOT sees_latest_commits();
         -- What the model wrote may repeat a memory that was erased while it worked.
         v.is_erased := v.is_erased OR any_forgotten(tenant, v_shown || v_read || v.input_id);
+        v.is_erased := v.is_erased OR any_erased(tenant, v_shown || v_read || v.input_id);
+        IF within IS NOT NULL THEN
+            v.is_erased := v.is_erased OR any_hidden(tenant, within, 'memory', v_shown || v_read);
+            v_record := confined_record(tenant, within, v_record);
+        END IF;
         v.is_erased := v.is_erased OR showed_erased_words(v, v_record, v_read);
         v.status := CASE
             WHEN NOT v.is_erased AND (v_record ? 'response') <> (v_status = 'paused') THEN v_status
@@ -1985,7 +2141,9 @@ BEGIN
                 PERFORM comind.update(tenant, v.input_id, jsonb_build_object('importance', v_record -> 'importance'));
             END IF;
             PERFORM comind.reinforce(tenant, array_agg(r.id), r.strength)
-            FROM jsonb_to_recordset(v_record -> 'reinforcements') r (id uuid, strength float8) GROUP BY r.strength;
+            FROM jsonb_to_recordset(v_record -> 'reinforcements') r (id uuid, strength float8)
+            WHERE r.strength IS NOT NULL
+            GROUP BY r.strength;
             PERFORM count_successes(v);
             IF v.branch_id IS NULL THEN
                 INSERT INTO unlearnt (tenant, turn_id)
@@ -2072,6 +2230,8 @@ END
 $function$;
 
 CREATE OR REPLACE FUNCTION comind.forget(tenant text, ids uuid[] DEFAULT NULL::uuid[], context text DEFAULT NULL::text, thread text DEFAULT NULL::text, everything boolean DEFAULT false, dry_run boolean DEFAULT false, reach text DEFAULT 'used'::text, sources boolean DEFAULT false, wait double precision DEFAULT 5, "limit" integer DEFAULT NULL::integer, continues uuid DEFAULT NULL::uuid, identity boolean DEFAULT false, until timestamp with time zone DEFAULT NULL::timestamp with time zone)
+CREATE OR REPLACE FUNCTION comind.forget(tenant text, ids uuid[] DEFAULT NULL::uuid[], context text DEFAULT NULL::text, thread text DEFAULT NULL::text, everything boolean DEFAULT false, dry_run boolean DEFAULT false, reach text DEFAULT 'used'::text, sources boolean DEFAULT false, wait double precision DEFAULT 5, "limit" integer DEFAULT NULL::integer, continues uuid DEFAULT NULL::uuid, identity boolean DEFAULT false)
+CREATE OR REPLACE FUNCTION comind.forget(tenant text, ids uuid[] DEFAULT NULL::uuid[], context text DEFAULT NULL::text, thread text DEFAULT NULL::text, everything boolean DEFAULT false, dry_run boolean DEFAULT false, reach text DEFAULT 'used'::text, sources boolean DEFAULT false, wait double precision DEFAULT 5, "limit" integer DEFAULT NULL::integer, continues uuid DEFAULT NULL::uuid, within text DEFAULT NULL::text)
  RETURNS SETOF comind.receipt
  LANGUAGE plpgsql
  SECURITY DEFINER ROWS 1
@@ -2085,8 +2245,8 @@ CREATE OR REPLACE FUNCTION comind.forget(tenant text, ids uuid[] DEFAULT NULL::u
  SET extra_float_digits TO '1'
 AS $function$
 DECLARE
-    v_outer text := enter_tenant(tenant);
-    v_context text := context_path(context);
+    v_outer text := enter_tenant(tenant, within);
+    v_context text := given_context(tenant, within, context);
     v_deadline timestamptz;
     v_found reached[];
     e erasure;
@@ -2097,8 +2257,11 @@ BEGIN
         until, p_context => context, p_reach => reach,
         p_has_scope => ids IS NULL AND identity IS NOT TRUE AND (v_context <> '' OR thread IS NOT NULL OR everything)));
     PERFORM refuse(CASE
+        WHEN everything AND within IS NOT NULL
+            THEN 'everything is the whole tenant, which a confined call cannot forget: name its context'
         WHEN (ids IS NOT NULL)::integer
                 + (v_context <> '' OR thread IS NOT NULL OR identity IS TRUE)::integer
+                + (coalesce(context <> '' AND v_context <> '', false) OR thread IS NOT NULL)::integer
                 + (everything IS TRUE)::integer <> 1
             OR ids = '{}'
             OR identity AND thread IS NOT NULL
@@ -2120,6 +2283,10 @@ BEGIN
     END IF;
     IF identity OR v_lens.goals <> '{}' THEN
         ids := ARRAY(SELECT unnest(ids) EXCEPT SELECT unnest(v_lens.goals));
+    PERFORM require_writable(tenant, within, 'memory', VARIADIC ids);
+    IF sources AND within IS NOT NULL THEN
+        PERFORM require_writable(tenant, within, 'memory', VARIADIC ARRAY(
+            SELECT s.id FROM source_messages(tenant, ARRAY(SELECT survivor_of(tenant, unnest(ids)))) s));
     END IF;
     e.tenant := tenant;
     e.context := CASE WHEN ids IS NULL THEN v_context END;
@@ -2169,7 +2336,7 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind.get(tenant text, id uuid)
+CREATE OR REPLACE FUNCTION comind.get(tenant text, id uuid, within text DEFAULT NULL::text)
  RETURNS SETOF comind.memory
  LANGUAGE plpgsql
  STABLE SECURITY DEFINER ROWS 1
@@ -2181,14 +2348,15 @@ CREATE OR REPLACE FUNCTION comind.get(tenant text, id uuid)
  SET extra_float_digits TO '1'
 AS $function$
 DECLARE
-    v_outer text := enter_tenant(tenant);
+    v_outer text := enter_tenant(tenant, within);
 BEGIN
+    PERFORM require_readable(tenant, within, 'memory', id);
     RETURN QUERY SELECT s.* FROM memory_by_id(tenant, id) m, shown(m) s;
     PERFORM leave_tenant(v_outer);
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind.goals(tenant text, context text DEFAULT ''::text, status text DEFAULT NULL::text)
+CREATE OR REPLACE FUNCTION comind.goals(tenant text, context text DEFAULT ''::text, status text DEFAULT NULL::text, within text DEFAULT NULL::text)
  RETURNS SETOF comind.goal
  LANGUAGE plpgsql
  STABLE SECURITY DEFINER
@@ -2200,8 +2368,8 @@ CREATE OR REPLACE FUNCTION comind.goals(tenant text, context text DEFAULT ''::te
  SET extra_float_digits TO '1'
 AS $function$
 DECLARE
-    v_outer text := enter_tenant(tenant);
-    v_contexts text[] := lineage(context_path(context));
+    v_outer text := enter_tenant(tenant, within);
+    v_contexts text[] := lineage(given_context(tenant, within, context));
     v_statuses text[] := CASE WHEN status IS NULL THEN goal_statuses() ELSE ARRAY[status] END;
 BEGIN
     PERFORM refuse(choice_problem('status', v_statuses[1], goal_statuses()));
@@ -2216,7 +2384,7 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind.history(tenant text, id uuid)
+CREATE OR REPLACE FUNCTION comind.history(tenant text, id uuid, within text DEFAULT NULL::text)
  RETURNS SETOF comind.memory
  LANGUAGE plpgsql
  STABLE SECURITY DEFINER
@@ -2228,8 +2396,9 @@ CREATE OR REPLACE FUNCTION comind.history(tenant text, id uuid)
  SET extra_float_digits TO '1'
 AS $function$
 DECLARE
-    v_outer text := enter_tenant(tenant);
+    v_outer text := enter_tenant(tenant, within);
 BEGIN
+    PERFORM require_readable(tenant, within, 'memory', id);
     RETURN QUERY
     SELECT earlier.*
     FROM memory_versions v, jsonb_populate_record(NULL::comind.memory, v.fields) earlier
@@ -2241,7 +2410,7 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind.identity(tenant text, context text DEFAULT ''::text)
+CREATE OR REPLACE FUNCTION comind.identity(tenant text, context text DEFAULT ''::text, within text DEFAULT NULL::text)
  RETURNS SETOF comind.identity
  LANGUAGE plpgsql
  STABLE SECURITY DEFINER ROWS 1
@@ -2253,10 +2422,10 @@ CREATE OR REPLACE FUNCTION comind.identity(tenant text, context text DEFAULT '':
  SET extra_float_digits TO '1'
 AS $function$
 DECLARE
-    v_outer text := enter_tenant(tenant);
+    v_outer text := enter_tenant(tenant, within);
     v identities;
 BEGIN
-    v.context := context_path(context);
+    v.context := given_context(tenant, within, context);
     SELECT coalesce(max(i.version), 0), max(i.recorded_at)
     INTO v.version, v.recorded_at
     FROM own_identity(tenant, v.context) i;
@@ -2290,7 +2459,7 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind.identity_history(tenant text, context text DEFAULT ''::text)
+CREATE OR REPLACE FUNCTION comind.identity_history(tenant text, context text DEFAULT ''::text, within text DEFAULT NULL::text)
  RETURNS SETOF comind.identity
  LANGUAGE plpgsql
  STABLE SECURITY DEFINER
@@ -2302,8 +2471,8 @@ CREATE OR REPLACE FUNCTION comind.identity_history(tenant text, context text DEF
  SET extra_float_digits TO '1'
 AS $function$
 DECLARE
-    v_outer text := enter_tenant(tenant);
-    v_context text := context_path(context);
+    v_outer text := enter_tenant(tenant, within);
+    v_context text := given_context(tenant, within, context);
 BEGIN
     RETURN QUERY
     SELECT s.*
@@ -2315,7 +2484,7 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind.impact(tenant text, id uuid, context text DEFAULT NULL::text, scratch text DEFAULT NULL::text)
+CREATE OR REPLACE FUNCTION comind.impact(tenant text, id uuid, context text DEFAULT NULL::text, scratch text DEFAULT NULL::text, within text DEFAULT NULL::text)
  RETURNS SETOF comind.provenance
  LANGUAGE plpgsql
  STABLE SECURITY DEFINER ROWS 1
@@ -2327,9 +2496,10 @@ CREATE OR REPLACE FUNCTION comind.impact(tenant text, id uuid, context text DEFA
  SET extra_float_digits TO '1'
 AS $function$
 DECLARE
-    v_outer text := enter_tenant(tenant);
+    v_outer text := enter_tenant(tenant, within);
 BEGIN
-    RETURN NEXT walk(tenant, id, p_to_grounds => false, p_context => context, p_scratch => scratch);
+    PERFORM require_readable(tenant, within, 'memory', id);
+    RETURN NEXT walk(tenant, id, p_to_grounds => false, p_context => context, p_scratch => scratch, p_within => within);
     PERFORM leave_tenant(v_outer);
 END
 $function$;
@@ -2372,7 +2542,7 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind.key_history(tenant text, key text, context text DEFAULT ''::text)
+CREATE OR REPLACE FUNCTION comind.key_history(tenant text, key text, context text DEFAULT ''::text, within text DEFAULT NULL::text)
  RETURNS SETOF comind.memory
  LANGUAGE plpgsql
  STABLE SECURITY DEFINER
@@ -2384,8 +2554,8 @@ CREATE OR REPLACE FUNCTION comind.key_history(tenant text, key text, context tex
  SET extra_float_digits TO '1'
 AS $function$
 DECLARE
-    v_outer text := enter_tenant(tenant);
-    v_context text := context_path(context);
+    v_outer text := enter_tenant(tenant, within);
+    v_context text := given_context(tenant, within, context);
 BEGIN
     RETURN QUERY
     SELECT s.*
@@ -2481,7 +2651,7 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind.link(tenant text, from_id uuid, relation text, to_id uuid, weight double precision DEFAULT NULL::double precision, rationale text DEFAULT NULL::text, attribution text DEFAULT NULL::text, quote text DEFAULT NULL::text)
+CREATE OR REPLACE FUNCTION comind.link(tenant text, from_id uuid, relation text, to_id uuid, weight double precision DEFAULT NULL::double precision, rationale text DEFAULT NULL::text, attribution text DEFAULT NULL::text, quote text DEFAULT NULL::text, within text DEFAULT NULL::text)
  RETURNS SETOF comind.edge
  LANGUAGE plpgsql
  SECURITY DEFINER ROWS 1
@@ -2493,10 +2663,16 @@ CREATE OR REPLACE FUNCTION comind.link(tenant text, from_id uuid, relation text,
  SET extra_float_digits TO '1'
 AS $function$
 DECLARE
-    v_outer text := enter_tenant(tenant);
+    v_outer text := enter_tenant(tenant, within);
     v_from memories;
     v_to memories;
 BEGIN
+    PERFORM require_readable(tenant, within, 'memory', from_id, to_id);
+    -- A supporter is only cited, like a source. A contradiction counts against both ends.
+    PERFORM require_writable(
+        tenant, within, 'memory',
+        CASE WHEN relation <> 'supports' THEN from_id END,
+        CASE WHEN relation IN ('supports', 'contradicts', 'supersedes') THEN to_id END);
     PERFORM refuse(choice_problem('relation', relation, '{derived_from,supports,contradicts,supersedes,related}'));
     -- Of two contexts on one line, the deeper sorts last.
     PERFORM lock_context(
@@ -2526,7 +2702,7 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind.link_goal(tenant text, id uuid, goal uuid, strength double precision DEFAULT NULL::double precision, rationale text DEFAULT NULL::text)
+CREATE OR REPLACE FUNCTION comind.link_goal(tenant text, id uuid, goal uuid, strength double precision DEFAULT NULL::double precision, rationale text DEFAULT NULL::text, within text DEFAULT NULL::text)
  RETURNS SETOF comind.memory
  LANGUAGE plpgsql
  SECURITY DEFINER ROWS 1
@@ -2538,8 +2714,10 @@ CREATE OR REPLACE FUNCTION comind.link_goal(tenant text, id uuid, goal uuid, str
  SET extra_float_digits TO '1'
 AS $function$
 DECLARE
-    v_outer text := enter_tenant(tenant);
+    v_outer text := enter_tenant(tenant, within);
 BEGIN
+    PERFORM require_writable(tenant, within, 'memory', id);
+    PERFORM require_readable(tenant, within, 'goal', goal);
     PERFORM lock_tenant(tenant);
     id := (locked_survivor(tenant, id)).id;
     IF put_goal_links(
@@ -2553,7 +2731,7 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind.list_memories(tenant text, context text DEFAULT ''::text, descendants boolean DEFAULT false, thread text DEFAULT NULL::text, speaker text DEFAULT NULL::text, types text[] DEFAULT NULL::text[], tier text DEFAULT NULL::text, status text DEFAULT NULL::text, tags text[] DEFAULT NULL::text[], metadata jsonb DEFAULT NULL::jsonb, scratch text DEFAULT NULL::text, as_of timestamp with time zone DEFAULT NULL::timestamp with time zone, since timestamp with time zone DEFAULT NULL::timestamp with time zone, until timestamp with time zone DEFAULT NULL::timestamp with time zone, "limit" integer DEFAULT 100, after_at timestamp with time zone DEFAULT NULL::timestamp with time zone, after_id uuid DEFAULT NULL::uuid, newest_first boolean DEFAULT false)
+CREATE OR REPLACE FUNCTION comind.list_memories(tenant text, context text DEFAULT ''::text, descendants boolean DEFAULT false, thread text DEFAULT NULL::text, speaker text DEFAULT NULL::text, types text[] DEFAULT NULL::text[], tier text DEFAULT NULL::text, status text DEFAULT NULL::text, tags text[] DEFAULT NULL::text[], metadata jsonb DEFAULT NULL::jsonb, scratch text DEFAULT NULL::text, as_of timestamp with time zone DEFAULT NULL::timestamp with time zone, since timestamp with time zone DEFAULT NULL::timestamp with time zone, until timestamp with time zone DEFAULT NULL::timestamp with time zone, "limit" integer DEFAULT 100, after_at timestamp with time zone DEFAULT NULL::timestamp with time zone, after_id uuid DEFAULT NULL::uuid, newest_first boolean DEFAULT false, within text DEFAULT NULL::text)
  RETURNS SETOF comind.memory
  LANGUAGE plpgsql
  STABLE SECURITY DEFINER
@@ -2565,8 +2743,8 @@ CREATE OR REPLACE FUNCTION comind.list_memories(tenant text, context text DEFAUL
  SET extra_float_digits TO '1'
 AS $function$
 DECLARE
-    v_outer text := enter_tenant(tenant);
-    v_contexts text[] := ARRAY[context_path(context)];
+    v_outer text := enter_tenant(tenant, within);
+    v_contexts text[] := ARRAY[given_context(tenant, within, context)];
     v_filter filter;
 BEGIN
     v_filter.thread := thread;
@@ -2707,7 +2885,7 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind.recall(tenant text, query text, embedding halfvec DEFAULT NULL::halfvec, context text DEFAULT ''::text, "limit" integer DEFAULT 10, now timestamp with time zone DEFAULT NULL::timestamp with time zone, as_of timestamp with time zone DEFAULT NULL::timestamp with time zone, descendants boolean DEFAULT false, include_cold boolean DEFAULT false, scratch text DEFAULT NULL::text, thread text DEFAULT NULL::text, speaker text DEFAULT NULL::text, types text[] DEFAULT NULL::text[], tier text DEFAULT NULL::text, status text DEFAULT NULL::text, tags text[] DEFAULT NULL::text[], metadata jsonb DEFAULT NULL::jsonb, since timestamp with time zone DEFAULT NULL::timestamp with time zone, until timestamp with time zone DEFAULT NULL::timestamp with time zone, min_relevance double precision DEFAULT 0, exclude uuid[] DEFAULT '{}'::uuid[], skip_repeats boolean DEFAULT false, profile text DEFAULT 'default'::text, model text DEFAULT NULL::text)
+CREATE OR REPLACE FUNCTION comind.recall(tenant text, query text, embedding halfvec DEFAULT NULL::halfvec, context text DEFAULT ''::text, "limit" integer DEFAULT 10, now timestamp with time zone DEFAULT NULL::timestamp with time zone, as_of timestamp with time zone DEFAULT NULL::timestamp with time zone, descendants boolean DEFAULT false, include_cold boolean DEFAULT false, scratch text DEFAULT NULL::text, thread text DEFAULT NULL::text, speaker text DEFAULT NULL::text, types text[] DEFAULT NULL::text[], tier text DEFAULT NULL::text, status text DEFAULT NULL::text, tags text[] DEFAULT NULL::text[], metadata jsonb DEFAULT NULL::jsonb, since timestamp with time zone DEFAULT NULL::timestamp with time zone, until timestamp with time zone DEFAULT NULL::timestamp with time zone, min_relevance double precision DEFAULT 0, exclude uuid[] DEFAULT '{}'::uuid[], skip_repeats boolean DEFAULT false, profile text DEFAULT 'default'::text, model text DEFAULT NULL::text, within text DEFAULT NULL::text)
  RETURNS SETOF comind.hit
  LANGUAGE plpgsql
  STABLE SECURITY DEFINER
@@ -2726,11 +2904,11 @@ DECLARE
     c_widening constant integer := 4;
     -- The weight version_above turns the search for versions off at this value.
     c_no_versions constant float8 := 2;
-    v_outer text := enter_tenant(tenant);
+    v_outer text := enter_tenant(tenant, within);
     v_now timestamptz := coalesce(now, as_of, statement_timestamp());
     v_settings tenant_settings := settings_of(tenant);
     v_language regconfig := coalesce(v_settings.language, 'simple');
-    v_context text := context_path(context);
+    v_context text := given_context(tenant, within, context);
     v_contexts text[] := lineage(v_context) || CASE WHEN descendants THEN descendants(tenant, v_context) END;
     v_with_cold boolean := include_cold OR tier IS NOT DISTINCT FROM 'cold';
     w weights := profile_weights(tenant, profile);
@@ -3045,7 +3223,7 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind.register_tools(tenant text, tools jsonb)
+CREATE OR REPLACE FUNCTION comind.register_tools(tenant text, tools jsonb, within text DEFAULT NULL::text)
  RETURNS jsonb
  LANGUAGE plpgsql
  SECURITY DEFINER
@@ -3057,7 +3235,7 @@ CREATE OR REPLACE FUNCTION comind.register_tools(tenant text, tools jsonb)
  SET extra_float_digits TO '1'
 AS $function$
 DECLARE
-    v_outer text := enter_tenant(tenant);
+    v_outer text := enter_tenant(tenant, within);
     v tool_versions;
     v_versions jsonb := '{}';
 BEGIN
@@ -3096,7 +3274,7 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind.reinforce(tenant text, ids uuid[], strength double precision DEFAULT 1, at timestamp with time zone DEFAULT NULL::timestamp with time zone)
+CREATE OR REPLACE FUNCTION comind.reinforce(tenant text, ids uuid[], strength double precision DEFAULT 1, at timestamp with time zone DEFAULT NULL::timestamp with time zone, within text DEFAULT NULL::text)
  RETURNS integer
  LANGUAGE plpgsql
  SECURITY DEFINER
@@ -3115,12 +3293,16 @@ DECLARE
     c_least_to_warm constant float8 := 0.5;
     -- A background job normally folds a memory's uses sooner. This limit keeps recall quick where no worker runs.
     c_most_rows constant integer := 16;
-    v_outer text := enter_tenant(tenant);
+    v_outer text := enter_tenant(tenant, within);
     v_at timestamptz := coalesce(at, clock_timestamp());
     v_used uuid[];
     v_keys bigint[];
     v_cold uuid[];
 BEGIN
+    IF within IS NOT NULL THEN
+        ids := ARRAY(SELECT used FROM unnest(ids) used WHERE NOT is_hidden(tenant, within, 'memory', used));
+        PERFORM require_writable(tenant, within, 'memory', VARIADIC ids);
+    END IF;
     PERFORM refuse(coalesce(range_problem('strength', strength, 0, 1), time_problem('at', v_at)));
     PERFORM lock_tenant(tenant);
     ids := ARRAY(SELECT survivor_of(tenant, used) FROM unnest(ids) used);
@@ -3159,7 +3341,7 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind.reject(tenant text, id uuid, reason text DEFAULT NULL::text)
+CREATE OR REPLACE FUNCTION comind.reject(tenant text, id uuid, reason text DEFAULT NULL::text, within text DEFAULT NULL::text)
  RETURNS jsonb
  LANGUAGE plpgsql
  SECURITY DEFINER
@@ -3171,15 +3353,17 @@ CREATE OR REPLACE FUNCTION comind.reject(tenant text, id uuid, reason text DEFAU
  SET extra_float_digits TO '1'
 AS $function$
 DECLARE
-    v_outer text := enter_tenant(tenant);
-    v_receipt jsonb := decide_call(tenant, id, p_is_approved => false, p_reason => reason);
+    v_outer text := enter_tenant(tenant, within);
+    v_receipt jsonb;
 BEGIN
+    PERFORM require_writable(tenant, within, 'tool call', id);
+    v_receipt := decide_call(tenant, id, p_is_approved => false, p_reason => reason);
     PERFORM leave_tenant(v_outer);
     RETURN v_receipt;
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind.remember(tenant text, content text, context text DEFAULT ''::text, thread text DEFAULT NULL::text, speaker text DEFAULT NULL::text, role text DEFAULT NULL::text, at timestamp with time zone DEFAULT NULL::timestamp with time zone, tags text[] DEFAULT NULL::text[], metadata jsonb DEFAULT NULL::jsonb, importance double precision DEFAULT NULL::double precision, confidence double precision DEFAULT NULL::double precision, attribution text DEFAULT NULL::text, source_type text DEFAULT NULL::text, source_id text DEFAULT NULL::text, source_uri text DEFAULT NULL::text, source_scope text DEFAULT NULL::text, title text DEFAULT NULL::text, scratch text DEFAULT NULL::text, expires_at timestamp with time zone DEFAULT NULL::timestamp with time zone, embedding halfvec DEFAULT NULL::halfvec, model text DEFAULT NULL::text)
+CREATE OR REPLACE FUNCTION comind.remember(tenant text, content text, context text DEFAULT ''::text, thread text DEFAULT NULL::text, speaker text DEFAULT NULL::text, role text DEFAULT NULL::text, at timestamp with time zone DEFAULT NULL::timestamp with time zone, tags text[] DEFAULT NULL::text[], metadata jsonb DEFAULT NULL::jsonb, importance double precision DEFAULT NULL::double precision, confidence double precision DEFAULT NULL::double precision, attribution text DEFAULT NULL::text, source_type text DEFAULT NULL::text, source_id text DEFAULT NULL::text, source_uri text DEFAULT NULL::text, source_scope text DEFAULT NULL::text, title text DEFAULT NULL::text, scratch text DEFAULT NULL::text, expires_at timestamp with time zone DEFAULT NULL::timestamp with time zone, embedding halfvec DEFAULT NULL::halfvec, model text DEFAULT NULL::text, within text DEFAULT NULL::text)
  RETURNS SETOF comind.remembered
  LANGUAGE sql
  SECURITY DEFINER ROWS 1
@@ -3203,10 +3387,11 @@ AS $function$
         vectors => CASE WHEN embedding IS NOT NULL
             THEN jsonb_build_object(text_digest(label(speaker, title), content), jsonb_build_array(embedding::text))
         END,
-        skip_erased => false) r
+        skip_erased => false,
+        within => within) r
 $function$;
 
-CREATE OR REPLACE FUNCTION comind.remember_many(tenant text, memories jsonb, model text DEFAULT NULL::text, vectors jsonb DEFAULT NULL::jsonb, language text DEFAULT NULL::text, skip_erased boolean DEFAULT true)
+CREATE OR REPLACE FUNCTION comind.remember_many(tenant text, memories jsonb, model text DEFAULT NULL::text, vectors jsonb DEFAULT NULL::jsonb, language text DEFAULT NULL::text, skip_erased boolean DEFAULT true, within text DEFAULT NULL::text)
  RETURNS SETOF comind.remembered
  LANGUAGE plpgsql
  SECURITY DEFINER
@@ -3220,9 +3405,9 @@ CREATE OR REPLACE FUNCTION comind.remember_many(tenant text, memories jsonb, mod
  SET extra_float_digits TO '1'
 AS $function$
 DECLARE
-    v_outer text := enter_tenant(tenant);
+    v_outer text := enter_tenant(tenant, within);
     v_now timestamptz := clock_timestamp();
-    v_fields jsonb[] := checked_memories(memories);
+    v_fields jsonb[] := checked_memories(tenant, within, memories);
     v_known record;
     v_stored_ids uuid[];
     v_erased_ids uuid[];
@@ -3281,7 +3466,7 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind.renew_turn(tenant text, id uuid, run integer, lease_seconds double precision DEFAULT 30)
+CREATE OR REPLACE FUNCTION comind.renew_turn(tenant text, id uuid, run integer, lease_seconds double precision DEFAULT 30, within text DEFAULT NULL::text)
  RETURNS void
  LANGUAGE plpgsql
  SECURITY DEFINER
@@ -3293,9 +3478,10 @@ CREATE OR REPLACE FUNCTION comind.renew_turn(tenant text, id uuid, run integer, 
  SET extra_float_digits TO '1'
 AS $function$
 DECLARE
-    v_outer text := enter_tenant(tenant);
+    v_outer text := enter_tenant(tenant, within);
     v_until timestamptz := clock_timestamp() + lease_seconds * interval '1 second';
 BEGIN
+    id := unless_hidden(tenant, within, 'turn', id);
     UPDATE turns t SET lease_until = v_until
     WHERE t.tenant = renew_turn.tenant
         AND t.id = renew_turn.id
@@ -3305,7 +3491,7 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind.reopen(tenant text, id uuid)
+CREATE OR REPLACE FUNCTION comind.reopen(tenant text, id uuid, within text DEFAULT NULL::text)
  RETURNS SETOF comind.memory
  LANGUAGE plpgsql
  SECURITY DEFINER ROWS 1
@@ -3317,9 +3503,11 @@ CREATE OR REPLACE FUNCTION comind.reopen(tenant text, id uuid)
  SET extra_float_digits TO '1'
 AS $function$
 DECLARE
-    v_outer text := enter_tenant(tenant);
-    v_id uuid := set_closed(tenant, id, p_is_closed => false);
+    v_outer text := enter_tenant(tenant, within);
+    v_id uuid;
 BEGIN
+    PERFORM require_writable(tenant, within, 'memory', id);
+    v_id := set_closed(tenant, id, p_is_closed => false);
     RETURN QUERY SELECT * FROM comind.get(tenant, v_id);
     PERFORM leave_tenant(v_outer);
 END
@@ -3360,7 +3548,7 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind.resume_turn(tenant text, id uuid, lease_seconds double precision DEFAULT 30, models jsonb DEFAULT NULL::jsonb)
+CREATE OR REPLACE FUNCTION comind.resume_turn(tenant text, id uuid, lease_seconds double precision DEFAULT 30, models jsonb DEFAULT NULL::jsonb, within text DEFAULT NULL::text)
  RETURNS SETOF comind.begun
  LANGUAGE plpgsql
  SECURITY DEFINER ROWS 1
@@ -3373,10 +3561,11 @@ CREATE OR REPLACE FUNCTION comind.resume_turn(tenant text, id uuid, lease_second
  SET extra_float_digits TO '1'
 AS $function$
 DECLARE
-    v_outer text := enter_tenant(tenant);
+    v_outer text := enter_tenant(tenant, within);
     v turns;
     v_rival uuid;
 BEGIN
+    PERFORM require_writable(tenant, within, 'turn', id);
     PERFORM refuse(range_problem('lease_seconds', lease_seconds, 0, 86400));
     PERFORM lock_tenant(tenant);
     v_rival := running_rival(turn_by_id(tenant, id));
@@ -3490,7 +3679,7 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind.set_identity(tenant text, context text, changes jsonb, language text DEFAULT NULL::text)
+CREATE OR REPLACE FUNCTION comind.set_identity(tenant text, context text, changes jsonb, language text DEFAULT NULL::text, within text DEFAULT NULL::text)
  RETURNS SETOF comind.identity
  LANGUAGE plpgsql
  SECURITY DEFINER ROWS 1
@@ -3502,8 +3691,8 @@ CREATE OR REPLACE FUNCTION comind.set_identity(tenant text, context text, change
  SET extra_float_digits TO '1'
 AS $function$
 DECLARE
-    v_outer text := enter_tenant(tenant);
-    v_context text := context_path(context);
+    v_outer text := enter_tenant(tenant, within);
+    v_context text := given_context(tenant, within, context);
     v_old identities;
     v_new identities;
 BEGIN
@@ -3690,7 +3879,7 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind.set_tier(tenant text, id uuid, tier text, reason text DEFAULT 'asked by the owner'::text)
+CREATE OR REPLACE FUNCTION comind.set_tier(tenant text, id uuid, tier text, reason text DEFAULT 'asked by the owner'::text, within text DEFAULT NULL::text)
  RETURNS SETOF comind.memory
  LANGUAGE plpgsql
  SECURITY DEFINER ROWS 1
@@ -3702,9 +3891,10 @@ CREATE OR REPLACE FUNCTION comind.set_tier(tenant text, id uuid, tier text, reas
  SET extra_float_digits TO '1'
 AS $function$
 DECLARE
-    v_outer text := enter_tenant(tenant);
+    v_outer text := enter_tenant(tenant, within);
     v_memory memories;
 BEGIN
+    PERFORM require_writable(tenant, within, 'memory', id);
     PERFORM refuse(coalesce(choice_problem('tier', tier, tiers()), text_problem('reason', reason, 4096)));
     PERFORM lock_tenant(tenant);
     v_memory := locked_survivor(tenant, id);
@@ -3722,7 +3912,7 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind.settle(tenant text, id uuid, verified uuid[] DEFAULT '{}'::uuid[], discard boolean DEFAULT false)
+CREATE OR REPLACE FUNCTION comind.settle(tenant text, id uuid, verified uuid[] DEFAULT '{}'::uuid[], discard boolean DEFAULT false, within text DEFAULT NULL::text)
  RETURNS jsonb
  LANGUAGE plpgsql
  SECURITY DEFINER
@@ -3734,10 +3924,12 @@ CREATE OR REPLACE FUNCTION comind.settle(tenant text, id uuid, verified uuid[] D
  SET extra_float_digits TO '1'
 AS $function$
 DECLARE
-    v_outer text := enter_tenant(tenant);
+    v_outer text := enter_tenant(tenant, within);
     v branches;
     v_turns uuid[];
 BEGIN
+    PERFORM require_writable(tenant, within, 'branch', id);
+    PERFORM require_writable(tenant, within, 'memory', VARIADIC verified);
     PERFORM refuse('discard merges nothing, so it does not go with verified')
     WHERE discard
         AND cardinality(verified) > 0;
@@ -3770,7 +3962,7 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind.standing(tenant text, context text DEFAULT ''::text, thread text DEFAULT NULL::text, input_id uuid DEFAULT NULL::uuid, scratch text DEFAULT NULL::text)
+CREATE OR REPLACE FUNCTION comind.standing(tenant text, context text DEFAULT ''::text, thread text DEFAULT NULL::text, input_id uuid DEFAULT NULL::uuid, scratch text DEFAULT NULL::text, within text DEFAULT NULL::text)
  RETURNS json
  LANGUAGE plpgsql
  STABLE SECURITY DEFINER
@@ -3788,9 +3980,9 @@ DECLARE
     c_recent constant integer := 40;
     c_hot constant integer := 200;
     c_turns_with_deeds constant integer := 20;
-    v_outer text := enter_tenant(tenant);
+    v_outer text := enter_tenant(tenant, within);
     v_tenant text := tenant;
-    v_context text := context_path(context);
+    v_context text := given_context(tenant, within, context);
     v_thread text := thread;
     v_compaction compactions := (
         SELECT c FROM compactions c
@@ -3852,7 +4044,7 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind.stats(tenant text, since timestamp with time zone DEFAULT NULL::timestamp with time zone, context text DEFAULT ''::text)
+CREATE OR REPLACE FUNCTION comind.stats(tenant text, since timestamp with time zone DEFAULT NULL::timestamp with time zone, context text DEFAULT ''::text, within text DEFAULT NULL::text)
  RETURNS SETOF comind.tenant_stats
  LANGUAGE plpgsql
  STABLE SECURITY DEFINER ROWS 1
@@ -3865,8 +4057,8 @@ CREATE OR REPLACE FUNCTION comind.stats(tenant text, since timestamp with time z
  SET extra_float_digits TO '1'
 AS $function$
 DECLARE
-    v_outer text := enter_tenant(tenant);
-    v_context text := context_path(context);
+    v_outer text := enter_tenant(tenant, within);
+    v_context text := given_context(tenant, within, context);
 BEGIN
     PERFORM refuse(time_problem('since', since));
     RETURN QUERY
@@ -3940,7 +4132,7 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind.store_vectors(tenant text, ids uuid[], model text, vectors jsonb)
+CREATE OR REPLACE FUNCTION comind.store_vectors(tenant text, ids uuid[], model text, vectors jsonb, within text DEFAULT NULL::text)
  RETURNS void
  LANGUAGE plpgsql
  SECURITY DEFINER
@@ -3952,11 +4144,16 @@ CREATE OR REPLACE FUNCTION comind.store_vectors(tenant text, ids uuid[], model t
  SET extra_float_digits TO '1'
 AS $function$
 DECLARE
-    v_outer text := enter_tenant(tenant);
+    v_outer text := enter_tenant(tenant, within);
     v_dimensions integer := dimensions_of(vectors);
     v_memories memories[];
     v_embedded uuid[];
 BEGIN
+    IF within IS NOT NULL THEN
+        ids := ARRAY(
+            SELECT id FROM unnest(ids) id
+            WHERE can_change(within, coalesce(context_of(tenant, 'memory', id), context_of(tenant, 'cue', id))));
+    END IF;
     PERFORM lock_tenant(tenant);
     -- A memory that is being edited gets its vectors from the edit.
     v_memories := ARRAY(
@@ -4122,6 +4319,7 @@ END
 $function$;
 
 CREATE OR REPLACE FUNCTION comind.texts_to_embed(tenant text, memories jsonb, model text, skip_erased boolean DEFAULT true)
+CREATE OR REPLACE FUNCTION comind.texts_to_embed(tenant text, memories jsonb, model text, skip_erased boolean DEFAULT true, within text DEFAULT NULL::text)
  RETURNS SETOF comind.embedding_work
  LANGUAGE plpgsql
  STABLE SECURITY DEFINER
@@ -4135,8 +4333,8 @@ CREATE OR REPLACE FUNCTION comind.texts_to_embed(tenant text, memories jsonb, mo
  SET extra_float_digits TO '1'
 AS $function$
 DECLARE
-    v_outer text := enter_tenant(tenant);
-    v_given jsonb[] := checked_memories(memories);
+    v_outer text := enter_tenant(tenant, within);
+    v_given jsonb[] := checked_memories(tenant, within, memories);
     v_known record := known_sources(tenant, v_given);
     v_stored_ids uuid[] := v_known.stored_ids;
     v_erased_ids uuid[] := v_known.erased_ids;
@@ -4159,7 +4357,7 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind.texts_to_embed_for_update(tenant text, id uuid, changes jsonb, model text)
+CREATE OR REPLACE FUNCTION comind.texts_to_embed_for_update(tenant text, id uuid, changes jsonb, model text, within text DEFAULT NULL::text)
  RETURNS SETOF comind.embedding_work
  LANGUAGE plpgsql
  STABLE SECURITY DEFINER
@@ -4171,8 +4369,9 @@ CREATE OR REPLACE FUNCTION comind.texts_to_embed_for_update(tenant text, id uuid
  SET extra_float_digits TO '1'
 AS $function$
 DECLARE
-    v_outer text := enter_tenant(tenant);
+    v_outer text := enter_tenant(tenant, within);
 BEGIN
+    PERFORM require_writable(tenant, within, 'memory', id);
     PERFORM refuse(changes_problem(changes)), refuse_other_model(settings_of(tenant), model, NULL);
     RETURN QUERY SELECT * FROM work_for_write(memory_by_id(tenant, id), changes);
     PERFORM leave_tenant(v_outer);
@@ -4250,7 +4449,7 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind.trace(tenant text, id uuid DEFAULT NULL::uuid)
+CREATE OR REPLACE FUNCTION comind.trace(tenant text, id uuid DEFAULT NULL::uuid, within text DEFAULT NULL::text)
  RETURNS jsonb
  LANGUAGE plpgsql
  STABLE SECURITY DEFINER
@@ -4264,22 +4463,31 @@ CREATE OR REPLACE FUNCTION comind.trace(tenant text, id uuid DEFAULT NULL::uuid)
  SET extra_float_digits TO '1'
 AS $function$
 DECLARE
-    v_outer text := enter_tenant(tenant);
-    v_id uuid := coalesce(id, (SELECT t.id FROM turns t WHERE t.tenant = trace.tenant ORDER BY t.id DESC LIMIT 1));
-    v_trace jsonb := (
+    v_outer text := enter_tenant(tenant, within);
+    v_id uuid;
+    v_trace jsonb;
+BEGIN
+    PERFORM require_readable(tenant, within, 'turn', id);
+    v_id := coalesce(id, (
+        SELECT t.id FROM turns t
+        WHERE t.tenant = trace.tenant
+            AND can_change(within, t.context)
+        ORDER BY t.id DESC LIMIT 1));
+    v_trace := (
         SELECT trace_of(ROW(t.*))::jsonb FROM turns t
         WHERE t.tenant = trace.tenant
             AND t.id = v_id);
-BEGIN
     IF v_trace IS NULL THEN
-        PERFORM refuse(coalesce('there is no turn ' || id, 'this tenant has had no turn'), 'not found');
+        PERFORM refuse(
+            coalesce('there is no turn ' || id, coalesce(quote_literal(within), 'this tenant') || ' has had no turn'),
+            'not found');
     END IF;
     PERFORM leave_tenant(v_outer);
     RETURN v_trace;
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind.traces(tenant text, context text DEFAULT NULL::text, thread text DEFAULT NULL::text, before uuid DEFAULT NULL::uuid, "limit" integer DEFAULT 20)
+CREATE OR REPLACE FUNCTION comind.traces(tenant text, context text DEFAULT NULL::text, thread text DEFAULT NULL::text, before uuid DEFAULT NULL::uuid, "limit" integer DEFAULT 20, within text DEFAULT NULL::text)
  RETURNS SETOF jsonb
  LANGUAGE plpgsql
  STABLE SECURITY DEFINER
@@ -4292,8 +4500,8 @@ CREATE OR REPLACE FUNCTION comind.traces(tenant text, context text DEFAULT NULL:
  SET extra_float_digits TO '1'
 AS $function$
 DECLARE
-    v_outer text := enter_tenant(tenant);
-    v_context text := CASE WHEN context IS NOT NULL THEN context_path(context) END;
+    v_outer text := enter_tenant(tenant, within);
+    v_context text := CASE WHEN context IS NOT NULL THEN given_context(tenant, within, context) END;
 BEGIN
     PERFORM refuse(range_problem('limit', "limit", 1, 1000));
     RETURN QUERY
@@ -4301,6 +4509,7 @@ BEGIN
     FROM (
         SELECT t.id FROM turns t
         WHERE t.tenant = traces.tenant
+            AND can_change(within, t.context)
             AND (v_context IS NULL OR t.context = v_context)
             AND (traces.thread IS NULL OR t.thread = traces.thread)
             AND (before IS NULL OR t.id < before)
@@ -4360,6 +4569,7 @@ END
 $function$;
 
 CREATE OR REPLACE FUNCTION comind.undo_supersession(tenant text, id uuid)
+CREATE OR REPLACE FUNCTION comind.undo_supersession(tenant text, id uuid, within text DEFAULT NULL::text)
  RETURNS SETOF comind.memory
  LANGUAGE plpgsql
  SECURITY DEFINER
@@ -4371,12 +4581,13 @@ CREATE OR REPLACE FUNCTION comind.undo_supersession(tenant text, id uuid)
  SET extra_float_digits TO '1'
 AS $function$
 DECLARE
-    v_outer text := enter_tenant(tenant);
+    v_outer text := enter_tenant(tenant, within);
     v_newer memories;
     v_older memories;
     v_restored uuid[];
     v_id uuid;
 BEGIN
+    PERFORM require_writable(tenant, within, 'memory', id);
     PERFORM lock_context(tenant, (memory_by_id(tenant, id)).context);
     v_newer := memory_by_id(tenant, id);
     WITH undone AS (
@@ -4416,7 +4627,7 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind.update(tenant text, id uuid, changes jsonb, model text DEFAULT NULL::text, vectors jsonb DEFAULT NULL::jsonb)
+CREATE OR REPLACE FUNCTION comind.update(tenant text, id uuid, changes jsonb, model text DEFAULT NULL::text, vectors jsonb DEFAULT NULL::jsonb, within text DEFAULT NULL::text)
  RETURNS SETOF comind.memory
  LANGUAGE plpgsql
  SECURITY DEFINER ROWS 1
@@ -4428,8 +4639,9 @@ CREATE OR REPLACE FUNCTION comind.update(tenant text, id uuid, changes jsonb, mo
  SET extra_float_digits TO '1'
 AS $function$
 DECLARE
-    v_outer text := enter_tenant(tenant);
+    v_outer text := enter_tenant(tenant, within);
 BEGIN
+    PERFORM require_writable(tenant, within, 'memory', id);
     PERFORM refuse(changes_problem(changes)), lock_tenant(tenant);
     PERFORM update_memory(tenant, id, p_changes => changes, p_model => model, p_vectors => vectors);
     RETURN QUERY SELECT s.* FROM memory_by_id(tenant, id) m, shown(m) s;
@@ -4437,7 +4649,7 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind.update_goal(tenant text, id uuid, changes jsonb)
+CREATE OR REPLACE FUNCTION comind.update_goal(tenant text, id uuid, changes jsonb, within text DEFAULT NULL::text)
  RETURNS SETOF comind.goal
  LANGUAGE plpgsql
  SECURITY DEFINER ROWS 1
@@ -4449,10 +4661,12 @@ CREATE OR REPLACE FUNCTION comind.update_goal(tenant text, id uuid, changes json
  SET extra_float_digits TO '1'
 AS $function$
 DECLARE
-    v_outer text := enter_tenant(tenant);
+    v_outer text := enter_tenant(tenant, within);
     v_old goals;
     v_new goals;
 BEGIN
+    PERFORM require_writable(tenant, within, 'goal', id);
+    PERFORM require_readable(tenant, within, 'goal', (changes ->> 'parent')::uuid);
     PERFORM refuse(choice_problem('a field of a goal', field, '{text,weight,status,parent}'))
     FROM jsonb_object_keys(changes) field;
     PERFORM lock_context(tenant, (goal_by_id(tenant, id)).context);
@@ -4483,7 +4697,7 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind.usage_of(tenant text, id uuid, now timestamp with time zone DEFAULT NULL::timestamp with time zone)
+CREATE OR REPLACE FUNCTION comind.usage_of(tenant text, id uuid, now timestamp with time zone DEFAULT NULL::timestamp with time zone, within text DEFAULT NULL::text)
  RETURNS SETOF comind.usage
  LANGUAGE plpgsql
  STABLE SECURITY DEFINER ROWS 1
@@ -4495,15 +4709,17 @@ CREATE OR REPLACE FUNCTION comind.usage_of(tenant text, id uuid, now timestamp w
  SET extra_float_digits TO '1'
 AS $function$
 DECLARE
-    v_outer text := enter_tenant(tenant);
-    v_key bigint := (memory_by_id(tenant, survivor_of(tenant, id))).key;
+    v_outer text := enter_tenant(tenant, within);
+    v_key bigint;
 BEGIN
+    PERFORM require_readable(tenant, within, 'memory', id);
+    v_key := (memory_by_id(tenant, survivor_of(tenant, id))).key;
     RETURN QUERY SELECT * FROM usage_of(tenant, v_key, coalesce(now, statement_timestamp()));
     PERFORM leave_tenant(v_outer);
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind.validate(tenant text, memories jsonb)
+CREATE OR REPLACE FUNCTION comind.validate(tenant text, memories jsonb, within text DEFAULT NULL::text)
  RETURNS TABLE(index integer, message text)
  LANGUAGE plpgsql
  STABLE SECURITY DEFINER
@@ -4515,18 +4731,19 @@ CREATE OR REPLACE FUNCTION comind.validate(tenant text, memories jsonb)
  SET extra_float_digits TO '1'
 AS $function$
 DECLARE
-    v_outer text := enter_tenant(tenant);
+    v_outer text := enter_tenant(tenant, within);
 BEGIN
     PERFORM checked_count(memories);
     RETURN QUERY
     SELECT m.place::integer - 1, problem
-    FROM jsonb_array_elements(memories) WITH ORDINALITY m (fields, place), memory_problem(m.fields) problem
+    FROM jsonb_array_elements(memories) WITH ORDINALITY m (fields, place),
+        coalesce(memory_problem(m.fields), reach_problem(tenant, within, m.fields ->> 'context')) problem
     WHERE problem IS NOT NULL;
     PERFORM leave_tenant(v_outer);
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind.why(tenant text, id uuid, context text DEFAULT NULL::text, scratch text DEFAULT NULL::text)
+CREATE OR REPLACE FUNCTION comind.why(tenant text, id uuid, context text DEFAULT NULL::text, scratch text DEFAULT NULL::text, within text DEFAULT NULL::text)
  RETURNS SETOF comind.provenance
  LANGUAGE plpgsql
  STABLE SECURITY DEFINER ROWS 1
@@ -4538,9 +4755,10 @@ CREATE OR REPLACE FUNCTION comind.why(tenant text, id uuid, context text DEFAULT
  SET extra_float_digits TO '1'
 AS $function$
 DECLARE
-    v_outer text := enter_tenant(tenant);
+    v_outer text := enter_tenant(tenant, within);
 BEGIN
-    RETURN NEXT walk(tenant, id, p_to_grounds => true, p_context => context, p_scratch => scratch);
+    PERFORM require_readable(tenant, within, 'memory', id);
+    RETURN NEXT walk(tenant, id, p_to_grounds => true, p_context => context, p_scratch => scratch, p_within => within);
     PERFORM leave_tenant(v_outer);
 END
 $function$;
@@ -5059,6 +5277,7 @@ END
 $function$;
 
 CREATE OR REPLACE FUNCTION comind_private.are_flagged(p_tenant text, p_one uuid, p_other uuid)
+CREATE OR REPLACE FUNCTION comind_private.any_hidden(p_tenant text, p_within text, p_kind text, p_ids uuid[])
  RETURNS boolean
  LANGUAGE plpgsql
  STABLE
@@ -5070,6 +5289,8 @@ BEGIN
             AND e.relation = 'contradicts'
             AND e.from_id IN (p_one, p_other)
             AND e.to_id IN (p_one, p_other));
+    RETURN p_within IS NOT NULL
+        AND EXISTS (SELECT FROM unnest(p_ids) id WHERE is_hidden(p_tenant, p_within, p_kind, id));
 END
 $function$;
 
@@ -5549,6 +5770,17 @@ BEGIN
         AND NOT merge_would_lose(p_kept, p_repeat, ARRAY[p_repeat.id]);
 END
 $function$;
+CREATE OR REPLACE FUNCTION comind_private.can_change(p_within text, p_context text)
+ RETURNS boolean
+ LANGUAGE sql
+ IMMUTABLE
+RETURN ((p_within IS NULL) OR comind_private.is_within(p_context, p_within));
+
+CREATE OR REPLACE FUNCTION comind_private.can_read(p_within text, p_context text)
+ RETURNS boolean
+ LANGUAGE sql
+ IMMUTABLE
+RETURN (comind_private.can_change(p_within, p_context) OR comind_private.is_within(p_within, p_context));
 
 CREATE OR REPLACE FUNCTION comind_private.candidates(p_scope comind_private.scope, p_by_words comind_private.match[], p_by_meaning comind_private.match[], p_other_keys bigint[], p_query comind_private.query, p_kept integer, w comind_private.weights)
  RETURNS comind_private.candidate[]
@@ -5823,6 +6055,35 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind_private.checked_memories(p_tenant text, p_within text, p_memories jsonb)
+ RETURNS jsonb[]
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+DECLARE
+    v_count integer := checked_count(p_memories);
+    -- A copy in memory: an argument that comes from a table would be decompressed for each element.
+    v_memories jsonb := p_memories || '[]';
+    v_checked jsonb[] := '{}';
+    v_fields jsonb;
+    v_problem text;
+BEGIN
+    FOR v_index IN 0..v_count - 1 LOOP
+        v_fields := v_memories -> v_index;
+        v_problem := coalesce(memory_problem(v_fields), reach_problem(p_tenant, p_within, v_fields ->> 'context'));
+        IF v_problem IS NOT NULL THEN
+            PERFORM refuse(CASE WHEN v_count > 1 THEN format('memory %s: ', v_index) ELSE '' END || v_problem);
+        END IF;
+        IF p_within IS NOT NULL OR has_blank_end(v_fields ->> 'context') THEN
+            v_fields := v_fields
+                || jsonb_build_object('context', given_context(p_tenant, p_within, v_fields ->> 'context'));
+        END IF;
+        v_checked := v_checked || given(v_fields);
+    END LOOP;
+    RETURN v_checked;
+END
+$function$;
+
 CREATE OR REPLACE FUNCTION comind_private.checked_vector(p_vector halfvec, p_dimensions integer)
  RETURNS halfvec
  LANGUAGE plpgsql
@@ -5867,6 +6128,24 @@ BEGIN
         AND c.tenant = p_tenant
         AND c.turn_id = ANY (p_turns)
         AND c.status IN ('awaiting', 'approved');
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.confined_record(p_tenant text, p_within text, p_record jsonb)
+ RETURNS jsonb
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+BEGIN
+    p_record := jsonb_set(p_record, '{packet,candidates}', to_jsonb(ARRAY(
+        SELECT candidate FROM jsonb_array_elements(p_record #> '{packet,candidates}') candidate
+        WHERE NOT is_hidden(p_tenant, p_within, 'memory', (candidate #>> '{memory,id}')::uuid))));
+    RETURN p_record || jsonb_build_object('reinforcements', ARRAY(
+        SELECT CASE
+            WHEN can_change(p_within, context_of(p_tenant, 'memory', (used ->> 'id')::uuid)) THEN used
+            ELSE used - 'strength'
+        END
+        FROM jsonb_array_elements(p_record -> 'reinforcements') used));
 END
 $function$;
 
@@ -5943,6 +6222,23 @@ AS $function$
     UNION
     SELECT i.context FROM identities i WHERE i.tenant = e.tenant AND i.context = e.identity
     ORDER BY 1
+CREATE OR REPLACE FUNCTION comind_private.context_of(p_tenant text, p_kind text, p_id uuid)
+ RETURNS text
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+BEGIN
+    CASE p_kind
+        WHEN 'memory' THEN RETURN (SELECT m.context FROM memories m WHERE m.tenant = p_tenant AND m.id = p_id);
+        WHEN 'goal' THEN RETURN (SELECT g.context FROM goals g WHERE g.tenant = p_tenant AND g.id = p_id);
+        WHEN 'cue' THEN RETURN (SELECT c.context FROM cues c WHERE c.tenant = p_tenant AND c.id = p_id);
+        WHEN 'turn' THEN RETURN (SELECT t.context FROM turns t WHERE t.tenant = p_tenant AND t.id = p_id);
+        WHEN 'branch' THEN RETURN (SELECT b.context FROM branches b WHERE b.tenant = p_tenant AND b.id = p_id);
+        WHEN 'tool call' THEN
+            p_id := (SELECT c.turn_id FROM tool_calls c WHERE c.tenant = p_tenant AND c.id = p_id);
+            RETURN context_of(p_tenant, 'turn', p_id);
+    END CASE;
+END
 $function$;
 
 CREATE OR REPLACE FUNCTION comind_private.contradiction(p_one text, p_one_gist text[], p_other text, p_other_gist text[])
@@ -6334,7 +6630,7 @@ CREATE OR REPLACE FUNCTION comind_private.end_of_subtree(p_context text)
  IMMUTABLE
 RETURN CASE p_context WHEN ''::text THEN repeat(chr(1114111), 257) ELSE (p_context || '0'::text) END;
 
-CREATE OR REPLACE FUNCTION comind_private.enter_tenant(p_tenant text)
+CREATE OR REPLACE FUNCTION comind_private.enter_tenant(p_tenant text, p_within text DEFAULT NULL::text)
  RETURNS text
  LANGUAGE plpgsql
 AS $function$
@@ -6348,6 +6644,9 @@ BEGIN
         RAISE feature_not_supported USING MESSAGE = 'Citus did not send this call to the tenant''s worker: write '
             'SELECT ... FROM comind.f(...), with constants or parameters for arguments and no WHERE, join or subquery. '
             'After a migration, run `comind-pg citus distribute`';
+    END IF;
+    IF p_within IS NOT NULL THEN
+        PERFORM refuse(text_problem('within', p_within, 1024)), strict_context_path(p_within);
     END IF;
     PERFORM set_config('comind.tenant', p_tenant, true);
     IF current_setting('lock_timeout') = '0' THEN
@@ -7383,6 +7682,22 @@ BEGIN
     IF clock_timestamp() > greatest(v_began_at, statement_timestamp()) + deadlock_timeout() / 2 THEN
         RAISE lock_not_available USING MESSAGE = 'the job gives way to a transaction that holds what it needs';
     END IF;
+CREATE OR REPLACE FUNCTION comind_private.given_context(p_tenant text, p_within text, p_path text)
+ RETURNS text
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+DECLARE
+    v_context text := context_path(p_path);
+BEGIN
+    IF p_within IS NULL AND has_blank_end(p_path) IS NOT TRUE THEN
+        RETURN v_context;
+    END IF;
+    PERFORM refuse(reach_problem(p_tenant, p_within, p_path));
+    IF has_blank_end(p_path) THEN
+        RAISE WARNING 'a context has an empty part, as if an id were missing: write a path such as users/ann';
+    END IF;
+    RETURN coalesce(nullif(v_context, ''), p_within, '');
 END
 $function$;
 
@@ -7458,6 +7773,21 @@ BEGIN
         WHERE m.tenant = p_scope.tenant
             AND m.context = ANY (p_scope.contexts)
             AND m.tier = 'cold');
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.has_contexts_below(p_tenant text, p_context text)
+ RETURNS boolean
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+DECLARE
+    v_after text := CASE p_context WHEN '' THEN '' ELSE p_context || '/' END;
+    v_before text := end_of_subtree(p_context);
+BEGIN
+    RETURN EXISTS (SELECT FROM memories m WHERE m.tenant = p_tenant AND m.context > v_after AND m.context < v_before)
+        OR EXISTS (SELECT FROM goals g WHERE g.tenant = p_tenant AND g.context > v_after AND g.context < v_before)
+        OR EXISTS (SELECT FROM identities i WHERE i.tenant = p_tenant AND i.context > v_after AND i.context < v_before);
 END
 $function$;
 
@@ -8066,12 +8396,36 @@ CREATE OR REPLACE FUNCTION comind_private.is_in_force(m comind_private.memories)
  LANGUAGE sql
  IMMUTABLE
 RETURN (((m).type <> ALL (ARRAY['OBSERVATION'::text, 'SUMMARY'::text, 'PROCEDURE'::text])) AND ((m).valid_until IS NULL) AND ((m).closed_at IS NULL) AND ((m).expires_at IS NULL) AND (NOT (m).stale));
+CREATE OR REPLACE FUNCTION comind_private.is_hidden(p_tenant text, p_within text, p_kind text, p_id uuid)
+ RETURNS boolean
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+DECLARE
+    v_context text;
+BEGIN
+    IF p_within IS NULL OR p_id IS NULL THEN
+        RETURN false;
+    END IF;
+    v_context := context_of(p_tenant, p_kind, p_id);
+    RETURN v_context IS NULL OR NOT CASE
+        WHEN p_kind IN ('memory', 'goal') THEN can_read(p_within, v_context)
+        ELSE can_change(p_within, v_context)
+    END;
+END
+$function$;
 
 CREATE OR REPLACE FUNCTION comind_private.is_in_scope(e comind_private.erasure, p_context text, p_thread text)
  RETURNS boolean
  LANGUAGE sql
  IMMUTABLE
 RETURN (comind_private.is_among_threads(p_context, p_thread, (e).context, (e).thread) IS TRUE);
+
+CREATE OR REPLACE FUNCTION comind_private.is_in_view(p_within text, p_context text, p_scratch text, m comind_private.memories)
+ RETURNS boolean
+ LANGUAGE sql
+ STABLE
+RETURN CASE WHEN (p_context IS NULL) THEN comind_private.can_read(p_within, (m).context) ELSE comind_private.can_see(p_context, p_scratch, m) END;
 
 CREATE OR REPLACE FUNCTION comind_private.is_independent(m comind_private.memories, e comind_private.erasure, f comind_private.fingerprint)
  RETURNS boolean
@@ -9608,8 +9962,7 @@ DECLARE
     v memories;
 BEGIN
     SELECT jsonb_build_object(
-        'context', max(s.context), 'at', max(s.at), 'scratch', max(s.scratch), 'expires_at', min(s.expires_at),
-        'attribution', 'inferred')
+        'at', max(s.at), 'scratch', max(s.scratch), 'expires_at', min(s.expires_at), 'attribution', 'inferred')
     INTO v_inherited
     FROM unnest(p_sources) s;
     v := new_memory(p_tenant, given(v_inherited) || p_fields, ordered_id(v_now), v_now);
@@ -10704,6 +11057,23 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind_private.reach_problem(p_tenant text, p_within text, p_path text)
+ RETURNS text
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+BEGIN
+    IF has_blank_end(p_path) THEN
+        IF p_within IS NOT NULL OR has_contexts_below(p_tenant, btrim(p_path, '/')) THEN
+            RETURN blank_part_problem(p_path);
+        END IF;
+    ELSIF p_path <> '' AND NOT can_change(p_within, p_path) THEN
+        RETURN format('context %L lies outside %L, to which this call is confined', p_path, p_within);
+    END IF;
+    RETURN NULL;
+END
+$function$;
+
 CREATE OR REPLACE FUNCTION comind_private.read_worker(p_worker jsonb)
  RETURNS comind_private.worker
  LANGUAGE plpgsql
@@ -11319,6 +11689,35 @@ BEGIN
         CROSS JOIN written_by(p_tenant, t.id) reply
         WHERE h.tenant = p_tenant
             AND h.memory_id = p_message);
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.require_readable(p_tenant text, p_within text, p_kind text, VARIADIC p_ids uuid[])
+ RETURNS void
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+BEGIN
+    IF p_within IS NOT NULL THEN
+        PERFORM refuse(format('there is no %s %s within %L', p_kind, id, p_within), 'not found')
+        FROM unnest(p_ids) id
+        WHERE is_hidden(p_tenant, p_within, p_kind, id);
+    END IF;
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.require_writable(p_tenant text, p_within text, p_kind text, VARIADIC p_ids uuid[])
+ RETURNS void
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+BEGIN
+    IF p_within IS NOT NULL THEN
+        PERFORM require_readable(p_tenant, p_within, p_kind, VARIADIC p_ids);
+        PERFORM refuse(format('%s %s lives in a context above %L, and is read-only from there', p_kind, id, p_within))
+        FROM unnest(p_ids) id
+        WHERE NOT can_change(p_within, context_of(p_tenant, p_kind, id));
+    END IF;
 END
 $function$;
 
@@ -13404,6 +13803,12 @@ AS $function$
         regexp_replace(regexp_replace(p_word COLLATE "C", '(.)\1(ing|ed)$', '\1'), '(ie[sd]|ing|e[sd]|[sey])$', '') bare
 $function$;
 
+CREATE OR REPLACE FUNCTION comind_private.unless_hidden(p_tenant text, p_within text, p_kind text, p_id uuid)
+ RETURNS uuid
+ LANGUAGE sql
+ STABLE
+RETURN CASE WHEN ((p_within IS NULL) OR (NOT comind_private.is_hidden(p_tenant, p_within, p_kind, p_id))) THEN p_id ELSE NULL::uuid END;
+
 CREATE OR REPLACE FUNCTION comind_private.unprompted_replies(p_origin comind_private.memories, p_holders uuid[], p_going uuid[])
  RETURNS uuid[]
  LANGUAGE plpgsql
@@ -13726,18 +14131,19 @@ AS $function$
         AND v.memory_id = p_id
 $function$;
 
-CREATE OR REPLACE FUNCTION comind_private.walk(p_tenant text, p_id uuid, p_to_grounds boolean, p_context text, p_scratch text)
+CREATE OR REPLACE FUNCTION comind_private.walk(p_tenant text, p_id uuid, p_to_grounds boolean, p_context text, p_scratch text, p_within text)
  RETURNS comind.provenance
  LANGUAGE plpgsql
  STABLE
  SET enable_seqscan TO 'off'
 AS $function$
 DECLARE
-    v_context text := CASE WHEN p_context IS NOT NULL THEN context_path(p_context) END;
+    v_context text := CASE WHEN p_context IS NOT NULL THEN given_context(p_tenant, p_within, p_context) END;
+    v_sees_all boolean := p_context IS NULL AND p_within IS NULL;
     v_root memories := memory_by_id(p_tenant, p_id);
     v comind.provenance;
 BEGIN
-    IF v_context IS NOT NULL AND NOT can_see(v_context, p_scratch, v_root) THEN
+    IF NOT is_in_view(p_within, v_context, p_scratch, v_root) THEN
         PERFORM refuse(format('there is no memory %s in tenant %L', p_id, p_tenant), 'not found');
     END IF;
     WITH RECURSIVE reached (id, edge) AS (
@@ -13748,7 +14154,7 @@ BEGIN
             SELECT * FROM grounds(p_tenant, r.id) WHERE p_to_grounds
             UNION ALL
             SELECT * FROM dependents(p_tenant, r.id) WHERE NOT p_to_grounds OFFSET 0) step
-        WHERE v_context IS NULL OR can_see(v_context, p_scratch, memory_by_id(p_tenant, step.id))
+        WHERE v_sees_all OR is_in_view(p_within, v_context, p_scratch, memory_by_id(p_tenant, step.id))
     ),
     -- What contradicts, supersedes or relates to the root itself.
     related AS (
@@ -13758,7 +14164,7 @@ BEGIN
             AND e.tenant = p_tenant
             AND (e.from_id = p_id OR e.to_id = p_id)
             AND e.relation NOT IN ('derived_from', 'supports')
-            AND (v_context IS NULL OR can_see(v_context, p_scratch, memory_by_id(p_tenant, other)))
+            AND (v_sees_all OR is_in_view(p_within, v_context, p_scratch, memory_by_id(p_tenant, other)))
     ),
     graph AS (SELECT * FROM reached UNION SELECT * FROM related)
     SELECT p_id,
@@ -14580,6 +14986,109 @@ COMMENT ON FUNCTION comind.undo_merge(text,uuid) IS 'Puts a merged repeat back i
 COMMENT ON FUNCTION comind.update(text,uuid,jsonb,text,jsonb) IS 'Changes the given fields of a memory, and keeps the old version. A null clears title, speaker, role, source_type, source_uri or expires_at.';
 
 COMMENT ON FUNCTION comind_analytics.tenants() IS 'The name of each tenant that has written, and has not been erased since. `comind.tenant_size` gives its size.';
+COMMENT ON FUNCTION comind.add_goal(text,text,text,double precision,uuid,text,text,text) IS 'Adds a goal, which steers recall in its context and those below.';
+
+COMMENT ON FUNCTION comind.approvals(text,integer,text) IS 'The tool calls that wait for the owner, oldest first.';
+
+COMMENT ON FUNCTION comind.approve(text,uuid,text) IS 'Approves one waiting call, once and with exactly its arguments.';
+
+COMMENT ON FUNCTION comind.begin_call(text,uuid,integer,jsonb,uuid[],jsonb,text) IS 'Writes the receipt of a tool call with the gate''s status, and returns it with the final one: the tool may run only if that is `running`. It uses up an approval of the same arguments, and never lets a finished write run again. NULL if the turn has lost its lease, or a memory that it showed has been erased.';
+
+COMMENT ON FUNCTION comind.begin_turn(text,jsonb,text,double precision,jsonb,uuid,text,jsonb,text,jsonb,text) IS 'Takes the lease on a thread or a branch, and stores the input, a memory''s fields, and the `terms` that bind the turn. With the idempotency key of a turn that has receipts, it resumes that.';
+
+COMMENT ON FUNCTION comind.branch(text,text,text,uuid,text[],jsonb,integer,integer,double precision,text) IS 'Opens a side run with a budget of its own, for 24 hours. Its id is the scratch scope of its memories. A branch of a turn has at most that turn''s tools, and all of its policies.';
+
+COMMENT ON FUNCTION comind.branches(text,uuid,integer,text) IS 'The newest branches, or the one with that id.';
+
+COMMENT ON FUNCTION comind.close(text,uuid,text) IS 'Closes a task or a question. The id of a merged one stands for its survivor.';
+
+COMMENT ON FUNCTION comind.conclude(text,text,text,uuid[],text,text,timestamp with time zone,text,double precision,double precision,text[],jsonb,text,text,jsonb,jsonb,boolean,text,jsonb,text) IS 'Stores a typed conclusion, or adds sources to the one that says the same. It lives in its deepest source''s context unless given a deeper one. `evidence` is `{source: {quote, weight, rationale}}`, and `goals` is `{goal: {strength, rationale}}`.';
+
+COMMENT ON FUNCTION comind.contexts(text,text,text) IS 'Of a context and those below it, the ones that hold memories, in the order of their paths.';
+
+COMMENT ON FUNCTION comind.daily_stats(text,timestamp with time zone,text,text) IS 'The figures that `stats` gives for turns, for each day that had one, oldest first.';
+
+COMMENT ON FUNCTION comind.embedding_backlog(text,text,integer,text) IS 'Memories, goals and identity texts that have no vectors yet, for `store_vectors`.';
+
+COMMENT ON FUNCTION comind.embedding_model(text,text) IS 'The model that the tenant''s vectors come from. Null before its first vectors.';
+
+COMMENT ON FUNCTION comind.end_call(text,uuid,jsonb,uuid[],text) IS 'Completes a receipt. A failure resets the operation''s successes, and three faults of the tool in a row rest it for 30 seconds.';
+
+COMMENT ON FUNCTION comind.find(text,text,text,text,text,text,text) IS 'The memory that was stored under your own id in that very place, or no row.';
+
+COMMENT ON FUNCTION comind.finish_turn(text,uuid,integer,jsonb,text,jsonb,text) IS 'Stores all of a turn''s results and its trace, frees the thread, and returns the trace. With the status `paused` it stores only the trace. It stores no result if the turn has lost its lease, or showed a memory that has been erased since.';
+
+COMMENT ON FUNCTION comind.forget(text,uuid[],text,text,boolean,boolean,text,boolean,double precision,integer,uuid,text) IS 'Erases memories, a thread of a context, a context with its descendants, or everything. With them go their copies, the conclusions that cite them, and the replies that used them; or with the reach `shown`, all that was written after showing them. `sources` also takes the words that a conclusion was drawn from. It waits up to `wait` seconds for transactions that hold what it reaches. With `limit` it takes one batch of a thread or a context: call it until the receipt `is_complete`, with the first receipt''s id as `continues`.';
+
+COMMENT ON FUNCTION comind.get(text,uuid,text) IS 'One memory, or an error if the tenant has none with that id.';
+
+COMMENT ON FUNCTION comind.goals(text,text,text,text) IS 'The goals of a context and its ancestors, heaviest first.';
+
+COMMENT ON FUNCTION comind.history(text,uuid,text) IS 'Every version of a memory, oldest first.';
+
+COMMENT ON FUNCTION comind.identity(text,text,text) IS 'A context''s identity with what it inherits: lists add up from the root, and the nearest intent and description hold. The version is its own, or 0.';
+
+COMMENT ON FUNCTION comind.identity_history(text,text,text) IS 'Every version of a context''s own identity, oldest first.';
+
+COMMENT ON FUNCTION comind.impact(text,uuid,text,text,text) IS 'All that rests on a memory. With a context, only what that context sees.';
+
+COMMENT ON FUNCTION comind.key_history(text,text,text,text) IS 'Every conclusion that has had this key in the context, in the order in which they held.';
+
+COMMENT ON FUNCTION comind.link(text,uuid,text,uuid,double precision,text,text,text,text) IS 'Adds an edge, or changes its details: derived_from, supports, contradicts, supersedes or related. Cycles are refused.';
+
+COMMENT ON FUNCTION comind.link_goal(text,uuid,uuid,double precision,text,text) IS 'Says that a memory serves a goal, whatever its words. A new link''s strength is 1 unless given.';
+
+COMMENT ON FUNCTION comind.list_memories(text,text,boolean,text,text,text[],text,text,text[],jsonb,text,timestamp with time zone,timestamp with time zone,timestamp with time zone,integer,timestamp with time zone,uuid,boolean,text) IS 'The memories that live in a context, oldest first unless `newest_first`. For the next page, pass the last row''s `at` and `id`.';
+
+COMMENT ON FUNCTION comind.recall(text,text,halfvec,text,integer,timestamp with time zone,timestamp with time zone,boolean,boolean,text,text,text,text[],text,text,text[],jsonb,timestamp with time zone,timestamp with time zone,double precision,uuid[],boolean,text,text,text) IS 'The memories of a context and its ancestors that best answer a query, best first. With no `embedding` it goes by words alone. Changes nothing.';
+
+COMMENT ON FUNCTION comind.register_tools(text,jsonb,text) IS 'Stores the definitions that are new, each `{name, effect, description, parameters}`, and returns every tool''s version.';
+
+COMMENT ON FUNCTION comind.reinforce(text,uuid[],double precision,timestamp with time zone,text) IS 'Records one use of each memory, and at a strength of 0.5 or more warms those that were cold. Returns how many there were: one that has been erased since it was recalled is no error.';
+
+COMMENT ON FUNCTION comind.reject(text,uuid,text,text) IS 'Rejects a waiting call, or withdraws an approval that has not been used.';
+
+COMMENT ON FUNCTION comind.remember(text,text,text,text,text,text,timestamp with time zone,text[],jsonb,double precision,double precision,text,text,text,text,text,text,text,timestamp with time zone,halfvec,text,text) IS 'Stores one memory. The same `source_id` in the same context, thread and `source_scope` is the same memory. `embedding`, with its `model`, serves content of one passage (750 bytes); without it the memory is found by words and embedded later. `utc_offset` comes from the session''s time zone: `remember_many` keeps the one that is written.';
+
+COMMENT ON FUNCTION comind.remember_many(text,jsonb,text,jsonb,text,boolean,text) IS 'Stores an array of memories, each an object with the fields of `remember`, all or none. With `skip_erased`, one whose source_id has been forgotten stays gone. `language` counts only for a tenant''s first write.';
+
+COMMENT ON FUNCTION comind.renew_turn(text,uuid,integer,double precision,text) IS 'Extends a running turn''s lease.';
+
+COMMENT ON FUNCTION comind.reopen(text,uuid,text) IS 'Opens a closed task or question again.';
+
+COMMENT ON FUNCTION comind.resume_turn(text,uuid,double precision,jsonb,text) IS 'Takes the lease again for a turn that was paused or cut off.';
+
+COMMENT ON FUNCTION comind.set_identity(text,text,jsonb,text,text) IS 'Replaces the given fields (those of `comind.identity`) of a context''s own identity, as a new version. An empty text or list clears a field.';
+
+COMMENT ON FUNCTION comind.set_tier(text,uuid,text,text,text) IS 'Moves a memory to another tier, where that move is legal. The id of a merged conclusion stands for its survivor.';
+
+COMMENT ON FUNCTION comind.settle(text,uuid,uuid[],boolean,text) IS 'Ends a branch, once. The conclusions of its completed turns, and those that the owner names as `verified`, merge with their evidence unless they conflict with the parent''s changes. The rest expires. `discard` merges nothing, and is refused together with `verified`.';
+
+COMMENT ON FUNCTION comind.standing(text,text,text,uuid,text,text) IS 'What a prompt holds whatever the request: the lens, the anchor, hot memories, and the thread''s last summary and newest messages. Also its oldest messages that no summary covers, and its latest successful tool calls.';
+
+COMMENT ON FUNCTION comind.stats(text,timestamp with time zone,text,text) IS 'The headline figures of a context and those below it: of the turns from `since` on, and of the memories as they are now.';
+
+COMMENT ON FUNCTION comind.store_vectors(text,uuid[],text,jsonb,text) IS 'Stores vectors for what is stored already, from the tenant''s model or the one that it is moving to.';
+
+COMMENT ON FUNCTION comind.texts_to_embed(text,jsonb,text,boolean,text) IS 'What to embed before `remember_many` or `conclude`. Leaves out memories that are stored and embedded already.';
+
+COMMENT ON FUNCTION comind.texts_to_embed_for_update(text,uuid,jsonb,text,text) IS 'What to embed before `update`, if anything.';
+
+COMMENT ON FUNCTION comind.trace(text,uuid,text) IS 'The whole record of a turn, or with no id of the latest.';
+
+COMMENT ON FUNCTION comind.traces(text,text,text,uuid,integer,text) IS 'The records of turns, newest first. For the next page, pass the last one''s id as `before`.';
+
+COMMENT ON FUNCTION comind.undo_supersession(text,uuid,text) IS 'Puts back in force what this conclusion superseded, and returns that. If the two share a key, this one is retracted.';
+
+COMMENT ON FUNCTION comind.update(text,uuid,jsonb,text,jsonb,text) IS 'Changes the given fields of a memory, and keeps the old version. A null clears title, speaker, role, source_type or source_uri.';
+
+COMMENT ON FUNCTION comind.update_goal(text,uuid,jsonb,text) IS 'Changes a goal''s text, weight, status or parent. `{"parent": null}` takes it from its parent.';
+
+COMMENT ON FUNCTION comind.usage_of(text,uuid,timestamp with time zone,text) IS 'A memory''s use scores, faded to `now`.';
+
+COMMENT ON FUNCTION comind.validate(text,jsonb,text) IS 'The problem of each memory that `remember_many` would refuse, by its index from 0. Writes nothing.';
+
+COMMENT ON FUNCTION comind.why(text,uuid,text,text,text) IS 'All that a memory rests on, down to the observations. With a context, only what that context sees.';
 
 COMMENT ON TYPE comind.receipt IS 'What an erasure took: the memories in its scope, those that went with them, which of these wait to be derived again, and the traces that lost text. `reasons` is a list of `{id, kind, reason, cause}`. `sources` are the messages that still state an erased conclusion, and `redacted` those that lost its words. `id` is the subject of its audit event. Unless it `is_complete`, the scope holds more than `limit` allowed. `stubs` are the memories that aged out, and stay with no text because a conclusion cites them.';
 

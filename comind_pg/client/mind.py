@@ -39,8 +39,14 @@ class _TenantOperations:
         """The tenant's name."""
         return self._session.tenant
 
+    @property
+    def context(self) -> str:
+        """The default context: the one that was given to `within`, or else the root, `""`."""
+        return self._session.within or ""
+
     def __repr__(self) -> str:
-        return f"<{type(self).__name__} {self.tenant!r}>"
+        confinement = f" within {self.context!r}" if self.context else ""
+        return f"<{type(self).__name__} {self.tenant!r}{confinement}>"
 
     remember = operation(memories.remember)
     remember_many = operation(memories.remember_many)
@@ -146,6 +152,25 @@ class Mind(_TenantOperations, Blocking):
         """
         return Mind(self._session.on(borrow(connection)))
 
+    def within(self, context: str) -> "Mind":
+        """Give a mind that is confined to a context and those below it, such as one end user's. It costs no query.
+
+        That context is its default, wherever the root would be. It can read the memories, goals and identities of the
+        ancestors, and cannot change them. Any other id is not found, and calls for the whole tenant are refused.
+
+        Args:
+            context: A full path, such as "users/ann". On a mind that is confined already, it must lie within that.
+
+        Raises:
+            InvalidInputError: The path is blank, has an empty part, or lies outside this mind's own context.
+
+        Example:
+            fay = mind.within("users/fay")
+            assert fay.remember("I play the oboe").context == "users/fay"
+            assert fay.contexts() == ["users/fay"]
+        """
+        return Mind(self._session.confined(context))
+
     def _run(self, start: Callable[[Session], Plan[R]]) -> R:
         return run(start(self._session), cast(Channel, self._session.channel))
 
@@ -160,6 +185,14 @@ class AsyncMind(_TenantOperations, Awaiting):
             connection: A psycopg `AsyncConnection`, or a SQLAlchemy `AsyncConnection` or `AsyncSession`.
         """
         return AsyncMind(self._session.on(borrow_async(connection)))
+
+    def within(self, context: str) -> "AsyncMind":
+        """Give a mind that is confined to a context and those below it, as `Mind.within` does. It is not awaited.
+
+        Args:
+            context: A full path, such as "users/ann". On a mind that is confined already, it must lie within that.
+        """
+        return AsyncMind(self._session.confined(context))
 
     async def _run(self, start: Callable[[Session], Plan[R]]) -> R:
         return await run_async(start(self._session), cast(AsyncChannel, self._session.channel))

@@ -8,6 +8,7 @@ from uuid import UUID
 
 from comind_pg.audit.keys import KeyRing
 from comind_pg.client.configuration import Configured
+from comind_pg.client.contexts import confinement, warn_of_blank_parts
 from comind_pg.effects import Offload, Plan
 from comind_pg.errors import EmbedderMismatchError, EmbedderUnavailableError, InvalidInputError
 from comind_pg.providers.embedders.embedder import Embedder, Vectors
@@ -79,16 +80,27 @@ class EmbeddedWrite:
 class Session:
     """Its methods return plans, which the driver runs on `channel`. They call functions of the schema `comind`."""
 
-    def __init__(self, tenant: str, services: Services, channel: Channel | AsyncChannel) -> None:
+    def __init__(
+        self, tenant: str, services: Services, channel: Channel | AsyncChannel, within: str | None = None
+    ) -> None:
         self.tenant = tenant
         self.services = services
         self.channel = channel
+        # The context that every call is confined to.
+        self.within = within
 
     def on(self, channel: Channel | AsyncChannel) -> "Session":
-        return Session(self.tenant, self.services, channel)
+        return Session(self.tenant, self.services, channel, self.within)
+
+    def confined(self, context: object) -> "Session":
+        return Session(self.tenant, self.services, self.channel, confinement(context, outer=self.within))
 
     def call(self, function: str, /, **arguments: object) -> Call:
-        return Call(function, {"tenant": self.tenant, **arguments})
+        """A function that does not take `within` fails for a confined session, so none is open to it by mistake."""
+        call = Call(function, {"tenant": self.tenant, **arguments, "within": self.within})
+        if self.within is None:
+            warn_of_blank_parts(call.contexts)
+        return call
 
     def rows(self, function: str, /, **arguments: object) -> Plan[list[Any]]:
         return (yield from Query([self.call(function, **arguments)]))

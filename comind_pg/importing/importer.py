@@ -63,6 +63,7 @@ def import_file(
     _check_choice("format", format, get_args(Format))
     _check_choice("date_order", date_order, get_args(DateOrder))
     zone = find_zone(timezone)
+    context = context or mind.context
     # Otherwise a bad context or thread would be blamed on every row.
     for problem in mind.validate([{"content": "-", "context": context, "thread": thread}]):
         raise InvalidInputError(problem.message)

@@ -1,7 +1,7 @@
 """A call of a public function, and the channel that makes it, described apart from any driver."""
 
 import json
-from collections.abc import Awaitable, Mapping, Sequence
+from collections.abc import Awaitable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, NamedTuple, Protocol
@@ -40,13 +40,22 @@ class Call:
         }
 
     @property
-    def context(self) -> str | None:
-        """The context that it names, as an argument, or in the first of the memories that it stores."""
-        fields: object = self.arguments
+    def contexts(self) -> Iterator[str]:
+        """The paths that it names, as an argument, or in the memories that it stores."""
+        places: Sequence[object] = [self.arguments]
         if isinstance(stored := self.arguments.get("memories") or self.arguments.get("input"), Jsonb):
-            fields = next(iter(stored.value), None) if isinstance(stored.value, list) else stored.value
-        context = fields.get("context") if isinstance(fields, Mapping) else None
-        return context.strip("/") if isinstance(context, str) else None
+            places = stored.value if isinstance(stored.value, list) else [stored.value]
+        for fields in places:
+            if isinstance(fields, Mapping) and isinstance(context := fields.get("context"), str):
+                yield context
+
+    @property
+    def context(self) -> str | None:
+        """The first context that it names, or else the one that it is confined to."""
+        named, within = next(self.contexts, None), self.arguments.get("within")
+        if isinstance(within, str):
+            return named or within
+        return None if named is None else named.strip("/")
 
     def statement(self, placeholder: str) -> str:
         """The rows come back as one JSON text, whatever row factory or loaders the connection has."""

@@ -1,5 +1,6 @@
 """A SQLSTATE picks the exception class."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -18,6 +19,8 @@ _OURS: dict[str, type[errors.ComindError]] = {
     "CM005": errors.SchemaError,
 }
 _NO_SUCH_SCHEMA_OR_FUNCTION = ("3F000", "42883")
+# PostgreSQL quotes the call for which it has no function. Only a tenant-wide one lacks the argument `within`.
+_CONFINED_CALL = re.compile(r"(comind\.\w+)\(.*\bwithin => ")
 _CONNECTION_LOST = ("08", "57P")
 _BAD_DATA = "22"
 _NOT_ALLOWED = "42501"
@@ -42,6 +45,10 @@ def translate(error: BaseException) -> errors.ComindError:
     )
     if state in _OURS:
         return _OURS[state](message)
+    if state in _NO_SUCH_SCHEMA_OR_FUNCTION and (confined := _CONFINED_CALL.search(message)):
+        return errors.InvalidInputError(
+            f"this call ({confined[1]}) concerns the whole tenant, so a mind from within() cannot make it"
+        )
     if state in _NO_SUCH_SCHEMA_OR_FUNCTION:
         return errors.SchemaError(f"the comind schema is missing or too old: {MIGRATE_ADVICE} ({message})")
     if state.startswith(_BAD_DATA):

@@ -168,14 +168,17 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION comind.settle(tenant text, id uuid, verified uuid[] DEFAULT '{}', discard boolean DEFAULT false)
-RETURNS jsonb
+CREATE FUNCTION comind.settle(
+    tenant text, id uuid, verified uuid[] DEFAULT '{}', discard boolean DEFAULT false, within text DEFAULT NULL
+) RETURNS jsonb
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS $$
 DECLARE
-    v_outer text := enter_tenant(tenant);
+    v_outer text := enter_tenant(tenant, within);
     v branches;
     v_turns uuid[];
 BEGIN
+    PERFORM require_writable(tenant, within, 'branch', id);
+    PERFORM require_writable(tenant, within, 'memory', VARIADIC verified);
     PERFORM refuse('discard merges nothing, so it does not go with verified')
     WHERE discard
         AND cardinality(verified) > 0;

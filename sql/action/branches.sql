@@ -34,23 +34,25 @@ CREATE FUNCTION comind.branch(
     policies jsonb DEFAULT '[]',
     steps integer DEFAULT 5,
     tokens integer DEFAULT 100000,
-    seconds float8 DEFAULT 300
+    seconds float8 DEFAULT 300,
+    within text DEFAULT NULL
 ) RETURNS jsonb
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS $$
 DECLARE
-    v_outer text := enter_tenant(tenant);
+    v_outer text := enter_tenant(tenant, within);
     v_turn turns;
     v_terms jsonb;
     v_inherited text[];
     v branches;
 BEGIN
+    PERFORM require_writable(tenant, within, 'turn', turn_id);
     PERFORM refuse(coalesce(
         range_problem('steps', steps, 0, 1000),
         range_problem('tokens', tokens, 1, 2147483647),
         range_problem('seconds', seconds, 0, 86400),
         CASE WHEN thread IS NOT NULL THEN text_problem('thread', thread, 512) END));
     PERFORM lock_tenant(tenant);
-    v.context := context_path(context);
+    v.context := given_context(tenant, within, context);
     v.thread := thread;
     v.tools := coalesce(tools, '{}');
     v.policies := policies;
@@ -92,16 +94,20 @@ COMMENT ON FUNCTION comind.branch IS
     'Opens a side run with a budget of its own, for 24 hours. Its id is the scratch scope of its memories. '
     'A branch of a turn has at most that turn''s tools, and all of its policies.';
 
-CREATE FUNCTION comind.branches(tenant text, id uuid DEFAULT NULL, "limit" integer DEFAULT 100) RETURNS SETOF jsonb
+CREATE FUNCTION comind.branches(
+    tenant text, id uuid DEFAULT NULL, "limit" integer DEFAULT 100, within text DEFAULT NULL
+) RETURNS SETOF jsonb
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT SET plan_cache_mode = force_custom_plan AS $$
 DECLARE
-    v_outer text := enter_tenant(tenant);
+    v_outer text := enter_tenant(tenant, within);
 BEGIN
+    PERFORM require_readable(tenant, within, 'branch', id);
     PERFORM refuse(range_problem('limit', "limit", 1, 1000));
     RETURN QUERY
     SELECT branch_of(ROW(b.*))
     FROM comind_private.branches b
     WHERE b.tenant = branches.tenant
+        AND can_change(within, b.context)
         AND (branches.id IS NULL OR b.id = branches.id)
     ORDER BY b.id DESC LIMIT "limit";
     IF NOT FOUND AND id IS NOT NULL THEN

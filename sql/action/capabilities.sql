@@ -1,7 +1,7 @@
-CREATE FUNCTION comind.register_tools(tenant text, tools jsonb) RETURNS jsonb
+CREATE FUNCTION comind.register_tools(tenant text, tools jsonb, within text DEFAULT NULL) RETURNS jsonb
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS $$
 DECLARE
-    v_outer text := enter_tenant(tenant);
+    v_outer text := enter_tenant(tenant, within);
     v tool_versions;
     v_versions jsonb := '{}';
 BEGIN

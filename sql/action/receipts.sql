@@ -91,17 +91,21 @@ END
 $$;
 
 CREATE FUNCTION comind.begin_call(
-    tenant text, turn_id uuid, run integer, call jsonb, shown uuid[] DEFAULT '{}', spent jsonb DEFAULT NULL
+    tenant text, turn_id uuid, run integer, call jsonb, shown uuid[] DEFAULT '{}', spent jsonb DEFAULT NULL,
+    within text DEFAULT NULL
 ) RETURNS jsonb
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT SET enable_seqscan = off AS $$
 DECLARE
-    v_outer text := enter_tenant(tenant);
-    v_turn turns := locked_turn(tenant, turn_id);
+    v_outer text := enter_tenant(tenant, within);
+    v_turn turns := locked_turn(tenant, unless_hidden(tenant, within, 'turn', turn_id));
     v tool_calls := jsonb_populate_record(NULL::tool_calls, call);
     v_earlier tool_calls;
 BEGIN
     PERFORM refuse(choice_problem('status', v.status, '{running,awaiting,denied,invalid}'));
-    IF (v_turn.status = 'running' AND v_turn.run = run) IS NOT TRUE OR NOT hold_shown(v_turn, shown) THEN
+    IF (v_turn.status = 'running' AND v_turn.run = run) IS NOT TRUE
+        OR any_hidden(tenant, within, 'memory', shown)
+        OR NOT hold_shown(v_turn, shown)
+    THEN
         PERFORM leave_tenant(v_outer);
         RETURN NULL;
     END IF;
@@ -153,15 +157,20 @@ COMMENT ON FUNCTION comind.begin_call IS
     'It uses up an approval of the same arguments, and never lets a finished write run again. '
     'NULL if the turn has lost its lease, or a memory that it showed has been erased.';
 
-CREATE FUNCTION comind.end_call(tenant text, id uuid, outcome jsonb, shown uuid[] DEFAULT '{}') RETURNS jsonb
+CREATE FUNCTION comind.end_call(
+    tenant text, id uuid, outcome jsonb, shown uuid[] DEFAULT '{}', within text DEFAULT NULL
+) RETURNS jsonb
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT SET enable_seqscan = off AS $$
 DECLARE
-    v_outer text := enter_tenant(tenant);
+    v_outer text := enter_tenant(tenant, within);
+    v_id uuid := unless_hidden(tenant, within, 'tool call', id);
     v_turn turns := locked_turn(tenant, (
         SELECT c.turn_id FROM tool_calls c
         WHERE c.tenant = end_call.tenant
-            AND c.id = end_call.id));
-    v_may_keep_text boolean := v_turn.id IS NOT NULL AND hold_shown(v_turn, shown);
+            AND c.id = v_id));
+    v_may_keep_text boolean := v_turn.id IS NOT NULL
+        AND NOT any_hidden(tenant, within, 'memory', shown)
+        AND hold_shown(v_turn, shown);
     v_texts jsonb := given(jsonb_build_object('result', outcome -> 'result', 'problem', outcome -> 'problem'));
     v tool_calls := jsonb_populate_record(NULL::tool_calls, outcome);
 BEGIN
@@ -175,7 +184,7 @@ BEGIN
         is_stable = c.is_stable AND v.status = 'succeeded',
         texts = CASE WHEN v_may_keep_text THEN c.texts - 'problem' || v_texts ELSE c.texts END
     WHERE c.tenant = end_call.tenant
-        AND c.id = end_call.id
+        AND c.id = v_id
         AND c.status IN ('running', 'unknown')
     RETURNING * INTO v;
     IF FOUND THEN
@@ -196,16 +205,22 @@ COMMENT ON FUNCTION comind.end_call IS
     'Completes a receipt. '
     'A failure resets the operation''s successes, and three faults of the tool in a row rest it for 30 seconds.';
 
-CREATE FUNCTION comind.approvals(tenant text, "limit" integer DEFAULT 100) RETURNS SETOF jsonb
+CREATE FUNCTION comind.approvals(tenant text, "limit" integer DEFAULT 100, within text DEFAULT NULL) RETURNS SETOF jsonb
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
 DECLARE
-    v_outer text := enter_tenant(tenant);
+    v_outer text := enter_tenant(tenant, within);
 BEGIN
     PERFORM refuse(range_problem('limit', "limit", 1, 1000));
     RETURN QUERY
     SELECT receipt_of(ROW(c.*)) FROM tool_calls c
     WHERE c.tenant = approvals.tenant
         AND c.status = 'awaiting'
+        AND (within IS NULL OR EXISTS (
+            SELECT FROM turns t
+            WHERE t.tenant = approvals.tenant
+                AND t.tenant = c.tenant
+                AND t.id = c.turn_id
+                AND can_change(within, t.context)))
     ORDER BY c.at LIMIT "limit";
     PERFORM leave_tenant(v_outer);
 END
@@ -241,24 +256,28 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION comind.approve(tenant text, id uuid) RETURNS jsonb
+CREATE FUNCTION comind.approve(tenant text, id uuid, within text DEFAULT NULL) RETURNS jsonb
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS $$
 DECLARE
-    v_outer text := enter_tenant(tenant);
-    v_receipt jsonb := decide_call(tenant, id, p_is_approved => true, p_reason => NULL);
+    v_outer text := enter_tenant(tenant, within);
+    v_receipt jsonb;
 BEGIN
+    PERFORM require_writable(tenant, within, 'tool call', id);
+    v_receipt := decide_call(tenant, id, p_is_approved => true, p_reason => NULL);
     PERFORM leave_tenant(v_outer);
     RETURN v_receipt;
 END
 $$;
 COMMENT ON FUNCTION comind.approve IS 'Approves one waiting call, once and with exactly its arguments.';
 
-CREATE FUNCTION comind.reject(tenant text, id uuid, reason text DEFAULT NULL) RETURNS jsonb
+CREATE FUNCTION comind.reject(tenant text, id uuid, reason text DEFAULT NULL, within text DEFAULT NULL) RETURNS jsonb
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS $$
 DECLARE
-    v_outer text := enter_tenant(tenant);
-    v_receipt jsonb := decide_call(tenant, id, p_is_approved => false, p_reason => reason);
+    v_outer text := enter_tenant(tenant, within);
+    v_receipt jsonb;
 BEGIN
+    PERFORM require_writable(tenant, within, 'tool call', id);
+    v_receipt := decide_call(tenant, id, p_is_approved => false, p_reason => reason);
     PERFORM leave_tenant(v_outer);
     RETURN v_receipt;
 END

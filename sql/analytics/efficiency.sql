@@ -100,13 +100,14 @@ CREATE TYPE comind.tenant_stats AS (
 COMMENT ON TYPE comind.tenant_stats IS
     'How many memories there are, in all and in each tier, and the columns of `comind_analytics.efficiency`.';
 
-CREATE FUNCTION comind.stats(tenant text, since timestamptz DEFAULT NULL, context text DEFAULT '')
-RETURNS SETOF comind.tenant_stats
+CREATE FUNCTION comind.stats(
+    tenant text, since timestamptz DEFAULT NULL, context text DEFAULT '', within text DEFAULT NULL
+) RETURNS SETOF comind.tenant_stats
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT
 SET plan_cache_mode = force_custom_plan ROWS 1 AS $$
 DECLARE
-    v_outer text := enter_tenant(tenant);
-    v_context text := context_path(context);
+    v_outer text := enter_tenant(tenant, within);
+    v_context text := given_context(tenant, within, context);
 BEGIN
     PERFORM refuse(time_problem('since', since));
     RETURN QUERY
@@ -131,12 +132,13 @@ COMMENT ON FUNCTION comind.stats IS
     'The headline figures of a context and those below it: '
     'of the turns from `since` on, and of the memories as they are now.';
 
-CREATE FUNCTION comind.daily_stats(tenant text, since timestamptz DEFAULT NULL, context text DEFAULT '')
-RETURNS SETOF comind.day_stats
+CREATE FUNCTION comind.daily_stats(
+    tenant text, since timestamptz DEFAULT NULL, context text DEFAULT '', within text DEFAULT NULL
+) RETURNS SETOF comind.day_stats
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT SET plan_cache_mode = force_custom_plan AS $$
 DECLARE
-    v_outer text := enter_tenant(tenant);
-    v_context text := context_path(context);
+    v_outer text := enter_tenant(tenant, within);
+    v_context text := given_context(tenant, within, context);
 BEGIN
     PERFORM refuse(time_problem('since', since));
     RETURN QUERY SELECT * FROM daily_efficiency(tenant, since, v_context) d ORDER BY d.day;

@@ -142,8 +142,7 @@ DECLARE
     v memories;
 BEGIN
     SELECT jsonb_build_object(
-        'context', max(s.context), 'at', max(s.at), 'scratch', max(s.scratch), 'expires_at', min(s.expires_at),
-        'attribution', 'inferred')
+        'at', max(s.at), 'scratch', max(s.scratch), 'expires_at', min(s.expires_at), 'attribution', 'inferred')
     INTO v_inherited
     FROM unnest(p_sources) s;
     v := new_memory(p_tenant, given(v_inherited) || p_fields, ordered_id(v_now), v_now);
@@ -172,11 +171,11 @@ CREATE FUNCTION comind.conclude(
     importance float8 DEFAULT NULL, tags text[] DEFAULT NULL, metadata jsonb DEFAULT NULL,
     attribution text DEFAULT NULL, scratch text DEFAULT NULL, evidence jsonb DEFAULT '{}', goals jsonb DEFAULT '{}',
     skip_erased boolean DEFAULT false, model text DEFAULT NULL, vectors jsonb DEFAULT NULL,
-    expires_at timestamptz DEFAULT NULL
+    expires_at timestamptz DEFAULT NULL, within text DEFAULT NULL
 ) RETURNS SETOF comind.remembered
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT SET enable_seqscan = off ROWS 1 AS $$
 DECLARE
-    v_outer text := enter_tenant(tenant);
+    v_outer text := enter_tenant(tenant, within);
     v_fields jsonb := given(jsonb_build_object(
         'content', content, 'context', context, 'at', at, 'title', title, 'confidence', confidence,
         'importance', importance, 'tags', tags, 'metadata', metadata, 'attribution', attribution, 'scratch', scratch,
@@ -199,8 +198,17 @@ BEGIN
         CASE WHEN jsonb_typeof(evidence) <> 'object' OR evidence - sources::text[] <> '{}'
             THEN 'evidence must be an object whose keys are among the sources' END
     )), lock_tenant(tenant);
+    IF within IS NOT NULL THEN
+        PERFORM require_readable(tenant, within, 'memory', VARIADIC sources);
+        PERFORM require_readable(tenant, within, 'goal', VARIADIC ARRAY(SELECT jsonb_object_keys(goals)::uuid));
+    END IF;
     PERFORM hold_memories(tenant, sources);
     v_sources := ARRAY(SELECT memory_by_id(tenant, source) FROM unnest(sources) source);
+    IF context IS NULL THEN
+        -- Of two contexts on one line, the deeper sorts last.
+        context := greatest(within, (SELECT max(s.context) FROM unnest(v_sources) s));
+    END IF;
+    v_fields := v_fields || jsonb_build_object('context', given_context(tenant, within, context));
     v_new := new_conclusion(tenant, type, v_fields, key, v_sources);
     PERFORM lock_context(tenant, v_new.context);
 

@@ -168,14 +168,20 @@ $$;
 
 CREATE FUNCTION comind.link(
     tenant text, from_id uuid, relation text, to_id uuid, weight float8 DEFAULT NULL, rationale text DEFAULT NULL,
-    attribution text DEFAULT NULL, quote text DEFAULT NULL
+    attribution text DEFAULT NULL, quote text DEFAULT NULL, within text DEFAULT NULL
 ) RETURNS SETOF comind.edge
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT ROWS 1 AS $$
 DECLARE
-    v_outer text := enter_tenant(tenant);
+    v_outer text := enter_tenant(tenant, within);
     v_from memories;
     v_to memories;
 BEGIN
+    PERFORM require_readable(tenant, within, 'memory', from_id, to_id);
+    -- A supporter is only cited, like a source. A contradiction counts against both ends.
+    PERFORM require_writable(
+        tenant, within, 'memory',
+        CASE WHEN relation <> 'supports' THEN from_id END,
+        CASE WHEN relation IN ('supports', 'contradicts', 'supersedes') THEN to_id END);
     PERFORM refuse(choice_problem('relation', relation, '{derived_from,supports,contradicts,supersedes,related}'));
     -- Of two contexts on one line, the deeper sorts last.
     PERFORM lock_context(

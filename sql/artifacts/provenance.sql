@@ -19,16 +19,23 @@ LANGUAGE sql STABLE ROWS 3 AS $$
         AND e.relation = 'supports'
 $$;
 
--- With no context it is the owner who asks, and who sees everything.
-CREATE FUNCTION comind_private.walk(p_tenant text, p_id uuid, p_to_grounds boolean, p_context text, p_scratch text)
-RETURNS comind.provenance
+-- With no context, a walk shows all that the caller may read.
+CREATE FUNCTION comind_private.is_in_view(p_within text, p_context text, p_scratch text, m comind_private.memories)
+RETURNS boolean
+LANGUAGE sql STABLE
+RETURN CASE WHEN p_context IS NULL THEN can_read(p_within, (m).context) ELSE can_see(p_context, p_scratch, m) END;
+
+CREATE FUNCTION comind_private.walk(
+    p_tenant text, p_id uuid, p_to_grounds boolean, p_context text, p_scratch text, p_within text
+) RETURNS comind.provenance
 LANGUAGE plpgsql STABLE SET enable_seqscan = off AS $$
 DECLARE
-    v_context text := CASE WHEN p_context IS NOT NULL THEN context_path(p_context) END;
+    v_context text := CASE WHEN p_context IS NOT NULL THEN given_context(p_tenant, p_within, p_context) END;
+    v_sees_all boolean := p_context IS NULL AND p_within IS NULL;
     v_root memories := memory_by_id(p_tenant, p_id);
     v comind.provenance;
 BEGIN
-    IF v_context IS NOT NULL AND NOT can_see(v_context, p_scratch, v_root) THEN
+    IF NOT is_in_view(p_within, v_context, p_scratch, v_root) THEN
         PERFORM refuse(format('there is no memory %s in tenant %L', p_id, p_tenant), 'not found');
     END IF;
     WITH RECURSIVE reached (id, edge) AS (
@@ -39,7 +46,7 @@ BEGIN
             SELECT * FROM grounds(p_tenant, r.id) WHERE p_to_grounds
             UNION ALL
             SELECT * FROM dependents(p_tenant, r.id) WHERE NOT p_to_grounds OFFSET 0) step
-        WHERE v_context IS NULL OR can_see(v_context, p_scratch, memory_by_id(p_tenant, step.id))
+        WHERE v_sees_all OR is_in_view(p_within, v_context, p_scratch, memory_by_id(p_tenant, step.id))
     ),
     -- What contradicts, supersedes or relates to the root itself.
     related AS (
@@ -49,7 +56,7 @@ BEGIN
             AND e.tenant = p_tenant
             AND (e.from_id = p_id OR e.to_id = p_id)
             AND e.relation NOT IN ('derived_from', 'supports')
-            AND (v_context IS NULL OR can_see(v_context, p_scratch, memory_by_id(p_tenant, other)))
+            AND (v_sees_all OR is_in_view(p_within, v_context, p_scratch, memory_by_id(p_tenant, other)))
     ),
     graph AS (SELECT * FROM reached UNION SELECT * FROM related)
     SELECT p_id,
@@ -68,26 +75,30 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION comind.why(tenant text, id uuid, context text DEFAULT NULL, scratch text DEFAULT NULL)
-RETURNS SETOF comind.provenance
+CREATE FUNCTION comind.why(
+    tenant text, id uuid, context text DEFAULT NULL, scratch text DEFAULT NULL, within text DEFAULT NULL
+) RETURNS SETOF comind.provenance
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT ROWS 1 AS $$
 DECLARE
-    v_outer text := enter_tenant(tenant);
+    v_outer text := enter_tenant(tenant, within);
 BEGIN
-    RETURN NEXT walk(tenant, id, p_to_grounds => true, p_context => context, p_scratch => scratch);
+    PERFORM require_readable(tenant, within, 'memory', id);
+    RETURN NEXT walk(tenant, id, p_to_grounds => true, p_context => context, p_scratch => scratch, p_within => within);
     PERFORM leave_tenant(v_outer);
 END
 $$;
 COMMENT ON FUNCTION comind.why IS
     'All that a memory rests on, down to the observations. With a context, only what that context sees.';
 
-CREATE FUNCTION comind.impact(tenant text, id uuid, context text DEFAULT NULL, scratch text DEFAULT NULL)
-RETURNS SETOF comind.provenance
+CREATE FUNCTION comind.impact(
+    tenant text, id uuid, context text DEFAULT NULL, scratch text DEFAULT NULL, within text DEFAULT NULL
+) RETURNS SETOF comind.provenance
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT ROWS 1 AS $$
 DECLARE
-    v_outer text := enter_tenant(tenant);
+    v_outer text := enter_tenant(tenant, within);
 BEGIN
-    RETURN NEXT walk(tenant, id, p_to_grounds => false, p_context => context, p_scratch => scratch);
+    PERFORM require_readable(tenant, within, 'memory', id);
+    RETURN NEXT walk(tenant, id, p_to_grounds => false, p_context => context, p_scratch => scratch, p_within => within);
     PERFORM leave_tenant(v_outer);
 END
 $$;

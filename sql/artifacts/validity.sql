@@ -185,15 +185,16 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION comind.undo_supersession(tenant text, id uuid) RETURNS SETOF comind.memory
+CREATE FUNCTION comind.undo_supersession(tenant text, id uuid, within text DEFAULT NULL) RETURNS SETOF comind.memory
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS $$
 DECLARE
-    v_outer text := enter_tenant(tenant);
+    v_outer text := enter_tenant(tenant, within);
     v_newer memories;
     v_older memories;
     v_restored uuid[];
     v_id uuid;
 BEGIN
+    PERFORM require_writable(tenant, within, 'memory', id);
     PERFORM lock_context(tenant, (memory_by_id(tenant, id)).context);
     v_newer := memory_by_id(tenant, id);
     WITH undone AS (
@@ -256,24 +257,28 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION comind.close(tenant text, id uuid) RETURNS SETOF comind.memory
+CREATE FUNCTION comind.close(tenant text, id uuid, within text DEFAULT NULL) RETURNS SETOF comind.memory
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT ROWS 1 AS $$
 DECLARE
-    v_outer text := enter_tenant(tenant);
-    v_id uuid := set_closed(tenant, id, p_is_closed => true);
+    v_outer text := enter_tenant(tenant, within);
+    v_id uuid;
 BEGIN
+    PERFORM require_writable(tenant, within, 'memory', id);
+    v_id := set_closed(tenant, id, p_is_closed => true);
     RETURN QUERY SELECT * FROM comind.get(tenant, v_id);
     PERFORM leave_tenant(v_outer);
 END
 $$;
 COMMENT ON FUNCTION comind.close IS 'Closes a task or a question. The id of a merged one stands for its survivor.';
 
-CREATE FUNCTION comind.reopen(tenant text, id uuid) RETURNS SETOF comind.memory
+CREATE FUNCTION comind.reopen(tenant text, id uuid, within text DEFAULT NULL) RETURNS SETOF comind.memory
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT ROWS 1 AS $$
 DECLARE
-    v_outer text := enter_tenant(tenant);
-    v_id uuid := set_closed(tenant, id, p_is_closed => false);
+    v_outer text := enter_tenant(tenant, within);
+    v_id uuid;
 BEGIN
+    PERFORM require_writable(tenant, within, 'memory', id);
+    v_id := set_closed(tenant, id, p_is_closed => false);
     RETURN QUERY SELECT * FROM comind.get(tenant, v_id);
     PERFORM leave_tenant(v_outer);
 END

@@ -25,13 +25,14 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION comind.texts_to_embed(tenant text, memories jsonb, model text, skip_erased boolean DEFAULT true)
-RETURNS SETOF comind.embedding_work
+CREATE FUNCTION comind.texts_to_embed(
+    tenant text, memories jsonb, model text, skip_erased boolean DEFAULT true, within text DEFAULT NULL
+) RETURNS SETOF comind.embedding_work
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT
 SET plan_cache_mode = force_generic_plan SET enable_seqscan = off AS $$
 DECLARE
-    v_outer text := enter_tenant(tenant);
-    v_given jsonb[] := checked_memories(memories);
+    v_outer text := enter_tenant(tenant, within);
+    v_given jsonb[] := checked_memories(tenant, within, memories);
     v_known record := known_sources(tenant, v_given);
     v_stored_ids uuid[] := v_known.stored_ids;
     v_erased_ids uuid[] := v_known.erased_ids;
@@ -56,12 +57,14 @@ $$;
 COMMENT ON FUNCTION comind.texts_to_embed IS
     'What to embed before `remember_many` or `conclude`. Leaves out memories that are stored and embedded already.';
 
-CREATE FUNCTION comind.texts_to_embed_for_update(tenant text, id uuid, changes jsonb, model text)
-RETURNS SETOF comind.embedding_work
+CREATE FUNCTION comind.texts_to_embed_for_update(
+    tenant text, id uuid, changes jsonb, model text, within text DEFAULT NULL
+) RETURNS SETOF comind.embedding_work
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
 DECLARE
-    v_outer text := enter_tenant(tenant);
+    v_outer text := enter_tenant(tenant, within);
 BEGIN
+    PERFORM require_writable(tenant, within, 'memory', id);
     PERFORM refuse(changes_problem(changes)), refuse_other_model(settings_of(tenant), model, NULL);
     RETURN QUERY SELECT * FROM work_for_write(memory_by_id(tenant, id), changes);
     PERFORM leave_tenant(v_outer);
@@ -88,11 +91,11 @@ LANGUAGE sql STABLE AS $$
                 AND v.dimensions = p_dimensions)
 $$;
 
-CREATE FUNCTION comind.embedding_backlog(tenant text, model text, "limit" integer DEFAULT 64)
+CREATE FUNCTION comind.embedding_backlog(tenant text, model text, "limit" integer DEFAULT 64, within text DEFAULT NULL)
 RETURNS SETOF comind.embedding_work
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
 DECLARE
-    v_outer text := enter_tenant(tenant);
+    v_outer text := enter_tenant(tenant, within);
 BEGIN
     PERFORM refuse_other_model(settings_of(tenant), model, NULL);
     RETURN QUERY
@@ -105,7 +108,8 @@ BEGIN
                 AND c.id = waiting.cue_id
             OFFSET 0
         ) cue,
-        cue_work(cue.c) w;
+        cue_work(cue.c) w
+    WHERE can_change(within, (cue.c).context);
     RETURN QUERY
     SELECT w.*
     FROM (SELECT u.memory_key FROM unembedded u WHERE u.tenant = embedding_backlog.tenant LIMIT "limit") waiting,
@@ -116,21 +120,28 @@ BEGIN
                 AND m.key = waiting.memory_key
             OFFSET 0
         ) m,
-        embedding_work(m.id, label(m.speaker, m.title), m.content) w;
+        embedding_work(m.id, label(m.speaker, m.title), m.content) w
+    WHERE can_change(within, m.context);
     PERFORM leave_tenant(v_outer);
 END
 $$;
 COMMENT ON FUNCTION comind.embedding_backlog IS
     'Memories, goals and identity texts that have no vectors yet, for `store_vectors`.';
 
-CREATE FUNCTION comind.store_vectors(tenant text, ids uuid[], model text, vectors jsonb) RETURNS void
+CREATE FUNCTION comind.store_vectors(tenant text, ids uuid[], model text, vectors jsonb, within text DEFAULT NULL)
+RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS $$
 DECLARE
-    v_outer text := enter_tenant(tenant);
+    v_outer text := enter_tenant(tenant, within);
     v_dimensions integer := dimensions_of(vectors);
     v_memories memories[];
     v_embedded uuid[];
 BEGIN
+    IF within IS NOT NULL THEN
+        ids := ARRAY(
+            SELECT id FROM unnest(ids) id
+            WHERE can_change(within, coalesce(context_of(tenant, 'memory', id), context_of(tenant, 'cue', id))));
+    END IF;
     PERFORM lock_tenant(tenant);
     -- A memory that is being edited gets its vectors from the edit.
     v_memories := ARRAY(
@@ -154,10 +165,10 @@ $$;
 COMMENT ON FUNCTION comind.store_vectors IS
     'Stores vectors for what is stored already, from the tenant''s model or the one that it is moving to.';
 
-CREATE FUNCTION comind.embedding_model(tenant text, OUT model text, OUT dimensions integer)
+CREATE FUNCTION comind.embedding_model(tenant text, within text DEFAULT NULL, OUT model text, OUT dimensions integer)
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
 DECLARE
-    v_outer text := enter_tenant(tenant);
+    v_outer text := enter_tenant(tenant, within);
 BEGIN
     SELECT s.model, s.dimensions INTO model, dimensions FROM settings_of(tenant) s;
     PERFORM leave_tenant(v_outer);

@@ -168,13 +168,15 @@ CREATE FUNCTION comind.forget(
     tenant text, ids uuid[] DEFAULT NULL, context text DEFAULT NULL, thread text DEFAULT NULL,
     everything boolean DEFAULT false, dry_run boolean DEFAULT false, reach text DEFAULT 'used',
     sources boolean DEFAULT false, wait float8 DEFAULT 5, "limit" integer DEFAULT NULL, continues uuid DEFAULT NULL,
-    identity boolean DEFAULT false, until timestamptz DEFAULT NULL
+    identity boolean DEFAULT false, until timestamptz DEFAULT NULL, within text DEFAULT NULL
 ) RETURNS SETOF comind.receipt
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT
 SET enable_seqscan = off SET lock_timeout = 0 ROWS 1 AS $$
 DECLARE
-    v_outer text := enter_tenant(tenant);
-    v_context text := context_path(context);
+    v_outer text := enter_tenant(tenant, within);
+    v_context text := given_context(tenant, within, context);
+    -- A default context is never the scope, or a missing argument would erase all of it.
+    v_names_context boolean := btrim(coalesce(context, ''), '/') <> '';
     v_deadline timestamptz;
     v_found reached[];
     e erasure;
@@ -185,8 +187,10 @@ BEGIN
         until, p_context => context, p_reach => reach,
         p_has_scope => ids IS NULL AND identity IS NOT TRUE AND (v_context <> '' OR thread IS NOT NULL OR everything)));
     PERFORM refuse(CASE
+        WHEN everything AND within IS NOT NULL
+            THEN 'everything is the whole tenant, which a confined call cannot forget: name its context'
         WHEN (ids IS NOT NULL)::integer
-                + (v_context <> '' OR thread IS NOT NULL OR identity IS TRUE)::integer
+                + (v_names_context OR thread IS NOT NULL OR identity IS TRUE)::integer
                 + (everything IS TRUE)::integer <> 1
             OR ids = '{}'
             OR identity AND thread IS NOT NULL
@@ -203,11 +207,21 @@ BEGIN
     END);
     v_lens.tenant := tenant;
     v_lens.goals := goals_among(tenant, ids);
+    IF within IS NOT NULL THEN
+        -- A goal that the caller cannot see is taken for a memory, like any id that does not exist.
+        v_lens.goals := ARRAY(SELECT id FROM unnest(v_lens.goals) id WHERE NOT is_hidden(tenant, within, 'goal', id));
+    END IF;
     IF identity THEN
         v_lens.identity := v_context;
     END IF;
     IF identity OR v_lens.goals <> '{}' THEN
         ids := ARRAY(SELECT unnest(ids) EXCEPT SELECT unnest(v_lens.goals));
+    END IF;
+    PERFORM require_writable(tenant, within, 'memory', VARIADIC ids);
+    PERFORM require_writable(tenant, within, 'goal', VARIADIC v_lens.goals);
+    IF sources AND within IS NOT NULL THEN
+        PERFORM require_writable(tenant, within, 'memory', VARIADIC ARRAY(
+            SELECT s.id FROM source_messages(tenant, ARRAY(SELECT survivor_of(tenant, unnest(ids)))) s));
     END IF;
     e.tenant := tenant;
     e.context := CASE WHEN ids IS NULL THEN v_context END;

@@ -10,7 +10,7 @@ RETURN '30s';
 
 -- Every public function works between enter_tenant and leave_tenant. A local setting outlives the
 -- function that set it, so the old values are put back; after an error the rollback does that.
-CREATE FUNCTION comind_private.enter_tenant(p_tenant text) RETURNS text
+CREATE FUNCTION comind_private.enter_tenant(p_tenant text, p_within text DEFAULT NULL) RETURNS text
 LANGUAGE plpgsql AS $$
 DECLARE
     v_outer text := ARRAY[coalesce(current_setting('comind.tenant', true), ''), current_setting('lock_timeout')];
@@ -22,6 +22,9 @@ BEGIN
         RAISE feature_not_supported USING MESSAGE = 'Citus did not send this call to the tenant''s worker: write '
             'SELECT ... FROM comind.f(...), with constants or parameters for arguments and no WHERE, join or subquery. '
             'After a migration, run `comind-pg citus distribute`';
+    END IF;
+    IF p_within IS NOT NULL THEN
+        PERFORM refuse(text_problem('within', p_within, 1024)), strict_context_path(p_within);
     END IF;
     PERFORM set_config('comind.tenant', p_tenant, true);
     IF current_setting('lock_timeout') = '0' THEN

@@ -76,17 +76,18 @@ $$;
 
 CREATE FUNCTION comind.add_goal(
     tenant text, text text, context text DEFAULT '', weight float8 DEFAULT 0.8, parent uuid DEFAULT NULL,
-    status text DEFAULT 'active', language text DEFAULT NULL
+    status text DEFAULT 'active', language text DEFAULT NULL, within text DEFAULT NULL
 ) RETURNS SETOF comind.goal
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT ROWS 1 AS $$
 DECLARE
-    v_outer text := enter_tenant(tenant);
+    v_outer text := enter_tenant(tenant, within);
     v_now timestamptz := clock_timestamp();
     v goals;
 BEGIN
+    PERFORM require_readable(tenant, within, 'goal', parent);
     v.tenant := tenant;
     v.id := ordered_id(v_now);
-    v.context := context_path(context);
+    v.context := given_context(tenant, within, context);
     v.text := text;
     v.weight := weight;
     v.status := status;
@@ -105,13 +106,16 @@ END
 $$;
 COMMENT ON FUNCTION comind.add_goal IS 'Adds a goal, which steers recall in its context and those below.';
 
-CREATE FUNCTION comind.update_goal(tenant text, id uuid, changes jsonb) RETURNS SETOF comind.goal
+CREATE FUNCTION comind.update_goal(tenant text, id uuid, changes jsonb, within text DEFAULT NULL)
+RETURNS SETOF comind.goal
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT ROWS 1 AS $$
 DECLARE
-    v_outer text := enter_tenant(tenant);
+    v_outer text := enter_tenant(tenant, within);
     v_old goals;
     v_new goals;
 BEGIN
+    PERFORM require_writable(tenant, within, 'goal', id);
+    PERFORM require_readable(tenant, within, 'goal', (changes ->> 'parent')::uuid);
     PERFORM refuse(choice_problem('a field of a goal', field, '{text,weight,status,parent}'))
     FROM jsonb_object_keys(changes) field;
     PERFORM lock_context(tenant, (goal_by_id(tenant, id)).context);
@@ -144,11 +148,12 @@ $$;
 COMMENT ON FUNCTION comind.update_goal IS
     'Changes a goal''s text, weight, status or parent. `{"parent": null}` takes it from its parent.';
 
-CREATE FUNCTION comind.goals(tenant text, context text DEFAULT '', status text DEFAULT NULL) RETURNS SETOF comind.goal
+CREATE FUNCTION comind.goals(tenant text, context text DEFAULT '', status text DEFAULT NULL, within text DEFAULT NULL)
+RETURNS SETOF comind.goal
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
 DECLARE
-    v_outer text := enter_tenant(tenant);
-    v_contexts text[] := lineage(context_path(context));
+    v_outer text := enter_tenant(tenant, within);
+    v_contexts text[] := lineage(given_context(tenant, within, context));
     v_statuses text[] := CASE WHEN status IS NULL THEN goal_statuses() ELSE ARRAY[status] END;
 BEGIN
     PERFORM refuse(choice_problem('status', v_statuses[1], goal_statuses()));
@@ -197,12 +202,14 @@ END
 $$;
 
 CREATE FUNCTION comind.link_goal(
-    tenant text, id uuid, goal uuid, strength float8 DEFAULT NULL, rationale text DEFAULT NULL
+    tenant text, id uuid, goal uuid, strength float8 DEFAULT NULL, rationale text DEFAULT NULL, within text DEFAULT NULL
 ) RETURNS SETOF comind.memory
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT ROWS 1 AS $$
 DECLARE
-    v_outer text := enter_tenant(tenant);
+    v_outer text := enter_tenant(tenant, within);
 BEGIN
+    PERFORM require_writable(tenant, within, 'memory', id);
+    PERFORM require_readable(tenant, within, 'goal', goal);
     PERFORM lock_tenant(tenant);
     id := (locked_survivor(tenant, id)).id;
     IF put_goal_links(

@@ -52,13 +52,14 @@ LANGUAGE sql STABLE ROWS 1 AS $$
     ORDER BY i.version DESC LIMIT 1
 $$;
 
-CREATE FUNCTION comind.identity(tenant text, context text DEFAULT '') RETURNS SETOF comind.identity
+CREATE FUNCTION comind.identity(tenant text, context text DEFAULT '', within text DEFAULT NULL)
+RETURNS SETOF comind.identity
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT ROWS 1 AS $$
 DECLARE
-    v_outer text := enter_tenant(tenant);
+    v_outer text := enter_tenant(tenant, within);
     v identities;
 BEGIN
-    v.context := context_path(context);
+    v.context := given_context(tenant, within, context);
     SELECT coalesce(max(i.version), 0), max(i.recorded_at)
     INTO v.version, v.recorded_at
     FROM own_identity(tenant, v.context) i;
@@ -95,11 +96,12 @@ COMMENT ON FUNCTION comind.identity IS
     'A context''s identity with what it inherits: lists add up from the root, '
     'and the nearest intent and description hold. The version is its own, or 0.';
 
-CREATE FUNCTION comind.identity_history(tenant text, context text DEFAULT '') RETURNS SETOF comind.identity
+CREATE FUNCTION comind.identity_history(tenant text, context text DEFAULT '', within text DEFAULT NULL)
+RETURNS SETOF comind.identity
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
 DECLARE
-    v_outer text := enter_tenant(tenant);
-    v_context text := context_path(context);
+    v_outer text := enter_tenant(tenant, within);
+    v_context text := given_context(tenant, within, context);
 BEGIN
     RETURN QUERY
     SELECT s.*
@@ -112,12 +114,13 @@ END
 $$;
 COMMENT ON FUNCTION comind.identity_history IS 'Every version of a context''s own identity, oldest first.';
 
-CREATE FUNCTION comind.set_identity(tenant text, context text, changes jsonb, language text DEFAULT NULL)
-RETURNS SETOF comind.identity
+CREATE FUNCTION comind.set_identity(
+    tenant text, context text, changes jsonb, language text DEFAULT NULL, within text DEFAULT NULL
+) RETURNS SETOF comind.identity
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT ROWS 1 AS $$
 DECLARE
-    v_outer text := enter_tenant(tenant);
-    v_context text := context_path(context);
+    v_outer text := enter_tenant(tenant, within);
+    v_context text := given_context(tenant, within, context);
     v_old identities;
     v_new identities;
 BEGIN

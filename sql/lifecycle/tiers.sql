@@ -73,13 +73,15 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION comind.set_tier(tenant text, id uuid, tier text, reason text DEFAULT 'asked by the owner')
-RETURNS SETOF comind.memory
+CREATE FUNCTION comind.set_tier(
+    tenant text, id uuid, tier text, reason text DEFAULT 'asked by the owner', within text DEFAULT NULL
+) RETURNS SETOF comind.memory
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT ROWS 1 AS $$
 DECLARE
-    v_outer text := enter_tenant(tenant);
+    v_outer text := enter_tenant(tenant, within);
     v_memory memories;
 BEGIN
+    PERFORM require_writable(tenant, within, 'memory', id);
     PERFORM refuse(coalesce(choice_problem('tier', tier, tiers()), text_problem('reason', reason, 4096)));
     PERFORM lock_tenant(tenant);
     v_memory := locked_survivor(tenant, id);

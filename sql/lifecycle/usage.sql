@@ -106,8 +106,9 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION comind.reinforce(tenant text, ids uuid[], strength float8 DEFAULT 1, at timestamptz DEFAULT NULL)
-RETURNS integer
+CREATE FUNCTION comind.reinforce(
+    tenant text, ids uuid[], strength float8 DEFAULT 1, at timestamptz DEFAULT NULL, within text DEFAULT NULL
+) RETURNS integer
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT
 SET plan_cache_mode = force_generic_plan SET enable_seqscan = off AS $$
 DECLARE
@@ -116,12 +117,16 @@ DECLARE
     c_least_to_warm constant float8 := 0.5;
     -- A background job normally folds a memory's uses sooner. This limit keeps recall quick where no worker runs.
     c_most_rows constant integer := 16;
-    v_outer text := enter_tenant(tenant);
+    v_outer text := enter_tenant(tenant, within);
     v_at timestamptz := coalesce(at, clock_timestamp());
     v_used uuid[];
     v_keys bigint[];
     v_cold uuid[];
 BEGIN
+    IF within IS NOT NULL THEN
+        ids := ARRAY(SELECT used FROM unnest(ids) used WHERE NOT is_hidden(tenant, within, 'memory', used));
+        PERFORM require_writable(tenant, within, 'memory', VARIADIC ids);
+    END IF;
     PERFORM refuse(coalesce(range_problem('strength', strength, 0, 1), time_problem('at', v_at)));
     PERFORM lock_tenant(tenant);
     ids := ARRAY(SELECT survivor_of(tenant, used) FROM unnest(ids) used);
@@ -163,12 +168,15 @@ COMMENT ON FUNCTION comind.reinforce IS
     'Records one use of each memory, and at a strength of 0.5 or more warms those that were cold. '
     'Returns how many there were: one that has been erased since it was recalled is no error.';
 
-CREATE FUNCTION comind.usage_of(tenant text, id uuid, now timestamptz DEFAULT NULL) RETURNS SETOF comind.usage
+CREATE FUNCTION comind.usage_of(tenant text, id uuid, now timestamptz DEFAULT NULL, within text DEFAULT NULL)
+RETURNS SETOF comind.usage
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT ROWS 1 AS $$
 DECLARE
-    v_outer text := enter_tenant(tenant);
-    v_key bigint := (memory_by_id(tenant, survivor_of(tenant, id))).key;
+    v_outer text := enter_tenant(tenant, within);
+    v_key bigint;
 BEGIN
+    PERFORM require_readable(tenant, within, 'memory', id);
+    v_key := (memory_by_id(tenant, survivor_of(tenant, id))).key;
     RETURN QUERY SELECT * FROM usage_of(tenant, v_key, coalesce(now, statement_timestamp()));
     PERFORM leave_tenant(v_outer);
 END

@@ -1,8 +1,9 @@
-CREATE FUNCTION comind.get(tenant text, id uuid) RETURNS SETOF comind.memory
+CREATE FUNCTION comind.get(tenant text, id uuid, within text DEFAULT NULL) RETURNS SETOF comind.memory
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT ROWS 1 AS $$
 DECLARE
-    v_outer text := enter_tenant(tenant);
+    v_outer text := enter_tenant(tenant, within);
 BEGIN
+    PERFORM require_readable(tenant, within, 'memory', id);
     RETURN QUERY SELECT s.* FROM memory_by_id(tenant, id) m, shown(m) s;
     PERFORM leave_tenant(v_outer);
 END
@@ -11,14 +12,14 @@ COMMENT ON FUNCTION comind.get IS 'One memory, or an error if the tenant has non
 
 CREATE FUNCTION comind.find(
     tenant text, source_id text, context text DEFAULT '', thread text DEFAULT NULL, source_scope text DEFAULT NULL,
-    scratch text DEFAULT NULL
+    scratch text DEFAULT NULL, within text DEFAULT NULL
 ) RETURNS SETOF comind.memory
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT ROWS 1 AS $$
 DECLARE
-    v_outer text := enter_tenant(tenant);
+    v_outer text := enter_tenant(tenant, within);
     v_key uuid := source_key(jsonb_build_object(
-        'source_id', source_id, 'context', context_path(context), 'thread', thread, 'source_scope', source_scope,
-        'scratch', scratch));
+        'source_id', source_id, 'context', given_context(tenant, within, context), 'thread', thread,
+        'source_scope', source_scope, 'scratch', scratch));
 BEGIN
     RETURN QUERY
     SELECT s.*
@@ -31,11 +32,12 @@ END
 $$;
 COMMENT ON FUNCTION comind.find IS 'The memory that was stored under your own id in that very place, or no row.';
 
-CREATE FUNCTION comind.history(tenant text, id uuid) RETURNS SETOF comind.memory
+CREATE FUNCTION comind.history(tenant text, id uuid, within text DEFAULT NULL) RETURNS SETOF comind.memory
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
 DECLARE
-    v_outer text := enter_tenant(tenant);
+    v_outer text := enter_tenant(tenant, within);
 BEGIN
+    PERFORM require_readable(tenant, within, 'memory', id);
     RETURN QUERY
     SELECT earlier.*
     FROM memory_versions v, jsonb_populate_record(NULL::comind.memory, v.fields) earlier
@@ -48,11 +50,12 @@ END
 $$;
 COMMENT ON FUNCTION comind.history IS 'Every version of a memory, oldest first.';
 
-CREATE FUNCTION comind.key_history(tenant text, key text, context text DEFAULT '') RETURNS SETOF comind.memory
+CREATE FUNCTION comind.key_history(tenant text, key text, context text DEFAULT '', within text DEFAULT NULL)
+RETURNS SETOF comind.memory
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
 DECLARE
-    v_outer text := enter_tenant(tenant);
-    v_context text := context_path(context);
+    v_outer text := enter_tenant(tenant, within);
+    v_context text := given_context(tenant, within, context);
 BEGIN
     RETURN QUERY
     SELECT s.*
@@ -69,11 +72,11 @@ $$;
 COMMENT ON FUNCTION comind.key_history IS
     'Every conclusion that has had this key in the context, in the order in which they held.';
 
-CREATE FUNCTION comind.contexts(tenant text, context text DEFAULT '') RETURNS SETOF text
+CREATE FUNCTION comind.contexts(tenant text, context text DEFAULT '', within text DEFAULT NULL) RETURNS SETOF text
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
 DECLARE
-    v_outer text := enter_tenant(tenant);
-    v_context text := context_path(context);
+    v_outer text := enter_tenant(tenant, within);
+    v_context text := given_context(tenant, within, context);
 BEGIN
     IF EXISTS (SELECT FROM memories m WHERE m.tenant = contexts.tenant AND m.context = v_context) THEN
         RETURN NEXT v_context;
@@ -90,12 +93,13 @@ CREATE FUNCTION comind.list_memories(
     speaker text DEFAULT NULL, types text[] DEFAULT NULL, tier text DEFAULT NULL, status text DEFAULT NULL,
     tags text[] DEFAULT NULL, metadata jsonb DEFAULT NULL, scratch text DEFAULT NULL, as_of timestamptz DEFAULT NULL,
     since timestamptz DEFAULT NULL, until timestamptz DEFAULT NULL, "limit" integer DEFAULT 100,
-    after_at timestamptz DEFAULT NULL, after_id uuid DEFAULT NULL, newest_first boolean DEFAULT false
+    after_at timestamptz DEFAULT NULL, after_id uuid DEFAULT NULL, newest_first boolean DEFAULT false,
+    within text DEFAULT NULL
 ) RETURNS SETOF comind.memory
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
 DECLARE
-    v_outer text := enter_tenant(tenant);
-    v_contexts text[] := ARRAY[context_path(context)];
+    v_outer text := enter_tenant(tenant, within);
+    v_contexts text[] := ARRAY[given_context(tenant, within, context)];
     v_filter filter;
 BEGIN
     v_filter.thread := thread;

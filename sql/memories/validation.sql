@@ -139,15 +139,17 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION comind.validate(tenant text, memories jsonb) RETURNS TABLE (index integer, message text)
+CREATE FUNCTION comind.validate(tenant text, memories jsonb, within text DEFAULT NULL)
+RETURNS TABLE (index integer, message text)
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
 DECLARE
-    v_outer text := enter_tenant(tenant);
+    v_outer text := enter_tenant(tenant, within);
 BEGIN
     PERFORM checked_count(memories);
     RETURN QUERY
     SELECT m.place::integer - 1, problem
-    FROM jsonb_array_elements(memories) WITH ORDINALITY m (fields, place), memory_problem(m.fields) problem
+    FROM jsonb_array_elements(memories) WITH ORDINALITY m (fields, place),
+        coalesce(memory_problem(m.fields), reach_problem(tenant, within, m.fields ->> 'context')) problem
     WHERE problem IS NOT NULL;
     PERFORM leave_tenant(v_outer);
 END
@@ -156,21 +158,27 @@ COMMENT ON FUNCTION comind.validate IS
     'The problem of each memory that `remember_many` would refuse, by its index from 0. Writes nothing.';
 
 -- The given fields of each memory. Refuses them all if one has a problem.
-CREATE FUNCTION comind_private.checked_memories(p_memories jsonb) RETURNS jsonb[]
+CREATE FUNCTION comind_private.checked_memories(p_tenant text, p_within text, p_memories jsonb) RETURNS jsonb[]
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     v_count integer := checked_count(p_memories);
     -- A copy in memory: an argument that comes from a table would be decompressed for each element.
     v_memories jsonb := p_memories || '[]';
     v_checked jsonb[] := '{}';
+    v_fields jsonb;
     v_problem text;
 BEGIN
     FOR v_index IN 0..v_count - 1 LOOP
-        v_problem := memory_problem(v_memories -> v_index);
+        v_fields := v_memories -> v_index;
+        v_problem := coalesce(memory_problem(v_fields), reach_problem(p_tenant, p_within, v_fields ->> 'context'));
         IF v_problem IS NOT NULL THEN
             PERFORM refuse(CASE WHEN v_count > 1 THEN format('memory %s: ', v_index) ELSE '' END || v_problem);
         END IF;
-        v_checked := v_checked || given(v_memories -> v_index);
+        IF p_within IS NOT NULL OR has_blank_end(v_fields ->> 'context') THEN
+            v_fields := v_fields
+                || jsonb_build_object('context', given_context(p_tenant, p_within, v_fields ->> 'context'));
+        END IF;
+        v_checked := v_checked || given(v_fields);
     END LOOP;
     RETURN v_checked;
 END

@@ -156,14 +156,14 @@ $$;
 
 CREATE FUNCTION comind.remember_many(
     tenant text, memories jsonb, model text DEFAULT NULL, vectors jsonb DEFAULT NULL, language text DEFAULT NULL,
-    skip_erased boolean DEFAULT true
+    skip_erased boolean DEFAULT true, within text DEFAULT NULL
 ) RETURNS SETOF comind.remembered
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT
 SET plan_cache_mode = force_generic_plan SET enable_seqscan = off AS $$
 DECLARE
-    v_outer text := enter_tenant(tenant);
+    v_outer text := enter_tenant(tenant, within);
     v_now timestamptz := clock_timestamp();
-    v_fields jsonb[] := checked_memories(memories);
+    v_fields jsonb[] := checked_memories(tenant, within, memories);
     v_known record;
     v_stored_ids uuid[];
     v_erased_ids uuid[];
@@ -208,7 +208,8 @@ CREATE FUNCTION comind.remember(
     importance float8 DEFAULT NULL, confidence float8 DEFAULT NULL, attribution text DEFAULT NULL,
     source_type text DEFAULT NULL, source_id text DEFAULT NULL, source_uri text DEFAULT NULL,
     source_scope text DEFAULT NULL, title text DEFAULT NULL, scratch text DEFAULT NULL,
-    expires_at timestamptz DEFAULT NULL, embedding halfvec DEFAULT NULL, model text DEFAULT NULL
+    expires_at timestamptz DEFAULT NULL, embedding halfvec DEFAULT NULL, model text DEFAULT NULL,
+    within text DEFAULT NULL
 ) RETURNS SETOF comind.remembered
 LANGUAGE sql SECURITY DEFINER SET search_path FROM CURRENT ROWS 1 AS $$
     SELECT r.*
@@ -224,7 +225,8 @@ LANGUAGE sql SECURITY DEFINER SET search_path FROM CURRENT ROWS 1 AS $$
         vectors => CASE WHEN embedding IS NOT NULL
             THEN jsonb_build_object(text_digest(label(speaker, title), content), jsonb_build_array(embedding::text))
         END,
-        skip_erased => false) r
+        skip_erased => false,
+        within => within) r
 $$;
 COMMENT ON FUNCTION comind.remember IS
     'Stores one memory. The same `source_id` in the same context, thread and `source_scope` is the same memory. '
@@ -232,12 +234,14 @@ COMMENT ON FUNCTION comind.remember IS
     'words and embedded later. `utc_offset` comes from the session''s time zone: `remember_many` keeps the one that '
     'is written.';
 
-CREATE FUNCTION comind.update(tenant text, id uuid, changes jsonb, model text DEFAULT NULL, vectors jsonb DEFAULT NULL)
-RETURNS SETOF comind.memory
+CREATE FUNCTION comind.update(
+    tenant text, id uuid, changes jsonb, model text DEFAULT NULL, vectors jsonb DEFAULT NULL, within text DEFAULT NULL
+) RETURNS SETOF comind.memory
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT ROWS 1 AS $$
 DECLARE
-    v_outer text := enter_tenant(tenant);
+    v_outer text := enter_tenant(tenant, within);
 BEGIN
+    PERFORM require_writable(tenant, within, 'memory', id);
     PERFORM refuse(changes_problem(changes)), lock_tenant(tenant);
     PERFORM update_memory(tenant, id, p_changes => changes, p_model => model, p_vectors => vectors);
     RETURN QUERY SELECT s.* FROM memory_by_id(tenant, id) m, shown(m) s;

@@ -126,27 +126,36 @@ CREATE FUNCTION comind.begin_turn(
     model text DEFAULT NULL,
     vectors jsonb DEFAULT NULL,
     language text DEFAULT NULL,
-    models jsonb DEFAULT NULL
+    models jsonb DEFAULT NULL,
+    within text DEFAULT NULL
 ) RETURNS SETOF comind.begun
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT SET enable_seqscan = off ROWS 1 AS $$
 DECLARE
-    v_outer text := enter_tenant(tenant);
+    v_outer text := enter_tenant(tenant, within);
     v turns;
     v_rival uuid;
     v_earlier turns;
     v_input memories;
     v_begun comind.begun;
 BEGIN
+    PERFORM require_readable(tenant, within, 'branch', branch_id);
     PERFORM refuse(coalesce(
         memory_problem(input),
         range_problem('lease_seconds', lease_seconds, 0, 86400),
         CASE WHEN idempotency_key IS NOT NULL THEN text_problem('idempotency_key', idempotency_key, 512) END));
     PERFORM lock_tenant(tenant);
     v.tenant := tenant;
-    v.context := context_path(input ->> 'context');
+    v.context := given_context(tenant, within, input ->> 'context');
+    input := input || jsonb_build_object('context', v.context);
     v.thread := input ->> 'thread';
     v.branch_id := branch_id;
-    v.idempotency := CASE WHEN idempotency_key IS NOT NULL THEN digest(idempotency_key) END;
+    IF idempotency_key IS NOT NULL THEN
+        -- A confined caller's keys are its context's own, so that it can neither take a sibling's nor learn of it.
+        v.idempotency := CASE
+            WHEN within IS NULL THEN digest(idempotency_key)
+            ELSE digest(idempotency_key, v.context)
+        END;
+    END IF;
     v_rival := running_rival(v);
 
     SELECT * INTO v_earlier FROM turns t
@@ -215,14 +224,16 @@ COMMENT ON FUNCTION comind.begin_turn IS
     'Takes the lease on a thread or a branch, and stores the input, a memory''s fields, '
     'and the `terms` that bind the turn. With the idempotency key of a turn that has receipts, it resumes that.';
 
-CREATE FUNCTION comind.resume_turn(tenant text, id uuid, lease_seconds float8 DEFAULT 30, models jsonb DEFAULT NULL)
-RETURNS SETOF comind.begun
+CREATE FUNCTION comind.resume_turn(
+    tenant text, id uuid, lease_seconds float8 DEFAULT 30, models jsonb DEFAULT NULL, within text DEFAULT NULL
+) RETURNS SETOF comind.begun
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT SET enable_seqscan = off ROWS 1 AS $$
 DECLARE
-    v_outer text := enter_tenant(tenant);
+    v_outer text := enter_tenant(tenant, within);
     v turns;
     v_rival uuid;
 BEGIN
+    PERFORM require_writable(tenant, within, 'turn', id);
     PERFORM refuse(range_problem('lease_seconds', lease_seconds, 0, 86400));
     PERFORM lock_tenant(tenant);
     v_rival := running_rival(turn_by_id(tenant, id));
@@ -239,12 +250,15 @@ END
 $$;
 COMMENT ON FUNCTION comind.resume_turn IS 'Takes the lease again for a turn that was paused or cut off.';
 
-CREATE FUNCTION comind.renew_turn(tenant text, id uuid, run integer, lease_seconds float8 DEFAULT 30) RETURNS void
+CREATE FUNCTION comind.renew_turn(
+    tenant text, id uuid, run integer, lease_seconds float8 DEFAULT 30, within text DEFAULT NULL
+) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS $$
 DECLARE
-    v_outer text := enter_tenant(tenant);
+    v_outer text := enter_tenant(tenant, within);
     v_until timestamptz := clock_timestamp() + lease_seconds * interval '1 second';
 BEGIN
+    id := unless_hidden(tenant, within, 'turn', id);
     UPDATE turns t SET lease_until = v_until
     WHERE t.tenant = renew_turn.tenant
         AND t.id = renew_turn.id

@@ -167,15 +167,33 @@ BEGIN
 END
 $$;
 
+-- A confined turn's record, without the candidates that it may not see. What it inherits it may cite, but it leaves no
+-- use on that, which would change how it ranks for others.
+CREATE FUNCTION comind_private.confined_record(p_tenant text, p_within text, p_record jsonb) RETURNS jsonb
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    p_record := jsonb_set(p_record, '{packet,candidates}', to_jsonb(ARRAY(
+        SELECT candidate FROM jsonb_array_elements(p_record #> '{packet,candidates}') candidate
+        WHERE NOT is_hidden(p_tenant, p_within, 'memory', (candidate #>> '{memory,id}')::uuid))));
+    RETURN p_record || jsonb_build_object('reinforcements', ARRAY(
+        SELECT CASE
+            WHEN can_change(p_within, context_of(p_tenant, 'memory', (used ->> 'id')::uuid)) THEN used
+            ELSE used - 'strength'
+        END
+        FROM jsonb_array_elements(p_record -> 'reinforcements') used));
+END
+$$;
+
 CREATE FUNCTION comind.finish_turn(
-    tenant text, id uuid, run integer, record jsonb, model text DEFAULT NULL, vectors jsonb DEFAULT NULL
+    tenant text, id uuid, run integer, record jsonb, model text DEFAULT NULL, vectors jsonb DEFAULT NULL,
+    within text DEFAULT NULL
 ) RETURNS json
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT
 SET plan_cache_mode = force_generic_plan SET enable_seqscan = off AS $$
 DECLARE
-    v_outer text := enter_tenant(tenant);
+    v_outer text := enter_tenant(tenant, within);
     v_record jsonb := given(record);
-    v turns := locked_turn(tenant, id);
+    v turns := locked_turn(tenant, unless_hidden(tenant, within, 'turn', id));
     v_shown uuid[] := ARRAY(
         SELECT (shown #>> '{}')::uuid
         FROM jsonb_path_query(record, '$.packet.candidates[*] ? (@.label != null).memory.id') shown
@@ -193,6 +211,10 @@ BEGIN
         PERFORM hold_standing(v) WHERE NOT sees_latest_commits();
         -- What the model wrote may repeat a memory that was erased while it worked.
         v.is_erased := v.is_erased OR any_forgotten(tenant, v_shown || v_read || v.input_id);
+        IF within IS NOT NULL THEN
+            v.is_erased := v.is_erased OR any_hidden(tenant, within, 'memory', v_shown || v_read);
+            v_record := confined_record(tenant, within, v_record);
+        END IF;
         v.is_erased := v.is_erased OR showed_erased_words(v, v_record, v_read);
         v.status := CASE
             WHEN NOT v.is_erased AND (v_record ? 'response') <> (v_status = 'paused') THEN v_status
@@ -215,7 +237,9 @@ BEGIN
                 PERFORM comind.update(tenant, v.input_id, jsonb_build_object('importance', v_record -> 'importance'));
             END IF;
             PERFORM comind.reinforce(tenant, array_agg(r.id), r.strength)
-            FROM jsonb_to_recordset(v_record -> 'reinforcements') r (id uuid, strength float8) GROUP BY r.strength;
+            FROM jsonb_to_recordset(v_record -> 'reinforcements') r (id uuid, strength float8)
+            WHERE r.strength IS NOT NULL
+            GROUP BY r.strength;
             PERFORM count_successes(v);
             IF v.branch_id IS NULL THEN
                 INSERT INTO unlearnt (tenant, turn_id)

@@ -30,7 +30,8 @@ CREATE FUNCTION comind.standing(
     context text DEFAULT '',
     thread text DEFAULT NULL,
     input_id uuid DEFAULT NULL,
-    scratch text DEFAULT NULL
+    scratch text DEFAULT NULL,
+    within text DEFAULT NULL
 ) RETURNS json
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT
 SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off AS $$
@@ -38,9 +39,9 @@ DECLARE
     c_recent constant integer := 40;
     c_hot constant integer := 200;
     c_turns_with_deeds constant integer := 20;
-    v_outer text := enter_tenant(tenant);
+    v_outer text := enter_tenant(tenant, within);
     v_tenant text := tenant;
-    v_context text := context_path(context);
+    v_context text := given_context(tenant, within, context);
     v_thread text := thread;
     v_compaction compactions := (
         SELECT c FROM compactions c

@@ -139,19 +139,37 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION comind.trace(tenant text, id uuid DEFAULT NULL) RETURNS jsonb
+CREATE FUNCTION comind.trace(tenant text, id uuid DEFAULT NULL, within text DEFAULT NULL) RETURNS jsonb
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT
 SET plan_cache_mode = force_generic_plan SET enable_seqscan = off AS $$
 DECLARE
-    v_outer text := enter_tenant(tenant);
-    v_id uuid := coalesce(id, (SELECT t.id FROM turns t WHERE t.tenant = trace.tenant ORDER BY t.id DESC LIMIT 1));
-    v_trace jsonb := (
+    v_outer text := enter_tenant(tenant, within);
+    v_id uuid;
+    v_trace jsonb;
+BEGIN
+    PERFORM require_readable(tenant, within, 'turn', id);
+    IF id IS NOT NULL THEN
+        v_id := id;
+    ELSIF within IS NULL THEN
+        v_id := (SELECT t.id FROM turns t WHERE t.tenant = trace.tenant ORDER BY t.id DESC LIMIT 1);
+    ELSE
+        SELECT own.id INTO v_id
+        FROM (
+            SELECT t.id FROM turns t
+            WHERE t.tenant = trace.tenant
+                AND t.context BETWEEN within AND end_of_subtree(within)
+                AND is_within(t.context, within)
+            OFFSET 0) own
+        ORDER BY own.id DESC LIMIT 1;
+    END IF;
+    v_trace := (
         SELECT trace_of(ROW(t.*))::jsonb FROM turns t
         WHERE t.tenant = trace.tenant
             AND t.id = v_id);
-BEGIN
     IF v_trace IS NULL THEN
-        PERFORM refuse(coalesce('there is no turn ' || id, 'this tenant has had no turn'), 'not found');
+        PERFORM refuse(
+            coalesce('there is no turn ' || id, coalesce(quote_literal(within), 'this tenant') || ' has had no turn'),
+            'not found');
     END IF;
     PERFORM leave_tenant(v_outer);
     RETURN v_trace;
@@ -164,12 +182,13 @@ CREATE FUNCTION comind.traces(
     context text DEFAULT NULL,
     thread text DEFAULT NULL,
     before uuid DEFAULT NULL,
-    "limit" integer DEFAULT 20
+    "limit" integer DEFAULT 20,
+    within text DEFAULT NULL
 ) RETURNS SETOF jsonb
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT SET plan_cache_mode = force_custom_plan AS $$
 DECLARE
-    v_outer text := enter_tenant(tenant);
-    v_context text := CASE WHEN context IS NOT NULL THEN context_path(context) END;
+    v_outer text := enter_tenant(tenant, within);
+    v_context text := CASE WHEN context IS NOT NULL THEN given_context(tenant, within, context) END;
 BEGIN
     PERFORM refuse(range_problem('limit', "limit", 1, 1000));
     RETURN QUERY
@@ -177,6 +196,8 @@ BEGIN
     FROM (
         SELECT t.id FROM turns t
         WHERE t.tenant = traces.tenant
+            AND (within IS NULL OR t.context BETWEEN within AND end_of_subtree(within))
+            AND can_change(within, t.context)
             AND (v_context IS NULL OR t.context = v_context)
             AND (traces.thread IS NULL OR t.thread = traces.thread)
             AND (before IS NULL OR t.id < before)

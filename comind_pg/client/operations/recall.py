@@ -80,7 +80,11 @@ def recall(
     """
     arguments = filter_arguments(locals()) | {"exclude": exclude or None}
     search = _search(session, query, limit, arguments)
-    return (yield from session.services.agent.spans.recall(search, session.tenant, query, context, limit))
+    return (
+        yield from session.services.agent.spans.recall(
+            search, session.tenant, query, context or session.within or "", limit
+        )
+    )
 
 
 def _search(session: Session, query: str, limit: int, arguments: dict[str, object]) -> Plan[list[Hit]]:

@@ -50,6 +50,11 @@ def _request(
     )
 
 
+def _placed(session: Session, request: Request) -> Request:
+    """The owner's own retriever and the spans read the request, so it must name the default context too."""
+    return replace(request, context=request.context or session.within or "")
+
+
 def compile_context(
     session: Session,
     message: Text,
@@ -79,7 +84,7 @@ def compile_context(
         messages = [message.model_dump() for message in packet.messages]  # for your own model
         assert "allergic to nuts" in packet.prompt
     """
-    request = _request(message, context=context, thread=thread, speaker=speaker, at=at)
+    request = _placed(session, _request(message, context=context, thread=thread, speaker=speaker, at=at))
     return (
         yield from compile_alone(
             PostgresStore(session), session.services.agent, request, window=window, tool_schemas=tool_schemas
@@ -129,7 +134,8 @@ def record_turn(
     if not response.strip():
         raise InvalidInputError("the response is empty")
     if packet:
-        if (context is not None and context.strip("/") != packet.context) or thread not in (None, packet.thread):
+        named = packet.context if context is None else context.strip("/") or session.within or ""
+        if named != packet.context or thread not in (None, packet.thread):
             raise InvalidInputError("the packet was compiled for another context or thread")
         context, thread = packet.context, packet.thread
         speaker = speaker or packet.speaker
@@ -137,6 +143,7 @@ def record_turn(
     request = _request(
         message, context=context or "", thread=thread, speaker=speaker, at=at, idempotency_key=idempotency_key
     )
+    request = _placed(session, request)
     agent = session.services.agent
     given = GivenAnswer(response=response, cited=cited, packet=packet)
     turn = take_turn(PostgresStore(session), agent, request, TurnOptions(), given)
@@ -284,6 +291,7 @@ def _take_turn(
     agent.router.route("answer", forced=options.model)
     if request.branch:
         request, options = yield from _within_branch(session, request, options)
+    request = _placed(session, request)
     warn_of_misspellings(options.policies, options.tools)
     options = replace(options, receipts=PostgresReceiptStore(session, request), protection=session.services.protection)
     store = PostgresStore(session, terms=options.terms(request.at), resumes=resumes)

@@ -87,6 +87,8 @@ async def _run(tenant: str, context: str | None, protocol: TextIO) -> None:
         mind = db.tenant(tenant)
         # A bad tenant or context ends the launch, and not each call.
         await mind.goals(context or "")
+        if context and (path := context.strip("/")):
+            mind, context = mind.within(path), path
         server = _server(mind, context)
         async with stdio_server(stdout=anyio.wrap_file(protocol)) as (incoming, outgoing):
             await server.run(incoming, outgoing, server.create_initialization_options())

@@ -29,10 +29,6 @@ async def recall(mind: AsyncMind, context: str | None, given: shapes.Recall) -> 
 
 async def conclude(mind: AsyncMind, context: str | None, given: shapes.Conclude) -> shapes.Stored:
     """Store a conclusion drawn from memories. Recall then prefers it to its sources."""
-    if context is not None:
-        for source in given.sources:
-            # This raises "not found" for a source that the context cannot see, exactly as for one that does not exist.
-            await mind.why(source, context=context)
     memory = await mind.conclude(**given.model_dump(exclude={"context"}), context=context, skip_erased=True)
     if memory.outcome == "erased":
         raise InvalidInputError(
@@ -67,9 +63,8 @@ async def forget(mind: AsyncMind, context: str | None, given: shapes.Forget) -> 
     To correct one, conclude with its key and a later `at` instead.
     """
     if context is not None:
-        [memory, *_] = (await mind.why(given.id, context=context)).nodes
-        if memory.context != context.strip("/"):
-            raise InvalidInputError("that memory lives in a context above this one, and cannot be forgotten from here")
+        # A launch's context does not see those below it, although its mind does. Their ids are not found.
+        await mind.why(given.id, context=context)
     return shapes.Erased.model_validate(await mind.forget(given.id, dry_run=given.dry_run), from_attributes=True)
 
 
