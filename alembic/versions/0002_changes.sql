@@ -1933,8 +1933,8 @@ AS $function$
 DECLARE
     v_outer text := enter_tenant(tenant, within);
     v_key uuid := source_key(jsonb_build_object(
-        'source_id', source_id, 'context', given_context(tenant, within, context), 'thread', thread, 'source_scope', source_scope,
-        'scratch', scratch));
+        'source_id', source_id, 'context', given_context(tenant, within, context), 'thread', thread,
+        'source_scope', source_scope, 'scratch', scratch));
 BEGIN
     RETURN QUERY
     SELECT s.*
@@ -4468,11 +4468,20 @@ DECLARE
     v_trace jsonb;
 BEGIN
     PERFORM require_readable(tenant, within, 'turn', id);
-    v_id := coalesce(id, (
-        SELECT t.id FROM turns t
-        WHERE t.tenant = trace.tenant
-            AND can_change(within, t.context)
-        ORDER BY t.id DESC LIMIT 1));
+    IF id IS NOT NULL THEN
+        v_id := id;
+    ELSIF within IS NULL THEN
+        v_id := (SELECT t.id FROM turns t WHERE t.tenant = trace.tenant ORDER BY t.id DESC LIMIT 1);
+    ELSE
+        SELECT own.id INTO v_id
+        FROM (
+            SELECT t.id FROM turns t
+            WHERE t.tenant = trace.tenant
+                AND t.context BETWEEN within AND end_of_subtree(within)
+                AND is_within(t.context, within)
+            OFFSET 0) own
+        ORDER BY own.id DESC LIMIT 1;
+    END IF;
     v_trace := (
         SELECT trace_of(ROW(t.*))::jsonb FROM turns t
         WHERE t.tenant = trace.tenant
@@ -4509,6 +4518,7 @@ BEGIN
     FROM (
         SELECT t.id FROM turns t
         WHERE t.tenant = traces.tenant
+            AND (within IS NULL OR t.context BETWEEN within AND end_of_subtree(within))
             AND can_change(within, t.context)
             AND (v_context IS NULL OR t.context = v_context)
             AND (traces.thread IS NULL OR t.thread = traces.thread)

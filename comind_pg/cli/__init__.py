@@ -2,6 +2,7 @@
 
 import logging
 import sys
+import warnings
 from collections.abc import Sequence
 from importlib.metadata import version
 from typing import Annotated
@@ -111,7 +112,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     handler = _Warnings(logging.WARNING)
     log.addHandler(handler)
     try:
-        app(arguments, prog_name="comind-pg")
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: log.warning("%s", message)
+            app(arguments, prog_name="comind-pg")
     except ComindError as error:
         err.print(printable(f"error: {error}"), style="red")
         sys.exit(1)

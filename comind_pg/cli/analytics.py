@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from comind_pg import Comind
-from comind_pg.cli.options import AsJson, Context, Tenant, open_mind, print_json
+from comind_pg.cli.options import AsJson, Context, Tenant, Within, open_mind, print_json
 from comind_pg.cli.terminal import out
 from comind_pg.results import Analyst, Stats
 from comind_pg.text import printable
@@ -17,12 +17,13 @@ Role = Annotated[str, typer.Argument(help="A role of the database, as it is spel
 
 def stats(
     tenant: Tenant = "default",
+    within: Within = None,
     context: Context = "",
     since: Annotated[str | None, typer.Option(help="Count the turns from this date or time on.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Show what turns cost, how many were verified, and how much of what was recalled was used."""
-    with open_mind(tenant) as mind:
+    with open_mind(tenant, within) as mind:
         report = mind.stats(since=since, context=context)
     if as_json:
         print_json(report)

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 from rich.text import Text
 
-from comind_pg.cli.options import AsJson, Tenant, open_mind, print_json
+from comind_pg.cli.options import AsJson, Tenant, Within, open_mind, print_json
 from comind_pg.cli.terminal import fields, out, status
 from comind_pg.results import ToolCall
 
@@ -18,11 +18,12 @@ CallId = Annotated[str, typer.Argument(help="The id of a tool call.")]
 @app.command("list")
 def list_approvals(
     tenant: Tenant = "default",
+    within: Within = None,
     as_json: AsJson = False,
     limit: Annotated[int, typer.Option(help="The most calls to list.")] = 100,
 ) -> None:
     """Show the calls that wait, oldest first, with their whole arguments."""
-    with open_mind(tenant) as mind:
+    with open_mind(tenant, within) as mind:
         calls = mind.approvals(limit=limit)
     if as_json:
         print_json(calls)
@@ -37,9 +38,9 @@ def list_approvals(
 
 
 @app.command()
-def approve(id: CallId, tenant: Tenant = "default", as_json: AsJson = False) -> None:
+def approve(id: CallId, tenant: Tenant = "default", within: Within = None, as_json: AsJson = False) -> None:
     """Let a call run once, with exactly its arguments, when your program calls resume_turn."""
-    with open_mind(tenant) as mind:
+    with open_mind(tenant, within) as mind:
         _print_decision(mind.approve(id), as_json)
 
 
@@ -47,11 +48,12 @@ def approve(id: CallId, tenant: Tenant = "default", as_json: AsJson = False) -> 
 def reject(
     id: CallId,
     tenant: Tenant = "default",
+    within: Within = None,
     reason: Annotated[str | None, typer.Option(help="The model is told it.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Refuse a call, or withdraw an unused approval. Your program then calls resume_turn."""
-    with open_mind(tenant) as mind:
+    with open_mind(tenant, within) as mind:
         _print_decision(mind.reject(id, reason=reason), as_json)
 
 

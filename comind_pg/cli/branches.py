@@ -7,7 +7,7 @@ import typer
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from comind_pg.cli.options import AsJson, Tenant, open_mind, print_json
+from comind_pg.cli.options import AsJson, Tenant, Within, open_mind, print_json
 from comind_pg.cli.terminal import fields, out, spending, status
 from comind_pg.results import Branch
 
@@ -17,11 +17,12 @@ app = typer.Typer(no_args_is_help=True, help="Side runs, whose memory is apart u
 @app.command("list")
 def list_branches(
     tenant: Tenant = "default",
+    within: Within = None,
     as_json: AsJson = False,
     limit: Annotated[int, typer.Option(help="The most branches to list.")] = 100,
 ) -> None:
     """Show the branches, newest first."""
-    with open_mind(tenant) as mind:
+    with open_mind(tenant, within) as mind:
         branches = mind.branches(limit=limit)
     if as_json:
         print_json(branches)
@@ -36,6 +37,7 @@ def list_branches(
 def settle(
     id: Annotated[str, typer.Argument(help="The id of a branch.")],
     tenant: Tenant = "default",
+    within: Within = None,
     verified: Annotated[
         list[str] | None, typer.Option(metavar="ID", help="A conclusion to merge as well. Repeat it for several.")
     ] = None,
@@ -43,7 +45,7 @@ def settle(
     as_json: AsJson = False,
 ) -> None:
     """End a branch, once. The conclusions of its completed turns merge, and the rest expires."""
-    with open_mind(tenant) as mind:
+    with open_mind(tenant, within) as mind:
         branch = mind.settle(id, verified=verified or (), discard=discard)
     if as_json:
         print_json(branch)

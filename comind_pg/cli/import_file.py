@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 from rich import progress as bars
 
-from comind_pg.cli.options import Context, Tenant, open_mind
+from comind_pg.cli.options import Context, Tenant, Within, open_mind
 from comind_pg.cli.terminal import err, out
 from comind_pg.importing import DateOrder, Format, ImportReport, import_file
 from comind_pg.results import Progress
@@ -20,6 +20,7 @@ _SECONDS_BETWEEN_LOG_LINES = 10
 def import_command(
     file: Annotated[str, typer.Argument(help="The file to import, or - for standard input.")],
     tenant: Tenant = "default",
+    within: Within = None,
     context: Context = "",
     thread: Annotated[str | None, typer.Option(help="The thread for rows that name none.")] = None,
     format: Annotated[
@@ -44,7 +45,7 @@ def import_command(
 ) -> None:
     """Import memories from JSON Lines, JSON, CSV, TSV, text or Markdown. Safe to run again."""
     progress = _progress_bar() if err.is_terminal else _progress_log()
-    with open_mind(tenant) as mind, progress as on_progress:
+    with open_mind(tenant, within) as mind, progress as on_progress:
         report = import_file(
             mind,
             file,

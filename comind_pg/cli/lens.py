@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from comind_pg.cli.options import AsJson, Context, Tenant, open_mind, print_json
+from comind_pg.cli.options import AsJson, Context, Tenant, Within, open_mind, print_json
 from comind_pg.cli.terminal import out
 from comind_pg.results import Goal, Identity
 from comind_pg.text import printable
@@ -26,12 +26,13 @@ def _print_goal(shown: Goal) -> None:
 def add_goal(
     text: Annotated[str, typer.Argument(help="The goal.")],
     tenant: Tenant = "default",
+    within: Within = None,
     context: Context = "",
     weight: Weight = None,
     parent: Parent = None,
 ) -> None:
     """Add a goal, and print its id."""
-    with open_mind(tenant) as mind:
+    with open_mind(tenant, within) as mind:
         print(mind.add_goal(text, context=context, weight=weight, parent=parent).id)
 
 
@@ -39,6 +40,7 @@ def add_goal(
 def update_goal(
     id: Annotated[str, typer.Argument(help="The id of a goal.")],
     tenant: Tenant = "default",
+    within: Within = None,
     text: Annotated[str | None, typer.Option(help="The goal.")] = None,
     weight: Weight = None,
     status: Status = None,
@@ -46,16 +48,20 @@ def update_goal(
     detach: Annotated[bool, typer.Option("--detach", help="Take it from its parent.")] = False,
 ) -> None:
     """Change a goal."""
-    with open_mind(tenant) as mind:
+    with open_mind(tenant, within) as mind:
         _print_goal(mind.update_goal(id, text=text, weight=weight, status=status, parent=parent, detach=detach))
 
 
 @goal.command("list")
 def list_goals(
-    tenant: Tenant = "default", context: Context = "", status: Status = None, as_json: AsJson = False
+    tenant: Tenant = "default",
+    within: Within = None,
+    context: Context = "",
+    status: Status = None,
+    as_json: AsJson = False,
 ) -> None:
     """Show the goals of a context and its ancestors."""
-    with open_mind(tenant) as mind:
+    with open_mind(tenant, within) as mind:
         goals = mind.goals(context, status=status)
     if as_json:
         print_json(goals)
@@ -80,6 +86,7 @@ def _replacing(texts: list[str] | None) -> list[str] | None:
 @identity.command("set")
 def set_identity(
     tenant: Tenant = "default",
+    within: Within = None,
     context: Context = "",
     intent: Annotated[str | None, typer.Option(help="What the context is for.")] = None,
     description: Annotated[str | None, typer.Option(help="Who the agent is, for the prompt.")] = None,
@@ -90,7 +97,7 @@ def set_identity(
     assumptions: Annotated[list[str] | None, typer.Option("--assumption", help=_LIST_HELP)] = None,
 ) -> None:
     """Change a context's identity, as a new version."""
-    with open_mind(tenant) as mind:
+    with open_mind(tenant, within) as mind:
         _print_identity(
             mind.set_identity(
                 context=context,
@@ -106,9 +113,11 @@ def set_identity(
 
 
 @identity.command("show")
-def show_identity(tenant: Tenant = "default", context: Context = "", as_json: AsJson = False) -> None:
+def show_identity(
+    tenant: Tenant = "default", within: Within = None, context: Context = "", as_json: AsJson = False
+) -> None:
     """Show a context's identity, with what it inherits."""
-    with open_mind(tenant) as mind:
+    with open_mind(tenant, within) as mind:
         shown = mind.identity(context)
     if as_json:
         print_json(shown)

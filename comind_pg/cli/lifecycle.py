@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 import typer
 
 from comind_pg.cli.graph import memory_line
-from comind_pg.cli.options import AsJson, MemoryId, Tenant, open_mind, print_json
+from comind_pg.cli.options import AsJson, MemoryId, Tenant, Within, open_mind, print_json
 from comind_pg.cli.terminal import out
 from comind_pg.results import Receipt
 
@@ -21,9 +21,13 @@ _WHY = {
 }
 
 
-def reinforce(ids: Annotated[list[str], typer.Argument(help="Ids of memories.")], tenant: Tenant = "default") -> None:
+def reinforce(
+    ids: Annotated[list[str], typer.Argument(help="Ids of memories.")],
+    tenant: Tenant = "default",
+    within: Within = None,
+) -> None:
     """Record that memories were of use."""
-    with open_mind(tenant) as mind:
+    with open_mind(tenant, within) as mind:
         out.print(f"Memories reinforced: {mind.reinforce(ids)}.")
 
 
@@ -31,10 +35,11 @@ def set_tier(
     id: MemoryId,
     tier: Annotated[str, typer.Argument(help="hot, warm, cold or canonical.")],
     tenant: Tenant = "default",
+    within: Within = None,
     reason: Annotated[str | None, typer.Option(help="For the audit log.")] = None,
 ) -> None:
     """Move a memory to another tier."""
-    with open_mind(tenant) as mind:
+    with open_mind(tenant, within) as mind:
         out.print(memory_line(mind.set_tier(id, tier, reason=reason)))
 
 
@@ -50,6 +55,7 @@ def maintain(tenant: Tenant = "default") -> None:
 def forget(
     ids: Annotated[list[str] | None, typer.Argument(help="Ids of memories or goals.")] = None,
     tenant: Tenant = "default",
+    within: Within = None,
     context: Annotated[str | None, typer.Option(help="A context with those below it, or that of --thread.")] = None,
     thread: Annotated[str | None, typer.Option(help="A thread.")] = None,
     everything: Annotated[bool, typer.Option("--everything", help="The whole tenant.")] = False,
@@ -66,7 +72,7 @@ def forget(
     as_json: AsJson = False,
 ) -> None:
     """Erase memories, with their copies and what was made from them. It cannot be undone."""
-    with open_mind(tenant) as mind:
+    with open_mind(tenant, within) as mind:
         receipt = mind.forget(
             ids or None,
             context=context,

@@ -17,6 +17,7 @@ from comind_pg.cli.options import (
     Metadata,
     Tags,
     Tenant,
+    Within,
     open_mind,
     print_json,
     read_metadata,
@@ -38,6 +39,7 @@ def _standard_input() -> str:
 def remember(
     text: Annotated[str, typer.Argument(help="What to remember, or - to read standard input.")],
     tenant: Tenant = "default",
+    within: Within = None,
     context: Context = "",
     thread: Thread = None,
     speaker: Speaker = None,
@@ -51,7 +53,7 @@ def remember(
     as_json: AsJson = False,
 ) -> None:
     """Store one memory, and print its id."""
-    with open_mind(tenant) as mind:
+    with open_mind(tenant, within) as mind:
         memory = mind.remember(
             _standard_input() if text == "-" else text,
             context=context,
@@ -74,6 +76,7 @@ def remember(
 def recall(
     query: Annotated[str, typer.Argument(help="A question, or some words.")],
     tenant: Tenant = "default",
+    within: Within = None,
     context: Context = "",
     limit: Annotated[int, typer.Option(help="The most memories to show.")] = 10,
     descendants: Annotated[bool, typer.Option("--descendants", help="Look in the contexts below, too.")] = False,
@@ -94,7 +97,7 @@ def recall(
     as_json: AsJson = False,
 ) -> None:
     """Show the memories that best answer a query."""
-    with open_mind(tenant) as mind:
+    with open_mind(tenant, within) as mind:
         hits = mind.recall(
             query,
             context=context,
@@ -114,7 +117,7 @@ def recall(
             profile=profile,
             rerank=not no_rerank,
         )
-        is_empty = not hits and not mind.status().memories
+        is_empty = not hits and within is None and not mind.status().memories
     if as_json:
         print_json(hits)
     elif hits:

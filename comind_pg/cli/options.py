@@ -11,6 +11,10 @@ from pydantic import BaseModel
 from comind_pg import Comind, InvalidInputError, Mind
 
 Tenant = Annotated[str, typer.Option("--tenant", help="Whose memory to use.")]
+Within = Annotated[
+    str | None,
+    typer.Option("--within", help="Confine the command to this context, which is then the default one."),
+]
 Context = Annotated[
     str,
     typer.Option("--context", help="A path such as users/ann. The default is the root.", show_default=False),
@@ -23,9 +27,10 @@ Metadata = Annotated[str | None, typer.Option("--metadata", help="A JSON object.
 
 
 @contextmanager
-def open_mind(tenant: str) -> Iterator[Mind]:
+def open_mind(tenant: str, within: str | None = None) -> Iterator[Mind]:
     with Comind(autonomy=False) as db:
-        yield db.tenant(tenant)
+        mind = db.tenant(tenant)
+        yield mind if within is None else mind.within(within)
 
 
 def read_metadata(spelled: str | None) -> Any:

@@ -9,7 +9,7 @@ from rich.text import Text
 
 from comind_pg import InvalidInputError
 from comind_pg.cli.models import choice_rows
-from comind_pg.cli.options import AsJson, Tenant, open_mind, print_json
+from comind_pg.cli.options import AsJson, Tenant, Within, open_mind, print_json
 from comind_pg.cli.terminal import excerpt, fields, heading, out, spending, status
 from comind_pg.cli.trace_actions import drawn_actions
 from comind_pg.cli.trace_packet import drawn_packet
@@ -20,6 +20,7 @@ from comind_pg.text import printable
 def trace(
     id: Annotated[str | None, typer.Argument(help="The id of a trace. The default is the latest.")] = None,
     tenant: Tenant = "default",
+    within: Within = None,
     as_json: AsJson = False,
     prompt: Annotated[bool, typer.Option("--prompt", help="Print the prompts that the models were sent.")] = False,
     as_list: Annotated[bool, typer.Option("--list", help="List the latest traces.")] = False,
@@ -28,7 +29,7 @@ def trace(
     """Draw what a turn decided, and why."""
     if (as_list and id) or (prompt and (as_list or as_json)):
         raise InvalidInputError("--list takes no id, and --prompt goes with neither --list nor --json")
-    with open_mind(tenant) as mind:
+    with open_mind(tenant, within) as mind:
         found = mind.traces(limit=limit) if as_list else mind.trace(id)
     if as_json:
         print_json(found)

@@ -22,6 +22,8 @@ SELECT id FROM comind.remember('acme', 'I moved to Oslo', context => 'users/ann'
 SELECT content, score FROM comind.recall('acme', 'Oslo', context => 'users/ann', "limit" => 5);
 ```
 
+The last argument `within` [confines](within.md#in-sql) a call to one context.
+
 | SQLSTATE | Meaning |
 |---|---|
 | `CM001` | Invalid input |

@@ -54,7 +54,7 @@ def test_with_no_url_the_embedded_database_migrates_itself_and_keeps_its_data():
 
 def test_the_async_mind_has_the_same_methods_awaited():
     methods = {name: method for name, method in inspect.getmembers(Mind, callable) if name[0] != "_"}
-    del methods["using"]
+    del methods["using"], methods["within"]
     assert "recall" in methods
     for name, method in methods.items():
         assert inspect.iscoroutinefunction(getattr(AsyncMind, name))
