@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from comind_pg import Comind
-from comind_pg.cli.options import AsJson, Tenant, open_mind, print_json
+from comind_pg.cli.options import AsJson, Tenant, Within, open_mind, print_json
 from comind_pg.cli.terminal import err, out
 from comind_pg.results import Export
 from comind_pg.text import printable
@@ -38,9 +38,10 @@ def export_context(
     context: Annotated[str, typer.Argument(help="A context, such as users/ann.")],
     file: Annotated[str, typer.Argument(help="Where to write it, or - for standard output.")] = "-",
     tenant: Tenant = "default",
+    within: Within = None,
 ) -> None:
     """Write all that is held about a context and those below it, as readable JSON."""
-    with open_mind(tenant) as mind:
+    with open_mind(tenant, within) as mind:
         written = mind.export_context(context, sys.stdout.buffer if file == "-" else file)
     counts = ", ".join(f"{section}: {count:,}" for section, count in written.items.items())
     err.print(printable(f"Exported {context!r} ({counts})."), soft_wrap=True)

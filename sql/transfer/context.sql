@@ -97,11 +97,12 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION comind.context_inventory(tenant text, context text) RETURNS TABLE (section text, id uuid)
+CREATE FUNCTION comind.context_inventory(tenant text, context text, within text DEFAULT NULL)
+RETURNS TABLE (section text, id uuid)
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
 DECLARE
-    v_outer text := enter_tenant(tenant);
-    v_context text := exported_context(context);
+    v_outer text := enter_tenant(tenant, within);
+    v_context text := given_context(tenant, within, exported_context(context));
 BEGIN
     RETURN QUERY SELECT i.section, i.id FROM inventory(tenant, v_context) i ORDER BY i.place;
     PERFORM leave_tenant(v_outer);
@@ -110,13 +111,13 @@ $$;
 COMMENT ON FUNCTION comind.context_inventory IS
     'The section and the id of each item that `export_context` gives, in its order, for fetching them in batches.';
 
-CREATE FUNCTION comind.export_context(tenant text, context text, items jsonb DEFAULT NULL)
+CREATE FUNCTION comind.export_context(tenant text, context text, items jsonb DEFAULT NULL, within text DEFAULT NULL)
 RETURNS TABLE (section text, item jsonb)
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT
 SET enable_seqscan = off SET TimeZone = 'UTC' AS $$
 DECLARE
-    v_outer text := enter_tenant(tenant);
-    v_context text := exported_context(context);
+    v_outer text := enter_tenant(tenant, within);
+    v_context text := given_context(tenant, within, exported_context(context));
     v_id uuid;
 BEGIN
     IF items IS NULL THEN

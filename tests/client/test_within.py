@@ -71,8 +71,9 @@ def refusal(kind, attempt, *arguments, **keywords):
 
 def test_every_method_has_an_entry():
     methods = {name: method for name, method in inspect.getmembers(Mind, callable) if name[0] != "_"}
-    by_id, listed = ({name.split()[0] for name in names} for names in (READS | WRITES | PRIVATE, LISTINGS))
-    assert set(methods) == {*BY_CONTEXT, *by_id, *listed, *TESTED_ALONE, *(name.split()[0] for name in TENANT_WIDE)}
+    by_id = {name.split()[0] for name in READS | WRITES | PRIVATE}
+    others = {name.split()[0] for name in [*BY_CONTEXT, *LISTINGS, *TENANT_WIDE, *TESTED_ALONE]}
+    assert set(methods) == by_id | others, "Give each method an entry in tests/support/confinement.py."
     for name in methods.keys() - TENANT_WIDE.keys() - TESTED_ALONE:
         arguments = inspect.signature(methods[name]).parameters
         assert name in BY_CONTEXT or "context" not in arguments, name

@@ -56,7 +56,12 @@ def furnish(mind, context, marker, shared=None):
     )
 
 
-# Each gets a mind, a context as `context=...` or else nothing, and the mind's own things.
+def _export_context(mind, own, context=None):
+    mind.export_context(context or own.context, file := io.StringIO())
+    return file.getvalue()
+
+
+# Each gets a mind, its own things, and either `context=...` or nothing.
 BY_CONTEXT = {
     "remember": lambda mind, own, **place: mind.remember("A parcel", **place),
     "remember_many": lambda mind, own, **place: mind.remember_many([{"content": "A"}, {"content": "B", **place}]),
@@ -74,6 +79,8 @@ BY_CONTEXT = {
     "add_goal": lambda mind, own, **place: mind.add_goal("Rest", **place),
     "goals": lambda mind, own, **place: mind.goals(**place),
     "forget": lambda mind, own, **place: mind.forget(thread="t", **place),
+    "forget identity": lambda mind, own, **place: mind.forget(identity=True, **place),
+    "export_context": _export_context,
     "run_agent": lambda mind, own, **place: mind.run_agent("Where is the parcel?", **place),
     "compile_context": lambda mind, own, **place: mind.compile_context("Where is the parcel?", thread="t", **place),
     "record_turn": lambda mind, own, **place: mind.record_turn("Where is the parcel?", "Here.", **place),
@@ -111,6 +118,7 @@ WRITES = {
     "link_goal": lambda mind, it, own: mind.link_goal(it.memory, own.goal),
     "set_tier": lambda mind, it, own: mind.set_tier(it.memory, "hot"),
     "forget": lambda mind, it, own: mind.forget([own.task, it.memory]),
+    "forget goal": lambda mind, it, own: mind.forget(it.goal),
     "forget dry run": lambda mind, it, own: mind.forget(it.memory, dry_run=True),
 }
 # An ancestor's are not found.
