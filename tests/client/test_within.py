@@ -95,7 +95,8 @@ def test_a_context_must_lie_in_the_subtree(world):
 def test_the_default_context_is_its_own(world):
     for name, attempt in BY_CONTEXT.items():
         with world.trial(name) as ann:
-            result = attempt(ann, world.own)
+            # An export needs a transaction of its own.
+            result = attempt(world.owner.within(ANN) if name == "export_context" else ann, world.own)
             assert result and world.shows_nothing_of_the_sibling(result)
             assert getattr(result, "context", ANN) == ANN
             assert set(world.owner.using(world.connection).contexts()) - {ANN} == {"users", SIBLING}
