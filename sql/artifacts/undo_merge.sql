@@ -154,16 +154,17 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION comind.undo_merge(tenant text, id uuid) RETURNS SETOF comind.memory
+CREATE FUNCTION comind.undo_merge(tenant text, id uuid, within text DEFAULT NULL) RETURNS SETOF comind.memory
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS $$
 DECLARE
-    v_outer text := enter_tenant(tenant);
+    v_outer text := enter_tenant(tenant, within);
     v_kept memories;
     v_merges edges[];
     v_merge edges;
     v_gains jsonb;
     v_restored uuid[] := '{}';
 BEGIN
+    PERFORM require_writable(tenant, within, 'memory', id);
     PERFORM lock_context(tenant, (memory_by_id(tenant, id)).context);
     v_kept := locked_survivor(tenant, id);
     v_merges := ARRAY(

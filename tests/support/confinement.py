@@ -4,6 +4,7 @@ import io
 import uuid
 from dataclasses import dataclass, fields, replace
 
+from comind_pg import InvalidInputError
 from tests.support.office import Office
 
 OFFICE = Office()
@@ -90,6 +91,16 @@ BY_CONTEXT = {
     "daily_stats": lambda mind, own, **place: mind.daily_stats(**place),
 }
 
+
+def _undo_merge(mind, it, own):
+    try:
+        mind.undo_merge(it.fact)
+    except InvalidInputError as error:
+        # Nothing here is merged, which only a caller that may change the fact is told.
+        if "part of no merge" not in str(error):
+            raise
+
+
 # The next three get a mind, the things to try it on, and its own. These may name an ancestor's memory or goal.
 READS = {
     "get": lambda mind, it, own: mind.get(it.memory),
@@ -112,6 +123,7 @@ WRITES = {
     "link supported": lambda mind, it, own: mind.link(own.memory, "supports", it.task),
     "link contradicted": lambda mind, it, own: mind.link(own.task, "contradicts", it.fact),
     "undo_supersession": lambda mind, it, own: mind.undo_supersession(it.fact),
+    "undo_merge": _undo_merge,
     "close": lambda mind, it, own: mind.close(it.task),
     "reopen": lambda mind, it, own: mind.reopen(it.task),
     "update_goal": lambda mind, it, own: mind.update_goal(it.goal, weight=0.1),
