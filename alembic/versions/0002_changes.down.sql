@@ -41,30 +41,11 @@ DROP TABLE comind_private.prompt_parts;
 
 DROP TABLE comind_private.retention_sweeps;
 
+DROP FUNCTION comind.add_goal(text,text,text,double precision,uuid,text,text,text);
+
 DROP FUNCTION comind.age(text,timestamp with time zone,integer);
 
 DROP FUNCTION comind.apply_retention(text,timestamp with time zone,boolean,integer,jsonb);
-
-DROP FUNCTION comind.conclude(text,text,text,uuid[],text,text,timestamp with time zone,text,double precision,double precision,text[],jsonb,text,text,jsonb,jsonb,boolean,text,jsonb,timestamp with time zone);
-
-DROP FUNCTION comind.consolidate(text,integer,integer);
-
-DROP FUNCTION comind.context_inventory(text,text);
-
-DROP FUNCTION comind.export_context(text,text,jsonb);
-
-DROP FUNCTION comind.forget(text,uuid[],text,text,boolean,boolean,text,boolean,double precision,integer,uuid,boolean,timestamp with time zone);
-
-DROP FUNCTION comind.retention_policies(text);
-
-DROP FUNCTION comind.set_retention(text,double precision,text,text[],boolean,timestamp with time zone);
-
-DROP FUNCTION comind.tenant_size(text);
-
-DROP FUNCTION comind.undo_merge(text,uuid);
-
-DROP FUNCTION comind_analytics.tenants();
-DROP FUNCTION comind.add_goal(text,text,text,double precision,uuid,text,text,text);
 
 DROP FUNCTION comind.approvals(text,integer,text);
 
@@ -80,7 +61,11 @@ DROP FUNCTION comind.branches(text,uuid,integer,text);
 
 DROP FUNCTION comind.close(text,uuid,text);
 
-DROP FUNCTION comind.conclude(text,text,text,uuid[],text,text,timestamp with time zone,text,double precision,double precision,text[],jsonb,text,text,jsonb,jsonb,boolean,text,jsonb,text);
+DROP FUNCTION comind.conclude(text,text,text,uuid[],text,text,timestamp with time zone,text,double precision,double precision,text[],jsonb,text,text,jsonb,jsonb,boolean,text,jsonb,timestamp with time zone,text);
+
+DROP FUNCTION comind.consolidate(text,integer,integer);
+
+DROP FUNCTION comind.context_inventory(text,text,text);
 
 DROP FUNCTION comind.contexts(text,text,text);
 
@@ -92,11 +77,13 @@ DROP FUNCTION comind.embedding_model(text,text);
 
 DROP FUNCTION comind.end_call(text,uuid,jsonb,uuid[],text);
 
+DROP FUNCTION comind.export_context(text,text,jsonb,text);
+
 DROP FUNCTION comind.find(text,text,text,text,text,text,text);
 
 DROP FUNCTION comind.finish_turn(text,uuid,integer,jsonb,text,jsonb,text);
 
-DROP FUNCTION comind.forget(text,uuid[],text,text,boolean,boolean,text,boolean,double precision,integer,uuid,text);
+DROP FUNCTION comind.forget(text,uuid[],text,text,boolean,boolean,text,boolean,double precision,integer,uuid,boolean,timestamp with time zone,text);
 
 DROP FUNCTION comind.get(text,uuid,text);
 
@@ -136,7 +123,11 @@ DROP FUNCTION comind.reopen(text,uuid,text);
 
 DROP FUNCTION comind.resume_turn(text,uuid,double precision,jsonb,text);
 
+DROP FUNCTION comind.retention_policies(text);
+
 DROP FUNCTION comind.set_identity(text,text,jsonb,text,text);
+
+DROP FUNCTION comind.set_retention(text,double precision,text,text[],boolean,timestamp with time zone);
 
 DROP FUNCTION comind.set_tier(text,uuid,text,text,text);
 
@@ -148,6 +139,8 @@ DROP FUNCTION comind.stats(text,timestamp with time zone,text,text);
 
 DROP FUNCTION comind.store_vectors(text,uuid[],text,jsonb,text);
 
+DROP FUNCTION comind.tenant_size(text);
+
 DROP FUNCTION comind.texts_to_embed(text,jsonb,text,boolean,text);
 
 DROP FUNCTION comind.texts_to_embed_for_update(text,uuid,jsonb,text,text);
@@ -155,6 +148,8 @@ DROP FUNCTION comind.texts_to_embed_for_update(text,uuid,jsonb,text,text);
 DROP FUNCTION comind.trace(text,uuid,text);
 
 DROP FUNCTION comind.traces(text,text,text,uuid,integer,text);
+
+DROP FUNCTION comind.undo_merge(text,uuid,text);
 
 DROP FUNCTION comind.undo_supersession(text,uuid,text);
 
@@ -167,6 +162,8 @@ DROP FUNCTION comind.usage_of(text,uuid,timestamp with time zone,text);
 DROP FUNCTION comind.validate(text,jsonb,text);
 
 DROP FUNCTION comind.why(text,uuid,text,text,text);
+
+DROP FUNCTION comind_analytics.tenants();
 
 DROP FUNCTION comind_private.absorb(comind_private.memories,comind_private.memories);
 
@@ -190,10 +187,11 @@ DROP FUNCTION comind_private.any_aged(text,uuid[]);
 
 DROP FUNCTION comind_private.any_forgotten(text,uuid[]);
 
+DROP FUNCTION comind_private.any_hidden(text,text,text,uuid[]);
+
 DROP FUNCTION comind_private.apply_change(text,comind_private.proposed_change);
 
 DROP FUNCTION comind_private.are_flagged(text,uuid,uuid);
-DROP FUNCTION comind_private.any_hidden(text,text,text,uuid[]);
 
 DROP FUNCTION comind_private.can_absorb(comind_private.memories,comind_private.memories);
 
@@ -201,16 +199,17 @@ DROP FUNCTION comind_private.capitalisation(text);
 
 DROP FUNCTION comind_private.change_for_pair(comind_private.memories,comind_private.comparable,comind_private.memories,comind_private.comparable);
 
-DROP FUNCTION comind_private.citing(text,uuid);
-
-DROP FUNCTION comind_private.consolidation_patience();
-
-DROP FUNCTION comind_private.contexts_of(comind_private.lens_erasure);
 DROP FUNCTION comind_private.checked_memories(text,text,jsonb);
+
+DROP FUNCTION comind_private.citing(text,uuid);
 
 DROP FUNCTION comind_private.confined_record(text,text,jsonb);
 
+DROP FUNCTION comind_private.consolidation_patience();
+
 DROP FUNCTION comind_private.context_of(text,text,uuid);
+
+DROP FUNCTION comind_private.contexts_of(comind_private.lens_erasure);
 
 DROP FUNCTION comind_private.copy_missing_details(comind_private.memories,comind_private.memories,text,jsonb);
 
@@ -278,10 +277,9 @@ DROP FUNCTION comind_private.give_back(comind_private.edges);
 
 DROP FUNCTION comind_private.give_up_waiting(text,text);
 
-DROP FUNCTION comind_private.goals_among(text,uuid[]);
 DROP FUNCTION comind_private.given_context(text,text,text);
 
-DROP FUNCTION comind_private.has_blank_end(text);
+DROP FUNCTION comind_private.goals_among(text,uuid[]);
 
 DROP FUNCTION comind_private.has_contexts_below(text,text);
 
@@ -8139,9 +8137,6 @@ DROP FUNCTION comind_private.is_present(text,timestamp with time zone,timestamp 
 
 DROP FUNCTION comind_private.is_stub(text);
 
-COMMENT ON FUNCTION comind.conclude(text,text,text,uuid[],text,text,timestamp with time zone,text,double precision,double precision,text[],jsonb,text,text,jsonb,jsonb,boolean,text,jsonb) IS 'Stores a typed conclusion, or adds sources to the one that says the same. It lives in its deepest source''s context unless given a deeper one. `evidence` is `{source: {quote, weight, rationale}}`, and `goals` is `{goal: {strength, rationale}}`.';
-
-COMMENT ON FUNCTION comind.consolidate(text,integer) IS 'Takes the oldest new memories: merges repeated conclusions, flags contradictions, promotes what is corroborated, and queues observations to be summarised and distilled.';
 COMMENT ON FUNCTION comind.add_goal(text,text,text,double precision,uuid,text,text) IS 'Adds a goal, which steers recall in its context and those below.';
 
 COMMENT ON FUNCTION comind.approvals(text,integer) IS 'The tool calls that wait for the owner, oldest first.';
@@ -8160,6 +8155,8 @@ COMMENT ON FUNCTION comind.close(text,uuid) IS 'Closes a task or a question. The
 
 COMMENT ON FUNCTION comind.conclude(text,text,text,uuid[],text,text,timestamp with time zone,text,double precision,double precision,text[],jsonb,text,text,jsonb,jsonb,boolean,text,jsonb) IS 'Stores a typed conclusion, or adds sources to the one that says the same. It lives in its deepest source''s context unless given a deeper one. `evidence` is `{source: {quote, weight, rationale}}`, and `goals` is `{goal: {strength, rationale}}`.';
 
+COMMENT ON FUNCTION comind.consolidate(text,integer) IS 'Takes the oldest new memories: merges repeated conclusions, flags contradictions, promotes what is corroborated, and queues observations to be summarised and distilled.';
+
 COMMENT ON FUNCTION comind.contexts(text,text) IS 'Of a context and those below it, the ones that hold memories, in the order of their paths.';
 
 COMMENT ON FUNCTION comind.daily_stats(text,timestamp with time zone,text) IS 'The figures that `stats` gives for turns, for each day that had one, oldest first.';
@@ -8170,15 +8167,13 @@ COMMENT ON FUNCTION comind.embedding_model(text) IS 'The model that the tenant''
 
 COMMENT ON FUNCTION comind.end_call(text,uuid,jsonb,uuid[]) IS 'Completes a receipt. A failure resets the operation''s successes, and three faults of the tool in a row rest it for 30 seconds.';
 
+COMMENT ON FUNCTION comind.expire(text,timestamp with time zone,integer) IS 'Closes the branches whose time is up, and removes up to `limit` expired memories. It does nothing while the tenant has an open writer.';
+
 COMMENT ON FUNCTION comind.find(text,text,text,text,text,text) IS 'The memory that was stored under your own id in that very place, or no row.';
 
 COMMENT ON FUNCTION comind.finish_turn(text,uuid,integer,jsonb,text,jsonb) IS 'Stores all of a turn''s results and its trace, frees the thread, and returns the trace. With the status `paused` it stores only the trace. It stores no result if the turn has lost its lease, or showed a memory that has been erased since.';
 
-COMMENT ON FUNCTION comind.expire(text,timestamp with time zone,integer) IS 'Closes the branches whose time is up, and removes up to `limit` expired memories. It does nothing while the tenant has an open writer.';
-
 COMMENT ON FUNCTION comind.forget(text,uuid[],text,text,boolean,boolean) IS 'Erases memories, a thread of a context, a context with its descendants, or everything, and all that was derived from them. It waits for the tenant''s writers, and they for it.';
-
-COMMENT ON FUNCTION comind.update(text,uuid,jsonb,text,jsonb) IS 'Changes the given fields of a memory, and keeps the old version. A null clears title, speaker, role, source_type or source_uri.';
 
 COMMENT ON FUNCTION comind.get(text,uuid) IS 'One memory, or an error if the tenant has none with that id.';
 

@@ -3,15 +3,6 @@ SET LOCAL check_function_bodies = off;
 
 ALTER TABLE comind_private.memories DROP CONSTRAINT ephemeral_is_scratch;
 
-DROP FUNCTION comind.conclude(text,text,text,uuid[],text,text,timestamp with time zone,text,double precision,double precision,text[],jsonb,text,text,jsonb,jsonb,boolean,text,jsonb);
-
-DROP FUNCTION comind.consolidate(text,integer);
-
-DROP FUNCTION comind.forget(text,uuid[],text,text,boolean,boolean);
-
-DROP FUNCTION comind_private.absorb(comind_private.memories,comind_private.memories);
-
-DROP FUNCTION comind_private.akin(comind_private.memories,comind_private.weights);
 DROP FUNCTION comind.add_goal(text,text,text,double precision,uuid,text,text);
 
 DROP FUNCTION comind.approvals(text,integer);
@@ -29,6 +20,8 @@ DROP FUNCTION comind.branches(text,uuid,integer);
 DROP FUNCTION comind.close(text,uuid);
 
 DROP FUNCTION comind.conclude(text,text,text,uuid[],text,text,timestamp with time zone,text,double precision,double precision,text[],jsonb,text,text,jsonb,jsonb,boolean,text,jsonb);
+
+DROP FUNCTION comind.consolidate(text,integer);
 
 DROP FUNCTION comind.contexts(text,text);
 
@@ -116,6 +109,10 @@ DROP FUNCTION comind.validate(text,jsonb);
 
 DROP FUNCTION comind.why(text,uuid,text,text);
 
+DROP FUNCTION comind_private.absorb(comind_private.memories,comind_private.memories);
+
+DROP FUNCTION comind_private.akin(comind_private.memories,comind_private.weights);
+
 DROP FUNCTION comind_private.analysed(comind_private.memories,regconfig);
 
 DROP FUNCTION comind_private.checked_memories(jsonb);
@@ -152,11 +149,12 @@ DROP FUNCTION comind_private.supersede_by_hand(comind_private.memories,comind_pr
 
 DROP FUNCTION comind_private.take_details(comind_private.memories,comind_private.memories,text,jsonb);
 
+DROP FUNCTION comind_private.walk(text,uuid,boolean,text,text);
+
 CREATE TYPE comind_private.comparable AS (
     outline text,
     gist text[]
 );
-DROP FUNCTION comind_private.walk(text,uuid,boolean,text,text);
 
 CREATE TYPE comind_private.erasure AS (
     tenant text,
@@ -215,7 +213,6 @@ ALTER TYPE comind.receipt ADD ATTRIBUTE is_complete boolean;
 
 ALTER TYPE comind.receipt ADD ATTRIBUTE stubs uuid[];
 
-CREATE OR REPLACE FUNCTION comind.add_goal(tenant text, text text, context text DEFAULT ''::text, weight double precision DEFAULT 0.8, parent uuid DEFAULT NULL::uuid, status text DEFAULT 'active'::text, language text DEFAULT NULL::text)
 CREATE OR REPLACE FUNCTION comind.add_goal(tenant text, text text, context text DEFAULT ''::text, weight double precision DEFAULT 0.8, parent uuid DEFAULT NULL::uuid, status text DEFAULT 'active'::text, language text DEFAULT NULL::text, within text DEFAULT NULL::text)
  RETURNS SETOF comind.goal
  LANGUAGE plpgsql
@@ -351,7 +348,6 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind.approvals(tenant text, "limit" integer DEFAULT 100)
 CREATE OR REPLACE FUNCTION comind.approvals(tenant text, "limit" integer DEFAULT 100, within text DEFAULT NULL::text)
  RETURNS SETOF jsonb
  LANGUAGE plpgsql
@@ -1178,8 +1174,7 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind.conclude(tenant text, type text, content text, sources uuid[], context text DEFAULT NULL::text, key text DEFAULT NULL::text, at timestamp with time zone DEFAULT NULL::timestamp with time zone, title text DEFAULT NULL::text, confidence double precision DEFAULT NULL::double precision, importance double precision DEFAULT NULL::double precision, tags text[] DEFAULT NULL::text[], metadata jsonb DEFAULT NULL::jsonb, attribution text DEFAULT NULL::text, scratch text DEFAULT NULL::text, evidence jsonb DEFAULT '{}'::jsonb, goals jsonb DEFAULT '{}'::jsonb, skip_erased boolean DEFAULT false, model text DEFAULT NULL::text, vectors jsonb DEFAULT NULL::jsonb, expires_at timestamp with time zone DEFAULT NULL::timestamp with time zone)
-CREATE OR REPLACE FUNCTION comind.conclude(tenant text, type text, content text, sources uuid[], context text DEFAULT NULL::text, key text DEFAULT NULL::text, at timestamp with time zone DEFAULT NULL::timestamp with time zone, title text DEFAULT NULL::text, confidence double precision DEFAULT NULL::double precision, importance double precision DEFAULT NULL::double precision, tags text[] DEFAULT NULL::text[], metadata jsonb DEFAULT NULL::jsonb, attribution text DEFAULT NULL::text, scratch text DEFAULT NULL::text, evidence jsonb DEFAULT '{}'::jsonb, goals jsonb DEFAULT '{}'::jsonb, skip_erased boolean DEFAULT false, model text DEFAULT NULL::text, vectors jsonb DEFAULT NULL::jsonb, within text DEFAULT NULL::text)
+CREATE OR REPLACE FUNCTION comind.conclude(tenant text, type text, content text, sources uuid[], context text DEFAULT NULL::text, key text DEFAULT NULL::text, at timestamp with time zone DEFAULT NULL::timestamp with time zone, title text DEFAULT NULL::text, confidence double precision DEFAULT NULL::double precision, importance double precision DEFAULT NULL::double precision, tags text[] DEFAULT NULL::text[], metadata jsonb DEFAULT NULL::jsonb, attribution text DEFAULT NULL::text, scratch text DEFAULT NULL::text, evidence jsonb DEFAULT '{}'::jsonb, goals jsonb DEFAULT '{}'::jsonb, skip_erased boolean DEFAULT false, model text DEFAULT NULL::text, vectors jsonb DEFAULT NULL::jsonb, expires_at timestamp with time zone DEFAULT NULL::timestamp with time zone, within text DEFAULT NULL::text)
  RETURNS SETOF comind.remembered
  LANGUAGE plpgsql
  SECURITY DEFINER ROWS 1
@@ -1352,7 +1347,7 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind.context_inventory(tenant text, context text)
+CREATE OR REPLACE FUNCTION comind.context_inventory(tenant text, context text, within text DEFAULT NULL::text)
  RETURNS TABLE(section text, id uuid)
  LANGUAGE plpgsql
  STABLE SECURITY DEFINER
@@ -1364,15 +1359,14 @@ CREATE OR REPLACE FUNCTION comind.context_inventory(tenant text, context text)
  SET extra_float_digits TO '1'
 AS $function$
 DECLARE
-    v_outer text := enter_tenant(tenant);
-    v_context text := exported_context(context);
+    v_outer text := enter_tenant(tenant, within);
+    v_context text := given_context(tenant, within, exported_context(context));
 BEGIN
     RETURN QUERY SELECT i.section, i.id FROM inventory(tenant, v_context) i ORDER BY i.place;
     PERFORM leave_tenant(v_outer);
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind.contexts(tenant text, context text DEFAULT ''::text)
 CREATE OR REPLACE FUNCTION comind.contexts(tenant text, context text DEFAULT ''::text, within text DEFAULT NULL::text)
  RETURNS SETOF text
  LANGUAGE plpgsql
@@ -1829,7 +1823,7 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind.export_context(tenant text, context text, items jsonb DEFAULT NULL::jsonb)
+CREATE OR REPLACE FUNCTION comind.export_context(tenant text, context text, items jsonb DEFAULT NULL::jsonb, within text DEFAULT NULL::text)
  RETURNS TABLE(section text, item jsonb)
  LANGUAGE plpgsql
  STABLE SECURITY DEFINER
@@ -1843,8 +1837,8 @@ CREATE OR REPLACE FUNCTION comind.export_context(tenant text, context text, item
  SET extra_float_digits TO '1'
 AS $function$
 DECLARE
-    v_outer text := enter_tenant(tenant);
-    v_context text := exported_context(context);
+    v_outer text := enter_tenant(tenant, within);
+    v_context text := given_context(tenant, within, exported_context(context));
     v_id uuid;
 BEGIN
     IF items IS NULL THEN
@@ -2114,7 +2108,6 @@ BEGIN
         PERFORM hold_standing(v) WHERE NOT sees_latest_commits();
         -- What the model wrote may repeat a memory that was erased while it worked.
         v.is_erased := v.is_erased OR any_forgotten(tenant, v_shown || v_read || v.input_id);
-        v.is_erased := v.is_erased OR any_erased(tenant, v_shown || v_read || v.input_id);
         IF within IS NOT NULL THEN
             v.is_erased := v.is_erased OR any_hidden(tenant, within, 'memory', v_shown || v_read);
             v_record := confined_record(tenant, within, v_record);
@@ -2229,9 +2222,7 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind.forget(tenant text, ids uuid[] DEFAULT NULL::uuid[], context text DEFAULT NULL::text, thread text DEFAULT NULL::text, everything boolean DEFAULT false, dry_run boolean DEFAULT false, reach text DEFAULT 'used'::text, sources boolean DEFAULT false, wait double precision DEFAULT 5, "limit" integer DEFAULT NULL::integer, continues uuid DEFAULT NULL::uuid, identity boolean DEFAULT false, until timestamp with time zone DEFAULT NULL::timestamp with time zone)
-CREATE OR REPLACE FUNCTION comind.forget(tenant text, ids uuid[] DEFAULT NULL::uuid[], context text DEFAULT NULL::text, thread text DEFAULT NULL::text, everything boolean DEFAULT false, dry_run boolean DEFAULT false, reach text DEFAULT 'used'::text, sources boolean DEFAULT false, wait double precision DEFAULT 5, "limit" integer DEFAULT NULL::integer, continues uuid DEFAULT NULL::uuid, identity boolean DEFAULT false)
-CREATE OR REPLACE FUNCTION comind.forget(tenant text, ids uuid[] DEFAULT NULL::uuid[], context text DEFAULT NULL::text, thread text DEFAULT NULL::text, everything boolean DEFAULT false, dry_run boolean DEFAULT false, reach text DEFAULT 'used'::text, sources boolean DEFAULT false, wait double precision DEFAULT 5, "limit" integer DEFAULT NULL::integer, continues uuid DEFAULT NULL::uuid, within text DEFAULT NULL::text)
+CREATE OR REPLACE FUNCTION comind.forget(tenant text, ids uuid[] DEFAULT NULL::uuid[], context text DEFAULT NULL::text, thread text DEFAULT NULL::text, everything boolean DEFAULT false, dry_run boolean DEFAULT false, reach text DEFAULT 'used'::text, sources boolean DEFAULT false, wait double precision DEFAULT 5, "limit" integer DEFAULT NULL::integer, continues uuid DEFAULT NULL::uuid, identity boolean DEFAULT false, until timestamp with time zone DEFAULT NULL::timestamp with time zone, within text DEFAULT NULL::text)
  RETURNS SETOF comind.receipt
  LANGUAGE plpgsql
  SECURITY DEFINER ROWS 1
@@ -2247,6 +2238,8 @@ AS $function$
 DECLARE
     v_outer text := enter_tenant(tenant, within);
     v_context text := given_context(tenant, within, context);
+    -- A default context is never the scope, or a missing argument would erase all of it.
+    v_names_context boolean := btrim(coalesce(context, ''), '/') <> '';
     v_deadline timestamptz;
     v_found reached[];
     e erasure;
@@ -2255,13 +2248,12 @@ DECLARE
 BEGIN
     PERFORM refuse(until_problem(
         until, p_context => context, p_reach => reach,
-        p_has_scope => ids IS NULL AND identity IS NOT TRUE AND (v_context <> '' OR thread IS NOT NULL OR everything)));
+        p_has_scope => ids IS NULL AND identity IS NOT TRUE AND (v_names_context OR thread IS NOT NULL OR everything)));
     PERFORM refuse(CASE
         WHEN everything AND within IS NOT NULL
             THEN 'everything is the whole tenant, which a confined call cannot forget: name its context'
         WHEN (ids IS NOT NULL)::integer
-                + (v_context <> '' OR thread IS NOT NULL OR identity IS TRUE)::integer
-                + (coalesce(context <> '' AND v_context <> '', false) OR thread IS NOT NULL)::integer
+                + (v_names_context OR thread IS NOT NULL OR identity IS TRUE)::integer
                 + (everything IS TRUE)::integer <> 1
             OR ids = '{}'
             OR identity AND thread IS NOT NULL
@@ -2278,12 +2270,18 @@ BEGIN
     END);
     v_lens.tenant := tenant;
     v_lens.goals := goals_among(tenant, ids);
+    IF within IS NOT NULL THEN
+        -- A goal that the caller cannot see is taken for a memory, like any id that does not exist.
+        v_lens.goals := ARRAY(SELECT id FROM unnest(v_lens.goals) id WHERE NOT is_hidden(tenant, within, 'goal', id));
+    END IF;
     IF identity THEN
         v_lens.identity := v_context;
     END IF;
     IF identity OR v_lens.goals <> '{}' THEN
         ids := ARRAY(SELECT unnest(ids) EXCEPT SELECT unnest(v_lens.goals));
+    END IF;
     PERFORM require_writable(tenant, within, 'memory', VARIADIC ids);
+    PERFORM require_writable(tenant, within, 'goal', VARIADIC v_lens.goals);
     IF sources AND within IS NOT NULL THEN
         PERFORM require_writable(tenant, within, 'memory', VARIADIC ARRAY(
             SELECT s.id FROM source_messages(tenant, ARRAY(SELECT survivor_of(tenant, unnest(ids)))) s));
@@ -4318,7 +4316,6 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind.texts_to_embed(tenant text, memories jsonb, model text, skip_erased boolean DEFAULT true)
 CREATE OR REPLACE FUNCTION comind.texts_to_embed(tenant text, memories jsonb, model text, skip_erased boolean DEFAULT true, within text DEFAULT NULL::text)
  RETURNS SETOF comind.embedding_work
  LANGUAGE plpgsql
@@ -4528,7 +4525,7 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind.undo_merge(tenant text, id uuid)
+CREATE OR REPLACE FUNCTION comind.undo_merge(tenant text, id uuid, within text DEFAULT NULL::text)
  RETURNS SETOF comind.memory
  LANGUAGE plpgsql
  SECURITY DEFINER
@@ -4540,13 +4537,14 @@ CREATE OR REPLACE FUNCTION comind.undo_merge(tenant text, id uuid)
  SET extra_float_digits TO '1'
 AS $function$
 DECLARE
-    v_outer text := enter_tenant(tenant);
+    v_outer text := enter_tenant(tenant, within);
     v_kept memories;
     v_merges edges[];
     v_merge edges;
     v_gains jsonb;
     v_restored uuid[] := '{}';
 BEGIN
+    PERFORM require_writable(tenant, within, 'memory', id);
     PERFORM lock_context(tenant, (memory_by_id(tenant, id)).context);
     v_kept := locked_survivor(tenant, id);
     v_merges := ARRAY(
@@ -4578,7 +4576,6 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind.undo_supersession(tenant text, id uuid)
 CREATE OR REPLACE FUNCTION comind.undo_supersession(tenant text, id uuid, within text DEFAULT NULL::text)
  RETURNS SETOF comind.memory
  LANGUAGE plpgsql
@@ -5248,6 +5245,17 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind_private.any_hidden(p_tenant text, p_within text, p_kind text, p_ids uuid[])
+ RETURNS boolean
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+BEGIN
+    RETURN p_within IS NOT NULL
+        AND EXISTS (SELECT FROM unnest(p_ids) id WHERE is_hidden(p_tenant, p_within, p_kind, id));
+END
+$function$;
+
 CREATE OR REPLACE FUNCTION comind_private.apply_change(p_tenant text, c comind_private.proposed_change, OUT merged boolean, OUT flagged boolean, OUT promoted boolean)
  RETURNS record
  LANGUAGE plpgsql
@@ -5287,7 +5295,6 @@ END
 $function$;
 
 CREATE OR REPLACE FUNCTION comind_private.are_flagged(p_tenant text, p_one uuid, p_other uuid)
-CREATE OR REPLACE FUNCTION comind_private.any_hidden(p_tenant text, p_within text, p_kind text, p_ids uuid[])
  RETURNS boolean
  LANGUAGE plpgsql
  STABLE
@@ -5299,8 +5306,6 @@ BEGIN
             AND e.relation = 'contradicts'
             AND e.from_id IN (p_one, p_other)
             AND e.to_id IN (p_one, p_other));
-    RETURN p_within IS NOT NULL
-        AND EXISTS (SELECT FROM unnest(p_ids) id WHERE is_hidden(p_tenant, p_within, p_kind, id));
 END
 $function$;
 
@@ -5780,6 +5785,7 @@ BEGIN
         AND NOT merge_would_lose(p_kept, p_repeat, ARRAY[p_repeat.id]);
 END
 $function$;
+
 CREATE OR REPLACE FUNCTION comind_private.can_change(p_within text, p_context text)
  RETURNS boolean
  LANGUAGE sql
@@ -6223,15 +6229,6 @@ CREATE OR REPLACE FUNCTION comind_private.consolidation_patience()
  IMMUTABLE
 RETURN '24:00:00'::interval;
 
-CREATE OR REPLACE FUNCTION comind_private.contexts_of(e comind_private.lens_erasure)
- RETURNS SETOF text
- LANGUAGE sql
- STABLE
-AS $function$
-    SELECT g.context FROM goals g WHERE g.tenant = e.tenant AND g.id = ANY (e.goals)
-    UNION
-    SELECT i.context FROM identities i WHERE i.tenant = e.tenant AND i.context = e.identity
-    ORDER BY 1
 CREATE OR REPLACE FUNCTION comind_private.context_of(p_tenant text, p_kind text, p_id uuid)
  RETURNS text
  LANGUAGE plpgsql
@@ -6249,6 +6246,17 @@ BEGIN
             RETURN context_of(p_tenant, 'turn', p_id);
     END CASE;
 END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.contexts_of(e comind_private.lens_erasure)
+ RETURNS SETOF text
+ LANGUAGE sql
+ STABLE
+AS $function$
+    SELECT g.context FROM goals g WHERE g.tenant = e.tenant AND g.id = ANY (e.goals)
+    UNION
+    SELECT i.context FROM identities i WHERE i.tenant = e.tenant AND i.context = e.identity
+    ORDER BY 1
 $function$;
 
 CREATE OR REPLACE FUNCTION comind_private.contradiction(p_one text, p_one_gist text[], p_other text, p_other_gist text[])
@@ -7692,6 +7700,9 @@ BEGIN
     IF clock_timestamp() > greatest(v_began_at, statement_timestamp()) + deadlock_timeout() / 2 THEN
         RAISE lock_not_available USING MESSAGE = 'the job gives way to a transaction that holds what it needs';
     END IF;
+END
+$function$;
+
 CREATE OR REPLACE FUNCTION comind_private.given_context(p_tenant text, p_within text, p_path text)
  RETURNS text
  LANGUAGE plpgsql
@@ -8401,11 +8412,6 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind_private.is_in_force(m comind_private.memories)
- RETURNS boolean
- LANGUAGE sql
- IMMUTABLE
-RETURN (((m).type <> ALL (ARRAY['OBSERVATION'::text, 'SUMMARY'::text, 'PROCEDURE'::text])) AND ((m).valid_until IS NULL) AND ((m).closed_at IS NULL) AND ((m).expires_at IS NULL) AND (NOT (m).stale));
 CREATE OR REPLACE FUNCTION comind_private.is_hidden(p_tenant text, p_within text, p_kind text, p_id uuid)
  RETURNS boolean
  LANGUAGE plpgsql
@@ -8424,6 +8430,12 @@ BEGIN
     END;
 END
 $function$;
+
+CREATE OR REPLACE FUNCTION comind_private.is_in_force(m comind_private.memories)
+ RETURNS boolean
+ LANGUAGE sql
+ IMMUTABLE
+RETURN (((m).type <> ALL (ARRAY['OBSERVATION'::text, 'SUMMARY'::text, 'PROCEDURE'::text])) AND ((m).valid_until IS NULL) AND ((m).closed_at IS NULL) AND ((m).expires_at IS NULL) AND (NOT (m).stale));
 
 CREATE OR REPLACE FUNCTION comind_private.is_in_scope(e comind_private.erasure, p_context text, p_thread text)
  RETURNS boolean
@@ -14969,34 +14981,11 @@ CREATE POLICY one_tenant ON comind_private.retention_sweeps AS PERMISSIVE FOR AL
 
 CREATE POLICY every_tenant ON comind_private.tenant_settings AS PERMISSIVE FOR SELECT TO comind_owner USING (true);
 
+COMMENT ON FUNCTION comind.add_goal(text,text,text,double precision,uuid,text,text,text) IS 'Adds a goal, which steers recall in its context and those below.';
+
 COMMENT ON FUNCTION comind.age(text,timestamp with time zone,integer) IS '`apply_retention` for the background job, which keeps its place in the database. Says whether there is more.';
 
 COMMENT ON FUNCTION comind.apply_retention(text,timestamp with time zone,boolean,integer,jsonb) IS 'Ages out what is past its retention at `now`, and returns a `comind.receipt` as JSON. It passes over what a transaction or a running turn holds. With `limit` it takes one batch: pass `next` as `after`, until that is null.';
-
-COMMENT ON FUNCTION comind.conclude(text,text,text,uuid[],text,text,timestamp with time zone,text,double precision,double precision,text[],jsonb,text,text,jsonb,jsonb,boolean,text,jsonb,timestamp with time zone) IS 'Stores a typed conclusion, or adds sources to the one that says the same. It lives in its deepest source''s context unless given a deeper one. `evidence` is `{source: {quote, weight, rationale}}`, and `goals` is `{goal: {strength, rationale}}`. Without `expires_at`, it expires with the first of its sources to do so.';
-
-COMMENT ON FUNCTION comind.consolidate(text,integer,integer) IS 'Takes the oldest new memories: merges repeated conclusions, flags contradictions, promotes what is corroborated, and queues observations to be summarised and distilled. It compares first, and locks contexts only to make the changes. With `max_changes` it stops after that many, and `has_more` says that the rest awaits the next call.';
-
-COMMENT ON FUNCTION comind.context_inventory(text,text) IS 'The section and the id of each item that `export_context` gives, in its order, for fetching them in batches.';
-
-COMMENT ON FUNCTION comind.expire(text,timestamp with time zone,integer) IS 'Closes the branches whose time is up, and removes up to `limit` expired memories. Branches and scratch memories wait while the tenant has an open writer.';
-
-COMMENT ON FUNCTION comind.export_context(text,text,jsonb) IS 'All that is held about a context and those below it: identities, goals, memories, anchors, traces and branches. With `items`, a list of rows of `context_inventory`, it gives only those.';
-
-COMMENT ON FUNCTION comind.forget(text,uuid[],text,text,boolean,boolean,text,boolean,double precision,integer,uuid,boolean,timestamp with time zone) IS 'Erases memories, a thread of a context, a context with its descendants, or everything. With them go their copies, the conclusions that cite them, and the replies that used them; or with the reach `shown`, all that was written after showing them. With `until` it takes only what is older, and nothing that used it. `sources` also takes the words that a conclusion was drawn from. It waits up to `wait` seconds for transactions that hold what it reaches. With `limit` it takes one batch of a thread or a context: call it until the receipt `is_complete`, with the first receipt''s id as `continues`. `ids` may name goals. With `identity` it erases only the context''s own identity.';
-
-COMMENT ON FUNCTION comind.retention_policies(text) IS 'The tenant''s retention policies, in the order of their contexts.';
-
-COMMENT ON FUNCTION comind.set_retention(text,double precision,text,text[],boolean,timestamp with time zone) IS 'Has the memories of a context and those below it age out after so many days, or with null removes that policy. The deepest policy wins. A dry run changes nothing, and returns what would be past its retention there at `now`.';
-
-COMMENT ON FUNCTION comind.tenant_size(text) IS 'How many memories and turns the tenant has, and the bytes of the memories'' text.';
-
-COMMENT ON FUNCTION comind.undo_merge(text,uuid) IS 'Puts a merged repeat back in force, and returns it. With the id of a survivor, it does so for all its repeats. The survivor gives back what it gained, and the two are not merged again.';
-
-COMMENT ON FUNCTION comind.update(text,uuid,jsonb,text,jsonb) IS 'Changes the given fields of a memory, and keeps the old version. A null clears title, speaker, role, source_type, source_uri or expires_at.';
-
-COMMENT ON FUNCTION comind_analytics.tenants() IS 'The name of each tenant that has written, and has not been erased since. `comind.tenant_size` gives its size.';
-COMMENT ON FUNCTION comind.add_goal(text,text,text,double precision,uuid,text,text,text) IS 'Adds a goal, which steers recall in its context and those below.';
 
 COMMENT ON FUNCTION comind.approvals(text,integer,text) IS 'The tool calls that wait for the owner, oldest first.';
 
@@ -15012,7 +15001,11 @@ COMMENT ON FUNCTION comind.branches(text,uuid,integer,text) IS 'The newest branc
 
 COMMENT ON FUNCTION comind.close(text,uuid,text) IS 'Closes a task or a question. The id of a merged one stands for its survivor.';
 
-COMMENT ON FUNCTION comind.conclude(text,text,text,uuid[],text,text,timestamp with time zone,text,double precision,double precision,text[],jsonb,text,text,jsonb,jsonb,boolean,text,jsonb,text) IS 'Stores a typed conclusion, or adds sources to the one that says the same. It lives in its deepest source''s context unless given a deeper one. `evidence` is `{source: {quote, weight, rationale}}`, and `goals` is `{goal: {strength, rationale}}`.';
+COMMENT ON FUNCTION comind.conclude(text,text,text,uuid[],text,text,timestamp with time zone,text,double precision,double precision,text[],jsonb,text,text,jsonb,jsonb,boolean,text,jsonb,timestamp with time zone,text) IS 'Stores a typed conclusion, or adds sources to the one that says the same. It lives in its deepest source''s context unless given a deeper one. `evidence` is `{source: {quote, weight, rationale}}`, and `goals` is `{goal: {strength, rationale}}`. Without `expires_at`, it expires with the first of its sources to do so.';
+
+COMMENT ON FUNCTION comind.consolidate(text,integer,integer) IS 'Takes the oldest new memories: merges repeated conclusions, flags contradictions, promotes what is corroborated, and queues observations to be summarised and distilled. It compares first, and locks contexts only to make the changes. With `max_changes` it stops after that many, and `has_more` says that the rest awaits the next call.';
+
+COMMENT ON FUNCTION comind.context_inventory(text,text,text) IS 'The section and the id of each item that `export_context` gives, in its order, for fetching them in batches.';
 
 COMMENT ON FUNCTION comind.contexts(text,text,text) IS 'Of a context and those below it, the ones that hold memories, in the order of their paths.';
 
@@ -15024,11 +15017,15 @@ COMMENT ON FUNCTION comind.embedding_model(text,text) IS 'The model that the ten
 
 COMMENT ON FUNCTION comind.end_call(text,uuid,jsonb,uuid[],text) IS 'Completes a receipt. A failure resets the operation''s successes, and three faults of the tool in a row rest it for 30 seconds.';
 
+COMMENT ON FUNCTION comind.expire(text,timestamp with time zone,integer) IS 'Closes the branches whose time is up, and removes up to `limit` expired memories. Branches and scratch memories wait while the tenant has an open writer.';
+
+COMMENT ON FUNCTION comind.export_context(text,text,jsonb,text) IS 'All that is held about a context and those below it: identities, goals, memories, anchors, traces and branches. With `items`, a list of rows of `context_inventory`, it gives only those.';
+
 COMMENT ON FUNCTION comind.find(text,text,text,text,text,text,text) IS 'The memory that was stored under your own id in that very place, or no row.';
 
 COMMENT ON FUNCTION comind.finish_turn(text,uuid,integer,jsonb,text,jsonb,text) IS 'Stores all of a turn''s results and its trace, frees the thread, and returns the trace. With the status `paused` it stores only the trace. It stores no result if the turn has lost its lease, or showed a memory that has been erased since.';
 
-COMMENT ON FUNCTION comind.forget(text,uuid[],text,text,boolean,boolean,text,boolean,double precision,integer,uuid,text) IS 'Erases memories, a thread of a context, a context with its descendants, or everything. With them go their copies, the conclusions that cite them, and the replies that used them; or with the reach `shown`, all that was written after showing them. `sources` also takes the words that a conclusion was drawn from. It waits up to `wait` seconds for transactions that hold what it reaches. With `limit` it takes one batch of a thread or a context: call it until the receipt `is_complete`, with the first receipt''s id as `continues`.';
+COMMENT ON FUNCTION comind.forget(text,uuid[],text,text,boolean,boolean,text,boolean,double precision,integer,uuid,boolean,timestamp with time zone,text) IS 'Erases memories, a thread of a context, a context with its descendants, or everything. With them go their copies, the conclusions that cite them, and the replies that used them; or with the reach `shown`, all that was written after showing them. With `until` it takes only what is older, and nothing that used it. `sources` also takes the words that a conclusion was drawn from. It waits up to `wait` seconds for transactions that hold what it reaches. With `limit` it takes one batch of a thread or a context: call it until the receipt `is_complete`, with the first receipt''s id as `continues`. `ids` may name goals. With `identity` it erases only the context''s own identity.';
 
 COMMENT ON FUNCTION comind.get(text,uuid,text) IS 'One memory, or an error if the tenant has none with that id.';
 
@@ -15068,7 +15065,11 @@ COMMENT ON FUNCTION comind.reopen(text,uuid,text) IS 'Opens a closed task or que
 
 COMMENT ON FUNCTION comind.resume_turn(text,uuid,double precision,jsonb,text) IS 'Takes the lease again for a turn that was paused or cut off.';
 
+COMMENT ON FUNCTION comind.retention_policies(text) IS 'The tenant''s retention policies, in the order of their contexts.';
+
 COMMENT ON FUNCTION comind.set_identity(text,text,jsonb,text,text) IS 'Replaces the given fields (those of `comind.identity`) of a context''s own identity, as a new version. An empty text or list clears a field.';
+
+COMMENT ON FUNCTION comind.set_retention(text,double precision,text,text[],boolean,timestamp with time zone) IS 'Has the memories of a context and those below it age out after so many days, or with null removes that policy. The deepest policy wins. A dry run changes nothing, and returns what would be past its retention there at `now`.';
 
 COMMENT ON FUNCTION comind.set_tier(text,uuid,text,text,text) IS 'Moves a memory to another tier, where that move is legal. The id of a merged conclusion stands for its survivor.';
 
@@ -15080,6 +15081,8 @@ COMMENT ON FUNCTION comind.stats(text,timestamp with time zone,text,text) IS 'Th
 
 COMMENT ON FUNCTION comind.store_vectors(text,uuid[],text,jsonb,text) IS 'Stores vectors for what is stored already, from the tenant''s model or the one that it is moving to.';
 
+COMMENT ON FUNCTION comind.tenant_size(text) IS 'How many memories and turns the tenant has, and the bytes of the memories'' text.';
+
 COMMENT ON FUNCTION comind.texts_to_embed(text,jsonb,text,boolean,text) IS 'What to embed before `remember_many` or `conclude`. Leaves out memories that are stored and embedded already.';
 
 COMMENT ON FUNCTION comind.texts_to_embed_for_update(text,uuid,jsonb,text,text) IS 'What to embed before `update`, if anything.';
@@ -15088,9 +15091,11 @@ COMMENT ON FUNCTION comind.trace(text,uuid,text) IS 'The whole record of a turn,
 
 COMMENT ON FUNCTION comind.traces(text,text,text,uuid,integer,text) IS 'The records of turns, newest first. For the next page, pass the last one''s id as `before`.';
 
+COMMENT ON FUNCTION comind.undo_merge(text,uuid,text) IS 'Puts a merged repeat back in force, and returns it. With the id of a survivor, it does so for all its repeats. The survivor gives back what it gained, and the two are not merged again.';
+
 COMMENT ON FUNCTION comind.undo_supersession(text,uuid,text) IS 'Puts back in force what this conclusion superseded, and returns that. If the two share a key, this one is retracted.';
 
-COMMENT ON FUNCTION comind.update(text,uuid,jsonb,text,jsonb,text) IS 'Changes the given fields of a memory, and keeps the old version. A null clears title, speaker, role, source_type or source_uri.';
+COMMENT ON FUNCTION comind.update(text,uuid,jsonb,text,jsonb,text) IS 'Changes the given fields of a memory, and keeps the old version. A null clears title, speaker, role, source_type, source_uri or expires_at.';
 
 COMMENT ON FUNCTION comind.update_goal(text,uuid,jsonb,text) IS 'Changes a goal''s text, weight, status or parent. `{"parent": null}` takes it from its parent.';
 
@@ -15099,6 +15104,8 @@ COMMENT ON FUNCTION comind.usage_of(text,uuid,timestamp with time zone,text) IS 
 COMMENT ON FUNCTION comind.validate(text,jsonb,text) IS 'The problem of each memory that `remember_many` would refuse, by its index from 0. Writes nothing.';
 
 COMMENT ON FUNCTION comind.why(text,uuid,text,text,text) IS 'All that a memory rests on, down to the observations. With a context, only what that context sees.';
+
+COMMENT ON FUNCTION comind_analytics.tenants() IS 'The name of each tenant that has written, and has not been erased since. `comind.tenant_size` gives its size.';
 
 COMMENT ON TYPE comind.receipt IS 'What an erasure took: the memories in its scope, those that went with them, which of these wait to be derived again, and the traces that lost text. `reasons` is a list of `{id, kind, reason, cause}`. `sources` are the messages that still state an erased conclusion, and `redacted` those that lost its words. `id` is the subject of its audit event. Unless it `is_complete`, the scope holds more than `limit` allowed. `stubs` are the memories that aged out, and stay with no text because a conclusion cites them.';
 

@@ -185,7 +185,7 @@ DECLARE
 BEGIN
     PERFORM refuse(until_problem(
         until, p_context => context, p_reach => reach,
-        p_has_scope => ids IS NULL AND identity IS NOT TRUE AND (v_context <> '' OR thread IS NOT NULL OR everything)));
+        p_has_scope => ids IS NULL AND identity IS NOT TRUE AND (v_names_context OR thread IS NOT NULL OR everything)));
     PERFORM refuse(CASE
         WHEN everything AND within IS NOT NULL
             THEN 'everything is the whole tenant, which a confined call cannot forget: name its context'
