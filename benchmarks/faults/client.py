@@ -8,14 +8,16 @@ from pathlib import Path
 import psycopg
 
 from benchmarks.faults.faults import BEFORE_ACK, Saboteur
-from benchmarks.faults.intents import NOT_RETRIED, Intents
+from benchmarks.faults.intents import ERASURES, NOT_RETRIED, Intents
 from benchmarks.faults.journal import Event, Journal, Reader, of_kind
 from benchmarks.faults.operations import Backend
-from comind_pg import DatabaseUnavailableError, InvalidInputError, NotFoundError, TurnError
+from benchmarks.faults.proxy import Proxy
+from comind_pg import DatabaseError, DatabaseUnavailableError, InvalidInputError, NotFoundError, TurnError
 from comind_pg.settings import load_settings
 
 STOP = "stop"
 OVERTAKEN = "overtaken by an erasure"
+BLOCKED = "erasure timed out behind a transaction"
 _PAUSE_SECONDS = 0.1
 
 
@@ -23,6 +25,10 @@ def cause_of(error: BaseException, intent: Event, is_retry: bool) -> str:
     # First, since psycopg's deadlock is an OperationalError too.
     if "deadlock" in str(error):
         return "deadlock"
+    # Only an error that names its cause counts as this.
+    is_erasure = intent["kind"] in ERASURES
+    if is_erasure and isinstance(error, DatabaseError) and "transaction" in str(error):
+        return BLOCKED
     # psycopg lets a Rollback out of its block when the connection is too far gone to take the ROLLBACK.
     if isinstance(error, DatabaseUnavailableError | psycopg.OperationalError | psycopg.Rollback):
         return "unavailable"
@@ -49,7 +55,7 @@ class Client:
         self._retries: list[tuple[float, Event]] = []
         for intent in unfinished(Reader(folder, f"client-{slot}-*").events()):
             self._put_off(intent, is_cut_off=True)
-        self._backend = self._connect(url)
+        self._backend = self._connect(url, self._route(url))
 
     def run(self) -> None:
         intents = iter(self.intents)
@@ -75,11 +81,14 @@ class Client:
         self._backend.close()
         self._journal.write("closed")
 
-    def _connect(self, url: str) -> Backend:
+    def _route(self, url: str) -> str:
+        return Proxy(url, self._saboteur.goes_silent).url
+
+    def _connect(self, url: str, proxied_url: str) -> Backend:
         """A client cannot be made during an outage. Once made, it is never made again."""
         while True:
             try:
-                return Backend(url, self._journal, self._saboteur)
+                return Backend(url, proxied_url, self._journal, self._saboteur)
             except DatabaseUnavailableError:
                 if os.getppid() != self._supervisor:
                     raise
@@ -94,7 +103,7 @@ class Client:
             self._journal.write("error", cause=cause, message=repr(error), **note)
             if cause == "erased already":
                 self._journal.write("ack", **note)
-            elif cause in ("unavailable", "turn failed"):
+            elif cause in ("unavailable", "turn failed", BLOCKED):
                 time.sleep(_PAUSE_SECONDS)
                 self._put_off(intent, is_cut_off=cause == "unavailable")
             else:

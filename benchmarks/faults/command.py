@@ -16,7 +16,7 @@ from pathlib import Path
 
 from benchmarks.faults.journal import Event, Reader, of_kind
 from benchmarks.faults.server import loopback_server
-from benchmarks.faults.stored import Stored, read_stored
+from benchmarks.faults.stored import Stored, finish_ageing, read_stored
 from benchmarks.faults.supervisor import Supervisor
 from benchmarks.faults.verdicts import Judge, happened, recoveries
 from benchmarks.tables import print_table
@@ -39,8 +39,9 @@ def options(arguments: Sequence[str] | None = None) -> argparse.Namespace:
     parser.add_argument("--clients", type=int, default=16, help="client processes (default: 16)")
     parser.add_argument("--tenants", type=int, default=200, help="(default: 200)")
     parser.add_argument("--lease-seconds", type=float, help="a shorter lease for turns, so that a run ends sooner")
+    parser.add_argument("--call-seconds", type=float, default=15, help="the clients' call_timeout (default: 15)")
     chosen = parser.parse_args(arguments)
-    for name in ("seconds", "clients", "tenants", "lease_seconds"):
+    for name in ("seconds", "clients", "tenants", "lease_seconds", "call_seconds"):
         if (value := getattr(chosen, name)) is not None and not 0 < value < float("inf"):
             parser.error(f"--{name.replace('_', '-')} must be a number above 0")
     return chosen
@@ -90,10 +91,12 @@ def _run_in(home: Path, chosen: argparse.Namespace) -> int:
             if name.startswith(("COMIND_", "PG")) and not name.startswith(_KEPT_SETTINGS):
                 del os.environ[name]
         os.environ |= {"COMIND_HOME": str(home), "COMIND_TURN_LEASE_SECONDS": str(chosen.lease_seconds or "")}
+        os.environ["COMIND_CALL_TIMEOUT"] = str(chosen.call_seconds)
         (journals := home / "journals").mkdir()
         with loopback_server(home) as server:
             Supervisor(server, journals, chosen).run()
             events = Reader(journals).events()
+            finish_ageing(server.url, events)
             stored = read_stored(server.admin_url, events)
             deadlocks = server.times_logged("deadlock detected")
     print(

@@ -17,9 +17,16 @@ IN_TOOL = "client killed in a tool, after its effect"
 AFTER_TOOL = "client killed after a tool had finished"
 IN_TRANSACTION = "client killed in its own transaction"
 BEFORE_ACK = "client killed after a commit, before noting it"
+SILENCE = "connection went silent in a write"
+LONG_TRANSACTION = "caller held a transaction open"
 KILLS_FROM_INSIDE = (IN_TOOL, AFTER_TOOL, IN_TRANSACTION, BEFORE_ACK)
 FROM_INSIDE = (*KILLS_FROM_INSIDE, "embedder failed", "embedder hung", "model failed", "model hung")
-FAULTS = (OUTAGE, WORKER_KILL, CLIENT_KILL, *FROM_INSIDE)
+QUICK_FAULTS = (OUTAGE, WORKER_KILL, CLIENT_KILL, *FROM_INSIDE)
+# Each can last as long as a call's deadline.
+SLOW_FAULTS = (SILENCE, LONG_TRANSACTION)
+FAULTS = (*QUICK_FAULTS, *SLOW_FAULTS)
+# How long after its deadline a call may take to end, on a busy machine.
+LATE_SECONDS = 10
 
 _FAILING_SHARE = 0.03
 # Long enough for the client to rest its embedder afterwards.
@@ -48,6 +55,12 @@ class Saboteur:
         if self._takes(fault := f"{provider} failed") or self._chance.random() < _FAILING_SHARE:
             self._journal.write("fault", fault=fault)
             raise ConnectionError("a scripted failure")
+
+    def goes_silent(self, request: bytes) -> bool:
+        if b"remember_many" in request and self._takes(SILENCE):
+            self._journal.write("fault", fault=SILENCE)
+            return True
+        return False
 
     def _takes(self, fault: str) -> bool:
         try:

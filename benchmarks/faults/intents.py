@@ -21,7 +21,17 @@ MIX = {
     "erase a memory": 1,
     "erase a context": 1,
     "audit checkpoint": 1,
+    "write that expires": 1,
+    "dated write": 2,
+    "age out": 1,
+    "set retention": 1,
 }
+ERASURES = ("erase a memory", "erase a context", "age out")
+# The writes that retention is tried on.
+AGEING_WRITES = ("write that expires", "dated write")
+# A lifetime, or a retention period, that ends within any run, and one that ends within none.
+BRIEF_SECONDS = 1
+LASTING_SECONDS = 30 * 86_400
 # Nothing tells a second try of these from a second write, so a caller in doubt leaves them be.
 NOT_RETRIED = ("write without a key", "transaction", "transaction rolled back")
 SHARED_CONTEXT = "office"
@@ -40,6 +50,8 @@ class Intents:
         self._shared: dict[int, list[tuple[str, str]]] = defaultdict(list)
         # By tenant: a context that only this seat writes to, and never again once it has asked to erase it.
         self._desks: dict[int, str] = {}
+        # Acknowledged dated writes, each in a context of its own, that no retention has been asked for yet.
+        self._archives: list[Event] = []
         self._thread = self._unique("thread")
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
@@ -59,7 +71,9 @@ class Intents:
     def note(self, intent: Event, ids: dict[str, str]) -> None:
         """Later conclusions and erasures are about what has been acknowledged."""
         tenant = intent["number"]
-        if intent["kind"].startswith("write"):
+        if intent["kind"] == "dated write":
+            self._archives.append(intent)
+        elif intent["kind"] in ("write", "write without a key"):
             self._shared[tenant] += ids.items()
         elif intent["kind"] == "bulk write" and intent["context"] != SHARED_CONTEXT:
             self._desks[tenant] = intent["context"]
@@ -87,9 +101,32 @@ class Intents:
             fields["marks"] = self._marks(tenant, _BULK)
             if not self._desks or self._chance.random() < 0.5:
                 fields["context"] = self._desks.get(tenant, self._unique(f"{SHARED_CONTEXT}/desk"))
+        elif kind == "turn":
+            fields |= {"marks": self._marks(tenant, 2), "repeats": self._chance.random() < 0.5}
+        elif kind == "write that expires":
+            marks, seconds = self._marks(tenant), self._chance.choice([BRIEF_SECONDS, LASTING_SECONDS])
+            erases = marks if seconds == BRIEF_SECONDS else []
+            fields |= {"context": "noticeboard", "marks": marks, "seconds": seconds, "erases": erases}
+        elif kind == "dated write":
+            fields |= {"context": self._unique("archive"), "marks": self._marks(tenant, 3)}
+        elif kind in ("age out", "set retention"):
+            if not self._archives:
+                return None
+            archive = self._archives.pop()
+            tenant, fields["context"] = archive["number"], archive["context"]
+            fields |= self._retention(kind, archive["marks"])
         elif kind not in ("recall", "audit checkpoint"):
             fields["marks"] = self._marks(tenant, 1 if kind.startswith("write") else 2)
         return fields | {"number": tenant, "tenant": f"tenant-{tenant}"}
+
+    def _retention(self, kind: str, marks: list[str]) -> dict[str, Any]:
+        """The conclusion is in force, so it always stays."""
+        old, new, _ = marks
+        if kind == "age out":
+            return {"erases": [old]}
+        # A period counts from a memory's arrival too, so a lasting one spares even the old note.
+        seconds = self._chance.choice([BRIEF_SECONDS, LASTING_SECONDS])
+        return {"seconds": seconds, "erases": [old, new] if seconds == BRIEF_SECONDS else []}
 
     def _marks(self, tenant: int, how_many: int = 1) -> list[str]:
         return [new_mark(tenant, *self._name, next(self._numbers)) for _ in range(how_many)]

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import psycopg
@@ -11,13 +12,16 @@ from benchmarks.faults.faults import AFTER_TOOL, IN_TOOL, IN_TRANSACTION, Failin
 from benchmarks.faults.journal import MARK, Event, Journal, new_mark, tenant_of
 from comind_pg import Comind, Mind, TurnError
 from comind_pg.testing import HashEmbedder, ScriptedLLM
+from comind_pg.types.memory import Remembered
 
 Answer = dict[str, Any]
 
 _REQUEST = re.compile(rf"Book a courier for parcel ({MARK.pattern})")
+_OLD = datetime(2020, 1, 1, tzinfo=UTC)
+_CUTOFF = datetime(2021, 1, 1, tzinfo=UTC)
 
 
-def _note(mark: str) -> str:
+def note(mark: str) -> str:
     return f"Parcel {mark} has reached the depot"
 
 
@@ -27,7 +31,7 @@ def give_first_memories(url: str, journal: Journal, tenants: int) -> None:
         for mark in (new_mark(tenant, 0) for tenant in range(tenants)):
             names = {"id": mark, "kind": "first memory"}
             intent = journal.write("intent", tenant=tenant_of(mark), marks=[mark], erases=[], **names)
-            memory = db.tenant(tenant_of(mark)).remember(_note(mark))
+            memory = db.tenant(tenant_of(mark)).remember(note(mark))
             journal.write("ack", began=intent["at"], is_retry=False, ids={mark: memory.id}, **names)
 
 
@@ -38,14 +42,15 @@ def _tenants_in(text: str) -> list[str]:
 class Backend:
     """Each operation answers with the `ids` of the marks that it stored, or the tenants whose text it `saw`."""
 
-    def __init__(self, url: str, journal: Journal, saboteur: Saboteur) -> None:
-        self._journal, self._saboteur = journal, saboteur
-        self._turn: list[str] = []
+    def __init__(self, url: str, proxied_url: str, journal: Journal, saboteur: Saboteur) -> None:
+        self._url, self._journal, self._saboteur = url, journal, saboteur
+        self._turn: Event = {}
+        self._shown: list[str] = []
         self._has_asked = False
         self._own: psycopg.Connection[Any] | None = None
         scripts = {"answer": self._answer, "critique": self._critique, "summary": lambda prompt: {}}
         llm = ScriptedLLM(**{schema: self._failing(script) for schema, script in scripts.items()})
-        self.db = Comind(url, embedder=FailingEmbedder(saboteur), llm=llm)
+        self.db = Comind(proxied_url, embedder=FailingEmbedder(saboteur), llm=llm)
 
     def close(self) -> None:
         self.db.close()
@@ -57,14 +62,25 @@ class Backend:
         place = {"context": intent["context"], "thread": intent["thread"]}
         match intent["kind"]:
             case "write" | "write without a key" as kind:
-                stored = [mind.remember(_note(marks[0]), source_id=intent["id"] if kind == "write" else None, **place)]
+                stored = [mind.remember(note(marks[0]), source_id=intent["id"] if kind == "write" else None, **place)]
             case "bulk write":
                 stored = mind.remember_many(
-                    {"content": _note(mark), "source_id": f"{intent['id']}/{index}", **place}
+                    {"content": note(mark), "source_id": f"{intent['id']}/{index}", **place}
                     for index, mark in enumerate(marks)
                 )
             case "conclusion":
                 stored = [mind.conclude("FACT", f"Parcel {marks[0]} is next", sources=[intent["target"]], key="next")]
+            case "write that expires":
+                expires_at = datetime.now(UTC) + timedelta(seconds=intent["seconds"])
+                stored = [mind.remember(note(marks[0]), source_id=intent["id"], expires_at=expires_at, **place)]
+            case "dated write":
+                stored = self._archive(mind, intent)
+            case "age out":
+                mind.forget(context=intent["context"], until=_CUTOFF)
+                return {}
+            case "set retention":
+                mind.set_retention(timedelta(seconds=intent["seconds"]) / timedelta(days=1), context=intent["context"])
+                return {}
             case "transaction" | "transaction rolled back":
                 return self._order(mind, intent)
             case "turn":
@@ -80,17 +96,29 @@ class Backend:
                 return {"problem": report.problem, "checkpoint": report.checkpoint and dict(report.checkpoint)}
         return {"ids": {mark: memory.id for mark, memory in zip(marks, stored, strict=True)}}
 
+    def _archive(self, mind: Mind, intent: Event) -> list[Remembered]:
+        """An old note, a new note, and a new conclusion that rests on the old note."""
+        old, new, concluded = intent["marks"]
+        notes = mind.remember_many(
+            [
+                {"content": note(old), "source_id": "old", "context": intent["context"], "at": _OLD},
+                {"content": note(new), "source_id": "new", "context": intent["context"]},
+            ]
+        )
+        content = f"Parcel {concluded} is next"
+        return [*notes, mind.conclude("FACT", content, sources=[notes[0].id], key="next", at=datetime.now(UTC))]
+
     def _order(self, mind: Mind, intent: Event) -> Answer:
         noted, concluded = intent["marks"]
         with (connection := self._own_connection()).transaction():
             connection.execute("INSERT INTO public.orders VALUES (%s)", [noted])
             inside = mind.using(connection)
-            note = inside.remember(_note(noted), context=intent["context"])
-            fact = inside.conclude("FACT", f"Parcel {concluded} is next", sources=[note.id], key="next")
+            memory = inside.remember(note(noted), context=intent["context"])
+            fact = inside.conclude("FACT", f"Parcel {concluded} is next", sources=[memory.id], key="next")
             self._saboteur.may_die(IN_TRANSACTION)
             if intent["kind"] == "transaction rolled back":
                 raise psycopg.Rollback
-            return {"ids": {noted: note.id, concluded: fact.id}}
+            return {"ids": {noted: memory.id, concluded: fact.id}}
         return {}
 
     def _own_connection(self) -> psycopg.Connection[Any]:
@@ -98,7 +126,7 @@ class Backend:
         with suppress(psycopg.OperationalError):
             if self._own and self._own.execute("SELECT"):
                 return self._own
-        self._own = psycopg.connect(self.db.url, autocommit=True)
+        self._own = psycopg.connect(self._url, autocommit=True)
         return self._own
 
     def _take_turn(self, mind: Mind, intent: Event) -> Answer:
@@ -108,7 +136,7 @@ class Backend:
             self._saboteur.may_die(IN_TOOL)
             return "booked"
 
-        self._turn, self._has_asked = intent["marks"], False
+        self._turn, self._shown, self._has_asked = intent, [], False
         asked, answered = intent["marks"]
         result = mind.run_agent(
             f"Book a courier for parcel {asked}",
@@ -121,7 +149,8 @@ class Backend:
             raise TurnError(result.reason)
         return {
             "ids": {asked: trace.input_id} | ({answered: trace.response_id} if answered in result.response else {}),
-            "turn": trace.id,
+            "shown": self._shown,
+            "used": [mark for mark in MARK.findall(result.response) if mark not in intent["marks"]],
             "status": result.status,
             "receipts": [call.status for call in trace.tool_calls],
             "saw": _tenants_in(trace.model_dump_json()),
@@ -135,14 +164,16 @@ class Backend:
         return reply
 
     def _answer(self, prompt: str) -> Any:
-        """It asks for the tool again in each try of a turn, and repeats a memory, which erasure must then follow."""
-        asked, answered = self._turn
+        """It asks for the tool again in each try of a turn, and in half of the turns repeats a note's mark."""
+        asked, answered = self._turn["marks"]
         if not self._has_asked:
             self._has_asked = True
             return {"tool": "book_courier", "arguments": {"parcel": asked}}
         self._saboteur.may_die(AFTER_TOOL)
-        repeated = re.search(_note(MARK.pattern), prompt)
-        return f"Reply {answered}: the courier is booked. {repeated[0] if repeated else ''}"
+        self._shown = re.findall(note(f"({MARK.pattern})"), prompt)
+        # The mark alone: the other words of one note are those of every note.
+        repeated = self._shown[0] if self._shown and self._turn["repeats"] else ""
+        return f"Reply {answered}: the courier is booked. {repeated}"
 
     def _critique(self, prompt: str) -> Any:
         if not (request := _REQUEST.search(prompt)):

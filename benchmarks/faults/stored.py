@@ -2,10 +2,12 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
 
 import psycopg
 from psycopg.sql import SQL, Identifier
 
+from benchmarks.faults.intents import BRIEF_SECONDS
 from benchmarks.faults.journal import MARK, Event, of_kind
 from comind_pg import Comind
 from comind_pg.results import Checkpoint
@@ -31,10 +33,17 @@ class Stored:
     # Each (table, tenant, mark), from every column of every table.
     mentions: list[tuple[str, str, str]] = field(default_factory=list)
     orders: set[str] = field(default_factory=set)
-    erased_turns: set[str] = field(default_factory=set)
     audited: set[str] = field(default_factory=set)
     # By tenant: what is wrong with its chain, or None.
     chains: dict[str, str | None] = field(default_factory=dict)
+
+
+def finish_ageing(url: str, events: list[Event]) -> None:
+    """Removes what a brief lifetime or retention period has left to a job that the run's end came before."""
+    tenants = {intent["tenant"] for intent in of_kind(events, "intent") if intent.get("seconds") == BRIEF_SECONDS}
+    with Comind(url, embedder="none", autonomy=False) as db:
+        for tenant in tenants:
+            db.tenant(tenant).maintain(now=datetime.now(UTC) + timedelta(seconds=2 * BRIEF_SECONDS))
 
 
 def read_stored(admin_url: str, events: list[Event]) -> Stored:
@@ -52,7 +61,6 @@ def read_stored(admin_url: str, events: list[Event]) -> Stored:
             rows = admin.execute(SQL(_MENTIONS).format(Identifier("comind_private", table)), [MARK.pattern])
             stored.mentions += [(table, tenant, mark) for tenant, mark in rows]
         stored.orders = column("SELECT mark FROM public.orders")
-        stored.erased_turns = column("SELECT id::text FROM comind_private.turns WHERE is_erased")
         stored.audited = column("SELECT subject::text FROM comind_private.audit_events")
         tenants = column("SELECT DISTINCT tenant FROM comind_private.audit_events")
 

@@ -16,15 +16,28 @@ from pathlib import Path
 import psycopg
 
 from benchmarks.faults.client import OVERTAKEN, STOP, Client
-from benchmarks.faults.faults import AFTER_TOOL, CLIENT_KILL, FAULTS, OUTAGE, WORKER_KILL, arm
+from benchmarks.faults.faults import (
+    AFTER_TOOL,
+    CLIENT_KILL,
+    FAULTS,
+    LATE_SECONDS,
+    LONG_TRANSACTION,
+    OUTAGE,
+    QUICK_FAULTS,
+    SLOW_FAULTS,
+    WORKER_KILL,
+    arm,
+)
 from benchmarks.faults.journal import Journal, Reader, of_kind
+from benchmarks.faults.long_transaction import LongTransaction
 from benchmarks.faults.operations import give_first_memories
 from benchmarks.faults.server import Server
-from benchmarks.faults.verdicts import RECOVERED, RESUMED, happened, never_happened, recoveries
+from benchmarks.faults.verdicts import RECOVERED, RESUMED, happened, never_happened, recoveries, silences
 from comind_pg.cli import main
 
 _WORKERS = 2
 _ROUND_SECONDS = 10
+_ROUNDS_TO_A_SLOW_FAULT = 3
 _TICK_SECONDS = 0.1
 _DOWN_SECONDS = 0.3
 # For recovering, and again for finishing what is in doubt. A healthy run takes much less.
@@ -34,10 +47,15 @@ _AT_WORK = "SELECT application_name FROM pg_stat_activity WHERE query <> '' AND 
 
 
 def plan(seconds: float, chance: random.Random) -> list[tuple[float, str]]:
-    """Every kind of fault once a round, at seeded times."""
+    """Every quick kind of fault once a round, and the slow kinds less often, at seeded times."""
     rounds = max(round(seconds / _ROUND_SECONDS), 1)
-    kinds = [*FAULTS, CLIENT_KILL]
-    return sorted(((n + chance.uniform(0.2, 0.7)) * seconds / rounds, kind) for n in range(rounds) for kind in kinds)
+    faults = []
+    for number in range(rounds):
+        kinds = [*QUICK_FAULTS, CLIENT_KILL]
+        if number % _ROUNDS_TO_A_SLOW_FAULT == 0:
+            kinds += SLOW_FAULTS
+        faults += [((number + chance.uniform(0.2, 0.7)) * seconds / rounds, kind) for kind in kinds]
+    return sorted(faults)
 
 
 class Supervisor:
@@ -49,8 +67,10 @@ class Supervisor:
         self._chance = random.Random(chosen.seed)
         self._processes: dict[str, BaseProcess] = {}
         self._lives: Counter[str] = Counter()
+        self._longest_call = chosen.call_seconds + LATE_SECONDS
 
     def run(self) -> None:
+        self._journal.write("limits", longest_call=self._longest_call)
         give_first_memories(self._server.url, self._journal, self._chosen.tenants)
         try:
             for slot in range(self._chosen.clients):
@@ -93,8 +113,8 @@ class Supervisor:
         for fault in FAULTS:
             (self._folder / fault).unlink(missing_ok=True)
         (self._folder / STOP).touch()
-        self._supervise(lambda: not self._named("client"), _GRACE_SECONDS)
-        for client in self._named("client"):
+        self._supervise(lambda: not self._callers(), _GRACE_SECONDS)
+        for client in self._callers():
             self._journal.write("stuck", victim=client, problem="did not finish its work")
 
     def _supervise(self, is_done: Callable[[], bool], seconds: float) -> bool:
@@ -116,7 +136,7 @@ class Supervisor:
     def _strike(self, fault: str) -> bool:
         """False if it must wait: neither a kill nor the next outage may hide a failure to recover."""
         if fault == OUTAGE:
-            if not self._have_all_recovered():
+            if self._named("holder") or not self._have_all_recovered():
                 return False
             began = time.monotonic()
             if not self._server.stop_immediately():
@@ -124,12 +144,17 @@ class Supervisor:
             time.sleep(_DOWN_SECONDS)
             self._server.start()
             self._journal.write("fault", fault=fault, began=began)
+        elif fault == LONG_TRANSACTION:
+            if self._named("holder"):
+                return False
+            self._start("holder-0")
         elif fault in (CLIENT_KILL, WORKER_KILL):
             if fault == WORKER_KILL:
                 victims = self._named("worker") & self._at_work()
             else:
                 ready = {event["process"] for event in of_kind(self._reader.events(), "ready")}
-                victims = self._named("client") & ready - self._recovering()
+                silenced = {client for client, seconds in silences(self._reader.events()) if seconds is None}
+                victims = self._named("client") & ready - self._recovering() - silenced
             if not (alive := sorted(name for name in victims if self._processes[name].is_alive())):
                 return False
             victim = self._chance.choice(alive)
@@ -142,6 +167,9 @@ class Supervisor:
 
     def _named(self, kind: str) -> set[str]:
         return {name for name in self._processes if name.startswith(kind)}
+
+    def _callers(self) -> set[str]:
+        return self._named("client") | self._named("holder")
 
     def _recovering(self) -> set[str]:
         return {client for client, seconds in recoveries(self._reader.events()) if seconds is None}
@@ -170,5 +198,8 @@ class Supervisor:
             # The command cannot be given the hash embedder or a scripted model: the clients' engines do those jobs.
             os.environ |= {"COMIND_DATABASE_URL": url, "COMIND_EMBEDDER": "none"}
             main(["worker"])
+        elif kind == "holder":
+            journal = Journal(self._folder, name)
+            LongTransaction(url, journal, self._chosen.tenants, int(life), self._longest_call).run()
         else:
             Client(url, self._folder, self._chosen.seed, self._chosen.tenants, int(slot), int(life)).run()

@@ -4,8 +4,8 @@ import math
 from collections import Counter
 from collections.abc import Iterator
 
-from benchmarks.faults.faults import FAULTS, OUTAGE
-from benchmarks.faults.intents import MIX
+from benchmarks.faults.faults import FAULTS, OUTAGE, SILENCE
+from benchmarks.faults.intents import AGEING_WRITES, MIX
 from benchmarks.faults.journal import Event, of_kind, tenant_of
 from benchmarks.faults.stored import Stored
 
@@ -31,6 +31,27 @@ def recoveries(events: list[Event]) -> list[tuple[str, float | None]]:
     return found
 
 
+def silences(events: list[Event]) -> list[tuple[str, float | None]]:
+    """For each connection that went silent: its client, and the seconds until the call ended, or None."""
+    answers = [event for event in events if event["event"] in ("ack", "error")]
+    found: list[tuple[str, float | None]] = []
+    for silence in (fault for fault in of_kind(events, "fault") if fault["fault"] == SILENCE):
+        waits = [answer["at"] - silence["at"] for answer in answers if _is_during(silence, answer)]
+        found.append((silence["process"], min(waits, default=None)))
+    return found
+
+
+def _is_during(fault: Event, answer: Event) -> bool:
+    return bool(fault["process"] == answer["process"] and answer["began"] <= fault["at"] <= answer["at"])
+
+
+def _replies_to_spare(events: list[Event]) -> int:
+    """Those that were shown a memory that was then erased, and used none."""
+    erased = {mark for intent in of_kind(events, "intent") for mark in intent["erases"]}
+    replies = [ack for ack in of_kind(events, "ack") if ack["kind"] == "turn"]
+    return sum(not reply["used"] and not erased.isdisjoint(reply["shown"]) for reply in replies)
+
+
 def happened(events: list[Event]) -> dict[str, int]:
     """How often each thing happened, of those that a run must have to prove anything."""
     acks = of_kind(events, "ack")
@@ -38,6 +59,8 @@ def happened(events: list[Event]) -> dict[str, int]:
     seen = Counter(ack["kind"] for ack in acks) + Counter(fault["fault"] for fault in of_kind(events, "fault"))
     return {kind: seen[kind] for kind in (*MIX, *FAULTS)} | {
         "recall with hits": sum(ack["kind"] == "recall" and bool(ack["saw"]) for ack in acks),
+        "reply that repeated a memory": sum(bool(ack.get("used")) for ack in acks),
+        "reply that was shown an erased memory, and used none": _replies_to_spare(events),
         "tool write": len(of_kind(events, "effect")),
         "write retried": sum(ack["kind"] in ("write", "bulk write") for ack in retried),
         RESUMED: sum(not {"replayed", "unknown"}.isdisjoint(ack.get("receipts", ())) for ack in retried),
@@ -47,6 +70,10 @@ def happened(events: list[Event]) -> dict[str, int]:
 
 def never_happened(events: list[Event]) -> list[str]:
     return [kind for kind, times in happened(events).items() if not times]
+
+
+def _is_reply(intent: Event, mark: str) -> bool:
+    return bool(intent["kind"] == "turn" and mark == intent["marks"][1])
 
 
 class Judge:
@@ -60,6 +87,8 @@ class Judge:
     def verdicts(self) -> dict[str, list[str]]:
         checks = {
             "acknowledged writes lost": self._lost(),
+            "replies lost that used nothing erased": self._replies_lost(),
+            "memories aged out too soon": self._aged_too_soon(),
             "writes doubled": self._doubled(),
             "writes half done, or kept after a rollback": self._torn(),
             "acknowledged erasures undone": self._undone(),
@@ -68,6 +97,8 @@ class Judge:
             "deadlocks that reached a caller": self._errors_of("deadlock"),
             "audit chains broken": self._broken(),
             "failures to recover": self._unrecovered(),
+            "calls that hung on a silent connection": self._hung(),
+            "calls held up by a long transaction": self._held_up(),
             "unexpected errors": self._errors_of("unexpected"),
             "kinds that never happened": iter(never_happened(self._events)),
         }
@@ -110,16 +141,42 @@ class Judge:
     def _acknowledged_at(self, intent: Event) -> float:
         return self._ack_of[intent["id"]]["at"] if intent["id"] in self._ack_of else math.inf
 
-    def _lost(self) -> Iterator[str]:
+    def _missing(self) -> Iterator[tuple[Event, Event, str]]:
+        """Each acknowledged mark that is not stored and was not asked to go, after its intent and its answer."""
         may_go = self._asked_to_go()
-        erasing = {tenant_of(mark) for mark in may_go}
         for intent, ack in self._acks:
-            # A reply goes with any memory that its turn was shown. The request stays.
-            if ack.get("turn") in self._stored.erased_turns and intent["tenant"] in erasing:
-                may_go.add(intent["marks"][1])
             for mark, id in ack.get("ids", {}).items():
                 if mark not in may_go and id not in self._stored.copies.get(mark, ()):
-                    yield f"{mark} ({intent['kind']}) is not stored as {id}"
+                    yield intent, ack, mark
+
+    def _lost(self) -> Iterator[str]:
+        for intent, ack, mark in self._missing():
+            if not _is_reply(intent, mark) and intent["kind"] not in AGEING_WRITES:
+                yield f"{mark} ({intent['kind']}) is not stored as {ack['ids'][mark]}"
+
+    def _replies_lost(self) -> Iterator[str]:
+        may_go = self._asked_to_go()
+        for intent, ack, mark in self._missing():
+            if _is_reply(intent, mark) and may_go.isdisjoint(ack["used"]):
+                yield f"{mark} is gone, though it repeated {', '.join(ack['used']) or 'nothing'}"
+
+    def _aged_too_soon(self) -> Iterator[str]:
+        for intent, _, mark in self._missing():
+            if intent["kind"] in AGEING_WRITES:
+                yield f"{mark} ({intent['kind']}) is gone from {intent['context']}"
+
+    def _hung(self) -> Iterator[str]:
+        for client, seconds in silences(self._events):
+            [limits] = of_kind(self._events, "limits")
+            if seconds is None:
+                yield f"the call of {client} never ended"
+            elif seconds > limits["longest_call"]:
+                yield f"the call of {client} ended only after {seconds:.0f} s"
+
+    def _held_up(self) -> Iterator[str]:
+        for held in of_kind(self._events, "held"):
+            yield from (f"a write of {process} waited for {held['process']}" for process in held["held_up"])
+            yield from (f"{call} had not ended after {held['seconds']:.0f} s" for call in held["unended"])
 
     def _doubled(self) -> Iterator[str]:
         return (f"{mark} is stored {len(ids)} times" for mark, ids in self._stored.copies.items() if len(ids) > 1)
@@ -166,7 +223,9 @@ class Judge:
         yield from (f"{stuck['victim']} {stuck['problem']}" for stuck in of_kind(self._events, "stuck"))
         yield from (f"{client} did nothing after an outage" for client, s in recoveries(self._events) if s is None)
         outages = [fault for fault in of_kind(self._events, "fault") if fault["fault"] == OUTAGE]
+        silent = [fault for fault in of_kind(self._events, "fault") if fault["fault"] == SILENCE]
         for error in self._errors:
             is_excused = any(o["began"] <= error["at"] and error["began"] <= o["at"] + _POOL_SECONDS for o in outages)
-            if error["cause"] == "unavailable" and not is_excused:
+            was_silenced = any(_is_during(silence, error) for silence in silent)
+            if error["cause"] == "unavailable" and not is_excused and not was_silenced:
                 yield f"{error['process']} found no database while it was up: {error['message']}"

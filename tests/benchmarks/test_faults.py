@@ -3,31 +3,37 @@
 import json
 import os
 import re
+import select
 import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from unittest import mock
 
 import psycopg
 import pytest
 
-from benchmarks.faults.client import Client, cause_of
+from benchmarks.faults.client import BLOCKED, Client, cause_of
 from benchmarks.faults.command import benchmark, options, report
-from benchmarks.faults.faults import BEFORE_ACK, FAULTS, IN_TRANSACTION, OUTAGE, Saboteur
+from benchmarks.faults.faults import BEFORE_ACK, FAULTS, IN_TRANSACTION, OUTAGE, SILENCE, Saboteur
 from benchmarks.faults.intents import MIX
 from benchmarks.faults.journal import Journal, Reader, of_kind
+from benchmarks.faults.long_transaction import writers_behind
 from benchmarks.faults.operations import give_first_memories
+from benchmarks.faults.proxy import Proxy
+from benchmarks.faults.server import loopback_server
 from benchmarks.faults.stored import Stored, read_stored
 from benchmarks.faults.supervisor import Supervisor
 from benchmarks.faults.verdicts import Judge
-from comind_pg import EmbeddedServer
+from comind_pg import DatabaseError, EmbeddedServer
 from comind_pg.store.failures import translate
 from scripts import ROOT
 
-SHORT_FORM = "--seed 8 --seconds 3 --clients 4 --tenants 12 --lease-seconds 1"
+SHORT_FORM = "--seed 8 --seconds 3 --clients 4 --tenants 12 --lease-seconds 1 --call-seconds 8"
 RAM_DISK = Path("/dev/shm")
 COUNT = re.compile(r"^\| (.+?) +\| (\d+) +\|$", re.MULTILINE)
 
@@ -68,22 +74,32 @@ class Record:
 
     def __init__(self):
         self.events, self.stored, self.acks = [], Stored(), {}
+        self.add("limits", longest_call=20)
         self.add("ready", at=0)
+        self.held = self.add("held", seconds=2, held_up=[], unended=[])
         for fault in FAULTS:
             self.add("fault", fault=fault, **({"began": 1, "at": 2} if fault == OUTAGE else {}))
         self.add("error", kind="write", cause="unavailable", began=0.5, at=1.5, message="down")
         self.add("effect", mark="mk1x1z")
         marks = {"turn": ["mk1x1z", "mk1x2z"], "bulk write": ["mk1x3z", "mk1x4z"], "transaction": ["mk1x5z"]}
+        marks |= {"dated write": ["mk1x10z", "mk1x11z"], "write that expires": ["mk1x12z"]}
+        erasures = {"erase a memory": ["mk1x6z"], "age out": ["mk1x10z"]}
         for kind in MIX:
             ids = {mark: f"id of {mark}" for mark in marks.get(kind, [])}
-            erases = ["mk1x6z"] if kind == "erase a memory" else []
+            erases = erasures.get(kind, [])
             names = {"id": kind, "kind": kind}
             stores = ["mk1x7z"] if kind == "transaction rolled back" else list(ids)
             self.add("intent", tenant="tenant-1", context=kind, marks=stores, erases=erases, **names)
             self.acks[kind] = self.add("ack", began=3, is_retry=True, ids=ids, saw=["tenant-1"], **names)
             self.stored.copies |= {mark: [id] for mark, id in ids.items()}
             self.stored.audited |= set(ids.values())
-        self.acks["turn"] |= {"turn": "the turn", "receipts": ["succeeded", "replayed"]}
+        self.acks["turn"] |= {"receipts": ["succeeded", "replayed"], "shown": ["mk1x6z"], "used": []}
+        # This reply repeated what was erased, and went with it.
+        turn = self.intend("turn", ["mk1x13z", "mk1x14z"])
+        self.repeating = self.add("ack", id=turn["id"], kind="turn", began=3, is_retry=False, ids={"mk1x14z": "its id"})
+        self.repeating |= {"shown": ["mk1x6z", "mk1x3z"], "used": ["mk1x6z"]}
+        self.stored.audited.add("its id")
+        del self.stored.copies["mk1x10z"]
         self.acks["erase a memory"]["erased"] = ["an erased id"]
         self.stored.orders.add("mk1x5z")
 
@@ -108,7 +124,21 @@ def failed(events, stored):
 
 BREACHES = [
     ("writes lost", lambda r: r.stored.copies.pop("mk1x1z")),
-    ("writes lost", lambda r: r.stored.copies.pop("mk1x2z")),
+    ("replies lost", lambda r: r.stored.copies.pop("mk1x2z")),
+    ("replies lost", lambda r: r.repeating.update(used=["mk1x3z"])),
+    ("aged out too soon", lambda r: r.stored.copies.pop("mk1x11z")),
+    ("aged out too soon", lambda r: r.stored.copies.pop("mk1x12z")),
+    ("erasures undone", lambda r: r.stored.mentions.append(("memories", "tenant-1", "mk1x10z"))),
+    ("silent connection", lambda r: r.add("fault", fault=SILENCE, at=5)),
+    (
+        "silent connection",
+        lambda r: (
+            r.add("fault", fault=SILENCE, at=20),
+            r.add("error", kind="write", cause="unavailable", began=19, at=41, message=""),
+        ),
+    ),
+    ("long transaction", lambda r: r.held["held_up"].append("client-1-1")),
+    ("long transaction", lambda r: r.held["unended"].append("the erasure of its context")),
     ("writes lost", lambda r: r.stored.copies.update(mk1x3z=["another id"])),
     ("writes lost", lambda r: r.write_before_the_erasure("mk2x1z", tenant="tenant-2")),
     ("writes doubled", lambda r: r.stored.copies["mk1x3z"].append("another id")),
@@ -200,6 +230,7 @@ def stage(url, admin, tmp_path, monkeypatch):
     admin.execute("CREATE TABLE public.orders (mark text)")
     stage = Stage(url, tmp_path)
     monkeypatch.setattr(Saboteur, "may_die", lambda _, fault: stage.scripted.pop(fault, lambda: None)())
+    monkeypatch.setattr(Client, "_route", lambda _, url: url)
     monkeypatch.setattr(Saboteur, "may_fail", lambda _, provider: None)
     yield stage
     for client in stage.clients:
@@ -243,6 +274,34 @@ def test_a_connection_lost_just_before_a_rollback_counts_as_an_outage(stage, adm
     assert list(stage.breaches()) == ["failures to recover"]
     Journal(stage.folder, "supervisor").write("fault", fault=OUTAGE, began=began)
     assert stage.breaches() == {}
+
+
+def test_a_write_on_a_silent_connection_commits_and_is_never_answered():
+    with tempfile.TemporaryDirectory(prefix="comind-test-") as home, loopback_server(Path(home)) as server:
+        proxy = Proxy(server.admin_url, goes_silent=lambda request: b"INSERT" in request)
+        with psycopg.connect(proxy.url, autocommit=True) as silent, psycopg.connect(proxy.url) as other:
+            silent.pgconn.send_query(b"INSERT INTO public.orders VALUES ('a mark')")
+            while not other.execute("SELECT FROM public.orders").rowcount:
+                time.sleep(0.01)
+            assert select.select([silent.fileno()], [], [], 0.2)[0] == []
+            silent.close()
+
+
+def test_a_write_that_waits_behind_a_transaction_is_seen(url, mind):
+    mind.remember("The depot opens at nine")
+    with ThreadPoolExecutor() as threads, psycopg.connect(url) as holder:
+        holder.execute("LOCK comind_private.memories IN SHARE MODE")
+        assert writers_behind(holder) == set()
+        write = threads.submit(mind.remember, "The depot closes at five")
+        while not (behind := writers_behind(holder)) and not write.done():
+            time.sleep(0.01)
+        assert behind == {"comind-pg"}
+
+
+def test_an_erasure_that_times_out_must_say_why():
+    erasure = {"kind": "erase a context"}
+    assert cause_of(DatabaseError("an open transaction holds the context"), erasure, False) == BLOCKED
+    assert cause_of(DatabaseError("canceling statement due to lock timeout"), erasure, False) == "unexpected"
 
 
 def test_a_deadlock_is_not_taken_for_an_outage():
