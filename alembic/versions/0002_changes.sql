@@ -5769,7 +5769,6 @@ AS $function$
 BEGIN
     RETURN p_repeat.fact_key IS NULL
         AND p_repeat.tier IN ('warm', 'cold')
-        AND p_repeat.expires_at IS NOT DISTINCT FROM p_kept.expires_at
         -- An earlier statement may belong to an earlier interval of the key.
         AND (p_kept.fact_key IS NULL OR p_repeat.at >= p_kept.at)
         AND NOT EXISTS (
