@@ -123,11 +123,11 @@ DROP FUNCTION comind.reopen(text,uuid,text);
 
 DROP FUNCTION comind.resume_turn(text,uuid,double precision,jsonb,text);
 
-DROP FUNCTION comind.retention_policies(text);
+DROP FUNCTION comind.retention_policies(text,text);
 
 DROP FUNCTION comind.set_identity(text,text,jsonb,text,text);
 
-DROP FUNCTION comind.set_retention(text,double precision,text,text[],boolean,timestamp with time zone);
+DROP FUNCTION comind.set_retention(text,double precision,text,text[],boolean,timestamp with time zone,text);
 
 DROP FUNCTION comind.set_tier(text,uuid,text,text,text);
 
@@ -187,7 +187,7 @@ DROP FUNCTION comind_private.any_aged(text,uuid[]);
 
 DROP FUNCTION comind_private.any_forgotten(text,uuid[]);
 
-DROP FUNCTION comind_private.any_hidden(text,text,text,uuid[]);
+DROP FUNCTION comind_private.any_unreadable(text,text,uuid[]);
 
 DROP FUNCTION comind_private.apply_change(text,comind_private.proposed_change);
 

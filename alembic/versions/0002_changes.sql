@@ -556,7 +556,7 @@ DECLARE
 BEGIN
     PERFORM refuse(choice_problem('status', v.status, '{running,awaiting,denied,invalid}'));
     IF (v_turn.status = 'running' AND v_turn.run = run) IS NOT TRUE
-        OR any_hidden(tenant, within, 'memory', shown)
+        OR any_unreadable(tenant, within, shown)
         OR NOT hold_shown(v_turn, shown)
     THEN
         PERFORM leave_tenant(v_outer);
@@ -1653,7 +1653,7 @@ DECLARE
         WHERE c.tenant = end_call.tenant
             AND c.id = v_id));
     v_may_keep_text boolean := v_turn.id IS NOT NULL
-        AND NOT any_hidden(tenant, within, 'memory', shown)
+        AND NOT any_unreadable(tenant, within, shown)
         AND hold_shown(v_turn, shown);
     v_texts jsonb := given(jsonb_build_object('result', outcome -> 'result', 'problem', outcome -> 'problem'));
     v tool_calls := jsonb_populate_record(NULL::tool_calls, outcome);
@@ -2109,7 +2109,7 @@ BEGIN
         -- What the model wrote may repeat a memory that was erased while it worked.
         v.is_erased := v.is_erased OR any_forgotten(tenant, v_shown || v_read || v.input_id);
         IF within IS NOT NULL THEN
-            v.is_erased := v.is_erased OR any_hidden(tenant, within, 'memory', v_shown || v_read);
+            v.is_erased := v.is_erased OR any_unreadable(tenant, within, v_shown || v_read);
             v_record := confined_record(tenant, within, v_record);
         END IF;
         v.is_erased := v.is_erased OR showed_erased_words(v, v_record, v_read);
@@ -3579,7 +3579,7 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind.retention_policies(tenant text)
+CREATE OR REPLACE FUNCTION comind.retention_policies(tenant text, within text DEFAULT NULL::text)
  RETURNS TABLE(context text, days double precision, keep text[])
  LANGUAGE plpgsql
  STABLE SECURITY DEFINER
@@ -3591,10 +3591,14 @@ CREATE OR REPLACE FUNCTION comind.retention_policies(tenant text)
  SET extra_float_digits TO '1'
 AS $function$
 DECLARE
-    v_outer text := enter_tenant(tenant);
+    v_outer text := enter_tenant(tenant, within);
     v_tenant text := tenant;
 BEGIN
-    RETURN QUERY SELECT p.context, p.days, p.keep FROM retention_policies p WHERE p.tenant = v_tenant ORDER BY 1;
+    RETURN QUERY
+    SELECT p.context, p.days, p.keep FROM retention_policies p
+    WHERE p.tenant = v_tenant
+        AND can_read(within, p.context)
+    ORDER BY 1;
     PERFORM leave_tenant(v_outer);
 END
 $function$;
@@ -3798,7 +3802,7 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind.set_retention(tenant text, days double precision DEFAULT NULL::double precision, context text DEFAULT ''::text, keep text[] DEFAULT '{hot,canonical,conclusions}'::text[], dry_run boolean DEFAULT false, now timestamp with time zone DEFAULT NULL::timestamp with time zone)
+CREATE OR REPLACE FUNCTION comind.set_retention(tenant text, days double precision DEFAULT NULL::double precision, context text DEFAULT ''::text, keep text[] DEFAULT '{hot,canonical,conclusions}'::text[], dry_run boolean DEFAULT false, now timestamp with time zone DEFAULT NULL::timestamp with time zone, within text DEFAULT NULL::text)
  RETURNS SETOF comind.receipt
  LANGUAGE plpgsql
  SECURITY DEFINER ROWS 1
@@ -3811,9 +3815,10 @@ CREATE OR REPLACE FUNCTION comind.set_retention(tenant text, days double precisi
 AS $function$
 DECLARE
     c_most_days constant float8 := 100000;
-    v_outer text := enter_tenant(tenant);
+    v_outer text := enter_tenant(tenant, within);
     v retention_policies := (
-        tenant, strict_context_path(context), days, ARRAY(SELECT DISTINCT unnest(keep) ORDER BY 1));
+        tenant, given_context(tenant, within, strict_context_path(context)), days,
+        ARRAY(SELECT DISTINCT unnest(keep) ORDER BY 1));
 BEGIN
     PERFORM refuse(CASE
         WHEN context IS NULL THEN 'context is null: the root, which covers the whole tenant, is ""'
@@ -5245,14 +5250,20 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind_private.any_hidden(p_tenant text, p_within text, p_kind text, p_ids uuid[])
+CREATE OR REPLACE FUNCTION comind_private.any_unreadable(p_tenant text, p_within text, p_ids uuid[])
  RETURNS boolean
  LANGUAGE plpgsql
  STABLE
 AS $function$
 BEGIN
-    RETURN p_within IS NOT NULL
-        AND EXISTS (SELECT FROM unnest(p_ids) id WHERE is_hidden(p_tenant, p_within, p_kind, id));
+    IF p_within IS NULL THEN
+        RETURN false;
+    END IF;
+    RETURN EXISTS (
+        SELECT FROM memories m
+        WHERE m.tenant = p_tenant
+            AND m.id = ANY (p_ids)
+            AND NOT can_read(p_within, m.context));
 END
 $function$;
 
@@ -9155,7 +9166,9 @@ BEGIN
         PERFORM reshelve(p_tenant, v_old.id);
     END LOOP;
     UPDATE edges e SET quote = NULL, rationale = NULL, gains = NULL WHERE e.tenant = p_tenant AND e.to_id = ANY (p_ids);
-    UPDATE edges e SET quote = NULL, rationale = NULL, gains = NULL WHERE e.tenant = p_tenant AND e.from_id = ANY (p_ids);
+    UPDATE edges e SET quote = NULL, rationale = NULL, gains = NULL
+    WHERE e.tenant = p_tenant
+        AND e.from_id = ANY (p_ids);
     DELETE FROM memory_versions v WHERE v.tenant = p_tenant AND v.memory_id = ANY (p_ids);
     DELETE FROM goal_links l WHERE l.tenant = p_tenant AND l.memory_id = ANY (p_ids);
     DELETE FROM anchors a WHERE a.tenant = p_tenant AND a.response_id = ANY (p_ids);
@@ -15064,11 +15077,11 @@ COMMENT ON FUNCTION comind.reopen(text,uuid,text) IS 'Opens a closed task or que
 
 COMMENT ON FUNCTION comind.resume_turn(text,uuid,double precision,jsonb,text) IS 'Takes the lease again for a turn that was paused or cut off.';
 
-COMMENT ON FUNCTION comind.retention_policies(text) IS 'The tenant''s retention policies, in the order of their contexts.';
+COMMENT ON FUNCTION comind.retention_policies(text,text) IS 'The tenant''s retention policies, in the order of their contexts.';
 
 COMMENT ON FUNCTION comind.set_identity(text,text,jsonb,text,text) IS 'Replaces the given fields (those of `comind.identity`) of a context''s own identity, as a new version. An empty text or list clears a field.';
 
-COMMENT ON FUNCTION comind.set_retention(text,double precision,text,text[],boolean,timestamp with time zone) IS 'Has the memories of a context and those below it age out after so many days, or with null removes that policy. The deepest policy wins. A dry run changes nothing, and returns what would be past its retention there at `now`.';
+COMMENT ON FUNCTION comind.set_retention(text,double precision,text,text[],boolean,timestamp with time zone,text) IS 'Has the memories of a context and those below it age out after so many days, or with null removes that policy. The deepest policy wins. A dry run changes nothing, and returns what would be past its retention there at `now`.';
 
 COMMENT ON FUNCTION comind.set_tier(text,uuid,text,text,text) IS 'Moves a memory to another tier, where that move is legal. The id of a merged conclusion stands for its survivor.';
 

@@ -6,7 +6,7 @@ import typer
 
 from comind_pg import InvalidInputError
 from comind_pg.cli.lifecycle import print_receipt
-from comind_pg.cli.options import AsJson, Context, Tenant, open_mind, print_json
+from comind_pg.cli.options import AsJson, Context, Tenant, Within, open_mind, print_json
 from comind_pg.cli.terminal import out
 from comind_pg.results import Receipt
 from comind_pg.text import printable
@@ -21,6 +21,7 @@ Now = Annotated[str | None, typer.Option(help="The time at which age is judged, 
 def set_policy(
     days: Annotated[float, typer.Argument(help="How long a memory is kept. It may be a fraction.")],
     tenant: Tenant = "default",
+    within: Within = None,
     context: Context = "",
     keep: Annotated[
         str, typer.Option(help="What stays whatever its age, with commas between, or the word nothing.")
@@ -31,7 +32,8 @@ def set_policy(
 ) -> None:
     """Set the retention of a context and those below it. A background job then applies it."""
     kept = [] if keep == "nothing" else [name.strip() for name in keep.split(",")]
-    with open_mind(tenant) as mind:
+    with open_mind(tenant, within) as mind:
+        context = context or mind.context
         receipt = mind.set_retention(days, context=context, keep=kept, dry_run=dry_run, now=now)
     if receipt:
         _report(receipt, as_json)
@@ -40,9 +42,10 @@ def set_policy(
 
 
 @app.command("remove")
-def remove_policy(tenant: Tenant = "default", context: Context = "") -> None:
+def remove_policy(tenant: Tenant = "default", within: Within = None, context: Context = "") -> None:
     """Remove a context's policy. Any policy above it then covers it."""
-    with open_mind(tenant) as mind:
+    with open_mind(tenant, within) as mind:
+        context = context or mind.context
         if context.strip("/") not in [policy.context for policy in mind.retention_policies()]:
             raise InvalidInputError(f"{_named(context)} has no policy of its own: see `comind-pg retention list`")
         mind.set_retention(None, context=context)
@@ -50,9 +53,9 @@ def remove_policy(tenant: Tenant = "default", context: Context = "") -> None:
 
 
 @app.command("list")
-def list_policies(tenant: Tenant = "default", as_json: AsJson = False) -> None:
+def list_policies(tenant: Tenant = "default", within: Within = None, as_json: AsJson = False) -> None:
     """List the policies."""
-    with open_mind(tenant) as mind:
+    with open_mind(tenant, within) as mind:
         policies = mind.retention_policies()
     if as_json:
         print_json(policies)

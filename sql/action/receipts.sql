@@ -103,7 +103,7 @@ DECLARE
 BEGIN
     PERFORM refuse(choice_problem('status', v.status, '{running,awaiting,denied,invalid}'));
     IF (v_turn.status = 'running' AND v_turn.run = run) IS NOT TRUE
-        OR any_hidden(tenant, within, 'memory', shown)
+        OR any_unreadable(tenant, within, shown)
         OR NOT hold_shown(v_turn, shown)
     THEN
         PERFORM leave_tenant(v_outer);
@@ -169,7 +169,7 @@ DECLARE
         WHERE c.tenant = end_call.tenant
             AND c.id = v_id));
     v_may_keep_text boolean := v_turn.id IS NOT NULL
-        AND NOT any_hidden(tenant, within, 'memory', shown)
+        AND NOT any_unreadable(tenant, within, shown)
         AND hold_shown(v_turn, shown);
     v_texts jsonb := given(jsonb_build_object('result', outcome -> 'result', 'problem', outcome -> 'problem'));
     v tool_calls := jsonb_populate_record(NULL::tool_calls, outcome);

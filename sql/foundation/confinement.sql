@@ -95,11 +95,18 @@ CREATE FUNCTION comind_private.unless_hidden(p_tenant text, p_within text, p_kin
 LANGUAGE sql STABLE
 RETURN CASE WHEN p_within IS NULL OR NOT is_hidden(p_tenant, p_within, p_kind, p_id) THEN p_id END;
 
-CREATE FUNCTION comind_private.any_hidden(p_tenant text, p_within text, p_kind text, p_ids uuid[]) RETURNS boolean
+-- Whether one of the memories exists where the caller may not read. A turn treats that one as erased.
+CREATE FUNCTION comind_private.any_unreadable(p_tenant text, p_within text, p_ids uuid[]) RETURNS boolean
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    RETURN p_within IS NOT NULL
-        AND EXISTS (SELECT FROM unnest(p_ids) id WHERE is_hidden(p_tenant, p_within, p_kind, id));
+    IF p_within IS NULL THEN
+        RETURN false;
+    END IF;
+    RETURN EXISTS (
+        SELECT FROM memories m
+        WHERE m.tenant = p_tenant
+            AND m.id = ANY (p_ids)
+            AND NOT can_read(p_within, m.context));
 END
 $$;
 

@@ -132,14 +132,15 @@ $$;
 
 CREATE FUNCTION comind.set_retention(
     tenant text, days float8 DEFAULT NULL, context text DEFAULT '', keep text[] DEFAULT '{hot,canonical,conclusions}',
-    dry_run boolean DEFAULT false, now timestamptz DEFAULT NULL
+    dry_run boolean DEFAULT false, now timestamptz DEFAULT NULL, within text DEFAULT NULL
 ) RETURNS SETOF comind.receipt
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT ROWS 1 AS $$
 DECLARE
     c_most_days constant float8 := 100000;
-    v_outer text := enter_tenant(tenant);
+    v_outer text := enter_tenant(tenant, within);
     v retention_policies := (
-        tenant, strict_context_path(context), days, ARRAY(SELECT DISTINCT unnest(keep) ORDER BY 1));
+        tenant, given_context(tenant, within, strict_context_path(context)), days,
+        ARRAY(SELECT DISTINCT unnest(keep) ORDER BY 1));
 BEGIN
     PERFORM refuse(CASE
         WHEN context IS NULL THEN 'context is null: the root, which covers the whole tenant, is ""'
@@ -178,13 +179,18 @@ COMMENT ON FUNCTION comind.set_retention IS
     'Has the memories of a context and those below it age out after so many days, or with null removes that policy. '
     'The deepest policy wins. A dry run changes nothing, and returns what would be past its retention there at `now`.';
 
-CREATE FUNCTION comind.retention_policies(tenant text) RETURNS TABLE (context text, days float8, keep text[])
+CREATE FUNCTION comind.retention_policies(tenant text, within text DEFAULT NULL)
+RETURNS TABLE (context text, days float8, keep text[])
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
 DECLARE
-    v_outer text := enter_tenant(tenant);
+    v_outer text := enter_tenant(tenant, within);
     v_tenant text := tenant;
 BEGIN
-    RETURN QUERY SELECT p.context, p.days, p.keep FROM retention_policies p WHERE p.tenant = v_tenant ORDER BY 1;
+    RETURN QUERY
+    SELECT p.context, p.days, p.keep FROM retention_policies p
+    WHERE p.tenant = v_tenant
+        AND can_read(within, p.context)
+    ORDER BY 1;
     PERFORM leave_tenant(v_outer);
 END
 $$;

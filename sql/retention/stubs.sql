@@ -77,7 +77,9 @@ BEGIN
         PERFORM reshelve(p_tenant, v_old.id);
     END LOOP;
     UPDATE edges e SET quote = NULL, rationale = NULL, gains = NULL WHERE e.tenant = p_tenant AND e.to_id = ANY (p_ids);
-    UPDATE edges e SET quote = NULL, rationale = NULL, gains = NULL WHERE e.tenant = p_tenant AND e.from_id = ANY (p_ids);
+    UPDATE edges e SET quote = NULL, rationale = NULL, gains = NULL
+    WHERE e.tenant = p_tenant
+        AND e.from_id = ANY (p_ids);
     DELETE FROM memory_versions v WHERE v.tenant = p_tenant AND v.memory_id = ANY (p_ids);
     DELETE FROM goal_links l WHERE l.tenant = p_tenant AND l.memory_id = ANY (p_ids);
     DELETE FROM anchors a WHERE a.tenant = p_tenant AND a.response_id = ANY (p_ids);

@@ -212,7 +212,7 @@ BEGIN
         -- What the model wrote may repeat a memory that was erased while it worked.
         v.is_erased := v.is_erased OR any_forgotten(tenant, v_shown || v_read || v.input_id);
         IF within IS NOT NULL THEN
-            v.is_erased := v.is_erased OR any_hidden(tenant, within, 'memory', v_shown || v_read);
+            v.is_erased := v.is_erased OR any_unreadable(tenant, within, v_shown || v_read);
             v_record := confined_record(tenant, within, v_record);
         END IF;
         v.is_erased := v.is_erased OR showed_erased_words(v, v_record, v_read);

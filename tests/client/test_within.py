@@ -130,6 +130,7 @@ def test_an_ancestor_is_read_only_and_no_way_down(world):
     assert "read-only" in refusal(InvalidInputError, ann.reinforce, world.above.memory)
     assert "read-only" in refusal(InvalidInputError, ann.forget, world.own.fact, sources=True)
     assert "name one scope" in refusal(InvalidInputError, ann.forget, context="")
+    assert "name one" in refusal(InvalidInputError, ann.forget, until="2999-01-01")
     assert ann.reinforce(world.sibling.memory) == 0
     assert world.stored() == before
 

@@ -43,6 +43,7 @@ def furnish(mind, context, marker, shared=None):
     if shared:
         mind.link(fact.id, "contradicts", shared.fact)
     mind.set_identity(intent=f"Deliver {marker}", **place)
+    mind.set_retention(365, **place)
     paused = mind.run_agent(DELETE, thread="t", speaker=marker, tools=OFFICE.tools, idempotency_key=marker, **place)
     return Things(
         context=context,
@@ -81,6 +82,9 @@ BY_CONTEXT = {
     "goals": lambda mind, own, **place: mind.goals(**place),
     "forget": lambda mind, own, **place: mind.forget(thread="t", **place),
     "forget identity": lambda mind, own, **place: mind.forget(identity=True, **place),
+    "forget until": lambda mind, own, **place: mind.forget(until="2999-01-01", thread="other", **place),
+    "set_retention": lambda mind, own, **place: mind.set_retention(1, **place) or mind.retention_policies(),
+    "set_retention dry run": lambda mind, own, **place: mind.set_retention(1, dry_run=True, now="2999-01-01", **place),
     "export_context": _export_context,
     "run_agent": lambda mind, own, **place: mind.run_agent("Where is the parcel?", **place),
     "compile_context": lambda mind, own, **place: mind.compile_context("Where is the parcel?", thread="t", **place),
@@ -147,6 +151,7 @@ PRIVATE = {
 LISTINGS = {
     "trace": lambda mind: mind.trace(),
     "approvals": lambda mind: mind.approvals(),
+    "retention_policies": lambda mind: mind.retention_policies(),
     "branches": lambda mind: mind.branches(),
 }
 
@@ -177,6 +182,7 @@ TENANT_WIDE = {
             "verify_audit",
         ]
     },
+    "apply_retention": lambda mind, owner: mind.apply_retention(dry_run=True),
     "set_profile": lambda mind, owner: mind.set_profile("default", {}),
     "set_language": lambda mind, owner: mind.set_language("german"),
     "set_spend_cap": lambda mind, owner: mind.set_spend_cap(1),

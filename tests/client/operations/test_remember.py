@@ -66,7 +66,8 @@ def test_the_same_source_id_is_the_same_memory(mind):
 def test_a_source_id_counts_within_its_context_thread_and_scope(mind):
     places = [{}, {"context": "a"}, {"thread": "a"}, {"source_scope": "a"}]
     assert len({mind.remember("ok", source_id="1", **place).id for place in places}) == 4
-    assert mind.remember("ok", source_id="1", context="/a/").outcome == "unchanged"
+    with pytest.warns(UserWarning, match="empty part"):
+        assert mind.remember("ok", source_id="1", context="/a/").outcome == "unchanged"
 
 
 def test_changed_content_is_an_update_that_keeps_the_old_version(mind):
