@@ -62,7 +62,7 @@ def _live(url, home, admin, name):
         moved = mind.remember(f"The {name} parcel is in Bergen", **place)
         new = mind.conclude("FACT", f"The {name} parcel is in Bergen", sources=[moved.id], key="place")
         task = mind.conclude("TASK", f"Fetch the {name} parcel", sources=[moved.id])
-        repeat = mind.conclude("TASK", f"Fetch {name} parcel", sources=[seen.id])
+        repeat = mind.conclude("TASK", f"Fetch {name} parcel", sources=[moved.id])
         admin.execute("SELECT comind.consolidate(%s)", [name])
         done = mind.run_agent(request, tools=[look_up], **place).trace
         paused = mind.run_agent(f"Shred the {name} parcel", tools=[shred], **place)
