@@ -35,6 +35,10 @@ ALTER TABLE comind_private.memories DROP CONSTRAINT scratch_is_ephemeral;
 
 ALTER TABLE comind_private.edges DROP gains;
 
+ALTER TABLE comind_private.memories DROP doubt;
+
+ALTER TABLE comind_private.memories DROP half_life_days;
+
 DROP TABLE comind_private.key_locks;
 
 DROP TABLE comind_private.prompt_parts;
@@ -61,7 +65,7 @@ DROP FUNCTION comind.branches(text,uuid,integer,text);
 
 DROP FUNCTION comind.close(text,uuid,text);
 
-DROP FUNCTION comind.conclude(text,text,text,uuid[],text,text,timestamp with time zone,text,double precision,double precision,text[],jsonb,text,text,jsonb,jsonb,boolean,text,jsonb,timestamp with time zone,text);
+DROP FUNCTION comind.conclude(text,text,text,uuid[],text,text,timestamp with time zone,text,double precision,double precision,text[],jsonb,text,text,jsonb,jsonb,boolean,text,jsonb,timestamp with time zone,text,text,text,double precision);
 
 DROP FUNCTION comind.consolidate(text,integer,integer);
 
@@ -205,6 +209,8 @@ DROP FUNCTION comind_private.citing(text,uuid);
 
 DROP FUNCTION comind_private.confined_record(text,text,jsonb);
 
+DROP FUNCTION comind_private.confirm(comind_private.memories,comind_private.memories);
+
 DROP FUNCTION comind_private.consolidation_patience();
 
 DROP FUNCTION comind_private.context_of(text,text,uuid);
@@ -325,6 +331,8 @@ DROP FUNCTION comind_private.is_redacted(comind_private.memories);
 
 DROP FUNCTION comind_private.is_repeat(comind_private.memories,comind_private.memories);
 
+ALTER TABLE comind_private.memories DROP modality;
+
 DROP FUNCTION comind_private.is_certain_repeat(text,text);
 
 DROP FUNCTION comind_private.is_written_by_turn(text,uuid);
@@ -349,7 +357,7 @@ DROP FUNCTION comind_private.make_candidate(bigint,uuid,text,text,boolean,boolea
 
 DROP FUNCTION comind_private.make_hit(comind.memory,text,double precision,double precision,double precision,text,boolean,comind.memory[],jsonb);
 
-DROP FUNCTION comind_private.make_memory(uuid,text,text,text,text,text,text,text,timestamp with time zone,integer,text[],jsonb,double precision,double precision,text,text,text,text,text,integer,timestamp with time zone,timestamp with time zone,boolean,text,text,timestamp with time zone,text,text,timestamp with time zone,timestamp with time zone,timestamp with time zone,boolean,uuid[],jsonb);
+DROP FUNCTION comind_private.make_memory(uuid,text,text,text,text,text,text,text,timestamp with time zone,integer,text[],jsonb,double precision,double precision,text,text,text,text,text,integer,timestamp with time zone,timestamp with time zone,boolean,text,text,timestamp with time zone,text,text,timestamp with time zone,timestamp with time zone,timestamp with time zone,boolean,uuid[],jsonb,text,text,double precision);
 
 DROP FUNCTION comind_private.make_remembered(comind.memory,text);
 
@@ -527,6 +535,18 @@ DROP FUNCTION comind_private.without_source_words(text,text,comind_private.memor
 
 DROP FUNCTION comind_private.written_by(text,uuid);
 
+ALTER TYPE comind.hit DROP ATTRIBUTE modality;
+
+ALTER TYPE comind.hit DROP ATTRIBUTE doubt;
+
+ALTER TYPE comind.hit DROP ATTRIBUTE half_life_days;
+
+ALTER TYPE comind.memory DROP ATTRIBUTE modality;
+
+ALTER TYPE comind.memory DROP ATTRIBUTE doubt;
+
+ALTER TYPE comind.memory DROP ATTRIBUTE half_life_days;
+
 ALTER TYPE comind.receipt DROP ATTRIBUTE reasons;
 
 ALTER TYPE comind.receipt DROP ATTRIBUTE sources;
@@ -536,6 +556,12 @@ ALTER TYPE comind.receipt DROP ATTRIBUTE redacted;
 ALTER TYPE comind.receipt DROP ATTRIBUTE is_complete;
 
 ALTER TYPE comind.receipt DROP ATTRIBUTE stubs;
+
+ALTER TYPE comind.remembered DROP ATTRIBUTE modality;
+
+ALTER TYPE comind.remembered DROP ATTRIBUTE doubt;
+
+ALTER TYPE comind.remembered DROP ATTRIBUTE half_life_days;
 
 DROP TYPE comind_private.comparable;
 

@@ -203,6 +203,18 @@ CREATE TYPE comind_private.sweep_place AS (
     id uuid
 );
 
+ALTER TYPE comind.hit ADD ATTRIBUTE modality text;
+
+ALTER TYPE comind.hit ADD ATTRIBUTE doubt text;
+
+ALTER TYPE comind.hit ADD ATTRIBUTE half_life_days double precision;
+
+ALTER TYPE comind.memory ADD ATTRIBUTE modality text;
+
+ALTER TYPE comind.memory ADD ATTRIBUTE doubt text;
+
+ALTER TYPE comind.memory ADD ATTRIBUTE half_life_days double precision;
+
 ALTER TYPE comind.receipt ADD ATTRIBUTE reasons jsonb;
 
 ALTER TYPE comind.receipt ADD ATTRIBUTE sources uuid[];
@@ -212,6 +224,12 @@ ALTER TYPE comind.receipt ADD ATTRIBUTE redacted uuid[];
 ALTER TYPE comind.receipt ADD ATTRIBUTE is_complete boolean;
 
 ALTER TYPE comind.receipt ADD ATTRIBUTE stubs uuid[];
+
+ALTER TYPE comind.remembered ADD ATTRIBUTE modality text;
+
+ALTER TYPE comind.remembered ADD ATTRIBUTE doubt text;
+
+ALTER TYPE comind.remembered ADD ATTRIBUTE half_life_days double precision;
 
 CREATE OR REPLACE FUNCTION comind.add_goal(tenant text, text text, context text DEFAULT ''::text, weight double precision DEFAULT 0.8, parent uuid DEFAULT NULL::uuid, status text DEFAULT 'active'::text, language text DEFAULT NULL::text, within text DEFAULT NULL::text)
  RETURNS SETOF comind.goal
@@ -1174,7 +1192,7 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind.conclude(tenant text, type text, content text, sources uuid[], context text DEFAULT NULL::text, key text DEFAULT NULL::text, at timestamp with time zone DEFAULT NULL::timestamp with time zone, title text DEFAULT NULL::text, confidence double precision DEFAULT NULL::double precision, importance double precision DEFAULT NULL::double precision, tags text[] DEFAULT NULL::text[], metadata jsonb DEFAULT NULL::jsonb, attribution text DEFAULT NULL::text, scratch text DEFAULT NULL::text, evidence jsonb DEFAULT '{}'::jsonb, goals jsonb DEFAULT '{}'::jsonb, skip_erased boolean DEFAULT false, model text DEFAULT NULL::text, vectors jsonb DEFAULT NULL::jsonb, expires_at timestamp with time zone DEFAULT NULL::timestamp with time zone, within text DEFAULT NULL::text)
+CREATE OR REPLACE FUNCTION comind.conclude(tenant text, type text, content text, sources uuid[], context text DEFAULT NULL::text, key text DEFAULT NULL::text, at timestamp with time zone DEFAULT NULL::timestamp with time zone, title text DEFAULT NULL::text, confidence double precision DEFAULT NULL::double precision, importance double precision DEFAULT NULL::double precision, tags text[] DEFAULT NULL::text[], metadata jsonb DEFAULT NULL::jsonb, attribution text DEFAULT NULL::text, scratch text DEFAULT NULL::text, evidence jsonb DEFAULT '{}'::jsonb, goals jsonb DEFAULT '{}'::jsonb, skip_erased boolean DEFAULT false, model text DEFAULT NULL::text, vectors jsonb DEFAULT NULL::jsonb, expires_at timestamp with time zone DEFAULT NULL::timestamp with time zone, within text DEFAULT NULL::text, modality text DEFAULT NULL::text, doubt text DEFAULT NULL::text, half_life_days double precision DEFAULT NULL::double precision)
  RETURNS SETOF comind.remembered
  LANGUAGE plpgsql
  SECURITY DEFINER ROWS 1
@@ -1205,6 +1223,11 @@ BEGIN
         choice_problem('type', type, artifact_types()),
         memory_problem(v_fields),
         CASE WHEN key IS NOT NULL THEN text_problem('key', key, p_most_bytes => 512) END,
+        CASE WHEN modality IS NOT NULL
+            THEN choice_problem('modality', modality, '{actual,planned,wished,reported}') END,
+        CASE WHEN doubt IS NOT NULL THEN text_problem('doubt', doubt, p_most_bytes => 512) END,
+        CASE WHEN half_life_days IS NOT NULL
+            THEN range_problem('half_life_days', half_life_days, p_low => 0.01, p_high => 100000) END,
         CASE WHEN sources = '{}' THEN 'a conclusion needs at least one source' END,
         range_problem('the number of sources', cardinality(sources), p_low => 1, p_high => 10000),
         CASE WHEN jsonb_typeof(evidence) <> 'object' OR evidence - sources::text[] <> '{}'
@@ -1222,7 +1245,14 @@ BEGIN
     END IF;
     v_fields := v_fields || jsonb_build_object('context', given_context(tenant, within, context));
     v_new := new_conclusion(tenant, type, v_fields, key, v_sources);
+    v_new.modality := modality;
+    v_new.doubt := doubt;
+    v_new.half_life_days := half_life_days;
     PERFORM lock_context(tenant, v_new.context);
+    -- A doubtful conclusion replaces nothing, so it can take only a key that is free.
+    IF doubt IS NOT NULL AND EXISTS (SELECT FROM same_key(v_new)) THEN
+        v_new.fact_key := NULL;
+    END IF;
 
     v_id := (
         SELECT erased
@@ -1239,7 +1269,7 @@ BEGIN
 
     PERFORM adopt_key(v_new, sources);
     v_id := repeated_conclusion(v_new, sources);
-    IF v_id IS NULL AND key IS NULL THEN
+    IF v_id IS NULL AND v_new.fact_key IS NULL THEN
         v_id := insert_conclusion(v_new, model, vectors);
     ELSIF v_id IS NULL THEN
         v_id := place_by_key(v_new, model, vectors);
@@ -1254,6 +1284,7 @@ BEGIN
     WHERE r.tenant = v_new.tenant
         AND r.source_id = ANY (sources)
         AND r.type = v_new.type;
+    v_changed := confirm(v_kept, v_new) OR v_changed;
     v_changed := extend_life(v_kept, v_new.expires_at) OR v_changed;
     v_changed := put_goal_links(v_kept, goals) OR v_changed OR v_kept.stale;
     v_changed := copy_missing_details(p_kept => v_kept, p_repeat => v_new, p_model => model, p_vectors => vectors)
@@ -4845,29 +4876,6 @@ AS $function$
     SELECT DISTINCT s.tenant FROM tenant_settings s ORDER BY 1
 $function$;
 
-CREATE OR REPLACE FUNCTION comind_private.absorb(p_kept comind_private.memories, p_repeat comind_private.memories)
- RETURNS void
- LANGUAGE plpgsql
-AS $function$
-DECLARE
-    v_gains jsonb := take_over(p_kept, p_repeat);
-BEGIN
-    -- The repeat gets no `superseded_at`, because a merge corrects nothing.
-    UPDATE memories m SET retracted = true, valid_until = m.at
-    WHERE m.tenant = p_repeat.tenant
-        AND m.id = p_repeat.id;
-    PERFORM reshelve(p_repeat.tenant, p_repeat.id),
-        touch(p_kept.tenant, p_kept.id, 'said again'),
-        put_edge(p_repeat, 'derived_from', p_kept, p_details => '{}', p_stated_at => ARRAY[p_repeat.at]),
-        put_edge(
-            p_repeat, 'merged_into', p_kept,
-            p_details => '{"rationale": "it says the same", "attribution": "inferred"}',
-            p_stated_at => ARRAY[p_repeat.at]),
-        audit(p_kept.tenant, 'merge', p_kept.id, jsonb_build_object('repeat', p_repeat.id));
-    PERFORM record_gains(p_repeat.tenant, p_repeat.id, v_gains);
-END
-$function$;
-
 CREATE OR REPLACE FUNCTION comind_private.access_in_order(p_tenant text, p_key bigint, p_now timestamp with time zone)
  RETURNS double precision
  LANGUAGE plpgsql
@@ -4904,37 +4912,6 @@ BEGIN
         least(faded(p_sum.access, p_since => p_sum.last_used_at, p_now => p_at) + p_access, 1),
         least(p_sum.consolidation + p_consolidation, 1),
         p_at)::comind.usage;
-END
-$function$;
-
-CREATE OR REPLACE FUNCTION comind_private.adopt_key(p_new comind_private.memories, p_sources uuid[])
- RETURNS void
- LANGUAGE plpgsql
-AS $function$
-DECLARE
-    v_id uuid;
-BEGIN
-    IF p_new.fact_key IS NULL OR EXISTS (SELECT FROM same_key(p_new)) THEN
-        RETURN;
-    END IF;
-    SELECT m.id INTO v_id
-    FROM memories m
-    WHERE m.tenant = p_new.tenant
-        AND m.claim = p_new.claim
-        AND m.context = p_new.context
-        AND m.fact_key IS NULL
-        AND m.scratch IS NOT DISTINCT FROM p_new.scratch
-        AND m.valid_until IS NULL
-        AND m.closed_at IS NULL
-        AND is_repeat(ROW(m.*), p_new)
-        AND NOT merge_would_lose(ROW(m.*), p_new, p_sources)
-    LIMIT 1;
-    IF FOUND THEN
-        UPDATE memories m SET fact_key = p_new.fact_key
-        WHERE m.tenant = p_new.tenant
-            AND m.id = v_id;
-        PERFORM touch(p_new.tenant, v_id, 'given a key'), audit(p_new.tenant, 'set_key', v_id);
-    END IF;
 END
 $function$;
 
@@ -4994,106 +4971,6 @@ CREATE OR REPLACE FUNCTION comind_private.aged_digest(p_id uuid)
  LANGUAGE sql
  STABLE
 RETURN comind_private.digest(VARIADIC ARRAY['aged'::text, (p_id)::text]);
-
-CREATE OR REPLACE FUNCTION comind_private.akin(p_new comind_private.memories, w comind_private.weights)
- RETURNS SETOF comind_private.memories
- LANGUAGE plpgsql
- STABLE
-AS $function$
-DECLARE
-    c_most constant integer := 60;
-    v_scope scope := scope_of(
-        p_new.tenant,
-        p_contexts => ARRAY[p_new.context],
-        p_filter => NULL,
-        p_exclude => '{}',
-        p_scratch => NULL,
-        p_now => statement_timestamp(),
-        p_with_cold => true,
-        p_exact_below => w.exact_below::bigint);
-BEGIN
-    RETURN QUERY
-    SELECT m.*
-    FROM unnest(by_words(v_scope, weighed_terms(v_scope, p_new.terms, w), c_most, w)) found,
-        LATERAL (
-            SELECT * FROM memories m
-            WHERE m.tenant = p_new.tenant
-                AND m.key = found.key
-                AND is_in_force(ROW(m.*))
-            OFFSET 0) m
-    WHERE m.context = p_new.context
-        AND m.type = p_new.type
-        AND m.id <> p_new.id
-    ORDER BY m.id;
-END
-$function$;
-
-CREATE OR REPLACE FUNCTION comind_private.analyse_memories(p_memories comind_private.memories[], p_language regconfig)
- RETURNS comind_private.analysed[]
- LANGUAGE plpgsql
- STABLE
-AS $function$
-DECLARE
-    v_speakers text[];
-    v_first_spoken memories[];
-    v_speaker integer;
-    v_memory memories;
-    v_all analysed[] := '{}';
-BEGIN
-    FOREACH v_memory IN ARRAY p_memories LOOP
-        v_speaker := array_position(v_speakers, v_memory.speaker);
-        IF v_memory.speaker IS NULL THEN
-            v_memory.speaker_terms := '{}';
-        ELSIF v_speaker IS NULL THEN
-            v_memory.speaker_terms := ARRAY(SELECT t.term FROM terms(v_memory.speaker || ':', p_language) t);
-            v_speakers := v_speakers || v_memory.speaker;
-            v_first_spoken := v_first_spoken || v_memory;
-        ELSE
-            v_memory.speaker_terms := (v_first_spoken[v_speaker]).speaker_terms;
-        END IF;
-        v_all := v_all || analyse_memory(v_memory, p_language);
-    END LOOP;
-    RETURN v_all;
-END
-$function$;
-
-CREATE OR REPLACE FUNCTION comind_private.analyse_memory(p_memory comind_private.memories, p_language regconfig)
- RETURNS comind_private.analysed
- LANGUAGE plpgsql
- STABLE
-AS $function$
-DECLARE
-    v_passages passage_terms[] := '{}';
-    v_text text;
-    v_terms integer[];
-    v_occurrences integer[];
-    v_length integer;
-    v_term integer;
-BEGIN
-    p_memory.passage_ends := passage_ends(p_memory.content);
-    p_memory.wording := wording_of(p_memory.content, p_memory.speaker IS NOT NULL);
-    p_memory.length := 0;
-    FOREACH v_text IN ARRAY passages(p_memory.content, p_memory.passage_ends, p_memory.title) LOOP
-        SELECT coalesce(array_agg(t.term), '{}'),
-            coalesce(array_agg(t.occurrences), '{}'),
-            coalesce(sum(t.occurrences), 0)
-        INTO v_terms, v_occurrences, v_length
-        FROM terms(v_text, p_language) t;
-        FOREACH v_term IN ARRAY p_memory.speaker_terms LOOP
-            CONTINUE WHEN v_term = ANY (v_terms);
-            v_terms := v_terms || v_term;
-            v_occurrences := v_occurrences || 0;
-        END LOOP;
-        v_passages := v_passages || (cardinality(v_passages) + 1, v_length, v_terms, v_occurrences)::passage_terms;
-        p_memory.length := p_memory.length + v_length;
-    END LOOP;
-    IF cardinality(v_passages) > 1 THEN
-        v_terms := ARRAY(SELECT DISTINCT unnest(p.terms) FROM unnest(v_passages) p);
-    END IF;
-    p_memory.terms := v_terms;
-    RETURN (p_memory, v_passages);
-END
-$function$;
 
 CREATE OR REPLACE FUNCTION comind_private.analyse_young_tables()
  RETURNS void
@@ -5424,47 +5301,6 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind_private.best_passage(m comind_private.memories, p_terms comind_private.query_term[], p_average_length double precision, p_model text, p_vector halfvec, w comind_private.weights)
- RETURNS text
- LANGUAGE plpgsql
- STABLE
-AS $function$
-DECLARE
-    v_full_match float8 := full_match(p_terms, w);
-    v_best integer;
-BEGIN
-    SELECT s.passage INTO v_best
-    FROM (
-        SELECT p.passage,
-            w.words * bm25(
-                p_idf => t.idf, p_occurrences => p.occurrences, p_length => p.passage_length,
-                p_average_length => p_average_length, p_k1 => w.bm25_k1, p_b => w.bm25_b) / v_full_match AS score
-        FROM unnest(p_terms) t,
-            LATERAL (
-                SELECT *
-                FROM postings p
-                WHERE p.tenant = m.tenant
-                    AND p.term = t.term
-                    AND p.shelf = m.shelf
-                    AND p.memory_key = m.key
-                    AND p.occurrences > 0
-                OFFSET 0
-            ) p
-        UNION ALL
-        SELECT v.passage, w.meaning * (1 - (v.embedding <=> p_vector))
-        FROM vectors v
-        WHERE v.tenant = m.tenant
-            AND v.memory_key = m.key
-            AND v.model = p_model
-            AND v.dimensions = vector_dims(p_vector)
-    ) s
-    GROUP BY s.passage
-    ORDER BY sum(s.score) DESC, s.passage
-    LIMIT 1;
-    RETURN btrim((passages(m.content, m.passage_ends))[coalesce(v_best, 1)], E' \t\r\n');
-END
-$function$;
-
 CREATE OR REPLACE FUNCTION comind_private.budget_recommendations(p_tenant text)
  RETURNS SETOF comind.recommendation
  LANGUAGE sql
@@ -5772,30 +5608,6 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind_private.can_absorb(p_kept comind_private.memories, p_repeat comind_private.memories)
- RETURNS boolean
- LANGUAGE plpgsql
- STABLE
-AS $function$
-BEGIN
-    RETURN p_repeat.fact_key IS NULL
-        AND p_repeat.tier IN ('warm', 'cold')
-        -- An earlier statement may belong to an earlier interval of the key.
-        AND (p_kept.fact_key IS NULL OR p_repeat.at >= p_kept.at)
-        AND NOT EXISTS (
-            SELECT FROM edges e
-            WHERE e.tenant = p_repeat.tenant
-                AND e.to_id = p_repeat.id)
-        AND NOT EXISTS (
-            SELECT FROM edges e
-            WHERE e.tenant = p_repeat.tenant
-                AND e.from_id = p_repeat.id
-                AND e.relation <> 'derived_from')
-        AND NOT rests_on(p_repeat.tenant, p_id => p_repeat.id, p_ground => p_kept.id)
-        AND NOT merge_would_lose(p_kept, p_repeat, ARRAY[p_repeat.id]);
-END
-$function$;
-
 CREATE OR REPLACE FUNCTION comind_private.can_change(p_within text, p_context text)
  RETURNS boolean
  LANGUAGE sql
@@ -5902,10 +5714,10 @@ BEGIN
                         date_bin('1 day', m.at, 'epoch') AS day,
                         coalesce(m.last_stated_at, m.at) AS fresh_at,
                         CASE
-                            WHEN m.type = 'CONSTRAINT' OR m.tier = 'canonical' THEN 1
+                            WHEN m.type = 'CONSTRAINT' AND m.half_life_days IS NULL OR m.tier = 'canonical' THEN 1
                             ELSE decay(coalesce(m.last_stated_at, m.at), p_scope.now, CASE m.type
                                 WHEN 'OBSERVATION' THEN w.half_life_days
-                                ELSE conclusion_half_life(m.type, w)
+                                ELSE coalesce(m.half_life_days, conclusion_half_life(m.type, w))
                             END)
                         END AS freshness,
                         ends_by_asking(m.wording) AS asks,
@@ -6001,47 +5813,6 @@ CREATE OR REPLACE FUNCTION comind_private.capitalisation(p_text text)
  LANGUAGE sql
  IMMUTABLE
 RETURN CASE WHEN (p_text = upper((p_text COLLATE comind_private.unicode_case))) THEN 'upper'::text WHEN ((p_text = initcap((p_text COLLATE comind_private.unicode_case))) AND ((p_text COLLATE "C") ~ '\S \S+ \S'::text)) THEN 'title'::text WHEN ("left"(p_text, 1) <> upper(("left"(p_text, 1) COLLATE comind_private.unicode_case))) THEN 'lower'::text ELSE 'sentence'::text END;
-
-CREATE OR REPLACE FUNCTION comind_private.chain_after(p_older comind_private.memories, p_newer comind_private.memories)
- RETURNS void
- LANGUAGE plpgsql
-AS $function$
-BEGIN
-    UPDATE edges e SET to_id = p_newer.id
-    WHERE e.tenant = p_older.tenant
-        AND e.to_id = p_older.id
-        AND e.relation = 'supersedes'
-        AND e.from_id <> p_newer.id;
-    PERFORM put_edge(p_newer, 'supersedes', p_older, '{}');
-END
-$function$;
-
-CREATE OR REPLACE FUNCTION comind_private.change_for_pair(p_new comind_private.memories, p_new_text comind_private.comparable, p_other comind_private.memories, p_other_text comind_private.comparable)
- RETURNS comind_private.proposed_change
- LANGUAGE plpgsql
- STABLE
-AS $function$
-DECLARE
-    v_why text;
-BEGIN
-    IF p_new_text.outline = p_other_text.outline AND is_repeat(p_new, p_other) THEN
-        IF (p_other.id < p_new.id OR p_other.fact_key IS NOT NULL) AND can_absorb(p_other, p_repeat => p_new) THEN
-            RETURN ('merge', p_other.id, p_other.version, p_new.id, p_new.version, NULL)::proposed_change;
-        ELSIF can_absorb(p_new, p_repeat => p_other) THEN
-            RETURN ('merge', p_new.id, p_new.version, p_other.id, p_other.version, NULL)::proposed_change;
-        END IF;
-        RETURN NULL;
-    END IF;
-    v_why := contradiction(p_new.content, p_new_text.gist, p_other.content, p_other_text.gist);
-    IF v_why IS NOT NULL
-        AND NOT are_flagged(p_new.tenant, p_new.id, p_other.id)
-        AND NOT is_of_other_speakers(p_new, ARRAY[p_other.id])
-    THEN
-        RETURN ('flag', p_new.id, p_new.version, p_other.id, p_other.version, v_why)::proposed_change;
-    END IF;
-    RETURN NULL;
-END
-$function$;
 
 CREATE OR REPLACE FUNCTION comind_private.changes_problem(p_changes jsonb)
  RETURNS text
@@ -6175,50 +5946,6 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind_private.conflict_of(p_branch comind_private.branches, p_new comind_private.memories, p_merged jsonb)
- RETURNS text
- LANGUAGE plpgsql
- STABLE
-AS $function$
-DECLARE
-    v_sources memories[] := ARRAY(
-        SELECT memory_by_id(e.tenant, e.to_id)
-        FROM edges e
-        WHERE e.tenant = p_new.tenant
-            AND e.from_id = p_new.id
-            AND e.relation = 'derived_from');
-    v_rivals memories[];
-BEGIN
-    p_new.scratch := NULL;
-    v_rivals := ARRAY(SELECT k FROM same_key(p_new) k WHERE NOT is_repeat(k, p_new));
-    RETURN CASE
-        WHEN p_new.stale
-            OR EXISTS (
-                SELECT FROM unnest(v_sources) s
-                WHERE s.scratch IS NULL
-                    AND s.superseded_at > p_branch.opened_at)
-            THEN 'one of its sources has changed meanwhile'
-        WHEN EXISTS (
-            SELECT FROM unnest(v_sources) s
-            WHERE s.scratch IS NOT NULL
-                AND s.type <> 'OBSERVATION'
-                AND NOT p_merged ? s.id::text)
-            THEN 'it rests on a conclusion that did not merge'
-        WHEN EXISTS (
-            SELECT FROM unnest(v_rivals) k
-            WHERE k.valid_until IS NULL
-                AND greatest(k.updated_at, k.touched_at) > p_branch.opened_at)
-            THEN 'the parent has changed the conclusion with its key meanwhile'
-        WHEN EXISTS (
-            SELECT FROM unnest(v_rivals) k
-            WHERE k.valid_until IS NULL
-                AND k.tier = 'canonical'
-                AND NOT k.is_promoted)
-            THEN 'its key belongs to a canonical conclusion'
-    END;
-END
-$function$;
-
 CREATE OR REPLACE FUNCTION comind_private.consolidation_due(p_tenant text)
  RETURNS timestamp with time zone
  LANGUAGE plpgsql
@@ -6303,68 +6030,6 @@ BEGIN
             AND NOT (p_one_gist @> p_other_gist OR p_one_gist <@ p_other_gist)
             THEN 'they give different values for one matter'
     END;
-END
-$function$;
-
-CREATE OR REPLACE FUNCTION comind_private.copy_missing_details(p_kept comind_private.memories, p_repeat comind_private.memories, p_model text, p_vectors jsonb)
- RETURNS boolean
- LANGUAGE plpgsql
-AS $function$
-DECLARE
-    v memories := p_kept;
-BEGIN
-    v.title := coalesce(p_kept.title, p_repeat.title);
-    v.metadata := coalesce(nullif(p_kept.metadata, '{}'), p_repeat.metadata);
-    IF v = p_kept THEN
-        RETURN false;
-    END IF;
-    UPDATE memories m SET title = v.title, metadata = v.metadata
-    WHERE m.tenant = v.tenant
-        AND m.id = v.id;
-    IF v.title IS DISTINCT FROM p_kept.title THEN
-        PERFORM reindex_words(v, (settings_of(v.tenant)).language::regconfig);
-        DELETE FROM vectors old WHERE old.tenant = v.tenant AND old.memory_key = v.key;
-        PERFORM queue_for_next_model(v.tenant, ARRAY[v.id]);
-        PERFORM reindex_vectors(v.tenant, ARRAY[memory_by_id(v.tenant, v.id)], p_model, p_vectors);
-    END IF;
-    RETURN true;
-END
-$function$;
-
-CREATE OR REPLACE FUNCTION comind_private.copy_statements(p_kept comind_private.memories, p_repeat comind_private.memories)
- RETURNS jsonb
- LANGUAGE plpgsql
-AS $function$
-DECLARE
-    v_edge edges;
-    v_known timestamptz[];
-    v_lacked jsonb := '{}';
-BEGIN
-    -- The sources may lie in other contexts than the one that is locked.
-    PERFORM hold_memories(p_repeat.tenant, ARRAY(
-        SELECT e.to_id FROM edges e WHERE e.tenant = p_repeat.tenant AND e.from_id = p_repeat.id));
-    FOR v_edge IN
-        SELECT *
-        FROM edges e
-        WHERE e.tenant = p_repeat.tenant
-            AND e.from_id = p_repeat.id
-            AND e.relation = 'derived_from'
-            AND e.to_id <> p_kept.id
-    LOOP
-        SELECT e.stated_at INTO v_known
-        FROM edges e
-        WHERE e.tenant = p_kept.tenant
-            AND e.from_id = p_kept.id
-            AND e.relation = 'derived_from'
-            AND e.to_id = v_edge.to_id;
-        PERFORM put_edge(
-            p_kept, 'derived_from', memory_by_id(v_edge.tenant, v_edge.to_id),
-            p_details => jsonb_build_object('quote', CASE WHEN v_known IS NULL THEN v_edge.quote END),
-            p_stated_at => v_edge.stated_at);
-        v_lacked := v_lacked || jsonb_build_object(
-            v_edge.to_id, ARRAY(SELECT unnest(v_edge.stated_at) EXCEPT SELECT unnest(v_known)));
-    END LOOP;
-    RETURN v_lacked;
 END
 $function$;
 
@@ -6580,32 +6245,6 @@ BEGIN
         v_found := v_found || v_next;
     END LOOP;
     RETURN v_found;
-END
-$function$;
-
-CREATE OR REPLACE FUNCTION comind_private.edge_problem(p_from comind_private.memories, p_relation text, p_to comind_private.memories, p_quote text)
- RETURNS text
- LANGUAGE plpgsql
- STABLE
-AS $function$
-DECLARE
-    v_resting memories := CASE p_relation WHEN 'supports' THEN p_to ELSE p_from END;
-    v_ground memories := CASE p_relation WHEN 'supports' THEN p_from ELSE p_to END;
-    v_is_dependence boolean := p_relation IN ('derived_from', 'supports');
-BEGIN
-    RETURN CASE
-        WHEN p_from.id = p_to.id THEN 'a memory cannot be linked to itself: that would be a cycle'
-        WHEN NOT can_see(v_resting.context, v_resting.scratch, v_ground)
-            AND (v_is_dependence OR NOT can_see(v_ground.context, v_ground.scratch, v_resting))
-            THEN format(
-                'memory %s cannot be seen from the context and scratch scope of memory %s', v_ground.id, v_resting.id)
-        WHEN p_relation = 'derived_from' AND p_from.type = 'OBSERVATION'
-            THEN 'only a conclusion can be derived from something'
-        WHEN v_is_dependence AND rests_on(p_from.tenant, p_id => v_ground.id, p_ground => v_resting.id)
-            THEN format('memory %s rests on memory %s already: that would be a cycle', v_ground.id, v_resting.id)
-        WHEN strpos(v_ground.content, p_quote) = 0 AND (v_is_dependence OR strpos(v_resting.content, p_quote) = 0)
-            THEN format('the quote is not in the text of memory %s', v_ground.id)
-    END;
 END
 $function$;
 
@@ -7320,26 +6959,6 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind_private.exported_memory(m comind_private.memories)
- RETURNS jsonb
- LANGUAGE sql
- STABLE
-AS $function$
-    SELECT to_jsonb(s) || jsonb_build_object(
-        'earlier_versions', ARRAY(
-            SELECT v.fields FROM memory_versions v
-            WHERE v.tenant = m.tenant
-                AND v.memory_id = m.id
-            ORDER BY v.version),
-        'edges', ARRAY(
-            SELECT to_jsonb(e) - 'tenant' FROM edges e
-            WHERE e.tenant = m.tenant
-                AND e.from_id = m.id
-            ORDER BY e.relation, e.to_id),
-        'usage', (SELECT to_jsonb(u) FROM usage_of(m.tenant, m.key, statement_timestamp()) u))
-    FROM shown(m) s
-$function$;
-
 CREATE OR REPLACE FUNCTION comind_private.exposed_turns(e comind_private.erasure, p_reach comind_private.reached[], f comind_private.fingerprint)
  RETURNS uuid[]
  LANGUAGE plpgsql
@@ -7370,20 +6989,6 @@ BEGIN
         JOIN turn_texts x ON x.tenant = e.tenant AND x.turn_id = l.id
         WHERE repeats(anchor_text(x.fields #> '{packet,anchor}'), f)
         ORDER BY 1);
-END
-$function$;
-
-CREATE OR REPLACE FUNCTION comind_private.extend_life(p_kept comind_private.memories, p_expires_at timestamp with time zone)
- RETURNS boolean
- LANGUAGE plpgsql
-AS $function$
-BEGIN
-    IF p_kept.scratch IS NULL AND p_kept.expires_at < coalesce(p_expires_at, 'infinity') THEN
-        UPDATE memories m SET expires_at = p_expires_at WHERE m.tenant = p_kept.tenant AND m.id = p_kept.id;
-        PERFORM pass_on_expiry(p_kept, p_expires_at);
-        RETURN true;
-    END IF;
-    RETURN false;
 END
 $function$;
 
@@ -7479,35 +7084,6 @@ BEGIN
     END IF;
     RETURN time_problem(p_name, v_text::timestamptz);
 END
-$function$;
-
-CREATE OR REPLACE FUNCTION comind_private.filtered(p_tenant text, p_context text, p_filter comind_private.filter)
- RETURNS SETOF comind_private.memories
- LANGUAGE sql
- STABLE
-AS $function$
-    SELECT m.*
-    FROM (
-        SELECT * FROM memories m
-        WHERE m.tenant = p_tenant
-            AND (p_filter).thread IS NULL
-        UNION ALL
-        SELECT * FROM memories m
-        WHERE m.tenant = p_tenant
-            AND m.thread = (p_filter).thread
-            AND (p_filter).thread IS NOT NULL
-    ) m
-    WHERE m.context = p_context
-        AND m.at >= coalesce((p_filter).since, '-infinity')
-        AND m.at < coalesce((p_filter).until, 'infinity')
-        AND ((p_filter).speaker IS NULL OR m.speaker = (p_filter).speaker)
-        AND ((p_filter).types IS NULL OR m.type = ANY ((p_filter).types))
-        AND ((p_filter).tier IS NULL OR m.tier = (p_filter).tier)
-        AND ((p_filter).status IS NULL OR status_of(ROW(m.*)) = (p_filter).status)
-        AND ((p_filter).as_of IS NULL
-            OR (m.at <= (p_filter).as_of AND coalesce(m.valid_until, 'infinity') > (p_filter).as_of))
-        AND ((p_filter).tags IS NULL OR m.tags @> (p_filter).tags)
-        AND ((p_filter).metadata IS NULL OR m.metadata @> (p_filter).metadata)
 $function$;
 
 CREATE OR REPLACE FUNCTION comind_private.fingerprint_of(e comind_private.erasure, p_id uuid, p_also text[] DEFAULT '{}'::text[])
@@ -8034,157 +7610,6 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind_private.index_vectors(p_tenant text, p_settings comind_private.tenant_settings, p_memories comind_private.memories[], p_model text, p_vectors jsonb)
- RETURNS bigint[]
- LANGUAGE plpgsql
-AS $function$
-DECLARE
-    v_dimensions integer := dimensions_of(p_vectors, p_settings.dimensions);
-    v_unembedded bigint[];
-BEGIN
-    PERFORM refuse_other_model(p_settings, p_model, v_dimensions);
-    v_unembedded := insert_vectors(p_tenant, p_memories, p_model, v_dimensions, p_vectors);
-    IF p_settings.model IS NULL AND cardinality(v_unembedded) < cardinality(p_memories) THEN
-        PERFORM record_settings(p_tenant, p_settings.language, p_model, v_dimensions);
-    END IF;
-    IF cardinality(v_unembedded) > 0 THEN
-        INSERT INTO unembedded (tenant, memory_key) SELECT p_tenant, unnest(v_unembedded) ON CONFLICT DO NOTHING;
-    END IF;
-    RETURN v_unembedded;
-END
-$function$;
-
-CREATE OR REPLACE FUNCTION comind_private.inferred_gains(p_kept comind_private.memories, p_repeat comind_private.memories)
- RETURNS jsonb
- LANGUAGE plpgsql
- STABLE
-AS $function$
-DECLARE
-    v_tenant text := p_kept.tenant;
-    v_first_edge_at timestamptz := (
-        SELECT min(e.recorded_at)
-        FROM edges e
-        WHERE e.tenant = v_tenant
-            AND e.from_id = p_kept.id
-            AND e.relation = 'derived_from');
-BEGIN
-    RETURN jsonb_build_object('statements', (
-        SELECT jsonb_object_agg(own.to_id, own.stated_at)
-        FROM edges own
-        JOIN edges copied ON copied.tenant = own.tenant AND copied.relation = own.relation AND copied.to_id = own.to_id,
-            LATERAL (
-                SELECT a.action, a.at
-                FROM audit_events a
-                WHERE a.tenant = v_tenant
-                    AND a.subject = p_kept.id
-                    AND a.action IN ('merge', 'conclude_again', 'link')
-                    AND a.at >= copied.recorded_at
-                ORDER BY a.at
-                LIMIT 1
-            ) next_event
-        WHERE own.tenant = v_tenant
-            AND own.from_id = p_repeat.id
-            AND own.relation = 'derived_from'
-            AND copied.tenant = v_tenant
-            AND copied.from_id = p_kept.id
-            AND next_event.action = 'merge'
-            AND next_event.at - copied.recorded_at < copied.recorded_at - v_first_edge_at));
-END
-$function$;
-
-CREATE OR REPLACE FUNCTION comind_private.insert_memories(p_tenant text, p_memories comind_private.memories[], p_model text, p_vectors jsonb)
- RETURNS comind_private.memories[]
- LANGUAGE plpgsql
-AS $function$
-DECLARE
-    v_settings tenant_settings := settings_of(p_tenant);
-    v_all analysed[] := analyse_memories(p_memories, v_settings.language::regconfig);
-    v_analysed analysed;
-    v_ids uuid[];
-    v_memories memories[];
-    v_inserted memories[];
-    v_indexed analysed[];
-BEGIN
-    FOREACH v_analysed IN ARRAY v_all LOOP
-        v_ids := v_ids || (v_analysed.memory).id;
-        v_memories := v_memories || v_analysed.memory;
-    END LOOP;
-    WITH inserted AS (
-        -- Rows go in by order of source, so that two calls that overlap cannot deadlock.
-        INSERT INTO memories AS m OVERRIDING USER VALUE
-        SELECT * FROM unnest(v_memories) n ORDER BY n.source_key, n.id
-        ON CONFLICT (tenant, source_key) WHERE source_key IS NOT NULL DO NOTHING
-        RETURNING m.id, ROW(m.*)::memories AS memory
-    )
-    SELECT array_agg(i.memory), array_agg((i.memory, (v_all[array_position(v_ids, i.id)]).passages)::analysed)
-    INTO v_inserted, v_indexed
-    FROM (SELECT * FROM inserted ORDER BY id) i;
-
-    IF v_inserted IS NULL THEN
-        PERFORM refuse_other_model(v_settings, p_model, dimensions_of(p_vectors));
-        RETURN '{}';
-    END IF;
-    PERFORM index_words(p_tenant, v_indexed),
-        count_memories(p_tenant, v_inserted, p_sign => 1),
-        index_vectors(p_tenant, v_settings, v_inserted, p_model, p_vectors),
-        record_new_memories(p_tenant, v_inserted);
-    RETURN v_inserted;
-END
-$function$;
-
-CREATE OR REPLACE FUNCTION comind_private.insert_vectors(p_tenant text, p_memories comind_private.memories[], p_model text, p_dimensions integer, p_vectors jsonb)
- RETURNS bigint[]
- LANGUAGE plpgsql
-AS $function$
-DECLARE
-    c_bulk constant integer := 100;
-    v_problem text := text_problem('model, the name of what made the vectors,', p_model, 512);
-    v_most_dimensions integer := (graph_sizes())[cardinality(graph_sizes())];
-    v_row vectors;
-    v_rows vectors[];
-    v_memory memories;
-    v_own jsonb;
-    v_unembedded bigint[] := '{}';
-BEGIN
-    IF p_dimensions IS NULL THEN
-        RETURN ARRAY(SELECT m.key FROM unnest(p_memories) m);
-    ELSIF v_problem IS NOT NULL OR p_dimensions > v_most_dimensions THEN
-        PERFORM refuse(coalesce(
-            v_problem, format('a vector has %s dimensions, and the limit is %s', p_dimensions, v_most_dimensions)));
-    END IF;
-    v_row.tenant := p_tenant;
-    v_row.model := p_model;
-    v_row.dimensions := p_dimensions;
-    IF has_outgrown_exact_search(p_tenant) THEN
-        v_row.graph := graph_for(p_dimensions);
-    END IF;
-
-    FOREACH v_memory IN ARRAY p_memories LOOP
-        v_own := p_vectors -> text_digest(label(v_memory.speaker, v_memory.title), v_memory.content);
-        IF v_own IS NULL THEN
-            v_unembedded := v_unembedded || v_memory.key;
-            CONTINUE;
-        ELSIF jsonb_array_length(v_own) <> cardinality(v_memory.passage_ends) THEN
-            PERFORM refuse(format(
-                'a memory of %s passages came with %s vectors: comind.texts_to_embed gives the texts to embed',
-                cardinality(v_memory.passage_ends), jsonb_array_length(v_own)));
-        END IF;
-        v_row.memory_key := v_memory.key;
-        v_row.shelf := v_memory.shelf;
-        FOR v_passage IN 1..jsonb_array_length(v_own) LOOP
-            v_row.passage := v_passage;
-            v_row.embedding := checked_vector((v_own ->> (v_passage - 1))::halfvec, p_dimensions);
-            v_rows := v_rows || v_row;
-        END LOOP;
-    END LOOP;
-    INSERT INTO vectors SELECT * FROM unnest(v_rows) ON CONFLICT DO NOTHING;
-    IF v_row.graph IS NOT NULL AND cardinality(v_rows) >= c_bulk THEN
-        PERFORM join_graph(p_tenant, cardinality(v_rows));
-    END IF;
-    RETURN v_unembedded;
-END
-$function$;
-
 CREATE OR REPLACE FUNCTION comind_private.intents(p_tenant text, p_candidates comind_private.candidate[], p_lens comind_private.pull[], p_model text, w comind_private.weights)
  RETURNS comind_private.match[]
  LANGUAGE plpgsql
@@ -8297,71 +7722,6 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind_private.is_common(p_term integer, p_origin comind_private.memories, e comind_private.erasure, f comind_private.fingerprint)
- RETURNS boolean
- LANGUAGE plpgsql
- STABLE
-AS $function$
-DECLARE
-    c_few constant integer := 3;
-    c_one_in constant integer := 200;
-    c_most_needed constant integer := 500;
-    c_most_read constant integer := 2000;
-    v_needed integer := greatest(c_few, least((corpus_size(e.tenant)).memories / c_one_in, c_most_needed));
-    v_holder memories;
-    v_suspects uuid[] := '{}';
-    v_near integer := 0;
-    v_all integer := 0;
-BEGIN
-    FOR v_holder IN
-        SELECT m.*
-        FROM (
-            SELECT DISTINCT p.shelf, p.memory_key FROM postings p
-            WHERE p.tenant = e.tenant
-                AND p.term = p_term
-            LIMIT c_most_read) p
-        JOIN memories m ON m.tenant = e.tenant AND m.key = p.memory_key
-    LOOP
-        IF is_independent(v_holder, e, f) THEN
-            v_all := v_all + 1;
-            v_near := v_near + (v_holder.context = p_origin.context)::integer;
-            IF v_all >= v_needed OR v_near >= c_few THEN
-                RETURN true;
-            END IF;
-        ELSE
-            v_suspects := v_suspects || v_holder.id;
-        END IF;
-    END LOOP;
-    IF p_term = ANY (f.identifiers) OR v_all + cardinality(v_suspects) < c_few THEN
-        RETURN false;
-    END IF;
-    RETURN (
-        SELECT v_all + count(*) >= v_needed OR v_near + count(*) FILTER (WHERE m.context = p_origin.context) >= c_few
-        FROM unnest(unprompted_replies(p_origin, v_suspects, e.going)) reply, memory_by_id(e.tenant, reply) m
-        WHERE NOT is_in_scope(e, m.context, m.thread));
-END
-$function$;
-
-CREATE OR REPLACE FUNCTION comind_private.is_contradicted(m comind_private.memories)
- RETURNS boolean
- LANGUAGE sql
- STABLE
-AS $function$
-    SELECT EXISTS (
-        SELECT FROM (
-            SELECT e.to_id FROM edges e
-            WHERE e.tenant = m.tenant
-                AND e.from_id = m.id
-                AND e.relation = 'contradicts'
-            UNION ALL
-            SELECT e.from_id FROM edges e
-            WHERE e.tenant = m.tenant
-                AND e.to_id = m.id
-                AND e.relation = 'contradicts'
-        ) other (id)
-        WHERE (memory_by_id(m.tenant, other.id)).valid_until IS NULL)
-$function$;
-
 CREATE OR REPLACE FUNCTION comind_private.is_copy_of(p_shown text, p_text text)
  RETURNS boolean
  LANGUAGE sql
@@ -8371,28 +7731,6 @@ RETURN ((('
 '::text) ~~ (('%
 '::text || regexp_replace(regexp_replace((p_shown COLLATE "C"), '[\\%_]'::text, '\\\&'::text, 'g'::text), comind_private.cut_notices(), '%'::text, 'g'::text)) || '
 %'::text));
-
-CREATE OR REPLACE FUNCTION comind_private.is_corroborated(m comind_private.memories)
- RETURNS boolean
- LANGUAGE plpgsql
- STABLE
-AS $function$
-DECLARE
-    c_occasions constant integer := 3;
-BEGIN
-    RETURN m.type IN ('FACT', 'DECISION', 'CONSTRAINT')
-        AND is_in_force(m)
-        AND c_occasions <= (
-            SELECT count(DISTINCT coalesce(s.thread, '') || ' ' || utc_day(s.at))
-            FROM edges e, memory_by_id(e.tenant, e.to_id) s
-            WHERE e.tenant = m.tenant
-                AND e.from_id = m.id
-                AND e.relation = 'derived_from'
-                AND s.type = 'OBSERVATION'
-                AND s.role IS DISTINCT FROM 'assistant')
-        AND NOT is_contradicted(m);
-END
-$function$;
 
 CREATE OR REPLACE FUNCTION comind_private.is_degraded(p_tenant text)
  RETURNS boolean
@@ -8441,45 +7779,11 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind_private.is_in_force(m comind_private.memories)
- RETURNS boolean
- LANGUAGE sql
- IMMUTABLE
-RETURN (((m).type <> ALL (ARRAY['OBSERVATION'::text, 'SUMMARY'::text, 'PROCEDURE'::text])) AND ((m).valid_until IS NULL) AND ((m).closed_at IS NULL) AND ((m).expires_at IS NULL) AND (NOT (m).stale));
-
 CREATE OR REPLACE FUNCTION comind_private.is_in_scope(e comind_private.erasure, p_context text, p_thread text)
  RETURNS boolean
  LANGUAGE sql
  IMMUTABLE
 RETURN (comind_private.is_among_threads(p_context, p_thread, (e).context, (e).thread) IS TRUE);
-
-CREATE OR REPLACE FUNCTION comind_private.is_in_view(p_within text, p_context text, p_scratch text, m comind_private.memories)
- RETURNS boolean
- LANGUAGE sql
- STABLE
-RETURN CASE WHEN (p_context IS NULL) THEN comind_private.can_read(p_within, (m).context) ELSE comind_private.can_see(p_context, p_scratch, m) END;
-
-CREATE OR REPLACE FUNCTION comind_private.is_independent(m comind_private.memories, e comind_private.erasure, f comind_private.fingerprint)
- RETURNS boolean
- LANGUAGE plpgsql
- STABLE
-AS $function$
-BEGIN
-    IF m.id = ANY (e.going || f.sources) OR is_in_scope(e, m.context, m.thread) THEN
-        RETURN false;
-    ELSIF m.recorded_at < f.since THEN
-        RETURN true;
-    ELSIF m.type = 'OBSERVATION' THEN
-        RETURN NOT is_written_by_turn(m.tenant, m.id);
-    END IF;
-    RETURN NOT EXISTS (
-        SELECT FROM edges source
-        WHERE source.tenant = m.tenant
-            AND source.from_id = m.id
-            AND source.relation = 'derived_from'
-            AND is_written_by_turn(m.tenant, source.to_id));
-END
-$function$;
 
 CREATE OR REPLACE FUNCTION comind_private.is_moving_to(p_tenant text, p_model text, p_dimensions integer)
  RETURNS boolean
@@ -8507,36 +7811,6 @@ AS $function$
                 AND NOT q.is_late
                 AND (EXISTS (SELECT FROM memories m WHERE m.tenant = p_tenant AND m.id = q.id OFFSET 0)
                     OR EXISTS (SELECT FROM cues c WHERE c.tenant = p_tenant AND c.id = q.id OFFSET 0)))
-$function$;
-
-CREATE OR REPLACE FUNCTION comind_private.is_redacted(m comind_private.memories)
- RETURNS boolean
- LANGUAGE plpgsql
- STABLE
-AS $function$
-BEGIN
-    RETURN m.version > 1 AND NOT EXISTS (
-        SELECT FROM memory_versions v
-        WHERE v.tenant = m.tenant
-            AND v.memory_id = m.id
-            AND v.version = 1);
-END
-$function$;
-
-CREATE OR REPLACE FUNCTION comind_private.is_repeat(p_one comind_private.memories, p_other comind_private.memories)
- RETURNS boolean
- LANGUAGE sql
- IMMUTABLE
-RETURN (((p_one).type = (p_other).type) AND ((p_one).context = (p_other).context) AND comind_private.is_certain_repeat((p_one).content, (p_other).content));
-
-CREATE OR REPLACE FUNCTION comind_private.is_stable(m comind_private.memories)
- RETURNS boolean
- LANGUAGE sql
- STABLE
-AS $function$
-    SELECT coalesce(bool_and(is_stable(ROW(c.*)::capabilities)), false)
-    FROM jsonb_path_query(m.metadata, '$.operations[*]') o
-    LEFT JOIN capabilities c ON c.tenant = m.tenant AND c.operation = o #>> '{}'
 $function$;
 
 CREATE OR REPLACE FUNCTION comind_private.is_stub(p_content text)
@@ -8966,125 +8240,6 @@ AS $function$
     ON CONFLICT DO NOTHING
 $function$;
 
-CREATE OR REPLACE FUNCTION comind_private.learn_failure(p_input comind_private.memories, p_operation text)
- RETURNS uuid
- LANGUAGE plpgsql
-AS $function$
-DECLARE
-    c_turns constant integer := 2;
-    c_most_calls constant integer := 200;
-    v_key text := 'failing/' || digest(p_operation);
-    v_warning uuid := (
-        SELECT m.id FROM memories m
-        WHERE m.tenant = p_input.tenant
-            AND m.context = p_input.context
-            AND m.fact_key = v_key
-            AND m.valid_until IS NULL);
-    v_inputs uuid[];
-    v_has_worked boolean;
-BEGIN
-    SELECT array_agg(latest.input_id), bool_or(latest.has_worked)
-    INTO v_inputs, v_has_worked
-    FROM (
-        SELECT t.input_id, bool_or(c.status = 'succeeded') AS has_worked
-        FROM (
-            SELECT c.turn_id, c.status FROM tool_calls c
-            WHERE c.tenant = p_input.tenant
-                AND c.operation = p_operation
-                AND c.attempts > 0
-            ORDER BY c.at DESC LIMIT c_most_calls) c
-        JOIN turns t
-            ON t.tenant = p_input.tenant
-                AND t.id = c.turn_id
-                AND t.context = p_input.context
-                AND t.branch_id IS NULL
-                AND has_request(ROW(t.*))
-        GROUP BY t.id, t.input_id
-        ORDER BY t.id DESC LIMIT c_turns) latest;
-    IF v_has_worked AND v_warning IS NOT NULL THEN
-        PERFORM set_valid_until(
-            p_input.tenant, v_warning, greatest(clock_timestamp(), (locked_for_job(p_input.tenant, v_warning)).at));
-    ELSIF NOT v_has_worked
-        AND v_warning IS NULL
-        AND cardinality(v_inputs) = c_turns
-        AND p_input.id = ANY (v_inputs)
-    THEN
-        RETURN (
-            SELECT c.id
-            FROM comind.conclude(
-                p_input.tenant,
-                type => 'PROCEDURE',
-                content => format(
-                    '%s, %s has failed repeatedly. Another way may be needed.', request_in_brief(p_input), p_operation),
-                sources => v_inputs,
-                key => v_key,
-                at => clock_timestamp(),
-                metadata => jsonb_build_object('failing', p_operation),
-                skip_erased => true) c);
-    END IF;
-    RETURN NULL;
-END
-$function$;
-
-CREATE OR REPLACE FUNCTION comind_private.learn_sequence(p_input comind_private.memories, p_operations text[])
- RETURNS uuid
- LANGUAGE plpgsql
-AS $function$
-DECLARE
-    c_most_wordings constant integer := 5;
-    c_least_resemblance constant float8 := 0.5;
-    c_turns_to_promote constant integer := 3;
-    c_most_sources constant integer := 20;
-    v_key text := 'procedure/' || digest(VARIADIC p_operations) || '/';
-    v_keys text[] := ARRAY(SELECT v_key || wording FROM generate_series(1, c_most_wordings) wording);
-    v_known memories[] := ARRAY(
-        SELECT ROW(m.*)::memories FROM memories m
-        WHERE m.tenant = p_input.tenant
-            AND m.context = p_input.context
-            AND m.fact_key = ANY (v_keys)
-            AND m.valid_until IS NULL);
-    v memories := (
-        SELECT k
-        FROM unnest(v_known) k,
-            LATERAL (
-                SELECT count(*)::float8 / greatest(cardinality(p_input.terms), 1) AS share
-                FROM unnest(p_input.terms) t
-                WHERE t = ANY (k.terms)) r
-        WHERE r.share >= c_least_resemblance OR cardinality(v_known) = c_most_wordings
-        ORDER BY r.share DESC LIMIT 1);
-    v_turns bigint := (
-        SELECT count(*) FROM edges e
-        WHERE e.tenant = v.tenant
-            AND e.from_id = v.id
-            AND e.relation = 'derived_from');
-    v_kept comind.remembered;
-BEGIN
-    PERFORM locked_for_job(v.tenant, v.id) WHERE v.id IS NOT NULL;
-    IF v_turns < c_most_sources THEN
-        SELECT * INTO v_kept
-        FROM comind.conclude(
-            p_input.tenant,
-            type => 'PROCEDURE',
-            content => coalesce(v.content, format(
-                '%s, this worked: %s.', request_in_brief(p_input), array_to_string(p_operations, ', then '))),
-            sources => ARRAY[p_input.id],
-            at => greatest(v.at, p_input.at),
-            skip_erased => true,
-            metadata => jsonb_build_object('operations', p_operations),
-            key => coalesce(v.fact_key, (
-                SELECT min(k) FROM unnest(v_keys) k WHERE k NOT IN (SELECT n.fact_key FROM unnest(v_known) n))));
-        IF v_kept.outcome = 'erased' THEN
-            RETURN NULL;
-        END IF;
-        v_turns := cardinality(v_kept.sources);
-    END IF;
-    v := locked_memory(p_input.tenant, coalesce(v_kept.id, v.id));
-    PERFORM touch(v.tenant, v.id, 'worked again');
-    PERFORM promote_if(v, v_turns >= c_turns_to_promote AND is_stable(v), 'stable');
-    RETURN v.id;
-END
-$function$;
-
 CREATE OR REPLACE FUNCTION comind_private.lease(p_tenant text, p_job text, w comind_private.worker)
  RETURNS jsonb
  LANGUAGE plpgsql
@@ -9478,36 +8633,6 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind_private.locked_for_job(p_tenant text, p_id uuid)
- RETURNS comind_private.memories
- LANGUAGE plpgsql
-AS $function$
-BEGIN
-    PERFORM FROM memories m
-    WHERE m.tenant = p_tenant
-        AND m.id = p_id
-    FOR NO KEY UPDATE SKIP LOCKED;
-    IF FOUND THEN
-        RETURN memory_by_id(p_tenant, p_id);
-    END IF;
-    PERFORM give_way_if_late();
-    RETURN locked_memory(p_tenant, p_id);
-END
-$function$;
-
-CREATE OR REPLACE FUNCTION comind_private.locked_memory(p_tenant text, p_id uuid)
- RETURNS comind_private.memories
- LANGUAGE plpgsql
-AS $function$
-BEGIN
-    PERFORM FROM memories m
-    WHERE m.tenant = p_tenant
-        AND m.id = p_id
-    FOR NO KEY UPDATE;
-    RETURN memory_by_id(p_tenant, p_id);
-END
-$function$;
-
 CREATE OR REPLACE FUNCTION comind_private.locked_reach(e comind_private.erasure, p_reach comind_private.reached[], p_reach_name text)
  RETURNS comind_private.reached[]
  LANGUAGE plpgsql
@@ -9564,19 +8689,19 @@ CREATE OR REPLACE FUNCTION comind_private.make_hit(base comind.memory, passage t
  RETURNS SETOF comind.hit
  LANGUAGE sql
  IMMUTABLE ROWS 1
-AS $function$SELECT ($1).id, ($1).type, ($1).title, ($1).content, ($1).context, ($1).thread, ($1).speaker, ($1).role, ($1).at, ($1).utc_offset, ($1).tags, ($1).metadata, ($1).importance, ($1).confidence, ($1).attribution, ($1).source_type, ($1).source_id, ($1).source_uri, ($1).source_scope, ($1).version, ($1).recorded_at, ($1).updated_at, ($1).embedded, ($1).tier, ($1).scratch, ($1).expires_at, ($1).status, ($1).key, ($1).valid_until, ($1).superseded_at, ($1).closed_at, ($1).stale, ($1).sources, ($1).goals, $2 COLLATE "default", $3, $4, $5, $6 COLLATE "default", $7, $8, $9$function$;
+AS $function$SELECT ($1).id, ($1).type, ($1).title, ($1).content, ($1).context, ($1).thread, ($1).speaker, ($1).role, ($1).at, ($1).utc_offset, ($1).tags, ($1).metadata, ($1).importance, ($1).confidence, ($1).attribution, ($1).source_type, ($1).source_id, ($1).source_uri, ($1).source_scope, ($1).version, ($1).recorded_at, ($1).updated_at, ($1).embedded, ($1).tier, ($1).scratch, ($1).expires_at, ($1).status, ($1).key, ($1).valid_until, ($1).superseded_at, ($1).closed_at, ($1).stale, ($1).sources, ($1).goals, $2 COLLATE "default", $3, $4, $5, $6 COLLATE "default", $7, $8, $9, ($1).modality, ($1).doubt, ($1).half_life_days$function$;
 
-CREATE OR REPLACE FUNCTION comind_private.make_memory(id uuid, type text, title text, content text, context text, thread text, speaker text, role text, at timestamp with time zone, utc_offset integer, tags text[], metadata jsonb, importance double precision, confidence double precision, attribution text, source_type text, source_id text, source_uri text, source_scope text, version integer, recorded_at timestamp with time zone, updated_at timestamp with time zone, embedded boolean, tier text, scratch text, expires_at timestamp with time zone, status text, key text, valid_until timestamp with time zone, superseded_at timestamp with time zone, closed_at timestamp with time zone, stale boolean, sources uuid[], goals jsonb)
+CREATE OR REPLACE FUNCTION comind_private.make_memory(id uuid, type text, title text, content text, context text, thread text, speaker text, role text, at timestamp with time zone, utc_offset integer, tags text[], metadata jsonb, importance double precision, confidence double precision, attribution text, source_type text, source_id text, source_uri text, source_scope text, version integer, recorded_at timestamp with time zone, updated_at timestamp with time zone, embedded boolean, tier text, scratch text, expires_at timestamp with time zone, status text, key text, valid_until timestamp with time zone, superseded_at timestamp with time zone, closed_at timestamp with time zone, stale boolean, sources uuid[], goals jsonb, modality text, doubt text, half_life_days double precision)
  RETURNS SETOF comind.memory
  LANGUAGE sql
  IMMUTABLE ROWS 1
-AS $function$SELECT $1, $2 COLLATE "default", $3 COLLATE "default", $4 COLLATE "default", $5 COLLATE "default", $6 COLLATE "default", $7 COLLATE "default", $8 COLLATE "default", $9, $10, $11 COLLATE "default", $12, $13, $14, $15 COLLATE "default", $16 COLLATE "default", $17 COLLATE "default", $18 COLLATE "default", $19 COLLATE "default", $20, $21, $22, $23, $24 COLLATE "default", $25 COLLATE "default", $26, $27 COLLATE "default", $28 COLLATE "default", $29, $30, $31, $32, $33, $34$function$;
+AS $function$SELECT $1, $2 COLLATE "default", $3 COLLATE "default", $4 COLLATE "default", $5 COLLATE "default", $6 COLLATE "default", $7 COLLATE "default", $8 COLLATE "default", $9, $10, $11 COLLATE "default", $12, $13, $14, $15 COLLATE "default", $16 COLLATE "default", $17 COLLATE "default", $18 COLLATE "default", $19 COLLATE "default", $20, $21, $22, $23, $24 COLLATE "default", $25 COLLATE "default", $26, $27 COLLATE "default", $28 COLLATE "default", $29, $30, $31, $32, $33, $34, $35 COLLATE "default", $36 COLLATE "default", $37$function$;
 
 CREATE OR REPLACE FUNCTION comind_private.make_remembered(base comind.memory, outcome text)
  RETURNS SETOF comind.remembered
  LANGUAGE sql
  IMMUTABLE ROWS 1
-AS $function$SELECT ($1).id, ($1).type, ($1).title, ($1).content, ($1).context, ($1).thread, ($1).speaker, ($1).role, ($1).at, ($1).utc_offset, ($1).tags, ($1).metadata, ($1).importance, ($1).confidence, ($1).attribution, ($1).source_type, ($1).source_id, ($1).source_uri, ($1).source_scope, ($1).version, ($1).recorded_at, ($1).updated_at, ($1).embedded, ($1).tier, ($1).scratch, ($1).expires_at, ($1).status, ($1).key, ($1).valid_until, ($1).superseded_at, ($1).closed_at, ($1).stale, ($1).sources, ($1).goals, $2 COLLATE "default"$function$;
+AS $function$SELECT ($1).id, ($1).type, ($1).title, ($1).content, ($1).context, ($1).thread, ($1).speaker, ($1).role, ($1).at, ($1).utc_offset, ($1).tags, ($1).metadata, ($1).importance, ($1).confidence, ($1).attribution, ($1).source_type, ($1).source_id, ($1).source_uri, ($1).source_scope, ($1).version, ($1).recorded_at, ($1).updated_at, ($1).embedded, ($1).tier, ($1).scratch, ($1).expires_at, ($1).status, ($1).key, ($1).valid_until, ($1).superseded_at, ($1).closed_at, ($1).stale, ($1).sources, ($1).goals, $2 COLLATE "default", ($1).modality, ($1).doubt, ($1).half_life_days$function$;
 
 CREATE OR REPLACE FUNCTION comind_private.make_scored(candidate comind_private.candidate, relevance double precision, intent double precision, access double precision, consolidation double precision, score double precision, is_other_version boolean)
  RETURNS SETOF comind_private.scored
@@ -9595,25 +8720,6 @@ BEGIN
     IF is_degraded(p_tenant) THEN
         INSERT INTO schedule (tenant, need, due_at) VALUES (p_tenant, 'degraded', 'infinity');
     END IF;
-END
-$function$;
-
-CREATE OR REPLACE FUNCTION comind_private.memory_by_id(p_tenant text, p_id uuid)
- RETURNS comind_private.memories
- LANGUAGE plpgsql
- STABLE
-AS $function$
-DECLARE
-    v_memory memories;
-BEGIN
-    SELECT * INTO v_memory
-    FROM memories m
-    WHERE m.tenant = p_tenant
-        AND m.id = p_id;
-    IF NOT FOUND THEN
-        PERFORM refuse(format('there is no memory %s in tenant %L', p_id, p_tenant), 'not found');
-    END IF;
-    RETURN v_memory;
 END
 $function$;
 
@@ -9639,86 +8745,6 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind_private.merge_conclusion(p_new comind_private.memories, p_merged jsonb)
- RETURNS uuid
- LANGUAGE plpgsql
-AS $function$
-DECLARE
-    v_tenant text := p_new.tenant;
-    v_edges edges[] := ARRAY(
-        SELECT ROW(e.*)::edges FROM edges e
-        WHERE e.tenant = v_tenant
-            AND e.from_id = p_new.id
-            AND e.relation = 'derived_from');
-    v_evidence jsonb;
-    v_kept comind.remembered;
-BEGIN
-    PERFORM move_tier(s, p_tier => 'warm', p_reason => 'evidence from a branch')
-    FROM unnest(v_edges) e, locked_memory(v_tenant, e.to_id) s
-    WHERE s.scratch IS NOT NULL
-        AND s.type = 'OBSERVATION';
-    SELECT jsonb_object_agg(
-        coalesce(p_merged ->> e.to_id::text, e.to_id::text),
-        given(jsonb_build_object(
-            'quote', CASE WHEN NOT p_merged ? e.to_id::text THEN e.quote END,
-            'weight', e.weight,
-            'rationale', e.rationale)))
-    INTO v_evidence
-    FROM unnest(v_edges) e;
-    SELECT * INTO v_kept
-    FROM comind.conclude(
-        v_tenant,
-        type => p_new.type,
-        content => p_new.content,
-        sources => ARRAY(SELECT jsonb_object_keys(v_evidence)::uuid),
-        context => p_new.context,
-        key => p_new.fact_key,
-        at => p_new.at,
-        title => p_new.title,
-        confidence => p_new.confidence,
-        importance => p_new.importance,
-        tags => p_new.tags,
-        metadata => p_new.metadata,
-        attribution => p_new.attribution,
-        evidence => v_evidence,
-        goals => (
-            SELECT coalesce(
-                jsonb_object_agg(
-                    l.goal_id, given(jsonb_build_object('strength', l.strength, 'rationale', l.rationale))),
-                '{}')
-            FROM goal_links l
-            WHERE l.tenant = v_tenant
-                AND l.memory_id = p_new.id),
-        skip_erased => true,
-        model => (settings_of(v_tenant)).model,
-        vectors => vectors_of(p_new));
-    PERFORM refuse(CASE v_kept.outcome
-        WHEN 'erased' THEN 'the owner has forgotten a conclusion from one of its sources'
-    END);
-    -- The copy is tied to the turn that wrote the original, so that erasing what that turn was shown reaches it too.
-    INSERT INTO turn_memories (tenant, turn_id, memory_id, was_shown, was_written)
-    SELECT v_tenant, t.turn_id, v_kept.id, false, true
-    FROM turn_memories t
-    WHERE t.tenant = v_tenant
-        AND t.memory_id = p_new.id
-        AND t.was_written
-        AND v_kept.outcome = 'created'
-    ON CONFLICT DO NOTHING;
-    RETURN v_kept.id;
-END
-$function$;
-
-CREATE OR REPLACE FUNCTION comind_private.merge_would_lose(p_kept comind_private.memories, p_repeat comind_private.memories, p_grounds uuid[])
- RETURNS boolean
- LANGUAGE sql
- STABLE
-AS $function$
-    SELECT coalesce(
-            (p_kept).title <> (p_repeat).title OR nullif((p_kept).metadata, '{}') <> nullif((p_repeat).metadata, '{}'),
-            false)
-        OR is_of_other_speakers(p_kept, p_grounds)
-$function$;
-
 CREATE OR REPLACE FUNCTION comind_private.model_uses_of(p_turn comind_private.turns)
  RETURNS jsonb
  LANGUAGE plpgsql
@@ -9737,61 +8763,6 @@ BEGIN
         FROM turn_models m
         WHERE m.tenant = p_turn.tenant AND m.turn_id = p_turn.id
         ORDER BY m.place));
-END
-$function$;
-
-CREATE OR REPLACE FUNCTION comind_private.move_problem(m comind_private.memories, p_tier text)
- RETURNS text
- LANGUAGE sql
- STABLE
-AS $function$
-    SELECT CASE
-        WHEN ((m).tier, p_tier) NOT IN (
-            ('warm', 'hot'), ('warm', 'cold'), ('warm', 'canonical'), ('hot', 'warm'), ('hot', 'canonical'),
-            ('cold', 'warm'), ('canonical', 'warm'), ('ephemeral', 'warm')
-        ) THEN format('a memory cannot move from %s to %s: %s', (m).tier, p_tier, CASE p_tier
-            WHEN 'ephemeral' THEN 'only a write with a scratch scope is ephemeral'
-            ELSE 'move it to warm first'
-        END)
-        WHEN p_tier = 'cold' AND never_goes_cold(m) THEN 'constraints, live keyed facts and open tasks never go cold'
-        WHEN p_tier IN ('hot', 'canonical') AND (m).valid_until IS NOT NULL
-            THEN 'a superseded conclusion cannot be promoted'
-        WHEN p_tier = 'canonical' AND (m).type = 'PROCEDURE' AND NOT is_stable(m)
-            THEN 'only a stable procedure can be canonical'
-        WHEN (m).tier = 'ephemeral' AND (m).type <> 'OBSERVATION'
-            THEN 'a scratch conclusion cannot be kept as it is: keep its sources, and conclude it again'
-    END
-$function$;
-
-CREATE OR REPLACE FUNCTION comind_private.move_tier(p_memory comind_private.memories, p_tier text, p_reason text)
- RETURNS void
- LANGUAGE plpgsql
-AS $function$
-DECLARE
-    v_now timestamptz := clock_timestamp();
-BEGIN
-    PERFORM refuse(move_problem(p_memory, p_tier));
-    UPDATE memories m
-    SET tier = p_tier,
-        is_promoted = false,
-        scratch = NULL,
-        expires_at = CASE WHEN m.scratch IS NULL THEN m.expires_at END,
-        touched_at = v_now
-    WHERE m.tenant = p_memory.tenant
-        AND m.id = p_memory.id;
-    IF p_memory.scratch IS NOT NULL AND p_memory.source_id IS NOT NULL THEN
-        p_memory.source_key := source_key(to_jsonb(p_memory) - 'scratch');
-        BEGIN
-            UPDATE memories m SET source_key = p_memory.source_key
-            WHERE m.tenant = p_memory.tenant
-                AND m.id = p_memory.id;
-        EXCEPTION WHEN unique_violation THEN
-            PERFORM refuse('a memory with that source_id exists outside the scratch scope');
-        END;
-    END IF;
-    PERFORM reshelve(p_memory.tenant, p_memory.id);
-    PERFORM audit(p_memory.tenant, 'move_tier', p_memory.id,
-        jsonb_build_object('from', p_memory.tier, 'to', p_tier, 'reason', p_reason));
 END
 $function$;
 
@@ -9986,74 +8957,6 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind_private.new_conclusion(p_tenant text, p_type text, p_fields jsonb, p_key text, p_sources comind_private.memories[])
- RETURNS comind_private.memories
- LANGUAGE plpgsql
-AS $function$
-DECLARE
-    v_now timestamptz := clock_timestamp();
-    v_inherited jsonb;
-    v memories;
-BEGIN
-    SELECT jsonb_build_object(
-        'at', max(s.at), 'scratch', max(s.scratch), 'expires_at', min(s.expires_at), 'attribution', 'inferred')
-    INTO v_inherited
-    FROM unnest(p_sources) s;
-    v := new_memory(p_tenant, given(v_inherited) || p_fields, ordered_id(v_now), v_now);
-    PERFORM refuse(format(
-        'source %s cannot be seen from context %L: a conclusion lives in its sources'' context or below it, '
-        'and never mixes sibling contexts or scratch scopes',
-        s.id, v.context))
-    FROM unnest(p_sources) s
-    WHERE NOT can_see(v.context, v.scratch, s);
-    IF v.scratch IS NOT NULL AND v_inherited ->> 'scratch' IS NULL AND NOT p_fields ? 'expires_at' THEN
-        v.expires_at := least(v.expires_at, v_now + scratch_life());
-    END IF;
-    v.type := p_type;
-    v.utc_offset := (SELECT s.utc_offset FROM unnest(p_sources) s ORDER BY s.at DESC LIMIT 1);
-    v.fact_key := p_key;
-    v.claim := claim(p_type, v.content);
-    v.first_source := (p_sources[1]).id;
-    v.last_stated_at := v.at;
-    RETURN v;
-END
-$function$;
-
-CREATE OR REPLACE FUNCTION comind_private.new_memory(p_tenant text, p_fields jsonb, p_id uuid, p_now timestamp with time zone)
- RETURNS comind_private.memories
- LANGUAGE plpgsql
- STABLE
-AS $function$
-DECLARE
-    v memories;
-BEGIN
-    v.tenant := p_tenant;
-    v.id := p_id;
-    v.at := p_now;
-    v.tags := '{}';
-    v.metadata := '{}';
-    v.importance := 0.5;
-    v.confidence := 1;
-    v.attribution := 'told';
-    v.type := 'OBSERVATION';
-    v.stale := false;
-    v.retracted := false;
-    v.is_promoted := false;
-    v.version := 1;
-    v.touched_at := p_now;
-    v.recorded_at := p_now;
-    v.updated_at := p_now;
-    v := jsonb_populate_record(v, p_fields);
-    v.utc_offset := coalesce(utc_offset(p_fields ->> 'at'), 0);
-    v.context := context_path(v.context);
-    v.tier := CASE WHEN v.scratch IS NULL THEN 'warm' ELSE 'ephemeral' END;
-    v.expires_at := coalesce(v.expires_at, CASE WHEN v.scratch IS NOT NULL THEN p_now + scratch_life() END);
-    v.shelf := shelf_of(v);
-    v.source_key := source_key(p_fields);
-    RETURN v;
-END
-$function$;
-
 CREATE OR REPLACE FUNCTION comind_private.newest_messages(p_tenant text, p_context text, p_thread text, p_scratch text, p_input uuid, p_limit integer)
  RETURNS uuid[]
  LANGUAGE plpgsql
@@ -10096,15 +8999,6 @@ BEGIN
             ORDER BY m.at, m.id) bounded
         ORDER BY bounded.time DESC, bounded.id DESC LIMIT p_limit);
 END
-$function$;
-
-CREATE OR REPLACE FUNCTION comind_private.note_fields(m comind_private.memories, p_most_characters integer DEFAULT 24000)
- RETURNS TABLE(id uuid, text text, at timestamp with time zone, utc_offset integer, type text, tier text, speaker text, role text, key text, stale boolean, status text)
- LANGUAGE sql
- STABLE ROWS 1
-AS $function$
-    SELECT m.id, left(m.content, p_most_characters), m.at, m.utc_offset, m.type, m.tier, m.speaker, m.role, m.fact_key,
-        m.stale, status_of(m)
 $function$;
 
 CREATE OR REPLACE FUNCTION comind_private.origin_fingerprint(e comind_private.erasure, p_reach comind_private.reached[], p_origin uuid)
@@ -10395,80 +9289,6 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind_private.participants(m comind_private.memories, p_language regconfig)
- RETURNS integer[]
- LANGUAGE sql
- STABLE
-AS $function$
-    SELECT stems(
-        spaced_words(array_to_string(ARRAY[m.context, m.speaker] || speakers_behind(m.tenant, ARRAY[m.id]), ' ')),
-        p_language)
-$function$;
-
-CREATE OR REPLACE FUNCTION comind_private.pass_on_expiry(p_old comind_private.memories, p_expires_at timestamp with time zone)
- RETURNS void
- LANGUAGE plpgsql
-AS $function$
-DECLARE
-    v_conclusion memories;
-BEGIN
-    FOR v_conclusion IN
-        SELECT m.* FROM citing(p_old.tenant, p_old.id) id, memory_by_id(p_old.tenant, id) m
-        WHERE m.scratch IS NULL
-            AND m.expires_at IS NOT DISTINCT FROM p_old.expires_at
-            AND (p_old.expires_at IS NOT NULL OR (SELECT s.sources FROM shown(m) s) = ARRAY[p_old.id])
-    LOOP
-        UPDATE memories m SET expires_at = p_expires_at WHERE m.tenant = p_old.tenant AND m.id = v_conclusion.id;
-        PERFORM pass_on_expiry(v_conclusion, p_expires_at);
-    END LOOP;
-END
-$function$;
-
-CREATE OR REPLACE FUNCTION comind_private.place_by_key(p_new comind_private.memories, p_model text, p_vectors jsonb)
- RETURNS uuid
- LANGUAGE plpgsql
-AS $function$
-DECLARE
-    v_before memories := (SELECT k FROM same_key(p_new) k WHERE holds_at(k, p_new.at) LIMIT 1);
-    v_after memories;
-    v_placed uuid;
-BEGIN
-    IF v_before.id IS NOT NULL THEN
-        v_after := split_after(v_before, p_new.at);
-        p_new.valid_until := coalesce(v_after.at, v_before.valid_until);
-        PERFORM set_valid_until(p_new.tenant, v_before.id, p_new.at);
-    END IF;
-    v_after := (SELECT k FROM same_key(p_new) k WHERE k.at > p_new.at ORDER BY k.at, k.valid_until LIMIT 1);
-    IF v_before.id IS NULL THEN
-        p_new.valid_until := v_after.at;
-    END IF;
-
-    IF is_repeat(v_after, p_new)
-        AND v_after.at = p_new.valid_until
-        AND v_after.closed_at IS NULL
-    THEN
-        p_new := v_after;
-        v_placed := v_after.id;
-    ELSE
-        v_placed := insert_conclusion(p_new, p_model, p_vectors);
-        IF v_before.id IS NULL AND v_after.id IS NOT NULL THEN
-            PERFORM put_edge(v_after, 'supersedes', p_new, '{}');
-        END IF;
-    END IF;
-    IF v_before.id IS NOT NULL THEN
-        PERFORM chain_after(p_older => v_before, p_newer => p_new);
-    END IF;
-    -- Working memory holds what is true now.
-    IF v_before.tier = 'hot'
-        AND p_new.valid_until IS NULL
-        AND v_placed <> coalesce(v_after.id, v_before.id)
-    THEN
-        PERFORM move_tier(v_before, 'warm', 'superseded'), move_tier(p_new, 'hot', 'replaces a hot conclusion');
-    END IF;
-    RETURN v_placed;
-END
-$function$;
-
 CREATE OR REPLACE FUNCTION comind_private.plain_wording(p_content text)
  RETURNS text
  LANGUAGE plpgsql
@@ -10664,24 +9484,6 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind_private.promote_if(p_memory comind_private.memories, p_has_earned boolean, p_reason text)
- RETURNS boolean
- LANGUAGE plpgsql
-AS $function$
-BEGIN
-    IF p_has_earned AND p_memory.tier = 'warm' THEN
-        PERFORM move_tier(p_memory, p_tier => 'canonical', p_reason => p_reason);
-        UPDATE memories m SET is_promoted = true
-        WHERE m.tenant = p_memory.tenant
-            AND m.id = p_memory.id;
-        RETURN true;
-    ELSIF NOT p_has_earned AND p_memory.is_promoted THEN
-        PERFORM move_tier(p_memory, p_tier => 'warm', p_reason => 'no longer ' || p_reason);
-    END IF;
-    RETURN false;
-END
-$function$;
-
 CREATE OR REPLACE FUNCTION comind_private.prompt_without(p_prompt text, p_texts text[])
  RETURNS text
  LANGUAGE sql
@@ -10702,48 +9504,6 @@ AS $function$
         regexp_match(
             regexp_replace(l.line COLLATE "C", '" \(weight [^)]*\)$', '"'),
             '^((?:Goal: )?\[g\d+\] |[A-Z][a-z]+(?: [a-z]+)?: )(.+)$') parts
-$function$;
-
-CREATE OR REPLACE FUNCTION comind_private.propose_changes(p_conclusions comind_private.memories[], p_most integer, w comind_private.weights, OUT changes comind_private.proposed_change[], OUT compared integer)
- RETURNS record
- LANGUAGE plpgsql
- STABLE
-AS $function$
-DECLARE
-    v_known_ids uuid[] := '{}';
-    v_known_texts comparable[] := '{}';
-    v_new memories;
-    v_new_text comparable;
-    v_other memories;
-    v_place integer;
-    v_change proposed_change;
-BEGIN
-    changes := '{}';
-    compared := 0;
-    FOREACH v_new IN ARRAY p_conclusions LOOP
-        v_new_text := (outline(v_new.content), gist(v_new.content));
-        FOR v_other IN SELECT * FROM akin(v_new, w) LOOP
-            IF cardinality(changes) >= p_most THEN
-                RETURN;
-            END IF;
-            v_place := array_position(v_known_ids, v_other.id);
-            IF v_place IS NULL THEN
-                v_place := cardinality(v_known_ids) + 1;
-                v_known_ids[v_place] := v_other.id;
-                v_known_texts[v_place] := (outline(v_other.content), gist(v_other.content));
-            END IF;
-            v_change := change_for_pair(v_new, v_new_text, v_other, v_known_texts[v_place]);
-            IF v_change.action IS NOT NULL THEN
-                changes := changes || v_change;
-            END IF;
-        END LOOP;
-        IF (CASE WHEN is_corroborated(v_new) THEN v_new.tier = 'warm' ELSE v_new.is_promoted END) THEN
-            changes := changes || ('review', v_new.id, v_new.version, v_new.id, v_new.version, NULL)::proposed_change;
-        END IF;
-        compared := compared + 1;
-        EXIT WHEN cardinality(changes) >= p_most;
-    END LOOP;
-END
 $function$;
 
 CREATE OR REPLACE FUNCTION comind_private.proposed(p_kind text, p_subject text, p_model text, p_provider text, p_previous jsonb, p_value jsonb, p_sample_size bigint, p_evidence jsonb)
@@ -10832,77 +9592,6 @@ BEGIN
             NULL,
             jsonb_build_object('operation', v.operation));
     END IF;
-END
-$function$;
-
-CREATE OR REPLACE FUNCTION comind_private.put_edge(p_from comind_private.memories, p_relation text, p_to comind_private.memories, p_details jsonb, p_stated_at timestamp with time zone[] DEFAULT '{}'::timestamp with time zone[])
- RETURNS boolean
- LANGUAGE plpgsql
-AS $function$
-DECLARE
-    v_old edges := (
-        SELECT e
-        FROM edges e
-        WHERE e.tenant = p_from.tenant
-            AND e.from_id = p_from.id
-            AND e.relation = p_relation
-            AND e.to_id = p_to.id);
-    v_new edges := v_old;
-BEGIN
-    IF v_old.tenant IS NULL THEN
-        v_new.tenant := p_from.tenant;
-        v_new.from_id := p_from.id;
-        v_new.relation := p_relation;
-        v_new.to_id := p_to.id;
-        v_new.weight := 1;
-        v_new.attribution := p_from.attribution;
-        v_new.stated_at := '{}';
-        v_new.recorded_at := clock_timestamp();
-    END IF;
-    PERFORM refuse(details_problem(p_details, '{weight,rationale,attribution,quote}'));
-    PERFORM refuse(edge_problem(p_from, p_relation, p_to, p_details ->> 'quote'));
-    v_new := jsonb_populate_record(v_new, given(p_details));
-    v_new.stated_at := ARRAY(SELECT DISTINCT unnest(v_new.stated_at || p_stated_at) ORDER BY 1);
-    INSERT INTO edges SELECT v_new.*
-    ON CONFLICT ON CONSTRAINT edges_pkey DO UPDATE
-    SET weight = excluded.weight,
-        attribution = excluded.attribution,
-        rationale = excluded.rationale,
-        quote = excluded.quote,
-        stated_at = excluded.stated_at;
-    RETURN v_new IS DISTINCT FROM v_old;
-END
-$function$;
-
-CREATE OR REPLACE FUNCTION comind_private.put_goal_links(p_memory comind_private.memories, p_links jsonb)
- RETURNS boolean
- LANGUAGE plpgsql
-AS $function$
-DECLARE
-    v_had jsonb := (
-        SELECT jsonb_agg(ROW(l.*)::goal_links)
-        FROM goal_links l
-        WHERE l.tenant = p_memory.tenant
-            AND l.memory_id = p_memory.id);
-BEGIN
-    PERFORM hold_goals(p_memory.tenant, ARRAY(SELECT jsonb_object_keys(p_links)::uuid)) WHERE p_links <> '{}';
-    PERFORM refuse(coalesce(details_problem(l.value, '{strength,rationale}'), CASE
-        WHEN NOT is_within(p_memory.context, g.context)
-            THEN format('goal %s cannot be seen from context %L', g.id, p_memory.context)
-    END))
-    FROM jsonb_each(p_links) l, goal_by_id(p_memory.tenant, l.key::uuid) g;
-    -- Unchanged links are left out of the SELECT, since Citus sets FOUND by its rows and not by those written.
-    INSERT INTO goal_links (tenant, memory_id, goal_id, strength, rationale)
-    SELECT p_memory.tenant, p_memory.id, l.key::uuid, wanted.strength, wanted.rationale
-    FROM jsonb_each(p_links) l
-    LEFT JOIN jsonb_populate_recordset(NULL::goal_links, v_had) had ON had.goal_id = l.key::uuid,
-        LATERAL (
-            SELECT coalesce((l.value ->> 'strength')::float8, had.strength, 1) AS strength,
-                coalesce(l.value ->> 'rationale', had.rationale) AS rationale) wanted
-    WHERE (had.strength, had.rationale) IS DISTINCT FROM (wanted.strength, wanted.rationale)
-    ON CONFLICT ON CONSTRAINT goal_links_pkey DO UPDATE
-    SET strength = excluded.strength, rationale = excluded.rationale;
-    RETURN FOUND;
 END
 $function$;
 
@@ -11232,36 +9921,6 @@ BEGIN
 END
 $procedure$;
 
-CREATE OR REPLACE FUNCTION comind_private.record_new_memories(p_tenant text, p_memories comind_private.memories[])
- RETURNS void
- LANGUAGE plpgsql
-AS $function$
-DECLARE
-    v_memory memories;
-    v_waiting unconsolidated[];
-    v_sources uuid[];
-    v_ids uuid[];
-    v_payloads jsonb[];
-BEGIN
-    FOREACH v_memory IN ARRAY p_memories LOOP
-        IF v_memory.scratch IS NULL AND v_memory.type NOT IN ('SUMMARY', 'PROCEDURE') THEN
-            v_waiting := v_waiting || (p_tenant, v_memory.id, v_memory.recorded_at)::unconsolidated;
-        END IF;
-        v_sources := v_sources || v_memory.source_key;
-        v_ids := v_ids || v_memory.id;
-        v_payloads := v_payloads
-            || jsonb_build_object('context', v_memory.context, 'digest', text_digest(NULL, v_memory.content));
-    END LOOP;
-    INSERT INTO unconsolidated SELECT * FROM unnest(v_waiting);
-    PERFORM queue_for_next_model(p_tenant, v_ids);
-    DELETE FROM tombstones t
-    WHERE t.tenant = p_tenant
-        AND t.digest = ANY (v_sources);
-    PERFORM audit_each(
-        p_tenant, CASE v_memory.type WHEN 'OBSERVATION' THEN 'remember' ELSE 'conclude' END, v_ids, v_payloads);
-END
-$function$;
-
 CREATE OR REPLACE FUNCTION comind_private.record_settings(p_tenant text, p_language text, p_model text, p_dimensions integer)
  RETURNS comind_private.tenant_settings
  LANGUAGE plpgsql
@@ -11309,52 +9968,6 @@ BEGIN
             AND r.closed_at IS NULL;
         PERFORM audit(j.tenant, 'recover', NULL, jsonb_build_object('job', j.job));
     END IF;
-END
-$function$;
-
-CREATE OR REPLACE FUNCTION comind_private.redact_message(p_old comind_private.memories, p_content text, f comind_private.fingerprint)
- RETURNS void
- LANGUAGE plpgsql
-AS $function$
-DECLARE
-    v_now timestamptz := clock_timestamp();
-    v_title text := CASE WHEN NOT repeats(p_old.title, f) THEN p_old.title END;
-    v_is_empty boolean := says_nothing(p_content, f.language);
-    v_episode uuid := ordered_id(v_now);
-    v_edge edges;
-BEGIN
-    DELETE FROM memory_versions v WHERE v.tenant = p_old.tenant AND v.memory_id = p_old.id;
-    UPDATE memories m
-    SET content = p_content, title = v_title, version = p_old.version + 1, updated_at = v_now, edited_at = v_now
-    WHERE m.tenant = p_old.tenant
-        AND m.id = p_old.id;
-    PERFORM revise_anchor(p_old, p_content);
-    PERFORM reindex_text(p_old.tenant, p_old.id);
-    IF v_is_empty THEN
-        -- It stays only as the source of its other conclusions, where recall does not look.
-        UPDATE memories m SET retracted = true, valid_until = m.at WHERE m.tenant = p_old.tenant AND m.id = p_old.id;
-        PERFORM reshelve(p_old.tenant, p_old.id);
-    END IF;
-
-    FOR v_edge IN SELECT * FROM edges e WHERE e.tenant = p_old.tenant AND p_old.id IN (e.from_id, e.to_id) LOOP
-        IF repeats(v_edge.quote, f)
-            OR strpos(p_old.content, v_edge.quote) > 0 AND strpos(p_content, v_edge.quote) = 0
-        THEN
-            v_edge.quote := NULL;
-        END IF;
-        IF repeats(v_edge.rationale, f) THEN
-            v_edge.rationale := NULL;
-        END IF;
-        UPDATE edges e SET quote = v_edge.quote, rationale = v_edge.rationale
-        WHERE e.tenant = p_old.tenant
-            AND (e.from_id, e.relation, e.to_id) = (v_edge.from_id, v_edge.relation, v_edge.to_id);
-    END LOOP;
-    -- Under a new id, a summary that is being written from the old words is discarded, and written again.
-    UPDATE episodes e SET id = v_episode
-    WHERE e.tenant = p_old.tenant
-        AND e.id = (SELECT j.episode_id FROM jobs j WHERE j.tenant = p_old.tenant AND j.job = 'summarise')
-        AND p_old.id = ANY (e.memory_ids);
-    PERFORM audit_erasure(p_old.tenant, ARRAY[p_old.id]);
 END
 $function$;
 
@@ -11424,39 +10037,6 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind_private.reindex_vectors(p_tenant text, p_memories comind_private.memories[], p_model text, p_vectors jsonb)
- RETURNS void
- LANGUAGE plpgsql
-AS $function$
-DECLARE
-    v_unembedded bigint[] := index_vectors(p_tenant, settings_of(p_tenant), p_memories, p_model, p_vectors);
-    v_embedded bigint[] := ARRAY(SELECT m.key FROM unnest(p_memories) m EXCEPT SELECT unnest(v_unembedded));
-BEGIN
-    DELETE FROM unembedded u WHERE u.tenant = p_tenant AND u.memory_key = ANY (v_embedded);
-END
-$function$;
-
-CREATE OR REPLACE FUNCTION comind_private.reindex_words(p_memory comind_private.memories, p_language regconfig)
- RETURNS void
- LANGUAGE plpgsql
-AS $function$
-DECLARE
-    v_analysed analysed := (analyse_memories(ARRAY[p_memory], p_language))[1];
-    v_new memories := v_analysed.memory;
-BEGIN
-    PERFORM unindex_words(p_memory);
-    UPDATE memories m
-    SET passage_ends = v_new.passage_ends,
-        terms = v_new.terms,
-        length = v_new.length,
-        speaker_terms = v_new.speaker_terms,
-        wording = v_new.wording
-    WHERE m.tenant = p_memory.tenant
-        AND m.id = p_memory.id;
-    PERFORM index_words(p_memory.tenant, ARRAY[v_analysed]), count_memories(p_memory.tenant, ARRAY[v_new], p_sign => 1);
-END
-$function$;
-
 CREATE OR REPLACE FUNCTION comind_private.remove_expired(p_tenant text, p_now timestamp with time zone, p_limit integer)
  RETURNS integer
  LANGUAGE plpgsql
@@ -11479,53 +10059,6 @@ BEGIN
     v_ids := ARRAY(SELECT id FROM unnest(v_ids) id WHERE (memory_by_id(p_tenant, id)).expires_at <= p_now);
     PERFORM age_out(p_tenant, v_ids, p_is_dry_run => false, p_bars_sources => false);
     RETURN cardinality(v_ids);
-END
-$function$;
-
-CREATE OR REPLACE FUNCTION comind_private.remove_statements(p_kept comind_private.memories, p_statements jsonb)
- RETURNS void
- LANGUAGE plpgsql
-AS $function$
-DECLARE
-    v_edge edges;
-    v_left timestamptz[];
-    v_first timestamptz;
-    v_last timestamptz;
-BEGIN
-    FOR v_edge IN
-        SELECT *
-        FROM edges e
-        WHERE e.tenant = p_kept.tenant
-            AND e.from_id = p_kept.id
-            AND e.relation = 'derived_from'
-            AND p_statements ? e.to_id::text
-    LOOP
-        v_left := ARRAY(
-            SELECT unnest(v_edge.stated_at)
-            EXCEPT SELECT jsonb_array_elements_text(p_statements -> v_edge.to_id::text)::timestamptz
-            ORDER BY 1);
-        IF v_left <> '{}' THEN
-            UPDATE edges e SET stated_at = v_left
-            WHERE e.tenant = p_kept.tenant
-                AND (e.from_id, e.relation, e.to_id) = (v_edge.from_id, v_edge.relation, v_edge.to_id);
-        ELSIF v_edge.to_id <> p_kept.first_source THEN
-            DELETE FROM edges e
-            WHERE e.tenant = p_kept.tenant
-                AND (e.from_id, e.relation, e.to_id) = (v_edge.from_id, v_edge.relation, v_edge.to_id);
-        END IF;
-    END LOOP;
-
-    SELECT min(stated), max(stated) INTO v_first, v_last
-    FROM edges e, unnest(e.stated_at) stated
-    WHERE e.tenant = p_kept.tenant
-        AND e.from_id = p_kept.id
-        AND e.relation = 'derived_from';
-    -- A keyed conclusion's interval borders on its neighbours', and so keeps its start.
-    UPDATE memories m
-    SET at = CASE WHEN m.fact_key IS NULL THEN greatest(m.at, v_first) ELSE m.at END,
-        last_stated_at = coalesce(v_last, m.last_stated_at)
-    WHERE m.tenant = p_kept.tenant
-        AND m.id = p_kept.id;
 END
 $function$;
 
@@ -11568,48 +10101,6 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind_private.repeated_conclusion(p_new comind_private.memories, p_sources uuid[])
- RETURNS uuid
- LANGUAGE plpgsql
- STABLE
-AS $function$
-BEGIN
-    RETURN (
-        SELECT m.id
-        FROM (
-                SELECT c.id FROM memories c
-                WHERE c.tenant = p_new.tenant
-                    AND c.claim = p_new.claim
-                    AND c.context = p_new.context
-                UNION
-                SELECT k.id FROM same_key(p_new) k WHERE holds_at(k, p_new.at)
-            ) candidate,
-            LATERAL (SELECT * FROM memories m WHERE m.tenant = p_new.tenant AND m.id = candidate.id OFFSET 0) m,
-            LATERAL (
-                -- The very same statement again is a retry, whatever has become of the first.
-                SELECT count(*) = cardinality(p_sources) AS is_retry
-                FROM edges e
-                WHERE e.tenant = p_new.tenant
-                    AND e.from_id = m.id
-                    AND e.relation = 'derived_from'
-                    AND e.to_id = ANY (p_sources)
-                    AND p_new.at = ANY (e.stated_at)
-            ) said
-        WHERE is_repeat(ROW(m.*), p_new)
-            AND m.scratch IS NOT DISTINCT FROM p_new.scratch
-            AND (m.expires_at IS NULL OR m.expires_at > p_new.recorded_at)
-            AND (p_new.fact_key IS NULL OR m.fact_key = p_new.fact_key)
-            AND (said.is_retry OR (
-                m.closed_at IS NULL
-                AND NOT m.retracted
-                AND (p_new.fact_key IS NOT NULL OR NOT merge_would_lose(ROW(m.*), p_new, p_sources))
-                AND (holds_at(ROW(m.*), p_new.at)
-                    OR (m.fact_key IS NULL AND p_new.at < coalesce(m.valid_until, 'infinity')))))
-        ORDER BY said.is_retry DESC, m.content = p_new.content DESC, m.at DESC, m.id
-        LIMIT 1);
-END
-$function$;
-
 CREATE OR REPLACE FUNCTION comind_private.repeats(p_text text, f comind_private.fingerprint)
  RETURNS boolean
  LANGUAGE plpgsql
@@ -11635,30 +10126,6 @@ AS $function$
     WHERE x.tenant = t.tenant
         AND x.turn_id = t.id
         AND x.fields <> p_texts
-$function$;
-
-CREATE OR REPLACE FUNCTION comind_private.replacement(p_old comind_private.memories, p_time timestamp with time zone)
- RETURNS comind_private.memories
- LANGUAGE plpgsql
- STABLE
-AS $function$
-DECLARE
-    v_found memories := p_old;
-BEGIN
-    WHILE v_found.id IS NOT NULL AND NOT holds_at(v_found, p_time) LOOP
-        v_found := coalesce(
-            (SELECT k FROM same_key(v_found) k WHERE holds_at(k, p_time) LIMIT 1),
-            (
-                SELECT memory_by_id(e.tenant, e.from_id)
-                FROM edges e
-                WHERE e.tenant = v_found.tenant
-                    AND e.to_id = v_found.id
-                    AND e.relation = 'supersedes'
-                LIMIT 1
-            ));
-    END LOOP;
-    RETURN v_found;
-END
 $function$;
 
 CREATE OR REPLACE FUNCTION comind_private.replacement_problem(p_turn comind_private.turns, p_key text, p_content text)
@@ -11869,26 +10336,6 @@ DECLARE
 BEGIN
     RETURN promote_if(v, p_has_earned => is_corroborated(v), p_reason => 'corroborated');
 END
-$function$;
-
-CREATE OR REPLACE FUNCTION comind_private.revise_anchor(p_old comind_private.memories, p_content text)
- RETURNS void
- LANGUAGE sql
-AS $function$
-    DELETE FROM anchors a
-    WHERE a.tenant = p_old.tenant
-        AND a.context = p_old.context
-        AND a.thread = p_old.thread
-        AND strpos(p_old.content, a.goal) > 0
-        AND strpos(p_content, a.goal) = 0;
-    UPDATE anchors a
-    SET constraints = ARRAY(
-            SELECT c FROM unnest(a.constraints) c WHERE strpos(p_old.content, c) = 0 OR strpos(p_content, c) > 0),
-        criteria = ARRAY(
-            SELECT c FROM unnest(a.criteria) c WHERE strpos(p_old.content, c) = 0 OR strpos(p_content, c) > 0)
-    WHERE a.tenant = p_old.tenant
-        AND a.context = p_old.context
-        AND a.thread = p_old.thread;
 $function$;
 
 CREATE OR REPLACE FUNCTION comind_private.role_problems()
@@ -12195,19 +10642,6 @@ BEGIN
     END LOOP;
     RETURN v_runs;
 END
-$function$;
-
-CREATE OR REPLACE FUNCTION comind_private.same_key(m comind_private.memories)
- RETURNS SETOF comind_private.memories
- LANGUAGE sql
- STABLE ROWS 3
-AS $function$
-    SELECT * FROM memories k
-    WHERE k.tenant = m.tenant
-        AND k.context = m.context
-        AND k.fact_key = m.fact_key
-        AND k.scratch IS NOT DISTINCT FROM m.scratch
-        AND NOT k.retracted
 $function$;
 
 CREATE OR REPLACE FUNCTION comind_private.sampled_frequencies(p_tenant text, p_terms integer[])
@@ -12609,74 +11043,6 @@ AS $function$
             || coalesce(i.fields, '{}'))
 $function$;
 
-CREATE OR REPLACE FUNCTION comind_private.shown(m comind_private.memories)
- RETURNS SETOF comind.memory
- LANGUAGE sql
- STABLE ROWS 1
-AS $function$
-    SELECT memory.*
-    FROM (
-        SELECT
-            (
-                SELECT true
-                FROM unembedded u
-                WHERE u.tenant = m.tenant
-                    AND u.memory_key = m.key
-            ) IS NULL AS embedded,
-            CASE WHEN m.type = 'OBSERVATION' THEN '{}' ELSE ARRAY(
-                SELECT e.to_id
-                FROM edges e
-                WHERE e.tenant = m.tenant
-                    AND e.from_id = m.id
-                    AND e.relation = 'derived_from'
-                ORDER BY e.to_id
-            ) END AS sources,
-            to_jsonb(ARRAY(
-                SELECT jsonb_build_object('id', l.goal_id, 'strength', l.strength, 'rationale', l.rationale)
-                FROM goal_links l
-                WHERE l.tenant = m.tenant
-                    AND l.memory_id = m.id
-                ORDER BY l.goal_id
-            )) AS goals
-    ) looked_up,
-    make_memory(
-        id => m.id,
-        type => m.type,
-        title => m.title,
-        content => m.content,
-        context => m.context,
-        thread => m.thread,
-        speaker => m.speaker,
-        role => m.role,
-        at => m.at,
-        utc_offset => m.utc_offset,
-        tags => m.tags,
-        metadata => m.metadata,
-        importance => m.importance,
-        confidence => m.confidence,
-        attribution => m.attribution,
-        source_type => m.source_type,
-        source_id => m.source_id,
-        source_uri => m.source_uri,
-        source_scope => m.source_scope,
-        version => m.version,
-        recorded_at => m.recorded_at,
-        updated_at => m.updated_at,
-        embedded => looked_up.embedded,
-        tier => m.tier,
-        scratch => m.scratch,
-        expires_at => m.expires_at,
-        status => status_of(m),
-        key => m.fact_key,
-        valid_until => m.valid_until,
-        superseded_at => m.superseded_at,
-        closed_at => m.closed_at,
-        stale => m.stale,
-        sources => looked_up.sources,
-        goals => looked_up.goals
-    ) memory
-$function$;
-
 CREATE OR REPLACE FUNCTION comind_private.significant_words(p_text text, p_ignore_case boolean)
  RETURNS text[]
  LANGUAGE plpgsql
@@ -12819,98 +11185,6 @@ BEGIN
         WHERE b.tenant = p_turn.tenant
             AND b.id = p_turn.branch_id;
     END IF;
-END
-$function$;
-
-CREATE OR REPLACE FUNCTION comind_private.split_after(p_fact comind_private.memories, p_time timestamp with time zone)
- RETURNS comind_private.memories
- LANGUAGE plpgsql
-AS $function$
-DECLARE
-    v_tenant text := p_fact.tenant;
-    v_later memories := p_fact;
-    v_edge edges;
-    v_kept timestamptz[];
-BEGIN
-    SELECT min(stated), (array_agg(e.to_id))[1] INTO v_later.at, v_later.first_source
-    FROM edges e, unnest(e.stated_at) stated
-    WHERE e.tenant = v_tenant
-        AND e.from_id = p_fact.id
-        AND e.relation = 'derived_from'
-        AND stated > p_time;
-    IF v_later.at IS NULL THEN
-        RETURN NULL;
-    END IF;
-    -- Edges are about to be copied, and their other ends may lie in other contexts than the one that is locked.
-    PERFORM hold_memories(v_tenant, ARRAY(
-        SELECT e.to_id FROM edges e WHERE e.tenant = v_tenant AND e.from_id = p_fact.id
-        UNION
-        SELECT e.from_id FROM edges e WHERE e.tenant = v_tenant AND e.to_id = p_fact.id));
-    v_later.id := ordered_id(clock_timestamp());
-    PERFORM set_valid_until(v_tenant, p_fact.id, v_later.at);
-    PERFORM insert_memories(v_tenant, ARRAY[v_later], (settings_of(v_tenant)).model, vectors_of(p_fact));
-    PERFORM chain_after(p_older => p_fact, p_newer => v_later);
-    INSERT INTO goal_links (tenant, memory_id, goal_id, strength, rationale)
-    SELECT v_tenant, v_later.id, l.goal_id, l.strength, l.rationale
-    FROM goal_links l
-    WHERE l.tenant = v_tenant
-        AND l.memory_id = p_fact.id;
-
-    -- What was derived from the fact after those statements had joined it rests on both parts.
-    INSERT INTO edges (tenant, from_id, relation, to_id, weight, attribution, rationale, quote, stated_at, recorded_at)
-    SELECT v_tenant, d.from_id, d.relation, v_later.id, d.weight, d.attribution, d.rationale, d.quote, d.stated_at,
-        d.recorded_at
-    FROM edges d
-    WHERE d.tenant = v_tenant
-        AND d.to_id = p_fact.id
-        AND d.relation = 'derived_from'
-        AND d.recorded_at >= (
-            SELECT min(e.recorded_at)
-            FROM edges e
-            WHERE e.tenant = v_tenant
-                AND e.from_id = p_fact.id
-                AND e.relation = 'derived_from'
-                AND p_time < ANY (e.stated_at));
-
-    UPDATE edges e SET to_id = v_later.id
-    WHERE e.tenant = v_tenant
-        AND e.to_id = p_fact.id
-        AND e.relation = 'merged_into'
-        AND p_time < ALL (e.stated_at);
-
-    -- Each source's later statements move to the later fact.
-    FOR v_edge IN
-        SELECT *
-        FROM edges e
-        WHERE e.tenant = v_tenant
-            AND e.from_id = p_fact.id
-            AND e.relation = 'derived_from'
-            AND p_time < ANY (e.stated_at)
-    LOOP
-        v_kept := ARRAY(SELECT stated FROM unnest(v_edge.stated_at) stated WHERE stated <= p_time);
-        UPDATE edges e SET stated_at = v_kept
-        WHERE e.tenant = v_tenant
-            AND e.from_id = p_fact.id
-            AND e.relation = 'derived_from'
-            AND e.to_id = v_edge.to_id;
-        v_edge.from_id := v_later.id;
-        v_edge.stated_at := v_edge.stated_at[cardinality(v_kept) + 1:];
-        INSERT INTO edges SELECT v_edge.*;
-    END LOOP;
-    DELETE FROM edges e
-    WHERE e.tenant = v_tenant
-        AND e.from_id = p_fact.id
-        AND e.relation = 'derived_from'
-        AND e.stated_at = '{}';
-    UPDATE memories m SET (first_source, last_stated_at) = (
-        SELECT (array_agg(e.to_id))[1], max(stated)
-        FROM edges e, unnest(e.stated_at) stated
-        WHERE e.tenant = v_tenant
-            AND e.from_id = p_fact.id
-            AND e.relation = 'derived_from')
-    WHERE m.tenant = v_tenant
-        AND m.id = p_fact.id;
-    RETURN memory_by_id(v_tenant, v_later.id);
 END
 $function$;
 
@@ -13176,31 +11450,6 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind_private.supersede_explicitly(p_newer comind_private.memories, p_older comind_private.memories)
- RETURNS void
- LANGUAGE plpgsql
-AS $function$
-BEGIN
-    IF EXISTS (
-        SELECT FROM edges e
-        WHERE e.tenant = p_newer.tenant
-            AND e.from_id = p_newer.id
-            AND e.relation = 'supersedes'
-            AND e.to_id = p_older.id
-    ) THEN
-        RETURN;
-    END IF;
-    PERFORM refuse(CASE
-        WHEN 'OBSERVATION' IN (p_newer.type, p_older.type) THEN 'only a conclusion can supersede or be superseded'
-        WHEN (p_newer.context, p_newer.scratch) IS DISTINCT FROM (p_older.context, p_older.scratch)
-            THEN 'a conclusion can supersede only one of its own context and scratch scope'
-        WHEN p_newer.valid_until IS NOT NULL THEN 'a superseded conclusion cannot supersede: that could be a cycle'
-        WHEN p_older.valid_until IS NOT NULL THEN format('memory %s is superseded already', p_older.id)
-    END);
-    PERFORM set_valid_until(p_older.tenant, p_older.id, greatest(p_newer.at, p_older.last_stated_at));
-END
-$function$;
-
 CREATE OR REPLACE FUNCTION comind_private.survivor_of(p_tenant text, p_id uuid)
  RETURNS uuid
  LANGUAGE plpgsql
@@ -13238,69 +11487,6 @@ BEGIN
         END IF;
     END LOOP;
     RETURN v_in_use;
-END
-$function$;
-
-CREATE OR REPLACE FUNCTION comind_private.take_over(p_kept comind_private.memories, p_repeat comind_private.memories)
- RETURNS jsonb
- LANGUAGE plpgsql
-AS $function$
-DECLARE
-    v_tags text[] := ARRAY(SELECT unnest(p_repeat.tags) EXCEPT SELECT unnest(p_kept.tags));
-    v_statements jsonb := copy_statements(p_kept, p_repeat);
-    v_goals uuid[] := ARRAY(
-        SELECT l.goal_id FROM goal_links l WHERE l.tenant = p_repeat.tenant AND l.memory_id = p_repeat.id
-        EXCEPT
-        SELECT l.goal_id FROM goal_links l WHERE l.tenant = p_repeat.tenant AND l.memory_id = p_kept.id);
-BEGIN
-    PERFORM copy_missing_details(p_kept, p_repeat, p_model => NULL, p_vectors => NULL);
-    INSERT INTO goal_links (tenant, memory_id, goal_id, strength, rationale)
-    SELECT l.tenant, p_kept.id, l.goal_id, l.strength, l.rationale
-    FROM goal_links l
-    WHERE l.tenant = p_repeat.tenant
-        AND l.memory_id = p_repeat.id
-    ON CONFLICT DO NOTHING;
-    UPDATE memories m
-    SET at = least(m.at, p_repeat.at),
-        last_stated_at = greatest(m.last_stated_at, p_repeat.last_stated_at),
-        importance = greatest(m.importance, p_repeat.importance),
-        tags = m.tags || v_tags
-    WHERE m.tenant = p_kept.tenant
-        AND m.id = p_kept.id;
-    RETURN jsonb_build_object(
-        'statements', v_statements,
-        'goals', v_goals,
-        'tags', v_tags,
-        'title', p_kept.title IS NULL,
-        'metadata', p_kept.metadata = '{}',
-        'importance_before', p_kept.importance);
-END
-$function$;
-
-CREATE OR REPLACE FUNCTION comind_private.take_unconsolidated(p_tenant text, p_ids uuid[], p_read comind_private.memories[])
- RETURNS uuid[]
- LANGUAGE plpgsql
-AS $function$
-DECLARE
-    v_ids uuid[] := ARRAY(
-        SELECT unnest(p_ids)
-        EXCEPT
-        SELECT r.id FROM unnest(p_read) r
-        WHERE (
-            SELECT (m.version, m.touched_at) <> (r.version, r.touched_at)
-            FROM memories m
-            WHERE m.tenant = p_tenant
-                AND m.id = r.id));
-BEGIN
-    v_ids := ARRAY(
-        SELECT u.memory_id FROM unconsolidated u
-        WHERE u.tenant = p_tenant
-            AND u.memory_id = ANY (v_ids)
-        FOR UPDATE SKIP LOCKED);
-    DELETE FROM unconsolidated u
-    WHERE u.tenant = p_tenant
-        AND u.memory_id = ANY (v_ids);
-    RETURN v_ids;
 END
 $function$;
 
@@ -13429,12 +11615,6 @@ BEGIN
     RETURN v_texts;
 END
 $function$;
-
-CREATE OR REPLACE FUNCTION comind_private.thread_time(m comind_private.memories)
- RETURNS timestamp with time zone
- LANGUAGE sql
- IMMUTABLE
-RETURN LEAST((m).at, (m).recorded_at);
 
 CREATE OR REPLACE FUNCTION comind_private.time_asked_about(p_query text)
  RETURNS text
@@ -13808,20 +11988,6 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind_private.unindex_words(p_memory comind_private.memories)
- RETURNS void
- LANGUAGE plpgsql
-AS $function$
-BEGIN
-    DELETE FROM postings p
-    WHERE p.tenant = p_memory.tenant
-        AND p.term = ANY (p_memory.terms)
-        AND p.shelf = p_memory.shelf
-        AND p.memory_key = p_memory.key;
-    PERFORM count_memories(p_memory.tenant, ARRAY[p_memory], p_sign => -1);
-END
-$function$;
-
 CREATE OR REPLACE FUNCTION comind_private.uninflected(p_word text)
  RETURNS text
  LANGUAGE sql
@@ -13842,35 +12008,6 @@ CREATE OR REPLACE FUNCTION comind_private.unless_hidden(p_tenant text, p_within 
  LANGUAGE sql
  STABLE
 RETURN CASE WHEN ((p_within IS NULL) OR (NOT comind_private.is_hidden(p_tenant, p_within, p_kind, p_id))) THEN p_id ELSE NULL::uuid END;
-
-CREATE OR REPLACE FUNCTION comind_private.unprompted_replies(p_origin comind_private.memories, p_holders uuid[], p_going uuid[])
- RETURNS uuid[]
- LANGUAGE plpgsql
- STABLE
-AS $function$
-BEGIN
-    RETURN ARRAY(
-        WITH RECURSIVE replies AS MATERIALIZED (
-            SELECT t.response_id AS id, t.id AS turn_id
-            FROM (SELECT unnest(p_holders) EXCEPT SELECT unnest(p_going)) holder (id)
-            JOIN turn_memories h ON h.tenant = p_origin.tenant AND h.memory_id = holder.id AND h.was_written
-            JOIN turns t ON t.tenant = p_origin.tenant AND t.id = h.turn_id AND t.response_id = holder.id
-            -- In its own thread, an anchor can carry a term from turn to turn unseen.
-            WHERE (t.context = p_origin.context AND t.thread = p_origin.thread) IS NOT TRUE
-        ),
-        showings AS MATERIALIZED (
-            SELECT h.memory_id AS shown_id, r.id AS reply_id
-            FROM replies r
-            JOIN turn_memories h ON h.tenant = p_origin.tenant AND h.turn_id = r.turn_id AND NOT h.was_written
-        ),
-        prompted (id) AS (
-            (SELECT unnest(p_holders || p_going) EXCEPT SELECT r.id FROM replies r)
-            UNION
-            SELECT s.reply_id FROM prompted p JOIN showings s ON s.shown_id = p.id
-        )
-        SELECT r.id FROM replies r EXCEPT SELECT p.id FROM prompted p);
-END
-$function$;
 
 CREATE OR REPLACE FUNCTION comind_private.unsummarised_messages(p_tenant text, p_context text, p_thread text, p_compaction comind_private.compactions, p_input uuid, p_limit integer)
  RETURNS uuid[]
@@ -13930,66 +12067,6 @@ CREATE OR REPLACE FUNCTION comind_private.until_problem(p_until timestamp with t
  LANGUAGE sql
  STABLE
 RETURN CASE WHEN (p_until IS NULL) THEN NULL::text WHEN (p_has_scope IS NOT TRUE) THEN 'until narrows a context, a thread or everything: name one of those with it'::text WHEN (p_reach = 'shown'::text) THEN 'until takes nothing newer, so it cannot go with the reach shown'::text ELSE COALESCE(comind_private.time_problem('until'::text, p_until), comind_private.blank_part_problem(p_context)) END;
-
-CREATE OR REPLACE FUNCTION comind_private.update_existing(p_tenant text, p_fields jsonb[], p_given comind_private.memories[], p_erased_ids uuid[], p_model text, p_vectors jsonb)
- RETURNS SETOF comind.remembered
- LANGUAGE plpgsql
-AS $function$
-DECLARE
-    v_ids uuid[];
-    v_outcomes text[];
-    v_repeat record;
-    v_changes jsonb;
-BEGIN
-    SELECT array_agg(coalesce(p_erased_ids[m.ordinality], m.id)),
-        array_agg(CASE WHEN p_erased_ids[m.ordinality] IS NULL THEN 'created' ELSE 'erased' END)
-    INTO v_ids, v_outcomes
-    FROM unnest(p_given) WITH ORDINALITY m;
-
-    FOR v_repeat IN
-        SELECT m.ordinality::integer AS place, stored.id,
-            -- What has expired is hidden until it is removed, so saying it again must give it a new life.
-            CASE
-                WHEN stored.expires_at <= clock_timestamp() THEN jsonb_build_object('expires_at', m.expires_at)
-                ELSE '{}'
-            END AS renewal
-        FROM unnest(p_given) WITH ORDINALITY m,
-            LATERAL (
-                SELECT s.id, s.expires_at
-                FROM memories s
-                WHERE s.tenant = p_tenant
-                    AND s.source_key = m.source_key
-                OFFSET 0
-            ) stored
-        WHERE stored.id <> m.id
-            -- A message that has lost words to an erasure is both stored and erased, and must not get them back.
-            AND p_erased_ids[m.ordinality] IS NULL
-        ORDER BY m.context, m.source_key, m.id
-    LOOP
-        v_ids[v_repeat.place] := v_repeat.id;
-        v_changes := (p_fields[v_repeat.place] - 'context') || v_repeat.renewal;
-        IF update_memory(p_tenant, v_repeat.id, p_changes => v_changes, p_model => p_model, p_vectors => p_vectors) THEN
-            v_outcomes[v_repeat.place] := 'updated';
-        ELSE
-            v_outcomes[v_repeat.place] := 'unchanged';
-        END IF;
-    END LOOP;
-
-    RETURN QUERY
-    SELECT remembered.*
-    FROM unnest(v_ids, v_outcomes) WITH ORDINALITY r (id, outcome, place),
-        LATERAL (
-            SELECT CASE r.outcome
-                WHEN 'erased' THEN jsonb_populate_record(p_given[r.place], jsonb_build_object('id', r.id))
-                ELSE memory_by_id(p_tenant, r.id)
-            END AS memory
-            OFFSET 0
-        ) m,
-        shown(m.memory) s,
-        make_remembered(s, outcome => r.outcome) remembered
-    ORDER BY r.place;
-END
-$function$;
 
 CREATE OR REPLACE FUNCTION comind_private.update_memory(p_tenant text, p_id uuid, p_changes jsonb, p_model text, p_vectors jsonb)
  RETURNS boolean
@@ -14134,21 +12211,6 @@ CREATE OR REPLACE FUNCTION comind_private.vagueness(p_query text, p_best_match d
 RETURN CASE WHEN comind_private.is_vague_query(p_query) THEN (1)::double precision ELSE GREATEST((0)::double precision, LEAST((1)::double precision, ((2)::double precision * ((1)::double precision - (p_best_match / (w).vague_below))))) END;
 
 DROP FUNCTION comind_private.names_no_subject(text);
-
-CREATE OR REPLACE FUNCTION comind_private.vectors_of(m comind_private.memories)
- RETURNS jsonb
- LANGUAGE sql
- STABLE
-AS $function$
-    SELECT jsonb_build_object(
-        text_digest(label(m.speaker, m.title), m.content), jsonb_agg(v.embedding::text ORDER BY v.passage))
-    FROM settings_of(m.tenant) s, vectors v
-    WHERE v.tenant = m.tenant
-        AND v.memory_key = m.key
-        AND v.model = s.model
-        AND v.dimensions = s.dimensions
-    HAVING count(*) > 0
-$function$;
 
 CREATE OR REPLACE FUNCTION comind_private.versions_of(p_tenant text, p_id uuid)
  RETURNS TABLE(version integer, content text, speaker text, role text, key text)
@@ -14527,36 +12589,6 @@ AS $function$
         ORDER BY c.place))
 $function$;
 
-CREATE OR REPLACE FUNCTION comind_private.without_source_words(p_content text, p_quote text, p_conclusion comind_private.memories, f comind_private.fingerprint)
- RETURNS text
- LANGUAGE plpgsql
- STABLE
-AS $function$
-DECLARE
-    c_sentence_end constant text := '(?<=[.!?])(?=\s)|(?<=[。！？])|(?=\n)';
-    v_left text := replace(p_content, coalesce(partial_quote(p_quote, p_content), ''), erased_mark());
-    v_loose fingerprint := f;
-BEGIN
-    v_loose.terms := ARRAY(
-        SELECT unnest(stems(spaced_words(p_conclusion.content), f.language))
-        EXCEPT SELECT unnest(participants(p_conclusion, f.language)));
-    FOREACH f IN ARRAY ARRAY[f, v_loose] LOOP
-        SELECT string_agg(
-            CASE
-                WHEN repeats(s.sentence, f) THEN substring(s.sentence FROM '^\s*') || erased_mark()
-                ELSE s.sentence
-            END,
-            '' ORDER BY s.place)
-        INTO v_left
-        FROM regexp_split_to_table(v_left COLLATE "C", c_sentence_end) WITH ORDINALITY s (sentence, place);
-        IF v_left <> p_content THEN
-            RETURN v_left;
-        END IF;
-    END LOOP;
-    RETURN erased_mark();
-END
-$function$;
-
 CREATE OR REPLACE FUNCTION comind_private.wording_of(p_content text, p_is_spoken boolean)
  RETURNS smallint
  LANGUAGE plpgsql
@@ -14576,23 +12608,6 @@ BEGIN
         + 4 * (p_is_spoken AND v_start ~ name_pattern())::integer
         + 8 * (v_start ~* c_time)::integer
         + 16 * (v_start ~* c_bare_question)::integer;
-END
-$function$;
-
-CREATE OR REPLACE FUNCTION comind_private.work_for_write(p_stored comind_private.memories, p_fields jsonb)
- RETURNS SETOF comind.embedding_work
- LANGUAGE plpgsql
- STABLE ROWS 1
-AS $function$
-DECLARE
-    v_new memories := jsonb_populate_record(p_stored, p_fields);
-BEGIN
-    IF (v_new.speaker, v_new.title, v_new.content)
-            IS DISTINCT FROM (p_stored.speaker, p_stored.title, p_stored.content)
-        OR NOT (SELECT s.embedded FROM shown(p_stored) s)
-    THEN
-        RETURN NEXT embedding_work(p_stored.id, label(v_new.speaker, v_new.title), v_new.content);
-    END IF;
 END
 $function$;
 
@@ -14645,19 +12660,6 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind_private.written_by(p_tenant text, p_turn uuid)
- RETURNS SETOF comind_private.memories
- LANGUAGE sql
- STABLE ROWS 1
-AS $function$
-    SELECT m.* FROM turn_memories h
-    JOIN memories m ON m.tenant = h.tenant AND m.id = h.memory_id
-    WHERE h.tenant = p_tenant
-        AND h.turn_id = p_turn
-        AND h.was_written
-        AND m.type = 'OBSERVATION'
-$function$;
-
 CREATE TABLE comind_private.key_locks (
     tenant text COLLATE "C" NOT NULL,
     key uuid NOT NULL,
@@ -14687,12 +12689,6 @@ CREATE OR REPLACE FUNCTION comind_private.cutoff_of(p comind_private.retention_p
  LANGUAGE sql
  STABLE
 RETURN (p_now - ((p).days * '24:00:00'::interval));
-
-CREATE OR REPLACE FUNCTION comind_private.is_past_retention(m comind_private.memories, p comind_private.retention_policies, p_now timestamp with time zone)
- RETURNS boolean
- LANGUAGE sql
- STABLE
-RETURN ((GREATEST((m).at, (m).last_stated_at, (m).recorded_at, (m).edited_at) <= comind_private.cutoff_of(p, p_now)) AND ((m).scratch IS NULL) AND (NOT comind_private.is_stub((m).content)) AND ((m).tier <> ALL ((p).keep)) AND (NOT (('conclusions'::text = ANY ((p).keep)) AND ((m).type <> ALL (ARRAY['OBSERVATION'::text, 'SUMMARY'::text])) AND (comind_private.status_of(m) = 'active'::text))));
 
 CREATE OR REPLACE FUNCTION comind_private.next_past_retention(p_tenant text, p_now timestamp with time zone, p_trial comind_private.retention_policies, p_limit integer, INOUT place jsonb, OUT ids uuid[])
  RETURNS record
@@ -14943,6 +12939,2073 @@ BEGIN
 END
 $function$;
 
+ALTER TABLE comind_private.memories ADD modality text;
+
+ALTER TABLE comind_private.memories ADD doubt text;
+
+ALTER TABLE comind_private.memories ADD half_life_days double precision;
+
+CREATE OR REPLACE FUNCTION comind_private.absorb(p_kept comind_private.memories, p_repeat comind_private.memories)
+ RETURNS void
+ LANGUAGE plpgsql
+AS $function$
+DECLARE
+    v_gains jsonb := take_over(p_kept, p_repeat);
+BEGIN
+    -- The repeat gets no `superseded_at`, because a merge corrects nothing.
+    UPDATE memories m SET retracted = true, valid_until = m.at
+    WHERE m.tenant = p_repeat.tenant
+        AND m.id = p_repeat.id;
+    PERFORM reshelve(p_repeat.tenant, p_repeat.id),
+        touch(p_kept.tenant, p_kept.id, 'said again'),
+        put_edge(p_repeat, 'derived_from', p_kept, p_details => '{}', p_stated_at => ARRAY[p_repeat.at]),
+        put_edge(
+            p_repeat, 'merged_into', p_kept,
+            p_details => '{"rationale": "it says the same", "attribution": "inferred"}',
+            p_stated_at => ARRAY[p_repeat.at]),
+        audit(p_kept.tenant, 'merge', p_kept.id, jsonb_build_object('repeat', p_repeat.id));
+    PERFORM record_gains(p_repeat.tenant, p_repeat.id, v_gains);
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.adopt_key(p_new comind_private.memories, p_sources uuid[])
+ RETURNS void
+ LANGUAGE plpgsql
+AS $function$
+DECLARE
+    v_id uuid;
+BEGIN
+    IF p_new.fact_key IS NULL OR EXISTS (SELECT FROM same_key(p_new)) THEN
+        RETURN;
+    END IF;
+    SELECT m.id INTO v_id
+    FROM memories m
+    WHERE m.tenant = p_new.tenant
+        AND m.claim = p_new.claim
+        AND m.context = p_new.context
+        AND m.fact_key IS NULL
+        AND m.scratch IS NOT DISTINCT FROM p_new.scratch
+        AND m.valid_until IS NULL
+        AND m.closed_at IS NULL
+        AND is_repeat(ROW(m.*), p_new)
+        AND NOT merge_would_lose(ROW(m.*), p_new, p_sources)
+    LIMIT 1;
+    IF FOUND THEN
+        UPDATE memories m SET fact_key = p_new.fact_key
+        WHERE m.tenant = p_new.tenant
+            AND m.id = v_id;
+        PERFORM touch(p_new.tenant, v_id, 'given a key'), audit(p_new.tenant, 'set_key', v_id);
+    END IF;
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.akin(p_new comind_private.memories, w comind_private.weights)
+ RETURNS SETOF comind_private.memories
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+DECLARE
+    c_most constant integer := 60;
+    v_scope scope := scope_of(
+        p_new.tenant,
+        p_contexts => ARRAY[p_new.context],
+        p_filter => NULL,
+        p_exclude => '{}',
+        p_scratch => NULL,
+        p_now => statement_timestamp(),
+        p_with_cold => true,
+        p_exact_below => w.exact_below::bigint);
+BEGIN
+    RETURN QUERY
+    SELECT m.*
+    FROM unnest(by_words(v_scope, weighed_terms(v_scope, p_new.terms, w), c_most, w)) found,
+        LATERAL (
+            SELECT * FROM memories m
+            WHERE m.tenant = p_new.tenant
+                AND m.key = found.key
+                AND is_in_force(ROW(m.*))
+            OFFSET 0) m
+    WHERE m.context = p_new.context
+        AND m.type = p_new.type
+        AND m.id <> p_new.id
+    ORDER BY m.id;
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.analyse_memories(p_memories comind_private.memories[], p_language regconfig)
+ RETURNS comind_private.analysed[]
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+DECLARE
+    v_speakers text[];
+    v_first_spoken memories[];
+    v_speaker integer;
+    v_memory memories;
+    v_all analysed[] := '{}';
+BEGIN
+    FOREACH v_memory IN ARRAY p_memories LOOP
+        v_speaker := array_position(v_speakers, v_memory.speaker);
+        IF v_memory.speaker IS NULL THEN
+            v_memory.speaker_terms := '{}';
+        ELSIF v_speaker IS NULL THEN
+            v_memory.speaker_terms := ARRAY(SELECT t.term FROM terms(v_memory.speaker || ':', p_language) t);
+            v_speakers := v_speakers || v_memory.speaker;
+            v_first_spoken := v_first_spoken || v_memory;
+        ELSE
+            v_memory.speaker_terms := (v_first_spoken[v_speaker]).speaker_terms;
+        END IF;
+        v_all := v_all || analyse_memory(v_memory, p_language);
+    END LOOP;
+    RETURN v_all;
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.analyse_memory(p_memory comind_private.memories, p_language regconfig)
+ RETURNS comind_private.analysed
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+DECLARE
+    v_passages passage_terms[] := '{}';
+    v_text text;
+    v_terms integer[];
+    v_occurrences integer[];
+    v_length integer;
+    v_term integer;
+BEGIN
+    p_memory.passage_ends := passage_ends(p_memory.content);
+    p_memory.wording := wording_of(p_memory.content, p_memory.speaker IS NOT NULL);
+    p_memory.length := 0;
+    FOREACH v_text IN ARRAY passages(p_memory.content, p_memory.passage_ends, p_memory.title) LOOP
+        SELECT coalesce(array_agg(t.term), '{}'),
+            coalesce(array_agg(t.occurrences), '{}'),
+            coalesce(sum(t.occurrences), 0)
+        INTO v_terms, v_occurrences, v_length
+        FROM terms(v_text, p_language) t;
+        FOREACH v_term IN ARRAY p_memory.speaker_terms LOOP
+            CONTINUE WHEN v_term = ANY (v_terms);
+            v_terms := v_terms || v_term;
+            v_occurrences := v_occurrences || 0;
+        END LOOP;
+        v_passages := v_passages || (cardinality(v_passages) + 1, v_length, v_terms, v_occurrences)::passage_terms;
+        p_memory.length := p_memory.length + v_length;
+    END LOOP;
+    IF cardinality(v_passages) > 1 THEN
+        v_terms := ARRAY(SELECT DISTINCT unnest(p.terms) FROM unnest(v_passages) p);
+    END IF;
+    p_memory.terms := v_terms;
+    RETURN (p_memory, v_passages);
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.best_passage(m comind_private.memories, p_terms comind_private.query_term[], p_average_length double precision, p_model text, p_vector halfvec, w comind_private.weights)
+ RETURNS text
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+DECLARE
+    v_full_match float8 := full_match(p_terms, w);
+    v_best integer;
+BEGIN
+    SELECT s.passage INTO v_best
+    FROM (
+        SELECT p.passage,
+            w.words * bm25(
+                p_idf => t.idf, p_occurrences => p.occurrences, p_length => p.passage_length,
+                p_average_length => p_average_length, p_k1 => w.bm25_k1, p_b => w.bm25_b) / v_full_match AS score
+        FROM unnest(p_terms) t,
+            LATERAL (
+                SELECT *
+                FROM postings p
+                WHERE p.tenant = m.tenant
+                    AND p.term = t.term
+                    AND p.shelf = m.shelf
+                    AND p.memory_key = m.key
+                    AND p.occurrences > 0
+                OFFSET 0
+            ) p
+        UNION ALL
+        SELECT v.passage, w.meaning * (1 - (v.embedding <=> p_vector))
+        FROM vectors v
+        WHERE v.tenant = m.tenant
+            AND v.memory_key = m.key
+            AND v.model = p_model
+            AND v.dimensions = vector_dims(p_vector)
+    ) s
+    GROUP BY s.passage
+    ORDER BY sum(s.score) DESC, s.passage
+    LIMIT 1;
+    RETURN btrim((passages(m.content, m.passage_ends))[coalesce(v_best, 1)], E' \t\r\n');
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.can_absorb(p_kept comind_private.memories, p_repeat comind_private.memories)
+ RETURNS boolean
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+BEGIN
+    RETURN p_repeat.fact_key IS NULL
+        AND (p_kept.doubt IS NULL OR p_repeat.doubt IS NOT NULL)
+        AND p_repeat.tier IN ('warm', 'cold')
+        -- An earlier statement may belong to an earlier interval of the key.
+        AND (p_kept.fact_key IS NULL OR p_repeat.at >= p_kept.at)
+        AND NOT EXISTS (
+            SELECT FROM edges e
+            WHERE e.tenant = p_repeat.tenant
+                AND e.to_id = p_repeat.id)
+        AND NOT EXISTS (
+            SELECT FROM edges e
+            WHERE e.tenant = p_repeat.tenant
+                AND e.from_id = p_repeat.id
+                AND e.relation <> 'derived_from')
+        AND NOT rests_on(p_repeat.tenant, p_id => p_repeat.id, p_ground => p_kept.id)
+        AND NOT merge_would_lose(p_kept, p_repeat, ARRAY[p_repeat.id]);
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.chain_after(p_older comind_private.memories, p_newer comind_private.memories)
+ RETURNS void
+ LANGUAGE plpgsql
+AS $function$
+BEGIN
+    UPDATE edges e SET to_id = p_newer.id
+    WHERE e.tenant = p_older.tenant
+        AND e.to_id = p_older.id
+        AND e.relation = 'supersedes'
+        AND e.from_id <> p_newer.id;
+    PERFORM put_edge(p_newer, 'supersedes', p_older, '{}');
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.change_for_pair(p_new comind_private.memories, p_new_text comind_private.comparable, p_other comind_private.memories, p_other_text comind_private.comparable)
+ RETURNS comind_private.proposed_change
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+DECLARE
+    v_why text;
+BEGIN
+    IF p_new_text.outline = p_other_text.outline AND is_repeat(p_new, p_other) THEN
+        IF (p_other.id < p_new.id OR p_other.fact_key IS NOT NULL) AND can_absorb(p_other, p_repeat => p_new) THEN
+            RETURN ('merge', p_other.id, p_other.version, p_new.id, p_new.version, NULL)::proposed_change;
+        ELSIF can_absorb(p_new, p_repeat => p_other) THEN
+            RETURN ('merge', p_new.id, p_new.version, p_other.id, p_other.version, NULL)::proposed_change;
+        END IF;
+        RETURN NULL;
+    END IF;
+    v_why := contradiction(p_new.content, p_new_text.gist, p_other.content, p_other_text.gist);
+    IF v_why IS NOT NULL
+        AND NOT are_flagged(p_new.tenant, p_new.id, p_other.id)
+        AND NOT is_of_other_speakers(p_new, ARRAY[p_other.id])
+    THEN
+        RETURN ('flag', p_new.id, p_new.version, p_other.id, p_other.version, v_why)::proposed_change;
+    END IF;
+    RETURN NULL;
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.confirm(p_kept comind_private.memories, p_repeat comind_private.memories)
+ RETURNS boolean
+ LANGUAGE plpgsql
+AS $function$
+BEGIN
+    IF p_kept.doubt IS NULL OR p_repeat.doubt IS NOT NULL THEN
+        RETURN false;
+    END IF;
+    UPDATE memories m SET doubt = NULL, confidence = p_repeat.confidence
+    WHERE m.tenant = p_kept.tenant
+        AND m.id = p_kept.id;
+    RETURN true;
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.conflict_of(p_branch comind_private.branches, p_new comind_private.memories, p_merged jsonb)
+ RETURNS text
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+DECLARE
+    v_sources memories[] := ARRAY(
+        SELECT memory_by_id(e.tenant, e.to_id)
+        FROM edges e
+        WHERE e.tenant = p_new.tenant
+            AND e.from_id = p_new.id
+            AND e.relation = 'derived_from');
+    v_rivals memories[];
+BEGIN
+    p_new.scratch := NULL;
+    v_rivals := ARRAY(SELECT k FROM same_key(p_new) k WHERE NOT is_repeat(k, p_new));
+    RETURN CASE
+        WHEN p_new.stale
+            OR EXISTS (
+                SELECT FROM unnest(v_sources) s
+                WHERE s.scratch IS NULL
+                    AND s.superseded_at > p_branch.opened_at)
+            THEN 'one of its sources has changed meanwhile'
+        WHEN EXISTS (
+            SELECT FROM unnest(v_sources) s
+            WHERE s.scratch IS NOT NULL
+                AND s.type <> 'OBSERVATION'
+                AND NOT p_merged ? s.id::text)
+            THEN 'it rests on a conclusion that did not merge'
+        WHEN EXISTS (
+            SELECT FROM unnest(v_rivals) k
+            WHERE k.valid_until IS NULL
+                AND greatest(k.updated_at, k.touched_at) > p_branch.opened_at)
+            THEN 'the parent has changed the conclusion with its key meanwhile'
+        WHEN EXISTS (
+            SELECT FROM unnest(v_rivals) k
+            WHERE k.valid_until IS NULL
+                AND k.tier = 'canonical'
+                AND NOT k.is_promoted)
+            THEN 'its key belongs to a canonical conclusion'
+    END;
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.copy_missing_details(p_kept comind_private.memories, p_repeat comind_private.memories, p_model text, p_vectors jsonb)
+ RETURNS boolean
+ LANGUAGE plpgsql
+AS $function$
+DECLARE
+    v memories := p_kept;
+BEGIN
+    v.title := coalesce(p_kept.title, p_repeat.title);
+    v.metadata := coalesce(nullif(p_kept.metadata, '{}'), p_repeat.metadata);
+    IF v = p_kept THEN
+        RETURN false;
+    END IF;
+    UPDATE memories m SET title = v.title, metadata = v.metadata
+    WHERE m.tenant = v.tenant
+        AND m.id = v.id;
+    IF v.title IS DISTINCT FROM p_kept.title THEN
+        PERFORM reindex_words(v, (settings_of(v.tenant)).language::regconfig);
+        DELETE FROM vectors old WHERE old.tenant = v.tenant AND old.memory_key = v.key;
+        PERFORM queue_for_next_model(v.tenant, ARRAY[v.id]);
+        PERFORM reindex_vectors(v.tenant, ARRAY[memory_by_id(v.tenant, v.id)], p_model, p_vectors);
+    END IF;
+    RETURN true;
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.copy_statements(p_kept comind_private.memories, p_repeat comind_private.memories)
+ RETURNS jsonb
+ LANGUAGE plpgsql
+AS $function$
+DECLARE
+    v_edge edges;
+    v_known timestamptz[];
+    v_lacked jsonb := '{}';
+BEGIN
+    -- The sources may lie in other contexts than the one that is locked.
+    PERFORM hold_memories(p_repeat.tenant, ARRAY(
+        SELECT e.to_id FROM edges e WHERE e.tenant = p_repeat.tenant AND e.from_id = p_repeat.id));
+    FOR v_edge IN
+        SELECT *
+        FROM edges e
+        WHERE e.tenant = p_repeat.tenant
+            AND e.from_id = p_repeat.id
+            AND e.relation = 'derived_from'
+            AND e.to_id <> p_kept.id
+    LOOP
+        SELECT e.stated_at INTO v_known
+        FROM edges e
+        WHERE e.tenant = p_kept.tenant
+            AND e.from_id = p_kept.id
+            AND e.relation = 'derived_from'
+            AND e.to_id = v_edge.to_id;
+        PERFORM put_edge(
+            p_kept, 'derived_from', memory_by_id(v_edge.tenant, v_edge.to_id),
+            p_details => jsonb_build_object('quote', CASE WHEN v_known IS NULL THEN v_edge.quote END),
+            p_stated_at => v_edge.stated_at);
+        v_lacked := v_lacked || jsonb_build_object(
+            v_edge.to_id, ARRAY(SELECT unnest(v_edge.stated_at) EXCEPT SELECT unnest(v_known)));
+    END LOOP;
+    RETURN v_lacked;
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.edge_problem(p_from comind_private.memories, p_relation text, p_to comind_private.memories, p_quote text)
+ RETURNS text
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+DECLARE
+    v_resting memories := CASE p_relation WHEN 'supports' THEN p_to ELSE p_from END;
+    v_ground memories := CASE p_relation WHEN 'supports' THEN p_from ELSE p_to END;
+    v_is_dependence boolean := p_relation IN ('derived_from', 'supports');
+BEGIN
+    RETURN CASE
+        WHEN p_from.id = p_to.id THEN 'a memory cannot be linked to itself: that would be a cycle'
+        WHEN NOT can_see(v_resting.context, v_resting.scratch, v_ground)
+            AND (v_is_dependence OR NOT can_see(v_ground.context, v_ground.scratch, v_resting))
+            THEN format(
+                'memory %s cannot be seen from the context and scratch scope of memory %s', v_ground.id, v_resting.id)
+        WHEN p_relation = 'derived_from' AND p_from.type = 'OBSERVATION'
+            THEN 'only a conclusion can be derived from something'
+        WHEN v_is_dependence AND rests_on(p_from.tenant, p_id => v_ground.id, p_ground => v_resting.id)
+            THEN format('memory %s rests on memory %s already: that would be a cycle', v_ground.id, v_resting.id)
+        WHEN strpos(v_ground.content, p_quote) = 0 AND (v_is_dependence OR strpos(v_resting.content, p_quote) = 0)
+            THEN format('the quote is not in the text of memory %s', v_ground.id)
+    END;
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.exported_memory(m comind_private.memories)
+ RETURNS jsonb
+ LANGUAGE sql
+ STABLE
+AS $function$
+    SELECT to_jsonb(s) || jsonb_build_object(
+        'earlier_versions', ARRAY(
+            SELECT v.fields FROM memory_versions v
+            WHERE v.tenant = m.tenant
+                AND v.memory_id = m.id
+            ORDER BY v.version),
+        'edges', ARRAY(
+            SELECT to_jsonb(e) - 'tenant' FROM edges e
+            WHERE e.tenant = m.tenant
+                AND e.from_id = m.id
+            ORDER BY e.relation, e.to_id),
+        'usage', (SELECT to_jsonb(u) FROM usage_of(m.tenant, m.key, statement_timestamp()) u))
+    FROM shown(m) s
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.extend_life(p_kept comind_private.memories, p_expires_at timestamp with time zone)
+ RETURNS boolean
+ LANGUAGE plpgsql
+AS $function$
+BEGIN
+    IF p_kept.scratch IS NULL AND p_kept.expires_at < coalesce(p_expires_at, 'infinity') THEN
+        UPDATE memories m SET expires_at = p_expires_at WHERE m.tenant = p_kept.tenant AND m.id = p_kept.id;
+        PERFORM pass_on_expiry(p_kept, p_expires_at);
+        RETURN true;
+    END IF;
+    RETURN false;
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.filtered(p_tenant text, p_context text, p_filter comind_private.filter)
+ RETURNS SETOF comind_private.memories
+ LANGUAGE sql
+ STABLE
+AS $function$
+    SELECT m.*
+    FROM (
+        SELECT * FROM memories m
+        WHERE m.tenant = p_tenant
+            AND (p_filter).thread IS NULL
+        UNION ALL
+        SELECT * FROM memories m
+        WHERE m.tenant = p_tenant
+            AND m.thread = (p_filter).thread
+            AND (p_filter).thread IS NOT NULL
+    ) m
+    WHERE m.context = p_context
+        AND m.at >= coalesce((p_filter).since, '-infinity')
+        AND m.at < coalesce((p_filter).until, 'infinity')
+        AND ((p_filter).speaker IS NULL OR m.speaker = (p_filter).speaker)
+        AND ((p_filter).types IS NULL OR m.type = ANY ((p_filter).types))
+        AND ((p_filter).tier IS NULL OR m.tier = (p_filter).tier)
+        AND ((p_filter).status IS NULL OR status_of(ROW(m.*)) = (p_filter).status)
+        AND ((p_filter).as_of IS NULL
+            OR (m.at <= (p_filter).as_of AND coalesce(m.valid_until, 'infinity') > (p_filter).as_of))
+        AND ((p_filter).tags IS NULL OR m.tags @> (p_filter).tags)
+        AND ((p_filter).metadata IS NULL OR m.metadata @> (p_filter).metadata)
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.index_vectors(p_tenant text, p_settings comind_private.tenant_settings, p_memories comind_private.memories[], p_model text, p_vectors jsonb)
+ RETURNS bigint[]
+ LANGUAGE plpgsql
+AS $function$
+DECLARE
+    v_dimensions integer := dimensions_of(p_vectors, p_settings.dimensions);
+    v_unembedded bigint[];
+BEGIN
+    PERFORM refuse_other_model(p_settings, p_model, v_dimensions);
+    v_unembedded := insert_vectors(p_tenant, p_memories, p_model, v_dimensions, p_vectors);
+    IF p_settings.model IS NULL AND cardinality(v_unembedded) < cardinality(p_memories) THEN
+        PERFORM record_settings(p_tenant, p_settings.language, p_model, v_dimensions);
+    END IF;
+    IF cardinality(v_unembedded) > 0 THEN
+        INSERT INTO unembedded (tenant, memory_key) SELECT p_tenant, unnest(v_unembedded) ON CONFLICT DO NOTHING;
+    END IF;
+    RETURN v_unembedded;
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.inferred_gains(p_kept comind_private.memories, p_repeat comind_private.memories)
+ RETURNS jsonb
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+DECLARE
+    v_tenant text := p_kept.tenant;
+    v_first_edge_at timestamptz := (
+        SELECT min(e.recorded_at)
+        FROM edges e
+        WHERE e.tenant = v_tenant
+            AND e.from_id = p_kept.id
+            AND e.relation = 'derived_from');
+BEGIN
+    RETURN jsonb_build_object('statements', (
+        SELECT jsonb_object_agg(own.to_id, own.stated_at)
+        FROM edges own
+        JOIN edges copied ON copied.tenant = own.tenant AND copied.relation = own.relation AND copied.to_id = own.to_id,
+            LATERAL (
+                SELECT a.action, a.at
+                FROM audit_events a
+                WHERE a.tenant = v_tenant
+                    AND a.subject = p_kept.id
+                    AND a.action IN ('merge', 'conclude_again', 'link')
+                    AND a.at >= copied.recorded_at
+                ORDER BY a.at
+                LIMIT 1
+            ) next_event
+        WHERE own.tenant = v_tenant
+            AND own.from_id = p_repeat.id
+            AND own.relation = 'derived_from'
+            AND copied.tenant = v_tenant
+            AND copied.from_id = p_kept.id
+            AND next_event.action = 'merge'
+            AND next_event.at - copied.recorded_at < copied.recorded_at - v_first_edge_at));
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.insert_memories(p_tenant text, p_memories comind_private.memories[], p_model text, p_vectors jsonb)
+ RETURNS comind_private.memories[]
+ LANGUAGE plpgsql
+AS $function$
+DECLARE
+    v_settings tenant_settings := settings_of(p_tenant);
+    v_all analysed[] := analyse_memories(p_memories, v_settings.language::regconfig);
+    v_analysed analysed;
+    v_ids uuid[];
+    v_memories memories[];
+    v_inserted memories[];
+    v_indexed analysed[];
+BEGIN
+    FOREACH v_analysed IN ARRAY v_all LOOP
+        v_ids := v_ids || (v_analysed.memory).id;
+        v_memories := v_memories || v_analysed.memory;
+    END LOOP;
+    WITH inserted AS (
+        -- Rows go in by order of source, so that two calls that overlap cannot deadlock.
+        INSERT INTO memories AS m OVERRIDING USER VALUE
+        SELECT * FROM unnest(v_memories) n ORDER BY n.source_key, n.id
+        ON CONFLICT (tenant, source_key) WHERE source_key IS NOT NULL DO NOTHING
+        RETURNING m.id, ROW(m.*)::memories AS memory
+    )
+    SELECT array_agg(i.memory), array_agg((i.memory, (v_all[array_position(v_ids, i.id)]).passages)::analysed)
+    INTO v_inserted, v_indexed
+    FROM (SELECT * FROM inserted ORDER BY id) i;
+
+    IF v_inserted IS NULL THEN
+        PERFORM refuse_other_model(v_settings, p_model, dimensions_of(p_vectors));
+        RETURN '{}';
+    END IF;
+    PERFORM index_words(p_tenant, v_indexed),
+        count_memories(p_tenant, v_inserted, p_sign => 1),
+        index_vectors(p_tenant, v_settings, v_inserted, p_model, p_vectors),
+        record_new_memories(p_tenant, v_inserted);
+    RETURN v_inserted;
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.insert_vectors(p_tenant text, p_memories comind_private.memories[], p_model text, p_dimensions integer, p_vectors jsonb)
+ RETURNS bigint[]
+ LANGUAGE plpgsql
+AS $function$
+DECLARE
+    c_bulk constant integer := 100;
+    v_problem text := text_problem('model, the name of what made the vectors,', p_model, 512);
+    v_most_dimensions integer := (graph_sizes())[cardinality(graph_sizes())];
+    v_row vectors;
+    v_rows vectors[];
+    v_memory memories;
+    v_own jsonb;
+    v_unembedded bigint[] := '{}';
+BEGIN
+    IF p_dimensions IS NULL THEN
+        RETURN ARRAY(SELECT m.key FROM unnest(p_memories) m);
+    ELSIF v_problem IS NOT NULL OR p_dimensions > v_most_dimensions THEN
+        PERFORM refuse(coalesce(
+            v_problem, format('a vector has %s dimensions, and the limit is %s', p_dimensions, v_most_dimensions)));
+    END IF;
+    v_row.tenant := p_tenant;
+    v_row.model := p_model;
+    v_row.dimensions := p_dimensions;
+    IF has_outgrown_exact_search(p_tenant) THEN
+        v_row.graph := graph_for(p_dimensions);
+    END IF;
+
+    FOREACH v_memory IN ARRAY p_memories LOOP
+        v_own := p_vectors -> text_digest(label(v_memory.speaker, v_memory.title), v_memory.content);
+        IF v_own IS NULL THEN
+            v_unembedded := v_unembedded || v_memory.key;
+            CONTINUE;
+        ELSIF jsonb_array_length(v_own) <> cardinality(v_memory.passage_ends) THEN
+            PERFORM refuse(format(
+                'a memory of %s passages came with %s vectors: comind.texts_to_embed gives the texts to embed',
+                cardinality(v_memory.passage_ends), jsonb_array_length(v_own)));
+        END IF;
+        v_row.memory_key := v_memory.key;
+        v_row.shelf := v_memory.shelf;
+        FOR v_passage IN 1..jsonb_array_length(v_own) LOOP
+            v_row.passage := v_passage;
+            v_row.embedding := checked_vector((v_own ->> (v_passage - 1))::halfvec, p_dimensions);
+            v_rows := v_rows || v_row;
+        END LOOP;
+    END LOOP;
+    INSERT INTO vectors SELECT * FROM unnest(v_rows) ON CONFLICT DO NOTHING;
+    IF v_row.graph IS NOT NULL AND cardinality(v_rows) >= c_bulk THEN
+        PERFORM join_graph(p_tenant, cardinality(v_rows));
+    END IF;
+    RETURN v_unembedded;
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.is_common(p_term integer, p_origin comind_private.memories, e comind_private.erasure, f comind_private.fingerprint)
+ RETURNS boolean
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+DECLARE
+    c_few constant integer := 3;
+    c_one_in constant integer := 200;
+    c_most_needed constant integer := 500;
+    c_most_read constant integer := 2000;
+    v_needed integer := greatest(c_few, least((corpus_size(e.tenant)).memories / c_one_in, c_most_needed));
+    v_holder memories;
+    v_suspects uuid[] := '{}';
+    v_near integer := 0;
+    v_all integer := 0;
+BEGIN
+    FOR v_holder IN
+        SELECT m.*
+        FROM (
+            SELECT DISTINCT p.shelf, p.memory_key FROM postings p
+            WHERE p.tenant = e.tenant
+                AND p.term = p_term
+            LIMIT c_most_read) p
+        JOIN memories m ON m.tenant = e.tenant AND m.key = p.memory_key
+    LOOP
+        IF is_independent(v_holder, e, f) THEN
+            v_all := v_all + 1;
+            v_near := v_near + (v_holder.context = p_origin.context)::integer;
+            IF v_all >= v_needed OR v_near >= c_few THEN
+                RETURN true;
+            END IF;
+        ELSE
+            v_suspects := v_suspects || v_holder.id;
+        END IF;
+    END LOOP;
+    IF p_term = ANY (f.identifiers) OR v_all + cardinality(v_suspects) < c_few THEN
+        RETURN false;
+    END IF;
+    RETURN (
+        SELECT v_all + count(*) >= v_needed OR v_near + count(*) FILTER (WHERE m.context = p_origin.context) >= c_few
+        FROM unnest(unprompted_replies(p_origin, v_suspects, e.going)) reply, memory_by_id(e.tenant, reply) m
+        WHERE NOT is_in_scope(e, m.context, m.thread));
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.is_contradicted(m comind_private.memories)
+ RETURNS boolean
+ LANGUAGE sql
+ STABLE
+AS $function$
+    SELECT EXISTS (
+        SELECT FROM (
+            SELECT e.to_id FROM edges e
+            WHERE e.tenant = m.tenant
+                AND e.from_id = m.id
+                AND e.relation = 'contradicts'
+            UNION ALL
+            SELECT e.from_id FROM edges e
+            WHERE e.tenant = m.tenant
+                AND e.to_id = m.id
+                AND e.relation = 'contradicts'
+        ) other (id)
+        WHERE (memory_by_id(m.tenant, other.id)).valid_until IS NULL)
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.is_corroborated(m comind_private.memories)
+ RETURNS boolean
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+DECLARE
+    c_occasions constant integer := 3;
+    -- What is canonical never fades, so a passing state does not qualify, however often it is said.
+    c_lasting_days constant integer := 365;
+BEGIN
+    RETURN m.type IN ('FACT', 'DECISION', 'CONSTRAINT')
+        AND is_in_force(m)
+        AND m.doubt IS NULL
+        AND coalesce(m.half_life_days, c_lasting_days) >= c_lasting_days
+        AND c_occasions <= (
+            SELECT count(DISTINCT coalesce(s.thread, '') || ' ' || utc_day(s.at))
+            FROM edges e, memory_by_id(e.tenant, e.to_id) s
+            WHERE e.tenant = m.tenant
+                AND e.from_id = m.id
+                AND e.relation = 'derived_from'
+                AND s.type = 'OBSERVATION'
+                AND s.role IS DISTINCT FROM 'assistant')
+        AND NOT is_contradicted(m);
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.is_in_force(m comind_private.memories)
+ RETURNS boolean
+ LANGUAGE sql
+ IMMUTABLE
+RETURN (((m).type <> ALL (ARRAY['OBSERVATION'::text, 'SUMMARY'::text, 'PROCEDURE'::text])) AND ((m).valid_until IS NULL) AND ((m).closed_at IS NULL) AND ((m).expires_at IS NULL) AND (NOT (m).stale));
+
+CREATE OR REPLACE FUNCTION comind_private.is_in_view(p_within text, p_context text, p_scratch text, m comind_private.memories)
+ RETURNS boolean
+ LANGUAGE sql
+ STABLE
+RETURN CASE WHEN (p_context IS NULL) THEN comind_private.can_read(p_within, (m).context) ELSE comind_private.can_see(p_context, p_scratch, m) END;
+
+CREATE OR REPLACE FUNCTION comind_private.is_independent(m comind_private.memories, e comind_private.erasure, f comind_private.fingerprint)
+ RETURNS boolean
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+BEGIN
+    IF m.id = ANY (e.going || f.sources) OR is_in_scope(e, m.context, m.thread) THEN
+        RETURN false;
+    ELSIF m.recorded_at < f.since THEN
+        RETURN true;
+    ELSIF m.type = 'OBSERVATION' THEN
+        RETURN NOT is_written_by_turn(m.tenant, m.id);
+    END IF;
+    RETURN NOT EXISTS (
+        SELECT FROM edges source
+        WHERE source.tenant = m.tenant
+            AND source.from_id = m.id
+            AND source.relation = 'derived_from'
+            AND is_written_by_turn(m.tenant, source.to_id));
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.is_past_retention(m comind_private.memories, p comind_private.retention_policies, p_now timestamp with time zone)
+ RETURNS boolean
+ LANGUAGE sql
+ STABLE
+RETURN ((GREATEST((m).at, (m).last_stated_at, (m).recorded_at, (m).edited_at) <= comind_private.cutoff_of(p, p_now)) AND ((m).scratch IS NULL) AND (NOT comind_private.is_stub((m).content)) AND ((m).tier <> ALL ((p).keep)) AND (NOT (('conclusions'::text = ANY ((p).keep)) AND ((m).type <> ALL (ARRAY['OBSERVATION'::text, 'SUMMARY'::text])) AND (comind_private.status_of(m) = 'active'::text))));
+
+CREATE OR REPLACE FUNCTION comind_private.is_redacted(m comind_private.memories)
+ RETURNS boolean
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+BEGIN
+    RETURN m.version > 1 AND NOT EXISTS (
+        SELECT FROM memory_versions v
+        WHERE v.tenant = m.tenant
+            AND v.memory_id = m.id
+            AND v.version = 1);
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.is_repeat(p_one comind_private.memories, p_other comind_private.memories)
+ RETURNS boolean
+ LANGUAGE sql
+ IMMUTABLE
+RETURN (((p_one).type = (p_other).type) AND ((p_one).context = (p_other).context) AND (COALESCE((p_one).modality, 'actual'::text) = COALESCE((p_other).modality, 'actual'::text)) AND comind_private.is_certain_repeat((p_one).content, (p_other).content));
+
+CREATE OR REPLACE FUNCTION comind_private.is_stable(m comind_private.memories)
+ RETURNS boolean
+ LANGUAGE sql
+ STABLE
+AS $function$
+    SELECT coalesce(bool_and(is_stable(ROW(c.*)::capabilities)), false)
+    FROM jsonb_path_query(m.metadata, '$.operations[*]') o
+    LEFT JOIN capabilities c ON c.tenant = m.tenant AND c.operation = o #>> '{}'
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.learn_failure(p_input comind_private.memories, p_operation text)
+ RETURNS uuid
+ LANGUAGE plpgsql
+AS $function$
+DECLARE
+    c_turns constant integer := 2;
+    c_most_calls constant integer := 200;
+    v_key text := 'failing/' || digest(p_operation);
+    v_warning uuid := (
+        SELECT m.id FROM memories m
+        WHERE m.tenant = p_input.tenant
+            AND m.context = p_input.context
+            AND m.fact_key = v_key
+            AND m.valid_until IS NULL);
+    v_inputs uuid[];
+    v_has_worked boolean;
+BEGIN
+    SELECT array_agg(latest.input_id), bool_or(latest.has_worked)
+    INTO v_inputs, v_has_worked
+    FROM (
+        SELECT t.input_id, bool_or(c.status = 'succeeded') AS has_worked
+        FROM (
+            SELECT c.turn_id, c.status FROM tool_calls c
+            WHERE c.tenant = p_input.tenant
+                AND c.operation = p_operation
+                AND c.attempts > 0
+            ORDER BY c.at DESC LIMIT c_most_calls) c
+        JOIN turns t
+            ON t.tenant = p_input.tenant
+                AND t.id = c.turn_id
+                AND t.context = p_input.context
+                AND t.branch_id IS NULL
+                AND has_request(ROW(t.*))
+        GROUP BY t.id, t.input_id
+        ORDER BY t.id DESC LIMIT c_turns) latest;
+    IF v_has_worked AND v_warning IS NOT NULL THEN
+        PERFORM set_valid_until(
+            p_input.tenant, v_warning, greatest(clock_timestamp(), (locked_for_job(p_input.tenant, v_warning)).at));
+    ELSIF NOT v_has_worked
+        AND v_warning IS NULL
+        AND cardinality(v_inputs) = c_turns
+        AND p_input.id = ANY (v_inputs)
+    THEN
+        RETURN (
+            SELECT c.id
+            FROM comind.conclude(
+                p_input.tenant,
+                type => 'PROCEDURE',
+                content => format(
+                    '%s, %s has failed repeatedly. Another way may be needed.', request_in_brief(p_input), p_operation),
+                sources => v_inputs,
+                key => v_key,
+                at => clock_timestamp(),
+                metadata => jsonb_build_object('failing', p_operation),
+                skip_erased => true) c);
+    END IF;
+    RETURN NULL;
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.learn_sequence(p_input comind_private.memories, p_operations text[])
+ RETURNS uuid
+ LANGUAGE plpgsql
+AS $function$
+DECLARE
+    c_most_wordings constant integer := 5;
+    c_least_resemblance constant float8 := 0.5;
+    c_turns_to_promote constant integer := 3;
+    c_most_sources constant integer := 20;
+    v_key text := 'procedure/' || digest(VARIADIC p_operations) || '/';
+    v_keys text[] := ARRAY(SELECT v_key || wording FROM generate_series(1, c_most_wordings) wording);
+    v_known memories[] := ARRAY(
+        SELECT ROW(m.*)::memories FROM memories m
+        WHERE m.tenant = p_input.tenant
+            AND m.context = p_input.context
+            AND m.fact_key = ANY (v_keys)
+            AND m.valid_until IS NULL);
+    v memories := (
+        SELECT k
+        FROM unnest(v_known) k,
+            LATERAL (
+                SELECT count(*)::float8 / greatest(cardinality(p_input.terms), 1) AS share
+                FROM unnest(p_input.terms) t
+                WHERE t = ANY (k.terms)) r
+        WHERE r.share >= c_least_resemblance OR cardinality(v_known) = c_most_wordings
+        ORDER BY r.share DESC LIMIT 1);
+    v_turns bigint := (
+        SELECT count(*) FROM edges e
+        WHERE e.tenant = v.tenant
+            AND e.from_id = v.id
+            AND e.relation = 'derived_from');
+    v_kept comind.remembered;
+BEGIN
+    PERFORM locked_for_job(v.tenant, v.id) WHERE v.id IS NOT NULL;
+    IF v_turns < c_most_sources THEN
+        SELECT * INTO v_kept
+        FROM comind.conclude(
+            p_input.tenant,
+            type => 'PROCEDURE',
+            content => coalesce(v.content, format(
+                '%s, this worked: %s.', request_in_brief(p_input), array_to_string(p_operations, ', then '))),
+            sources => ARRAY[p_input.id],
+            at => greatest(v.at, p_input.at),
+            skip_erased => true,
+            metadata => jsonb_build_object('operations', p_operations),
+            key => coalesce(v.fact_key, (
+                SELECT min(k) FROM unnest(v_keys) k WHERE k NOT IN (SELECT n.fact_key FROM unnest(v_known) n))));
+        IF v_kept.outcome = 'erased' THEN
+            RETURN NULL;
+        END IF;
+        v_turns := cardinality(v_kept.sources);
+    END IF;
+    v := locked_memory(p_input.tenant, coalesce(v_kept.id, v.id));
+    PERFORM touch(v.tenant, v.id, 'worked again');
+    PERFORM promote_if(v, v_turns >= c_turns_to_promote AND is_stable(v), 'stable');
+    RETURN v.id;
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.locked_for_job(p_tenant text, p_id uuid)
+ RETURNS comind_private.memories
+ LANGUAGE plpgsql
+AS $function$
+BEGIN
+    PERFORM FROM memories m
+    WHERE m.tenant = p_tenant
+        AND m.id = p_id
+    FOR NO KEY UPDATE SKIP LOCKED;
+    IF FOUND THEN
+        RETURN memory_by_id(p_tenant, p_id);
+    END IF;
+    PERFORM give_way_if_late();
+    RETURN locked_memory(p_tenant, p_id);
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.locked_memory(p_tenant text, p_id uuid)
+ RETURNS comind_private.memories
+ LANGUAGE plpgsql
+AS $function$
+BEGIN
+    PERFORM FROM memories m
+    WHERE m.tenant = p_tenant
+        AND m.id = p_id
+    FOR NO KEY UPDATE;
+    RETURN memory_by_id(p_tenant, p_id);
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.memory_by_id(p_tenant text, p_id uuid)
+ RETURNS comind_private.memories
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+DECLARE
+    v_memory memories;
+BEGIN
+    SELECT * INTO v_memory
+    FROM memories m
+    WHERE m.tenant = p_tenant
+        AND m.id = p_id;
+    IF NOT FOUND THEN
+        PERFORM refuse(format('there is no memory %s in tenant %L', p_id, p_tenant), 'not found');
+    END IF;
+    RETURN v_memory;
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.merge_conclusion(p_new comind_private.memories, p_merged jsonb)
+ RETURNS uuid
+ LANGUAGE plpgsql
+AS $function$
+DECLARE
+    v_tenant text := p_new.tenant;
+    v_edges edges[] := ARRAY(
+        SELECT ROW(e.*)::edges FROM edges e
+        WHERE e.tenant = v_tenant
+            AND e.from_id = p_new.id
+            AND e.relation = 'derived_from');
+    v_evidence jsonb;
+    v_kept comind.remembered;
+BEGIN
+    PERFORM move_tier(s, p_tier => 'warm', p_reason => 'evidence from a branch')
+    FROM unnest(v_edges) e, locked_memory(v_tenant, e.to_id) s
+    WHERE s.scratch IS NOT NULL
+        AND s.type = 'OBSERVATION';
+    SELECT jsonb_object_agg(
+        coalesce(p_merged ->> e.to_id::text, e.to_id::text),
+        given(jsonb_build_object(
+            'quote', CASE WHEN NOT p_merged ? e.to_id::text THEN e.quote END,
+            'weight', e.weight,
+            'rationale', e.rationale)))
+    INTO v_evidence
+    FROM unnest(v_edges) e;
+    SELECT * INTO v_kept
+    FROM comind.conclude(
+        v_tenant,
+        type => p_new.type,
+        content => p_new.content,
+        sources => ARRAY(SELECT jsonb_object_keys(v_evidence)::uuid),
+        context => p_new.context,
+        key => p_new.fact_key,
+        at => p_new.at,
+        title => p_new.title,
+        confidence => p_new.confidence,
+        importance => p_new.importance,
+        tags => p_new.tags,
+        metadata => p_new.metadata,
+        attribution => p_new.attribution,
+        modality => p_new.modality,
+        doubt => p_new.doubt,
+        half_life_days => p_new.half_life_days,
+        evidence => v_evidence,
+        goals => (
+            SELECT coalesce(
+                jsonb_object_agg(
+                    l.goal_id, given(jsonb_build_object('strength', l.strength, 'rationale', l.rationale))),
+                '{}')
+            FROM goal_links l
+            WHERE l.tenant = v_tenant
+                AND l.memory_id = p_new.id),
+        skip_erased => true,
+        model => (settings_of(v_tenant)).model,
+        vectors => vectors_of(p_new));
+    PERFORM refuse(CASE v_kept.outcome
+        WHEN 'erased' THEN 'the owner has forgotten a conclusion from one of its sources'
+    END);
+    -- The copy is tied to the turn that wrote the original, so that erasing what that turn was shown reaches it too.
+    INSERT INTO turn_memories (tenant, turn_id, memory_id, was_shown, was_written)
+    SELECT v_tenant, t.turn_id, v_kept.id, false, true
+    FROM turn_memories t
+    WHERE t.tenant = v_tenant
+        AND t.memory_id = p_new.id
+        AND t.was_written
+        AND v_kept.outcome = 'created'
+    ON CONFLICT DO NOTHING;
+    RETURN v_kept.id;
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.merge_would_lose(p_kept comind_private.memories, p_repeat comind_private.memories, p_grounds uuid[])
+ RETURNS boolean
+ LANGUAGE sql
+ STABLE
+AS $function$
+    SELECT coalesce(
+            (p_kept).title <> (p_repeat).title OR nullif((p_kept).metadata, '{}') <> nullif((p_repeat).metadata, '{}'),
+            false)
+        OR is_of_other_speakers(p_kept, p_grounds)
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.move_problem(m comind_private.memories, p_tier text)
+ RETURNS text
+ LANGUAGE sql
+ STABLE
+AS $function$
+    SELECT CASE
+        WHEN ((m).tier, p_tier) NOT IN (
+            ('warm', 'hot'), ('warm', 'cold'), ('warm', 'canonical'), ('hot', 'warm'), ('hot', 'canonical'),
+            ('cold', 'warm'), ('canonical', 'warm'), ('ephemeral', 'warm')
+        ) THEN format('a memory cannot move from %s to %s: %s', (m).tier, p_tier, CASE p_tier
+            WHEN 'ephemeral' THEN 'only a write with a scratch scope is ephemeral'
+            ELSE 'move it to warm first'
+        END)
+        WHEN p_tier = 'cold' AND never_goes_cold(m) THEN 'constraints, live keyed facts and open tasks never go cold'
+        WHEN p_tier IN ('hot', 'canonical') AND (m).valid_until IS NOT NULL
+            THEN 'a superseded conclusion cannot be promoted'
+        WHEN p_tier = 'canonical' AND (m).type = 'PROCEDURE' AND NOT is_stable(m)
+            THEN 'only a stable procedure can be canonical'
+        WHEN (m).tier = 'ephemeral' AND (m).type <> 'OBSERVATION'
+            THEN 'a scratch conclusion cannot be kept as it is: keep its sources, and conclude it again'
+    END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.move_tier(p_memory comind_private.memories, p_tier text, p_reason text)
+ RETURNS void
+ LANGUAGE plpgsql
+AS $function$
+DECLARE
+    v_now timestamptz := clock_timestamp();
+BEGIN
+    PERFORM refuse(move_problem(p_memory, p_tier));
+    UPDATE memories m
+    SET tier = p_tier,
+        is_promoted = false,
+        scratch = NULL,
+        expires_at = CASE WHEN m.scratch IS NULL THEN m.expires_at END,
+        touched_at = v_now
+    WHERE m.tenant = p_memory.tenant
+        AND m.id = p_memory.id;
+    IF p_memory.scratch IS NOT NULL AND p_memory.source_id IS NOT NULL THEN
+        p_memory.source_key := source_key(to_jsonb(p_memory) - 'scratch');
+        BEGIN
+            UPDATE memories m SET source_key = p_memory.source_key
+            WHERE m.tenant = p_memory.tenant
+                AND m.id = p_memory.id;
+        EXCEPTION WHEN unique_violation THEN
+            PERFORM refuse('a memory with that source_id exists outside the scratch scope');
+        END;
+    END IF;
+    PERFORM reshelve(p_memory.tenant, p_memory.id);
+    PERFORM audit(p_memory.tenant, 'move_tier', p_memory.id,
+        jsonb_build_object('from', p_memory.tier, 'to', p_tier, 'reason', p_reason));
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.new_conclusion(p_tenant text, p_type text, p_fields jsonb, p_key text, p_sources comind_private.memories[])
+ RETURNS comind_private.memories
+ LANGUAGE plpgsql
+AS $function$
+DECLARE
+    v_now timestamptz := clock_timestamp();
+    v_inherited jsonb;
+    v memories;
+BEGIN
+    SELECT jsonb_build_object(
+        'at', max(s.at), 'scratch', max(s.scratch), 'expires_at', min(s.expires_at), 'attribution', 'inferred')
+    INTO v_inherited
+    FROM unnest(p_sources) s;
+    v := new_memory(p_tenant, given(v_inherited) || p_fields, ordered_id(v_now), v_now);
+    PERFORM refuse(format(
+        'source %s cannot be seen from context %L: a conclusion lives in its sources'' context or below it, '
+        'and never mixes sibling contexts or scratch scopes',
+        s.id, v.context))
+    FROM unnest(p_sources) s
+    WHERE NOT can_see(v.context, v.scratch, s);
+    IF v.scratch IS NOT NULL AND v_inherited ->> 'scratch' IS NULL AND NOT p_fields ? 'expires_at' THEN
+        v.expires_at := least(v.expires_at, v_now + scratch_life());
+    END IF;
+    v.type := p_type;
+    v.utc_offset := (SELECT s.utc_offset FROM unnest(p_sources) s ORDER BY s.at DESC LIMIT 1);
+    v.fact_key := p_key;
+    v.claim := claim(p_type, v.content);
+    v.first_source := (p_sources[1]).id;
+    v.last_stated_at := v.at;
+    RETURN v;
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.new_memory(p_tenant text, p_fields jsonb, p_id uuid, p_now timestamp with time zone)
+ RETURNS comind_private.memories
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+DECLARE
+    v memories;
+BEGIN
+    v.tenant := p_tenant;
+    v.id := p_id;
+    v.at := p_now;
+    v.tags := '{}';
+    v.metadata := '{}';
+    v.importance := 0.5;
+    v.confidence := 1;
+    v.attribution := 'told';
+    v.type := 'OBSERVATION';
+    v.stale := false;
+    v.retracted := false;
+    v.is_promoted := false;
+    v.version := 1;
+    v.touched_at := p_now;
+    v.recorded_at := p_now;
+    v.updated_at := p_now;
+    v := jsonb_populate_record(v, p_fields);
+    v.utc_offset := coalesce(utc_offset(p_fields ->> 'at'), 0);
+    v.context := context_path(v.context);
+    v.tier := CASE WHEN v.scratch IS NULL THEN 'warm' ELSE 'ephemeral' END;
+    v.expires_at := coalesce(v.expires_at, CASE WHEN v.scratch IS NOT NULL THEN p_now + scratch_life() END);
+    v.shelf := shelf_of(v);
+    v.source_key := source_key(p_fields);
+    RETURN v;
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.note_fields(m comind_private.memories, p_most_characters integer DEFAULT 24000)
+ RETURNS TABLE(id uuid, text text, at timestamp with time zone, utc_offset integer, type text, tier text, speaker text, role text, key text, stale boolean, status text)
+ LANGUAGE sql
+ STABLE ROWS 1
+AS $function$
+    SELECT m.id, left(m.content, p_most_characters), m.at, m.utc_offset, m.type, m.tier, m.speaker, m.role, m.fact_key,
+        m.stale, status_of(m)
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.participants(m comind_private.memories, p_language regconfig)
+ RETURNS integer[]
+ LANGUAGE sql
+ STABLE
+AS $function$
+    SELECT stems(
+        spaced_words(array_to_string(ARRAY[m.context, m.speaker] || speakers_behind(m.tenant, ARRAY[m.id]), ' ')),
+        p_language)
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.pass_on_expiry(p_old comind_private.memories, p_expires_at timestamp with time zone)
+ RETURNS void
+ LANGUAGE plpgsql
+AS $function$
+DECLARE
+    v_conclusion memories;
+BEGIN
+    FOR v_conclusion IN
+        SELECT m.* FROM citing(p_old.tenant, p_old.id) id, memory_by_id(p_old.tenant, id) m
+        WHERE m.scratch IS NULL
+            AND m.expires_at IS NOT DISTINCT FROM p_old.expires_at
+            AND (p_old.expires_at IS NOT NULL OR (SELECT s.sources FROM shown(m) s) = ARRAY[p_old.id])
+    LOOP
+        UPDATE memories m SET expires_at = p_expires_at WHERE m.tenant = p_old.tenant AND m.id = v_conclusion.id;
+        PERFORM pass_on_expiry(v_conclusion, p_expires_at);
+    END LOOP;
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.place_by_key(p_new comind_private.memories, p_model text, p_vectors jsonb)
+ RETURNS uuid
+ LANGUAGE plpgsql
+AS $function$
+DECLARE
+    v_before memories := (SELECT k FROM same_key(p_new) k WHERE holds_at(k, p_new.at) LIMIT 1);
+    v_after memories;
+    v_placed uuid;
+BEGIN
+    IF v_before.id IS NOT NULL THEN
+        v_after := split_after(v_before, p_new.at);
+        p_new.valid_until := coalesce(v_after.at, v_before.valid_until);
+        PERFORM set_valid_until(p_new.tenant, v_before.id, p_new.at);
+    END IF;
+    v_after := (SELECT k FROM same_key(p_new) k WHERE k.at > p_new.at ORDER BY k.at, k.valid_until LIMIT 1);
+    IF v_before.id IS NULL THEN
+        p_new.valid_until := v_after.at;
+    END IF;
+
+    IF is_repeat(v_after, p_new)
+        AND v_after.at = p_new.valid_until
+        AND v_after.closed_at IS NULL
+    THEN
+        p_new := v_after;
+        v_placed := v_after.id;
+    ELSE
+        v_placed := insert_conclusion(p_new, p_model, p_vectors);
+        IF v_before.id IS NULL AND v_after.id IS NOT NULL THEN
+            PERFORM put_edge(v_after, 'supersedes', p_new, '{}');
+        END IF;
+    END IF;
+    IF v_before.id IS NOT NULL THEN
+        PERFORM chain_after(p_older => v_before, p_newer => p_new);
+    END IF;
+    -- Working memory holds what is true now.
+    IF v_before.tier = 'hot'
+        AND p_new.valid_until IS NULL
+        AND v_placed <> coalesce(v_after.id, v_before.id)
+    THEN
+        PERFORM move_tier(v_before, 'warm', 'superseded'), move_tier(p_new, 'hot', 'replaces a hot conclusion');
+    END IF;
+    RETURN v_placed;
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.promote_if(p_memory comind_private.memories, p_has_earned boolean, p_reason text)
+ RETURNS boolean
+ LANGUAGE plpgsql
+AS $function$
+BEGIN
+    IF p_has_earned AND p_memory.tier = 'warm' THEN
+        PERFORM move_tier(p_memory, p_tier => 'canonical', p_reason => p_reason);
+        UPDATE memories m SET is_promoted = true
+        WHERE m.tenant = p_memory.tenant
+            AND m.id = p_memory.id;
+        RETURN true;
+    ELSIF NOT p_has_earned AND p_memory.is_promoted THEN
+        PERFORM move_tier(p_memory, p_tier => 'warm', p_reason => 'no longer ' || p_reason);
+    END IF;
+    RETURN false;
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.propose_changes(p_conclusions comind_private.memories[], p_most integer, w comind_private.weights, OUT changes comind_private.proposed_change[], OUT compared integer)
+ RETURNS record
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+DECLARE
+    v_known_ids uuid[] := '{}';
+    v_known_texts comparable[] := '{}';
+    v_new memories;
+    v_new_text comparable;
+    v_other memories;
+    v_place integer;
+    v_change proposed_change;
+BEGIN
+    changes := '{}';
+    compared := 0;
+    FOREACH v_new IN ARRAY p_conclusions LOOP
+        v_new_text := (outline(v_new.content), gist(v_new.content));
+        FOR v_other IN SELECT * FROM akin(v_new, w) LOOP
+            IF cardinality(changes) >= p_most THEN
+                RETURN;
+            END IF;
+            v_place := array_position(v_known_ids, v_other.id);
+            IF v_place IS NULL THEN
+                v_place := cardinality(v_known_ids) + 1;
+                v_known_ids[v_place] := v_other.id;
+                v_known_texts[v_place] := (outline(v_other.content), gist(v_other.content));
+            END IF;
+            v_change := change_for_pair(v_new, v_new_text, v_other, v_known_texts[v_place]);
+            IF v_change.action IS NOT NULL THEN
+                changes := changes || v_change;
+            END IF;
+        END LOOP;
+        IF (CASE WHEN is_corroborated(v_new) THEN v_new.tier = 'warm' ELSE v_new.is_promoted END) THEN
+            changes := changes || ('review', v_new.id, v_new.version, v_new.id, v_new.version, NULL)::proposed_change;
+        END IF;
+        compared := compared + 1;
+        EXIT WHEN cardinality(changes) >= p_most;
+    END LOOP;
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.put_edge(p_from comind_private.memories, p_relation text, p_to comind_private.memories, p_details jsonb, p_stated_at timestamp with time zone[] DEFAULT '{}'::timestamp with time zone[])
+ RETURNS boolean
+ LANGUAGE plpgsql
+AS $function$
+DECLARE
+    v_old edges := (
+        SELECT e
+        FROM edges e
+        WHERE e.tenant = p_from.tenant
+            AND e.from_id = p_from.id
+            AND e.relation = p_relation
+            AND e.to_id = p_to.id);
+    v_new edges := v_old;
+BEGIN
+    IF v_old.tenant IS NULL THEN
+        v_new.tenant := p_from.tenant;
+        v_new.from_id := p_from.id;
+        v_new.relation := p_relation;
+        v_new.to_id := p_to.id;
+        v_new.weight := 1;
+        v_new.attribution := p_from.attribution;
+        v_new.stated_at := '{}';
+        v_new.recorded_at := clock_timestamp();
+    END IF;
+    PERFORM refuse(details_problem(p_details, '{weight,rationale,attribution,quote}'));
+    PERFORM refuse(edge_problem(p_from, p_relation, p_to, p_details ->> 'quote'));
+    v_new := jsonb_populate_record(v_new, given(p_details));
+    v_new.stated_at := ARRAY(SELECT DISTINCT unnest(v_new.stated_at || p_stated_at) ORDER BY 1);
+    INSERT INTO edges SELECT v_new.*
+    ON CONFLICT ON CONSTRAINT edges_pkey DO UPDATE
+    SET weight = excluded.weight,
+        attribution = excluded.attribution,
+        rationale = excluded.rationale,
+        quote = excluded.quote,
+        stated_at = excluded.stated_at;
+    RETURN v_new IS DISTINCT FROM v_old;
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.put_goal_links(p_memory comind_private.memories, p_links jsonb)
+ RETURNS boolean
+ LANGUAGE plpgsql
+AS $function$
+DECLARE
+    v_had jsonb := (
+        SELECT jsonb_agg(ROW(l.*)::goal_links)
+        FROM goal_links l
+        WHERE l.tenant = p_memory.tenant
+            AND l.memory_id = p_memory.id);
+BEGIN
+    PERFORM hold_goals(p_memory.tenant, ARRAY(SELECT jsonb_object_keys(p_links)::uuid)) WHERE p_links <> '{}';
+    PERFORM refuse(coalesce(details_problem(l.value, '{strength,rationale}'), CASE
+        WHEN NOT is_within(p_memory.context, g.context)
+            THEN format('goal %s cannot be seen from context %L', g.id, p_memory.context)
+    END))
+    FROM jsonb_each(p_links) l, goal_by_id(p_memory.tenant, l.key::uuid) g;
+    -- Unchanged links are left out of the SELECT, since Citus sets FOUND by its rows and not by those written.
+    INSERT INTO goal_links (tenant, memory_id, goal_id, strength, rationale)
+    SELECT p_memory.tenant, p_memory.id, l.key::uuid, wanted.strength, wanted.rationale
+    FROM jsonb_each(p_links) l
+    LEFT JOIN jsonb_populate_recordset(NULL::goal_links, v_had) had ON had.goal_id = l.key::uuid,
+        LATERAL (
+            SELECT coalesce((l.value ->> 'strength')::float8, had.strength, 1) AS strength,
+                coalesce(l.value ->> 'rationale', had.rationale) AS rationale) wanted
+    WHERE (had.strength, had.rationale) IS DISTINCT FROM (wanted.strength, wanted.rationale)
+    ON CONFLICT ON CONSTRAINT goal_links_pkey DO UPDATE
+    SET strength = excluded.strength, rationale = excluded.rationale;
+    RETURN FOUND;
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.record_new_memories(p_tenant text, p_memories comind_private.memories[])
+ RETURNS void
+ LANGUAGE plpgsql
+AS $function$
+DECLARE
+    v_memory memories;
+    v_waiting unconsolidated[];
+    v_sources uuid[];
+    v_ids uuid[];
+    v_payloads jsonb[];
+BEGIN
+    FOREACH v_memory IN ARRAY p_memories LOOP
+        IF v_memory.scratch IS NULL AND v_memory.type NOT IN ('SUMMARY', 'PROCEDURE') THEN
+            v_waiting := v_waiting || (p_tenant, v_memory.id, v_memory.recorded_at)::unconsolidated;
+        END IF;
+        v_sources := v_sources || v_memory.source_key;
+        v_ids := v_ids || v_memory.id;
+        v_payloads := v_payloads
+            || jsonb_build_object('context', v_memory.context, 'digest', text_digest(NULL, v_memory.content));
+    END LOOP;
+    INSERT INTO unconsolidated SELECT * FROM unnest(v_waiting);
+    PERFORM queue_for_next_model(p_tenant, v_ids);
+    DELETE FROM tombstones t
+    WHERE t.tenant = p_tenant
+        AND t.digest = ANY (v_sources);
+    PERFORM audit_each(
+        p_tenant, CASE v_memory.type WHEN 'OBSERVATION' THEN 'remember' ELSE 'conclude' END, v_ids, v_payloads);
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.redact_message(p_old comind_private.memories, p_content text, f comind_private.fingerprint)
+ RETURNS void
+ LANGUAGE plpgsql
+AS $function$
+DECLARE
+    v_now timestamptz := clock_timestamp();
+    v_title text := CASE WHEN NOT repeats(p_old.title, f) THEN p_old.title END;
+    v_is_empty boolean := says_nothing(p_content, f.language);
+    v_episode uuid := ordered_id(v_now);
+    v_edge edges;
+BEGIN
+    DELETE FROM memory_versions v WHERE v.tenant = p_old.tenant AND v.memory_id = p_old.id;
+    UPDATE memories m
+    SET content = p_content, title = v_title, version = p_old.version + 1, updated_at = v_now, edited_at = v_now
+    WHERE m.tenant = p_old.tenant
+        AND m.id = p_old.id;
+    PERFORM revise_anchor(p_old, p_content);
+    PERFORM reindex_text(p_old.tenant, p_old.id);
+    IF v_is_empty THEN
+        -- It stays only as the source of its other conclusions, where recall does not look.
+        UPDATE memories m SET retracted = true, valid_until = m.at WHERE m.tenant = p_old.tenant AND m.id = p_old.id;
+        PERFORM reshelve(p_old.tenant, p_old.id);
+    END IF;
+
+    FOR v_edge IN SELECT * FROM edges e WHERE e.tenant = p_old.tenant AND p_old.id IN (e.from_id, e.to_id) LOOP
+        IF repeats(v_edge.quote, f)
+            OR strpos(p_old.content, v_edge.quote) > 0 AND strpos(p_content, v_edge.quote) = 0
+        THEN
+            v_edge.quote := NULL;
+        END IF;
+        IF repeats(v_edge.rationale, f) THEN
+            v_edge.rationale := NULL;
+        END IF;
+        UPDATE edges e SET quote = v_edge.quote, rationale = v_edge.rationale
+        WHERE e.tenant = p_old.tenant
+            AND (e.from_id, e.relation, e.to_id) = (v_edge.from_id, v_edge.relation, v_edge.to_id);
+    END LOOP;
+    -- Under a new id, a summary that is being written from the old words is discarded, and written again.
+    UPDATE episodes e SET id = v_episode
+    WHERE e.tenant = p_old.tenant
+        AND e.id = (SELECT j.episode_id FROM jobs j WHERE j.tenant = p_old.tenant AND j.job = 'summarise')
+        AND p_old.id = ANY (e.memory_ids);
+    PERFORM audit_erasure(p_old.tenant, ARRAY[p_old.id]);
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.reindex_vectors(p_tenant text, p_memories comind_private.memories[], p_model text, p_vectors jsonb)
+ RETURNS void
+ LANGUAGE plpgsql
+AS $function$
+DECLARE
+    v_unembedded bigint[] := index_vectors(p_tenant, settings_of(p_tenant), p_memories, p_model, p_vectors);
+    v_embedded bigint[] := ARRAY(SELECT m.key FROM unnest(p_memories) m EXCEPT SELECT unnest(v_unembedded));
+BEGIN
+    DELETE FROM unembedded u WHERE u.tenant = p_tenant AND u.memory_key = ANY (v_embedded);
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.reindex_words(p_memory comind_private.memories, p_language regconfig)
+ RETURNS void
+ LANGUAGE plpgsql
+AS $function$
+DECLARE
+    v_analysed analysed := (analyse_memories(ARRAY[p_memory], p_language))[1];
+    v_new memories := v_analysed.memory;
+BEGIN
+    PERFORM unindex_words(p_memory);
+    UPDATE memories m
+    SET passage_ends = v_new.passage_ends,
+        terms = v_new.terms,
+        length = v_new.length,
+        speaker_terms = v_new.speaker_terms,
+        wording = v_new.wording
+    WHERE m.tenant = p_memory.tenant
+        AND m.id = p_memory.id;
+    PERFORM index_words(p_memory.tenant, ARRAY[v_analysed]), count_memories(p_memory.tenant, ARRAY[v_new], p_sign => 1);
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.remove_statements(p_kept comind_private.memories, p_statements jsonb)
+ RETURNS void
+ LANGUAGE plpgsql
+AS $function$
+DECLARE
+    v_edge edges;
+    v_left timestamptz[];
+    v_first timestamptz;
+    v_last timestamptz;
+BEGIN
+    FOR v_edge IN
+        SELECT *
+        FROM edges e
+        WHERE e.tenant = p_kept.tenant
+            AND e.from_id = p_kept.id
+            AND e.relation = 'derived_from'
+            AND p_statements ? e.to_id::text
+    LOOP
+        v_left := ARRAY(
+            SELECT unnest(v_edge.stated_at)
+            EXCEPT SELECT jsonb_array_elements_text(p_statements -> v_edge.to_id::text)::timestamptz
+            ORDER BY 1);
+        IF v_left <> '{}' THEN
+            UPDATE edges e SET stated_at = v_left
+            WHERE e.tenant = p_kept.tenant
+                AND (e.from_id, e.relation, e.to_id) = (v_edge.from_id, v_edge.relation, v_edge.to_id);
+        ELSIF v_edge.to_id <> p_kept.first_source THEN
+            DELETE FROM edges e
+            WHERE e.tenant = p_kept.tenant
+                AND (e.from_id, e.relation, e.to_id) = (v_edge.from_id, v_edge.relation, v_edge.to_id);
+        END IF;
+    END LOOP;
+
+    SELECT min(stated), max(stated) INTO v_first, v_last
+    FROM edges e, unnest(e.stated_at) stated
+    WHERE e.tenant = p_kept.tenant
+        AND e.from_id = p_kept.id
+        AND e.relation = 'derived_from';
+    -- A keyed conclusion's interval borders on its neighbours', and so keeps its start.
+    UPDATE memories m
+    SET at = CASE WHEN m.fact_key IS NULL THEN greatest(m.at, v_first) ELSE m.at END,
+        last_stated_at = coalesce(v_last, m.last_stated_at)
+    WHERE m.tenant = p_kept.tenant
+        AND m.id = p_kept.id;
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.repeated_conclusion(p_new comind_private.memories, p_sources uuid[])
+ RETURNS uuid
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+BEGIN
+    RETURN (
+        SELECT m.id
+        FROM (
+                SELECT c.id FROM memories c
+                WHERE c.tenant = p_new.tenant
+                    AND c.claim = p_new.claim
+                    AND c.context = p_new.context
+                UNION
+                SELECT k.id FROM same_key(p_new) k WHERE holds_at(k, p_new.at)
+            ) candidate,
+            LATERAL (SELECT * FROM memories m WHERE m.tenant = p_new.tenant AND m.id = candidate.id OFFSET 0) m,
+            LATERAL (
+                -- The very same statement again is a retry, whatever has become of the first.
+                SELECT count(*) = cardinality(p_sources) AS is_retry
+                FROM edges e
+                WHERE e.tenant = p_new.tenant
+                    AND e.from_id = m.id
+                    AND e.relation = 'derived_from'
+                    AND e.to_id = ANY (p_sources)
+                    AND p_new.at = ANY (e.stated_at)
+            ) said
+        WHERE is_repeat(ROW(m.*), p_new)
+            AND m.scratch IS NOT DISTINCT FROM p_new.scratch
+            AND (m.expires_at IS NULL OR m.expires_at > p_new.recorded_at)
+            AND (p_new.fact_key IS NULL OR m.fact_key = p_new.fact_key)
+            AND (said.is_retry OR (
+                m.closed_at IS NULL
+                AND NOT m.retracted
+                AND (p_new.fact_key IS NOT NULL OR NOT merge_would_lose(ROW(m.*), p_new, p_sources))
+                AND (holds_at(ROW(m.*), p_new.at)
+                    OR (m.fact_key IS NULL AND p_new.at < coalesce(m.valid_until, 'infinity')))))
+        ORDER BY said.is_retry DESC, m.content = p_new.content DESC, m.at DESC, m.id
+        LIMIT 1);
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.replacement(p_old comind_private.memories, p_time timestamp with time zone)
+ RETURNS comind_private.memories
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+DECLARE
+    v_found memories := p_old;
+BEGIN
+    WHILE v_found.id IS NOT NULL AND NOT holds_at(v_found, p_time) LOOP
+        v_found := coalesce(
+            (SELECT k FROM same_key(v_found) k WHERE holds_at(k, p_time) LIMIT 1),
+            (
+                SELECT memory_by_id(e.tenant, e.from_id)
+                FROM edges e
+                WHERE e.tenant = v_found.tenant
+                    AND e.to_id = v_found.id
+                    AND e.relation = 'supersedes'
+                LIMIT 1
+            ));
+    END LOOP;
+    RETURN v_found;
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.revise_anchor(p_old comind_private.memories, p_content text)
+ RETURNS void
+ LANGUAGE sql
+AS $function$
+    DELETE FROM anchors a
+    WHERE a.tenant = p_old.tenant
+        AND a.context = p_old.context
+        AND a.thread = p_old.thread
+        AND strpos(p_old.content, a.goal) > 0
+        AND strpos(p_content, a.goal) = 0;
+    UPDATE anchors a
+    SET constraints = ARRAY(
+            SELECT c FROM unnest(a.constraints) c WHERE strpos(p_old.content, c) = 0 OR strpos(p_content, c) > 0),
+        criteria = ARRAY(
+            SELECT c FROM unnest(a.criteria) c WHERE strpos(p_old.content, c) = 0 OR strpos(p_content, c) > 0)
+    WHERE a.tenant = p_old.tenant
+        AND a.context = p_old.context
+        AND a.thread = p_old.thread;
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.same_key(m comind_private.memories)
+ RETURNS SETOF comind_private.memories
+ LANGUAGE sql
+ STABLE ROWS 3
+AS $function$
+    SELECT * FROM memories k
+    WHERE k.tenant = m.tenant
+        AND k.context = m.context
+        AND k.fact_key = m.fact_key
+        AND k.scratch IS NOT DISTINCT FROM m.scratch
+        AND NOT k.retracted
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.shown(m comind_private.memories)
+ RETURNS SETOF comind.memory
+ LANGUAGE sql
+ STABLE ROWS 1
+AS $function$
+    SELECT memory.*
+    FROM (
+        SELECT
+            (
+                SELECT true
+                FROM unembedded u
+                WHERE u.tenant = m.tenant
+                    AND u.memory_key = m.key
+            ) IS NULL AS embedded,
+            CASE WHEN m.type = 'OBSERVATION' THEN '{}' ELSE ARRAY(
+                SELECT e.to_id
+                FROM edges e
+                WHERE e.tenant = m.tenant
+                    AND e.from_id = m.id
+                    AND e.relation = 'derived_from'
+                ORDER BY e.to_id
+            ) END AS sources,
+            to_jsonb(ARRAY(
+                SELECT jsonb_build_object('id', l.goal_id, 'strength', l.strength, 'rationale', l.rationale)
+                FROM goal_links l
+                WHERE l.tenant = m.tenant
+                    AND l.memory_id = m.id
+                ORDER BY l.goal_id
+            )) AS goals
+    ) looked_up,
+    make_memory(
+        id => m.id,
+        type => m.type,
+        title => m.title,
+        content => m.content,
+        context => m.context,
+        thread => m.thread,
+        speaker => m.speaker,
+        role => m.role,
+        at => m.at,
+        utc_offset => m.utc_offset,
+        tags => m.tags,
+        metadata => m.metadata,
+        importance => m.importance,
+        confidence => m.confidence,
+        attribution => m.attribution,
+        source_type => m.source_type,
+        source_id => m.source_id,
+        source_uri => m.source_uri,
+        source_scope => m.source_scope,
+        version => m.version,
+        recorded_at => m.recorded_at,
+        updated_at => m.updated_at,
+        embedded => looked_up.embedded,
+        tier => m.tier,
+        scratch => m.scratch,
+        expires_at => m.expires_at,
+        status => status_of(m),
+        key => m.fact_key,
+        valid_until => m.valid_until,
+        superseded_at => m.superseded_at,
+        closed_at => m.closed_at,
+        stale => m.stale,
+        sources => looked_up.sources,
+        goals => looked_up.goals,
+        modality => m.modality,
+        doubt => m.doubt,
+        half_life_days => m.half_life_days
+    ) memory
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.split_after(p_fact comind_private.memories, p_time timestamp with time zone)
+ RETURNS comind_private.memories
+ LANGUAGE plpgsql
+AS $function$
+DECLARE
+    v_tenant text := p_fact.tenant;
+    v_later memories := p_fact;
+    v_edge edges;
+    v_kept timestamptz[];
+BEGIN
+    SELECT min(stated), (array_agg(e.to_id))[1] INTO v_later.at, v_later.first_source
+    FROM edges e, unnest(e.stated_at) stated
+    WHERE e.tenant = v_tenant
+        AND e.from_id = p_fact.id
+        AND e.relation = 'derived_from'
+        AND stated > p_time;
+    IF v_later.at IS NULL THEN
+        RETURN NULL;
+    END IF;
+    -- Edges are about to be copied, and their other ends may lie in other contexts than the one that is locked.
+    PERFORM hold_memories(v_tenant, ARRAY(
+        SELECT e.to_id FROM edges e WHERE e.tenant = v_tenant AND e.from_id = p_fact.id
+        UNION
+        SELECT e.from_id FROM edges e WHERE e.tenant = v_tenant AND e.to_id = p_fact.id));
+    v_later.id := ordered_id(clock_timestamp());
+    PERFORM set_valid_until(v_tenant, p_fact.id, v_later.at);
+    PERFORM insert_memories(v_tenant, ARRAY[v_later], (settings_of(v_tenant)).model, vectors_of(p_fact));
+    PERFORM chain_after(p_older => p_fact, p_newer => v_later);
+    INSERT INTO goal_links (tenant, memory_id, goal_id, strength, rationale)
+    SELECT v_tenant, v_later.id, l.goal_id, l.strength, l.rationale
+    FROM goal_links l
+    WHERE l.tenant = v_tenant
+        AND l.memory_id = p_fact.id;
+
+    -- What was derived from the fact after those statements had joined it rests on both parts.
+    INSERT INTO edges (tenant, from_id, relation, to_id, weight, attribution, rationale, quote, stated_at, recorded_at)
+    SELECT v_tenant, d.from_id, d.relation, v_later.id, d.weight, d.attribution, d.rationale, d.quote, d.stated_at,
+        d.recorded_at
+    FROM edges d
+    WHERE d.tenant = v_tenant
+        AND d.to_id = p_fact.id
+        AND d.relation = 'derived_from'
+        AND d.recorded_at >= (
+            SELECT min(e.recorded_at)
+            FROM edges e
+            WHERE e.tenant = v_tenant
+                AND e.from_id = p_fact.id
+                AND e.relation = 'derived_from'
+                AND p_time < ANY (e.stated_at));
+
+    UPDATE edges e SET to_id = v_later.id
+    WHERE e.tenant = v_tenant
+        AND e.to_id = p_fact.id
+        AND e.relation = 'merged_into'
+        AND p_time < ALL (e.stated_at);
+
+    -- Each source's later statements move to the later fact.
+    FOR v_edge IN
+        SELECT *
+        FROM edges e
+        WHERE e.tenant = v_tenant
+            AND e.from_id = p_fact.id
+            AND e.relation = 'derived_from'
+            AND p_time < ANY (e.stated_at)
+    LOOP
+        v_kept := ARRAY(SELECT stated FROM unnest(v_edge.stated_at) stated WHERE stated <= p_time);
+        UPDATE edges e SET stated_at = v_kept
+        WHERE e.tenant = v_tenant
+            AND e.from_id = p_fact.id
+            AND e.relation = 'derived_from'
+            AND e.to_id = v_edge.to_id;
+        v_edge.from_id := v_later.id;
+        v_edge.stated_at := v_edge.stated_at[cardinality(v_kept) + 1:];
+        INSERT INTO edges SELECT v_edge.*;
+    END LOOP;
+    DELETE FROM edges e
+    WHERE e.tenant = v_tenant
+        AND e.from_id = p_fact.id
+        AND e.relation = 'derived_from'
+        AND e.stated_at = '{}';
+    UPDATE memories m SET (first_source, last_stated_at) = (
+        SELECT (array_agg(e.to_id))[1], max(stated)
+        FROM edges e, unnest(e.stated_at) stated
+        WHERE e.tenant = v_tenant
+            AND e.from_id = p_fact.id
+            AND e.relation = 'derived_from')
+    WHERE m.tenant = v_tenant
+        AND m.id = p_fact.id;
+    RETURN memory_by_id(v_tenant, v_later.id);
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.supersede_explicitly(p_newer comind_private.memories, p_older comind_private.memories)
+ RETURNS void
+ LANGUAGE plpgsql
+AS $function$
+BEGIN
+    IF EXISTS (
+        SELECT FROM edges e
+        WHERE e.tenant = p_newer.tenant
+            AND e.from_id = p_newer.id
+            AND e.relation = 'supersedes'
+            AND e.to_id = p_older.id
+    ) THEN
+        RETURN;
+    END IF;
+    PERFORM refuse(CASE
+        WHEN 'OBSERVATION' IN (p_newer.type, p_older.type) THEN 'only a conclusion can supersede or be superseded'
+        WHEN (p_newer.context, p_newer.scratch) IS DISTINCT FROM (p_older.context, p_older.scratch)
+            THEN 'a conclusion can supersede only one of its own context and scratch scope'
+        WHEN p_newer.valid_until IS NOT NULL THEN 'a superseded conclusion cannot supersede: that could be a cycle'
+        WHEN p_older.valid_until IS NOT NULL THEN format('memory %s is superseded already', p_older.id)
+    END);
+    PERFORM set_valid_until(p_older.tenant, p_older.id, greatest(p_newer.at, p_older.last_stated_at));
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.take_over(p_kept comind_private.memories, p_repeat comind_private.memories)
+ RETURNS jsonb
+ LANGUAGE plpgsql
+AS $function$
+DECLARE
+    v_tags text[] := ARRAY(SELECT unnest(p_repeat.tags) EXCEPT SELECT unnest(p_kept.tags));
+    v_statements jsonb := copy_statements(p_kept, p_repeat);
+    v_goals uuid[] := ARRAY(
+        SELECT l.goal_id FROM goal_links l WHERE l.tenant = p_repeat.tenant AND l.memory_id = p_repeat.id
+        EXCEPT
+        SELECT l.goal_id FROM goal_links l WHERE l.tenant = p_repeat.tenant AND l.memory_id = p_kept.id);
+BEGIN
+    PERFORM copy_missing_details(p_kept, p_repeat, p_model => NULL, p_vectors => NULL);
+    INSERT INTO goal_links (tenant, memory_id, goal_id, strength, rationale)
+    SELECT l.tenant, p_kept.id, l.goal_id, l.strength, l.rationale
+    FROM goal_links l
+    WHERE l.tenant = p_repeat.tenant
+        AND l.memory_id = p_repeat.id
+    ON CONFLICT DO NOTHING;
+    UPDATE memories m
+    SET at = least(m.at, p_repeat.at),
+        last_stated_at = greatest(m.last_stated_at, p_repeat.last_stated_at),
+        importance = greatest(m.importance, p_repeat.importance),
+        tags = m.tags || v_tags
+    WHERE m.tenant = p_kept.tenant
+        AND m.id = p_kept.id;
+    RETURN jsonb_build_object(
+        'statements', v_statements,
+        'goals', v_goals,
+        'tags', v_tags,
+        'title', p_kept.title IS NULL,
+        'metadata', p_kept.metadata = '{}',
+        'importance_before', p_kept.importance);
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.take_unconsolidated(p_tenant text, p_ids uuid[], p_read comind_private.memories[])
+ RETURNS uuid[]
+ LANGUAGE plpgsql
+AS $function$
+DECLARE
+    v_ids uuid[] := ARRAY(
+        SELECT unnest(p_ids)
+        EXCEPT
+        SELECT r.id FROM unnest(p_read) r
+        WHERE (
+            SELECT (m.version, m.touched_at) <> (r.version, r.touched_at)
+            FROM memories m
+            WHERE m.tenant = p_tenant
+                AND m.id = r.id));
+BEGIN
+    v_ids := ARRAY(
+        SELECT u.memory_id FROM unconsolidated u
+        WHERE u.tenant = p_tenant
+            AND u.memory_id = ANY (v_ids)
+        FOR UPDATE SKIP LOCKED);
+    DELETE FROM unconsolidated u
+    WHERE u.tenant = p_tenant
+        AND u.memory_id = ANY (v_ids);
+    RETURN v_ids;
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.thread_time(m comind_private.memories)
+ RETURNS timestamp with time zone
+ LANGUAGE sql
+ IMMUTABLE
+RETURN LEAST((m).at, (m).recorded_at);
+
+CREATE OR REPLACE FUNCTION comind_private.unindex_words(p_memory comind_private.memories)
+ RETURNS void
+ LANGUAGE plpgsql
+AS $function$
+BEGIN
+    DELETE FROM postings p
+    WHERE p.tenant = p_memory.tenant
+        AND p.term = ANY (p_memory.terms)
+        AND p.shelf = p_memory.shelf
+        AND p.memory_key = p_memory.key;
+    PERFORM count_memories(p_memory.tenant, ARRAY[p_memory], p_sign => -1);
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.unprompted_replies(p_origin comind_private.memories, p_holders uuid[], p_going uuid[])
+ RETURNS uuid[]
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+BEGIN
+    RETURN ARRAY(
+        WITH RECURSIVE replies AS MATERIALIZED (
+            SELECT t.response_id AS id, t.id AS turn_id
+            FROM (SELECT unnest(p_holders) EXCEPT SELECT unnest(p_going)) holder (id)
+            JOIN turn_memories h ON h.tenant = p_origin.tenant AND h.memory_id = holder.id AND h.was_written
+            JOIN turns t ON t.tenant = p_origin.tenant AND t.id = h.turn_id AND t.response_id = holder.id
+            -- In its own thread, an anchor can carry a term from turn to turn unseen.
+            WHERE (t.context = p_origin.context AND t.thread = p_origin.thread) IS NOT TRUE
+        ),
+        showings AS MATERIALIZED (
+            SELECT h.memory_id AS shown_id, r.id AS reply_id
+            FROM replies r
+            JOIN turn_memories h ON h.tenant = p_origin.tenant AND h.turn_id = r.turn_id AND NOT h.was_written
+        ),
+        prompted (id) AS (
+            (SELECT unnest(p_holders || p_going) EXCEPT SELECT r.id FROM replies r)
+            UNION
+            SELECT s.reply_id FROM prompted p JOIN showings s ON s.shown_id = p.id
+        )
+        SELECT r.id FROM replies r EXCEPT SELECT p.id FROM prompted p);
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.update_existing(p_tenant text, p_fields jsonb[], p_given comind_private.memories[], p_erased_ids uuid[], p_model text, p_vectors jsonb)
+ RETURNS SETOF comind.remembered
+ LANGUAGE plpgsql
+AS $function$
+DECLARE
+    v_ids uuid[];
+    v_outcomes text[];
+    v_repeat record;
+    v_changes jsonb;
+BEGIN
+    SELECT array_agg(coalesce(p_erased_ids[m.ordinality], m.id)),
+        array_agg(CASE WHEN p_erased_ids[m.ordinality] IS NULL THEN 'created' ELSE 'erased' END)
+    INTO v_ids, v_outcomes
+    FROM unnest(p_given) WITH ORDINALITY m;
+
+    FOR v_repeat IN
+        SELECT m.ordinality::integer AS place, stored.id,
+            -- What has expired is hidden until it is removed, so saying it again must give it a new life.
+            CASE
+                WHEN stored.expires_at <= clock_timestamp() THEN jsonb_build_object('expires_at', m.expires_at)
+                ELSE '{}'
+            END AS renewal
+        FROM unnest(p_given) WITH ORDINALITY m,
+            LATERAL (
+                SELECT s.id, s.expires_at
+                FROM memories s
+                WHERE s.tenant = p_tenant
+                    AND s.source_key = m.source_key
+                OFFSET 0
+            ) stored
+        WHERE stored.id <> m.id
+            -- A message that has lost words to an erasure is both stored and erased, and must not get them back.
+            AND p_erased_ids[m.ordinality] IS NULL
+        ORDER BY m.context, m.source_key, m.id
+    LOOP
+        v_ids[v_repeat.place] := v_repeat.id;
+        v_changes := (p_fields[v_repeat.place] - 'context') || v_repeat.renewal;
+        IF update_memory(p_tenant, v_repeat.id, p_changes => v_changes, p_model => p_model, p_vectors => p_vectors) THEN
+            v_outcomes[v_repeat.place] := 'updated';
+        ELSE
+            v_outcomes[v_repeat.place] := 'unchanged';
+        END IF;
+    END LOOP;
+
+    RETURN QUERY
+    SELECT remembered.*
+    FROM unnest(v_ids, v_outcomes) WITH ORDINALITY r (id, outcome, place),
+        LATERAL (
+            SELECT CASE r.outcome
+                WHEN 'erased' THEN jsonb_populate_record(p_given[r.place], jsonb_build_object('id', r.id))
+                ELSE memory_by_id(p_tenant, r.id)
+            END AS memory
+            OFFSET 0
+        ) m,
+        shown(m.memory) s,
+        make_remembered(s, outcome => r.outcome) remembered
+    ORDER BY r.place;
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.vectors_of(m comind_private.memories)
+ RETURNS jsonb
+ LANGUAGE sql
+ STABLE
+AS $function$
+    SELECT jsonb_build_object(
+        text_digest(label(m.speaker, m.title), m.content), jsonb_agg(v.embedding::text ORDER BY v.passage))
+    FROM settings_of(m.tenant) s, vectors v
+    WHERE v.tenant = m.tenant
+        AND v.memory_key = m.key
+        AND v.model = s.model
+        AND v.dimensions = s.dimensions
+    HAVING count(*) > 0
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.without_source_words(p_content text, p_quote text, p_conclusion comind_private.memories, f comind_private.fingerprint)
+ RETURNS text
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+DECLARE
+    c_sentence_end constant text := '(?<=[.!?])(?=\s)|(?<=[。！？])|(?=\n)';
+    v_left text := replace(p_content, coalesce(partial_quote(p_quote, p_content), ''), erased_mark());
+    v_loose fingerprint := f;
+BEGIN
+    v_loose.terms := ARRAY(
+        SELECT unnest(stems(spaced_words(p_conclusion.content), f.language))
+        EXCEPT SELECT unnest(participants(p_conclusion, f.language)));
+    FOREACH f IN ARRAY ARRAY[f, v_loose] LOOP
+        SELECT string_agg(
+            CASE
+                WHEN repeats(s.sentence, f) THEN substring(s.sentence FROM '^\s*') || erased_mark()
+                ELSE s.sentence
+            END,
+            '' ORDER BY s.place)
+        INTO v_left
+        FROM regexp_split_to_table(v_left COLLATE "C", c_sentence_end) WITH ORDINALITY s (sentence, place);
+        IF v_left <> p_content THEN
+            RETURN v_left;
+        END IF;
+    END LOOP;
+    RETURN erased_mark();
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.work_for_write(p_stored comind_private.memories, p_fields jsonb)
+ RETURNS SETOF comind.embedding_work
+ LANGUAGE plpgsql
+ STABLE ROWS 1
+AS $function$
+DECLARE
+    v_new memories := jsonb_populate_record(p_stored, p_fields);
+BEGIN
+    IF (v_new.speaker, v_new.title, v_new.content)
+            IS DISTINCT FROM (p_stored.speaker, p_stored.title, p_stored.content)
+        OR NOT (SELECT s.embedded FROM shown(p_stored) s)
+    THEN
+        RETURN NEXT embedding_work(p_stored.id, label(v_new.speaker, v_new.title), v_new.content);
+    END IF;
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.written_by(p_tenant text, p_turn uuid)
+ RETURNS SETOF comind_private.memories
+ LANGUAGE sql
+ STABLE ROWS 1
+AS $function$
+    SELECT m.* FROM turn_memories h
+    JOIN memories m ON m.tenant = h.tenant AND m.id = h.memory_id
+    WHERE h.tenant = p_tenant
+        AND h.turn_id = p_turn
+        AND h.was_written
+        AND m.type = 'OBSERVATION'
+$function$;
+
 ALTER TABLE comind_private.memories ADD CONSTRAINT scratch_is_ephemeral CHECK ((((tier = 'ephemeral'::text) = (scratch IS NOT NULL)) AND ((scratch IS NULL) OR (expires_at IS NOT NULL)))) NOT VALID;
 
 CREATE INDEX prompt_parts_by_digest ON comind_private.prompt_parts USING btree (tenant, context, digest);
@@ -15013,7 +15076,7 @@ COMMENT ON FUNCTION comind.branches(text,uuid,integer,text) IS 'The newest branc
 
 COMMENT ON FUNCTION comind.close(text,uuid,text) IS 'Closes a task or a question. The id of a merged one stands for its survivor.';
 
-COMMENT ON FUNCTION comind.conclude(text,text,text,uuid[],text,text,timestamp with time zone,text,double precision,double precision,text[],jsonb,text,text,jsonb,jsonb,boolean,text,jsonb,timestamp with time zone,text) IS 'Stores a typed conclusion, or adds sources to the one that says the same. It lives in its deepest source''s context unless given a deeper one. `evidence` is `{source: {quote, weight, rationale}}`, and `goals` is `{goal: {strength, rationale}}`. Without `expires_at`, it expires with the first of its sources to do so.';
+COMMENT ON FUNCTION comind.conclude(text,text,text,uuid[],text,text,timestamp with time zone,text,double precision,double precision,text[],jsonb,text,text,jsonb,jsonb,boolean,text,jsonb,timestamp with time zone,text,text,text,double precision) IS 'Stores a typed conclusion, or adds sources to the one that says the same. It lives in its deepest source''s context unless given a deeper one. `evidence` is `{source: {quote, weight, rationale}}`, and `goals` is `{goal: {strength, rationale}}`. Without `expires_at`, it expires with the first of its sources to do so.';
 
 COMMENT ON FUNCTION comind.consolidate(text,integer,integer) IS 'Takes the oldest new memories: merges repeated conclusions, flags contradictions, promotes what is corroborated, and queues observations to be summarised and distilled. It compares first, and locks contexts only to make the changes. With `max_changes` it stops after that many, and `has_more` says that the rest awaits the next call.';
 
@@ -15130,6 +15193,8 @@ BEGIN
     PERFORM set_config('citus.enable_ddl_propagation', 'off', true);
     ALTER TABLE comind_private.edges ALTER gains SET STATISTICS 0;
     ALTER TABLE comind_private.key_locks ALTER tenant SET (n_distinct = 1);
+    ALTER TABLE comind_private.memories ALTER doubt SET STATISTICS 0;
+    ALTER TABLE comind_private.memories ALTER modality SET STATISTICS 0;
     ALTER TABLE comind_private.prompt_parts ALTER kind SET STATISTICS 0;
     ALTER TABLE comind_private.prompt_parts ALTER tenant SET (n_distinct = 1);
     ALTER TABLE comind_private.prompt_parts ALTER text SET STATISTICS 0;

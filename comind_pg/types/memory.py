@@ -13,6 +13,7 @@ Attribution = Literal["told", "inferred", "imported"]
 MemoryType = Literal[
     "OBSERVATION", "FACT", "DECISION", "CONSTRAINT", "QUESTION", "TASK", "INSIGHT", "SUMMARY", "PROCEDURE"
 ]
+Modality = Literal["actual", "planned", "wished", "reported"]
 Tier = Literal["hot", "warm", "cold", "canonical", "ephemeral"]
 
 
@@ -102,6 +103,9 @@ class Memory(Result):
     stale: bool
     sources: list[str]
     goals: list[GoalLink]
+    modality: Modality | None = None
+    doubt: str | None = None
+    half_life_days: float | None = None
 
 
 class Remembered(Memory):

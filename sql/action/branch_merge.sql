@@ -84,6 +84,9 @@ BEGIN
         tags => p_new.tags,
         metadata => p_new.metadata,
         attribution => p_new.attribution,
+        modality => p_new.modality,
+        doubt => p_new.doubt,
+        half_life_days => p_new.half_life_days,
         evidence => v_evidence,
         goals => (
             SELECT coalesce(

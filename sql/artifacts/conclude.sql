@@ -165,13 +165,28 @@ BEGIN
 END
 $$;
 
+-- A sound statement lifts the doubt from the conclusion that it repeats. Returns whether there was one.
+CREATE FUNCTION comind_private.confirm(p_kept comind_private.memories, p_repeat comind_private.memories) RETURNS boolean
+LANGUAGE plpgsql AS $$
+BEGIN
+    IF p_kept.doubt IS NULL OR p_repeat.doubt IS NOT NULL THEN
+        RETURN false;
+    END IF;
+    UPDATE memories m SET doubt = NULL, confidence = p_repeat.confidence
+    WHERE m.tenant = p_kept.tenant
+        AND m.id = p_kept.id;
+    RETURN true;
+END
+$$;
+
 CREATE FUNCTION comind.conclude(
     tenant text, type text, content text, sources uuid[], context text DEFAULT NULL, key text DEFAULT NULL,
     at timestamptz DEFAULT NULL, title text DEFAULT NULL, confidence float8 DEFAULT NULL,
     importance float8 DEFAULT NULL, tags text[] DEFAULT NULL, metadata jsonb DEFAULT NULL,
     attribution text DEFAULT NULL, scratch text DEFAULT NULL, evidence jsonb DEFAULT '{}', goals jsonb DEFAULT '{}',
     skip_erased boolean DEFAULT false, model text DEFAULT NULL, vectors jsonb DEFAULT NULL,
-    expires_at timestamptz DEFAULT NULL, within text DEFAULT NULL
+    expires_at timestamptz DEFAULT NULL, within text DEFAULT NULL, modality text DEFAULT NULL,
+    doubt text DEFAULT NULL, half_life_days float8 DEFAULT NULL
 ) RETURNS SETOF comind.remembered
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT SET enable_seqscan = off ROWS 1 AS $$
 DECLARE
@@ -193,6 +208,11 @@ BEGIN
         choice_problem('type', type, artifact_types()),
         memory_problem(v_fields),
         CASE WHEN key IS NOT NULL THEN text_problem('key', key, p_most_bytes => 512) END,
+        CASE WHEN modality IS NOT NULL
+            THEN choice_problem('modality', modality, '{actual,planned,wished,reported}') END,
+        CASE WHEN doubt IS NOT NULL THEN text_problem('doubt', doubt, p_most_bytes => 512) END,
+        CASE WHEN half_life_days IS NOT NULL
+            THEN range_problem('half_life_days', half_life_days, p_low => 0.01, p_high => 100000) END,
         CASE WHEN sources = '{}' THEN 'a conclusion needs at least one source' END,
         range_problem('the number of sources', cardinality(sources), p_low => 1, p_high => 10000),
         CASE WHEN jsonb_typeof(evidence) <> 'object' OR evidence - sources::text[] <> '{}'
@@ -210,7 +230,14 @@ BEGIN
     END IF;
     v_fields := v_fields || jsonb_build_object('context', given_context(tenant, within, context));
     v_new := new_conclusion(tenant, type, v_fields, key, v_sources);
+    v_new.modality := modality;
+    v_new.doubt := doubt;
+    v_new.half_life_days := half_life_days;
     PERFORM lock_context(tenant, v_new.context);
+    -- A doubtful conclusion replaces nothing, so it can take only a key that is free.
+    IF doubt IS NOT NULL AND EXISTS (SELECT FROM same_key(v_new)) THEN
+        v_new.fact_key := NULL;
+    END IF;
 
     v_id := (
         SELECT erased
@@ -227,7 +254,7 @@ BEGIN
 
     PERFORM adopt_key(v_new, sources);
     v_id := repeated_conclusion(v_new, sources);
-    IF v_id IS NULL AND key IS NULL THEN
+    IF v_id IS NULL AND v_new.fact_key IS NULL THEN
         v_id := insert_conclusion(v_new, model, vectors);
     ELSIF v_id IS NULL THEN
         v_id := place_by_key(v_new, model, vectors);
@@ -242,6 +269,7 @@ BEGIN
     WHERE r.tenant = v_new.tenant
         AND r.source_id = ANY (sources)
         AND r.type = v_new.type;
+    v_changed := confirm(v_kept, v_new) OR v_changed;
     v_changed := extend_life(v_kept, v_new.expires_at) OR v_changed;
     v_changed := put_goal_links(v_kept, goals) OR v_changed OR v_kept.stale;
     v_changed := copy_missing_details(p_kept => v_kept, p_repeat => v_new, p_model => model, p_vectors => vectors)

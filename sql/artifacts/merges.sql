@@ -3,6 +3,7 @@ CREATE FUNCTION comind_private.is_repeat(p_one comind_private.memories, p_other 
 LANGUAGE sql IMMUTABLE
 RETURN (p_one).type = (p_other).type
     AND (p_one).context = (p_other).context
+    AND coalesce((p_one).modality, 'actual') = coalesce((p_other).modality, 'actual')
     AND is_certain_repeat((p_one).content, (p_other).content);
 
 -- The conclusion that a memory was merged into, or else its own id. A survivor is never merged in its turn.
@@ -120,6 +121,7 @@ RETURNS boolean
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN p_repeat.fact_key IS NULL
+        AND (p_kept.doubt IS NULL OR p_repeat.doubt IS NOT NULL)
         AND p_repeat.tier IN ('warm', 'cold')
         -- An earlier statement may belong to an earlier interval of the key.
         AND (p_kept.fact_key IS NULL OR p_repeat.at >= p_kept.at)

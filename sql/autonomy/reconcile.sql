@@ -77,9 +77,13 @@ CREATE FUNCTION comind_private.is_corroborated(m comind_private.memories) RETURN
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     c_occasions constant integer := 3;
+    -- What is canonical never fades, so a passing state does not qualify, however often it is said.
+    c_lasting_days constant integer := 365;
 BEGIN
     RETURN m.type IN ('FACT', 'DECISION', 'CONSTRAINT')
         AND is_in_force(m)
+        AND m.doubt IS NULL
+        AND coalesce(m.half_life_days, c_lasting_days) >= c_lasting_days
         AND c_occasions <= (
             SELECT count(DISTINCT coalesce(s.thread, '') || ' ' || utc_day(s.at))
             FROM edges e, memory_by_id(e.tenant, e.to_id) s

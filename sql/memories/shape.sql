@@ -33,7 +33,10 @@ CREATE TYPE comind.memory AS (
     closed_at timestamptz,
     stale boolean,
     sources uuid[],
-    goals jsonb
+    goals jsonb,
+    modality text,
+    doubt text,
+    half_life_days float8
 );
 COMMENT ON TYPE comind.memory IS
     'An observation or a conclusion. `at` and `valid_until` are event times; `recorded_at` and `superseded_at` are '
@@ -75,7 +78,10 @@ CREATE TYPE comind.remembered AS (
     stale boolean,
     sources uuid[],
     goals jsonb,
-    outcome text
+    outcome text,
+    modality text,
+    doubt text,
+    half_life_days float8
 );
 COMMENT ON TYPE comind.remembered IS
     'A memory after a write. The outcome is created, updated or unchanged; or erased, for one that was not brought '
@@ -159,6 +165,9 @@ LANGUAGE sql STABLE ROWS 1 AS $$
         closed_at => m.closed_at,
         stale => m.stale,
         sources => looked_up.sources,
-        goals => looked_up.goals
+        goals => looked_up.goals,
+        modality => m.modality,
+        doubt => m.doubt,
+        half_life_days => m.half_life_days
     ) memory
 $$;

@@ -65,6 +65,12 @@ CREATE TABLE comind_private.memories (
     passage_ends integer[] NOT NULL,
     -- Finds the memory's postings again, whatever has become of the stemmer since.
     terms integer[] NOT NULL,
+    -- Whether a conclusion is so, planned, wished or somebody else's words. NULL counts as the first.
+    modality text,
+    -- Why a conclusion may be untrue, if nothing has confirmed it.
+    doubt text,
+    -- How fast a conclusion loses freshness, in place of its type's half-life.
+    half_life_days float8,
     PRIMARY KEY (tenant, id),
     UNIQUE (tenant, key),
     FOREIGN KEY (tenant, first_source) REFERENCES comind_private.memories (tenant, id) DEFERRABLE,

@@ -166,10 +166,10 @@ BEGIN
                         date_bin('1 day', m.at, 'epoch') AS day,
                         coalesce(m.last_stated_at, m.at) AS fresh_at,
                         CASE
-                            WHEN m.type = 'CONSTRAINT' OR m.tier = 'canonical' THEN 1
+                            WHEN m.type = 'CONSTRAINT' AND m.half_life_days IS NULL OR m.tier = 'canonical' THEN 1
                             ELSE decay(coalesce(m.last_stated_at, m.at), p_scope.now, CASE m.type
                                 WHEN 'OBSERVATION' THEN w.half_life_days
-                                ELSE conclusion_half_life(m.type, w)
+                                ELSE coalesce(m.half_life_days, conclusion_half_life(m.type, w))
                             END)
                         END AS freshness,
                         ends_by_asking(m.wording) AS asks,

@@ -41,7 +41,10 @@ CREATE TYPE comind.hit AS (
     freshness_category text,
     outdated boolean,
     collapsed comind.memory[],
-    signals jsonb
+    signals jsonb,
+    modality text,
+    doubt text,
+    half_life_days float8
 );
 COMMENT ON TYPE comind.hit IS
     'A recalled memory, with its best passage, its score, each signal behind that, and the sources that collapsed '

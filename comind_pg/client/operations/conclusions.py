@@ -29,6 +29,9 @@ def conclude(
     scratch: Text | None = None,
     skip_erased: bool = False,
     expires_at: Moment | None = None,
+    modality: Text | None = None,
+    doubt: Text | None = None,
+    half_life_days: Number | None = None,
 ) -> Plan[Remembered]:
     """Store a conclusion with its sources, or add those sources to the conclusion that already says the same.
 
@@ -53,6 +56,9 @@ def conclude(
         skip_erased: Store nothing if one of these sources was also the source of a forgotten conclusion. The outcome is
             then "erased".
         expires_at: When it stops being recalled. The default is when the first of its sources does, if any.
+        modality: Whether it is so ("actual"), "planned", "wished", or somebody else's words ("reported").
+        doubt: Why it may be untrue. It then replaces nothing, until it is stated again with no doubt.
+        half_life_days: In how many days its freshness halves. The default is the half-life of its type.
 
     Raises:
         NotFoundError: A source or a goal does not exist.
@@ -82,6 +88,9 @@ def conclude(
         scratch=scratch,
         skip_erased=skip_erased,
         expires_at=expires_at,
+        modality=modality,
+        doubt=doubt,
+        half_life_days=half_life_days,
     )
     texts = session.call("texts_to_embed", memories=Jsonb([{"content": content, "title": title}]))
     [row] = yield from session.write_embedded(EmbeddedWrite(write=write, texts=texts))
