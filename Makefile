@@ -3,13 +3,15 @@ BIN := .venv/bin
 READY := .venv/.ready
 BENCH_BIN := .venv-bench/bin
 BENCH_READY := .venv-bench/.ready
+JUDGE_BIN := .venv-judge/bin
+JUDGE_READY := .venv-judge/.ready
 
 # Libraries are compiled at first use. With this set, each process that a test starts would compile them again.
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint schema reference release-revision release lock
 .PHONY: bench-retrieval bench-speed bench-generated bench-turns bench-idle bench-cookbook bench-guards bench-faults
-.PHONY: bench-erasure
+.PHONY: bench-erasure bench-learning
 
 demo: $(READY)
 	@$(BIN)/comind-pg demo
@@ -64,6 +66,10 @@ bench-erasure: $(READY)
 	@test -n "$(DATA)" || { echo "Name the data: make bench-erasure DATA=path/to/data.json" >&2; exit 2; }
 	@$(BIN)/python -m benchmarks.erasure "$(DATA)" $(ARGS)
 
+bench-learning: $(JUDGE_READY)
+	@test -n "$(DATA)" || { echo "Name the data: make bench-learning DATA=path/to/locomo.json" >&2; exit 2; }
+	@$(JUDGE_BIN)/python -m benchmarks.learning "$(DATA)" $(ARGS)
+
 bench-faults: $(READY)
 	@$(BIN)/python -m benchmarks.faults $(ARGS)
 
@@ -85,4 +91,10 @@ $(BENCH_READY): pyproject.toml requirements.lock
 	$(BENCH_BIN)/python -m pip install --quiet 'pip>=25.1'
 	grep -v '^protobuf==' requirements.lock > .venv-bench/constraints.txt
 	$(BENCH_BIN)/python -m pip install --quiet --constraint .venv-bench/constraints.txt --group bench --editable '.[inspector,rerank]'
+	@touch $@
+
+# The judge needs torch, which stays out of .venv.
+$(JUDGE_READY): pyproject.toml
+	$(PYTHON) -m venv .venv-judge
+	$(JUDGE_BIN)/python -m pip install --quiet --editable '.[judge]'
 	@touch $@

@@ -1,0 +1,1 @@
+"""How well conversation becomes true facts: see "Learning" in docs/benchmarks.md."""

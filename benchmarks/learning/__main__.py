@@ -1,0 +1,5 @@
+import sys
+
+from benchmarks.learning.command import benchmark, options
+
+sys.exit(benchmark(options()))
