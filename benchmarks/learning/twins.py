@@ -12,6 +12,7 @@ _OPPOSITES = {
     "agrees": "disagrees",
     "appreciates": "resents",
     "attended": "skipped",
+    "believes in": "scoffs at",
     "believes": "doubts",
     "bought": "sold",
     "cherishes": "despises",
@@ -119,7 +120,7 @@ def changed_name(seen: Observation, dice: random.Random) -> str | None:
 
 
 def changed_number(seen: Observation, dice: random.Random) -> str | None:
-    for number in re.finditer(rf"(?<= )(?:\d+|{'|'.join(_NUMBERS)})(?=[ -]|[.,]?$)", seen.fact):
+    for number in re.finditer(rf"(?<= )(?:\d+|{'|'.join(_NUMBERS)})(?= |-[a-z]|[.,]?$)", seen.fact):
         before, after = seen.fact[: number.start()], seen.fact[number.end() :]
         # Another number may satisfy a bound just as well.
         if not _has(number[0], seen.said) or re.search(r"\b(?:over|under|than|least|most|about|around) $", before):
