@@ -76,6 +76,12 @@
 \ir turns/thread_order.sql
 \ir turns/standing.sql
 \ir turns/prompts.sql
+\ir brief/tokens.sql
+\ir brief/trust.sql
+\ir brief/standing.sql
+\ir brief/recalled.sql
+\ir brief/lines.sql
+\ir brief/brief.sql
 \ir turns/trace.sql
 \ir turns/begin.sql
 \ir turns/conclusions.sql

@@ -35,10 +35,6 @@ ALTER TABLE comind_private.memories DROP CONSTRAINT scratch_is_ephemeral;
 
 ALTER TABLE comind_private.edges DROP gains;
 
-ALTER TABLE comind_private.memories DROP doubt;
-
-ALTER TABLE comind_private.memories DROP half_life_days;
-
 DROP TABLE comind_private.key_locks;
 
 DROP TABLE comind_private.prompt_parts;
@@ -62,6 +58,8 @@ DROP FUNCTION comind.begin_turn(text,jsonb,text,double precision,jsonb,uuid,text
 DROP FUNCTION comind.branch(text,text,text,uuid,text[],jsonb,integer,integer,double precision,text);
 
 DROP FUNCTION comind.branches(text,uuid,integer,text);
+
+DROP FUNCTION comind.brief(text,text,halfvec,text,integer,text,timestamp with time zone,text,text);
 
 DROP FUNCTION comind.close(text,uuid,text);
 
@@ -197,6 +195,8 @@ DROP FUNCTION comind_private.apply_change(text,comind_private.proposed_change);
 
 DROP FUNCTION comind_private.are_flagged(text,uuid,uuid);
 
+DROP FUNCTION comind_private.brief_parts();
+
 DROP FUNCTION comind_private.can_absorb(comind_private.memories,comind_private.memories);
 
 DROP FUNCTION comind_private.capitalisation(text);
@@ -206,6 +206,8 @@ DROP FUNCTION comind_private.change_for_pair(comind_private.memories,comind_priv
 DROP FUNCTION comind_private.checked_memories(text,text,jsonb);
 
 DROP FUNCTION comind_private.citing(text,uuid);
+
+DROP FUNCTION comind_private.conclusions_in(text,text,bigint);
 
 DROP FUNCTION comind_private.confined_record(text,text,jsonb);
 
@@ -221,6 +223,8 @@ DROP FUNCTION comind_private.copy_missing_details(comind_private.memories,comind
 
 DROP FUNCTION comind_private.copy_statements(comind_private.memories,comind_private.memories);
 
+DROP FUNCTION comind_private.cost_of(comind_private.brief_line,text[]);
+
 DROP PROCEDURE comind_private.create_constructor(regclass,regclass);
 
 DROP FUNCTION comind_private.default_lock_timeout();
@@ -232,6 +236,8 @@ DROP FUNCTION comind_private.delete_identity(text,text);
 DROP FUNCTION comind_private.delete_memories(text,uuid[]);
 
 DROP FUNCTION comind_private.delete_unneeded_stubs(text,uuid[]);
+
+DROP FUNCTION comind_private.drawn_from(text,uuid,text[]);
 
 DROP FUNCTION comind_private.end_of_subtree(text);
 
@@ -258,6 +264,8 @@ DROP FUNCTION comind_private.erase_turns(comind_private.erasure,uuid[]);
 DROP FUNCTION comind_private.erased_mark();
 
 DROP FUNCTION comind_private.erasure_targets(comind_private.erasure,uuid[],integer);
+
+DROP FUNCTION comind_private.estimate_tokens(text);
 
 DROP FUNCTION comind_private.everyday_words();
 
@@ -289,6 +297,14 @@ DROP FUNCTION comind_private.goals_among(text,uuid[]);
 
 DROP FUNCTION comind_private.has_contexts_below(text,text);
 
+DROP FUNCTION comind_private.has_passed(comind_private.memories,timestamp with time zone);
+
+ALTER TABLE comind_private.memories DROP half_life_days;
+
+DROP FUNCTION comind_private.has_trusted_sources(text,uuid,text,text,integer);
+
+DROP FUNCTION comind_private.heading_of(text);
+
 DROP FUNCTION comind_private.hold_goals(text,uuid[]);
 
 DROP FUNCTION comind_private.hold_memories(text,uuid[]);
@@ -298,6 +314,8 @@ DROP FUNCTION comind_private.hold_standing(comind_private.turns);
 DROP FUNCTION comind_private.identity_texts(jsonb);
 
 DROP FUNCTION comind_private.ids_of(comind_private.reached[],text[]);
+
+DROP FUNCTION comind_private.in_place_of(comind_private.memories,text[],timestamp with time zone);
 
 DROP FUNCTION comind_private.index_vectors(text,comind_private.tenant_settings,comind_private.memories[],text,jsonb);
 
@@ -323,25 +341,43 @@ DROP FUNCTION comind_private.can_change(text,text);
 
 DROP FUNCTION comind_private.is_independent(comind_private.memories,comind_private.erasure,comind_private.fingerprint);
 
+DROP FUNCTION comind_private.is_own_word(comind_private.memories,text,text);
+
+DROP FUNCTION comind_private.came_from_elsewhere(comind_private.memories);
+
+DROP FUNCTION comind_private.is_named_after(text,text);
+
 DROP FUNCTION comind_private.is_past_retention(comind_private.memories,comind_private.retention_policies,timestamp with time zone);
 
 DROP FUNCTION comind_private.cutoff_of(comind_private.retention_policies,timestamp with time zone);
+
+DROP FUNCTION comind_private.is_pasted(text,text);
 
 DROP FUNCTION comind_private.is_redacted(comind_private.memories);
 
 DROP FUNCTION comind_private.is_repeat(comind_private.memories,comind_private.memories);
 
+DROP FUNCTION comind_private.is_certain_repeat(text,text);
+
+DROP FUNCTION comind_private.is_sound(comind_private.memories);
+
 ALTER TABLE comind_private.memories DROP modality;
 
-DROP FUNCTION comind_private.is_certain_repeat(text,text);
+ALTER TABLE comind_private.memories DROP doubt;
+
+DROP FUNCTION comind_private.is_spoken_by_person(comind_private.memories);
 
 DROP FUNCTION comind_private.is_written_by_turn(text,uuid);
 
 DROP FUNCTION comind_private.keep_consolidation_due(text,uuid);
 
+DROP FUNCTION comind_private.lasting_days();
+
 DROP FUNCTION comind_private.leave_stubs(text,uuid[]);
 
 DROP FUNCTION comind_private.lens_without(jsonb,text[]);
+
+DROP FUNCTION comind_private.line_of(comind_private.memories,text,text,integer,boolean);
 
 DROP FUNCTION comind_private.lock_if_free(text,uuid[]);
 
@@ -375,6 +411,8 @@ DROP FUNCTION comind_private.orphaned_texts(comind_private.lens_erasure,text,jso
 
 DROP FUNCTION comind_private.outline(text);
 
+DROP FUNCTION comind_private.own_user(text,text);
+
 DROP FUNCTION comind_private.part_text(text,jsonb);
 
 DROP FUNCTION comind_private.partial_quote(text,text);
@@ -399,7 +437,11 @@ DROP FUNCTION comind_private.quoted(text);
 
 DROP FUNCTION comind_private.quoted_lines(text,jsonb);
 
+DROP FUNCTION comind_private.quoted_within(text,integer);
+
 DROP FUNCTION comind_private.reach_problem(text,text,text);
+
+DROP FUNCTION comind_private.recalled_lines(text,text,comind.hit[],uuid[],integer,timestamp with time zone);
 
 DROP FUNCTION comind_private.receipt_for(comind_private.erasure,comind_private.reached[],uuid[]);
 
@@ -455,9 +497,17 @@ DROP FUNCTION comind_private.spaced_words(text);
 
 DROP FUNCTION comind_private.spans_of(text,text);
 
+DROP FUNCTION comind_private.standing_lines(comind_private.memories[],integer,boolean);
+
+DROP FUNCTION comind_private.standing_memories(text,text,text,timestamp with time zone,integer);
+
+DROP FUNCTION comind_private.standing_part_of(text);
+
 DROP FUNCTION comind_private.stems(text,regconfig);
 
 DROP FUNCTION comind_private.still_cited(text,uuid[]);
+
+DROP FUNCTION comind_private.still_holds(comind_private.memories,timestamp with time zone);
 
 DROP FUNCTION comind_private.stored_prompt(comind_private.turns,jsonb,text[]);
 
@@ -478,6 +528,8 @@ DROP TABLE comind_private.retention_policies;
 DROP FUNCTION comind_private.take_over(comind_private.memories,comind_private.memories);
 
 DROP FUNCTION comind_private.take_unconsolidated(text,uuid[],comind_private.memories[]);
+
+DROP FUNCTION comind_private.text_of(comind_private.brief_line[]);
 
 DROP FUNCTION comind_private.texts_to_change(comind_private.turns);
 
@@ -562,6 +614,10 @@ ALTER TYPE comind.remembered DROP ATTRIBUTE modality;
 ALTER TYPE comind.remembered DROP ATTRIBUTE doubt;
 
 ALTER TYPE comind.remembered DROP ATTRIBUTE half_life_days;
+
+DROP TYPE comind.briefing;
+
+DROP TYPE comind_private.brief_line;
 
 DROP TYPE comind_private.comparable;
 

@@ -15,6 +15,7 @@ from comind_pg.cli import (
     approvals,
     audit,
     branches,
+    brief,
     conclusions,
     config,
     db,
@@ -41,6 +42,7 @@ from comind_pg.text import printable
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command("remember")(memories.remember)
 app.command("recall")(memories.recall)
+app.command("brief")(brief.brief)
 app.command("import")(import_file.import_command)
 app.command("conclude")(conclusions.conclude)
 app.command("link")(conclusions.link)

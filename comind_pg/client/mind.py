@@ -9,6 +9,7 @@ from comind_pg.client.operations import (
     analytics,
     audit,
     autonomy,
+    brief,
     conclusions,
     embedding,
     lens,
@@ -60,6 +61,7 @@ class _TenantOperations:
     list_memories = operation(memories.list_memories)
 
     recall = operation(ranking.recall)
+    brief = operation(brief.brief)
     profiles = operation(ranking.profiles)
     profile = operation(ranking.profile)
     set_profile = operation(ranking.set_profile)

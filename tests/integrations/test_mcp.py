@@ -45,7 +45,7 @@ def converse(url, arguments, script, **options):
     return asyncio.run(run())
 
 
-def test_the_six_tools_work_from_the_documented_configuration(url, real_mind):
+def test_the_tools_work_from_the_documented_configuration(url, real_mind):
     [configuration] = re.findall(r"^```json\n(.*?)^```", (ROOT / "docs/mcp.md").read_text(), re.DOTALL | re.MULTILINE)
     launch = json.loads(configuration)["mcpServers"]["memory"]
     assert launch["command"].endswith("comind-pg")
@@ -53,8 +53,8 @@ def test_the_six_tools_work_from_the_documented_configuration(url, real_mind):
 
     async def script(call):
         hints = {name: tool.annotations for name, tool in (await call.tools()).items()}
-        assert list(hints) == ["remember", "recall", "conclude", "why", "goals", "forget"]
-        assert {name for name, hint in hints.items() if hint.read_only_hint} == {"recall", "why", "goals"}
+        assert list(hints) == ["remember", "recall", "brief", "conclude", "why", "goals", "forget"]
+        assert {name for name, hint in hints.items() if hint.read_only_hint} == {"recall", "brief", "why", "goals"}
         assert {name for name, hint in hints.items() if hint.destructive_hint} == {"forget"}
 
         ann = {"context": "users/ann"}
@@ -62,6 +62,9 @@ def test_the_six_tools_work_from_the_documented_configuration(url, real_mind):
         assert (await call("recall", query="Oslo", context="users/bob"))["memories"] == []
         fact = await call("conclude", type="FACT", content="Ann lives in Oslo", sources=[seen["id"]], key="home")
         assert (await call("recall", query="which city?", **ann))["memories"][0]["id"] == fact["id"]
+        assert f"[{fact['id']}]" in (await call("brief", query="which city?", **ann))["text"]
+        # A model wrote it, so it is recalled, and does not stand.
+        assert await call("brief", **ann) == {"text": ""}
         grounds = await call("why", id=fact["id"])
         assert grounds["links"] == [{"from_id": fact["id"], "relation": "derived_from", "to_id": seen["id"]}]
         assert [each["id"] for each in (await call("goals", **ann))["goals"]] == [goal.id]

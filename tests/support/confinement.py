@@ -72,6 +72,7 @@ BY_CONTEXT = {
     "contexts": lambda mind, own, **place: mind.contexts(**place),
     "list_memories": lambda mind, own, **place: mind.list_memories(descendants=True, **place),
     "recall": lambda mind, own, **place: mind.recall("parcel", descendants=True, limit=100, **place),
+    "brief": lambda mind, own, **place: mind.brief("parcel", **place),
     "conclude": lambda mind, own, **place: mind.conclude("FACT", "It came", sources=own.memory, **place),
     "why": lambda mind, own, **place: mind.why(own.fact, **place),
     "impact": lambda mind, own, **place: mind.impact(own.memory, **place),

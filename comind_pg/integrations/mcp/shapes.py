@@ -30,6 +30,11 @@ class Recall(Arguments):
     tags: list[str] | None = Field(None, description="Only memories with all of these.")
 
 
+class Brief(Arguments):
+    query: str | None = Field(None, description="What to recall for, such as the user's message.")
+    tokens: int = Field(1000, ge=1, le=20_000, description="The most tokens that the text may take.")
+
+
 class Conclude(Arguments):
     type: Literal["FACT", "DECISION", "CONSTRAINT", "QUESTION", "TASK", "INSIGHT", "SUMMARY"]
     content: str = Field(description="One statement that stands alone.")
@@ -128,3 +133,9 @@ class Erased(BaseModel):
     dry_run: bool
     erased: list[str]
     derived: list[str]
+
+
+class Briefed(BaseModel):
+    """A line that starts with an id in brackets is the memory with that id."""
+
+    text: str

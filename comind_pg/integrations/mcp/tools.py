@@ -1,4 +1,4 @@
-"""The six tools. `context` is the launch's, or else the call's own, or None."""
+"""The tools. `context` is the launch's, or else the call's own, or None."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -25,6 +25,12 @@ async def recall(mind: AsyncMind, context: str | None, given: shapes.Recall) -> 
     """Find the memories that best answer a question, by words and meaning. The last ones may be unrelated."""
     hits = await mind.recall(**given.model_dump(exclude={"context"}), context=context or "")
     return shapes.Recalled(memories=[shapes.Shown.of(hit) for hit in hits])
+
+
+async def brief(mind: AsyncMind, context: str | None, given: shapes.Brief) -> shapes.Briefed:
+    """Get what to know before you answer: the user's constraints, facts and open tasks, and what a query recalls."""
+    result = await mind.brief(given.query, context=context or "", tokens=given.tokens)
+    return shapes.Briefed(text=result.text)
 
 
 async def conclude(mind: AsyncMind, context: str | None, given: shapes.Conclude) -> shapes.Stored:
@@ -92,6 +98,7 @@ TOOLS = {
     for tool in (
         McpTool(remember, _hints("Remember", writes=True, repeats_safely=False), takes_context=True),
         McpTool(recall, _hints("Recall", writes=False), takes_context=True, searches=True),
+        McpTool(brief, _hints("Brief", writes=False), takes_context=True),
         McpTool(conclude, _hints("Conclude", writes=True), takes_context=True),
         McpTool(why, _hints("Show the sources", writes=False), takes_context=False),
         McpTool(goals, _hints("List the goals", writes=False), takes_context=True),
