@@ -26,6 +26,7 @@
 \ir autonomy/tables.sql
 \ir tuning/tables.sql
 \ir retention/tables.sql
+\ir analytics/tables.sql
 \ir memories/shape.sql
 \ir memories/lookup.sql
 \ir retention/stubs.sql
@@ -85,6 +86,7 @@
 \ir turns/trace.sql
 \ir turns/begin.sql
 \ir turns/conclusions.sql
+\ir analytics/costs.sql
 \ir turns/metrics.sql
 \ir turns/finish.sql
 \ir autonomy/due_jobs.sql
@@ -117,6 +119,7 @@
 \ir analytics/tenants.sql
 \ir analytics/memory.sql
 \ir analytics/turns.sql
+\ir analytics/rejections.sql
 \ir analytics/action.sql
 \ir analytics/efficiency.sql
 \ir doctor/findings.sql

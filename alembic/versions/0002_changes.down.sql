@@ -19,7 +19,13 @@ SET LOCAL check_function_bodies = off;
 
 DROP POLICY one_tenant ON comind_private.key_locks;
 
+DROP POLICY one_tenant ON comind_private.other_model_calls;
+
 DROP POLICY one_tenant ON comind_private.prompt_parts;
+
+DROP POLICY one_tenant ON comind_private.rejection_sources;
+
+DROP POLICY one_tenant ON comind_private.rejections;
 
 DROP POLICY one_tenant ON comind_private.retention_policies;
 
@@ -27,17 +33,37 @@ DROP POLICY one_tenant ON comind_private.retention_sweeps;
 
 DROP POLICY every_tenant ON comind_private.tenant_settings;
 
+DROP VIEW comind_analytics.latency;
+
+DROP VIEW comind_analytics.model_calls;
+
+DROP VIEW comind_analytics.rejections;
+
+DROP INDEX comind_private.model_calls_waited_for;
+
+DROP INDEX comind_private.other_model_calls_by_context;
+
 DROP INDEX comind_private.prompt_parts_by_digest;
+
+DROP INDEX comind_private.rejection_sources_by_memory;
+
+DROP INDEX comind_private.rejections_by_context;
+
+DROP INDEX comind_private.rejections_by_turn;
 
 DROP INDEX comind_private.retention_policies_by_days;
 
 ALTER TABLE comind_private.memories DROP CONSTRAINT scratch_is_ephemeral;
+
+ALTER TABLE comind_private.rejection_sources DROP CONSTRAINT rejection_sources_tenant_rejection_id_fkey;
 
 ALTER TABLE comind_private.edges DROP gains;
 
 DROP TABLE comind_private.key_locks;
 
 DROP TABLE comind_private.prompt_parts;
+
+DROP TABLE comind_private.rejection_sources;
 
 DROP TABLE comind_private.retention_sweeps;
 
@@ -108,6 +134,8 @@ DROP FUNCTION comind.link_goal(text,uuid,uuid,double precision,text,text);
 DROP FUNCTION comind.list_memories(text,text,boolean,text,text,text[],text,text,text[],jsonb,text,timestamp with time zone,timestamp with time zone,timestamp with time zone,integer,timestamp with time zone,uuid,boolean,text);
 
 DROP FUNCTION comind.recall(text,text,halfvec,text,integer,timestamp with time zone,timestamp with time zone,boolean,boolean,text,text,text,text[],text,text,text[],jsonb,timestamp with time zone,timestamp with time zone,double precision,uuid[],boolean,text,text,text);
+
+DROP FUNCTION comind.record_model_call(text,text,jsonb,text,uuid[],text);
 
 DROP FUNCTION comind.register_tools(text,jsonb,text);
 
@@ -225,6 +253,8 @@ DROP FUNCTION comind_private.copy_statements(comind_private.memories,comind_priv
 
 DROP FUNCTION comind_private.cost_of(comind_private.brief_line,text[]);
 
+DROP FUNCTION comind_private.count_model_call(text,text,text,jsonb,uuid,integer,bigint);
+
 DROP PROCEDURE comind_private.create_constructor(regclass,regclass);
 
 DROP FUNCTION comind_private.default_lock_timeout();
@@ -239,6 +269,12 @@ DROP FUNCTION comind_private.delete_unneeded_stubs(text,uuid[]);
 
 DROP FUNCTION comind_private.drawn_from(text,uuid,text[]);
 
+DROP FUNCTION comind_private.efficiency(text,timestamp with time zone,text);
+
+DROP VIEW comind_analytics.efficiency;
+
+DROP TABLE comind_private.other_model_calls;
+
 DROP FUNCTION comind_private.end_of_subtree(text);
 
 DROP FUNCTION comind_private.enter_tenant(text,text);
@@ -246,6 +282,8 @@ DROP FUNCTION comind_private.enter_tenant(text,text);
 DROP FUNCTION comind_private.erase_batch(comind_private.erasure,comind_private.reached[],text,boolean,integer);
 
 DROP FUNCTION comind_private.erase_call_texts(comind_private.turns,uuid[]);
+
+DROP FUNCTION comind_private.erase_context_from_costs(text,text);
 
 DROP FUNCTION comind_private.erase_copies(comind_private.turns,uuid[],uuid[]);
 
@@ -258,6 +296,10 @@ DROP FUNCTION comind_private.erase_lens_copies(text,text);
 DROP FUNCTION comind_private.erase_lost_lens(comind_private.turns,jsonb);
 
 DROP FUNCTION comind_private.erase_reach(comind_private.erasure,comind_private.reached[],text,comind.receipt);
+
+DROP FUNCTION comind_private.erase_rejections(comind_private.erasure);
+
+DROP FUNCTION comind_private.erase_rejections_citing(text,uuid[]);
 
 DROP FUNCTION comind_private.erase_turns(comind_private.erasure,uuid[]);
 
@@ -371,6 +413,12 @@ DROP FUNCTION comind_private.is_written_by_turn(text,uuid);
 
 DROP FUNCTION comind_private.keep_consolidation_due(text,uuid);
 
+DROP FUNCTION comind_private.keep_costs_of_turns(text,uuid[],text);
+
+DROP FUNCTION comind_private.keep_model_calls(comind_private.turns,jsonb);
+
+DROP FUNCTION comind_private.keep_rejections(comind_private.turns,jsonb,uuid[]);
+
 DROP FUNCTION comind_private.lasting_days();
 
 DROP FUNCTION comind_private.leave_stubs(text,uuid[]);
@@ -399,6 +447,8 @@ DROP FUNCTION comind_private.make_remembered(comind.memory,text);
 
 DROP FUNCTION comind_private.make_scored(comind_private.candidate,double precision,double precision,double precision,double precision,double precision,boolean);
 
+DROP FUNCTION comind_private.model_call_id(uuid,integer,bigint);
+
 DROP FUNCTION comind_private.named_reach(comind_private.erasure,uuid[],boolean);
 
 DROP FUNCTION comind_private.newest_messages(text,text,text,text,uuid,integer);
@@ -412,6 +462,8 @@ DROP FUNCTION comind_private.orphaned_texts(comind_private.lens_erasure,text,jso
 DROP FUNCTION comind_private.outline(text);
 
 DROP FUNCTION comind_private.own_user(text,text);
+
+DROP FUNCTION comind_private.parent_context(text);
 
 DROP FUNCTION comind_private.part_text(text,jsonb);
 
@@ -456,6 +508,10 @@ DROP FUNCTION comind_private.redactions(comind_private.erasure,comind_private.re
 DROP FUNCTION comind_private.reindex_text(text,uuid,text,jsonb);
 
 DROP FUNCTION comind_private.reindex_vectors(text,comind_private.memories[],text,jsonb);
+
+DROP FUNCTION comind_private.rejections_under(text,text);
+
+DROP TABLE comind_private.rejections;
 
 DROP FUNCTION comind_private.remove_expired(text,timestamp with time zone,integer);
 
@@ -587,6 +643,8 @@ DROP FUNCTION comind_private.without_source_words(text,text,comind_private.memor
 
 DROP FUNCTION comind_private.written_by(text,uuid);
 
+ALTER TYPE comind.day_stats DROP ATTRIBUTE background_tokens;
+
 ALTER TYPE comind.hit DROP ATTRIBUTE modality;
 
 ALTER TYPE comind.hit DROP ATTRIBUTE doubt;
@@ -614,6 +672,8 @@ ALTER TYPE comind.remembered DROP ATTRIBUTE modality;
 ALTER TYPE comind.remembered DROP ATTRIBUTE doubt;
 
 ALTER TYPE comind.remembered DROP ATTRIBUTE half_life_days;
+
+ALTER TYPE comind.tenant_stats DROP ATTRIBUTE background_tokens;
 
 DROP TYPE comind.briefing;
 
@@ -4316,6 +4376,23 @@ AS $function$
     WHERE c.tenant = p_tenant AND NOT EXISTS (
         SELECT FROM cue_vectors v WHERE v.tenant = p_tenant AND v.cue_id = c.id AND v.model = p_model AND v.dimensions = p_dimensions)
 $function$;
+
+CREATE OR REPLACE FUNCTION comind_private.daily_efficiency(p_tenant text, p_since timestamp with time zone, p_context text)
+ RETURNS SETOF comind.day_stats
+ LANGUAGE sql
+ STABLE
+AS $function$
+        SELECT utc_day(t.started_at), count(*) AS turns, count(*) FILTER (WHERE t.is_verified) AS verified,
+            count(*) FILTER (WHERE t.status = 'failed') AS failed, sum(t.tokens)::bigint AS tokens,
+            sum(t.tokens)::float8 / nullif(count(*) FILTER (WHERE t.is_verified), 0) AS tokens_per_success,
+            sum(t.prompt_characters) FILTER (WHERE t.transcript_characters IS NOT NULL)::float8
+                / nullif(sum(t.transcript_characters), 0)::float8 AS context_ratio,
+            sum(t.recalled)::bigint AS recalled, sum(t.cited)::bigint AS cited, sum(t.cited)::float8 / nullif(sum(t.recalled), 0) AS cited_ratio,
+            percentile_cont(0.5) WITHIN GROUP (ORDER BY t.milliseconds) AS p50_milliseconds,
+            percentile_cont(0.95) WITHIN GROUP (ORDER BY t.milliseconds) AS p95_milliseconds,
+            percentile_cont(0.99) WITHIN GROUP (ORDER BY t.milliseconds) AS p99_milliseconds
+        FROM comind_analytics.turns t WHERE t.tenant = p_tenant AND (p_since IS NULL OR t.started_at >= p_since) AND is_within(t.context, p_context) GROUP BY 1
+    $function$;
 
 CREATE OR REPLACE FUNCTION comind_private.decide_call(p_tenant text, p_id uuid, p_is_approved boolean, p_reason text)
  RETURNS jsonb
@@ -8189,6 +8266,40 @@ $function$;
 
 ALTER TABLE comind_private.memories ADD CONSTRAINT ephemeral_is_scratch CHECK ((((tier = 'ephemeral'::text) = (scratch IS NOT NULL)) AND ((scratch IS NULL) = (expires_at IS NULL))));
 
+CREATE OR REPLACE VIEW comind_analytics.efficiency WITH (security_invoker=true) AS
+ SELECT tenant,
+    count(*) AS turns,
+    count(*) FILTER (WHERE is_verified) AS verified,
+    count(*) FILTER (WHERE (status = 'failed'::text)) AS failed,
+    (sum(tokens))::bigint AS tokens,
+    ((sum(tokens))::double precision / (NULLIF(count(*) FILTER (WHERE is_verified), 0))::double precision) AS tokens_per_success,
+    ((sum(prompt_characters) FILTER (WHERE (transcript_characters IS NOT NULL)))::double precision / (NULLIF(sum(transcript_characters), (0)::numeric))::double precision) AS context_ratio,
+    sum(recalled) AS recalled,
+    sum(cited) AS cited,
+    ((sum(cited))::double precision / (NULLIF(sum(recalled), 0))::double precision) AS cited_ratio,
+    percentile_cont((0.5)::double precision) WITHIN GROUP (ORDER BY milliseconds) AS p50_milliseconds,
+    percentile_cont((0.95)::double precision) WITHIN GROUP (ORDER BY milliseconds) AS p95_milliseconds,
+    percentile_cont((0.99)::double precision) WITHIN GROUP (ORDER BY milliseconds) AS p99_milliseconds
+   FROM comind_analytics.turns t
+  GROUP BY tenant;
+
+CREATE OR REPLACE FUNCTION comind_private.efficiency(p_tenant text, p_since timestamp with time zone, p_context text)
+ RETURNS SETOF comind_analytics.efficiency
+ LANGUAGE sql
+ STABLE
+AS $function$
+        SELECT t.tenant, count(*) AS turns, count(*) FILTER (WHERE t.is_verified) AS verified,
+            count(*) FILTER (WHERE t.status = 'failed') AS failed, sum(t.tokens)::bigint AS tokens,
+            sum(t.tokens)::float8 / nullif(count(*) FILTER (WHERE t.is_verified), 0) AS tokens_per_success,
+            sum(t.prompt_characters) FILTER (WHERE t.transcript_characters IS NOT NULL)::float8
+                / nullif(sum(t.transcript_characters), 0)::float8 AS context_ratio,
+            sum(t.recalled)::bigint AS recalled, sum(t.cited)::bigint AS cited, sum(t.cited)::float8 / nullif(sum(t.recalled), 0) AS cited_ratio,
+            percentile_cont(0.5) WITHIN GROUP (ORDER BY t.milliseconds) AS p50_milliseconds,
+            percentile_cont(0.95) WITHIN GROUP (ORDER BY t.milliseconds) AS p95_milliseconds,
+            percentile_cont(0.99) WITHIN GROUP (ORDER BY t.milliseconds) AS p99_milliseconds
+        FROM comind_analytics.turns t WHERE t.tenant = p_tenant AND (p_since IS NULL OR t.started_at >= p_since) AND is_within(t.context, p_context) GROUP BY 1
+    $function$;
+
 CREATE OR REPLACE VIEW comind_analytics.memories WITH (security_invoker=true) AS
  SELECT tenant,
     id,
@@ -8218,6 +8329,49 @@ CREATE OR REPLACE VIEW comind_analytics.memories WITH (security_invoker=true) AS
 DROP FUNCTION comind_private.is_present(text,timestamp with time zone,timestamp with time zone);
 
 DROP FUNCTION comind_private.is_stub(text);
+
+CREATE OR REPLACE VIEW comind_analytics.model_calls WITH (security_invoker=true) AS
+ SELECT c.tenant,
+    c.turn_id,
+    t.started_at,
+    c.place,
+    c.role,
+    c.model,
+    c.ok AS is_ok,
+    c.tokens,
+    c.prompt_tokens,
+    c.completion_tokens,
+    c.milliseconds
+   FROM (comind_private.model_calls c
+     LEFT JOIN comind_private.turns t ON (((t.tenant = c.tenant) AND (t.id = c.turn_id))));
+
+CREATE OR REPLACE VIEW comind_analytics.latency WITH (security_invoker=true) AS
+ SELECT tenant,
+    kind,
+    name,
+    count(*) AS samples,
+    percentile_cont((0.5)::double precision) WITHIN GROUP (ORDER BY milliseconds) AS p50_milliseconds,
+    percentile_cont((0.95)::double precision) WITHIN GROUP (ORDER BY milliseconds) AS p95_milliseconds,
+    percentile_cont((0.99)::double precision) WITHIN GROUP (ORDER BY milliseconds) AS p99_milliseconds
+   FROM ( SELECT t.tenant,
+            'turn'::text AS kind,
+            (t.task_class COLLATE "C") AS name,
+            t.milliseconds
+           FROM comind_analytics.turns t
+        UNION ALL
+         SELECT c.tenant,
+            'model'::text,
+            (c.model COLLATE "C") AS model,
+            c.milliseconds
+           FROM comind_analytics.model_calls c
+        UNION ALL
+         SELECT c.tenant,
+            'tool'::text,
+            c.tool,
+            c.milliseconds
+           FROM comind_analytics.tool_calls c) timed
+  WHERE (milliseconds IS NOT NULL)
+  GROUP BY tenant, kind, name;
 
 COMMENT ON FUNCTION comind.add_goal(text,text,text,double precision,uuid,text,text) IS 'Adds a goal, which steers recall in its context and those below.';
 
@@ -8327,9 +8481,79 @@ COMMENT ON FUNCTION comind.validate(text,jsonb) IS 'The problem of each memory t
 
 COMMENT ON FUNCTION comind.why(text,uuid,text,text) IS 'All that a memory rests on, down to the observations. With a context, only what that context sees.';
 
+COMMENT ON TYPE comind.day_stats IS 'The columns of `comind_analytics.efficiency`, for the turns that began on one day in UTC.';
+
 COMMENT ON TYPE comind.receipt IS 'What an erasure took: the memories in its scope, those derived from them, which of these wait to be derived again, and the traces that lost their text. `id` is the subject of its audit event.';
 
+COMMENT ON COLUMN comind_analytics.efficiency.cited IS 'How many of those times the answer cited it.';
+
+COMMENT ON COLUMN comind_analytics.efficiency.cited_ratio IS 'cited over recalled.';
+
+COMMENT ON COLUMN comind_analytics.efficiency.context_ratio IS 'The characters of the compiled prompts over those of the full transcripts, for turns with a thread.';
+
+COMMENT ON COLUMN comind_analytics.efficiency.failed IS 'Those that failed.';
+
+COMMENT ON COLUMN comind_analytics.efficiency.p50_milliseconds IS 'The median running time of a turn.';
+
+COMMENT ON COLUMN comind_analytics.efficiency.p95_milliseconds IS 'Its 95th percentile.';
+
+COMMENT ON COLUMN comind_analytics.efficiency.p99_milliseconds IS 'Its 99th percentile.';
+
+COMMENT ON COLUMN comind_analytics.efficiency.recalled IS 'How many times recall put a memory in a prompt.';
+
+COMMENT ON COLUMN comind_analytics.efficiency.tenant IS 'The tenant. Join on it as well as on ids.';
+
+COMMENT ON COLUMN comind_analytics.efficiency.tokens IS 'The tokens of all of them.';
+
+COMMENT ON COLUMN comind_analytics.efficiency.tokens_per_success IS 'tokens over verified, so failures, revisions and branches count against it.';
+
+COMMENT ON COLUMN comind_analytics.efficiency.turns IS 'How many turns, with those in branches.';
+
+COMMENT ON COLUMN comind_analytics.efficiency.verified IS 'Those that completed and were checked.';
+
+COMMENT ON VIEW comind_analytics.efficiency IS 'The headline figures of each tenant that has had a turn. A ratio with nothing below the line is null.';
+
+COMMENT ON COLUMN comind_analytics.latency.kind IS 'turn, model or tool.';
+
+COMMENT ON COLUMN comind_analytics.latency.name IS 'The task class, the model or the tool.';
+
+COMMENT ON COLUMN comind_analytics.latency.p50_milliseconds IS 'The median.';
+
+COMMENT ON COLUMN comind_analytics.latency.p95_milliseconds IS 'The 95th percentile.';
+
+COMMENT ON COLUMN comind_analytics.latency.p99_milliseconds IS 'The 99th percentile.';
+
+COMMENT ON COLUMN comind_analytics.latency.samples IS 'How many were timed.';
+
+COMMENT ON COLUMN comind_analytics.latency.tenant IS 'The tenant. Join on it as well as on ids.';
+
+COMMENT ON VIEW comind_analytics.latency IS 'Percentiles of time, for each class of turn, each model and each tool.';
+
 COMMENT ON VIEW comind_analytics.memories IS 'Observations and conclusions, as they are now. One that was erased or has expired has no row.';
+
+COMMENT ON COLUMN comind_analytics.model_calls.completion_tokens IS 'The provider''s count, if it gave one.';
+
+COMMENT ON COLUMN comind_analytics.model_calls.is_ok IS 'Whether it gave a usable reply.';
+
+COMMENT ON COLUMN comind_analytics.model_calls.milliseconds IS 'Its time, with retries.';
+
+COMMENT ON COLUMN comind_analytics.model_calls.model IS 'The model''s name.';
+
+COMMENT ON COLUMN comind_analytics.model_calls.place IS 'Its order in the turn, from 1.';
+
+COMMENT ON COLUMN comind_analytics.model_calls.prompt_tokens IS 'The provider''s count, if it gave one.';
+
+COMMENT ON COLUMN comind_analytics.model_calls.role IS 'classify, answer, judge, critic or summary.';
+
+COMMENT ON COLUMN comind_analytics.model_calls.started_at IS 'When the turn began.';
+
+COMMENT ON COLUMN comind_analytics.model_calls.tenant IS 'The tenant. Join on it as well as on ids.';
+
+COMMENT ON COLUMN comind_analytics.model_calls.tokens IS 'What the turn was charged: the provider''s counts, or where it gave none, the client''s.';
+
+COMMENT ON COLUMN comind_analytics.model_calls.turn_id IS 'The turn.';
+
+COMMENT ON VIEW comind_analytics.model_calls IS 'Each call that a turn made to a language model.';
 
 CALL comind_private.record_indexes();
 

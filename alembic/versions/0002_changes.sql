@@ -218,6 +218,8 @@ CREATE TYPE comind_private.sweep_place AS (
     id uuid
 );
 
+ALTER TYPE comind.day_stats ADD ATTRIBUTE background_tokens bigint;
+
 ALTER TYPE comind.hit ADD ATTRIBUTE modality text;
 
 ALTER TYPE comind.hit ADD ATTRIBUTE doubt text;
@@ -245,6 +247,8 @@ ALTER TYPE comind.remembered ADD ATTRIBUTE modality text;
 ALTER TYPE comind.remembered ADD ATTRIBUTE doubt text;
 
 ALTER TYPE comind.remembered ADD ATTRIBUTE half_life_days double precision;
+
+ALTER TYPE comind.tenant_stats ADD ATTRIBUTE background_tokens bigint;
 
 CREATE OR REPLACE FUNCTION comind.add_goal(tenant text, text text, context text DEFAULT ''::text, weight double precision DEFAULT 0.8, parent uuid DEFAULT NULL::uuid, status text DEFAULT 'active'::text, language text DEFAULT NULL::text, within text DEFAULT NULL::text)
  RETURNS SETOF comind.goal
@@ -2087,6 +2091,7 @@ AS $function$
 DECLARE
     v_outer text := enter_tenant(tenant);
     v_job text;
+    v_messages uuid[];
     v_is_whole boolean;
     v_place turns;
     v_kept jsonb := '[]';
@@ -2108,11 +2113,12 @@ BEGIN
     WHERE e.tenant = finish_episode.tenant
         AND e.id = finish_episode.id
         AND v_is_whole
-    RETURNING e.job INTO v_job;
+    RETURNING e.job, e.memory_ids INTO v_job, v_messages;
     IF FOUND THEN
         FOR v_artifact IN SELECT jsonb_array_elements(artifacts) LOOP
             v_kept := v_kept || keep_artifact(v_place, v_artifact, p_model => NULL, p_vectors => NULL);
         END LOOP;
+        PERFORM keep_rejections(v_place, v_kept, ARRAY(SELECT unnest(v_messages) INTERSECT SELECT unnest(shown)));
         DELETE FROM rederivations r
         WHERE r.tenant = v_place.tenant
             AND r.erased_id = finish_episode.id;
@@ -2290,9 +2296,19 @@ BEGIN
         ELSE
             PERFORM keep_texts(
                 v, p_record => v_record, p_artifacts => v_artifacts, p_shown => v_shown, p_read => v_read);
+            PERFORM keep_rejections(v, v_artifacts, p_messages => ARRAY[v.input_id, v.response_id]);
             -- A memory that aged out meanwhile does not cost the turn its reply, but the trace would hold its text.
             PERFORM erase_turn_texts(tenant, ARRAY[id]) WHERE any_aged(tenant, v_shown || v_read);
         END IF;
+    ELSIF v.run IS DISTINCT FROM run THEN
+        -- The turn has been erased or taken over, and this run's calls have been paid for all the same.
+        PERFORM count_model_call(
+            tenant, coalesce(v.context, ''), 'turn', e.call, p_turn => id, p_run => run, p_place => e.place)
+        FROM jsonb_array_elements(v_record -> 'model_calls') WITH ORDINALITY e (call, place)
+        WHERE e.place > coalesce((v_record ->> 'earlier_calls')::integer, 0);
+    ELSIF (v_record #>> '{spent,tokens}')::bigint > (v.spent).tokens THEN
+        -- So have those of a turn that was given up for dead.
+        PERFORM spend(v, v_record -> 'spent'), keep_model_calls(v, v_record);
     END IF;
     v_trace := CASE WHEN v.id IS NOT NULL THEN trace_of(turn_by_id(tenant, id)) END;
     PERFORM leave_tenant(v_outer);
@@ -3240,6 +3256,41 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind.record_model_call(tenant text, origin text, call jsonb, context text DEFAULT ''::text, shown uuid[] DEFAULT NULL::uuid[], within text DEFAULT NULL::text)
+ RETURNS void
+ LANGUAGE plpgsql
+ SECURITY DEFINER
+ SET search_path FROM CURRENT
+ SET enable_seqscan TO 'off'
+ SET jit TO 'off'
+ SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
+AS $function$
+DECLARE
+    v_outer text := enter_tenant(tenant, within);
+    v_context text := given_context(tenant, within, strict_context_path(context));
+BEGIN
+    PERFORM refuse(choice_problem('origin', origin, '{distil,summarise,wait,compile_context}'));
+    PERFORM refuse('call must be an object with a role and a model')
+    WHERE call ->> 'role' IS NULL OR call ->> 'model' IS NULL;
+    IF NOT current_setting('transaction_read_only')::boolean THEN
+        IF shown IS NOT NULL THEN
+            -- The context may have been erased while the model worked. A memory that is held shows that it has not.
+            PERFORM FROM memories m
+            WHERE m.tenant = record_model_call.tenant
+                AND m.id = ANY (shown)
+                AND m.context = v_context
+            FOR KEY SHARE SKIP LOCKED;
+            v_context := CASE WHEN FOUND THEN v_context ELSE '' END;
+        END IF;
+        PERFORM count_model_call(tenant, v_context, origin, call);
+    END IF;
+    PERFORM leave_tenant(v_outer);
+END
+$function$;
+
 CREATE OR REPLACE FUNCTION comind.record_probe(model text, provider text, json_schema double precision, native_tools double precision, instructions double precision, milliseconds double precision)
  RETURNS jsonb
  LANGUAGE plpgsql
@@ -4183,7 +4234,7 @@ BEGIN
     )
     SELECT held.memories, held.tiers, coalesce(e.turns, 0), coalesce(e.verified, 0), coalesce(e.failed, 0),
         coalesce(e.tokens, 0), e.tokens_per_success, e.context_ratio, coalesce(e.recalled, 0), coalesce(e.cited, 0),
-        e.cited_ratio, e.p50_milliseconds, e.p95_milliseconds, e.p99_milliseconds
+        e.cited_ratio, e.p50_milliseconds, e.p95_milliseconds, e.p99_milliseconds, coalesce(e.background_tokens, 0)
     FROM (
         SELECT coalesce(sum(s.memories), 0)::bigint AS memories,
             coalesce(jsonb_object_agg(s.tier, s.memories), '{}') AS tiers
@@ -6118,6 +6169,24 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind_private.count_model_call(p_tenant text, p_context text, p_origin text, p_call jsonb, p_turn uuid DEFAULT NULL::uuid, p_run integer DEFAULT NULL::integer, p_place bigint DEFAULT NULL::bigint)
+ RETURNS void
+ LANGUAGE plpgsql
+AS $function$
+DECLARE
+    v other_model_calls := jsonb_populate_record(NULL::other_model_calls, p_call);
+BEGIN
+    v.tenant := p_tenant;
+    v.context := p_context;
+    v.origin := p_origin;
+    v.turn_id := p_turn;
+    v.place := p_place;
+    v.started_at := clock_timestamp() - coalesce(v.milliseconds, 0) * interval '1 millisecond';
+    v.id := CASE WHEN p_turn IS NULL THEN ordered_id(v.started_at) ELSE model_call_id(p_turn, p_run, p_place) END;
+    INSERT INTO other_model_calls SELECT v.* ON CONFLICT DO NOTHING;
+END
+$function$;
+
 CREATE OR REPLACE FUNCTION comind_private.count_successes(p_turn comind_private.turns)
  RETURNS void
  LANGUAGE plpgsql
@@ -6208,6 +6277,34 @@ CREATE OR REPLACE FUNCTION comind_private.cut_notices()
  LANGUAGE sql
  IMMUTABLE
 RETURN ' \[… \d+ characters cut …\] |\[secret masked\]'::text;
+
+CREATE OR REPLACE FUNCTION comind_private.daily_efficiency(p_tenant text, p_since timestamp with time zone, p_context text)
+ RETURNS SETOF comind.day_stats
+ LANGUAGE sql
+ STABLE
+AS $function$
+        SELECT utc_day(t.started_at), count(*) FILTER (WHERE t.is_turn) AS turns,
+            count(*) FILTER (WHERE t.is_verified) AS verified,
+            count(*) FILTER (WHERE t.status = 'failed') AS failed, sum(t.tokens)::bigint AS tokens,
+            sum(t.tokens) FILTER (WHERE t.is_turn)::float8
+                / nullif(count(*) FILTER (WHERE t.is_verified), 0) AS tokens_per_success,
+            sum(t.prompt_characters) FILTER (WHERE t.transcript_characters IS NOT NULL)::float8
+                / nullif(sum(t.transcript_characters), 0)::float8 AS context_ratio,
+            sum(t.recalled)::bigint AS recalled, sum(t.cited)::bigint AS cited, sum(t.cited)::float8 / nullif(sum(t.recalled), 0) AS cited_ratio,
+            percentile_cont(0.5) WITHIN GROUP (ORDER BY t.milliseconds) AS p50_milliseconds,
+            percentile_cont(0.95) WITHIN GROUP (ORDER BY t.milliseconds) AS p95_milliseconds,
+            percentile_cont(0.99) WITHIN GROUP (ORDER BY t.milliseconds) AS p99_milliseconds,
+            coalesce(sum(t.tokens) FILTER (WHERE t.is_background), 0)::bigint AS background_tokens
+        FROM (
+            SELECT t.tenant, t.context, t.started_at, t.tokens, true AS is_turn, false AS is_background, t.is_verified,
+                t.status, t.prompt_characters, t.transcript_characters, t.recalled, t.cited, t.milliseconds
+            FROM comind_analytics.turns t
+            UNION ALL
+            SELECT c.tenant, c.context, c.started_at, coalesce(c.tokens, 0)::bigint, false, c.origin <> 'turn', false,
+                NULL, NULL, NULL, 0, 0, NULL
+            FROM comind_private.other_model_calls c
+        ) t WHERE t.tenant = p_tenant AND (p_since IS NULL OR t.started_at >= p_since) AND is_within(t.context, p_context) GROUP BY 1
+    $function$;
 
 CREATE OR REPLACE FUNCTION comind_private.decide_call(p_tenant text, p_id uuid, p_is_approved boolean, p_reason text)
  RETURNS jsonb
@@ -6453,6 +6550,7 @@ BEGIN
         IF NOT e.is_dry_run THEN
             PERFORM erase_threads(e.tenant, p_context => e.context, p_thread => e.thread);
             PERFORM erase_lenses(e.tenant, e.context) WHERE e.thread IS NULL;
+            PERFORM erase_context_from_costs(e.tenant, e.context) WHERE e.thread IS NULL;
             PERFORM erase_settings(e.tenant) WHERE v_is_everything;
         END IF;
     END IF;
@@ -6482,6 +6580,22 @@ BEGIN
     INTO v_steps.language, v_steps.terms, v_steps.runs
     FROM erased c;
     PERFORM replace_texts(t, struck(texts_to_change(t), v_steps));
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.erase_context_from_costs(p_tenant text, p_context text)
+ RETURNS void
+ LANGUAGE plpgsql
+AS $function$
+DECLARE
+    v_parent text := parent_context(p_context);
+BEGIN
+    UPDATE other_model_calls c SET context = v_parent
+    WHERE c.tenant = p_tenant
+        AND c.context >= p_context
+        AND c.context < end_of_subtree(p_context)
+        AND c.context <> ''
+        AND is_within(c.context, p_context);
 END
 $function$;
 
@@ -6623,6 +6737,7 @@ BEGIN
         END IF;
     END LOOP;
     PERFORM erase_turn_texts(p_tenant, v_whole);
+    PERFORM erase_rejections_citing(p_tenant, p_ids || p_redacted);
 END
 $function$;
 
@@ -6758,10 +6873,58 @@ BEGIN
     -- Copies are found by the memories' text, so the traces come before any redaction.
     PERFORM erase_from_traces(e.tenant, v_going, p_redacted => v.redacted);
     e.going := v_going || v.redacted;
+    PERFORM erase_rejections(e);
     FOR v_redaction IN SELECT * FROM redactions(e, p_reach) r WHERE r.id = ANY (v.redacted) LOOP
         PERFORM redact_message(memory_by_id(e.tenant, v_redaction.id), v_redaction.content, v_redaction.words);
     END LOOP;
     PERFORM delete_memories(e.tenant, v_going);
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.erase_rejections(e comind_private.erasure)
+ RETURNS void
+ LANGUAGE plpgsql
+AS $function$
+DECLARE
+    v_memory memories;
+    v_telling integer[];
+    v_suspects rejections[];
+    v_going uuid[];
+    f fingerprint;
+BEGIN
+    IF e.context IS NOT NULL AND e.thread IS NULL THEN
+        v_going := ARRAY(SELECT r.id FROM rejections_under(e.tenant, e.context) r);
+        DELETE FROM rejections r WHERE r.tenant = e.tenant AND r.id = ANY (v_going);
+    END IF;
+    PERFORM erase_rejections_citing(e.tenant, e.going);
+    FOR v_memory IN SELECT * FROM memories m WHERE m.tenant = e.tenant AND m.id = ANY (e.going) LOOP
+        CONTINUE WHEN NOT EXISTS (SELECT FROM rejections_under(e.tenant, v_memory.context));
+        v_telling := ARRAY(
+            SELECT unnest(v_memory.terms)
+            EXCEPT SELECT unnest(participants(v_memory, (settings_of(e.tenant)).language::regconfig)));
+        -- A memory's terms are those of its last version.
+        v_suspects := ARRAY(
+            SELECT r FROM rejections_under(e.tenant, v_memory.context) r
+            WHERE r.terms && v_telling OR v_memory.edited_at IS NOT NULL);
+        CONTINUE WHEN v_suspects = '{}';
+        f := fingerprint_of(e, v_memory.id);
+        v_going := ARRAY(SELECT r.id FROM unnest(v_suspects) r WHERE repeats(r.content || ' | ' || r.reason, f));
+        DELETE FROM rejections r WHERE r.tenant = e.tenant AND r.id = ANY (v_going);
+    END LOOP;
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.erase_rejections_citing(p_tenant text, p_ids uuid[])
+ RETURNS void
+ LANGUAGE plpgsql
+AS $function$
+DECLARE
+    v_going uuid[] := ARRAY(
+        SELECT s.rejection_id FROM rejection_sources s
+        WHERE s.tenant = p_tenant
+            AND s.memory_id = ANY (p_ids));
+BEGIN
+    DELETE FROM rejections r WHERE r.tenant = p_tenant AND r.id = ANY (v_going);
 END
 $function$;
 
@@ -6816,6 +6979,9 @@ BEGIN
     DELETE FROM turn_texts x
     WHERE x.tenant = p_tenant
         AND x.turn_id = ANY (p_turns);
+    DELETE FROM rejections r
+    WHERE r.tenant = p_tenant
+        AND r.turn_id = ANY (p_turns);
     PERFORM close_calls(p_tenant, p_turns, p_is_over => true);
     UPDATE tool_calls c SET texts = '{}'
     WHERE c.tenant = p_tenant
@@ -6849,6 +7015,8 @@ BEGIN
             AND h.memory_id = ANY (p_inputs)) t
     WHERE is_in_scope(e, t.context, t.thread);
     IF NOT e.is_dry_run THEN
+        PERFORM keep_costs_of_turns(
+            e.tenant, v_ids, p_context => CASE WHEN e.thread IS NULL THEN parent_context(e.context) ELSE e.context END);
         DELETE FROM turns t WHERE t.tenant = e.tenant AND t.id = ANY (v_ids);
     END IF;
     RETURN v_with_text;
@@ -7056,6 +7224,11 @@ BEGIN
             SELECT trace_of(ROW(t.*)) INTO v_item FROM turns t WHERE t.tenant = p_tenant AND t.id = p_id;
         WHEN 'branches' THEN
             SELECT branch_of(ROW(b.*)) INTO v_item FROM branches b WHERE b.tenant = p_tenant AND b.id = p_id;
+        WHEN 'rejections' THEN
+            SELECT to_jsonb(r) - 'tenant' INTO v_item FROM comind_analytics.rejections r
+            WHERE r.tenant = p_tenant
+                AND r.id = p_id
+                AND r.outcome = 'rejected';
         ELSE
             PERFORM refuse(format('there is no section %L', left(p_section, 63)));
     END CASE;
@@ -7854,6 +8027,8 @@ BEGIN
         SELECT 5, 'traces', t.id, t.context, t.started_at FROM turns t WHERE t.tenant = p_tenant
         UNION ALL
         SELECT 6, 'branches', b.id, b.context, b.opened_at FROM branches b WHERE b.tenant = p_tenant
+        UNION ALL
+        SELECT 7, 'rejections', r.id, r.context, r.at FROM rejections r WHERE r.tenant = p_tenant
     ) held
     WHERE held.context >= p_context
         AND held.context < v_end
@@ -8130,6 +8305,37 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind_private.keep_costs_of_turns(p_tenant text, p_turns uuid[], p_context text)
+ RETURNS void
+ LANGUAGE plpgsql
+AS $function$
+BEGIN
+    PERFORM FROM turns t WHERE t.tenant = p_tenant AND t.id = ANY (p_turns) ORDER BY t.id FOR UPDATE;
+    INSERT INTO other_model_calls (
+        tenant, id, context, origin, turn_id, place, started_at, role, model, ok, prompt_tokens, completion_tokens,
+        milliseconds, tokens)
+    SELECT c.tenant, model_call_id(t.id, t.run, c.place), p_context, 'turn', c.turn_id, c.place, t.started_at,
+        c.role, c.model, c.ok, c.prompt_tokens, c.completion_tokens, c.milliseconds, c.tokens
+    FROM model_calls c
+    JOIN turns t ON t.tenant = p_tenant AND t.id = c.turn_id
+    WHERE c.tenant = p_tenant
+        AND c.turn_id = ANY (p_turns)
+    ON CONFLICT DO NOTHING;
+
+    -- A turn that is still at work will report its calls when it ends.
+    INSERT INTO other_model_calls (tenant, id, context, origin, turn_id, started_at, tokens)
+    SELECT p_tenant, gen_random_uuid(), p_context, 'turn', t.id, t.started_at,
+        (t.spent).tokens - coalesce(sum(c.tokens), 0)
+    FROM turns t
+    LEFT JOIN model_calls c ON c.tenant = p_tenant AND c.turn_id = t.id
+    WHERE t.tenant = p_tenant
+        AND t.id = ANY (p_turns)
+        AND (t.lease_until > statement_timestamp()) IS NOT TRUE
+    GROUP BY t.id, t.started_at, (t.spent).tokens
+    HAVING (t.spent).tokens > coalesce(sum(c.tokens), 0);
+END
+$function$;
+
 CREATE OR REPLACE FUNCTION comind_private.keep_figures(p_turn comind_private.turns, p_record jsonb, p_artifacts jsonb)
  RETURNS void
  LANGUAGE plpgsql
@@ -8154,15 +8360,7 @@ BEGIN
     LEFT JOIN jsonb_to_recordset(p_record -> 'reinforcements') r (id uuid, strength float8, is_cited boolean)
         ON r.id = m.id AND c.label IS NOT NULL;
 
-    INSERT INTO model_calls (
-        tenant, turn_id, place, role, model, ok, prompt_tokens, completion_tokens, milliseconds, tokens)
-    SELECT p_turn.tenant, p_turn.id, e.place, c.role, c.model, c.ok, c.prompt_tokens, c.completion_tokens,
-        c.milliseconds, c.tokens
-    FROM jsonb_array_elements(p_record -> 'model_calls') WITH ORDINALITY e (fields, place),
-        jsonb_to_record(e.fields) c (
-            role text, model text, ok boolean, prompt_tokens integer, completion_tokens integer, milliseconds float8,
-            tokens integer)
-    ON CONFLICT DO NOTHING;
+    PERFORM keep_model_calls(p_turn, p_record);
 
     INSERT INTO turn_artifacts (tenant, turn_id, place, type, memory_id, outcome)
     SELECT p_turn.tenant, p_turn.id, e.place, CASE WHEN a.type = ANY (artifact_types()) THEN a.type END, a.id, a.outcome
@@ -8229,6 +8427,23 @@ BEGIN
                 AND c.section = 'recalled')
     WHERE t.tenant = p_turn.tenant
         AND t.id = p_turn.id;
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.keep_model_calls(p_turn comind_private.turns, p_record jsonb)
+ RETURNS void
+ LANGUAGE plpgsql
+AS $function$
+BEGIN
+    INSERT INTO model_calls (
+        tenant, turn_id, place, role, model, ok, prompt_tokens, completion_tokens, milliseconds, tokens)
+    SELECT p_turn.tenant, p_turn.id, e.place, c.role, c.model, c.ok, c.prompt_tokens, c.completion_tokens,
+        c.milliseconds, c.tokens
+    FROM jsonb_array_elements(p_record -> 'model_calls') WITH ORDINALITY e (fields, place),
+        jsonb_to_record(e.fields) c (
+            role text, model text, ok boolean, prompt_tokens integer, completion_tokens integer, milliseconds float8,
+            tokens integer)
+    ON CONFLICT DO NOTHING;
 END
 $function$;
 
@@ -8337,6 +8552,43 @@ BEGIN
     END LOOP;
 END
 $procedure$;
+
+CREATE OR REPLACE FUNCTION comind_private.keep_rejections(p_place comind_private.turns, p_artifacts jsonb, p_messages uuid[])
+ RETURNS void
+ LANGUAGE plpgsql
+AS $function$
+DECLARE
+    v_artifact jsonb;
+    v_sources uuid[];
+    v rejections;
+BEGIN
+    FOR v_artifact IN SELECT jsonb_path_query(p_artifacts, '$[*] ? (@.rejected != null)') LOOP
+        v_sources := ARRAY(SELECT (e ->> 'id')::uuid FROM jsonb_array_elements(v_artifact -> 'evidence') e);
+        IF NOT v_sources && p_messages THEN
+            v_sources := v_sources || p_messages;
+        END IF;
+        v.tenant := p_place.tenant;
+        v.at := clock_timestamp();
+        v.id := ordered_id(v.at);
+        v.context := p_place.context;
+        v.turn_id := p_place.id;
+        v.type := CASE WHEN v_artifact ->> 'type' = ANY (artifact_types()) THEN v_artifact ->> 'type' END;
+        v.content := coalesce(v_artifact ->> 'content', '');
+        v.reason := v_artifact ->> 'rejected';
+        -- It may be the very conclusion that the owner has forgotten.
+        IF EXISTS (SELECT FROM unnest(v_sources) source WHERE barred_by(v.tenant, NULL, source, v.context) IS NOT NULL)
+        THEN
+            v.content := erased_mark();
+            v.reason := 'the owner has forgotten a conclusion from one of its sources';
+        END IF;
+        v.terms := ARRAY(
+            SELECT t.term FROM terms(v.content || ' ' || v.reason, (settings_of(v.tenant)).language::regconfig) t);
+        INSERT INTO rejections SELECT v.*;
+        INSERT INTO rejection_sources (tenant, rejection_id, memory_id)
+        SELECT DISTINCT v.tenant, v.id, source FROM unnest(v_sources) source WHERE source IS NOT NULL;
+    END LOOP;
+END
+$function$;
 
 CREATE OR REPLACE FUNCTION comind_private.keep_texts(p_turn comind_private.turns, p_record jsonb, p_artifacts jsonb, p_shown uuid[], p_read uuid[])
  RETURNS void
@@ -8918,6 +9170,12 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind_private.model_call_id(p_turn uuid, p_run integer, p_place bigint)
+ RETURNS uuid
+ LANGUAGE sql
+ STABLE
+RETURN comind_private.digest(VARIADIC ARRAY[(p_turn)::text, (p_run)::text, (p_place)::text]);
+
 CREATE OR REPLACE FUNCTION comind_private.model_uses_of(p_turn comind_private.turns)
  RETURNS jsonb
  LANGUAGE plpgsql
@@ -9475,6 +9733,12 @@ BEGIN
             ORDER BY c.place));
 END
 $function$;
+
+CREATE OR REPLACE FUNCTION comind_private.parent_context(p_context text)
+ RETURNS text
+ LANGUAGE sql
+ IMMUTABLE
+RETURN regexp_replace((p_context COLLATE "C"), '/?[^/]*$'::text, ''::text);
 
 CREATE OR REPLACE FUNCTION comind_private.part_text(p_tenant text, p_part jsonb)
  RETURNS text
@@ -12947,6 +13211,24 @@ CREATE TABLE comind_private.key_locks (
     CONSTRAINT key_locks_pkey PRIMARY KEY (tenant, key)
 );
 
+CREATE TABLE comind_private.other_model_calls (
+    tenant text COLLATE "C" NOT NULL,
+    id uuid NOT NULL,
+    context text COLLATE "C" NOT NULL,
+    origin text COLLATE "C" NOT NULL,
+    turn_id uuid,
+    place integer,
+    started_at timestamp with time zone NOT NULL,
+    role text,
+    model text,
+    ok boolean,
+    prompt_tokens integer,
+    completion_tokens integer,
+    milliseconds double precision,
+    tokens integer,
+    CONSTRAINT other_model_calls_pkey PRIMARY KEY (tenant, id)
+);
+
 CREATE TABLE comind_private.prompt_parts (
     tenant text COLLATE "C" NOT NULL,
     id uuid NOT NULL,
@@ -12956,6 +13238,39 @@ CREATE TABLE comind_private.prompt_parts (
     text text NOT NULL,
     CONSTRAINT prompt_parts_pkey PRIMARY KEY (tenant, id)
 );
+
+CREATE TABLE comind_private.rejection_sources (
+    tenant text COLLATE "C" NOT NULL,
+    rejection_id uuid NOT NULL,
+    memory_id uuid NOT NULL,
+    CONSTRAINT rejection_sources_pkey PRIMARY KEY (tenant, rejection_id, memory_id)
+);
+
+CREATE TABLE comind_private.rejections (
+    tenant text COLLATE "C" NOT NULL,
+    id uuid NOT NULL,
+    context text COLLATE "C" NOT NULL,
+    turn_id uuid,
+    at timestamp with time zone NOT NULL,
+    type text,
+    content text NOT NULL,
+    reason text NOT NULL,
+    terms integer[] NOT NULL,
+    CONSTRAINT rejections_pkey PRIMARY KEY (tenant, id),
+    CONSTRAINT rejections_tenant_turn_id_fkey FOREIGN KEY (tenant, turn_id) REFERENCES comind_private.turns(tenant, id) ON DELETE CASCADE
+);
+
+CREATE OR REPLACE FUNCTION comind_private.rejections_under(p_tenant text, p_context text)
+ RETURNS SETOF comind_private.rejections
+ LANGUAGE sql
+ STABLE
+AS $function$
+    SELECT r.* FROM rejections r
+    WHERE r.tenant = p_tenant
+        AND r.context >= p_context
+        AND r.context < end_of_subtree(p_context)
+        AND is_within(r.context, p_context)
+$function$;
 
 CREATE TABLE comind_private.retention_policies (
     tenant text COLLATE "C" NOT NULL,
@@ -15537,9 +15852,95 @@ $function$;
 
 ALTER TABLE comind_private.memories ADD CONSTRAINT scratch_is_ephemeral CHECK ((((tier = 'ephemeral'::text) = (scratch IS NOT NULL)) AND ((scratch IS NULL) OR (expires_at IS NOT NULL)))) NOT VALID;
 
+ALTER TABLE comind_private.rejection_sources ADD CONSTRAINT rejection_sources_tenant_rejection_id_fkey FOREIGN KEY (tenant, rejection_id) REFERENCES comind_private.rejections(tenant, id) ON DELETE CASCADE;
+
+CREATE INDEX model_calls_waited_for ON comind_private.other_model_calls USING btree (tenant, started_at) WHERE (origin = 'wait'::text);
+
+CREATE INDEX other_model_calls_by_context ON comind_private.other_model_calls USING btree (tenant, context);
+
 CREATE INDEX prompt_parts_by_digest ON comind_private.prompt_parts USING btree (tenant, context, digest);
 
+CREATE INDEX rejection_sources_by_memory ON comind_private.rejection_sources USING btree (tenant, memory_id);
+
+CREATE INDEX rejections_by_context ON comind_private.rejections USING btree (tenant, context);
+
+CREATE INDEX rejections_by_turn ON comind_private.rejections USING btree (tenant, turn_id) WHERE (turn_id IS NOT NULL);
+
 CREATE INDEX retention_policies_by_days ON comind_private.retention_policies USING btree (tenant, days);
+
+CREATE OR REPLACE VIEW comind_analytics.efficiency WITH (security_invoker=true) AS
+ SELECT tenant,
+    count(*) FILTER (WHERE is_turn) AS turns,
+    count(*) FILTER (WHERE is_verified) AS verified,
+    count(*) FILTER (WHERE (status = 'failed'::text)) AS failed,
+    (sum(tokens))::bigint AS tokens,
+    ((sum(tokens) FILTER (WHERE is_turn))::double precision / (NULLIF(count(*) FILTER (WHERE is_verified), 0))::double precision) AS tokens_per_success,
+    ((sum(prompt_characters) FILTER (WHERE (transcript_characters IS NOT NULL)))::double precision / (NULLIF(sum(transcript_characters), (0)::numeric))::double precision) AS context_ratio,
+    sum(recalled) AS recalled,
+    sum(cited) AS cited,
+    ((sum(cited))::double precision / (NULLIF(sum(recalled), 0))::double precision) AS cited_ratio,
+    percentile_cont((0.5)::double precision) WITHIN GROUP (ORDER BY milliseconds) AS p50_milliseconds,
+    percentile_cont((0.95)::double precision) WITHIN GROUP (ORDER BY milliseconds) AS p95_milliseconds,
+    percentile_cont((0.99)::double precision) WITHIN GROUP (ORDER BY milliseconds) AS p99_milliseconds,
+    (COALESCE(sum(tokens) FILTER (WHERE is_background), (0)::numeric))::bigint AS background_tokens
+   FROM ( SELECT t_1.tenant,
+            t_1.context,
+            t_1.started_at,
+            t_1.tokens,
+            true AS is_turn,
+            false AS is_background,
+            t_1.is_verified,
+            t_1.status,
+            t_1.prompt_characters,
+            t_1.transcript_characters,
+            t_1.recalled,
+            t_1.cited,
+            t_1.milliseconds
+           FROM comind_analytics.turns t_1
+        UNION ALL
+         SELECT c.tenant,
+            c.context,
+            c.started_at,
+            (COALESCE(c.tokens, 0))::bigint AS "coalesce",
+            false,
+            (c.origin <> 'turn'::text),
+            false,
+            NULL::text,
+            NULL::integer,
+            NULL::bigint,
+            0,
+            0,
+            NULL::double precision
+           FROM comind_private.other_model_calls c) t
+  GROUP BY tenant;
+
+CREATE OR REPLACE FUNCTION comind_private.efficiency(p_tenant text, p_since timestamp with time zone, p_context text)
+ RETURNS SETOF comind_analytics.efficiency
+ LANGUAGE sql
+ STABLE
+AS $function$
+        SELECT t.tenant, count(*) FILTER (WHERE t.is_turn) AS turns,
+            count(*) FILTER (WHERE t.is_verified) AS verified,
+            count(*) FILTER (WHERE t.status = 'failed') AS failed, sum(t.tokens)::bigint AS tokens,
+            sum(t.tokens) FILTER (WHERE t.is_turn)::float8
+                / nullif(count(*) FILTER (WHERE t.is_verified), 0) AS tokens_per_success,
+            sum(t.prompt_characters) FILTER (WHERE t.transcript_characters IS NOT NULL)::float8
+                / nullif(sum(t.transcript_characters), 0)::float8 AS context_ratio,
+            sum(t.recalled)::bigint AS recalled, sum(t.cited)::bigint AS cited, sum(t.cited)::float8 / nullif(sum(t.recalled), 0) AS cited_ratio,
+            percentile_cont(0.5) WITHIN GROUP (ORDER BY t.milliseconds) AS p50_milliseconds,
+            percentile_cont(0.95) WITHIN GROUP (ORDER BY t.milliseconds) AS p95_milliseconds,
+            percentile_cont(0.99) WITHIN GROUP (ORDER BY t.milliseconds) AS p99_milliseconds,
+            coalesce(sum(t.tokens) FILTER (WHERE t.is_background), 0)::bigint AS background_tokens
+        FROM (
+            SELECT t.tenant, t.context, t.started_at, t.tokens, true AS is_turn, false AS is_background, t.is_verified,
+                t.status, t.prompt_characters, t.transcript_characters, t.recalled, t.cited, t.milliseconds
+            FROM comind_analytics.turns t
+            UNION ALL
+            SELECT c.tenant, c.context, c.started_at, coalesce(c.tokens, 0)::bigint, false, c.origin <> 'turn', false,
+                NULL, NULL, NULL, 0, 0, NULL
+            FROM comind_private.other_model_calls c
+        ) t WHERE t.tenant = p_tenant AND (p_since IS NULL OR t.started_at >= p_since) AND is_within(t.context, p_context) GROUP BY 1
+    $function$;
 
 CREATE OR REPLACE VIEW comind_analytics.memories WITH (security_invoker=true) AS
  SELECT tenant,
@@ -15567,9 +15968,83 @@ CREATE OR REPLACE VIEW comind_analytics.memories WITH (security_invoker=true) AS
    FROM comind_private.memories m
   WHERE comind_private.is_present(content, expires_at, statement_timestamp());
 
+CREATE OR REPLACE VIEW comind_analytics.model_calls WITH (security_invoker=true) AS
+ SELECT c.tenant,
+    c.turn_id,
+    t.started_at,
+    c.place,
+    c.role,
+    c.model,
+    c.ok AS is_ok,
+    c.tokens,
+    c.prompt_tokens,
+    c.completion_tokens,
+    c.milliseconds,
+    ('turn' COLLATE "C") AS origin,
+    t.context
+   FROM (comind_private.model_calls c
+     LEFT JOIN comind_private.turns t ON (((t.tenant = c.tenant) AND (t.id = c.turn_id))))
+UNION ALL
+ SELECT c.tenant,
+    c.turn_id,
+    c.started_at,
+    c.place,
+    c.role,
+    c.model,
+    c.ok AS is_ok,
+    c.tokens,
+    c.prompt_tokens,
+    c.completion_tokens,
+    c.milliseconds,
+    c.origin,
+    c.context
+   FROM comind_private.other_model_calls c
+  WHERE (c.role IS NOT NULL);
+
+CREATE OR REPLACE VIEW comind_analytics.rejections WITH (security_invoker=true) AS
+ SELECT r.tenant,
+    r.id,
+    r.context,
+    r.turn_id,
+    r.at,
+    'rejected'::text AS outcome,
+    (r.type COLLATE "C") AS type,
+    r.content,
+    r.reason,
+    ARRAY( SELECT s.memory_id
+           FROM comind_private.rejection_sources s
+          WHERE ((s.tenant = r.tenant) AND (s.rejection_id = r.id))
+          ORDER BY s.memory_id) AS source_ids
+   FROM comind_private.rejections r
+UNION ALL
+ SELECT m.tenant,
+    m.id,
+    m.context,
+    ( SELECT h.turn_id
+           FROM comind_private.turn_memories h
+          WHERE ((h.tenant = m.tenant) AND (h.memory_id = m.id) AND h.was_written)
+         LIMIT 1) AS turn_id,
+    m.recorded_at AS at,
+    'doubtful'::text AS outcome,
+    m.type,
+    m.content,
+    m.doubt AS reason,
+    ARRAY( SELECT e.to_id
+           FROM comind_private.edges e
+          WHERE ((e.tenant = m.tenant) AND (e.from_id = m.id) AND (e.relation = 'derived_from'::text))
+          ORDER BY e.to_id) AS source_ids
+   FROM comind_private.memories m
+  WHERE ((m.doubt IS NOT NULL) AND comind_private.is_present(m.content, m.expires_at, statement_timestamp()));
+
 ALTER TABLE comind_private.key_locks ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
 
+ALTER TABLE comind_private.other_model_calls ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
+
 ALTER TABLE comind_private.prompt_parts ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
+
+ALTER TABLE comind_private.rejection_sources ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
+
+ALTER TABLE comind_private.rejections ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
 
 ALTER TABLE comind_private.retention_policies ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
 
@@ -15577,7 +16052,13 @@ ALTER TABLE comind_private.retention_sweeps ENABLE ROW LEVEL SECURITY, FORCE ROW
 
 CREATE POLICY one_tenant ON comind_private.key_locks AS PERMISSIVE FOR ALL TO comind_owner USING ((tenant = current_setting('comind.tenant'::text, true)));
 
+CREATE POLICY one_tenant ON comind_private.other_model_calls AS PERMISSIVE FOR ALL TO comind_owner USING ((tenant = current_setting('comind.tenant'::text, true)));
+
 CREATE POLICY one_tenant ON comind_private.prompt_parts AS PERMISSIVE FOR ALL TO comind_owner USING ((tenant = current_setting('comind.tenant'::text, true)));
+
+CREATE POLICY one_tenant ON comind_private.rejection_sources AS PERMISSIVE FOR ALL TO comind_owner USING ((tenant = current_setting('comind.tenant'::text, true)));
+
+CREATE POLICY one_tenant ON comind_private.rejections AS PERMISSIVE FOR ALL TO comind_owner USING ((tenant = current_setting('comind.tenant'::text, true)));
 
 CREATE POLICY one_tenant ON comind_private.retention_policies AS PERMISSIVE FOR ALL TO comind_owner USING ((tenant = current_setting('comind.tenant'::text, true)));
 
@@ -15615,7 +16096,7 @@ COMMENT ON FUNCTION comind.context_inventory(text,text,text) IS 'The section and
 
 COMMENT ON FUNCTION comind.contexts(text,text,text) IS 'Of a context and those below it, the ones that hold memories, in the order of their paths.';
 
-COMMENT ON FUNCTION comind.daily_stats(text,timestamp with time zone,text,text) IS 'The figures that `stats` gives for turns, for each day that had one, oldest first.';
+COMMENT ON FUNCTION comind.daily_stats(text,timestamp with time zone,text,text) IS 'The figures that `stats` gives for turns and model calls, for each day that had one, oldest first.';
 
 COMMENT ON FUNCTION comind.embedding_backlog(text,text,integer,text) IS 'Memories, goals and identity texts that have no vectors yet, for `store_vectors`.';
 
@@ -15625,7 +16106,7 @@ COMMENT ON FUNCTION comind.end_call(text,uuid,jsonb,uuid[],text) IS 'Completes a
 
 COMMENT ON FUNCTION comind.expire(text,timestamp with time zone,integer) IS 'Closes the branches whose time is up, and removes up to `limit` expired memories. Branches and scratch memories wait while the tenant has an open writer.';
 
-COMMENT ON FUNCTION comind.export_context(text,text,jsonb,text) IS 'All that is held about a context and those below it: identities, goals, memories, anchors, traces and branches. With `items`, a list of rows of `context_inventory`, it gives only those.';
+COMMENT ON FUNCTION comind.export_context(text,text,jsonb,text) IS 'All that is held about a context and those below it: identities, goals, memories, anchors, traces, branches and rejected proposals. With `items`, a list of rows of `context_inventory`, it gives only those.';
 
 COMMENT ON FUNCTION comind.find(text,text,text,text,text,text,text) IS 'The memory that was stored under your own id in that very place, or no row.';
 
@@ -15655,6 +16136,8 @@ COMMENT ON FUNCTION comind.list_memories(text,text,boolean,text,text,text[],text
 
 COMMENT ON FUNCTION comind.recall(text,text,halfvec,text,integer,timestamp with time zone,timestamp with time zone,boolean,boolean,text,text,text,text[],text,text,text[],jsonb,timestamp with time zone,timestamp with time zone,double precision,uuid[],boolean,text,text,text) IS 'The memories of a context and its ancestors that best answer a query, best first. With no `embedding` it goes by words alone. Changes nothing.';
 
+COMMENT ON FUNCTION comind.record_model_call(text,text,jsonb,text,uuid[],text) IS 'Counts a model call that was made outside a turn: `{role, model, ok, prompt_tokens, completion_tokens, milliseconds, tokens}`. If all the memories `shown` to it have been erased since, it counts in the root. A read-only connection counts nothing.';
+
 COMMENT ON FUNCTION comind.register_tools(text,jsonb,text) IS 'Stores the definitions that are new, each `{name, effect, description, parameters}`, and returns every tool''s version.';
 
 COMMENT ON FUNCTION comind.reinforce(text,uuid[],double precision,timestamp with time zone,text) IS 'Records one use of each memory, and at a strength of 0.5 or more warms those that were cold. Returns how many there were: one that has been erased since it was recalled is no error.';
@@ -15683,7 +16166,7 @@ COMMENT ON FUNCTION comind.settle(text,uuid,uuid[],boolean,text) IS 'Ends a bran
 
 COMMENT ON FUNCTION comind.standing(text,text,text,uuid,text,text) IS 'What a prompt holds whatever the request: the lens, the anchor, hot memories, and the thread''s last summary and newest messages. Also its oldest messages that no summary covers, and its latest successful tool calls.';
 
-COMMENT ON FUNCTION comind.stats(text,timestamp with time zone,text,text) IS 'The headline figures of a context and those below it: of the turns from `since` on, and of the memories as they are now.';
+COMMENT ON FUNCTION comind.stats(text,timestamp with time zone,text,text) IS 'The headline figures of a context and those below it: of the turns and model calls from `since` on, and of the memories as they are now.';
 
 COMMENT ON FUNCTION comind.store_vectors(text,uuid[],text,jsonb,text) IS 'Stores vectors for what is stored already, from the tenant''s model or the one that it is moving to.';
 
@@ -15715,9 +16198,53 @@ COMMENT ON FUNCTION comind_analytics.tenants() IS 'The name of each tenant that 
 
 COMMENT ON TYPE comind.briefing IS 'A brief. `text` starts with `standing`, which no query changes. `tokens` is an estimate that errs high. `memories` has one for each line, in the order of the text.';
 
+COMMENT ON TYPE comind.day_stats IS 'The columns of `comind_analytics.efficiency`, for the turns and model calls that began on one day in UTC.';
+
 COMMENT ON TYPE comind.receipt IS 'What an erasure took: the memories in its scope, those that went with them, which of these wait to be derived again, and the traces that lost text. `reasons` is a list of `{id, kind, reason, cause}`. `sources` are the messages that still state an erased conclusion, and `redacted` those that lost its words. `id` is the subject of its audit event. Unless it `is_complete`, the scope holds more than `limit` allowed. `stubs` are the memories that aged out, and stay with no text because a conclusion cites them.';
 
+COMMENT ON COLUMN comind_analytics.efficiency.background_tokens IS 'The part of tokens that was spent outside turns, mostly on extraction and summaries.';
+
+COMMENT ON COLUMN comind_analytics.efficiency.tokens IS 'The tokens of every model call: in turns, outside them, and in turns that have been erased.';
+
+COMMENT ON COLUMN comind_analytics.efficiency.tokens_per_success IS 'The tokens of the counted turns over verified, so failures, revisions and branches count against it.';
+
+COMMENT ON VIEW comind_analytics.efficiency IS 'The headline figures of each tenant that has had a turn or a model call. A ratio with nothing below the line is null.';
+
 COMMENT ON VIEW comind_analytics.memories IS 'Observations and conclusions, as they are now. One that was erased, has expired or has aged out has no row.';
+
+COMMENT ON COLUMN comind_analytics.model_calls.context IS 'The context that it served. Once that is erased, one above it.';
+
+COMMENT ON COLUMN comind_analytics.model_calls.origin IS 'turn; distil or summarise, for a background job; wait, for `add_messages`; or compile_context.';
+
+COMMENT ON COLUMN comind_analytics.model_calls.started_at IS 'When the turn began, or outside a turn the call.';
+
+COMMENT ON COLUMN comind_analytics.model_calls.tokens IS 'What it cost: the provider''s counts, or where it gave none, the client''s.';
+
+COMMENT ON COLUMN comind_analytics.model_calls.turn_id IS 'The turn, if it was made in one. It stays when the turn is erased.';
+
+COMMENT ON VIEW comind_analytics.model_calls IS 'Each call to a language model, in a turn or outside one, with those that failed. No erasure takes a row.';
+
+COMMENT ON COLUMN comind_analytics.rejections.at IS 'When it was judged.';
+
+COMMENT ON COLUMN comind_analytics.rejections.content IS 'The proposed text.';
+
+COMMENT ON COLUMN comind_analytics.rejections.context IS 'Its context. The root is the empty text.';
+
+COMMENT ON COLUMN comind_analytics.rejections.id IS 'The rejection. For a doubtful conclusion, its memory.';
+
+COMMENT ON COLUMN comind_analytics.rejections.outcome IS 'rejected or doubtful.';
+
+COMMENT ON COLUMN comind_analytics.rejections.reason IS 'Why it was rejected or doubted.';
+
+COMMENT ON COLUMN comind_analytics.rejections.source_ids IS 'The memories that it cites. If it cites none of the messages that were read, all of those.';
+
+COMMENT ON COLUMN comind_analytics.rejections.tenant IS 'The tenant. Join on it as well as on ids.';
+
+COMMENT ON COLUMN comind_analytics.rejections.turn_id IS 'The turn that proposed it, if one did.';
+
+COMMENT ON COLUMN comind_analytics.rejections.type IS 'The proposed type, if it is a type of conclusion.';
+
+COMMENT ON VIEW comind_analytics.rejections IS 'Each conclusion that the critic rejected, or kept as doubtful, in a turn or outside one. A row goes with its context, and with a memory that it cites or repeats.';
 
 DO $$
 DECLARE
@@ -15728,9 +16255,17 @@ BEGIN
     ALTER TABLE comind_private.key_locks ALTER tenant SET (n_distinct = 1);
     ALTER TABLE comind_private.memories ALTER doubt SET STATISTICS 0;
     ALTER TABLE comind_private.memories ALTER modality SET STATISTICS 0;
+    ALTER TABLE comind_private.other_model_calls ALTER origin SET STATISTICS 0;
+    ALTER TABLE comind_private.other_model_calls ALTER role SET STATISTICS 0;
+    ALTER TABLE comind_private.other_model_calls ALTER tenant SET (n_distinct = 1);
     ALTER TABLE comind_private.prompt_parts ALTER kind SET STATISTICS 0;
     ALTER TABLE comind_private.prompt_parts ALTER tenant SET (n_distinct = 1);
     ALTER TABLE comind_private.prompt_parts ALTER text SET STATISTICS 0;
+    ALTER TABLE comind_private.rejection_sources ALTER tenant SET (n_distinct = 1);
+    ALTER TABLE comind_private.rejections ALTER content SET STATISTICS 0;
+    ALTER TABLE comind_private.rejections ALTER reason SET STATISTICS 0;
+    ALTER TABLE comind_private.rejections ALTER tenant SET (n_distinct = 1);
+    ALTER TABLE comind_private.rejections ALTER terms SET STATISTICS 0;
     ALTER TABLE comind_private.retention_policies ALTER keep SET STATISTICS 0;
     ALTER TABLE comind_private.retention_policies ALTER tenant SET (n_distinct = 1);
     ALTER TABLE comind_private.retention_sweeps ALTER place SET STATISTICS 0;

@@ -11,6 +11,7 @@ from comind_pg.autonomy.episodes import Episode, read_episode
 from comind_pg.autonomy.runs import JobOutcome, JobRun
 from comind_pg.client.operations import retention
 from comind_pg.client.operations.audit import PAGE, seal_batch
+from comind_pg.client.operations.costs import counted
 from comind_pg.client.session import Session
 from comind_pg.effects import Plan
 from comind_pg.errors import DatabaseError, EmbedderMismatchError
@@ -137,7 +138,9 @@ def finish_episode(session: Session, run: JobRun) -> Plan[JobOutcome]:
     if run.episode_id is None:
         return "done"
     episode = yield from session.one(Episode, "episode", id=run.episode_id)
-    artifacts = yield from read_episode(episode, run, session.services.agent)
+    reading = read_episode(episode, run, session.services.agent)
+    ids = [note.id for note in episode.notes]
+    artifacts = yield from counted(reading, session, origin=run.job, context=episode.context, shown=ids)
     if artifacts is None:
         return "capped"
     # The embed job gives them their vectors, in whichever process has the tenant's embedder.

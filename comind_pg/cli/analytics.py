@@ -22,7 +22,7 @@ def stats(
     since: Annotated[str | None, typer.Option(help="Count the turns from this date or time on.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Show what turns cost, how many were verified, and how much of what was recalled was used."""
+    """Show what models cost, how many turns were verified, and how much of what was recalled was used."""
     with open_mind(tenant, within) as mind:
         report = mind.stats(since=since, context=context)
     if as_json:
@@ -45,12 +45,15 @@ def _spelled(figure: float | None, form: str) -> str:
 
 
 def _figures(report: Stats) -> dict[str, str]:
+    tokens = f"{report.tokens:,}"
+    if report.background_tokens:
+        tokens += f" ({report.background_tokens:,} outside turns)"
     if not report.turns:
-        return {"turns": "0"}
+        return {"turns": "0", "tokens": tokens}
     times = {"p50": report.p50_milliseconds, "p95": report.p95_milliseconds, "p99": report.p99_milliseconds}
     return {
         "turns": f"{report.turns:,} ({report.verified:,} verified, {report.failed:,} failed)",
-        "tokens": f"{report.tokens:,}",
+        "tokens": tokens,
         "tokens per success": _spelled(report.tokens_per_success, ",.0f"),
         "context ratio": f"{_spelled(report.context_ratio, '.2f')} (compiled prompts over full transcripts)",
         "cited of recalled": f"{_spelled(report.cited_ratio, '.1%')} ({report.cited:,} of {report.recalled:,})",

@@ -10,7 +10,7 @@ from typing import IO, Any, cast
 from comind_pg.client.export_file import File, opened
 from comind_pg.types.transfer import ContextExport
 
-_SECTIONS = ("identities", "goals", "memories", "anchors", "traces", "branches")
+_SECTIONS = ("identities", "goals", "memories", "anchors", "traces", "branches", "rejections")
 
 
 @contextmanager

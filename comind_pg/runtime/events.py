@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from comind_pg.effects import LocalEffect, Plan
-from comind_pg.runtime.store import Record, SideRun
+from comind_pg.runtime.store import Record, SideRun, resolved
 from comind_pg.types.action import Escalation, Verdict
 from comind_pg.types.trace import ModelCall, Trace
 
@@ -40,7 +40,7 @@ class Emit(LocalEffect[None]):
 
 
 def observed(plan: Plan[R], on_event: Callable[[Event], object]) -> Plan[R]:
-    """The same plan, with each of its events shown to `on_event`."""
+    """The same plan, with each of its events shown to `on_event`. If that returns a plan, it is run."""
     resume: Callable[[Any], Any] = plan.send
     result: object = None
     while True:
@@ -50,7 +50,7 @@ def observed(plan: Plan[R], on_event: Callable[[Event], object]) -> Plan[R]:
             value: R = finished.value
             return value
         if isinstance(effect, Emit):
-            on_event(effect.event)
+            yield from resolved(on_event(effect.event))
         try:
             result = yield effect
             resume = plan.send

@@ -6,11 +6,13 @@ from comind_pg.types.base import Result
 
 
 class _TurnFigures(Result):
-    """The figures of some turns.
+    """The figures of some turns and model calls.
 
     Attributes:
         verified: The turns that were checked, and found completed.
-        tokens_per_success: All tokens, with those of failures and branches, divided by the verified turns.
+        tokens: The tokens of every model call: in turns, outside them, and in turns that have been erased.
+        background_tokens: The part of `tokens` that was spent outside turns, mostly on extraction and summaries.
+        tokens_per_success: The tokens of the turns, with failures and branches, divided by the verified turns.
         context_ratio: The characters of the compiled prompts, divided by those of their threads' full transcripts.
         recalled: How many times recall put a memory in a prompt.
         cited: How many of those times the answer cited it.
@@ -30,6 +32,7 @@ class _TurnFigures(Result):
     p50_milliseconds: float | None
     p95_milliseconds: float | None
     p99_milliseconds: float | None
+    background_tokens: int = 0
 
 
 class Stats(_TurnFigures):
@@ -44,7 +47,7 @@ class Stats(_TurnFigures):
 
 
 class DayStats(_TurnFigures):
-    """The turns that began on one day in UTC."""
+    """The turns and model calls that began on one day in UTC."""
 
     day: date
 

@@ -11,26 +11,38 @@ CREATE TYPE comind.day_stats AS (
     cited_ratio float8,
     p50_milliseconds float8,
     p95_milliseconds float8,
-    p99_milliseconds float8
+    p99_milliseconds float8,
+    background_tokens bigint
 );
 COMMENT ON TYPE comind.day_stats IS
-    'The columns of `comind_analytics.efficiency`, for the turns that began on one day in UTC.';
+    'The columns of `comind_analytics.efficiency`, for the turns and model calls that began on one day in UTC.';
 
 -- One query for the view and for the functions. A view over a function would find nothing on Citus.
 DO $$
 DECLARE
     c_query constant text := $query$
-        SELECT %s, count(*) AS turns, count(*) FILTER (WHERE t.is_verified) AS verified,
+        SELECT %s, count(*) FILTER (WHERE t.is_turn) AS turns,
+            count(*) FILTER (WHERE t.is_verified) AS verified,
             count(*) FILTER (WHERE t.status = 'failed') AS failed, sum(t.tokens)::bigint AS tokens,
-            sum(t.tokens)::float8 / nullif(count(*) FILTER (WHERE t.is_verified), 0) AS tokens_per_success,
+            sum(t.tokens) FILTER (WHERE t.is_turn)::float8
+                / nullif(count(*) FILTER (WHERE t.is_verified), 0) AS tokens_per_success,
             sum(t.prompt_characters) FILTER (WHERE t.transcript_characters IS NOT NULL)::float8
                 / nullif(sum(t.transcript_characters), 0)::float8 AS context_ratio,
             sum(t.recalled)::bigint AS recalled, sum(t.cited)::bigint AS cited, $query$
             || $query$sum(t.cited)::float8 / nullif(sum(t.recalled), 0) AS cited_ratio,
             percentile_cont(0.5) WITHIN GROUP (ORDER BY t.milliseconds) AS p50_milliseconds,
             percentile_cont(0.95) WITHIN GROUP (ORDER BY t.milliseconds) AS p95_milliseconds,
-            percentile_cont(0.99) WITHIN GROUP (ORDER BY t.milliseconds) AS p99_milliseconds
-        FROM comind_analytics.turns t %s GROUP BY 1
+            percentile_cont(0.99) WITHIN GROUP (ORDER BY t.milliseconds) AS p99_milliseconds,
+            coalesce(sum(t.tokens) FILTER (WHERE t.is_background), 0)::bigint AS background_tokens
+        FROM (
+            SELECT t.tenant, t.context, t.started_at, t.tokens, true AS is_turn, false AS is_background, t.is_verified,
+                t.status, t.prompt_characters, t.transcript_characters, t.recalled, t.cited, t.milliseconds
+            FROM comind_analytics.turns t
+            UNION ALL
+            SELECT c.tenant, c.context, c.started_at, coalesce(c.tokens, 0)::bigint, false, c.origin <> 'turn', false,
+                NULL, NULL, NULL, 0, 0, NULL
+            FROM comind_private.other_model_calls c
+        ) t %s GROUP BY 1
     $query$;
     c_chosen constant text :=
         'WHERE t.tenant = p_tenant AND (p_since IS NULL OR t.started_at >= p_since) '
@@ -46,12 +58,14 @@ BEGIN
 END
 $$;
 CALL comind_private.publish_view('efficiency',
-    'The headline figures of each tenant that has had a turn. A ratio with nothing below the line is null.',
+    'The headline figures of each tenant that has had a turn or a model call. '
+    'A ratio with nothing below the line is null.',
     'turns: How many turns, with those in branches.',
     'verified: Those that completed and were checked.',
     'failed: Those that failed.',
-    'tokens: The tokens of all of them.',
-    'tokens_per_success: tokens over verified, so failures, revisions and branches count against it.',
+    'tokens: The tokens of every model call: in turns, outside them, and in turns that have been erased.',
+    'tokens_per_success: The tokens of the counted turns over verified, '
+        'so failures, revisions and branches count against it.',
     'context_ratio: The characters of the compiled prompts over those of the full transcripts, '
         'for turns with a thread.',
     'recalled: How many times recall put a memory in a prompt.',
@@ -59,7 +73,8 @@ CALL comind_private.publish_view('efficiency',
     'cited_ratio: cited over recalled.',
     'p50_milliseconds: The median running time of a turn.',
     'p95_milliseconds: Its 95th percentile.',
-    'p99_milliseconds: Its 99th percentile.');
+    'p99_milliseconds: Its 99th percentile.',
+    'background_tokens: The part of tokens that was spent outside turns, mostly on extraction and summaries.');
 
 CREATE VIEW comind_analytics.latency AS
 SELECT timed.tenant, timed.kind, timed.name, count(*) AS samples,
@@ -95,7 +110,8 @@ CREATE TYPE comind.tenant_stats AS (
     cited_ratio float8,
     p50_milliseconds float8,
     p95_milliseconds float8,
-    p99_milliseconds float8
+    p99_milliseconds float8,
+    background_tokens bigint
 );
 COMMENT ON TYPE comind.tenant_stats IS
     'How many memories there are, in all and in each tier, and the columns of `comind_analytics.efficiency`.';
@@ -119,7 +135,7 @@ BEGIN
     )
     SELECT held.memories, held.tiers, coalesce(e.turns, 0), coalesce(e.verified, 0), coalesce(e.failed, 0),
         coalesce(e.tokens, 0), e.tokens_per_success, e.context_ratio, coalesce(e.recalled, 0), coalesce(e.cited, 0),
-        e.cited_ratio, e.p50_milliseconds, e.p95_milliseconds, e.p99_milliseconds
+        e.cited_ratio, e.p50_milliseconds, e.p95_milliseconds, e.p99_milliseconds, coalesce(e.background_tokens, 0)
     FROM (
         SELECT coalesce(sum(s.memories), 0)::bigint AS memories,
             coalesce(jsonb_object_agg(s.tier, s.memories), '{}') AS tiers
@@ -130,7 +146,7 @@ END
 $$;
 COMMENT ON FUNCTION comind.stats IS
     'The headline figures of a context and those below it: '
-    'of the turns from `since` on, and of the memories as they are now.';
+    'of the turns and model calls from `since` on, and of the memories as they are now.';
 
 CREATE FUNCTION comind.daily_stats(
     tenant text, since timestamptz DEFAULT NULL, context text DEFAULT '', within text DEFAULT NULL
@@ -146,4 +162,4 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION comind.daily_stats IS
-    'The figures that `stats` gives for turns, for each day that had one, oldest first.';
+    'The figures that `stats` gives for turns and model calls, for each day that had one, oldest first.';

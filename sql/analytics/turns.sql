@@ -108,17 +108,25 @@ CALL comind_private.publish_view('recalls',
 
 CREATE VIEW comind_analytics.model_calls AS
 SELECT c.tenant, c.turn_id, t.started_at, c.place, c.role, c.model, c.ok AS is_ok, c.tokens, c.prompt_tokens,
-    c.completion_tokens, c.milliseconds
+    c.completion_tokens, c.milliseconds, 'turn' COLLATE "C" AS origin, t.context
 FROM comind_private.model_calls c
-LEFT JOIN comind_private.turns t ON t.tenant = c.tenant AND t.id = c.turn_id;
-CALL comind_private.publish_view('model_calls', 'Each call that a turn made to a language model.',
-    'turn_id: The turn.',
-    'started_at: When the turn began.',
+LEFT JOIN comind_private.turns t ON t.tenant = c.tenant AND t.id = c.turn_id
+UNION ALL
+SELECT c.tenant, c.turn_id, c.started_at, c.place, c.role, c.model, c.ok, c.tokens, c.prompt_tokens,
+    c.completion_tokens, c.milliseconds, c.origin, c.context
+FROM comind_private.other_model_calls c
+WHERE c.role IS NOT NULL;
+CALL comind_private.publish_view('model_calls',
+    'Each call to a language model, in a turn or outside one, with those that failed. No erasure takes a row.',
+    'turn_id: The turn, if it was made in one. It stays when the turn is erased.',
+    'started_at: When the turn began, or outside a turn the call.',
     'place: Its order in the turn, from 1.',
     'role: classify, answer, judge, critic or summary.',
     'model: The model''s name.',
     'is_ok: Whether it gave a usable reply.',
-    'tokens: What the turn was charged: the provider''s counts, or where it gave none, the client''s.',
+    'tokens: What it cost: the provider''s counts, or where it gave none, the client''s.',
     'prompt_tokens: The provider''s count, if it gave one.',
     'completion_tokens: The provider''s count, if it gave one.',
-    'milliseconds: Its time, with retries.');
+    'milliseconds: Its time, with retries.',
+    'origin: turn; distil or summarise, for a background job; wait, for `add_messages`; or compile_context.',
+    'context: The context that it served. Once that is erased, one above it.');

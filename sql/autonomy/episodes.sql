@@ -61,6 +61,7 @@ LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT SET enable_seqsca
 DECLARE
     v_outer text := enter_tenant(tenant);
     v_job text;
+    v_messages uuid[];
     v_is_whole boolean;
     v_place turns;
     v_kept jsonb := '[]';
@@ -82,11 +83,12 @@ BEGIN
     WHERE e.tenant = finish_episode.tenant
         AND e.id = finish_episode.id
         AND v_is_whole
-    RETURNING e.job INTO v_job;
+    RETURNING e.job, e.memory_ids INTO v_job, v_messages;
     IF FOUND THEN
         FOR v_artifact IN SELECT jsonb_array_elements(artifacts) LOOP
             v_kept := v_kept || keep_artifact(v_place, v_artifact, p_model => NULL, p_vectors => NULL);
         END LOOP;
+        PERFORM keep_rejections(v_place, v_kept, ARRAY(SELECT unnest(v_messages) INTERSECT SELECT unnest(shown)));
         DELETE FROM rederivations r
         WHERE r.tenant = v_place.tenant
             AND r.erased_id = finish_episode.id;

@@ -76,6 +76,7 @@ BEGIN
     -- Copies are found by the memories' text, so the traces come before any redaction.
     PERFORM erase_from_traces(e.tenant, v_going, p_redacted => v.redacted);
     e.going := v_going || v.redacted;
+    PERFORM erase_rejections(e);
     FOR v_redaction IN SELECT * FROM redactions(e, p_reach) r WHERE r.id = ANY (v.redacted) LOOP
         PERFORM redact_message(memory_by_id(e.tenant, v_redaction.id), v_redaction.content, v_redaction.words);
     END LOOP;
@@ -105,6 +106,8 @@ BEGIN
             AND h.memory_id = ANY (p_inputs)) t
     WHERE is_in_scope(e, t.context, t.thread);
     IF NOT e.is_dry_run THEN
+        PERFORM keep_costs_of_turns(
+            e.tenant, v_ids, p_context => CASE WHEN e.thread IS NULL THEN parent_context(e.context) ELSE e.context END);
         DELETE FROM turns t WHERE t.tenant = e.tenant AND t.id = ANY (v_ids);
     END IF;
     RETURN v_with_text;
@@ -157,6 +160,7 @@ BEGIN
         IF NOT e.is_dry_run THEN
             PERFORM erase_threads(e.tenant, p_context => e.context, p_thread => e.thread);
             PERFORM erase_lenses(e.tenant, e.context) WHERE e.thread IS NULL;
+            PERFORM erase_context_from_costs(e.tenant, e.context) WHERE e.thread IS NULL;
             PERFORM erase_settings(e.tenant) WHERE v_is_everything;
         END IF;
     END IF;

@@ -27,6 +27,7 @@ BEGIN
         END IF;
     END LOOP;
     PERFORM erase_turn_texts(p_tenant, v_whole);
+    PERFORM erase_rejections_citing(p_tenant, p_ids || p_redacted);
 END
 $$;
 
@@ -123,7 +124,7 @@ END
 $$;
 
 -- Erases what is left of a tenant once its memories and lenses are gone. The audit chain, the tombstones, the spend
--- cap and the state of its jobs stay, because they hold no text.
+-- cap, the counts of model calls and the state of its jobs stay, because they hold no text.
 CREATE FUNCTION comind_private.erase_settings(p_tenant text) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN

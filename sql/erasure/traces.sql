@@ -18,6 +18,9 @@ BEGIN
     DELETE FROM turn_texts x
     WHERE x.tenant = p_tenant
         AND x.turn_id = ANY (p_turns);
+    DELETE FROM rejections r
+    WHERE r.tenant = p_tenant
+        AND r.turn_id = ANY (p_turns);
     PERFORM close_calls(p_tenant, p_turns, p_is_over => true);
     UPDATE tool_calls c SET texts = '{}'
     WHERE c.tenant = p_tenant

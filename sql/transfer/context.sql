@@ -31,6 +31,8 @@ BEGIN
         SELECT 5, 'traces', t.id, t.context, t.started_at FROM turns t WHERE t.tenant = p_tenant
         UNION ALL
         SELECT 6, 'branches', b.id, b.context, b.opened_at FROM branches b WHERE b.tenant = p_tenant
+        UNION ALL
+        SELECT 7, 'rejections', r.id, r.context, r.at FROM rejections r WHERE r.tenant = p_tenant
     ) held
     WHERE held.context >= p_context
         AND held.context < v_end
@@ -82,6 +84,11 @@ BEGIN
             SELECT trace_of(ROW(t.*)) INTO v_item FROM turns t WHERE t.tenant = p_tenant AND t.id = p_id;
         WHEN 'branches' THEN
             SELECT branch_of(ROW(b.*)) INTO v_item FROM branches b WHERE b.tenant = p_tenant AND b.id = p_id;
+        WHEN 'rejections' THEN
+            SELECT to_jsonb(r) - 'tenant' INTO v_item FROM comind_analytics.rejections r
+            WHERE r.tenant = p_tenant
+                AND r.id = p_id
+                AND r.outcome = 'rejected';
         ELSE
             PERFORM refuse(format('there is no section %L', left(p_section, 63)));
     END CASE;
@@ -132,5 +139,5 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION comind.export_context IS
-    'All that is held about a context and those below it: identities, goals, memories, anchors, traces and branches. '
-    'With `items`, a list of rows of `context_inventory`, it gives only those.';
+    'All that is held about a context and those below it: identities, goals, memories, anchors, traces, branches and '
+    'rejected proposals. With `items`, a list of rows of `context_inventory`, it gives only those.';

@@ -24,6 +24,22 @@ BEGIN
 END
 $$;
 
+-- A resumed turn sends its earlier calls again.
+CREATE FUNCTION comind_private.keep_model_calls(p_turn comind_private.turns, p_record jsonb) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO model_calls (
+        tenant, turn_id, place, role, model, ok, prompt_tokens, completion_tokens, milliseconds, tokens)
+    SELECT p_turn.tenant, p_turn.id, e.place, c.role, c.model, c.ok, c.prompt_tokens, c.completion_tokens,
+        c.milliseconds, c.tokens
+    FROM jsonb_array_elements(p_record -> 'model_calls') WITH ORDINALITY e (fields, place),
+        jsonb_to_record(e.fields) c (
+            role text, model text, ok boolean, prompt_tokens integer, completion_tokens integer, milliseconds float8,
+            tokens integer)
+    ON CONFLICT DO NOTHING;
+END
+$$;
+
 CREATE FUNCTION comind_private.keep_figures(p_turn comind_private.turns, p_record jsonb, p_artifacts jsonb) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
@@ -46,15 +62,7 @@ BEGIN
     LEFT JOIN jsonb_to_recordset(p_record -> 'reinforcements') r (id uuid, strength float8, is_cited boolean)
         ON r.id = m.id AND c.label IS NOT NULL;
 
-    INSERT INTO model_calls (
-        tenant, turn_id, place, role, model, ok, prompt_tokens, completion_tokens, milliseconds, tokens)
-    SELECT p_turn.tenant, p_turn.id, e.place, c.role, c.model, c.ok, c.prompt_tokens, c.completion_tokens,
-        c.milliseconds, c.tokens
-    FROM jsonb_array_elements(p_record -> 'model_calls') WITH ORDINALITY e (fields, place),
-        jsonb_to_record(e.fields) c (
-            role text, model text, ok boolean, prompt_tokens integer, completion_tokens integer, milliseconds float8,
-            tokens integer)
-    ON CONFLICT DO NOTHING;
+    PERFORM keep_model_calls(p_turn, p_record);
 
     INSERT INTO turn_artifacts (tenant, turn_id, place, type, memory_id, outcome)
     SELECT p_turn.tenant, p_turn.id, e.place, CASE WHEN a.type = ANY (artifact_types()) THEN a.type END, a.id, a.outcome
@@ -283,9 +291,19 @@ BEGIN
         ELSE
             PERFORM keep_texts(
                 v, p_record => v_record, p_artifacts => v_artifacts, p_shown => v_shown, p_read => v_read);
+            PERFORM keep_rejections(v, v_artifacts, p_messages => ARRAY[v.input_id, v.response_id]);
             -- A memory that aged out meanwhile does not cost the turn its reply, but the trace would hold its text.
             PERFORM erase_turn_texts(tenant, ARRAY[id]) WHERE any_aged(tenant, v_shown || v_read);
         END IF;
+    ELSIF v.run IS DISTINCT FROM run THEN
+        -- The turn has been erased or taken over, and this run's calls have been paid for all the same.
+        PERFORM count_model_call(
+            tenant, coalesce(v.context, ''), 'turn', e.call, p_turn => id, p_run => run, p_place => e.place)
+        FROM jsonb_array_elements(v_record -> 'model_calls') WITH ORDINALITY e (call, place)
+        WHERE e.place > coalesce((v_record ->> 'earlier_calls')::integer, 0);
+    ELSIF (v_record #>> '{spent,tokens}')::bigint > (v.spent).tokens THEN
+        -- So have those of a turn that was given up for dead.
+        PERFORM spend(v, v_record -> 'spent'), keep_model_calls(v, v_record);
     END IF;
     v_trace := CASE WHEN v.id IS NOT NULL THEN trace_of(turn_by_id(tenant, id)) END;
     PERFORM leave_tenant(v_outer);

@@ -4,10 +4,11 @@ from types import SimpleNamespace
 
 from comind_pg import ToolError, tool
 from comind_pg.testing import ScriptedLLM
-from tests.support.turn_helpers import call, label_of
+from tests.support.turn_helpers import call, critique, label_of, proposal
 
 ANN = {"context": "users/ann"}
 SECRET = "ZX91"
+INVENTED = "The user is from Norway"
 
 
 @tool(effect="read")
@@ -36,9 +37,14 @@ def _answer(prompt):
     return "Oslo is the capital of Norway."
 
 
+def _critique(prompt):
+    return critique(proposal(INVENTED, "I am from Norway")) if "capital" in prompt else critique()
+
+
 def models():
-    small = ScriptedLLM(lambda prompt: "OK." if "capital" in prompt else _answer(prompt))
-    return {"small": {"llm": small, "tier": "compact"}, "large": {"llm": ScriptedLLM(_answer), "tier": "full"}}
+    small = ScriptedLLM(lambda prompt: "OK." if "capital" in prompt else _answer(prompt), critique=_critique)
+    large = ScriptedLLM(_answer, critique=_critique)
+    return {"small": {"llm": small, "tier": "compact"}, "large": {"llm": large, "tier": "full"}}
 
 
 def tell(mind):

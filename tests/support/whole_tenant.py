@@ -33,6 +33,8 @@ def fill(url, admin):
         mind = db.tenant(TENANT)
         db.tenant("neighbour").remember("Ann's neighbour lives in Oslo")
         told = story.tell(mind)
+        mind.run_agent("Hello!", thread="passing")
+        mind.forget(thread="passing")
         mind.set_retention(36500, context="case")
         db.run_jobs()
         mind.remember(AWKWARD, metadata={"nothing": None}, tags=["a,b", "NULL"], importance=0.1 + 0.2)

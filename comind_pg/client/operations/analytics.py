@@ -19,17 +19,17 @@ Tenants = Annotated[str | int | UUID | Iterable[str | int | UUID], PlainValidato
 
 
 def stats(session: Session, *, since: Moment | None = None, context: Name = "") -> Plan[Stats]:
-    """Compute the headline figures of the tenant's memories and turns.
+    """Compute the headline figures of the tenant's memories, turns and model calls.
 
     Args:
-        since: Count only the turns that began at this time or later. The memories are counted as they are now.
+        since: Count only the turns and calls that began at this time or later. Memories count as they are now.
         context: Count only this context and those below it. The default is the whole tenant.
     """
     return (yield from session.one(Stats, "stats", since=since, context=context))
 
 
 def daily_stats(session: Session, *, since: Moment | None = None, context: Name = "") -> Plan[list[DayStats]]:
-    """Compute the figures that `stats` gives for turns, for each day in UTC that had one, oldest first.
+    """Compute the figures that `stats` gives for turns and calls, for each day in UTC that had one, oldest first.
 
     Args:
         since: Count only the turns that began at this time or later.

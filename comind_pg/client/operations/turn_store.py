@@ -144,7 +144,8 @@ class PostgresStore:
 
     def finish_turn(self, request: Request, turn: Begun, record: Record) -> Plan[Trace]:
         texts = [record.response, *(artifact.content for artifact in record.artifacts if not artifact.rejected)]
-        finish = self._session.call("finish_turn", id=turn.id, run=turn.run, record=Jsonb(_plain(record, request.at)))
+        plain = _plain(record, request.at) | {"earlier_calls": len(turn.earlier.model_calls) if turn.earlier else 0}
+        finish = self._session.call("finish_turn", id=turn.id, run=turn.run, record=Jsonb(plain))
         # A failed turn is stored without vectors, since the embedder may be what failed.
         if record.response is not None and record.error is None:
             to_embed = self._session.call("texts_to_embed", memories=Jsonb([{"content": text} for text in texts]))

@@ -8,6 +8,7 @@ from typing import cast
 from pydantic import InstanceOf
 
 from comind_pg.client.operations.action import Tools
+from comind_pg.client.operations.costs import counted
 from comind_pg.client.operations.turn_store import PostgresReceiptStore, PostgresStore
 from comind_pg.client.session import Session
 from comind_pg.criteria import Criterion
@@ -66,7 +67,7 @@ def compile_context(
     window: Limit | None = None,
     tool_schemas: Sequence[Json] = (),
 ) -> Plan[Packet]:
-    """Compile the prompt for a message, for an agent loop of your own. It needs no model, and stores nothing.
+    """Compile the prompt for a message, for an agent loop of your own. It needs no model, and stores no text.
 
     Args:
         message: What the user said.
@@ -85,11 +86,9 @@ def compile_context(
         assert "allergic to nuts" in packet.prompt
     """
     request = _placed(session, _request(message, context=context, thread=thread, speaker=speaker, at=at))
-    return (
-        yield from compile_alone(
-            PostgresStore(session), session.services.agent, request, window=window, tool_schemas=tool_schemas
-        )
-    )
+    agent = session.services.agent
+    compiling = compile_alone(PostgresStore(session), agent, request, window=window, tool_schemas=tool_schemas)
+    return (yield from counted(compiling, session, origin="compile_context", context=request.context.strip("/")))
 
 
 def record_turn(

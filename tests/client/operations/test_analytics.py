@@ -88,6 +88,10 @@ def tokens(s, rows):
     assert float(sum(row.percent for row in rows)) == pytest.approx(100, abs=0.3)
 
 
+def rejections(s, rows):
+    assert rows == [("rejected", s.escalated.artifacts[0].rejected, 1, story.INVENTED)]
+
+
 def cost(s, rows):
     # The story may straddle the start of a week.
     assert [sum(row[column] for row in rows) for column in (1, 2, 4)] == [8, 6, s.failed.spent.tokens]
@@ -110,8 +114,8 @@ def erasures(s, rows):
     assert [(row.actor, row.receipt, row.counts["erased"]) for row in rows] == [(s.user, s.receipt.id, 1)]
 
 
-ANSWERS = [shaped, left_out, corrected, unused, sources, checks, escalation, tools, tokens, cost, branches, goals]
-ANSWERS += [erasures]
+ANSWERS = [shaped, left_out, corrected, unused, sources, checks, escalation, tools, tokens, rejections, cost]
+ANSWERS += [branches, goals, erasures]
 
 
 @pytest.mark.parametrize(

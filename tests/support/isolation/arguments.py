@@ -66,6 +66,8 @@ BY_NAME = {
     "set_identity.changes": {"intent": "Deliver"},
     "register_tools.tools": [{"name": "look_up", "effect": "read"}],
     "end_call.outcome": {"status": "succeeded", "attempts": 1, "milliseconds": 1, "had_secret": False},
+    "record_model_call.origin": "distil",
+    "record_model_call.call": {"role": "critic", "model": "any"},
     "finish_job.outcome": "done",
     "begin_import.tenant": "a newcomer",
     "revision": "0001",
