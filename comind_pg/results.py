@@ -10,7 +10,7 @@ from comind_pg.types.jobs import JobState, Remediation, Status, WorkReport
 from comind_pg.types.lens import Goal, Identity, Lens, LensGoal
 from comind_pg.types.lifecycle import ErasureReason, Receipt, RetentionPolicy, Upkeep, Usage
 from comind_pg.types.llm import Attempt, Message
-from comind_pg.types.memory import Edge, GoalLink, Hit, Memory, Page, Problem, Provenance, Remembered
+from comind_pg.types.memory import AddedMessages, Edge, GoalLink, Hit, Memory, Page, Problem, Provenance, Remembered
 from comind_pg.types.routing import ConfigReport, ModelSummary, RouteSummary
 from comind_pg.types.trace import (
     Anchor,
@@ -31,6 +31,7 @@ from comind_pg.types.transfer import ContextExport, Export, Progress
 from comind_pg.types.tuning import Choices, ModelProfile, Probe, Rate, Rates, Recommendation
 
 __all__ = [
+    "AddedMessages",
     "Analyst",
     "Anchor",
     "Artifact",

@@ -44,6 +44,9 @@
 \ir lifecycle/maintenance.sql
 \ir memories/insert.sql
 \ir memories/write.sql
+\ir messages/thread_log.sql
+\ir messages/alignment.sql
+\ir messages/add_messages.sql
 \ir memories/filter.sql
 \ir memories/read.sql
 \ir artifacts/edges.sql

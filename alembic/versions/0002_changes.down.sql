@@ -19,6 +19,10 @@ SET LOCAL check_function_bodies = off;
 
 DROP POLICY one_tenant ON comind_private.key_locks;
 
+DROP POLICY one_tenant ON comind_private.logged_messages;
+
+DROP POLICY one_tenant ON comind_private.logged_threads;
+
 DROP POLICY one_tenant ON comind_private.other_model_calls;
 
 DROP POLICY one_tenant ON comind_private.prompt_parts;
@@ -61,6 +65,8 @@ ALTER TABLE comind_private.edges DROP gains;
 
 DROP TABLE comind_private.key_locks;
 
+DROP TABLE comind_private.logged_threads;
+
 DROP TABLE comind_private.prompt_parts;
 
 DROP TABLE comind_private.rejection_sources;
@@ -68,6 +74,8 @@ DROP TABLE comind_private.rejection_sources;
 DROP TABLE comind_private.retention_sweeps;
 
 DROP FUNCTION comind.add_goal(text,text,text,double precision,uuid,text,text,text);
+
+DROP FUNCTION comind.add_messages(text,jsonb,text,text,text,timestamp with time zone,text[],jsonb,integer,text,jsonb,text,text);
 
 DROP FUNCTION comind.age(text,timestamp with time zone,integer);
 
@@ -173,6 +181,8 @@ DROP FUNCTION comind.tenant_size(text);
 
 DROP FUNCTION comind.texts_to_embed(text,jsonb,text,boolean,text);
 
+DROP FUNCTION comind.texts_to_embed_for_messages(text,jsonb,text,text,text,text,text);
+
 DROP FUNCTION comind.texts_to_embed_for_update(text,uuid,jsonb,text,text);
 
 DROP FUNCTION comind.trace(text,uuid,text);
@@ -202,6 +212,8 @@ DROP FUNCTION comind_private.age_out(text,uuid[],boolean,boolean);
 DROP FUNCTION comind_private.aged_digest(uuid);
 
 DROP FUNCTION comind_private.akin(comind_private.memories,comind_private.weights);
+
+DROP FUNCTION comind_private.aligned(comind_private.logged_messages[],comind_private.logged_messages[]);
 
 DROP FUNCTION comind_private.analyse_memories(comind_private.memories[],regconfig);
 
@@ -235,6 +247,8 @@ DROP FUNCTION comind_private.checked_memories(text,text,jsonb);
 
 DROP FUNCTION comind_private.citing(text,uuid);
 
+DROP FUNCTION comind_private.common_runs(comind_private.logged_messages[],comind_private.logged_messages[]);
+
 DROP FUNCTION comind_private.conclusions_in(text,text,bigint);
 
 DROP FUNCTION comind_private.confined_record(text,text,jsonb);
@@ -244,6 +258,8 @@ DROP FUNCTION comind_private.confirm(comind_private.memories,comind_private.memo
 DROP FUNCTION comind_private.consolidation_patience();
 
 DROP FUNCTION comind_private.context_of(text,text,uuid);
+
+DROP FUNCTION comind_private.context_of_messages(text,text,text);
 
 DROP FUNCTION comind_private.contexts_of(comind_private.lens_erasure);
 
@@ -357,6 +373,8 @@ DROP FUNCTION comind_private.identity_texts(jsonb);
 
 DROP FUNCTION comind_private.ids_of(comind_private.reached[],text[]);
 
+DROP FUNCTION comind_private.if_valid(text,jsonb);
+
 DROP FUNCTION comind_private.in_place_of(comind_private.memories,text[],timestamp with time zone);
 
 DROP FUNCTION comind_private.index_vectors(text,comind_private.tenant_settings,comind_private.memories[],text,jsonb);
@@ -401,6 +419,8 @@ DROP FUNCTION comind_private.is_repeat(comind_private.memories,comind_private.me
 
 DROP FUNCTION comind_private.is_certain_repeat(text,text);
 
+DROP FUNCTION comind_private.is_sent_again(comind_private.common_run,comind_private.logged_messages[],comind_private.logged_messages[]);
+
 DROP FUNCTION comind_private.is_sound(comind_private.memories);
 
 ALTER TABLE comind_private.memories DROP modality;
@@ -408,6 +428,8 @@ ALTER TABLE comind_private.memories DROP modality;
 ALTER TABLE comind_private.memories DROP doubt;
 
 DROP FUNCTION comind_private.is_spoken_by_person(comind_private.memories);
+
+DROP FUNCTION comind_private.is_spoken_in_thread(comind_private.memories);
 
 DROP FUNCTION comind_private.is_written_by_turn(text,uuid);
 
@@ -437,6 +459,10 @@ DROP FUNCTION comind_private.locked_for_ageing(text,uuid[]);
 
 DROP FUNCTION comind_private.locked_reach(comind_private.erasure,comind_private.reached[],text);
 
+DROP FUNCTION comind_private.log_entry(text,uuid,uuid,text,text,text,text);
+
+DROP FUNCTION comind_private.log_messages(text,uuid[]);
+
 DROP FUNCTION comind_private.make_candidate(bigint,uuid,text,text,boolean,boolean,timestamp with time zone,double precision,double precision,double precision,double precision,double precision,double precision,double precision,double precision,double precision,double precision,double precision,double precision,double precision,double precision);
 
 DROP FUNCTION comind_private.make_hit(comind.memory,text,double precision,double precision,double precision,text,boolean,comind.memory[],jsonb);
@@ -447,13 +473,21 @@ DROP FUNCTION comind_private.make_remembered(comind.memory,text);
 
 DROP FUNCTION comind_private.make_scored(comind_private.candidate,double precision,double precision,double precision,double precision,double precision,boolean);
 
+DROP FUNCTION comind_private.message_fields(jsonb,text);
+
+DROP FUNCTION comind_private.messages_as_memories(jsonb[],integer[],jsonb);
+
 DROP FUNCTION comind_private.model_call_id(uuid,integer,bigint);
 
 DROP FUNCTION comind_private.named_reach(comind_private.erasure,uuid[],boolean);
 
+DROP FUNCTION comind_private.new_messages(text,text,text,jsonb[]);
+
 DROP FUNCTION comind_private.newest_messages(text,text,text,text,uuid,integer);
 
 DROP FUNCTION comind_private.next_past_retention(text,timestamp with time zone,comind_private.retention_policies,integer,jsonb);
+
+DROP FUNCTION comind_private.open_thread_log(text,text,text);
 
 DROP FUNCTION comind_private.origin_fingerprint(comind_private.erasure,comind_private.reached[],uuid);
 
@@ -472,6 +506,8 @@ DROP FUNCTION comind_private.partial_quote(text,text);
 DROP FUNCTION comind_private.participants(comind_private.memories,regconfig);
 
 DROP FUNCTION comind_private.pass_on_expiry(comind_private.memories,timestamp with time zone);
+
+DROP FUNCTION comind_private.place_of_arrival(uuid);
 
 DROP FUNCTION comind_private.policy_over(text,text,comind_private.retention_policies);
 
@@ -492,6 +528,8 @@ DROP FUNCTION comind_private.quoted_lines(text,jsonb);
 DROP FUNCTION comind_private.quoted_within(text,integer);
 
 DROP FUNCTION comind_private.reach_problem(text,text,text);
+
+DROP FUNCTION comind_private.readable_messages(jsonb,text);
 
 DROP FUNCTION comind_private.recalled_lines(text,text,comind.hit[],uuid[],integer,timestamp with time zone);
 
@@ -541,6 +579,8 @@ DROP FUNCTION comind_private.says_nothing(text,regconfig);
 
 DROP FUNCTION comind_private.seen_by(comind_private.turns);
 
+DROP FUNCTION comind_private.shared_fields(jsonb);
+
 DROP FUNCTION comind_private.shared_part(comind_private.turns,text,text);
 
 DROP FUNCTION comind_private.showed_erased_words(comind_private.turns,jsonb,uuid[]);
@@ -552,6 +592,8 @@ DROP FUNCTION comind_private.source_messages(text,uuid[]);
 DROP FUNCTION comind_private.spaced_words(text);
 
 DROP FUNCTION comind_private.spans_of(text,text);
+
+DROP FUNCTION comind_private.spelled_time(timestamp with time zone,integer);
 
 DROP FUNCTION comind_private.standing_lines(comind_private.memories[],integer,boolean);
 
@@ -589,6 +631,8 @@ DROP FUNCTION comind_private.text_of(comind_private.brief_line[]);
 
 DROP FUNCTION comind_private.texts_to_change(comind_private.turns);
 
+DROP FUNCTION comind_private.thread_key(text,text);
+
 DROP FUNCTION comind_private.thread_time(comind_private.memories);
 
 DROP FUNCTION comind_private.to_derive_again(text,comind.receipt);
@@ -602,6 +646,10 @@ DROP FUNCTION comind_private.unexcused(comind_private.fingerprint,comind_private
 DROP FUNCTION comind_private.unless_hidden(text,text,text,uuid);
 
 DROP FUNCTION comind_private.is_hidden(text,text,text,uuid);
+
+DROP FUNCTION comind_private.unlogged_messages(text,text,text);
+
+DROP TABLE comind_private.logged_messages;
 
 DROP FUNCTION comind_private.unprompted_replies(comind_private.memories,uuid[],uuid[]);
 
@@ -678,6 +726,8 @@ ALTER TYPE comind.tenant_stats DROP ATTRIBUTE background_tokens;
 DROP TYPE comind.briefing;
 
 DROP TYPE comind_private.brief_line;
+
+DROP TYPE comind_private.common_run;
 
 DROP TYPE comind_private.comparable;
 

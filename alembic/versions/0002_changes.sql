@@ -166,6 +166,12 @@ CREATE TYPE comind_private.brief_line AS (
     tokens integer
 );
 
+CREATE TYPE comind_private.common_run AS (
+    batch_start integer,
+    log_start integer,
+    length integer
+);
+
 CREATE TYPE comind_private.comparable AS (
     outline text,
     gist text[]
@@ -283,6 +289,58 @@ BEGIN
     PERFORM add_cue(tenant, v.id, p_context => v.context, p_kind => 'goal', p_text => text);
     PERFORM audit(tenant, 'add_goal', v.id, to_jsonb(v) - '{tenant,id}'::text[]);
     RETURN NEXT shown(v);
+    PERFORM leave_tenant(v_outer);
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind.add_messages(tenant text, messages jsonb, context text DEFAULT NULL::text, thread text DEFAULT NULL::text, speaker text DEFAULT NULL::text, at timestamp with time zone DEFAULT NULL::timestamp with time zone, tags text[] DEFAULT NULL::text[], metadata jsonb DEFAULT NULL::jsonb, utc_offset integer DEFAULT NULL::integer, model text DEFAULT NULL::text, vectors jsonb DEFAULT NULL::jsonb, language text DEFAULT NULL::text, within text DEFAULT NULL::text)
+ RETURNS SETOF comind.memory
+ LANGUAGE plpgsql
+ SECURITY DEFINER
+ SET search_path FROM CURRENT
+ SET enable_seqscan TO 'off'
+ SET jit TO 'off'
+ SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
+AS $function$
+DECLARE
+    v_outer text := enter_tenant(tenant, within);
+    v_context text := context_of_messages(tenant, within, context);
+    v_shared jsonb := shared_fields(jsonb_build_object(
+        'context', v_context, 'thread', thread, 'speaker', speaker, 'at', spelled_time(at, utc_offset), 'tags', tags,
+        'metadata', metadata));
+    v_messages jsonb[] := readable_messages(messages, speaker);
+    v_indexes integer[];
+    v_entries logged_messages[];
+    v_ids uuid[] := '{}';
+BEGIN
+    PERFORM lock_tenant(tenant);
+    PERFORM open_thread_log(tenant, v_context, thread) WHERE thread IS NOT NULL AND v_messages <> '{}';
+    SELECT array_agg(n.index ORDER BY n.index), array_agg(n.entry ORDER BY n.index) INTO v_indexes, v_entries
+    FROM new_messages(tenant, v_context, thread, v_messages) n;
+
+    IF v_indexes IS NOT NULL THEN
+        v_ids := ARRAY(
+            SELECT r.id
+            FROM comind.remember_many(
+                tenant, messages_as_memories(v_messages, v_indexes, v_shared),
+                model => model, vectors => vectors, language => language) r
+            ORDER BY r.id);
+    END IF;
+    IF v_indexes IS NOT NULL AND thread IS NOT NULL THEN
+        v_entries := ARRAY(
+            SELECT jsonb_populate_record(v_entries[i], jsonb_build_object(
+                'memory_id', v_ids[i],
+                'place', CASE WHEN v_messages[v_indexes[i]] ->> 'role' <> 'tool'
+                    THEN coalesce((v_entries[i]).place, place_of_arrival(v_ids[i]))
+                END))
+            FROM generate_subscripts(v_ids, 1) i);
+        INSERT INTO logged_messages SELECT * FROM unnest(v_entries);
+    END IF;
+
+    RETURN QUERY SELECT s.* FROM unnest(v_ids) id, memory_by_id(tenant, id) m, shown(m) s ORDER BY s.id;
     PERFORM leave_tenant(v_outer);
 END
 $function$;
@@ -4520,6 +4578,31 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind.texts_to_embed_for_messages(tenant text, messages jsonb, model text, context text DEFAULT NULL::text, thread text DEFAULT NULL::text, speaker text DEFAULT NULL::text, within text DEFAULT NULL::text)
+ RETURNS SETOF comind.embedding_work
+ LANGUAGE plpgsql
+ STABLE SECURITY DEFINER
+ SET search_path FROM CURRENT
+ SET enable_seqscan TO 'off'
+ SET jit TO 'off'
+ SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
+AS $function$
+DECLARE
+    v_outer text := enter_tenant(tenant, within);
+    v_context text := context_of_messages(tenant, within, context);
+    v_shared jsonb := shared_fields(jsonb_build_object('context', v_context, 'thread', thread, 'speaker', speaker));
+    v_messages jsonb[] := readable_messages(messages, speaker);
+    v_indexes integer[] := ARRAY(SELECT n.index FROM new_messages(tenant, v_context, thread, v_messages) n);
+BEGIN
+    RETURN QUERY
+    SELECT * FROM comind.texts_to_embed(tenant, messages_as_memories(v_messages, v_indexes, v_shared), model);
+    PERFORM leave_tenant(v_outer);
+END
+$function$;
+
 CREATE OR REPLACE FUNCTION comind.texts_to_embed_for_update(tenant text, id uuid, changes jsonb, model text, within text DEFAULT NULL::text)
  RETURNS SETOF comind.embedding_work
  LANGUAGE plpgsql
@@ -6121,6 +6204,20 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind_private.context_of_messages(p_tenant text, p_within text, p_context text)
+ RETURNS text
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+DECLARE
+    v_context text := given_context(p_tenant, p_within, strict_context_path(p_context));
+BEGIN
+    PERFORM refuse('context is missing: say whose messages these are, with a path such as users/ann')
+    WHERE v_context = '';
+    RETURN v_context;
+END
+$function$;
+
 CREATE OR REPLACE FUNCTION comind_private.contexts_of(e comind_private.lens_erasure)
  RETURNS SETOF text
  LANGUAGE sql
@@ -6371,6 +6468,7 @@ DECLARE
     v_memory memories;
     v_stubs uuid[] := stubs_under(p_tenant, p_ids);
 BEGIN
+    PERFORM log_messages(p_tenant, p_ids);
     DELETE FROM turn_memories t
     WHERE t.tenant = p_tenant
         AND t.memory_id = ANY (p_ids);
@@ -7876,6 +7974,12 @@ AS $function$
     SELECT ARRAY(SELECT DISTINCT r.id FROM unnest(p_reach) r WHERE r.kind = ANY (p_kinds) ORDER BY 1)
 $function$;
 
+CREATE OR REPLACE FUNCTION comind_private.if_valid(p_name text, p_value jsonb)
+ RETURNS jsonb
+ LANGUAGE sql
+ STABLE
+RETURN CASE WHEN ((p_value <> 'null'::jsonb) AND (comind_private.field_problem(p_name, p_value) IS NULL)) THEN p_value ELSE NULL::jsonb END;
+
 CREATE OR REPLACE FUNCTION comind_private.import_statement(p_table regclass, p_columns text[])
  RETURNS text
  LANGUAGE sql
@@ -8713,6 +8817,7 @@ DECLARE
     v_language regconfig := (settings_of(p_tenant)).language;
     v_old memories;
 BEGIN
+    PERFORM log_messages(p_tenant, p_ids);
     FOR v_old IN SELECT * FROM memories m WHERE m.tenant = p_tenant AND m.id = ANY (p_ids) LOOP
         PERFORM revise_anchor(v_old, '') WHERE v_old.thread IS NOT NULL;
         UPDATE memories m
@@ -9104,6 +9209,28 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind_private.log_messages(p_tenant text, p_ids uuid[])
+ RETURNS void
+ LANGUAGE plpgsql
+AS $function$
+DECLARE
+    v_memory memories;
+    v_key uuid;
+    v_entry logged_messages;
+BEGIN
+    IF NOT EXISTS (SELECT FROM logged_threads t WHERE t.tenant = p_tenant) THEN
+        RETURN;
+    END IF;
+    FOR v_memory IN SELECT * FROM memories m WHERE m.tenant = p_tenant AND m.id = ANY (p_ids) LOOP
+        CONTINUE WHEN is_spoken_in_thread(v_memory) IS NOT TRUE;
+        v_key := thread_key(v_memory.context, v_memory.thread);
+        CONTINUE WHEN NOT EXISTS (SELECT FROM logged_threads t WHERE t.tenant = p_tenant AND t.thread_key = v_key);
+        v_entry := log_entry(p_tenant, v_key, v_memory.id, v_memory.role, v_memory.content, v_memory.speaker);
+        INSERT INTO logged_messages SELECT v_entry.* ON CONFLICT DO NOTHING;
+    END LOOP;
+END
+$function$;
+
 CREATE OR REPLACE FUNCTION comind_private.make_candidate(key bigint, id uuid, type text, tier text, stale boolean, is_closed boolean, fresh_at timestamp with time zone, freshness double precision, importance double precision, match double precision, evidence double precision, words double precision, bm25 double precision, meaning double precision, cosine double precision, neighbours double precision, thread double precision, speaker double precision, date double precision, length double precision, wording double precision)
  RETURNS SETOF comind_private.candidate
  LANGUAGE sql
@@ -9168,6 +9295,62 @@ BEGIN
     END IF;
     RETURN v_problem;
 END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.message_fields(p_message jsonb, p_speaker text)
+ RETURNS jsonb
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+DECLARE
+    -- As many as always fit in a memory.
+    c_most_characters constant integer := 1024 * 1024;
+    v_role text := lower(btrim(if_valid('role', p_message -> 'role') #>> '{}'));
+    v_content jsonb := p_message -> 'content';
+    v_metadata jsonb := if_valid('metadata', p_message -> 'metadata');
+    v_at jsonb := if_valid('at', p_message -> 'at');
+BEGIN
+    -- Instructions are nobody's words. They also hold what was recalled for the prompt, which must not be stored again.
+    IF v_role IS NULL OR v_role IN ('system', 'developer') OR jsonb_typeof(v_content) IS DISTINCT FROM 'string' THEN
+        RETURN NULL;
+    END IF;
+    IF if_valid('content', v_content) IS NULL THEN
+        v_content := if_valid('content', to_jsonb(left(v_content #>> '{}', c_most_characters)));
+        v_metadata := coalesce(v_metadata, '{}') || '{"is_cut": true}';
+    END IF;
+    RETURN CASE WHEN v_content IS NOT NULL THEN given(jsonb_build_object(
+        'role', v_role,
+        'content', v_content,
+        'speaker', coalesce(
+            if_valid('speaker', p_message -> 'name'), CASE WHEN v_role = 'user' THEN to_jsonb(p_speaker) END),
+        'at', v_at,
+        'metadata', v_metadata,
+        'stamp', coalesce(p_message ->> 'id', extract(epoch FROM (v_at #>> '{}')::timestamptz)::text)))
+    END;
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.messages_as_memories(p_messages jsonb[], p_indexes integer[], p_shared jsonb)
+ RETURNS jsonb
+ LANGUAGE sql
+ IMMUTABLE
+AS $function$
+    WITH messages AS (
+        SELECT m.i, m.fields, min(m.i) FILTER (WHERE m.fields ? 'at') OVER (ORDER BY m.i DESC) AS next_timed
+        FROM unnest(p_messages) WITH ORDINALITY m (fields, i)
+    )
+    SELECT coalesce(
+        jsonb_agg(
+            jsonb_build_object('at', timed.fields -> 'at')
+                || (p_shared - 'speaker')
+                || (m.fields - 'stamp')
+                || jsonb_build_object(
+                    'metadata', coalesce(m.fields -> 'metadata', '{}') || coalesce(p_shared -> 'metadata', '{}'))
+            ORDER BY m.i),
+        '[]')
+    FROM messages m
+    LEFT JOIN messages timed ON timed.i = m.next_timed
+    WHERE m.i IN (SELECT unnest(p_indexes))
 $function$;
 
 CREATE OR REPLACE FUNCTION comind_private.model_call_id(p_turn uuid, p_run integer, p_place bigint)
@@ -9429,6 +9612,23 @@ BEGIN
                 AND (m.at, m.id) >= (v_bound_time, v_bound_id)
             ORDER BY m.at, m.id) bounded
         ORDER BY bounded.time DESC, bounded.id DESC LIMIT p_limit);
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.open_thread_log(p_tenant text, p_context text, p_thread text)
+ RETURNS void
+ LANGUAGE plpgsql
+AS $function$
+DECLARE
+    v_key uuid := thread_key(p_context, p_thread);
+    v_unlogged uuid[];
+BEGIN
+    INSERT INTO logged_threads AS t (tenant, thread_key, sends)
+    VALUES (p_tenant, v_key, 1)
+    ON CONFLICT (tenant, thread_key) DO UPDATE SET sends = t.sends + 1;
+    v_unlogged := ARRAY(SELECT u.memory_id FROM unlogged_messages(p_tenant, p_context, p_thread) u);
+    PERFORM hold_memories(p_tenant, v_unlogged);
+    PERFORM log_messages(p_tenant, v_unlogged);
 END
 $function$;
 
@@ -9749,6 +9949,12 @@ BEGIN
     RETURN (SELECT p.text FROM prompt_parts p WHERE p.tenant = p_tenant AND p.id = (p_part ->> 'part')::uuid);
 END
 $function$;
+
+CREATE OR REPLACE FUNCTION comind_private.place_of_arrival(p_id uuid)
+ RETURNS numeric
+ LANGUAGE sql
+ IMMUTABLE
+RETURN (((((('x'::text || "left"(replace((p_id)::text, '-'::text, ''::text), 16)))::bit(64))::bigint)::numeric * (65536)::numeric) + (((('x'::text || substr(replace((p_id)::text, '-'::text, ''::text), 18, 4)))::bit(16))::integer)::numeric);
 
 CREATE OR REPLACE FUNCTION comind_private.plain_wording(p_content text)
  RETURNS text
@@ -10297,6 +10503,26 @@ BEGIN
     v := jsonb_populate_record(v, given(p_worker));
     v.now := greatest(v.now, statement_timestamp());
     RETURN v;
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.readable_messages(p_messages jsonb, p_speaker text)
+ RETURNS jsonb[]
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+DECLARE
+    c_most_messages constant integer := 10000;
+BEGIN
+    PERFORM refuse('messages must be an array') WHERE jsonb_typeof(p_messages) IS DISTINCT FROM 'array';
+    PERFORM refuse(
+        range_problem('the number of messages in one call', jsonb_array_length(p_messages), 0, c_most_messages));
+    RETURN ARRAY(
+        SELECT fields
+        FROM jsonb_array_elements(p_messages) WITH ORDINALITY m (message, place),
+            message_fields(m.message, p_speaker) fields
+        WHERE fields IS NOT NULL
+        ORDER BY m.place);
 END
 $function$;
 
@@ -11506,6 +11732,17 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind_private.shared_fields(p_fields jsonb)
+ RETURNS jsonb
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+BEGIN
+    PERFORM refuse(min(field_problem(f.key, f.value))) FROM jsonb_each(given(p_fields)) f;
+    RETURN given(p_fields);
+END
+$function$;
+
 CREATE OR REPLACE FUNCTION comind_private.shared_part(p_turn comind_private.turns, p_kind text, p_text text)
  RETURNS jsonb
  LANGUAGE plpgsql
@@ -11687,6 +11924,12 @@ BEGIN
         ORDER BY 1);
 END
 $function$;
+
+CREATE OR REPLACE FUNCTION comind_private.spelled_time(p_at timestamp with time zone, p_utc_offset integer)
+ RETURNS jsonb
+ LANGUAGE sql
+ STABLE
+RETURN CASE WHEN (p_utc_offset IS NULL) THEN to_jsonb(p_at) ELSE to_jsonb((((to_jsonb(((p_at AT TIME ZONE 'UTC'::text) + ((p_utc_offset)::double precision * '00:00:01'::interval))) #>> '{}'::text[]) || CASE WHEN (p_utc_offset < 0) THEN '-'::text ELSE '+'::text END) || to_char(((abs(p_utc_offset))::double precision * '00:00:01'::interval), 'HH24:MI:SS'::text))) END;
 
 CREATE OR REPLACE FUNCTION comind_private.spend(p_turn comind_private.turns, p_spent jsonb)
  RETURNS void
@@ -12160,6 +12403,12 @@ BEGIN
     RETURN v_texts;
 END
 $function$;
+
+CREATE OR REPLACE FUNCTION comind_private.thread_key(p_context text, p_thread text)
+ RETURNS uuid
+ LANGUAGE sql
+ STABLE
+RETURN comind_private.digest(VARIADIC ARRAY['thread'::text, p_context, p_thread]);
 
 CREATE OR REPLACE FUNCTION comind_private.time_asked_about(p_query text)
  RETURNS text
@@ -13209,6 +13458,273 @@ CREATE TABLE comind_private.key_locks (
     tenant text COLLATE "C" NOT NULL,
     key uuid NOT NULL,
     CONSTRAINT key_locks_pkey PRIMARY KEY (tenant, key)
+);
+
+CREATE TABLE comind_private.logged_messages (
+    tenant text COLLATE "C" NOT NULL,
+    thread_key uuid NOT NULL,
+    memory_id uuid NOT NULL,
+    place numeric,
+    is_users boolean NOT NULL,
+    digest uuid NOT NULL,
+    speaker uuid,
+    stamp uuid,
+    CONSTRAINT logged_messages_pkey PRIMARY KEY (tenant, thread_key, memory_id)
+);
+
+CREATE OR REPLACE FUNCTION comind_private.aligned(p_batch comind_private.logged_messages[], p_log comind_private.logged_messages[])
+ RETURNS integer[]
+ LANGUAGE plpgsql
+ IMMUTABLE
+AS $function$
+DECLARE
+    -- An overlap of this many messages is believed, even if a longer run lies elsewhere in the log.
+    c_sure_overlap constant integer := 4;
+    c_least_inner_run constant integer := 3;
+    v_matches integer[] := array_fill(NULL::integer, ARRAY[cardinality(p_batch)]);
+    v_runs common_run[];
+    v_taken common_run[];
+    r common_run;
+BEGIN
+    IF cardinality(p_log) >= c_sure_overlap
+        AND ARRAY(SELECT b.digest FROM unnest(p_batch[:cardinality(p_log)]) b)
+            = ARRAY(SELECT l.digest FROM unnest(p_log) l)
+    THEN
+        -- The commonest case needs no search: the whole history, with more at its end.
+        v_runs := ARRAY[(1, 1, cardinality(p_log))::common_run];
+    ELSE
+        v_runs := ARRAY(
+            SELECT c FROM common_runs(p_batch, p_log) c
+            ORDER BY c.batch_start = 1 AND c.log_start + c.length > cardinality(p_log) AND c.length >= c_sure_overlap
+                    DESC,
+                c.length DESC,
+                c.log_start DESC);
+    END IF;
+    FOREACH r IN ARRAY v_runs LOOP
+        CONTINUE WHEN r.length < c_least_inner_run
+            AND r.batch_start > 1
+            AND r.log_start + r.length <= cardinality(p_log);
+        IF is_sent_again(r, p_batch, p_log) THEN
+            v_taken := ARRAY[r];
+            EXIT;
+        END IF;
+    END LOOP;
+    IF v_taken IS NULL THEN
+        RETURN v_matches;
+    END IF;
+
+    -- The other runs, longest first, where they keep the order: a history may have gaps, edits and regenerated replies.
+    FOR r IN SELECT * FROM unnest(v_runs) c ORDER BY c.length DESC, c.batch_start, c.log_start LOOP
+        IF NOT EXISTS (
+            SELECT FROM unnest(v_taken) t
+            WHERE NOT (r.batch_start + r.length <= t.batch_start AND r.log_start + r.length <= t.log_start)
+                AND NOT (r.batch_start >= t.batch_start + t.length AND r.log_start >= t.log_start + t.length))
+        THEN
+            v_taken := v_taken || r;
+        END IF;
+    END LOOP;
+    FOREACH r IN ARRAY v_taken LOOP
+        FOR v_step IN 0..r.length - 1 LOOP
+            v_matches[r.batch_start + v_step] := r.log_start + v_step;
+        END LOOP;
+    END LOOP;
+    RETURN v_matches;
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.common_runs(p_batch comind_private.logged_messages[], p_log comind_private.logged_messages[])
+ RETURNS SETOF comind_private.common_run
+ LANGUAGE sql
+ IMMUTABLE
+ SET enable_nestloop TO 'off'
+AS $function$
+    WITH pairs AS (
+        SELECT b.ordinality AS in_batch,
+            l.ordinality AS in_log,
+            b.ordinality - row_number() OVER (PARTITION BY l.ordinality - b.ordinality ORDER BY b.ordinality) AS run
+        FROM unnest(p_batch) WITH ORDINALITY b
+        JOIN unnest(p_log) WITH ORDINALITY l ON l.digest = b.digest
+    )
+    SELECT min(p.in_batch)::integer, min(p.in_log)::integer, count(*)::integer
+    FROM pairs p
+    GROUP BY p.in_log - p.in_batch, p.run
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.is_sent_again(r comind_private.common_run, p_batch comind_private.logged_messages[], p_log comind_private.logged_messages[])
+ RETURNS boolean
+ LANGUAGE plpgsql
+ IMMUTABLE
+AS $function$
+DECLARE
+    v_batch_end integer := r.batch_start + r.length - 1;
+    v_starts_batch boolean := r.batch_start = 1;
+    v_starts_both boolean := v_starts_batch AND r.log_start = 1;
+    v_ends_log boolean := r.log_start + r.length - 1 = cardinality(p_log);
+    v record;
+BEGIN
+    SELECT count(*) FILTER (WHERE (sent).is_users) AS exchanges,
+        count(DISTINCT (sent).digest) FILTER (WHERE (sent).is_users) AS different_exchanges,
+        bool_or((sent).stamp = (logged).stamp) IS TRUE AS has_same_stamp,
+        bool_or((sent).stamp <> (logged).stamp OR (sent).speaker <> (logged).speaker) IS TRUE AS is_told_apart
+    INTO v
+    FROM (
+        SELECT p_batch[r.batch_start + step] AS sent, p_log[r.log_start + step] AS logged
+        FROM generate_series(0, r.length - 1) step
+        OFFSET 0) pair;
+    RETURN CASE
+        WHEN v.different_exchanges >= 3 THEN true
+        WHEN v.different_exchanges = 2 AND (v_starts_batch OR v_ends_log) THEN true
+        WHEN v.exchanges >= 2 AND v_starts_batch AND v_ends_log THEN true
+        -- A history that is rebuilt for each call may get new ids and times.
+        WHEN v_starts_both AND v_ends_log AND v_batch_end < cardinality(p_batch) THEN true
+        WHEN v.is_told_apart THEN false
+        WHEN v_starts_batch AND (v_ends_log OR v.has_same_stamp) THEN true
+        ELSE v_starts_both AND r.length >= 2
+    END;
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.log_entry(p_tenant text, p_thread_key uuid, p_id uuid, p_role text, p_content text, p_speaker text, p_stamp text DEFAULT NULL::text)
+ RETURNS comind_private.logged_messages
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+DECLARE
+    v logged_messages;
+BEGIN
+    v.tenant := p_tenant;
+    v.thread_key := p_thread_key;
+    v.memory_id := p_id;
+    v.place := place_of_arrival(p_id);
+    v.is_users := p_role = 'user';
+    v.digest := digest(
+        p_thread_key::text, p_role, btrim(regexp_replace(p_content COLLATE "C", '\s+', ' ', 'g')),
+        -- Tools often give the same result, and the id of the call tells those apart.
+        CASE WHEN p_role = 'tool' THEN p_stamp END);
+    v.speaker := CASE WHEN p_speaker IS NOT NULL THEN digest(p_thread_key::text, p_speaker) END;
+    v.stamp := CASE WHEN p_stamp IS NOT NULL THEN digest(p_thread_key::text, p_stamp) END;
+    RETURN v;
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.new_messages(p_tenant text, p_context text, p_thread text, p_messages jsonb[])
+ RETURNS TABLE(index integer, entry comind_private.logged_messages)
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+DECLARE
+    v_key uuid := thread_key(p_context, p_thread);
+    v_known logged_messages[];
+BEGIN
+    IF p_thread IS NULL THEN
+        RETURN QUERY SELECT i, NULL::logged_messages FROM generate_series(1, cardinality(p_messages)) i;
+        RETURN;
+    END IF;
+    v_known := ARRAY(
+        SELECT ROW(l.*)::logged_messages FROM logged_messages l
+        WHERE l.tenant = p_tenant
+            AND l.thread_key = v_key);
+    v_known := v_known || ARRAY(SELECT u FROM unlogged_messages(p_tenant, p_context, p_thread) u);
+
+    RETURN QUERY
+    WITH entries AS MATERIALIZED (
+        SELECT m.i::integer,
+            m.fields ->> 'role' AS role,
+            lead(m.fields ->> 'role') OVER (ORDER BY m.i) AS next_role,
+            log_entry(
+                p_tenant, v_key, NULL, m.fields ->> 'role', m.fields ->> 'content', m.fields ->> 'speaker',
+                m.fields ->> 'stamp') AS sent
+        FROM unnest(p_messages) WITH ORDINALITY m (fields, i)
+    ),
+    batch AS MATERIALIZED (
+        SELECT e.*, (e.sent).digest IN (SELECT k.digest FROM unnest(v_known) k) AS is_known FROM entries e
+    ),
+    batch_to_align AS MATERIALIZED (
+        SELECT array_agg(b.i ORDER BY b.i) AS indexes, array_agg(b.sent ORDER BY b.i) AS entries
+        FROM batch b
+        WHERE b.role <> 'tool'
+            -- A turn does not store what was said on the way to a tool, so that must not break a run.
+            AND (b.role = 'assistant' AND b.next_role = 'tool' AND NOT b.is_known) IS NOT TRUE
+    ),
+    ordered_log AS (
+        SELECT k AS logged,
+            lag(k.place, 1, 0) OVER history AS previous_place,
+            NOT k.is_users AND NOT lead(k.is_users, 1, true) OVER history AS has_later_reply
+        FROM unnest(v_known) k
+        WHERE k.place IS NOT NULL
+        WINDOW history AS (ORDER BY k.place, k.memory_id)
+    ),
+    log_to_align AS MATERIALIZED (
+        SELECT l.logged, l.previous_place, row_number() OVER (ORDER BY (l.logged).place, (l.logged).memory_id) AS in_log
+        FROM ordered_log l
+        -- Nor must a reply that was generated again, and has left the history.
+        WHERE NOT l.has_later_reply OR (l.logged).digest IN (SELECT (b.sent).digest FROM batch b)
+    ),
+    matches AS MATERIALIZED (
+        SELECT a.i, a.in_log
+        FROM batch_to_align b,
+            unnest(b.indexes, aligned(b.entries, ARRAY(SELECT l.logged FROM log_to_align l ORDER BY l.in_log)))
+                a (i, in_log)
+        WHERE b.indexes IS NOT NULL
+    ),
+    neighbours AS (
+        SELECT b.*,
+            m.in_log,
+            min(m.in_log) OVER (ORDER BY b.i DESC) AS next_in_log,
+            max(b.i) FILTER (WHERE b.role <> 'tool' AND m.in_log IS NULL) OVER (ORDER BY b.i) AS last_new,
+            max(b.i) FILTER (WHERE b.role <> 'tool') OVER (ORDER BY b.i) AS last_spoken
+        FROM batch b
+        LEFT JOIN matches m ON m.i = b.i
+    ),
+    unmatched AS (
+        SELECT n.i, n.role, n.sent,
+            (l.logged).place AS before,
+            l.previous_place AS after,
+            row_number() OVER gap / (1.0 + count(*) OVER (PARTITION BY n.next_in_log)) AS share
+        FROM neighbours n
+        LEFT JOIN log_to_align l ON l.in_log = n.next_in_log
+        WHERE CASE n.role WHEN 'tool' THEN NOT n.is_known OR n.last_new = n.last_spoken ELSE n.in_log IS NULL END
+        WINDOW gap AS (PARTITION BY n.next_in_log ORDER BY n.i)
+    )
+    SELECT u.i,
+        jsonb_populate_record(u.sent, jsonb_build_object(
+            'place', CASE WHEN u.role <> 'tool' THEN u.after + (u.before - u.after) * u.share END))
+    FROM unmatched u
+    ORDER BY u.i;
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.unlogged_messages(p_tenant text, p_context text, p_thread text)
+ RETURNS SETOF comind_private.logged_messages
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+DECLARE
+    v_key uuid := thread_key(p_context, p_thread);
+    v_ids uuid[] := ARRAY(
+        SELECT m.id FROM memories m
+        WHERE m.tenant = p_tenant
+            AND m.context = p_context
+            AND m.thread = p_thread
+        EXCEPT
+        SELECT l.memory_id FROM logged_messages l
+        WHERE l.tenant = p_tenant
+            AND l.thread_key = v_key);
+BEGIN
+    RETURN QUERY
+    SELECT entry.*
+    FROM unnest(v_ids) id,
+        memory_by_id(p_tenant, id) m,
+        log_entry(p_tenant, v_key, m.id, m.role, m.content, m.speaker) entry
+    WHERE is_spoken_in_thread(m);
+END
+$function$;
+
+CREATE TABLE comind_private.logged_threads (
+    tenant text COLLATE "C" NOT NULL,
+    thread_key uuid NOT NULL,
+    sends bigint NOT NULL,
+    CONSTRAINT logged_threads_pkey PRIMARY KEY (tenant, thread_key)
 );
 
 CREATE TABLE comind_private.other_model_calls (
@@ -14407,6 +14923,12 @@ CREATE OR REPLACE FUNCTION comind_private.is_own_word(m comind_private.memories,
  IMMUTABLE
 RETURN ((NOT comind_private.came_from_elsewhere(m)) AND CASE WHEN (NOT comind_private.is_spoken_by_person(m)) THEN ((m).role IS NULL) WHEN ((m).speaker IS NULL) THEN ((m).context = p_context) ELSE ((NOT ((m).speaker IS DISTINCT FROM p_user)) OR comind_private.is_named_after((m).context, (m).speaker) OR comind_private.is_named_after(p_context, (m).speaker)) END);
 
+CREATE OR REPLACE FUNCTION comind_private.is_spoken_in_thread(m comind_private.memories)
+ RETURNS boolean
+ LANGUAGE sql
+ IMMUTABLE
+RETURN (((m).thread IS NOT NULL) AND ((m).role = ANY (ARRAY['user'::text, 'assistant'::text])) AND ((m).scratch IS NULL) AND ((m).content <> ''::text));
+
 CREATE OR REPLACE FUNCTION comind_private.is_stable(m comind_private.memories)
  RETURNS boolean
  LANGUAGE sql
@@ -15084,6 +15606,7 @@ DECLARE
     v_episode uuid := ordered_id(v_now);
     v_edge edges;
 BEGIN
+    PERFORM log_messages(p_old.tenant, ARRAY[p_old.id]);
     DELETE FROM memory_versions v WHERE v.tenant = p_old.tenant AND v.memory_id = p_old.id;
     UPDATE memories m
     SET content = p_content, title = v_title, version = p_old.version + 1, updated_at = v_now, edited_at = v_now
@@ -16038,6 +16561,10 @@ UNION ALL
 
 ALTER TABLE comind_private.key_locks ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
 
+ALTER TABLE comind_private.logged_messages ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
+
+ALTER TABLE comind_private.logged_threads ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
+
 ALTER TABLE comind_private.other_model_calls ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
 
 ALTER TABLE comind_private.prompt_parts ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
@@ -16051,6 +16578,10 @@ ALTER TABLE comind_private.retention_policies ENABLE ROW LEVEL SECURITY, FORCE R
 ALTER TABLE comind_private.retention_sweeps ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
 
 CREATE POLICY one_tenant ON comind_private.key_locks AS PERMISSIVE FOR ALL TO comind_owner USING ((tenant = current_setting('comind.tenant'::text, true)));
+
+CREATE POLICY one_tenant ON comind_private.logged_messages AS PERMISSIVE FOR ALL TO comind_owner USING ((tenant = current_setting('comind.tenant'::text, true)));
+
+CREATE POLICY one_tenant ON comind_private.logged_threads AS PERMISSIVE FOR ALL TO comind_owner USING ((tenant = current_setting('comind.tenant'::text, true)));
 
 CREATE POLICY one_tenant ON comind_private.other_model_calls AS PERMISSIVE FOR ALL TO comind_owner USING ((tenant = current_setting('comind.tenant'::text, true)));
 
@@ -16067,6 +16598,8 @@ CREATE POLICY one_tenant ON comind_private.retention_sweeps AS PERMISSIVE FOR AL
 CREATE POLICY every_tenant ON comind_private.tenant_settings AS PERMISSIVE FOR SELECT TO comind_owner USING (true);
 
 COMMENT ON FUNCTION comind.add_goal(text,text,text,double precision,uuid,text,text,text) IS 'Adds a goal, which steers recall in its context and those below.';
+
+COMMENT ON FUNCTION comind.add_messages(text,jsonb,text,text,text,timestamp with time zone,text[],jsonb,integer,text,jsonb,text,text) IS 'Stores the messages of a conversation that its `thread` has not had, and returns those. Each is an object with `role` and `content`, which is text, and any of `name`, `at`, `id` and `metadata`. One that is blank, unreadable or a system message is left out. `context` is required, unless `within` gives it. `speaker` names the user. `at`, in the zone of `utc_offset` seconds, is for messages with no time of their own. It masks nothing.';
 
 COMMENT ON FUNCTION comind.age(text,timestamp with time zone,integer) IS '`apply_retention` for the background job, which keeps its place in the database. Says whether there is more.';
 
@@ -16174,6 +16707,8 @@ COMMENT ON FUNCTION comind.tenant_size(text) IS 'How many memories and turns the
 
 COMMENT ON FUNCTION comind.texts_to_embed(text,jsonb,text,boolean,text) IS 'What to embed before `remember_many` or `conclude`. Leaves out memories that are stored and embedded already.';
 
+COMMENT ON FUNCTION comind.texts_to_embed_for_messages(text,jsonb,text,text,text,text,text) IS 'What to embed before `add_messages`. Leaves out the messages that the thread has had.';
+
 COMMENT ON FUNCTION comind.texts_to_embed_for_update(text,uuid,jsonb,text,text) IS 'What to embed before `update`, if anything.';
 
 COMMENT ON FUNCTION comind.trace(text,uuid,text) IS 'The whole record of a turn, or with no id of the latest.';
@@ -16253,6 +16788,9 @@ BEGIN
     PERFORM set_config('citus.enable_ddl_propagation', 'off', true);
     ALTER TABLE comind_private.edges ALTER gains SET STATISTICS 0;
     ALTER TABLE comind_private.key_locks ALTER tenant SET (n_distinct = 1);
+    ALTER TABLE comind_private.logged_messages ALTER place SET STATISTICS 0;
+    ALTER TABLE comind_private.logged_messages ALTER tenant SET (n_distinct = 1);
+    ALTER TABLE comind_private.logged_threads ALTER tenant SET (n_distinct = 1);
     ALTER TABLE comind_private.memories ALTER doubt SET STATISTICS 0;
     ALTER TABLE comind_private.memories ALTER modality SET STATISTICS 0;
     ALTER TABLE comind_private.other_model_calls ALTER origin SET STATISTICS 0;

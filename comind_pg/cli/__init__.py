@@ -25,6 +25,7 @@ from comind_pg.cli import (
     lens,
     lifecycle,
     memories,
+    messages,
     migrating,
     models,
     recommendations,
@@ -40,6 +41,7 @@ from comind_pg.cli.terminal import err, out
 from comind_pg.text import printable
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.command("add-messages")(messages.add_messages)
 app.command("remember")(memories.remember)
 app.command("recall")(memories.recall)
 app.command("brief")(brief.brief)

@@ -15,6 +15,7 @@ from comind_pg.client.operations import (
     lens,
     lifecycle,
     memories,
+    messages,
     retention,
     transfer,
     tuning,
@@ -49,6 +50,7 @@ class _TenantOperations:
         confinement = f" within {self.context!r}" if self.context else ""
         return f"<{type(self).__name__} {self.tenant!r}{confinement}>"
 
+    add_messages = operation(messages.add_messages)
     remember = operation(memories.remember)
     remember_many = operation(memories.remember_many)
     validate = operation(memories.validate)

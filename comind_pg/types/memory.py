@@ -169,6 +169,20 @@ class Problem(Result):
     message: str
 
 
+class AddedMessages(Result):
+    """What `add_messages` did.
+
+    Attributes:
+        memories: The messages that were new, and so were stored, in their order.
+        conclusions: What was learnt from them before the call returned.
+        skipped: The items of the list that could not be read as messages.
+    """
+
+    memories: list[Memory]
+    conclusions: list[Memory] = []
+    skipped: list[Problem] = []
+
+
 Relation = Literal["derived_from", "supports", "contradicts", "supersedes", "related", "merged_into"]
 
 

@@ -39,6 +39,7 @@ DECLARE
     v_memory memories;
     v_stubs uuid[] := stubs_under(p_tenant, p_ids);
 BEGIN
+    PERFORM log_messages(p_tenant, p_ids);
     DELETE FROM turn_memories t
     WHERE t.tenant = p_tenant
         AND t.memory_id = ANY (p_ids);

@@ -44,6 +44,7 @@ DECLARE
     v_language regconfig := (settings_of(p_tenant)).language;
     v_old memories;
 BEGIN
+    PERFORM log_messages(p_tenant, p_ids);
     FOR v_old IN SELECT * FROM memories m WHERE m.tenant = p_tenant AND m.id = ANY (p_ids) LOOP
         PERFORM revise_anchor(v_old, '') WHERE v_old.thread IS NOT NULL;
         UPDATE memories m

@@ -65,6 +65,7 @@ def _export_context(mind, own, context=None):
 
 # Each gets a mind, its own things, and either `context=...` or nothing.
 BY_CONTEXT = {
+    "add_messages": lambda mind, own, **place: mind.add_messages([("user", "A parcel")], thread="t", **place),
     "remember": lambda mind, own, **place: mind.remember("A parcel", **place),
     "remember_many": lambda mind, own, **place: mind.remember_many([{"content": "A"}, {"content": "B", **place}]),
     "find": lambda mind, own, **place: mind.find("note", thread="t", **place),

@@ -39,6 +39,7 @@ def fill(url, admin):
         db.run_jobs()
         mind.remember(AWKWARD, metadata={"nothing": None}, tags=["a,b", "NULL"], importance=0.1 + 0.2)
         mind.remember_many([{"content": "the twin", "at": "2024-01-01"}] * 3)
+        mind.add_messages([{"role": "user", "content": "Hello there"}], context="users/ann", thread="chat")
         mind.set_identity(intent="Help Ann to settle in", context="users/ann")
         mind.update_goal(mind.add_goal("Pack").id, parent=mind.add_goal("Move house").id)
         mind.set_profile("wordy", {"words": 0.9})

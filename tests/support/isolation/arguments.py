@@ -33,6 +33,7 @@ BY_NAME = {
     "tier": "hot",
     "worker": WORKER,
     "memories": [_MEMORY],
+    "messages": [{"role": "user", "content": "A parcel"}],
     "input": _MEMORY,
     "changes": {"content": "Another parcel"},
     "call": {"status": "running", "tool": "look_up", "effect": "read", "branch_id": "<branch>"},
