@@ -88,7 +88,7 @@ def test_settings_commands_tools_and_routes_that_are_lost_or_narrowed(admin, mon
 def test_sql_that_is_lost_or_narrowed(admin, catalogue_only):
     admin.execute("""
         DROP FUNCTION comind.reopen;
-        CREATE FUNCTION comind.close(tenant text, id uuid, reason text DEFAULT NULL) RETURNS int RETURN 1;
+        CREATE FUNCTION comind.close(tenant text, id uuid, reason int DEFAULT NULL) RETURNS int RETURN 1;
         REVOKE EXECUTE ON FUNCTION comind.history FROM comind_app, PUBLIC;
         ALTER TYPE comind.usage DROP ATTRIBUTE access;
         ALTER VIEW comind_analytics.turns RENAME model TO llm;

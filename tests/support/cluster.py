@@ -17,8 +17,8 @@ URL = os.environ.get("COMIND_TEST_CITUS_URL")
 SHARDS = 2
 STORE = "remember recall ranking conclusions merging provenance embedding lens lifecycle erasure audit clients"
 UPKEEP = "retention reembedding export doctor erasure_by_use erasure_of_lens context_export"
-ISOLATION = "isolation analysts analytics"
-TURNS = "turn verified_turns tool_calls resuming branches recommendations model_profiles"
+ISOLATION = "isolation analysts analytics within"
+TURNS = "turn thread_order verified_turns tool_calls resuming branches recommendations model_profiles"
 JOBS = "engine consolidation degraded"
 FILES = {f"test_{name}.py" for name in f"citus {STORE} {ISOLATION} {TURNS} {JOBS} {UPKEEP}".split()}
 # These run too, and must fail, each for what Citus does differently.

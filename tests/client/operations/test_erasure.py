@@ -89,7 +89,9 @@ def test_a_scope_takes_all_of_its_own_and_nothing_else(db, mind):
     foreign = db.tenant("other").remember("note", context="ann")
     assert len(mind.forget(context="ann").erased) == 250
     assert [len(mind.recall("note", context=context)) for context in ("ann", "anna")] == [0, 1]
-    for scope in [{}, {"context": ""}, {"context": "/"}, {"ids": []}, {"context": "anna", "everything": True}]:
+    with pytest.raises(InvalidInputError, match="has an empty part"):
+        mind.forget(context="/")
+    for scope in [{}, {"context": ""}, {"ids": []}, {"context": "anna", "everything": True}]:
         with pytest.raises(InvalidInputError, match="name one scope"):
             mind.forget(**scope)
     with pytest.raises(NotFoundError):

@@ -39,8 +39,9 @@ def test_a_note_that_everybody_was_shown_takes_only_its_copies(agent, admin):
     mind, _ = agent("Good to know.", critique=learning)
     note = mind.remember("The shop is closed on Sundays")
     mind.set_tier(note.id, "hot")
+    # On a Sunday, the prompt's own line with the date would repeat the note.
     traces = [
-        mind.run_agent(f"I own a {thing}", context=f"users/{user}", thread="t", speaker="Ann").trace
+        mind.run_agent(f"I own a {thing}", context=f"users/{user}", thread="t", speaker="Ann", at="2024-05-06").trace
         for user in range(3)
         for thing in THINGS[:3]
     ]

@@ -56,7 +56,7 @@ def test_recall_changes_nothing_and_reinforcing_waits_for_nobody(mind, url):
     mind.recall("note")
     assert mind.usage_of(memory.id).last_used_at is None
     with psycopg.connect(url) as slow, psycopg.connect(url, options="-c lock_timeout=5s") as quick:
-        slow.execute("SELECT FROM comind_private.memories WHERE tenant = 'acme' FOR UPDATE")
+        mind.using(slow).update(memory.id, importance=0.9)
         for connection in (slow, quick):
             for _ in range(6):
                 mind.using(connection).reinforce([memory.id])
