@@ -53,6 +53,7 @@
 \ir artifacts/validity.sql
 \ir artifacts/merges.sql
 \ir artifacts/undo_merge.sql
+\ir artifacts/statements.sql
 \ir artifacts/conclude.sql
 \ir artifacts/provenance.sql
 \ir lens/identity.sql

@@ -97,7 +97,7 @@ DROP FUNCTION comind.brief(text,text,halfvec,text,integer,text,timestamp with ti
 
 DROP FUNCTION comind.close(text,uuid,text);
 
-DROP FUNCTION comind.conclude(text,text,text,uuid[],text,text,timestamp with time zone,text,double precision,double precision,text[],jsonb,text,text,jsonb,jsonb,boolean,text,jsonb,timestamp with time zone,text,text,text,double precision);
+DROP FUNCTION comind.conclude(text,text,text,uuid[],text,text,timestamp with time zone,text,double precision,double precision,text[],jsonb,text,text,jsonb,jsonb,boolean,text,jsonb,timestamp with time zone,text,text,text,double precision,text);
 
 DROP FUNCTION comind.consolidate(text,integer,integer);
 
@@ -431,6 +431,8 @@ DROP FUNCTION comind_private.is_spoken_by_person(comind_private.memories);
 
 DROP FUNCTION comind_private.is_spoken_in_thread(comind_private.memories);
 
+DROP FUNCTION comind_private.is_statement(comind_private.memories);
+
 DROP FUNCTION comind_private.is_written_by_turn(text,uuid);
 
 DROP FUNCTION comind_private.keep_consolidation_due(text,uuid);
@@ -539,6 +541,8 @@ DROP FUNCTION comind_private.record_gains(text,uuid,jsonb);
 
 DROP FUNCTION comind_private.record_new_memories(text,comind_private.memories[]);
 
+DROP FUNCTION comind_private.record_statement(text,text,jsonb,text,text,jsonb,text);
+
 DROP FUNCTION comind_private.redact_message(comind_private.memories,text,comind_private.fingerprint);
 
 DROP FUNCTION comind_private.redactions(comind_private.erasure,comind_private.reached[]);
@@ -600,6 +604,10 @@ DROP FUNCTION comind_private.standing_lines(comind_private.memories[],integer,bo
 DROP FUNCTION comind_private.standing_memories(text,text,text,timestamp with time zone,integer);
 
 DROP FUNCTION comind_private.standing_part_of(text);
+
+DROP FUNCTION comind_private.statement_scope();
+
+DROP FUNCTION comind_private.statements_of(text,uuid[]);
 
 DROP FUNCTION comind_private.stems(text,regconfig);
 

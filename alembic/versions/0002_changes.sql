@@ -1333,7 +1333,7 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind.conclude(tenant text, type text, content text, sources uuid[], context text DEFAULT NULL::text, key text DEFAULT NULL::text, at timestamp with time zone DEFAULT NULL::timestamp with time zone, title text DEFAULT NULL::text, confidence double precision DEFAULT NULL::double precision, importance double precision DEFAULT NULL::double precision, tags text[] DEFAULT NULL::text[], metadata jsonb DEFAULT NULL::jsonb, attribution text DEFAULT NULL::text, scratch text DEFAULT NULL::text, evidence jsonb DEFAULT '{}'::jsonb, goals jsonb DEFAULT '{}'::jsonb, skip_erased boolean DEFAULT false, model text DEFAULT NULL::text, vectors jsonb DEFAULT NULL::jsonb, expires_at timestamp with time zone DEFAULT NULL::timestamp with time zone, within text DEFAULT NULL::text, modality text DEFAULT NULL::text, doubt text DEFAULT NULL::text, half_life_days double precision DEFAULT NULL::double precision)
+CREATE OR REPLACE FUNCTION comind.conclude(tenant text, type text, content text, sources uuid[] DEFAULT NULL::uuid[], context text DEFAULT NULL::text, key text DEFAULT NULL::text, at timestamp with time zone DEFAULT NULL::timestamp with time zone, title text DEFAULT NULL::text, confidence double precision DEFAULT NULL::double precision, importance double precision DEFAULT NULL::double precision, tags text[] DEFAULT NULL::text[], metadata jsonb DEFAULT NULL::jsonb, attribution text DEFAULT NULL::text, scratch text DEFAULT NULL::text, evidence jsonb DEFAULT '{}'::jsonb, goals jsonb DEFAULT '{}'::jsonb, skip_erased boolean DEFAULT false, model text DEFAULT NULL::text, vectors jsonb DEFAULT NULL::jsonb, expires_at timestamp with time zone DEFAULT NULL::timestamp with time zone, within text DEFAULT NULL::text, modality text DEFAULT NULL::text, doubt text DEFAULT NULL::text, half_life_days double precision DEFAULT NULL::double precision, language text DEFAULT NULL::text)
  RETURNS SETOF comind.remembered
  LANGUAGE plpgsql
  SECURITY DEFINER ROWS 1
@@ -1351,6 +1351,7 @@ DECLARE
         'content', content, 'context', context, 'at', at, 'title', title, 'confidence', confidence,
         'importance', importance, 'tags', tags, 'metadata', metadata, 'attribution', attribution, 'scratch', scratch,
         'expires_at', expires_at));
+    v_is_stated boolean := sources IS NULL AND coalesce(context, within) IS NOT NULL;
     v_sources memories[];
     v_new memories;
     v_kept memories;
@@ -1369,14 +1370,23 @@ BEGIN
         CASE WHEN doubt IS NOT NULL THEN text_problem('doubt', doubt, p_most_bytes => 512) END,
         CASE WHEN half_life_days IS NOT NULL
             THEN range_problem('half_life_days', half_life_days, p_low => 0.01, p_high => 100000) END,
-        CASE WHEN sources = '{}' THEN 'a conclusion needs at least one source' END,
-        range_problem('the number of sources', cardinality(sources), p_low => 1, p_high => 10000),
+        CASE WHEN sources = '{}' AND NOT v_is_stated
+            THEN 'a conclusion needs at least one source: to state it yourself, leave out sources and name its context'
+        END,
+        CASE WHEN sources <> '{}'
+            THEN range_problem('the number of sources', cardinality(sources), p_low => 1, p_high => 10000) END,
         CASE WHEN jsonb_typeof(evidence) <> 'object' OR evidence - sources::text[] <> '{}'
             THEN 'evidence must be an object whose keys are among the sources' END
     )), lock_tenant(tenant);
     IF within IS NOT NULL THEN
         PERFORM require_readable(tenant, within, 'memory', VARIADIC sources);
         PERFORM require_readable(tenant, within, 'goal', VARIADIC ARRAY(SELECT jsonb_object_keys(goals)::uuid));
+    END IF;
+    IF v_is_stated THEN
+        v_fields := jsonb_build_object('at', clock_timestamp(), 'attribution', 'told')
+            || v_fields
+            || jsonb_build_object('context', given_context(tenant, within, strict_context_path(context)));
+        sources := ARRAY[record_statement(tenant, type, v_fields, key, model, vectors, language)];
     END IF;
     PERFORM hold_memories(tenant, sources);
     v_sources := ARRAY(SELECT memory_by_id(tenant, source) FROM unnest(sources) source);
@@ -7149,13 +7159,15 @@ BEGIN
     IF p_ids IS NOT NULL THEN
         -- Merged conclusions count as one memory, so the id of any of them erases them all.
         p_ids := ARRAY(SELECT m.id FROM unnest(p_ids) wanted, memory_by_id(e.tenant, survivor_of(e.tenant, wanted)) m);
-        RETURN ARRAY(
+        p_ids := ARRAY(
             SELECT unnest(p_ids)
             UNION
             SELECT repeat.from_id FROM edges repeat
             WHERE repeat.tenant = e.tenant
                 AND repeat.to_id = ANY (p_ids)
                 AND repeat.relation = 'merged_into');
+        -- A conclusion's statement is a copy of it.
+        RETURN ARRAY(SELECT unnest(p_ids) UNION SELECT unnest(statements_of(e.tenant, p_ids)));
     ELSIF e.thread IS NOT NULL THEN
         RETURN ARRAY(
             SELECT m.id FROM memories m
@@ -10692,6 +10704,47 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind_private.record_statement(p_tenant text, p_type text, p_fields jsonb, p_key text, p_model text, p_vectors jsonb, p_language text)
+ RETURNS uuid
+ LANGUAGE plpgsql
+AS $function$
+DECLARE
+    v_now timestamptz := clock_timestamp();
+    v_new memories := new_memory(p_tenant, p_fields, ordered_id(v_now), v_now);
+    v_claim uuid := claim(p_type, v_new.content);
+    v_holding uuid[];
+    v_id uuid;
+BEGIN
+    PERFORM begin_write(p_tenant, p_language);
+    PERFORM lock_context(p_tenant, v_new.context);
+    v_holding := ARRAY(
+        SELECT m.id FROM memories m
+        WHERE m.tenant = p_tenant
+            AND m.claim = v_claim
+            AND m.context = v_new.context
+            AND m.fact_key IS NOT DISTINCT FROM p_key
+            AND m.scratch IS NOT DISTINCT FROM v_new.scratch
+            AND m.at <= v_new.at
+            AND m.valid_until IS NULL
+            AND m.closed_at IS NULL);
+    SELECT s.id INTO v_id
+    FROM unnest(statements_of(p_tenant, v_holding)) id, memory_by_id(p_tenant, id) s
+    WHERE (s.content, s.title, s.attribution, s.expires_at)
+        IS NOT DISTINCT FROM (v_new.content, v_new.title, v_new.attribution, v_new.expires_at);
+    IF FOUND THEN
+        RETURN v_id;
+    END IF;
+
+    v_new.source_scope := statement_scope();
+    PERFORM insert_memories(p_tenant, ARRAY[v_new], p_model, p_vectors);
+    -- All that could be drawn from it is the conclusion itself.
+    DELETE FROM unconsolidated u
+    WHERE u.tenant = p_tenant
+        AND u.memory_id = v_new.id;
+    RETURN v_new.id;
+END
+$function$;
+
 CREATE OR REPLACE FUNCTION comind_private.recover(j comind_private.jobs)
  RETURNS void
  LANGUAGE plpgsql
@@ -12011,6 +12064,46 @@ AS $function$
             '|start|begin|end|open|close|expire|leave|arrive)s?)'
             '(?: (?:at|on|by|in|for|to|due|about|around|only|january|february|march|april|may|june|july'
             '|august|september|october|november|december))* ([^ a-z0-9]{0,3}\d\S*)', 'g') found)
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.statement_scope()
+ RETURNS text
+ LANGUAGE sql
+ IMMUTABLE
+RETURN 'comind:statement'::text;
+
+CREATE OR REPLACE FUNCTION comind_private.statements_of(p_tenant text, p_ids uuid[])
+ RETURNS uuid[]
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+DECLARE
+    v_edge edges;
+    v_statement memories;
+    v_conclusion memories;
+    v_found uuid[] := '{}';
+BEGIN
+    FOR v_edge IN
+        SELECT * FROM edges e
+        WHERE e.tenant = p_tenant
+            AND e.from_id = ANY (p_ids)
+            AND e.relation = 'derived_from'
+    LOOP
+        v_statement := memory_by_id(p_tenant, v_edge.to_id);
+        CONTINUE WHEN NOT is_statement(v_statement);
+        v_conclusion := memory_by_id(p_tenant, v_edge.from_id);
+        CONTINUE WHEN v_statement.context <> v_conclusion.context;
+        IF is_certain_repeat(v_statement.content, v_conclusion.content) OR EXISTS (
+            SELECT FROM memory_versions v
+            WHERE v.tenant = p_tenant
+                AND v.memory_id = v_edge.from_id
+                AND is_certain_repeat(v_statement.content, v.fields ->> 'content'))
+        THEN
+            v_found := v_found || v_statement.id;
+        END IF;
+    END LOOP;
+    RETURN v_found;
+END
 $function$;
 
 CREATE OR REPLACE FUNCTION comind_private.stems(p_words text, p_language regconfig)
@@ -14939,6 +15032,12 @@ AS $function$
     LEFT JOIN capabilities c ON c.tenant = m.tenant AND c.operation = o #>> '{}'
 $function$;
 
+CREATE OR REPLACE FUNCTION comind_private.is_statement(m comind_private.memories)
+ RETURNS boolean
+ LANGUAGE sql
+ IMMUTABLE
+RETURN (NOT ((m).source_scope IS DISTINCT FROM comind_private.statement_scope()));
+
 CREATE OR REPLACE FUNCTION comind_private.learn_failure(p_input comind_private.memories, p_operation text)
  RETURNS uuid
  LANGUAGE plpgsql
@@ -16621,7 +16720,7 @@ COMMENT ON FUNCTION comind.brief(text,text,halfvec,text,integer,text,timestamp w
 
 COMMENT ON FUNCTION comind.close(text,uuid,text) IS 'Closes a task or a question. The id of a merged one stands for its survivor.';
 
-COMMENT ON FUNCTION comind.conclude(text,text,text,uuid[],text,text,timestamp with time zone,text,double precision,double precision,text[],jsonb,text,text,jsonb,jsonb,boolean,text,jsonb,timestamp with time zone,text,text,text,double precision) IS 'Stores a typed conclusion, or adds sources to the one that says the same. It lives in its deepest source''s context unless given a deeper one. `evidence` is `{source: {quote, weight, rationale}}`, and `goals` is `{goal: {strength, rationale}}`. Without `expires_at`, it expires with the first of its sources to do so.';
+COMMENT ON FUNCTION comind.conclude(text,text,text,uuid[],text,text,timestamp with time zone,text,double precision,double precision,text[],jsonb,text,text,jsonb,jsonb,boolean,text,jsonb,timestamp with time zone,text,text,text,double precision,text) IS 'Stores a typed conclusion, or adds sources to the one that says the same. It lives in its deepest source''s context unless given a deeper one. `evidence` is `{source: {quote, weight, rationale}}`, and `goals` is `{goal: {strength, rationale}}`. Without `expires_at`, it expires with the first of its sources to do so. With a `context` and `sources` NULL, it records the statement as its source. `language` counts only for a tenant''s first write.';
 
 COMMENT ON FUNCTION comind.consolidate(text,integer,integer) IS 'Takes the oldest new memories: merges repeated conclusions, flags contradictions, promotes what is corroborated, and queues observations to be summarised and distilled. It compares first, and locks contexts only to make the changes. With `max_changes` it stops after that many, and `has_more` says that the rest awaits the next call.';
 

@@ -1,6 +1,6 @@
 """Commands for conclusions and their provenance."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -16,7 +16,10 @@ def conclude(
         str, typer.Argument(help="FACT, DECISION, CONSTRAINT, QUESTION, TASK, INSIGHT, SUMMARY, PROCEDURE")
     ],
     text: Annotated[str, typer.Argument(help="The conclusion.")],
-    sources: Annotated[list[str], typer.Option("--source", help="The id of a source. Repeat it for several.")],
+    sources: Annotated[
+        list[str] | None,
+        typer.Option("--source", help="The id of a source. Repeat it for several. With none, give --context."),
+    ] = None,
     tenant: Tenant = "default",
     within: Within = None,
     context: Annotated[str | None, typer.Option(help="The default is that of the deepest source.")] = None,
@@ -31,12 +34,13 @@ def conclude(
     expires_at: ExpiresAt = None,
     as_json: AsJson = False,
 ) -> None:
-    """Store a typed conclusion, and print its id."""
+    """Store a typed conclusion, and print its id. With no source, your statement is recorded as one."""
+    cited: dict[str, Any] = {"sources": sources} if sources else {}
     with open_mind(tenant, within) as mind:
         memory = mind.conclude(
             type,
             text,
-            sources=sources,
+            **cited,
             context=context,
             key=key,
             at=at,

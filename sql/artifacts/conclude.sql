@@ -180,13 +180,14 @@ END
 $$;
 
 CREATE FUNCTION comind.conclude(
-    tenant text, type text, content text, sources uuid[], context text DEFAULT NULL, key text DEFAULT NULL,
+    tenant text, type text, content text, sources uuid[] DEFAULT NULL,
+    context text DEFAULT NULL, key text DEFAULT NULL,
     at timestamptz DEFAULT NULL, title text DEFAULT NULL, confidence float8 DEFAULT NULL,
     importance float8 DEFAULT NULL, tags text[] DEFAULT NULL, metadata jsonb DEFAULT NULL,
     attribution text DEFAULT NULL, scratch text DEFAULT NULL, evidence jsonb DEFAULT '{}', goals jsonb DEFAULT '{}',
     skip_erased boolean DEFAULT false, model text DEFAULT NULL, vectors jsonb DEFAULT NULL,
     expires_at timestamptz DEFAULT NULL, within text DEFAULT NULL, modality text DEFAULT NULL,
-    doubt text DEFAULT NULL, half_life_days float8 DEFAULT NULL
+    doubt text DEFAULT NULL, half_life_days float8 DEFAULT NULL, language text DEFAULT NULL
 ) RETURNS SETOF comind.remembered
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT SET enable_seqscan = off ROWS 1 AS $$
 DECLARE
@@ -195,6 +196,7 @@ DECLARE
         'content', content, 'context', context, 'at', at, 'title', title, 'confidence', confidence,
         'importance', importance, 'tags', tags, 'metadata', metadata, 'attribution', attribution, 'scratch', scratch,
         'expires_at', expires_at));
+    v_is_stated boolean := sources IS NULL AND coalesce(context, within) IS NOT NULL;
     v_sources memories[];
     v_new memories;
     v_kept memories;
@@ -213,14 +215,23 @@ BEGIN
         CASE WHEN doubt IS NOT NULL THEN text_problem('doubt', doubt, p_most_bytes => 512) END,
         CASE WHEN half_life_days IS NOT NULL
             THEN range_problem('half_life_days', half_life_days, p_low => 0.01, p_high => 100000) END,
-        CASE WHEN sources = '{}' THEN 'a conclusion needs at least one source' END,
-        range_problem('the number of sources', cardinality(sources), p_low => 1, p_high => 10000),
+        CASE WHEN sources = '{}' AND NOT v_is_stated
+            THEN 'a conclusion needs at least one source: to state it yourself, leave out sources and name its context'
+        END,
+        CASE WHEN sources <> '{}'
+            THEN range_problem('the number of sources', cardinality(sources), p_low => 1, p_high => 10000) END,
         CASE WHEN jsonb_typeof(evidence) <> 'object' OR evidence - sources::text[] <> '{}'
             THEN 'evidence must be an object whose keys are among the sources' END
     )), lock_tenant(tenant);
     IF within IS NOT NULL THEN
         PERFORM require_readable(tenant, within, 'memory', VARIADIC sources);
         PERFORM require_readable(tenant, within, 'goal', VARIADIC ARRAY(SELECT jsonb_object_keys(goals)::uuid));
+    END IF;
+    IF v_is_stated THEN
+        v_fields := jsonb_build_object('at', clock_timestamp(), 'attribution', 'told')
+            || v_fields
+            || jsonb_build_object('context', given_context(tenant, within, strict_context_path(context)));
+        sources := ARRAY[record_statement(tenant, type, v_fields, key, model, vectors, language)];
     END IF;
     PERFORM hold_memories(tenant, sources);
     v_sources := ARRAY(SELECT memory_by_id(tenant, source) FROM unnest(sources) source);
@@ -300,4 +311,6 @@ $$;
 COMMENT ON FUNCTION comind.conclude IS
     'Stores a typed conclusion, or adds sources to the one that says the same. It lives in its deepest source''s '
     'context unless given a deeper one. `evidence` is `{source: {quote, weight, rationale}}`, and `goals` is `{goal: '
-    '{strength, rationale}}`. Without `expires_at`, it expires with the first of its sources to do so.';
+    '{strength, rationale}}`. Without `expires_at`, it expires with the first of its sources to do so. '
+    'With a `context` and `sources` NULL, it records the statement as its source. `language` counts only for a '
+    'tenant''s first write.';

@@ -5,13 +5,15 @@ BEGIN
     IF p_ids IS NOT NULL THEN
         -- Merged conclusions count as one memory, so the id of any of them erases them all.
         p_ids := ARRAY(SELECT m.id FROM unnest(p_ids) wanted, memory_by_id(e.tenant, survivor_of(e.tenant, wanted)) m);
-        RETURN ARRAY(
+        p_ids := ARRAY(
             SELECT unnest(p_ids)
             UNION
             SELECT repeat.from_id FROM edges repeat
             WHERE repeat.tenant = e.tenant
                 AND repeat.to_id = ANY (p_ids)
                 AND repeat.relation = 'merged_into');
+        -- A conclusion's statement is a copy of it.
+        RETURN ARRAY(SELECT unnest(p_ids) UNION SELECT unnest(statements_of(e.tenant, p_ids)));
     ELSIF e.thread IS NOT NULL THEN
         RETURN ARRAY(
             SELECT m.id FROM memories m

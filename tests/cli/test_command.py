@@ -90,3 +90,19 @@ def test_audit_commands(cli, admin, tmp_path):
     admin.execute("TRUNCATE comind_private.audit_events, comind_private.audit_seals")
     broken = cli("audit", "verify", "--checkpoint", tmp_path / "end.json")
     assert broken.exit_code == 1 and "entry 1 was removed" in broken.stderr
+
+
+def test_add_messages_and_state_a_conclusion(cli, tmp_path):
+    file = tmp_path / "chat.json"
+    file.write_text(json.dumps({"messages": [{"role": "user", "content": "I keep bees"}]}), encoding="utf-16")
+    place = ["--context", "users/ann", "--thread", "t"]
+    [memory] = json.loads(cli("add-messages", file, *place, "--speaker", "Ann", "--json").stdout)["memories"]
+    assert (memory["speaker"], memory["content"]) == ("Ann", "I keep bees")
+    again = cli("add-messages", file, *place)
+    assert (again.exit_code, again.stdout) == (0, "")
+    assert "context is missing" in cli("add-messages", file).stderr
+    file.write_text("Ann: hello")
+    assert "not JSON" in cli("add-messages", file, *place).stderr
+
+    stated = json.loads(cli("conclude", "FACT", "Ann keeps bees", "--context", "users/ann", "--json").stdout)
+    assert len(stated["sources"]) == 1 and stated["sources"] != [memory["id"]]

@@ -16,11 +16,12 @@ from tests.support.helpers import at_once
 URL = os.environ.get("COMIND_TEST_CITUS_URL")
 SHARDS = 2
 STORE = "remember recall ranking conclusions merging provenance embedding lens lifecycle erasure audit clients"
+CONVERSATION = "messages statements"
 UPKEEP = "retention reembedding export doctor erasure_by_use erasure_of_lens context_export"
 ISOLATION = "isolation analysts analytics within"
 TURNS = "turn thread_order verified_turns tool_calls resuming branches recommendations model_profiles"
 JOBS = "engine consolidation degraded"
-FILES = {f"test_{name}.py" for name in f"citus {STORE} {ISOLATION} {TURNS} {JOBS} {UPKEEP}".split()}
+FILES = {f"test_{name}.py" for name in f"citus {STORE} {CONVERSATION} {ISOLATION} {TURNS} {JOBS} {UPKEEP}".split()}
 # These run too, and must fail, each for what Citus does differently.
 DIFFERENT = {
     "test_the_chain_survives_dump_and_restore_in_another_time_zone": "a cluster's dump does not work on one server",

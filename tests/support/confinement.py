@@ -75,6 +75,7 @@ BY_CONTEXT = {
     "recall": lambda mind, own, **place: mind.recall("parcel", descendants=True, limit=100, **place),
     "brief": lambda mind, own, **place: mind.brief("parcel", **place),
     "conclude": lambda mind, own, **place: mind.conclude("FACT", "It came", sources=own.memory, **place),
+    "conclude stated": lambda mind, own, **place: mind.conclude("FACT", "It is due", **place),
     "why": lambda mind, own, **place: mind.why(own.fact, **place),
     "impact": lambda mind, own, **place: mind.impact(own.memory, **place),
     "set_identity": lambda mind, own, **place: mind.set_identity(intent="Rest", **place),

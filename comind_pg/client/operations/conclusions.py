@@ -35,6 +35,8 @@ def conclude(
 ) -> Plan[Remembered]:
     """Store a conclusion with its sources, or add those sources to the conclusion that already says the same.
 
+    To state one yourself, leave out `sources` and name its `context`. The statement is then recorded as its source.
+
     Args:
         type: "FACT", "DECISION", "CONSTRAINT", "QUESTION", "TASK", "INSIGHT", "SUMMARY" or "PROCEDURE".
         content: The conclusion's text.
@@ -50,7 +52,7 @@ def conclude(
         importance: From 0 to 1, and 0.5 by default. It moves the conclusion's score by up to 10%.
         tags: Labels to filter by: up to 256, of 256 bytes each.
         metadata: A JSON object to filter by, of up to 1 MiB and 32 levels.
-        attribution: "told", "inferred" or "imported". The default is "inferred".
+        attribution: "told", "inferred" or "imported". The default is "inferred", or with no sources "told".
         goals: The goals that it serves. Each is an id, or a dict with `id` and any of `strength` and `rationale`.
         scratch: The scratch scope that it lives in. The default is that of its sources, if they have one.
         skip_erased: Store nothing if one of these sources was also the source of a forgotten conclusion. The outcome is
@@ -62,18 +64,21 @@ def conclude(
 
     Raises:
         NotFoundError: A source or a goal does not exist.
-        InvalidInputError: There is no source, a quote is not in its source, or the sources lie in sibling contexts.
+        InvalidInputError: `sources` is empty, or both it and `context` are left out, or a quote is not in its source,
+            or the sources lie in sibling contexts.
 
     Example:
         seen = mind.remember("We are in Bergen now", context="users/ann", speaker="Ann")
         fact = mind.conclude("FACT", "Ann lives in Bergen", sources=[seen.id], key="ann/home")
         assert fact.context == "users/ann" and fact.sources == [seen.id]
     """
+    # Given sources have become a dict, even if there are none. An empty list must not pass for the owner's word.
+    is_stated = not isinstance(sources, dict)
     write = session.call(
         "conclude",
         type=type,
         content=content,
-        sources=list(cast(Iterable[str], sources)),
+        sources=None if is_stated else list(cast(Iterable[str], sources)),
         evidence=Jsonb(sources or {}),
         context=context,
         key=key,
@@ -88,6 +93,7 @@ def conclude(
         scratch=scratch,
         skip_erased=skip_erased,
         expires_at=expires_at,
+        language=session.services.settings.language,
         modality=modality,
         doubt=doubt,
         half_life_days=half_life_days,
