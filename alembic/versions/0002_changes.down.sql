@@ -171,7 +171,7 @@ DROP FUNCTION comind.set_tier(text,uuid,text,text,text);
 
 DROP FUNCTION comind.settle(text,uuid,uuid[],boolean,text);
 
-DROP FUNCTION comind.standing(text,text,text,uuid,text,text);
+DROP FUNCTION comind.standing(text,text,text,uuid,text,text,text);
 
 DROP FUNCTION comind.stats(text,timestamp with time zone,text,text);
 
@@ -488,6 +488,8 @@ DROP FUNCTION comind_private.new_messages(text,text,text,jsonb[]);
 DROP FUNCTION comind_private.newest_messages(text,text,text,text,uuid,integer);
 
 DROP FUNCTION comind_private.next_past_retention(text,timestamp with time zone,comind_private.retention_policies,integer,jsonb);
+
+DROP FUNCTION comind_private.note_fields(comind_private.memories,integer);
 
 DROP FUNCTION comind_private.open_thread_log(text,text,text);
 

@@ -131,6 +131,8 @@ DROP FUNCTION comind_private.further_candidates(comind_private.scope,comind_priv
 
 DROP FUNCTION comind_private.index_meaning(text,comind_private.tenant_settings,comind_private.memories[],text,jsonb);
 
+DROP FUNCTION comind_private.note_fields(comind_private.memories,integer);
+
 DROP FUNCTION comind_private.prominence(double precision,double precision,double precision,double precision);
 
 DROP FUNCTION comind_private.reconcile(text,uuid,comind_private.weights);
@@ -4194,7 +4196,7 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind.standing(tenant text, context text DEFAULT ''::text, thread text DEFAULT NULL::text, input_id uuid DEFAULT NULL::uuid, scratch text DEFAULT NULL::text, within text DEFAULT NULL::text)
+CREATE OR REPLACE FUNCTION comind.standing(tenant text, context text DEFAULT ''::text, thread text DEFAULT NULL::text, input_id uuid DEFAULT NULL::uuid, scratch text DEFAULT NULL::text, within text DEFAULT NULL::text, speaker text DEFAULT NULL::text)
  RETURNS json
  LANGUAGE plpgsql
  STABLE SECURITY DEFINER
@@ -4210,6 +4212,7 @@ CREATE OR REPLACE FUNCTION comind.standing(tenant text, context text DEFAULT '':
 AS $function$
 DECLARE
     c_recent constant integer := 40;
+    c_stated constant integer := 40;
     c_hot constant integer := 200;
     c_turns_with_deeds constant integer := 20;
     v_outer text := enter_tenant(tenant, within);
@@ -4225,6 +4228,7 @@ DECLARE
         v_tenant, v_context, v_thread, p_scratch => scratch, p_input => input_id, p_limit => c_recent);
     v_unsummarised uuid[] := unsummarised_messages(
         v_tenant, v_context, v_thread, v_compaction, p_input => input_id, p_limit => c_recent);
+    v_stated memories[] := standing_memories(v_tenant, v_context, speaker, statement_timestamp(), c_stated);
     v_standing json;
 BEGIN
     v_standing := json_build_object(
@@ -4237,6 +4241,7 @@ BEGIN
             WHERE a.tenant = v_tenant
                 AND a.context = v_context
                 AND a.thread = v_thread),
+        'stated', ARRAY(SELECT n FROM unnest(v_stated) m, note_fields(m) n),
         'hot', ARRAY(
             SELECT n FROM memories m, note_fields(ROW(m.*)) n
             WHERE m.tenant = v_tenant
@@ -15014,7 +15019,7 @@ CREATE OR REPLACE FUNCTION comind_private.is_own_word(m comind_private.memories,
  RETURNS boolean
  LANGUAGE sql
  IMMUTABLE
-RETURN ((NOT comind_private.came_from_elsewhere(m)) AND CASE WHEN (NOT comind_private.is_spoken_by_person(m)) THEN ((m).role IS NULL) WHEN ((m).speaker IS NULL) THEN ((m).context = p_context) ELSE ((NOT ((m).speaker IS DISTINCT FROM p_user)) OR comind_private.is_named_after((m).context, (m).speaker) OR comind_private.is_named_after(p_context, (m).speaker)) END);
+RETURN ((NOT comind_private.came_from_elsewhere(m)) AND CASE WHEN (NOT comind_private.is_spoken_by_person(m)) THEN ((m).role IS NULL) WHEN ((m).speaker IS NULL) THEN ((m).context = p_context) ELSE (((comind_private.fold((m).speaker) = comind_private.fold(p_user)) IS TRUE) OR comind_private.is_named_after((m).context, (m).speaker) OR comind_private.is_named_after(p_context, (m).speaker)) END);
 
 CREATE OR REPLACE FUNCTION comind_private.is_spoken_in_thread(m comind_private.memories)
  RETURNS boolean
@@ -15451,12 +15456,12 @@ END
 $function$;
 
 CREATE OR REPLACE FUNCTION comind_private.note_fields(m comind_private.memories, p_most_characters integer DEFAULT 24000)
- RETURNS TABLE(id uuid, text text, at timestamp with time zone, utc_offset integer, type text, tier text, speaker text, role text, key text, stale boolean, status text)
+ RETURNS TABLE(id uuid, text text, at timestamp with time zone, utc_offset integer, type text, tier text, speaker text, role text, key text, stale boolean, status text, modality text, doubt text)
  LANGUAGE sql
  STABLE ROWS 1
 AS $function$
     SELECT m.id, left(m.content, p_most_characters), m.at, m.utc_offset, m.type, m.tier, m.speaker, m.role, m.fact_key,
-        m.stale, status_of(m)
+        m.stale, status_of(m), m.modality, m.doubt
 $function$;
 
 CREATE OR REPLACE FUNCTION comind_private.participants(m comind_private.memories, p_language regconfig)
@@ -16796,7 +16801,7 @@ COMMENT ON FUNCTION comind.set_tier(text,uuid,text,text,text) IS 'Moves a memory
 
 COMMENT ON FUNCTION comind.settle(text,uuid,uuid[],boolean,text) IS 'Ends a branch, once. The conclusions of its completed turns, and those that the owner names as `verified`, merge with their evidence unless they conflict with the parent''s changes. The rest expires. `discard` merges nothing, and is refused together with `verified`.';
 
-COMMENT ON FUNCTION comind.standing(text,text,text,uuid,text,text) IS 'What a prompt holds whatever the request: the lens, the anchor, hot memories, and the thread''s last summary and newest messages. Also its oldest messages that no summary covers, and its latest successful tool calls.';
+COMMENT ON FUNCTION comind.standing(text,text,text,uuid,text,text,text) IS 'What a prompt holds whatever the request: the lens, the standing part of a brief, the anchor, hot memories, and the thread''s last summary and newest messages. Also its oldest messages that no summary covers, and its latest successful tool calls.';
 
 COMMENT ON FUNCTION comind.stats(text,timestamp with time zone,text,text) IS 'The headline figures of a context and those below it: of the turns and model calls from `since` on, and of the memories as they are now.';
 

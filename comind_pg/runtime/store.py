@@ -67,6 +67,7 @@ class Standing(Result):
     """What a prompt holds whatever the request.
 
     Attributes:
+        stated: The standing part of a brief: constraints, facts and open tasks, in the order in which they get room.
         hot: The memories of the hot tier.
         summary: The thread's last summary.
         recent: The thread's latest messages, newest first.
@@ -77,6 +78,7 @@ class Standing(Result):
     context: str = ""
     lens: Lens = Lens()
     anchor: Anchor | None = None
+    stated: list[Note] = []
     hot: list[Note] = []
     summary: Note | None = None
     recent: list[Note] = []

@@ -10,7 +10,7 @@ from comind_pg.types.base import Result
 from comind_pg.types.branch import Branch
 from comind_pg.types.lens import Lens
 from comind_pg.types.llm import Attempt, Message
-from comind_pg.types.memory import MemoryType, Tier
+from comind_pg.types.memory import MemoryType, Modality, Tier
 from comind_pg.types.policy import Policy
 from comind_pg.types.tuning import Choices
 from comind_pg.types.values import UtcTime
@@ -66,6 +66,8 @@ class Note(Result):
     status: str = "active"
     outdated: bool = False
     stale: bool = False
+    modality: Modality | None = None
+    doubt: str | None = None
     score: float | None = None
     signals: dict[str, float] = Field(default_factory=dict)
 

@@ -43,7 +43,7 @@ LANGUAGE sql IMMUTABLE
 RETURN NOT came_from_elsewhere(m) AND CASE
     WHEN NOT is_spoken_by_person(m) THEN (m).role IS NULL
     WHEN (m).speaker IS NULL THEN (m).context = p_context
-    ELSE (m).speaker IS NOT DISTINCT FROM p_user
+    ELSE (fold((m).speaker) = fold(p_user)) IS TRUE
         OR is_named_after((m).context, (m).speaker)
         OR is_named_after(p_context, (m).speaker)
 END;

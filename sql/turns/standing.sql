@@ -11,11 +11,13 @@ RETURNS TABLE (
     role text,
     key text,
     stale boolean,
-    status text
+    status text,
+    modality text,
+    doubt text
 )
 LANGUAGE sql STABLE ROWS 1 AS $$
     SELECT m.id, left(m.content, p_most_characters), m.at, m.utc_offset, m.type, m.tier, m.speaker, m.role, m.fact_key,
-        m.stale, status_of(m)
+        m.stale, status_of(m), m.modality, m.doubt
 $$;
 
 CREATE FUNCTION comind_private.note(m comind_private.memories, p_most_characters integer DEFAULT 24000) RETURNS jsonb
@@ -31,12 +33,14 @@ CREATE FUNCTION comind.standing(
     thread text DEFAULT NULL,
     input_id uuid DEFAULT NULL,
     scratch text DEFAULT NULL,
-    within text DEFAULT NULL
+    within text DEFAULT NULL,
+    speaker text DEFAULT NULL
 ) RETURNS json
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT
 SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off AS $$
 DECLARE
     c_recent constant integer := 40;
+    c_stated constant integer := 40;
     c_hot constant integer := 200;
     c_turns_with_deeds constant integer := 20;
     v_outer text := enter_tenant(tenant, within);
@@ -52,6 +56,7 @@ DECLARE
         v_tenant, v_context, v_thread, p_scratch => scratch, p_input => input_id, p_limit => c_recent);
     v_unsummarised uuid[] := unsummarised_messages(
         v_tenant, v_context, v_thread, v_compaction, p_input => input_id, p_limit => c_recent);
+    v_stated memories[] := standing_memories(v_tenant, v_context, speaker, statement_timestamp(), c_stated);
     v_standing json;
 BEGIN
     v_standing := json_build_object(
@@ -64,6 +69,7 @@ BEGIN
             WHERE a.tenant = v_tenant
                 AND a.context = v_context
                 AND a.thread = v_thread),
+        'stated', ARRAY(SELECT n FROM unnest(v_stated) m, note_fields(m) n),
         'hot', ARRAY(
             SELECT n FROM memories m, note_fields(ROW(m.*)) n
             WHERE m.tenant = v_tenant
@@ -103,7 +109,7 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION comind.standing IS
-    'What a prompt holds whatever the request: the lens, the anchor, hot memories, '
+    'What a prompt holds whatever the request: the lens, the standing part of a brief, the anchor, hot memories, '
     'and the thread''s last summary and newest messages. '
     'Also its oldest messages that no summary covers, and its latest successful tool calls.';
 

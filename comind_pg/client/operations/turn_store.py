@@ -124,7 +124,8 @@ class PostgresStore:
 
     def standing(self, request: Request, turn: Begun | None) -> Plan[Standing]:
         place = {"context": request.context, "thread": request.thread, "input_id": turn and turn.message.id}
-        return (yield from self._session.one(Standing, "standing", scratch=request.branch, **place))
+        place |= {"scratch": request.branch, "speaker": request.speaker}
+        return (yield from self._session.one(Standing, "standing", **place))
 
     def search(self, request: Request, query: str, limit: int, exclude: Sequence[str]) -> Plan[list[Note]]:
         if retriever := self._session.services.agent.roles.retriever:

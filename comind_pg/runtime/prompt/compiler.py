@@ -26,6 +26,10 @@ _HEADINGS: dict[SectionName, str] = {
     "recalled": "## Recalled memories",
     "recent": "## Recent conversation",
 }
+_STANDING_HEADING = "## Standing"
+_KEEP_CONSTRAINTS = "Keep to each CONSTRAINT under Standing, unless it goes against this message."
+# The shares of the anchor's budget that the standing part may fill, with constraints and with anything else.
+_CONSTRAINTS_SHARE, _STANDING_SHARE = 0.75, 0.5
 _REQUEST_HEADING = "## Request"
 _MOST_QUERY_CHARACTERS = 4000
 # A hit with less than this share of the best score would only distract, unless it serves the lens well.
@@ -82,10 +86,14 @@ def _query(request: Request, task: Task, standing: Standing, shown: list[str]) -
 
 class _Draft:
     def __init__(self, section_budgets: Mapping[SectionName, int], count: TokenCounter) -> None:
+        self.count = count
         self.allowances = {name: Allowance(budget, count) for name, budget in section_budgets.items()}
         self.lines: dict[SectionName, list[str]] = {name: [] for name in section_budgets}
         self.candidates: list[Candidate] = []
         self.shown: list[str] = []
+        # The standing part is paid for by the anchor's budget, and has a heading of its own.
+        self.standing_lines: list[str] = []
+        self.standing: dict[str, Candidate] = {}
 
     def open(self, section: SectionName) -> bool:
         """A section pays for its heading with its first line."""
@@ -100,6 +108,12 @@ class _Draft:
 
     def drop(self, section: SectionName, note: Note, reason: str) -> None:
         self.candidates.append(Candidate(section=section, memory=note, dropped=reason))
+
+    def count_as_recalled(self, hit: Note) -> None:
+        """A standing memory that the request finds keeps its line, and gains the score and the credit of a hit."""
+        if shown := self.standing.pop(hit.id, None):
+            memory = hit.model_copy(update={"text": shown.memory.text})
+            self.candidates.append(shown.model_copy(update={"section": "recalled", "memory": memory}))
 
     def add_memory(self, section: SectionName, note: Note, most: int) -> bool:
         allowance, label, text = self.allowances[section], f"m{len(self.shown) + 1}", masked(note.text)
@@ -121,9 +135,39 @@ class _Draft:
         return True
 
 
+def _write_standing(draft: _Draft, stated: list[Note]) -> None:
+    """It is written first, so that neither its room nor its labels depend on the request."""
+    allowance = draft.allowances["anchor"]
+    for note in stated:
+        is_constraint = note.type == "CONSTRAINT"
+        if note.tier == "hot" and not is_constraint:
+            continue
+        heading = [] if draft.standing_lines else [_STANDING_HEADING]
+        heading_tokens = sum(map(allowance.cost, heading))
+        share = int(allowance.budget * (_CONSTRAINTS_SHARE if is_constraint else _STANDING_SHARE))
+        label, text = f"m{len(draft.shown) + 1}", masked(note.text)
+        spell = memory_speller(label, note)
+        # Only a long text is cut, and never just to fill the last of the room.
+        alone = Allowance(max(share // (2 if is_constraint else 4), _LEAST_LINE_TOKENS), draft.count)
+        line = alone.take(text, spell)
+        if line is None or allowance.spent + heading_tokens + alone.spent > share:
+            allowance.is_cut = True
+            draft.drop("anchor", note, _NO_ROOM)
+            return
+        allowance.spent += heading_tokens + alone.spent
+        allowance.is_cut |= alone.is_cut
+        draft.standing_lines += [*heading, line]
+        draft.shown.append(note.id)
+        fit = {"label": label, "tokens": alone.spent, "is_cut": alone.is_cut}
+        draft.standing[note.id] = Candidate(section="anchor", memory=note, **fit)
+
+
 def _write_system(draft: _Draft, lens: Lens) -> None:
     allowance, lines = draft.allowances["system"], draft.lines["system"]
     lines.append(allowance.take(INSTRUCTIONS) or "")
+    has_constraints = any(shown.memory.type == "CONSTRAINT" for shown in draft.standing.values())
+    if has_constraints and allowance.take_whole(_KEEP_CONSTRAINTS):
+        lines.append(_KEEP_CONSTRAINTS)
     goals = [f"Goal: {goal_line(label, goal)}" for label, goal in zip(goal_labels(lens), lens.goals, strict=True)]
     most = allowance.left // 2
     lines += filter(None, [allowance.take(masked(line), most=most) for line in [*_lens_lines(lens), *goals]])
@@ -131,7 +175,8 @@ def _write_system(draft: _Draft, lens: Lens) -> None:
 
 def _write_anchor(draft: _Draft, anchor: Anchor | None, hot: list[Note]) -> None:
     allowance = draft.allowances["anchor"]
-    kept_for_hot = allowance.budget // 2 if hot else 0
+    hot = [note for note in hot if note.id not in draft.standing]
+    kept_for_hot = allowance.left // 2 if hot else 0
     for name, text in _anchor_texts(anchor) if anchor else ():
         draft.add_text("anchor", name, text, most=min(allowance.budget // 3, allowance.left - kept_for_hot))
     for place, note in enumerate(hot):
@@ -163,7 +208,10 @@ def _write_recalled(draft: _Draft, hits: list[Note], message: str) -> None:
         if hit.id in echoes:
             draft.drop("recalled", hit, "only repeats the request")
         elif hit.score is not None and hit.score < least and hit.signals.get("intent", 0) < _STRONG_INTENT:
-            draft.drop("recalled", hit, "far less relevant than the best")
+            if hit.id not in draft.shown:
+                draft.drop("recalled", hit, "far less relevant than the best")
+        elif hit.id in draft.shown:
+            draft.count_as_recalled(hit)
         else:
             draft.add_memory("recalled", hit, draft.allowances["recalled"].budget // 2)
 
@@ -185,6 +233,7 @@ def compile_packet(
     draft = _Draft(budgets(limits.room, tool_tokens, task_budget), limits.count)
     anchor = None if task.is_new else standing.anchor
 
+    _write_standing(draft, standing.stated)
     _write_system(draft, standing.lens)
     _write_anchor(draft, anchor, standing.hot)
     # The request is the newest of the recent turns, and has first call on their budget.
@@ -193,7 +242,8 @@ def compile_packet(
     _write_recent(draft, standing)
     query = _query(request, task, standing, draft.shown) if task_budget.memories else None
     if query is not None:
-        exclude = draft.shown + ([turn.message.id] if turn else [])
+        # Standing memories are searched too, so that their sources collapse under them.
+        exclude = [id for id in draft.shown if id not in draft.standing] + ([turn.message.id] if turn else [])
         hits = yield from resolved(store.search(request, query, task_budget.memories, exclude))
         _write_recalled(draft, hits, request.message)
     _write_state(draft, request, task)
@@ -201,7 +251,7 @@ def compile_packet(
     body = [line for name in _HEADINGS if len(draft.lines[name]) > 1 for line in draft.lines[name]]
     messages = [
         Message(role="system", content="\n".join(draft.lines["system"])),
-        Message(role="user", content="\n".join([*body, asked or ""])),
+        Message(role="user", content="\n".join([*draft.standing_lines, *body, asked or ""])),
     ]
     return Packet(
         context=standing.context,
@@ -213,7 +263,8 @@ def compile_packet(
         anchor=anchor,
         query=query,
         sections=[allowance.section(name) for name, allowance in draft.allowances.items()],
-        candidates=draft.candidates,
+        # What bears on the request comes first, for the steps that can take only some.
+        candidates=[*draft.candidates, *draft.standing.values()],
         messages=messages,
         tokens=tool_tokens + sum(limits.count(message.content) for message in messages),
     )

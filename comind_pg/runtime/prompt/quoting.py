@@ -39,7 +39,14 @@ def memory_speller(label: str, note: Note) -> Callable[[str], str]:
         parts.append(f"said by {quoted(masked(note.speaker))}" if note.speaker else "said" if note.role else "noted")
         if note.role:
             parts.append(f"({note.role if note.role in ('user', 'assistant') else quoted(masked(note.role))})")
-    marks = {"outdated": note.outdated, "stale": note.stale, "closed": note.status == "closed"}
+    if note.modality not in (None, "actual"):
+        parts.append(f"({note.modality})")
+    marks = {
+        "unconfirmed": note.doubt is not None,
+        "outdated": note.outdated,
+        "stale": note.stale,
+        "closed": note.status == "closed",
+    }
     parts += [f"({mark})" for mark, applies in marks.items() if applies]
     head = " ".join(filter(None, parts))
     return lambda text: f"{head}: {quoted(text)}"

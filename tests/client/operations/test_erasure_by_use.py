@@ -37,7 +37,7 @@ def learning(prompt):
 
 def test_a_note_that_everybody_was_shown_takes_only_its_copies(agent, admin):
     mind, _ = agent("Good to know.", critique=learning)
-    note = mind.remember("The shop is closed on Sundays")
+    note = mind.remember("The shop is closed on feast days")
     mind.set_tier(note.id, "hot")
     # On a Sunday, the prompt's own line with the date would repeat the note.
     traces = [
@@ -51,10 +51,10 @@ def test_a_note_that_everybody_was_shown_takes_only_its_copies(agent, admin):
     receipt = mind.forget(note.id)
     assert (receipt.derived, receipt.traces) == ([], ids(traces))
     assert set(ids(mind.list_memories(descendants=True))) == before - {note.id}
-    assert columns_holding(admin, "Sundays") == set() and mind.verify_audit().ok
+    assert columns_holding(admin, "feast") == set() and mind.verify_audit().ok
     left = mind.trace(traces[-1].id)
-    [line] = [line for line in traces[-1].packet.prompt.splitlines() if "Sundays" in line]
-    assert left.packet.prompt == traces[-1].packet.prompt.replace(line, "[m1] [erased]")
+    [line] = [line for line in traces[-1].packet.prompt.splitlines() if "feast" in line]
+    assert left.packet.prompt == traces[-1].packet.prompt.replace(line, f"{line.split()[0]} [erased]")
     assert (left.is_erased, left.response, left.made) == (False, "Good to know.", traces[-1].made)
 
 
