@@ -221,6 +221,8 @@ DROP FUNCTION comind_private.analyse_memory(comind_private.memories,regconfig);
 
 DROP FUNCTION comind_private.anchor_digest(uuid);
 
+DROP FUNCTION comind_private.anchor_run(comind_private.common_run[],comind_private.logged_messages[],comind_private.logged_messages[]);
+
 DROP FUNCTION comind_private.anchor_text(jsonb);
 
 DROP FUNCTION comind_private.anchors_repeating(comind_private.erasure,comind_private.reached[],uuid,comind_private.fingerprint);
@@ -247,7 +249,7 @@ DROP FUNCTION comind_private.checked_memories(text,text,jsonb);
 
 DROP FUNCTION comind_private.citing(text,uuid);
 
-DROP FUNCTION comind_private.common_runs(comind_private.logged_messages[],comind_private.logged_messages[]);
+DROP FUNCTION comind_private.common_runs(uuid[],uuid[]);
 
 DROP FUNCTION comind_private.conclusions_in(text,text,bigint);
 
@@ -433,6 +435,8 @@ DROP FUNCTION comind_private.is_spoken_in_thread(comind_private.memories);
 
 DROP FUNCTION comind_private.is_statement(comind_private.memories);
 
+DROP FUNCTION comind_private.is_sure(comind_private.common_run);
+
 DROP FUNCTION comind_private.is_written_by_turn(text,uuid);
 
 DROP FUNCTION comind_private.keep_consolidation_due(text,uuid);
@@ -576,6 +580,8 @@ DROP FUNCTION comind_private.restatements(text,comind_private.reached[],uuid,com
 DROP FUNCTION comind_private.restore_repeat(comind_private.edges);
 
 DROP FUNCTION comind_private.retention_due(text);
+
+DROP FUNCTION comind_private.runs_in_order(comind_private.common_run,comind_private.common_run[]);
 
 DROP FUNCTION comind_private.runs_of(text,regconfig,integer[]);
 

@@ -6162,6 +6162,28 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind_private.common_runs(p_batch uuid[], p_log uuid[])
+ RETURNS SETOF comind_private.common_run
+ LANGUAGE sql
+ IMMUTABLE
+ SET enable_nestloop TO 'off'
+AS $function$
+    WITH pairs AS (
+        SELECT b.place AS in_batch,
+            l.place AS in_log,
+            b.place - row_number() OVER (PARTITION BY l.place - b.place ORDER BY b.place) AS run
+        FROM unnest(p_batch, p_batch[2:]) WITH ORDINALITY b (digest, next_digest, place)
+        JOIN unnest(p_log, p_log[2:]) WITH ORDINALITY l (digest, next_digest, place) USING (digest, next_digest)
+    )
+    SELECT min(p.in_batch)::integer, min(p.in_log)::integer, count(*)::integer + 1
+    FROM pairs p
+    GROUP BY p.in_log - p.in_batch, p.run
+    UNION ALL
+    SELECT 1, in_log, 1
+    FROM unnest(array_positions(p_log, p_batch[1])) in_log
+    WHERE (p_log[in_log + 1] = p_batch[2]) IS NOT TRUE
+$function$;
+
 CREATE OR REPLACE FUNCTION comind_private.confined_record(p_tenant text, p_within text, p_record jsonb)
  RETURNS jsonb
  LANGUAGE plpgsql
@@ -8287,6 +8309,12 @@ CREATE OR REPLACE FUNCTION comind_private.is_present(p_content text, p_expires_a
  LANGUAGE sql
  IMMUTABLE
 RETURN ((NOT comind_private.is_stub(p_content)) AND ((p_expires_at IS NULL) OR (p_expires_at > p_now)));
+
+CREATE OR REPLACE FUNCTION comind_private.is_sure(r comind_private.common_run)
+ RETURNS boolean
+ LANGUAGE sql
+ IMMUTABLE
+RETURN ((r).length >= 4);
 
 CREATE OR REPLACE FUNCTION comind_private.is_vague_query(p_query text)
  RETURNS boolean
@@ -11401,6 +11429,28 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind_private.runs_in_order(p_anchor comind_private.common_run, p_runs comind_private.common_run[])
+ RETURNS comind_private.common_run[]
+ LANGUAGE plpgsql
+ IMMUTABLE
+AS $function$
+DECLARE
+    v_taken common_run[] := ARRAY[p_anchor];
+    r common_run;
+BEGIN
+    FOR r IN SELECT * FROM unnest(p_runs) c WHERE c.length > 1 ORDER BY c.length DESC, c.batch_start, c.log_start LOOP
+        IF NOT EXISTS (
+            SELECT FROM unnest(v_taken) t
+            WHERE NOT (r.batch_start + r.length <= t.batch_start AND r.log_start + r.length <= t.log_start)
+                AND NOT (r.batch_start >= t.batch_start + t.length AND r.log_start >= t.log_start + t.length))
+        THEN
+            v_taken := v_taken || r;
+        END IF;
+    END LOOP;
+    RETURN ARRAY(SELECT t FROM unnest(v_taken) t ORDER BY t.batch_start);
+END
+$function$;
+
 CREATE OR REPLACE FUNCTION comind_private.runs_of(p_words text, p_language regconfig, p_names integer[])
  RETURNS text[]
  LANGUAGE plpgsql
@@ -13564,6 +13614,7 @@ CREATE TABLE comind_private.logged_messages (
     memory_id uuid NOT NULL,
     place numeric,
     is_users boolean NOT NULL,
+    is_long boolean NOT NULL,
     digest uuid NOT NULL,
     speaker uuid,
     stamp uuid,
@@ -13576,76 +13627,67 @@ CREATE OR REPLACE FUNCTION comind_private.aligned(p_batch comind_private.logged_
  IMMUTABLE
 AS $function$
 DECLARE
-    -- An overlap of this many messages is believed, even if a longer run lies elsewhere in the log.
-    c_sure_overlap constant integer := 4;
-    c_least_inner_run constant integer := 3;
-    v_matches integer[] := array_fill(NULL::integer, ARRAY[cardinality(p_batch)]);
-    v_runs common_run[];
-    v_taken common_run[];
+    v_batch uuid[] := ARRAY(SELECT b.digest FROM unnest(p_batch) b);
+    v_log uuid[] := ARRAY(SELECT l.digest FROM unnest(p_log) l);
+    v_runs common_run[] := ARRAY(SELECT c FROM common_runs(v_batch, v_log) c);
+    v_anchor common_run := anchor_run(v_runs, p_batch, p_log);
+    v_end common_run := (cardinality(v_batch) + 1, cardinality(v_log) + 1, 0);
+    v_matches integer[] := array_fill(NULL::integer, ARRAY[cardinality(v_batch)]);
+    v_in_batch integer := 1;
+    v_in_log integer := 1;
+    v_found integer;
+    -- A history grows at its end. So after a new message of the user's, what is short and matches is said again.
+    v_has_diverged boolean := false;
     r common_run;
 BEGIN
-    IF cardinality(p_log) >= c_sure_overlap
-        AND ARRAY(SELECT b.digest FROM unnest(p_batch[:cardinality(p_log)]) b)
-            = ARRAY(SELECT l.digest FROM unnest(p_log) l)
-    THEN
-        -- The commonest case needs no search: the whole history, with more at its end.
-        v_runs := ARRAY[(1, 1, cardinality(p_log))::common_run];
-    ELSE
-        v_runs := ARRAY(
-            SELECT c FROM common_runs(p_batch, p_log) c
-            ORDER BY c.batch_start = 1 AND c.log_start + c.length > cardinality(p_log) AND c.length >= c_sure_overlap
-                    DESC,
-                c.length DESC,
-                c.log_start DESC);
-    END IF;
-    FOREACH r IN ARRAY v_runs LOOP
-        CONTINUE WHEN r.length < c_least_inner_run
-            AND r.batch_start > 1
-            AND r.log_start + r.length <= cardinality(p_log);
-        IF is_sent_again(r, p_batch, p_log) THEN
-            v_taken := ARRAY[r];
-            EXIT;
-        END IF;
-    END LOOP;
-    IF v_taken IS NULL THEN
+    IF v_anchor IS NULL THEN
         RETURN v_matches;
     END IF;
-
-    -- The other runs, longest first, where they keep the order: a history may have gaps, edits and regenerated replies.
-    FOR r IN SELECT * FROM unnest(v_runs) c ORDER BY c.length DESC, c.batch_start, c.log_start LOOP
-        IF NOT EXISTS (
-            SELECT FROM unnest(v_taken) t
-            WHERE NOT (r.batch_start + r.length <= t.batch_start AND r.log_start + r.length <= t.log_start)
-                AND NOT (r.batch_start >= t.batch_start + t.length AND r.log_start >= t.log_start + t.length))
-        THEN
-            v_taken := v_taken || r;
-        END IF;
-    END LOOP;
-    FOREACH r IN ARRAY v_taken LOOP
-        FOR v_step IN 0..r.length - 1 LOOP
-            v_matches[r.batch_start + v_step] := r.log_start + v_step;
+    FOREACH r IN ARRAY runs_in_order(v_anchor, v_runs) || v_end LOOP
+        -- Single messages, in the gap before the run.
+        FOR i IN v_in_batch..r.batch_start - 1 LOOP
+            v_found := array_position(v_log, v_batch[i], v_in_log);
+            IF v_found < r.log_start AND (NOT v_has_diverged OR (p_batch[i]).is_long) THEN
+                v_matches[i] := v_found;
+                v_in_log := v_found + 1;
+            ELSIF i > v_anchor.batch_start AND (p_batch[i]).is_users THEN
+                v_has_diverged := true;
+            END IF;
         END LOOP;
+        v_has_diverged := v_has_diverged AND NOT is_sure(r);
+        FOR step IN 0..r.length - 1 LOOP
+            IF NOT v_has_diverged OR (p_batch[r.batch_start + step]).is_long THEN
+                v_matches[r.batch_start + step] := r.log_start + step;
+            END IF;
+        END LOOP;
+        v_in_batch := r.batch_start + r.length;
+        v_in_log := r.log_start + r.length;
     END LOOP;
     RETURN v_matches;
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind_private.common_runs(p_batch comind_private.logged_messages[], p_log comind_private.logged_messages[])
- RETURNS SETOF comind_private.common_run
- LANGUAGE sql
+CREATE OR REPLACE FUNCTION comind_private.anchor_run(p_runs comind_private.common_run[], p_batch comind_private.logged_messages[], p_log comind_private.logged_messages[])
+ RETURNS comind_private.common_run
+ LANGUAGE plpgsql
  IMMUTABLE
- SET enable_nestloop TO 'off'
 AS $function$
-    WITH pairs AS (
-        SELECT b.ordinality AS in_batch,
-            l.ordinality AS in_log,
-            b.ordinality - row_number() OVER (PARTITION BY l.ordinality - b.ordinality ORDER BY b.ordinality) AS run
-        FROM unnest(p_batch) WITH ORDINALITY b
-        JOIN unnest(p_log) WITH ORDINALITY l ON l.digest = b.digest
-    )
-    SELECT min(p.in_batch)::integer, min(p.in_log)::integer, count(*)::integer
-    FROM pairs p
-    GROUP BY p.in_log - p.in_batch, p.run
+DECLARE
+    r common_run;
+BEGIN
+    FOR r IN
+        SELECT * FROM unnest(p_runs) c
+        -- A sure overlap with the log's end comes before a longer run elsewhere.
+        ORDER BY c.batch_start = 1 AND c.log_start + c.length > cardinality(p_log) AND is_sure(c) DESC,
+            c.length DESC,
+            c.log_start DESC
+    LOOP
+        IF is_sent_again(r, p_batch, p_log) THEN
+            RETURN r;
+        END IF;
+    END LOOP;
+    RETURN NULL;
+END
 $function$;
 
 CREATE OR REPLACE FUNCTION comind_private.is_sent_again(r comind_private.common_run, p_batch comind_private.logged_messages[], p_log comind_private.logged_messages[])
@@ -13662,6 +13704,7 @@ DECLARE
 BEGIN
     SELECT count(*) FILTER (WHERE (sent).is_users) AS exchanges,
         count(DISTINCT (sent).digest) FILTER (WHERE (sent).is_users) AS different_exchanges,
+        bool_or((sent).is_long) AS is_long,
         bool_or((sent).stamp = (logged).stamp) IS TRUE AS has_same_stamp,
         bool_or((sent).stamp <> (logged).stamp OR (sent).speaker <> (logged).speaker) IS TRUE AS is_told_apart
     INTO v
@@ -13677,7 +13720,8 @@ BEGIN
         WHEN v_starts_both AND v_ends_log AND v_batch_end < cardinality(p_batch) THEN true
         WHEN v.is_told_apart THEN false
         WHEN v_starts_batch AND (v_ends_log OR v.has_same_stamp) THEN true
-        ELSE v_starts_both AND r.length >= 2
+        WHEN v_starts_both THEN r.length >= 2 OR v.is_long
+        ELSE (v_starts_batch OR v_ends_log) AND r.length >= 2 AND v.is_long
     END;
 END
 $function$;
@@ -13688,6 +13732,7 @@ CREATE OR REPLACE FUNCTION comind_private.log_entry(p_tenant text, p_thread_key 
  STABLE
 AS $function$
 DECLARE
+    c_long_bytes constant integer := 100;
     v logged_messages;
 BEGIN
     v.tenant := p_tenant;
@@ -13695,6 +13740,7 @@ BEGIN
     v.memory_id := p_id;
     v.place := place_of_arrival(p_id);
     v.is_users := p_role = 'user';
+    v.is_long := octet_length(p_content) >= c_long_bytes;
     v.digest := digest(
         p_thread_key::text, p_role, btrim(regexp_replace(p_content COLLATE "C", '\s+', ' ', 'g')),
         -- Tools often give the same result, and the id of the call tells those apart.

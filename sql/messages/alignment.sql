@@ -4,24 +4,33 @@
 -- Messages that follow one another in both the batch and the log. The numbers are subscripts.
 CREATE TYPE comind_private.common_run AS (batch_start integer, log_start integer, length integer);
 
-CREATE FUNCTION comind_private.common_runs(
-    p_batch comind_private.logged_messages[], p_log comind_private.logged_messages[]
-) RETURNS SETOF comind_private.common_run
+-- It spans two exchanges.
+CREATE FUNCTION comind_private.is_sure(r comind_private.common_run) RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN (r).length >= 4;
+
+-- Runs of two or more, and those of the batch's first message alone. It joins on a message and the next, since a reply
+-- such as "Noted" may be on both sides a thousand times.
+CREATE FUNCTION comind_private.common_runs(p_batch uuid[], p_log uuid[]) RETURNS SETOF comind_private.common_run
 LANGUAGE sql IMMUTABLE SET enable_nestloop = off AS $$
     WITH pairs AS (
-        SELECT b.ordinality AS in_batch,
-            l.ordinality AS in_log,
-            b.ordinality - row_number() OVER (PARTITION BY l.ordinality - b.ordinality ORDER BY b.ordinality) AS run
-        FROM unnest(p_batch) WITH ORDINALITY b
-        JOIN unnest(p_log) WITH ORDINALITY l ON l.digest = b.digest
+        SELECT b.place AS in_batch,
+            l.place AS in_log,
+            b.place - row_number() OVER (PARTITION BY l.place - b.place ORDER BY b.place) AS run
+        FROM unnest(p_batch, p_batch[2:]) WITH ORDINALITY b (digest, next_digest, place)
+        JOIN unnest(p_log, p_log[2:]) WITH ORDINALITY l (digest, next_digest, place) USING (digest, next_digest)
     )
-    SELECT min(p.in_batch)::integer, min(p.in_log)::integer, count(*)::integer
+    SELECT min(p.in_batch)::integer, min(p.in_log)::integer, count(*)::integer + 1
     FROM pairs p
     GROUP BY p.in_log - p.in_batch, p.run
+    UNION ALL
+    SELECT 1, in_log, 1
+    FROM unnest(array_positions(p_log, p_batch[1])) in_log
+    WHERE (p_log[in_log + 1] = p_batch[2]) IS NOT TRUE
 $$;
 
 -- Whether the run was sent again, and not said again. People repeat "ok", and an exchange that begins with it, but
--- seldom several exchanges in a row.
+-- seldom a long exchange, or several in a row.
 CREATE FUNCTION comind_private.is_sent_again(
     r comind_private.common_run, p_batch comind_private.logged_messages[], p_log comind_private.logged_messages[]
 ) RETURNS boolean
@@ -35,6 +44,7 @@ DECLARE
 BEGIN
     SELECT count(*) FILTER (WHERE (sent).is_users) AS exchanges,
         count(DISTINCT (sent).digest) FILTER (WHERE (sent).is_users) AS different_exchanges,
+        bool_or((sent).is_long) AS is_long,
         bool_or((sent).stamp = (logged).stamp) IS TRUE AS has_same_stamp,
         bool_or((sent).stamp <> (logged).stamp OR (sent).speaker <> (logged).speaker) IS TRUE AS is_told_apart
     INTO v
@@ -50,54 +60,44 @@ BEGIN
         WHEN v_starts_both AND v_ends_log AND v_batch_end < cardinality(p_batch) THEN true
         WHEN v.is_told_apart THEN false
         WHEN v_starts_batch AND (v_ends_log OR v.has_same_stamp) THEN true
-        ELSE v_starts_both AND r.length >= 2
+        WHEN v_starts_both THEN r.length >= 2 OR v.is_long
+        ELSE (v_starts_batch OR v_ends_log) AND r.length >= 2 AND v.is_long
     END;
 END
 $$;
 
--- For each message of the batch, its subscript in the log, or NULL if it is new.
-CREATE FUNCTION comind_private.aligned(
-    p_batch comind_private.logged_messages[], p_log comind_private.logged_messages[]
-) RETURNS integer[]
+-- The best run that shows the batch to have been sent before, if there is one.
+CREATE FUNCTION comind_private.anchor_run(
+    p_runs comind_private.common_run[], p_batch comind_private.logged_messages[], p_log comind_private.logged_messages[]
+) RETURNS comind_private.common_run
 LANGUAGE plpgsql IMMUTABLE AS $$
 DECLARE
-    -- An overlap of this many messages is believed, even if a longer run lies elsewhere in the log.
-    c_sure_overlap constant integer := 4;
-    c_least_inner_run constant integer := 3;
-    v_matches integer[] := array_fill(NULL::integer, ARRAY[cardinality(p_batch)]);
-    v_runs common_run[];
-    v_taken common_run[];
     r common_run;
 BEGIN
-    IF cardinality(p_log) >= c_sure_overlap
-        AND ARRAY(SELECT b.digest FROM unnest(p_batch[:cardinality(p_log)]) b)
-            = ARRAY(SELECT l.digest FROM unnest(p_log) l)
-    THEN
-        -- The commonest case needs no search: the whole history, with more at its end.
-        v_runs := ARRAY[(1, 1, cardinality(p_log))::common_run];
-    ELSE
-        v_runs := ARRAY(
-            SELECT c FROM common_runs(p_batch, p_log) c
-            ORDER BY c.batch_start = 1 AND c.log_start + c.length > cardinality(p_log) AND c.length >= c_sure_overlap
-                    DESC,
-                c.length DESC,
-                c.log_start DESC);
-    END IF;
-    FOREACH r IN ARRAY v_runs LOOP
-        CONTINUE WHEN r.length < c_least_inner_run
-            AND r.batch_start > 1
-            AND r.log_start + r.length <= cardinality(p_log);
+    FOR r IN
+        SELECT * FROM unnest(p_runs) c
+        -- A sure overlap with the log's end comes before a longer run elsewhere.
+        ORDER BY c.batch_start = 1 AND c.log_start + c.length > cardinality(p_log) AND is_sure(c) DESC,
+            c.length DESC,
+            c.log_start DESC
+    LOOP
         IF is_sent_again(r, p_batch, p_log) THEN
-            v_taken := ARRAY[r];
-            EXIT;
+            RETURN r;
         END IF;
     END LOOP;
-    IF v_taken IS NULL THEN
-        RETURN v_matches;
-    END IF;
+    RETURN NULL;
+END
+$$;
 
-    -- The other runs, longest first, where they keep the order: a history may have gaps, edits and regenerated replies.
-    FOR r IN SELECT * FROM unnest(v_runs) c ORDER BY c.length DESC, c.batch_start, c.log_start LOOP
+-- The anchor, and the other runs that keep the order, longest first: a history may have gaps and edits.
+CREATE FUNCTION comind_private.runs_in_order(p_anchor comind_private.common_run, p_runs comind_private.common_run[])
+RETURNS comind_private.common_run[]
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    v_taken common_run[] := ARRAY[p_anchor];
+    r common_run;
+BEGIN
+    FOR r IN SELECT * FROM unnest(p_runs) c WHERE c.length > 1 ORDER BY c.length DESC, c.batch_start, c.log_start LOOP
         IF NOT EXISTS (
             SELECT FROM unnest(v_taken) t
             WHERE NOT (r.batch_start + r.length <= t.batch_start AND r.log_start + r.length <= t.log_start)
@@ -106,10 +106,50 @@ BEGIN
             v_taken := v_taken || r;
         END IF;
     END LOOP;
-    FOREACH r IN ARRAY v_taken LOOP
-        FOR v_step IN 0..r.length - 1 LOOP
-            v_matches[r.batch_start + v_step] := r.log_start + v_step;
+    RETURN ARRAY(SELECT t FROM unnest(v_taken) t ORDER BY t.batch_start);
+END
+$$;
+
+-- For each message of the batch, its subscript in the log, or NULL if it is new.
+CREATE FUNCTION comind_private.aligned(p_batch comind_private.logged_messages[], p_log comind_private.logged_messages[])
+RETURNS integer[]
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    v_batch uuid[] := ARRAY(SELECT b.digest FROM unnest(p_batch) b);
+    v_log uuid[] := ARRAY(SELECT l.digest FROM unnest(p_log) l);
+    v_runs common_run[] := ARRAY(SELECT c FROM common_runs(v_batch, v_log) c);
+    v_anchor common_run := anchor_run(v_runs, p_batch, p_log);
+    v_end common_run := (cardinality(v_batch) + 1, cardinality(v_log) + 1, 0);
+    v_matches integer[] := array_fill(NULL::integer, ARRAY[cardinality(v_batch)]);
+    v_in_batch integer := 1;
+    v_in_log integer := 1;
+    v_found integer;
+    -- A history grows at its end. So after a new message of the user's, what is short and matches is said again.
+    v_has_diverged boolean := false;
+    r common_run;
+BEGIN
+    IF v_anchor IS NULL THEN
+        RETURN v_matches;
+    END IF;
+    FOREACH r IN ARRAY runs_in_order(v_anchor, v_runs) || v_end LOOP
+        -- Single messages, in the gap before the run.
+        FOR i IN v_in_batch..r.batch_start - 1 LOOP
+            v_found := array_position(v_log, v_batch[i], v_in_log);
+            IF v_found < r.log_start AND (NOT v_has_diverged OR (p_batch[i]).is_long) THEN
+                v_matches[i] := v_found;
+                v_in_log := v_found + 1;
+            ELSIF i > v_anchor.batch_start AND (p_batch[i]).is_users THEN
+                v_has_diverged := true;
+            END IF;
         END LOOP;
+        v_has_diverged := v_has_diverged AND NOT is_sure(r);
+        FOR step IN 0..r.length - 1 LOOP
+            IF NOT v_has_diverged OR (p_batch[r.batch_start + step]).is_long THEN
+                v_matches[r.batch_start + step] := r.log_start + step;
+            END IF;
+        END LOOP;
+        v_in_batch := r.batch_start + r.length;
+        v_in_log := r.log_start + r.length;
     END LOOP;
     RETURN v_matches;
 END

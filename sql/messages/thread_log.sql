@@ -16,6 +16,8 @@ CREATE TABLE comind_private.logged_messages (
     -- The order of the history. It is NULL for a tool's result, which histories often leave out.
     place numeric,
     is_users boolean NOT NULL,
+    -- Too long to be said twice by chance.
+    is_long boolean NOT NULL,
     digest uuid NOT NULL,
     -- Digests of the speaker, and of the message's own id or time. They tell one "ok" from the next.
     speaker uuid,
@@ -40,6 +42,7 @@ CREATE FUNCTION comind_private.log_entry(
 ) RETURNS comind_private.logged_messages
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
+    c_long_bytes constant integer := 100;
     v logged_messages;
 BEGIN
     v.tenant := p_tenant;
@@ -47,6 +50,7 @@ BEGIN
     v.memory_id := p_id;
     v.place := place_of_arrival(p_id);
     v.is_users := p_role = 'user';
+    v.is_long := octet_length(p_content) >= c_long_bytes;
     v.digest := digest(
         p_thread_key::text, p_role, btrim(regexp_replace(p_content COLLATE "C", '\s+', ' ', 'g')),
         -- Tools often give the same result, and the id of the call tells those apart.

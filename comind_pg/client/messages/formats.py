@@ -155,12 +155,16 @@ class MessageReader:
         if kind_of(message) == "response":
             yield from self._parts(parts, Said(role="assistant", at=_time_of(message)))
             return
-        for part in parts:
-            user = Said(role="user", at=_time_of(part) or _time_of(message))
+        # What a tool adds with `ToolReturn.content` is a user prompt too, beside its result. The user's own prompt gets
+        # there when the requests of two runs are merged: it then comes last, and the request has no run.
+        has_results = any(kind_of(part).endswith(_TOOL_RESULT_ENDINGS) for part in parts)
+        for place, part in enumerate(parts, 1):
+            is_users = not has_results or (place == len(parts) and field(message, "run_id") is None)
+            who = Said(role="user" if is_users else "tool", at=_time_of(part) or _time_of(message))
             if kind_of(part) == "user-prompt":
-                yield from _spoken(as_parts(field(part, "content")), user)
+                yield from _spoken(as_parts(field(part, "content")), who)
             elif kind_of(part) == "speech":
-                yield from _spoken([part], user)
+                yield from _spoken([part], replace(who, role="user"))
             elif kind_of(part).endswith(_TOOL_RESULT_ENDINGS):
                 yield self._tool_result(part)
 
@@ -183,5 +187,7 @@ class MessageReader:
 def _spoken(parts: list[Any], who: Said) -> Iterator[Said]:
     texts = [text for part in parts if (text := text_of(part) or text_field(part, "transcript"))]
     attachments = tuple(note for part in parts if (note := attachment_of(part)))
+    # Anthropic splits a text where each citation starts and ends, also within a sentence.
+    separator = "" if any(field(part, "citations") for part in parts if kind_of(part) == "text") else "\n"
     if texts or attachments:
-        yield replace(who, text="\n".join(texts), attachments=attachments)
+        yield replace(who, text=separator.join(texts), attachments=attachments)

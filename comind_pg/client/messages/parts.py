@@ -21,10 +21,12 @@ _MEDIA = {
     "upload": "file",
     "plain": "file",
     "media": "file",
+    "structured": "data",
 }
 _PAYLOADS = ("source", "data", "base64", "url", "image_url", "file", "file_id", "file_data", "file_url")
 _DATA_URL = re.compile(r"data:[\w/+.;=-]{0,100};base64,[A-Za-z0-9+/=_-]{16,}")
-_BASE64 = re.compile(r"(?=.*[a-z])(?=.*[A-Z])[A-Za-z0-9+/_-]{256,}={0,2}")
+# A whole result, or a whole string in its JSON. The mixed case tells it from hexadecimal and from gene sequences.
+_BASE64 = re.compile(r'(?<![^"])(?=[^"]{0,255}[a-z])(?=[^"]{0,255}[A-Z])[A-Za-z0-9+/_-]{256,}+={0,2}(?![^"])')
 _DATA_NOTE = "[data]"
 _MOST_NAME_CHARACTERS = 200
 
@@ -57,7 +59,8 @@ def text_of(part: object) -> str | None:
     if isinstance(part, str):
         return part
     if kind_of(part) in _TEXT_KINDS and not field(part, "thought"):
-        return text_field(part, "text", "refusal", "content")
+        text = field(part, "text", "refusal", "content")
+        return text if isinstance(text, str) else None
     return None
 
 
@@ -84,7 +87,8 @@ def result_text(result: object) -> str:
     texts = []
     for part in as_parts(result) if is_parts or result is None else [result]:
         plain = _plain(part)
-        texts.append(plain if isinstance(plain, str) else json.dumps(plain, ensure_ascii=False, default=str))
+        text = plain if isinstance(plain, str) else json.dumps(plain, ensure_ascii=False, default=str)
+        texts.append(_BASE64.sub(_DATA_NOTE, text))
     return "\n".join(texts)
 
 
@@ -102,9 +106,9 @@ def _is_content_part(value: object) -> bool:
 
 
 def _plain(value: Any) -> object:
-    """The value for JSON, with a note in place of all that is binary."""
+    """The value for JSON, with a note in place of bytes and attachments."""
     if isinstance(value, str):
-        return _DATA_NOTE if _BASE64.fullmatch(value) else value
+        return value
     if isinstance(value, bytes | bytearray):
         return _DATA_NOTE
     if _is_text_part(value):
@@ -116,7 +120,13 @@ def _plain(value: Any) -> object:
     elif dataclasses.is_dataclass(value):
         value = {each.name: getattr(value, each.name) for each in dataclasses.fields(value)}
     if isinstance(value, Mapping):
-        return {str(key): _plain(item) for key, item in value.items() if not str(key).startswith("encrypted_")}
+        # A provider's block must read the same as an object, which has every field, and as a dict, which may not.
+        is_block = kind_of(value) != ""
+        return {
+            str(key): _plain(item)
+            for key, item in value.items()
+            if not (is_block and (item is None or str(key).startswith("encrypted_")))
+        }
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
     return value

@@ -169,3 +169,34 @@ def test_a_tools_data_is_kept_as_json_without_what_is_binary(words_mind):
         ("tool", '[{"type": "file", "name": "å.txt", "thumbnail": "[data]", "raw": "[data]"}]'),
         ("user", "See ![it]([data])"),
     ]
+
+
+def test_base64_in_a_tools_own_json_is_left_out(words_mind):
+    genes = "GATTACA" * 50
+    result = json.dumps({"shot": PICTURE, "genes": genes})
+    assert read(words_mind, ("tool", result), ("tool", PICTURE)) == [
+        ("tool", json.dumps({"shot": "[data]", "genes": genes})),
+        ("tool", "[data]"),
+    ]
+
+
+def test_what_a_pydantic_ai_tool_adds_as_a_prompt_is_not_the_users(words_mind):
+    parts = [{"part_kind": "tool-return", "content": "Done"}, {"part_kind": "user-prompt", "content": "I am ill"}]
+    of_one_run, merged = ({"kind": "request", "parts": parts, "run_id": run} for run in ("r1", None))
+    assert read(words_mind, of_one_run) == [("tool", "Done"), ("tool", "I am ill")]
+    assert read(words_mind, merged) == [("tool", "Done"), ("user", "I am ill")]
+
+
+def test_an_answer_with_a_web_search_and_citations(words_mind):
+    page = {"type": "web_search_result", "title": "Yr", "page_age": None, "encrypted_content": "Zz"}
+    content = [
+        {"type": "web_search_tool_result", "tool_use_id": "s1", "content": [page]},
+        {"type": "text", "text": "It is"},
+        {"type": "text", "text": " "},
+        {"type": "text", "text": "sunny", "citations": [{"cited_text": "sun"}]},
+        {"type": "text", "text": "."},
+    ]
+    assert read(words_mind, {"role": "assistant", "content": content}) == [
+        ("tool", '[{"type": "web_search_result", "title": "Yr"}]'),
+        ("assistant", "It is sunny."),
+    ]

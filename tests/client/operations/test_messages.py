@@ -70,6 +70,8 @@ SENDS = {
     "one at a time": ["ok > ok", "SURE > SURE", "ok > ok", "SURE > SURE"],
     "an exchange at a time": ["a B > a B", "ok SURE > ok SURE", "ok FINE > ok FINE", "ok SURE > ok SURE"],
     "a session at a time": ["a B ok SURE c D > a B ok SURE c D", "e F ok SURE g D > e F ok SURE g D"],
+    "sessions that start alike": ["hi HI a B yes OK > hi HI a B yes OK", "hi HI c D yes OK > c D yes OK"],
+    "one old message changed": ["a B c D e F g H i > a B c D e F g H i", "a B c D x F g H i J > x J"],
     "a late retry": ["a B c D e F > a B c D e F", "a B >", "a B c D >", "c D e >", "e F g > g"],
     "regenerated": ["a B c D > a B c D", "a B c E > E", "a B c E f > f", "c E f G > G"],
     "edited": ["a B c D > a B c D", "a B x Y > x Y", "a B x Y z > z"],
@@ -87,6 +89,13 @@ def test_a_thread_stores_only_what_is_new(words_mind):
             history, new = step.split(">")
             system = [{"role": "system", "content": f"It is {number} o'clock"}] * (number % 2)
             assert send(words_mind, system + chat(history), thread) == new.strip(), (thread, step)
+
+
+def test_one_long_exchange_is_enough_to_know_a_history(words_mind):
+    a, b, c = "a" * 100, "B" * 100, "C" * 100
+    assert [send(words_mind, f"{a} {reply}") for reply in ("X", "Y")] == [f"{a} X", "Y"]
+    send(words_mind, f"{a} Y d {b} e F")
+    assert [send(words_mind, window) for window in (f"d {b} g {c}", f"d {b}", f"g {c} h")] == [f"g {c}", "", "h"]
 
 
 def test_repeats_are_per_thread_and_context(db, mind):
