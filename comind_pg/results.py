@@ -5,6 +5,7 @@ from comind_pg.types.action import Capability, Escalation, Spending, ToolCall, T
 from comind_pg.types.analytics import Analyst, DayStats, Stats, TenantSize
 from comind_pg.types.audit import AuditEntry, AuditReport, Checkpoint
 from comind_pg.types.branch import Branch, Conflict
+from comind_pg.types.brief import Brief
 from comind_pg.types.checkup import Checkup, Finding
 from comind_pg.types.jobs import JobState, Remediation, Status, WorkReport
 from comind_pg.types.lens import Goal, Identity, Lens, LensGoal
@@ -39,6 +40,7 @@ __all__ = [
     "AuditEntry",
     "AuditReport",
     "Branch",
+    "Brief",
     "Candidate",
     "Capability",
     "Checkpoint",

@@ -84,7 +84,8 @@
 \ir brief/tokens.sql
 \ir brief/trust.sql
 \ir brief/standing.sql
-\ir brief/recalled.sql
+\ir brief/old_values.sql
+\ir brief/small_talk.sql
 \ir brief/lines.sql
 \ir brief/brief.sql
 \ir turns/trace.sql

@@ -207,6 +207,8 @@ DROP FUNCTION comind_analytics.tenants();
 
 DROP FUNCTION comind_private.absorb(comind_private.memories,comind_private.memories);
 
+DROP FUNCTION comind_private.adds_nothing(comind_private.memories,uuid[]);
+
 DROP FUNCTION comind_private.age_out(text,uuid[],boolean,boolean);
 
 DROP FUNCTION comind_private.aged_digest(uuid);
@@ -226,6 +228,8 @@ DROP FUNCTION comind_private.anchor_run(comind_private.common_run[],comind_priva
 DROP FUNCTION comind_private.anchor_text(jsonb);
 
 DROP FUNCTION comind_private.anchors_repeating(comind_private.erasure,comind_private.reached[],uuid,comind_private.fingerprint);
+
+DROP FUNCTION comind_private.answered_by(comind_private.memories);
 
 DROP FUNCTION comind_private.any_aged(text,uuid[]);
 
@@ -265,6 +269,8 @@ DROP FUNCTION comind_private.context_of_messages(text,text,text);
 
 DROP FUNCTION comind_private.contexts_of(comind_private.lens_erasure);
 
+DROP FUNCTION comind_private.contraction_ends();
+
 DROP FUNCTION comind_private.copy_missing_details(comind_private.memories,comind_private.memories,text,jsonb);
 
 DROP FUNCTION comind_private.copy_statements(comind_private.memories,comind_private.memories);
@@ -272,6 +278,8 @@ DROP FUNCTION comind_private.copy_statements(comind_private.memories,comind_priv
 DROP FUNCTION comind_private.cost_of(comind_private.brief_line,text[]);
 
 DROP FUNCTION comind_private.count_model_call(text,text,text,jsonb,uuid,integer,bigint);
+
+DROP FUNCTION comind_private.courtesy_words();
 
 DROP PROCEDURE comind_private.create_constructor(regclass,regclass);
 
@@ -294,6 +302,8 @@ DROP VIEW comind_analytics.efficiency;
 DROP TABLE comind_private.other_model_calls;
 
 DROP FUNCTION comind_private.end_of_subtree(text);
+
+DROP FUNCTION comind_private.english_stems(text);
 
 DROP FUNCTION comind_private.enter_tenant(text,text);
 
@@ -345,6 +355,8 @@ DROP FUNCTION comind_private.extra_candidates(comind_private.scope,comind_privat
 
 DROP FUNCTION comind_private.fingerprint_of(comind_private.erasure,uuid,text[]);
 
+DROP FUNCTION comind_private.fit_standing(comind_private.memories[],integer,boolean,integer);
+
 DROP FUNCTION comind_private.forget_older(comind_private.erasure,timestamp with time zone,integer);
 
 DROP FUNCTION comind_private.give_back(comind_private.edges);
@@ -393,6 +405,8 @@ DROP FUNCTION comind_private.cut_notices();
 
 DROP FUNCTION comind_private.is_corroborated(comind_private.memories);
 
+DROP FUNCTION comind_private.is_formula(comind_private.memories);
+
 DROP FUNCTION comind_private.is_in_scope(comind_private.erasure,text,text);
 
 DROP FUNCTION comind_private.is_in_view(text,text,text,comind_private.memories);
@@ -414,6 +428,8 @@ DROP FUNCTION comind_private.is_past_retention(comind_private.memories,comind_pr
 DROP FUNCTION comind_private.cutoff_of(comind_private.retention_policies,timestamp with time zone);
 
 DROP FUNCTION comind_private.is_pasted(text,text);
+
+DROP FUNCTION comind_private.is_pleasantry(comind_private.memories,integer[]);
 
 DROP FUNCTION comind_private.is_redacted(comind_private.memories);
 
@@ -487,6 +503,8 @@ DROP FUNCTION comind_private.model_call_id(uuid,integer,bigint);
 
 DROP FUNCTION comind_private.named_reach(comind_private.erasure,uuid[],boolean);
 
+DROP FUNCTION comind_private.names_old_value(comind_private.memories,uuid[],text[]);
+
 DROP FUNCTION comind_private.new_messages(text,text,text,jsonb[]);
 
 DROP FUNCTION comind_private.newest_messages(text,text,text,text,uuid,integer);
@@ -539,7 +557,7 @@ DROP FUNCTION comind_private.reach_problem(text,text,text);
 
 DROP FUNCTION comind_private.readable_messages(jsonb,text);
 
-DROP FUNCTION comind_private.recalled_lines(text,text,comind.hit[],uuid[],integer,timestamp with time zone);
+DROP FUNCTION comind_private.recalled_lines(text,text,text,comind.hit[],uuid[],integer,timestamp with time zone);
 
 DROP FUNCTION comind_private.receipt_for(comind_private.erasure,comind_private.reached[],uuid[]);
 
@@ -607,7 +625,7 @@ DROP FUNCTION comind_private.spans_of(text,text);
 
 DROP FUNCTION comind_private.spelled_time(timestamp with time zone,integer);
 
-DROP FUNCTION comind_private.standing_lines(comind_private.memories[],integer,boolean);
+DROP FUNCTION comind_private.standing_lines(comind_private.memories[],integer);
 
 DROP FUNCTION comind_private.standing_memories(text,text,text,timestamp with time zone,integer);
 
@@ -741,8 +759,6 @@ ALTER TYPE comind.tenant_stats DROP ATTRIBUTE background_tokens;
 
 DROP TYPE comind.briefing;
 
-DROP TYPE comind_private.brief_line;
-
 DROP TYPE comind_private.common_run;
 
 DROP TYPE comind_private.comparable;
@@ -750,6 +766,10 @@ DROP TYPE comind_private.comparable;
 DROP TYPE comind_private.erasure;
 
 DROP TYPE comind_private.fingerprint;
+
+DROP TYPE comind_private.fitted;
+
+DROP TYPE comind_private.brief_line;
 
 DROP TYPE comind_private.lens_erasure;
 

@@ -197,6 +197,12 @@ CREATE TYPE comind_private.fingerprint AS (
     since timestamp with time zone
 );
 
+CREATE TYPE comind_private.fitted AS (
+    lines comind_private.brief_line[],
+    tokens_left integer,
+    lacks_constraint boolean
+);
+
 CREATE TYPE comind_private.lens_erasure AS (
     tenant text,
     goals uuid[],
@@ -985,7 +991,7 @@ CREATE OR REPLACE FUNCTION comind.brief(tenant text, query text DEFAULT NULL::te
 AS $function$
 DECLARE
     -- These only bound how many memories are worth fetching.
-    c_tokens_per_short_line constant integer := 8;
+    c_tokens_per_short_line constant integer := 6;
     c_tokens_per_hit constant integer := 40;
     c_spare constant integer := 10;
     c_most_hits constant integer := 500;
@@ -993,7 +999,7 @@ DECLARE
     v_context text := given_context(tenant, within, strict_context_path(context));
     v_now timestamptz := coalesce(now, statement_timestamp());
     v_standing memories[];
-    v_fitted record;
+    v_fitted fitted;
     v_lines brief_line[];
     v_hits comind.hit[];
     v comind.briefing;
@@ -1003,10 +1009,7 @@ BEGIN
         CASE WHEN speaker IS NOT NULL THEN field_problem('speaker', to_jsonb(speaker)) END,
         time_problem('now', v_now)));
     v_standing := standing_memories(tenant, v_context, speaker, v_now, tokens / c_tokens_per_short_line + c_spare);
-    v_fitted := standing_lines(v_standing, tokens, p_is_short => false);
-    IF cardinality(v_fitted.lines) < cardinality(v_standing) THEN
-        v_fitted := standing_lines(v_standing, tokens, p_is_short => true);
-    END IF;
+    v_fitted := standing_lines(v_standing, tokens);
     v_lines := v_fitted.lines;
     v.standing := text_of(v_lines);
 
@@ -1019,7 +1022,8 @@ BEGIN
                 tenant, query, embedding, v_context, now => v_now, skip_repeats => true, model => model,
                 "limit" => least(v_fitted.tokens_left / c_tokens_per_hit + 2 * c_spare, c_most_hits)) h);
         v_lines := v_lines || recalled_lines(
-            tenant, v_context, v_hits, ARRAY(SELECT l.id FROM unnest(v_lines) l), v_fitted.tokens_left, v_now);
+            tenant, v_context, query, v_hits, p_shown => ARRAY(SELECT l.id FROM unnest(v_lines) l),
+            p_tokens => v_fitted.tokens_left, p_now => v_now);
     END IF;
 
     v.text := text_of(v_lines);
@@ -6266,6 +6270,12 @@ AS $function$
     ORDER BY 1
 $function$;
 
+CREATE OR REPLACE FUNCTION comind_private.contraction_ends()
+ RETURNS text[]
+ LANGUAGE sql
+ IMMUTABLE
+RETURN '{m,re,ve,ll,d}'::text[];
+
 CREATE OR REPLACE FUNCTION comind_private.contradiction(p_one text, p_one_gist text[], p_other text, p_other_gist text[])
  RETURNS text
  LANGUAGE plpgsql
@@ -6342,6 +6352,12 @@ BEGIN
     END LOOP;
 END
 $function$;
+
+CREATE OR REPLACE FUNCTION comind_private.courtesy_words()
+ RETURNS text
+ LANGUAGE sql
+ IMMUTABLE
+RETURN 'hello hi hey bye ok okay yes yeah oh sure please thanks much lot sorry welcome glad got noted problem sounds good great nice cool perfect'::text;
 
 CREATE OR REPLACE PROCEDURE comind_private.create_constructor(IN p_type regclass, IN p_base regclass DEFAULT NULL::regclass)
  LANGUAGE plpgsql
@@ -6613,6 +6629,12 @@ CREATE OR REPLACE FUNCTION comind_private.end_of_subtree(p_context text)
  LANGUAGE sql
  IMMUTABLE
 RETURN CASE p_context WHEN ''::text THEN repeat(chr(1114111), 257) ELSE (p_context || '0'::text) END;
+
+CREATE OR REPLACE FUNCTION comind_private.english_stems(p_text text)
+ RETURNS text[]
+ LANGUAGE sql
+ IMMUTABLE
+RETURN tsvector_to_array(to_tsvector('english'::regconfig, comind_private.bare_words(comind_private.fold(p_text))));
 
 CREATE OR REPLACE FUNCTION comind_private.enter_tenant(p_tenant text, p_within text DEFAULT NULL::text)
  RETURNS text
@@ -8872,6 +8894,11 @@ BEGIN
             metadata = '{}',
             fact_key = NULL,
             claim = NULL,
+            -- Without its source, somebody's document must not pass for the owner's note.
+            attribution = CASE
+                WHEN m.role IS NULL AND coalesce(m.source_type, m.source_uri) IS NOT NULL THEN 'imported'
+                ELSE m.attribution
+            END,
             source_type = NULL,
             source_id = NULL,
             source_uri = NULL,
@@ -9920,19 +9947,24 @@ CREATE OR REPLACE FUNCTION comind_private.own_user(p_tenant text, p_context text
  STABLE
 AS $function$
 DECLARE
-    c_most_read constant integer := 50;
+    c_most_read constant integer := 2000;
+    c_most_messages constant integer := 50;
 BEGIN
     RETURN (
         SELECT earliest.speaker
         FROM (
-            SELECT m.speaker, m.key, is_spoken_by_person(ROW(m.*)) AND NOT came_from_elsewhere(ROW(m.*)) AS is_person
-            FROM memories m
-            WHERE m.tenant = p_tenant
-                AND m.context = p_context
-            ORDER BY m.at, m.id
-            LIMIT c_most_read
+            SELECT m.speaker, m.key
+            FROM (
+                SELECT * FROM memories m
+                WHERE m.tenant = p_tenant
+                    AND m.context = p_context
+                ORDER BY m.at, m.id
+                LIMIT c_most_read
+            ) m
+            WHERE is_spoken_by_person(ROW(m.*))
+                AND NOT came_from_elsewhere(ROW(m.*))
+            LIMIT c_most_messages
         ) earliest
-        WHERE earliest.is_person
         ORDER BY is_named_after(p_context, earliest.speaker) DESC, earliest.key
         LIMIT 1);
 END
@@ -10571,19 +10603,23 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind_private.recalled_lines(p_tenant text, p_context text, p_hits comind.hit[], p_shown uuid[], p_tokens integer, p_now timestamp with time zone)
+CREATE OR REPLACE FUNCTION comind_private.recalled_lines(p_tenant text, p_context text, p_query text, p_hits comind.hit[], p_shown uuid[], p_tokens integer, p_now timestamp with time zone)
  RETURNS comind_private.brief_line[]
  LANGUAGE plpgsql
  STABLE
 AS $function$
 DECLARE
-    c_least_line_tokens constant integer := 40;
+    c_least_line_tokens constant integer := 45;
     c_least_cut_tokens constant integer := 60;
     -- A hit with less than this share of the best score would only distract.
     c_least_share_of_best constant float8 := 0.1;
     v_contexts text[] := lineage(p_context);
+    v_language regconfig := coalesce((settings_of(p_tenant)).language, 'simple');
+    v_query_terms integer[] := ARRAY(SELECT t.term FROM terms(p_query, v_language) t);
     v_left integer := p_tokens;
+    v_best_score float8;
     v_hit comind.hit;
+    v_found memories;
     v_memory memories;
     v_line brief_line;
     v_lines brief_line[] := '{}';
@@ -10591,10 +10627,14 @@ DECLARE
     v_cost integer;
 BEGIN
     FOREACH v_hit IN ARRAY p_hits LOOP
-        EXIT WHEN v_left < c_least_line_tokens OR v_hit.score < c_least_share_of_best * (p_hits[1]).score;
+        EXIT WHEN v_left < c_least_line_tokens OR v_hit.score < c_least_share_of_best * v_best_score;
         CONTINUE WHEN v_hit.outdated AND v_hit.type <> 'OBSERVATION';
-        FOREACH v_memory IN ARRAY in_place_of(memory_by_id(p_tenant, v_hit.id), v_contexts, p_now) LOOP
+        v_found := memory_by_id(p_tenant, v_hit.id);
+        CONTINUE WHEN is_pleasantry(v_found, v_query_terms);
+        v_best_score := coalesce(v_best_score, v_hit.score);
+        FOREACH v_memory IN ARRAY in_place_of(v_found, v_contexts, p_now) LOOP
             CONTINUE WHEN v_memory.id = ANY (p_shown);
+            CONTINUE WHEN v_memory.type = 'OBSERVATION' AND adds_nothing(v_memory, p_shown);
             v_line := line_of(
                 v_memory, 'recalled', CASE v_memory.id WHEN v_hit.id THEN v_hit.passage ELSE v_memory.content END,
                 p_most_tokens => greatest(p_tokens / 2, c_least_cut_tokens));
@@ -14224,6 +14264,22 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind_private.adds_nothing(m comind_private.memories, p_shown uuid[])
+ RETURNS boolean
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+DECLARE
+    v_said text := (
+        SELECT string_agg((memory_by_id(m.tenant, id)).content, ' ')
+        FROM citing(m.tenant, m.id) id
+        WHERE id = ANY (p_shown));
+BEGIN
+    RETURN v_said IS NOT NULL
+        AND english_stems(m.content) <@ (english_stems(v_said || ' ' || courtesy_words()) || contraction_ends());
+END
+$function$;
+
 CREATE OR REPLACE FUNCTION comind_private.adopt_key(p_new comind_private.memories, p_sources uuid[])
  RETURNS void
  LANGUAGE plpgsql
@@ -14352,6 +14408,31 @@ BEGIN
     END IF;
     p_memory.terms := v_terms;
     RETURN (p_memory, v_passages);
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.answered_by(p_reply comind_private.memories)
+ RETURNS uuid
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+DECLARE
+    c_most_read constant integer := 20;
+BEGIN
+    RETURN (
+        SELECT earlier.id
+        FROM (
+            SELECT m.id, m.at, m.thread, m.role FROM memories m
+            WHERE m.tenant = p_reply.tenant
+                AND m.context = p_reply.context
+                AND (m.at, m.id) < (p_reply.at, p_reply.id)
+            ORDER BY m.at DESC, m.id DESC
+            LIMIT c_most_read
+        ) earlier
+        WHERE earlier.thread IS NOT DISTINCT FROM p_reply.thread
+            AND earlier.role = 'user'
+        ORDER BY earlier.at DESC, earlier.id DESC
+        LIMIT 1);
 END
 $function$;
 
@@ -14725,6 +14806,56 @@ AS $function$
         AND ((p_filter).metadata IS NULL OR m.metadata @> (p_filter).metadata)
 $function$;
 
+CREATE OR REPLACE FUNCTION comind_private.fit_standing(p_standing comind_private.memories[], p_tokens integer, p_is_short boolean, p_most_constraint_tokens integer)
+ RETURNS comind_private.fitted
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+DECLARE
+    c_share_of_facts constant float8 := 0.5;
+    c_most_fact_tokens constant integer := greatest(p_tokens / 7, 60);
+    c_most_misses constant integer := 5;
+    v_memory memories;
+    v_is_constraint boolean;
+    v_line brief_line;
+    v_parts text[] := '{}';
+    v_cost integer;
+    v_fact_room integer;
+    v_misses integer := 0;
+    v fitted;
+BEGIN
+    v.lines := '{}';
+    v.tokens_left := p_tokens;
+    v.lacks_constraint := false;
+    FOREACH v_memory IN ARRAY p_standing LOOP
+        v_is_constraint := v_memory.type = 'CONSTRAINT';
+        IF NOT v_is_constraint THEN
+            EXIT WHEN v.lacks_constraint OR v_misses >= c_most_misses;
+            v_fact_room := coalesce(v_fact_room, v.tokens_left * c_share_of_facts);
+        END IF;
+        v_line := line_of(
+            v_memory, standing_part_of(v_memory.type), v_memory.content, p_is_short => p_is_short,
+            p_most_tokens => CASE WHEN v_is_constraint THEN p_most_constraint_tokens ELSE c_most_fact_tokens END);
+        v_cost := cost_of(v_line, v_parts);
+        IF v_cost <= coalesce(v_fact_room, v.tokens_left) THEN
+            v.lines := v.lines || v_line;
+            v.tokens_left := v.tokens_left - v_cost;
+            v_fact_room := v_fact_room - v_cost;
+            v_parts := v_parts || v_line.part;
+        ELSE
+            v.lacks_constraint := v_is_constraint;
+            v_misses := v_misses + 1;
+            -- Long lines are of use only if all fit.
+            EXIT WHEN NOT p_is_short;
+        END IF;
+    END LOOP;
+    IF v.lacks_constraint THEN
+        v.tokens_left := 0;
+    END IF;
+    RETURN v;
+END
+$function$;
+
 CREATE OR REPLACE FUNCTION comind_private.has_passed(m comind_private.memories, p_now timestamp with time zone)
  RETURNS boolean
  LANGUAGE sql
@@ -14736,14 +14867,31 @@ CREATE OR REPLACE FUNCTION comind_private.in_place_of(p_hit comind_private.memor
  LANGUAGE plpgsql
  STABLE
 AS $function$
+DECLARE
+    v_messages uuid[];
+    v_drawn memories[] := '{}';
 BEGIN
-    IF p_hit.type = 'OBSERVATION'
-        AND EXISTS (SELECT FROM drawn_from(p_hit.tenant, p_hit.id, p_contexts) c WHERE NOT still_holds(c, p_now))
-    THEN
-        RETURN ARRAY(
-            SELECT c FROM drawn_from(p_hit.tenant, p_hit.id, p_contexts) c WHERE still_holds(c, p_now) ORDER BY c.id);
+    IF NOT still_holds(p_hit, p_now) THEN
+        RETURN '{}';
+    ELSIF p_hit.type = 'SUMMARY' THEN
+        v_messages := ARRAY(SELECT g.id FROM grounds(p_hit.tenant, p_hit.id) g);
+    ELSIF p_hit.type = 'OBSERVATION' THEN
+        v_drawn := ARRAY(SELECT c FROM drawn_from(p_hit.tenant, p_hit.id, p_contexts) c ORDER BY c.id);
+        IF v_drawn <> '{}' THEN
+            v_messages := ARRAY[p_hit.id];
+        END IF;
+        IF p_hit.role = 'assistant' THEN
+            v_messages := v_messages || answered_by(p_hit);
+        END IF;
     END IF;
-    RETURN ARRAY(SELECT p_hit WHERE still_holds(p_hit, p_now));
+    IF v_messages IS NULL THEN
+        RETURN ARRAY[p_hit];
+    ELSIF EXISTS (SELECT FROM unnest(v_drawn) c WHERE NOT still_holds(c, p_now))
+        OR names_old_value(p_hit, v_messages, p_contexts)
+    THEN
+        RETURN ARRAY(SELECT c FROM unnest(v_drawn) c WHERE still_holds(c, p_now));
+    END IF;
+    RETURN ARRAY[p_hit];
 END
 $function$;
 
@@ -14971,7 +15119,7 @@ AS $function$
 DECLARE
     c_occasions constant integer := 3;
     -- What is canonical never fades, so a passing state does not qualify, however often it is said.
-    c_lasting_days constant integer := 365;
+    c_lasting_days constant integer := lasting_days();
 BEGIN
     RETURN m.type IN ('FACT', 'DECISION', 'CONSTRAINT')
         AND is_in_force(m)
@@ -14986,6 +15134,31 @@ BEGIN
                 AND s.type = 'OBSERVATION'
                 AND s.role IS DISTINCT FROM 'assistant')
         AND NOT is_contradicted(m);
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.is_formula(m comind_private.memories)
+ RETURNS boolean
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+DECLARE
+    c_times constant integer := 3;
+    c_most_read constant integer := 30;
+BEGIN
+    RETURN (
+        SELECT count(*) >= c_times
+        FROM (
+                SELECT p.memory_key FROM postings p
+                WHERE p.tenant = m.tenant
+                    AND p.term = (SELECT min(t) FROM unnest(m.terms) t WHERE t <> ALL (m.speaker_terms))
+                    AND p.shelf = m.shelf
+                ORDER BY p.memory_key DESC
+                LIMIT c_most_read
+            ) p,
+            LATERAL (SELECT o.content FROM memories o WHERE o.tenant = m.tenant AND o.key = p.memory_key OFFSET 0) o
+        WHERE octet_length(o.content) <= 2 * octet_length(m.content)
+            AND bare_words(fold(o.content)) = bare_words(fold(m.content)));
 END
 $function$;
 
@@ -15028,6 +15201,41 @@ CREATE OR REPLACE FUNCTION comind_private.is_past_retention(m comind_private.mem
  LANGUAGE sql
  STABLE
 RETURN ((GREATEST((m).at, (m).last_stated_at, (m).recorded_at, (m).edited_at) <= comind_private.cutoff_of(p, p_now)) AND ((m).scratch IS NULL) AND (NOT comind_private.is_stub((m).content)) AND ((m).tier <> ALL ((p).keep)) AND (NOT (('conclusions'::text = ANY ((p).keep)) AND ((m).type <> ALL (ARRAY['OBSERVATION'::text, 'SUMMARY'::text])) AND (comind_private.status_of(m) = 'active'::text))));
+
+CREATE OR REPLACE FUNCTION comind_private.is_pleasantry(m comind_private.memories, p_query_terms integer[])
+ RETURNS boolean
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+DECLARE
+    c_most_bytes constant integer := 200;
+    c_most_formula_bytes constant integer := 30;
+    c_number constant text := '\d|\m(one|two|three|four|five|six|seven|eight|nine|ten)\M';
+    v_text text COLLATE "C" := m.content;
+    v_stems text[];
+    v_courtesies text[];
+BEGIN
+    IF m.type <> 'OBSERVATION' OR octet_length(v_text) > c_most_bytes OR v_text ~* c_number THEN
+        RETURN false;
+    END IF;
+    v_stems := english_stems(v_text);
+    v_courtesies := english_stems(courtesy_words());
+    IF v_stems = '{}' THEN
+        -- A lone stop word may be a name: Will, Don.
+        RETURN v_text !~ '^\W*[A-Z][a-z]{2,}\W*$';
+    ELSIF v_stems <@ (v_courtesies || contraction_ends()) THEN
+        RETURN true;
+    ELSIF m.role = 'assistant' AND v_stems && v_courtesies AND tells_time(m.wording) + holds_name(m.wording) = 0 THEN
+        IF v_stems <@ english_stems(everyday_words()) THEN
+            RETURN true;
+        END IF;
+    END IF;
+    RETURN octet_length(v_text) <= c_most_formula_bytes
+        AND NOT is_first_person(v_text)
+        AND NOT EXISTS (SELECT FROM unnest(m.terms) t WHERE t = ANY (p_query_terms) AND t <> ALL (m.speaker_terms))
+        AND is_formula(m);
+END
+$function$;
 
 CREATE OR REPLACE FUNCTION comind_private.is_redacted(m comind_private.memories)
  RETURNS boolean
@@ -15430,6 +15638,32 @@ BEGIN
     PERFORM reshelve(p_memory.tenant, p_memory.id);
     PERFORM audit(p_memory.tenant, 'move_tier', p_memory.id,
         jsonb_build_object('from', p_memory.tier, 'to', p_tier, 'reason', p_reason));
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.names_old_value(m comind_private.memories, p_messages uuid[], p_contexts text[])
+ RETURNS boolean
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+BEGIN
+    RETURN EXISTS (
+        SELECT
+        FROM unnest(p_messages) message,
+            drawn_from(m.tenant, message, p_contexts) c,
+            LATERAL (
+                SELECT c AS fact WHERE c.valid_until IS NOT NULL
+                UNION ALL
+                SELECT memory_by_id(e.tenant, e.to_id) FROM edges e
+                WHERE e.tenant = m.tenant
+                    AND e.from_id = c.id
+                    AND e.relation = 'supersedes'
+                OFFSET 0
+            ) replaced,
+            replacement(replaced.fact, NULL) newer,
+            unnest((replaced.fact).terms) term
+        WHERE term = ANY (m.terms)
+            AND term <> ALL (m.speaker_terms || newer.terms));
 END
 $function$;
 
@@ -16134,55 +16368,24 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind_private.standing_lines(p_standing comind_private.memories[], p_tokens integer, p_is_short boolean, OUT lines comind_private.brief_line[], OUT tokens_left integer)
- RETURNS record
+CREATE OR REPLACE FUNCTION comind_private.standing_lines(p_standing comind_private.memories[], p_tokens integer)
+ RETURNS comind_private.fitted
  LANGUAGE plpgsql
  STABLE
 AS $function$
 DECLARE
-    c_kept_for_recall constant float8 := 0.5;
-    c_share_of_one_constraint constant float8 := 0.5;
-    c_share_of_one_fact constant float8 := 0.15;
-    c_least_cut_tokens constant integer := 60;
-    v_share float8;
-    v_memory memories;
-    v_line brief_line;
-    v_parts text[] := '{}';
-    v_cost integer;
-    v_room integer;
-    v_has_dropped_constraint boolean := false;
+    -- What is cut to this many tokens is still too long to fit.
+    c_uncut constant integer := 2 * p_tokens;
+    c_cut constant integer := greatest(p_tokens / 3, 20);
+    v fitted := fit_standing(p_standing, p_tokens, p_is_short => false, p_most_constraint_tokens => c_uncut);
 BEGIN
-    lines := '{}';
-    tokens_left := p_tokens;
-    FOREACH v_memory IN ARRAY p_standing LOOP
-        IF v_memory.type = 'CONSTRAINT' THEN
-            v_share := c_share_of_one_constraint;
-            v_room := tokens_left;
-        ELSE
-            EXIT WHEN v_has_dropped_constraint;
-            v_share := c_share_of_one_fact;
-            -- What the constraints have left is shared with recall.
-            v_room := CASE WHEN v_parts <@ '{constraints}' THEN tokens_left * (1 - c_kept_for_recall) ELSE v_room END;
-        END IF;
-        v_line := line_of(
-            v_memory, standing_part_of(v_memory.type), v_memory.content,
-            p_most_tokens => greatest(p_tokens * v_share, c_least_cut_tokens)::integer,
-            p_is_short => p_is_short);
-        v_cost := cost_of(v_line, v_parts);
-        IF v_cost <= v_room THEN
-            lines := lines || v_line;
-            v_parts := v_parts || v_line.part;
-            tokens_left := tokens_left - v_cost;
-            v_room := v_room - v_cost;
-        ELSE
-            -- Ids and dates go before any memory does.
-            EXIT WHEN NOT p_is_short;
-            v_has_dropped_constraint := v_has_dropped_constraint OR v_memory.type = 'CONSTRAINT';
-        END IF;
-    END LOOP;
-    IF v_has_dropped_constraint THEN
-        tokens_left := 0;
+    IF cardinality(v.lines) < cardinality(p_standing) THEN
+        v := fit_standing(p_standing, p_tokens, p_is_short => true, p_most_constraint_tokens => c_uncut);
     END IF;
+    IF v.lacks_constraint THEN
+        v := fit_standing(p_standing, p_tokens, p_is_short => true, p_most_constraint_tokens => c_cut);
+    END IF;
+    RETURN v;
 END
 $function$;
 

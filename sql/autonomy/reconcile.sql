@@ -78,7 +78,7 @@ LANGUAGE plpgsql STABLE AS $$
 DECLARE
     c_occasions constant integer := 3;
     -- What is canonical never fades, so a passing state does not qualify, however often it is said.
-    c_lasting_days constant integer := 365;
+    c_lasting_days constant integer := lasting_days();
 BEGIN
     RETURN m.type IN ('FACT', 'DECISION', 'CONSTRAINT')
         AND is_in_force(m)

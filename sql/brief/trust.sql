@@ -19,19 +19,24 @@ RETURN (m).role IS NULL AND ((m).attribution <> 'told' OR (m).source_type IS NOT
 CREATE FUNCTION comind_private.own_user(p_tenant text, p_context text) RETURNS text
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    c_most_read constant integer := 50;
+    c_most_read constant integer := 2000;
+    c_most_messages constant integer := 50;
 BEGIN
     RETURN (
         SELECT earliest.speaker
         FROM (
-            SELECT m.speaker, m.key, is_spoken_by_person(ROW(m.*)) AND NOT came_from_elsewhere(ROW(m.*)) AS is_person
-            FROM memories m
-            WHERE m.tenant = p_tenant
-                AND m.context = p_context
-            ORDER BY m.at, m.id
-            LIMIT c_most_read
+            SELECT m.speaker, m.key
+            FROM (
+                SELECT * FROM memories m
+                WHERE m.tenant = p_tenant
+                    AND m.context = p_context
+                ORDER BY m.at, m.id
+                LIMIT c_most_read
+            ) m
+            WHERE is_spoken_by_person(ROW(m.*))
+                AND NOT came_from_elsewhere(ROW(m.*))
+            LIMIT c_most_messages
         ) earliest
-        WHERE earliest.is_person
         ORDER BY is_named_after(p_context, earliest.speaker) DESC, earliest.key
         LIMIT 1);
 END

@@ -54,6 +54,11 @@ BEGIN
             metadata = '{}',
             fact_key = NULL,
             claim = NULL,
+            -- Without its source, somebody's document must not pass for the owner's note.
+            attribution = CASE
+                WHEN m.role IS NULL AND coalesce(m.source_type, m.source_uri) IS NOT NULL THEN 'imported'
+                ELSE m.attribution
+            END,
             source_type = NULL,
             source_id = NULL,
             source_uri = NULL,
