@@ -76,7 +76,13 @@ BY_NAME = {
     "import_rows.rows": [{"tenant": "<tenant>", "digest": "<task>", "erased_id": "<memory>"}],
 }
 # What an optional parameter is given with, where that is not the context.
-_BESIDE = {"embedding": ["model", "context"], "everything": [], "ids": [], "turn_id": []}
+_BESIDE = {
+    "evidence": ["sources", "context"],
+    "embedding": ["model", "context"],
+    "everything": [],
+    "ids": [],
+    "turn_id": [],
+}
 
 
 @dataclass(frozen=True)
