@@ -97,7 +97,7 @@ DROP FUNCTION comind.brief(text,text,halfvec,text,integer,text,timestamp with ti
 
 DROP FUNCTION comind.close(text,uuid,text);
 
-DROP FUNCTION comind.conclude(text,text,text,uuid[],text,text,timestamp with time zone,text,double precision,double precision,text[],jsonb,text,text,jsonb,jsonb,boolean,text,jsonb,timestamp with time zone,text,text,text,double precision,text);
+DROP FUNCTION comind.conclude(text,text,text,uuid[],text,text,timestamp with time zone,text,double precision,double precision,text[],jsonb,text,text,jsonb,jsonb,boolean,text,jsonb,timestamp with time zone,text,text,text,double precision,text,text);
 
 DROP FUNCTION comind.consolidate(text,integer,integer);
 

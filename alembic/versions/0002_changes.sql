@@ -1339,7 +1339,7 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind.conclude(tenant text, type text, content text, sources uuid[] DEFAULT NULL::uuid[], context text DEFAULT NULL::text, key text DEFAULT NULL::text, at timestamp with time zone DEFAULT NULL::timestamp with time zone, title text DEFAULT NULL::text, confidence double precision DEFAULT NULL::double precision, importance double precision DEFAULT NULL::double precision, tags text[] DEFAULT NULL::text[], metadata jsonb DEFAULT NULL::jsonb, attribution text DEFAULT NULL::text, scratch text DEFAULT NULL::text, evidence jsonb DEFAULT '{}'::jsonb, goals jsonb DEFAULT '{}'::jsonb, skip_erased boolean DEFAULT false, model text DEFAULT NULL::text, vectors jsonb DEFAULT NULL::jsonb, expires_at timestamp with time zone DEFAULT NULL::timestamp with time zone, within text DEFAULT NULL::text, modality text DEFAULT NULL::text, doubt text DEFAULT NULL::text, half_life_days double precision DEFAULT NULL::double precision, language text DEFAULT NULL::text)
+CREATE OR REPLACE FUNCTION comind.conclude(tenant text, type text, content text, sources uuid[] DEFAULT NULL::uuid[], context text DEFAULT NULL::text, key text DEFAULT NULL::text, at timestamp with time zone DEFAULT NULL::timestamp with time zone, title text DEFAULT NULL::text, confidence double precision DEFAULT NULL::double precision, importance double precision DEFAULT NULL::double precision, tags text[] DEFAULT NULL::text[], metadata jsonb DEFAULT NULL::jsonb, attribution text DEFAULT NULL::text, scratch text DEFAULT NULL::text, evidence jsonb DEFAULT '{}'::jsonb, goals jsonb DEFAULT '{}'::jsonb, skip_erased boolean DEFAULT false, model text DEFAULT NULL::text, vectors jsonb DEFAULT NULL::jsonb, expires_at timestamp with time zone DEFAULT NULL::timestamp with time zone, within text DEFAULT NULL::text, modality text DEFAULT NULL::text, doubt text DEFAULT NULL::text, half_life_days double precision DEFAULT NULL::double precision, language text DEFAULT NULL::text, source_type text DEFAULT NULL::text)
  RETURNS SETOF comind.remembered
  LANGUAGE plpgsql
  SECURITY DEFINER ROWS 1
@@ -1356,7 +1356,7 @@ DECLARE
     v_fields jsonb := given(jsonb_build_object(
         'content', content, 'context', context, 'at', at, 'title', title, 'confidence', confidence,
         'importance', importance, 'tags', tags, 'metadata', metadata, 'attribution', attribution, 'scratch', scratch,
-        'expires_at', expires_at));
+        'expires_at', expires_at, 'source_type', source_type));
     v_is_stated boolean := sources IS NULL AND coalesce(context, within) IS NOT NULL;
     v_sources memories[];
     v_new memories;
@@ -15261,7 +15261,7 @@ CREATE OR REPLACE FUNCTION comind_private.is_sound(m comind_private.memories)
  RETURNS boolean
  LANGUAGE sql
  IMMUTABLE
-RETURN (((m).type = ANY (ARRAY['CONSTRAINT'::text, 'FACT'::text, 'DECISION'::text, 'TASK'::text])) AND ((m).valid_until IS NULL) AND (NOT (m).retracted) AND (NOT (m).stale) AND ((m).doubt IS NULL) AND ((m).modality IS DISTINCT FROM 'reported'::text));
+RETURN (((m).type = ANY (ARRAY['CONSTRAINT'::text, 'FACT'::text, 'DECISION'::text, 'TASK'::text])) AND ((m).valid_until IS NULL) AND (NOT (m).retracted) AND (NOT (m).stale) AND ((m).doubt IS NULL) AND ((m).source_type IS NULL) AND ((m).modality IS DISTINCT FROM 'reported'::text));
 
 CREATE OR REPLACE FUNCTION comind_private.is_spoken_by_person(m comind_private.memories)
  RETURNS boolean
@@ -15547,6 +15547,7 @@ BEGIN
         modality => p_new.modality,
         doubt => p_new.doubt,
         half_life_days => p_new.half_life_days,
+        source_type => p_new.source_type,
         evidence => v_evidence,
         goals => (
             SELECT coalesce(
@@ -16974,7 +16975,7 @@ COMMENT ON FUNCTION comind.brief(text,text,halfvec,text,integer,text,timestamp w
 
 COMMENT ON FUNCTION comind.close(text,uuid,text) IS 'Closes a task or a question. The id of a merged one stands for its survivor.';
 
-COMMENT ON FUNCTION comind.conclude(text,text,text,uuid[],text,text,timestamp with time zone,text,double precision,double precision,text[],jsonb,text,text,jsonb,jsonb,boolean,text,jsonb,timestamp with time zone,text,text,text,double precision,text) IS 'Stores a typed conclusion, or adds sources to the one that says the same. It lives in its deepest source''s context unless given a deeper one. `evidence` is `{source: {quote, weight, rationale}}`, and `goals` is `{goal: {strength, rationale}}`. Without `expires_at`, it expires with the first of its sources to do so. With a `context` and `sources` NULL, it records the statement as its source. `language` counts only for a tenant''s first write.';
+COMMENT ON FUNCTION comind.conclude(text,text,text,uuid[],text,text,timestamp with time zone,text,double precision,double precision,text[],jsonb,text,text,jsonb,jsonb,boolean,text,jsonb,timestamp with time zone,text,text,text,double precision,text,text) IS 'Stores a typed conclusion, or adds sources to the one that says the same. It lives in its deepest source''s context unless given a deeper one. `evidence` is `{source: {quote, weight, rationale}}`, and `goals` is `{goal: {strength, rationale}}`. Without `expires_at`, it expires with the first of its sources to do so. With a `context` and `sources` NULL, it records the statement as its source. `language` counts only for a tenant''s first write.';
 
 COMMENT ON FUNCTION comind.consolidate(text,integer,integer) IS 'Takes the oldest new memories: merges repeated conclusions, flags contradictions, promotes what is corroborated, and queues observations to be summarised and distilled. It compares first, and locks contexts only to make the changes. With `max_changes` it stops after that many, and `has_more` says that the rest awaits the next call.';
 

@@ -87,6 +87,7 @@ BEGIN
         modality => p_new.modality,
         doubt => p_new.doubt,
         half_life_days => p_new.half_life_days,
+        source_type => p_new.source_type,
         evidence => v_evidence,
         goals => (
             SELECT coalesce(

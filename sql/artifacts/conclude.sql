@@ -187,7 +187,8 @@ CREATE FUNCTION comind.conclude(
     attribution text DEFAULT NULL, scratch text DEFAULT NULL, evidence jsonb DEFAULT '{}', goals jsonb DEFAULT '{}',
     skip_erased boolean DEFAULT false, model text DEFAULT NULL, vectors jsonb DEFAULT NULL,
     expires_at timestamptz DEFAULT NULL, within text DEFAULT NULL, modality text DEFAULT NULL,
-    doubt text DEFAULT NULL, half_life_days float8 DEFAULT NULL, language text DEFAULT NULL
+    doubt text DEFAULT NULL, half_life_days float8 DEFAULT NULL, language text DEFAULT NULL,
+    source_type text DEFAULT NULL
 ) RETURNS SETOF comind.remembered
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT SET enable_seqscan = off ROWS 1 AS $$
 DECLARE
@@ -195,7 +196,7 @@ DECLARE
     v_fields jsonb := given(jsonb_build_object(
         'content', content, 'context', context, 'at', at, 'title', title, 'confidence', confidence,
         'importance', importance, 'tags', tags, 'metadata', metadata, 'attribution', attribution, 'scratch', scratch,
-        'expires_at', expires_at));
+        'expires_at', expires_at, 'source_type', source_type));
     v_is_stated boolean := sources IS NULL AND coalesce(context, within) IS NOT NULL;
     v_sources memories[];
     v_new memories;

@@ -64,6 +64,7 @@ RETURN p_quote IS NOT NULL
         p_quote) = 0;
 
 -- A conclusion that was stated, and not inferred, doubted or passed on, and that still holds.
+-- One with a `source_type` was drawn by somebody else, such as a model over MCP, and may cite anything.
 CREATE FUNCTION comind_private.is_sound(m comind_private.memories) RETURNS boolean
 LANGUAGE sql IMMUTABLE
 RETURN (m).type IN ('CONSTRAINT', 'FACT', 'DECISION', 'TASK')
@@ -71,6 +72,7 @@ RETURN (m).type IN ('CONSTRAINT', 'FACT', 'DECISION', 'TASK')
     AND NOT (m).retracted
     AND NOT (m).stale
     AND (m).doubt IS NULL
+    AND (m).source_type IS NULL
     AND (m).modality IS DISTINCT FROM 'reported';
 
 -- Whether a conclusion was stated at least once from trusted sources alone. The sources of one statement share a time

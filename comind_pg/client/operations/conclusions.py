@@ -32,6 +32,7 @@ def conclude(
     modality: Text | None = None,
     doubt: Text | None = None,
     half_life_days: Number | None = None,
+    source_type: Text | None = None,
 ) -> Plan[Remembered]:
     """Store a conclusion with its sources, or add those sources to the conclusion that already says the same.
 
@@ -61,6 +62,7 @@ def conclude(
         modality: Whether it is so ("actual"), "planned", "wished", or somebody else's words ("reported").
         doubt: Why it may be untrue. It then replaces nothing, until it is stated again with no doubt.
         half_life_days: In how many days its freshness halves. The default is the half-life of its type.
+        source_type: What drew it, if that is not you, such as "mcp". It is then in no standing part of a brief.
 
     Raises:
         NotFoundError: A source or a goal does not exist.
@@ -97,6 +99,7 @@ def conclude(
         modality=modality,
         doubt=doubt,
         half_life_days=half_life_days,
+        source_type=source_type,
     )
     texts = session.call("texts_to_embed", memories=Jsonb([{"content": content, "title": title}]))
     [row] = yield from session.write_embedded(EmbeddedWrite(write=write, texts=texts))

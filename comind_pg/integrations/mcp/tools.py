@@ -35,7 +35,8 @@ async def brief(mind: AsyncMind, context: str | None, given: shapes.Brief) -> sh
 
 async def conclude(mind: AsyncMind, context: str | None, given: shapes.Conclude) -> shapes.Stored:
     """Store a conclusion drawn from memories. Recall then prefers it to its sources."""
-    memory = await mind.conclude(**given.model_dump(exclude={"context"}), context=context, skip_erased=True)
+    fields = given.model_dump(exclude={"context"})
+    memory = await mind.conclude(**fields, context=context, skip_erased=True, source_type="mcp")
     if memory.outcome == "erased":
         raise InvalidInputError(
             "a conclusion from these sources was forgotten, so nothing is drawn from them again. "
