@@ -565,7 +565,7 @@ DROP FUNCTION comind_private.record_gains(text,uuid,jsonb);
 
 DROP FUNCTION comind_private.record_new_memories(text,comind_private.memories[]);
 
-DROP FUNCTION comind_private.record_statement(text,text,jsonb,text,text,jsonb,text);
+DROP FUNCTION comind_private.record_statement(text,text,jsonb,text,text,jsonb);
 
 DROP FUNCTION comind_private.redact_message(comind_private.memories,text,comind_private.fingerprint);
 

@@ -1389,10 +1389,13 @@ BEGIN
         PERFORM require_readable(tenant, within, 'goal', VARIADIC ARRAY(SELECT jsonb_object_keys(goals)::uuid));
     END IF;
     IF v_is_stated THEN
+        context := given_context(tenant, within, strict_context_path(context));
+        -- The clock is read under the lock, so that statements hold in the order in which they are stored.
+        PERFORM begin_write(tenant, language), lock_context(tenant, context);
         v_fields := jsonb_build_object('at', clock_timestamp(), 'attribution', 'told')
             || v_fields
-            || jsonb_build_object('context', given_context(tenant, within, strict_context_path(context)));
-        sources := ARRAY[record_statement(tenant, type, v_fields, key, model, vectors, language)];
+            || jsonb_build_object('context', context);
+        sources := ARRAY[record_statement(tenant, type, v_fields, key, model, vectors)];
     END IF;
     PERFORM hold_memories(tenant, sources);
     v_sources := ARRAY(SELECT memory_by_id(tenant, source) FROM unnest(sources) source);
@@ -10777,7 +10780,7 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind_private.record_statement(p_tenant text, p_type text, p_fields jsonb, p_key text, p_model text, p_vectors jsonb, p_language text)
+CREATE OR REPLACE FUNCTION comind_private.record_statement(p_tenant text, p_type text, p_fields jsonb, p_key text, p_model text, p_vectors jsonb)
  RETURNS uuid
  LANGUAGE plpgsql
 AS $function$
@@ -10788,8 +10791,6 @@ DECLARE
     v_holding uuid[];
     v_id uuid;
 BEGIN
-    PERFORM begin_write(p_tenant, p_language);
-    PERFORM lock_context(p_tenant, v_new.context);
     v_holding := ARRAY(
         SELECT m.id FROM memories m
         WHERE m.tenant = p_tenant

@@ -229,10 +229,13 @@ BEGIN
         PERFORM require_readable(tenant, within, 'goal', VARIADIC ARRAY(SELECT jsonb_object_keys(goals)::uuid));
     END IF;
     IF v_is_stated THEN
+        context := given_context(tenant, within, strict_context_path(context));
+        -- The clock is read under the lock, so that statements hold in the order in which they are stored.
+        PERFORM begin_write(tenant, language), lock_context(tenant, context);
         v_fields := jsonb_build_object('at', clock_timestamp(), 'attribution', 'told')
             || v_fields
-            || jsonb_build_object('context', given_context(tenant, within, strict_context_path(context)));
-        sources := ARRAY[record_statement(tenant, type, v_fields, key, model, vectors, language)];
+            || jsonb_build_object('context', context);
+        sources := ARRAY[record_statement(tenant, type, v_fields, key, model, vectors)];
     END IF;
     PERFORM hold_memories(tenant, sources);
     v_sources := ARRAY(SELECT memory_by_id(tenant, source) FROM unnest(sources) source);

@@ -42,8 +42,9 @@ END
 $$;
 
 -- Returns the statement for a conclusion with these fields. While that conclusion holds, stating it again adds none.
+-- The caller holds the context.
 CREATE FUNCTION comind_private.record_statement(
-    p_tenant text, p_type text, p_fields jsonb, p_key text, p_model text, p_vectors jsonb, p_language text
+    p_tenant text, p_type text, p_fields jsonb, p_key text, p_model text, p_vectors jsonb
 ) RETURNS uuid
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -53,8 +54,6 @@ DECLARE
     v_holding uuid[];
     v_id uuid;
 BEGIN
-    PERFORM begin_write(p_tenant, p_language);
-    PERFORM lock_context(p_tenant, v_new.context);
     v_holding := ARRAY(
         SELECT m.id FROM memories m
         WHERE m.tenant = p_tenant
