@@ -82,5 +82,9 @@ class ModelReplyError(ModelError):
     """The reply was empty, cut short or not of the schema, and repair did not help."""
 
 
+class ExtractionError(ModelError):
+    """`wait` could not finish, because of the model, the spend cap or the timeout. The messages are stored."""
+
+
 class NativeToolsRejectedError(ModelError):
     """The server does not take tools. The model can still be asked in the JSON action format."""

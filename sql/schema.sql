@@ -42,6 +42,7 @@
 \ir lifecycle/tiers.sql
 \ir erasure/tombstones.sql
 \ir lifecycle/maintenance.sql
+\ir autonomy/messages.sql
 \ir memories/insert.sql
 \ir memories/write.sql
 \ir messages/thread_log.sql
@@ -95,6 +96,7 @@
 \ir turns/metrics.sql
 \ir turns/finish.sql
 \ir autonomy/due_jobs.sql
+\ir autonomy/spend.sql
 \ir autonomy/health.sql
 \ir autonomy/leases.sql
 \ir autonomy/lock_timeouts.sql
@@ -102,6 +104,7 @@
 \ir autonomy/reconcile.sql
 \ir autonomy/consolidate.sql
 \ir autonomy/episodes.sql
+\ir autonomy/waiting.sql
 \ir autonomy/procedures.sql
 \ir erasure/everyday_words.sql
 \ir erasure/fingerprints.sql

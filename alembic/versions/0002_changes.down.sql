@@ -37,6 +37,8 @@ DROP POLICY one_tenant ON comind_private.retention_sweeps;
 
 DROP POLICY every_tenant ON comind_private.tenant_settings;
 
+DROP POLICY one_tenant ON comind_private.unextracted;
+
 DROP VIEW comind_analytics.latency;
 
 DROP VIEW comind_analytics.model_calls;
@@ -57,11 +59,25 @@ DROP INDEX comind_private.rejections_by_turn;
 
 DROP INDEX comind_private.retention_policies_by_days;
 
+DROP INDEX comind_private.unextracted_by_arrival;
+
+DROP INDEX comind_private.unextracted_by_episode;
+
+DROP INDEX comind_private.unextracted_by_time;
+
 ALTER TABLE comind_private.memories DROP CONSTRAINT scratch_is_ephemeral;
 
 ALTER TABLE comind_private.rejection_sources DROP CONSTRAINT rejection_sources_tenant_rejection_id_fkey;
 
+ALTER TABLE comind_private.allowances DROP backlog_waits_until;
+
 ALTER TABLE comind_private.edges DROP gains;
+
+ALTER TABLE comind_private.episodes DROP held_by;
+
+ALTER TABLE comind_private.episodes DROP held_until;
+
+ALTER TABLE comind_private.unconsolidated DROP is_message;
 
 DROP TABLE comind_private.key_locks;
 
@@ -72,6 +88,8 @@ DROP TABLE comind_private.prompt_parts;
 DROP TABLE comind_private.rejection_sources;
 
 DROP TABLE comind_private.retention_sweeps;
+
+DROP TABLE comind_private.unextracted;
 
 DROP FUNCTION comind.add_goal(text,text,text,double precision,uuid,text,text,text);
 
@@ -95,9 +113,13 @@ DROP FUNCTION comind.branches(text,uuid,integer,text);
 
 DROP FUNCTION comind.brief(text,text,halfvec,text,integer,text,timestamp with time zone,text,text);
 
+DROP FUNCTION comind.claim_extraction(text,uuid[],jsonb,text);
+
 DROP FUNCTION comind.close(text,uuid,text);
 
 DROP FUNCTION comind.conclude(text,text,text,uuid[],text,text,timestamp with time zone,text,double precision,double precision,text[],jsonb,text,text,jsonb,jsonb,boolean,text,jsonb,timestamp with time zone,text,text,text,double precision,text,text);
+
+DROP FUNCTION comind.conclusions_from(text,uuid[],text);
 
 DROP FUNCTION comind.consolidate(text,integer,integer);
 
@@ -116,6 +138,8 @@ DROP FUNCTION comind.end_call(text,uuid,jsonb,uuid[],text);
 DROP FUNCTION comind.export_context(text,text,jsonb,text);
 
 DROP FUNCTION comind.find(text,text,text,text,text,text,text);
+
+DROP FUNCTION comind.finish_episode(text,uuid,uuid[],jsonb,text,jsonb);
 
 DROP FUNCTION comind.finish_turn(text,uuid,integer,jsonb,text,jsonb,text);
 
@@ -151,9 +175,13 @@ DROP FUNCTION comind.reinforce(text,uuid[],double precision,timestamp with time 
 
 DROP FUNCTION comind.reject(text,uuid,text,text);
 
+DROP FUNCTION comind.release_extraction(text,uuid,uuid,text,text);
+
 DROP FUNCTION comind.remember(text,text,text,text,text,text,timestamp with time zone,text[],jsonb,double precision,double precision,text,text,text,text,text,text,text,timestamp with time zone,halfvec,text,text);
 
 DROP FUNCTION comind.remember_many(text,jsonb,text,jsonb,text,boolean,text);
+
+DROP FUNCTION comind.renew_extraction(text,uuid,uuid,double precision);
 
 DROP FUNCTION comind.renew_turn(text,uuid,integer,double precision,text);
 
@@ -192,6 +220,8 @@ DROP FUNCTION comind.traces(text,text,text,uuid,integer,text);
 DROP FUNCTION comind.undo_merge(text,uuid,text);
 
 DROP FUNCTION comind.undo_supersession(text,uuid,text);
+
+DROP FUNCTION comind.unextracted_messages(text,text,text,text);
 
 DROP FUNCTION comind.update(text,uuid,jsonb,text,jsonb,text);
 
@@ -247,6 +277,8 @@ DROP FUNCTION comind_private.can_absorb(comind_private.memories,comind_private.m
 
 DROP FUNCTION comind_private.capitalisation(text);
 
+DROP FUNCTION comind_private.capped_work(text,timestamp with time zone);
+
 DROP FUNCTION comind_private.change_for_pair(comind_private.memories,comind_private.comparable,comind_private.memories,comind_private.comparable);
 
 DROP FUNCTION comind_private.checked_memories(text,text,jsonb);
@@ -280,6 +312,9 @@ DROP FUNCTION comind_private.cost_of(comind_private.brief_line,text[]);
 DROP FUNCTION comind_private.count_model_call(text,text,text,jsonb,uuid,integer,bigint);
 
 DROP FUNCTION comind_private.courtesy_words();
+DROP FUNCTION comind_private.count_unextracted(text);
+
+DROP FUNCTION comind_private.count_unformed_batches(text);
 
 DROP PROCEDURE comind_private.create_constructor(regclass,regclass);
 
@@ -306,6 +341,8 @@ DROP FUNCTION comind_private.end_of_subtree(text);
 DROP FUNCTION comind_private.english_stems(text);
 
 DROP FUNCTION comind_private.enter_tenant(text,text);
+
+DROP FUNCTION comind_private.episode_for(text,text,text);
 
 DROP FUNCTION comind_private.erase_batch(comind_private.erasure,comind_private.reached[],text,boolean,integer);
 
@@ -353,11 +390,18 @@ DROP FUNCTION comind_private.extended_reach(comind_private.erasure,comind_privat
 
 DROP FUNCTION comind_private.extra_candidates(comind_private.scope,comind_private.candidate[],bigint[],comind_private.weights);
 
+DROP FUNCTION comind_private.extraction_quiet();
+
+DROP FUNCTION comind_private.extraction_work(text);
+
 DROP FUNCTION comind_private.fingerprint_of(comind_private.erasure,uuid,text[]);
 
 DROP FUNCTION comind_private.fit_standing(comind_private.memories[],integer,boolean,integer);
+DROP FUNCTION comind_private.first_episode(text,text);
 
 DROP FUNCTION comind_private.forget_older(comind_private.erasure,timestamp with time zone,integer);
+
+DROP FUNCTION comind_private.form_episodes(text,uuid[],uuid[]);
 
 DROP FUNCTION comind_private.give_back(comind_private.edges);
 
@@ -377,9 +421,13 @@ DROP FUNCTION comind_private.has_trusted_sources(text,uuid,text,text,integer);
 
 DROP FUNCTION comind_private.heading_of(text);
 
+DROP FUNCTION comind_private.hold_episode(text,uuid,uuid,timestamp with time zone);
+
 DROP FUNCTION comind_private.hold_goals(text,uuid[]);
 
 DROP FUNCTION comind_private.hold_memories(text,uuid[]);
+
+DROP FUNCTION comind_private.hold_next_extraction(text,timestamp with time zone,uuid,timestamp with time zone);
 
 DROP FUNCTION comind_private.hold_standing(comind_private.turns);
 
@@ -417,6 +465,10 @@ DROP FUNCTION comind_private.can_change(text,text);
 
 DROP FUNCTION comind_private.is_independent(comind_private.memories,comind_private.erasure,comind_private.fingerprint);
 
+DROP FUNCTION comind_private.is_live_episode(text,uuid);
+
+DROP FUNCTION comind_private.is_message(comind_private.memories);
+
 DROP FUNCTION comind_private.is_own_word(comind_private.memories,text,text);
 
 DROP FUNCTION comind_private.came_from_elsewhere(comind_private.memories);
@@ -444,6 +496,8 @@ DROP FUNCTION comind_private.is_sound(comind_private.memories);
 ALTER TABLE comind_private.memories DROP modality;
 
 ALTER TABLE comind_private.memories DROP doubt;
+
+DROP FUNCTION comind_private.is_source_of_facts(text);
 
 DROP FUNCTION comind_private.is_spoken_by_person(comind_private.memories);
 
@@ -498,8 +552,11 @@ DROP FUNCTION comind_private.make_scored(comind_private.candidate,double precisi
 DROP FUNCTION comind_private.message_fields(jsonb,text);
 
 DROP FUNCTION comind_private.messages_as_memories(jsonb[],integer[],jsonb);
+DROP FUNCTION comind_private.messages_before(comind_private.memories,uuid[]);
 
 DROP FUNCTION comind_private.model_call_id(uuid,integer,bigint);
+
+DROP FUNCTION comind_private.most_in_episode();
 
 DROP FUNCTION comind_private.named_reach(comind_private.erasure,uuid[],boolean);
 
@@ -508,6 +565,8 @@ DROP FUNCTION comind_private.names_old_value(comind_private.memories,uuid[],text
 DROP FUNCTION comind_private.new_messages(text,text,text,jsonb[]);
 
 DROP FUNCTION comind_private.newest_messages(text,text,text,text,uuid,integer);
+
+DROP FUNCTION comind_private.next_batch(text,text,text);
 
 DROP FUNCTION comind_private.next_past_retention(text,timestamp with time zone,comind_private.retention_policies,integer,jsonb);
 
@@ -518,6 +577,8 @@ DROP FUNCTION comind_private.open_thread_log(text,text,text);
 DROP FUNCTION comind_private.origin_fingerprint(comind_private.erasure,comind_private.reached[],uuid);
 
 DROP FUNCTION comind_private.orphaned_texts(comind_private.lens_erasure,text,jsonb);
+
+DROP FUNCTION comind_private.outcome_problem(text);
 
 DROP FUNCTION comind_private.outline(text);
 
@@ -542,6 +603,8 @@ DROP FUNCTION comind_private.prior_boost(double precision,double precision,doubl
 DROP FUNCTION comind_private.prompt_without(text,text[]);
 
 DROP FUNCTION comind_private.propose_changes(comind_private.memories[],integer,comind_private.weights);
+
+DROP FUNCTION comind_private.queue_messages(text,comind_private.memories[]);
 
 DROP FUNCTION comind_private.queue_rederivations(text,comind_private.rederivations[]);
 
@@ -579,6 +642,8 @@ DROP FUNCTION comind_private.rejections_under(text,text);
 
 DROP TABLE comind_private.rejections;
 
+DROP FUNCTION comind_private.release_episode(text,uuid,uuid,text,text);
+
 DROP FUNCTION comind_private.remove_expired(text,timestamp with time zone,integer);
 
 DROP FUNCTION comind_private.remove_statements(comind_private.memories,jsonb);
@@ -592,6 +657,8 @@ DROP FUNCTION comind_private.replies_to(text,uuid);
 DROP FUNCTION comind_private.require_readable(text,text,text,uuid[]);
 
 DROP FUNCTION comind_private.require_writable(text,text,text,uuid[]);
+
+DROP FUNCTION comind_private.reserve_tokens(text,integer,timestamp with time zone);
 
 DROP FUNCTION comind_private.restatements(text,comind_private.reached[],uuid,comind_private.fingerprint);
 
@@ -671,6 +738,10 @@ DROP FUNCTION comind_private.thread_time(comind_private.memories);
 
 DROP FUNCTION comind_private.to_derive_again(text,comind.receipt);
 
+DROP FUNCTION comind_private.tokens_left(text,comind_private.worker,boolean);
+
+DROP FUNCTION comind_private.tokens_today(text,timestamp with time zone);
+
 DROP FUNCTION comind_private.try_lock_context(text,text);
 
 DROP FUNCTION comind_private.turns_showing(comind_private.lens_erasure);
@@ -687,6 +758,8 @@ DROP TABLE comind_private.logged_messages;
 
 DROP FUNCTION comind_private.unprompted_replies(comind_private.memories,uuid[],uuid[]);
 
+DROP FUNCTION comind_private.unqueue_message(text,uuid);
+
 DROP FUNCTION comind_private.unsummarised_messages(text,text,text,comind_private.compactions,uuid,integer);
 
 DROP FUNCTION comind_private.until_problem(timestamp with time zone,text,text,boolean);
@@ -702,6 +775,8 @@ DROP FUNCTION comind_private.update_memory(text,uuid,jsonb,text,jsonb);
 DROP FUNCTION comind_private.uses_by_turn(comind_private.erasure,comind_private.turns,uuid,uuid[],comind_private.fingerprint);
 
 DROP FUNCTION comind_private.versions_of(text,uuid);
+
+DROP FUNCTION comind_private.waiting_batches(text,text);
 
 DROP FUNCTION comind_private.walk(text,uuid,boolean,text,text,text);
 
@@ -756,6 +831,12 @@ ALTER TYPE comind.remembered DROP ATTRIBUTE doubt;
 ALTER TYPE comind.remembered DROP ATTRIBUTE half_life_days;
 
 ALTER TYPE comind.tenant_stats DROP ATTRIBUTE background_tokens;
+
+ALTER TYPE comind.tenant_status DROP ATTRIBUTE unextracted;
+
+ALTER TYPE comind.tenant_status DROP ATTRIBUTE capped;
+
+ALTER TYPE comind_private.worker DROP ATTRIBUTE waits_for_quiet;
 
 DROP TYPE comind.briefing;
 
@@ -8483,15 +8564,21 @@ COMMENT ON FUNCTION comind.contexts(text,text) IS 'Of a context and those below 
 
 COMMENT ON FUNCTION comind.daily_stats(text,timestamp with time zone,text) IS 'The figures that `stats` gives for turns, for each day that had one, oldest first.';
 
+COMMENT ON FUNCTION comind.due_tenants(jsonb,integer) IS 'The tenants with work that this worker can do, longest waiting first, up to `limit` for each job. None on a read-only connection. `worker` is `{jobs, embedder, other_embedder, cold_after_days, trace_retention_days, daily_tokens, lease_seconds, now}`.';
+
 COMMENT ON FUNCTION comind.embedding_backlog(text,text,integer) IS 'Memories, goals and identity texts that have no vectors yet, for `store_vectors`.';
 
 COMMENT ON FUNCTION comind.embedding_model(text) IS 'The model that the tenant''s vectors come from. Null before its first vectors.';
 
 COMMENT ON FUNCTION comind.end_call(text,uuid,jsonb,uuid[]) IS 'Completes a receipt. A failure resets the operation''s successes, and three faults of the tool in a row rest it for 30 seconds.';
 
+COMMENT ON FUNCTION comind.episode(text,uuid) IS 'An episode is a run of memories that a job summarises or distils together. This gives those of a claimed one that are still there, with the goals and keyed conclusions of their context.';
+
 COMMENT ON FUNCTION comind.expire(text,timestamp with time zone,integer) IS 'Closes the branches whose time is up, and removes up to `limit` expired memories. It does nothing while the tenant has an open writer.';
 
 COMMENT ON FUNCTION comind.find(text,text,text,text,text,text) IS 'The memory that was stored under your own id in that very place, or no row.';
+
+COMMENT ON FUNCTION comind.finish_episode(text,uuid,uuid[],jsonb) IS 'Stores what was drawn from an episode and takes it out of line, once. Returns each artifact with its id or its rejection.';
 
 COMMENT ON FUNCTION comind.finish_turn(text,uuid,integer,jsonb,text,jsonb) IS 'Stores all of a turn''s results and its trace, frees the thread, and returns the trace. With the status `paused` it stores only the trace. It stores no result if the turn has lost its lease, or showed a memory that has been erased since.';
 
@@ -8536,6 +8623,8 @@ COMMENT ON FUNCTION comind.reopen(text,uuid) IS 'Opens a closed task or question
 COMMENT ON FUNCTION comind.resume_turn(text,uuid,double precision,jsonb) IS 'Takes the lease again for a turn that was paused or cut off.';
 
 COMMENT ON FUNCTION comind.set_identity(text,text,jsonb,text) IS 'Replaces the given fields (those of `comind.identity`) of a context''s own identity, as a new version. An empty text or list clears a field.';
+
+COMMENT ON FUNCTION comind.set_spend_cap(text,integer) IS 'The most tokens that background jobs may spend on the tenant in a UTC day. With none, each worker''s setting holds.';
 
 COMMENT ON FUNCTION comind.set_tier(text,uuid,text,text) IS 'Moves a memory to another tier, where that move is legal. The id of a merged conclusion stands for its survivor.';
 

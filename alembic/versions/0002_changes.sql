@@ -35,6 +35,8 @@ DROP FUNCTION comind.end_call(text,uuid,jsonb,uuid[]);
 
 DROP FUNCTION comind.find(text,text,text,text,text,text);
 
+DROP FUNCTION comind.finish_episode(text,uuid,uuid[],jsonb);
+
 DROP FUNCTION comind.finish_turn(text,uuid,integer,jsonb,text,jsonb);
 
 DROP FUNCTION comind.forget(text,uuid[],text,text,boolean,boolean);
@@ -127,6 +129,8 @@ DROP FUNCTION comind_private.erasure_targets(text,uuid[],text,text);
 
 DROP PROCEDURE comind_private.extend_memory_type(text,text);
 
+DROP FUNCTION comind_private.form_episodes(text,uuid[]);
+
 DROP FUNCTION comind_private.further_candidates(comind_private.scope,comind_private.candidate[],bigint[],comind_private.weights);
 
 DROP FUNCTION comind_private.index_meaning(text,comind_private.tenant_settings,comind_private.memories[],text,jsonb);
@@ -140,6 +144,8 @@ DROP FUNCTION comind_private.reconcile(text,uuid,comind_private.weights);
 DROP FUNCTION comind_private.record_arrival(text,comind_private.memories[]);
 
 DROP FUNCTION comind_private.reindex_meaning(text,comind_private.memories[],text,jsonb);
+
+DROP FUNCTION comind_private.reserve_tokens(text,comind_private.worker);
 
 DROP FUNCTION comind_private.revise(text,uuid,jsonb,text,jsonb);
 
@@ -263,6 +269,12 @@ ALTER TYPE comind.remembered ADD ATTRIBUTE doubt text;
 ALTER TYPE comind.remembered ADD ATTRIBUTE half_life_days double precision;
 
 ALTER TYPE comind.tenant_stats ADD ATTRIBUTE background_tokens bigint;
+
+ALTER TYPE comind.tenant_status ADD ATTRIBUTE unextracted bigint;
+
+ALTER TYPE comind.tenant_status ADD ATTRIBUTE capped text;
+
+ALTER TYPE comind_private.worker ADD ATTRIBUTE waits_for_quiet boolean;
 
 CREATE OR REPLACE FUNCTION comind.add_goal(tenant text, text text, context text DEFAULT ''::text, weight double precision DEFAULT 0.8, parent uuid DEFAULT NULL::uuid, status text DEFAULT 'active'::text, language text DEFAULT NULL::text, within text DEFAULT NULL::text)
  RETURNS SETOF comind.goal
@@ -864,6 +876,7 @@ BEGIN
         v.spent := (0, 0, 0)::spending;
         v.is_erased := false;
         v.lease_until := v.started_at + lease_seconds * interval '1 second';
+        PERFORM unqueue_message(tenant, v.input_id) WHERE v_input.id IS NULL;
         INSERT INTO turns SELECT v.*;
         INSERT INTO turn_memories (tenant, turn_id, memory_id, was_shown, was_written)
         VALUES (tenant, v.id, v.input_id, true, false);
@@ -1237,9 +1250,63 @@ BEGIN
             WHERE e.tenant = v_tenant AND e.is_set_aside
             HAVING count(*) > 0
             UNION ALL
+            SELECT problem_found(
+                'warning',
+                CASE capped
+                    WHEN 'all' THEN 'its spend cap is reached, so nothing is extracted until the next day in UTC'
+                    ELSE 'its backlog has had its share of the spend cap, and waits for the next day in UTC'
+                END,
+                format('raise the cap with `comind-pg set-spend-cap TOKENS %s`', tenant_option(v_tenant)))
+            FROM capped_work(v_tenant, w.now) capped
+            WHERE capped IS NOT NULL
+            UNION ALL
             SELECT p FROM overdue_work(w, v_tenant) p),
         p_well => 'it is not degraded, and no work is overdue',
         p_tenant => v_tenant);
+    PERFORM leave_tenant(v_outer);
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind.claim_extraction(tenant text, ids uuid[], worker jsonb, within text DEFAULT NULL::text, OUT is_done boolean, OUT episode_id uuid, OUT token uuid, OUT tokens integer)
+ RETURNS record
+ LANGUAGE plpgsql
+ SECURITY DEFINER
+ SET search_path FROM CURRENT
+ SET enable_seqscan TO 'off'
+ SET jit TO 'off'
+ SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
+AS $function$
+DECLARE
+    v_outer text := enter_tenant(tenant, within);
+    v_tenant text := tenant;
+    w worker := read_worker(worker);
+    v_first unextracted;
+    v_id uuid;
+BEGIN
+    PERFORM require_writable(tenant, within, 'memory', VARIADIC ids);
+    SELECT * INTO v_first FROM unextracted u
+    WHERE u.tenant = v_tenant
+        AND u.memory_id = ANY (ids)
+        AND can_change(within, u.context)
+    ORDER BY u.lane = 'failed', u.at, u.memory_id LIMIT 1;
+    is_done := NOT FOUND;
+    IF NOT is_done THEN
+        v_id := coalesce(v_first.episode_id, episode_for(tenant, v_first.lane, v_first.context));
+        token := gen_random_uuid();
+        IF hold_episode(tenant, v_id, token, clock_timestamp() + w.lease_seconds * interval '1 second') THEN
+            episode_id := v_id;
+            -- What a running job has only reserved is not spent.
+            tokens := greatest(
+                tokens_left(tenant, w, p_is_live => v_first.lane <> 'backlog')
+                    + (SELECT coalesce(sum(j.reserved_tokens), 0) FROM jobs j WHERE j.tenant = v_tenant),
+                0);
+        ELSE
+            token := NULL;
+        END IF;
+    END IF;
     PERFORM leave_tenant(v_outer);
 END
 $function$;
@@ -1299,7 +1366,8 @@ BEGIN
         FROM unnest(v_work) k JOIN horizons(w) h ON h.need = k.need AND k.due_at <= h.horizon
         LEFT JOIN jobs j ON j.tenant = v_tenant AND j.job = k.job
         WHERE held_until(v_tenant, k.job, w) IS NULL
-        ORDER BY j.last_run_at NULLS FIRST, k.job LIMIT 1;
+        -- Summaries share the model and the cap with extraction, which goes first.
+        ORDER BY k.job = 'summarise', j.last_run_at NULLS FIRST, k.job LIMIT 1;
         claim := CASE WHEN v_chosen IS NOT NULL THEN lease(tenant, v_chosen, w) END;
 
         INSERT INTO schedule (tenant, need, due_at)
@@ -1473,6 +1541,37 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind.conclusions_from(tenant text, ids uuid[], within text DEFAULT NULL::text)
+ RETURNS SETOF comind.memory
+ LANGUAGE plpgsql
+ STABLE SECURITY DEFINER
+ SET search_path FROM CURRENT
+ SET enable_seqscan TO 'off'
+ SET jit TO 'off'
+ SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
+AS $function$
+DECLARE
+    v_outer text := enter_tenant(tenant, within);
+BEGIN
+    PERFORM require_readable(tenant, within, 'memory', VARIADIC ids);
+    RETURN QUERY
+    SELECT s.*
+    FROM (SELECT DISTINCT conclusion FROM unnest(ids) source, citing(conclusions_from.tenant, source) conclusion) c,
+        memory_by_id(conclusions_from.tenant, c.conclusion) m,
+        shown(m) s
+    WHERE m.type NOT IN ('SUMMARY', 'PROCEDURE')
+        AND NOT m.retracted
+        AND m.scratch IS NULL
+        AND is_present(m.content, m.expires_at, statement_timestamp())
+        AND can_read(within, m.context)
+    ORDER BY m.at, m.id;
+    PERFORM leave_tenant(v_outer);
+END
+$function$;
+
 CREATE OR REPLACE FUNCTION comind.consolidate(tenant text, "limit" integer DEFAULT 200, max_changes integer DEFAULT NULL::integer, OUT memories integer, OUT merged bigint, OUT contradictions bigint, OUT promoted bigint, OUT episodes integer, OUT has_more boolean)
  RETURNS record
  LANGUAGE plpgsql
@@ -1489,6 +1588,7 @@ AS $function$
 DECLARE
     v_outer text := enter_tenant(tenant);
     v_ids uuid[];
+    v_messages uuid[];
     v_conclusions comind_private.memories[];
     v_changes proposed_change[];
     v_compared integer;
@@ -1500,6 +1600,11 @@ BEGIN
         SELECT u.memory_id FROM unconsolidated u
         WHERE u.tenant = consolidate.tenant
         ORDER BY u.memory_id LIMIT "limit");
+    v_messages := ARRAY(
+        SELECT u.memory_id FROM unconsolidated u
+        WHERE u.tenant = consolidate.tenant
+            AND u.memory_id = ANY (v_ids)
+            AND u.is_message);
     v_conclusions := ARRAY(
         SELECT ROW(m.*)::comind_private.memories FROM comind_private.memories m
         WHERE m.tenant = consolidate.tenant
@@ -1524,7 +1629,7 @@ BEGIN
     SELECT count(*) FILTER (WHERE a.merged), count(*) FILTER (WHERE a.flagged), count(*) FILTER (WHERE a.promoted)
     INTO merged, contradictions, promoted
     FROM unnest(v_changes) c, apply_change(consolidate.tenant, c) a;
-    episodes := form_episodes(tenant, v_ids);
+    episodes := form_episodes(tenant, v_ids, p_messages => v_messages);
     PERFORM keep_consolidation_due(tenant, v_unfinished) WHERE has_more;
     IF memories + merged + contradictions > 0 THEN
         PERFORM audit(tenant, 'consolidate', NULL, jsonb_build_object(
@@ -1903,6 +2008,7 @@ DECLARE
             AND m.id = ANY (v.memory_ids)
             AND m.valid_until IS NULL
             AND is_present(m.content, m.expires_at, statement_timestamp())
+            AND (v.job <> 'distil' OR is_source_of_facts(m.role))
             -- A forgotten conclusion bars its sources, and one summary of a message is enough.
             AND barred_by(v_tenant, CASE v.job WHEN 'summarise' THEN 'SUMMARY' END, m.id, m.context) IS NULL
             AND (
@@ -1921,6 +2027,7 @@ BEGIN
     v_episode := jsonb_build_object(
         'context', v_context,
         'notes', ARRAY(SELECT note(s) FROM unnest(v_sources) s),
+        'earlier', ARRAY(SELECT note(b) FROM messages_before(v_sources[1], v.memory_ids) b WHERE v.job = 'distil'),
         'goals', ARRAY(SELECT to_jsonb(g) FROM comind.goals(v_tenant, v_context, 'active') g WHERE g.steering),
         -- The model is shown the existing keyed conclusions, so that a new value can reuse the key of the old one.
         'known', ARRAY(
@@ -2152,7 +2259,7 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind.finish_episode(tenant text, id uuid, shown uuid[], artifacts jsonb)
+CREATE OR REPLACE FUNCTION comind.finish_episode(tenant text, id uuid, shown uuid[], artifacts jsonb, model text DEFAULT NULL::text, vectors jsonb DEFAULT NULL::jsonb)
  RETURNS jsonb
  LANGUAGE plpgsql
  SECURITY DEFINER
@@ -2193,7 +2300,7 @@ BEGIN
     RETURNING e.job, e.memory_ids INTO v_job, v_messages;
     IF FOUND THEN
         FOR v_artifact IN SELECT jsonb_array_elements(artifacts) LOOP
-            v_kept := v_kept || keep_artifact(v_place, v_artifact, p_model => NULL, p_vectors => NULL);
+            v_kept := v_kept || keep_artifact(v_place, v_artifact, p_model => model, p_vectors => vectors);
         END LOOP;
         PERFORM keep_rejections(v_place, v_kept, ARRAY(SELECT unnest(v_messages) INTERSECT SELECT unnest(shown)));
         DELETE FROM rederivations r
@@ -2247,7 +2354,7 @@ DECLARE
     v_job jobs;
     v_remediation jsonb;
 BEGIN
-    PERFORM refuse(choice_problem('outcome', outcome, '{done,more,failed,unavailable,waiting,capped,released}'));
+    PERFORM refuse(outcome_problem(outcome));
     PERFORM pg_advisory_xact_lock(jobs_lock(tenant));
     SELECT * INTO v_job FROM jobs j
     WHERE j.tenant = finish_job.tenant
@@ -2339,9 +2446,11 @@ BEGIN
                     WHERE c.tenant = v.tenant
                         AND c.turn_id = v.id
                         AND c.attempts > 0);
-                INSERT INTO episodes (tenant, id, job, memory_ids)
-                SELECT tenant, id, 'distil', ARRAY[v.input_id, v.response_id]
-                WHERE v_record -> 'is_critic_deferred' = 'true';
+                IF v_record -> 'is_critic_deferred' = 'true' THEN
+                    PERFORM queue_messages(tenant, ARRAY[memory_by_id(tenant, v.input_id)]);
+                ELSE
+                    PERFORM unqueue_message(tenant, v.response_id);
+                END IF;
             END IF;
             IF v.thread IS NOT NULL AND v.branch_id IS NULL THEN
                 PERFORM keep_thread_state(v, p_record => v_record, p_artifacts => v_artifacts);
@@ -3599,6 +3708,28 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind.release_extraction(tenant text, id uuid, token uuid, outcome text, error text DEFAULT NULL::text)
+ RETURNS void
+ LANGUAGE plpgsql
+ SECURITY DEFINER
+ SET search_path FROM CURRENT
+ SET enable_seqscan TO 'off'
+ SET jit TO 'off'
+ SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
+AS $function$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+BEGIN
+    PERFORM refuse(outcome_problem(outcome));
+    PERFORM release_episode(tenant, id, token, p_outcome => outcome, p_error => error);
+    PERFORM wake(tenant);
+    PERFORM leave_tenant(v_outer);
+END
+$function$;
+
 CREATE OR REPLACE FUNCTION comind.remember(tenant text, content text, context text DEFAULT ''::text, thread text DEFAULT NULL::text, speaker text DEFAULT NULL::text, role text DEFAULT NULL::text, at timestamp with time zone DEFAULT NULL::timestamp with time zone, tags text[] DEFAULT NULL::text[], metadata jsonb DEFAULT NULL::jsonb, importance double precision DEFAULT NULL::double precision, confidence double precision DEFAULT NULL::double precision, attribution text DEFAULT NULL::text, source_type text DEFAULT NULL::text, source_id text DEFAULT NULL::text, source_uri text DEFAULT NULL::text, source_scope text DEFAULT NULL::text, title text DEFAULT NULL::text, scratch text DEFAULT NULL::text, expires_at timestamp with time zone DEFAULT NULL::timestamp with time zone, embedding halfvec DEFAULT NULL::halfvec, model text DEFAULT NULL::text, within text DEFAULT NULL::text)
  RETURNS SETOF comind.remembered
  LANGUAGE sql
@@ -3679,6 +3810,25 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind.renew_extraction(tenant text, id uuid, token uuid, lease_seconds double precision DEFAULT 30)
+ RETURNS void
+ LANGUAGE plpgsql
+ SECURITY DEFINER
+ SET search_path FROM CURRENT
+ SET jit TO 'off'
+ SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
+AS $function$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+BEGIN
+    PERFORM hold_episode(tenant, id, token, clock_timestamp() + lease_seconds * interval '1 second');
+    PERFORM leave_tenant(v_outer);
+END
+$function$;
+
 CREATE OR REPLACE FUNCTION comind.renew_job(tenant text, token uuid, lease_seconds double precision DEFAULT 30)
  RETURNS void
  LANGUAGE plpgsql
@@ -3692,12 +3842,15 @@ CREATE OR REPLACE FUNCTION comind.renew_job(tenant text, token uuid, lease_secon
 AS $function$
 DECLARE
     v_outer text := enter_tenant(tenant);
+    v_job jobs;
     v_until timestamptz := clock_timestamp() + lease_seconds * interval '1 second';
 BEGIN
     PERFORM pg_advisory_xact_lock(jobs_lock(tenant));
     UPDATE jobs j SET lease_until = v_until
     WHERE j.tenant = renew_job.tenant
-        AND j.token = renew_job.token;
+        AND j.token = renew_job.token
+    RETURNING * INTO v_job;
+    PERFORM hold_episode(tenant, v_job.episode_id, token, v_until) WHERE v_job.job = 'distil';
     PERFORM leave_tenant(v_outer);
 END
 $function$;
@@ -4111,7 +4264,7 @@ BEGIN
     INSERT INTO allowances (tenant, daily_tokens)
     VALUES (tenant, daily_tokens)
     ON CONFLICT ON CONSTRAINT allowances_pkey DO UPDATE
-    SET daily_tokens = excluded.daily_tokens;
+    SET daily_tokens = excluded.daily_tokens, backlog_waits_until = NULL;
     UPDATE jobs j SET not_before = NULL
     WHERE j.tenant = set_spend_cap.tenant
         AND j.last_outcome = 'capped';
@@ -4344,14 +4497,14 @@ BEGIN
         (SELECT count(*) FROM audit_unsealed u WHERE u.tenant = status.tenant) AS unsealed,
         (SELECT count(*) FROM unconsolidated u WHERE u.tenant = status.tenant) AS unconsolidated,
         e.to_summarise,
-        e.to_distil,
+        e.to_distil + count_unformed_batches(status.tenant) AS to_distil,
         (SELECT count(DISTINCT r.erased_id) FROM rederivations r WHERE r.tenant = status.tenant) AS to_derive_again,
         e.set_aside,
         s.language,
         s.model COLLATE "default",
         s.dimensions,
         is_degraded(status.tenant),
-        CASE WHEN a.day >= utc_day(statement_timestamp()) THEN a.spent ELSE 0 END AS tokens_today,
+        tokens_today(status.tenant, statement_timestamp()) AS tokens_today,
         a.daily_tokens AS spend_cap,
         to_jsonb(ARRAY(
             SELECT to_jsonb(j) - '{tenant,token,lease_until,episode_id,reserved_tokens}'::text[]
@@ -4362,7 +4515,9 @@ BEGIN
         to_jsonb(ARRAY(
             SELECT r FROM remediations r
             WHERE r.tenant = status.tenant
-            ORDER BY r.closed_at DESC, r.id LIMIT 20)) AS remediations
+            ORDER BY r.closed_at DESC, r.id LIMIT 20)) AS remediations,
+        count_unextracted(status.tenant) AS unextracted,
+        capped_work(status.tenant, statement_timestamp()) AS capped
     FROM corpus_size(status.tenant) c
     CROSS JOIN settings_of(status.tenant) s
     CROSS JOIN (
@@ -4901,6 +5056,33 @@ BEGIN
     END LOOP;
     PERFORM audit(tenant, 'undo_supersession', id, jsonb_build_object('restored', v_restored));
     RETURN QUERY SELECT m.* FROM unnest(v_restored) restored, comind.get(tenant, restored) m;
+    PERFORM leave_tenant(v_outer);
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind.unextracted_messages(tenant text, context text, thread text, within text DEFAULT NULL::text)
+ RETURNS SETOF uuid
+ LANGUAGE plpgsql
+ STABLE SECURITY DEFINER
+ SET search_path FROM CURRENT
+ SET enable_seqscan TO 'off'
+ SET jit TO 'off'
+ SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
+AS $function$
+DECLARE
+    v_outer text := enter_tenant(tenant, within);
+    v_context text := given_context(tenant, within, strict_context_path(context));
+BEGIN
+    RETURN QUERY
+    SELECT u.memory_id FROM unextracted u
+    WHERE u.tenant = unextracted_messages.tenant
+        AND u.lane IN ('live', 'failed')
+        AND u.context = v_context
+        AND u.thread = unextracted_messages.thread
+    ORDER BY u.at, u.memory_id;
     PERFORM leave_tenant(v_outer);
 END
 $function$;
@@ -6055,6 +6237,21 @@ CREATE OR REPLACE FUNCTION comind_private.capitalisation(p_text text)
  IMMUTABLE
 RETURN CASE WHEN (p_text = upper((p_text COLLATE comind_private.unicode_case))) THEN 'upper'::text WHEN ((p_text = initcap((p_text COLLATE comind_private.unicode_case))) AND ((p_text COLLATE "C") ~ '\S \S+ \S'::text)) THEN 'title'::text WHEN ("left"(p_text, 1) <> upper(("left"(p_text, 1) COLLATE comind_private.unicode_case))) THEN 'lower'::text ELSE 'sentence'::text END;
 
+CREATE OR REPLACE FUNCTION comind_private.capped_work(p_tenant text, p_now timestamp with time zone)
+ RETURNS text
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+BEGIN
+    RETURN CASE
+        WHEN EXISTS (SELECT FROM jobs j WHERE j.tenant = p_tenant AND j.last_outcome = 'capped' AND j.not_before > p_now)
+            THEN 'all'
+        WHEN EXISTS (SELECT FROM allowances a WHERE a.tenant = p_tenant AND a.backlog_waits_until > p_now)
+            THEN 'backlog'
+    END;
+END
+$function$;
+
 CREATE OR REPLACE FUNCTION comind_private.changes_problem(p_changes jsonb)
  RETURNS text
  LANGUAGE plpgsql
@@ -6361,6 +6558,38 @@ CREATE OR REPLACE FUNCTION comind_private.courtesy_words()
  LANGUAGE sql
  IMMUTABLE
 RETURN 'hello hi hey bye ok okay yes yeah oh sure please thanks much lot sorry welcome glad got noted problem sounds good great nice cool perfect'::text;
+CREATE OR REPLACE FUNCTION comind_private.count_unextracted(p_tenant text)
+ RETURNS bigint
+ LANGUAGE sql
+ STABLE
+AS $function$
+    SELECT count(*)
+    FROM (
+        SELECT u.memory_id FROM unextracted u WHERE u.tenant = p_tenant
+        UNION
+        SELECT m.id
+        FROM (
+            SELECT unnest(e.memory_ids) FROM episodes e WHERE e.tenant = p_tenant AND e.job = 'distil'
+            UNION ALL
+            SELECT u.memory_id FROM unconsolidated u WHERE u.tenant = p_tenant AND NOT u.is_message) waiting (id)
+        JOIN memories m ON m.tenant = p_tenant AND m.id = waiting.id
+        WHERE m.type = 'OBSERVATION'
+            AND is_source_of_facts(m.role)
+            AND NOT is_stub(m.content)) unread
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.count_unformed_batches(p_tenant text)
+ RETURNS bigint
+ LANGUAGE sql
+ STABLE
+AS $function$
+    SELECT coalesce(sum(thread.batches), 0)::bigint
+    FROM (
+        SELECT ceil(count(*)::numeric / most_in_episode()) AS batches FROM unextracted u
+        WHERE u.tenant = p_tenant
+            AND u.episode_id IS NULL
+        GROUP BY u.lane, u.context, u.thread) thread
+$function$;
 
 CREATE OR REPLACE PROCEDURE comind_private.create_constructor(IN p_type regclass, IN p_base regclass DEFAULT NULL::regclass)
  LANGUAGE plpgsql
@@ -6598,15 +6827,14 @@ BEGIN
     SET spent = greatest(a.spent - j.reserved_tokens + p_tokens, 0)
     WHERE a.tenant = j.tenant
         AND j.reserved_tokens <> p_tokens;
-    UPDATE episodes e
-    SET tries = e.tries + 1, failures = e.failures + (p_outcome <> 'unavailable')::integer
-    WHERE e.tenant = j.tenant
-        AND p_outcome IN ('failed', 'unavailable', 'crashed')
-        AND e.id = (
-            SELECT s.id FROM episodes s
-            WHERE s.tenant = j.tenant
-                AND s.id = j.episode_id
-            FOR NO KEY UPDATE SKIP LOCKED);
+    IF p_outcome = 'capped' AND NOT is_live_episode(j.tenant, j.episode_id) THEN
+        -- Only the backlog has had its share, and live talk goes on.
+        UPDATE allowances a SET backlog_waits_until = v_not_before WHERE a.tenant = j.tenant;
+        v_not_before := NULL;
+    END IF;
+    IF j.episode_id IS NOT NULL THEN
+        PERFORM release_episode(j.tenant, j.episode_id, j.token, p_outcome => p_outcome, p_error => p_error);
+    END IF;
     UPDATE jobs s
     SET token = NULL,
         lease_until = NULL,
@@ -6662,6 +6890,47 @@ BEGIN
         PERFORM set_config('lock_timeout', default_lock_timeout(), true);
     END IF;
     RETURN v_outer;
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.episode_for(p_tenant text, p_lane text, p_context text)
+ RETURNS uuid
+ LANGUAGE plpgsql
+AS $function$
+DECLARE
+    v_id uuid;
+    v_ids uuid[];
+BEGIN
+    IF NOT pg_try_advisory_xact_lock(hashtextextended(digest('extraction', p_tenant, p_context)::text COLLATE "C", 0))
+    THEN
+        RETURN NULL;
+    END IF;
+    SELECT u.episode_id INTO v_id FROM unextracted u
+    WHERE u.tenant = p_tenant
+        AND u.lane = p_lane
+        AND u.context = p_context
+        AND u.episode_id IS NOT NULL
+    LIMIT 1;
+    IF FOUND THEN
+        RETURN v_id;
+    END IF;
+    v_ids := (next_batch(p_tenant, p_lane, p_context)).ids;
+    -- A row that is locked is being erased.
+    v_ids := ARRAY(
+        SELECT u.memory_id FROM unextracted u
+        WHERE u.tenant = p_tenant
+            AND u.memory_id = ANY (v_ids)
+        ORDER BY u.at, u.memory_id
+        FOR UPDATE SKIP LOCKED);
+    IF v_ids = '{}' THEN
+        RETURN NULL;
+    END IF;
+    v_id := ordered_id(clock_timestamp());
+    INSERT INTO episodes (tenant, id, job, memory_ids) VALUES (p_tenant, v_id, 'distil', v_ids);
+    UPDATE unextracted u SET episode_id = v_id
+    WHERE u.tenant = p_tenant
+        AND u.memory_id = ANY (v_ids);
+    RETURN v_id;
 END
 $function$;
 
@@ -7485,6 +7754,32 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind_private.extraction_quiet()
+ RETURNS interval
+ LANGUAGE sql
+ IMMUTABLE
+RETURN '00:00:02'::interval;
+
+CREATE OR REPLACE FUNCTION comind_private.extraction_work(p_tenant text)
+ RETURNS TABLE(lane text, context text, episode_id uuid, tries integer, due_at timestamp with time zone)
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+DECLARE
+    v_first episodes := first_episode(p_tenant, 'distil');
+    v_backlog_from timestamptz := (SELECT a.backlog_waits_until FROM allowances a WHERE a.tenant = p_tenant);
+BEGIN
+    RETURN QUERY
+    SELECT 'live', b.* FROM waiting_batches(p_tenant, 'live') b
+    UNION ALL
+    SELECT 'backlog', b.context, b.episode_id, b.tries, greatest(b.due_at, v_backlog_from)
+    FROM waiting_batches(p_tenant, 'backlog') b
+    UNION ALL
+    SELECT 'backlog', NULL, v_first.id, v_first.tries, greatest(statement_timestamp(), v_backlog_from)
+    WHERE v_first.id IS NOT NULL;
+END
+$function$;
+
 CREATE OR REPLACE FUNCTION comind_private.field_problem(p_name text, p_value jsonb)
  RETURNS text
  LANGUAGE plpgsql
@@ -7663,12 +7958,11 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind_private.form_episodes(p_tenant text, p_ids uuid[])
+CREATE OR REPLACE FUNCTION comind_private.form_episodes(p_tenant text, p_ids uuid[], p_messages uuid[])
  RETURNS integer
  LANGUAGE plpgsql
 AS $function$
 DECLARE
-    c_most constant integer := 20;
     c_least_to_summarise constant integer := 8;
     v_now timestamptz := clock_timestamp();
     v_formed integer;
@@ -7678,12 +7972,12 @@ BEGIN
             m.context,
             m.thread,
             m.at,
-            (row_number() OVER (PARTITION BY m.context, m.thread ORDER BY m.at, m.id) - 1) / c_most AS part
+            (row_number() OVER (PARTITION BY m.context, m.thread ORDER BY m.at, m.id) - 1) / most_in_episode() AS part
         FROM memories m
         WHERE m.tenant = p_tenant
             AND m.id = ANY (p_ids)
             AND m.type = 'OBSERVATION'
-            AND m.role IS DISTINCT FROM 'tool'
+            AND is_source_of_facts(m.role)
             AND NOT EXISTS (
                 SELECT FROM turn_memories h
                 JOIN turns t ON t.tenant = h.tenant AND t.id = h.turn_id
@@ -7693,15 +7987,18 @@ BEGIN
                 OFFSET 0)
     ),
     runs AS (
-        SELECT array_agg(n.id ORDER BY n.at, n.id) AS ids,
-            n.thread IS NOT NULL AND count(*) >= c_least_to_summarise AS is_long
+        SELECT min(n.at) AS at,
+            array_agg(n.id ORDER BY n.at, n.id) FILTER (WHERE n.id <> ALL (p_messages)) AS to_distil,
+            CASE WHEN n.thread IS NOT NULL AND count(*) >= c_least_to_summarise
+                THEN array_agg(n.id ORDER BY n.at, n.id)
+            END AS to_summarise
         FROM observations n
         GROUP BY n.context, n.thread, n.part
     ),
     new_episodes AS MATERIALIZED (
-        SELECT ordered_id(v_now, row_number() OVER (ORDER BY g.ids[1])) AS id, job, g.ids
-        FROM runs g, unnest('{summarise,distil}'::text[]) job
-        WHERE job = 'distil' OR g.is_long
+        SELECT ordered_id(v_now, row_number() OVER (ORDER BY g.at, work.ids[1])) AS id, work.job, work.ids
+        FROM runs g, LATERAL (VALUES ('summarise', g.to_summarise), ('distil', g.to_distil)) work (job, ids)
+        WHERE work.ids IS NOT NULL
     )
     INSERT INTO episodes (tenant, id, job, memory_ids)
     SELECT p_tenant, f.id, f.job, f.ids
@@ -7925,6 +8222,26 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind_private.hold_episode(p_tenant text, p_id uuid, p_token uuid, p_until timestamp with time zone)
+ RETURNS boolean
+ LANGUAGE plpgsql
+AS $function$
+DECLARE
+    v_now timestamptz := clock_timestamp();
+BEGIN
+    PERFORM FROM episodes e
+    WHERE e.tenant = p_tenant
+        AND e.id = p_id
+        AND (e.held_by IS NULL OR e.held_by = p_token OR e.held_until < v_now)
+    FOR NO KEY UPDATE SKIP LOCKED;
+    IF NOT FOUND THEN
+        RETURN false;
+    END IF;
+    UPDATE episodes e SET held_by = p_token, held_until = p_until WHERE e.tenant = p_tenant AND e.id = p_id;
+    RETURN true;
+END
+$function$;
+
 CREATE OR REPLACE FUNCTION comind_private.hold_goals(p_tenant text, p_ids uuid[])
  RETURNS void
  LANGUAGE plpgsql
@@ -7944,6 +8261,28 @@ BEGIN
     PERFORM FROM memories m WHERE m.tenant = p_tenant AND m.id = ANY (p_ids) FOR KEY SHARE;
     GET DIAGNOSTICS v_held = ROW_COUNT;
     RETURN v_held;
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.hold_next_extraction(p_tenant text, p_horizon timestamp with time zone, p_token uuid, p_until timestamp with time zone)
+ RETURNS uuid
+ LANGUAGE plpgsql
+AS $function$
+DECLARE
+    v record;
+    v_id uuid;
+BEGIN
+    FOR v IN
+        SELECT * FROM extraction_work(p_tenant) k
+        WHERE k.due_at <= p_horizon
+        ORDER BY k.lane <> 'live', k.tries, k.due_at
+    LOOP
+        v_id := coalesce(v.episode_id, episode_for(p_tenant, v.lane, v.context));
+        IF hold_episode(p_tenant, v_id, p_token, p_until) THEN
+            RETURN v_id;
+        END IF;
+    END LOOP;
+    RETURN NULL;
 END
 $function$;
 
@@ -7989,6 +8328,7 @@ AS $function$
         CASE job
             WHEN 'cool' THEN w.now - w.cold_after_days * interval '24 hours'
             WHEN 'archive' THEN w.now - w.trace_retention_days * interval '24 hours'
+            WHEN 'distil' THEN w.now + CASE WHEN w.waits_for_quiet THEN '0' ELSE extraction_quiet() END
             ELSE w.now
         END
     FROM unnest(w.jobs || 'survey'::text || CASE
@@ -8283,6 +8623,16 @@ CREATE OR REPLACE FUNCTION comind_private.is_in_scope(e comind_private.erasure, 
  IMMUTABLE
 RETURN (comind_private.is_among_threads(p_context, p_thread, (e).context, (e).thread) IS TRUE);
 
+CREATE OR REPLACE FUNCTION comind_private.is_live_episode(p_tenant text, p_id uuid)
+ RETURNS boolean
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+BEGIN
+    RETURN EXISTS (SELECT FROM unextracted u WHERE u.tenant = p_tenant AND u.episode_id = p_id AND u.lane = 'live');
+END
+$function$;
+
 CREATE OR REPLACE FUNCTION comind_private.is_moving_to(p_tenant text, p_model text, p_dimensions integer)
  RETURNS boolean
  LANGUAGE plpgsql
@@ -8322,6 +8672,12 @@ AS $function$
                 AND (EXISTS (SELECT FROM memories m WHERE m.tenant = p_tenant AND m.id = q.id OFFSET 0)
                     OR EXISTS (SELECT FROM cues c WHERE c.tenant = p_tenant AND c.id = q.id OFFSET 0)))
 $function$;
+
+CREATE OR REPLACE FUNCTION comind_private.is_source_of_facts(p_role text)
+ RETURNS boolean
+ LANGUAGE sql
+ IMMUTABLE
+RETURN (COALESCE(p_role, ''::text) <> ALL (ARRAY['system'::text, 'developer'::text, 'tool'::text, 'function'::text]));
 
 CREATE OR REPLACE FUNCTION comind_private.is_stub(p_content text)
  RETURNS boolean
@@ -8846,24 +9202,25 @@ AS $function$
 DECLARE
     j jobs;
     v_repair text;
+    v_tokens integer := 0;
 BEGIN
     INSERT INTO jobs (tenant, job) VALUES (p_tenant, p_job) ON CONFLICT DO NOTHING;
     SELECT * INTO j FROM jobs s
     WHERE s.tenant = p_tenant
         AND s.job = p_job;
     v_repair := CASE WHEN is_stalled(j) THEN repair(j) END;
-    IF p_job IN ('summarise', 'distil') THEN
-        j.episode_id := (
-            SELECT e.id FROM episodes e
-            WHERE e.tenant = p_tenant
-                AND e.job = p_job
-                AND NOT e.is_set_aside
-            ORDER BY e.is_set_aside, e.tries, e.id LIMIT 1);
-        j.reserved_tokens := reserve_tokens(p_tenant, w);
-    END IF;
     j.token := gen_random_uuid();
     j.last_run_at := clock_timestamp();
     j.lease_until := j.last_run_at + w.lease_seconds * interval '1 second';
+    IF p_job IN ('summarise', 'distil') THEN
+        j.episode_id := CASE p_job
+            WHEN 'summarise' THEN (first_episode(p_tenant, p_job)).id
+            ELSE hold_next_extraction(
+                p_tenant, (SELECT h.horizon FROM horizons(w) h WHERE h.need = p_job), j.token, j.lease_until)
+        END;
+        v_tokens := greatest(tokens_left(p_tenant, w, p_is_live => is_live_episode(p_tenant, j.episode_id)), 0);
+        j.reserved_tokens := reserve_tokens(p_tenant, v_tokens, w.now);
+    END IF;
     UPDATE jobs s
     SET token = j.token,
         lease_until = j.lease_until,
@@ -8873,7 +9230,7 @@ BEGIN
     WHERE s.tenant = p_tenant
         AND s.job = p_job;
     RETURN jsonb_build_object(
-        'job', p_job, 'token', j.token, 'episode_id', j.episode_id, 'tokens', j.reserved_tokens, 'now', w.now,
+        'job', p_job, 'token', j.token, 'episode_id', j.episode_id, 'tokens', v_tokens, 'now', w.now,
         'limit', CASE v_repair WHEN 'one_at_a_time' THEN 1 END);
 END
 $function$;
@@ -8935,6 +9292,7 @@ BEGIN
     DELETE FROM turn_memories h WHERE h.tenant = p_tenant AND h.memory_id = ANY (p_ids);
     DELETE FROM rederivations r WHERE r.tenant = p_tenant AND r.source_id = ANY (p_ids);
     DELETE FROM unconsolidated u WHERE u.tenant = p_tenant AND u.memory_id = ANY (p_ids);
+    DELETE FROM unextracted u WHERE u.tenant = p_tenant AND u.memory_id = ANY (p_ids);
     DELETE FROM to_reembed q WHERE q.tenant = p_tenant AND q.id = ANY (p_ids);
     PERFORM audit_erasure(p_tenant, p_ids);
 END
@@ -9455,6 +9813,12 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind_private.most_in_episode()
+ RETURNS integer
+ LANGUAGE sql
+ IMMUTABLE
+RETURN 20;
+
 CREATE OR REPLACE FUNCTION comind_private.must_move_to(p_tenant text, p_model text, p_dimensions integer)
  RETURNS boolean
  LANGUAGE plpgsql
@@ -9704,6 +10068,33 @@ BEGIN
     v_unlogged := ARRAY(SELECT u.memory_id FROM unlogged_messages(p_tenant, p_context, p_thread) u);
     PERFORM hold_memories(p_tenant, v_unlogged);
     PERFORM log_messages(p_tenant, v_unlogged);
+CREATE OR REPLACE FUNCTION comind_private.next_batch(p_tenant text, p_lane text, p_context text, OUT ids uuid[], OUT due_at timestamp with time zone)
+ RETURNS record
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+DECLARE
+    c_longest_wait constant interval := '10 seconds';
+    v_oldest unextracted[] := ARRAY(
+        SELECT ROW(u.*)::unextracted FROM unextracted u
+        WHERE u.tenant = p_tenant
+            AND u.lane = p_lane
+            AND u.context = p_context
+            AND u.episode_id IS NULL
+        ORDER BY u.at, u.memory_id LIMIT most_in_episode());
+    v_size integer := coalesce(
+        (SELECT min(o.ordinality) - 1 FROM unnest(v_oldest) WITH ORDINALITY o
+         WHERE o.thread IS DISTINCT FROM (v_oldest[1]).thread),
+        cardinality(v_oldest));
+BEGIN
+    SELECT array_agg(o.memory_id ORDER BY o.at, o.memory_id),
+        CASE
+            WHEN p_lane = 'backlog' OR v_size = most_in_episode() OR v_size < cardinality(v_oldest)
+                THEN min(o.queued_at)
+            ELSE least(max(o.queued_at) + extraction_quiet(), min(o.queued_at) + c_longest_wait)
+        END
+    INTO ids, due_at
+    FROM unnest(v_oldest[:v_size]) o;
 END
 $function$;
 
@@ -9844,6 +10235,12 @@ BEGIN
         ORDER BY j.at DESC, j.likeness DESC LIMIT 1);
 END
 $function$;
+
+CREATE OR REPLACE FUNCTION comind_private.outcome_problem(p_outcome text)
+ RETURNS text
+ LANGUAGE sql
+ STABLE
+RETURN comind_private.choice_problem('outcome'::text, p_outcome, '{done,more,failed,unavailable,waiting,capped,released}'::text[]);
 
 CREATE OR REPLACE FUNCTION comind_private.outdated_among(p_scope comind_private.scope, p_candidates comind_private.candidate[])
  RETURNS comind_private.outdated[]
@@ -10580,6 +10977,7 @@ BEGIN
     v.cold_after_days := 180;
     v.daily_tokens := 0;
     v.lease_seconds := 30;
+    v.waits_for_quiet := false;
     v := jsonb_populate_record(v, given(p_worker));
     v.now := greatest(v.now, statement_timestamp());
     RETURN v;
@@ -10913,6 +11311,36 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind_private.release_episode(p_tenant text, p_id uuid, p_token uuid, p_outcome text, p_error text)
+ RETURNS void
+ LANGUAGE plpgsql
+AS $function$
+DECLARE
+    v_has_failed boolean := p_outcome IN ('failed', 'unavailable', 'crashed');
+    v_tries integer;
+    v_ids uuid[];
+BEGIN
+    IF NOT hold_episode(p_tenant, p_id, p_token, NULL) THEN
+        RETURN;
+    END IF;
+    UPDATE episodes e
+    SET held_by = NULL,
+        tries = e.tries + v_has_failed::integer,
+        failures = e.failures + (p_outcome IN ('failed', 'crashed'))::integer
+    WHERE e.tenant = p_tenant
+        AND e.id = p_id
+    RETURNING e.tries INTO v_tries;
+    IF v_has_failed AND v_tries > 1 AND p_error IS DISTINCT FROM 'ModelUnavailableError' THEN
+        v_ids := ARRAY(
+            SELECT u.memory_id FROM unextracted u
+            WHERE u.tenant = p_tenant
+                AND u.episode_id = p_id
+            FOR UPDATE SKIP LOCKED);
+        UPDATE unextracted u SET lane = 'failed' WHERE u.tenant = p_tenant AND u.memory_id = ANY (v_ids);
+    END IF;
+END
+$function$;
+
 CREATE OR REPLACE FUNCTION comind_private.remove_expired(p_tenant text, p_now timestamp with time zone, p_limit integer)
  RETURNS integer
  LANGUAGE plpgsql
@@ -11098,26 +11526,20 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind_private.reserve_tokens(p_tenant text, w comind_private.worker)
+CREATE OR REPLACE FUNCTION comind_private.reserve_tokens(p_tenant text, p_left integer, p_now timestamp with time zone)
  RETURNS integer
  LANGUAGE plpgsql
 AS $function$
 DECLARE
-    c_most_for_a_run constant integer := 30000;
-    v allowances := coalesce(
-        (SELECT ROW(a.*)::allowances FROM allowances a WHERE a.tenant = p_tenant),
-        (p_tenant, NULL, NULL, 0)::allowances);
-    v_tokens integer;
+    c_most constant integer := 30000;
+    v_day date := utc_day(p_now);
+    v_tokens integer := least(p_left, c_most);
 BEGIN
-    IF (v.day >= utc_day(w.now)) IS NOT TRUE THEN
-        v.day := utc_day(w.now);
-        v.spent := 0;
-    END IF;
-    v_tokens := greatest(least(coalesce(v.daily_tokens, w.daily_tokens) - v.spent, c_most_for_a_run), 0);
-    v.spent := v.spent + v_tokens;
-    INSERT INTO allowances SELECT v.*
+    INSERT INTO allowances AS a (tenant, day, spent)
+    VALUES (p_tenant, v_day, v_tokens)
     ON CONFLICT ON CONSTRAINT allowances_pkey DO UPDATE
-    SET day = excluded.day, spent = excluded.spent;
+    SET day = greatest(a.day, excluded.day),
+        spent = CASE WHEN a.day >= excluded.day THEN a.spent ELSE 0 END + excluded.spent;
     RETURN v_tokens;
 END
 $function$;
@@ -12634,6 +13056,36 @@ AS $function$
         AND NOT is_stub((memory_by_id(p_tenant, e.to_id)).content)
 $function$;
 
+CREATE OR REPLACE FUNCTION comind_private.tokens_left(p_tenant text, w comind_private.worker, p_is_live boolean)
+ RETURNS bigint
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+DECLARE
+    c_backlog_share constant numeric := 0.75;
+    v_cap integer := coalesce((SELECT a.daily_tokens FROM allowances a WHERE a.tenant = p_tenant), w.daily_tokens);
+BEGIN
+    RETURN floor(v_cap * CASE WHEN p_is_live THEN 1 ELSE c_backlog_share END) - tokens_today(p_tenant, w.now);
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.tokens_today(p_tenant text, p_now timestamp with time zone)
+ RETURNS bigint
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+DECLARE
+    v_day date := utc_day(p_now);
+    v_midnight timestamptz := v_day::timestamp AT TIME ZONE 'UTC';
+BEGIN
+    RETURN coalesce((SELECT a.spent FROM allowances a WHERE a.tenant = p_tenant AND a.day >= v_day), 0) + (
+        SELECT coalesce(sum(c.tokens), 0) FROM other_model_calls c
+        WHERE c.tenant = p_tenant
+            AND c.origin = 'wait'
+            AND c.started_at >= v_midnight);
+END
+$function$;
+
 CREATE OR REPLACE FUNCTION comind_private.touch(p_tenant text, p_id uuid, p_reason text)
  RETURNS void
  LANGUAGE plpgsql
@@ -12992,6 +13444,15 @@ CREATE OR REPLACE FUNCTION comind_private.unless_hidden(p_tenant text, p_within 
  STABLE
 RETURN CASE WHEN ((p_within IS NULL) OR (NOT comind_private.is_hidden(p_tenant, p_within, p_kind, p_id))) THEN p_id ELSE NULL::uuid END;
 
+CREATE OR REPLACE FUNCTION comind_private.unqueue_message(p_tenant text, p_id uuid)
+ RETURNS void
+ LANGUAGE plpgsql
+AS $function$
+BEGIN
+    DELETE FROM unextracted u WHERE u.tenant = p_tenant AND u.memory_id = p_id;
+END
+$function$;
+
 CREATE OR REPLACE FUNCTION comind_private.unsummarised_messages(p_tenant text, p_context text, p_thread text, p_compaction comind_private.compactions, p_input uuid, p_limit integer)
  RETURNS uuid[]
  LANGUAGE plpgsql
@@ -13208,6 +13669,44 @@ AS $function$
     FROM memory_versions v
     WHERE v.tenant = p_tenant
         AND v.memory_id = p_id
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.waiting_batches(p_tenant text, p_lane text)
+ RETURNS TABLE(context text, episode_id uuid, tries integer, due_at timestamp with time zone)
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+DECLARE
+    c_most_messages constant integer := 200;
+    c_most_contexts constant integer := 20;
+BEGIN
+    RETURN QUERY
+    WITH begun AS MATERIALIZED (
+        SELECT u.context, u.episode_id, min(u.queued_at) AS queued_at FROM unextracted u
+        WHERE u.tenant = p_tenant
+            AND u.lane = p_lane
+            AND u.episode_id IS NOT NULL
+        GROUP BY u.context, u.episode_id
+    ),
+    unbegun AS MATERIALIZED (
+        SELECT oldest.context
+        FROM (
+            SELECT u.context, u.queued_at FROM unextracted u
+            WHERE u.tenant = p_tenant
+                AND u.lane = p_lane
+                AND u.episode_id IS NULL
+            ORDER BY u.queued_at LIMIT c_most_messages) oldest
+        WHERE oldest.context NOT IN (SELECT b.context FROM begun b)
+        GROUP BY oldest.context
+        ORDER BY min(oldest.queued_at) LIMIT c_most_contexts
+    )
+    SELECT b.context COLLATE "default", b.episode_id, e.tries, coalesce(e.held_until, b.queued_at)
+    FROM begun b,
+        LATERAL (SELECT s.tries, s.held_until FROM episodes s WHERE s.tenant = p_tenant AND s.id = b.episode_id OFFSET 0) e
+    UNION ALL
+    SELECT n.context COLLATE "default", NULL, 0, (next_batch(p_tenant, p_lane, n.context)).due_at
+    FROM unbegun n;
+END
 $function$;
 
 CREATE OR REPLACE FUNCTION comind_private.walk(p_tenant text, p_id uuid, p_to_grounds boolean, p_context text, p_scratch text, p_within text)
@@ -13635,9 +14134,7 @@ BEGIN
             ('summarise', (
                 SELECT c_now FROM episodes e
                 WHERE e.tenant = p_tenant AND e.job = 'summarise' AND NOT e.is_set_aside LIMIT 1)),
-            ('distil', (
-                SELECT c_now FROM episodes e
-                WHERE e.tenant = p_tenant AND e.job = 'distil' AND NOT e.is_set_aside LIMIT 1))
+            ('distil', (SELECT min(k.due_at) FROM extraction_work(p_tenant) k))
         ) w (job, due_at)
         WHERE w.due_at IS NOT NULL);
 END
@@ -14105,6 +14602,22 @@ CREATE TABLE comind_private.retention_sweeps (
     CONSTRAINT retention_sweeps_pkey PRIMARY KEY (tenant)
 );
 
+CREATE TABLE comind_private.unextracted (
+    tenant text COLLATE "C" NOT NULL,
+    memory_id uuid NOT NULL,
+    lane text COLLATE "C" NOT NULL,
+    context text COLLATE "C" NOT NULL,
+    thread text COLLATE "C",
+    at timestamp with time zone NOT NULL,
+    queued_at timestamp with time zone NOT NULL,
+    episode_id uuid,
+    CONSTRAINT unextracted_pkey PRIMARY KEY (tenant, memory_id),
+    CONSTRAINT unextracted_tenant_episode_id_fkey FOREIGN KEY (tenant, episode_id) REFERENCES comind_private.episodes(tenant, id) ON DELETE CASCADE,
+    CONSTRAINT unextracted_tenant_memory_id_fkey FOREIGN KEY (tenant, memory_id) REFERENCES comind_private.memories(tenant, id) ON DELETE CASCADE
+);
+
+ALTER TABLE comind_private.allowances ADD backlog_waits_until timestamp with time zone;
+
 ALTER TABLE comind_private.edges ADD gains jsonb;
 
 CREATE OR REPLACE FUNCTION comind_private.dependents(p_tenant text, p_id uuid)
@@ -14233,6 +14746,26 @@ BEGIN
     v.quote := e.quote;
     v.recorded_at := e.recorded_at;
     RETURN v;
+END
+$function$;
+
+ALTER TABLE comind_private.episodes ADD held_by uuid;
+
+ALTER TABLE comind_private.episodes ADD held_until timestamp with time zone;
+
+CREATE OR REPLACE FUNCTION comind_private.first_episode(p_tenant text, p_job text)
+ RETURNS comind_private.episodes
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+BEGIN
+    RETURN (
+        SELECT ROW(e.*)::episodes FROM episodes e
+        WHERE e.tenant = p_tenant
+            AND e.job = p_job
+            AND NOT e.is_set_aside
+            AND (e.held_until > statement_timestamp()) IS NOT TRUE
+        ORDER BY e.is_set_aside, e.tries, e.id LIMIT 1);
 END
 $function$;
 
@@ -15197,6 +15730,12 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind_private.is_message(m comind_private.memories)
+ RETURNS boolean
+ LANGUAGE sql
+ IMMUTABLE
+RETURN (((m).type = 'OBSERVATION'::text) AND ((m).scratch IS NULL) AND ((m).role IS NOT NULL) AND comind_private.is_source_of_facts((m).role));
+
 CREATE OR REPLACE FUNCTION comind_private.is_past_retention(m comind_private.memories, p comind_private.retention_policies, p_now timestamp with time zone)
  RETURNS boolean
  LANGUAGE sql
@@ -15588,6 +16127,33 @@ AS $function$
         OR is_of_other_speakers(p_kept, p_grounds)
 $function$;
 
+CREATE OR REPLACE FUNCTION comind_private.messages_before(p_first comind_private.memories, p_except uuid[])
+ RETURNS SETOF comind_private.memories
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+DECLARE
+    c_most constant integer := 2;
+BEGIN
+    RETURN QUERY
+    SELECT * FROM (
+        SELECT m.* FROM memories m
+        WHERE m.tenant = p_first.tenant
+            AND m.context = p_first.context
+            AND m.thread = p_first.thread
+            AND (m.at, m.id) < (p_first.at, p_first.id)
+            AND m.type = 'OBSERVATION'
+            AND m.scratch IS NULL
+            AND is_source_of_facts(m.role)
+        ORDER BY m.at DESC, m.id DESC LIMIT c_most) m
+    WHERE m.id <> ALL (p_except)
+        AND m.valid_until IS NULL
+        AND is_present(m.content, m.expires_at, statement_timestamp())
+        AND barred_by(m.tenant, NULL, m.id, m.context) IS NULL
+    ORDER BY m.at, m.id;
+END
+$function$;
+
 CREATE OR REPLACE FUNCTION comind_private.move_problem(m comind_private.memories, p_tier text)
  RETURNS text
  LANGUAGE sql
@@ -15951,6 +16517,32 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind_private.queue_messages(p_tenant text, p_messages comind_private.memories[])
+ RETURNS void
+ LANGUAGE plpgsql
+AS $function$
+DECLARE
+    c_bulk constant integer := 100;
+    v_now timestamptz := clock_timestamp();
+    v_old timestamptz := v_now - interval '24 hours';
+    v_live_since timestamptz := '-infinity';
+BEGIN
+    IF cardinality(p_messages) > c_bulk THEN
+        v_live_since := 'infinity';
+    ELSIF EXISTS (SELECT FROM unnest(p_messages) m WHERE m.at < v_old) THEN
+        IF EXISTS (SELECT FROM unextracted u WHERE u.tenant = p_tenant OFFSET c_bulk) THEN
+            v_live_since := v_old;
+        END IF;
+    END IF;
+    INSERT INTO unextracted (tenant, memory_id, lane, context, thread, at, queued_at)
+    SELECT p_tenant, m.id,
+        CASE WHEN m.attribution <> 'imported' AND m.at >= v_live_since THEN 'live' ELSE 'backlog' END,
+        m.context, m.thread, least(m.at, m.recorded_at), v_now
+    FROM unnest(p_messages) m
+    ON CONFLICT DO NOTHING;
+END
+$function$;
+
 CREATE OR REPLACE FUNCTION comind_private.record_new_memories(p_tenant text, p_memories comind_private.memories[])
  RETURNS void
  LANGUAGE plpgsql
@@ -15958,13 +16550,18 @@ AS $function$
 DECLARE
     v_memory memories;
     v_waiting unconsolidated[];
+    v_messages memories[];
     v_sources uuid[];
     v_ids uuid[];
     v_payloads jsonb[];
 BEGIN
     FOREACH v_memory IN ARRAY p_memories LOOP
         IF v_memory.scratch IS NULL AND v_memory.type NOT IN ('SUMMARY', 'PROCEDURE') THEN
-            v_waiting := v_waiting || (p_tenant, v_memory.id, v_memory.recorded_at)::unconsolidated;
+            v_waiting := v_waiting
+                || (p_tenant, v_memory.id, v_memory.recorded_at, is_message(v_memory))::unconsolidated;
+        END IF;
+        IF is_message(v_memory) THEN
+            v_messages := v_messages || v_memory;
         END IF;
         v_sources := v_sources || v_memory.source_key;
         v_ids := v_ids || v_memory.id;
@@ -15972,6 +16569,9 @@ BEGIN
             || jsonb_build_object('context', v_memory.context, 'digest', text_digest(NULL, v_memory.content));
     END LOOP;
     INSERT INTO unconsolidated SELECT * FROM unnest(v_waiting);
+    IF v_messages IS NOT NULL THEN
+        PERFORM queue_messages(p_tenant, v_messages);
+    END IF;
     PERFORM queue_for_next_model(p_tenant, v_ids);
     DELETE FROM tombstones t
     WHERE t.tenant = p_tenant
@@ -16728,6 +17328,8 @@ AS $function$
         AND m.type = 'OBSERVATION'
 $function$;
 
+ALTER TABLE comind_private.unconsolidated ADD is_message boolean NOT NULL DEFAULT false;
+
 ALTER TABLE comind_private.memories ADD CONSTRAINT scratch_is_ephemeral CHECK ((((tier = 'ephemeral'::text) = (scratch IS NOT NULL)) AND ((scratch IS NULL) OR (expires_at IS NOT NULL)))) NOT VALID;
 
 ALTER TABLE comind_private.rejection_sources ADD CONSTRAINT rejection_sources_tenant_rejection_id_fkey FOREIGN KEY (tenant, rejection_id) REFERENCES comind_private.rejections(tenant, id) ON DELETE CASCADE;
@@ -16745,6 +17347,12 @@ CREATE INDEX rejections_by_context ON comind_private.rejections USING btree (ten
 CREATE INDEX rejections_by_turn ON comind_private.rejections USING btree (tenant, turn_id) WHERE (turn_id IS NOT NULL);
 
 CREATE INDEX retention_policies_by_days ON comind_private.retention_policies USING btree (tenant, days);
+
+CREATE INDEX unextracted_by_arrival ON comind_private.unextracted USING btree (tenant, lane, queued_at) WHERE (episode_id IS NULL);
+
+CREATE INDEX unextracted_by_episode ON comind_private.unextracted USING btree (tenant, episode_id) WHERE (episode_id IS NOT NULL);
+
+CREATE INDEX unextracted_by_time ON comind_private.unextracted USING btree (tenant, lane, context, at, memory_id);
 
 CREATE OR REPLACE VIEW comind_analytics.efficiency WITH (security_invoker=true) AS
  SELECT tenant,
@@ -16932,6 +17540,8 @@ ALTER TABLE comind_private.retention_policies ENABLE ROW LEVEL SECURITY, FORCE R
 
 ALTER TABLE comind_private.retention_sweeps ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
 
+ALTER TABLE comind_private.unextracted ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
+
 CREATE POLICY one_tenant ON comind_private.key_locks AS PERMISSIVE FOR ALL TO comind_owner USING ((tenant = current_setting('comind.tenant'::text, true)));
 
 CREATE POLICY one_tenant ON comind_private.logged_messages AS PERMISSIVE FOR ALL TO comind_owner USING ((tenant = current_setting('comind.tenant'::text, true)));
@@ -16951,6 +17561,8 @@ CREATE POLICY one_tenant ON comind_private.retention_policies AS PERMISSIVE FOR 
 CREATE POLICY one_tenant ON comind_private.retention_sweeps AS PERMISSIVE FOR ALL TO comind_owner USING ((tenant = current_setting('comind.tenant'::text, true)));
 
 CREATE POLICY every_tenant ON comind_private.tenant_settings AS PERMISSIVE FOR SELECT TO comind_owner USING (true);
+
+CREATE POLICY one_tenant ON comind_private.unextracted AS PERMISSIVE FOR ALL TO comind_owner USING ((tenant = current_setting('comind.tenant'::text, true)));
 
 COMMENT ON FUNCTION comind.add_goal(text,text,text,double precision,uuid,text,text,text) IS 'Adds a goal, which steers recall in its context and those below.';
 
@@ -16974,9 +17586,13 @@ COMMENT ON FUNCTION comind.branches(text,uuid,integer,text) IS 'The newest branc
 
 COMMENT ON FUNCTION comind.brief(text,text,halfvec,text,integer,text,timestamp with time zone,text,text) IS 'A block of text for a prompt, within `tokens`: the constraints, main facts and open tasks that stand in a context, and then what the query recalls. `speaker` names the user, where several speak. Changes nothing.';
 
+COMMENT ON FUNCTION comind.claim_extraction(text,uuid[],jsonb,text) IS 'Takes the next episode on the way to these messages, with the tokens that it may spend, for `episode`, `finish_episode` and `release_extraction`. There is none if all are extracted (`is_done`), or another process has it. `worker` is as for `due_tenants`.';
+
 COMMENT ON FUNCTION comind.close(text,uuid,text) IS 'Closes a task or a question. The id of a merged one stands for its survivor.';
 
 COMMENT ON FUNCTION comind.conclude(text,text,text,uuid[],text,text,timestamp with time zone,text,double precision,double precision,text[],jsonb,text,text,jsonb,jsonb,boolean,text,jsonb,timestamp with time zone,text,text,text,double precision,text,text) IS 'Stores a typed conclusion, or adds sources to the one that says the same. It lives in its deepest source''s context unless given a deeper one. `evidence` is `{source: {quote, weight, rationale}}`, and `goals` is `{goal: {strength, rationale}}`. Without `expires_at`, it expires with the first of its sources to do so. With a `context` and `sources` NULL, it records the statement as its source. `language` counts only for a tenant''s first write.';
+
+COMMENT ON FUNCTION comind.conclusions_from(text,uuid[],text) IS 'The conclusions that cite any of these memories, oldest first, apart from summaries and procedures.';
 
 COMMENT ON FUNCTION comind.consolidate(text,integer,integer) IS 'Takes the oldest new memories: merges repeated conclusions, flags contradictions, promotes what is corroborated, and queues observations to be summarised and distilled. It compares first, and locks contexts only to make the changes. With `max_changes` it stops after that many, and `has_more` says that the rest awaits the next call.';
 
@@ -16986,17 +17602,23 @@ COMMENT ON FUNCTION comind.contexts(text,text,text) IS 'Of a context and those b
 
 COMMENT ON FUNCTION comind.daily_stats(text,timestamp with time zone,text,text) IS 'The figures that `stats` gives for turns and model calls, for each day that had one, oldest first.';
 
+COMMENT ON FUNCTION comind.due_tenants(jsonb,integer) IS 'The tenants with work that this worker can do, longest waiting first, up to `limit` for each job. None on a read-only connection. `worker` is `{jobs, embedder, other_embedder, cold_after_days, trace_retention_days, daily_tokens, lease_seconds, now, waits_for_quiet}`. With the last, it leaves a thread''s messages until that is quiet.';
+
 COMMENT ON FUNCTION comind.embedding_backlog(text,text,integer,text) IS 'Memories, goals and identity texts that have no vectors yet, for `store_vectors`.';
 
 COMMENT ON FUNCTION comind.embedding_model(text,text) IS 'The model that the tenant''s vectors come from. Null before its first vectors.';
 
 COMMENT ON FUNCTION comind.end_call(text,uuid,jsonb,uuid[],text) IS 'Completes a receipt. A failure resets the operation''s successes, and three faults of the tool in a row rest it for 30 seconds.';
 
+COMMENT ON FUNCTION comind.episode(text,uuid) IS 'An episode is a run of memories that a job summarises or distils together. This gives those of a claimed one that are still there, the `earlier` messages of their thread, and the goals and keyed conclusions of their context.';
+
 COMMENT ON FUNCTION comind.expire(text,timestamp with time zone,integer) IS 'Closes the branches whose time is up, and removes up to `limit` expired memories. Branches and scratch memories wait while the tenant has an open writer.';
 
 COMMENT ON FUNCTION comind.export_context(text,text,jsonb,text) IS 'All that is held about a context and those below it: identities, goals, memories, anchors, traces, branches and rejected proposals. With `items`, a list of rows of `context_inventory`, it gives only those.';
 
 COMMENT ON FUNCTION comind.find(text,text,text,text,text,text,text) IS 'The memory that was stored under your own id in that very place, or no row.';
+
+COMMENT ON FUNCTION comind.finish_episode(text,uuid,uuid[],jsonb,text,jsonb) IS 'Stores what was drawn from an episode and takes it out of line, once. Returns each artifact with its id or its rejection.';
 
 COMMENT ON FUNCTION comind.finish_turn(text,uuid,integer,jsonb,text,jsonb,text) IS 'Stores all of a turn''s results and its trace, frees the thread, and returns the trace. With the status `paused` it stores only the trace. It stores no result if the turn has lost its lease, or showed a memory that has been erased since.';
 
@@ -17032,9 +17654,13 @@ COMMENT ON FUNCTION comind.reinforce(text,uuid[],double precision,timestamp with
 
 COMMENT ON FUNCTION comind.reject(text,uuid,text,text) IS 'Rejects a waiting call, or withdraws an approval that has not been used.';
 
+COMMENT ON FUNCTION comind.release_extraction(text,uuid,uuid,text,text) IS 'Ends the hold on an episode from `claim_extraction`, with an outcome as for `finish_job`. If it is not finished, a worker takes it.';
+
 COMMENT ON FUNCTION comind.remember(text,text,text,text,text,text,timestamp with time zone,text[],jsonb,double precision,double precision,text,text,text,text,text,text,text,timestamp with time zone,halfvec,text,text) IS 'Stores one memory. The same `source_id` in the same context, thread and `source_scope` is the same memory. `embedding`, with its `model`, serves content of one passage (750 bytes); without it the memory is found by words and embedded later. `utc_offset` comes from the session''s time zone: `remember_many` keeps the one that is written.';
 
 COMMENT ON FUNCTION comind.remember_many(text,jsonb,text,jsonb,text,boolean,text) IS 'Stores an array of memories, each an object with the fields of `remember`, all or none. With `skip_erased`, one whose source_id has been forgotten stays gone. `language` counts only for a tenant''s first write.';
+
+COMMENT ON FUNCTION comind.renew_extraction(text,uuid,uuid,double precision) IS 'Extends the hold on an episode from `claim_extraction`.';
 
 COMMENT ON FUNCTION comind.renew_turn(text,uuid,integer,double precision,text) IS 'Extends a running turn''s lease.';
 
@@ -17047,6 +17673,8 @@ COMMENT ON FUNCTION comind.retention_policies(text,text) IS 'The tenant''s reten
 COMMENT ON FUNCTION comind.set_identity(text,text,jsonb,text,text) IS 'Replaces the given fields (those of `comind.identity`) of a context''s own identity, as a new version. An empty text or list clears a field.';
 
 COMMENT ON FUNCTION comind.set_retention(text,double precision,text,text[],boolean,timestamp with time zone,text) IS 'Has the memories of a context and those below it age out after so many days, or with null removes that policy. The deepest policy wins. A dry run changes nothing, and returns what would be past its retention there at `now`.';
+
+COMMENT ON FUNCTION comind.set_spend_cap(text,integer) IS 'The most tokens that background jobs may spend on the tenant in a UTC day, with callers that wait for an extraction. With none, each worker''s setting holds.';
 
 COMMENT ON FUNCTION comind.set_tier(text,uuid,text,text,text) IS 'Moves a memory to another tier, where that move is legal. The id of a merged conclusion stands for its survivor.';
 
@@ -17073,6 +17701,8 @@ COMMENT ON FUNCTION comind.traces(text,text,text,uuid,integer,text) IS 'The reco
 COMMENT ON FUNCTION comind.undo_merge(text,uuid,text) IS 'Puts a merged repeat back in force, and returns it. With the id of a survivor, it does so for all its repeats. The survivor gives back what it gained, and the two are not merged again.';
 
 COMMENT ON FUNCTION comind.undo_supersession(text,uuid,text) IS 'Puts back in force what this conclusion superseded, and returns that. If the two share a key, this one is retracted.';
+
+COMMENT ON FUNCTION comind.unextracted_messages(text,text,text,text) IS 'The ids of a thread''s messages that wait for extraction, oldest first, apart from an imported backlog.';
 
 COMMENT ON FUNCTION comind.update(text,uuid,jsonb,text,jsonb,text) IS 'Changes the given fields of a memory, and keeps the old version. A null clears title, speaker, role, source_type, source_uri or expires_at.';
 
@@ -17163,6 +17793,8 @@ BEGIN
     ALTER TABLE comind_private.retention_policies ALTER tenant SET (n_distinct = 1);
     ALTER TABLE comind_private.retention_sweeps ALTER place SET STATISTICS 0;
     ALTER TABLE comind_private.retention_sweeps ALTER tenant SET (n_distinct = 1);
+    ALTER TABLE comind_private.unextracted ALTER tenant SET (n_distinct = 1);
+    ALTER TABLE comind_private.unextracted ALTER thread SET STATISTICS 0;
     PERFORM set_config('citus.enable_ddl_propagation', c_propagation, true);
 END
 $$;

@@ -43,16 +43,16 @@ class Worker:
         self._services, self._clock, self._on_degraded = services, clock, on_degraded
         self._sealing = CircuitBreaker()
 
-    def cycle(self, jobs: Collection[str]) -> Plan[tuple[list[JobRun], bool]]:
+    def cycle(self, jobs: Collection[str], *, waits_for_quiet: bool) -> Plan[tuple[list[JobRun], bool]]:
         """The runs that it made, and whether more tenants may be waiting."""
         jobs = [job for job in self._runnable() if job in jobs]
         tenants = yield from Query(
-            [Call("due_tenants", {"worker": self._described(jobs), "limit": _TENANTS_PER_CYCLE})]
+            [Call("due_tenants", {"worker": self._described(jobs, waits_for_quiet), "limit": _TENANTS_PER_CYCLE})]
         )
         runs: list[JobRun] = []
         for tenant in tenants:
             try:
-                runs += yield from self._visit(tenant, set(jobs))
+                runs += yield from self._visit(tenant, set(jobs), waits_for_quiet)
             except DatabaseUnavailableError:
                 raise
             except ComindError as error:
@@ -71,7 +71,7 @@ class Worker:
     def _now(self) -> datetime | None:
         return self._clock() if self._clock else None
 
-    def _described(self, jobs: Collection[str]) -> Jsonb:
+    def _described(self, jobs: Collection[str], waits_for_quiet: bool) -> Jsonb:
         embedder = other_embedder = None
         if "embed" in jobs:
             embedder, other_embedder = self._services.embedder, self._services.other_embedder
@@ -85,16 +85,18 @@ class Worker:
                 "trace_retention_days": self.settings.trace_retention_days,
                 "daily_tokens": self.settings.daily_tokens,
                 "lease_seconds": self.settings.job_lease_seconds,
+                "waits_for_quiet": waits_for_quiet,
             }
         )
 
-    def _visit(self, tenant: str, jobs: set[str]) -> Plan[list[JobRun]]:
+    def _visit(self, tenant: str, jobs: set[str], waits_for_quiet: bool) -> Plan[list[JobRun]]:
         """One batch of each job at most, so that no tenant keeps the others waiting."""
         runs: list[JobRun] = []
         while True:
             # An engine that is stopping does not come back from a wait, and so claims nothing more.
             yield from Wait(0)
-            [survey] = yield from Query([Call("claim_job", {"tenant": tenant, "worker": self._described(jobs)})])
+            worker = self._described(jobs, waits_for_quiet)
+            [survey] = yield from Query([Call("claim_job", {"tenant": tenant, "worker": worker})])
             for remediation in survey["degraded"]:
                 self._tell_host(remediation)
             if (claim := survey["claim"]) is None:
@@ -154,6 +156,10 @@ class Worker:
         ending = {"outcome": run.outcome, "error": error, "tokens": run.spent, "now": self._now()}
         [remediation] = yield from Query([Call("finish_job", {"tenant": run.tenant, "token": run.token, **ending})])
         log.debug("The job %s of tenant %r: %s", run.job, run.tenant, run.outcome)
+        if run.outcome == "capped":
+            log.warning(
+                "Extraction for tenant %r is put off by its daily spend cap. See `comind-pg status`.", run.tenant
+            )
         if remediation:
             self._tell_host(remediation)
 

@@ -60,7 +60,7 @@ class Engine:
         report, empty_cycles = WorkReport(done=Counter(), failed=Counter()), 0
         repeats: Counter[tuple[str, str]] = Counter()
         while empty_cycles < EMPTY_CYCLES:
-            runs, is_crowded = self._drive(self._worker.cycle(JOBS))
+            runs, is_crowded = self._drive(self._worker.cycle(JOBS, waits_for_quiet=False))
             report.done.update(run.job for run in runs if run.outcome in ("done", "more"))
             report.failed.update(run.job for run in runs if run.outcome in ("failed", "unavailable"))
             if any(run.outcome == "more" for run in runs):
@@ -79,7 +79,7 @@ class Engine:
         backoff: Iterator[float] | None = None
         while not concurrent.futures.wait([self._stop], pause).done:
             try:
-                runs, is_crowded = self._drive(self._worker.cycle(jobs))
+                runs, is_crowded = self._drive(self._worker.cycle(jobs, waits_for_quiet=True))
             except _Stopping:
                 return
             except Exception as error:

@@ -15,14 +15,13 @@ from comind_pg.types.base import Result
 from comind_pg.types.lens import LensGoal
 from comind_pg.types.trace import Artifact, Note
 
-_MOST_SECONDS = 600
-
 
 class Episode(Result):
-    """A few memories to be read together, with the keyed conclusions that they may replace."""
+    """A few memories to be read together, with the messages before them and the conclusions that they may replace."""
 
     context: str
     notes: list[Note]
+    earlier: list[Note]
     known: list[Note]
     goals: list[LensGoal]
 
@@ -31,12 +30,12 @@ def read_episode(episode: Episode, run: JobRun, agent: Agent) -> Plan[list[Artif
     """None if the tenant's cap leaves too little for it."""
     if not episode.notes:
         return []
-    meter = Meter(Spending(tokens=run.tokens, seconds=_MOST_SECONDS), Spending())
+    meter = Meter(Spending(tokens=run.tokens, seconds=run.seconds), Spending())
     caller = ModelCaller(router=agent.router, count=agent.count, lease=run.lease, meter=meter, spans=agent.spans)
     try:
         if run.job == "summarise":
             return [(yield from summarise(episode.notes, caller))]
-        critic = Critic.of_episode(episode.context, episode.notes, episode.known, episode.goals)
+        critic = Critic.of_episode(episode.context, episode.notes, episode.known + episode.earlier, episode.goals)
         artifacts, _ = yield from critic.review(caller)
         return artifacts
     except ModelError as error:

@@ -12,12 +12,12 @@ from comind_pg.autonomy.runs import JobOutcome, JobRun
 from comind_pg.client.operations import retention
 from comind_pg.client.operations.audit import PAGE, seal_batch
 from comind_pg.client.operations.costs import counted
-from comind_pg.client.session import Session
+from comind_pg.client.session import EmbeddedWrite, Session
 from comind_pg.effects import Plan
 from comind_pg.errors import DatabaseError, EmbedderMismatchError
 from comind_pg.providers.embedders.embedder import Embedder
 from comind_pg.providers.retry import RetryPolicy
-from comind_pg.store.calls import Jsonb
+from comind_pg.store.calls import Jsonb, Query
 from comind_pg.store.failures import is_lock_timeout
 
 _EMBEDDING_BATCH = 64
@@ -49,17 +49,17 @@ def _in_steps(step: Callable[[int], Plan[int]], size: int, run: JobRun) -> Plan[
     return _outcome_of_batch(done, run)
 
 
-def _store_result(session: Session, run: JobRun, function: str, **arguments: object) -> Plan[None]:
+def _store_result(run: JobRun, store: Callable[[], Plan[object]]) -> Plan[None]:
     """A job gives way to any writer, but what a model has made is worth a few retries."""
     for delay in _LOCK_RETRY.delays():
         try:
-            yield from session.rows(function, **arguments)
+            yield from store()
             return
         except DatabaseError as error:
             if not is_lock_timeout(error):
                 raise
         yield from run.lease.wait(delay)
-    yield from session.rows(function, **arguments)
+    yield from store()
 
 
 def seal(session: Session, run: JobRun) -> Plan[JobOutcome]:
@@ -77,7 +77,8 @@ def embed(session: Session, run: JobRun) -> Plan[JobOutcome]:
             return "waiting"
         vectors = yield from run.lease.result_of(partial(embedder.documents, work))
         ids = [item["id"] for item in work]
-        yield from _store_result(session, run, "finish_embedding", ids=ids, model=embedder.name, vectors=Jsonb(vectors))
+        store = partial(session.rows, "finish_embedding", ids=ids, model=embedder.name, vectors=Jsonb(vectors))
+        yield from _store_result(run, store)
         return "more" if len(work) >= limit else "done"
 
     try:
@@ -140,18 +141,23 @@ def finish_episode(session: Session, run: JobRun) -> Plan[JobOutcome]:
     episode = yield from session.one(Episode, "episode", id=run.episode_id)
     reading = read_episode(episode, run, session.services.agent)
     ids = [note.id for note in episode.notes]
-    artifacts = yield from counted(reading, session, origin=run.job, context=episode.context, shown=ids)
+    origin = "wait" if run.is_waited_for else run.job
+    artifacts = yield from counted(reading, session, origin=origin, context=episode.context, shown=ids)
     if artifacts is None:
         return "capped"
-    # The embed job gives them their vectors, in whichever process has the tenant's embedder.
-    yield from _store_result(
-        session,
-        run,
+    finish = session.call(
         "finish_episode",
         id=run.episode_id,
-        shown=[note.id for note in episode.notes + episode.known],
+        shown=[note.id for note in episode.notes + episode.earlier + episode.known],
         artifacts=Jsonb([artifact.model_dump(mode="json") for artifact in artifacts]),
     )
+    texts = [{"content": artifact.content} for artifact in artifacts if not artifact.rejected]
+    if run.is_waited_for and texts:
+        write = EmbeddedWrite(write=finish, texts=session.call("texts_to_embed", memories=Jsonb(texts)))
+        yield from _store_result(run, partial(session.write_embedded, write))
+    else:
+        # The embed job gives them their vectors, in whichever process has the tenant's embedder.
+        yield from _store_result(run, Query([finish]).__iter__)
     return "more"
 
 

@@ -35,6 +35,10 @@ class JobRun:
     # The most rows of its batch, and the most tokens that it may spend.
     limit: int
     tokens: int
+    # How long its model calls may take in all.
+    seconds: float = 600
+    # Whether a caller runs it, and wants its conclusions at once.
+    is_waited_for: bool = False
     spent: int = 0
     outcome: JobOutcome = "released"
 

@@ -45,6 +45,9 @@ def status(tenant: Tenant = "default", as_json: AsJson = False) -> None:
     _show_jobs(report)
     if report.unembedded:
         out.print("Unembedded memories are found by words alone. `comind-pg reembed` embeds them now.")
+    if report.capped:
+        waiting = "Extraction" if report.capped == "all" else "The backlog"
+        out.print(f"{waiting} waits for the next day in UTC. `comind-pg set-spend-cap` raises the cap.")
     if report.is_degraded or report.set_aside:
         out.print("The worker's log has the cause. Once it is mended, run `comind-pg resume`.")
 

@@ -108,7 +108,9 @@ def _steps(
             # 6. Extract conclusions from the exchange. Until that has worked, it is left to a background job.
             if packet.task.task_class != "greeting":
                 record = replace(record, is_critic_deferred=True)
-                if extracted := (yield from _extract(turn, packet, answer.response)):
+                if not options.defers_extraction and (
+                    extracted := (yield from _extract(turn, packet, answer.response))
+                ):
                     artifacts, importance = extracted
                     record = replace(record, artifacts=artifacts, importance=importance, is_critic_deferred=False)
 

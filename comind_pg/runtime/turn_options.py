@@ -51,6 +51,8 @@ class TurnOptions:
     cap: Spending | None = None
     receipts: ReceiptStore | None = None
     protection: Protection | None = None
+    # Whether the critic is left to a background job.
+    defers_extraction: bool = False
 
     def terms(self, at: datetime | None) -> Terms:
         criteria = [masked_json(criterion.model_dump(mode="json")) for criterion in self.criteria]

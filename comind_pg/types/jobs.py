@@ -52,14 +52,16 @@ class Status(Result):
         unembedded: The memories that wait for their vectors.
         unsealed: The audit events that wait to be sealed.
         unconsolidated: The memories that consolidation has not read yet.
+        unextracted: The messages and other observations that the critic has not read yet.
         to_summarise: The batches of messages that wait for a summary.
         to_distil: The batches of messages that wait for the critic.
         to_derive_again: The erased conclusions whose other sources wait to be read again.
         set_aside: The batches that kept failing, and wait for `resume`.
         model: The name of the embedder that made the tenant's vectors.
         is_degraded: Whether a stalled job has suspended the tenant's jobs.
-        tokens_today: What background jobs have spent in this UTC day.
+        tokens_today: What background jobs, and callers who waited for an extraction, have spent in this UTC day.
         spend_cap: The tenant's own limit on that. With None, the setting `daily_tokens` holds.
+        capped: What a worker has put off until the next day because of that limit: "all" extraction, or the "backlog".
     """
 
     memories: int
@@ -78,3 +80,5 @@ class Status(Result):
     spend_cap: int | None
     jobs: list[JobState]
     remediations: list[Remediation]
+    unextracted: int = 0
+    capped: Literal["all", "backlog"] | None = None

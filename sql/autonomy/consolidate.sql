@@ -1,9 +1,9 @@
 -- Groups observations into episodes: runs of one thread, or of a context's memories that have no thread.
 -- A turn's own messages are left out, because turns extract from them and summarise them themselves.
-CREATE FUNCTION comind_private.form_episodes(p_tenant text, p_ids uuid[]) RETURNS integer
+-- p_messages have been queued for extraction already, and are only summarised.
+CREATE FUNCTION comind_private.form_episodes(p_tenant text, p_ids uuid[], p_messages uuid[]) RETURNS integer
 LANGUAGE plpgsql AS $$
 DECLARE
-    c_most constant integer := 20;
     c_least_to_summarise constant integer := 8;
     v_now timestamptz := clock_timestamp();
     v_formed integer;
@@ -13,12 +13,12 @@ BEGIN
             m.context,
             m.thread,
             m.at,
-            (row_number() OVER (PARTITION BY m.context, m.thread ORDER BY m.at, m.id) - 1) / c_most AS part
+            (row_number() OVER (PARTITION BY m.context, m.thread ORDER BY m.at, m.id) - 1) / most_in_episode() AS part
         FROM memories m
         WHERE m.tenant = p_tenant
             AND m.id = ANY (p_ids)
             AND m.type = 'OBSERVATION'
-            AND m.role IS DISTINCT FROM 'tool'
+            AND is_source_of_facts(m.role)
             AND NOT EXISTS (
                 SELECT FROM turn_memories h
                 JOIN turns t ON t.tenant = h.tenant AND t.id = h.turn_id
@@ -28,15 +28,18 @@ BEGIN
                 OFFSET 0)
     ),
     runs AS (
-        SELECT array_agg(n.id ORDER BY n.at, n.id) AS ids,
-            n.thread IS NOT NULL AND count(*) >= c_least_to_summarise AS is_long
+        SELECT min(n.at) AS at,
+            array_agg(n.id ORDER BY n.at, n.id) FILTER (WHERE n.id <> ALL (p_messages)) AS to_distil,
+            CASE WHEN n.thread IS NOT NULL AND count(*) >= c_least_to_summarise
+                THEN array_agg(n.id ORDER BY n.at, n.id)
+            END AS to_summarise
         FROM observations n
         GROUP BY n.context, n.thread, n.part
     ),
     new_episodes AS MATERIALIZED (
-        SELECT ordered_id(v_now, row_number() OVER (ORDER BY g.ids[1])) AS id, job, g.ids
-        FROM runs g, unnest('{summarise,distil}'::text[]) job
-        WHERE job = 'distil' OR g.is_long
+        SELECT ordered_id(v_now, row_number() OVER (ORDER BY g.at, work.ids[1])) AS id, work.job, work.ids
+        FROM runs g, LATERAL (VALUES ('summarise', g.to_summarise), ('distil', g.to_distil)) work (job, ids)
+        WHERE work.ids IS NOT NULL
     )
     INSERT INTO episodes (tenant, id, job, memory_ids)
     SELECT p_tenant, f.id, f.job, f.ids
@@ -95,6 +98,7 @@ LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT SET enable_seqsca
 DECLARE
     v_outer text := enter_tenant(tenant);
     v_ids uuid[];
+    v_messages uuid[];
     v_conclusions comind_private.memories[];
     v_changes proposed_change[];
     v_compared integer;
@@ -106,6 +110,11 @@ BEGIN
         SELECT u.memory_id FROM unconsolidated u
         WHERE u.tenant = consolidate.tenant
         ORDER BY u.memory_id LIMIT "limit");
+    v_messages := ARRAY(
+        SELECT u.memory_id FROM unconsolidated u
+        WHERE u.tenant = consolidate.tenant
+            AND u.memory_id = ANY (v_ids)
+            AND u.is_message);
     v_conclusions := ARRAY(
         SELECT ROW(m.*)::comind_private.memories FROM comind_private.memories m
         WHERE m.tenant = consolidate.tenant
@@ -130,7 +139,7 @@ BEGIN
     SELECT count(*) FILTER (WHERE a.merged), count(*) FILTER (WHERE a.flagged), count(*) FILTER (WHERE a.promoted)
     INTO merged, contradictions, promoted
     FROM unnest(v_changes) c, apply_change(consolidate.tenant, c) a;
-    episodes := form_episodes(tenant, v_ids);
+    episodes := form_episodes(tenant, v_ids, p_messages => v_messages);
     PERFORM keep_consolidation_due(tenant, v_unfinished) WHERE has_more;
     IF memories + merged + contradictions > 0 THEN
         PERFORM audit(tenant, 'consolidate', NULL, jsonb_build_object(

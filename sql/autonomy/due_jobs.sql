@@ -1,7 +1,7 @@
 -- A worker's jobs and settings. Its `now` may be ahead of the database's clock, but leases always use the latter.
 CREATE TYPE comind_private.worker AS (
     now timestamptz, jobs text[], embedder text, cold_after_days float8, trace_retention_days float8,
-    daily_tokens integer, lease_seconds float8, other_embedder text
+    daily_tokens integer, lease_seconds float8, other_embedder text, waits_for_quiet boolean
 );
 
 CREATE FUNCTION comind_private.read_worker(p_worker jsonb) RETURNS comind_private.worker
@@ -14,6 +14,7 @@ BEGIN
     v.cold_after_days := 180;
     v.daily_tokens := 0;
     v.lease_seconds := 30;
+    v.waits_for_quiet := false;
     v := jsonb_populate_record(v, given(p_worker));
     v.now := greatest(v.now, statement_timestamp());
     RETURN v;
@@ -28,6 +29,7 @@ LANGUAGE sql STABLE ROWS 8 AS $$
         CASE job
             WHEN 'cool' THEN w.now - w.cold_after_days * interval '24 hours'
             WHEN 'archive' THEN w.now - w.trace_retention_days * interval '24 hours'
+            WHEN 'distil' THEN w.now + CASE WHEN w.waits_for_quiet THEN '0' ELSE extraction_quiet() END
             ELSE w.now
         END
     FROM unnest(w.jobs || 'survey'::text || CASE
@@ -94,9 +96,7 @@ BEGIN
             ('summarise', (
                 SELECT c_now FROM episodes e
                 WHERE e.tenant = p_tenant AND e.job = 'summarise' AND NOT e.is_set_aside LIMIT 1)),
-            ('distil', (
-                SELECT c_now FROM episodes e
-                WHERE e.tenant = p_tenant AND e.job = 'distil' AND NOT e.is_set_aside LIMIT 1))
+            ('distil', (SELECT min(k.due_at) FROM extraction_work(p_tenant) k))
         ) w (job, due_at)
         WHERE w.due_at IS NOT NULL);
 END
@@ -128,4 +128,4 @@ COMMENT ON FUNCTION comind.due_tenants IS
     'The tenants with work that this worker can do, longest waiting first, up to `limit` for each job. '
     'None on a read-only connection. '
     '`worker` is `{jobs, embedder, other_embedder, cold_after_days, trace_retention_days, daily_tokens, '
-    'lease_seconds, now}`.';
+    'lease_seconds, now, waits_for_quiet}`. With the last, it leaves a thread''s messages until that is quiet.';

@@ -1,3 +1,29 @@
+-- The messages just before one in its thread, oldest first. "Yes, Thursday" needs its question.
+CREATE FUNCTION comind_private.messages_before(p_first comind_private.memories, p_except uuid[])
+RETURNS SETOF comind_private.memories
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    c_most constant integer := 2;
+BEGIN
+    RETURN QUERY
+    SELECT * FROM (
+        SELECT m.* FROM memories m
+        WHERE m.tenant = p_first.tenant
+            AND m.context = p_first.context
+            AND m.thread = p_first.thread
+            AND (m.at, m.id) < (p_first.at, p_first.id)
+            AND m.type = 'OBSERVATION'
+            AND m.scratch IS NULL
+            AND is_source_of_facts(m.role)
+        ORDER BY m.at DESC, m.id DESC LIMIT c_most) m
+    WHERE m.id <> ALL (p_except)
+        AND m.valid_until IS NULL
+        AND is_present(m.content, m.expires_at, statement_timestamp())
+        AND barred_by(m.tenant, NULL, m.id, m.context) IS NULL
+    ORDER BY m.at, m.id;
+END
+$$;
+
 CREATE FUNCTION comind.episode(tenant text, id uuid) RETURNS jsonb
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT SET enable_seqscan = off AS $$
 DECLARE
@@ -14,6 +40,7 @@ DECLARE
             AND m.id = ANY (v.memory_ids)
             AND m.valid_until IS NULL
             AND is_present(m.content, m.expires_at, statement_timestamp())
+            AND (v.job <> 'distil' OR is_source_of_facts(m.role))
             -- A forgotten conclusion bars its sources, and one summary of a message is enough.
             AND barred_by(v_tenant, CASE v.job WHEN 'summarise' THEN 'SUMMARY' END, m.id, m.context) IS NULL
             AND (
@@ -32,6 +59,7 @@ BEGIN
     v_episode := jsonb_build_object(
         'context', v_context,
         'notes', ARRAY(SELECT note(s) FROM unnest(v_sources) s),
+        'earlier', ARRAY(SELECT note(b) FROM messages_before(v_sources[1], v.memory_ids) b WHERE v.job = 'distil'),
         'goals', ARRAY(SELECT to_jsonb(g) FROM comind.goals(v_tenant, v_context, 'active') g WHERE g.steering),
         -- The model is shown the existing keyed conclusions, so that a new value can reuse the key of the old one.
         'known', ARRAY(
@@ -54,9 +82,12 @@ END
 $$;
 COMMENT ON FUNCTION comind.episode IS
     'An episode is a run of memories that a job summarises or distils together. '
-    'This gives those of a claimed one that are still there, with the goals and keyed conclusions of their context.';
+    'This gives those of a claimed one that are still there, the `earlier` messages of their thread, '
+    'and the goals and keyed conclusions of their context.';
 
-CREATE FUNCTION comind.finish_episode(tenant text, id uuid, shown uuid[], artifacts jsonb) RETURNS jsonb
+CREATE FUNCTION comind.finish_episode(
+    tenant text, id uuid, shown uuid[], artifacts jsonb, model text DEFAULT NULL, vectors jsonb DEFAULT NULL
+) RETURNS jsonb
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT SET enable_seqscan = off SET lock_timeout = '2s' AS $$
 DECLARE
     v_outer text := enter_tenant(tenant);
@@ -86,7 +117,7 @@ BEGIN
     RETURNING e.job, e.memory_ids INTO v_job, v_messages;
     IF FOUND THEN
         FOR v_artifact IN SELECT jsonb_array_elements(artifacts) LOOP
-            v_kept := v_kept || keep_artifact(v_place, v_artifact, p_model => NULL, p_vectors => NULL);
+            v_kept := v_kept || keep_artifact(v_place, v_artifact, p_model => model, p_vectors => vectors);
         END LOOP;
         PERFORM keep_rejections(v_place, v_kept, ARRAY(SELECT unnest(v_messages) INTERSECT SELECT unnest(shown)));
         DELETE FROM rederivations r

@@ -176,7 +176,7 @@ BEGIN
     INSERT INTO allowances (tenant, daily_tokens)
     VALUES (tenant, daily_tokens)
     ON CONFLICT ON CONSTRAINT allowances_pkey DO UPDATE
-    SET daily_tokens = excluded.daily_tokens;
+    SET daily_tokens = excluded.daily_tokens, backlog_waits_until = NULL;
     UPDATE jobs j SET not_before = NULL
     WHERE j.tenant = set_spend_cap.tenant
         AND j.last_outcome = 'capped';
@@ -185,8 +185,8 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION comind.set_spend_cap IS
-    'The most tokens that background jobs may spend on the tenant in a UTC day. '
-    'With none, each worker''s setting holds.';
+    'The most tokens that background jobs may spend on the tenant in a UTC day, with callers that wait for an '
+    'extraction. With none, each worker''s setting holds.';
 
 CREATE TYPE comind.tenant_status AS (
     memories bigint,
@@ -204,11 +204,42 @@ CREATE TYPE comind.tenant_status AS (
     tokens_today bigint,
     spend_cap integer,
     jobs jsonb,
-    remediations jsonb
+    remediations jsonb,
+    unextracted bigint,
+    capped text
 );
 COMMENT ON TYPE comind.tenant_status IS
     'A tenant''s size and settings, what waits to be done, and the state of its background jobs, '
     'with the latest remediations.';
+
+-- The observations that no critic has read: in the queue, in an episode, or still waiting for consolidation.
+CREATE FUNCTION comind_private.count_unextracted(p_tenant text) RETURNS bigint
+LANGUAGE sql STABLE AS $$
+    SELECT count(*)
+    FROM (
+        SELECT u.memory_id FROM unextracted u WHERE u.tenant = p_tenant
+        UNION
+        SELECT m.id
+        FROM (
+            SELECT unnest(e.memory_ids) FROM episodes e WHERE e.tenant = p_tenant AND e.job = 'distil'
+            UNION ALL
+            SELECT u.memory_id FROM unconsolidated u WHERE u.tenant = p_tenant AND NOT u.is_message) waiting (id)
+        JOIN memories m ON m.tenant = p_tenant AND m.id = waiting.id
+        WHERE m.type = 'OBSERVATION'
+            AND is_source_of_facts(m.role)
+            AND NOT is_stub(m.content)) unread
+$$;
+
+-- The fewest batches that the queue's other messages will make.
+CREATE FUNCTION comind_private.count_unformed_batches(p_tenant text) RETURNS bigint
+LANGUAGE sql STABLE AS $$
+    SELECT coalesce(sum(thread.batches), 0)::bigint
+    FROM (
+        SELECT ceil(count(*)::numeric / most_in_episode()) AS batches FROM unextracted u
+        WHERE u.tenant = p_tenant
+            AND u.episode_id IS NULL
+        GROUP BY u.lane, u.context, u.thread) thread
+$$;
 
 CREATE FUNCTION comind.status(tenant text) RETURNS SETOF comind.tenant_status
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT ROWS 1 AS $$
@@ -221,14 +252,14 @@ BEGIN
         (SELECT count(*) FROM audit_unsealed u WHERE u.tenant = status.tenant) AS unsealed,
         (SELECT count(*) FROM unconsolidated u WHERE u.tenant = status.tenant) AS unconsolidated,
         e.to_summarise,
-        e.to_distil,
+        e.to_distil + count_unformed_batches(status.tenant) AS to_distil,
         (SELECT count(DISTINCT r.erased_id) FROM rederivations r WHERE r.tenant = status.tenant) AS to_derive_again,
         e.set_aside,
         s.language,
         s.model COLLATE "default",
         s.dimensions,
         is_degraded(status.tenant),
-        CASE WHEN a.day >= utc_day(statement_timestamp()) THEN a.spent ELSE 0 END AS tokens_today,
+        tokens_today(status.tenant, statement_timestamp()) AS tokens_today,
         a.daily_tokens AS spend_cap,
         to_jsonb(ARRAY(
             SELECT to_jsonb(j) - '{tenant,token,lease_until,episode_id,reserved_tokens}'::text[]
@@ -239,7 +270,9 @@ BEGIN
         to_jsonb(ARRAY(
             SELECT r FROM remediations r
             WHERE r.tenant = status.tenant
-            ORDER BY r.closed_at DESC, r.id LIMIT 20)) AS remediations
+            ORDER BY r.closed_at DESC, r.id LIMIT 20)) AS remediations,
+        count_unextracted(status.tenant) AS unextracted,
+        capped_work(status.tenant, statement_timestamp()) AS capped
     FROM corpus_size(status.tenant) c
     CROSS JOIN settings_of(status.tenant) s
     CROSS JOIN (

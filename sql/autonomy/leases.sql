@@ -1,29 +1,6 @@
-CREATE FUNCTION comind_private.utc_day(p_time timestamptz) RETURNS date
-LANGUAGE sql IMMUTABLE
-RETURN (p_time AT TIME ZONE 'UTC')::date;
-
--- Tokens are charged before the run, so that a job that crashes still counts against the daily cap.
-CREATE FUNCTION comind_private.reserve_tokens(p_tenant text, w comind_private.worker) RETURNS integer
-LANGUAGE plpgsql AS $$
-DECLARE
-    c_most_for_a_run constant integer := 30000;
-    v allowances := coalesce(
-        (SELECT ROW(a.*)::allowances FROM allowances a WHERE a.tenant = p_tenant),
-        (p_tenant, NULL, NULL, 0)::allowances);
-    v_tokens integer;
-BEGIN
-    IF (v.day >= utc_day(w.now)) IS NOT TRUE THEN
-        v.day := utc_day(w.now);
-        v.spent := 0;
-    END IF;
-    v_tokens := greatest(least(coalesce(v.daily_tokens, w.daily_tokens) - v.spent, c_most_for_a_run), 0);
-    v.spent := v.spent + v_tokens;
-    INSERT INTO allowances SELECT v.*
-    ON CONFLICT ON CONSTRAINT allowances_pkey DO UPDATE
-    SET day = excluded.day, spent = excluded.spent;
-    RETURN v_tokens;
-END
-$$;
+CREATE FUNCTION comind_private.outcome_problem(p_outcome text) RETURNS text
+LANGUAGE sql STABLE
+RETURN choice_problem('outcome', p_outcome, '{done,more,failed,unavailable,waiting,capped,released}');
 
 -- Ends a job's lease and records its outcome. Done and more are progress. Failed, unavailable and crashed are a stall.
 -- Waiting, capped and released are neither.
@@ -41,15 +18,14 @@ BEGIN
     SET spent = greatest(a.spent - j.reserved_tokens + p_tokens, 0)
     WHERE a.tenant = j.tenant
         AND j.reserved_tokens <> p_tokens;
-    UPDATE episodes e
-    SET tries = e.tries + 1, failures = e.failures + (p_outcome <> 'unavailable')::integer
-    WHERE e.tenant = j.tenant
-        AND p_outcome IN ('failed', 'unavailable', 'crashed')
-        AND e.id = (
-            SELECT s.id FROM episodes s
-            WHERE s.tenant = j.tenant
-                AND s.id = j.episode_id
-            FOR NO KEY UPDATE SKIP LOCKED);
+    IF p_outcome = 'capped' AND NOT is_live_episode(j.tenant, j.episode_id) THEN
+        -- Only the backlog has had its share, and live talk goes on.
+        UPDATE allowances a SET backlog_waits_until = v_not_before WHERE a.tenant = j.tenant;
+        v_not_before := NULL;
+    END IF;
+    IF j.episode_id IS NOT NULL THEN
+        PERFORM release_episode(j.tenant, j.episode_id, j.token, p_outcome => p_outcome, p_error => p_error);
+    END IF;
     UPDATE jobs s
     SET token = NULL,
         lease_until = NULL,
@@ -99,24 +75,25 @@ LANGUAGE plpgsql AS $$
 DECLARE
     j jobs;
     v_repair text;
+    v_tokens integer := 0;
 BEGIN
     INSERT INTO jobs (tenant, job) VALUES (p_tenant, p_job) ON CONFLICT DO NOTHING;
     SELECT * INTO j FROM jobs s
     WHERE s.tenant = p_tenant
         AND s.job = p_job;
     v_repair := CASE WHEN is_stalled(j) THEN repair(j) END;
-    IF p_job IN ('summarise', 'distil') THEN
-        j.episode_id := (
-            SELECT e.id FROM episodes e
-            WHERE e.tenant = p_tenant
-                AND e.job = p_job
-                AND NOT e.is_set_aside
-            ORDER BY e.is_set_aside, e.tries, e.id LIMIT 1);
-        j.reserved_tokens := reserve_tokens(p_tenant, w);
-    END IF;
     j.token := gen_random_uuid();
     j.last_run_at := clock_timestamp();
     j.lease_until := j.last_run_at + w.lease_seconds * interval '1 second';
+    IF p_job IN ('summarise', 'distil') THEN
+        j.episode_id := CASE p_job
+            WHEN 'summarise' THEN (first_episode(p_tenant, p_job)).id
+            ELSE hold_next_extraction(
+                p_tenant, (SELECT h.horizon FROM horizons(w) h WHERE h.need = p_job), j.token, j.lease_until)
+        END;
+        v_tokens := greatest(tokens_left(p_tenant, w, p_is_live => is_live_episode(p_tenant, j.episode_id)), 0);
+        j.reserved_tokens := reserve_tokens(p_tenant, v_tokens, w.now);
+    END IF;
     UPDATE jobs s
     SET token = j.token,
         lease_until = j.lease_until,
@@ -126,7 +103,7 @@ BEGIN
     WHERE s.tenant = p_tenant
         AND s.job = p_job;
     RETURN jsonb_build_object(
-        'job', p_job, 'token', j.token, 'episode_id', j.episode_id, 'tokens', j.reserved_tokens, 'now', w.now,
+        'job', p_job, 'token', j.token, 'episode_id', j.episode_id, 'tokens', v_tokens, 'now', w.now,
         'limit', CASE v_repair WHEN 'one_at_a_time' THEN 1 END);
 END
 $$;
@@ -175,7 +152,8 @@ BEGIN
         FROM unnest(v_work) k JOIN horizons(w) h ON h.need = k.need AND k.due_at <= h.horizon
         LEFT JOIN jobs j ON j.tenant = v_tenant AND j.job = k.job
         WHERE held_until(v_tenant, k.job, w) IS NULL
-        ORDER BY j.last_run_at NULLS FIRST, k.job LIMIT 1;
+        -- Summaries share the model and the cap with extraction, which goes first.
+        ORDER BY k.job = 'summarise', j.last_run_at NULLS FIRST, k.job LIMIT 1;
         claim := CASE WHEN v_chosen IS NOT NULL THEN lease(tenant, v_chosen, w) END;
 
         INSERT INTO schedule (tenant, need, due_at)
@@ -200,12 +178,15 @@ CREATE FUNCTION comind.renew_job(tenant text, token uuid, lease_seconds float8 D
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS $$
 DECLARE
     v_outer text := enter_tenant(tenant);
+    v_job jobs;
     v_until timestamptz := clock_timestamp() + lease_seconds * interval '1 second';
 BEGIN
     PERFORM pg_advisory_xact_lock(jobs_lock(tenant));
     UPDATE jobs j SET lease_until = v_until
     WHERE j.tenant = renew_job.tenant
-        AND j.token = renew_job.token;
+        AND j.token = renew_job.token
+    RETURNING * INTO v_job;
+    PERFORM hold_episode(tenant, v_job.episode_id, token, v_until) WHERE v_job.job = 'distil';
     PERFORM leave_tenant(v_outer);
 END
 $$;
@@ -225,7 +206,7 @@ DECLARE
     v_job jobs;
     v_remediation jsonb;
 BEGIN
-    PERFORM refuse(choice_problem('outcome', outcome, '{done,more,failed,unavailable,waiting,capped,released}'));
+    PERFORM refuse(outcome_problem(outcome));
     PERFORM pg_advisory_xact_lock(jobs_lock(tenant));
     SELECT * INTO v_job FROM jobs j
     WHERE j.tenant = finish_job.tenant

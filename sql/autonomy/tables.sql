@@ -1,10 +1,12 @@
--- None of these holds any text of a user's.
+-- None of these holds a memory's text.
 
 -- Memories that are new, or have been said again, since the last consolidation. Ids sort by time.
 CREATE TABLE comind_private.unconsolidated (
     tenant text COLLATE "C" NOT NULL,
     memory_id uuid NOT NULL,
     at timestamptz NOT NULL,
+    -- Whether it was queued for extraction when it was written, so that consolidation must not queue it.
+    is_message boolean NOT NULL DEFAULT false,
     PRIMARY KEY (tenant, memory_id)
 );
 CALL comind_private.isolate_by_tenant('comind_private.unconsolidated');
@@ -20,10 +22,33 @@ CREATE TABLE comind_private.episodes (
     tries integer NOT NULL DEFAULT 0,
     failures integer NOT NULL DEFAULT 0,
     is_set_aside boolean NOT NULL DEFAULT false,
+    -- Who is reading it: a worker, or a caller that waits for it.
+    held_by uuid,
+    held_until timestamptz,
     PRIMARY KEY (tenant, id)
 );
 CREATE INDEX episodes_in_line ON comind_private.episodes (tenant, job, is_set_aside, tries, id);
 CALL comind_private.isolate_by_tenant('comind_private.episodes');
+
+-- Messages that no critic has read. A row goes with its memory, or when its episode is finished.
+CREATE TABLE comind_private.unextracted (
+    tenant text COLLATE "C" NOT NULL,
+    memory_id uuid NOT NULL,
+    -- live; backlog; or failed, if its episode keeps failing, and later messages may pass it.
+    lane text COLLATE "C" NOT NULL,
+    context text COLLATE "C" NOT NULL,
+    thread text COLLATE "C",
+    at timestamptz NOT NULL,
+    queued_at timestamptz NOT NULL,
+    episode_id uuid,
+    PRIMARY KEY (tenant, memory_id),
+    FOREIGN KEY (tenant, memory_id) REFERENCES comind_private.memories (tenant, id) ON DELETE CASCADE,
+    FOREIGN KEY (tenant, episode_id) REFERENCES comind_private.episodes (tenant, id) ON DELETE CASCADE
+);
+CREATE INDEX unextracted_by_arrival ON comind_private.unextracted (tenant, lane, queued_at) WHERE episode_id IS NULL;
+CREATE INDEX unextracted_by_time ON comind_private.unextracted (tenant, lane, context, at, memory_id);
+CREATE INDEX unextracted_by_episode ON comind_private.unextracted (tenant, episode_id) WHERE episode_id IS NOT NULL;
+CALL comind_private.isolate_by_tenant('comind_private.unextracted');
 
 -- Turns whose tool calls have not been learnt from.
 CREATE TABLE comind_private.unlearnt (
@@ -72,6 +97,8 @@ CREATE TABLE comind_private.allowances (
     tenant text COLLATE "C" PRIMARY KEY,
     daily_tokens integer,
     day date,
-    spent bigint NOT NULL DEFAULT 0
+    spent bigint NOT NULL DEFAULT 0,
+    -- Set once the backlog has had its share of a day's cap.
+    backlog_waits_until timestamptz
 );
 CALL comind_private.isolate_by_tenant('comind_private.allowances');

@@ -164,6 +164,16 @@ BEGIN
             WHERE e.tenant = v_tenant AND e.is_set_aside
             HAVING count(*) > 0
             UNION ALL
+            SELECT problem_found(
+                'warning',
+                CASE capped
+                    WHEN 'all' THEN 'its spend cap is reached, so nothing is extracted until the next day in UTC'
+                    ELSE 'its backlog has had its share of the spend cap, and waits for the next day in UTC'
+                END,
+                format('raise the cap with `comind-pg set-spend-cap TOKENS %s`', tenant_option(v_tenant)))
+            FROM capped_work(v_tenant, w.now) capped
+            WHERE capped IS NOT NULL
+            UNION ALL
             SELECT p FROM overdue_work(w, v_tenant) p),
         p_well => 'it is not degraded, and no work is overdue',
         p_tenant => v_tenant);

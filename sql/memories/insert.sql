@@ -40,19 +40,25 @@ BEGIN
 END
 $$;
 
--- Queues new memories for consolidation and for any next model, removes their sources' tombstones, and audits them.
+-- Queues new memories for extraction, consolidation and any next model, removes their sources' tombstones, and audits
+-- them.
 CREATE FUNCTION comind_private.record_new_memories(p_tenant text, p_memories comind_private.memories[]) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
     v_memory memories;
     v_waiting unconsolidated[];
+    v_messages memories[];
     v_sources uuid[];
     v_ids uuid[];
     v_payloads jsonb[];
 BEGIN
     FOREACH v_memory IN ARRAY p_memories LOOP
         IF v_memory.scratch IS NULL AND v_memory.type NOT IN ('SUMMARY', 'PROCEDURE') THEN
-            v_waiting := v_waiting || (p_tenant, v_memory.id, v_memory.recorded_at)::unconsolidated;
+            v_waiting := v_waiting
+                || (p_tenant, v_memory.id, v_memory.recorded_at, is_message(v_memory))::unconsolidated;
+        END IF;
+        IF is_message(v_memory) THEN
+            v_messages := v_messages || v_memory;
         END IF;
         v_sources := v_sources || v_memory.source_key;
         v_ids := v_ids || v_memory.id;
@@ -60,6 +66,9 @@ BEGIN
             || jsonb_build_object('context', v_memory.context, 'digest', text_digest(NULL, v_memory.content));
     END LOOP;
     INSERT INTO unconsolidated SELECT * FROM unnest(v_waiting);
+    IF v_messages IS NOT NULL THEN
+        PERFORM queue_messages(p_tenant, v_messages);
+    END IF;
     PERFORM queue_for_next_model(p_tenant, v_ids);
     DELETE FROM tombstones t
     WHERE t.tenant = p_tenant

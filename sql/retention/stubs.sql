@@ -92,6 +92,7 @@ BEGIN
     DELETE FROM turn_memories h WHERE h.tenant = p_tenant AND h.memory_id = ANY (p_ids);
     DELETE FROM rederivations r WHERE r.tenant = p_tenant AND r.source_id = ANY (p_ids);
     DELETE FROM unconsolidated u WHERE u.tenant = p_tenant AND u.memory_id = ANY (p_ids);
+    DELETE FROM unextracted u WHERE u.tenant = p_tenant AND u.memory_id = ANY (p_ids);
     DELETE FROM to_reembed q WHERE q.tenant = p_tenant AND q.id = ANY (p_ids);
     PERFORM audit_erasure(p_tenant, p_ids);
 END

@@ -205,6 +205,7 @@ BEGIN
         v.spent := (0, 0, 0)::spending;
         v.is_erased := false;
         v.lease_until := v.started_at + lease_seconds * interval '1 second';
+        PERFORM unqueue_message(tenant, v.input_id) WHERE v_input.id IS NULL;
         INSERT INTO turns SELECT v.*;
         INSERT INTO turn_memories (tenant, turn_id, memory_id, was_shown, was_written)
         VALUES (tenant, v.id, v.input_id, true, false);

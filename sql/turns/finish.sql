@@ -257,9 +257,11 @@ BEGIN
                     WHERE c.tenant = v.tenant
                         AND c.turn_id = v.id
                         AND c.attempts > 0);
-                INSERT INTO episodes (tenant, id, job, memory_ids)
-                SELECT tenant, id, 'distil', ARRAY[v.input_id, v.response_id]
-                WHERE v_record -> 'is_critic_deferred' = 'true';
+                IF v_record -> 'is_critic_deferred' = 'true' THEN
+                    PERFORM queue_messages(tenant, ARRAY[memory_by_id(tenant, v.input_id)]);
+                ELSE
+                    PERFORM unqueue_message(tenant, v.response_id);
+                END IF;
             END IF;
             IF v.thread IS NOT NULL AND v.branch_id IS NULL THEN
                 PERFORM keep_thread_state(v, p_record => v_record, p_artifacts => v_artifacts);

@@ -196,7 +196,7 @@ def test_a_turn_whose_critic_failed_is_criticised_later(client):
 
 def test_a_bulk_import_cannot_run_past_the_cap(client, clock, cli):
     llm = ScriptedLLM()
-    mind = (db := client(llm=llm, daily_tokens=3000)).tenant("acme")
+    mind = (db := client(llm=llm, daily_tokens=4000)).tenant("acme")  # The backlog's share is 3,000.
     mind.remember_many(notes(400))
     db.run_jobs()
     first, status = len(llm.calls), mind.status()

@@ -59,5 +59,6 @@ def fill(url, admin):
         db.tenant(TENANT).reembed(on_progress=_stop)
     with Comind(url, **OPTIONS | {"embedder": "none"}) as db:
         db.tenant(TENANT).add_goal("Wait for a vector", context="plans")
+        db.tenant(TENANT).remember("This waits for the critic", role="user", context="plans")
     admin.execute(_BY_HAND)
     return told

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
-from typing import cast
+from typing import Literal, cast
 
 from pydantic import InstanceOf
 
@@ -103,6 +103,7 @@ def record_turn(
     speaker: Text | None = None,
     at: Moment | None = None,
     idempotency_key: Label | None = None,
+    extract: Literal["now", "later"] = "now",
 ) -> Plan[TurnResult]:
     """Store an exchange from an agent loop of your own, and run the critic on it if there is a model.
 
@@ -120,6 +121,7 @@ def record_turn(
         speaker: The user's name. The default is the packet's.
         at: When the message was said. The default is the packet's time, or else now.
         idempotency_key: Your own id for the turn. A retry with the same key returns the first result.
+        extract: With "later", it returns without running the critic, and a background job does so within seconds.
 
     Raises:
         InvalidInputError: The message or the response is blank, or the packet is of another context or thread.
@@ -145,7 +147,7 @@ def record_turn(
     request = _placed(session, request)
     agent = session.services.agent
     given = GivenAnswer(response=response, cited=cited, packet=packet)
-    turn = take_turn(PostgresStore(session), agent, request, TurnOptions(), given)
+    turn = take_turn(PostgresStore(session), agent, request, TurnOptions(defers_extraction=extract == "later"), given)
     return (yield from agent.spans.turn(turn, session.tenant, request))
 
 
@@ -194,6 +196,7 @@ def run_agent(
     model: Text | None = None,
     branch: Id | None = None,
     idempotency_key: Label | None = None,
+    extract: Literal["now", "later"] = "now",
 ) -> Plan[TurnResult]:
     """Answer a message from a compiled context, with tools if it needs them, and remember what follows from it.
 
@@ -211,6 +214,8 @@ def run_agent(
         branch: The id of an open branch to run in. The turn then has that branch's context, thread and budget.
         idempotency_key: Your own id for the turn. A retry with the same key returns the first result, or resumes the
             first run if that did not finish.
+        extract: With "later", it returns without running the critic, and a background job does so within seconds. A
+            turn in a branch always runs it.
 
     Returns:
         The response, with a `status` that says whether it was verified as completed. An answer that fails its checks is
@@ -236,7 +241,11 @@ def run_agent(
     if policy:
         refuse_misspellings(policy, named_tools)
         policies.append(policy)
-    options = TurnOptions(tools=named_tools, policies=policies, criteria=criteria, model=model)
+    # No job reads a branch's memories.
+    defers = extract == "later" and branch is None
+    options = TurnOptions(
+        tools=named_tools, policies=policies, criteria=criteria, model=model, defers_extraction=defers
+    )
     return (yield from _take_turn(session, request, options))
 
 

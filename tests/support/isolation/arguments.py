@@ -69,6 +69,7 @@ BY_NAME = {
     "end_call.outcome": {"status": "succeeded", "attempts": 1, "milliseconds": 1, "had_secret": False},
     "record_model_call.origin": "distil",
     "record_model_call.call": {"role": "critic", "model": "any"},
+    "release_extraction.outcome": "released",
     "finish_job.outcome": "done",
     "begin_import.tenant": "a newcomer",
     "revision": "0001",
