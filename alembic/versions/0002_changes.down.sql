@@ -552,6 +552,7 @@ DROP FUNCTION comind_private.make_scored(comind_private.candidate,double precisi
 DROP FUNCTION comind_private.message_fields(jsonb,text);
 
 DROP FUNCTION comind_private.messages_as_memories(jsonb[],integer[],jsonb);
+
 DROP FUNCTION comind_private.messages_before(comind_private.memories,uuid[]);
 
 DROP FUNCTION comind_private.model_call_id(uuid,integer,bigint);

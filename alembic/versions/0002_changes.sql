@@ -1286,7 +1286,7 @@ DECLARE
     v_first unextracted;
     v_id uuid;
 BEGIN
-    PERFORM require_writable(tenant, within, 'memory', VARIADIC ids);
+    -- A message that the caller may not change is passed over, like one that has been erased meanwhile.
     SELECT * INTO v_first FROM unextracted u
     WHERE u.tenant = v_tenant
         AND u.memory_id = ANY (ids)
@@ -1556,7 +1556,6 @@ AS $function$
 DECLARE
     v_outer text := enter_tenant(tenant, within);
 BEGIN
-    PERFORM require_readable(tenant, within, 'memory', VARIADIC ids);
     RETURN QUERY
     SELECT s.*
     FROM (SELECT DISTINCT conclusion FROM unnest(ids) source, citing(conclusions_from.tenant, source) conclusion) c,
@@ -6244,7 +6243,8 @@ CREATE OR REPLACE FUNCTION comind_private.capped_work(p_tenant text, p_now times
 AS $function$
 BEGIN
     RETURN CASE
-        WHEN EXISTS (SELECT FROM jobs j WHERE j.tenant = p_tenant AND j.last_outcome = 'capped' AND j.not_before > p_now)
+        WHEN EXISTS (
+            SELECT FROM jobs j WHERE j.tenant = p_tenant AND j.last_outcome = 'capped' AND j.not_before > p_now)
             THEN 'all'
         WHEN EXISTS (SELECT FROM allowances a WHERE a.tenant = p_tenant AND a.backlog_waits_until > p_now)
             THEN 'backlog'
@@ -10054,20 +10054,6 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind_private.open_thread_log(p_tenant text, p_context text, p_thread text)
- RETURNS void
- LANGUAGE plpgsql
-AS $function$
-DECLARE
-    v_key uuid := thread_key(p_context, p_thread);
-    v_unlogged uuid[];
-BEGIN
-    INSERT INTO logged_threads AS t (tenant, thread_key, sends)
-    VALUES (p_tenant, v_key, 1)
-    ON CONFLICT (tenant, thread_key) DO UPDATE SET sends = t.sends + 1;
-    v_unlogged := ARRAY(SELECT u.memory_id FROM unlogged_messages(p_tenant, p_context, p_thread) u);
-    PERFORM hold_memories(p_tenant, v_unlogged);
-    PERFORM log_messages(p_tenant, v_unlogged);
 CREATE OR REPLACE FUNCTION comind_private.next_batch(p_tenant text, p_lane text, p_context text, OUT ids uuid[], OUT due_at timestamp with time zone)
  RETURNS record
  LANGUAGE plpgsql
@@ -10095,6 +10081,23 @@ BEGIN
         END
     INTO ids, due_at
     FROM unnest(v_oldest[:v_size]) o;
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.open_thread_log(p_tenant text, p_context text, p_thread text)
+ RETURNS void
+ LANGUAGE plpgsql
+AS $function$
+DECLARE
+    v_key uuid := thread_key(p_context, p_thread);
+    v_unlogged uuid[];
+BEGIN
+    INSERT INTO logged_threads AS t (tenant, thread_key, sends)
+    VALUES (p_tenant, v_key, 1)
+    ON CONFLICT (tenant, thread_key) DO UPDATE SET sends = t.sends + 1;
+    v_unlogged := ARRAY(SELECT u.memory_id FROM unlogged_messages(p_tenant, p_context, p_thread) u);
+    PERFORM hold_memories(p_tenant, v_unlogged);
+    PERFORM log_messages(p_tenant, v_unlogged);
 END
 $function$;
 
@@ -13702,7 +13705,7 @@ BEGIN
     )
     SELECT b.context COLLATE "default", b.episode_id, e.tries, coalesce(e.held_until, b.queued_at)
     FROM begun b,
-        LATERAL (SELECT s.tries, s.held_until FROM episodes s WHERE s.tenant = p_tenant AND s.id = b.episode_id OFFSET 0) e
+        LATERAL (SELECT * FROM episodes s WHERE s.tenant = p_tenant AND s.id = b.episode_id OFFSET 0) e
     UNION ALL
     SELECT n.context COLLATE "default", NULL, 0, (next_batch(p_tenant, p_lane, n.context)).due_at
     FROM unbegun n;

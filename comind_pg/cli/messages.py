@@ -33,6 +33,7 @@ def add_messages(
     tags: Tags = None,
     metadata: Metadata = None,
     keep_secrets: Annotated[bool, typer.Option("--keep-secrets", help="Do not mask credentials.")] = False,
+    wait: Annotated[bool, typer.Option("--wait", help="Draw conclusions now, and print their ids too.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Store the messages of a conversation, and print the ids of those that are new."""
@@ -47,9 +48,10 @@ def add_messages(
             tags=tags,
             metadata=read_metadata(metadata),
             mask_secrets=not keep_secrets,
+            wait=wait,
         )
     if as_json:
         print_json(added)
     else:
-        for memory in added.memories:
+        for memory in [*added.memories, *added.conclusions]:
             print(memory.id)

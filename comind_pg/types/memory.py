@@ -174,7 +174,7 @@ class AddedMessages(Result):
 
     Attributes:
         memories: The messages that were new, and so were stored, in their order.
-        conclusions: What was learnt from them before the call returned.
+        conclusions: With `wait`, what was learnt from them, oldest first. A fact that was said again is among them.
         skipped: The items of the list that could not be read as messages.
     """
 

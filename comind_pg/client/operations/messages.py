@@ -3,10 +3,11 @@
 import logging
 from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import BaseModel, SkipValidation
+from pydantic import BaseModel, Field, SkipValidation
 
+from comind_pg.autonomy.waiting import extract_now
 from comind_pg.client.messages.formats import MessageReader, Said, UnreadableMessageError
 from comind_pg.client.session import EmbeddedWrite, Session
 from comind_pg.effects import Plan
@@ -31,10 +32,13 @@ def add_messages(
     tags: Texts | None = None,
     metadata: Json | None = None,
     mask_secrets: bool = True,
+    wait: bool = False,
+    timeout: Annotated[float, Field(gt=0, le=86_400)] = 600,
 ) -> Plan[AddedMessages]:
     """Store the messages of a conversation, as your model library gives them.
 
     With a `thread`, you can send its whole history each time, or only its end: only what is new is stored.
+    Within seconds a background job draws conclusions from it, if some process has a model.
 
     Args:
         messages: Up to 10,000 messages of OpenAI (chat or Responses), Anthropic, LangChain or pydantic-ai, as dicts or
@@ -47,10 +51,16 @@ def add_messages(
         tags: Labels for each new memory.
         metadata: A JSON object for each new memory.
         mask_secrets: Replace API keys, tokens and passwords in the text with a mark.
+        wait: Draw the conclusions before returning, with this client's model, and give them in `conclusions`. That also
+            covers the thread's earlier messages that still wait.
+        timeout: The most seconds that `wait` may take.
 
     Raises:
         InvalidInputError: `messages` is not a list, the context is missing or has a blank part, or another argument is
             past its limit. No single message is a cause: one that cannot be read is listed in `skipped`.
+        ConfigurationError: `wait` is set, and this client has no model. The messages are stored.
+        ExtractionError: With `wait`, the model failed, the spend cap is reached, or the time ran out. The messages are
+            stored, and wait for a background job.
 
     Example:
         history = [{"role": "user", "content": "I keep bees"}, {"role": "assistant", "content": "How many hives?"}]
@@ -79,7 +89,14 @@ def add_messages(
     )
     texts = session.call("texts_to_embed_for_messages", **conversation)
     rows = yield from session.write_embedded(EmbeddedWrite(write=write, texts=texts))
-    return AddedMessages(memories=[Memory.model_validate(row) for row in rows], skipped=skipped)
+    memories = [Memory.model_validate(row) for row in rows]
+    conclusions: list[Memory] = []
+    if wait:
+        ids = [memory.id for memory in memories]
+        if thread is not None:
+            ids += yield from session.rows("unextracted_messages", context=context or "", thread=thread)
+        conclusions = yield from extract_now(session, ids, timeout=timeout)
+    return AddedMessages(memories=memories, conclusions=conclusions, skipped=skipped)
 
 
 def _read_all(messages: object) -> tuple[list[Said], list[Problem]]:
