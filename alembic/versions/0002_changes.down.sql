@@ -311,10 +311,11 @@ DROP FUNCTION comind_private.cost_of(comind_private.brief_line,text[]);
 
 DROP FUNCTION comind_private.count_model_call(text,text,text,jsonb,uuid,integer,bigint);
 
-DROP FUNCTION comind_private.courtesy_words();
 DROP FUNCTION comind_private.count_unextracted(text);
 
 DROP FUNCTION comind_private.count_unformed_batches(text);
+
+DROP FUNCTION comind_private.courtesy_words();
 
 DROP PROCEDURE comind_private.create_constructor(regclass,regclass);
 
@@ -348,7 +349,7 @@ DROP FUNCTION comind_private.erase_batch(comind_private.erasure,comind_private.r
 
 DROP FUNCTION comind_private.erase_call_texts(comind_private.turns,uuid[]);
 
-DROP FUNCTION comind_private.erase_context_from_costs(text,text);
+DROP FUNCTION comind_private.erase_context_from_costs(text,text,boolean);
 
 DROP FUNCTION comind_private.erase_copies(comind_private.turns,uuid[],uuid[]);
 
@@ -396,8 +397,9 @@ DROP FUNCTION comind_private.extraction_work(text);
 
 DROP FUNCTION comind_private.fingerprint_of(comind_private.erasure,uuid,text[]);
 
-DROP FUNCTION comind_private.fit_standing(comind_private.memories[],integer,boolean,integer);
 DROP FUNCTION comind_private.first_episode(text,text);
+
+DROP FUNCTION comind_private.fit_standing(comind_private.memories[],integer,boolean,integer);
 
 DROP FUNCTION comind_private.forget_older(comind_private.erasure,timestamp with time zone,integer);
 

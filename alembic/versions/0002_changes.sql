@@ -6553,11 +6553,6 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind_private.courtesy_words()
- RETURNS text
- LANGUAGE sql
- IMMUTABLE
-RETURN 'hello hi hey bye ok okay yes yeah oh sure please thanks much lot sorry welcome glad got noted problem sounds good great nice cool perfect'::text;
 CREATE OR REPLACE FUNCTION comind_private.count_unextracted(p_tenant text)
  RETURNS bigint
  LANGUAGE sql
@@ -6590,6 +6585,12 @@ AS $function$
             AND u.episode_id IS NULL
         GROUP BY u.lane, u.context, u.thread) thread
 $function$;
+
+CREATE OR REPLACE FUNCTION comind_private.courtesy_words()
+ RETURNS text
+ LANGUAGE sql
+ IMMUTABLE
+RETURN 'hello hi hey bye ok okay yes yeah oh sure please thanks much lot sorry welcome glad got noted problem sounds good great nice cool perfect'::text;
 
 CREATE OR REPLACE PROCEDURE comind_private.create_constructor(IN p_type regclass, IN p_base regclass DEFAULT NULL::regclass)
  LANGUAGE plpgsql
@@ -6979,7 +6980,7 @@ BEGIN
         IF NOT e.is_dry_run THEN
             PERFORM erase_threads(e.tenant, p_context => e.context, p_thread => e.thread);
             PERFORM erase_lenses(e.tenant, e.context) WHERE e.thread IS NULL;
-            PERFORM erase_context_from_costs(e.tenant, e.context) WHERE e.thread IS NULL;
+            PERFORM erase_context_from_costs(e.tenant, e.context, p_if_empty => e.thread IS NOT NULL);
             PERFORM erase_settings(e.tenant) WHERE v_is_everything;
         END IF;
     END IF;
@@ -7012,13 +7013,22 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind_private.erase_context_from_costs(p_tenant text, p_context text)
+CREATE OR REPLACE FUNCTION comind_private.erase_context_from_costs(p_tenant text, p_context text, p_if_empty boolean)
  RETURNS void
  LANGUAGE plpgsql
 AS $function$
 DECLARE
     v_parent text := parent_context(p_context);
 BEGIN
+    IF p_if_empty AND EXISTS (
+        SELECT FROM memories m
+        WHERE m.tenant = p_tenant
+            AND m.context >= p_context
+            AND m.context < end_of_subtree(p_context)
+            AND is_within(m.context, p_context))
+    THEN
+        RETURN;
+    END IF;
     UPDATE other_model_calls c SET context = v_parent
     WHERE c.tenant = p_tenant
         AND c.context >= p_context

@@ -90,11 +90,21 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION comind_private.erase_context_from_costs(p_tenant text, p_context text) RETURNS void
+-- p_if_empty is for an erased thread: if that was all that the context held, its name must not outlive it here.
+CREATE FUNCTION comind_private.erase_context_from_costs(p_tenant text, p_context text, p_if_empty boolean) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
     v_parent text := parent_context(p_context);
 BEGIN
+    IF p_if_empty AND EXISTS (
+        SELECT FROM memories m
+        WHERE m.tenant = p_tenant
+            AND m.context >= p_context
+            AND m.context < end_of_subtree(p_context)
+            AND is_within(m.context, p_context))
+    THEN
+        RETURN;
+    END IF;
     UPDATE other_model_calls c SET context = v_parent
     WHERE c.tenant = p_tenant
         AND c.context >= p_context

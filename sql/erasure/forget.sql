@@ -160,7 +160,7 @@ BEGIN
         IF NOT e.is_dry_run THEN
             PERFORM erase_threads(e.tenant, p_context => e.context, p_thread => e.thread);
             PERFORM erase_lenses(e.tenant, e.context) WHERE e.thread IS NULL;
-            PERFORM erase_context_from_costs(e.tenant, e.context) WHERE e.thread IS NULL;
+            PERFORM erase_context_from_costs(e.tenant, e.context, p_if_empty => e.thread IS NOT NULL);
             PERFORM erase_settings(e.tenant) WHERE v_is_everything;
         END IF;
     END IF;

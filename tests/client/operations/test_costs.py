@@ -64,6 +64,7 @@ def test_the_counts_outlive_an_erasure_and_the_names_do_not(client, clock, admin
     mind = (db := client(llm=ScriptedLLM("That sounds lovely."), trace_retention_days=1)).tenant("acme")
     mind.run_agent("I keep bees", **ANN)
     mind.remember("The hive is blue", **ANN)
+    mind.remember("The shed is red", context=ANN["context"])
     before = mind.stats().tokens
     clock.advance(days=2)
     assert db.run_jobs().done["archive"]
