@@ -107,6 +107,7 @@
 \ir autonomy/waiting.sql
 \ir autonomy/procedures.sql
 \ir erasure/everyday_words.sql
+\ir erasure/identifiers.sql
 \ir erasure/fingerprints.sql
 \ir erasure/traces.sql
 \ir erasure/sources.sql

@@ -273,6 +273,8 @@ DROP FUNCTION comind_private.are_flagged(text,uuid,uuid);
 
 DROP FUNCTION comind_private.brief_parts();
 
+DROP FUNCTION comind_private.calendar_words();
+
 DROP FUNCTION comind_private.can_absorb(comind_private.memories,comind_private.memories);
 
 DROP FUNCTION comind_private.capitalisation(text);
@@ -286,6 +288,9 @@ DROP FUNCTION comind_private.checked_memories(text,text,jsonb);
 DROP FUNCTION comind_private.citing(text,uuid);
 
 DROP FUNCTION comind_private.common_runs(uuid[],uuid[]);
+DROP FUNCTION comind_private.codes_in(text,regconfig);
+
+DROP FUNCTION comind_private.common_runs(comind_private.logged_messages[],comind_private.logged_messages[]);
 
 DROP FUNCTION comind_private.conclusions_in(text,text,bigint);
 
@@ -491,7 +496,11 @@ DROP FUNCTION comind_private.is_repeat(comind_private.memories,comind_private.me
 
 DROP FUNCTION comind_private.is_certain_repeat(text,text);
 
+DROP FUNCTION comind_private.is_respelling(text,text);
+
 DROP FUNCTION comind_private.is_sent_again(comind_private.common_run,comind_private.logged_messages[],comind_private.logged_messages[]);
+
+DROP FUNCTION comind_private.is_shared_note(comind_private.memories,uuid[]);
 
 DROP FUNCTION comind_private.is_sound(comind_private.memories);
 
@@ -662,6 +671,7 @@ DROP FUNCTION comind_private.require_readable(text,text,text,uuid[]);
 DROP FUNCTION comind_private.require_writable(text,text,text,uuid[]);
 
 DROP FUNCTION comind_private.reserve_tokens(text,integer,timestamp with time zone);
+DROP FUNCTION comind_private.respells(text,text[]);
 
 DROP FUNCTION comind_private.restatements(text,comind_private.reached[],uuid,comind_private.fingerprint);
 
@@ -677,7 +687,11 @@ DROP FUNCTION comind_private.sampled_frequencies(text,integer[]);
 
 DROP FUNCTION comind_private.says_nothing(text,regconfig);
 
+DROP FUNCTION comind_private.secret_words();
+
 DROP FUNCTION comind_private.seen_by(comind_private.turns);
+
+DROP FUNCTION comind_private.sentences_of(text);
 
 DROP FUNCTION comind_private.shared_fields(jsonb);
 
@@ -689,6 +703,8 @@ DROP FUNCTION comind_private.significant_words(text,boolean);
 
 DROP FUNCTION comind_private.source_messages(text,uuid[]);
 
+DROP FUNCTION comind_private.source_observations(text,uuid[]);
+
 DROP FUNCTION comind_private.spaced_words(text);
 
 DROP FUNCTION comind_private.spans_of(text,text);
@@ -696,6 +712,9 @@ DROP FUNCTION comind_private.spans_of(text,text);
 DROP FUNCTION comind_private.spelled_time(timestamp with time zone,integer);
 
 DROP FUNCTION comind_private.standing_lines(comind_private.memories[],integer);
+DROP FUNCTION comind_private.spellings_in(text);
+
+DROP FUNCTION comind_private.standing_lines(comind_private.memories[],integer,boolean);
 
 DROP FUNCTION comind_private.standing_memories(text,text,text,timestamp with time zone,integer);
 
@@ -783,6 +802,8 @@ DROP FUNCTION comind_private.waiting_batches(text,text);
 
 DROP FUNCTION comind_private.walk(text,uuid,boolean,text,text,text);
 
+DROP FUNCTION comind_private.weak_terms(comind_private.fingerprint,comind_private.turns,text);
+
 DROP FUNCTION comind_private.whole_prompt(text,jsonb,text[]);
 
 DROP FUNCTION comind_private.whole_texts(text,jsonb);
@@ -826,6 +847,8 @@ ALTER TYPE comind.receipt DROP ATTRIBUTE redacted;
 ALTER TYPE comind.receipt DROP ATTRIBUTE is_complete;
 
 ALTER TYPE comind.receipt DROP ATTRIBUTE stubs;
+
+ALTER TYPE comind.receipt DROP ATTRIBUTE shared_sources;
 
 ALTER TYPE comind.remembered DROP ATTRIBUTE modality;
 

@@ -200,7 +200,14 @@ CREATE TYPE comind_private.fingerprint AS (
     identifiers integer[],
     runs text[],
     sources uuid[],
-    since timestamp with time zone
+    since timestamp with time zone,
+    spellings text[],
+    companions integer[],
+    telling integer[],
+    shared_from text,
+    plain_terms integer[],
+    reached uuid[],
+    weak_terms integer[]
 );
 
 CREATE TYPE comind_private.fitted AS (
@@ -261,6 +268,8 @@ ALTER TYPE comind.receipt ADD ATTRIBUTE redacted uuid[];
 ALTER TYPE comind.receipt ADD ATTRIBUTE is_complete boolean;
 
 ALTER TYPE comind.receipt ADD ATTRIBUTE stubs uuid[];
+
+ALTER TYPE comind.receipt ADD ATTRIBUTE shared_sources uuid[];
 
 ALTER TYPE comind.remembered ADD ATTRIBUTE modality text;
 
@@ -2593,10 +2602,6 @@ BEGIN
     END IF;
     PERFORM require_writable(tenant, within, 'memory', VARIADIC ids);
     PERFORM require_writable(tenant, within, 'goal', VARIADIC v_lens.goals);
-    IF sources AND within IS NOT NULL THEN
-        PERFORM require_writable(tenant, within, 'memory', VARIADIC ARRAY(
-            SELECT s.id FROM source_messages(tenant, ARRAY(SELECT survivor_of(tenant, unnest(ids)))) s));
-    END IF;
     e.tenant := tenant;
     e.context := CASE WHEN ids IS NULL THEN v_context END;
     e.thread := thread;
@@ -5360,6 +5365,7 @@ BEGIN
     v.goals := 0;
     v.identities := 0;
     v.sources := '{}';
+    v.shared_sources := '{}';
     v.redacted := '{}';
     IF p_is_dry_run OR v_going = '{}' THEN
         RETURN v;
@@ -6030,6 +6036,12 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind_private.calendar_words()
+ RETURNS text
+ LANGUAGE sql
+ IMMUTABLE
+RETURN 'monday tuesday wednesday thursday friday saturday sunday january february march april june july august september october november december'::text;
+
 CREATE OR REPLACE FUNCTION comind_private.can_change(p_within text, p_context text)
  RETURNS boolean
  LANGUAGE sql
@@ -6386,6 +6398,14 @@ AS $function$
     SELECT 1, in_log, 1
     FROM unnest(array_positions(p_log, p_batch[1])) in_log
     WHERE (p_log[in_log + 1] = p_batch[2]) IS NOT TRUE
+CREATE OR REPLACE FUNCTION comind_private.codes_in(p_text text, p_language regconfig)
+ RETURNS integer[]
+ LANGUAGE sql
+ STABLE
+AS $function$
+    SELECT stems(spaced_words(string_agg(word, ' ')), p_language)
+    FROM regexp_split_to_table(p_text COLLATE "C", '\s+') word
+    WHERE word ~ '\d|[A-Za-z][A-Z]|[b-df-hj-np-tv-xz]{5}|\w[.@_]\w'
 $function$;
 
 CREATE OR REPLACE FUNCTION comind_private.confined_record(p_tenant text, p_within text, p_record jsonb)
@@ -7845,12 +7865,12 @@ CREATE OR REPLACE FUNCTION comind_private.fingerprint_of(e comind_private.erasur
 AS $function$
 DECLARE
     v_memory memories := memory_by_id(e.tenant, p_id);
-    v_texts text[] := ARRAY(
-        SELECT DISTINCT spaced_words(said) FROM unnest(p_also || ARRAY(
-            SELECT v.content FROM versions_of(e.tenant, p_id) v)) said);
+    v_said text[] := p_also || ARRAY(SELECT v.content FROM versions_of(e.tenant, p_id) v);
+    v_texts text[] := ARRAY(SELECT DISTINCT spaced_words(said) FROM unnest(v_said) said);
     v_words text := array_to_string(v_texts, '');
     v_names integer[];
-    v_ordinary integer[];
+    v_year integer[];
+    v_common_identifiers integer[];
     v_counting fingerprint;
     f fingerprint;
 BEGIN
@@ -7862,10 +7882,13 @@ BEGIN
         AND edge.relation = 'derived_from';
     v_names := participants(v_memory, f.language);
     -- Small numbers are days and the items of lists, and a prompt gives the year of every memory.
-    v_ordinary := v_names || stems(
-        concat_ws(' ', everyday_words(), to_char(v_memory.at, 'YYYY'), (
-            SELECT string_agg(concat_ws(' ', n, to_char(n, 'FM00')), ' ') FROM generate_series(0, 31) n)),
-        f.language);
+    v_year := stems(to_char(v_memory.at, 'YYYY'), f.language);
+    f.companions := ARRAY(
+        SELECT unnest(stems(v_words, f.language))
+        EXCEPT SELECT unnest(v_names || v_year || stems(
+            (SELECT string_agg(concat_ws(' ', n, to_char(n, 'FM00')), ' ') FROM generate_series(0, 31) n),
+            f.language)));
+    f.telling := ARRAY(SELECT unnest(f.companions) EXCEPT SELECT unnest(stems(everyday_words(), f.language)));
     f.identifiers := stems(
         (SELECT string_agg(word, ' ') FROM string_to_table(v_words, ' ') word WHERE word COLLATE "C" ~ '\d'),
         f.language);
@@ -7880,9 +7903,25 @@ BEGIN
         f.runs := ARRAY(SELECT DISTINCT unnest(runs_of(words, f.language, v_names)) FROM unnest(v_texts) words);
     END IF;
     f.terms := ARRAY(
-        SELECT term FROM (SELECT unnest(stems(v_words, f.language)) EXCEPT SELECT unnest(v_ordinary)) t (term)
+        SELECT term FROM unnest(f.telling) term
         WHERE NOT is_common(
             term, v_memory, e, CASE WHEN term = ANY (f.identifiers) THEN f ELSE v_counting END));
+
+    v_common_identifiers := ARRAY(
+        SELECT unnest(f.identifiers) INTERSECT SELECT unnest(f.telling || v_year) EXCEPT SELECT unnest(f.terms));
+    f.spellings := ARRAY(
+        SELECT DISTINCT spelling
+        FROM unnest(v_texts) words, spellings_in(words) spelling, stems(spelling, f.language) parts
+        WHERE NOT parts && v_common_identifiers OR parts && f.terms);
+    IF cardinality(f.companions) > 1
+        AND NOT f.companions && stems(secret_words(), f.language)
+        AND is_shared_note(v_memory, f.sources)
+    THEN
+        f.shared_from := v_memory.context;
+        f.plain_terms := ARRAY(
+            SELECT unnest(f.terms)
+            EXCEPT SELECT unnest(f.identifiers || codes_in(array_to_string(v_said, ' '), f.language)));
+    END IF;
     RETURN f;
 END
 $function$;
@@ -8688,6 +8727,11 @@ CREATE OR REPLACE FUNCTION comind_private.is_source_of_facts(p_role text)
  LANGUAGE sql
  IMMUTABLE
 RETURN (COALESCE(p_role, ''::text) <> ALL (ARRAY['system'::text, 'developer'::text, 'tool'::text, 'function'::text]));
+CREATE OR REPLACE FUNCTION comind_private.is_respelling(p_one text, p_other text)
+ RETURNS boolean
+ LANGUAGE sql
+ IMMUTABLE
+RETURN CASE WHEN (p_one = p_other) THEN false WHEN (((p_one COLLATE "C") ~ '^\d\d \d\d$'::text) OR ((p_other COLLATE "C") ~ '^\d\d \d\d$'::text)) THEN false WHEN ((strpos(p_one, ' '::text) = 0) OR (strpos(p_other, ' '::text) = 0)) THEN true ELSE ((replace(p_one, ' '::text, ''::text) COLLATE "C") ~ '^\d{7,}$'::text) END;
 
 CREATE OR REPLACE FUNCTION comind_private.is_stub(p_content text)
  RETURNS boolean
@@ -11081,11 +11125,12 @@ BEGIN
     v.derived := ARRAY(SELECT unnest(v_going) EXCEPT SELECT unnest(v.erased) ORDER BY 1);
     v.redacted := ARRAY(SELECT unnest(ids_of(p_reach, 'source')) EXCEPT SELECT unnest(v_going) ORDER BY 1);
     v.requeued := ARRAY(SELECT DISTINCT r.erased_id FROM to_derive_again(e.tenant, v) r ORDER BY 1);
-    v.sources := ARRAY(
-        SELECT s.id FROM source_messages(e.tenant, v_going) s
-        WHERE (memory_by_id(e.tenant, s.conclusion_id)).type NOT IN ('SUMMARY', 'PROCEDURE')
-        EXCEPT SELECT unnest(v_going || v.redacted)
-        ORDER BY 1);
+    SELECT coalesce(array_agg(DISTINCT s.id ORDER BY s.id) FILTER (WHERE NOT s.is_shared), '{}'),
+        coalesce(array_agg(DISTINCT s.id ORDER BY s.id) FILTER (WHERE s.is_shared), '{}')
+    INTO v.sources, v.shared_sources
+    FROM source_observations(e.tenant, v_going) s
+    WHERE (memory_by_id(e.tenant, s.conclusion_id)).type NOT IN ('SUMMARY', 'PROCEDURE')
+        AND s.id NOT IN (SELECT unnest(v_going || v.redacted));
     v.traces := ARRAY(
         SELECT unnest(p_turns || turns_holding(e.tenant, v_going || v.redacted))
         UNION
@@ -11283,6 +11328,7 @@ BEGIN
             END IF;
             f.terms := f.terms || words.terms;
             f.runs := f.runs || words.runs;
+            f.spellings := f.spellings || words.spellings;
             words := f;
         END LOOP;
         RETURN NEXT;
@@ -11425,13 +11471,25 @@ CREATE OR REPLACE FUNCTION comind_private.repeats(p_text text, f comind_private.
 AS $function$
 DECLARE
     v_words text;
+    v_terms integer[];
 BEGIN
-    IF p_text IS NULL OR f.terms = '{}' AND f.runs = '{}' THEN
+    IF p_text IS NULL OR f.terms || f.weak_terms = '{}' AND f.runs || f.spellings = '{}' THEN
         RETURN false;
     END IF;
     v_words := spaced_words(p_text);
-    RETURN stems(v_words, f.language) && f.terms
-        OR EXISTS (SELECT FROM unnest(f.runs) run WHERE strpos(v_words, run) > 0);
+    v_terms := stems(v_words, f.language);
+    IF v_terms && f.terms
+        OR EXISTS (SELECT FROM unnest(f.runs) run WHERE strpos(v_words, run) > 0)
+        OR respells(v_words, coalesce(f.spellings, '{}'))
+    THEN
+        RETURN true;
+    ELSIF (v_terms && f.weak_terms) IS NOT TRUE THEN
+        RETURN false;
+    END IF;
+    RETURN EXISTS (
+        SELECT FROM sentences_of(p_text) sentence, stems(spaced_words(sentence), f.language) said, unnest(said) term
+        WHERE term = ANY (f.weak_terms)
+            AND array_remove(said, term) && f.companions);
 END
 $function$;
 
@@ -11578,6 +11636,30 @@ BEGIN
         WHERE m.tenant = p_tenant
             AND m.id = p_id;
     END IF;
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.respells(p_words text, p_spellings text[])
+ RETURNS boolean
+ LANGUAGE plpgsql
+ IMMUTABLE
+AS $function$
+DECLARE
+    v_unspaced text := replace(p_words, ' ', '');
+    v_spelling text;
+    v_pattern text;
+BEGIN
+    FOREACH v_spelling IN ARRAY p_spellings LOOP
+        CONTINUE WHEN strpos(v_unspaced, replace(v_spelling, ' ', '')) = 0;
+        v_pattern := array_to_string(string_to_array(replace(v_spelling, ' ', ''), NULL), ' ?');
+        IF EXISTS (
+            SELECT FROM regexp_matches(p_words COLLATE "C", ' (' || v_pattern || ')(?= )', 'g') other
+            WHERE is_respelling(v_spelling, other[1]))
+        THEN
+            RETURN true;
+        END IF;
+    END LOOP;
+    RETURN false;
 END
 $function$;
 
@@ -12171,6 +12253,12 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind_private.secret_words()
+ RETURNS text
+ LANGUAGE sql
+ IMMUTABLE
+RETURN 'code codename codeword confidential key login passcode passphrase password pin secret token username word'::text;
+
 CREATE OR REPLACE FUNCTION comind_private.seen_by(t comind_private.turns)
  RETURNS text
  LANGUAGE plpgsql
@@ -12183,6 +12271,14 @@ BEGIN
     RETURN (v_texts ->> 'packet')
         || jsonb_path_query_array(v_texts, '$.model_calls[*] ? (@.role == "answer").prompt')::text;
 END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.sentences_of(p_text text)
+ RETURNS SETOF text
+ LANGUAGE sql
+ IMMUTABLE
+AS $function$
+    SELECT regexp_split_to_table(p_text COLLATE "C", '(?<=[.!?])(?=\s)|(?<=[。！？])|(?=\n)')
 $function$;
 
 CREATE OR REPLACE FUNCTION comind_private.set_closed(p_tenant text, p_id uuid, p_is_closed boolean)
@@ -12429,7 +12525,16 @@ CREATE OR REPLACE FUNCTION comind_private.source_messages(p_tenant text, p_ids u
  LANGUAGE sql
  STABLE
 AS $function$
-    SELECT e.from_id, e.to_id, e.quote FROM edges e
+    SELECT s.conclusion_id, s.id, s.quote FROM source_observations(p_tenant, p_ids) s WHERE NOT s.is_shared
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.source_observations(p_tenant text, p_ids uuid[])
+ RETURNS TABLE(conclusion_id uuid, id uuid, quote text, is_shared boolean)
+ LANGUAGE sql
+ STABLE
+AS $function$
+    SELECT e.from_id, e.to_id, e.quote, m.context <> conclusion.context FROM edges e
+    JOIN memories conclusion ON conclusion.tenant = e.tenant AND conclusion.id = e.from_id
     JOIN memories m ON m.tenant = e.tenant AND m.id = e.to_id
     WHERE e.tenant = p_tenant
         AND e.from_id = ANY (p_ids)
@@ -12514,6 +12619,26 @@ CREATE OR REPLACE FUNCTION comind_private.spelled_time(p_at timestamp with time 
  LANGUAGE sql
  STABLE
 RETURN CASE WHEN (p_utc_offset IS NULL) THEN to_jsonb(p_at) ELSE to_jsonb((((to_jsonb(((p_at AT TIME ZONE 'UTC'::text) + ((p_utc_offset)::double precision * '00:00:01'::interval))) #>> '{}'::text[]) || CASE WHEN (p_utc_offset < 0) THEN '-'::text ELSE '+'::text END) || to_char(((abs(p_utc_offset))::double precision * '00:00:01'::interval), 'HH24:MI:SS'::text))) END;
+
+CREATE OR REPLACE FUNCTION comind_private.spellings_in(p_words text)
+ RETURNS SETOF text
+ LANGUAGE sql
+ IMMUTABLE
+AS $function$
+    WITH rows_of_words AS MATERIALIZED (
+        SELECT array_agg(w.word) OVER (ORDER BY w.place ROWS BETWEEN CURRENT ROW AND 8 FOLLOWING) AS words
+        FROM string_to_table(btrim(p_words), ' ') WITH ORDINALITY w (word, place)
+        WHERE p_words COLLATE "C" ~ '\d'
+    )
+    SELECT DISTINCT spelling
+    FROM rows_of_words r,
+        generate_series(1, cardinality(r.words)) size,
+        array_to_string(r.words[:size], ' ') spelling
+    WHERE array_to_string(r.words[:3], '') COLLATE "C" ~ '\d'
+        AND spelling COLLATE "C" ~ '\d'
+        AND length(replace(spelling, ' ', '')) BETWEEN 4 AND 64
+        AND (SELECT count(*) FROM unnest(r.words[:size]) word WHERE word COLLATE "C" !~ '\d') <= 2
+$function$;
 
 CREATE OR REPLACE FUNCTION comind_private.spend(p_turn comind_private.turns, p_spent jsonb)
  RETURNS void
@@ -13426,6 +13551,11 @@ BEGIN
         SELECT unnest(f.terms)
         EXCEPT SELECT unnest(v_own_terms)
         EXCEPT (SELECT unnest(stems(v_others, f.language)) EXCEPT SELECT unnest(f.identifiers)));
+    f.weak_terms := weak_terms(f, t, v_message.content);
+    f.terms := ARRAY(SELECT unnest(f.terms) EXCEPT SELECT unnest(f.weak_terms));
+    f.spellings := ARRAY(
+        SELECT spelling FROM unnest(f.spellings) spelling
+        WHERE strpos(replace(v_own, ' ', ''), replace(spelling, ' ', '')) = 0);
     f.runs := ARRAY(
         SELECT run FROM unnest(f.runs) run
         WHERE strpos(v_own || '|' || v_others, run) = 0
@@ -13774,6 +13904,35 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind_private.weak_terms(f comind_private.fingerprint, t comind_private.turns, p_message text)
+ RETURNS integer[]
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+DECLARE
+    v_weak integer[] := stems(calendar_words(), f.language);
+    v_subject integer[] := f.companions;
+    v_asked integer[] := stems(spaced_words(p_message), f.language);
+BEGIN
+    IF f.shared_from <> t.context THEN
+        v_subject := f.telling;
+        -- Once a reply or a fact of the turn's own context has used a term, it is that user's own.
+        v_weak := v_weak || ARRAY(
+            SELECT unnest(f.plain_terms)
+            EXCEPT
+            SELECT unnest(m.terms) FROM turn_memories h
+            JOIN memories m ON m.tenant = h.tenant AND m.id = h.memory_id
+            WHERE h.tenant = t.tenant
+                AND h.turn_id = t.id
+                AND m.id = ANY (f.reached)
+                AND m.context = t.context);
+    END IF;
+    RETURN ARRAY(
+        SELECT term FROM (SELECT unnest(f.terms) INTERSECT SELECT unnest(v_weak)) weak (term)
+        WHERE NOT array_remove(v_asked, term) && v_subject);
+END
+$function$;
+
 CREATE OR REPLACE FUNCTION comind_private.weighed_terms(p_scope comind_private.scope, p_terms integer[], w comind_private.weights)
  RETURNS comind_private.query_term[]
  LANGUAGE plpgsql
@@ -13993,6 +14152,7 @@ DECLARE
     v_size integer;
     v_id uuid;
     v_turn turns;
+    v_uses reached[];
     f fingerprint;
 BEGIN
     IF ids_of(p_reach, 'source', 'turn') = '{}' AND exposed_turns(e, p_reach, f) = '{}' THEN
@@ -14003,6 +14163,7 @@ BEGIN
     e.going := e.going || ids_of(p_reach, 'memory');
     LOOP
         v_size := cardinality(p_reach);
+        f.reached := ids_of(p_reach, 'memory');
         FOREACH v_id IN ARRAY exposed_turns(e, p_reach, f) LOOP
             SELECT * INTO v_turn FROM turns t WHERE t.tenant = e.tenant AND t.id = v_id;
             IF v_turn.response_id IS NULL AND NOT e.is_dry_run THEN
@@ -14010,7 +14171,9 @@ BEGIN
                 v_turn := locked_turn(e.tenant, v_id);
             END IF;
             CONTINUE WHEN v_turn.id IS NULL;
-            p_reach := p_reach || uses_by_turn(e, v_turn, p_origin => p_origin, p_named => v_named, f => f);
+            v_uses := uses_by_turn(e, v_turn, p_origin => p_origin, p_named => v_named, f => f);
+            p_reach := p_reach || v_uses;
+            f.reached := f.reached || ids_of(v_uses, 'memory');
         END LOOP;
         EXIT WHEN cardinality(p_reach) = v_size;
         p_reach := with_certain_reach(e.tenant, p_reach);
@@ -15810,6 +15973,24 @@ CREATE OR REPLACE FUNCTION comind_private.is_repeat(p_one comind_private.memorie
  IMMUTABLE
 RETURN (((p_one).type = (p_other).type) AND ((p_one).context = (p_other).context) AND (COALESCE((p_one).modality, 'actual'::text) = COALESCE((p_other).modality, 'actual'::text)) AND comind_private.is_certain_repeat((p_one).content, (p_other).content));
 
+CREATE OR REPLACE FUNCTION comind_private.is_shared_note(m comind_private.memories, p_sources uuid[])
+ RETURNS boolean
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+BEGIN
+    IF EXISTS (SELECT FROM unnest(p_sources || m.id) id, memory_by_id(m.tenant, id) said WHERE said.role = 'user') THEN
+        RETURN false;
+    END IF;
+    RETURN (
+        SELECT count(DISTINCT t.context) > 1 FROM turn_memories h
+        JOIN turns t ON t.tenant = h.tenant AND t.id = h.turn_id
+        WHERE h.tenant = m.tenant
+            AND h.memory_id = m.id
+            AND t.context <> m.context);
+END
+$function$;
+
 CREATE OR REPLACE FUNCTION comind_private.is_sound(m comind_private.memories)
  RETURNS boolean
  LANGUAGE sql
@@ -17287,7 +17468,6 @@ CREATE OR REPLACE FUNCTION comind_private.without_source_words(p_content text, p
  STABLE
 AS $function$
 DECLARE
-    c_sentence_end constant text := '(?<=[.!?])(?=\s)|(?<=[。！？])|(?=\n)';
     v_left text := replace(p_content, coalesce(partial_quote(p_quote, p_content), ''), erased_mark());
     v_loose fingerprint := f;
 BEGIN
@@ -17302,7 +17482,7 @@ BEGIN
             END,
             '' ORDER BY s.place)
         INTO v_left
-        FROM regexp_split_to_table(v_left COLLATE "C", c_sentence_end) WITH ORDINALITY s (sentence, place);
+        FROM sentences_of(v_left) WITH ORDINALITY s (sentence, place);
         IF v_left <> p_content THEN
             RETURN v_left;
         END IF;
@@ -17635,7 +17815,7 @@ COMMENT ON FUNCTION comind.finish_episode(text,uuid,uuid[],jsonb,text,jsonb) IS 
 
 COMMENT ON FUNCTION comind.finish_turn(text,uuid,integer,jsonb,text,jsonb,text) IS 'Stores all of a turn''s results and its trace, frees the thread, and returns the trace. With the status `paused` it stores only the trace. It stores no result if the turn has lost its lease, or showed a memory that has been erased since.';
 
-COMMENT ON FUNCTION comind.forget(text,uuid[],text,text,boolean,boolean,text,boolean,double precision,integer,uuid,boolean,timestamp with time zone,text) IS 'Erases memories, a thread of a context, a context with its descendants, or everything. With them go their copies, the conclusions that cite them, and the replies that used them; or with the reach `shown`, all that was written after showing them. With `until` it takes only what is older, and nothing that used it. `sources` also takes the words that a conclusion was drawn from. It waits up to `wait` seconds for transactions that hold what it reaches. With `limit` it takes one batch of a thread or a context: call it until the receipt `is_complete`, with the first receipt''s id as `continues`. `ids` may name goals. With `identity` it erases only the context''s own identity.';
+COMMENT ON FUNCTION comind.forget(text,uuid[],text,text,boolean,boolean,text,boolean,double precision,integer,uuid,boolean,timestamp with time zone,text) IS 'Erases memories, a thread of a context, a context with its descendants, or everything. With them go their copies, the conclusions that cite them, and the replies that used them; or with the reach `shown`, all that was written after showing them. With `until` it takes only what is older, and nothing that used it. `sources` also takes the words that a conclusion was drawn from, in its own context. It waits up to `wait` seconds for transactions that hold what it reaches. With `limit` it takes one batch of a thread or a context: call it until the receipt `is_complete`, with the first receipt''s id as `continues`. `ids` may name goals. With `identity` it erases only the context''s own identity.';
 
 COMMENT ON FUNCTION comind.get(text,uuid,text) IS 'One memory, or an error if the tenant has none with that id.';
 
@@ -17733,7 +17913,7 @@ COMMENT ON TYPE comind.briefing IS 'A brief. `text` starts with `standing`, whic
 
 COMMENT ON TYPE comind.day_stats IS 'The columns of `comind_analytics.efficiency`, for the turns and model calls that began on one day in UTC.';
 
-COMMENT ON TYPE comind.receipt IS 'What an erasure took: the memories in its scope, those that went with them, which of these wait to be derived again, and the traces that lost text. `reasons` is a list of `{id, kind, reason, cause}`. `sources` are the messages that still state an erased conclusion, and `redacted` those that lost its words. `id` is the subject of its audit event. Unless it `is_complete`, the scope holds more than `limit` allowed. `stubs` are the memories that aged out, and stay with no text because a conclusion cites them.';
+COMMENT ON TYPE comind.receipt IS 'What an erasure took: the memories in its scope, those that went with them, which of these wait to be derived again, and the traces that lost text. `reasons` is a list of `{id, kind, reason, cause}`. `sources` are the messages of an erased conclusion''s own context that it was drawn from and that stay, `redacted` those that lost its words, and `shared_sources` its sources in the contexts above, which are left alone. `id` is the subject of its audit event. Unless it `is_complete`, the scope holds more than `limit` allowed. `stubs` are the memories that aged out, and stay with no text because a conclusion cites them.';
 
 COMMENT ON COLUMN comind_analytics.efficiency.background_tokens IS 'The part of tokens that was spent outside turns, mostly on extraction and summaries.';
 

@@ -64,7 +64,7 @@ def forget(
         Literal["used", "shown"], typer.Option(help="shown also takes all that was written after showing a memory.")
     ] = "used",
     sources: Annotated[
-        bool, typer.Option("--sources", help="Also take the words that a conclusion was drawn from.")
+        bool, typer.Option("--sources", help="Also take the words that a conclusion was drawn from, in its context.")
     ] = False,
     wait: Annotated[float, typer.Option(help="Seconds to wait for a transaction that is in the way.")] = 5,
     identity: Annotated[bool, typer.Option("--identity", help="Only the identity of --context.")] = False,
@@ -111,6 +111,13 @@ def print_receipt(receipt: Receipt) -> None:
     if len(explained) > _MOST_REASONS:
         out.print(f"  and {len(explained) - _MOST_REASONS} more, which --json lists")
     if receipt.sources:
-        advice = "Add --sources to take their words too" if receipt.dry_run else "Forget them by id to take them too"
-        out.print(f"These messages stay, and still state an erased conclusion. {advice}:", soft_wrap=True)
+        advice = (
+            "To take its words from them, forget that conclusion by its id, with --sources"
+            if receipt.dry_run
+            else "To erase one of them whole, forget it by its id"
+        )
+        out.print(f"These sources of an erased conclusion stay, and may still state it. {advice}:", soft_wrap=True)
         out.print("\n".join(f"  {id}" for id in receipt.sources))
+    if receipt.shared_sources:
+        out.print("These sources are shared from a context above, and stay whole even with --sources:", soft_wrap=True)
+        out.print("\n".join(f"  {id}" for id in receipt.shared_sources))

@@ -68,9 +68,11 @@ class Receipt(Result):
         goals: How many goals went.
         identities: How many contexts lost their identity.
         reasons: Why each thing went.
-        sources: The messages that stay, and still state an erased conclusion. `sources=True` takes their words too.
+        sources: The messages that stay, of those in an erased conclusion's own context that it was drawn from. They
+            may still state it. Naming that conclusion with `sources=True` takes its words from them.
         redacted: The messages that lost such words, and kept the rest.
         stubs: Of the memories that aged out, those that stay with no text, because a conclusion cites them.
+        shared_sources: An erased conclusion's sources in the contexts above it. Even `sources=True` leaves them alone.
     """
 
     id: str | None
@@ -86,6 +88,7 @@ class Receipt(Result):
     sources: list[str] = []
     redacted: list[str] = []
     stubs: list[str] = []
+    shared_sources: list[str] = []
 
 
 def one_receipt(batches: list[dict[str, Any]]) -> Receipt:
@@ -96,6 +99,7 @@ def one_receipt(batches: list[dict[str, Any]]) -> Receipt:
         receipt[field] = sorted({id for batch in batches for id in batch[field]})
     # A message that one batch left, a later one may have taken.
     gone = {*receipt["erased"], *receipt["derived"]}
-    receipt["sources"] = sorted({id for batch in batches for id in batch["sources"]} - gone)
+    for field in ("sources", "shared_sources"):
+        receipt[field] = sorted({id for batch in batches for id in batch[field]} - gone)
     receipt["reasons"] = list({(why["kind"], why["id"]): why for batch in batches for why in batch["reasons"]}.values())
     return Receipt.model_validate(receipt)

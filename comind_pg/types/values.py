@@ -101,6 +101,12 @@ def _json(value: object, level: int = 0) -> Any:
     raise ValueError(f"holds a value of type {type(value).__name__}, which JSON cannot")
 
 
+def _not_a_flag(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError(f"must be a number, not {value}")
+    return value
+
+
 def _finite(value: float) -> float:
     if not math.isfinite(value):
         raise ValueError(f"must be a number, not {value}")
@@ -120,4 +126,5 @@ Limit = Annotated[int, Field(gt=-(2**31), lt=2**31)]
 Moment = Annotated[datetime | date | str, PlainValidator(_moment)]
 Json = Annotated[Mapping[str, Any], PlainValidator(lambda value: _json(value))]
 Number = Annotated[float, AfterValidator(_finite)]
+Duration = Annotated[Number, BeforeValidator(_not_a_flag)]
 UtcTime = Annotated[datetime, BeforeValidator(_utc_time)]

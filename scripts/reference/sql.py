@@ -69,9 +69,13 @@ def _code(declaration: str) -> str:
 
 
 def _functions(connection: psycopg.Connection[Any], schema: str) -> dict[str, str]:
+    functions = connection.execute(FUNCTIONS, [schema]).fetchall()
+    undescribed = [f"{schema}.{name}" for name, _, _, comment in functions if not comment]
+    if undescribed:
+        raise SystemExit(f"Write a COMMENT ON FUNCTION for {', '.join(undescribed)}, and run `make schema`")
     return {
         name: f"### {name}\n\n{comment}\n\n{_code(f'{schema}.{name}({arguments}) RETURNS {result}')}\n"
-        for name, arguments, result, comment in connection.execute(FUNCTIONS, [schema])
+        for name, arguments, result, comment in functions
     }
 
 

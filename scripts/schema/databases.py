@@ -44,9 +44,13 @@ def database_at(server_url: str, revision: str) -> Iterator[str]:
 
 
 def source_files(root: Path = ROOT) -> list[Path]:
-    """The files that sql/schema.sql includes, in its order."""
+    """The files that sql/schema.sql includes, in its order. It fails if a file of the schema is not among them."""
     index = (root / "sql/schema.sql").read_text(encoding="utf-8")
-    return [root / "sql" / name for name in re.findall(r"^\\ir (\S+)$", index, re.MULTILINE)]
+    listed = [root / "sql" / name for name in re.findall(r"^\\ir (\S+)$", index, re.MULTILINE)]
+    unlisted = sorted({*root.glob("sql/*/*.sql")} - {*root.glob("sql/citus/*"), *listed})
+    if unlisted:
+        raise SystemExit(f"List these in sql/schema.sql: {', '.join(str(path.relative_to(root)) for path in unlisted)}")
+    return listed
 
 
 def build_from_source(url: str, root: Path = ROOT) -> None:

@@ -106,3 +106,14 @@ RETURN 'a an the and or but if so as at by for from in into of on to with about 
     'unfortunately unique unit unless unlike unusual upcoming upgrade upon usage utilize valid valuable various vary '
     'version via video view virtual visible visual vital voice volume wake warm warn waste wear website weight '
     'whatever whenever whereas wherever wide widely willing win window wise worth ';
+
+-- Anyone may name a day or a month, so one of these alone does not show that a memory was used.
+CREATE FUNCTION comind_private.calendar_words() RETURNS text
+LANGUAGE sql IMMUTABLE
+RETURN 'monday tuesday wednesday thursday friday saturday sunday '
+    'january february march april june july august september october november december';
+
+-- In a note with one of these, any word may be the secret.
+CREATE FUNCTION comind_private.secret_words() RETURNS text
+LANGUAGE sql IMMUTABLE
+RETURN 'code codename codeword confidential key login passcode passphrase password pin secret token username word';

@@ -20,7 +20,19 @@ CREATE TYPE comind_private.fingerprint AS (
     runs text[],
     -- What it was drawn from, and when the oldest of those, or else the memory itself, arrived.
     sources uuid[],
-    since timestamptz
+    since timestamptz,
+    -- Its identifiers as it spells them, to be found with other separators.
+    spellings text[],
+    -- All its terms but names and small numbers, and those of them that are not everyday words.
+    companions integer[],
+    telling integer[],
+    -- If it is a shared note, its context, and its rare terms that are plain words and not codes.
+    shared_from text,
+    plain_terms integer[],
+    -- The memories that have been found to go with it so far.
+    reached uuid[],
+    -- Set for one turn: the rare terms that count only in a sentence with a companion. They are not among `terms`.
+    weak_terms integer[]
 );
 
 -- Whether a thread is the one named. With no p_thread, every thread in p_context or below it matches.
@@ -55,17 +67,34 @@ BEGIN
 END
 $$;
 
+CREATE FUNCTION comind_private.sentences_of(p_text text) RETURNS SETOF text
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT regexp_split_to_table(p_text COLLATE "C", '(?<=[.!?])(?=\s)|(?<=[。！？])|(?=\n)')
+$$;
+
 CREATE FUNCTION comind_private.repeats(p_text text, f comind_private.fingerprint) RETURNS boolean
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     v_words text;
+    v_terms integer[];
 BEGIN
-    IF p_text IS NULL OR f.terms = '{}' AND f.runs = '{}' THEN
+    IF p_text IS NULL OR f.terms || f.weak_terms = '{}' AND f.runs || f.spellings = '{}' THEN
         RETURN false;
     END IF;
     v_words := spaced_words(p_text);
-    RETURN stems(v_words, f.language) && f.terms
-        OR EXISTS (SELECT FROM unnest(f.runs) run WHERE strpos(v_words, run) > 0);
+    v_terms := stems(v_words, f.language);
+    IF v_terms && f.terms
+        OR EXISTS (SELECT FROM unnest(f.runs) run WHERE strpos(v_words, run) > 0)
+        OR respells(v_words, coalesce(f.spellings, '{}'))
+    THEN
+        RETURN true;
+    ELSIF (v_terms && f.weak_terms) IS NOT TRUE THEN
+        RETURN false;
+    END IF;
+    RETURN EXISTS (
+        SELECT FROM sentences_of(p_text) sentence, stems(spaced_words(sentence), f.language) said, unnest(said) term
+        WHERE term = ANY (f.weak_terms)
+            AND array_remove(said, term) && f.companions);
 END
 $$;
 
@@ -235,18 +264,43 @@ LANGUAGE sql STABLE AS $$
         p_language)
 $$;
 
+-- The terms that are not spelled as words are: with a digit, a capital inside, or five consonants in a row. All the
+-- parts of an address count.
+CREATE FUNCTION comind_private.codes_in(p_text text, p_language regconfig) RETURNS integer[]
+LANGUAGE sql STABLE AS $$
+    SELECT stems(spaced_words(string_agg(word, ' ')), p_language)
+    FROM regexp_split_to_table(p_text COLLATE "C", '\s+') word
+    WHERE word ~ '\d|[A-Za-z][A-Z]|[b-df-hj-np-tv-xz]{5}|\w[.@_]\w'
+$$;
+
+-- Whether a memory is a note for many: no user said it, and turns of several other contexts were shown it.
+CREATE FUNCTION comind_private.is_shared_note(m comind_private.memories, p_sources uuid[]) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF EXISTS (SELECT FROM unnest(p_sources || m.id) id, memory_by_id(m.tenant, id) said WHERE said.role = 'user') THEN
+        RETURN false;
+    END IF;
+    RETURN (
+        SELECT count(DISTINCT t.context) > 1 FROM turn_memories h
+        JOIN turns t ON t.tenant = h.tenant AND t.id = h.turn_id
+        WHERE h.tenant = m.tenant
+            AND h.memory_id = m.id
+            AND t.context <> m.context);
+END
+$$;
+
 -- Of all the memory's versions, and of p_also, the words that go from its sources.
 CREATE FUNCTION comind_private.fingerprint_of(e comind_private.erasure, p_id uuid, p_also text[] DEFAULT '{}')
 RETURNS comind_private.fingerprint
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     v_memory memories := memory_by_id(e.tenant, p_id);
-    v_texts text[] := ARRAY(
-        SELECT DISTINCT spaced_words(said) FROM unnest(p_also || ARRAY(
-            SELECT v.content FROM versions_of(e.tenant, p_id) v)) said);
+    v_said text[] := p_also || ARRAY(SELECT v.content FROM versions_of(e.tenant, p_id) v);
+    v_texts text[] := ARRAY(SELECT DISTINCT spaced_words(said) FROM unnest(v_said) said);
     v_words text := array_to_string(v_texts, '');
     v_names integer[];
-    v_ordinary integer[];
+    v_year integer[];
+    v_common_identifiers integer[];
     v_counting fingerprint;
     f fingerprint;
 BEGIN
@@ -258,10 +312,13 @@ BEGIN
         AND edge.relation = 'derived_from';
     v_names := participants(v_memory, f.language);
     -- Small numbers are days and the items of lists, and a prompt gives the year of every memory.
-    v_ordinary := v_names || stems(
-        concat_ws(' ', everyday_words(), to_char(v_memory.at, 'YYYY'), (
-            SELECT string_agg(concat_ws(' ', n, to_char(n, 'FM00')), ' ') FROM generate_series(0, 31) n)),
-        f.language);
+    v_year := stems(to_char(v_memory.at, 'YYYY'), f.language);
+    f.companions := ARRAY(
+        SELECT unnest(stems(v_words, f.language))
+        EXCEPT SELECT unnest(v_names || v_year || stems(
+            (SELECT string_agg(concat_ws(' ', n, to_char(n, 'FM00')), ' ') FROM generate_series(0, 31) n),
+            f.language)));
+    f.telling := ARRAY(SELECT unnest(f.companions) EXCEPT SELECT unnest(stems(everyday_words(), f.language)));
     f.identifiers := stems(
         (SELECT string_agg(word, ' ') FROM string_to_table(v_words, ' ') word WHERE word COLLATE "C" ~ '\d'),
         f.language);
@@ -276,9 +333,25 @@ BEGIN
         f.runs := ARRAY(SELECT DISTINCT unnest(runs_of(words, f.language, v_names)) FROM unnest(v_texts) words);
     END IF;
     f.terms := ARRAY(
-        SELECT term FROM (SELECT unnest(stems(v_words, f.language)) EXCEPT SELECT unnest(v_ordinary)) t (term)
+        SELECT term FROM unnest(f.telling) term
         WHERE NOT is_common(
             term, v_memory, e, CASE WHEN term = ANY (f.identifiers) THEN f ELSE v_counting END));
+
+    v_common_identifiers := ARRAY(
+        SELECT unnest(f.identifiers) INTERSECT SELECT unnest(f.telling || v_year) EXCEPT SELECT unnest(f.terms));
+    f.spellings := ARRAY(
+        SELECT DISTINCT spelling
+        FROM unnest(v_texts) words, spellings_in(words) spelling, stems(spelling, f.language) parts
+        WHERE NOT parts && v_common_identifiers OR parts && f.terms);
+    IF cardinality(f.companions) > 1
+        AND NOT f.companions && stems(secret_words(), f.language)
+        AND is_shared_note(v_memory, f.sources)
+    THEN
+        f.shared_from := v_memory.context;
+        f.plain_terms := ARRAY(
+            SELECT unnest(f.terms)
+            EXCEPT SELECT unnest(f.identifiers || codes_in(array_to_string(v_said, ' '), f.language)));
+    END IF;
     RETURN f;
 END
 $$;
@@ -292,6 +365,35 @@ DECLARE
 BEGIN
     RETURN (v_texts ->> 'packet')
         || jsonb_path_query_array(v_texts, '$.model_calls[*] ? (@.role == "answer").prompt')::text;
+END
+$$;
+
+-- The terms that a turn could well have come to by itself: a day or a month, and a plain word of a shared note.
+-- None is weak if the turn's message was about the memory, since the answer to a question may be a single word.
+CREATE FUNCTION comind_private.weak_terms(f comind_private.fingerprint, t comind_private.turns, p_message text)
+RETURNS integer[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    v_weak integer[] := stems(calendar_words(), f.language);
+    v_subject integer[] := f.companions;
+    v_asked integer[] := stems(spaced_words(p_message), f.language);
+BEGIN
+    IF f.shared_from <> t.context THEN
+        v_subject := f.telling;
+        -- Once a reply or a fact of the turn's own context has used a term, it is that user's own.
+        v_weak := v_weak || ARRAY(
+            SELECT unnest(f.plain_terms)
+            EXCEPT
+            SELECT unnest(m.terms) FROM turn_memories h
+            JOIN memories m ON m.tenant = h.tenant AND m.id = h.memory_id
+            WHERE h.tenant = t.tenant
+                AND h.turn_id = t.id
+                AND m.id = ANY (f.reached)
+                AND m.context = t.context);
+    END IF;
+    RETURN ARRAY(
+        SELECT term FROM (SELECT unnest(f.terms) INTERSECT SELECT unnest(v_weak)) weak (term)
+        WHERE NOT array_remove(v_asked, term) && v_subject);
 END
 $$;
 
@@ -326,6 +428,11 @@ BEGIN
         SELECT unnest(f.terms)
         EXCEPT SELECT unnest(v_own_terms)
         EXCEPT (SELECT unnest(stems(v_others, f.language)) EXCEPT SELECT unnest(f.identifiers)));
+    f.weak_terms := weak_terms(f, t, v_message.content);
+    f.terms := ARRAY(SELECT unnest(f.terms) EXCEPT SELECT unnest(f.weak_terms));
+    f.spellings := ARRAY(
+        SELECT spelling FROM unnest(f.spellings) spelling
+        WHERE strpos(replace(v_own, ' ', ''), replace(spelling, ' ', '')) = 0);
     f.runs := ARRAY(
         SELECT run FROM unnest(f.runs) run
         WHERE strpos(v_own || '|' || v_others, run) = 0

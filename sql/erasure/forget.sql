@@ -223,10 +223,6 @@ BEGIN
     END IF;
     PERFORM require_writable(tenant, within, 'memory', VARIADIC ids);
     PERFORM require_writable(tenant, within, 'goal', VARIADIC v_lens.goals);
-    IF sources AND within IS NOT NULL THEN
-        PERFORM require_writable(tenant, within, 'memory', VARIADIC ARRAY(
-            SELECT s.id FROM source_messages(tenant, ARRAY(SELECT survivor_of(tenant, unnest(ids)))) s));
-    END IF;
     e.tenant := tenant;
     e.context := CASE WHEN ids IS NULL THEN v_context END;
     e.thread := thread;
@@ -278,7 +274,7 @@ COMMENT ON FUNCTION comind.forget IS
     'Erases memories, a thread of a context, a context with its descendants, or everything. With them go their copies, '
     'the conclusions that cite them, and the replies that used them; or with the reach `shown`, all that was written '
     'after showing them. With `until` it takes only what is older, and nothing that used it. '
-    '`sources` also takes the words that a conclusion was drawn from. It waits up to `wait` '
+    '`sources` also takes the words that a conclusion was drawn from, in its own context. It waits up to `wait` '
     'seconds for transactions that hold what it reaches. With `limit` it takes one batch of a thread or a context: '
     'call it until the receipt `is_complete`, with the first receipt''s id as `continues`. '
     '`ids` may name goals. With `identity` it erases only the context''s own identity.';

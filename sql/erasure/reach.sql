@@ -256,6 +256,7 @@ DECLARE
     v_size integer;
     v_id uuid;
     v_turn turns;
+    v_uses reached[];
     f fingerprint;
 BEGIN
     IF ids_of(p_reach, 'source', 'turn') = '{}' AND exposed_turns(e, p_reach, f) = '{}' THEN
@@ -266,6 +267,7 @@ BEGIN
     e.going := e.going || ids_of(p_reach, 'memory');
     LOOP
         v_size := cardinality(p_reach);
+        f.reached := ids_of(p_reach, 'memory');
         FOREACH v_id IN ARRAY exposed_turns(e, p_reach, f) LOOP
             SELECT * INTO v_turn FROM turns t WHERE t.tenant = e.tenant AND t.id = v_id;
             IF v_turn.response_id IS NULL AND NOT e.is_dry_run THEN
@@ -273,7 +275,9 @@ BEGIN
                 v_turn := locked_turn(e.tenant, v_id);
             END IF;
             CONTINUE WHEN v_turn.id IS NULL;
-            p_reach := p_reach || uses_by_turn(e, v_turn, p_origin => p_origin, p_named => v_named, f => f);
+            v_uses := uses_by_turn(e, v_turn, p_origin => p_origin, p_named => v_named, f => f);
+            p_reach := p_reach || v_uses;
+            f.reached := f.reached || ids_of(v_uses, 'memory');
         END LOOP;
         EXIT WHEN cardinality(p_reach) = v_size;
         p_reach := with_certain_reach(e.tenant, p_reach);

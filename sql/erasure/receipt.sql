@@ -12,12 +12,14 @@ CREATE TYPE comind.receipt AS (
     sources uuid[],
     redacted uuid[],
     is_complete boolean,
-    stubs uuid[]
+    stubs uuid[],
+    shared_sources uuid[]
 );
 COMMENT ON TYPE comind.receipt IS
     'What an erasure took: the memories in its scope, those that went with them, which of these wait to be derived '
     'again, and the traces that lost text. `reasons` is a list of `{id, kind, reason, cause}`. `sources` are the '
-    'messages that still state an erased conclusion, and `redacted` those that lost its words. `id` is the subject of '
+    'messages of an erased conclusion''s own context that it was drawn from and that stay, `redacted` those that lost '
+    'its words, and `shared_sources` its sources in the contexts above, which are left alone. `id` is the subject of '
     'its audit event. Unless it `is_complete`, the scope holds more than `limit` allowed. '
     '`stubs` are the memories that aged out, and stay with no text because a conclusion cites them.';
 
@@ -65,11 +67,12 @@ BEGIN
     v.derived := ARRAY(SELECT unnest(v_going) EXCEPT SELECT unnest(v.erased) ORDER BY 1);
     v.redacted := ARRAY(SELECT unnest(ids_of(p_reach, 'source')) EXCEPT SELECT unnest(v_going) ORDER BY 1);
     v.requeued := ARRAY(SELECT DISTINCT r.erased_id FROM to_derive_again(e.tenant, v) r ORDER BY 1);
-    v.sources := ARRAY(
-        SELECT s.id FROM source_messages(e.tenant, v_going) s
-        WHERE (memory_by_id(e.tenant, s.conclusion_id)).type NOT IN ('SUMMARY', 'PROCEDURE')
-        EXCEPT SELECT unnest(v_going || v.redacted)
-        ORDER BY 1);
+    SELECT coalesce(array_agg(DISTINCT s.id ORDER BY s.id) FILTER (WHERE NOT s.is_shared), '{}'),
+        coalesce(array_agg(DISTINCT s.id ORDER BY s.id) FILTER (WHERE s.is_shared), '{}')
+    INTO v.sources, v.shared_sources
+    FROM source_observations(e.tenant, v_going) s
+    WHERE (memory_by_id(e.tenant, s.conclusion_id)).type NOT IN ('SUMMARY', 'PROCEDURE')
+        AND s.id NOT IN (SELECT unnest(v_going || v.redacted));
     v.traces := ARRAY(
         SELECT unnest(p_turns || turns_holding(e.tenant, v_going || v.redacted))
         UNION

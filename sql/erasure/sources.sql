@@ -1,16 +1,24 @@
 -- Taking from a message the words that a conclusion was drawn from, and no others.
 
--- The observations that conclusions were drawn from directly.
-CREATE FUNCTION comind_private.source_messages(p_tenant text, p_ids uuid[])
-RETURNS TABLE (conclusion_id uuid, id uuid, quote text)
+-- The observations that conclusions were drawn from directly. One that lives above its conclusion is shared.
+CREATE FUNCTION comind_private.source_observations(p_tenant text, p_ids uuid[])
+RETURNS TABLE (conclusion_id uuid, id uuid, quote text, is_shared boolean)
 LANGUAGE sql STABLE AS $$
-    SELECT e.from_id, e.to_id, e.quote FROM edges e
+    SELECT e.from_id, e.to_id, e.quote, m.context <> conclusion.context FROM edges e
+    JOIN memories conclusion ON conclusion.tenant = e.tenant AND conclusion.id = e.from_id
     JOIN memories m ON m.tenant = e.tenant AND m.id = e.to_id
     WHERE e.tenant = p_tenant
         AND e.from_id = ANY (p_ids)
         AND e.relation = 'derived_from'
         AND m.type = 'OBSERVATION'
         AND NOT is_stub(m.content)
+$$;
+
+-- Those that may lose words. Others rely on a shared one, so it goes only if it is named.
+CREATE FUNCTION comind_private.source_messages(p_tenant text, p_ids uuid[])
+RETURNS TABLE (conclusion_id uuid, id uuid, quote text)
+LANGUAGE sql STABLE AS $$
+    SELECT s.conclusion_id, s.id, s.quote FROM source_observations(p_tenant, p_ids) s WHERE NOT s.is_shared
 $$;
 
 -- A quote that is a part of the message, or else NULL. A quote of it all does not say which words are meant.
@@ -25,7 +33,6 @@ CREATE FUNCTION comind_private.without_source_words(
 ) RETURNS text
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    c_sentence_end constant text := '(?<=[.!?])(?=\s)|(?<=[。！？])|(?=\n)';
     v_left text := replace(p_content, coalesce(partial_quote(p_quote, p_content), ''), erased_mark());
     v_loose fingerprint := f;
 BEGIN
@@ -40,7 +47,7 @@ BEGIN
             END,
             '' ORDER BY s.place)
         INTO v_left
-        FROM regexp_split_to_table(v_left COLLATE "C", c_sentence_end) WITH ORDINALITY s (sentence, place);
+        FROM sentences_of(v_left) WITH ORDINALITY s (sentence, place);
         IF v_left <> p_content THEN
             RETURN v_left;
         END IF;

@@ -62,6 +62,7 @@ BEGIN
             END IF;
             f.terms := f.terms || words.terms;
             f.runs := f.runs || words.runs;
+            f.spellings := f.spellings || words.spellings;
             words := f;
         END LOOP;
         RETURN NEXT;

@@ -194,6 +194,7 @@ BEGIN
     v.goals := 0;
     v.identities := 0;
     v.sources := '{}';
+    v.shared_sources := '{}';
     v.redacted := '{}';
     IF p_is_dry_run OR v_going = '{}' THEN
         RETURN v;

@@ -128,7 +128,8 @@ def test_an_ancestor_is_read_only_and_no_way_down(world):
     for attempt in PRIVATE.values():
         refusal(NotFoundError, attempt, ann, world.above, world.own)
     assert "read-only" in refusal(InvalidInputError, ann.reinforce, world.above.memory)
-    assert "read-only" in refusal(InvalidInputError, ann.forget, world.own.fact, sources=True)
+    plan = ann.forget(world.own.fact, sources=True, dry_run=True)
+    assert plan.shared_sources == [world.above.memory] and world.above.memory not in plan.erased + plan.redacted
     assert "name one scope" in refusal(InvalidInputError, ann.forget, context="")
     assert "name one" in refusal(InvalidInputError, ann.forget, until="2999-01-01")
     assert ann.reinforce(world.sibling.memory) == 0

@@ -2,6 +2,8 @@
 
 import inspect
 
+import pytest
+
 from comind_pg import AsyncComind, AsyncMind, Comind, Mind
 from scripts.reference import files
 
@@ -19,6 +21,13 @@ def methods(kind):
 def test_the_reference_pages_are_current(admin):
     generated = files(admin)
     assert [path.name for path, text in generated.items() if path.read_text() != text] == [], "Run `make reference`."
+
+
+def test_a_public_function_needs_a_comment(admin):
+    with admin.transaction(force_rollback=True):
+        admin.execute("CREATE FUNCTION comind.new_job() RETURNS integer RETURN 1")
+        with pytest.raises(SystemExit, match=r"COMMENT ON FUNCTION for comind\.new_job"):
+            files(admin)
 
 
 def test_a_method_has_the_name_of_its_sql_function(admin):

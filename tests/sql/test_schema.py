@@ -1,5 +1,7 @@
 """Migrations, and the rules that every table and function must keep."""
 
+import shutil
+
 import psycopg
 import pytest
 from psycopg.conninfo import conninfo_to_dict
@@ -131,9 +133,12 @@ def test_the_migrations_build_the_schema_in_the_sql_folder(server_url, url, empt
     assert difference(server_url, expected=snapshot(empty_url), found=migrated) == "", "run `make schema`"
 
 
-def test_every_sql_file_is_part_of_the_schema():
-    files = set(ROOT.glob("sql/*/*.sql")) - set(ROOT.glob("sql/citus/*"))
-    assert files == set(source_files())
+def test_every_sql_file_is_part_of_the_schema(tmp_path):
+    shutil.copytree(ROOT / "sql", tmp_path / "sql")
+    assert set(source_files(tmp_path)) == set(tmp_path.glob("sql/*/*.sql")) - set(tmp_path.glob("sql/citus/*"))
+    (tmp_path / "sql/autonomy/new_job.sql").touch()
+    with pytest.raises(SystemExit, match=r"schema\.sql: sql/autonomy/new_job\.sql"):
+        source_files(tmp_path)
 
 
 def test_a_database_is_never_migrated_unasked(empty_url, empty_database):

@@ -7,7 +7,7 @@ from comind_pg.client.session import Session
 from comind_pg.effects import Plan
 from comind_pg.types.lifecycle import Receipt, Upkeep, Usage, one_receipt
 from comind_pg.types.memory import Memory
-from comind_pg.types.values import Id, Ids, Label, Moment, Name, Number, Text
+from comind_pg.types.values import Duration, Id, Ids, Label, Moment, Name, Number, Text
 
 _ERASURE_BATCH = 1000
 
@@ -62,7 +62,7 @@ def forget(
     dry_run: bool = False,
     reach: Literal["used", "shown"] = "used",
     sources: bool = False,
-    wait: Number = 5,
+    wait: Duration = 5,
     identity: bool = False,
     until: Moment | None = None,
 ) -> Plan[Receipt]:
@@ -83,7 +83,8 @@ def forget(
         reach: "shown" also takes all that a turn wrote after it was shown the memory, whether it used it or not, and
             so on from there. That covers paraphrases, and can take much that is unrelated.
         sources: For conclusions named in `ids`, also take from their source messages the words that they were drawn
-            from. The rest of each message stays, and so do its other conclusions.
+            from. The rest of each message stays, and so do its other conclusions. A source in a context above the
+            conclusion's is shared with others, and is left alone.
         wait: The most seconds to wait for open transactions that hold a context or a memory that the erasure reaches.
         identity: Erase only the context's own identity, in all its versions. With no context, that is the root's.
         until: Take only the memories of the context, the thread or everything whose own time is before this. Nothing

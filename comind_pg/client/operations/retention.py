@@ -6,7 +6,7 @@ from comind_pg.client.session import Session
 from comind_pg.effects import Plan
 from comind_pg.store.calls import Jsonb
 from comind_pg.types.lifecycle import Receipt, RetentionPolicy, one_receipt
-from comind_pg.types.values import Moment, Name, Number, Texts
+from comind_pg.types.values import Duration, Moment, Name, Texts
 
 # A batch holds its memories until it commits, so it is kept to about the time of a write.
 BATCH = 50
@@ -14,7 +14,7 @@ BATCH = 50
 
 def set_retention(
     session: Session,
-    days: Number | None,
+    days: Duration | None,
     *,
     context: Name = "",
     keep: Texts = ("hot", "canonical", "conclusions"),

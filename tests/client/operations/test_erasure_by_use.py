@@ -37,11 +37,11 @@ def learning(prompt):
 
 def test_a_note_that_everybody_was_shown_takes_only_its_copies(agent, admin):
     mind, _ = agent("Good to know.", critique=learning)
-    note = mind.remember("The shop is closed on feast days")
+    note = mind.remember("The shop is closed on Sundays")
     mind.set_tier(note.id, "hot")
-    # On a Sunday, the prompt's own line with the date would repeat the note.
+    # It is a Sunday, so the prompt's own line with the date has a word of the note.
     traces = [
-        mind.run_agent(f"I own a {thing}", context=f"users/{user}", thread="t", speaker="Ann", at="2024-05-06").trace
+        mind.run_agent(f"I own a {thing}", context=f"users/{user}", thread="t", speaker="Ann", at="2024-05-05").trace
         for user in range(3)
         for thing in THINGS[:3]
     ]
@@ -51,11 +51,83 @@ def test_a_note_that_everybody_was_shown_takes_only_its_copies(agent, admin):
     receipt = mind.forget(note.id)
     assert (receipt.derived, receipt.traces) == ([], ids(traces))
     assert set(ids(mind.list_memories(descendants=True))) == before - {note.id}
-    assert columns_holding(admin, "feast") == set() and mind.verify_audit().ok
+    assert columns_holding(admin, "Sundays") == set() and mind.verify_audit().ok
     left = mind.trace(traces[-1].id)
-    [line] = [line for line in traces[-1].packet.prompt.splitlines() if "feast" in line]
+    [line] = [line for line in traces[-1].packet.prompt.splitlines() if "Sundays" in line]
+    assert "It is Sunday" in left.packet.prompt
     assert left.packet.prompt == traces[-1].packet.prompt.replace(line, f"{line.split()[0]} [erased]")
     assert (left.is_erased, left.response, left.made) == (False, "Good to know.", traces[-1].made)
+
+
+@pytest.mark.parametrize(
+    ("note", "message", "unrelated", "used"),
+    [
+        ("The shop is closed on Sundays", "When can I leave the shop?", "Hike on Sunday.", "It is closed on Sunday."),
+        ("Our Berlin office moves in 2027", "A city for our office party?", "Berlin is lovely.", "Berlin will move."),
+        ("The shop repairs bicycles", "Any sport?", "Try a bicycle. Shop around.", "We repair any bicycle."),
+        ("The Berlin voucher is SUNNY", "Any news?", "Berlin is lovely.", "Try SUNNY."),
+        ("The Berlin locker is QQ77", "Any news?", "Berlin is lovely.", "Try QQ77."),
+        ("For Berlin write to kvist@example.org", "Any news?", "Berlin is lovely.", "Try Kvist."),
+        ("The wifi password is zebrafish", "Any news?", "None.", "Try zebrafish."),
+    ],
+)
+def test_one_plain_word_of_a_shared_note_is_not_use(words_mind, admin, note, message, unrelated, used):
+    shared = words_mind.remember(note)
+    words_mind.set_tier(shared.id, "hot")
+    spared = [say(words_mind, message, unrelated, context=f"users/{user}") for user in range(2)]
+    taken = say(words_mind, message, used)
+    assert all(shared.id in shown(trace) for trace in spared)
+    assert words_mind.forget(shared.id).derived == [taken.response_id] and columns_holding(admin, used) == set()
+    assert all(unrelated in str(words_mind.trace(trace.id).response) for trace in spared)
+
+
+def test_one_word_of_a_shared_note_is_use_if_it_was_asked_for_or_has_been_used_there(words_mind):
+    shared = words_mind.remember("The warehouse moves to Berlin")
+    words_mind.set_tier(shared.id, "hot")
+    say(words_mind, "A city?", "Berlin.", context="users/bob")
+    asked, again = say(words_mind, "Where is the warehouse?", "Berlin."), say(words_mind, "Sorry?", "Berlin.")
+    assert words_mind.forget(shared.id).derived == [asked.response_id, again.response_id]
+
+
+@pytest.mark.parametrize(
+    ("role", "places"), [(None, ["", ""]), (None, ["/diary", "/diary"]), ("user", ["/diary", "/work"])]
+)
+def test_one_rare_word_of_a_users_own_memory_is_use(words_mind, admin, role, places):
+    own = words_mind.remember("My cat is called Zorblax", role=role, **ANN)
+    words_mind.set_tier(own.id, "hot")
+    replies = [say(words_mind, "Hi", "How is Zorblax?", context=f"users/ann{place}").response_id for place in places]
+    assert words_mind.forget(own.id).derived == replies and columns_holding(admin, "Zorblax") == set()
+
+
+def test_a_day_or_a_month_counts_only_with_another_word_of_the_memory(words_mind):
+    first = say(words_mind, "My birthday is in March")
+    say(words_mind, "When do I sow peas?", "In March.")
+    asked = say(words_mind, "When is my birthday?", "In March.")
+    assert words_mind.forget(first.input_id).derived == [first.response_id, asked.response_id]
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "is_same"),
+    [
+        ("555-867-5309", "5558675309", True),
+        ("NO9386011117947", "NO93 8601 1117 947", True),
+        ("84500", "$84,500", True),
+        ("QQ77", "QQ-77", True),
+        ("22 13 14 15", "221 31 415", True),
+        ("1230", "12:30", False),
+        ("450", "4.50", False),
+        ("84500", "184,500", False),
+    ],
+)
+def test_an_identifier_is_the_same_with_other_separators(words_mind, one, other, is_same):
+    for user, (told, repeated) in enumerate([(one, other), (other, one)]):
+        place = {"context": f"users/{user}"}
+        first = say(words_mind, f"Mine is {told}", **place)
+        used = say(words_mind, "Remind me?", f"It is {repeated}.", **place)
+        own = say(words_mind, f"And {repeated}?", f"Yes, {repeated}.", **place)
+        derived = words_mind.forget(first.input_id).derived
+        assert (used.response_id in derived) == is_same and own.response_id not in derived
+        words_mind.forget(**place)
 
 
 def test_a_fact_goes_alone_and_the_receipt_names_the_message_that_still_states_it(agent, admin):
@@ -241,6 +313,22 @@ def test_a_source_with_nothing_left_goes_whole_or_is_kept_only_for_its_other_fac
     assert columns_holding(admin, "cello") | columns_holding(admin, "Ghent") == set()
 
 
+@pytest.mark.parametrize("is_confined", [False, True])
+def test_sources_leaves_alone_a_source_that_is_shared_from_above(words_mind, is_confined):
+    price = words_mind.remember("The gold plan costs 40 euros a month. Support is by email.")
+    said = words_mind.remember("I am on the gold plan. I play the cello.", **ANN)
+    fact = words_mind.conclude("FACT", "Ann pays 40 euros a month for the gold plan", sources=[price.id, said.id])
+    bobs = say(words_mind, "What does the gold plan cost?", "It is 40 euros a month.", context="users/bob")
+    mind = words_mind.within("users/ann") if is_confined else words_mind
+    plan = mind.forget(fact.id, dry_run=True)
+    assert (plan.sources, plan.shared_sources) == ([said.id], [price.id])
+
+    receipt = mind.forget(fact.id, sources=True)
+    assert (receipt.redacted, receipt.sources, receipt.shared_sources) == ([said.id], [], [price.id])
+    assert contents(mind.history(price.id)) == [price.content] and words_mind.trace(bobs.id) == bobs
+    assert mind.get(said.id).content == "[erased] I play the cello."
+
+
 def test_the_reach_shown_takes_all_that_followed(words_mind):
     first, later = say(words_mind, "My locker code is QQ77"), say(words_mind, "Thanks", "You are welcome")
     receipt = words_mind.forget(first.input_id, reach="shown")
@@ -266,13 +354,16 @@ def test_a_large_context_goes_in_batches_under_one_receipt(words_mind, admin, mo
 
 def test_the_command_says_why_and_names_the_sources(cli, words_mind):
     first, used = say(words_mind, "My locker code is QQ77"), say(words_mind, "Code?", "QQ77")
-    fact = words_mind.conclude("FACT", "Ann's locker code is QQ77", sources=[first.input_id])
+    shared = words_mind.remember("Every member has a locker")
+    fact = words_mind.conclude("FACT", "Ann's locker code is QQ77", sources=[first.input_id, shared.id])
 
     def forget(*arguments):
         return cli("forget", *arguments, "--tenant", "acme", "--dry-run").stdout
 
     assert f"memory {used.response_id} repeats words of {first.input_id}" in forget(first.input_id)
-    assert f"Add --sources to take their words too:\n  {first.input_id}" in forget(fact.id)
+    assert f"forget that conclusion by its id, with --sources:\n  {first.input_id}\nThese" in forget(fact.id)
+    of_the_message = forget(first.input_id)
+    assert f"stay whole even with --sources:\n  {shared.id}" in of_the_message and "still state" not in of_the_message
     assert used.response_id in json.loads(forget(fact.id, "--sources", "--json"))["derived"]
     assert first.response_id in json.loads(forget(first.input_id, "--reach", "shown", "--json"))["derived"]
 
@@ -307,6 +398,8 @@ class Talk:
         replies = [
             "That is good to know.",
             f"You told me about {marker}.",
+            "Lisbon is lovely.",
+            "Go on Sunday.",
             {"response": "I remember that well.", "cited": [label]},
             {"response": "Let me think about it.", "progress": f"Looked at {marker}"},
         ]
@@ -319,7 +412,7 @@ def test_no_erased_marker_is_left_and_nothing_goes_that_never_held_or_cited_one(
     mind, _ = agent(talk.answer, critique=learning)
     taken = spared = 0
     for _ in range(5):
-        mind.remember(f"The shop sells {talk.marker()}")
+        mind.remember(f"On Sundays the Lisbon shop sells {talk.marker()}")
         for _ in range(6):
             place = {"context": talk.random.choice(["users/ann", "users/bob"]), "thread": talk.random.choice("ab")}
             mind.run_agent(talk.message(), speaker="Ann", tools=[office.weather], **place)

@@ -83,6 +83,14 @@ def test_until_is_refused_without_a_plain_scope(mind, scope, problem):
         mind.forget(until="2021-01-01", **scope)
 
 
+def test_a_flag_is_not_a_length_of_time(mind):
+    with pytest.raises(InvalidInputError, match=r"days.*must be a number, not True"):
+        mind.set_retention(True)
+    with pytest.raises(InvalidInputError, match=r"wait.*must be a number, not True"):
+        mind.forget(wait=True, **ANN)
+    assert mind.retention_policies() == []
+
+
 def test_a_kept_conclusion_rests_on_a_stub_with_no_text(agent, admin):
     mind, _ = agent("Good to know.", critique=critique(proposal("Ann owns a cello", "I own a cello from Cremona")))
     trace = mind.run_agent("I own a cello from Cremona", thread="t", speaker="Ann", **ANN).trace
