@@ -287,10 +287,9 @@ DROP FUNCTION comind_private.checked_memories(text,text,jsonb);
 
 DROP FUNCTION comind_private.citing(text,uuid);
 
-DROP FUNCTION comind_private.common_runs(uuid[],uuid[]);
 DROP FUNCTION comind_private.codes_in(text,regconfig);
 
-DROP FUNCTION comind_private.common_runs(comind_private.logged_messages[],comind_private.logged_messages[]);
+DROP FUNCTION comind_private.common_runs(uuid[],uuid[]);
 
 DROP FUNCTION comind_private.conclusions_in(text,text,bigint);
 
@@ -671,6 +670,7 @@ DROP FUNCTION comind_private.require_readable(text,text,text,uuid[]);
 DROP FUNCTION comind_private.require_writable(text,text,text,uuid[]);
 
 DROP FUNCTION comind_private.reserve_tokens(text,integer,timestamp with time zone);
+
 DROP FUNCTION comind_private.respells(text,text[]);
 
 DROP FUNCTION comind_private.restatements(text,comind_private.reached[],uuid,comind_private.fingerprint);
@@ -711,10 +711,9 @@ DROP FUNCTION comind_private.spans_of(text,text);
 
 DROP FUNCTION comind_private.spelled_time(timestamp with time zone,integer);
 
-DROP FUNCTION comind_private.standing_lines(comind_private.memories[],integer);
 DROP FUNCTION comind_private.spellings_in(text);
 
-DROP FUNCTION comind_private.standing_lines(comind_private.memories[],integer,boolean);
+DROP FUNCTION comind_private.standing_lines(comind_private.memories[],integer);
 
 DROP FUNCTION comind_private.standing_memories(text,text,text,timestamp with time zone,integer);
 

@@ -6378,6 +6378,16 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind_private.codes_in(p_text text, p_language regconfig)
+ RETURNS integer[]
+ LANGUAGE sql
+ STABLE
+AS $function$
+    SELECT stems(spaced_words(string_agg(word, ' ')), p_language)
+    FROM regexp_split_to_table(p_text COLLATE "C", '\s+') word
+    WHERE word ~ '\d|[A-Za-z][A-Z]|[b-df-hj-np-tv-xz]{5}|\w[.@_]\w'
+$function$;
+
 CREATE OR REPLACE FUNCTION comind_private.common_runs(p_batch uuid[], p_log uuid[])
  RETURNS SETOF comind_private.common_run
  LANGUAGE sql
@@ -6398,14 +6408,6 @@ AS $function$
     SELECT 1, in_log, 1
     FROM unnest(array_positions(p_log, p_batch[1])) in_log
     WHERE (p_log[in_log + 1] = p_batch[2]) IS NOT TRUE
-CREATE OR REPLACE FUNCTION comind_private.codes_in(p_text text, p_language regconfig)
- RETURNS integer[]
- LANGUAGE sql
- STABLE
-AS $function$
-    SELECT stems(spaced_words(string_agg(word, ' ')), p_language)
-    FROM regexp_split_to_table(p_text COLLATE "C", '\s+') word
-    WHERE word ~ '\d|[A-Za-z][A-Z]|[b-df-hj-np-tv-xz]{5}|\w[.@_]\w'
 $function$;
 
 CREATE OR REPLACE FUNCTION comind_private.confined_record(p_tenant text, p_within text, p_record jsonb)
@@ -8722,16 +8724,17 @@ AS $function$
                     OR EXISTS (SELECT FROM cues c WHERE c.tenant = p_tenant AND c.id = q.id OFFSET 0)))
 $function$;
 
-CREATE OR REPLACE FUNCTION comind_private.is_source_of_facts(p_role text)
- RETURNS boolean
- LANGUAGE sql
- IMMUTABLE
-RETURN (COALESCE(p_role, ''::text) <> ALL (ARRAY['system'::text, 'developer'::text, 'tool'::text, 'function'::text]));
 CREATE OR REPLACE FUNCTION comind_private.is_respelling(p_one text, p_other text)
  RETURNS boolean
  LANGUAGE sql
  IMMUTABLE
 RETURN CASE WHEN (p_one = p_other) THEN false WHEN (((p_one COLLATE "C") ~ '^\d\d \d\d$'::text) OR ((p_other COLLATE "C") ~ '^\d\d \d\d$'::text)) THEN false WHEN ((strpos(p_one, ' '::text) = 0) OR (strpos(p_other, ' '::text) = 0)) THEN true ELSE ((replace(p_one, ' '::text, ''::text) COLLATE "C") ~ '^\d{7,}$'::text) END;
+
+CREATE OR REPLACE FUNCTION comind_private.is_source_of_facts(p_role text)
+ RETURNS boolean
+ LANGUAGE sql
+ IMMUTABLE
+RETURN (COALESCE(p_role, ''::text) <> ALL (ARRAY['system'::text, 'developer'::text, 'tool'::text, 'function'::text]));
 
 CREATE OR REPLACE FUNCTION comind_private.is_stub(p_content text)
  RETURNS boolean

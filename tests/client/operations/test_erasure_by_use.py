@@ -372,7 +372,10 @@ MARKER = re.compile(r"\bzx\d+|\bqu[a-z]{6}\b")
 
 
 class Talk:
-    """Random talk, in which a model repeats, cites, plans with or sends some of the markers that it is shown."""
+    """Random talk, in which a model repeats, cites, plans with or sends some of the markers that it is shown.
+
+    It also speaks of Lisbon and of Sunday by itself, which the shared notes happen to name.
+    """
 
     def __init__(self, seed):
         self.random, self.made = random.Random(seed), 0
@@ -411,8 +414,9 @@ def test_no_erased_marker_is_left_and_nothing_goes_that_never_held_or_cited_one(
     talk = Talk(seed)
     mind, _ = agent(talk.answer, critique=learning)
     taken = spared = 0
-    for _ in range(5):
-        mind.remember(f"On Sundays the Lisbon shop sells {talk.marker()}")
+    for round_number in range(5):
+        note = mind.remember(f"On Sundays the Lisbon shop sells {talk.marker()}")
+        mind.set_tier(note.id, "hot")
         for _ in range(6):
             place = {"context": talk.random.choice(["users/ann", "users/bob"]), "thread": talk.random.choice("ab")}
             mind.run_agent(talk.message(), speaker="Ann", tools=[office.weather], **place)
@@ -422,7 +426,7 @@ def test_no_erased_marker_is_left_and_nothing_goes_that_never_held_or_cited_one(
         stated = [
             m for m in before.values() if MARKER.search(m.content) and m.role != "assistant" and m.type != "SUMMARY"
         ]
-        target = talk.random.choice(stated)
+        target = note if round_number == 1 else talk.random.choice(stated)
         [marker] = MARKER.findall(target.content)
         receipt = mind.forget(target.id, sources=target.type == "FACT")
 
