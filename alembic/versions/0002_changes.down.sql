@@ -117,7 +117,7 @@ DROP FUNCTION comind.claim_extraction(text,uuid[],jsonb,text);
 
 DROP FUNCTION comind.close(text,uuid,text);
 
-DROP FUNCTION comind.conclude(text,text,text,uuid[],text,text,timestamp with time zone,text,double precision,double precision,text[],jsonb,text,text,jsonb,jsonb,boolean,text,jsonb,timestamp with time zone,text,text,text,double precision,text,text);
+DROP FUNCTION comind.conclude(text,text,text,uuid[],text,text,timestamp with time zone,text,double precision,double precision,text[],jsonb,text,text,jsonb,jsonb,boolean,text,jsonb,timestamp with time zone,text,text,text,double precision,text,text,boolean);
 
 DROP FUNCTION comind.conclusions_from(text,uuid[],text);
 

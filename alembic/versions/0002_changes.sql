@@ -1416,7 +1416,7 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind.conclude(tenant text, type text, content text, sources uuid[] DEFAULT NULL::uuid[], context text DEFAULT NULL::text, key text DEFAULT NULL::text, at timestamp with time zone DEFAULT NULL::timestamp with time zone, title text DEFAULT NULL::text, confidence double precision DEFAULT NULL::double precision, importance double precision DEFAULT NULL::double precision, tags text[] DEFAULT NULL::text[], metadata jsonb DEFAULT NULL::jsonb, attribution text DEFAULT NULL::text, scratch text DEFAULT NULL::text, evidence jsonb DEFAULT '{}'::jsonb, goals jsonb DEFAULT '{}'::jsonb, skip_erased boolean DEFAULT false, model text DEFAULT NULL::text, vectors jsonb DEFAULT NULL::jsonb, expires_at timestamp with time zone DEFAULT NULL::timestamp with time zone, within text DEFAULT NULL::text, modality text DEFAULT NULL::text, doubt text DEFAULT NULL::text, half_life_days double precision DEFAULT NULL::double precision, language text DEFAULT NULL::text, source_type text DEFAULT NULL::text)
+CREATE OR REPLACE FUNCTION comind.conclude(tenant text, type text, content text, sources uuid[] DEFAULT NULL::uuid[], context text DEFAULT NULL::text, key text DEFAULT NULL::text, at timestamp with time zone DEFAULT NULL::timestamp with time zone, title text DEFAULT NULL::text, confidence double precision DEFAULT NULL::double precision, importance double precision DEFAULT NULL::double precision, tags text[] DEFAULT NULL::text[], metadata jsonb DEFAULT NULL::jsonb, attribution text DEFAULT NULL::text, scratch text DEFAULT NULL::text, evidence jsonb DEFAULT '{}'::jsonb, goals jsonb DEFAULT '{}'::jsonb, skip_erased boolean DEFAULT false, model text DEFAULT NULL::text, vectors jsonb DEFAULT NULL::jsonb, expires_at timestamp with time zone DEFAULT NULL::timestamp with time zone, within text DEFAULT NULL::text, modality text DEFAULT NULL::text, doubt text DEFAULT NULL::text, half_life_days double precision DEFAULT NULL::double precision, language text DEFAULT NULL::text, source_type text DEFAULT NULL::text, stated boolean DEFAULT false)
  RETURNS SETOF comind.remembered
  LANGUAGE plpgsql
  SECURITY DEFINER ROWS 1
@@ -1434,7 +1434,6 @@ DECLARE
         'content', content, 'context', context, 'at', at, 'title', title, 'confidence', confidence,
         'importance', importance, 'tags', tags, 'metadata', metadata, 'attribution', attribution, 'scratch', scratch,
         'expires_at', expires_at, 'source_type', source_type));
-    v_is_stated boolean := sources IS NULL AND coalesce(context, within) IS NOT NULL;
     v_sources memories[];
     v_new memories;
     v_kept memories;
@@ -1453,8 +1452,14 @@ BEGIN
         CASE WHEN doubt IS NOT NULL THEN text_problem('doubt', doubt, p_most_bytes => 512) END,
         CASE WHEN half_life_days IS NOT NULL
             THEN range_problem('half_life_days', half_life_days, p_low => 0.01, p_high => 100000) END,
-        CASE WHEN sources = '{}' AND NOT v_is_stated
-            THEN 'a conclusion needs at least one source: to state it yourself, leave out sources and name its context'
+        CASE
+            WHEN stated IS NULL THEN 'stated must be true or false'
+            WHEN stated AND sources <> '{}' THEN 'a stated conclusion is its own source: leave out sources, or stated'
+            WHEN stated AND coalesce(context, within) IS NULL
+                THEN 'a conclusion needs at least one source: to state it yourself, name its context'
+            WHEN NOT stated AND sources = '{}'
+                THEN 'a conclusion needs at least one source: to state it yourself, leave out sources and name its '
+                    'context, and in SQL pass stated => true'
         END,
         CASE WHEN sources <> '{}'
             THEN range_problem('the number of sources', cardinality(sources), p_low => 1, p_high => 10000) END,
@@ -1465,7 +1470,7 @@ BEGIN
         PERFORM require_readable(tenant, within, 'memory', VARIADIC sources);
         PERFORM require_readable(tenant, within, 'goal', VARIADIC ARRAY(SELECT jsonb_object_keys(goals)::uuid));
     END IF;
-    IF v_is_stated THEN
+    IF stated THEN
         context := given_context(tenant, within, strict_context_path(context));
         -- The clock is read under the lock, so that statements hold in the order in which they are stored.
         PERFORM begin_write(tenant, language), lock_context(tenant, context);
@@ -17786,7 +17791,7 @@ COMMENT ON FUNCTION comind.claim_extraction(text,uuid[],jsonb,text) IS 'Takes th
 
 COMMENT ON FUNCTION comind.close(text,uuid,text) IS 'Closes a task or a question. The id of a merged one stands for its survivor.';
 
-COMMENT ON FUNCTION comind.conclude(text,text,text,uuid[],text,text,timestamp with time zone,text,double precision,double precision,text[],jsonb,text,text,jsonb,jsonb,boolean,text,jsonb,timestamp with time zone,text,text,text,double precision,text,text) IS 'Stores a typed conclusion, or adds sources to the one that says the same. It lives in its deepest source''s context unless given a deeper one. `evidence` is `{source: {quote, weight, rationale}}`, and `goals` is `{goal: {strength, rationale}}`. Without `expires_at`, it expires with the first of its sources to do so. With a `context` and `sources` NULL, it records the statement as its source. `language` counts only for a tenant''s first write.';
+COMMENT ON FUNCTION comind.conclude(text,text,text,uuid[],text,text,timestamp with time zone,text,double precision,double precision,text[],jsonb,text,text,jsonb,jsonb,boolean,text,jsonb,timestamp with time zone,text,text,text,double precision,text,text,boolean) IS 'Stores a typed conclusion, or adds sources to the one that says the same. It lives in its deepest source''s context unless given a deeper one. `evidence` is `{source: {quote, weight, rationale}}`, and `goals` is `{goal: {strength, rationale}}`. Without `expires_at`, it expires with the first of its sources to do so. NULL or empty `sources` are refused, unless it is `stated`: it is then your own word, needs a `context`, and the statement is recorded as its source. `language` counts only for a tenant''s first write.';
 
 COMMENT ON FUNCTION comind.conclusions_from(text,uuid[],text) IS 'The conclusions that cite any of these memories, oldest first, apart from summaries and procedures.';
 

@@ -188,7 +188,7 @@ CREATE FUNCTION comind.conclude(
     skip_erased boolean DEFAULT false, model text DEFAULT NULL, vectors jsonb DEFAULT NULL,
     expires_at timestamptz DEFAULT NULL, within text DEFAULT NULL, modality text DEFAULT NULL,
     doubt text DEFAULT NULL, half_life_days float8 DEFAULT NULL, language text DEFAULT NULL,
-    source_type text DEFAULT NULL
+    source_type text DEFAULT NULL, stated boolean DEFAULT false
 ) RETURNS SETOF comind.remembered
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT SET enable_seqscan = off ROWS 1 AS $$
 DECLARE
@@ -197,7 +197,6 @@ DECLARE
         'content', content, 'context', context, 'at', at, 'title', title, 'confidence', confidence,
         'importance', importance, 'tags', tags, 'metadata', metadata, 'attribution', attribution, 'scratch', scratch,
         'expires_at', expires_at, 'source_type', source_type));
-    v_is_stated boolean := sources IS NULL AND coalesce(context, within) IS NOT NULL;
     v_sources memories[];
     v_new memories;
     v_kept memories;
@@ -216,8 +215,14 @@ BEGIN
         CASE WHEN doubt IS NOT NULL THEN text_problem('doubt', doubt, p_most_bytes => 512) END,
         CASE WHEN half_life_days IS NOT NULL
             THEN range_problem('half_life_days', half_life_days, p_low => 0.01, p_high => 100000) END,
-        CASE WHEN sources = '{}' AND NOT v_is_stated
-            THEN 'a conclusion needs at least one source: to state it yourself, leave out sources and name its context'
+        CASE
+            WHEN stated IS NULL THEN 'stated must be true or false'
+            WHEN stated AND sources <> '{}' THEN 'a stated conclusion is its own source: leave out sources, or stated'
+            WHEN stated AND coalesce(context, within) IS NULL
+                THEN 'a conclusion needs at least one source: to state it yourself, name its context'
+            WHEN NOT stated AND sources = '{}'
+                THEN 'a conclusion needs at least one source: to state it yourself, leave out sources and name its '
+                    'context, and in SQL pass stated => true'
         END,
         CASE WHEN sources <> '{}'
             THEN range_problem('the number of sources', cardinality(sources), p_low => 1, p_high => 10000) END,
@@ -228,7 +233,7 @@ BEGIN
         PERFORM require_readable(tenant, within, 'memory', VARIADIC sources);
         PERFORM require_readable(tenant, within, 'goal', VARIADIC ARRAY(SELECT jsonb_object_keys(goals)::uuid));
     END IF;
-    IF v_is_stated THEN
+    IF stated THEN
         context := given_context(tenant, within, strict_context_path(context));
         -- The clock is read under the lock, so that statements hold in the order in which they are stored.
         PERFORM begin_write(tenant, language), lock_context(tenant, context);
@@ -316,5 +321,5 @@ COMMENT ON FUNCTION comind.conclude IS
     'Stores a typed conclusion, or adds sources to the one that says the same. It lives in its deepest source''s '
     'context unless given a deeper one. `evidence` is `{source: {quote, weight, rationale}}`, and `goals` is `{goal: '
     '{strength, rationale}}`. Without `expires_at`, it expires with the first of its sources to do so. '
-    'With a `context` and `sources` NULL, it records the statement as its source. `language` counts only for a '
-    'tenant''s first write.';
+    'NULL or empty `sources` are refused, unless it is `stated`: it is then your own word, needs a `context`, and '
+    'the statement is recorded as its source. `language` counts only for a tenant''s first write.';

@@ -100,6 +100,7 @@ def conclude(
         doubt=doubt,
         half_life_days=half_life_days,
         source_type=source_type,
+        stated=is_stated,
     )
     texts = session.call("texts_to_embed", memories=Jsonb([{"content": content, "title": title}]))
     [row] = yield from session.write_embedded(EmbeddedWrite(write=write, texts=texts))

@@ -1,5 +1,6 @@
 """A conclusion that is stated with no sources."""
 
+import psycopg
 import pytest
 
 from comind_pg import Comind, InvalidInputError
@@ -62,8 +63,25 @@ def test_a_statement_needs_its_context_and_a_refused_one_leaves_nothing(mind):
     assert mind.within(ANN).conclude("FACT", "It pours").context == ANN
 
 
+def test_in_sql_only_an_explicit_choice_makes_a_statement(mind, admin):
+    note = mind.remember("It is wet", context=ANN)
+    for arguments, cause in [
+        ("context => 'users/ann'", "stated => true"),
+        ("within => 'users/ann', sources => NULL", "at least one source"),
+        ("context => 'users/ann', sources => (SELECT array_agg(gen_random_uuid()) WHERE false)", "at least one source"),
+        ("context => 'users/ann', stated => NULL", "true or false"),
+        (f"context => 'users/ann', stated => true, sources => '{{{note.id}}}'", "its own source"),
+        ("stated => true", "name its context"),
+    ]:
+        with pytest.raises(psycopg.DatabaseError, match=cause):
+            admin.execute(f"SELECT comind.conclude('acme', 'FACT', 'It rains', {arguments})")
+    assert mind.status().memories == 1
+    admin.execute("SELECT comind.conclude('acme', 'FACT', 'It rains', context => 'users/ann', stated => true)")
+    assert "It rains" in mind.brief(context=ANN).text
+
+
 def test_a_statement_can_be_a_tenants_first_write(url, admin):
     with Comind(url, embedder="none", language="german", autonomy=False) as db:
         db.tenant("acme").conclude("FACT", "Ann mag Katzen", context=ANN)
-        admin.execute("SELECT comind.conclude('acme', 'FACT', 'Ann baut Häuser', context => 'users/ann')")
+        admin.execute("SELECT comind.conclude('acme', 'FACT', 'Ann baut Häuser', context => %s, stated => true)", [ANN])
         assert contents(db.tenant("acme").recall("Haus", context=ANN)) == ["Ann baut Häuser"]

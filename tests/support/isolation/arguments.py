@@ -77,13 +77,7 @@ BY_NAME = {
     "import_rows.rows": [{"tenant": "<tenant>", "digest": "<task>", "erased_id": "<memory>"}],
 }
 # What an optional parameter is given with, where that is not the context.
-_BESIDE = {
-    "evidence": ["sources", "context"],
-    "embedding": ["model", "context"],
-    "everything": [],
-    "ids": [],
-    "turn_id": [],
-}
+_BESIDE = {"embedding": ["model", "context"], "everything": [], "ids": [], "turn_id": []}
 
 
 @dataclass(frozen=True)
@@ -98,6 +92,9 @@ class Function:
     def variants(self):
         """The required parameters alone, and then with each optional one that takes an id or widens a search."""
         place = [name for name in ["context"] if name in self.parameters]
+        if "stated" in self.parameters:
+            yield self._templates([*self.required, *place, "stated"])
+            place.append("sources")
         yield self._templates(self.required + place)
         optional = self._templates(name for name in self.parameters if name not in self.required)
         for name, value in optional.items():
