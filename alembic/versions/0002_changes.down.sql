@@ -77,6 +77,8 @@ ALTER TABLE comind_private.episodes DROP held_by;
 
 ALTER TABLE comind_private.episodes DROP held_until;
 
+ALTER TABLE comind_private.jobs DROP has_backlog_failed;
+
 ALTER TABLE comind_private.unconsolidated DROP is_message;
 
 DROP TABLE comind_private.key_locks;
@@ -394,6 +396,8 @@ DROP FUNCTION comind_private.extend_life(comind_private.memories,timestamp with 
 DROP FUNCTION comind_private.extended_reach(comind_private.erasure,comind_private.reached[],text,boolean);
 
 DROP FUNCTION comind_private.extra_candidates(comind_private.scope,comind_private.candidate[],bigint[],comind_private.weights);
+
+DROP FUNCTION comind_private.extraction_horizon(comind_private.worker);
 
 DROP FUNCTION comind_private.extraction_quiet();
 

@@ -4516,7 +4516,7 @@ BEGIN
         tokens_today(status.tenant, statement_timestamp()) AS tokens_today,
         a.daily_tokens AS spend_cap,
         to_jsonb(ARRAY(
-            SELECT to_jsonb(j) - '{tenant,token,lease_until,episode_id,reserved_tokens}'::text[]
+            SELECT to_jsonb(j) - '{tenant,token,lease_until,episode_id,reserved_tokens,has_backlog_failed}'::text[]
                 || jsonb_build_object('is_running', coalesce(j.lease_until > statement_timestamp(), false))
             FROM jobs j
             WHERE j.tenant = status.tenant
@@ -6841,48 +6841,6 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind_private.end_cycle(j comind_private.jobs, p_outcome text, p_error text, p_tokens integer, p_now timestamp with time zone)
- RETURNS jsonb
- LANGUAGE plpgsql
-AS $function$
-DECLARE
-    v_not_before timestamptz := CASE p_outcome
-        WHEN 'waiting' THEN p_now + interval '5 seconds'
-        WHEN 'capped' THEN (utc_day(p_now) + 1)::timestamp AT TIME ZONE 'UTC'
-    END;
-BEGIN
-    UPDATE allowances a
-    SET spent = greatest(a.spent - j.reserved_tokens + p_tokens, 0)
-    WHERE a.tenant = j.tenant
-        AND j.reserved_tokens <> p_tokens;
-    IF p_outcome = 'capped' AND NOT is_live_episode(j.tenant, j.episode_id) THEN
-        -- Only the backlog has had its share, and live talk goes on.
-        UPDATE allowances a SET backlog_waits_until = v_not_before WHERE a.tenant = j.tenant;
-        v_not_before := NULL;
-    END IF;
-    IF j.episode_id IS NOT NULL THEN
-        PERFORM release_episode(j.tenant, j.episode_id, j.token, p_outcome => p_outcome, p_error => p_error);
-    END IF;
-    UPDATE jobs s
-    SET token = NULL,
-        lease_until = NULL,
-        episode_id = NULL,
-        reserved_tokens = 0,
-        not_before = v_not_before,
-        last_outcome = p_outcome,
-        last_error = coalesce(p_error, s.last_error)
-    WHERE s.tenant = j.tenant
-        AND s.job = j.job
-    RETURNING * INTO j;
-    IF p_outcome IN ('failed', 'unavailable', 'crashed') THEN
-        RETURN stall(j, p_now);
-    ELSIF p_outcome IN ('done', 'more') AND j.stalls > 0 THEN
-        PERFORM recover(j);
-    END IF;
-    RETURN NULL;
-END
-$function$;
-
 CREATE OR REPLACE FUNCTION comind_private.end_of_subtree(p_context text)
  RETURNS text
  LANGUAGE sql
@@ -7797,6 +7755,12 @@ CREATE OR REPLACE FUNCTION comind_private.extraction_quiet()
  IMMUTABLE
 RETURN '00:00:02'::interval;
 
+CREATE OR REPLACE FUNCTION comind_private.extraction_horizon(w comind_private.worker)
+ RETURNS timestamp with time zone
+ LANGUAGE sql
+ STABLE
+RETURN ((w).now + CASE WHEN (w).waits_for_quiet THEN '00:00:00'::interval ELSE comind_private.extraction_quiet() END);
+
 CREATE OR REPLACE FUNCTION comind_private.extraction_work(p_tenant text)
  RETURNS TABLE(lane text, context text, episode_id uuid, tries integer, due_at timestamp with time zone)
  LANGUAGE plpgsql
@@ -8264,7 +8228,15 @@ DECLARE
         SELECT s FROM jobs s
         WHERE s.tenant = p_tenant
             AND s.job = p_job);
+    v_live_due timestamptz;
 BEGIN
+    IF j.has_backlog_failed AND j.not_before > w.now THEN
+        v_live_due := (SELECT min(b.due_at) FROM waiting_batches(p_tenant, 'live') b);
+        j.not_before := CASE
+            WHEN v_live_due <= extraction_horizon(w) THEN NULL
+            ELSE least(j.not_before, v_live_due)
+        END;
+    END IF;
     RETURN CASE
         WHEN j.lease_until IS NOT NULL THEN j.lease_until
         WHEN p_job <> 'seal' AND NOT is_stalled(j) AND is_degraded(p_tenant) THEN 'infinity'
@@ -8384,7 +8356,7 @@ AS $function$
         CASE job
             WHEN 'cool' THEN w.now - w.cold_after_days * interval '24 hours'
             WHEN 'archive' THEN w.now - w.trace_retention_days * interval '24 hours'
-            WHEN 'distil' THEN w.now + CASE WHEN w.waits_for_quiet THEN '0' ELSE extraction_quiet() END
+            WHEN 'distil' THEN extraction_horizon(w)
             ELSE w.now
         END
     FROM unnest(w.jobs || 'survey'::text || CASE
@@ -9277,8 +9249,7 @@ BEGIN
     IF p_job IN ('summarise', 'distil') THEN
         j.episode_id := CASE p_job
             WHEN 'summarise' THEN (first_episode(p_tenant, p_job)).id
-            ELSE hold_next_extraction(
-                p_tenant, (SELECT h.horizon FROM horizons(w) h WHERE h.need = p_job), j.token, j.lease_until)
+            ELSE hold_next_extraction(p_tenant, extraction_horizon(w), j.token, j.lease_until)
         END;
         v_tokens := greatest(tokens_left(p_tenant, w, p_is_live => is_live_episode(p_tenant, j.episode_id)), 0);
         j.reserved_tokens := reserve_tokens(p_tenant, v_tokens, w.now);
@@ -11283,34 +11254,6 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind_private.recover(j comind_private.jobs)
- RETURNS void
- LANGUAGE plpgsql
-AS $function$
-DECLARE
-    v_now timestamptz := clock_timestamp();
-    v_has_set_aside boolean := EXISTS (
-        SELECT FROM episodes e
-        WHERE e.tenant = j.tenant
-            AND e.job = j.job
-            AND e.is_set_aside);
-BEGIN
-    UPDATE jobs s
-    SET stalls = 0, not_before = NULL, last_error = NULL
-    WHERE s.tenant = j.tenant
-        AND s.job = j.job;
-    IF is_stalled(j) THEN
-        UPDATE remediations r
-        SET status = CASE WHEN v_has_set_aside THEN 'needs_owner' ELSE 'repaired' END,
-            closed_at = CASE WHEN NOT v_has_set_aside THEN v_now END
-        WHERE r.tenant = j.tenant
-            AND r.job = j.job
-            AND r.closed_at IS NULL;
-        PERFORM audit(j.tenant, 'recover', NULL, jsonb_build_object('job', j.job));
-    END IF;
-END
-$function$;
-
 CREATE OR REPLACE FUNCTION comind_private.redactions(e comind_private.erasure, p_reach comind_private.reached[])
  RETURNS TABLE(id uuid, content text, words comind_private.fingerprint)
  LANGUAGE plpgsql
@@ -11430,45 +11373,6 @@ BEGIN
     v_ids := ARRAY(SELECT id FROM unnest(v_ids) id WHERE (memory_by_id(p_tenant, id)).expires_at <= p_now);
     PERFORM age_out(p_tenant, v_ids, p_is_dry_run => false, p_bars_sources => false);
     RETURN cardinality(v_ids);
-END
-$function$;
-
-CREATE OR REPLACE FUNCTION comind_private.repair(j comind_private.jobs)
- RETURNS text
- LANGUAGE plpgsql
-AS $function$
-DECLARE
-    c_failures_to_blame constant integer := 2;
-    v remediations := (
-        SELECT r FROM remediations r
-        WHERE r.tenant = j.tenant
-            AND r.job = j.job
-            AND r.closed_at IS NULL);
-    v_repair text := 'retry';
-BEGIN
-    IF v.repairs <> '{}' THEN
-        UPDATE episodes e SET is_set_aside = true
-        WHERE e.tenant = j.tenant
-            AND e.id = ANY (ARRAY(
-                SELECT s.id FROM episodes s
-                WHERE s.tenant = j.tenant
-                    AND s.job = j.job
-                    AND NOT s.is_set_aside
-                    AND s.failures >= c_failures_to_blame
-                FOR NO KEY UPDATE SKIP LOCKED));
-        v_repair := CASE
-            WHEN FOUND THEN 'set_aside'
-            WHEN j.job NOT IN ('summarise', 'distil', 'seal') THEN 'one_at_a_time'
-            ELSE v_repair
-        END;
-    END IF;
-    IF v.status = 'open' THEN
-        UPDATE remediations r SET repairs = r.repairs || v_repair
-        WHERE r.tenant = v.tenant
-            AND r.id = v.id;
-        PERFORM audit(j.tenant, 'repair', v.id, jsonb_build_object('job', j.job, 'repair', v_repair));
-    END IF;
-    RETURN v_repair;
 END
 $function$;
 
@@ -12668,46 +12572,6 @@ BEGIN
         WHERE b.tenant = p_turn.tenant
             AND b.id = p_turn.branch_id;
     END IF;
-END
-$function$;
-
-CREATE OR REPLACE FUNCTION comind_private.stall(j comind_private.jobs, p_now timestamp with time zone)
- RETURNS jsonb
- LANGUAGE plpgsql
-AS $function$
-DECLARE
-    c_most_repairs constant integer := 3;
-    v_was_stalled boolean := is_stalled(j);
-    v remediations;
-BEGIN
-    j.stalls := j.stalls + 1;
-    j.not_before := p_now + CASE
-        WHEN is_stalled(j) THEN least(2 ^ least(j.stalls - 3, 6), 60) * interval '1 minute'
-        WHEN j.last_outcome = 'crashed' THEN '0' ELSE 5 ^ j.stalls * interval '1 second' END;
-    UPDATE jobs s
-    SET stalls = j.stalls, not_before = j.not_before
-    WHERE s.tenant = j.tenant
-        AND s.job = j.job;
-    IF NOT is_stalled(j) THEN
-        RETURN NULL;
-    END IF;
-    v.tenant := j.tenant;
-    v.opened_at := clock_timestamp();
-    v.id := ordered_id(v.opened_at);
-    v.job := j.job;
-    v.status := 'open';
-    v.error := j.last_error;
-    v.repairs := '{}';
-    INSERT INTO remediations AS r VALUES (v.*)
-    ON CONFLICT (tenant, job) WHERE closed_at IS NULL DO UPDATE
-    SET error = excluded.error,
-        status = CASE WHEN cardinality(r.repairs) >= c_most_repairs THEN 'needs_owner' ELSE r.status END
-    RETURNING * INTO v;
-    IF v_was_stalled THEN
-        RETURN NULL;
-    END IF;
-    PERFORM audit(j.tenant, 'degrade', v.id, jsonb_build_object('job', j.job, 'error', v.error));
-    RETURN to_jsonb(v);
 END
 $function$;
 
@@ -14950,6 +14814,159 @@ BEGIN
             AND NOT e.is_set_aside
             AND (e.held_until > statement_timestamp()) IS NOT TRUE
         ORDER BY e.is_set_aside, e.tries, e.id LIMIT 1);
+END
+$function$;
+
+ALTER TABLE comind_private.jobs ADD has_backlog_failed boolean NOT NULL DEFAULT false;
+
+CREATE OR REPLACE FUNCTION comind_private.end_cycle(j comind_private.jobs, p_outcome text, p_error text, p_tokens integer, p_now timestamp with time zone)
+ RETURNS jsonb
+ LANGUAGE plpgsql
+AS $function$
+DECLARE
+    v_not_before timestamptz := CASE p_outcome
+        WHEN 'waiting' THEN p_now + interval '5 seconds'
+        WHEN 'capped' THEN (utc_day(p_now) + 1)::timestamp AT TIME ZONE 'UTC'
+    END;
+    v_is_backlog boolean := j.job = 'distil' AND NOT is_live_episode(j.tenant, j.episode_id);
+BEGIN
+    UPDATE allowances a
+    SET spent = greatest(a.spent - j.reserved_tokens + p_tokens, 0)
+    WHERE a.tenant = j.tenant
+        AND j.reserved_tokens <> p_tokens;
+    IF p_outcome = 'capped' AND v_is_backlog THEN
+        -- Only the backlog has had its share, and live talk goes on.
+        UPDATE allowances a SET backlog_waits_until = v_not_before WHERE a.tenant = j.tenant;
+        v_not_before := NULL;
+    END IF;
+    IF j.episode_id IS NOT NULL THEN
+        PERFORM release_episode(j.tenant, j.episode_id, j.token, p_outcome => p_outcome, p_error => p_error);
+    END IF;
+    UPDATE jobs s
+    SET token = NULL,
+        lease_until = NULL,
+        episode_id = NULL,
+        reserved_tokens = 0,
+        not_before = v_not_before,
+        last_outcome = p_outcome,
+        has_backlog_failed = v_is_backlog AND p_outcome IN ('failed', 'unavailable'),
+        last_error = coalesce(p_error, s.last_error)
+    WHERE s.tenant = j.tenant
+        AND s.job = j.job
+    RETURNING * INTO j;
+    IF p_outcome IN ('failed', 'unavailable', 'crashed') THEN
+        RETURN stall(j, p_now);
+    ELSIF p_outcome IN ('done', 'more') AND j.stalls > 0 THEN
+        PERFORM recover(j);
+    END IF;
+    RETURN NULL;
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.recover(j comind_private.jobs)
+ RETURNS void
+ LANGUAGE plpgsql
+AS $function$
+DECLARE
+    v_now timestamptz := clock_timestamp();
+    v_has_set_aside boolean := EXISTS (
+        SELECT FROM episodes e
+        WHERE e.tenant = j.tenant
+            AND e.job = j.job
+            AND e.is_set_aside);
+BEGIN
+    UPDATE jobs s
+    SET stalls = 0, not_before = NULL, last_error = NULL
+    WHERE s.tenant = j.tenant
+        AND s.job = j.job;
+    IF is_stalled(j) THEN
+        UPDATE remediations r
+        SET status = CASE WHEN v_has_set_aside THEN 'needs_owner' ELSE 'repaired' END,
+            closed_at = CASE WHEN NOT v_has_set_aside THEN v_now END
+        WHERE r.tenant = j.tenant
+            AND r.job = j.job
+            AND r.closed_at IS NULL;
+        PERFORM audit(j.tenant, 'recover', NULL, jsonb_build_object('job', j.job));
+    END IF;
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.repair(j comind_private.jobs)
+ RETURNS text
+ LANGUAGE plpgsql
+AS $function$
+DECLARE
+    c_failures_to_blame constant integer := 2;
+    v remediations := (
+        SELECT r FROM remediations r
+        WHERE r.tenant = j.tenant
+            AND r.job = j.job
+            AND r.closed_at IS NULL);
+    v_repair text := 'retry';
+BEGIN
+    IF v.repairs <> '{}' THEN
+        UPDATE episodes e SET is_set_aside = true
+        WHERE e.tenant = j.tenant
+            AND e.id = ANY (ARRAY(
+                SELECT s.id FROM episodes s
+                WHERE s.tenant = j.tenant
+                    AND s.job = j.job
+                    AND NOT s.is_set_aside
+                    AND s.failures >= c_failures_to_blame
+                FOR NO KEY UPDATE SKIP LOCKED));
+        v_repair := CASE
+            WHEN FOUND THEN 'set_aside'
+            WHEN j.job NOT IN ('summarise', 'distil', 'seal') THEN 'one_at_a_time'
+            ELSE v_repair
+        END;
+    END IF;
+    IF v.status = 'open' THEN
+        UPDATE remediations r SET repairs = r.repairs || v_repair
+        WHERE r.tenant = v.tenant
+            AND r.id = v.id;
+        PERFORM audit(j.tenant, 'repair', v.id, jsonb_build_object('job', j.job, 'repair', v_repair));
+    END IF;
+    RETURN v_repair;
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.stall(j comind_private.jobs, p_now timestamp with time zone)
+ RETURNS jsonb
+ LANGUAGE plpgsql
+AS $function$
+DECLARE
+    c_most_repairs constant integer := 3;
+    v_was_stalled boolean := is_stalled(j);
+    v remediations;
+BEGIN
+    j.stalls := j.stalls + 1;
+    j.not_before := p_now + CASE
+        WHEN is_stalled(j) THEN least(2 ^ least(j.stalls - 3, 6), 60) * interval '1 minute'
+        WHEN j.last_outcome = 'crashed' THEN '0' ELSE 5 ^ j.stalls * interval '1 second' END;
+    UPDATE jobs s
+    SET stalls = j.stalls, not_before = j.not_before
+    WHERE s.tenant = j.tenant
+        AND s.job = j.job;
+    IF NOT is_stalled(j) THEN
+        RETURN NULL;
+    END IF;
+    v.tenant := j.tenant;
+    v.opened_at := clock_timestamp();
+    v.id := ordered_id(v.opened_at);
+    v.job := j.job;
+    v.status := 'open';
+    v.error := j.last_error;
+    v.repairs := '{}';
+    INSERT INTO remediations AS r VALUES (v.*)
+    ON CONFLICT (tenant, job) WHERE closed_at IS NULL DO UPDATE
+    SET error = excluded.error,
+        status = CASE WHEN cardinality(r.repairs) >= c_most_repairs THEN 'needs_owner' ELSE r.status END
+    RETURNING * INTO v;
+    IF v_was_stalled THEN
+        RETURN NULL;
+    END IF;
+    PERFORM audit(j.tenant, 'degrade', v.id, jsonb_build_object('job', j.job, 'error', v.error));
+    RETURN to_jsonb(v);
 END
 $function$;
 

@@ -21,6 +21,10 @@ BEGIN
 END
 $$;
 
+CREATE FUNCTION comind_private.extraction_horizon(w comind_private.worker) RETURNS timestamptz
+LANGUAGE sql STABLE
+RETURN (w).now + CASE WHEN (w).waits_for_quiet THEN '0' ELSE extraction_quiet() END;
+
 -- For each need that the worker can meet, the latest `due_at` that counts as due. The worker's settings are applied
 -- here, so that the schedule stays right when they change.
 CREATE FUNCTION comind_private.horizons(w comind_private.worker) RETURNS TABLE (need text, horizon timestamptz)
@@ -29,7 +33,7 @@ LANGUAGE sql STABLE ROWS 8 AS $$
         CASE job
             WHEN 'cool' THEN w.now - w.cold_after_days * interval '24 hours'
             WHEN 'archive' THEN w.now - w.trace_retention_days * interval '24 hours'
-            WHEN 'distil' THEN w.now + CASE WHEN w.waits_for_quiet THEN '0' ELSE extraction_quiet() END
+            WHEN 'distil' THEN extraction_horizon(w)
             ELSE w.now
         END
     FROM unnest(w.jobs || 'survey'::text || CASE

@@ -262,7 +262,7 @@ BEGIN
         tokens_today(status.tenant, statement_timestamp()) AS tokens_today,
         a.daily_tokens AS spend_cap,
         to_jsonb(ARRAY(
-            SELECT to_jsonb(j) - '{tenant,token,lease_until,episode_id,reserved_tokens}'::text[]
+            SELECT to_jsonb(j) - '{tenant,token,lease_until,episode_id,reserved_tokens,has_backlog_failed}'::text[]
                 || jsonb_build_object('is_running', coalesce(j.lease_until > statement_timestamp(), false))
             FROM jobs j
             WHERE j.tenant = status.tenant

@@ -13,12 +13,13 @@ DECLARE
         WHEN 'waiting' THEN p_now + interval '5 seconds'
         WHEN 'capped' THEN (utc_day(p_now) + 1)::timestamp AT TIME ZONE 'UTC'
     END;
+    v_is_backlog boolean := j.job = 'distil' AND NOT is_live_episode(j.tenant, j.episode_id);
 BEGIN
     UPDATE allowances a
     SET spent = greatest(a.spent - j.reserved_tokens + p_tokens, 0)
     WHERE a.tenant = j.tenant
         AND j.reserved_tokens <> p_tokens;
-    IF p_outcome = 'capped' AND NOT is_live_episode(j.tenant, j.episode_id) THEN
+    IF p_outcome = 'capped' AND v_is_backlog THEN
         -- Only the backlog has had its share, and live talk goes on.
         UPDATE allowances a SET backlog_waits_until = v_not_before WHERE a.tenant = j.tenant;
         v_not_before := NULL;
@@ -33,6 +34,7 @@ BEGIN
         reserved_tokens = 0,
         not_before = v_not_before,
         last_outcome = p_outcome,
+        has_backlog_failed = v_is_backlog AND p_outcome IN ('failed', 'unavailable'),
         last_error = coalesce(p_error, s.last_error)
     WHERE s.tenant = j.tenant
         AND s.job = j.job
@@ -56,7 +58,15 @@ DECLARE
         SELECT s FROM jobs s
         WHERE s.tenant = p_tenant
             AND s.job = p_job);
+    v_live_due timestamptz;
 BEGIN
+    IF j.has_backlog_failed AND j.not_before > w.now THEN
+        v_live_due := (SELECT min(b.due_at) FROM waiting_batches(p_tenant, 'live') b);
+        j.not_before := CASE
+            WHEN v_live_due <= extraction_horizon(w) THEN NULL
+            ELSE least(j.not_before, v_live_due)
+        END;
+    END IF;
     RETURN CASE
         WHEN j.lease_until IS NOT NULL THEN j.lease_until
         WHEN p_job <> 'seal' AND NOT is_stalled(j) AND is_degraded(p_tenant) THEN 'infinity'
@@ -88,8 +98,7 @@ BEGIN
     IF p_job IN ('summarise', 'distil') THEN
         j.episode_id := CASE p_job
             WHEN 'summarise' THEN (first_episode(p_tenant, p_job)).id
-            ELSE hold_next_extraction(
-                p_tenant, (SELECT h.horizon FROM horizons(w) h WHERE h.need = p_job), j.token, j.lease_until)
+            ELSE hold_next_extraction(p_tenant, extraction_horizon(w), j.token, j.lease_until)
         END;
         v_tokens := greatest(tokens_left(p_tenant, w, p_is_live => is_live_episode(p_tenant, j.episode_id)), 0);
         j.reserved_tokens := reserve_tokens(p_tenant, v_tokens, w.now);

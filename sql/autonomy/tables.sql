@@ -73,6 +73,8 @@ CREATE TABLE comind_private.jobs (
     last_outcome text,
     -- The class of the error. Its message, which may quote anything, goes to the log.
     last_error text,
+    -- Whether it was a batch of the backlog that failed last, so that live talk need not wait for the backoff.
+    has_backlog_failed boolean NOT NULL DEFAULT false,
     PRIMARY KEY (tenant, job)
 );
 CALL comind_private.isolate_by_tenant('comind_private.jobs');

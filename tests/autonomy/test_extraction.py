@@ -98,6 +98,12 @@ def test_a_batch_that_keeps_failing_lets_later_ones_pass(client, clock, failure)
         db.run_jobs()
         clock.advance(minutes=1)
     assert (facts(mind), mind.status().unextracted) == (["Ann keeps bees"], 1)
+    for _ in range(3):
+        clock.advance(hours=1)
+        db.run_jobs()
+    say(mind, "I keep goats")
+    db.run_jobs()
+    assert facts(mind) == ["Ann keeps bees", "Ann keeps goats"]
 
 
 def test_the_critic_is_shown_what_was_said_just_before(client, llm):
