@@ -7,6 +7,7 @@ from comind_pg.errors import MissingExtraError
 # What needs each extra, and the modules that show it to be installed.
 _EXTRAS = {
     "inspector": ("The inspector", ("jinja2", "starlette", "uvicorn")),
+    "judge": ("The local judge", ("sentence_transformers",)),
     "langgraph": ("The LangGraph store", ("langgraph", "langchain_core")),
     "mcp": ("The MCP server", ("mcp", "mcp_types")),
     "rerank": ("The reranker", ("onnx", "safetensors")),

@@ -51,6 +51,7 @@ class Settings(BaseSettings):
     other_embedder_api_key: SecretStr | None = None
     other_embedder_dimensions: int | None = Field(default=None, ge=1)
     reranker: str = "none"
+    judge: str = "none"
     llm: str | None = None
     helper_llm: str | None = None
     llm_url: str | None = None

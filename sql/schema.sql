@@ -91,6 +91,7 @@
 \ir brief/brief.sql
 \ir turns/trace.sql
 \ir turns/begin.sql
+\ir artifacts/nearest.sql
 \ir turns/conclusions.sql
 \ir analytics/costs.sql
 \ir turns/metrics.sql

@@ -167,6 +167,8 @@ DROP FUNCTION comind.link_goal(text,uuid,uuid,double precision,text,text);
 
 DROP FUNCTION comind.list_memories(text,text,boolean,text,text,text[],text,text,text[],jsonb,text,timestamp with time zone,timestamp with time zone,timestamp with time zone,integer,timestamp with time zone,uuid,boolean,text);
 
+DROP FUNCTION comind.nearest_facts(text,text,text,text,halfvec,text,text,text);
+
 DROP FUNCTION comind.recall(text,text,halfvec,text,integer,timestamp with time zone,timestamp with time zone,boolean,boolean,text,text,text,text[],text,text,text[],jsonb,timestamp with time zone,timestamp with time zone,double precision,uuid[],boolean,text,text,text);
 
 DROP FUNCTION comind.record_model_call(text,text,jsonb,text,uuid[],text);
@@ -272,6 +274,8 @@ DROP FUNCTION comind_private.any_unreadable(text,text,uuid[]);
 DROP FUNCTION comind_private.apply_change(text,comind_private.proposed_change);
 
 DROP FUNCTION comind_private.are_flagged(text,uuid,uuid);
+
+DROP FUNCTION comind_private.artifact_problem(comind_private.turns,jsonb);
 
 DROP FUNCTION comind_private.brief_parts();
 
@@ -485,6 +489,8 @@ DROP FUNCTION comind_private.came_from_elsewhere(comind_private.memories);
 
 DROP FUNCTION comind_private.is_named_after(text,text);
 
+DROP FUNCTION comind_private.is_owners_canon(comind_private.memories);
+
 DROP FUNCTION comind_private.is_past_retention(comind_private.memories,comind_private.retention_policies,timestamp with time zone);
 
 DROP FUNCTION comind_private.cutoff_of(comind_private.retention_policies,timestamp with time zone);
@@ -522,6 +528,8 @@ DROP FUNCTION comind_private.is_statement(comind_private.memories);
 DROP FUNCTION comind_private.is_sure(comind_private.common_run);
 
 DROP FUNCTION comind_private.is_written_by_turn(text,uuid);
+
+DROP FUNCTION comind_private.keep_artifact(comind_private.turns,jsonb,jsonb,text,jsonb);
 
 DROP FUNCTION comind_private.keep_consolidation_due(text,uuid);
 
@@ -656,6 +664,10 @@ DROP FUNCTION comind_private.reindex_vectors(text,comind_private.memories[],text
 DROP FUNCTION comind_private.rejections_under(text,text);
 
 DROP TABLE comind_private.rejections;
+
+DROP FUNCTION comind_private.relate(text,uuid,text,uuid);
+
+DROP FUNCTION comind_private.related_conclusions(comind_private.turns,jsonb,jsonb);
 
 DROP FUNCTION comind_private.release_episode(text,uuid,uuid,text,text);
 
@@ -834,6 +846,8 @@ ALTER TYPE comind.hit DROP ATTRIBUTE modality;
 ALTER TYPE comind.hit DROP ATTRIBUTE doubt;
 
 ALTER TYPE comind.hit DROP ATTRIBUTE half_life_days;
+
+ALTER TYPE comind.identity DROP ATTRIBUTE worth_keeping;
 
 ALTER TYPE comind.memory DROP ATTRIBUTE modality;
 
@@ -3828,6 +3842,35 @@ BEGIN
         UPDATE memories m SET fact_key = p_new.fact_key WHERE m.tenant = p_new.tenant AND m.id = v_id;
         PERFORM touch(p_new.tenant, v_id, 'given a key'), audit(p_new.tenant, 'set_key', v_id);
     END IF;
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.advice_from(p comind_private.model_probes, r comind_private.rates)
+ RETURNS jsonb
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+DECLARE
+    c_good constant float8 := tuning_rule('good rate');
+    c_poor constant float8 := tuning_rule('poor rate');
+    c_weak constant float8 := tuning_rule('weak share of budget');
+    v_native float8 := trusted(r.valid_native_calls);
+    v_json float8 := trusted(r.valid_json_calls);
+    v_plain float8 := trusted(r.valid_json_when_plain);
+    v_verified float8 := trusted(r.verified);
+    v_probed float8 := least(p.json_schema, p.instructions);
+BEGIN
+    RETURN jsonb_strip_nulls(jsonb_build_object(
+        'tool_format', advised(
+            CASE WHEN v_native >= c_good OR v_native > v_json THEN 'native' WHEN v_native < c_good THEN 'json' END,
+            CASE WHEN p.native_tools >= c_good THEN 'native' WHEN p.native_tools < c_good THEN 'json' END),
+        'prompt_style', advised(
+            CASE WHEN v_plain < c_good THEN 'explicit' WHEN v_plain >= c_good THEN 'plain' END,
+            CASE WHEN v_probed < c_good THEN 'explicit' WHEN v_probed >= c_good THEN 'plain' END),
+        'share_of_budget', advised(
+            CASE WHEN v_verified < c_poor THEN c_weak WHEN v_verified >= c_poor THEN 1 END,
+            CASE WHEN v_probed < c_poor THEN c_weak WHEN v_probed >= c_poor THEN 1 END),
+        'milliseconds', advised(trusted(r.milliseconds), p.milliseconds)));
 END
 $function$;
 
@@ -7917,6 +7960,12 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind_private.surely_tells_of_change(p_text text)
+ RETURNS boolean
+ LANGUAGE sql
+ IMMUTABLE
+RETURN ((p_text COLLATE "C") ~* '\m(moved|relocated|switched|changed|left|joined|quit|instead|no longer)\M'::text);
+
 CREATE OR REPLACE FUNCTION comind_private.survivor_of(p_tenant text, p_id uuid)
  RETURNS uuid
  LANGUAGE plpgsql
@@ -7996,6 +8045,12 @@ BEGIN
         tuning_for(p_turn.tenant, p_models))::comind.begun;
 END
 $function$;
+
+CREATE OR REPLACE FUNCTION comind_private.tells_of_change(p_text text)
+ RETURNS boolean
+ LANGUAGE sql
+ IMMUTABLE
+RETURN (comind_private.surely_tells_of_change(p_text) OR ((p_text COLLATE "C") ~* '\m(now|nowadays|these days|any ?more|as of|since|new|actually|changing|switching|moving|migrated|transferred|replac(ed|es|ing)|swapped|traded|(up|down)graded|updated|revised|adjusted|renamed|rescheduled|reassigned|postponed|pushed|extended|raised|lowered|increased|reduced|bumped|start(ed|ing)|began|became|stopped|dropped|cancell?ed|gave up|(took|taken) (up|over)|bought|sold|signed)\M'::text));
 
 CREATE OR REPLACE FUNCTION comind_private.tenants_of(p_role regrole)
  RETURNS text[]
@@ -8686,6 +8741,8 @@ COMMENT ON FUNCTION comind.validate(text,jsonb) IS 'The problem of each memory t
 COMMENT ON FUNCTION comind.why(text,uuid,text,text) IS 'All that a memory rests on, down to the observations. With a context, only what that context sees.';
 
 COMMENT ON TYPE comind.day_stats IS 'The columns of `comind_analytics.efficiency`, for the turns that began on one day in UTC.';
+
+COMMENT ON TYPE comind.identity IS 'What a context stands for. The intent, values, directives and watch-words steer recall; the rest is for the prompt.';
 
 COMMENT ON TYPE comind.receipt IS 'What an erasure took: the memories in its scope, those derived from them, which of these wait to be derived again, and the traces that lost their text. `id` is the subject of its audit event.';
 

@@ -135,6 +135,8 @@ DROP FUNCTION comind_private.further_candidates(comind_private.scope,comind_priv
 
 DROP FUNCTION comind_private.index_meaning(text,comind_private.tenant_settings,comind_private.memories[],text,jsonb);
 
+DROP FUNCTION comind_private.keep_artifact(comind_private.turns,jsonb,text,jsonb);
+
 DROP FUNCTION comind_private.note_fields(comind_private.memories,integer);
 
 DROP FUNCTION comind_private.prominence(double precision,double precision,double precision,double precision);
@@ -144,6 +146,8 @@ DROP FUNCTION comind_private.reconcile(text,uuid,comind_private.weights);
 DROP FUNCTION comind_private.record_arrival(text,comind_private.memories[]);
 
 DROP FUNCTION comind_private.reindex_meaning(text,comind_private.memories[],text,jsonb);
+
+DROP FUNCTION comind_private.replacement_problem(comind_private.turns,text,text);
 
 DROP FUNCTION comind_private.reserve_tokens(text,comind_private.worker);
 
@@ -252,6 +256,8 @@ ALTER TYPE comind.hit ADD ATTRIBUTE modality text;
 ALTER TYPE comind.hit ADD ATTRIBUTE doubt text;
 
 ALTER TYPE comind.hit ADD ATTRIBUTE half_life_days double precision;
+
+ALTER TYPE comind.identity ADD ATTRIBUTE worth_keeping text;
 
 ALTER TYPE comind.memory ADD ATTRIBUTE modality text;
 
@@ -2042,6 +2048,7 @@ BEGIN
         'notes', ARRAY(SELECT note(s) FROM unnest(v_sources) s),
         'earlier', ARRAY(SELECT note(b) FROM messages_before(v_sources[1], v.memory_ids) b WHERE v.job = 'distil'),
         'goals', ARRAY(SELECT to_jsonb(g) FROM comind.goals(v_tenant, v_context, 'active') g WHERE g.steering),
+        'worth_keeping', (SELECT i.worth_keeping FROM comind.identity(v_tenant, v_context) i),
         -- The model is shown the existing keyed conclusions, so that a new value can reuse the key of the old one.
         'known', ARRAY(
             SELECT note(ROW(m.*)) FROM memories m
@@ -2313,7 +2320,8 @@ BEGIN
     RETURNING e.job, e.memory_ids INTO v_job, v_messages;
     IF FOUND THEN
         FOR v_artifact IN SELECT jsonb_array_elements(artifacts) LOOP
-            v_kept := v_kept || keep_artifact(v_place, v_artifact, p_model => model, p_vectors => vectors);
+            v_kept := v_kept
+                || keep_artifact(v_place, v_artifact, p_earlier => v_kept, p_model => model, p_vectors => vectors);
         END LOOP;
         PERFORM keep_rejections(v_place, v_kept, ARRAY(SELECT unnest(v_messages) INTERSECT SELECT unnest(shown)));
         DELETE FROM rederivations r
@@ -2441,7 +2449,8 @@ BEGIN
                 model => model,
                 vectors => vectors) r;
             FOR v_artifact IN SELECT jsonb_array_elements(v_record -> 'artifacts') LOOP
-                v_artifacts := v_artifacts || keep_artifact(v, v_artifact, p_model => model, p_vectors => vectors);
+                v_artifacts := v_artifacts
+                    || keep_artifact(v, v_artifact, p_earlier => v_artifacts, p_model => model, p_vectors => vectors);
             END LOOP;
             IF v_record ? 'importance' THEN
                 PERFORM comind.update(tenant, v.input_id, jsonb_build_object('importance', v_record -> 'importance'));
@@ -3162,6 +3171,68 @@ DECLARE
 BEGIN
     PERFORM leave_tenant(v_outer);
     RETURN jsonb_build_object('profiles', v_profiles, 'tuning', v_tuning);
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind.nearest_facts(tenant text, query text, context text DEFAULT ''::text, key text DEFAULT NULL::text, embedding halfvec DEFAULT NULL::halfvec, model text DEFAULT NULL::text, scratch text DEFAULT NULL::text, within text DEFAULT NULL::text)
+ RETURNS SETOF jsonb
+ LANGUAGE plpgsql
+ STABLE SECURITY DEFINER
+ SET search_path FROM CURRENT
+ SET enable_seqscan TO 'off'
+ SET jit TO 'off'
+ SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
+AS $function$
+DECLARE
+    c_types constant text[] := '{FACT,DECISION,CONSTRAINT}';
+    c_nearest constant integer := 8;
+    -- Those of ancestors take places too.
+    c_searched constant integer := 30;
+    c_latest_memories constant integer := 100;
+    v_outer text := enter_tenant(tenant, within);
+    v_tenant text := tenant;
+    v_context text := given_context(tenant, within, context);
+    v_key text := key;
+    v_scratch text := scratch;
+    v_ids uuid[];
+BEGIN
+    v_ids := ARRAY(
+        SELECT m.id FROM memories m
+        WHERE m.tenant = v_tenant
+            AND m.context = v_context
+            AND m.fact_key = v_key
+            AND m.valid_until IS NULL
+            AND (m.scratch IS NULL OR m.scratch = v_scratch));
+    v_ids := v_ids || ARRAY(
+        SELECT h.id
+        FROM comind.recall(
+            v_tenant, query, embedding, context => v_context, "limit" => c_searched, include_cold => true,
+            scratch => v_scratch, types => c_types, model => model) h
+        WHERE h.context = v_context
+        LIMIT c_nearest);
+    -- A fact that was learnt a moment ago has no vector yet, and may share no word with its update.
+    v_ids := v_ids || ARRAY(
+        SELECT m.id
+        FROM (
+            SELECT m.id, m.key, m.type, m.scratch FROM memories m
+            WHERE m.tenant = v_tenant
+                AND m.context = v_context
+            ORDER BY m.at DESC, m.id DESC LIMIT c_latest_memories) m
+        WHERE m.type = ANY (c_types)
+            AND (m.scratch IS NULL OR m.scratch = v_scratch)
+            AND (SELECT true FROM unembedded u WHERE u.tenant = v_tenant AND u.memory_key = m.key)
+        LIMIT 2 * c_nearest);
+    RETURN QUERY
+    SELECT note(ROW(m.*)) FROM memories m
+    WHERE m.tenant = v_tenant
+        AND m.id = ANY (v_ids)
+        AND m.valid_until IS NULL
+        AND is_present(m.content, m.expires_at, statement_timestamp())
+    ORDER BY array_position(v_ids, m.id);
+    PERFORM leave_tenant(v_outer);
 END
 $function$;
 
@@ -5341,6 +5412,36 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind_private.advice_from(p comind_private.model_probes, r comind_private.rates)
+ RETURNS jsonb
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+DECLARE
+    c_good constant float8 := tuning_rule('good rate');
+    c_poor constant float8 := tuning_rule('poor rate');
+    c_weak constant float8 := tuning_rule('weak share of budget');
+    v_native float8 := trusted(r.valid_native_calls);
+    v_json float8 := trusted(r.valid_json_calls);
+    v_plain float8 := trusted(r.valid_json_when_plain);
+    v_verified float8 := trusted(r.verified);
+    v_probed float8 := least(p.json_schema, p.instructions);
+BEGIN
+    RETURN jsonb_strip_nulls(jsonb_build_object(
+        'tool_format', advised(
+            CASE WHEN v_native >= c_good OR v_native > v_json THEN 'native' WHEN v_native < c_good THEN 'json' END,
+            CASE WHEN p.native_tools >= c_good THEN 'native' WHEN p.native_tools < c_good THEN 'json' END),
+        'prompt_style', advised(
+            CASE WHEN v_plain < c_good THEN 'explicit' WHEN v_plain >= c_good THEN 'plain' END,
+            CASE WHEN v_probed < c_good THEN 'explicit' WHEN v_probed >= c_good THEN 'plain' END),
+        'small_steps', advised(NULL, v_probed < c_good),
+        'share_of_budget', advised(
+            CASE WHEN v_verified < c_poor THEN c_weak WHEN v_verified >= c_poor THEN 1 END,
+            CASE WHEN v_probed < c_poor THEN c_weak WHEN v_probed >= c_poor THEN 1 END),
+        'milliseconds', advised(trusted(r.milliseconds), p.milliseconds)));
+END
+$function$;
+
 CREATE OR REPLACE FUNCTION comind_private.age_out(p_tenant text, p_ids uuid[], p_is_dry_run boolean, p_bars_sources boolean)
  RETURNS comind.receipt
  LANGUAGE plpgsql
@@ -5621,6 +5722,36 @@ BEGIN
             AND e.relation = 'contradicts'
             AND e.from_id IN (p_one, p_other)
             AND e.to_id IN (p_one, p_other));
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.artifact_problem(p_turn comind_private.turns, p_artifact jsonb)
+ RETURNS text
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+DECLARE
+    v_content text := p_artifact ->> 'content';
+BEGIN
+    IF p_artifact ->> 'doubt' IS NOT NULL THEN
+        RETURN (
+            SELECT 'it is doubtful, and only repeats what is known' FROM memories m
+            WHERE m.tenant = p_turn.tenant
+                AND m.claim = claim(p_artifact ->> 'type', v_content)
+                AND m.context = p_turn.context
+                AND m.valid_until IS NULL
+                AND m.scratch IS NULL
+            LIMIT 1);
+    END IF;
+    RETURN (
+        SELECT 'it would replace a canonical conclusion, which only the owner can do' FROM memories m
+        WHERE m.tenant = p_turn.tenant
+            AND m.context = p_turn.context
+            AND m.fact_key = p_artifact ->> 'key'
+            AND m.valid_until IS NULL
+            AND m.scratch IS NULL
+            AND is_owners_canon(ROW(m.*))
+            AND NOT is_certain_repeat(m.content, v_content));
 END
 $function$;
 
@@ -8379,9 +8510,10 @@ BEGIN
             choice_problem(
                 'a field of an identity',
                 f.key,
-                '{intent,description,values,directives,watch_words,constraints,assumptions}'),
+                '{intent,description,values,directives,watch_words,constraints,assumptions,worth_keeping}'),
             CASE
-                WHEN f.key NOT IN ('intent', 'description') THEN texts_problem(f.key, f.value, 64, 2000)
+                WHEN f.key NOT IN ('intent', 'description', 'worth_keeping')
+                    THEN texts_problem(f.key, f.value, 64, 2000)
                 WHEN jsonb_typeof(f.value) <> 'string' THEN f.key || ' must be text'
                 WHEN f.value <> '""' THEN text_problem(f.key, f.value #>> '{}', 8000)
             END))
@@ -8395,7 +8527,8 @@ CREATE OR REPLACE FUNCTION comind_private.identity_texts(p_fields jsonb)
  IMMUTABLE
 AS $function$
     SELECT jsonb_path_query(p_fields -> field, 'lax $[*] ? (@.type() == "string")') #>> '{}'
-    FROM unnest('{intent,description,values,directives,watch_words,constraints,assumptions}'::text[]) field
+    FROM unnest(
+        '{intent,description,values,directives,watch_words,constraints,assumptions,worth_keeping}'::text[]) field
 $function$;
 
 CREATE OR REPLACE FUNCTION comind_private.ids_of(p_reach comind_private.reached[], VARIADIC p_kinds text[])
@@ -8809,13 +8942,14 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind_private.keep_artifact(p_turn comind_private.turns, p_artifact jsonb, p_model text, p_vectors jsonb)
+CREATE OR REPLACE FUNCTION comind_private.keep_artifact(p_turn comind_private.turns, p_artifact jsonb, p_earlier jsonb, p_model text, p_vectors jsonb)
  RETURNS jsonb
  LANGUAGE plpgsql
 AS $function$
 DECLARE
     v_kept comind.remembered;
     v_evidence jsonb;
+    v_same memories;
 BEGIN
     -- The response had no id yet when the critic cited it, so its placeholder is replaced here.
     SELECT p_artifact || jsonb_build_object('evidence', coalesce(jsonb_agg(
@@ -8825,20 +8959,24 @@ BEGIN
         RETURN p_artifact;
     END IF;
     v_evidence := (SELECT jsonb_object_agg(e ->> 'id', e - 'id') FROM jsonb_array_elements(p_artifact -> 'evidence') e);
+    v_same := (
+        SELECT r.memory FROM related_conclusions(p_turn, p_artifact, p_earlier) r WHERE r.relation = 'same' LIMIT 1);
     BEGIN
-        PERFORM refuse(replacement_problem(
-            p_turn, p_key => p_artifact ->> 'key', p_content => p_artifact ->> 'content'));
+        PERFORM refuse(artifact_problem(p_turn, p_artifact)) WHERE v_same.id IS NULL;
         SELECT * INTO v_kept
         FROM comind.conclude(
             p_turn.tenant,
-            type => p_artifact ->> 'type',
-            content => p_artifact ->> 'content',
+            type => coalesce(v_same.type, p_artifact ->> 'type'),
+            content => coalesce(v_same.content, p_artifact ->> 'content'),
             sources => ARRAY(SELECT jsonb_object_keys(v_evidence)::uuid),
             context => p_turn.context,
             scratch => p_turn.branch_id::text,
-            key => p_artifact ->> 'key',
+            key => coalesce(v_same.fact_key, p_artifact ->> 'key'),
             confidence => (p_artifact ->> 'confidence')::float8,
             attribution => p_artifact ->> 'attribution',
+            modality => CASE WHEN v_same.id IS NULL THEN p_artifact ->> 'modality' ELSE v_same.modality END,
+            doubt => p_artifact ->> 'doubt',
+            half_life_days => (p_artifact ->> 'half_life_days')::float8,
             evidence => v_evidence,
             goals => (
                 SELECT coalesce(jsonb_object_agg(goal, '{}'::jsonb), '{}')
@@ -8849,10 +8987,14 @@ BEGIN
         PERFORM refuse(CASE v_kept.outcome
             WHEN 'erased' THEN 'the owner has forgotten a conclusion from one of its sources'
         END);
+        PERFORM relate(p_turn.tenant, v_kept.id, r.relation, (r.memory).id)
+        FROM related_conclusions(p_turn, p_artifact, p_earlier) r
+        WHERE r.relation <> 'same'
+            AND v_kept.doubt IS NULL;
     EXCEPTION WHEN SQLSTATE 'CM001' OR SQLSTATE 'CM002' THEN
         RETURN p_artifact || jsonb_build_object('rejected', SQLERRM);
     END;
-    RETURN p_artifact || jsonb_build_object('id', v_kept.id, 'outcome', v_kept.outcome);
+    RETURN p_artifact || jsonb_build_object('id', v_kept.id, 'outcome', v_kept.outcome, 'key', v_kept.key);
 END
 $function$;
 
@@ -11321,6 +11463,26 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind_private.relate(p_tenant text, p_new uuid, p_relation text, p_other uuid)
+ RETURNS void
+ LANGUAGE plpgsql
+AS $function$
+DECLARE
+    v_new memories := memory_by_id(p_tenant, p_new);
+    v_other memories := memory_by_id(p_tenant, p_other);
+BEGIN
+    IF p_new = p_other OR v_new.valid_until IS NOT NULL OR v_other.valid_until IS NOT NULL THEN
+        RETURN;
+    ELSIF p_relation = 'contradicts' OR is_owners_canon(v_other) THEN
+        PERFORM comind.link(p_tenant, p_new, 'contradicts', p_other, attribution => 'inferred');
+    ELSIF v_new.last_stated_at >= v_other.last_stated_at THEN
+        PERFORM comind.link(p_tenant, p_new, 'supersedes', p_other, attribution => 'inferred');
+    ELSE
+        PERFORM comind.link(p_tenant, p_other, 'supersedes', p_new, attribution => 'inferred');
+    END IF;
+END
+$function$;
+
 CREATE OR REPLACE FUNCTION comind_private.release_episode(p_tenant text, p_id uuid, p_token uuid, p_outcome text, p_error text)
  RETURNS void
  LANGUAGE plpgsql
@@ -11413,56 +11575,6 @@ AS $function$
     WHERE x.tenant = t.tenant
         AND x.turn_id = t.id
         AND x.fields <> p_texts
-$function$;
-
-CREATE OR REPLACE FUNCTION comind_private.replacement_problem(p_turn comind_private.turns, p_key text, p_content text)
- RETURNS text
- LANGUAGE plpgsql
- STABLE
-AS $function$
-DECLARE
-    v_language regconfig := (settings_of(p_turn.tenant)).language;
-    v_old memories := (
-        SELECT m FROM memories m
-        WHERE m.tenant = p_turn.tenant
-            AND m.context = p_turn.context
-            AND m.fact_key = p_key
-            AND m.valid_until IS NULL
-            AND m.scratch IS NULL);
-    v_known integer[];
-    v_words integer[];
-    v_subject integer[];
-    v_names integer[];
-BEGIN
-    IF v_old.id IS NULL OR is_certain_repeat(v_old.content, p_content) THEN
-        RETURN NULL;
-    ELSIF v_old.tier = 'canonical' AND NOT v_old.is_promoted THEN
-        RETURN 'its key belongs to a canonical conclusion, which only the owner can replace';
-    END IF;
-    v_known := v_old.terms || ARRAY(SELECT t.term FROM terms(p_key, v_language) t);
-    v_words := ARRAY(
-        SELECT hashtext(l.lexeme COLLATE "C")
-        FROM unnest(to_tsvector(v_language, bare_words(fold(p_content)))) l
-        ORDER BY l.positions[1]);
-    -- The first word stands for the subject, or with "Ann's sister" the first two.
-    v_subject := v_words[:1 + (p_content COLLATE "C" ~ '^(The )?\S+[''’]s ')::integer];
-    v_names := ARRAY(
-        SELECT t.term
-        FROM regexp_matches(v_old.content COLLATE "C", ' [A-Z]\S+', 'g') name, terms(name[1], v_language) t);
-    IF v_subject <@ v_known
-        AND (
-            -- They must share a term other than the subject and the old value: "lives" counts, "Ann" and "Oslo" do not.
-            EXISTS (
-                SELECT FROM terms(p_content, v_language) t
-                WHERE t.term = ANY (v_known)
-                    AND t.term <> ALL (v_words[:1] || v_names))
-            OR greatest(cardinality(v_words), cardinality(v_old.terms)) <= 2
-            OR surely_tells_of_change(p_content))
-    THEN
-        RETURN NULL;
-    END IF;
-    RETURN 'its key belongs to a conclusion about something else, which it cannot replace';
-END
 $function$;
 
 CREATE OR REPLACE FUNCTION comind_private.replies_to(p_tenant text, p_message uuid)
@@ -12930,6 +13042,14 @@ BEGIN
     RETURN v_begun;
 END
 $function$;
+
+CREATE OR REPLACE FUNCTION comind_private.tells_of_change(p_text text)
+ RETURNS boolean
+ LANGUAGE sql
+ IMMUTABLE
+RETURN ((p_text COLLATE "C") ~* '\m(now|nowadays|these days|any ?more|as of|since|new|actually|moved|relocated|switched|changed|left|joined|quit|instead|no longer|changing|switching|moving|migrated|transferred|replac(ed|es|ing)|swapped|traded|(up|down)graded|updated|revised|adjusted|renamed|rescheduled|reassigned|postponed|pushed|extended|raised|lowered|increased|reduced|bumped|start(ed|ing)|began|became|stopped|dropped|cancell?ed|gave up|(took|taken) (up|over)|bought|sold|signed)\M'::text);
+
+DROP FUNCTION comind_private.surely_tells_of_change(text);
 
 CREATE OR REPLACE FUNCTION comind_private.tenants_of(p_role regrole)
  RETURNS text[]
@@ -15937,6 +16057,12 @@ CREATE OR REPLACE FUNCTION comind_private.is_message(m comind_private.memories)
  IMMUTABLE
 RETURN (((m).type = 'OBSERVATION'::text) AND ((m).scratch IS NULL) AND ((m).role IS NOT NULL) AND comind_private.is_source_of_facts((m).role));
 
+CREATE OR REPLACE FUNCTION comind_private.is_owners_canon(m comind_private.memories)
+ RETURNS boolean
+ LANGUAGE sql
+ IMMUTABLE
+RETURN (((m).tier = 'canonical'::text) AND (NOT (m).is_promoted));
+
 CREATE OR REPLACE FUNCTION comind_private.is_past_retention(m comind_private.memories, p comind_private.retention_policies, p_now timestamp with time zone)
  RETURNS boolean
  LANGUAGE sql
@@ -16877,6 +17003,32 @@ BEGIN
     WHERE m.tenant = p_memory.tenant
         AND m.id = p_memory.id;
     PERFORM index_words(p_memory.tenant, ARRAY[v_analysed]), count_memories(p_memory.tenant, ARRAY[v_new], p_sign => 1);
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.related_conclusions(p_turn comind_private.turns, p_artifact jsonb, p_earlier jsonb)
+ RETURNS TABLE(relation text, memory comind_private.memories)
+ LANGUAGE plpgsql
+AS $function$
+DECLARE
+    v_name text;
+    v_id uuid;
+BEGIN
+    FOR v_name, relation IN SELECT * FROM jsonb_each_text(p_artifact -> 'relations') LOOP
+        v_id := CASE WHEN starts_with(v_name, '#') THEN p_earlier -> ltrim(v_name, '#')::integer ->> 'id' ELSE v_name END;
+        PERFORM hold_memories(p_turn.tenant, ARRAY[v_id]);
+        memory := (
+            SELECT m FROM memories m
+            WHERE m.tenant = p_turn.tenant
+                AND m.id = v_id
+                AND m.context = p_turn.context
+                AND m.scratch IS NOT DISTINCT FROM p_turn.branch_id::text
+                AND m.type <> 'OBSERVATION'
+                AND m.valid_until IS NULL);
+        IF (memory).id IS NOT NULL THEN
+            RETURN NEXT;
+        END IF;
+    END LOOP;
 END
 $function$;
 
@@ -17862,6 +18014,8 @@ COMMENT ON FUNCTION comind.link_goal(text,uuid,uuid,double precision,text,text) 
 
 COMMENT ON FUNCTION comind.list_memories(text,text,boolean,text,text,text[],text,text,text[],jsonb,text,timestamp with time zone,timestamp with time zone,timestamp with time zone,integer,timestamp with time zone,uuid,boolean,text) IS 'The memories that live in a context, oldest first unless `newest_first`. For the next page, pass the last row''s `at` and `id`.';
 
+COMMENT ON FUNCTION comind.nearest_facts(text,text,text,text,halfvec,text,text,text) IS 'The conclusions in force in one context that a new fact may repeat or replace: the one that holds `key`, the facts, decisions and constraints nearest to `query`, and the latest that have no vector yet.';
+
 COMMENT ON FUNCTION comind.recall(text,text,halfvec,text,integer,timestamp with time zone,timestamp with time zone,boolean,boolean,text,text,text,text[],text,text,text[],jsonb,timestamp with time zone,timestamp with time zone,double precision,uuid[],boolean,text,text,text) IS 'The memories of a context and its ancestors that best answer a query, best first. With no `embedding` it goes by words alone. Changes nothing.';
 
 COMMENT ON FUNCTION comind.record_model_call(text,text,jsonb,text,uuid[],text) IS 'Counts a model call that was made outside a turn: `{role, model, ok, prompt_tokens, completion_tokens, milliseconds, tokens}`. If all the memories `shown` to it have been erased since, it counts in the root. A read-only connection counts nothing.';
@@ -17937,6 +18091,8 @@ COMMENT ON FUNCTION comind_analytics.tenants() IS 'The name of each tenant that 
 COMMENT ON TYPE comind.briefing IS 'A brief. `text` starts with `standing`, which no query changes. `tokens` is an estimate that errs high. `memories` has one for each line, in the order of the text.';
 
 COMMENT ON TYPE comind.day_stats IS 'The columns of `comind_analytics.efficiency`, for the turns and model calls that began on one day in UTC.';
+
+COMMENT ON TYPE comind.identity IS 'What a context stands for. The intent, values, directives and watch-words steer recall, and `worth_keeping` steers extraction. The rest is for the prompt.';
 
 COMMENT ON TYPE comind.receipt IS 'What an erasure took: the memories in its scope, those that went with them, which of these wait to be derived again, and the traces that lost text. `reasons` is a list of `{id, kind, reason, cause}`. `sources` are the messages of an erased conclusion''s own context that it was drawn from and that stay, `redacted` those that lost its words, and `shared_sources` its sources in the contexts above, which are left alone. `id` is the subject of its audit event. Unless it `is_complete`, the scope holds more than `limit` allowed. `stubs` are the memories that aged out, and stay with no text because a conclusion cites them.';
 

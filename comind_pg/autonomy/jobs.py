@@ -139,7 +139,7 @@ def finish_episode(session: Session, run: JobRun) -> Plan[JobOutcome]:
     if run.episode_id is None:
         return "done"
     episode = yield from session.one(Episode, "episode", id=run.episode_id)
-    reading = read_episode(episode, run, session.services.agent)
+    reading = read_episode(episode, run, session)
     ids = [note.id for note in episode.notes]
     origin = "wait" if run.is_waited_for else run.job
     artifacts = yield from counted(reading, session, origin=origin, context=episode.context, shown=ids)

@@ -76,7 +76,7 @@ def _print_identity(shown: Identity) -> None:
             continue
         lines = value if isinstance(value, list) else [value]
         for line in lines:
-            out.print(printable(f"{name:<13}{line}"), soft_wrap=True)
+            out.print(printable(f"{name:<12} {line}"), soft_wrap=True)
 
 
 def _replacing(texts: list[str] | None) -> list[str] | None:
@@ -95,6 +95,7 @@ def set_identity(
     watch_words: Annotated[list[str] | None, typer.Option("--watch-word", help=_LIST_HELP)] = None,
     constraints: Annotated[list[str] | None, typer.Option("--constraint", help=_LIST_HELP)] = None,
     assumptions: Annotated[list[str] | None, typer.Option("--assumption", help=_LIST_HELP)] = None,
+    worth_keeping: Annotated[str | None, typer.Option(help="What to extract from messages, and what to leave.")] = None,
 ) -> None:
     """Change a context's identity, as a new version."""
     with open_mind(tenant, within) as mind:
@@ -108,6 +109,7 @@ def set_identity(
                 watch_words=_replacing(watch_words),
                 constraints=_replacing(constraints),
                 assumptions=_replacing(assumptions),
+                worth_keeping=worth_keeping,
             )
         )
 

@@ -8,8 +8,15 @@ from pathlib import Path
 from typing import Any, TypedDict
 
 from comind_pg.errors import ConfigurationError
-from comind_pg.providers import EmbeddingProvider, OpenAILLM, Reranker
-from comind_pg.providers.selection import embedder_from, listed_llm, llm_from, other_embedder_from, reranker_from
+from comind_pg.providers import EmbeddingProvider, Judge, OpenAILLM, Reranker
+from comind_pg.providers.selection import (
+    embedder_from,
+    judge_from,
+    listed_llm,
+    llm_from,
+    other_embedder_from,
+    reranker_from,
+)
 from comind_pg.runtime.llm.routing import ROLES, TASK_CLASSES, RoutedModel, Router
 from comind_pg.runtime.prompt.tokens import TokenCounter, estimate_tokens
 from comind_pg.runtime.roles import Roles
@@ -38,6 +45,7 @@ class Options(TypedDict, total=False):
     embedder: EmbeddingProvider | str | None
     other_embedder: EmbeddingProvider | str | None
     reranker: Reranker | str | None
+    judge: Judge | str | None
     llm: LLMProvider | str | None
     helper_llm: LLMProvider | str | None
     llm_url: str | None
@@ -93,6 +101,7 @@ class Configured:
     embedder: EmbeddingProvider | None
     other_embedder: EmbeddingProvider | None
     reranker: Reranker | None
+    judge: Judge | None
     router: Router
     count: TokenCounter
 
@@ -102,6 +111,7 @@ def configure(url: str | None, options: Mapping[str, Any]) -> Configured:
     embedder = _own_provider(arguments, "embedder", _EMBEDDER_MEMBERS)
     other_embedder = _own_provider(arguments, "other_embedder", _EMBEDDER_MEMBERS)
     reranker = _own_provider(arguments, "reranker", ("score",))
+    judge = _own_provider(arguments, "judge", ("compare",))
     llm = _own_provider(arguments, "llm", LLM_MEMBERS)
     helper_llm = _own_provider(arguments, "helper_llm", LLM_MEMBERS)
     count = arguments.pop("token_counter", None) or estimate_tokens
@@ -120,6 +130,7 @@ def configure(url: str | None, options: Mapping[str, Any]) -> Configured:
         embedder=embedder,
         other_embedder=other_embedder,
         reranker=reranker or reranker_from(settings),
+        judge=judge or judge_from(settings),
         router=router,
         count=count,
     )

@@ -63,6 +63,8 @@ class Services:
             renew_every_seconds=settings.turn_lease_seconds / 3,
             wait_seconds=settings.turn_wait_seconds,
             spans=Spans(has_content=settings.span_content),
+            embedder=self.embedder,
+            judge=configured.judge,
         )
         self.protection = Protection(home, url, [secret.get_secret_value() for secret in secrets if secret])
         # The tenants whose audit events the client seals when it closes.

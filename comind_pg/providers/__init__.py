@@ -7,6 +7,7 @@ from comind_pg.providers.embedders.local import LocalEmbedder
 from comind_pg.providers.embedders.openai import OpenAIEmbedder
 from comind_pg.providers.llm.openai_llm import OpenAILLM
 from comind_pg.providers.scorers.cross_encoder import CrossEncoderReranker
+from comind_pg.providers.scorers.nli import Inference, Judge, NLIJudge
 from comind_pg.providers.scorers.reranking import Reranker
 from comind_pg.types.llm import Acted, Attempt, Filled, LLMProvider, Message, Proposal, ToolCallingLLM, ToolSpec
 
@@ -17,9 +18,12 @@ __all__ = [
     "EmbeddingProvider",
     "Filled",
     "HuggingFaceEmbedder",
+    "Inference",
+    "Judge",
     "LLMProvider",
     "LocalEmbedder",
     "Message",
+    "NLIJudge",
     "NativeToolsRejectedError",
     "OpenAIEmbedder",
     "OpenAILLM",

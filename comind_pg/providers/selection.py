@@ -9,6 +9,7 @@ from comind_pg.providers.embedders.huggingface import HuggingFaceEmbedder
 from comind_pg.providers.embedders.local import LocalEmbedder
 from comind_pg.providers.llm.openai_llm import OpenAILLM
 from comind_pg.providers.scorers.cross_encoder import CrossEncoderReranker
+from comind_pg.providers.scorers.nli import Judge, NLIJudge
 from comind_pg.providers.scorers.reranking import Reranker
 from comind_pg.settings import Settings
 from comind_pg.types.llm import LLMProvider
@@ -60,6 +61,19 @@ def reranker_from(settings: Settings) -> Reranker | None:
     raise ConfigurationError(
         f"The reranker {settings.reranker!r} is not understood. COMIND_RERANKER is one of: "
         "local, local:<repo or folder>, none."
+    )
+
+
+def judge_from(settings: Settings) -> Judge | None:
+    """The judge that `settings.judge` names, or None for "none"."""
+    kind, _, model = (part.strip() for part in settings.judge.partition(":"))
+    match kind.lower():
+        case "none" if not model:
+            return None
+        case "local":
+            return NLIJudge(model) if model else NLIJudge()
+    raise ConfigurationError(
+        f"The judge {settings.judge!r} is not understood. COMIND_JUDGE is one of: local, local:<repo or folder>, none."
     )
 
 

@@ -3,10 +3,14 @@
 from dataclasses import dataclass, field
 from functools import lru_cache
 
+from comind_pg.providers.embedders.embedder import Embedder
+from comind_pg.providers.scorers.nli import Judge
+from comind_pg.runtime.critic.extraction import Critic, FactFinder
+from comind_pg.runtime.critic.similarity import Similarity
 from comind_pg.runtime.lease import Lease
 from comind_pg.runtime.llm.model_calls import ModelCaller
 from comind_pg.runtime.llm.routing import Router
-from comind_pg.runtime.llm.tuning import Tuner
+from comind_pg.runtime.llm.tuning import Tuner, needs_small_steps
 from comind_pg.runtime.meter import Meter, budget_of
 from comind_pg.runtime.prompt.tokens import TokenCounter, estimate_tokens
 from comind_pg.runtime.roles import Roles
@@ -14,6 +18,7 @@ from comind_pg.runtime.spans import Spans
 from comind_pg.runtime.store import Begun, MemoryStore, Request, resolved
 from comind_pg.runtime.turn_options import TurnOptions
 from comind_pg.types.action import Spending
+from comind_pg.types.tuning import Tuning
 
 _CACHED_COUNTS = 16
 
@@ -39,6 +44,19 @@ class Agent:
     renew_every_seconds: float = 10
     wait_seconds: float = 120
     spans: Spans = field(default_factory=Spans)
+    # The critic compares short texts with it, so it need not be the tenant's.
+    embedder: Embedder | None = None
+    judge: Judge | None = None
+
+    def critic(self, caller: ModelCaller, tuning: Tuning, find_facts: FactFinder) -> Critic:
+        first = caller.router.route("critic", forced=caller.forced).models[:1]
+        return Critic(
+            caller=caller,
+            similarity=Similarity(self.embedder),
+            judge=self.judge,
+            find_facts=find_facts,
+            is_weak=any(needs_small_steps(model, tuning) for model in first),
+        )
 
     def turn(self, store: MemoryStore, request: Request, begun: Begun, options: TurnOptions) -> Turn:
         earlier = begun.earlier

@@ -6,10 +6,9 @@ from itertools import takewhile
 
 from comind_pg.effects import Plan
 from comind_pg.errors import ModelError
-from comind_pg.runtime.critic.evidence import share_held
 from comind_pg.runtime.english.dates import local_date, with_absolute_dates
 from comind_pg.runtime.english.intent import constraints_in
-from comind_pg.runtime.english.words import sentences, stems
+from comind_pg.runtime.english.words import sentences, share_held, stems
 from comind_pg.runtime.llm.model_calls import ModelCaller
 from comind_pg.runtime.llm.schemas import Summary
 from comind_pg.runtime.prompt.budget import Allowance, prompt_room

@@ -3,7 +3,7 @@
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, Literal, Protocol, TypeAlias, TypeVar
+from typing import Any, Literal, Protocol, TypeAlias, TypeVar, runtime_checkable
 
 from comind_pg.effects import Plan
 from comind_pg.types.action import Escalation, Spending, ToolCall, TurnStatus, Verdict
@@ -198,6 +198,13 @@ class MemoryStore(Protocol):
             turn: What `begin_turn` returned.
             record: All that the turn has come to.
         """
+
+
+@runtime_checkable
+class FactStore(Protocol):
+    """A store that can look up facts. With any other, a new fact is compared with those that the turn was shown."""
+
+    def nearest_facts(self, request: Request, text: str, key: str | None) -> Plan[list[Note]]: ...
 
 
 def resolved(reply: MaybePlan[T]) -> Plan[T]:

@@ -17,7 +17,7 @@ from comind_pg.runtime.agent import Agent, Turn
 from comind_pg.runtime.answer_loop import CITATION, Answered, answer_request
 from comind_pg.runtime.classification import classify
 from comind_pg.runtime.compaction import departed, summarise
-from comind_pg.runtime.critic.extraction import Critic
+from comind_pg.runtime.critic.reading import Reading
 from comind_pg.runtime.events import Event, observed, with_events
 from comind_pg.runtime.llm.routing import Router
 from comind_pg.runtime.llm.schemas import Answer
@@ -25,11 +25,11 @@ from comind_pg.runtime.prompt.budget import prompt_room
 from comind_pg.runtime.prompt.compiler import Limits, compile_packet
 from comind_pg.runtime.prompt.window import Room, share_window
 from comind_pg.runtime.secrets import masked
-from comind_pg.runtime.store import RESPONSE, Begun, MemoryStore, Record, Request, resolved
+from comind_pg.runtime.store import RESPONSE, Begun, FactStore, MemoryStore, Record, Request, resolved
 from comind_pg.runtime.turn_options import TurnOptions
 from comind_pg.runtime.working_memory import next_anchor, reinforcements
 from comind_pg.types.llm import LLMProvider
-from comind_pg.types.trace import Artifact, Packet, Trace, TurnResult
+from comind_pg.types.trace import Artifact, Note, Packet, Trace, TurnResult
 
 log = logging.getLogger("comind_pg")
 
@@ -109,7 +109,7 @@ def _steps(
             if packet.task.task_class != "greeting":
                 record = replace(record, is_critic_deferred=True)
                 if not options.defers_extraction and (
-                    extracted := (yield from _extract(turn, packet, answer.response))
+                    extracted := (yield from _extract(store, agent, turn, packet, answer.response))
                 ):
                     artifacts, importance = extracted
                     record = replace(record, artifacts=artifacts, importance=importance, is_critic_deferred=False)
@@ -157,14 +157,23 @@ def _accept(given: GivenAnswer) -> Answered:
     return Answered(status="completed", answer=Answer.model_construct(response=masked(given.response), cited=cited))
 
 
-def _extract(turn: Turn, packet: Packet, response: str) -> Plan[tuple[list[Artifact], float | None] | None]:
+def _extract(
+    store: MemoryStore, agent: Agent, turn: Turn, packet: Packet, response: str
+) -> Plan[tuple[list[Artifact], float | None] | None]:
     """The conclusions, and the importance of the message. None if no model could read the exchange."""
     if turn.caller.router.primary is None:
         return None
     message = turn.begun.message.model_copy(update={"text": turn.request.message})
     reply = message.model_copy(update={"id": RESPONSE, "text": response, "role": "assistant", "speaker": None})
+
+    def find_facts(text: str, key: str | None) -> Plan[list[Note]]:
+        if isinstance(store, FactStore):
+            return store.nearest_facts(turn.request, text, key)
+        return resolved([shown.memory for shown in packet.shown if shown.memory.type != "OBSERVATION"])
+
     try:
-        return (yield from Critic.of_turn(packet, message, reply).review(turn.caller))
+        critic = agent.critic(turn.caller, turn.begun.tuning, find_facts)
+        return (yield from critic.review(Reading.of_turn(packet, message, reply)))
     except ModelError as error:
         log.warning("The critic failed, so this turn's conclusions are left to a background job: %s", error)
         return None

@@ -35,6 +35,7 @@ class Identity(Result):
     watch_words: list[str]
     constraints: list[str]
     assumptions: list[str]
+    worth_keeping: str | None = None
 
 
 class LensGoal(Result):
@@ -56,3 +57,4 @@ class Lens(Result):
     constraints: list[str] = []
     assumptions: list[str] = []
     goals: list[LensGoal] = []
+    worth_keeping: str | None = None

@@ -167,7 +167,12 @@ class Evidence(Result):
 
 
 class Artifact(Result):
-    """A conclusion that a turn proposed. If it was kept it has an `id`, and if not, `rejected` says why."""
+    """A conclusion that a turn proposed. If it was kept it has an `id`, and if not, `rejected` says why.
+
+    Attributes:
+        doubt: Why it may be untrue, if it was kept with nothing to confirm it.
+        relations: How it stands to earlier conclusions, by their ids. "#0" is the first artifact of the same turn.
+    """
 
     type: str
     content: str
@@ -179,6 +184,10 @@ class Artifact(Result):
     id: str | None = None
     outcome: Literal["created", "updated", "unchanged"] | None = None
     rejected: str | None = None
+    modality: Modality | None = None
+    doubt: str | None = None
+    half_life_days: float | None = None
+    relations: dict[str, Literal["same", "replaces", "contradicts"]] = {}
 
 
 class Reinforcement(Result):

@@ -123,6 +123,7 @@ class Advice(Result):
 
     tool_format: Advised[ToolFormat] | None = None
     prompt_style: Advised[PromptStyle] | None = None
+    small_steps: Advised[bool] | None = None
     share_of_budget: Advised[float] | None = None
     milliseconds: Advised[float] | None = None
 

@@ -61,6 +61,7 @@ BEGIN
         'notes', ARRAY(SELECT note(s) FROM unnest(v_sources) s),
         'earlier', ARRAY(SELECT note(b) FROM messages_before(v_sources[1], v.memory_ids) b WHERE v.job = 'distil'),
         'goals', ARRAY(SELECT to_jsonb(g) FROM comind.goals(v_tenant, v_context, 'active') g WHERE g.steering),
+        'worth_keeping', (SELECT i.worth_keeping FROM comind.identity(v_tenant, v_context) i),
         -- The model is shown the existing keyed conclusions, so that a new value can reuse the key of the old one.
         'known', ARRAY(
             SELECT note(ROW(m.*)) FROM memories m
@@ -117,7 +118,8 @@ BEGIN
     RETURNING e.job, e.memory_ids INTO v_job, v_messages;
     IF FOUND THEN
         FOR v_artifact IN SELECT jsonb_array_elements(artifacts) LOOP
-            v_kept := v_kept || keep_artifact(v_place, v_artifact, p_model => model, p_vectors => vectors);
+            v_kept := v_kept
+                || keep_artifact(v_place, v_artifact, p_earlier => v_kept, p_model => model, p_vectors => vectors);
         END LOOP;
         PERFORM keep_rejections(v_place, v_kept, ARRAY(SELECT unnest(v_messages) INTERSECT SELECT unnest(shown)));
         DELETE FROM rederivations r

@@ -12,7 +12,8 @@ RETURN E'\n' || p_text || E'\n' LIKE E'%\n'
 CREATE FUNCTION comind_private.identity_texts(p_fields jsonb) RETURNS SETOF text
 LANGUAGE sql IMMUTABLE AS $$
     SELECT jsonb_path_query(p_fields -> field, 'lax $[*] ? (@.type() == "string")') #>> '{}'
-    FROM unnest('{intent,description,values,directives,watch_words,constraints,assumptions}'::text[]) field
+    FROM unnest(
+        '{intent,description,values,directives,watch_words,constraints,assumptions,worth_keeping}'::text[]) field
 $$;
 
 -- The texts in a trace's lens whose goal or identity has gone, or is about to.

@@ -8,11 +8,13 @@ CREATE TYPE comind.identity AS (
     directives text[],
     watch_words text[],
     constraints text[],
-    assumptions text[]
+    assumptions text[],
+    worth_keeping text
 );
 COMMENT ON TYPE comind.identity IS
     'What a context stands for. '
-    'The intent, values, directives and watch-words steer recall; the rest is for the prompt.';
+    'The intent, values, directives and watch-words steer recall, and `worth_keeping` steers extraction. '
+    'The rest is for the prompt.';
 
 CREATE FUNCTION comind_private.identity_problem(p_changes jsonb) RETURNS text
 LANGUAGE plpgsql STABLE AS $$
@@ -25,9 +27,10 @@ BEGIN
             choice_problem(
                 'a field of an identity',
                 f.key,
-                '{intent,description,values,directives,watch_words,constraints,assumptions}'),
+                '{intent,description,values,directives,watch_words,constraints,assumptions,worth_keeping}'),
             CASE
-                WHEN f.key NOT IN ('intent', 'description') THEN texts_problem(f.key, f.value, 64, 2000)
+                WHEN f.key NOT IN ('intent', 'description', 'worth_keeping')
+                    THEN texts_problem(f.key, f.value, 64, 2000)
                 WHEN jsonb_typeof(f.value) <> 'string' THEN f.key || ' must be text'
                 WHEN f.value <> '""' THEN text_problem(f.key, f.value #>> '{}', 8000)
             END))

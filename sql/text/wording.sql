@@ -58,16 +58,12 @@ CREATE FUNCTION comind_private.only_asks(p_wording smallint) RETURNS integer
 LANGUAGE sql IMMUTABLE
 RETURN p_wording >> 4 & 1;
 
--- These words of change are enough for a model's conclusion to replace a stored one.
-CREATE FUNCTION comind_private.surely_tells_of_change(p_text text) RETURNS boolean
-LANGUAGE sql IMMUTABLE
-RETURN p_text COLLATE "C" ~* '\m(moved|relocated|switched|changed|left|joined|quit|instead|no longer)\M';
-
--- These are only enough to sway a ranking.
+-- Words of change, which sway a ranking.
 CREATE FUNCTION comind_private.tells_of_change(p_text text) RETURNS boolean
 LANGUAGE sql IMMUTABLE
-RETURN surely_tells_of_change(p_text) OR p_text COLLATE "C" ~* (
+RETURN p_text COLLATE "C" ~* (
     '\m(now|nowadays|these days|any ?more|as of|since|new|actually'
+    '|moved|relocated|switched|changed|left|joined|quit|instead|no longer'
     '|changing|switching|moving|migrated|transferred|replac(ed|es|ing)|swapped|traded'
     '|(up|down)graded|updated|revised|adjusted|renamed|rescheduled|reassigned|postponed|pushed|extended'
     '|raised|lowered|increased|reduced|bumped|start(ed|ing)|began|became|stopped|dropped'

@@ -62,6 +62,7 @@ BEGIN
         'prompt_style', advised(
             CASE WHEN v_plain < c_good THEN 'explicit' WHEN v_plain >= c_good THEN 'plain' END,
             CASE WHEN v_probed < c_good THEN 'explicit' WHEN v_probed >= c_good THEN 'plain' END),
+        'small_steps', advised(NULL, v_probed < c_good),
         'share_of_budget', advised(
             CASE WHEN v_verified < c_poor THEN c_weak WHEN v_verified >= c_poor THEN 1 END,
             CASE WHEN v_probed < c_poor THEN c_weak WHEN v_probed >= c_poor THEN 1 END),

@@ -239,7 +239,8 @@ BEGIN
                 model => model,
                 vectors => vectors) r;
             FOR v_artifact IN SELECT jsonb_array_elements(v_record -> 'artifacts') LOOP
-                v_artifacts := v_artifacts || keep_artifact(v, v_artifact, p_model => model, p_vectors => vectors);
+                v_artifacts := v_artifacts
+                    || keep_artifact(v, v_artifact, p_earlier => v_artifacts, p_model => model, p_vectors => vectors);
             END LOOP;
             IF v_record ? 'importance' THEN
                 PERFORM comind.update(tenant, v.input_id, jsonb_build_object('importance', v_record -> 'importance'));

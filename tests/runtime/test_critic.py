@@ -1,7 +1,8 @@
 import pytest
 
+from comind_pg.providers import Inference
 from tests.support.helpers import contents
-from tests.support.turn_helpers import critique, label_of, proposal
+from tests.support.turn_helpers import critique, label_of, prompts, proposal
 
 # The message, what the critic proposes, and why it must be rejected.
 REJECTED = [
@@ -15,16 +16,35 @@ REJECTED = [
     ("Any diet?", proposal("Ann is vegan", "I'm vegan", source="a"), "assistant's own words"),
     ("I use Rust", proposal("Bob uses Rust", "I use Rust"), "name or number 'Bob'"),
     ("My rent is 900", proposal("Ann's rent is 1900", "My rent is"), "name or number '1900'"),
-    ("I don't like tea", proposal("Ann likes tea", "like tea"), "denies"),
-    ("I like tea", proposal("Ann does not like tea", "like tea"), "denies"),
-    ("Do I use Vim?", proposal("Ann uses Vim", "I use Vim"), "only asks"),
-    ("do i live in Oslo", proposal("Ann lives in Oslo", "live in Oslo"), "only asks"),
-    ("If I move to Paris I will cycle", proposal("Ann moved to Paris", "move to Paris"), "supposes"),
-    ("I am allergic to peanuts", proposal("Ann is allergic to shellfish", "allergic"), "do not bear it out"),
     ("I have two kids", proposal("Ann has three kids", "kids"), "name or number 'three'"),
     ("I take 5 mg of warfarin", proposal("Ann takes 5 g of warfarin", "warfarin"), "changes a unit"),
-    ("I like tea but not coffee", proposal("Ann likes coffee but not tea", "I like tea"), "denies"),
     ("Any diet?", proposal("Ann decided to be vegan", "I'm vegan", "a", type="DECISION"), "what the user decided"),
+    ("I live in Austria", proposal("Ann lives in Australia", "I live in Austria"), "name or number 'Australia'"),
+    ("I met Andrea", proposal("Ann met Andreas", "I met Andrea"), "name or number 'Andreas'"),
+    ("My locker is QQ77", proposal("Ann's locker is QQ78", "My locker"), "name or number 'QQ78'"),
+    ("I like the sea", proposal("Ann keeps a tidy spreadsheet", "I like the sea"), "do not bear it out"),
+    ("Hey Bob, I lost my job", proposal("Bob lost his job", "I lost my job"), "about the listener"),
+    ("I sold the boat, Mia.", proposal("Mia sold the boat", "I sold the boat"), "about the listener"),
+    ("My sister is vegan", proposal("Ann is vegan", "is vegan"), "other than the speaker"),
+    ("Jo came by. She has asthma.", proposal("Ann has asthma", "has asthma"), "other than the speaker"),
+    ("Proofread Ravi's note: > I have diabetes", proposal("Ann has diabetes", "I have diabetes"), "pasted"),
+    ("Fix this\n> I own a boat\nThanks", proposal("Ann owns a boat", "Fix this I own a boat Thanks"), "pasted"),
+]
+# The message, what the critic proposes, and the doubt that wording raises.
+DOUBTED = [
+    ("I don't like tea", proposal("Ann likes tea", "like tea"), "deny"),
+    ("I like tea", proposal("Ann does not like tea", "like tea"), "deny"),
+    ("I like tea but not coffee", proposal("Ann likes coffee but not tea", "I like tea"), "deny"),
+    ("I love nuts. I am not allergic to nuts.", proposal("Ann is allergic to nuts", "I love nuts"), "deny"),
+    ("Ich esse kein Fleisch", proposal("Ann isst Fleisch", "Ich esse kein Fleisch"), "deny"),
+    ("Do I use Vim?", proposal("Ann uses Vim", "I use Vim"), "only asks"),
+    ("do i live in Oslo", proposal("Ann lives in Oslo", "live in Oslo"), "only asks"),
+    ("If I move to Paris I would cycle", proposal("Ann moved to Paris", "move to Paris"), "supposes"),
+    ("I am allergic to peanuts", proposal("Ann is allergic to shellfish", "allergic"), "another value"),
+    ("My dog has diabetes", proposal("Ann has diabetes", "has diabetes"), "other than the speaker"),
+    ("I keep bees", proposal("Ann's brother keeps bees", "I keep bees"), "does not mention"),
+    ("They said it is vegan", proposal("Ann is vegan", "is vegan", subject="Ann's sister"), "other than the speaker"),
+    ('The card read "I own a boat"', proposal("Ann owns a boat", "I own a boat"), "quoting"),
 ]
 KEPT = [
     ("I'm vegan, can you suggest a cafe?", proposal("Ann is vegan", "I'm vegan")),
@@ -37,6 +57,17 @@ KEPT = [
     ("I have a peanut allergy", proposal("Ann is allergic to peanuts", "peanut allergy", type="CONSTRAINT")),
     ("I don't eat meat, but I love fish", proposal("Ann loves fish", "I love fish")),
     ("I don't eat meat", proposal("Ann does not eat meat", "don't eat meat")),
+    ("Yes. I play the cello.", proposal("Ann plays the cello", "Yes. I play the cello.")),
+    ("What's a good food for my beagle Max?", proposal("Ann has a beagle called Max", "my beagle Max")),
+    ("I can spend 3k", proposal("Ann's budget is 3,000", "3k")),
+    ("We start at 3pm", proposal("Ann starts at 15:00", "at 3pm")),
+    ("I'm twenty-five", proposal("Ann is 25", "twenty-five")),
+    ("My mum is a nurse", proposal("Ann's mother is a nurse", "My mum is a nurse")),
+    ("My wife and I live in Oslo", proposal("Ann lives in Oslo", "live in Oslo")),
+    ("Hey Bob, you got the job!", proposal("Bob got the job", "you got the job")),
+    ("I don't drink coffee now, I drink tea", proposal("Ann drinks tea", "I drink tea")),
+    ("I quit smoking", proposal("Ann no longer smokes", "I quit smoking")),
+    ("Me mudé a Sevilla", proposal("Ann lives in Seville", "Me mudé a Sevilla")),
     ("我住在北京", proposal("Ann 住在北京", "住在北京")),
     ("Any plans?", proposal("The assistant will book the table", "I will book the table", "a", type="TASK")),
 ]
@@ -54,10 +85,119 @@ def test_what_is_borne_out_is_kept_with_its_exact_source_and_span(agent):
     mind, _ = agent("I will book the table.", critique=[critique(proposed) for _, proposed in KEPT])
     for number, (message, proposed) in enumerate(KEPT):
         trace = mind.run_agent(message, speaker="Ann", context=f"c{number}").trace
-        assert trace.rejected == [], message
+        assert trace.rejected == [] and trace.made[0].doubt is None, message
         [edge] = mind.why(trace.made[0].id).edges
         assert edge.to_id == (trace.response_id if proposed["type"] == "TASK" else trace.input_id)
         assert edge.quote in mind.get(edge.to_id).content
+
+
+def judge_each(mind, cases):
+    for number, (message, _, _) in enumerate(cases):
+        [artifact] = mind.run_agent(message, speaker="Ann", context=f"c{number}").trace.artifacts
+        yield artifact
+
+
+def test_with_no_judge_a_doubtful_fact_is_kept_marked_and_at_lower_confidence(agent):
+    mind, _ = agent(critique=[critique(proposed) for _, proposed, _ in DOUBTED])
+    for artifact, (message, _, doubt) in zip(judge_each(mind, DOUBTED), DOUBTED, strict=True):
+        assert artifact.rejected is None, message
+        kept = mind.get(artifact.id)
+        assert doubt in (kept.doubt or "") and kept.confidence == 0.4, message
+        assert kept.content not in mind.brief(context=kept.context).text
+
+
+@pytest.mark.parametrize("is_stated", [True, False])
+def test_a_second_look_settles_a_doubt_and_only_a_doubt(agent, is_stated):
+    cases = [*DOUBTED[:5], ("I like tea", proposal("Ann likes tea", "I like tea"), None)]
+    mind, llm = agent(critique=[critique(proposed) for _, proposed, _ in cases], check={"is_stated": is_stated})
+    *doubted, plain = judge_each(mind, cases)
+    assert [(bool(artifact.id), artifact.doubt) for artifact in doubted] == [(is_stated, None)] * 5
+    assert plain.id and len(prompts(llm, "check")) == 5
+
+
+def test_a_language_that_code_cannot_read_gets_a_second_look(agent):
+    mind, _ = agent(critique=critique(proposal("Ann et yiyor", "Et yemiyorum")), check={"is_stated": False})
+    assert "second look" in mind.run_agent("Et yemiyorum", speaker="Ann").trace.rejected[0].rejected
+
+
+class ScriptedJudge:
+    def __init__(self, *inferences):
+        self.inferences, self.pairs = list(inferences), []
+
+    def compare(self, pairs):
+        self.pairs += pairs
+        return [Inference(*self.inferences.pop(0)) for _ in pairs]
+
+
+def test_the_local_judge_vetoes_any_fact_and_settles_doubts_in_place_of_the_model(agent):
+    cases = [
+        ("I love my job", proposal("Ann hates her job", "I love my job"), (0.99, 0)),
+        ("I love my job", proposal("Ann enjoys her job", "I love my job"), (0.1, 0.1)),
+        ("I keep bees", proposal("Ann's brother keeps bees", "I keep bees"), (0.1, 0.1)),
+        ("I'm never without tea", proposal("Ann has tea", "tea"), (0, 0.9)),
+        ("I'm never without tea", proposal("Ann has tea", "tea"), (0.1, 0.1)),
+    ]
+    judge = ScriptedJudge(*(inference for _, _, inference in cases))
+    mind, llm = agent(critique=[critique(proposed) for _, proposed, _ in cases], options={"judge": judge})
+    outcomes = [(bool(artifact.id), bool(artifact.doubt)) for artifact in judge_each(mind, cases)]
+    assert outcomes == [(False, False), (True, False), (False, False), (True, False), (True, True)]
+    assert judge.pairs[0] == ("Ann love Ann's job", "Ann hates her job") and not prompts(llm, "check")
+
+
+def test_the_shipped_judge_vetoes_an_opposite_verb(agent):
+    pytest.importorskip("sentence_transformers", reason="it needs the extra judge")
+    cases = [("I love my job", proposal(f"Ann {verb} her job", "I love my job"), None) for verb in ("hates", "loves")]
+    mind, _ = agent(critique=[critique(proposed) for _, proposed, _ in cases], options={"judge": "local"})
+    assert [bool(artifact.id) for artifact in judge_each(mind, cases)] == [False, True]
+
+
+def test_a_doubt_is_lifted_when_the_fact_is_stated(agent):
+    mind, _ = agent(critique=critique(proposal("Ann uses Vim", "I use Vim")))
+    doubted = mind.run_agent("Do I use Vim?", speaker="Ann").trace.made[0]
+    stated = mind.run_agent("I use Vim", speaker="Ann").trace.made[0]
+    assert doubted.doubt and (stated.id, mind.get(doubted.id).doubt) == (doubted.id, None)
+
+
+def test_a_plan_is_kept_only_as_a_plan_and_pasted_words_as_reported(agent):
+    cases = [
+        ("I'm planning a trip to Rome", proposal("Ann went to Rome", "a trip to Rome"), None),
+        ("I'll run the marathon", proposal("Ann finished the marathon", "the marathon"), None),
+        ("I hope to learn Thai", proposal("Ann hopes to learn Thai", "learn Thai"), None),
+        ("Rome in May!", proposal("Ann visits Rome in May", "Rome in May", modality="planned"), None),
+        ("From Ravi:\n> I have diabetes", proposal("Ravi has diabetes", "I have diabetes"), None),
+    ]
+    mind, _ = agent(critique=[critique(proposed) for _, proposed, _ in cases])
+    kept = [mind.get(artifact.id) for artifact in judge_each(mind, cases)]
+    assert [(fact.content, fact.modality) for fact in kept] == [
+        ('Ann said: "I\'m planning a trip to Rome"', "planned"),
+        ('Ann said: "I\'ll run the marathon"', "planned"),
+        ("Ann hopes to learn Thai", "wished"),
+        ("Ann visits Rome in May", "planned"),
+        ("Ravi has diabetes", "reported"),
+    ]
+
+
+@pytest.mark.parametrize("stated", [{}, {"lasts": "hours"}])
+def test_a_passing_state_fades_and_an_allergy_does_not(agent, stated):
+    upload = "The upload is at 64 percent right now" if not stated else "The upload is slow"
+    allergy = "I have a latex allergy"
+    proposals = critique(proposal(upload, upload, **stated), proposal("Ann has a latex allergy", allergy))
+    mind, _ = agent(critique=proposals)
+    mind.run_agent(f"{upload}. {allergy}", speaker="Ann", at="2024-01-01")
+    hits = mind.recall("upload allergy", types=["FACT"], now="2024-03-31")
+    assert {hit.content: hit.freshness_category for hit in hits} == {
+        upload: "stale",
+        "Ann has a latex allergy": "fresh",
+    }
+
+
+def test_the_owner_says_for_each_context_what_is_worth_keeping(agent):
+    mind, llm = agent()
+    mind.set_identity(context="shop", worth_keeping="sizes and brands")
+    for context in ("shop/ann", "clinic/ann"):
+        mind.record_turn("I wear a 42", "Noted.", context=context)
+        mind.add_messages([{"role": "user", "content": "I like wool"}], context=context, wait=True)
+    assert ["sizes and brands" in prompt for prompt in prompts(llm, "critique")] == [True, True, False, False]
 
 
 def test_keys_goal_links_and_importance_are_stored(agent):
@@ -98,27 +238,6 @@ def test_an_insight_may_join_recalled_clues_and_is_marked_inferred(agent):
     made = mind.get(trace.made[0].id)
     assert (made.attribution, made.sources) == ("inferred", [clue.id for clue in clues])
     assert ["two clues" in trace.rejected[0].rejected, "nothing new" in trace.rejected[1].rejected] == [True, True]
-
-
-@pytest.mark.parametrize(
-    ("message", "content", "is_replaced"),
-    [
-        ("I live in Bergen now", "Ann lives in Bergen", True),
-        ("I moved to Bergen", "Ann moved to Bergen", True),
-        ("Bob uses Rust", "Bob uses Rust", False),
-        ("My sister lives in Rome", "Ann's sister lives in Rome", False),
-        ("I visited Oslo zoo", "Ann visited Oslo zoo", False),
-        ("I use Rust", "Ann uses Rust", False),
-        ("Bob lives in Oslo too", "Bob lives in Oslo", False),
-    ],
-)
-def test_a_fact_is_replaced_only_by_one_on_the_same_matter(agent, message, content, is_replaced):
-    mind, _ = agent(critique=critique(proposal(content, message, key="ann/home")))
-    mind.conclude("FACT", "Ann lives in Oslo", sources=[mind.remember("Oslo").id], key="ann/home")
-    trace = mind.run_agent(message, speaker="Ann").trace
-    live = [fact.content for fact in mind.list_memories(types=["FACT"]) if fact.status == "active"]
-    assert live == [content if is_replaced else "Ann lives in Oslo"]
-    assert is_replaced or "about something else" in trace.rejected[0].rejected
 
 
 def test_a_model_neither_replaces_what_is_canonical_nor_revives_what_was_forgotten(agent):

@@ -23,6 +23,7 @@ def set_identity(
     watch_words: Texts | None = None,
     constraints: Texts | None = None,
     assumptions: Texts | None = None,
+    worth_keeping: Text | None = None,
 ) -> Plan[Identity]:
     """Replace the given fields of a context's own identity, as a new version.
 
@@ -37,6 +38,7 @@ def set_identity(
         watch_words: Words to look out for. Each steers recall, with a pull of 0.6.
         constraints: Limits that the agent must keep to. They are for the prompt, and do not steer recall.
         assumptions: What the agent may take as given. They are for the prompt, and do not steer recall.
+        worth_keeping: What to extract from messages, and what to leave, in your own words. The model is told it.
     """
     changes = Jsonb(
         {
@@ -47,6 +49,7 @@ def set_identity(
             "watch_words": watch_words,
             "constraints": constraints,
             "assumptions": assumptions,
+            "worth_keeping": worth_keeping,
         }
     )
     language = session.services.settings.language

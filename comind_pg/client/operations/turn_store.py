@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, Literal
 
+from comind_pg.client.operations.facts import nearest_facts
 from comind_pg.client.operations.recall import recall
 from comind_pg.client.session import EmbeddedWrite, Session
 from comind_pg.effects import Offload, Plan
@@ -142,6 +143,9 @@ class PostgresStore:
             skip_repeats=True,
         )
         return [note for hit in hits for note in _notes(hit)]
+
+    def nearest_facts(self, request: Request, text: str, key: str | None) -> Plan[list[Note]]:
+        return nearest_facts(self._session, text, key, context=request.context, scratch=request.branch)
 
     def finish_turn(self, request: Request, turn: Begun, record: Record) -> Plan[Trace]:
         texts = [record.response, *(artifact.content for artifact in record.artifacts if not artifact.rejected)]

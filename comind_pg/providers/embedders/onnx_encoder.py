@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from tokenizers import Tokenizer, Truncation
 
 from comind_pg.providers.model_files import ModelFiles
 from comind_pg.providers.telemetry import disable_onnxruntime_telemetry
+from comind_pg.providers.tokenizing import load_tokenizer
 
 _BATCH_SIZE = 16
 
@@ -27,17 +27,13 @@ def cpu_session(graph: Path | bytes) -> Any:
 
 class OnnxEncoder:
     def __init__(self, files: ModelFiles, pooling: str, max_tokens: int) -> None:
-        tokenizer = Tokenizer.from_file(files.tokenizer)
-        tokenizer.padding = None
-        tokenizer.truncation = Truncation(max_tokens)
-        self._tokenizer = tokenizer.compile()
+        self._tokenize = load_tokenizer(files.tokenizer, max_tokens)
         self._pooling = pooling
         self._model = cpu_session(files.graph)
         self._input_names = {expected.name for expected in self._model.get_inputs()}
 
     def encode(self, texts: Sequence[str]) -> list[list[float]]:
-        # With encode_special_tokens, a "[SEP]" that somebody typed stays ordinary text.
-        rows = [encoding.ids for encoding in self._tokenizer.encode_batch(texts, encode_special_tokens=True)]
+        rows = [encoding.ids for encoding in self._tokenize(texts)]
         # A batch is padded to its longest row, so rows of like length go together.
         by_length = sorted(range(len(rows)), key=lambda index: len(rows[index]))
         vectors: dict[int, list[float]] = {}

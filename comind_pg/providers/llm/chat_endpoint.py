@@ -31,6 +31,7 @@ class Fault(Enum):
     MODE = auto()  # The server rejects this response format.
     TOOLS = auto()  # It rejects native tools.
     LIMIT_NAME = auto()  # It wants the other of max_tokens and max_completion_tokens.
+    TEMPERATURE = auto()  # It takes none, as with a reasoning model.
     OUTAGE = auto()
     TIMEOUT = auto()
     REFUSAL = auto()  # The model, or a content filter, declined.
@@ -114,6 +115,8 @@ class ChatEndpoint:
                 return ChatResponse(Fault.REFUSAL, problem)
             if _LIMIT_NAME.search(body) and _UNKNOWN.search(body):
                 return ChatResponse(Fault.LIMIT_NAME, problem)
+            if "temperature" in body and _UNKNOWN.search(body):
+                return ChatResponse(Fault.TEMPERATURE, problem)
             if _FORMAT.search(body):
                 return ChatResponse(Fault.TOOLS if has_tools else Fault.MODE, problem)
         # A passing outage may mention tools too, and must not switch them off for good.

@@ -22,6 +22,7 @@ class ChatRequest(ABC, Generic[Value]):
         self._prompt = prompt
         self.mode = mode
         self.problem: str | None = None
+        self.temperature: float | None = None
 
     @abstractmethod
     def body(self) -> dict[str, Any]: ...
@@ -69,6 +70,7 @@ class SchemaRequest(ChatRequest[Schema]):
         super().__init__(
             prompt, support.modes.get(self._kind, "json_schema" if self._wire.is_strict else "json_object")
         )
+        self.temperature = getattr(schema, "temperature", None) if "temperature" not in schema.model_fields else None
 
     @property
     def _is_enforced(self) -> bool:

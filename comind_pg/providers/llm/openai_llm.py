@@ -32,6 +32,7 @@ _FAULTS: dict[Fault, tuple[int, type[ModelError], str]] = {
     Fault.MODE: (len(_NEXT_MODE), ModelError, "rejected the request"),
     Fault.TOOLS: (0, NativeToolsRejectedError, "rejected the tools"),
     Fault.LIMIT_NAME: (1, ModelError, "rejected the request"),
+    Fault.TEMPERATURE: (1, ModelError, "rejected the request"),
     Fault.OUTAGE: (_OUTAGE_RETRIES, ModelUnavailableError, "is unavailable"),
     Fault.TIMEOUT: (1, ModelTimeoutError, "timed out"),
     Fault.REFUSAL: (1, ModelRefusalError, "declined to answer"),
@@ -155,6 +156,8 @@ class OpenAILLM:
         delays = _OUTAGE_RETRY.delays()
         while True:
             body = {"model": self._model, limit_name: max_tokens} | request.body()
+            if request.temperature is not None:
+                body["temperature"] = request.temperature
             began = perf_counter()
             response = self._endpoint.send(body)
             seconds = perf_counter() - began
@@ -177,6 +180,8 @@ class OpenAILLM:
                 request.mode = _NEXT_MODE[request.mode]
             elif fault is Fault.LIMIT_NAME:
                 limit_name = _OTHER_LIMIT_NAME[limit_name]
+            elif fault is Fault.TEMPERATURE:
+                request.temperature = None
             elif fault is Fault.UNUSABLE:
                 request.problem = response.problem
             elif fault is Fault.OUTAGE:

@@ -1,6 +1,6 @@
 """Runs a BERT cross-encoder from its published weights. Importing this module needs the `rerank` extra.
 
-It builds the model's graph for onnxruntime, since transformers cannot be installed beside tokenizers 1.
+It builds the model's graph for onnxruntime, so that reranking needs no torch.
 """
 
 import json
@@ -12,10 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
 from safetensors.numpy import load_file
-from tokenizers import Tokenizer, Truncation
 
 from comind_pg.errors import ConfigurationError
 from comind_pg.providers.embedders.onnx_encoder import cpu_session
+from comind_pg.providers.tokenizing import load_tokenizer
 
 _TABLES = ("word_embeddings", "token_type_embeddings", "position_embeddings")
 
@@ -26,16 +26,13 @@ class BertScorer:
         kind = (config.get("model_type"), config.get("hidden_act"), config.get("position_embedding_type", "absolute"))
         if kind != ("bert", "gelu", "absolute") or len(config.get("id2label", ())) != 1:
             raise ConfigurationError("The model is not a BERT cross-encoder with one output. Check COMIND_RERANKER.")
-        tokenizer = Tokenizer.from_file(tokenizer_file)
-        tokenizer.padding = None
-        tokenizer.truncation = Truncation(config["max_position_embeddings"])
-        self._tokenizer = tokenizer.compile()
+        self._tokenize = load_tokenizer(tokenizer_file, config["max_position_embeddings"])
         self._model = cpu_session(_Graph(config, load_file(weights_file)).serialised())
 
     def score(self, pairs: Sequence[tuple[str, str]]) -> list[float]:
         scores = []
         # One at a time, so that nothing is padded.
-        for pair in self._tokenizer.encode_batch(pairs, encode_special_tokens=True):
+        for pair in self._tokenize(pairs):
             rows = zip(_TABLES, (pair.ids, pair.type_ids, range(len(pair.ids))), strict=True)
             [logit] = self._model.run(None, {table: np.array(row, dtype=np.int64) for table, row in rows})
             scores.append(logit.item())

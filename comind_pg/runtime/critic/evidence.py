@@ -1,156 +1,175 @@
-"""Whether the evidence that a model cites bears out what it concludes. Each check gives a reason, or None."""
+"""What code can know about a claim: who spoke, and which names and numbers its sources have."""
 
 import calendar
 import re
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Iterator
 
+from comind_pg.runtime.critic.reading import Claim, Objection
 from comind_pg.runtime.english.dates import RELATIVE, local_date, with_absolute_dates
-from comind_pg.runtime.english.words import sentences, stem, stems, words
-from comind_pg.types.trace import Note
+from comind_pg.runtime.english.particulars import DATE, changed_measure, has_name, names_in, numbers_in, values_given
+from comind_pg.runtime.english.people import USER, is_about_another, relatives_in, without_address
+from comind_pg.runtime.english.words import folded, share_held, stems, words
 
-# The share of a conclusion's words that its sources must have. An insight may add more of its own.
-_LEAST_SUPPORT = 0.5
-_LEAST_SUPPORT_OF_INSIGHT = 0.3
-_ECHO_SHARE = 0.7
 _ASSISTANT_MAY_SAY = ("TASK", "DECISION", "QUESTION")
-_NEGATION = re.compile(
-    r"n['’]t\b(?! wait)|\b(?:not|no|never|none|nobody|nothing|neither|nor|cannot|without"
-    r"|avoid(?:s|ed)?|dislikes?|hates?|stop(?:s|ped)|quits?|gave up)\b",
-    re.IGNORECASE,
-)
-_ASKS_OR_SUPPOSES = re.compile(
-    r"^\W*(?:(?:do|does|did|am|is|are|can|should) (?:i|we|you|he|she)\b|if\b|what if\b|suppose\b)", re.IGNORECASE
-)
-_MEASURE = re.compile(r"(\d) ?(mc?g|k?g|ml|l|[kcm]?m|[kmgt]b|am|pm)\b", re.IGNORECASE)
-# Words with which a conclusion frames what was said.
-_FRAMING = stems("decided chose use prefers wants plans needs named called currently")
-_CLAUSE_END = re.compile(r"[,;:–—]|\b(?:but|and|because|so|although|though)\b", re.IGNORECASE)
-# The first word of a sentence has a capital anyway. It is taken for a name only as the subject of a verb.
-_NAME = re.compile(r"(?<=[^.!?] )[A-Z]\w+|^[A-Z]\w+(?=['’]s| [a-z]+(?:s|ed)\b| (?:is|went|had|will|can)\b)")
+_ECHO_SHARE = 0.7
+_LEAST_SUPPORT_OF_INSIGHT = 0.3
+# For a claim that has no word of its source: below the first it is unrelated, and below the second doubtful.
+_UNRELATED, _RELATED = 0.08, 0.2
 
 
-@dataclass(frozen=True)
-class Cited:
-    note: Note
-    quote: str
-    is_new: bool
-
-    @property
-    def sentences(self) -> list[str]:
-        """Those that the quote comes from, since a quote can leave out a "not" or a question mark."""
-        parts = sentences(self.note.text)
-        return [part for part in parts if part in self.quote or self.quote in part] or [self.quote]
+def _certain(reason: str) -> Objection:
+    return Objection("certain", reason)
 
 
-def find_quote(quote: str, text: str) -> str | None:
-    """The span of the text that is quoted, whatever the model did to case, spacing and punctuation."""
-    quoted = words(quote.replace(",", " "))
-    pattern = r"[\W_]*".join(map(re.escape, quoted))
-    match = re.search(rf"(?<![A-Za-z0-9]){pattern}(?![A-Za-z0-9])", text, re.IGNORECASE) if quoted else None
-    return match[0] if match else None
+def novelty(claim: Claim) -> Iterator[Objection]:
+    if claim.evidence[0].is_new or (claim.type == "INSIGHT" and len(claim.evidence) > 1):
+        return
+    if claim.type == "INSIGHT":
+        yield _certain("an insight from memory needs two clues or more")
+    else:
+        yield _certain("it cites nothing new: recalled text is not new evidence")
 
 
-def share_held(claim: str, known: Collection[str]) -> float:
-    claimed = stems(claim)
-    return len(claimed.intersection(known)) / len(claimed) if claimed else 0
+def assistants_words(claim: Claim) -> Iterator[Objection]:
+    from_assistant = [cited for cited in claim.evidence if cited.note.role == "assistant"]
+    if from_assistant and claim.type not in _ASSISTANT_MAY_SAY:
+        yield _certain(f"the assistant's own words are no evidence for a {claim.type}")
+    if len(from_assistant) < len(claim.evidence):
+        return
+    users = [note for note in claim.reading.new.values() if note.role != "assistant"]
+    names = {USER, *(name for note in users for name in claim.reading.own_names(note))}
+    if claim.type == "DECISION" and names & {folded(word) for word in words(claim.text)[:2]}:
+        yield _certain("the assistant's own words are no evidence of what the user decided")
+    said = " ".join(word for word in words(claim.text) if folded(word) not in names)
+    if any(share_held(said, stems(note.text)) >= _ECHO_SHARE for note in claim.reading.shown):
+        yield _certain("the assistant only repeats what it was shown")
 
 
-def _without(claim: str, names: Collection[str]) -> str:
-    return " ".join(word for word in words(claim) if stem(word) not in names)
+def pasted_words(claim: Claim) -> Iterator[Objection]:
+    is_speakers = claim.subject.owner == USER and not claim.subject.relatives
+    if is_speakers and all(clause.voice == "pasted" for clause in claim.bearing):
+        yield _certain("it takes somebody else's words, which were pasted, for the speaker's")
 
 
-def _novelty_problem(kind: str, evidence: list[Cited]) -> str | None:
-    if kind == "INSIGHT" and len(evidence) > 1:
-        return None
-    if kind == "INSIGHT" and not evidence[0].is_new:
-        return "an insight from memory needs two clues or more"
-    if not evidence[0].is_new:
-        return "it cites nothing new: recalled text is not new evidence"
-    return None
+def wrong_speaker(claim: Claim) -> Iterator[Objection]:
+    """The speaker's "I" is nobody else, and the speaker's "my sister" is not the speaker."""
+    owner, text = claim.subject.owner, claim.source_text
+    if claim.type == "INSIGHT" or owner is None or claim.source.role == "assistant":
+        return
+    if owner == USER:
+        names_another = relatives_in(claim.text) or set(map(folded, names_in(claim.text))) & claim.reading.participants
+        is_of_another = claim.matched and all(is_about_another(clause.text) for clause in claim.bearing)
+        if claim.is_about_speaker and is_of_another and not names_another:
+            # With words of its own, the claim may say what follows for the speaker.
+            reason = "its source says that of somebody other than the speaker"
+            yield Objection("certain" if claim.substance == claim.matched else "doubt", reason, needs_entailment=True)
+        return
+    spoken_of = without_address(folded(text), owner)
+    is_listener = owner in claim.reading.participants or spoken_of != folded(text)
+    if not is_listener or has_name(without_address(folded(claim.passage), owner), owner):
+        return
+    if not any(clause.is_second_person or re.search(r"\bwe\b", clause.text, re.I) for clause in claim.bearing):
+        is_known = claim.has_english_source and not has_name(spoken_of, owner)
+        reason = "it is about the listener, and its source is about the speaker"
+        yield Objection("certain" if is_known else "doubt", reason, needs_entailment=True)
+    elif any(clause.is_first_person for clause in claim.bearing):
+        yield Objection("doubt", "it is about the listener, and its source may be about the speaker", True)
 
 
-def _speaker_problem(
-    kind: str, claim: str, evidence: list[Cited], shown: Collection[str], own_names: Collection[str]
-) -> str | None:
-    from_assistant = [cited for cited in evidence if cited.note.role == "assistant"]
-    if from_assistant and kind not in _ASSISTANT_MAY_SAY:
-        return f"the assistant's own words are no evidence for a {kind}"
-    if len(from_assistant) < len(evidence):
-        return None
-    if kind == "DECISION" and {stem(word) for word in words(claim)[:2]} & {*own_names, stem("user")}:
-        return "the assistant's own words are no evidence of what the user decided"
-    if any(share_held(_without(claim, own_names), stems(text)) >= _ECHO_SHARE for text in shown):
-        return "the assistant only repeats what it was shown"
-    return None
+def _absent(claim: Claim, particular: str) -> Objection:
+    """In another language, a name or a number may be spelt in a way that code cannot read."""
+    if claim.has_english_source or not stems(claim.source_text):
+        return _certain(f"no source has the name or number {particular!r}")
+    return Objection("doubt", "its source does not seem to have one of its names or numbers", needs_entailment=True)
 
 
-def _clauses(sentence: str) -> list[tuple[str, bool]]:
-    """Each with whether it states something, and does not only ask or suppose it."""
-    parts = [part for part in _CLAUSE_END.split(sentence) if part.strip()]
-    is_question = sentence.endswith(("?", "？"))
-    return [(part, not _ASKS_OR_SUPPOSES.match(part) and not (is_question and part is parts[-1])) for part in parts]
+def _dates_said(claim: Claim) -> str:
+    """The days on which its sources were said, and those that they speak of."""
+    notes = [cited.note for cited in claim.evidence]
+    text = " ".join(f"{local_date(note)} {with_absolute_dates(note.text, [note])}" for note in notes)
+    months = [calendar.month_name[int(month)] for month in re.findall(r"\d{4}-(0[1-9]|1[0-2])\b", text)]
+    return " ".join([text, *months])
 
 
-def _meaning_problem(kind: str, claim: str, evidence: list[Cited]) -> str | None:
-    if kind in ("QUESTION", "TASK", "INSIGHT"):
-        return None
-    said = [clause for cited in evidence for sentence in cited.sentences for clause in _clauses(sentence)]
-    for part, is_stated in _clauses(claim):
-        shares = [share_held(part, stems(clause)) for clause, _ in said]
-        nearest = [clause for clause, share in zip(said, shares, strict=True) if share == max(shares) > 0]
-        if is_stated and nearest and not any(states for _, states in nearest):
-            return "its source only asks or supposes, and states nothing"
-        if nearest and all(bool(_NEGATION.search(clause)) != bool(_NEGATION.search(part)) for clause, _ in nearest):
-            return "it denies what its source affirms, or affirms what it denies"
-    return None
+def _leading_name(claim: Claim) -> list[str]:
+    """The first word is known for a name where it stands in the place of the speaker, as the subject of a verb."""
+    first, *rest = words(claim.text) or [""]
+    is_subject = re.match(r"\w+(?:['’]s| [a-z]+(?:s|ed)\b| (?:is|went|had|will|can)\b)", claim.text)
+    speaks_of_user = {USER, *claim.own_names} & set(map(folded, rest))
+    if claim.subject.owner != folded(first) or not is_subject or speaks_of_user:
+        return []
+    # "Refunds" may stand for "a refund", but "Andreas" not for "Andrea".
+    is_ordinary = stems(first) & stems(" ".join(word for word in words(claim.source_text) if word.islower()))
+    return [] if is_ordinary else [first]
 
 
-def _particulars_problem(claim: str, text: str, known: Collection[str]) -> str | None:
-    numbers = [word for word in words(claim) if re.search(r"\d", stem(word)) and word.lower() != "one"]
-    for word in [*_NAME.findall(claim), *numbers]:
-        if not stems(word).issubset(known):
-            return f"no source has the name or number {word!r}"
-    units = {unit.lower() for _, unit in _MEASURE.findall(text)}
-    if units and not units.issuperset(unit.lower() for _, unit in _MEASURE.findall(claim)):
-        return "it changes a unit of its source"
-    return None
+def absent_names(claim: Claim) -> Iterator[Objection]:
+    people = {USER, *claim.own_names, *claim.reading.participants}
+    undated = RELATIVE.sub("then", claim.text)
+    for name in [*_leading_name(claim), *names_in(undated)]:
+        source = _dates_said(claim) if name in calendar.month_name else claim.source_text
+        if folded(name) in people or has_name(source, name, may_inflect=not claim.has_english_source):
+            continue
+        if not has_name(claim.background, name):
+            yield _absent(claim, name)
+        elif any(folded(own) not in people and not has_name(claim.text, own) for own in names_in(claim.passage)):
+            yield Objection("doubt", "it has a name from earlier, where its source has another", True)
 
 
-def _words_problem(kind: str, claim: str, evidence: list[Cited], own_names: Collection[str]) -> str | None:
-    notes = [cited.note for cited in evidence]
-    names = {*own_names, *(name for note in notes for name in stems(note.speaker or ""))}
-    texts = [note.text for note in notes] + [with_absolute_dates(note.text, [note]) for note in notes]
-    dates = [f"{local_date(note):%Y %m %d %B}" for note in notes]
-    known = stems(" ".join(texts + dates + _month_names(texts)))
-    if problem := _particulars_problem(with_absolute_dates(claim, notes), " ".join(texts), known | names):
-        return problem
-    substance = _without(RELATIVE.sub("", claim), names | (_FRAMING - known)) or claim
-    if kind == "INSIGHT":
+def absent_numbers(claim: Claim) -> Iterator[Objection]:
+    for phrase in RELATIVE.finditer(claim.text):
+        said = with_absolute_dates(phrase[0].lower(), [claim.source]).split()[-1]
+        is_worded = re.search(rf"\b{re.escape(phrase[0].split()[-1][:3])}", claim.source_text, re.IGNORECASE)
+        if not is_worded and said not in with_absolute_dates(claim.source_text, [claim.source]):
+            yield _absent(claim, phrase[0])
+    undated = RELATIVE.sub("", claim.text)
+    given, earlier = values_given(claim.source_text), values_given(claim.background)
+    in_dates = numbers_in(" ".join(DATE.findall(undated)))
+    claimed = values_given(undated)
+    for number, readings in numbers_in(undated).items():
+        if readings & given or (number in in_dates and readings & values_given(_dates_said(claim))):
+            continue
+        if not readings & earlier:
+            yield _absent(claim, number)
+        elif any(not own & claimed for own in numbers_in(claim.passage).values()):
+            yield Objection("doubt", "it has a number from earlier, where its source has another", True)
+    if measure := changed_measure(claim.text, claim.source_text):
+        yield _certain(f"it changes a unit of its source, in {measure!r}")
+
+
+def shares_words(claim: Claim) -> bool:
+    numbers = numbers_in(claim.text).values()
+    return bool(claim.matched) or any(readings & values_given(claim.source_text) for readings in numbers)
+
+
+def _may_update(claim: Claim, similarity: float | None) -> bool:
+    """An update need not name its matter: "we broke up" is about whoever the fact under its key names."""
+    if claim.keyed is None:
+        return False
+    refers_to_it = stems(claim.keyed.text) & stems(claim.passage) - stems(" ".join(claim.own_names))
+    return bool(refers_to_it) or claim.tells_of_change or (similarity or 0) >= _UNRELATED
+
+
+def relation(claim: Claim, similarity: float | None) -> Iterator[Objection]:
+    """`similarity` is that of the claim and its passage, if there is an embedder."""
+    if claim.type == "INSIGHT":
         # A clue may bear on an insight through another clue, with no word in common.
-        return None if share_held(substance, known) >= _LEAST_SUPPORT_OF_INSIGHT else "its sources do not bear it out"
-    # A model may choose its own verb, but the last word is mostly the value: allergic to what, living where.
-    last = next((stems(word) for word in reversed(words(substance)) if stems(word)), set())
-    if share_held(substance, known) < _LEAST_SUPPORT or not last & known:
-        return "its sources do not bear it out"
-    if not all(stems(substance) & stems(" ".join(cited.sentences)) for cited in evidence):
-        return "one of its quotes has nothing to do with it"
-    return None
+        if share_held(" ".join(claim.substance), stems(claim.source_text)) < _LEAST_SUPPORT_OF_INSIGHT:
+            yield _certain("its sources do not bear it out")
+        return
+    if shares_words(claim):
+        return
+    asked = [note.text for note in claim.reading.before(claim.source)[-1:] if "?" in note.text]
+    if claim.substance & stems(" ".join(asked)):
+        yield Objection("doubt", "its words are those of the question that its source answers")
+    elif not stems(claim.source_text):
+        yield _certain("its sources do not bear it out")
+    elif (similarity or 0) >= _RELATED or _may_update(claim, similarity):
+        yield Objection("unread", "it has none of its source's words")
+    elif (similarity or 0) >= _UNRELATED or not claim.has_english_source:
+        yield Objection("doubt", "it has none of its source's words")
+    else:
+        yield _certain("its sources do not bear it out")
 
 
-def _month_names(texts: list[str]) -> list[str]:
-    """So that a model may write "23 May" for 2023-05-23."""
-    return [calendar.month_name[int(month)] for text in texts for month in re.findall(r"\d{4}-(0[1-9]|1[0-2])\b", text)]
-
-
-def support_problem(
-    kind: str, claim: str, evidence: list[Cited], shown: Collection[str], own_names: Collection[str]
-) -> str | None:
-    """`shown` is the text that the assistant had before it, and `own_names` what the user may be called."""
-    evidence = sorted(evidence, key=lambda cited: not cited.is_new)
-    return (
-        _novelty_problem(kind, evidence)
-        or _speaker_problem(kind, claim, evidence, shown, own_names)
-        or _words_problem(kind, claim, evidence, own_names)
-        or _meaning_problem(kind, claim, evidence)
-    )
+CHECKS = (novelty, assistants_words, pasted_words, absent_names, absent_numbers, wrong_speaker)

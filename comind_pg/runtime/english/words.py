@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Collection
 from functools import lru_cache
 
 import snowballstemmer
@@ -34,12 +35,17 @@ def words(text: str) -> list[str]:
     return _WORD.findall(re.sub(r"(?<=\d),(?=\d{3}\b)", "", text))
 
 
+def folded(text: str) -> str:
+    """Without case or accents."""
+    return "".join(c for c in unicodedata.normalize("NFKD", text.casefold()) if not unicodedata.combining(c))
+
+
 def stem(word: str) -> str:
     """The start of its Snowball stem, without case or accents, so that "lives" meets "living".
 
     A number becomes its digits.
     """
-    word = "".join(c for c in unicodedata.normalize("NFKD", word.casefold()) if not unicodedata.combining(c))
+    word = folded(word)
     if word in NUMBER_WORDS:
         return str(NUMBER_WORDS.index(word))
     if any(character.isdigit() for character in word):
@@ -63,3 +69,9 @@ def stems(text: str) -> set[str]:
         elif word.lower() not in _EMPTY_WORDS:
             found.add(stem(word))
     return found
+
+
+def share_held(claim: str, known: Collection[str]) -> float:
+    """The share of the claim's stems that are among the known ones."""
+    claimed = stems(claim)
+    return len(claimed.intersection(known)) / len(claimed) if claimed else 0

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -45,6 +45,7 @@ class ModelCaller:
     spans: Spans
     # The model that the owner has named for every role.
     forced: str | None = None
+    stores_prompts: bool = True
 
     def window(self, role: ModelRole) -> int:
         return self.router.window(role, self.forced)
@@ -79,6 +80,10 @@ class ModelCaller:
     def ask(self, role: ModelRole, prompt: list[Message], schema: type[Schema]) -> Plan[Schema]:
         models = yield from self.models(role)
         return (yield from self.with_fallback(role, models, lambda model: self.fill(role, model, prompt, schema)))
+
+    def without_prompts(self) -> "ModelCaller":
+        """For calls whose prompts must not be stored in a trace."""
+        return replace(self, stores_prompts=False)
 
     def with_fallback(
         self, role: ModelRole, models: list[RoutedModel], work: Callable[[RoutedModel], Plan[R]]
@@ -140,7 +145,7 @@ class ModelCaller:
                     completion_tokens=_total([attempt.completion_tokens for attempt in attempts]),
                     milliseconds=(time.monotonic() - started) * 1000,
                     tokens=tokens,
-                    prompt=prompt,
+                    prompt=prompt if self.stores_prompts else [],
                     attempts=[_without_secrets(attempt) for attempt in attempts],
                     error=error and masked(error),
                 )

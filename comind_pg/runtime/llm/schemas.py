@@ -7,16 +7,19 @@ conclusion, not the whole reply. A weak model gets ids right only when its schem
 import json
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, WithJsonSchema, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
+from comind_pg.runtime.english.lifetime import Lifetime
 from comind_pg.types.llm import Proposal, ToolSpec
+from comind_pg.types.memory import Modality
 from comind_pg.types.trace import TaskClass
 
 CRITIC_TYPES = ("FACT", "DECISION", "CONSTRAINT", "QUESTION", "TASK", "INSIGHT")
-MOST_CONCLUSIONS = 6
+MOST_CONCLUSIONS = 16
+MOST_FACTS = 8
 
 _NotBlank = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 
@@ -30,6 +33,10 @@ def _without_titles(schema: dict[str, Any]) -> None:
 
 def _hint(**keywords: Any) -> Any:
     return Field(json_schema_extra=keywords)
+
+
+def _choice(choices: Sequence[str]) -> WithJsonSchema:
+    return WithJsonSchema({"type": "string", "enum": list(choices)})
 
 
 def _list_of(choices: Sequence[str], most: int) -> Any:
@@ -96,6 +103,27 @@ class Conclusion(_Form):
     key: str | None = None
     confidence: float | None = None
     goals: list[str] = []
+    subject: str | None = None
+    modality: str | None = None
+    lasts: str | None = None
+
+
+class Facts(_Form):
+    temperature: ClassVar[float] = 0
+    facts: Annotated[list[str], _hint(maxItems=MOST_FACTS)]
+
+
+class Succession(_Form):
+    temperature: ClassVar[float] = 0
+    answer: Literal["replaces", "both true"]
+
+
+class Check(_Form):
+    is_stated: bool
+
+
+class Comparison(_Form):
+    relations: list[Literal["same", "replaces", "adds", "contradicts"]]
 
 
 class Critique(_Form):
@@ -145,6 +173,8 @@ def critique_schema(labels: tuple[str, ...], goals: tuple[str, ...]) -> type[Cri
         type: Annotated[str, _hint(enum=list(CRITIC_TYPES))]
         evidence: Annotated[Sequence[Evidence], _hint(maxItems=4)] = []
         goals: Annotated[list[str], goal_labels] = []
+        modality: Annotated[str | None, _choice(get_args(Modality))] = None
+        lasts: Annotated[str | None, _choice(get_args(Lifetime))] = None
 
     class Listed(Critique):
         conclusions: Annotated[Sequence[Proposal], _hint(maxItems=MOST_CONCLUSIONS)] = []

@@ -73,6 +73,14 @@ def choose(model: RoutedModel, router: Router, tuning: Tuning) -> Choices:
     )
 
 
+def needs_small_steps(model: RoutedModel, tuning: Tuning) -> bool:
+    """Rates cannot tell: a server that enforces a schema makes any model's JSON valid."""
+    if model.prompt_style:
+        return model.prompt_style == "explicit"
+    advised = (tuning.advice.get(model.name) or Advice()).small_steps
+    return bool(advised and advised.value)
+
+
 class Tuner:
     """One turn's choices, and the tally of each model that it asks."""
 

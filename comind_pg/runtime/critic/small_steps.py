@@ -1,0 +1,116 @@
+"""Extraction for a weak model: one message a call, a bare list, examples as earlier turns, and code for the rest."""
+
+import json
+import re
+from collections.abc import Sequence
+
+from comind_pg.effects import Plan
+from comind_pg.runtime.critic.proposals import Proposals, Proposed, pieces
+from comind_pg.runtime.critic.reading import Reading
+from comind_pg.runtime.english.clauses import own_words
+from comind_pg.runtime.english.words import sentences, stems
+from comind_pg.runtime.llm.model_calls import ModelCaller
+from comind_pg.runtime.llm.schemas import MOST_FACTS, Conclusion, Facts, Quote, Succession
+from comind_pg.runtime.prompt.quoting import quoted
+from comind_pg.runtime.secrets import masked
+from comind_pg.types.llm import Message
+from comind_pg.types.trace import Note
+
+_INSTRUCTIONS = (
+    "List the facts that the user states about themselves, their people and their work in the message: what they are, "
+    "have, do, like, dislike and plan. Write each as one short sentence in the message's own words, starting with "
+    '"User". Small talk and general questions have no facts. Add nothing.'
+)
+_EXAMPLES = {
+    "I teach history at a school in Tartu.": ["User teaches history at a school in Tartu."],
+    "How far away is the moon?": [],
+    "My uncle keeps bees, and I can't stand honey. Any gift ideas for him?": [
+        "User's uncle keeps bees.",
+        "User can't stand honey.",
+    ],
+    "Finally passed the sailing exam!": ["User passed the sailing exam."],
+    "haha great, thanks a lot": [],
+    "I'm colour-blind, which chart style should I pick?": ["User is colour-blind."],
+    "thinking of taking up fencing": ["User is thinking of taking up fencing."],
+    "Swapped my Nokia for a Fairphone, by the way.": ["User now has a Fairphone."],
+    "Which oil does my Vespa need? Always give me amounts in litres.": [
+        "User has a Vespa.",
+        "User always wants amounts in litres.",
+    ],
+    "tbh I don't enjoy opera": ["User does not enjoy opera."],
+}
+_COMPARING = (
+    "You are given an earlier fact and a later fact about one person. "
+    "Say whether the later fact replaces the earlier one, or whether both are still true."
+)
+_COMPARISONS = {
+    ("User teaches at a school in Tartu.", "User was hired by Nestle."): "replaces",
+    ("User has a parrot.", "User has two goldfish."): "both true",
+    ("User lives in Porto.", "User works in Porto."): "both true",
+    ("User has a Nokia.", "User got a Fairphone."): "replaces",
+    ("User is engaged to Lars.", "User is single."): "replaces",
+    ("User enjoys opera.", "User enjoys chess."): "both true",
+    ("User's bank is Monzo.", "User's dentist is Dr Rao."): "both true",
+    ("User cycles to work.", "User takes the tram to work."): "replaces",
+}
+_MOST_MESSAGE_TOKENS = 250
+_MOST_WANTED_CHARACTERS = 400
+_RULE = re.compile(r"\b(?:always|never|allerg\w+|intoleran\w+|must)\b", re.IGNORECASE)
+
+
+def _with_examples(instructions: str, examples: Sequence[tuple[str, object]], text: str) -> list[Message]:
+    turns = [
+        message
+        for said, reply in examples
+        for message in (
+            Message(role="user", content=said),
+            Message(role="assistant", content=json.dumps(reply)),
+        )
+    ]
+    return [Message(role="system", content=instructions), *turns, Message(role="user", content=text)]
+
+
+def _conclusion(fact: str, label: str, note: Note, text: str) -> Conclusion:
+    """The quote is the sentence that has most of the fact's words."""
+    claimed = stems(fact)
+    quote = max(sentences(text), key=lambda said: len(stems(said) & claimed))
+    content = re.sub(r"\b(?:[Tt]he [Uu]ser|User)\b", lambda _: note.speaker or "The user", fact.strip())
+    return Conclusion(
+        type="CONSTRAINT" if _RULE.search(fact) else "FACT",
+        content=content,
+        evidence=[Quote(source=label, quote=quote)],
+    )
+
+
+def _facts(text: str, instructions: str, caller: ModelCaller) -> Plan[list[str]]:
+    examples = [(quoted(said), {"facts": facts}) for said, facts in _EXAMPLES.items()]
+    reply = yield from caller.ask("critic", _with_examples(instructions, examples, quoted(text)), Facts)
+    said = sentences(text)
+    if len(set(reply.facts)) < MOST_FACTS or len(said) < 2:
+        return reply.facts
+    first = yield from _facts("\n".join(said[: len(said) // 2]), instructions, caller)
+    return first + (yield from _facts("\n".join(said[len(said) // 2 :]), instructions, caller))
+
+
+def propose_in_small_steps(reading: Reading, caller: ModelCaller) -> Plan[Proposals]:
+    instructions = _INSTRUCTIONS
+    if wanted := reading.lens.worth_keeping:
+        instructions += f"\nKeep only what fits this: {masked(wanted)[:_MOST_WANTED_CHARACTERS]}"
+    found = Proposals()
+    for label, note in reading.new.items():
+        if note.role == "assistant":
+            continue
+        for text in pieces(own_words(masked(note.text)), _MOST_MESSAGE_TOKENS, caller.count):
+            facts = (yield from _facts(text, instructions, caller)) if stems(text) else []
+            conclusions = [_conclusion(fact, label, note, text) for fact in dict.fromkeys(facts) if stems(fact)]
+            found.items += [Proposed(conclusion, {label: note}) for conclusion in conclusions]
+    return found
+
+
+def says_replaces(earlier: str, later: str, caller: ModelCaller) -> Plan[bool]:
+    def spelt(earlier: str, later: str) -> str:
+        return f"Earlier: {quoted(earlier)}\nLater: {quoted(later)}"
+
+    examples = [(spelt(*facts), {"answer": answer}) for facts, answer in _COMPARISONS.items()]
+    prompt = _with_examples(_COMPARING, examples, masked(spelt(earlier, later)))
+    return (yield from caller.ask("critic", prompt, Succession)).answer == "replaces"
