@@ -16,7 +16,7 @@ from tests.support.helpers import at_once
 URL = os.environ.get("COMIND_TEST_CITUS_URL")
 SHARDS = 2
 STORE = "remember recall ranking conclusions merging provenance embedding lens lifecycle erasure audit clients"
-CONVERSATION = "messages statements"
+CONVERSATION = "messages statements updates"
 UPKEEP = "retention reembedding export doctor erasure_by_use erasure_of_lens context_export"
 ISOLATION = "isolation analysts analytics within"
 TURNS = "turn thread_order verified_turns tool_calls resuming branches recommendations model_profiles"

@@ -9,7 +9,6 @@ from comind_pg.runtime.english.clauses import clauses, denies, intention_in, is_
 from comind_pg.runtime.english.people import USER, may_be_same_person, relatives_in, subject_of
 from comind_pg.runtime.english.words import stems, words
 
-
 _PLAIN_SENTENCE_WORDS = range(3, 9)
 
 
