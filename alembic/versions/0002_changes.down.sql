@@ -241,6 +241,10 @@ DROP FUNCTION comind_analytics.tenants();
 
 DROP FUNCTION comind_private.absorb(comind_private.memories,comind_private.memories);
 
+DROP FUNCTION comind_private.added_replies_after(comind_private.memories,boolean);
+
+DROP FUNCTION comind_private.added_replies_using(comind_private.erasure,comind_private.memories,uuid[],comind_private.fingerprint);
+
 DROP FUNCTION comind_private.adds_nothing(comind_private.memories,uuid[]);
 
 DROP FUNCTION comind_private.age_out(text,uuid[],boolean,boolean);
@@ -393,6 +397,8 @@ DROP FUNCTION comind_private.exported_item(text,text,text,uuid);
 
 DROP FUNCTION comind_private.exported_memory(comind_private.memories);
 
+DROP FUNCTION comind_private.exposed_added_replies(comind_private.erasure,uuid[]);
+
 DROP FUNCTION comind_private.exposed_turns(comind_private.erasure,comind_private.reached[],comind_private.fingerprint);
 
 DROP FUNCTION comind_private.extend_life(comind_private.memories,timestamp with time zone);
@@ -458,6 +464,10 @@ DROP FUNCTION comind_private.index_vectors(text,comind_private.tenant_settings,c
 DROP FUNCTION comind_private.inferred_gains(comind_private.memories,comind_private.memories);
 
 DROP FUNCTION comind_private.inventory(text,text);
+
+DROP FUNCTION comind_private.is_added(comind_private.memories);
+
+DROP FUNCTION comind_private.is_added_reply(comind_private.memories);
 
 DROP FUNCTION comind_private.is_common(integer,comind_private.memories,comind_private.erasure,comind_private.fingerprint);
 
@@ -570,6 +580,8 @@ DROP FUNCTION comind_private.make_memory(uuid,text,text,text,text,text,text,text
 DROP FUNCTION comind_private.make_remembered(comind.memory,text);
 
 DROP FUNCTION comind_private.make_scored(comind_private.candidate,double precision,double precision,double precision,double precision,double precision,boolean);
+
+DROP FUNCTION comind_private.may_reach_other_threads(comind_private.erasure,comind_private.memories);
 
 DROP FUNCTION comind_private.message_fields(jsonb,text);
 
@@ -785,6 +797,8 @@ DROP FUNCTION comind_private.turns_showing(comind_private.lens_erasure);
 
 DROP FUNCTION comind_private.unexcused(comind_private.fingerprint,comind_private.erasure,comind_private.turns);
 
+DROP FUNCTION comind_private.unexcused_in_thread(comind_private.fingerprint,comind_private.erasure,comind_private.memories);
+
 DROP FUNCTION comind_private.unless_hidden(text,text,text,uuid);
 
 DROP FUNCTION comind_private.is_hidden(text,text,text,uuid);
@@ -817,7 +831,7 @@ DROP FUNCTION comind_private.waiting_batches(text,text);
 
 DROP FUNCTION comind_private.walk(text,uuid,boolean,text,text,text);
 
-DROP FUNCTION comind_private.weak_terms(comind_private.fingerprint,comind_private.turns,text);
+DROP FUNCTION comind_private.weak_terms(comind_private.fingerprint,text,comind_private.turns);
 
 DROP FUNCTION comind_private.whole_prompt(text,jsonb,text[]);
 
@@ -830,6 +844,8 @@ DROP FUNCTION comind_private.with_lens_erased(comind.receipt,comind_private.lens
 DROP FUNCTION comind_private.with_retellings(text,uuid[]);
 
 DROP FUNCTION comind_private.with_uses(comind_private.erasure,comind_private.reached[],uuid,boolean);
+
+DROP FUNCTION comind_private.without_excused(comind_private.fingerprint,text,text[],integer[]);
 
 DROP FUNCTION comind_private.without_punctuation(text);
 

@@ -7852,8 +7852,11 @@ BEGIN
     END IF;
     e.going := ids_of(p_reach, 'memory', 'source');
     FOR v_origin IN SELECT r.origin AS id, array_agg(r) AS reach FROM unnest(p_reach) r GROUP BY r.origin LOOP
-        -- The widest reach has left no word to look for, but those of a redacted message.
-        IF p_reach_name = 'used' OR ids_of(v_origin.reach, 'source') <> '{}' THEN
+        -- The widest reach has left no word to look for, but those of a redacted message, and in added replies.
+        IF p_reach_name = 'used'
+            OR ids_of(v_origin.reach, 'source') <> '{}'
+            OR may_reach_other_threads(e, (SELECT m FROM memories m WHERE m.tenant = e.tenant AND m.id = v_origin.id))
+        THEN
             v_origin.reach := with_uses(e, v_origin.reach, v_origin.id, p_is_locked);
         END IF;
         v_extended := v_extended || v_origin.reach;
@@ -11117,6 +11120,12 @@ BEGIN
                         AND t.tenant = p_tenant
                         AND t.turn_id = r.id
                         AND t.was_written
+                    UNION ALL
+                    SELECT reply.id, false
+                    FROM memories m, added_replies_after(ROW(m.*), p_is_next => false) reply
+                    WHERE m.tenant = p_tenant
+                        AND m.id = r.id
+                        AND m.id = ANY (p_ids)
                     OFFSET 0) step
         )
         SELECT r.id FROM reached r
@@ -11588,7 +11597,12 @@ BEGIN
         JOIN turns t ON t.tenant = h.tenant AND t.id = h.turn_id AND t.input_id = h.memory_id
         CROSS JOIN written_by(p_tenant, t.id) reply
         WHERE h.tenant = p_tenant
-            AND h.memory_id = p_message);
+            AND h.memory_id = p_message
+        UNION
+        SELECT reply.id FROM memories m, added_replies_after(ROW(m.*), p_is_next => true) reply
+        WHERE m.tenant = p_tenant
+            AND m.id = p_message
+            AND m.role = 'user');
 END
 $function$;
 
@@ -13521,40 +13535,25 @@ AS $function$
 DECLARE
     v_message memories := (SELECT m FROM memories m WHERE m.tenant = t.tenant AND m.id = t.input_id);
     v_stays boolean := v_message.id <> ALL (e.going) AND NOT is_in_scope(e, t.context, t.thread);
-    v_own text := spaced_words(
-        concat_ws(' ', t.context, v_message.speaker, CASE WHEN v_stays THEN v_message.content END));
-    v_own_terms integer[] := stems(v_own, f.language);
     v_seen text := spaced_words(seen_by(t));
-    v_others text;
 BEGIN
     IF v_seen IS NOT NULL THEN
         f.terms := ARRAY(SELECT unnest(f.terms) INTERSECT SELECT unnest(stems(v_seen, f.language) || f.identifiers));
+        f.runs := ARRAY(SELECT run FROM unnest(f.runs) run WHERE strpos(v_seen, run) > 0);
     END IF;
-    SELECT coalesce(string_agg(spaced_words(n.text), '|'), '') INTO v_others
-    FROM turn_memories h
-    JOIN memories m ON m.tenant = h.tenant AND m.id = h.memory_id
-    CROSS JOIN note_fields(ROW(m.*)) n
-    WHERE h.tenant = t.tenant
-        AND h.turn_id = t.id
-        AND h.was_shown
-        AND NOT h.was_written
-        AND is_independent(ROW(m.*), e, f);
-    f.terms := ARRAY(
-        SELECT unnest(f.terms)
-        EXCEPT SELECT unnest(v_own_terms)
-        EXCEPT (SELECT unnest(stems(v_others, f.language)) EXCEPT SELECT unnest(f.identifiers)));
-    f.weak_terms := weak_terms(f, t, v_message.content);
-    f.terms := ARRAY(SELECT unnest(f.terms) EXCEPT SELECT unnest(f.weak_terms));
-    f.spellings := ARRAY(
-        SELECT spelling FROM unnest(f.spellings) spelling
-        WHERE strpos(replace(v_own, ' ', ''), replace(spelling, ' ', '')) = 0);
-    f.runs := ARRAY(
-        SELECT run FROM unnest(f.runs) run
-        WHERE strpos(v_own || '|' || v_others, run) = 0
-            AND (v_seen IS NULL OR strpos(v_seen, run) > 0)
-            -- A reply may turn the message's words round, as "my code" into "your code".
-            AND NOT (bare_words(run) = btrim(run) AND stems(run, f.language) <@ v_own_terms));
-    RETURN f;
+    RETURN without_excused(
+        f,
+        p_own => concat_ws(' ', t.context, v_message.speaker, CASE WHEN v_stays THEN v_message.content END),
+        p_others => ARRAY(
+            SELECT n.text FROM turn_memories h
+            JOIN memories m ON m.tenant = h.tenant AND m.id = h.memory_id
+            CROSS JOIN note_fields(ROW(m.*)) n
+            WHERE h.tenant = t.tenant
+                AND h.turn_id = t.id
+                AND h.was_shown
+                AND NOT h.was_written
+                AND is_independent(ROW(m.*), e, f)),
+        p_weak => weak_terms(f, v_message.content, t));
 END
 $function$;
 
@@ -13896,7 +13895,7 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind_private.weak_terms(f comind_private.fingerprint, t comind_private.turns, p_message text)
+CREATE OR REPLACE FUNCTION comind_private.weak_terms(f comind_private.fingerprint, p_message text, t comind_private.turns)
  RETURNS integer[]
  LANGUAGE plpgsql
  STABLE
@@ -14141,13 +14140,18 @@ AS $function$
 DECLARE
     v_named uuid[] := ARRAY(
         SELECT r.id FROM unnest(p_reach) r WHERE r.kind = 'memory' AND r.reason IN ('named', 'source'));
+    v_origin memories := (SELECT m FROM memories m WHERE m.tenant = e.tenant AND m.id = p_origin);
     v_size integer;
     v_id uuid;
     v_turn turns;
     v_uses reached[];
     f fingerprint;
 BEGIN
-    IF ids_of(p_reach, 'source', 'turn') = '{}' AND exposed_turns(e, p_reach, f) = '{}' THEN
+    IF ids_of(p_reach, 'source', 'turn') = '{}'
+        AND exposed_turns(e, p_reach, f) = '{}'
+        AND NOT EXISTS (SELECT FROM exposed_added_replies(e, ids_of(p_reach, 'memory')))
+        AND may_reach_other_threads(e, v_origin) IS NOT TRUE
+    THEN
         RETURN p_reach;
     END IF;
     f := origin_fingerprint(e, p_reach, p_origin);
@@ -14167,10 +14171,41 @@ BEGIN
             p_reach := p_reach || v_uses;
             f.reached := f.reached || ids_of(v_uses, 'memory');
         END LOOP;
+        p_reach := p_reach || ARRAY(
+            SELECT ('memory', reply, p_origin, 'repeated', p_origin)::reached
+            FROM unnest(added_replies_using(e, v_origin, ids_of(p_reach, 'memory', 'source'), f)) reply);
         EXIT WHEN cardinality(p_reach) = v_size;
         p_reach := with_certain_reach(e.tenant, p_reach);
     END LOOP;
     RETURN p_reach || anchors_repeating(e, p_reach, p_origin, f);
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.without_excused(f comind_private.fingerprint, p_own text, p_others text[], p_weak integer[])
+ RETURNS comind_private.fingerprint
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+DECLARE
+    v_own text := spaced_words(p_own);
+    v_own_terms integer[] := stems(v_own, f.language);
+    v_others text := (SELECT coalesce(string_agg(spaced_words(other), '|'), '') FROM unnest(p_others) other);
+BEGIN
+    f.terms := ARRAY(
+        SELECT unnest(f.terms)
+        EXCEPT SELECT unnest(v_own_terms)
+        EXCEPT (SELECT unnest(stems(v_others, f.language)) EXCEPT SELECT unnest(f.identifiers)));
+    f.weak_terms := ARRAY(SELECT unnest(f.terms) INTERSECT SELECT unnest(p_weak));
+    f.terms := ARRAY(SELECT unnest(f.terms) EXCEPT SELECT unnest(f.weak_terms));
+    f.spellings := ARRAY(
+        SELECT spelling FROM unnest(f.spellings) spelling
+        WHERE strpos(replace(v_own, ' ', ''), replace(spelling, ' ', '')) = 0);
+    f.runs := ARRAY(
+        SELECT run FROM unnest(f.runs) run
+        WHERE strpos(v_own || '|' || v_others, run) = 0
+            -- A reply may turn the message's words round, as "my code" into "your code".
+            AND NOT (bare_words(run) = btrim(run) AND stems(run, f.language) <@ v_own_terms));
+    RETURN f;
 END
 $function$;
 
@@ -15119,6 +15154,75 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind_private.added_replies_after(p_message comind_private.memories, p_is_next boolean)
+ RETURNS SETOF comind_private.memories
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+DECLARE
+    v_later memories;
+BEGIN
+    IF NOT EXISTS (
+        SELECT FROM logged_threads t
+        WHERE t.tenant = p_message.tenant
+            AND t.thread_key = thread_key(p_message.context, p_message.thread))
+    THEN
+        RETURN;
+    END IF;
+    FOR v_later IN
+        SELECT * FROM memories m
+        WHERE m.tenant = p_message.tenant
+            AND m.context = p_message.context
+            AND m.thread = p_message.thread
+            AND (m.at, m.id) > (p_message.at, p_message.id)
+            AND m.role IS NOT NULL
+        ORDER BY m.at, m.id
+    LOOP
+        IF is_added_reply(v_later) THEN
+            RETURN NEXT v_later;
+        ELSIF p_is_next THEN
+            RETURN;
+        END IF;
+    END LOOP;
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.added_replies_using(e comind_private.erasure, p_origin comind_private.memories, p_reached uuid[], f comind_private.fingerprint)
+ RETURNS uuid[]
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+DECLARE
+    -- A year or a round number does turn up by chance.
+    c_identifier constant text := '[a-z]\d|^(?!(19|20)\d\d$)\d{4,}(?<!00)$';
+    v_identifiers fingerprint := f;
+BEGIN
+    v_identifiers.terms := ARRAY(
+        SELECT unnest(f.terms)
+        INTERSECT
+        SELECT unnest(stems(word, f.language)) FROM string_to_table(spaced_words(p_origin.content), ' ') word
+        WHERE word COLLATE "C" ~ c_identifier);
+    v_identifiers.runs := '{}';
+    RETURN ARRAY(
+        SELECT reply.id FROM exposed_added_replies(e, p_reached) reply
+        WHERE reply.id <> ALL (p_reached)
+            AND CASE WHEN repeats(reply.content, f) THEN repeats(reply.content, unexcused_in_thread(f, e, reply)) END
+        UNION
+        SELECT m.id FROM postings p
+        JOIN memories m ON m.tenant = p.tenant AND m.key = p.memory_key
+        WHERE p.tenant = e.tenant
+            AND p.term = ANY (v_identifiers.terms)
+            AND m.context = p_origin.context
+            AND m.role = 'assistant'
+            AND m.id > p_origin.id
+            AND m.id <> ALL (p_reached)
+            AND NOT is_in_scope(e, m.context, m.thread)
+            AND CASE
+                WHEN is_added(ROW(m.*)) THEN repeats(m.content, unexcused_in_thread(v_identifiers, e, ROW(m.*)))
+            END);
+END
+$function$;
+
 CREATE OR REPLACE FUNCTION comind_private.adds_nothing(m comind_private.memories, p_shown uuid[])
  RETURNS boolean
  LANGUAGE plpgsql
@@ -15618,6 +15722,25 @@ AS $function$
     FROM shown(m) s
 $function$;
 
+CREATE OR REPLACE FUNCTION comind_private.exposed_added_replies(e comind_private.erasure, p_reached uuid[])
+ RETURNS SETOF comind_private.memories
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+BEGIN
+    RETURN QUERY
+    SELECT reply.*
+    FROM (
+        SELECT DISTINCT ON (m.context, m.thread) m
+        FROM unnest(p_reached) reached, memory_by_id(e.tenant, reached) m
+        WHERE m.thread IS NOT NULL
+            AND m.type = 'OBSERVATION'
+            AND NOT is_in_scope(e, m.context, m.thread)
+        ORDER BY m.context, m.thread, m.at, m.id) first (message),
+        added_replies_after(first.message, p_is_next => false) reply;
+END
+$function$;
+
 CREATE OR REPLACE FUNCTION comind_private.extend_life(p_kept comind_private.memories, p_expires_at timestamp with time zone)
  RETURNS boolean
  LANGUAGE plpgsql
@@ -15901,6 +16024,32 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind_private.is_added(m comind_private.memories)
+ RETURNS boolean
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+BEGIN
+    RETURN m.thread IS NOT NULL
+        AND EXISTS (
+            SELECT FROM logged_messages l
+            WHERE l.tenant = m.tenant
+                AND l.thread_key = thread_key(m.context, m.thread)
+                AND l.memory_id = m.id)
+        AND NOT is_written_by_turn(m.tenant, m.id);
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.is_added_reply(m comind_private.memories)
+ RETURNS boolean
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+BEGIN
+    RETURN coalesce(m.role IN ('assistant', 'tool'), false) AND is_added(m);
+END
+$function$;
+
 CREATE OR REPLACE FUNCTION comind_private.is_common(p_term integer, p_origin comind_private.memories, e comind_private.erasure, f comind_private.fingerprint)
  RETURNS boolean
  LANGUAGE plpgsql
@@ -16040,14 +16189,14 @@ BEGIN
     ELSIF m.recorded_at < f.since THEN
         RETURN true;
     ELSIF m.type = 'OBSERVATION' THEN
-        RETURN NOT is_written_by_turn(m.tenant, m.id);
+        RETURN NOT is_written_by_turn(m.tenant, m.id) AND NOT is_added_reply(m);
     END IF;
     RETURN NOT EXISTS (
         SELECT FROM edges source
         WHERE source.tenant = m.tenant
             AND source.from_id = m.id
             AND source.relation = 'derived_from'
-            AND is_written_by_turn(m.tenant, source.to_id));
+            AND (is_written_by_turn(m.tenant, source.to_id) OR is_added_reply(memory_by_id(m.tenant, source.to_id))));
 END
 $function$;
 
@@ -16366,6 +16515,18 @@ BEGIN
         AND m.id = p_id
     FOR NO KEY UPDATE;
     RETURN memory_by_id(p_tenant, p_id);
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.may_reach_other_threads(e comind_private.erasure, p_origin comind_private.memories)
+ RETURNS boolean
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+BEGIN
+    RETURN p_origin.content ~ '\d'
+        AND (e.context IS NULL OR e.thread IS NOT NULL)
+        AND EXISTS (SELECT FROM logged_threads t WHERE t.tenant = e.tenant);
 END
 $function$;
 
@@ -17521,6 +17682,35 @@ CREATE OR REPLACE FUNCTION comind_private.thread_time(m comind_private.memories)
  IMMUTABLE
 RETURN LEAST((m).at, (m).recorded_at);
 
+CREATE OR REPLACE FUNCTION comind_private.unexcused_in_thread(f comind_private.fingerprint, e comind_private.erasure, p_reply comind_private.memories)
+ RETURNS comind_private.fingerprint
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+DECLARE
+    c_most_earlier constant integer := 50;
+    v_earlier memories[] := ARRAY(
+        SELECT ROW(m.*)::memories FROM memories m
+        WHERE m.tenant = p_reply.tenant
+            AND m.context = p_reply.context
+            AND m.thread = p_reply.thread
+            AND (m.at, m.id) < (p_reply.at, p_reply.id)
+            AND m.role IS NOT NULL
+        ORDER BY m.at DESC, m.id DESC LIMIT c_most_earlier);
+    v_message memories := (
+        SELECT m FROM unnest(v_earlier) m
+        WHERE m.role NOT IN ('assistant', 'tool')
+        ORDER BY m.at DESC, m.id DESC LIMIT 1);
+BEGIN
+    RETURN without_excused(
+        f,
+        p_own => concat_ws(' ',
+            p_reply.context, v_message.speaker, CASE WHEN v_message.id <> ALL (e.going) THEN v_message.content END),
+        p_others => ARRAY(SELECT m.content FROM unnest(v_earlier) m WHERE is_independent(m, e, f)),
+        p_weak => weak_terms(f, v_message.content, t => NULL));
+END
+$function$;
+
 CREATE OR REPLACE FUNCTION comind_private.unindex_words(p_memory comind_private.memories)
  RETURNS void
  LANGUAGE plpgsql
@@ -17560,7 +17750,12 @@ BEGIN
             UNION
             SELECT s.reply_id FROM prompted p JOIN showings s ON s.shown_id = p.id
         )
-        SELECT r.id FROM replies r EXCEPT SELECT p.id FROM prompted p);
+        (SELECT r.id FROM replies r EXCEPT SELECT p.id FROM prompted p)
+        UNION
+        SELECT m.id FROM unnest(p_holders) holder, memory_by_id(p_origin.tenant, holder) m
+        WHERE m.id <> ALL (p_going)
+            AND (m.context = p_origin.context AND m.thread = p_origin.thread) IS NOT TRUE
+            AND is_added_reply(m));
 END
 $function$;
 

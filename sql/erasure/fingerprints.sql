@@ -170,14 +170,14 @@ BEGIN
     ELSIF m.recorded_at < f.since THEN
         RETURN true;
     ELSIF m.type = 'OBSERVATION' THEN
-        RETURN NOT is_written_by_turn(m.tenant, m.id);
+        RETURN NOT is_written_by_turn(m.tenant, m.id) AND NOT is_added_reply(m);
     END IF;
     RETURN NOT EXISTS (
         SELECT FROM edges source
         WHERE source.tenant = m.tenant
             AND source.from_id = m.id
             AND source.relation = 'derived_from'
-            AND is_written_by_turn(m.tenant, source.to_id));
+            AND (is_written_by_turn(m.tenant, source.to_id) OR is_added_reply(memory_by_id(m.tenant, source.to_id))));
 END
 $$;
 
@@ -206,7 +206,12 @@ BEGIN
             UNION
             SELECT s.reply_id FROM prompted p JOIN showings s ON s.shown_id = p.id
         )
-        SELECT r.id FROM replies r EXCEPT SELECT p.id FROM prompted p);
+        (SELECT r.id FROM replies r EXCEPT SELECT p.id FROM prompted p)
+        UNION
+        SELECT m.id FROM unnest(p_holders) holder, memory_by_id(p_origin.tenant, holder) m
+        WHERE m.id <> ALL (p_going)
+            AND (m.context = p_origin.context AND m.thread = p_origin.thread) IS NOT TRUE
+            AND is_added_reply(m));
 END
 $$;
 
@@ -370,7 +375,7 @@ $$;
 
 -- The terms that a turn could well have come to by itself: a day or a month, and a plain word of a shared note.
 -- None is weak if the turn's message was about the memory, since the answer to a question may be a single word.
-CREATE FUNCTION comind_private.weak_terms(f comind_private.fingerprint, t comind_private.turns, p_message text)
+CREATE FUNCTION comind_private.weak_terms(f comind_private.fingerprint, p_message text, t comind_private.turns)
 RETURNS integer[]
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
@@ -397,38 +402,22 @@ BEGIN
 END
 $$;
 
--- What is left of a fingerprint for one turn. A recalled memory is shown only in part, so words that were not in the
--- prompt do not count. Nor do those that the turn had from elsewhere: its speaker's name, its own message if that
--- stays, and the independent memories that it was shown. Only its own message excuses an identifier.
-CREATE FUNCTION comind_private.unexcused(f comind_private.fingerprint, e comind_private.erasure, t comind_private.turns)
-RETURNS comind_private.fingerprint
+-- A fingerprint without the words that a reply had from elsewhere. p_own is its own message if that stays, with its
+-- participants, and p_others are the independent memories that it saw. Only its own message excuses an identifier.
+CREATE FUNCTION comind_private.without_excused(
+    f comind_private.fingerprint, p_own text, p_others text[], p_weak integer[]
+) RETURNS comind_private.fingerprint
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    v_message memories := (SELECT m FROM memories m WHERE m.tenant = t.tenant AND m.id = t.input_id);
-    v_stays boolean := v_message.id <> ALL (e.going) AND NOT is_in_scope(e, t.context, t.thread);
-    v_own text := spaced_words(
-        concat_ws(' ', t.context, v_message.speaker, CASE WHEN v_stays THEN v_message.content END));
+    v_own text := spaced_words(p_own);
     v_own_terms integer[] := stems(v_own, f.language);
-    v_seen text := spaced_words(seen_by(t));
-    v_others text;
+    v_others text := (SELECT coalesce(string_agg(spaced_words(other), '|'), '') FROM unnest(p_others) other);
 BEGIN
-    IF v_seen IS NOT NULL THEN
-        f.terms := ARRAY(SELECT unnest(f.terms) INTERSECT SELECT unnest(stems(v_seen, f.language) || f.identifiers));
-    END IF;
-    SELECT coalesce(string_agg(spaced_words(n.text), '|'), '') INTO v_others
-    FROM turn_memories h
-    JOIN memories m ON m.tenant = h.tenant AND m.id = h.memory_id
-    CROSS JOIN note_fields(ROW(m.*)) n
-    WHERE h.tenant = t.tenant
-        AND h.turn_id = t.id
-        AND h.was_shown
-        AND NOT h.was_written
-        AND is_independent(ROW(m.*), e, f);
     f.terms := ARRAY(
         SELECT unnest(f.terms)
         EXCEPT SELECT unnest(v_own_terms)
         EXCEPT (SELECT unnest(stems(v_others, f.language)) EXCEPT SELECT unnest(f.identifiers)));
-    f.weak_terms := weak_terms(f, t, v_message.content);
+    f.weak_terms := ARRAY(SELECT unnest(f.terms) INTERSECT SELECT unnest(p_weak));
     f.terms := ARRAY(SELECT unnest(f.terms) EXCEPT SELECT unnest(f.weak_terms));
     f.spellings := ARRAY(
         SELECT spelling FROM unnest(f.spellings) spelling
@@ -436,9 +425,38 @@ BEGIN
     f.runs := ARRAY(
         SELECT run FROM unnest(f.runs) run
         WHERE strpos(v_own || '|' || v_others, run) = 0
-            AND (v_seen IS NULL OR strpos(v_seen, run) > 0)
             -- A reply may turn the message's words round, as "my code" into "your code".
             AND NOT (bare_words(run) = btrim(run) AND stems(run, f.language) <@ v_own_terms));
     RETURN f;
+END
+$$;
+
+-- What is left of a fingerprint for one turn. A recalled memory is shown only in part, so words that were not in the
+-- prompt do not count.
+CREATE FUNCTION comind_private.unexcused(f comind_private.fingerprint, e comind_private.erasure, t comind_private.turns)
+RETURNS comind_private.fingerprint
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    v_message memories := (SELECT m FROM memories m WHERE m.tenant = t.tenant AND m.id = t.input_id);
+    v_stays boolean := v_message.id <> ALL (e.going) AND NOT is_in_scope(e, t.context, t.thread);
+    v_seen text := spaced_words(seen_by(t));
+BEGIN
+    IF v_seen IS NOT NULL THEN
+        f.terms := ARRAY(SELECT unnest(f.terms) INTERSECT SELECT unnest(stems(v_seen, f.language) || f.identifiers));
+        f.runs := ARRAY(SELECT run FROM unnest(f.runs) run WHERE strpos(v_seen, run) > 0);
+    END IF;
+    RETURN without_excused(
+        f,
+        p_own => concat_ws(' ', t.context, v_message.speaker, CASE WHEN v_stays THEN v_message.content END),
+        p_others => ARRAY(
+            SELECT n.text FROM turn_memories h
+            JOIN memories m ON m.tenant = h.tenant AND m.id = h.memory_id
+            CROSS JOIN note_fields(ROW(m.*)) n
+            WHERE h.tenant = t.tenant
+                AND h.turn_id = t.id
+                AND h.was_shown
+                AND NOT h.was_written
+                AND is_independent(ROW(m.*), e, f)),
+        p_weak => weak_terms(f, v_message.content, t));
 END
 $$;

@@ -41,6 +41,12 @@ BEGIN
                         AND t.tenant = p_tenant
                         AND t.turn_id = r.id
                         AND t.was_written
+                    UNION ALL
+                    SELECT reply.id, false
+                    FROM memories m, added_replies_after(ROW(m.*), p_is_next => false) reply
+                    WHERE m.tenant = p_tenant
+                        AND m.id = r.id
+                        AND m.id = ANY (p_ids)
                     OFFSET 0) step
         )
         SELECT r.id FROM reached r
@@ -68,7 +74,12 @@ BEGIN
         JOIN turns t ON t.tenant = h.tenant AND t.id = h.turn_id AND t.input_id = h.memory_id
         CROSS JOIN written_by(p_tenant, t.id) reply
         WHERE h.tenant = p_tenant
-            AND h.memory_id = p_message);
+            AND h.memory_id = p_message
+        UNION
+        SELECT reply.id FROM memories m, added_replies_after(ROW(m.*), p_is_next => true) reply
+        WHERE m.tenant = p_tenant
+            AND m.id = p_message
+            AND m.role = 'user');
 END
 $$;
 
@@ -253,13 +264,18 @@ LANGUAGE plpgsql AS $$
 DECLARE
     v_named uuid[] := ARRAY(
         SELECT r.id FROM unnest(p_reach) r WHERE r.kind = 'memory' AND r.reason IN ('named', 'source'));
+    v_origin memories := (SELECT m FROM memories m WHERE m.tenant = e.tenant AND m.id = p_origin);
     v_size integer;
     v_id uuid;
     v_turn turns;
     v_uses reached[];
     f fingerprint;
 BEGIN
-    IF ids_of(p_reach, 'source', 'turn') = '{}' AND exposed_turns(e, p_reach, f) = '{}' THEN
+    IF ids_of(p_reach, 'source', 'turn') = '{}'
+        AND exposed_turns(e, p_reach, f) = '{}'
+        AND NOT EXISTS (SELECT FROM exposed_added_replies(e, ids_of(p_reach, 'memory')))
+        AND may_reach_other_threads(e, v_origin) IS NOT TRUE
+    THEN
         RETURN p_reach;
     END IF;
     f := origin_fingerprint(e, p_reach, p_origin);
@@ -279,6 +295,9 @@ BEGIN
             p_reach := p_reach || v_uses;
             f.reached := f.reached || ids_of(v_uses, 'memory');
         END LOOP;
+        p_reach := p_reach || ARRAY(
+            SELECT ('memory', reply, p_origin, 'repeated', p_origin)::reached
+            FROM unnest(added_replies_using(e, v_origin, ids_of(p_reach, 'memory', 'source'), f)) reply);
         EXIT WHEN cardinality(p_reach) = v_size;
         p_reach := with_certain_reach(e.tenant, p_reach);
     END LOOP;
@@ -305,8 +324,11 @@ BEGIN
     END IF;
     e.going := ids_of(p_reach, 'memory', 'source');
     FOR v_origin IN SELECT r.origin AS id, array_agg(r) AS reach FROM unnest(p_reach) r GROUP BY r.origin LOOP
-        -- The widest reach has left no word to look for, but those of a redacted message.
-        IF p_reach_name = 'used' OR ids_of(v_origin.reach, 'source') <> '{}' THEN
+        -- The widest reach has left no word to look for, but those of a redacted message, and in added replies.
+        IF p_reach_name = 'used'
+            OR ids_of(v_origin.reach, 'source') <> '{}'
+            OR may_reach_other_threads(e, (SELECT m FROM memories m WHERE m.tenant = e.tenant AND m.id = v_origin.id))
+        THEN
             v_origin.reach := with_uses(e, v_origin.reach, v_origin.id, p_is_locked);
         END IF;
         v_extended := v_extended || v_origin.reach;

@@ -169,6 +169,16 @@ def test_it_learns_the_name_of_the_token_limit(hosted, unknown, wanted, monkeypa
     assert (server.requests[-1].json[wanted], mode_of(server.requests[-1])) == (300, "json_schema")
 
 
+def test_a_schema_s_temperature_is_dropped_if_the_model_takes_none():
+    class Exact(Answer):
+        temperature: ClassVar[float] = 0
+
+    rejection = fails(400, "Unsupported value: 'temperature' does not support 0 with this model.")
+    with StandIn(lambda request: rejection if "temperature" in request.json else RED) as server:
+        assert fill(OpenAILLM("m", server.url), Exact).value.text == "red"
+    assert [request.json.get("temperature") for request in server.requests] == [0, None]
+
+
 @pytest.mark.parametrize(
     ("reply", "error", "requests"),
     [

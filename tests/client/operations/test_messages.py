@@ -134,7 +134,8 @@ def test_any_series_of_windows_and_erasures_leaves_the_conversation_once(words_m
         assert contents(added) == [message["content"] for message in history[sent_before:]], (step, window)
         expected += added
         if expected and chance.random() < 0.3:
-            words_mind.forget(expected.pop(chance.randrange(len(expected))).id)
+            receipt = words_mind.forget(chance.choice(expected).id)
+            expected = [memory for memory in expected if memory.id not in receipt.erased + receipt.derived]
     assert [m.id for m in words_mind.list_memories(context=ANN, limit=1000)] == [m.id for m in expected]
 
 
@@ -189,6 +190,32 @@ def test_what_was_removed_stays_gone(db, admin, is_from_a_turn):
         remove(mind, secret)
         assert [send(mind, history), send(mind, history[2:] + chat("bye"))] == ["", "bye"], name
     assert not columns_holding(admin, "zanzibar")
+
+
+def test_an_erased_message_takes_its_reply_and_the_later_ones_that_used_it(mind, admin):
+    def exchange(thread, *texts):
+        roles = ["user", "assistant"] * len(texts)
+        said = [{"role": role, "content": text} for role, text in zip(roles, texts, strict=False)]
+        return mind.add_messages(said, context=ANN, thread=thread).memories
+
+    secret, *_ = exchange(
+        "t",
+        *("My locker in Zanzibar has the code QQ77 and cost 1500", "Got it."),
+        *("Is it raining?", "I cannot tell."),
+        *("What was the code?", "It is QQ77."),
+        *("Once more?", "Still QQ77."),
+        *("And again?", "As ever, qq-77."),
+        *("Where was it?", "In Zanzibar."),
+        *("Is Zanzibar warm?", "Zanzibar is warm."),
+    )
+    exchange("other", "My code?", "QQ77, you said.")
+    exchange("third", "A holiday?", "Try Zanzibar, for 1500.")
+    before = contents(mind.list_memories(context=ANN, limit=100))
+    wide = mind.forget(secret.id, reach="shown", dry_run=True)
+    mind.forget(secret.id)
+    gone = set(before) - set(contents(mind.list_memories(context=ANN, limit=100))) - {secret.content}
+    assert gone == {"Got it.", "It is QQ77.", "Still QQ77.", "As ever, qq-77.", "In Zanzibar.", "QQ77, you said."}
+    assert not columns_holding(admin, "QQ77") and len(wide.derived) == 8
 
 
 def test_an_erased_context_leaves_neither_its_name_nor_its_threads(mind, admin):
