@@ -6724,7 +6724,7 @@ AS $function$
         FROM (
             SELECT unnest(e.memory_ids) FROM episodes e WHERE e.tenant = p_tenant AND e.job = 'distil'
             UNION ALL
-            SELECT u.memory_id FROM unconsolidated u WHERE u.tenant = p_tenant AND NOT u.is_message) waiting (id)
+            SELECT u.memory_id FROM unconsolidated u WHERE u.tenant = p_tenant AND u.is_message IS NULL) waiting (id)
         JOIN memories m ON m.tenant = p_tenant AND m.id = waiting.id
         WHERE m.type = 'OBSERVATION'
             AND is_source_of_facts(m.role)
@@ -14972,7 +14972,7 @@ BEGIN
 END
 $function$;
 
-ALTER TABLE comind_private.jobs ADD has_backlog_failed boolean NOT NULL DEFAULT false;
+ALTER TABLE comind_private.jobs ADD has_backlog_failed boolean;
 
 CREATE OR REPLACE FUNCTION comind_private.end_cycle(j comind_private.jobs, p_outcome text, p_error text, p_tokens integer, p_now timestamp with time zone)
  RETURNS jsonb
@@ -15004,7 +15004,7 @@ BEGIN
         reserved_tokens = 0,
         not_before = v_not_before,
         last_outcome = p_outcome,
-        has_backlog_failed = v_is_backlog AND p_outcome IN ('failed', 'unavailable'),
+        has_backlog_failed = nullif(v_is_backlog AND p_outcome IN ('failed', 'unavailable'), false),
         last_error = coalesce(p_error, s.last_error)
     WHERE s.tenant = j.tenant
         AND s.job = j.job
@@ -17064,7 +17064,7 @@ BEGIN
     FOREACH v_memory IN ARRAY p_memories LOOP
         IF v_memory.scratch IS NULL AND v_memory.type NOT IN ('SUMMARY', 'PROCEDURE') THEN
             v_waiting := v_waiting
-                || (p_tenant, v_memory.id, v_memory.recorded_at, is_message(v_memory))::unconsolidated;
+                || (p_tenant, v_memory.id, v_memory.recorded_at, nullif(is_message(v_memory), false))::unconsolidated;
         END IF;
         IF is_message(v_memory) THEN
             v_messages := v_messages || v_memory;
@@ -17176,7 +17176,10 @@ DECLARE
     v_id uuid;
 BEGIN
     FOR v_name, relation IN SELECT * FROM jsonb_each_text(p_artifact -> 'relations') LOOP
-        v_id := CASE WHEN starts_with(v_name, '#') THEN p_earlier -> ltrim(v_name, '#')::integer ->> 'id' ELSE v_name END;
+        v_id := CASE
+            WHEN starts_with(v_name, '#') THEN p_earlier -> ltrim(v_name, '#')::integer ->> 'id'
+            ELSE v_name
+        END;
         PERFORM hold_memories(p_turn.tenant, ARRAY[v_id]);
         memory := (
             SELECT m FROM memories m
@@ -17893,7 +17896,7 @@ AS $function$
         AND m.type = 'OBSERVATION'
 $function$;
 
-ALTER TABLE comind_private.unconsolidated ADD is_message boolean NOT NULL DEFAULT false;
+ALTER TABLE comind_private.unconsolidated ADD is_message boolean;
 
 ALTER TABLE comind_private.memories ADD CONSTRAINT scratch_is_ephemeral CHECK ((((tier = 'ephemeral'::text) = (scratch IS NOT NULL)) AND ((scratch IS NULL) OR (expires_at IS NOT NULL)))) NOT VALID;
 

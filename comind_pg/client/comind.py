@@ -95,6 +95,8 @@ class Comind(_Client, Blocking):
         other_embedder_dimensions: The size of vector to ask the second embedder for.
         reranker: What reorders the 20 best hits: "none" (the default), "local", "local:<repo or folder>" or an object
             with a `score` method.
+        judge: What checks a conclusion against its source: "none" (the default), "local", "local:<repo or folder>" or
+            an object with a `compare` method.
         llm: The language model for turns and background jobs: "openai:<model>" or a provider object. By default there
             is none.
         helper_llm: A second model, given in the same way, that classifies requests and judges answers.

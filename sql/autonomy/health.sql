@@ -223,7 +223,7 @@ LANGUAGE sql STABLE AS $$
         FROM (
             SELECT unnest(e.memory_ids) FROM episodes e WHERE e.tenant = p_tenant AND e.job = 'distil'
             UNION ALL
-            SELECT u.memory_id FROM unconsolidated u WHERE u.tenant = p_tenant AND NOT u.is_message) waiting (id)
+            SELECT u.memory_id FROM unconsolidated u WHERE u.tenant = p_tenant AND u.is_message IS NULL) waiting (id)
         JOIN memories m ON m.tenant = p_tenant AND m.id = waiting.id
         WHERE m.type = 'OBSERVATION'
             AND is_source_of_facts(m.role)

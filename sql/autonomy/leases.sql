@@ -34,7 +34,7 @@ BEGIN
         reserved_tokens = 0,
         not_before = v_not_before,
         last_outcome = p_outcome,
-        has_backlog_failed = v_is_backlog AND p_outcome IN ('failed', 'unavailable'),
+        has_backlog_failed = nullif(v_is_backlog AND p_outcome IN ('failed', 'unavailable'), false),
         last_error = coalesce(p_error, s.last_error)
     WHERE s.tenant = j.tenant
         AND s.job = j.job

@@ -5,8 +5,9 @@ CREATE TABLE comind_private.unconsolidated (
     tenant text COLLATE "C" NOT NULL,
     memory_id uuid NOT NULL,
     at timestamptz NOT NULL,
-    -- Whether it was queued for extraction when it was written, so that consolidation must not queue it.
-    is_message boolean NOT NULL DEFAULT false,
+    -- Whether it was queued for extraction when it was written, so that consolidation must not queue it. It is true or
+    -- NULL, as a downgrade takes any other value for data.
+    is_message boolean,
     PRIMARY KEY (tenant, memory_id)
 );
 CALL comind_private.isolate_by_tenant('comind_private.unconsolidated');
@@ -74,7 +75,7 @@ CREATE TABLE comind_private.jobs (
     -- The class of the error. Its message, which may quote anything, goes to the log.
     last_error text,
     -- Whether it was a batch of the backlog that failed last, so that live talk need not wait for the backoff.
-    has_backlog_failed boolean NOT NULL DEFAULT false,
+    has_backlog_failed boolean,
     PRIMARY KEY (tenant, job)
 );
 CALL comind_private.isolate_by_tenant('comind_private.jobs');

@@ -55,7 +55,7 @@ BEGIN
     FOREACH v_memory IN ARRAY p_memories LOOP
         IF v_memory.scratch IS NULL AND v_memory.type NOT IN ('SUMMARY', 'PROCEDURE') THEN
             v_waiting := v_waiting
-                || (p_tenant, v_memory.id, v_memory.recorded_at, is_message(v_memory))::unconsolidated;
+                || (p_tenant, v_memory.id, v_memory.recorded_at, nullif(is_message(v_memory), false))::unconsolidated;
         END IF;
         IF is_message(v_memory) THEN
             v_messages := v_messages || v_memory;

@@ -8,7 +8,10 @@ DECLARE
     v_id uuid;
 BEGIN
     FOR v_name, relation IN SELECT * FROM jsonb_each_text(p_artifact -> 'relations') LOOP
-        v_id := CASE WHEN starts_with(v_name, '#') THEN p_earlier -> ltrim(v_name, '#')::integer ->> 'id' ELSE v_name END;
+        v_id := CASE
+            WHEN starts_with(v_name, '#') THEN p_earlier -> ltrim(v_name, '#')::integer ->> 'id'
+            ELSE v_name
+        END;
         PERFORM hold_memories(p_turn.tenant, ARRAY[v_id]);
         memory := (
             SELECT m FROM memories m

@@ -137,7 +137,7 @@ def test_a_turn_in_an_old_snapshot_cannot_store_what_has_been_erased_since(agent
     else:
         said = mind.remember("My locker code is QQ77. I play the cello.", **ANN)
     if erased == "source":
-        fact = mind.conclude("FACT", "Ann's locker code is QQ77", sources=[said.id])
+        fact = mind.conclude("FACT", "Ann's locker code is QQ77", sources=[said.id], doubt="so it does not stand")
     # The fact is not shown, so only the loss of the message's words can stop the turn.
     request = "Any zebras nearby?"
     assert len(mind.compile_context(request, **ANN).shown) == (erased != "goal")

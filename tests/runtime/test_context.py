@@ -110,7 +110,10 @@ def test_a_message_larger_than_the_window_is_stored_whole_and_cut_visibly(agent)
     trace = mind.run_agent(message, thread="t").trace
     mind.run_agent("Why?", thread="t")
     assert mind.get(trace.input_id).content == message and sections(trace.packet)["recent"].is_cut
-    assert all("characters cut" in call.prompt and len(call.prompt) < 12_000 for call in llm.calls)
+    assert all(len(call.prompt) < 12_000 for call in llm.calls)
+    assert all("characters cut" in call.prompt for call in llm.calls if call.schema == "answer")
+    # The critic reads all of it, in parts.
+    assert sum(call.prompt.count("word") for call in llm.calls if call.schema == "critique") >= 30_000
     assert trace.packet.prompt.endswith("What was the last line?")
 
 

@@ -16,7 +16,12 @@ DEFAULT_MODEL = "cross-encoder/nli-deberta-v3-xsmall"
 
 
 class Inference(NamedTuple):
-    """The probabilities that a premise contradicts a hypothesis, and that it entails it."""
+    """What a judge makes of a premise and a hypothesis.
+
+    Args:
+        contradiction: The probability that the premise contradicts the hypothesis.
+        entailment: The probability that it entails it.
+    """
 
     contradiction: float
     entailment: float

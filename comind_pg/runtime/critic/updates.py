@@ -89,7 +89,8 @@ def _rivals(claim: Claim, similarity: Similarity) -> Plan[list[_Rival]]:
     """The one that holds the key comes first, and then the nearest."""
     rivals = []
     matter = " ".join(words((claim.key or "").rpartition("/")[2]))
-    notes = [note for note in claim.known if note.type in STATEMENTS or note is claim.keyed]
+    is_statement = claim.type in STATEMENTS
+    notes = [note for note in claim.known if note is claim.keyed or (is_statement and note.type in STATEMENTS)]
     predicates = [without_subject(note.text[:_MOST_CHARACTERS], claim.own_names) for note in notes]
     new = (claim.predicate, claim.passage[:_MOST_CHARACTERS])
     scores = yield from similarity.of([(old, text) for old in predicates for text in new])
@@ -129,7 +130,7 @@ def _may_replace(claim: Claim, rival: _Rival) -> bool:
     is_intention = claim.modality in ("planned", "wished") and rival.note.modality not in ("planned", "wished")
     if claim.modality == "reported" or (is_intention and not change.corrects(claim.wording)):
         return False
-    only_adds = change.only_adds(claim.predicate, rival.predicate, claim.passage)
+    only_adds = change.only_adds(claim.predicate, rival.predicate, claim.passage, share_key=rival.holds_key)
     return _has_same_subject(claim, rival.note) and not only_adds
 
 

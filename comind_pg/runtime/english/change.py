@@ -47,14 +47,15 @@ def shared_relatives(one: str, other: str) -> set[str]:
     return relatives_in(one) & relatives_in(other)
 
 
-def only_adds(new: str, old: str, source: str) -> bool:
+def only_adds(new: str, old: str, source: str, *, share_key: bool) -> bool:
     """`new` and `old` are facts without their subject."""
     if corrects(source) or is_reversal(new, old):
         return False
     if _ALLERGY.search(new) and _ALLERGY.search(old):
         return not denies(new)
     are_tastes = bool(_TASTE_OR_SKILL.match(new) and _TASTE_OR_SKILL.match(old))
-    are_events = is_past(new) and is_past(old)
+    # With one key and a word in common, they tell of one event.
+    are_events = is_past(new) and is_past(old) and not (share_key and stems(new) & stems(old))
     return (are_tastes or are_events or bool(_ADDITION.search(source))) and not tells_of_change(source)
 
 
