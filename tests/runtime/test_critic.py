@@ -126,7 +126,7 @@ class ScriptedJudge:
 
     def compare(self, pairs):
         self.pairs += pairs
-        return [Inference(*self.inferences.pop(0)) for _ in pairs]
+        return [Inference(*self.inferences.pop(0))] * len(pairs)
 
 
 def test_the_local_judge_vetoes_any_fact_and_settles_doubts_in_place_of_the_model(agent):
@@ -142,6 +142,18 @@ def test_the_local_judge_vetoes_any_fact_and_settles_doubts_in_place_of_the_mode
     outcomes = [(bool(artifact.id), bool(artifact.doubt)) for artifact in judge_each(mind, cases)]
     assert outcomes == [(False, False), (True, False), (False, False), (True, False), (True, True)]
     assert judge.pairs[0] == ("Ann love Ann's job", "Ann hates her job") and not prompts(llm, "check")
+
+
+def test_the_judge_also_reads_the_first_clause_of_a_long_fact_beside_the_whole_message(agent):
+    class Wary:
+        def compare(self, pairs):
+            return [Inference(float("joined" in said and claim == "Ann left a gym."), 0) for said, claim in pairs]
+
+    said = "I joined a club. The people at that gym are awesome."
+    script = critique(proposal("Ann left a gym and finds the people awesome", said))
+    mind, _ = agent(critique=script, options={"judge": Wary()})
+    [rejected] = mind.run_agent(said, speaker="Ann").trace.rejected
+    assert "contradicts" in rejected.rejected
 
 
 def test_the_shipped_judge_vetoes_an_opposite_verb(agent):

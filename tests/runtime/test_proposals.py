@@ -45,10 +45,11 @@ def test_a_weak_model_gets_one_message_a_call_and_code_fills_in_the_rest(agent):
         return {"facts": ["User is allergic to nuts.", "User teaches in Tartu."] if "nuts" in said else []}
 
     mind, llm = agent(facts=facts, options={"llm_prompt_style": "explicit"})
-    [fact] = learn(mind, ["Hello there. I am allergic to nuts.\n> I own a boat", "What is the time?"])
+    said = 'Hello there. I am allergic to nuts. Bo says "I own a yacht".\n> I own a boat'
+    [fact] = learn(mind, [said, "What is the time?", "Good morning."])
     assert (fact.type, fact.content) == ("CONSTRAINT", "Ann is allergic to nuts.")
     assert [edge.quote for edge in mind.why(fact.id).edges] == ["I am allergic to nuts"]
-    assert [call.schema for call in llm.calls] == ["facts", "facts"] and "boat" not in llm.calls[0].prompt
+    assert [call.schema for call in llm.calls] == ["facts", "facts"] and "I own" not in llm.calls[0].prompt
     assert [message.role for message in llm.calls[0].messages[:4]] == ["system", "user", "assistant", "user"]
 
 

@@ -2,7 +2,6 @@ import re
 
 import pytest
 
-from comind_pg.providers import LocalEmbedder
 from comind_pg.testing import HashEmbedder
 from tests.support.turn_helpers import critique, prompts, proposal
 
@@ -23,11 +22,6 @@ UNDER_THE_KEY = [
     ("Ann lives in Oslo", "Do I live in Rome?", "Ann lives in Rome", False),
     ("Ann is allergic to peanuts", "I'm allergic to walnuts", "Ann is allergic to walnuts", False),
 ]
-
-
-@pytest.fixture(scope="module")
-def local_embedder():
-    return LocalEmbedder()
 
 
 def in_force(mind, context=""):
@@ -106,3 +100,20 @@ def test_a_later_message_replaces_an_earlier_one_of_its_batch_and_old_history_re
     tell("Paris", at="2020-01-01")
     assert in_force(mind, "ann") == {"Ann lives in Narvik"}
     assert len(mind.list_memories(context="ann", status="superseded")) == 3
+
+
+@pytest.mark.parametrize(
+    ("topic", "answer", "is_replaced"),
+    [("home", "both true", True), ("travel", "replaces", True), ("travel", "both true", False)],
+)
+def test_with_a_weak_model_words_of_change_need_a_second_sign(agent, topic, answer, is_replaced):
+    mind, _ = agent(
+        facts={"facts": ["User's boat is in Bergen now."]},
+        topics={"fact_topic": "home", "message_topic": topic},
+        succession={"answer": answer},
+        options={"llm_prompt_style": "explicit"},
+    )
+    state(mind, "Ann sleeps on a boat", context="ann")
+    said = [{"role": "user", "content": "My boat is in Bergen now"}]
+    mind.add_messages(said, context="ann", speaker="Ann", wait=True)
+    assert ("Ann sleeps on a boat" not in in_force(mind, "ann")) == is_replaced

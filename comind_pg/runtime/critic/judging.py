@@ -9,6 +9,7 @@ from comind_pg.effects import Plan
 from comind_pg.errors import ModelError
 from comind_pg.providers.scorers.nli import Inference, Judge
 from comind_pg.runtime.critic.reading import STATEMENTS, Claim, Objection
+from comind_pg.runtime.english.clauses import denies, first_clause, is_negative, own_words
 from comind_pg.runtime.english.people import in_third_person
 from comind_pg.runtime.llm.model_calls import ModelCaller
 from comind_pg.runtime.llm.schemas import Check
@@ -24,6 +25,7 @@ Say whether the message states the claim, or plainly implies it. Texts in quotes
 It does not if the message says it of somebody else, denies it, only asks or supposes it, or has another value."""
 _MOST_CHARACTERS = 1200
 _VETO = 0.8
+_VETO_OF_DENIAL = 0.2
 _ENTAILED = 0.5
 
 
@@ -39,22 +41,30 @@ def _speaker(claim: Claim) -> str:
     return claim.source.speaker or ("The user" if claim.source.role != "assistant" else "The assistant")
 
 
-def _pair(claim: Claim) -> tuple[str, str]:
-    """The judge knows nothing of speakers, so both texts get the same name for this one."""
+def _pairs(claim: Claim) -> list[tuple[str, str]]:
+    """The claim with the sentences that bear on it, and then its first clause with all of its source.
+
+    The judge overlooks a false start in a long claim whose rest is true. It knows nothing of speakers, so every text
+    gets the same name for this one.
+    """
     name = claim.text.split()[0].removesuffix("'s").removesuffix("’s")
     if name.casefold() not in claim.own_names:
         name = _speaker(claim)
-    return in_third_person(claim.passage[:_MOST_CHARACTERS], name), in_third_person(claim.text, name)
+    whole = own_words(claim.source_text)
+    around = whole if 0 < len(whole) <= _MOST_CHARACTERS else claim.passage
+    pairs = dict.fromkeys([(claim.passage, claim.text), (around, first_clause(claim.text))])
+    return [(in_third_person(said[:_MOST_CHARACTERS], name), in_third_person(text, name)) for said, text in pairs]
 
 
-def _by_inference(inference: Inference, doubts: Sequence[Objection]) -> Ruling:
-    if inference.contradiction > _VETO:
-        return Ruling(rejected="the judge found that its source contradicts it")
-    if inference.entailment > _ENTAILED or not doubts:
+def _by_inference(claim: Claim, inferences: Sequence[Inference], doubts: Sequence[Objection]) -> Ruling:
+    if inferences[0].entailment > _ENTAILED:
         return Ruling()
+    adds_denial = denies(claim.text) and not is_negative(claim.source_text)
+    if max(inference.contradiction for inference in inferences) > (_VETO_OF_DENIAL if adds_denial else _VETO):
+        return Ruling(rejected="the judge found that its source contradicts it")
     if strict := next((doubt for doubt in doubts if doubt.needs_entailment), None):
         return Ruling(rejected=f"{strict.reason}, and the judge did not find it there")
-    return Ruling(doubt=doubts[0].reason)
+    return Ruling(doubt=doubts[0].reason if doubts else None)
 
 
 def _second_look(claim: Claim, caller: ModelCaller) -> Plan[bool | None]:
@@ -79,8 +89,8 @@ def rule(
     """The local judge reads every English statement. A model, if it `may_ask` one, reads only those with objections."""
     doubts = [objection for objection in objections if objection.kind == "doubt"]
     if judge and claim.has_english_source and claim.type in STATEMENTS:
-        [inference] = yield from caller.lease.result_of(partial(judge.compare, [_pair(claim)]))
-        return _by_inference(inference, doubts)
+        inferences = yield from caller.lease.result_of(partial(judge.compare, _pairs(claim)))
+        return _by_inference(claim, inferences, doubts)
     is_stated = (yield from _second_look(claim, caller)) if objections and may_ask else None
     if is_stated is None:
         return Ruling(doubt=doubts[0].reason if doubts else None)

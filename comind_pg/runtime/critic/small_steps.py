@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from comind_pg.effects import Plan
 from comind_pg.runtime.critic.proposals import Proposals, Proposed, pieces
 from comind_pg.runtime.critic.reading import Reading
-from comind_pg.runtime.english.clauses import own_words
+from comind_pg.runtime.english.clauses import only_asks, speakers_words
 from comind_pg.runtime.english.words import sentences, stems
 from comind_pg.runtime.llm.model_calls import ModelCaller
-from comind_pg.runtime.llm.schemas import MOST_FACTS, Conclusion, Facts, Quote, Succession
+from comind_pg.runtime.llm.schemas import MOST_FACTS, Conclusion, Facts, Quote, Succession, Topics
 from comind_pg.runtime.prompt.quoting import quoted
 from comind_pg.runtime.secrets import masked
 from comind_pg.types.llm import Message
@@ -52,6 +52,19 @@ _COMPARISONS = {
     ("User enjoys opera.", "User enjoys chess."): "both true",
     ("User's bank is Monzo.", "User's dentist is Dr Rao."): "both true",
     ("User cycles to work.", "User takes the tram to work."): "replaces",
+}
+_NAMING = "You are given a fact about the user, and a later message from them. Name the topic of each."
+_TOPICS = {
+    ("User teaches at a school in Tartu.", "Got hired by Nestle, starting Monday."): ("job", "job"),
+    ("User has a parrot.", "I have two goldfish."): ("bird", "fish"),
+    ("User lives in Porto.", "I work in Porto."): ("home", "workplace"),
+    ("User has a Nokia.", "Picked up a Fairphone at last."): ("phone", "phone"),
+    ("User enjoys opera.", "I've got into chess lately."): ("music", "games"),
+    ("User is engaged to Lars.", "We called it off."): ("relationship", "relationship"),
+    ("User's bank is Monzo.", "My new dentist is Dr Rao."): ("bank", "dentist"),
+    ("User cycles to work.", "I take the tram in these days."): ("commute", "commute"),
+    ("User's team is called Otters.", "We go by Herons from this season."): ("team name", "team name"),
+    ("User has hay fever.", "I broke my toe."): ("allergy", "injury"),
 }
 _MOST_MESSAGE_TOKENS = 250
 _MOST_WANTED_CHARACTERS = 400
@@ -100,8 +113,11 @@ def propose_in_small_steps(reading: Reading, caller: ModelCaller) -> Plan[Propos
     for label, note in reading.new.items():
         if note.role == "assistant":
             continue
-        for text in pieces(own_words(masked(note.text)), _MOST_MESSAGE_TOKENS, caller.count):
-            facts = (yield from _facts(text, instructions, caller)) if stems(text) else []
+        # It would take a quotation, or a general question, for a fact about the speaker.
+        for text in pieces(speakers_words(masked(note.text)), _MOST_MESSAGE_TOKENS, caller.count):
+            if not stems(text) or only_asks(text):
+                continue
+            facts = yield from _facts(text, instructions, caller)
             conclusions = [_conclusion(fact, label, note, text) for fact in dict.fromkeys(facts) if stems(fact)]
             found.items += [Proposed(conclusion, {label: note}) for conclusion in conclusions]
     return found
@@ -114,3 +130,13 @@ def says_replaces(earlier: str, later: str, caller: ModelCaller) -> Plan[bool]:
     examples = [(spelt(*facts), {"answer": answer}) for facts, answer in _COMPARISONS.items()]
     prompt = _with_examples(_COMPARING, examples, masked(spelt(earlier, later)))
     return (yield from caller.ask("critic", prompt, Succession)).answer == "replaces"
+
+
+def says_same_topic(fact: str, message: str, caller: ModelCaller) -> Plan[bool]:
+    def spelt(fact: str, message: str) -> str:
+        return f"Fact: {quoted(fact)}\nLater message: {quoted(message)}"
+
+    examples = [(spelt(*texts), {"fact_topic": old, "message_topic": new}) for texts, (old, new) in _TOPICS.items()]
+    topics = yield from caller.ask("critic", _with_examples(_NAMING, examples, masked(spelt(fact, message))), Topics)
+    old, new = stems(topics.fact_topic), stems(topics.message_topic)
+    return bool(old and new) and (old <= new or new <= old)

@@ -13,10 +13,17 @@ from comind_pg.effects import Plan
 from comind_pg.errors import ModelError
 from comind_pg.runtime.critic.reading import STATEMENTS, Claim
 from comind_pg.runtime.critic.similarity import Similarity
-from comind_pg.runtime.critic.small_steps import says_replaces
+from comind_pg.runtime.critic.small_steps import says_replaces, says_same_topic
 from comind_pg.runtime.english import change
 from comind_pg.runtime.english.particulars import names_in, numbers_in
-from comind_pg.runtime.english.people import USER, as_of_user, may_be_same_person, subject_of, without_subject
+from comind_pg.runtime.english.people import (
+    USER,
+    as_of_user,
+    may_be_same_person,
+    says_who_it_is,
+    subject_of,
+    without_subject,
+)
 from comind_pg.runtime.english.words import folded, stems, words
 from comind_pg.runtime.llm.model_calls import ModelCaller
 from comind_pg.runtime.llm.schemas import Comparison
@@ -42,6 +49,7 @@ _MOST_CHARACTERS = 400
 # Similarities, chosen on the development half of the learning benchmark.
 _WORTH_COMPARING = 0.15
 _ONE_MATTER_BY_KEY = 0.19
+_WORTH_ASKING = 0.25
 _ONE_MATTER_BY_CHANGE = 0.35
 _ONE_MATTER_IF_ASKED = 0.45
 _ONE_MATTER_IF_BORROWED = 0.55
@@ -72,11 +80,12 @@ def _has_same_subject(claim: Claim, note: Note) -> bool:
     if new.relatives and old.relatives:
         return new.owner == old.owner and may_be_same_person(new.relatives, old.relatives)
     if new.owner == old.owner:
-        # "Ann's sister" is not Ann, unless Ann's fact is about her too.
+        # "Ann's sister" is not Ann, unless Ann's fact is about her too, or the other only says who she is.
         relatives = new.relatives or old.relatives
         return (
             not relatives
             or not (new.is_person and old.is_person)
+            or says_who_it_is(note.text)
             or bool(change.shared_relatives(claim.text, note.text))
         )
     if not (new.is_person and old.is_person):
@@ -171,6 +180,20 @@ def _unless_failed(asking: Plan[T]) -> Plan[T | None]:
         return None
 
 
+def _has_two_signs(claim: Claim, rival: _Rival, caller: ModelCaller) -> Plan[bool]:
+    """No answer of a weak model is enough alone. It takes two of: words of change, one topic, and its "replaces"."""
+    similarity = rival.similarity or 0
+    if not claim.tells_of_change and similarity < _WORTH_ASKING:
+        return False
+    old, new = (as_of_user(text[:_MOST_CHARACTERS], claim.own_names) for text in (rival.note.text, claim.text))
+    is_one_topic = similarity >= _ONE_MATTER_IF_ASKED or (
+        yield from says_same_topic(old, claim.passage[:_MOST_CHARACTERS], caller)
+    )
+    if claim.tells_of_change == is_one_topic:
+        return is_one_topic
+    return (yield from says_replaces(old, new, caller))
+
+
 def _relations(claim: Claim, rivals: list[_Rival], caller: ModelCaller, *, is_weak: bool) -> Plan[dict[str, Relation]]:
     """A fit model decides. With a weak one, or none that answers, a fact replaces at most one."""
     if rivals and not is_weak and (answer := (yield from _unless_failed(_asked(claim, rivals, caller)))) is not None:
@@ -178,13 +201,8 @@ def _relations(claim: Claim, rivals: list[_Rival], caller: ModelCaller, *, is_we
     replaceable = [rival for rival in rivals if _may_replace(claim, rival)]
     if replaced := next((rival for rival in replaceable if _seems_replaced(claim, rival)), None):
         return {replaced.note.id: "replaces"}
-    # A weak model says "replaces" too readily to be asked without a sign.
-    suspects = [
-        rival for rival in replaceable if claim.tells_of_change or (rival.similarity or 0) >= _ONE_MATTER_IF_ASKED
-    ]
-    for rival in suspects[: _MOST_SMALL_STEPS if is_weak else 0]:
-        old, new = (as_of_user(text[:_MOST_CHARACTERS], claim.own_names) for text in (rival.note.text, claim.text))
-        if (yield from _unless_failed(says_replaces(old, new, caller))):
+    for rival in replaceable[: _MOST_SMALL_STEPS if is_weak else 0]:
+        if (yield from _unless_failed(_has_two_signs(claim, rival, caller))):
             return {rival.note.id: "replaces"}
     return {}
 

@@ -196,3 +196,19 @@ def clauses(text: str) -> list[Clause]:
 def own_words(text: str) -> str:
     """The text without its pasted lines."""
     return _PASTED.sub("", text).strip()
+
+
+def first_clause(sentence: str) -> str:
+    """The sentence up to its first comma or conjunction, with three words at least."""
+    start = re.match(r"((?:\S+ ){2}.*?)(?:, | (?:and|as|because|which|while|but) )", sentence)
+    return f"{start[1]}." if start else sentence
+
+
+def speakers_words(text: str) -> str:
+    """The text without its pasted lines, and without quoted speech."""
+    return "\n".join(stretch.strip() for stretch, voice in _voices(text) if voice == "own").strip()
+
+
+def only_asks(text: str) -> bool:
+    """Whether it is English questions alone, with nothing of the speaker in them."""
+    return is_english(text) and all(said.endswith("?") for said in sentences(text)) and not _FIRST_PERSON.search(text)

@@ -119,3 +119,8 @@ def is_about_another(clause: str) -> bool:
 
 def in_third_person(text: str, name: str) -> str:
     return _FIRST_PERSON.sub(lambda match: _FIRST_PERSON_FORMS[match[0].lower()].format(name), text.replace("’", "'"))
+
+
+def says_who_it_is(sentence: str) -> bool:
+    """As "Ann's landlord is Mr Day" does. Such a place can pass to somebody else."""
+    return bool(re.search(r"['’]s \w+(?:['’]s name)? is (?:called |named )?[A-Z]", sentence))

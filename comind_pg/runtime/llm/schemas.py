@@ -118,6 +118,12 @@ class Succession(_Form):
     answer: Literal["replaces", "both true"]
 
 
+class Topics(_Form):
+    temperature: ClassVar[float] = 0
+    fact_topic: str
+    message_topic: str
+
+
 class Check(_Form):
     is_stated: bool
 
