@@ -17,7 +17,7 @@ demo: $(READY)
 	@$(BIN)/comind-pg demo
 
 test: $(READY)
-	$(BIN)/pytest -n 2 $(ARGS)
+	$(BIN)/pytest -n 3 --dist worksteal $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

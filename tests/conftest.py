@@ -36,6 +36,11 @@ for _name in list(os.environ):
 os.environ["COMIND_AUTONOMY"] = "false"
 
 
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("real_model") and not os.environ.get("COMIND_TEST_LLM_URL"):
+        pytest.skip("COMIND_TEST_LLM_URL names no model server")
+
+
 def url_of(host, port, user, dbname, password=None, **_):
     place = {"host": host, "port": port, "user": user, "password": password}
     query = urlencode({name: value for name, value in place.items() if value}, quote_via=quote)
@@ -54,8 +59,9 @@ def server_url():
         try:
             # No test here outlives a power cut, and each waits for a checkpoint when its database is dropped.
             with psycopg.connect(server.start(), autocommit=True) as connection:
-                for statement in ("ALTER SYSTEM SET fsync = off", "SELECT pg_reload_conf()"):
-                    connection.execute(statement)
+                for setting in ("fsync", "full_page_writes"):
+                    connection.execute(f"ALTER SYSTEM SET {setting} = off")
+                connection.execute("SELECT pg_reload_conf()")
             yield server.url
         finally:
             server.stop()

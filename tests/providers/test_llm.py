@@ -268,7 +268,7 @@ def test_the_library_is_not_loaded_before_the_first_call():
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
 
 
-@pytest.mark.skipif(not os.environ.get("COMIND_TEST_LLM_URL"), reason="COMIND_TEST_LLM_URL names no model server")
+@pytest.mark.real_model
 def test_a_real_model_fills_the_schema_and_rejects_a_long_prompt():
     llm = OpenAILLM("test", os.environ["COMIND_TEST_LLM_URL"], window=4096, timeout=300)
     with pytest.raises(ModelError, match="COMIND_LLM_WINDOW"):

@@ -236,7 +236,7 @@ def test_native_tools_are_the_default_at_openai_alone():
     assert (is_native(llm_native_tools=False), is_native(llm_url=local, llm_native_tools=True)) == (False, True)
 
 
-@pytest.mark.skipif(not os.environ.get("COMIND_TEST_LLM_URL"), reason="COMIND_TEST_LLM_URL names no model server")
+@pytest.mark.real_model
 def test_a_real_server_enforces_the_choice_of_arguments():
     class Action(BaseModel):
         arguments: dict[str, Any] = Field(

@@ -299,7 +299,7 @@ def test_real_token_usage_reaches_the_trace_through_the_openai_client(url):
     assert [(call.prompt_tokens, call.completion_tokens) for call in result.trace.model_calls] == [(120, 7), (240, 14)]
 
 
-@pytest.mark.skipif("COMIND_TEST_LLM_URL" not in os.environ, reason="COMIND_TEST_LLM_URL names no real model")
+@pytest.mark.real_model
 def test_several_turns_with_a_real_model(url, local_embedder):
     llm = OpenAILLM("test", url=os.environ["COMIND_TEST_LLM_URL"], window=2048, timeout=120)
     with Comind(url, embedder=local_embedder, llm=llm) as db:
