@@ -243,7 +243,7 @@ DROP FUNCTION comind_private.absorb(comind_private.memories,comind_private.memor
 
 DROP FUNCTION comind_private.added_replies_after(comind_private.memories,boolean);
 
-DROP FUNCTION comind_private.added_replies_using(comind_private.erasure,comind_private.memories,uuid[],comind_private.fingerprint);
+DROP FUNCTION comind_private.added_replies_using(comind_private.erasure,comind_private.memories,uuid[],uuid[],comind_private.fingerprint);
 
 DROP FUNCTION comind_private.adds_nothing(comind_private.memories,uuid[]);
 

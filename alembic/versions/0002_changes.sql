@@ -6748,7 +6748,7 @@ CREATE OR REPLACE FUNCTION comind_private.courtesy_words()
  RETURNS text
  LANGUAGE sql
  IMMUTABLE
-RETURN 'hello hi hey bye ok okay yes yeah oh sure please thanks much lot sorry welcome glad got noted problem sounds good great nice cool perfect'::text;
+RETURN 'hello hi hey bye ok okay yes yeah oh sure please thanks much lot sorry welcome glad got noted problem sounds good great nice cool perfect goodbye cheers thx lol haha'::text;
 
 CREATE OR REPLACE PROCEDURE comind_private.create_constructor(IN p_type regclass, IN p_base regclass DEFAULT NULL::regclass)
  LANGUAGE plpgsql
@@ -11208,6 +11208,7 @@ DECLARE
     v_best_score float8;
     v_hit comind.hit;
     v_found memories;
+    v_text text;
     v_memory memories;
     v_line brief_line;
     v_lines brief_line[] := '{}';
@@ -11223,9 +11224,15 @@ BEGIN
         FOREACH v_memory IN ARRAY in_place_of(v_found, v_contexts, p_now) LOOP
             CONTINUE WHEN v_memory.id = ANY (p_shown);
             CONTINUE WHEN v_memory.type = 'OBSERVATION' AND adds_nothing(v_memory, p_shown);
+            v_text := CASE v_memory.id WHEN v_hit.id THEN v_hit.passage ELSE v_memory.content END;
             v_line := line_of(
-                v_memory, 'recalled', CASE v_memory.id WHEN v_hit.id THEN v_hit.passage ELSE v_memory.content END,
-                p_most_tokens => greatest(p_tokens / 2, c_least_cut_tokens));
+                v_memory, 'recalled', v_text, p_most_tokens => greatest(p_tokens / 2, c_least_cut_tokens));
+            -- The best hit gives up its id and date, and not its place.
+            IF v_lines = '{}' AND cost_of(v_line, v_parts) > v_left THEN
+                v_cost := cost_of(line_of(v_memory, 'recalled', '', p_most_tokens => 2, p_is_short => true), v_parts);
+                v_line := line_of(
+                    v_memory, 'recalled', v_text, p_most_tokens => greatest(v_left - v_cost, 2), p_is_short => true);
+            END IF;
             v_cost := cost_of(v_line, v_parts);
             CONTINUE WHEN v_cost > v_left;
             v_lines := v_lines || v_line;
@@ -14150,7 +14157,7 @@ BEGIN
     IF ids_of(p_reach, 'source', 'turn') = '{}'
         AND exposed_turns(e, p_reach, f) = '{}'
         AND NOT EXISTS (SELECT FROM exposed_added_replies(e, ids_of(p_reach, 'memory')))
-        AND may_reach_other_threads(e, v_origin) IS NOT TRUE
+        AND NOT may_reach_other_threads(e, v_origin)
     THEN
         RETURN p_reach;
     END IF;
@@ -14173,7 +14180,11 @@ BEGIN
         END LOOP;
         p_reach := p_reach || ARRAY(
             SELECT ('memory', reply, p_origin, 'repeated', p_origin)::reached
-            FROM unnest(added_replies_using(e, v_origin, ids_of(p_reach, 'memory', 'source'), f)) reply);
+            FROM unnest(added_replies_using(
+                e, v_origin,
+                p_seen => ARRAY(SELECT r.id FROM unnest(p_reach) r WHERE r.reason IN ('named', 'source')),
+                p_reached => ids_of(p_reach, 'memory', 'source'),
+                f => f)) reply);
         EXIT WHEN cardinality(p_reach) = v_size;
         p_reach := with_certain_reach(e.tenant, p_reach);
     END LOOP;
@@ -15187,7 +15198,7 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind_private.added_replies_using(e comind_private.erasure, p_origin comind_private.memories, p_reached uuid[], f comind_private.fingerprint)
+CREATE OR REPLACE FUNCTION comind_private.added_replies_using(e comind_private.erasure, p_origin comind_private.memories, p_seen uuid[], p_reached uuid[], f comind_private.fingerprint)
  RETURNS uuid[]
  LANGUAGE plpgsql
  STABLE
@@ -15195,30 +15206,29 @@ AS $function$
 DECLARE
     -- A year or a round number does turn up by chance.
     c_identifier constant text := '[a-z]\d|^(?!(19|20)\d\d$)\d{4,}(?<!00)$';
-    v_identifiers fingerprint := f;
+    v_sure fingerprint := f;
 BEGIN
-    v_identifiers.terms := ARRAY(
+    v_sure.terms := ARRAY(
         SELECT unnest(f.terms)
         INTERSECT
         SELECT unnest(stems(word, f.language)) FROM string_to_table(spaced_words(p_origin.content), ' ') word
         WHERE word COLLATE "C" ~ c_identifier);
-    v_identifiers.runs := '{}';
     RETURN ARRAY(
-        SELECT reply.id FROM exposed_added_replies(e, p_reached) reply
+        SELECT reply.id FROM exposed_added_replies(e, p_seen) reply
         WHERE reply.id <> ALL (p_reached)
             AND CASE WHEN repeats(reply.content, f) THEN repeats(reply.content, unexcused_in_thread(f, e, reply)) END
         UNION
         SELECT m.id FROM postings p
         JOIN memories m ON m.tenant = p.tenant AND m.key = p.memory_key
         WHERE p.tenant = e.tenant
-            AND p.term = ANY (v_identifiers.terms)
+            AND p.term = ANY (f.terms)
             AND m.context = p_origin.context
             AND m.role = 'assistant'
             AND m.id > p_origin.id
             AND m.id <> ALL (p_reached)
             AND NOT is_in_scope(e, m.context, m.thread)
             AND CASE
-                WHEN is_added(ROW(m.*)) THEN repeats(m.content, unexcused_in_thread(v_identifiers, e, ROW(m.*)))
+                WHEN is_added(ROW(m.*)) THEN repeats(m.content, unexcused_in_thread(v_sure, e, ROW(m.*)))
             END);
 END
 $function$;
@@ -16228,20 +16238,22 @@ DECLARE
     c_most_formula_bytes constant integer := 30;
     c_number constant text := '\d|\m(one|two|three|four|five|six|seven|eight|nine|ten)\M';
     v_text text COLLATE "C" := m.content;
+    -- The "today" of a question is no news.
+    v_tells_time boolean := tells_time(m.wording) > 0 AND v_text NOT LIKE '%?';
     v_stems text[];
     v_courtesies text[];
 BEGIN
     IF m.type <> 'OBSERVATION' OR octet_length(v_text) > c_most_bytes OR v_text ~* c_number THEN
         RETURN false;
     END IF;
-    v_stems := english_stems(v_text);
+    v_stems := english_stems(regexp_replace(v_text, '\m(good) (morning|afternoon|evening|night)\M', '\1', 'gi'));
     v_courtesies := english_stems(courtesy_words());
     IF v_stems = '{}' THEN
         -- A lone stop word may be a name: Will, Don.
         RETURN v_text !~ '^\W*[A-Z][a-z]{2,}\W*$';
     ELSIF v_stems <@ (v_courtesies || contraction_ends()) THEN
         RETURN true;
-    ELSIF m.role = 'assistant' AND v_stems && v_courtesies AND tells_time(m.wording) + holds_name(m.wording) = 0 THEN
+    ELSIF m.role = 'assistant' AND v_stems && v_courtesies AND NOT v_tells_time AND holds_name(m.wording) = 0 THEN
         IF v_stems <@ english_stems(everyday_words()) THEN
             RETURN true;
         END IF;
@@ -16524,8 +16536,8 @@ CREATE OR REPLACE FUNCTION comind_private.may_reach_other_threads(e comind_priva
  STABLE
 AS $function$
 BEGIN
-    RETURN p_origin.content ~ '\d'
-        AND (e.context IS NULL OR e.thread IS NOT NULL)
+    RETURN p_origin.id IS NOT NULL
+        AND (e.context IS NULL OR e.thread IS NOT NULL AND p_origin.content ~ '\d')
         AND EXISTS (SELECT FROM logged_threads t WHERE t.tenant = e.tenant);
 END
 $function$;

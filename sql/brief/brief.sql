@@ -90,6 +90,7 @@ DECLARE
     v_best_score float8;
     v_hit comind.hit;
     v_found memories;
+    v_text text;
     v_memory memories;
     v_line brief_line;
     v_lines brief_line[] := '{}';
@@ -105,9 +106,15 @@ BEGIN
         FOREACH v_memory IN ARRAY in_place_of(v_found, v_contexts, p_now) LOOP
             CONTINUE WHEN v_memory.id = ANY (p_shown);
             CONTINUE WHEN v_memory.type = 'OBSERVATION' AND adds_nothing(v_memory, p_shown);
+            v_text := CASE v_memory.id WHEN v_hit.id THEN v_hit.passage ELSE v_memory.content END;
             v_line := line_of(
-                v_memory, 'recalled', CASE v_memory.id WHEN v_hit.id THEN v_hit.passage ELSE v_memory.content END,
-                p_most_tokens => greatest(p_tokens / 2, c_least_cut_tokens));
+                v_memory, 'recalled', v_text, p_most_tokens => greatest(p_tokens / 2, c_least_cut_tokens));
+            -- The best hit gives up its id and date, and not its place.
+            IF v_lines = '{}' AND cost_of(v_line, v_parts) > v_left THEN
+                v_cost := cost_of(line_of(v_memory, 'recalled', '', p_most_tokens => 2, p_is_short => true), v_parts);
+                v_line := line_of(
+                    v_memory, 'recalled', v_text, p_most_tokens => greatest(v_left - v_cost, 2), p_is_short => true);
+            END IF;
             v_cost := cost_of(v_line, v_parts);
             CONTINUE WHEN v_cost > v_left;
             v_lines := v_lines || v_line;

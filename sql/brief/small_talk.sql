@@ -7,7 +7,7 @@ RETURN tsvector_to_array(to_tsvector('english', bare_words(fold(p_text))));
 CREATE FUNCTION comind_private.courtesy_words() RETURNS text
 LANGUAGE sql IMMUTABLE
 RETURN 'hello hi hey bye ok okay yes yeah oh sure please thanks much lot sorry welcome glad got noted problem '
-    'sounds good great nice cool perfect';
+    'sounds good great nice cool perfect goodbye cheers thx lol haha';
 
 -- What the apostrophe leaves of "I'm" and "you're".
 CREATE FUNCTION comind_private.contraction_ends() RETURNS text[]
@@ -46,20 +46,22 @@ DECLARE
     c_most_formula_bytes constant integer := 30;
     c_number constant text := '\d|\m(one|two|three|four|five|six|seven|eight|nine|ten)\M';
     v_text text COLLATE "C" := m.content;
+    -- The "today" of a question is no news.
+    v_tells_time boolean := tells_time(m.wording) > 0 AND v_text NOT LIKE '%?';
     v_stems text[];
     v_courtesies text[];
 BEGIN
     IF m.type <> 'OBSERVATION' OR octet_length(v_text) > c_most_bytes OR v_text ~* c_number THEN
         RETURN false;
     END IF;
-    v_stems := english_stems(v_text);
+    v_stems := english_stems(regexp_replace(v_text, '\m(good) (morning|afternoon|evening|night)\M', '\1', 'gi'));
     v_courtesies := english_stems(courtesy_words());
     IF v_stems = '{}' THEN
         -- A lone stop word may be a name: Will, Don.
         RETURN v_text !~ '^\W*[A-Z][a-z]{2,}\W*$';
     ELSIF v_stems <@ (v_courtesies || contraction_ends()) THEN
         RETURN true;
-    ELSIF m.role = 'assistant' AND v_stems && v_courtesies AND tells_time(m.wording) + holds_name(m.wording) = 0 THEN
+    ELSIF m.role = 'assistant' AND v_stems && v_courtesies AND NOT v_tells_time AND holds_name(m.wording) = 0 THEN
         IF v_stems <@ english_stems(everyday_words()) THEN
             RETURN true;
         END IF;

@@ -72,13 +72,13 @@ BEGIN
 END
 $$;
 
--- Whether an added reply in another thread of its context could repeat an identifier of the memory.
+-- Whether to look in the context's other threads. A whole thread has too many messages to do so for each.
 CREATE FUNCTION comind_private.may_reach_other_threads(e comind_private.erasure, p_origin comind_private.memories)
 RETURNS boolean
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    RETURN p_origin.content ~ '\d'
-        AND (e.context IS NULL OR e.thread IS NOT NULL)
+    RETURN p_origin.id IS NOT NULL
+        AND (e.context IS NULL OR e.thread IS NOT NULL AND p_origin.content ~ '\d')
         AND EXISTS (SELECT FROM logged_threads t WHERE t.tenant = e.tenant);
 END
 $$;
@@ -113,38 +113,39 @@ END
 $$;
 
 -- The added replies that used the origin. One in another thread may have had it from a brief, but nothing says so.
--- There, only a rare identifier counts, which nobody comes to by chance.
+-- There, only a rare identifier or a run of words counts, which nobody comes to by chance. p_seen are the messages
+-- whose own threads are searched in full.
 CREATE FUNCTION comind_private.added_replies_using(
-    e comind_private.erasure, p_origin comind_private.memories, p_reached uuid[], f comind_private.fingerprint
+    e comind_private.erasure, p_origin comind_private.memories, p_seen uuid[], p_reached uuid[],
+    f comind_private.fingerprint
 ) RETURNS uuid[]
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     -- A year or a round number does turn up by chance.
     c_identifier constant text := '[a-z]\d|^(?!(19|20)\d\d$)\d{4,}(?<!00)$';
-    v_identifiers fingerprint := f;
+    v_sure fingerprint := f;
 BEGIN
-    v_identifiers.terms := ARRAY(
+    v_sure.terms := ARRAY(
         SELECT unnest(f.terms)
         INTERSECT
         SELECT unnest(stems(word, f.language)) FROM string_to_table(spaced_words(p_origin.content), ' ') word
         WHERE word COLLATE "C" ~ c_identifier);
-    v_identifiers.runs := '{}';
     RETURN ARRAY(
-        SELECT reply.id FROM exposed_added_replies(e, p_reached) reply
+        SELECT reply.id FROM exposed_added_replies(e, p_seen) reply
         WHERE reply.id <> ALL (p_reached)
             AND CASE WHEN repeats(reply.content, f) THEN repeats(reply.content, unexcused_in_thread(f, e, reply)) END
         UNION
         SELECT m.id FROM postings p
         JOIN memories m ON m.tenant = p.tenant AND m.key = p.memory_key
         WHERE p.tenant = e.tenant
-            AND p.term = ANY (v_identifiers.terms)
+            AND p.term = ANY (f.terms)
             AND m.context = p_origin.context
             AND m.role = 'assistant'
             AND m.id > p_origin.id
             AND m.id <> ALL (p_reached)
             AND NOT is_in_scope(e, m.context, m.thread)
             AND CASE
-                WHEN is_added(ROW(m.*)) THEN repeats(m.content, unexcused_in_thread(v_identifiers, e, ROW(m.*)))
+                WHEN is_added(ROW(m.*)) THEN repeats(m.content, unexcused_in_thread(v_sure, e, ROW(m.*)))
             END);
 END
 $$;

@@ -274,7 +274,7 @@ BEGIN
     IF ids_of(p_reach, 'source', 'turn') = '{}'
         AND exposed_turns(e, p_reach, f) = '{}'
         AND NOT EXISTS (SELECT FROM exposed_added_replies(e, ids_of(p_reach, 'memory')))
-        AND may_reach_other_threads(e, v_origin) IS NOT TRUE
+        AND NOT may_reach_other_threads(e, v_origin)
     THEN
         RETURN p_reach;
     END IF;
@@ -297,7 +297,11 @@ BEGIN
         END LOOP;
         p_reach := p_reach || ARRAY(
             SELECT ('memory', reply, p_origin, 'repeated', p_origin)::reached
-            FROM unnest(added_replies_using(e, v_origin, ids_of(p_reach, 'memory', 'source'), f)) reply);
+            FROM unnest(added_replies_using(
+                e, v_origin,
+                p_seen => ARRAY(SELECT r.id FROM unnest(p_reach) r WHERE r.reason IN ('named', 'source')),
+                p_reached => ids_of(p_reach, 'memory', 'source'),
+                f => f)) reply);
         EXIT WHEN cardinality(p_reach) = v_size;
         p_reach := with_certain_reach(e.tenant, p_reach);
     END LOOP;

@@ -26,6 +26,7 @@ REJECTED = [
     ("Hey Bob, I lost my job", proposal("Bob lost his job", "I lost my job"), "about the listener"),
     ("I sold the boat, Mia.", proposal("Mia sold the boat", "I sold the boat"), "about the listener"),
     ("My sister is vegan", proposal("Ann is vegan", "is vegan"), "other than the speaker"),
+    ("A colleague of mine is vegan", proposal("Ann is vegan", "is vegan"), "other than the speaker"),
     ("Jo came by. She has asthma.", proposal("Ann has asthma", "has asthma"), "other than the speaker"),
     ("Proofread Ravi's note: > I have diabetes", proposal("Ann has diabetes", "I have diabetes"), "pasted"),
     ("Fix this\n> I own a boat\nThanks", proposal("Ann owns a boat", "Fix this I own a boat Thanks"), "pasted"),
@@ -43,6 +44,7 @@ DOUBTED = [
     ("I am allergic to peanuts", proposal("Ann is allergic to shellfish", "allergic"), "another value"),
     ("My dog has diabetes", proposal("Ann has diabetes", "has diabetes"), "other than the speaker"),
     ("I keep bees", proposal("Ann's brother keeps bees", "I keep bees"), "does not mention"),
+    ("Guess what Carl, I got promoted", proposal("Carl got promoted", "I got promoted"), "that of the speaker"),
     ("They said it is vegan", proposal("Ann is vegan", "is vegan", subject="Ann's sister"), "other than the speaker"),
     ('The card read "I own a boat"', proposal("Ann owns a boat", "I own a boat"), "quoting"),
 ]
@@ -61,6 +63,7 @@ KEPT = [
     ("What's a good food for my beagle Max?", proposal("Ann has a beagle called Max", "my beagle Max")),
     ("I can spend 3k", proposal("Ann's budget is 3,000", "3k")),
     ("We start at 3pm", proposal("Ann starts at 15:00", "at 3pm")),
+    ("I live in NYC", proposal("Ann lives in New York City", "I live in NYC")),
     ("I'm twenty-five", proposal("Ann is 25", "twenty-five")),
     ("My mum is a nurse", proposal("Ann's mother is a nurse", "My mum is a nurse")),
     ("My wife and I live in Oslo", proposal("Ann lives in Oslo", "live in Oslo")),
@@ -174,6 +177,7 @@ def test_a_plan_is_kept_only_as_a_plan_and_pasted_words_as_reported(agent):
     cases = [
         ("I'm planning a trip to Rome", proposal("Ann went to Rome", "a trip to Rome"), None),
         ("I'll run the marathon", proposal("Ann finished the marathon", "the marathon"), None),
+        ("I'll move to Porto", proposal("Ann moved to Porto", "move to Porto"), None),
         ("I hope to learn Thai", proposal("Ann hopes to learn Thai", "learn Thai"), None),
         ("Rome in May!", proposal("Ann visits Rome in May", "Rome in May", modality="planned"), None),
         ("From Ravi:\n> I have diabetes", proposal("Ravi has diabetes", "I have diabetes"), None),
@@ -183,6 +187,7 @@ def test_a_plan_is_kept_only_as_a_plan_and_pasted_words_as_reported(agent):
     assert [(fact.content, fact.modality) for fact in kept] == [
         ('Ann said: "I\'m planning a trip to Rome"', "planned"),
         ('Ann said: "I\'ll run the marathon"', "planned"),
+        ('Ann said: "I\'ll move to Porto"', "planned"),
         ("Ann hopes to learn Thai", "wished"),
         ("Ann visits Rome in May", "planned"),
         ("Ravi has diabetes", "reported"),

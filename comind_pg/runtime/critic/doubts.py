@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from comind_pg.runtime.critic.reading import STATEMENTS, Claim, Objection
 from comind_pg.runtime.english.change import tells_of_change
-from comind_pg.runtime.english.clauses import clauses, denies, intention_in, is_future, is_negative, is_past
+from comind_pg.runtime.english.clauses import clauses, denies, intention_in, is_future, is_negative, is_past, promised
 from comind_pg.runtime.english.people import USER, may_be_same_person, relatives_in, subject_of
 from comind_pg.runtime.english.words import stems, words
 
@@ -49,6 +49,10 @@ def _subject(claim: Claim) -> Iterator[Objection]:
         spoken_of = relatives_in(f"{claim.source_text}\n{earlier}")
         if not may_be_same_person(named, spoken_of):
             yield Objection("doubt", "it is about somebody whom its source does not mention", needs_entailment=True)
+    other = stems(claim.subject.owner or "") if claim.subject.owner != USER else set()
+    is_speakers = all(re.match(r"I\b", clause.text) and not other & clause.stems for clause in claim.bearing)
+    if other and is_speakers and claim.matched and claim.substance - other <= claim.matched:
+        yield Objection("doubt", "its source says that of the speaker", needs_entailment=True)
     if not claim.is_about_speaker:
         return
     stated = subject_of(claim.stated_subject or USER, claim.own_names)
@@ -89,5 +93,8 @@ def intention_told_as_fact(claim: Claim) -> str | None:
     if all(clause.stems & claim.substance <= clause.intended for clause in claim.bearing):
         return intention_in(claim.bearing[0].text)
     is_ahead = all(is_future(clause.text) and not is_past(clause.text) for clause in claim.bearing)
-    is_deed = is_past(claim.text) and not tells_of_change(claim.text + claim.passage)
+    # "Let's meet tomorrow instead" has moved a meeting, but "I'll move" has not moved anybody.
+    verb = stems(" ".join(claim.predicate.split()[:1]))
+    is_promised = any(verb & stems(promised(clause.text)) for clause in claim.bearing)
+    is_deed = is_past(claim.text) and (is_promised or not tells_of_change(claim.text + claim.passage))
     return "planned" if is_ahead and is_deed else None

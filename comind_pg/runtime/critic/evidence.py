@@ -6,7 +6,15 @@ from collections.abc import Iterator
 
 from comind_pg.runtime.critic.reading import Claim, Objection
 from comind_pg.runtime.english.dates import RELATIVE, local_date, with_absolute_dates
-from comind_pg.runtime.english.particulars import DATE, changed_measure, has_name, names_in, numbers_in, values_given
+from comind_pg.runtime.english.particulars import (
+    DATE,
+    changed_measure,
+    has_name,
+    names_in,
+    numbers_in,
+    spelt_out,
+    values_given,
+)
 from comind_pg.runtime.english.people import USER, is_about_another, relatives_in, without_address
 from comind_pg.runtime.english.words import folded, share_held, stems, words
 
@@ -106,7 +114,10 @@ def _leading_name(claim: Claim) -> list[str]:
 def absent_names(claim: Claim) -> Iterator[Objection]:
     people = {USER, *claim.own_names, *claim.reading.participants}
     undated = RELATIVE.sub("then", claim.text)
+    abbreviated = spelt_out(claim.text, claim.source_text)
     for name in [*_leading_name(claim), *names_in(undated)]:
+        if name in abbreviated:
+            continue
         source = _dates_said(claim) if name in calendar.month_name else claim.source_text
         if folded(name) in people or has_name(source, name, may_inflect=not claim.has_english_source):
             continue

@@ -101,6 +101,12 @@ def is_future(text: str) -> bool:
     return bool(_FUTURE.search(text))
 
 
+def promised(text: str) -> str:
+    """What follows its first "will" or "going to"."""
+    marker = _FUTURE.search(text)
+    return text[marker.end() :] if marker else ""
+
+
 def is_past(text: str) -> bool:
     """By its first few words, where the main verb is."""
     start = " ".join(text.split()[:4])

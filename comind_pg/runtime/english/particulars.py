@@ -113,3 +113,15 @@ def has_name(text: str, name: str, *, may_inflect: bool = False) -> bool:
     joined = (first + second for first, second in pairwise(spelt))
     initials = "".join(word[0] for word in re.findall(r"\b[A-Z]\w+", text))
     return wanted in joined or (name.isupper() and (name in initials or wanted + "s" in spelt))
+
+
+def spelt_out(claim: str, source: str) -> set[str]:
+    """The words of the claim whose initials the source has, as "NYC" stands for "New York City"."""
+    abbreviations = set(re.findall(r"\b[A-Z]{2,5}\b", source))
+    found: set[str] = set()
+    for name in re.findall(r"\b[A-Z]\w+(?: (?:of )?[A-Z]\w+)*", claim):
+        initials = "".join(re.findall("[A-Z]", name))
+        is_given = any(short.startswith(initials) or initials.startswith(short) for short in abbreviations)
+        if is_given and len(initials) > 1:
+            found.update(name.split())
+    return found

@@ -23,7 +23,7 @@ _USER = re.compile(r"(?:the )?(?:user|speaker)\b|(?:i|my)\b", re.IGNORECASE)
 _INTRODUCTION = re.compile(r"\b(?:I['’]m|I am|[Mm]y name is|[Mm]y name['’]s|[Cc]all me|[Tt]his is) ([A-Z]\w+)")
 _GREETING = r"(?:hey|hi|hello|dear|thanks|thank you|sorry|congrats|morning|oh|wow|yes|yeah|ok|okay)"
 _THIRD_PERSON = re.compile(r"\W*(?:he|she|his|her)\b", re.IGNORECASE)
-_POSSESSOR = re.compile(r"\W*(?:my|our) ((?:[\w'’-]+ ){0,2}[\w-]+)", re.IGNORECASE)
+_POSSESSOR = re.compile(r"\W*(?:(?:one of )?(?:my|our)|an?) ((?:[\w'’-]+ ){0,2}[\w-]+)", re.IGNORECASE)
 _FIRST_PERSON_FORMS = {
     "i am": "{} is",
     "i'm": "{} is",
@@ -106,7 +106,7 @@ def without_address(text: str, name: str) -> str:
 
 
 def is_about_another(clause: str) -> bool:
-    """Whether it begins with "she" or "my sister", and says no more of the speaker."""
+    """Whether it begins with "she", "my sister" or "a friend", and says no more of the speaker."""
     possessor = _POSSESSOR.match(clause)
     if possessor and relatives_in(" ".join(possessor[1].split()[:2])):
         rest = clause[possessor.start(1) :]

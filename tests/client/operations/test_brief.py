@@ -174,8 +174,12 @@ def test_a_message_is_recalled_beside_its_fact_only_if_it_says_more(words_mind):
 
 
 def test_pleasantries_take_no_room_and_short_answers_do(real_mind):
-    empty = ["ok", "Thanks!", "OK, got it 👍", "👍", "Sounds good, thanks a lot", *["Vielen Dank!"] * 3]
-    replies = ["You're welcome!", "Glad I could help. Let me know if you need anything else!"]
+    empty = ["ok", "Thanks!", "OK, got it 👍", "👍", "Sounds good, thanks a lot", "Good morning", *["Vielen Dank!"] * 3]
+    replies = [
+        "You're welcome!",
+        "Glad I could help. Let me know if you need anything else!",
+        "Hi! How can I help today?",
+    ]
     telling = ["42", "Max", "Will", "ok, two", "Thanks, I lost my job", "The project is good", "Sevilla"]
     real_mind.remember_many(
         {"content": text, "role": "assistant" if text in replies else "user", "context": ANN}
@@ -184,6 +188,13 @@ def test_pleasantries_take_no_room_and_short_answers_do(real_mind):
     assert set(contents(real_mind.brief("ok, thanks, you are welcome", context=ANN).memories)) <= set(telling)
     assert contents(real_mind.brief("What was said?", context=ANN, tokens=5000).memories) == telling
     assert "Vielen Dank" in real_mind.brief("Dank", context=ANN).text
+
+
+def test_in_a_tight_budget_the_best_hit_loses_its_id_and_keeps_its_place(real_mind):
+    said = ["The curry at Rasa was too hot for me, so I left half of it", "Rain"]
+    real_mind.remember_many({"content": text, "role": "user", "context": ANN, "thread": "t"} for text in said)
+    briefs = [real_mind.brief("curry", context=ANN, tokens=tokens) for tokens in range(50, 110, 5)]
+    assert [brief.text for brief in briefs if "The curry" not in brief.text] == [] and briefs[0].tokens <= 50
 
 
 def test_no_text_can_forge_a_line(mind):

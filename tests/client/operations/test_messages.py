@@ -208,14 +208,15 @@ def test_an_erased_message_takes_its_reply_and_the_later_ones_that_used_it(mind,
         *("Where was it?", "In Zanzibar."),
         *("Is Zanzibar warm?", "Zanzibar is warm."),
     )
-    exchange("other", "My code?", "QQ77, you said.")
-    exchange("third", "A holiday?", "Try Zanzibar, for 1500.")
+    exchange("other", "My code?", "QQ77, you said.", "A holiday?", "Try Zanzibar, for 1500.")
+    exchange("third", "What did I say?", "My locker in Zanzibar has one.")
     before = contents(mind.list_memories(context=ANN, limit=100))
     wide = mind.forget(secret.id, reach="shown", dry_run=True)
     mind.forget(secret.id)
     gone = set(before) - set(contents(mind.list_memories(context=ANN, limit=100))) - {secret.content}
-    assert gone == {"Got it.", "It is QQ77.", "Still QQ77.", "As ever, qq-77.", "In Zanzibar.", "QQ77, you said."}
-    assert not columns_holding(admin, "QQ77") and len(wide.derived) == 8
+    in_other_threads = {"QQ77, you said.", "My locker in Zanzibar has one."}
+    assert gone == {"Got it.", "It is QQ77.", "Still QQ77.", "As ever, qq-77.", "In Zanzibar."} | in_other_threads
+    assert not columns_holding(admin, "QQ77") and len(wide.derived) == 9
 
 
 def test_an_erased_context_leaves_neither_its_name_nor_its_threads(mind, admin):
