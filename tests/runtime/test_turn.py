@@ -302,7 +302,7 @@ def test_real_token_usage_reaches_the_trace_through_the_openai_client(url):
 @pytest.mark.real_model
 def test_several_turns_with_a_real_model(url, local_embedder):
     llm = OpenAILLM("test", url=os.environ["COMIND_TEST_LLM_URL"], window=2048, timeout=120)
-    with Comind(url, embedder=local_embedder, llm=llm) as db:
+    with Comind(url, embedder=local_embedder, llm=llm, llm_prompt_style="explicit") as db:
         mind = db.tenant("t")
         said = [("one", "My cat is called Biscuit."), ("one", "Hello!"), ("two", "What is my cat called?")]
 

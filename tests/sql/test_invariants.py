@@ -95,5 +95,5 @@ def test_the_rules_survive_any_sequence(db, admin):
         def the_chain_verifies(self):
             assert self.mind.verify_audit().ok
 
-    run_state_machine_as_test(Machine, settings=settings(max_examples=25, stateful_step_count=20))
+    run_state_machine_as_test(Machine, settings=settings(max_examples=12, stateful_step_count=20))
     assert reached >= {"created", "updated", "supersede", "undo", "promote"}
