@@ -314,7 +314,9 @@ def test_several_turns_with_a_real_model(url, local_embedder):
             return mind.run_agent(message, thread=thread, speaker="Ann", idempotency_key=message)
 
         traces = [turn(*saying).trace for saying in said]
-        assert "My cat is called Biscuit." in traces[-1].packet.prompt
+        # A message is shown as its fact, if the model drew one.
+        told = {traces[0].input_id, *(made.id for made in traces[0].made)}
+        assert any(shown.memory.id in told and "Biscuit" in shown.memory.text for shown in traces[-1].packet.shown)
         for trace in traces:
             answer = trace.model_calls[0]
             assert trace.response and answer.completion_tokens > 0
