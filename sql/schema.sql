@@ -110,6 +110,7 @@
 \ir erasure/everyday_words.sql
 \ir erasure/identifiers.sql
 \ir erasure/fingerprints.sql
+\ir erasure/excuses.sql
 \ir erasure/added_messages.sql
 \ir erasure/traces.sql
 \ir erasure/sources.sql

@@ -3,14 +3,13 @@
 A key is a hint. A model may invent a new one, reuse a wrong one, or give none.
 """
 
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
-from typing import Literal, TypeVar
+from typing import Literal
 
 from comind_pg.effects import Plan
-from comind_pg.errors import ModelError
+from comind_pg.runtime.critic.judging import unless_failed
 from comind_pg.runtime.critic.reading import STATEMENTS, Claim
 from comind_pg.runtime.critic.similarity import Similarity
 from comind_pg.runtime.critic.small_steps import says_replaces, says_same_topic
@@ -27,15 +26,11 @@ from comind_pg.runtime.english.people import (
 from comind_pg.runtime.english.words import folded, stems, words
 from comind_pg.runtime.llm.model_calls import ModelCaller
 from comind_pg.runtime.llm.schemas import Comparison
-from comind_pg.runtime.meter import OverBudgetError
 from comind_pg.runtime.prompt.quoting import quoted
 from comind_pg.runtime.secrets import masked
 from comind_pg.types.llm import Message
 from comind_pg.types.trace import Note
 
-log = logging.getLogger("comind_pg")
-
-T = TypeVar("T")
 Relation = Literal["same", "replaces", "contradicts"]
 
 _INSTRUCTIONS = """\
@@ -170,16 +165,6 @@ def _shares_matter(claim: Claim, rival: _Rival) -> bool:
     return bool(shared - old_names)
 
 
-def _unless_failed(asking: Plan[T]) -> Plan[T | None]:
-    try:
-        return (yield from asking)
-    except OverBudgetError:
-        raise
-    except ModelError as error:
-        log.info("The comparison of a conclusion with those in force failed: %s", error)
-        return None
-
-
 def _has_two_signs(claim: Claim, rival: _Rival, caller: ModelCaller) -> Plan[bool]:
     """No answer of a weak model is enough alone. It takes two of: words of change, one topic, and its "replaces"."""
     similarity = rival.similarity or 0
@@ -196,13 +181,13 @@ def _has_two_signs(claim: Claim, rival: _Rival, caller: ModelCaller) -> Plan[boo
 
 def _relations(claim: Claim, rivals: list[_Rival], caller: ModelCaller, *, is_weak: bool) -> Plan[dict[str, Relation]]:
     """A fit model decides. With a weak one, or none that answers, a fact replaces at most one."""
-    if rivals and not is_weak and (answer := (yield from _unless_failed(_asked(claim, rivals, caller)))) is not None:
+    if rivals and not is_weak and (answer := (yield from unless_failed(_asked(claim, rivals, caller)))) is not None:
         return answer
     replaceable = [rival for rival in rivals if _may_replace(claim, rival)]
     if replaced := next((rival for rival in replaceable if _seems_replaced(claim, rival)), None):
         return {replaced.note.id: "replaces"}
     for rival in replaceable[: _MOST_SMALL_STEPS if is_weak else 0]:
-        if (yield from _unless_failed(_has_two_signs(claim, rival, caller))):
+        if (yield from unless_failed(_has_two_signs(claim, rival, caller))):
             return {rival.note.id: "replaces"}
     return {}
 
