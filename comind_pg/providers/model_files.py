@@ -13,9 +13,11 @@ from comind_pg.providers.telemetry import disable_hub_telemetry
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 # Pinned, so that the name always means these files and a copy of them can be recognised.
 _DEFAULT_REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"
-_DEFAULT_FINGERPRINT = "b50d52d62ab886a1"
+# With the full graph, and with the 8-bit one. Their vectors are near enough to share one name.
+_DEFAULT_FINGERPRINTS = ("b50d52d62ab886a1", "80f4ac48976a8863")
 
 _GRAPH = "onnx/model.onnx"
+_QUANTISED_GRAPH = "onnx/model_quantized.onnx"
 _TOKENIZER = "tokenizer.json"
 _REPO_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
 
@@ -36,7 +38,7 @@ class ModelFiles:
             except OSError as error:
                 raise EmbeddingError(f"The model cannot be read: {error}. Check COMIND_EMBEDDER.") from error
         fingerprint = digest.hexdigest()[:16]
-        return DEFAULT_MODEL if fingerprint == _DEFAULT_FINGERPRINT else f"sha256-{fingerprint}"
+        return DEFAULT_MODEL if fingerprint in _DEFAULT_FINGERPRINTS else f"sha256-{fingerprint}"
 
 
 def folder_or_repo(model: str | os.PathLike[str]) -> Path | str:
@@ -48,19 +50,44 @@ def folder_or_repo(model: str | os.PathLike[str]) -> Path | str:
 
 
 def files_in_folder(folder: Path) -> ModelFiles:
-    def find(*names: str) -> Path:
-        for name in names:
-            if (folder / name).is_file():
-                return folder / name
-        raise EmbeddingError(f"The model folder {folder} has no {' or '.join(names)}. Check COMIND_EMBEDDER.")
+    def found(name: str) -> Path | None:
+        return next(filter(Path.is_file, (folder / name, folder / Path(name).name)), None)
+
+    def required(name: str) -> Path:
+        if path := found(name):
+            return path
+        raise EmbeddingError(f"The model folder {folder} has no {name}. Check COMIND_EMBEDDER.")
 
     if not folder.is_dir():
         raise EmbeddingError(f"The model folder {folder} does not exist. Check COMIND_EMBEDDER.")
-    return ModelFiles(find(_GRAPH, "model.onnx"), find(_TOKENIZER))
+    tokenizer, full, quantised = required(_TOKENIZER), found(_GRAPH), found(_QUANTISED_GRAPH)
+    # A full graph of another model may lie beside it, and has named the stored vectors.
+    if quantised and all(ModelFiles(each, tokenizer).identity() == DEFAULT_MODEL for each in (quantised, full) if each):
+        return ModelFiles(quantised, tokenizer)
+    return ModelFiles(required(_GRAPH), tokenizer)
 
 
 def files_from_hub(repo: str) -> ModelFiles:
-    return ModelFiles(*(hub_file(repo, name, "COMIND_EMBEDDER") for name in (_GRAPH, _TOKENIZER)))
+    graph = _GRAPH
+    if repo == DEFAULT_MODEL:
+        # A machine that has only the full graph may have no network.
+        graph = next((name for name in (_QUANTISED_GRAPH, _GRAPH) if _cached(repo, name)), _QUANTISED_GRAPH)
+    return ModelFiles(*(hub_file(repo, name, "COMIND_EMBEDDER") for name in (graph, _TOKENIZER)))
+
+
+def _revision(repo: str) -> str | None:
+    return _DEFAULT_REVISION if repo == DEFAULT_MODEL else None
+
+
+def _cached(repo: str, name: str) -> Path | None:
+    disable_hub_telemetry()
+    import huggingface_hub as hub
+
+    try:
+        cached = hub.try_to_load_from_cache(repo, name, revision=_revision(repo))
+    except PermissionError as error:
+        raise _unusable_cache(error) from error
+    return Path(cached) if isinstance(cached, str) else None
 
 
 def hub_file(repo: str, name: str, setting: str) -> Path:
@@ -70,10 +97,10 @@ def hub_file(repo: str, name: str, setting: str) -> Path:
     import huggingface_hub as hub
     from huggingface_hub import errors
 
-    revision = _DEFAULT_REVISION if repo == DEFAULT_MODEL else None
+    revision = _revision(repo)
     try:
-        if isinstance(cached := hub.try_to_load_from_cache(repo, name, revision=revision), str):
-            return Path(cached)
+        if cached := _cached(repo, name):
+            return cached
         # One try first: with the hub out of reach, the download would back off for over 20 seconds.
         hub.get_hf_file_metadata(
             hub.hf_hub_url(repo, name, revision=revision), timeout=hub.constants.HF_HUB_ETAG_TIMEOUT
@@ -87,11 +114,15 @@ def hub_file(repo: str, name: str, setting: str) -> Path:
             raise _cannot_download(repo, f"HTTP {status}", setting) from None
         raise _not_on_hub(repo, name, f"HTTP {status}", setting) from None
     except PermissionError as error:
-        raise EmbeddingError(f"The model cache cannot be used: {error}. Check HF_HOME.") from error
+        raise _unusable_cache(error) from error
     except (httpx2.HTTPError, errors.XetDownloadError, OSError, RuntimeError) as error:
         # The hub's native downloader reports a broken transfer as a RuntimeError.
         reason = error.strerror if isinstance(error, OSError) else None
         raise _cannot_download(repo, reason or type(error).__name__, setting) from None
+
+
+def _unusable_cache(error: PermissionError) -> EmbeddingError:
+    return EmbeddingError(f"The model cache cannot be used: {error}. Check HF_HOME.")
 
 
 def _not_on_hub(repo: str, name: str, reason: str, setting: str) -> EmbeddingError:
