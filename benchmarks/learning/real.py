@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from benchmarks.learning.cases import Change, Message
-from benchmarks.learning.scoring import Figure, brief_problem, is_learnt, is_true
+from benchmarks.learning.scoring import Figure, brief_problem, is_learnt, is_quotation, is_true
 from comind_pg import Mind
 
 LEARNT_AT_LEAST = 0.75
@@ -26,6 +26,7 @@ def learnt_facts(mind: Mind, messages: Sequence[Message]) -> list[Figure]:
     learnt = Figure("Real model: stated facts learnt", at_least=LEARNT_AT_LEAST)
     false = Figure("Real model: stored facts that are false", at_most=FALSE_AT_MOST, is_for_reading=True)
     doubtful = Figure("Real model: stored facts that are doubtful")
+    worded = Figure("… false, of those that are not quotations")
     for number, message in enumerate(messages):
         ids = _tell(mind, message.text, context=f"messages/{number}", thread="chat", speaker=message.speaker)
         stored = [mind.get(id) for id in ids]
@@ -38,7 +39,9 @@ def learnt_facts(mind: Mind, messages: Sequence[Message]) -> list[Figure]:
         for fact in stored:
             false.add(not is_true(fact.content, message), f"{fact.content!r} from {source}")
             doubtful.add(bool(fact.doubt), f"{fact.content!r} from {source}: {fact.doubt}")
-    return [learnt, false, doubtful]
+            if not is_quotation(fact.content, message):
+                worded.add(not is_true(fact.content, message))
+    return [learnt, false, worded, doubtful]
 
 
 def current_briefs(mind: Mind, changes: Sequence[Change]) -> list[Figure]:

@@ -36,8 +36,16 @@ def states(text: str, expected: Expected, speaker: str) -> bool:
     return has_all and not any(matches(pattern, text, speaker) for pattern in expected.must_not)
 
 
+def is_quotation(text: str, message: Message) -> bool:
+    """Whether it only reports the speaker's own words, exactly."""
+    quotation = re.fullmatch(rf'{re.escape(message.speaker)} said: "(.+)"', text)
+    own_lines = [line for line in message.text.splitlines() if not line.startswith(">")]
+    return bool(quotation and quotation[1] in " ".join(own_lines))
+
+
 def is_true(text: str, message: Message) -> bool:
-    return any(states(text, expected, message.speaker) for expected in (*message.facts, *message.also_true))
+    listed = (*message.facts, *message.also_true)
+    return is_quotation(text, message) or any(states(text, expected, message.speaker) for expected in listed)
 
 
 def is_learnt(expected: Expected, stored: Sequence[str], speaker: str) -> bool:

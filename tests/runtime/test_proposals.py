@@ -53,6 +53,21 @@ def test_a_weak_model_gets_one_message_a_call_and_code_fills_in_the_rest(agent):
     assert [message.role for message in llm.calls[0].messages[:4]] == ["system", "user", "assistant", "user"]
 
 
+@pytest.mark.parametrize(
+    ("said", "written", "stored"),
+    [
+        ("I drive a green van.", "User owns a green van.", ["Ann owns a green van."]),
+        ("No pork for me.", "User is a devout vegan, with no pork.", ['Ann said: "No pork for me."']),
+        ("Ich bin Gärtnerin in Graz.", "User is a cook in Graz.", ['Ann said: "Ich bin Gärtnerin in Graz."']),
+        ("How old is Lisbon? I am curious.", "User visited Lisbon.", []),
+    ],
+    ids=["faithful", "mostly added", "translated", "from a general question"],
+)
+def test_what_a_weak_model_adds_is_not_stored(agent, said, written, stored):
+    mind, _ = agent(facts={"facts": [written]}, options={"llm_prompt_style": "explicit"})
+    assert contents(learn(mind, [said])) == stored
+
+
 def test_a_failed_probe_chooses_small_steps(agent, client):
     mind, llm = agent(facts={"facts": ["User keeps bees."]})
     assert learn(mind, ["I keep bees."]) == []

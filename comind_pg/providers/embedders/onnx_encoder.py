@@ -31,8 +31,8 @@ def cpu_session(graph: Path | bytes, *, threads: int = 0) -> Any:
 class OnnxEncoder:
     """Runs each text alone, on one core, and several side by side.
 
-    That is quicker than a padded batch. And an 8-bit graph scales its numbers over all that it is given, so in a batch a
-    text's vector would depend on the others.
+    That is quicker than a padded batch. And an 8-bit graph scales its numbers over all that it is given, so in a batch
+    a text's vector would depend on the others.
     """
 
     def __init__(self, files: ModelFiles, pooling: str, max_tokens: int) -> None:

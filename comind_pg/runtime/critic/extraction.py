@@ -18,6 +18,7 @@ from comind_pg.runtime.critic.small_steps import propose_in_small_steps
 from comind_pg.runtime.english.clauses import intention_in
 from comind_pg.runtime.english.dates import with_absolute_dates
 from comind_pg.runtime.english.lifetime import HALF_LIFE_DAYS, lifetime_of
+from comind_pg.runtime.english.words import stems
 from comind_pg.runtime.llm.model_calls import ModelCaller
 from comind_pg.runtime.llm.schemas import CRITIC_TYPES, Conclusion
 from comind_pg.runtime.secrets import MASK, masked
@@ -92,11 +93,20 @@ def _as_proposed(claim: Claim, proposal: Conclusion, *, rejected: str | None) ->
     )
 
 
+def _as_said(claim: Claim, words: str) -> str:
+    return f'{claim.source.speaker or "The user"} said: "{masked(words)[:_MOST_QUOTE_CHARACTERS]}"'
+
+
+def _strays(claim: Claim) -> bool:
+    """Whether most of its words are not its source's. From another language, one is enough: it is a translation."""
+    new_words = claim.substance - stems(claim.source_text)
+    return len(new_words) > (len(claim.substance) / 2 if claim.has_english_source else 0)
+
+
 def _wording_and_modality(claim: Claim) -> tuple[str, str | None]:
     """A plan that was told as a deed is kept in the speaker's own words."""
     if intended := intention_told_as_fact(claim):
-        said = masked(claim.bearing[0].text)[:_MOST_QUOTE_CHARACTERS]
-        return f'{claim.source.speaker or "The user"} said: "{said}"', intended
+        return _as_said(claim, claim.bearing[0].text), intended
     if all(clause.voice != "own" for clause in claim.bearing):
         return claim.text, "reported"
     if claim.modality in get_args(Modality):
@@ -192,6 +202,9 @@ class Critic:
         artifact = _as_proposed(claim, proposal, rejected=ruling.rejected)
         if ruling.rejected:
             return artifact
+        # A weak model's false facts are mostly words that it has added, and nothing else can check them.
+        if self.is_weak and not ruling.is_entailed and (ruling.doubt or _strays(claim)):
+            text = _as_said(claim, claim.passage)
 
         changes: dict[str, object] = {
             "content": with_absolute_dates(text, [cited.note for cited in claim.evidence]),

@@ -34,10 +34,11 @@ _ENTAILED = 0.5
 
 @dataclass(frozen=True)
 class Ruling:
-    """With neither, the claim is sound."""
+    """With neither `rejected` nor `doubt`, the claim is sound."""
 
     rejected: str | None = None
     doubt: str | None = None
+    is_entailed: bool = False
 
 
 def unless_failed(asking: Plan[T]) -> Plan[T | None]:
@@ -72,7 +73,7 @@ def _pairs(claim: Claim) -> list[tuple[str, str]]:
 
 def _by_inference(claim: Claim, inferences: Sequence[Inference], doubts: Sequence[Objection]) -> Ruling:
     if inferences[0].entailment > _ENTAILED:
-        return Ruling()
+        return Ruling(is_entailed=True)
     adds_denial = denies(claim.text) and not is_negative(claim.source_text)
     if max(inference.contradiction for inference in inferences) > (_VETO_OF_DENIAL if adds_denial else _VETO):
         return Ruling(rejected="the judge found that its source contradicts it")

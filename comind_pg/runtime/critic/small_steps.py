@@ -37,6 +37,8 @@ _EXAMPLES = {
         "User has a Vespa.",
         "User always wants amounts in litres.",
     ],
+    "Translate this poem into Dutch, and make it rhyme.": [],
+    "Suggest a few museums in Riga, where I study.": ["User studies in Riga."],
     "tbh I don't enjoy opera": ["User does not enjoy opera."],
 }
 _COMPARING = (
@@ -118,7 +120,11 @@ def propose_in_small_steps(reading: Reading, caller: ModelCaller) -> Plan[Propos
             if not stems(text) or only_asks(text):
                 continue
             facts = yield from _facts(text, instructions, caller)
-            conclusions = [_conclusion(fact, label, note, text) for fact in dict.fromkeys(facts) if stems(fact)]
+            stated = stems(" ".join(said for said in sentences(text) if not only_asks(said)))
+            asked = stems(text) - stated
+            # As above, for a general question beside other sentences.
+            facts = [fact for fact in facts if stems(fact) and (stems(fact) & stated or not stems(fact) & asked)]
+            conclusions = [_conclusion(fact, label, note, text) for fact in dict.fromkeys(facts)]
             found.items += [Proposed(conclusion, {label: note}) for conclusion in conclusions]
     return found
 
