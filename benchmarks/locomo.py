@@ -16,6 +16,10 @@ class Question:
     text: str
     category: int | str
     evidence: frozenset[str]
+    now: datetime | None = None
+    # The messages that the evidence has replaced.
+    outdated: frozenset[str] = frozenset()
+    evidence_threads: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ _EXTRAS = {
     "langgraph": ("The LangGraph store", ("langgraph", "langchain_core")),
     "mcp": ("The MCP server", ("mcp", "mcp_types")),
     "rerank": ("The reranker", ("onnx", "safetensors")),
+    "sentence-transformers": ("This embedder", ("sentence_transformers",)),
 }
 
 

@@ -3,7 +3,7 @@
 import os
 import tomllib
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import platformdirs
 from pydantic import Field, SecretStr, ValidationError
@@ -46,10 +46,16 @@ class Settings(BaseSettings):
     embedder_api_key: SecretStr | None = None
     embedder_dimensions: int | None = Field(default=None, ge=1)
     embedder_timeout: float = Field(default=30, gt=0)
+    embedder_pooling: Literal["mean", "cls"] | None = None
+    embedder_query_prefix: str | None = None
+    embedder_document_prefix: str | None = None
     other_embedder: str = "none"
     other_embedder_url: str | None = None
     other_embedder_api_key: SecretStr | None = None
     other_embedder_dimensions: int | None = Field(default=None, ge=1)
+    other_embedder_pooling: Literal["mean", "cls"] | None = None
+    other_embedder_query_prefix: str | None = None
+    other_embedder_document_prefix: str | None = None
     reranker: str = "none"
     judge: str = "none"
     llm: str | None = None

@@ -13,6 +13,7 @@
 \ir audit/chain.sql
 \ir text/terms.sql
 \ir text/passages.sql
+\ir text/relative_dates.sql
 \ir text/dates.sql
 \ir text/wording.sql
 \ir text/repeats.sql
@@ -48,6 +49,7 @@
 \ir messages/thread_log.sql
 \ir messages/alignment.sql
 \ir messages/add_messages.sql
+\ir memories/where.sql
 \ir memories/filter.sql
 \ir memories/read.sql
 \ir artifacts/edges.sql
@@ -135,6 +137,7 @@
 \ir analytics/action.sql
 \ir analytics/efficiency.sql
 \ir doctor/findings.sql
+\ir doctor/language.sql
 \ir doctor/checks.sql
 \ir foundation/planning.sql
 \ir doctor/indexes.sql

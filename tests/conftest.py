@@ -3,7 +3,7 @@
 import os
 import tempfile
 import uuid
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -24,6 +24,7 @@ from comind_pg.testing import HashEmbedder, ScriptedLLM
 from tests.support.helpers import Clock
 from tests.support.manual import run_examples
 from tests.support.office import Office
+from tests.support.reuse import ReusedDatabase
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
@@ -95,10 +96,26 @@ def url_for(connection):
     return url_of(info.host, info.port, info.user, info.dbname, info.password)
 
 
+@pytest.fixture(scope="session")
+def reused_database(migrated_template):
+    server = migrated_template
+    place = partial(url_of, server.host, server.port, server.user, password=server.password)
+    database = ReusedDatabase(place, server.template_dbname)
+    yield database
+    database.drop()
+
+
 @pytest.fixture
-def url(migrated_database):
-    """A migrated database of the test's own."""
-    return url_for(migrated_database)
+def url(request):
+    """A migrated database with no rows. It is a new one only for a test that is marked `new_database`."""
+    if request.node.get_closest_marker("new_database"):
+        yield url_for(request.getfixturevalue("migrated_database"))
+        return
+    database = request.getfixturevalue("reused_database")
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        database.lend_connections(monkeypatch)
+        yield database.url
+    database.reset()
 
 
 @pytest.fixture(scope="module")
@@ -118,10 +135,10 @@ def empty_url(empty_database):
 
 
 @pytest.fixture
-def admin(migrated_database):
+def admin(url):
     """A superuser's connection, which sees every tenant."""
-    migrated_database.autocommit = True
-    return migrated_database
+    with closing(psycopg.connect(url, autocommit=True)) as connection:
+        yield connection
 
 
 @pytest.fixture

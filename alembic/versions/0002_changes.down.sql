@@ -113,7 +113,7 @@ DROP FUNCTION comind.branch(text,text,text,uuid,text[],jsonb,integer,integer,dou
 
 DROP FUNCTION comind.branches(text,uuid,integer,text);
 
-DROP FUNCTION comind.brief(text,text,halfvec,text,integer,text,timestamp with time zone,text,text);
+DROP FUNCTION comind.brief(text,text,halfvec,text,integer,text,timestamp with time zone,text,integer,text);
 
 DROP FUNCTION comind.claim_extraction(text,uuid[],jsonb,text);
 
@@ -165,11 +165,11 @@ DROP FUNCTION comind.link(text,uuid,text,uuid,double precision,text,text,text,te
 
 DROP FUNCTION comind.link_goal(text,uuid,uuid,double precision,text,text);
 
-DROP FUNCTION comind.list_memories(text,text,boolean,text,text,text[],text,text,text[],jsonb,text,timestamp with time zone,timestamp with time zone,timestamp with time zone,integer,timestamp with time zone,uuid,boolean,text);
+DROP FUNCTION comind.list_memories(text,text,boolean,text,text,text[],text,text,text[],jsonb,text,timestamp with time zone,timestamp with time zone,timestamp with time zone,integer,timestamp with time zone,uuid,boolean,text,jsonb,text);
 
 DROP FUNCTION comind.nearest_facts(text,text,text,text,halfvec,text,text,text);
 
-DROP FUNCTION comind.recall(text,text,halfvec,text,integer,timestamp with time zone,timestamp with time zone,boolean,boolean,text,text,text,text[],text,text,text[],jsonb,timestamp with time zone,timestamp with time zone,double precision,uuid[],boolean,text,text,text);
+DROP FUNCTION comind.recall(text,text,halfvec,text,integer,timestamp with time zone,timestamp with time zone,boolean,boolean,text,text,text,text[],text,text,text[],jsonb,timestamp with time zone,timestamp with time zone,double precision,uuid[],boolean,text,text,text,text[],jsonb,integer);
 
 DROP FUNCTION comind.record_model_call(text,text,jsonb,text,uuid[],text);
 
@@ -178,6 +178,8 @@ DROP FUNCTION comind.register_tools(text,jsonb,text);
 DROP FUNCTION comind.reinforce(text,uuid[],double precision,timestamp with time zone,text);
 
 DROP FUNCTION comind.reject(text,uuid,text,text);
+
+DROP FUNCTION comind.relative_dates(text,jsonb,text);
 
 DROP FUNCTION comind.release_extraction(text,uuid,uuid,text,text);
 
@@ -283,6 +285,8 @@ DROP FUNCTION comind_private.artifact_problem(comind_private.turns,jsonb);
 
 DROP FUNCTION comind_private.brief_parts();
 
+DROP FUNCTION comind_private.calendar_days(integer,integer,integer,date);
+
 DROP FUNCTION comind_private.calendar_words();
 
 DROP FUNCTION comind_private.can_absorb(comind_private.memories,comind_private.memories);
@@ -332,6 +336,8 @@ DROP FUNCTION comind_private.count_unformed_batches(text);
 DROP FUNCTION comind_private.courtesy_words();
 
 DROP PROCEDURE comind_private.create_constructor(regclass,regclass);
+
+DROP FUNCTION comind_private.days_meant(text,date);
 
 DROP FUNCTION comind_private.default_lock_timeout();
 
@@ -489,6 +495,8 @@ DROP FUNCTION comind_private.can_change(text,text);
 
 DROP FUNCTION comind_private.is_independent(comind_private.memories,comind_private.erasure,comind_private.fingerprint);
 
+DROP FUNCTION comind_private.is_json_scalar(jsonb);
+
 DROP FUNCTION comind_private.is_live_episode(text,uuid);
 
 DROP FUNCTION comind_private.is_message(comind_private.memories);
@@ -549,9 +557,15 @@ DROP FUNCTION comind_private.keep_model_calls(comind_private.turns,jsonb);
 
 DROP FUNCTION comind_private.keep_rejections(comind_private.turns,jsonb,uuid[]);
 
+DROP FUNCTION comind_private.language_problems(text,text);
+
+DROP FUNCTION comind_private.last_utc_offset(text,text);
+
 DROP FUNCTION comind_private.lasting_days();
 
 DROP FUNCTION comind_private.leave_stubs(text,uuid[]);
+
+DROP FUNCTION comind_private.lens_of(text,text[],text,integer,comind_private.weights);
 
 DROP FUNCTION comind_private.lens_without(jsonb,text[]);
 
@@ -593,6 +607,12 @@ DROP FUNCTION comind_private.model_call_id(uuid,integer,bigint);
 
 DROP FUNCTION comind_private.most_in_episode();
 
+DROP FUNCTION comind_private.named_contexts(text,text,text,text[]);
+
+DROP FUNCTION comind_private.named_dates(text,timestamp with time zone,integer);
+
+DROP FUNCTION comind_private.named_days(text,date);
+
 DROP FUNCTION comind_private.named_reach(comind_private.erasure,uuid[],boolean);
 
 DROP FUNCTION comind_private.names_old_value(comind_private.memories,uuid[],text[]);
@@ -606,6 +626,8 @@ DROP FUNCTION comind_private.next_batch(text,text,text);
 DROP FUNCTION comind_private.next_past_retention(text,timestamp with time zone,comind_private.retention_policies,integer,jsonb);
 
 DROP FUNCTION comind_private.note_fields(comind_private.memories,integer);
+
+DROP FUNCTION comind_private.number_words();
 
 DROP FUNCTION comind_private.open_thread_log(text,text,text);
 
@@ -681,6 +703,10 @@ DROP FUNCTION comind_private.relate(text,uuid,text,uuid);
 
 DROP FUNCTION comind_private.related_conclusions(comind_private.turns,jsonb,jsonb);
 
+DROP FUNCTION comind_private.relative_date_pattern();
+
+DROP FUNCTION comind_private.relative_dates_in(text,date);
+
 DROP FUNCTION comind_private.release_episode(text,uuid,uuid,text,text);
 
 DROP FUNCTION comind_private.remove_expired(text,timestamp with time zone,integer);
@@ -717,13 +743,19 @@ DROP FUNCTION comind_private.says_nothing(text,regconfig);
 
 DROP FUNCTION comind_private.secret_words();
 
+DROP FUNCTION comind_private.seems_not_english(text);
+
 DROP FUNCTION comind_private.seen_by(comind_private.turns);
+
+DROP FUNCTION comind_private.seen_from(text,text[],boolean);
 
 DROP FUNCTION comind_private.sentences_of(text);
 
 DROP FUNCTION comind_private.shared_fields(jsonb);
 
 DROP FUNCTION comind_private.shared_part(comind_private.turns,text,text);
+
+DROP FUNCTION comind_private.shifted_days(date,integer,text);
 
 DROP FUNCTION comind_private.showed_erased_words(comind_private.turns,jsonb,uuid[]);
 
@@ -799,6 +831,10 @@ DROP FUNCTION comind_private.unexcused(comind_private.fingerprint,comind_private
 
 DROP FUNCTION comind_private.unexcused_in_thread(comind_private.fingerprint,comind_private.erasure,comind_private.memories);
 
+DROP FUNCTION comind_private.unified_stems(text,regconfig);
+
+DROP FUNCTION comind_private.unify_letters(text);
+
 DROP FUNCTION comind_private.unless_hidden(text,text,text,uuid);
 
 DROP FUNCTION comind_private.is_hidden(text,text,text,uuid);
@@ -833,6 +869,14 @@ DROP FUNCTION comind_private.walk(text,uuid,boolean,text,text,text);
 
 DROP FUNCTION comind_private.weak_terms(comind_private.fingerprint,text,comind_private.turns);
 
+DROP FUNCTION comind_private.weekdays();
+
+DROP FUNCTION comind_private.where_comparison(text,text,jsonb,text);
+
+DROP FUNCTION comind_private.where_path(jsonb);
+
+DROP FUNCTION comind_private.where_predicate(jsonb,text,text,integer);
+
 DROP FUNCTION comind_private.whole_prompt(text,jsonb,text[]);
 
 DROP FUNCTION comind_private.whole_texts(text,jsonb);
@@ -844,6 +888,10 @@ DROP FUNCTION comind_private.with_lens_erased(comind.receipt,comind_private.lens
 DROP FUNCTION comind_private.with_retellings(text,uuid[]);
 
 DROP FUNCTION comind_private.with_uses(comind_private.erasure,comind_private.reached[],uuid,boolean);
+
+DROP FUNCTION comind_private.with_where(comind_private.filter,jsonb);
+
+DROP FUNCTION comind_private.with_words(comind_private.filter,text,regconfig);
 
 DROP FUNCTION comind_private.without_excused(comind_private.fingerprint,text,text[],integer[]);
 
@@ -895,6 +943,16 @@ ALTER TYPE comind.tenant_status DROP ATTRIBUTE unextracted;
 
 ALTER TYPE comind.tenant_status DROP ATTRIBUTE capped;
 
+ALTER TYPE comind_private.filter DROP ATTRIBUTE where_path;
+
+ALTER TYPE comind_private.filter DROP ATTRIBUTE where_variables;
+
+ALTER TYPE comind_private.filter DROP ATTRIBUTE terms;
+
+ALTER TYPE comind_private.filter DROP ATTRIBUTE unified_terms;
+
+ALTER TYPE comind_private.filter DROP ATTRIBUTE patterns;
+
 ALTER TYPE comind_private.worker DROP ATTRIBUTE waits_for_quiet;
 
 DROP TYPE comind.briefing;
@@ -916,6 +974,8 @@ DROP TYPE comind_private.lens_erasure;
 DROP TYPE comind_private.proposed_change;
 
 DROP TYPE comind_private.reached;
+
+DROP TYPE comind_private.relative_date;
 
 DROP TYPE comind_private.sweep_place;
 
@@ -6555,6 +6615,12 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind_private.period(p_start timestamp without time zone, p_length interval)
+ RETURNS tstzmultirange
+ LANGUAGE sql
+ IMMUTABLE
+RETURN tstzmultirange(tstzrange((p_start AT TIME ZONE 'UTC'::text), ((p_start + p_length) AT TIME ZONE 'UTC'::text)));
+
 CREATE OR REPLACE FUNCTION comind_private.place_by_key(p_new comind_private.memories, p_model text, p_vectors jsonb)
  RETURNS uuid
  LANGUAGE plpgsql
@@ -8653,6 +8719,8 @@ COMMENT ON FUNCTION comind.begin_turn(text,jsonb,text,double precision,jsonb,uui
 COMMENT ON FUNCTION comind.branch(text,text,text,uuid,text[],jsonb,integer,integer,double precision) IS 'Opens a side run with a budget of its own, for 24 hours. Its id is the scratch scope of its memories. A branch of a turn has at most that turn''s tools, and all of its policies.';
 
 COMMENT ON FUNCTION comind.branches(text,uuid,integer) IS 'The newest branches, or the one with that id.';
+
+COMMENT ON FUNCTION comind.check_tenant(text,jsonb,integer) IS 'Checks a tenant''s embedder against the worker''s, its sealing lag, and its jobs.';
 
 COMMENT ON FUNCTION comind.close(text,uuid) IS 'Closes a task or a question. The id of a merged one stands for its survivor.';
 

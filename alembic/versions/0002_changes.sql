@@ -117,6 +117,8 @@ DROP FUNCTION comind_private.akin(comind_private.memories,comind_private.weights
 
 DROP FUNCTION comind_private.analysed(comind_private.memories,regconfig);
 
+DROP FUNCTION comind_private.calendar_period(integer,integer,integer,timestamp with time zone);
+
 DROP FUNCTION comind_private.checked_memories(jsonb);
 
 DROP FUNCTION comind_private.context_lock(text,text);
@@ -137,7 +139,13 @@ DROP FUNCTION comind_private.index_meaning(text,comind_private.tenant_settings,c
 
 DROP FUNCTION comind_private.keep_artifact(comind_private.turns,jsonb,text,jsonb);
 
+DROP FUNCTION comind_private.lens_of(text,text,text,integer,comind_private.weights);
+
+DROP FUNCTION comind_private.named_dates(text,timestamp with time zone);
+
 DROP FUNCTION comind_private.note_fields(comind_private.memories,integer);
+
+DROP FUNCTION comind_private.period(timestamp without time zone,interval);
 
 DROP FUNCTION comind_private.prominence(double precision,double precision,double precision,double precision);
 
@@ -243,6 +251,13 @@ CREATE TYPE comind_private.reached AS (
     cause uuid
 );
 
+CREATE TYPE comind_private.relative_date AS (
+    start integer,
+    phrase text,
+    unit text,
+    days daterange
+);
+
 CREATE TYPE comind_private.sweep_place AS (
     context text COLLATE "C",
     at timestamp with time zone,
@@ -288,6 +303,16 @@ ALTER TYPE comind.tenant_stats ADD ATTRIBUTE background_tokens bigint;
 ALTER TYPE comind.tenant_status ADD ATTRIBUTE unextracted bigint;
 
 ALTER TYPE comind.tenant_status ADD ATTRIBUTE capped text;
+
+ALTER TYPE comind_private.filter ADD ATTRIBUTE where_path jsonpath;
+
+ALTER TYPE comind_private.filter ADD ATTRIBUTE where_variables jsonb;
+
+ALTER TYPE comind_private.filter ADD ATTRIBUTE terms integer[];
+
+ALTER TYPE comind_private.filter ADD ATTRIBUTE unified_terms integer[];
+
+ALTER TYPE comind_private.filter ADD ATTRIBUTE patterns text[];
 
 ALTER TYPE comind_private.worker ADD ATTRIBUTE waits_for_quiet boolean;
 
@@ -1003,7 +1028,7 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind.brief(tenant text, query text DEFAULT NULL::text, embedding halfvec DEFAULT NULL::halfvec, context text DEFAULT ''::text, tokens integer DEFAULT 1000, speaker text DEFAULT NULL::text, now timestamp with time zone DEFAULT NULL::timestamp with time zone, model text DEFAULT NULL::text, within text DEFAULT NULL::text)
+CREATE OR REPLACE FUNCTION comind.brief(tenant text, query text DEFAULT NULL::text, embedding halfvec DEFAULT NULL::halfvec, context text DEFAULT ''::text, tokens integer DEFAULT 1000, speaker text DEFAULT NULL::text, now timestamp with time zone DEFAULT NULL::timestamp with time zone, model text DEFAULT NULL::text, utc_offset integer DEFAULT NULL::integer, within text DEFAULT NULL::text)
  RETURNS SETOF comind.briefing
  LANGUAGE plpgsql
  STABLE SECURITY DEFINER ROWS 1
@@ -1048,6 +1073,7 @@ BEGIN
             SELECT h
             FROM comind.recall(
                 tenant, query, embedding, v_context, now => v_now, skip_repeats => true, model => model,
+                utc_offset => utc_offset,
                 "limit" => least(v_fitted.tokens_left / c_tokens_per_hit + 2 * c_spare, c_most_hits)) h);
         v_lines := v_lines || recalled_lines(
             tenant, v_context, query, v_hits, p_shown => ARRAY(SELECT l.id FROM unnest(v_lines) l),
@@ -1230,7 +1256,9 @@ BEGIN
                 'warning',
                 format('its vectors come from %s, but no embedder is configured, so recall goes by words alone', v_own),
                 'set COMIND_EMBEDDER to that embedder')
-            WHERE w.embedder IS NULL AND v_own IS NOT NULL),
+            WHERE w.embedder IS NULL AND v_own IS NOT NULL
+            UNION ALL
+            SELECT p FROM language_problems(v_tenant, v_settings.model) p),
         p_well => coalesce('its vectors come from the configured embedder, ' || v_own, 'it has no vectors yet'),
         p_tenant => v_tenant);
     RETURN QUERY SELECT * FROM findings(
@@ -3059,7 +3087,7 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind.list_memories(tenant text, context text DEFAULT ''::text, descendants boolean DEFAULT false, thread text DEFAULT NULL::text, speaker text DEFAULT NULL::text, types text[] DEFAULT NULL::text[], tier text DEFAULT NULL::text, status text DEFAULT NULL::text, tags text[] DEFAULT NULL::text[], metadata jsonb DEFAULT NULL::jsonb, scratch text DEFAULT NULL::text, as_of timestamp with time zone DEFAULT NULL::timestamp with time zone, since timestamp with time zone DEFAULT NULL::timestamp with time zone, until timestamp with time zone DEFAULT NULL::timestamp with time zone, "limit" integer DEFAULT 100, after_at timestamp with time zone DEFAULT NULL::timestamp with time zone, after_id uuid DEFAULT NULL::uuid, newest_first boolean DEFAULT false, within text DEFAULT NULL::text)
+CREATE OR REPLACE FUNCTION comind.list_memories(tenant text, context text DEFAULT ''::text, descendants boolean DEFAULT false, thread text DEFAULT NULL::text, speaker text DEFAULT NULL::text, types text[] DEFAULT NULL::text[], tier text DEFAULT NULL::text, status text DEFAULT NULL::text, tags text[] DEFAULT NULL::text[], metadata jsonb DEFAULT NULL::jsonb, scratch text DEFAULT NULL::text, as_of timestamp with time zone DEFAULT NULL::timestamp with time zone, since timestamp with time zone DEFAULT NULL::timestamp with time zone, until timestamp with time zone DEFAULT NULL::timestamp with time zone, "limit" integer DEFAULT 100, after_at timestamp with time zone DEFAULT NULL::timestamp with time zone, after_id uuid DEFAULT NULL::uuid, newest_first boolean DEFAULT false, within text DEFAULT NULL::text, "where" jsonb DEFAULT NULL::jsonb, words text DEFAULT NULL::text)
  RETURNS SETOF comind.memory
  LANGUAGE plpgsql
  STABLE SECURITY DEFINER
@@ -3085,6 +3113,10 @@ BEGIN
     v_filter.since := since;
     v_filter.until := until;
     v_filter.as_of := as_of;
+    v_filter := with_where(v_filter, "where");
+    IF words IS NOT NULL THEN
+        v_filter := with_words(v_filter, words, coalesce((settings_of(tenant)).language, 'simple')::regconfig);
+    END IF;
     PERFORM refuse(coalesce(filter_problem(v_filter), range_problem('limit', "limit", p_low => 1, p_high => 10000)));
 
     -- The index scan starts where the last page ended.
@@ -3275,7 +3307,7 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind.recall(tenant text, query text, embedding halfvec DEFAULT NULL::halfvec, context text DEFAULT ''::text, "limit" integer DEFAULT 10, now timestamp with time zone DEFAULT NULL::timestamp with time zone, as_of timestamp with time zone DEFAULT NULL::timestamp with time zone, descendants boolean DEFAULT false, include_cold boolean DEFAULT false, scratch text DEFAULT NULL::text, thread text DEFAULT NULL::text, speaker text DEFAULT NULL::text, types text[] DEFAULT NULL::text[], tier text DEFAULT NULL::text, status text DEFAULT NULL::text, tags text[] DEFAULT NULL::text[], metadata jsonb DEFAULT NULL::jsonb, since timestamp with time zone DEFAULT NULL::timestamp with time zone, until timestamp with time zone DEFAULT NULL::timestamp with time zone, min_relevance double precision DEFAULT 0, exclude uuid[] DEFAULT '{}'::uuid[], skip_repeats boolean DEFAULT false, profile text DEFAULT 'default'::text, model text DEFAULT NULL::text, within text DEFAULT NULL::text)
+CREATE OR REPLACE FUNCTION comind.recall(tenant text, query text, embedding halfvec DEFAULT NULL::halfvec, context text DEFAULT ''::text, "limit" integer DEFAULT 10, now timestamp with time zone DEFAULT NULL::timestamp with time zone, as_of timestamp with time zone DEFAULT NULL::timestamp with time zone, descendants boolean DEFAULT false, include_cold boolean DEFAULT false, scratch text DEFAULT NULL::text, thread text DEFAULT NULL::text, speaker text DEFAULT NULL::text, types text[] DEFAULT NULL::text[], tier text DEFAULT NULL::text, status text DEFAULT NULL::text, tags text[] DEFAULT NULL::text[], metadata jsonb DEFAULT NULL::jsonb, since timestamp with time zone DEFAULT NULL::timestamp with time zone, until timestamp with time zone DEFAULT NULL::timestamp with time zone, min_relevance double precision DEFAULT 0, exclude uuid[] DEFAULT '{}'::uuid[], skip_repeats boolean DEFAULT false, profile text DEFAULT 'default'::text, model text DEFAULT NULL::text, within text DEFAULT NULL::text, contexts text[] DEFAULT NULL::text[], "where" jsonb DEFAULT NULL::jsonb, utc_offset integer DEFAULT NULL::integer)
  RETURNS SETOF comind.hit
  LANGUAGE plpgsql
  STABLE SECURITY DEFINER
@@ -3298,11 +3330,15 @@ DECLARE
     v_now timestamptz := coalesce(now, as_of, statement_timestamp());
     v_settings tenant_settings := settings_of(tenant);
     v_language regconfig := coalesce(v_settings.language, 'simple');
-    v_context text := given_context(tenant, within, context);
-    v_contexts text[] := lineage(v_context) || CASE WHEN descendants THEN descendants(tenant, v_context) END;
+    v_named text[] := named_contexts(tenant, within, context, contexts);
+    v_lineage text[] := seen_from(tenant, v_named, p_with_descendants => false);
+    v_contexts text[] := CASE
+        WHEN descendants THEN seen_from(tenant, v_named, p_with_descendants => true)
+        ELSE v_lineage
+    END;
     v_with_cold boolean := include_cold OR tier IS NOT DISTINCT FROM 'cold';
     w weights := profile_weights(tenant, profile);
-    v_lens pull[] := lens_of(tenant, v_context, v_settings.model, v_settings.dimensions, w);
+    v_lens pull[] := lens_of(tenant, v_lineage, v_settings.model, v_settings.dimensions, w);
     v_has_edges boolean := EXISTS (SELECT FROM edges e WHERE e.tenant = recall.tenant);
     v_wanted integer := greatest(w.candidates, 2 * ("limit" + cardinality(exclude)));
     -- What is dropped after the search must not have taken another's place.
@@ -3329,6 +3365,9 @@ BEGIN
     v_filter.since := since;
     v_filter.until := until;
     v_filter.as_of := as_of;
+    IF "where" IS NOT NULL THEN
+        v_filter := with_where(v_filter, "where");
+    END IF;
 
     PERFORM
         refuse(coalesce(
@@ -3337,6 +3376,7 @@ BEGIN
             filter_problem(v_filter),
             range_problem('min_relevance', min_relevance, p_low => 0, p_high => 1),
             time_problem('now', v_now),
+            range_problem('utc_offset', coalesce(utc_offset, 0), p_low => -86400, p_high => 86400),
             CASE WHEN status = 'retracted' OR (status = 'superseded' AND as_of IS NULL)
                 THEN format('recall finds what holds now, or held at as_of: list_memories shows what is %s', status)
             END)),
@@ -3349,7 +3389,10 @@ BEGIN
     v_query.text := query;
     v_query.language := v_language;
     v_query.terms := ARRAY(SELECT t.term FROM terms(query, v_language) t);
-    v_query.dates := named_dates(query, v_now);
+    v_query.dates := named_dates(query, v_now, coalesce(utc_offset, 0));
+    IF utc_offset IS NULL AND NOT isempty(v_query.dates) THEN
+        v_query.dates := named_dates(query, v_now, last_utc_offset(tenant, v_named[1]));
+    END IF;
     v_query.asks_about := time_asked_about(query);
     v_query.model := v_settings.model;
     v_query.vector := CASE WHEN w.meaning > 0 THEN embedding END;
@@ -3785,6 +3828,35 @@ BEGIN
     v_receipt := decide_call(tenant, id, p_is_approved => false, p_reason => reason);
     PERFORM leave_tenant(v_outer);
     RETURN v_receipt;
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind.relative_dates(tenant text, texts jsonb, within text DEFAULT NULL::text)
+ RETURNS SETOF jsonb
+ LANGUAGE plpgsql
+ STABLE SECURITY DEFINER
+ SET search_path FROM CURRENT
+ SET jit TO 'off'
+ SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
+AS $function$
+DECLARE
+    v_outer text := enter_tenant(tenant, within);
+BEGIN
+    PERFORM refuse(CASE WHEN jsonb_typeof(texts) IS DISTINCT FROM 'array' THEN 'texts must be a list' END);
+    RETURN QUERY
+    SELECT (
+        SELECT coalesce(jsonb_agg(
+            jsonb_build_object('start', d.start, 'phrase', d.phrase, 'unit', d.unit, 'first_day', lower(d.days))
+            ORDER BY d.start), '[]')
+        FROM relative_dates_in(said.item ->> 'text', (said.item ->> 'day')::date) d
+        WHERE d.unit IS NOT NULL
+            AND lower(d.days) BETWEEN '0001-01-01' AND '9999-12-31')
+    FROM jsonb_array_elements(texts) WITH ORDINALITY said (item, place)
+    ORDER BY said.place;
+    PERFORM leave_tenant(v_outer);
 END
 $function$;
 
@@ -6151,24 +6223,21 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind_private.calendar_period(p_year integer, p_month integer, p_day integer, p_now timestamp with time zone)
- RETURNS tstzmultirange
+CREATE OR REPLACE FUNCTION comind_private.calendar_days(p_year integer, p_month integer, p_day integer, p_today date)
+ RETURNS datemultirange
  LANGUAGE plpgsql
  STABLE
 AS $function$
 DECLARE
     c_years_back constant integer := 5;
-    v_this_year integer := extract(year FROM p_now AT TIME ZONE 'UTC');
+    v_this_year integer := extract(year FROM p_today);
+    v_unit text := CASE WHEN p_month IS NULL THEN 'year' WHEN p_day IS NULL THEN 'month' ELSE 'day' END;
 BEGIN
     RETURN (
-        SELECT coalesce(range_agg(period(spelled::timestamp, CASE
-            WHEN p_month IS NULL THEN interval '1 year'
-            WHEN p_day IS NULL THEN '1 month'
-            ELSE '1 day'
-        END)), '{}')
+        SELECT coalesce(range_agg(shifted_days(spelled::date, 0, v_unit)), '{}')
         FROM generate_series(coalesce(p_year, v_this_year - c_years_back), coalesce(p_year, v_this_year)) year,
             format('%s-%s-%s', lpad(year::text, 4, '0'), coalesce(p_month, 1), coalesce(p_day, 1)) spelled
-        WHERE pg_input_is_valid(spelled, 'timestamp'));
+        WHERE pg_input_is_valid(spelled, 'date'));
 END
 $function$;
 
@@ -6846,6 +6915,50 @@ AS $function$
             FROM comind_private.other_model_calls c
         ) t WHERE t.tenant = p_tenant AND (p_since IS NULL OR t.started_at >= p_since) AND is_within(t.context, p_context) GROUP BY 1
     $function$;
+
+CREATE OR REPLACE FUNCTION comind_private.days_meant(p_phrase text, p_today date, OUT unit text, OUT days daterange)
+ RETURNS record
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+DECLARE
+    c_days_away constant jsonb := '{"the day before yesterday": -2, "yesterday": -1, "last night": -1, "today": 0,
+        "tonight": 0, "this morning": 0, "this afternoon": 0, "this evening": 0, "tomorrow": 1,
+        "the day after tomorrow": 2}';
+    c_few constant integer := 5;
+    v_words text[] := string_to_array(p_phrase, ' ');
+    v_unit text := substring(p_phrase FROM '\m(day|week|month|year)s?\M');
+    v_is_vague boolean := v_words && '{couple,few}';
+    v_count integer := coalesce(
+        substring(p_phrase FROM '\d+')::integer,
+        (SELECT min(array_position(number_words(), word)) FROM unnest(v_words) word),
+        CASE WHEN v_is_vague THEN c_few ELSE 1 END);
+    v_side integer := CASE v_words[1] WHEN 'last' THEN -1 WHEN 'next' THEN 1 ELSE 0 END;
+    v_weekday integer := array_position(weekdays(), v_words[2]);
+    v_days_to_it integer := (v_weekday - extract(isodow FROM p_today)::integer + 7) % 7;
+    v_saturday date := upper(shifted_days(p_today, v_side, 'week')) - 2;
+BEGIN
+    IF c_days_away ? p_phrase THEN
+        unit := 'day';
+        v_count := c_days_away -> p_phrase;
+    ELSIF v_words[1] = 'the' OR v_is_vague THEN
+        days := daterange((p_today - v_count * ('1 ' || v_unit)::interval)::date, p_today, '[]');
+    ELSIF v_words[1] = 'on' THEN
+        -- It may as well lie ahead, but only one that has passed has memories.
+        days := shifted_days(p_today, -((7 - v_days_to_it) % 7), 'day');
+    ELSIF v_words[2] = 'weekend' THEN
+        days := daterange(v_saturday, v_saturday + 2);
+    ELSIF v_weekday IS NOT NULL THEN
+        unit := 'day';
+        -- On a Friday, only "this Friday" is today.
+        v_count := v_days_to_it + CASE WHEN v_side = -1 OR v_days_to_it = 0 THEN 7 * v_side ELSE 0 END;
+    ELSE
+        unit := v_unit;
+        v_count := CASE WHEN 'ago' = ANY (v_words) THEN -v_count WHEN v_words[1] = 'in' THEN v_count ELSE v_side END;
+    END IF;
+    days := coalesce(days, shifted_days(p_today, v_count, unit));
+END
+$function$;
 
 CREATE OR REPLACE FUNCTION comind_private.decide_call(p_tenant text, p_id uuid, p_is_approved boolean, p_reason text)
  RETURNS jsonb
@@ -7695,8 +7808,9 @@ BEGIN
             SELECT lower(btrim(name[1], ' :')) FROM regexp_matches(v_text, c_name, 'g') name
             WHERE length(to_tsvector(p_language, name[1])) = 0);
     END IF;
-    -- Each character and each pair, for emoji and for scripts that do not space their words.
     IF octet_length(v_text) > length(v_text) THEN
+        v_spellings := v_spellings || unified_stems(p_folded, p_language);
+        -- Each character and each pair, for emoji and for scripts that do not space their words.
         v_spellings := v_spellings || ARRAY(
             SELECT substr(run[1], start, width)
             FROM regexp_matches(
@@ -8787,6 +8901,12 @@ CREATE OR REPLACE FUNCTION comind_private.is_in_scope(e comind_private.erasure, 
  IMMUTABLE
 RETURN (comind_private.is_among_threads(p_context, p_thread, (e).context, (e).thread) IS TRUE);
 
+CREATE OR REPLACE FUNCTION comind_private.is_json_scalar(p_value jsonb)
+ RETURNS boolean
+ LANGUAGE sql
+ IMMUTABLE
+RETURN (jsonb_typeof(p_value) <> ALL (ARRAY['object'::text, 'array'::text]));
+
 CREATE OR REPLACE FUNCTION comind_private.is_live_episode(p_tenant text, p_id uuid)
  RETURNS boolean
  LANGUAGE plpgsql
@@ -9354,6 +9474,55 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind_private.language_problems(p_tenant text, p_model text)
+ RETURNS SETOF comind.finding
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+DECLARE
+    c_english_models constant text := 'all-(minilm|mpnet|distilroberta)|multi-qa-|/e5-|[-_]en\M';
+    c_sample constant integer := 100;
+    c_read_characters constant integer := 300;
+    c_least_share constant float8 := 0.25;
+    v_texts text[] := ARRAY(
+        SELECT left(m.content, c_read_characters)
+        FROM memories m
+        WHERE m.tenant = p_tenant
+            AND p_model ~* c_english_models
+        ORDER BY m.key DESC
+        LIMIT c_sample);
+    v_foreign bigint := (SELECT count(*) FROM unnest(v_texts) text WHERE seems_not_english(text));
+BEGIN
+    IF v_foreign > c_least_share * cardinality(v_texts) THEN
+        RETURN NEXT problem_found(
+            'warning',
+            format(
+                '%s of its %s newest memories seem to be in another language than English, which is all that %s reads',
+                v_foreign, cardinality(v_texts), p_model),
+            format(
+                'set COMIND_EMBEDDER=multilingual, and move the tenant to it: `comind-pg reembed %s`',
+                tenant_option(p_tenant)));
+    END IF;
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.last_utc_offset(p_tenant text, p_context text)
+ RETURNS integer
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+BEGIN
+    RETURN coalesce((
+        SELECT m.utc_offset
+        FROM memories m
+        WHERE m.tenant = p_tenant
+            AND m.context = p_context
+            AND m.type = 'OBSERVATION'
+        ORDER BY m.at DESC, m.id DESC
+        LIMIT 1), 0);
+END
+$function$;
+
 CREATE OR REPLACE FUNCTION comind_private.lasting_days()
  RETURNS integer
  LANGUAGE sql
@@ -9481,18 +9650,16 @@ CREATE OR REPLACE FUNCTION comind_private.leave_tenant(p_outer text)
  LANGUAGE sql
 RETURN (set_config('comind.tenant'::text, ((p_outer)::text[])[1], true) || set_config('lock_timeout'::text, ((p_outer)::text[])[2], true));
 
-CREATE OR REPLACE FUNCTION comind_private.lens_of(p_tenant text, p_context text, p_model text, p_dimensions integer, w comind_private.weights)
+CREATE OR REPLACE FUNCTION comind_private.lens_of(p_tenant text, p_lineage text[], p_model text, p_dimensions integer, w comind_private.weights)
  RETURNS comind_private.pull[]
  LANGUAGE plpgsql
  STABLE
 AS $function$
-DECLARE
-    v_contexts text[] := lineage(p_context);
 BEGIN
     IF NOT EXISTS (
         SELECT FROM cues c
         WHERE c.tenant = p_tenant
-            AND c.context = ANY (v_contexts)
+            AND c.context = ANY (p_lineage)
     ) THEN
         RETURN '{}';
     END IF;
@@ -9501,7 +9668,7 @@ BEGIN
             SELECT g.id, w.lens_goal * g.weight AS strength
             FROM goals g
             WHERE g.tenant = p_tenant
-                AND g.context = ANY (v_contexts)
+                AND g.context = ANY (p_lineage)
                 AND g.status = 'active'
                 AND is_steering(ROW(g.*))
             UNION ALL
@@ -9509,13 +9676,20 @@ BEGIN
                 WHEN 'directives' THEN w.lens_directive
                 WHEN 'values' THEN w.lens_value
                 WHEN 'watch_words' THEN w.lens_watch_word
-                -- The nearest intent replaces those above it.
-                ELSE w.lens_intent * (c.context = max(c.context) OVER (PARTITION BY c.kind))::integer
+                ELSE w.lens_intent
             END
             FROM cues c
             WHERE c.tenant = p_tenant
-                AND c.context = ANY (v_contexts)
+                AND c.context = ANY (p_lineage)
                 AND c.kind = ANY ('{intent,values,directives,watch_words}')
+                -- The nearest intent replaces those above it.
+                AND NOT (c.kind = 'intent' AND EXISTS (
+                    SELECT FROM cues nearer
+                    WHERE nearer.tenant = p_tenant
+                        AND nearer.context = ANY (p_lineage)
+                        AND nearer.kind = 'intent'
+                        AND nearer.context <> c.context
+                        AND is_within(nearer.context, c.context)))
         )
         SELECT (p.id, p.strength, c.terms, (
             SELECT v.embedding
@@ -10012,8 +10186,44 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind_private.named_dates(p_query text, p_now timestamp with time zone)
+CREATE OR REPLACE FUNCTION comind_private.named_contexts(p_tenant text, p_within text, p_context text, p_contexts text[])
+ RETURNS text[]
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+DECLARE
+    c_most constant integer := 100;
+BEGIN
+    IF p_contexts IS NULL THEN
+        RETURN ARRAY[given_context(p_tenant, p_within, p_context)];
+    END IF;
+    PERFORM refuse(coalesce(
+        CASE WHEN p_context <> '' THEN 'give context or contexts, and not both' END,
+        range_problem('the number of contexts', cardinality(p_contexts), p_low => 1, p_high => c_most)));
+    RETURN ARRAY(SELECT given_context(p_tenant, p_within, strict_context_path(path)) FROM unnest(p_contexts) path);
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.named_dates(p_query text, p_now timestamp with time zone, p_utc_offset integer)
  RETURNS tstzmultirange
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+DECLARE
+    v_zone interval := make_interval(secs => p_utc_offset);
+    v_days datemultirange := named_days(p_query, (p_now AT TIME ZONE v_zone)::date);
+BEGIN
+    IF isempty(v_days) THEN
+        RETURN '{}';
+    END IF;
+    RETURN (
+        SELECT range_agg(tstzrange(lower(d)::timestamp AT TIME ZONE v_zone, upper(d)::timestamp AT TIME ZONE v_zone))
+        FROM unnest(v_days) d);
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.named_days(p_query text, p_today date)
+ RETURNS datemultirange
  LANGUAGE plpgsql
  STABLE
 AS $function$
@@ -10024,50 +10234,42 @@ DECLARE
     c_day constant text := '(\d\d?)(?:st|nd|rd|th)?';
     c_year constant text := '((?:19|20)\d\d)';
     c_iso constant text := '\m' || c_year || '[-/](\d\d?)(?:[-/](\d\d?))?(?!\d)';
+    -- "April's" is somebody's.
     c_spelled constant text := '(?:\m(in|of|during|since|last|early|late|mid) )?(?:\m' || c_day || ' (?:of )?)?\m'
-        || c_month || '\M\.?,?(?: ' || c_day || '\M,?)?(?: ?' || c_year || '\M)?';
+        || c_month || '\M(?![''’]s)\.?,?(?: ' || c_day || '\M,?)?(?: ?' || c_year || '\M)?';
     -- Without such a word, 2024 is as likely a port or a room.
     c_year_alone constant text := '\m(?:in|of|during|since|from|year|early|late|mid|spring|summer|autumn|fall|winter) '
         || c_year || '(?![-\w])';
     c_read_characters constant integer := 2000;
     v_query text COLLATE "C" := lower(left(p_query, c_read_characters) COLLATE "C");
-    v_today timestamp := date_trunc('day', p_now AT TIME ZONE 'UTC');
-    v_dates tstzmultirange := '{}';
+    v_days datemultirange := '{}';
     v_part text[];
 BEGIN
     IF v_query ~ ('\d{4}|\m' || c_month || '\M') THEN
         FOR v_part IN SELECT regexp_matches(v_query, c_iso, 'g') LOOP
-            v_dates := v_dates + calendar_period(
+            v_days := v_days + calendar_days(
                 p_year => v_part[1]::integer, p_month => v_part[2]::integer, p_day => v_part[3]::integer,
-                p_now => p_now);
+                p_today => p_today);
         END LOOP;
         FOR v_part IN SELECT regexp_matches(v_query, c_spelled, 'g') LOOP
             -- Alone, "may" or "April" is as likely a verb or a person.
             CONTINUE WHEN num_nonnulls(v_part[1], v_part[2], v_part[4], v_part[5]) = 0;
-            v_dates := v_dates + calendar_period(
+            v_days := v_days + calendar_days(
                 p_year => v_part[5]::integer, p_month => array_position(c_months, left(v_part[3], 3)),
-                p_day => coalesce(v_part[2], v_part[4])::integer, p_now => p_now);
+                p_day => coalesce(v_part[2], v_part[4])::integer, p_today => p_today);
         END LOOP;
-        IF isempty(v_dates) THEN
+        IF isempty(v_days) THEN
             FOR v_part IN SELECT regexp_matches(v_query, c_year_alone, 'g') LOOP
-                v_dates := v_dates
-                    + calendar_period(p_year => v_part[1]::integer, p_month => NULL, p_day => NULL, p_now => p_now);
+                v_days := v_days
+                    + calendar_days(p_year => v_part[1]::integer, p_month => NULL, p_day => NULL, p_today => p_today);
             END LOOP;
         END IF;
     END IF;
     -- Beside a date, "last week" counts from that date and not from now.
-    IF isempty(v_dates) THEN
-        FOR v_part IN
-            SELECT regexp_matches(v_query, '\m(?:(today|yesterday)|(this|last) (week|month|year))\M', 'g')
-        LOOP
-            v_dates := v_dates + period(
-                date_trunc(unit, v_today)
-                    - ('1 ' || unit)::interval * (coalesce(v_part[1], v_part[2]) IN ('yesterday', 'last'))::integer,
-                ('1 ' || unit)::interval)
-            FROM coalesce(v_part[3], 'day') unit;
-        END LOOP;
+    IF isempty(v_days) AND v_query ~ relative_date_pattern() THEN
+        v_days := (SELECT range_agg(d.days) FROM relative_dates_in(v_query, p_today) d);
     END IF;
-    RETURN v_dates;
+    RETURN v_days;
 END
 $function$;
 
@@ -10261,6 +10463,12 @@ BEGIN
     FROM unnest(v_oldest[:v_size]) o;
 END
 $function$;
+
+CREATE OR REPLACE FUNCTION comind_private.number_words()
+ RETURNS text[]
+ LANGUAGE sql
+ IMMUTABLE
+RETURN '{one,two,three,four,five,six,seven,eight,nine,ten,eleven,twelve}'::text[];
 
 CREATE OR REPLACE FUNCTION comind_private.open_thread_log(p_tenant text, p_context text, p_thread text)
  RETURNS void
@@ -11499,6 +11707,40 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind_private.relative_date_pattern()
+ RETURNS text
+ LANGUAGE sql
+ IMMUTABLE
+RETURN replace(replace(replace('\m(?:the day before yesterday|the day after tomorrow|yesterday|last night|today|tonight|tomorrow|this (?:morning|afternoon|evening)|(?:COUNT|a couple(?: of)?|a few) UNITs? ago|in COUNT UNITs?(?:'' time| from now)|the (?:past UNIT|last (?:week|month|year)(?! of| in| at)|(?:past|last) (?:COUNT|couple of|few) UNITs)|(?<!the )(?:last|next|this) (?:weekend|week|month|year|WEEKDAY)|on WEEKDAY)\M'::text, 'COUNT'::text, '(?:\d{1,3}|an?|one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve)'::text), 'UNIT'::text, '(?:day|week|month|year)'::text), 'WEEKDAY'::text, '(?:mon|tues|wednes|thurs|fri|satur|sun)day'::text);
+
+CREATE OR REPLACE FUNCTION comind_private.relative_dates_in(p_text text, p_today date)
+ RETURNS SETOF comind_private.relative_date
+ LANGUAGE plpgsql
+ STABLE ROWS 1
+AS $function$
+DECLARE
+    -- Only ASCII changes, so every character keeps its place.
+    v_text text COLLATE "C" := lower(p_text COLLATE "C");
+    v_between text[];
+    v_phrase text;
+    v_meant record;
+    v_place integer := 0;
+    v_start integer := 0;
+BEGIN
+    IF v_text !~ relative_date_pattern() THEN
+        RETURN;
+    END IF;
+    v_between := regexp_split_to_array(v_text, relative_date_pattern());
+    FOR v_phrase IN SELECT match[1] FROM regexp_matches(v_text, relative_date_pattern(), 'g') match LOOP
+        v_place := v_place + 1;
+        v_start := v_start + length(v_between[v_place]);
+        v_meant := days_meant(v_phrase, p_today);
+        RETURN NEXT (v_start, v_phrase, v_meant.unit, v_meant.days)::relative_date;
+        v_start := v_start + length(v_phrase);
+    END LOOP;
+END
+$function$;
+
 CREATE OR REPLACE FUNCTION comind_private.release_episode(p_tenant text, p_id uuid, p_token uuid, p_outcome text, p_error text)
  RETURNS void
  LANGUAGE plpgsql
@@ -12304,6 +12546,29 @@ CREATE OR REPLACE FUNCTION comind_private.secret_words()
  IMMUTABLE
 RETURN 'code codename codeword confidential key login passcode passphrase password pin secret token username word'::text;
 
+CREATE OR REPLACE FUNCTION comind_private.seems_not_english(p_text text)
+ RETURNS boolean
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+DECLARE
+    c_other_scripts constant text := '[\u0370-\u1dff\u3040-\ud7af]';
+    c_least_stop_words constant integer := 2;
+    v_text text COLLATE "C" := p_text;
+    v_words text[] := string_to_array(bare_words(lower(p_text COLLATE unicode_case)), ' ');
+BEGIN
+    RETURN regexp_count(v_text, c_other_scripts) > regexp_count(v_text, '[A-Za-z]') / 2 OR (
+        SELECT max(s.found) FILTER (WHERE s.name <> 'english_stem')
+            >= greatest(max(s.found) FILTER (WHERE s.name = 'english_stem') + 1, c_least_stop_words)
+        FROM (
+            SELECT d.dictname, (SELECT count(*) FROM unnest(v_words) word WHERE ts_lexize(d.oid, word) = '{}')
+            FROM pg_ts_dict d
+            WHERE d.dictnamespace = 'pg_catalog'::regnamespace
+                AND d.dictinitoption LIKE '%stopwords%'
+        ) s (name, found));
+END
+$function$;
+
 CREATE OR REPLACE FUNCTION comind_private.seen_by(t comind_private.turns)
  RETURNS text
  LANGUAGE plpgsql
@@ -12315,6 +12580,25 @@ DECLARE
 BEGIN
     RETURN (v_texts ->> 'packet')
         || jsonb_path_query_array(v_texts, '$.model_calls[*] ? (@.role == "answer").prompt')::text;
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.seen_from(p_tenant text, p_contexts text[], p_with_descendants boolean)
+ RETURNS text[]
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+DECLARE
+    v_context text;
+    v_seen text[];
+BEGIN
+    FOREACH v_context IN ARRAY p_contexts LOOP
+        v_seen := v_seen || lineage(v_context) || CASE WHEN p_with_descendants THEN descendants(p_tenant, v_context) END;
+    END LOOP;
+    IF cardinality(p_contexts) = 1 THEN
+        RETURN v_seen;
+    END IF;
+    RETURN ARRAY(SELECT DISTINCT unnest(v_seen));
 END
 $function$;
 
@@ -12489,6 +12773,12 @@ BEGIN
     RETURN jsonb_build_object('part', v_id);
 END
 $function$;
+
+CREATE OR REPLACE FUNCTION comind_private.shifted_days(p_today date, p_count integer, p_unit text)
+ RETURNS daterange
+ LANGUAGE sql
+ STABLE
+RETURN daterange(((date_trunc(p_unit, (p_today)::timestamp without time zone) + ((p_count)::double precision * (('1 '::text || p_unit))::interval)))::date, ((date_trunc(p_unit, (p_today)::timestamp without time zone) + (((p_count + 1))::double precision * (('1 '::text || p_unit))::interval)))::date);
 
 CREATE OR REPLACE FUNCTION comind_private.showed_erased_words(p_turn comind_private.turns, p_record jsonb, p_read uuid[])
  RETURNS boolean
@@ -13564,6 +13854,27 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind_private.unified_stems(p_folded text, p_language regconfig)
+ RETURNS text[]
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+BEGIN
+    IF unify_letters(p_folded) = p_folded THEN
+        RETURN '{}';
+    END IF;
+    RETURN tsvector_to_array(ts_delete(
+        to_tsvector(p_language, bare_words(unify_letters(p_folded))),
+        tsvector_to_array(to_tsvector(p_language, bare_words(p_folded)))));
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.unify_letters(p_folded text)
+ RETURNS text
+ LANGUAGE sql
+ IMMUTABLE
+RETURN translate(p_folded, 'ёآأإٱکیىةۀ٠١٢٣٤٥٦٧٨٩۰۱۲۳۴۵۶۷۸۹'::text, ('еااااكييهه'::text || '01234567890123456789'::text));
+
 CREATE OR REPLACE FUNCTION comind_private.uninflected(p_word text)
  RETURNS text
  LANGUAGE sql
@@ -13931,6 +14242,12 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind_private.weekdays()
+ RETURNS text[]
+ LANGUAGE sql
+ IMMUTABLE
+RETURN '{monday,tuesday,wednesday,thursday,friday,saturday,sunday}'::text[];
+
 CREATE OR REPLACE FUNCTION comind_private.weighed_terms(p_scope comind_private.scope, p_terms integer[], w comind_private.weights)
  RETURNS comind_private.query_term[]
  LANGUAGE plpgsql
@@ -13971,6 +14288,100 @@ BEGIN
             OR NOT v_is_long
         ORDER BY t.holders, t.term
         LIMIT 2 * w.long_query_terms);
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.where_comparison(p_field text, p_operator text, p_operand jsonb, p_operand_path text)
+ RETURNS text
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+DECLARE
+    c_signs constant jsonb :=
+        '{"$eq": "==", "$ne": "==", "$in": "==", "$gt": ">", "$gte": ">=", "$lt": "<", "$lte": "<="}';
+    v_expected text := CASE
+        WHEN p_operator = '$exists' THEN
+            CASE WHEN jsonb_typeof(p_operand) <> 'boolean' THEN 'true or false' END
+        WHEN p_operator = '$in' THEN
+            CASE WHEN jsonb_typeof(p_operand) <> 'array' OR p_operand @? 'strict $[*] ? (@.type() like_regex "^[oa]")'
+                THEN 'a list of texts, numbers, booleans or nulls'
+            END
+        WHEN p_operator IN ('$eq', '$ne') THEN
+            CASE WHEN NOT is_json_scalar(p_operand) THEN 'a text, a number, a boolean or null: for a list, use $in' END
+        WHEN jsonb_typeof(p_operand) NOT IN ('number', 'string') THEN 'a number or a text'
+    END;
+    v_test text := CASE p_operator
+        WHEN '$exists' THEN format('exists(%s)', p_field)
+        ELSE format('exists(%s ? (@ %s %s))', p_field, c_signs ->> p_operator, p_operand_path)
+    END;
+BEGIN
+    PERFORM refuse(coalesce(
+        choice_problem('an operator in where', p_operator, '{$eq,$ne,$gt,$gte,$lt,$lte,$in,$exists,$and,$or}'),
+        CASE WHEN p_field = '$' THEN format('%s in where needs a field: write {"name": {"%1$s": ...}}', p_operator) END,
+        p_operator || ' in where takes ' || v_expected));
+    RETURN CASE WHEN p_operator = '$ne' OR (p_operator, p_operand) = ('$exists', 'false'::jsonb)
+        THEN format('!(%s)', v_test)
+        ELSE v_test
+    END;
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.where_path(p_where jsonb)
+ RETURNS jsonpath
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+DECLARE
+    c_most_bytes constant integer := 65536;
+BEGIN
+    IF p_where IS NULL OR p_where = '{}' THEN
+        RETURN NULL;
+    END IF;
+    PERFORM refuse(text_problem('where', p_where::text, c_most_bytes));
+    RETURN where_predicate(p_where, p_field => '$', p_path => '$where', p_depth => 1)::jsonpath;
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.where_predicate(p_conditions jsonb, p_field text, p_path text, p_depth integer)
+ RETURNS text
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+DECLARE
+    c_most_depth constant integer := 16;
+    v_name text;
+    v_operand jsonb;
+    v_step text;
+    v_test text;
+    v_tests text[];
+BEGIN
+    PERFORM refuse(CASE
+        WHEN jsonb_typeof(p_conditions) <> 'object' OR p_conditions = '{}'
+            THEN 'each condition in where must be an object that is not empty'
+        WHEN p_depth > c_most_depth THEN format('where is nested more than %s deep', c_most_depth)
+    END);
+    FOR v_name, v_operand IN SELECT * FROM jsonb_each(p_conditions) LOOP
+        -- A JSON string is a literal of the path language too.
+        v_step := '.' || to_jsonb(v_name)::text;
+        IF v_name IN ('$and', '$or') THEN
+            PERFORM refuse(CASE WHEN jsonb_typeof(v_operand) <> 'array' OR v_operand = '[]'
+                THEN v_name || ' in where takes a list of conditions'
+            END);
+            SELECT string_agg(
+                where_predicate(part, p_field, format('%s%s[%s]', p_path, v_step, place - 1), p_depth + 1),
+                CASE v_name WHEN '$and' THEN ' && ' ELSE ' || ' END)
+            INTO v_test
+            FROM jsonb_array_elements(v_operand) WITH ORDINALITY parts (part, place);
+        ELSIF starts_with(v_name, '$') THEN
+            v_test := where_comparison(p_field, v_name, v_operand, p_path || v_step);
+        ELSIF jsonb_typeof(v_operand) = 'object' THEN
+            v_test := where_predicate(v_operand, p_field || v_step, p_path || v_step, p_depth + 1);
+        ELSE
+            v_test := where_comparison(p_field || v_step, '$eq', v_operand, p_path || v_step);
+        END IF;
+        v_tests := v_tests || format('(%s)', v_test);
+    END LOOP;
+    RETURN format('(%s)', array_to_string(v_tests, ' && '));
 END
 $function$;
 
@@ -14189,6 +14600,45 @@ BEGIN
         p_reach := with_certain_reach(e.tenant, p_reach);
     END LOOP;
     RETURN p_reach || anchors_repeating(e, p_reach, p_origin, f);
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.with_where(p_filter comind_private.filter, p_where jsonb)
+ RETURNS comind_private.filter
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+BEGIN
+    p_filter.where_path := where_path(p_where);
+    IF p_filter.where_path IS NOT NULL THEN
+        p_filter.where_variables := jsonb_build_object('where', p_where);
+    END IF;
+    RETURN p_filter;
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.with_words(p_filter comind_private.filter, p_words text, p_language regconfig)
+ RETURNS comind_private.filter
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+DECLARE
+    c_most_bytes constant integer := 2000;
+    v_folded text := fold(p_words);
+BEGIN
+    PERFORM refuse(text_problem('words', p_words, c_most_bytes));
+    p_filter.unified_terms := ARRAY(SELECT t.term FROM terms(unify_letters(v_folded), p_language) t);
+    p_filter.terms := ARRAY(
+        SELECT t.term FROM terms(v_folded, p_language) t
+        EXCEPT
+        SELECT hashtext(stem COLLATE "C") FROM unnest(unified_stems(v_folded, p_language)) stem);
+    -- Stop words and punctuation have no terms, so alone they are looked for in the text itself.
+    IF p_filter.terms = '{}' THEN
+        p_filter.patterns := coalesce(
+            (SELECT array_agg('\m' || word || '\M') FROM string_to_table(bare_words(v_folded), ' ') word),
+            ARRAY['***=' || btrim(p_words)]);
+    END IF;
+    RETURN p_filter;
 END
 $function$;
 
@@ -15792,6 +16242,10 @@ AS $function$
             OR (m.at <= (p_filter).as_of AND coalesce(m.valid_until, 'infinity') > (p_filter).as_of))
         AND ((p_filter).tags IS NULL OR m.tags @> (p_filter).tags)
         AND ((p_filter).metadata IS NULL OR m.metadata @> (p_filter).metadata)
+        AND ((p_filter).where_path IS NULL
+            OR jsonb_path_match(m.metadata, (p_filter).where_path, (p_filter).where_variables))
+        AND ((p_filter).terms IS NULL OR m.terms @> (p_filter).terms OR m.terms @> (p_filter).unified_terms)
+        AND ((p_filter).patterns IS NULL OR m.content COLLATE unicode_case ~* ALL ((p_filter).patterns))
 $function$;
 
 CREATE OR REPLACE FUNCTION comind_private.fit_standing(p_standing comind_private.memories[], p_tokens integer, p_is_short boolean, p_most_constraint_tokens integer)
@@ -18164,7 +18618,9 @@ COMMENT ON FUNCTION comind.branch(text,text,text,uuid,text[],jsonb,integer,integ
 
 COMMENT ON FUNCTION comind.branches(text,uuid,integer,text) IS 'The newest branches, or the one with that id.';
 
-COMMENT ON FUNCTION comind.brief(text,text,halfvec,text,integer,text,timestamp with time zone,text,text) IS 'A block of text for a prompt, within `tokens`: the constraints, main facts and open tasks that stand in a context, and then what the query recalls. `speaker` names the user, where several speak. Changes nothing.';
+COMMENT ON FUNCTION comind.brief(text,text,halfvec,text,integer,text,timestamp with time zone,text,integer,text) IS 'A block of text for a prompt, within `tokens`: the constraints, main facts and open tasks that stand in a context, and then what the query recalls. `speaker` names the user, where several speak. Changes nothing.';
+
+COMMENT ON FUNCTION comind.check_tenant(text,jsonb,integer) IS 'Checks a tenant''s embedder against the worker''s and against its text, its sealing lag, and its jobs.';
 
 COMMENT ON FUNCTION comind.claim_extraction(text,uuid[],jsonb,text) IS 'Takes the next episode on the way to these messages, with the tokens that it may spend, for `episode`, `finish_episode` and `release_extraction`. There is none if all are extracted (`is_done`), or another process has it. `worker` is as for `due_tenants`.';
 
@@ -18222,11 +18678,11 @@ COMMENT ON FUNCTION comind.link(text,uuid,text,uuid,double precision,text,text,t
 
 COMMENT ON FUNCTION comind.link_goal(text,uuid,uuid,double precision,text,text) IS 'Says that a memory serves a goal, whatever its words. A new link''s strength is 1 unless given.';
 
-COMMENT ON FUNCTION comind.list_memories(text,text,boolean,text,text,text[],text,text,text[],jsonb,text,timestamp with time zone,timestamp with time zone,timestamp with time zone,integer,timestamp with time zone,uuid,boolean,text) IS 'The memories that live in a context, oldest first unless `newest_first`. For the next page, pass the last row''s `at` and `id`.';
+COMMENT ON FUNCTION comind.list_memories(text,text,boolean,text,text,text[],text,text,text[],jsonb,text,timestamp with time zone,timestamp with time zone,timestamp with time zone,integer,timestamp with time zone,uuid,boolean,text,jsonb,text) IS 'The memories that live in a context, oldest first unless `newest_first`. For the next page, pass the last row''s `at` and `id`. `where` tests the metadata, and `words` keeps those that hold every word.';
 
 COMMENT ON FUNCTION comind.nearest_facts(text,text,text,text,halfvec,text,text,text) IS 'The conclusions in force in one context that a new fact may repeat or replace: the one that holds `key`, the facts, decisions and constraints nearest to `query`, and the latest that have no vector yet.';
 
-COMMENT ON FUNCTION comind.recall(text,text,halfvec,text,integer,timestamp with time zone,timestamp with time zone,boolean,boolean,text,text,text,text[],text,text,text[],jsonb,timestamp with time zone,timestamp with time zone,double precision,uuid[],boolean,text,text,text) IS 'The memories of a context and its ancestors that best answer a query, best first. With no `embedding` it goes by words alone. Changes nothing.';
+COMMENT ON FUNCTION comind.recall(text,text,halfvec,text,integer,timestamp with time zone,timestamp with time zone,boolean,boolean,text,text,text,text[],text,text,text[],jsonb,timestamp with time zone,timestamp with time zone,double precision,uuid[],boolean,text,text,text,text[],jsonb,integer) IS 'The memories of a context and its ancestors that best answer a query, best first. With no `embedding` it goes by words alone. `contexts` names several, in place of `context`. `utc_offset` is the asker''s, in seconds east: by default, that of the first context''s latest memory. Changes nothing.';
 
 COMMENT ON FUNCTION comind.record_model_call(text,text,jsonb,text,uuid[],text) IS 'Counts a model call that was made outside a turn: `{role, model, ok, prompt_tokens, completion_tokens, milliseconds, tokens}`. If all the memories `shown` to it have been erased since, it counts in the root. A read-only connection counts nothing.';
 
@@ -18235,6 +18691,8 @@ COMMENT ON FUNCTION comind.register_tools(text,jsonb,text) IS 'Stores the defini
 COMMENT ON FUNCTION comind.reinforce(text,uuid[],double precision,timestamp with time zone,text) IS 'Records one use of each memory, and at a strength of 0.5 or more warms those that were cold. Returns how many there were: one that has been erased since it was recalled is no error.';
 
 COMMENT ON FUNCTION comind.reject(text,uuid,text,text) IS 'Rejects a waiting call, or withdraws an approval that has not been used.';
+
+COMMENT ON FUNCTION comind.relative_dates(text,jsonb,text) IS 'For each `{"text", "day"}`, a list of its phrases such as "yesterday" that name one day, week, month or year, counted from that day.';
 
 COMMENT ON FUNCTION comind.release_extraction(text,uuid,uuid,text,text) IS 'Ends the hold on an episode from `claim_extraction`, with an outcome as for `finish_job`. If it is not finished, a worker takes it.';
 

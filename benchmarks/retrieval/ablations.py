@@ -20,4 +20,6 @@ WITHOUT: dict[str, dict[str, float]] = {
     "use": {"use": 0},
 }
 
-PROFILES = ("words_only", "vector_only", "blend_70_30", "six_signal")
+# The default must beat these, its own parts.
+PARTS = ("words_only", "vector_only")
+PROFILES = ("blend_70_30", "six_signal")

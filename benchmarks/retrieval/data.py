@@ -1,7 +1,10 @@
 """Reads labelled data: LoCoMo's format, which is a list, or the plain one of docs/benchmarks.md, which is an object."""
 
+import gzip
 import json
+import zlib
 from collections import Counter
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated
@@ -14,11 +17,21 @@ from benchmarks.locomo import Conversation, Fact, Question
 Filled = Annotated[str, Field(pattern=r"\S")]
 Ids = Annotated[list[Filled], Field(min_length=1)]
 
+LOCOMO, LONGMEMEVAL, MEMORA = PUBLIC_SETS = ("LoCoMo", "LongMemEval", "Memora")
+
 _MOST_PROBLEMS = 5
 
 
 class DataError(Exception):
     """The file cannot be used. The message says where and why."""
+
+
+@dataclass(frozen=True)
+class LabelledSet:
+    """`name` is one of the public sets, or else the file's."""
+
+    name: str
+    conversations: list[Conversation]
 
 
 class _Part(BaseModel):
@@ -29,6 +42,7 @@ class _Memory(_Part):
     id: Filled
     content: Filled
     speaker: Filled | None = None
+    role: Filled | None = None
     thread: Filled | None = None
     at: datetime | None = None
 
@@ -37,6 +51,12 @@ class _Question(_Part):
     question: Filled
     evidence: Ids
     category: Filled = "none"
+    now: datetime | None = None
+    outdated: list[Filled] = Field(default_factory=list)
+    evidence_threads: list[Filled] = Field(default_factory=list)
+    # LongMemEval has these, and no measure reads them.
+    answer: object = None
+    asked_at: object = None
 
 
 class _Fact(_Part):
@@ -55,16 +75,30 @@ class _File(_Part):
     conversations: Annotated[list[_Conversation], Field(min_length=1)]
 
 
-def load(path: Path) -> tuple[list[Conversation], bool]:
-    """The conversations, and whether they came in LoCoMo's format."""
+def _public_set(path: Path) -> str | None:
+    return next((name for name in PUBLIC_SETS if name.lower() in path.name.lower()), None)
+
+
+def load_all(paths: list[Path]) -> list[LabelledSet]:
+    """A folder stands for its files that are named after a public set."""
+    files = []
+    for path in paths:
+        found = sorted(filter(_public_set, path.iterdir())) if path.is_dir() else [path]
+        if not found:
+            raise DataError(f"{path} has no file that is named after {', '.join(PUBLIC_SETS)}")
+        files += found
+    return [load(file) for file in files]
+
+
+def load(path: Path) -> LabelledSet:
     try:
-        parsed = json.loads(path.read_bytes())
-    except OSError as error:
-        raise DataError(f"{path} cannot be read: {error.strerror}") from None
+        parsed = json.loads(gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes())
+    except (OSError, EOFError, zlib.error) as error:
+        raise DataError(f"{path} cannot be read: {getattr(error, 'strerror', None) or error}") from None
     except ValueError as error:
         raise DataError(f"{path} is not JSON: {error}") from None
     if isinstance(parsed, dict):
-        return _own(parsed), False
+        return LabelledSet(_public_set(path) or path.name, _own(parsed))
     try:
         conversations = [each for each in map(locomo.conversation, parsed) if each.questions]
     except (ValueError, KeyError, TypeError, AttributeError) as error:
@@ -73,7 +107,7 @@ def load(path: Path) -> tuple[list[Conversation], bool]:
         ) from None
     if not conversations:
         raise DataError(f"{path} has no question with evidence")
-    return conversations, True
+    return LabelledSet(LOCOMO, conversations)
 
 
 def _own(parsed: object) -> list[Conversation]:
@@ -94,17 +128,33 @@ def _fault(problem: dict[str, str]) -> str:
     return plainer.get(problem["type"], problem["msg"])
 
 
+def _zoned(time: datetime | None) -> datetime | None:
+    return time and time.replace(tzinfo=time.tzinfo or UTC)
+
+
+def _question(given: _Question) -> Question:
+    return Question(
+        text=given.question,
+        category=given.category,
+        evidence=frozenset(given.evidence),
+        now=_zoned(given.now),
+        outdated=frozenset(given.outdated),
+        evidence_threads=frozenset(given.evidence_threads),
+    )
+
+
 def _checked(given: _Conversation, place: str) -> Conversation:
     ids = Counter(memory.id for memory in given.memories)
     if repeated := [each for each, count in ids.items() if count > 1]:
         raise DataError(f"{place}.memories: the id {repeated[0]!r} is used twice")
     cited = {f"questions[{number}].evidence": each.evidence for number, each in enumerate(given.questions)}
+    cited |= {f"questions[{number}].outdated": each.outdated for number, each in enumerate(given.questions)}
     cited |= {f"facts[{number}].sources": each.sources for number, each in enumerate(given.facts)}
     for field, named in cited.items():
         if unknown := [each for each in named if each not in ids]:
             raise DataError(f"{place}.{field}: no memory has the id {unknown[0]!r}")
 
-    times = [each.at and each.at.replace(tzinfo=each.at.tzinfo or UTC) for each in given.memories]
+    times = [_zoned(each.at) for each in given.memories]
     latest = max(filter(None, times), default=datetime.now(UTC))
     return Conversation(
         given.name,
@@ -112,6 +162,6 @@ def _checked(given: _Conversation, place: str) -> Conversation:
             memory.model_dump(exclude={"id"}, exclude_none=True) | {"source_id": memory.id, "at": at or latest}
             for memory, at in zip(given.memories, times, strict=True)
         ],
-        [Question(each.question, each.category, frozenset(each.evidence)) for each in given.questions],
+        [_question(each) for each in given.questions],
         [Fact(each.content, frozenset(each.sources)) for each in given.facts],
     )

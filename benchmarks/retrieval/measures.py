@@ -1,7 +1,7 @@
 """How good one ranking is for one question, and how sure a mean of those is."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -48,8 +48,20 @@ def ndcg_at(depth: int, evidence: frozenset[str], ranking: Sequence[Found]) -> f
     return gained / sum(1 / math.log2(place + 2) for place in range(min(depth, len(evidence))))
 
 
+def has_all_threads(depth: int, wanted: frozenset[str], threads: Mapping[str, str], ranking: Sequence[Found]) -> bool:
+    """Among the first few distinct threads. `threads` gives each message's."""
+    found = dict.fromkeys(threads[each] for hit in ranking for each in sorted(hit.ids) if each in threads)
+    return wanted <= set(list(found)[:depth])
+
+
+def shows_only_outdated(
+    depth: int, evidence: frozenset[str], outdated: frozenset[str], ranking: Sequence[Found]
+) -> bool:
+    return recall_at(depth, outdated, ranking) > 0 and recall_at(depth, evidence, ranking) == 0
+
+
 def estimate(values: Sequence[float]) -> Estimate:
     """By a seeded percentile bootstrap."""
     generator, array = np.random.default_rng(0), np.asarray(values)
-    means = [generator.choice(array, len(array)).mean() for _ in range(_RESAMPLES)]
+    means = generator.choice(array, (_RESAMPLES, len(array))).mean(axis=1)
     return Estimate(float(array.mean()), *np.percentile(means, [2.5, 97.5]).tolist())

@@ -1,25 +1,35 @@
 """The tables and the plot."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from benchmarks.retrieval.measures import estimate
-from benchmarks.retrieval.runs import HEADLINE, OF_LONG_LIST, OF_TOP_TEN, Run
+from benchmarks.retrieval.measures import Estimate, estimate
+from benchmarks.retrieval.runs import HEADLINE, OF_TOP_TEN, Run
 from benchmarks.retrieval.systems import Asked
 from benchmarks.tables import print_table
 
 OURS = "comind-pg"
 
-_MEASURES = [*OF_TOP_TEN, *OF_LONG_LIST]
+
+def _measured(run: Run) -> list[str]:
+    """The measures for which the data has labels."""
+    return [measure for measure, scores in run.scores.items() if any(score is not None for score in scores)]
+
+
+def _estimated(scores: Iterable[float | None]) -> Estimate | None:
+    known = [score for score in scores if score is not None]
+    return estimate(known) if known else None
 
 
 def print_systems(runs: Mapping[str, Run], asked: Sequence[Asked]) -> None:
+    measures = _measured(next(iter(runs.values())))
+
     def cells(run: Run, places: Sequence[int]) -> list[str]:
-        return [f"{estimate([run.scores[measure][place] for place in places])}" for measure in _MEASURES]
+        return [f"{_estimated(run.scores[measure][place] for place in places) or ''}" for measure in measures]
 
     print_table(
         "All questions, with 95% intervals",
-        ["System", *_MEASURES, "search p50, ms"],
+        ["System", *measures, "search p50, ms"],
         ([name, *cells(run, range(len(asked))), f"{run.p50:.1f}"] for name, run in runs.items()),
     )
     categories: dict[str, list[int]] = {}
@@ -28,7 +38,7 @@ def print_systems(runs: Mapping[str, Run], asked: Sequence[Asked]) -> None:
     if len(categories) > 1:
         print_table(
             "By category",
-            ["Category", "Questions", "System", *_MEASURES],
+            ["Category", "Questions", "System", *measures],
             (
                 [category, len(places), name, *cells(run, places)]
                 for category, places in sorted(categories.items())
@@ -38,13 +48,15 @@ def print_systems(runs: Mapping[str, Run], asked: Sequence[Asked]) -> None:
 
 
 def print_variants(default: Run, variants: Mapping[str, Run]) -> None:
+    measures = [measure for measure in _measured(default) if measure in OF_TOP_TEN]
+
     def row(name: str, run: Run) -> list[str]:
         change = [own - usual for own, usual in zip(run.scores[HEADLINE], default.scores[HEADLINE], strict=True)]
-        return [name, *(f"{estimate(run.scores[measure]).mean:.3f}" for measure in OF_TOP_TEN), f"{estimate(change):+}"]
+        return [name, *(f"{_estimated(run.scores[measure]).mean:.3f}" for measure in measures), f"{estimate(change):+}"]
 
     print_table(
         "Other rankings, after consolidation",
-        ["Ranking", *OF_TOP_TEN, f"change in {HEADLINE}, with its paired 95% interval"],
+        ["Ranking", *measures, f"change in {HEADLINE}, with its paired 95% interval"],
         [row("default", default), *(row(name, run) for name, run in variants.items())],
     )
 
@@ -56,7 +68,7 @@ def plot(runs: Mapping[str, Run], file: Path) -> None:
 
     figure = Figure(figsize=(8, 4.5), layout="constrained")
     axes = figure.subplots()
-    for (name, run), marker in zip(runs.items(), "osD^vP*X"[: len(runs)], strict=True):
+    for (name, run), marker in zip(runs.items(), "osD^vP*X<>"[: len(runs)], strict=True):
         middle, low, high = estimate(run.scores[HEADLINE])
         spread = [[max(middle - low, 0)], [max(high - middle, 0)]]
         fill = "full" if name.startswith(OURS) else "none"

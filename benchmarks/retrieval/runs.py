@@ -1,18 +1,47 @@
 """Asks a system every question, and scores its answers."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from statistics import mean
 
-from benchmarks.retrieval.measures import Found, ndcg_at, recall_at, recall_within
+from benchmarks.retrieval.measures import Found, has_all_threads, ndcg_at, recall_at, recall_within, shows_only_outdated
 from benchmarks.retrieval.systems import Asked, System
 from benchmarks.timing import interleaved
 
 BUDGET = 3000
 HEADLINE = "recall@10"
-OF_TOP_TEN = {"recall@5": partial(recall_at, 5), HEADLINE: partial(recall_at, 10), "nDCG@10": partial(ndcg_at, 10)}
-OF_LONG_LIST = {"recall@50": partial(recall_at, 50), f"recall in {BUDGET:,} tokens": partial(recall_within, BUDGET)}
+ALL_SESSIONS = "all sessions in 5"
+ONLY_OUTDATED = "outdated without its update"
+
+# None for a question that lacks the labels.
+Measure = Callable[[Asked, Sequence[Found]], float | None]
+
+
+def _of_evidence(measure: Callable[[int, frozenset[str], Sequence[Found]], float], depth: int) -> Measure:
+    return lambda asked, ranking: measure(depth, asked.question.evidence, ranking)
+
+
+def _all_sessions(asked: Asked, ranking: Sequence[Found]) -> float | None:
+    wanted = asked.question.evidence_threads
+    return float(has_all_threads(5, wanted, asked.threads, ranking)) if wanted else None
+
+
+def _only_outdated(asked: Asked, ranking: Sequence[Found]) -> float | None:
+    question = asked.question
+    return float(shows_only_outdated(10, question.evidence, question.outdated, ranking)) if question.outdated else None
+
+
+OF_TOP_TEN: dict[str, Measure] = {
+    "recall@5": _of_evidence(recall_at, 5),
+    HEADLINE: _of_evidence(recall_at, 10),
+    "nDCG@10": _of_evidence(ndcg_at, 10),
+    ONLY_OUTDATED: _only_outdated,
+}
+OF_LONG_LIST: dict[str, Measure] = {
+    "recall@50": _of_evidence(recall_at, 50),
+    f"recall in {BUDGET:,} tokens": _of_evidence(recall_within, BUDGET),
+    ALL_SESSIONS: _all_sessions,
+}
 
 _LONG_LIMITS = (100, 300, 1000)
 
@@ -21,7 +50,7 @@ _LONG_LIMITS = (100, 300, 1000)
 class Run:
     """Each measure for each question, and the median milliseconds of a search if that was timed."""
 
-    scores: dict[str, list[float]]
+    scores: dict[str, list[float | None]]
     p50: float | None = None
 
     @property
@@ -29,9 +58,11 @@ class Run:
         return mean(self.scores[HEADLINE])
 
 
-def _scores(measures: Mapping, asked: Sequence[Asked], rankings: Sequence[list[Found]]) -> dict[str, list[float]]:
+def _scores(
+    measures: Mapping, asked: Sequence[Asked], rankings: Sequence[list[Found]]
+) -> dict[str, list[float | None]]:
     return {
-        name: [measure(each.question.evidence, ranking) for each, ranking in zip(asked, rankings, strict=True)]
+        name: [measure(each, ranking) for each, ranking in zip(asked, rankings, strict=True)]
         for name, measure in measures.items()
     }
 

@@ -1,10 +1,11 @@
 """Puts the conversations into each system, and gives a function that searches it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
 from benchmarks.locomo import Conversation, Question
+from benchmarks.retrieval.baselines import PlainBM25, PlainVectors
 from benchmarks.retrieval.measures import Found
 from benchmarks.rivals import Rival, spoken
 from comind_pg import Comind, EmbedderUnavailableError, Hit, InvalidInputError
@@ -16,6 +17,8 @@ class Asked:
     tenant: str
     now: datetime
     question: Question
+    # The thread of each message of its conversation.
+    threads: Mapping[str, str]
 
 
 @dataclass(frozen=True)
@@ -32,11 +35,11 @@ def tenants(conversations: Sequence[Conversation]) -> dict[str, Conversation]:
 
 
 def questions(conversations: Sequence[Conversation]) -> list[Asked]:
-    return [
-        Asked(tenant, each.now, question)
-        for tenant, each in tenants(conversations).items()
-        for question in each.questions
-    ]
+    asked = []
+    for tenant, each in tenants(conversations).items():
+        threads = {memory["source_id"]: memory["thread"] for memory in each.memories if "thread" in memory}
+        asked += [Asked(tenant, question.now or each.now, question, threads) for question in each.questions]
+    return asked
 
 
 def fill(db: Comind, conversations: Sequence[Conversation], *, with_facts: bool = False) -> dict[str, str]:
@@ -74,7 +77,7 @@ def ours(db: Comind, source_ids: dict[str, str], profile: str | None = None, *, 
     return System(search, read)
 
 
-def filled_rival(rival: Rival, conversations: Sequence[Conversation]) -> System:
+def filled_rival(rival: Rival | PlainBM25 | PlainVectors, conversations: Sequence[Conversation]) -> System:
     tokens = {}
     for tenant, conversation in tenants(conversations).items():
         rival.add_many(tenant, conversation.memories)

@@ -4,7 +4,7 @@ import math
 from functools import partial
 
 from comind_pg.autonomy.runs import JobRun
-from comind_pg.client.operations.facts import nearest_facts
+from comind_pg.client.operations.facts import nearest_facts, relative_dates
 from comind_pg.client.session import Session
 from comind_pg.effects import Plan
 from comind_pg.errors import ModelError, ModelReplyError
@@ -34,9 +34,8 @@ class Episode(Result):
 def _extract(episode: Episode, caller: ModelCaller, session: Session) -> Plan[list[Artifact]]:
     agent = session.services.agent
     [profiles] = yield from session.rows("model_profiles", models=Jsonb(agent.router.providers))
-    critic = agent.critic(
-        caller, Tuning(**profiles["tuning"]), partial(nearest_facts, session, context=episode.context)
-    )
+    find_facts = partial(nearest_facts, session, context=episode.context)
+    critic = agent.critic(caller, Tuning(**profiles["tuning"]), find_facts, partial(relative_dates, session))
     lens = Lens(goals=episode.goals, worth_keeping=episode.worth_keeping)
     reading = Reading.of_episode(
         episode.context, episode.notes, earlier=episode.earlier, known=episode.known, lens=lens
@@ -54,7 +53,7 @@ def read_episode(episode: Episode, run: JobRun, session: Session) -> Plan[list[A
     caller = ModelCaller(router=agent.router, count=agent.count, lease=run.lease, meter=meter, spans=agent.spans)
     try:
         if run.job == "summarise":
-            return [(yield from summarise(episode.notes, caller))]
+            return [(yield from summarise(episode.notes, caller, partial(relative_dates, session)))]
         return (yield from _extract(episode, caller, session))
     except ModelError as error:
         # A reply that the cap cut short is no fault of the model's.

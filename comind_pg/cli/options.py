@@ -33,11 +33,11 @@ def open_mind(tenant: str, within: str | None = None) -> Iterator[Mind]:
         yield mind if within is None else mind.within(within)
 
 
-def read_metadata(spelled: str | None) -> Any:
+def read_metadata(spelled: str | None, option: str = "--metadata") -> Any:
     try:
         return None if spelled is None else json.loads(spelled)
     except (ValueError, RecursionError) as error:
-        raise InvalidInputError(f"--metadata is not JSON: {error}") from None
+        raise InvalidInputError(f"{option} is not JSON: {error}") from None
 
 
 def print_json(result: BaseModel | Sequence[BaseModel]) -> None:

@@ -9,6 +9,7 @@ from typing import Any, TypedDict
 
 from comind_pg.errors import ConfigurationError
 from comind_pg.providers import EmbeddingProvider, Judge, OpenAILLM, Reranker
+from comind_pg.providers.embedders.options import Pooling
 from comind_pg.providers.selection import (
     embedder_from,
     judge_from,
@@ -73,9 +74,15 @@ class Options(TypedDict, total=False):
     embedder_api_key: str | None
     embedder_dimensions: int | None
     embedder_timeout: float | None
+    embedder_pooling: Pooling | None
+    embedder_query_prefix: str | None
+    embedder_document_prefix: str | None
     other_embedder_url: str | None
     other_embedder_api_key: str | None
     other_embedder_dimensions: int | None
+    other_embedder_pooling: Pooling | None
+    other_embedder_query_prefix: str | None
+    other_embedder_document_prefix: str | None
     cold_after_days: float | None
     trace_retention_days: float | None
     daily_tokens: int | None

@@ -1,9 +1,8 @@
 """What the client says about a context's path before any query. SQL enforces the rules, at each call."""
 
-import inspect
-import warnings
 from collections.abc import Iterable
 
+from comind_pg.client.warning import warn
 from comind_pg.errors import InvalidInputError
 from comind_pg.text import storable
 
@@ -26,12 +25,4 @@ def confinement(context: object, *, outer: str | None) -> str:
 def warn_of_blank_parts(paths: Iterable[str]) -> None:
     """SQL warns too, but drivers drop a server's warnings. With no path in it, each line of code warns once."""
     if any(path != path.strip("/") for path in paths):
-        message = f"a context {_BLANK_PART}. It is refused wherever there are other contexts below it"
-        warnings.warn(message, stacklevel=_level_of_caller())
-
-
-def _level_of_caller() -> int:
-    frame, level = inspect.currentframe(), 0
-    while frame and frame.f_globals.get("__name__", "").startswith("comind_pg."):
-        frame, level = frame.f_back, level + 1
-    return level
+        warn(f"a context {_BLANK_PART}. It is refused wherever there are other contexts below it")

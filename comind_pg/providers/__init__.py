@@ -5,6 +5,7 @@ from comind_pg.providers.embedders.embedder import EmbeddingProvider
 from comind_pg.providers.embedders.huggingface import HuggingFaceEmbedder
 from comind_pg.providers.embedders.local import LocalEmbedder
 from comind_pg.providers.embedders.openai import OpenAIEmbedder
+from comind_pg.providers.embedders.sentence_transformer import SentenceTransformerEmbedder
 from comind_pg.providers.llm.openai_llm import OpenAILLM
 from comind_pg.providers.scorers.cross_encoder import CrossEncoderReranker
 from comind_pg.providers.scorers.nli import Inference, Judge, NLIJudge
@@ -29,6 +30,7 @@ __all__ = [
     "OpenAILLM",
     "Proposal",
     "Reranker",
+    "SentenceTransformerEmbedder",
     "ToolCallingLLM",
     "ToolSpec",
 ]

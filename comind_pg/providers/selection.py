@@ -1,13 +1,17 @@
 """Builds the providers that the settings name."""
 
 import os
+from typing import Any
 
 from comind_pg.errors import ConfigurationError
 from comind_pg.providers.embedders import openai as openai_embedder
 from comind_pg.providers.embedders.embedder import EmbeddingProvider
 from comind_pg.providers.embedders.huggingface import HuggingFaceEmbedder
 from comind_pg.providers.embedders.local import LocalEmbedder
+from comind_pg.providers.embedders.remote import RemoteEmbedder
+from comind_pg.providers.embedders.sentence_transformer import SentenceTransformerEmbedder
 from comind_pg.providers.llm.openai_llm import OpenAILLM
+from comind_pg.providers.model_files import DEFAULT_MODEL
 from comind_pg.providers.scorers.cross_encoder import CrossEncoderReranker
 from comind_pg.providers.scorers.nli import Judge, NLIJudge
 from comind_pg.providers.scorers.reranking import Reranker
@@ -18,33 +22,38 @@ from comind_pg.types.routing import Model
 
 def embedder_from(settings: Settings, variable: str = "COMIND_EMBEDDER") -> EmbeddingProvider | None:
     """The embedder that `settings.embedder` names, or None for "none"."""
-    url, timeout = settings.embedder_url, settings.embedder_timeout
     key = settings.embedder_api_key.get_secret_value() if settings.embedder_api_key else None
+    server: dict[str, Any] = {"url": settings.embedder_url, "api_key": key, "timeout": settings.embedder_timeout}
+    given = {name: getattr(settings, f"embedder_{name}") for name in ("pooling", "query_prefix", "document_prefix")}
+    options = {name: value for name, value in given.items() if value is not None}
     kind, _, model = (part.strip() for part in settings.embedder.partition(":"))
     match kind.lower():
         case "none" if not model:
             return None
         case "local":
-            return LocalEmbedder(model) if model else LocalEmbedder()
+            return LocalEmbedder(model or DEFAULT_MODEL, **options)
+        case "multilingual" if not model:
+            return SentenceTransformerEmbedder(**options)
+        case "sentence-transformers" if model:
+            return SentenceTransformerEmbedder(model, **options)
+        case "huggingface" | "openai" if "pooling" in options:
+            raise ConfigurationError(f"{variable}_POOLING cannot apply to a server's model: set it on the server.")
         case "huggingface" if model:
-            return HuggingFaceEmbedder(model, url=url, api_key=key, timeout=timeout)
+            return HuggingFaceEmbedder(model, **server, **options)
         case "openai":
             model = model or openai_embedder.DEFAULT_MODEL
-            return openai_embedder.OpenAIEmbedder(
-                model, url=url, api_key=key, dimensions=settings.embedder_dimensions, timeout=timeout
-            )
+            return openai_embedder.OpenAIEmbedder(model, dimensions=settings.embedder_dimensions, **server, **options)
     raise ConfigurationError(
-        f"The embedder {settings.embedder!r} is not understood. {variable} is one of: "
-        "local, local:<repo or folder>, huggingface:<model>, openai, openai:<model>, none."
+        f"The embedder {settings.embedder!r} is not understood. {variable} is one of: local, local:<repo or folder>, "
+        "multilingual, sentence-transformers:<repo or folder>, huggingface:<model>, openai, openai:<model>, none."
     )
 
 
 def other_embedder_from(settings: Settings) -> EmbeddingProvider | None:
-    """It takes neither the URL nor the key of `embedder`."""
-    names = ("embedder", "embedder_url", "embedder_api_key", "embedder_dimensions")
-    own = {name: getattr(settings, f"other_{name}") for name in names}
+    """It takes only the timeout of `embedder`."""
+    own = {name.removeprefix("other_"): value for name, value in settings if name.startswith("other_embedder")}
     other = embedder_from(settings.model_copy(update=own), "COMIND_OTHER_EMBEDDER")
-    if other and settings.embedder_url and not settings.other_embedder_url and not isinstance(other, LocalEmbedder):
+    if settings.embedder_url and not settings.other_embedder_url and isinstance(other, RemoteEmbedder):
         # The owner may well take it for the address of both, and send private text to a hosted service unawares.
         raise ConfigurationError("embedder_url does not apply to other_embedder: set other_embedder_url too")
     return other

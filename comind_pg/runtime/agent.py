@@ -7,6 +7,7 @@ from comind_pg.providers.embedders.embedder import Embedder
 from comind_pg.providers.scorers.nli import Judge
 from comind_pg.runtime.critic.extraction import Critic, FactFinder
 from comind_pg.runtime.critic.similarity import Similarity
+from comind_pg.runtime.english.dates import DateReader
 from comind_pg.runtime.lease import Lease
 from comind_pg.runtime.llm.model_calls import ModelCaller
 from comind_pg.runtime.llm.routing import Router
@@ -48,13 +49,14 @@ class Agent:
     embedder: Embedder | None = None
     judge: Judge | None = None
 
-    def critic(self, caller: ModelCaller, tuning: Tuning, find_facts: FactFinder) -> Critic:
+    def critic(self, caller: ModelCaller, tuning: Tuning, find_facts: FactFinder, read_dates: DateReader) -> Critic:
         first = caller.router.route("critic", forced=caller.forced).models[:1]
         return Critic(
             caller=caller,
             similarity=Similarity(self.embedder),
             judge=self.judge,
             find_facts=find_facts,
+            read_dates=read_dates,
             is_weak=any(needs_small_steps(model, tuning) for model in first),
         )
 

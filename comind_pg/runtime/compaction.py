@@ -6,7 +6,7 @@ from itertools import takewhile
 
 from comind_pg.effects import Plan
 from comind_pg.errors import ModelError
-from comind_pg.runtime.english.dates import local_date, with_absolute_dates
+from comind_pg.runtime.english.dates import DateReader, local_date, with_dates
 from comind_pg.runtime.english.intent import constraints_in
 from comind_pg.runtime.english.words import sentences, share_held, stems
 from comind_pg.runtime.llm.model_calls import ModelCaller
@@ -46,7 +46,7 @@ def _said(note: Note, sentence: str) -> str:
     return f"{note.speaker or note.role}: {sentence}" if note.speaker or note.role else sentence
 
 
-def _extracted(notes: list[Note]) -> str:
+def _extracted(notes: list[Note], read_dates: DateReader) -> Plan[str]:
     """The sentences with the most that is said only once, in their order. The assistant's count half."""
     said = [(note, sentence[:_MOST_SENTENCE_CHARACTERS]) for note in notes for sentence in sentences(note.text)]
     spread = Counter(word for _, sentence in said for word in stems(sentence))
@@ -56,7 +56,8 @@ def _extracted(notes: list[Note]) -> str:
         return sum(1 / spread[word] for word in stems(sentence)) / (2 if note.role == "assistant" else 1)
 
     chosen = [said[place] for place in sorted(sorted(range(len(said)), key=weight)[-_EXTRACTED_SENTENCES:])]
-    return "\n".join(_said(note, with_absolute_dates(sentence, [note])) for note, sentence in chosen)
+    dates = yield from read_dates([(sentence, local_date(note)) for note, sentence in chosen])
+    return "\n".join(_said(note, with_dates(text, found)) for (note, text), found in zip(chosen, dates, strict=True))
 
 
 def _written(notes: list[Note], caller: ModelCaller) -> Plan[str | None]:
@@ -82,9 +83,10 @@ def _written(notes: list[Note], caller: ModelCaller) -> Plan[str | None]:
     return None
 
 
-def summarise(notes: list[Note], caller: ModelCaller) -> Plan[Artifact]:
+def summarise(notes: list[Note], caller: ModelCaller, read_dates: DateReader) -> Plan[Artifact]:
     """With no model, or one that fails or strays, the summary is extractive. Constraints never pass through a model."""
-    text = ((yield from _written(notes, caller)) if caller.router.primary else None) or _extracted(notes)
+    written = (yield from _written(notes, caller)) if caller.router.primary else None
+    text = written or (yield from _extracted(notes, read_dates))
     constraints = [
         _said(note, sentence) for note in notes if note.role != "assistant" for sentence in constraints_in(note.text)
     ]

@@ -2,10 +2,11 @@
 
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import date, datetime
 from typing import Any, Literal, Protocol, TypeAlias, TypeVar, runtime_checkable
 
 from comind_pg.effects import Plan
+from comind_pg.runtime.english.dates import DateReader, RelativeDate
 from comind_pg.types.action import Escalation, Spending, ToolCall, TurnStatus, Verdict
 from comind_pg.types.base import Result
 from comind_pg.types.lens import Lens
@@ -202,9 +203,18 @@ class MemoryStore(Protocol):
 
 @runtime_checkable
 class FactStore(Protocol):
-    """A store that can look up facts. With any other, a new fact is compared with those that the turn was shown."""
+    """A store that can look up facts and read dates.
+
+    With any other, a new fact is compared with those that the turn was shown, and "yesterday" stays as it was said.
+    """
 
     def nearest_facts(self, request: Request, text: str, key: str | None) -> Plan[list[Note]]: ...
+
+    def relative_dates(self, texts: Sequence[tuple[str, date]]) -> Plan[list[list[RelativeDate]]]: ...
+
+
+def date_reader(store: MemoryStore) -> DateReader:
+    return store.relative_dates if isinstance(store, FactStore) else lambda texts: resolved([[] for _ in texts])
 
 
 def resolved(reply: MaybePlan[T]) -> Plan[T]:

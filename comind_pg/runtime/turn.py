@@ -25,7 +25,7 @@ from comind_pg.runtime.prompt.budget import prompt_room
 from comind_pg.runtime.prompt.compiler import Limits, compile_packet
 from comind_pg.runtime.prompt.window import Room, share_window
 from comind_pg.runtime.secrets import masked
-from comind_pg.runtime.store import RESPONSE, Begun, FactStore, MemoryStore, Record, Request, resolved
+from comind_pg.runtime.store import RESPONSE, Begun, FactStore, MemoryStore, Record, Request, date_reader, resolved
 from comind_pg.runtime.turn_options import TurnOptions
 from comind_pg.runtime.working_memory import next_anchor, reinforcements
 from comind_pg.types.llm import LLMProvider
@@ -117,7 +117,7 @@ def _steps(
             # 7. Summarise the messages that have left the window.
             if request.branch is None and (notes := departed(standing, packet)):
                 record = replace(record, summarised=[note.id for note in notes])
-                summary = yield from summarise(notes, turn.caller)
+                summary = yield from summarise(notes, turn.caller, date_reader(store))
                 record = replace(record, artifacts=[*record.artifacts, summary])
 
         # 8. Commit the results together, and free the thread.
@@ -172,7 +172,7 @@ def _extract(
         return resolved([shown.memory for shown in packet.shown if shown.memory.type != "OBSERVATION"])
 
     try:
-        critic = agent.critic(turn.caller, turn.begun.tuning, find_facts)
+        critic = agent.critic(turn.caller, turn.begun.tuning, find_facts, date_reader(store))
         return (yield from critic.review(Reading.of_turn(packet, message, reply)))
     except ModelError as error:
         log.warning("The critic failed, so this turn's conclusions are left to a background job: %s", error)

@@ -1,7 +1,7 @@
 """How arguments are read. Only their types are settled here: the rules are SQL's."""
 
 import math
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import UTC, date, datetime, time
 from typing import Annotated, Any
 from uuid import UUID
@@ -28,6 +28,10 @@ def _name(value: object) -> str:
     if (text := _text(value)) != value:
         raise ValueError("must not hold a NUL or a surrogate")
     return text
+
+
+def _names(value: object) -> str | list[str]:
+    return [_name(name) for name in value] if isinstance(value, list | tuple) else _name(value)
 
 
 def _label(value: object) -> str:
@@ -77,6 +81,12 @@ def _moment(value: object) -> datetime:
     raise ValueError(f"{str(value)[:60]!r} is not a date: give a datetime, or write 2024-05-08T13:56:00Z")
 
 
+def utc_offset_of(moment: object) -> int | None:
+    """In seconds east, for a `Moment` that has been read."""
+    offset = moment.utcoffset() if isinstance(moment, datetime) else None
+    return None if offset is None else int(offset.total_seconds())
+
+
 def _utc_time(value: object) -> object:
     is_utc_text = isinstance(value, str) and value.endswith("+00:00")
     return datetime.fromisoformat(str(value)) if is_utc_text else _moment(value).astimezone(UTC)
@@ -115,6 +125,7 @@ def _finite(value: float) -> float:
 
 Text = Annotated[str, PlainValidator(_text)]
 Name = Annotated[str, PlainValidator(_name)]
+Names = Annotated[str | Sequence[str], PlainValidator(_names)]
 Label = Annotated[str | int | UUID, PlainValidator(_label)]
 Id = Annotated[str | UUID, PlainValidator(_id)]
 Ids = Annotated[str | UUID | Iterable[str | UUID], PlainValidator(_ids)]

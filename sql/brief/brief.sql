@@ -135,7 +135,7 @@ COMMENT ON TYPE comind.briefing IS
 CREATE FUNCTION comind.brief(
     tenant text, query text DEFAULT NULL, embedding halfvec DEFAULT NULL, context text DEFAULT '',
     tokens integer DEFAULT 1000, speaker text DEFAULT NULL, now timestamptz DEFAULT NULL, model text DEFAULT NULL,
-    within text DEFAULT NULL
+    utc_offset integer DEFAULT NULL, within text DEFAULT NULL
 ) RETURNS SETOF comind.briefing
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT ROWS 1
 SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off AS $$
@@ -170,6 +170,7 @@ BEGIN
             SELECT h
             FROM comind.recall(
                 tenant, query, embedding, v_context, now => v_now, skip_repeats => true, model => model,
+                utc_offset => utc_offset,
                 "limit" => least(v_fitted.tokens_left / c_tokens_per_hit + 2 * c_spare, c_most_hits)) h);
         v_lines := v_lines || recalled_lines(
             tenant, v_context, query, v_hits, p_shown => ARRAY(SELECT l.id FROM unnest(v_lines) l),

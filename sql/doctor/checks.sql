@@ -129,7 +129,9 @@ BEGIN
                 'warning',
                 format('its vectors come from %s, but no embedder is configured, so recall goes by words alone', v_own),
                 'set COMIND_EMBEDDER to that embedder')
-            WHERE w.embedder IS NULL AND v_own IS NOT NULL),
+            WHERE w.embedder IS NULL AND v_own IS NOT NULL
+            UNION ALL
+            SELECT p FROM language_problems(v_tenant, v_settings.model) p),
         p_well => coalesce('its vectors come from the configured embedder, ' || v_own, 'it has no vectors yet'),
         p_tenant => v_tenant);
     RETURN QUERY SELECT * FROM findings(
@@ -181,4 +183,4 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION comind.check_tenant IS
-    'Checks a tenant''s embedder against the worker''s, its sealing lag, and its jobs.';
+    'Checks a tenant''s embedder against the worker''s and against its text, its sealing lag, and its jobs.';

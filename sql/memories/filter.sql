@@ -9,8 +9,50 @@ CREATE TYPE comind_private.filter AS (
     metadata jsonb,
     since timestamptz,
     until timestamptz,
-    as_of timestamptz
+    as_of timestamptz,
+    -- The argument `where` as a path, and as the variables that the path reads.
+    where_path jsonpath,
+    where_variables jsonb,
+    -- A memory must hold all of either.
+    terms integer[],
+    unified_terms integer[],
+    -- Regular expressions that its content must all match.
+    patterns text[]
 );
+
+CREATE FUNCTION comind_private.with_where(p_filter comind_private.filter, p_where jsonb) RETURNS comind_private.filter
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    p_filter.where_path := where_path(p_where);
+    IF p_filter.where_path IS NOT NULL THEN
+        p_filter.where_variables := jsonb_build_object('where', p_where);
+    END IF;
+    RETURN p_filter;
+END
+$$;
+
+CREATE FUNCTION comind_private.with_words(p_filter comind_private.filter, p_words text, p_language regconfig)
+RETURNS comind_private.filter
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    c_most_bytes constant integer := 2000;
+    v_folded text := fold(p_words);
+BEGIN
+    PERFORM refuse(text_problem('words', p_words, c_most_bytes));
+    p_filter.unified_terms := ARRAY(SELECT t.term FROM terms(unify_letters(v_folded), p_language) t);
+    p_filter.terms := ARRAY(
+        SELECT t.term FROM terms(v_folded, p_language) t
+        EXCEPT
+        SELECT hashtext(stem COLLATE "C") FROM unnest(unified_stems(v_folded, p_language)) stem);
+    -- Stop words and punctuation have no terms, so alone they are looked for in the text itself.
+    IF p_filter.terms = '{}' THEN
+        p_filter.patterns := coalesce(
+            (SELECT array_agg('\m' || word || '\M') FROM string_to_table(bare_words(v_folded), ' ') word),
+            ARRAY['***=' || btrim(p_words)]);
+    END IF;
+    RETURN p_filter;
+END
+$$;
 
 CREATE FUNCTION comind_private.filter_problem(p_filter comind_private.filter) RETURNS text
 LANGUAGE sql STABLE
@@ -51,4 +93,8 @@ LANGUAGE sql STABLE AS $$
             OR (m.at <= (p_filter).as_of AND coalesce(m.valid_until, 'infinity') > (p_filter).as_of))
         AND ((p_filter).tags IS NULL OR m.tags @> (p_filter).tags)
         AND ((p_filter).metadata IS NULL OR m.metadata @> (p_filter).metadata)
+        AND ((p_filter).where_path IS NULL
+            OR jsonb_path_match(m.metadata, (p_filter).where_path, (p_filter).where_variables))
+        AND ((p_filter).terms IS NULL OR m.terms @> (p_filter).terms OR m.terms @> (p_filter).unified_terms)
+        AND ((p_filter).patterns IS NULL OR m.content COLLATE unicode_case ~* ALL ((p_filter).patterns))
 $$;

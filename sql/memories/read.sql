@@ -94,7 +94,7 @@ CREATE FUNCTION comind.list_memories(
     tags text[] DEFAULT NULL, metadata jsonb DEFAULT NULL, scratch text DEFAULT NULL, as_of timestamptz DEFAULT NULL,
     since timestamptz DEFAULT NULL, until timestamptz DEFAULT NULL, "limit" integer DEFAULT 100,
     after_at timestamptz DEFAULT NULL, after_id uuid DEFAULT NULL, newest_first boolean DEFAULT false,
-    within text DEFAULT NULL
+    within text DEFAULT NULL, "where" jsonb DEFAULT NULL, words text DEFAULT NULL
 ) RETURNS SETOF comind.memory
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
 DECLARE
@@ -112,6 +112,10 @@ BEGIN
     v_filter.since := since;
     v_filter.until := until;
     v_filter.as_of := as_of;
+    v_filter := with_where(v_filter, "where");
+    IF words IS NOT NULL THEN
+        v_filter := with_words(v_filter, words, coalesce((settings_of(tenant)).language, 'simple')::regconfig);
+    END IF;
     PERFORM refuse(coalesce(filter_problem(v_filter), range_problem('limit', "limit", p_low => 1, p_high => 10000)));
 
     -- The index scan starts where the last page ended.
@@ -161,4 +165,4 @@ END
 $$;
 COMMENT ON FUNCTION comind.list_memories IS
     'The memories that live in a context, oldest first unless `newest_first`. For the next page, pass the last '
-    'row''s `at` and `id`.';
+    'row''s `at` and `id`. `where` tests the metadata, and `words` keeps those that hold every word.';

@@ -1,18 +1,16 @@
 -- A cue of the lens with its pull: a goal's is lens_goal times the goal's weight.
 CREATE TYPE comind_private.pull AS (id uuid, strength float8, terms integer[], embedding halfvec);
 
--- The goals and identity texts that steer recall in a context, strongest first.
+-- The goals and identity texts that steer recall in some contexts, strongest first. p_lineage has their ancestors too.
 CREATE FUNCTION comind_private.lens_of(
-    p_tenant text, p_context text, p_model text, p_dimensions integer, w comind_private.weights
+    p_tenant text, p_lineage text[], p_model text, p_dimensions integer, w comind_private.weights
 ) RETURNS comind_private.pull[]
 LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    v_contexts text[] := lineage(p_context);
 BEGIN
     IF NOT EXISTS (
         SELECT FROM cues c
         WHERE c.tenant = p_tenant
-            AND c.context = ANY (v_contexts)
+            AND c.context = ANY (p_lineage)
     ) THEN
         RETURN '{}';
     END IF;
@@ -21,7 +19,7 @@ BEGIN
             SELECT g.id, w.lens_goal * g.weight AS strength
             FROM goals g
             WHERE g.tenant = p_tenant
-                AND g.context = ANY (v_contexts)
+                AND g.context = ANY (p_lineage)
                 AND g.status = 'active'
                 AND is_steering(ROW(g.*))
             UNION ALL
@@ -29,13 +27,20 @@ BEGIN
                 WHEN 'directives' THEN w.lens_directive
                 WHEN 'values' THEN w.lens_value
                 WHEN 'watch_words' THEN w.lens_watch_word
-                -- The nearest intent replaces those above it.
-                ELSE w.lens_intent * (c.context = max(c.context) OVER (PARTITION BY c.kind))::integer
+                ELSE w.lens_intent
             END
             FROM cues c
             WHERE c.tenant = p_tenant
-                AND c.context = ANY (v_contexts)
+                AND c.context = ANY (p_lineage)
                 AND c.kind = ANY ('{intent,values,directives,watch_words}')
+                -- The nearest intent replaces those above it.
+                AND NOT (c.kind = 'intent' AND EXISTS (
+                    SELECT FROM cues nearer
+                    WHERE nearer.tenant = p_tenant
+                        AND nearer.context = ANY (p_lineage)
+                        AND nearer.kind = 'intent'
+                        AND nearer.context <> c.context
+                        AND is_within(nearer.context, c.context)))
         )
         SELECT (p.id, p.strength, c.terms, (
             SELECT v.embedding

@@ -7,7 +7,8 @@ CREATE FUNCTION comind.recall(
     tags text[] DEFAULT NULL, metadata jsonb DEFAULT NULL,
     since timestamptz DEFAULT NULL, until timestamptz DEFAULT NULL, min_relevance float8 DEFAULT 0,
     exclude uuid[] DEFAULT '{}', skip_repeats boolean DEFAULT false, profile text DEFAULT 'default',
-    model text DEFAULT NULL, within text DEFAULT NULL
+    model text DEFAULT NULL, within text DEFAULT NULL, contexts text[] DEFAULT NULL, "where" jsonb DEFAULT NULL,
+    utc_offset integer DEFAULT NULL
 ) RETURNS SETOF comind.hit
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT
 SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off AS $$
@@ -20,11 +21,15 @@ DECLARE
     v_now timestamptz := coalesce(now, as_of, statement_timestamp());
     v_settings tenant_settings := settings_of(tenant);
     v_language regconfig := coalesce(v_settings.language, 'simple');
-    v_context text := given_context(tenant, within, context);
-    v_contexts text[] := lineage(v_context) || CASE WHEN descendants THEN descendants(tenant, v_context) END;
+    v_named text[] := named_contexts(tenant, within, context, contexts);
+    v_lineage text[] := seen_from(tenant, v_named, p_with_descendants => false);
+    v_contexts text[] := CASE
+        WHEN descendants THEN seen_from(tenant, v_named, p_with_descendants => true)
+        ELSE v_lineage
+    END;
     v_with_cold boolean := include_cold OR tier IS NOT DISTINCT FROM 'cold';
     w weights := profile_weights(tenant, profile);
-    v_lens pull[] := lens_of(tenant, v_context, v_settings.model, v_settings.dimensions, w);
+    v_lens pull[] := lens_of(tenant, v_lineage, v_settings.model, v_settings.dimensions, w);
     v_has_edges boolean := EXISTS (SELECT FROM edges e WHERE e.tenant = recall.tenant);
     v_wanted integer := greatest(w.candidates, 2 * ("limit" + cardinality(exclude)));
     -- What is dropped after the search must not have taken another's place.
@@ -51,6 +56,9 @@ BEGIN
     v_filter.since := since;
     v_filter.until := until;
     v_filter.as_of := as_of;
+    IF "where" IS NOT NULL THEN
+        v_filter := with_where(v_filter, "where");
+    END IF;
 
     PERFORM
         refuse(coalesce(
@@ -59,6 +67,7 @@ BEGIN
             filter_problem(v_filter),
             range_problem('min_relevance', min_relevance, p_low => 0, p_high => 1),
             time_problem('now', v_now),
+            range_problem('utc_offset', coalesce(utc_offset, 0), p_low => -86400, p_high => 86400),
             CASE WHEN status = 'retracted' OR (status = 'superseded' AND as_of IS NULL)
                 THEN format('recall finds what holds now, or held at as_of: list_memories shows what is %s', status)
             END)),
@@ -71,7 +80,10 @@ BEGIN
     v_query.text := query;
     v_query.language := v_language;
     v_query.terms := ARRAY(SELECT t.term FROM terms(query, v_language) t);
-    v_query.dates := named_dates(query, v_now);
+    v_query.dates := named_dates(query, v_now, coalesce(utc_offset, 0));
+    IF utc_offset IS NULL AND NOT isempty(v_query.dates) THEN
+        v_query.dates := named_dates(query, v_now, last_utc_offset(tenant, v_named[1]));
+    END IF;
     v_query.asks_about := time_asked_about(query);
     v_query.model := v_settings.model;
     v_query.vector := CASE WHEN w.meaning > 0 THEN embedding END;
@@ -218,4 +230,5 @@ END
 $$;
 COMMENT ON FUNCTION comind.recall IS
     'The memories of a context and its ancestors that best answer a query, best first. With no `embedding` it goes '
-    'by words alone. Changes nothing.';
+    'by words alone. `contexts` names several, in place of `context`. `utc_offset` is the asker''s, in seconds east: '
+    'by default, that of the first context''s latest memory. Changes nothing.';

@@ -26,6 +26,55 @@ CREATE TYPE comind_private.scope AS (
     average_length float8
 );
 
+-- What a recall's arguments `context` and `contexts` name.
+CREATE FUNCTION comind_private.named_contexts(p_tenant text, p_within text, p_context text, p_contexts text[])
+RETURNS text[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    c_most constant integer := 100;
+BEGIN
+    IF p_contexts IS NULL THEN
+        RETURN ARRAY[given_context(p_tenant, p_within, p_context)];
+    END IF;
+    PERFORM refuse(coalesce(
+        CASE WHEN p_context <> '' THEN 'give context or contexts, and not both' END,
+        range_problem('the number of contexts', cardinality(p_contexts), p_low => 1, p_high => c_most)));
+    RETURN ARRAY(SELECT given_context(p_tenant, p_within, strict_context_path(path)) FROM unnest(p_contexts) path);
+END
+$$;
+
+-- The contexts and their ancestors, each once.
+CREATE FUNCTION comind_private.seen_from(p_tenant text, p_contexts text[], p_with_descendants boolean) RETURNS text[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    v_context text;
+    v_seen text[];
+BEGIN
+    FOREACH v_context IN ARRAY p_contexts LOOP
+        v_seen := v_seen || lineage(v_context) || CASE WHEN p_with_descendants THEN descendants(p_tenant, v_context) END;
+    END LOOP;
+    IF cardinality(p_contexts) = 1 THEN
+        RETURN v_seen;
+    END IF;
+    RETURN ARRAY(SELECT DISTINCT unnest(v_seen));
+END
+$$;
+
+-- An asker who gives no time is taken to be where the context's latest message was written.
+CREATE FUNCTION comind_private.last_utc_offset(p_tenant text, p_context text) RETURNS integer
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN coalesce((
+        SELECT m.utc_offset
+        FROM memories m
+        WHERE m.tenant = p_tenant
+            AND m.context = p_context
+            AND m.type = 'OBSERVATION'
+        ORDER BY m.at DESC, m.id DESC
+        LIMIT 1), 0);
+END
+$$;
+
 CREATE FUNCTION comind_private.scope_of(
     p_tenant text, p_contexts text[], p_filter comind_private.filter, p_exclude uuid[],
     p_scratch text, p_now timestamptz, p_with_cold boolean, p_exact_below bigint

@@ -44,6 +44,30 @@ CREATE FUNCTION comind_private.bare_words(p_folded text) RETURNS text
 LANGUAGE sql IMMUTABLE
 RETURN btrim(regexp_replace(p_folded COLLATE "C", '[ ' || separators() || ']+', ' ', 'g'));
 
+-- One form of the letters that writers use for each other: Russian ё, the Arabic alefs, and Persian letters and digits.
+CREATE FUNCTION comind_private.unify_letters(p_folded text) RETURNS text
+LANGUAGE sql IMMUTABLE
+RETURN translate(
+    p_folded,
+    E'\u0451\u0622\u0623\u0625\u0671\u06a9\u06cc\u0649\u0629\u06c0'
+        '\u0660\u0661\u0662\u0663\u0664\u0665\u0666\u0667\u0668\u0669'
+        '\u06f0\u06f1\u06f2\u06f3\u06f4\u06f5\u06f6\u06f7\u06f8\u06f9',
+    E'\u0435\u0627\u0627\u0627\u0627\u0643\u064a\u064a\u0647\u0647' || '01234567890123456789');
+
+-- The stems that a text gains with its letters unified. They count beside those as written, which alone are in the index
+-- of a memory that revision 0001 stored.
+CREATE FUNCTION comind_private.unified_stems(p_folded text, p_language regconfig) RETURNS text[]
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF unify_letters(p_folded) = p_folded THEN
+        RETURN '{}';
+    END IF;
+    RETURN tsvector_to_array(ts_delete(
+        to_tsvector(p_language, bare_words(unify_letters(p_folded))),
+        tsvector_to_array(to_tsvector(p_language, bare_words(p_folded)))));
+END
+$$;
+
 -- What the stemmer would lose. Few texts have any, and to test for them costs less than to start a query.
 CREATE FUNCTION comind_private.exact_spellings(p_text text, p_folded text, p_language regconfig) RETURNS text[]
 LANGUAGE plpgsql STABLE AS $$
@@ -65,8 +89,9 @@ BEGIN
             SELECT lower(btrim(name[1], ' :')) FROM regexp_matches(v_text, c_name, 'g') name
             WHERE length(to_tsvector(p_language, name[1])) = 0);
     END IF;
-    -- Each character and each pair, for emoji and for scripts that do not space their words.
     IF octet_length(v_text) > length(v_text) THEN
+        v_spellings := v_spellings || unified_stems(p_folded, p_language);
+        -- Each character and each pair, for emoji and for scripts that do not space their words.
         v_spellings := v_spellings || ARRAY(
             SELECT substr(run[1], start, width)
             FROM regexp_matches(

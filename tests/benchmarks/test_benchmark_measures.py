@@ -1,5 +1,6 @@
 """The benchmarks' arithmetic, their reading of data, and that they can fail. No rival is needed."""
 
+import gzip
 import math
 import re
 from types import SimpleNamespace
@@ -8,10 +9,19 @@ import pytest
 
 from benchmarks.embedding import CachingEmbedder
 from benchmarks.retrieval import ablations, data
-from benchmarks.retrieval.command import verdict
-from benchmarks.retrieval.measures import Found, estimate, ndcg_at, recall_at, recall_within
-from benchmarks.retrieval.runs import top_ten
+from benchmarks.retrieval.baselines import PlainBM25, PlainVectors
+from benchmarks.retrieval.measures import (
+    Found,
+    estimate,
+    has_all_threads,
+    ndcg_at,
+    recall_at,
+    recall_within,
+    shows_only_outdated,
+)
+from benchmarks.retrieval.runs import HEADLINE, Run, top_ten
 from benchmarks.retrieval.systems import fill, ours, questions
+from benchmarks.retrieval.targets import TARGETS, checks, verdict
 from benchmarks.speed.targets import Target, judge
 from benchmarks.timing import interleaved
 from comind_pg.testing import HashEmbedder
@@ -47,12 +57,12 @@ def test_the_interval_is_that_of_the_normal_approximation():
 
 
 def test_the_documented_format_runs_and_a_fact_counts_for_its_sources_but_a_summary_does_not(tmp_path, db):
-    conversations, is_locomo = loaded(tmp_path, EXAMPLE)
+    conversations = loaded(tmp_path, EXAMPLE).conversations
     source_ids, [asked] = fill(db, conversations, with_facts=True), questions(conversations)
     mind, system = db.tenant(asked.tenant), ours(db, source_ids)
     mind.conclude("SUMMARY", "Ann and a boiler", sources=list(source_ids))
     counted = {hit.type: system.read(asked, hit).ids for hit in system.search(asked, 10)}
-    assert (counted["FACT"], counted["SUMMARY"], is_locomo) == ({"m1"}, set(), False)
+    assert (counted["FACT"], counted["SUMMARY"]) == ({"m1"}, set())
     assert top_ten(system, [asked]).headline == 1
     for weights in ablations.WITHOUT.values():
         assert mind.set_profile("ablated", weights) != mind.profile()
@@ -83,10 +93,35 @@ def test_a_mistake_in_the_data_is_named(tmp_path, old, new, message):
         loaded(tmp_path, EXAMPLE.replace(old, new))
 
 
-def test_retrieval_fails_in_either_phase_or_by_reinforcement():
-    runs = [(0.81, 0.81, 0.805), (0.8, 0.9, 0.9), (0.9, 0.8, 0.8), (0.9, 0.9, 0.88)]
-    codes = [verdict({"before": before, "after": after}, replay, 0.81) for before, after, replay in runs]
-    assert codes == [0, 1, 1, 1]
+def test_sessions_count_once_each_and_an_outdated_message_counts_only_without_its_update():
+    threads, hits = {"a": "1", "b": "1", "c": "2", "d": "3"}, ranking("a", "", "b", "c", "d")
+    assert [has_all_threads(2, frozenset(wanted), threads, hits) for wanted in ("12", "13")] == [True, False]
+    shown = [shows_only_outdated(depth, frozenset("d"), frozenset("b"), hits) for depth in (2, 4, 5)]
+    assert shown == [False, True, False]
+
+
+def test_a_folder_gives_its_public_sets_and_a_file_may_be_compressed(tmp_path):
+    (tmp_path / "memora-dev.json.gz").write_bytes(gzip.compress(EXAMPLE.encode()))
+    (tmp_path / "notes.json.gz").write_text("plain")
+    assert [each.name for each in data.load_all([tmp_path])] == ["Memora"]
+    with pytest.raises(data.DataError, match="cannot be read"):
+        data.load_all([tmp_path / "notes.json.gz"])
+
+
+@pytest.mark.parametrize("plain", [PlainBM25(), PlainVectors(HashEmbedder())], ids=type)
+def test_a_plain_method_ranks_the_better_match_first(plain):
+    texts = ["tea with milk", "green tea", "the boiler"]
+    plain.add_many("t", [{"content": text, "source_id": text} for text in texts])
+    assert plain.search("t", "green tea", 2) == ["green tea", "tea with milk"]
+
+
+def test_retrieval_fails_below_a_target_behind_a_rival_or_by_reinforcement():
+    def code(ours, rival, replay):
+        ours, rival, replay = (Run({HEADLINE: [value]}) for value in (ours, rival, replay))
+        return verdict(list(checks(TARGETS["Memora"], [None], ours, others={"rival": rival}, replay=replay)))
+
+    runs = [(0.62, 0.6, 0.615), (0.61, 0.6, 0.61), (0.7, 0.7, 0.7), (0.7, 0.6, 0.68)]
+    assert [code(*run) for run in runs] == [0, 1, 1, 1]
 
 
 def test_speed_fails_on_a_miss_and_names_what_it_did_not_judge(capsys):

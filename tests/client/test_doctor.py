@@ -227,3 +227,23 @@ def test_a_tenant_that_recovers_is_no_longer_reported(client, clock, app_url):
         clock.advance(minutes=5)
         reported.append(any("degraded" in finding.message for finding in problems(app_url)))
     assert reported == [False, False, True, True, False]
+
+
+@pytest.mark.parametrize(
+    ("texts", "is_unsuited"),
+    [
+        (
+            ["Ich bin im März nach Leipzig gezogen", "Mi perro se llama Coco y es un galgo"],
+            True,
+        ),
+        (["先月、京都に引っ越しました", "I moved to Oslo in the spring"], True),
+        (["I moved to São Paulo with my dog", "ERR_4417 at 10:32 on db-3", "Café de la Paix is on the corner"], False),
+    ],
+)
+def test_text_that_does_not_suit_an_english_model(url, app_url, texts, is_unsuited):
+    for tenant, model, expected in [("a", "local:Xenova/all-MiniLM-L6-v2", is_unsuited), ("b", "openai:any", False)]:
+        embedder = HashEmbedder(name=model)
+        with Comind(url, embedder=embedder) as db:
+            db.tenant(tenant).remember_many({"content": text} for text in texts)
+        fixes = [finding.fix for finding in problems(app_url, tenants=tenant, embedder=embedder)]
+        assert ["COMIND_EMBEDDER=multilingual" in fix for fix in fixes] == [True] * expected

@@ -138,3 +138,12 @@ def test_bad_input_is_named(mind, url):
     with pytest.raises(InvalidNamespaceError):
         store.batch([PutOp(("a.b",), "k", {})])
     assert store.get(("a",), "k").value == {"n": 1}
+
+
+def test_the_pages_of_a_search_hold_each_item_once_and_a_long_query_is_cut(mind):
+    store, words = ComindStore(mind), random.Random(0)
+    texts = [" ".join(words.choices(["tea", "cup", "pot", "milk", "leaf", "urn", "jar"], k=5)) for _ in range(260)]
+    store.batch(PutOp(("notes",), str(key), {"text": text}) for key, text in enumerate(texts))
+    pages = [store.search(("notes",), query="tea pot", limit=20, offset=start) for start in range(0, 280, 20)]
+    assert sorted(int(item.key) for page in pages for item in page) == list(range(260))
+    assert store.search(("notes",), query="tea é" * 14_000, limit=1)[0].score > 0

@@ -162,3 +162,13 @@ comind_pg.cli.main(sys.argv[1:])
 
     refused = subprocess.run([COMMAND, "mcp", "--context", "a//b"], env=env, text=True, input="", capture_output=True)
     assert (refused.returncode, refused.stdout) == (1, "") and "write a path" in refused.stderr
+
+
+def test_yesterday_is_the_users(url, real_mind):
+    for at, text in [("2025-03-09T12:00-08:00", "Lunch was soup"), ("2025-03-10T12:00-08:00", "Lunch was pizza")]:
+        real_mind.remember(text, at=at)
+
+    async def script(call):
+        return await call("recall", query="What was lunch yesterday?", now="2025-03-10T19:00-08:00")
+
+    assert converse(url, ["mcp", "--tenant", "acme"], script)["memories"][0]["content"] == "Lunch was soup"

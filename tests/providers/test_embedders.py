@@ -17,7 +17,7 @@ from huggingface_hub import constants as hub_constants
 from comind_pg.errors import ConfigurationError, EmbedderUnavailableError, EmbeddingError
 from comind_pg.providers import EmbeddingProvider, HuggingFaceEmbedder, LocalEmbedder, OpenAIEmbedder
 from comind_pg.providers.embedders import remote as remote_embedder
-from comind_pg.providers.model_files import DEFAULT_MODEL, files_from_hub
+from comind_pg.providers.model_files import DEFAULT_MODEL, files_from_hub, hub_file
 from comind_pg.providers.selection import embedder_from
 from comind_pg.settings import Settings
 from comind_pg.testing import HashEmbedder
@@ -128,6 +128,10 @@ class TestLocal:
         assert first_token.embed_documents(["tea"]) != [same(plain)]
         assert len({local.name, prefixed.name, first_token.name}) == 3
 
+    def test_they_can_be_settings(self):
+        named = embedder_from(Settings(embedder_pooling="cls", embedder_query_prefix="query: "))
+        assert named.name == LocalEmbedder(pooling="cls", query_prefix="query: ").name != LocalEmbedder().name
+
     @pytest.mark.parametrize("options", [{"pooling": "max"}, {"max_tokens": 0}])
     def test_bad_options(self, options):
         with pytest.raises(ConfigurationError, match=next(iter(options))):
@@ -137,6 +141,25 @@ class TestLocal:
         copy = LocalEmbedder(str(folder))
         assert copy.name == local.name
         assert copy.embed_documents(["tea"]) == [same(local.embed_documents(["tea"])[0])]
+
+    def test_the_8_bit_graph_and_the_full_one_give_comparable_vectors_under_one_name(self, local, folder):
+        (folder / "model.onnx").unlink()
+        (folder / "model.onnx").symlink_to(hub_file(DEFAULT_MODEL, "onnx/model.onnx", ""))
+        full, text = LocalEmbedder(folder), ["We adopted a puppy, and it has eaten my slippers"]
+        assert full.name == local.name
+        assert 0.98 < dot(full.embed_documents(text)[0], local.embed_documents(text)[0]) < 0.9999
+        (folder / "model_quantized.onnx").symlink_to(files_from_hub(DEFAULT_MODEL).graph)
+        assert LocalEmbedder(folder).embed_documents(text) == [same(local.embed_documents(text)[0])]
+
+    def test_a_cache_with_only_the_full_graph_needs_no_download(self, model_files, tmp_path, request):
+        full = hub_file(DEFAULT_MODEL, "onnx/model.onnx", "")
+        for file in (full, model_files.tokenizer):
+            copy = tmp_path / file.relative_to(hub_constants.HF_HUB_CACHE)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            copy.symlink_to(file)
+        hub = request.getfixturevalue("empty_cache_and_hub")
+        assert len(LocalEmbedder().embed_queries(["tea"])[0]) == 384
+        assert hub.requests == []
 
     def test_folders_are_named_by_their_contents(self, tmp_path):
         def name(parent, graph):
@@ -229,6 +252,18 @@ class TestRemote:
         assert embedder.embed_documents([]) == []
         assert [len(texts_in(request)) for request in server.requests] == [32, 32, 6]
         assert {request.headers["Authorization"] for request in server.requests} == {f"Bearer {KEY}"}
+
+    def test_prefixes_come_from_the_environment_and_are_part_of_the_name(self, adapter, embedder, server, monkeypatch):
+        settings = {"": embedder.name, "_URL": server.url, "_QUERY_PREFIX": "query: ", "_DOCUMENT_PREFIX": "passage: "}
+        for name, value in settings.items():
+            monkeypatch.setenv(f"COMIND_EMBEDDER{name}", value)
+        prefixed = embedder_from(Settings())
+        prefixed.embed_queries(["tea"])
+        prefixed.embed_documents(["tea"])
+        assert [texts_in(request) for request in server.requests] == [["query: tea"], ["passage: tea"]]
+        assert isinstance(prefixed, adapter) and prefixed.name != embedder.name
+        with pytest.raises(ConfigurationError, match="set it on the server"):
+            embedder_from(Settings(embedder_pooling="cls"))
 
     def test_queries_are_made_sendable(self, embedder, server):
         embedder.embed_queries(["東" * 100_000, "", "a\ud800"])

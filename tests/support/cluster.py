@@ -141,17 +141,11 @@ def _worker_url(shared_url):
     return worker + "&options=-ccitus.enable_ddl_propagation%3Doff"
 
 
-def _admin(url):
-    with psycopg.connect(url, autocommit=True) as connection:
-        yield connection
-
-
 def pytest_collectstart(collector):
     # A module's own fixtures take the place of those in conftest.py.
     if URL and isinstance(collector, pytest.Module) and collector.path.name in FILES:
         collector.obj.url = pytest.fixture(_url, name="url")
         collector.obj.shared_url = pytest.fixture(_url, name="shared_url", scope="module")
-        collector.obj.admin = pytest.fixture(_admin, name="admin")
         if hasattr(collector.obj, "probed_url"):
             collector.obj.shared_url = pytest.fixture(_one_shard_url, name="shared_url", scope="module")
             collector.obj.probed_url = pytest.fixture(_worker_url, name="probed_url", scope="module")

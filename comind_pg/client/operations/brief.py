@@ -6,7 +6,7 @@ from comind_pg.client.session import Session, unless_down
 from comind_pg.effects import Plan
 from comind_pg.providers.embedders.embedder import Embedder
 from comind_pg.types.brief import Brief
-from comind_pg.types.values import Limit, Moment, Name, Text
+from comind_pg.types.values import Limit, Moment, Name, Text, utc_offset_of
 
 
 def brief(
@@ -28,7 +28,8 @@ def brief(
         context: Whose brief it is. Its ancestors are read too, and never its siblings.
         tokens: The most tokens that the text may take, from 1 to 100,000. Constraints are the last to be left out.
         speaker: The name of the user, where several people speak in the context. Only the user's words can stand.
-        now: The time that freshness, expiry and words such as "yesterday" count from. The default is the present.
+        now: The time that freshness, expiry and words such as "yesterday" count from, in the asker's time zone. The
+            default is the present.
 
     Raises:
         InvalidInputError: An argument is out of range, or the context has an empty part.
@@ -40,6 +41,7 @@ def brief(
         assert "shellfish" in mind.brief("Suggest a paella recipe", context="users/ida").text
     """
     arguments = {"query": query, "context": context, "tokens": tokens, "speaker": speaker, "now": now}
+    arguments["utc_offset"] = utc_offset_of(now)
     if query is None or not query.strip():
         return (yield from session.one(Brief, "brief", **arguments))
 

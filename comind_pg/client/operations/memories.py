@@ -1,5 +1,6 @@
 """Storing, editing and listing memories."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
 from typing import Any
@@ -8,6 +9,7 @@ from uuid import UUID
 from pydantic import SkipValidation, ValidationError
 
 from comind_pg.client.session import EmbeddedWrite, Session
+from comind_pg.client.warning import warn
 from comind_pg.effects import Plan
 from comind_pg.errors import InvalidInputError
 from comind_pg.store.calls import Jsonb
@@ -201,10 +203,16 @@ def _store(session: Session, batches: list[list[Fields]], *, skip_erased: bool) 
     return [Remembered.model_validate(row) for row in rows]
 
 
+_OPERATOR = re.compile(r'[{,]"\$(?:eq|ne|gte?|lte?|in|exists|and|or)":')
+
+
 def filter_arguments(given: Mapping[str, Any]) -> dict[str, object]:
     """The arguments of a search, which have the same names in SQL. An empty filter is left out."""
     arguments = {name: value for name, value in given.items() if name != "session"}
+    if given["metadata"] and _OPERATOR.search(Jsonb(given["metadata"]).text):
+        warn("metadata= matches what it is given literally, and has no operators such as $gte: pass them in where=")
     return arguments | {
+        "where": Jsonb(given["where"]) if given["where"] else None,
         "types": list(given["types"] or ()) or None,
         "tags": given["tags"] or None,
         "metadata": Jsonb(given["metadata"]) if given["metadata"] else None,
@@ -306,6 +314,8 @@ def list_memories(
     status: Text | None = None,
     tags: Texts | None = None,
     metadata: Json | None = None,
+    where: Json | None = None,
+    words: Text | None = None,
     since: Moment | None = None,
     until: Moment | None = None,
 ) -> Plan[Page]:
@@ -328,6 +338,9 @@ def list_memories(
         status: Keep only this status: "active", "closed", "superseded" or "retracted".
         tags: Keep only memories that have all of these tags.
         metadata: Keep only memories whose metadata contains this object, as with PostgreSQL's `@>`.
+        where: Keep only memories whose metadata meets these conditions, such as `{"urgency": {"$gte": 3}}`. The
+            operators are `$eq`, `$ne`, `$gt`, `$gte`, `$lt`, `$lte`, `$in`, `$exists`, `$and` and `$or`.
+        words: Keep only memories that hold every one of these words, in any case and inflection.
         since: Keep only memories whose `at` is this time or later.
         until: Keep only memories whose `at` is before this time.
     """

@@ -10,14 +10,14 @@ from comind_pg.providers.embedders.embedder import Embedder
 from comind_pg.providers.scorers.reranking import DEPTH
 from comind_pg.store.calls import Jsonb
 from comind_pg.types.memory import Hit
-from comind_pg.types.values import Ids, Json, Label, Limit, Moment, Name, Number, Text, Texts
+from comind_pg.types.values import Ids, Json, Label, Limit, Moment, Names, Number, Text, Texts, utc_offset_of
 
 
 def recall(
     session: Session,
     query: Text,
     *,
-    context: Name = "",
+    context: Names = "",
     limit: Limit = 10,
     now: Moment | None = None,
     descendants: bool = False,
@@ -30,6 +30,7 @@ def recall(
     status: Text | None = None,
     tags: Texts | None = None,
     metadata: Json | None = None,
+    where: Json | None = None,
     since: Moment | None = None,
     until: Moment | None = None,
     exclude: Ids = (),
@@ -45,10 +46,11 @@ def recall(
 
     Args:
         query: Plain text of up to 64 KiB. It has no operators.
-        context: Search this context and its ancestors, and never its siblings. The default is the root alone.
+        context: Search this context and its ancestors, and never its siblings. A list searches several at once. The
+            default is the root alone.
         limit: The most hits, from 1 to 1,000.
-        now: The time that freshness, and words such as "yesterday", count from. The default is `as_of`, or else the
-            present.
+        now: The time that freshness, and words such as "yesterday", count from. Dates in the query are read in its
+            time zone. The default is `as_of`, or else the present, in the zone of the context's latest memory.
         descendants: Search the contexts below `context` too.
         as_of: Answer with what had happened, and held, at this time.
         scratch: Search the memories of this scratch scope too.
@@ -59,6 +61,8 @@ def recall(
         status: Keep only this status: "active" or "closed".
         tags: Keep only memories that have all of these tags.
         metadata: Keep only memories whose metadata contains this object, as with PostgreSQL's `@>`.
+        where: Keep only memories whose metadata meets these conditions, such as `{"urgency": {"$gte": 3}}`. The
+            operators are `$eq`, `$ne`, `$gt`, `$gte`, `$lt`, `$lte`, `$in`, `$exists`, `$and` and `$or`.
         since: Keep only memories whose `at` is this time or later.
         until: Keep only memories whose `at` is before this time.
         exclude: The ids of memories to leave out.
@@ -78,13 +82,13 @@ def recall(
         [hit] = mind.recall("what is wrong with the boiler?", context="home", tags=["repairs"])
         assert "ERR_4417" in hit.passage
     """
-    arguments = filter_arguments(locals()) | {"exclude": exclude or None}
+    arguments = filter_arguments(locals()) | {"exclude": exclude or None, "utc_offset": utc_offset_of(now or as_of)}
+    if not isinstance(context, str):
+        arguments |= {"context": None, "contexts": context}
+        context = ", ".join(context)
     search = _search(session, query, limit, arguments)
-    return (
-        yield from session.services.agent.spans.recall(
-            search, session.tenant, query, context or session.within or "", limit
-        )
-    )
+    spans = session.services.agent.spans
+    return (yield from spans.recall(search, session.tenant, query, context or session.within or "", limit))
 
 
 def _search(session: Session, query: str, limit: int, arguments: dict[str, object]) -> Plan[list[Hit]]:

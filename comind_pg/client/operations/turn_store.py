@@ -1,15 +1,17 @@
 """PostgreSQL as a turn sees it: its MemoryStore, and the store of its tool calls' receipts."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from datetime import date
 from functools import partial
 from typing import Any, Literal
 
-from comind_pg.client.operations.facts import nearest_facts
+from comind_pg.client.operations.facts import nearest_facts, relative_dates
 from comind_pg.client.operations.recall import recall
 from comind_pg.client.session import EmbeddedWrite, Session
 from comind_pg.effects import Offload, Plan
 from comind_pg.errors import TurnError
 from comind_pg.providers.embedders.embedder import Embedder
+from comind_pg.runtime.english.dates import RelativeDate
 from comind_pg.runtime.store import Begun, Record, Request, Standing
 from comind_pg.runtime.toolcalls.execution import Execution
 from comind_pg.store.calls import Call, Jsonb
@@ -146,6 +148,9 @@ class PostgresStore:
 
     def nearest_facts(self, request: Request, text: str, key: str | None) -> Plan[list[Note]]:
         return nearest_facts(self._session, text, key, context=request.context, scratch=request.branch)
+
+    def relative_dates(self, texts: Sequence[tuple[str, date]]) -> Plan[list[list[RelativeDate]]]:
+        return relative_dates(self._session, texts)
 
     def finish_turn(self, request: Request, turn: Begun, record: Record) -> Plan[Trace]:
         texts = [record.response, *(artifact.content for artifact in record.artifacts if not artifact.rejected)]

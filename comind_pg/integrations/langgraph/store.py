@@ -22,7 +22,9 @@ from comind_pg import Hit, InvalidInputError, Memory, Mind, NotFoundError
 from comind_pg.integrations.langgraph import items
 from comind_pg.integrations.langgraph.matching import matches, passes, required_texts
 
-_MOST_RANKED = 1000
+# Recall's order depends a little on its limit. So that pages agree, it is always asked for these in turn.
+_RANKED_LIMITS = (20, 200, 1000)
+_MOST_QUERY_BYTES = 65_536
 _PAGE = 200
 
 
@@ -93,18 +95,18 @@ class ComindStore(BaseStore):
         """What recall ranks comes first. The rest follows with no score, oldest first."""
         conditions, end = op.filter or {}, _end(op)
         texts = required_texts(conditions)
-        ranked: list[Hit] = []
-        if op.query and op.query.strip() and end:
-            ranked = self._mind.recall(
-                op.query,
-                limit=min(end, _MOST_RANKED) if texts == conditions else _MOST_RANKED,
-                include_cold=True,
-                **_scope(op.namespace_prefix, value=texts, is_indexed=True),
-            )
-        ids = {hit.id for hit in ranked}
-        rest = (memory for memory in self._listed(_scope(op.namespace_prefix, value=texts)) if memory.id not in ids)
-        passing = (memory for memory in chain(ranked, rest) if passes(items.value_of(memory), conditions))
+        query = (op.query or "").strip().encode(errors="replace")[:_MOST_QUERY_BYTES].decode(errors="ignore")
+        ranked = self._ranked(query, _scope(op.namespace_prefix, value=texts, is_indexed=True)) if query else ()
+        found = _each_once(chain(ranked, self._listed(_scope(op.namespace_prefix, value=texts))))
+        passing = (memory for memory in found if passes(items.value_of(memory), conditions))
         return [items.search_item_of(memory) for memory in islice(passing, op.offset, end)]
+
+    def _ranked(self, query: str, scope: dict[str, Any]) -> Iterator[Hit]:
+        for limit in _RANKED_LIMITS:
+            hits = self._mind.recall(query, limit=limit, include_cold=True, **scope)
+            yield from hits
+            if len(hits) < limit:
+                return
 
     def _listed(self, scope: dict[str, Any]) -> Iterator[Memory]:
         page = self._mind.list_memories(limit=_PAGE, **scope)
@@ -127,6 +129,14 @@ class ComindStore(BaseStore):
             if is_wanted and self._mind.list_memories(context=context, metadata=items.marker(()), limit=1).items:
                 found.append(shown)
         return found[op.offset :]
+
+
+def _each_once(memories: Iterable[Memory]) -> Iterator[Memory]:
+    seen: set[str] = set()
+    for memory in memories:
+        if memory.id not in seen:
+            seen.add(memory.id)
+            yield memory
 
 
 def _scope(prefix: Sequence[str], **marks: object) -> dict[str, Any]:

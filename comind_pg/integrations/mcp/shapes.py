@@ -28,6 +28,7 @@ class Recall(Arguments):
     limit: int = Field(10, ge=1, le=100)
     as_of: str | None = Field(None, description="Answer for this past time, in ISO 8601.")
     tags: list[str] | None = Field(None, description="Only memories with all of these.")
+    now: str | None = Field(None, description='The user\'s time with its UTC offset, for words such as "yesterday".')
 
 
 class Brief(Arguments):

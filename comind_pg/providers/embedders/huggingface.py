@@ -19,11 +19,28 @@ class HuggingFaceEmbedder(RemoteEmbedder):
         url: The whole URL of your own endpoint or server. The default is Hugging Face inference.
         api_key: The key, which is sent as a bearer token. With no `url`, the default is HF_TOKEN or a saved login.
         timeout: The seconds to wait for the server.
+        query_prefix: A text to put before each query, for a model that was trained that way.
+        document_prefix: A text to put before each passage, likewise.
     """
 
-    def __init__(self, model: str, url: str | None = None, api_key: str | None = None, timeout: float = 30) -> None:
+    def __init__(
+        self,
+        model: str,
+        url: str | None = None,
+        api_key: str | None = None,
+        timeout: float = 30,
+        *,
+        query_prefix: str = "",
+        document_prefix: str = "",
+    ) -> None:
         super().__init__(
-            name=f"huggingface:{model}", url=url, api_key=api_key, timeout=timeout, max_query_bytes=_QUERY_BYTES
+            f"huggingface:{model}",
+            url=url,
+            api_key=api_key,
+            timeout=timeout,
+            max_query_bytes=_QUERY_BYTES,
+            query_prefix=query_prefix,
+            document_prefix=document_prefix,
         )
         self._model = model
 

@@ -4,11 +4,11 @@ import os
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
-from urllib.parse import urlencode
+from typing import TYPE_CHECKING
 
 from comind_pg.errors import ConfigurationError, EmbeddingError
 from comind_pg.processes import PerProcess
+from comind_pg.providers.embedders.options import Pooling, check_pooling, named
 from comind_pg.providers.model_files import DEFAULT_MODEL, files_from_hub, files_in_folder, folder_or_repo
 from comind_pg.text import storable
 
@@ -32,13 +32,12 @@ class LocalEmbedder:
         self,
         model: str | os.PathLike[str] = DEFAULT_MODEL,
         *,
-        pooling: Literal["mean", "cls"] = "mean",
+        pooling: Pooling = "mean",
         query_prefix: str = "",
         document_prefix: str = "",
         max_tokens: int = 256,
     ) -> None:
-        if pooling not in ("mean", "cls"):
-            raise ConfigurationError(f"pooling must be 'mean' or 'cls', not {pooling!r}")
+        check_pooling(pooling)
         if max_tokens < 3:
             raise ConfigurationError("max_tokens must be at least 3: the model's own marks take two")
         self._model = model
@@ -51,13 +50,12 @@ class LocalEmbedder:
     @property
     def name(self) -> str:
         """The name that is stored with each vector. The pooling and the prefixes are part of it."""
-        options = {
-            "pooling": "" if self._pooling == "mean" else self._pooling,
-            "query_prefix": self._query_prefix,
-            "document_prefix": self._document_prefix,
-        }
-        chosen = urlencode({option: value for option, value in options.items() if value})
-        return f"local:{self._identity}" + (f"?{chosen}" if chosen else "")
+        return named(
+            f"local:{self._identity}",
+            pooling=None if self._pooling == "mean" else self._pooling,
+            query_prefix=self._query_prefix or None,
+            document_prefix=self._document_prefix or None,
+        )
 
     def embed_documents(self, texts: Sequence[str]) -> list[list[float]]:
         """Give one vector for each passage, in order.

@@ -24,6 +24,8 @@ class OpenAIEmbedder(RemoteEmbedder):
         dimensions: Ask for shorter vectors, of this size. The default is the model's own size.
         timeout: The seconds to wait for the server.
         max_query_bytes: The length to which a query is cut. The default is 8,000, or with a `url` 1,000.
+        query_prefix: A text to put before each query, for a model that was trained that way.
+        document_prefix: A text to put before each passage, likewise.
     """
 
     def __init__(
@@ -35,11 +37,21 @@ class OpenAIEmbedder(RemoteEmbedder):
         timeout: float = 30,
         *,
         max_query_bytes: int | None = None,
+        query_prefix: str = "",
+        document_prefix: str = "",
     ) -> None:
-        name = f"openai:{model}" + (f"?dimensions={dimensions}" if dimensions else "")
         if max_query_bytes is None:
             max_query_bytes = _OTHER_QUERY_BYTES if url else _OPENAI_QUERY_BYTES
-        super().__init__(name=name, url=url, api_key=api_key, timeout=timeout, max_query_bytes=max_query_bytes)
+        super().__init__(
+            f"openai:{model}",
+            url=url,
+            api_key=api_key,
+            timeout=timeout,
+            max_query_bytes=max_query_bytes,
+            query_prefix=query_prefix,
+            document_prefix=document_prefix,
+            dimensions=dimensions,
+        )
         self._model = model
         self._dimensions = dimensions
         self._client = PerProcess(lambda: client_for(self._url, self._key, timeout))

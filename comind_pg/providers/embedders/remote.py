@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pydantic import StrictFloat, TypeAdapter, ValidationError
 
 from comind_pg.errors import EmbedderUnavailableError, EmbeddingError
+from comind_pg.providers.embedders.options import named
 from comind_pg.providers.remote import checked_key, checked_url, is_outage, quotable
 from comind_pg.providers.retry import RetryPolicy
 from comind_pg.text import storable
@@ -23,8 +24,22 @@ class _TimedOutError(EmbedderUnavailableError):
 
 
 class RemoteEmbedder(ABC):
-    def __init__(self, name: str, url: str | None, api_key: str | None, timeout: float, max_query_bytes: int) -> None:
-        self._name = name
+    def __init__(
+        self,
+        name: str,
+        *,
+        url: str | None,
+        api_key: str | None,
+        timeout: float,
+        max_query_bytes: int,
+        query_prefix: str,
+        document_prefix: str,
+        dimensions: int | None = None,
+    ) -> None:
+        prefixes = {"query_prefix": query_prefix or None, "document_prefix": document_prefix or None}
+        self._name = named(name, dimensions=dimensions or None, **prefixes)
+        self._query_prefix = query_prefix
+        self._document_prefix = document_prefix
         self._url = checked_url(url, "COMIND_EMBEDDER_URL") if url else None
         self._api_key = checked_key(api_key, "COMIND_EMBEDDER_API_KEY")
         self._timeout = timeout
@@ -41,12 +56,7 @@ class RemoteEmbedder(ABC):
         Args:
             texts: Any number of passages, which are sent 32 to a request.
         """
-        # Servers refuse an empty text.
-        sendable = [storable(text) or " " for text in texts]
-        vectors = []
-        for start in range(0, len(sendable), _BATCH_SIZE):
-            vectors += self._embed_batch(sendable[start : start + _BATCH_SIZE])
-        return vectors
+        return self._embed([self._document_prefix + text for text in texts])
 
     def embed_queries(self, texts: Sequence[str]) -> list[list[float]]:
         """Give one vector for each query, in order.
@@ -54,12 +64,20 @@ class RemoteEmbedder(ABC):
         Args:
             texts: Any number of queries. A long one is cut before it is sent.
         """
-        cut = (storable(text).encode()[: self._max_query_bytes] for text in texts)
-        return self.embed_documents([text.decode(errors="ignore") for text in cut])
+        cut = (storable(self._query_prefix + text).encode()[: self._max_query_bytes] for text in texts)
+        return self._embed([text.decode(errors="ignore") for text in cut])
 
     @abstractmethod
     def _request(self, texts: list[str]) -> object:
         """Make one call, and return its vectors in order, unchecked."""
+
+    def _embed(self, texts: list[str]) -> list[list[float]]:
+        # Servers refuse an empty text.
+        sendable = [storable(text) or " " for text in texts]
+        vectors = []
+        for start in range(0, len(sendable), _BATCH_SIZE):
+            vectors += self._embed_batch(sendable[start : start + _BATCH_SIZE])
+        return vectors
 
     def _embed_batch(self, texts: list[str]) -> list[list[float]]:
         try:

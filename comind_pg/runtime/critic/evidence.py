@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from comind_pg.runtime.critic.reading import Claim, Objection
-from comind_pg.runtime.english.dates import RELATIVE, local_date, with_absolute_dates
+from comind_pg.runtime.english.dates import local_date
 from comind_pg.runtime.english.particulars import (
     DATE,
     changed_measure,
@@ -93,8 +93,8 @@ def _absent(claim: Claim, particular: str) -> Objection:
 
 def _dates_said(claim: Claim) -> str:
     """The days on which its sources were said, and those that they speak of."""
-    notes = [cited.note for cited in claim.evidence]
-    text = " ".join(f"{local_date(note)} {with_absolute_dates(note.text, [note])}" for note in notes)
+    said = [f"{local_date(cited.note)} {cited.note.text}" for cited in claim.evidence]
+    text = " ".join([*said, *(found.absolute for found in claim.source_dates)])
     months = [calendar.month_name[int(month)] for month in re.findall(r"\d{4}-(0[1-9]|1[0-2])\b", text)]
     return " ".join([text, *months])
 
@@ -113,9 +113,8 @@ def _leading_name(claim: Claim) -> list[str]:
 
 def absent_names(claim: Claim) -> Iterator[Objection]:
     people = {USER, *claim.own_names, *claim.reading.participants}
-    undated = RELATIVE.sub("then", claim.text)
     abbreviated = spelt_out(claim.text, claim.source_text)
-    for name in [*_leading_name(claim), *names_in(undated)]:
+    for name in [*_leading_name(claim), *names_in(claim.undated)]:
         if name in abbreviated:
             continue
         source = _dates_said(claim) if name in calendar.month_name else claim.source_text
@@ -128,12 +127,12 @@ def absent_names(claim: Claim) -> Iterator[Objection]:
 
 
 def absent_numbers(claim: Claim) -> Iterator[Objection]:
-    for phrase in RELATIVE.finditer(claim.text):
-        said = with_absolute_dates(phrase[0].lower(), [claim.source]).split()[-1]
-        is_worded = re.search(rf"\b{re.escape(phrase[0].split()[-1][:3])}", claim.source_text, re.IGNORECASE)
-        if not is_worded and said not in with_absolute_dates(claim.source_text, [claim.source]):
-            yield _absent(claim, phrase[0])
-    undated = RELATIVE.sub("", claim.text)
+    dates_said = " ".join([claim.source_text, *(found.absolute for found in claim.source_dates)])
+    for found in claim.dates:
+        is_worded = re.search(rf"\b{re.escape(found.phrase.split()[-1][:3])}", claim.source_text, re.IGNORECASE)
+        if not is_worded and found.absolute.split()[-1] not in dates_said:
+            yield _absent(claim, claim.text[found.start : found.end])
+    undated = claim.undated
     given, earlier = values_given(claim.source_text), values_given(claim.background)
     in_dates = numbers_in(" ".join(DATE.findall(undated)))
     claimed = values_given(undated)

@@ -16,7 +16,7 @@ from comind_pg.runtime.critic.reading import STATEMENTS, Cited, Claim, Objection
 from comind_pg.runtime.critic.similarity import Similarity
 from comind_pg.runtime.critic.small_steps import propose_in_small_steps
 from comind_pg.runtime.english.clauses import intention_in
-from comind_pg.runtime.english.dates import with_absolute_dates
+from comind_pg.runtime.english.dates import DateReader, local_date, with_absolute_dates
 from comind_pg.runtime.english.lifetime import HALF_LIFE_DAYS, lifetime_of
 from comind_pg.runtime.english.words import stems
 from comind_pg.runtime.llm.model_calls import ModelCaller
@@ -157,6 +157,7 @@ class Critic:
     similarity: Similarity
     judge: Judge | None
     find_facts: FactFinder
+    read_dates: DateReader
     # Whether the model's profile calls for small steps. Such a model is not asked to judge, either.
     is_weak: bool
 
@@ -169,6 +170,7 @@ class Critic:
             if problem:
                 artifacts.append(_as_proposed(claim, proposed.conclusion, rejected=problem))
                 continue
+            claim = yield from self._with_dates(claim)
             stored = yield from self.find_facts(f"{claim.text}\n{claim.evidence[0].quote}", claim.key)
             artifacts.append((yield from self._checked(_with_known(claim, stored, artifacts), proposed.conclusion)))
         return artifacts, _share(proposals.importance)
@@ -179,6 +181,11 @@ class Critic:
             with suppress(ModelReplyError):
                 return (yield from propose_in_small_steps(reading, self.caller))
         return (yield from Proposer(reading, self.caller).propose())
+
+    def _with_dates(self, claim: Claim) -> Plan[Claim]:
+        sources = [(cited.note.text, local_date(cited.note)) for cited in claim.evidence]
+        own, *theirs = yield from self.read_dates([(claim.text, local_date(claim.source)), *sources])
+        return replace(claim, dates=own, source_dates=[found for dates in theirs for found in dates])
 
     def _objections(self, claim: Claim) -> Plan[list[Objection]]:
         objections = [objection for check in evidence.CHECKS for objection in check(claim)]
@@ -206,8 +213,10 @@ class Critic:
         if self.is_weak and not ruling.is_entailed and (ruling.doubt or _strays(claim)):
             text = _as_said(claim, claim.passage)
 
+        if claim.dates or claim.source_dates:
+            text = yield from with_absolute_dates(text, [cited.note for cited in claim.evidence], self.read_dates)
         changes: dict[str, object] = {
-            "content": with_absolute_dates(text, [cited.note for cited in claim.evidence]),
+            "content": text,
             "modality": modality,
             "half_life_days": _half_life(claim, proposal),
         }

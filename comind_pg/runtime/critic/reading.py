@@ -8,7 +8,7 @@ from typing import Literal, Self
 
 from comind_pg.runtime.english.change import tells_of_change
 from comind_pg.runtime.english.clauses import Clause, clauses, is_english
-from comind_pg.runtime.english.dates import RELATIVE
+from comind_pg.runtime.english.dates import RelativeDate, replaced
 from comind_pg.runtime.english.people import USER, Subject, introduced_names, subject_of, without_subject
 from comind_pg.runtime.english.words import folded, stems, words
 from comind_pg.runtime.prompt.compiler import goal_labels
@@ -134,6 +134,9 @@ class Claim:
     modality: str | None = None
     # The facts in force that are nearest to it.
     known: list[Note] = field(default_factory=list)
+    # Phrases such as "yesterday" in its text, and in its sources.
+    dates: Sequence[RelativeDate] = ()
+    source_dates: Sequence[RelativeDate] = ()
 
     @property
     def source(self) -> Note:
@@ -159,10 +162,14 @@ class Claim:
         return without_subject(self.text, self.own_names)
 
     @cached_property
+    def undated(self) -> str:
+        return replaced(self.text, self.dates, lambda _: "then")
+
+    @cached_property
     def substance(self) -> set[str]:
         """The stems of what it says, without those of the participants."""
         names = stems(" ".join(self.own_names | self.reading.participants))
-        found = stems(RELATIVE.sub("", self.text)) - names
+        found = stems(self.undated) - names
         return found - _FRAMING or found
 
     @cached_property

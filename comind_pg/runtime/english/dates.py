@@ -1,92 +1,71 @@
-"""Turns "yesterday" into a date, as the speaker's own calendar had it.
-
-dateutil does the arithmetic but reads no such phrase, and dateparser's search takes "we", "may" and "sat" for dates.
-"""
+"""Turns "yesterday" into a date, as the speaker's own calendar had it. SQL finds the phrases, as it does for recall."""
 
 import re
+from collections.abc import Callable, Sequence
 from datetime import date, timedelta
+from typing import Literal
 
-from dateutil.relativedelta import FR, MO, SA, SU, TH, TU, WE, relativedelta
-
-from comind_pg.runtime.english.words import NUMBER_WORDS
+from comind_pg.effects import Plan
+from comind_pg.types.base import Result
 from comind_pg.types.trace import Note
 
-_WEEKDAYS = {"monday": MO, "tuesday": TU, "wednesday": WE, "thursday": TH, "friday": FR, "saturday": SA, "sunday": SU}
-_DAYS_AWAY = {
-    "the day before yesterday": -2,
-    "the day after tomorrow": 2,
-    "yesterday": -1,
-    "last night": -1,
-    "today": 0,
-    "tonight": 0,
-    "this morning": 0,
-    "this afternoon": 0,
-    "this evening": 0,
-    "tomorrow": 1,
-}
-_COUNT = rf"\d{{1,3}}|an?|{'|'.join(NUMBER_WORDS)}"
-_UNIT = "day|week|month|year"
-RELATIVE = re.compile(
-    rf"\b(?:(?P<day>{'|'.join(_DAYS_AWAY)})"
-    rf"|(?P<back>{_COUNT}) (?P<back_unit>{_UNIT})s? ago"
-    rf"|in (?P<ahead>{_COUNT}) (?P<ahead_unit>{_UNIT})s?(?:' time| from now)"
-    rf"|(?<!the )(?P<side>last|next|this) (?P<period>week|month|year|{'|'.join(_WEEKDAYS)}))\b(?!['’]s)",
-    re.IGNORECASE | re.ASCII,
-)
+
+class RelativeDate(Result):
+    """A phrase in a text, in lower case, and the period that it names."""
+
+    start: int
+    phrase: str
+    unit: Literal["day", "week", "month", "year"]
+    first_day: date
+
+    @property
+    def end(self) -> int:
+        return self.start + len(self.phrase)
+
+    @property
+    def absolute(self) -> str:
+        day = self.first_day.isoformat()
+        spellings = {"day": f"on {day}", "week": f"in the week of {day}", "month": f"in {day[:7]}"}
+        return spellings.get(self.unit, f"in {self.first_day.year}")
+
+
+# Gives the relative dates of each text, counted from the day that comes with it.
+DateReader = Callable[[Sequence[tuple[str, date]]], Plan[list[list[RelativeDate]]]]
 
 
 def local_date(note: Note) -> date:
     return (note.at + timedelta(seconds=note.utc_offset)).date()
 
 
-def _shifted(today: date, *, count: int, unit: str) -> str:
-    if unit == "day":
-        return f"on {today + relativedelta(days=count)}"
-    if unit == "week":
-        return f"in the week of {today + relativedelta(weeks=count, weekday=MO(-1))}"
-    if unit == "month":
-        return f"in {today + relativedelta(months=count):%Y-%m}"
-    return f"in {(today + relativedelta(years=count)).year}"
+def replaced(text: str, dates: Sequence[RelativeDate], wording: Callable[[RelativeDate], str]) -> str:
+    for found in reversed(dates):
+        text = text[: found.start] + wording(found) + text[found.end :]
+    return text
 
 
-def _number(count: str) -> int:
-    if count in ("a", "an"):
-        return 1
-    if count in NUMBER_WORDS:
-        return NUMBER_WORDS.index(count)
-    return int(count)
+def _in_its_place(found: RelativeDate, text: str) -> str:
+    before, written, after = text[: found.start], text[found.start : found.end], text[found.end :]
+    # With a capital in mid-sentence it is a name, as in "USA Today".
+    is_name = written[0].isupper() and re.search(r"[^.!?:\s]\s*$", before)
+    if is_name or after.startswith(("'s", "’s")):
+        return written
+    if re.search(r"\b(?:by|until|since|from|before|after|for|of) $", before, re.IGNORECASE):
+        return found.absolute.split(" ", 1)[1]
+    return found.absolute.capitalize() if written[0].isupper() else found.absolute
 
 
-def _absolute(match: re.Match[str], today: date) -> str:
-    part = {name: value.lower() for name, value in match.groupdict().items() if value}
-    if "day" in part:
-        return _shifted(today, count=_DAYS_AWAY[part["day"]], unit="day")
-    if "back" in part:
-        return _shifted(today, count=-_number(part["back"]), unit=part["back_unit"])
-    if "ahead" in part:
-        return _shifted(today, count=_number(part["ahead"]), unit=part["ahead_unit"])
-    side = {"last": -1, "this": 0, "next": 1}[part["side"]]
-    if part["period"] not in _WEEKDAYS:
-        return _shifted(today, count=side, unit=part["period"])
-    # The search starts a day away, since on a Friday only "this Friday" is today.
-    nearest = _WEEKDAYS[part["period"]](-1 if side < 0 else 1)
-    return f"on {today + relativedelta(days=side, weekday=nearest)}"
+def with_dates(text: str, dates: Sequence[RelativeDate]) -> str:
+    return replaced(text, dates, lambda found: _in_its_place(found, text))
 
 
-def with_absolute_dates(text: str, sources: list[Note]) -> str:
+def with_absolute_dates(text: str, sources: Sequence[Note], read_dates: DateReader) -> Plan[str]:
     """Each phrase counts from the source that has it, or else from the latest."""
-
-    def replace(match: re.Match[str]) -> str:
-        # With a capital in mid-sentence it is a name, as in "USA Today".
-        if match[0][0].isupper() and re.search(r"[^.!?:\s]\s*$", text[: match.start()]):
-            return match[0]
-        saying = [source for source in sources if match[0].lower() in source.text.lower()]
-        try:
-            absolute = _absolute(match, local_date(max(saying or sources, key=lambda source: source.at)))
-        except (ValueError, OverflowError):
-            return match[0]
-        if re.search(r"\b(?:by|until|since|from|before|after|for|of) $", text[: match.start()], re.IGNORECASE):
-            return absolute.split(" ", 1)[1]
-        return absolute.capitalize() if match[0][0].isupper() else absolute
-
-    return RELATIVE.sub(replace, text)
+    readings = yield from read_dates([(text, local_date(source)) for source in sources])
+    counted: dict[int, RelativeDate] = {}
+    newest_first = sorted(zip(sources, readings, strict=True), key=lambda pair: pair[0].at, reverse=True)
+    for must_have_it in (True, False):
+        for source, dates in newest_first:
+            for found in dates:
+                if not must_have_it or found.phrase in source.text.lower():
+                    counted.setdefault(found.start, found)
+    return with_dates(text, [counted[start] for start in sorted(counted)])

@@ -44,6 +44,7 @@ BY_NAME = {
         "summarised": ["<memory>"],
     },
     "artifacts": [],
+    "relative_dates.texts": [{"text": "It came yesterday", "day": "2024-01-02"}],
     "to_id": "<task>",
     "goal": "<goal>",
     "parent": "<root goal>",
