@@ -11,7 +11,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint schema reference release-revision release lock
 .PHONY: bench-retrieval bench-speed bench-generated bench-turns bench-idle bench-cookbook bench-guards bench-faults
-.PHONY: bench-erasure bench-learning
+.PHONY: bench-erasure bench-learning fit-ranking
 
 demo: $(READY)
 	@$(BIN)/comind-pg demo
@@ -43,6 +43,10 @@ release: $(READY)
 bench-retrieval: $(BENCH_READY)
 	@test -n "$(DATA)" || { echo "Name the data: make bench-retrieval DATA=path/to/data.json" >&2; exit 2; }
 	@$(BENCH_BIN)/python -m benchmarks.retrieval "$(DATA)" $(ARGS)
+
+fit-ranking: $(READY)
+	@test -n "$(DATA)" || { echo "Name the data: make fit-ranking DATA=path/to/data.json" >&2; exit 2; }
+	@$(BIN)/python -m benchmarks.retrieval.fit "$(DATA)" $(ARGS)
 
 bench-speed: $(BENCH_READY)
 	@$(BENCH_BIN)/python -m benchmarks.speed $(if $(filter-out 0,$(FULL)),--full) $(ARGS)

@@ -11,7 +11,18 @@ from comind_pg.types.jobs import JobState, Remediation, Status, WorkReport
 from comind_pg.types.lens import Goal, Identity, Lens, LensGoal
 from comind_pg.types.lifecycle import ErasureReason, Receipt, RetentionPolicy, Upkeep, Usage
 from comind_pg.types.llm import Attempt, Message
-from comind_pg.types.memory import AddedMessages, Edge, GoalLink, Hit, Memory, Page, Problem, Provenance, Remembered
+from comind_pg.types.memory import (
+    AddedMessages,
+    Edge,
+    Entity,
+    GoalLink,
+    Hit,
+    Memory,
+    Page,
+    Problem,
+    Provenance,
+    Remembered,
+)
 from comind_pg.types.routing import ConfigReport, ModelSummary, RouteSummary
 from comind_pg.types.trace import (
     Anchor,
@@ -51,6 +62,7 @@ __all__ = [
     "ContextExport",
     "DayStats",
     "Edge",
+    "Entity",
     "ErasureReason",
     "Escalation",
     "Evidence",

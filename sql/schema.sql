@@ -16,6 +16,8 @@
 \ir text/relative_dates.sql
 \ir text/dates.sql
 \ir text/wording.sql
+\ir text/everyday_words.sql
+\ir text/names.sql
 \ir text/repeats.sql
 \ir memories/tables.sql
 \ir search_index/tables.sql
@@ -64,12 +66,14 @@
 \ir recall/weights.sql
 \ir recall/profiles.sql
 \ir recall/scope.sql
+\ir entities/entities.sql
 \ir recall/by_words.sql
 \ir recall/by_meaning.sql
+\ir recall/by_entities.sql
 \ir recall/candidates.sql
+\ir recall/feedback.sql
 \ir recall/by_intent.sql
 \ir recall/score.sql
-\ir recall/versions.sql
 \ir recall/prefer_artifacts.sql
 \ir recall/search.sql
 \ir recall/hit.sql
@@ -109,7 +113,6 @@
 \ir autonomy/episodes.sql
 \ir autonomy/waiting.sql
 \ir autonomy/procedures.sql
-\ir erasure/everyday_words.sql
 \ir erasure/identifiers.sql
 \ir erasure/fingerprints.sql
 \ir erasure/excuses.sql

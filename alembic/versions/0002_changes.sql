@@ -119,6 +119,8 @@ DROP FUNCTION comind_private.analysed(comind_private.memories,regconfig);
 
 DROP FUNCTION comind_private.calendar_period(integer,integer,integer,timestamp with time zone);
 
+DROP FUNCTION comind_private.candidates(comind_private.scope,comind_private.match[],comind_private.match[],bigint[],comind_private.query,integer,comind_private.weights);
+
 DROP FUNCTION comind_private.checked_memories(jsonb);
 
 DROP FUNCTION comind_private.context_lock(text,text);
@@ -135,17 +137,25 @@ DROP FUNCTION comind_private.form_episodes(text,uuid[]);
 
 DROP FUNCTION comind_private.further_candidates(comind_private.scope,comind_private.candidate[],bigint[],comind_private.weights);
 
+DROP FUNCTION comind_private.has_other_name(text,text);
+
 DROP FUNCTION comind_private.index_meaning(text,comind_private.tenant_settings,comind_private.memories[],text,jsonb);
 
 DROP FUNCTION comind_private.keep_artifact(comind_private.turns,jsonb,text,jsonb);
 
 DROP FUNCTION comind_private.lens_of(text,text,text,integer,comind_private.weights);
 
+DROP FUNCTION comind_private.name_pattern();
+
 DROP FUNCTION comind_private.named_dates(text,timestamp with time zone);
 
 DROP FUNCTION comind_private.note_fields(comind_private.memories,integer);
 
+DROP FUNCTION comind_private.other_version(text,bigint,bigint[],comind_private.query,comind_private.weights);
+
 DROP FUNCTION comind_private.period(timestamp without time zone,interval);
+
+DROP FUNCTION comind_private.prefer_artifacts(text,comind_private.scored[],comind_private.outdated[],integer,comind_private.weights);
 
 DROP FUNCTION comind_private.prominence(double precision,double precision,double precision,double precision);
 
@@ -155,6 +165,8 @@ DROP FUNCTION comind_private.record_arrival(text,comind_private.memories[]);
 
 DROP FUNCTION comind_private.reindex_meaning(text,comind_private.memories[],text,jsonb);
 
+DROP FUNCTION comind_private.relative_spoken_of(text);
+
 DROP FUNCTION comind_private.replacement_problem(comind_private.turns,text,text);
 
 DROP FUNCTION comind_private.reserve_tokens(text,comind_private.worker);
@@ -163,19 +175,43 @@ DROP FUNCTION comind_private.revise(text,uuid,jsonb,text,jsonb);
 
 DROP FUNCTION comind_private.sampled_shares(text,integer[]);
 
+DROP FUNCTION comind_private.scored(comind_private.scope,comind_private.candidate[],comind_private.pull[],double precision,text,comind_private.weights);
+
+DROP FUNCTION comind_private.search(comind_private.scope,comind_private.query,comind_private.query_term[],integer,integer,comind_private.weights);
+
 DROP FUNCTION comind_private.settle_repeats(text,jsonb[],comind_private.memories[],uuid[],text,jsonb);
 
 DROP FUNCTION comind_private.supersede_by_hand(comind_private.memories,comind_private.memories);
 
 DROP FUNCTION comind_private.take_details(comind_private.memories,comind_private.memories,text,jsonb);
 
+DROP FUNCTION comind_private.tells_of_change(text);
+
+DROP FUNCTION comind_private.surely_tells_of_change(text);
+
+DROP FUNCTION comind_private.time_asked_about(text);
+
 DROP FUNCTION comind_private.walk(text,uuid,boolean,text,text);
+
+DROP FUNCTION comind_private.with_right_version(text,comind_private.scored[],comind_private.query,comind_private.weights);
+
+DROP TYPE comind_private.query;
+
+DROP TYPE comind_private.scored;
 
 CREATE TYPE comind.briefing AS (
     text text,
     standing text,
     tokens integer,
     memories comind.memory[]
+);
+
+CREATE TYPE comind.entity AS (
+    name text,
+    aliases text[],
+    mentions integer,
+    first_at timestamp with time zone,
+    last_at timestamp with time zone
 );
 
 CREATE TYPE comind_private.brief_line AS (
@@ -243,6 +279,17 @@ CREATE TYPE comind_private.proposed_change AS (
     rationale text
 );
 
+CREATE TYPE comind_private.query AS (
+    text text,
+    language regconfig,
+    terms integer[],
+    dates tstzmultirange,
+    answer_wanted text,
+    is_about_assistant boolean,
+    model text,
+    vector halfvec
+);
+
 CREATE TYPE comind_private.reached AS (
     kind text,
     id uuid,
@@ -256,6 +303,16 @@ CREATE TYPE comind_private.relative_date AS (
     phrase text,
     unit text,
     days daterange
+);
+
+CREATE TYPE comind_private.scored AS (
+    candidate comind_private.candidate,
+    relevance double precision,
+    intent double precision,
+    access double precision,
+    consolidation double precision,
+    score double precision,
+    feedback double precision
 );
 
 CREATE TYPE comind_private.sweep_place AS (
@@ -304,6 +361,12 @@ ALTER TYPE comind.tenant_status ADD ATTRIBUTE unextracted bigint;
 
 ALTER TYPE comind.tenant_status ADD ATTRIBUTE capped text;
 
+ALTER TYPE comind_private.candidate ADD ATTRIBUTE role double precision;
+
+ALTER TYPE comind_private.candidate ADD ATTRIBUTE passages double precision;
+
+ALTER TYPE comind_private.candidate ADD ATTRIBUTE entities double precision;
+
 ALTER TYPE comind_private.filter ADD ATTRIBUTE where_path jsonpath;
 
 ALTER TYPE comind_private.filter ADD ATTRIBUTE where_variables jsonb;
@@ -313,6 +376,24 @@ ALTER TYPE comind_private.filter ADD ATTRIBUTE terms integer[];
 ALTER TYPE comind_private.filter ADD ATTRIBUTE unified_terms integer[];
 
 ALTER TYPE comind_private.filter ADD ATTRIBUTE patterns text[];
+
+ALTER TYPE comind_private.filter ADD ATTRIBUTE keys bigint[];
+
+ALTER TYPE comind_private.weights ADD ATTRIBUTE event double precision;
+
+ALTER TYPE comind_private.weights ADD ATTRIBUTE tells_number double precision;
+
+ALTER TYPE comind_private.weights ADD ATTRIBUTE assistant double precision;
+
+ALTER TYPE comind_private.weights ADD ATTRIBUTE asked_assistant double precision;
+
+ALTER TYPE comind_private.weights ADD ATTRIBUTE after_assistant double precision;
+
+ALTER TYPE comind_private.weights ADD ATTRIBUTE passages double precision;
+
+ALTER TYPE comind_private.weights ADD ATTRIBUTE entities double precision;
+
+ALTER TYPE comind_private.weights ADD ATTRIBUTE feedback double precision;
 
 ALTER TYPE comind_private.worker ADD ATTRIBUTE waits_for_quiet boolean;
 
@@ -2029,6 +2110,35 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind.entities(tenant text, context text DEFAULT ''::text, descendants boolean DEFAULT false, "limit" integer DEFAULT NULL::integer, within text DEFAULT NULL::text)
+ RETURNS SETOF comind.entity
+ LANGUAGE plpgsql
+ STABLE SECURITY DEFINER
+ SET search_path FROM CURRENT
+ SET jit TO 'off'
+ SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
+AS $function$
+DECLARE
+    v_outer text := enter_tenant(tenant, within);
+    v_context text := given_context(tenant, within, strict_context_path(context));
+BEGIN
+    IF "limit" < 1 THEN
+        PERFORM refuse('limit must be at least 1');
+    END IF;
+    RETURN QUERY
+    SELECT *
+    FROM entities_of(
+        tenant, seen_from(tenant, ARRAY[v_context], p_with_descendants => descendants),
+        coalesce((settings_of(tenant)).language, 'simple')::regconfig) e
+    ORDER BY e.mentions DESC, e.name
+    LIMIT "limit";
+    PERFORM leave_tenant(v_outer);
+END
+$function$;
+
 CREATE OR REPLACE FUNCTION comind.episode(tenant text, id uuid)
  RETURNS jsonb
  LANGUAGE plpgsql
@@ -3307,7 +3417,7 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind.recall(tenant text, query text, embedding halfvec DEFAULT NULL::halfvec, context text DEFAULT ''::text, "limit" integer DEFAULT 10, now timestamp with time zone DEFAULT NULL::timestamp with time zone, as_of timestamp with time zone DEFAULT NULL::timestamp with time zone, descendants boolean DEFAULT false, include_cold boolean DEFAULT false, scratch text DEFAULT NULL::text, thread text DEFAULT NULL::text, speaker text DEFAULT NULL::text, types text[] DEFAULT NULL::text[], tier text DEFAULT NULL::text, status text DEFAULT NULL::text, tags text[] DEFAULT NULL::text[], metadata jsonb DEFAULT NULL::jsonb, since timestamp with time zone DEFAULT NULL::timestamp with time zone, until timestamp with time zone DEFAULT NULL::timestamp with time zone, min_relevance double precision DEFAULT 0, exclude uuid[] DEFAULT '{}'::uuid[], skip_repeats boolean DEFAULT false, profile text DEFAULT 'default'::text, model text DEFAULT NULL::text, within text DEFAULT NULL::text, contexts text[] DEFAULT NULL::text[], "where" jsonb DEFAULT NULL::jsonb, utc_offset integer DEFAULT NULL::integer)
+CREATE OR REPLACE FUNCTION comind.recall(tenant text, query text, embedding halfvec DEFAULT NULL::halfvec, context text DEFAULT ''::text, "limit" integer DEFAULT 10, now timestamp with time zone DEFAULT NULL::timestamp with time zone, as_of timestamp with time zone DEFAULT NULL::timestamp with time zone, descendants boolean DEFAULT false, include_cold boolean DEFAULT false, scratch text DEFAULT NULL::text, thread text DEFAULT NULL::text, speaker text DEFAULT NULL::text, types text[] DEFAULT NULL::text[], tier text DEFAULT NULL::text, status text DEFAULT NULL::text, tags text[] DEFAULT NULL::text[], metadata jsonb DEFAULT NULL::jsonb, since timestamp with time zone DEFAULT NULL::timestamp with time zone, until timestamp with time zone DEFAULT NULL::timestamp with time zone, min_relevance double precision DEFAULT 0, exclude uuid[] DEFAULT '{}'::uuid[], skip_repeats boolean DEFAULT false, profile text DEFAULT 'default'::text, model text DEFAULT NULL::text, within text DEFAULT NULL::text, contexts text[] DEFAULT NULL::text[], "where" jsonb DEFAULT NULL::jsonb, utc_offset integer DEFAULT NULL::integer, entity text DEFAULT NULL::text)
  RETURNS SETOF comind.hit
  LANGUAGE plpgsql
  STABLE SECURITY DEFINER
@@ -3324,8 +3434,7 @@ AS $function$
 DECLARE
     c_most_wanted constant integer := 10000;
     c_widening constant integer := 4;
-    -- The weight version_above turns the search for versions off at this value.
-    c_no_versions constant float8 := 2;
+    c_read_characters constant integer := 1000;
     v_outer text := enter_tenant(tenant, within);
     v_now timestamptz := coalesce(now, as_of, statement_timestamp());
     v_settings tenant_settings := settings_of(tenant);
@@ -3368,6 +3477,9 @@ BEGIN
     IF "where" IS NOT NULL THEN
         v_filter := with_where(v_filter, "where");
     END IF;
+    IF entity IS NOT NULL THEN
+        v_filter.keys := keys_about(tenant, v_contexts, entity, v_language);
+    END IF;
 
     PERFORM
         refuse(coalesce(
@@ -3393,7 +3505,8 @@ BEGIN
     IF utc_offset IS NULL AND NOT isempty(v_query.dates) THEN
         v_query.dates := named_dates(query, v_now, last_utc_offset(tenant, v_named[1]));
     END IF;
-    v_query.asks_about := time_asked_about(query);
+    v_query.answer_wanted := answer_wanted(left(query, c_read_characters));
+    v_query.is_about_assistant := asks_about_assistant(left(query, c_read_characters));
     v_query.model := v_settings.model;
     v_query.vector := CASE WHEN w.meaning > 0 THEN embedding END;
     v_terms := weighed_terms(v_scope, v_query.terms, w);
@@ -3445,17 +3558,9 @@ BEGIN
                 v_scope, v_candidates, ARRAY(SELECT o.replacement_key FROM unnest(v_outdated) o), w);
         END IF;
 
-        v_scored := scored(v_scope, v_candidates, v_lens, v_vagueness, v_settings.model, w);
+        v_scored := scored(v_scope, v_candidates, v_lens, v_vagueness, v_query, w);
         IF min_relevance > 0 THEN
             v_scored := ARRAY(SELECT s FROM unnest(v_scored) s WHERE s.relevance >= min_relevance);
-        END IF;
-        IF v_query.asks_about IN ('present', 'before')
-            AND isempty(v_query.dates)
-            AND v_query.vector IS NOT NULL
-            AND v_vagueness = 0
-            AND w.version_above < c_no_versions
-        THEN
-            v_scored := with_right_version(tenant, v_scored, v_query, w);
         END IF;
 
         IF v_has_edges THEN
@@ -3477,7 +3582,7 @@ BEGIN
 
     RETURN QUERY
     WITH best AS (
-        SELECT (s.candidate).*, s.relevance, s.intent, s.access, s.consolidation, s.is_other_version,
+        SELECT (s.candidate).*, s.relevance, s.intent, s.access, s.consolidation, s.feedback,
             p.score, p.collapsed
         FROM unnest(v_placed) p
         JOIN unnest(v_scored) s ON (s.candidate).id = p.id
@@ -3524,7 +3629,12 @@ BEGIN
                 'date', b.date,
                 'length', b.length,
                 'wording', b.wording,
-                'version', b.is_other_version::integer,
+                'role', b.role,
+                'passages', b.passages,
+                'entities', b.entities,
+                'feedback', b.feedback,
+                -- No longer a signal. It was released, so it stays.
+                'version', 0,
                 'freshness', b.freshness,
                 'importance', b.importance,
                 'intent', b.intent,
@@ -5694,6 +5804,12 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind_private.answer_wanted(p_query text)
+ RETURNS text
+ LANGUAGE sql
+ IMMUTABLE
+RETURN CASE WHEN (((p_query COLLATE "C") ~* '\m(did|was|were|had)\M'::text) AND ((p_query COLLATE "C") ~* '^\W*when\M|\m(what|which) (year|month|day|date|time)\M|\mhow long\M'::text)) THEN 'when'::text WHEN ((p_query COLLATE "C") ~* '\mhow (many|much|long|often|old|far)\M|\mtotal\M'::text) THEN 'amount'::text ELSE NULL::text END;
+
 CREATE OR REPLACE FUNCTION comind_private.any_aged(p_tenant text, p_ids uuid[])
  RETURNS boolean
  LANGUAGE plpgsql
@@ -5826,6 +5942,12 @@ BEGIN
             AND NOT is_certain_repeat(m.content, v_content));
 END
 $function$;
+
+CREATE OR REPLACE FUNCTION comind_private.asks_about_assistant(p_query text)
+ RETURNS boolean
+ LANGUAGE sql
+ IMMUTABLE
+RETURN ((p_query COLLATE "C") ~* '\massistant\M|\myour\M|\m(did|had|have|were) you\M|\myou(''ve|''d)? (\w+ )?(\w{2,}[a-df-z]ed|said|told|gave|given|wrote|written|made|sent|shown|came|were)\M|\mwe (\w+ )?(discussed|talked|spoke)\M|\mour (\w+ )?(chat|conversation|discussion)\M'::text);
 
 CREATE OR REPLACE FUNCTION comind_private.audit_each(p_tenant text, p_action text, p_subjects uuid[], p_payloads jsonb[])
  RETURNS void
@@ -5999,6 +6121,65 @@ BEGIN
             ) m
         ORDER BY m.at DESC
         LIMIT p_wanted);
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.by_entities(p_scope comind_private.scope, p_seeds comind_private.match[], p_query comind_private.query)
+ RETURNS comind_private.match[]
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+DECLARE
+    -- A name that more passages hold links too much to say anything.
+    c_most_holders constant integer := 12;
+    v_tenant text := p_scope.tenant;
+    v_shelves integer[] := p_scope.shelves;
+BEGIN
+    RETURN ARRAY(
+        WITH seed_names AS MATERIALIZED (
+            SELECT seed.key, seed.strength, m.names
+            FROM unnest(p_seeds) seed,
+                LATERAL (
+                    SELECT names_of(m.type, m.role, m.names, m.content) AS names
+                    FROM memories m
+                    WHERE m.tenant = v_tenant
+                        AND m.key = seed.key
+                    OFFSET 0
+                ) m
+            WHERE m.names <> '{}'
+        ),
+        links AS MATERIALIZED (
+            SELECT s.key AS seed, s.strength, s.names, holders.keys
+            FROM seed_names s,
+                terms(array_to_string(s.names, ' '), p_query.language) t,
+                LATERAL (
+                    SELECT ARRAY(
+                        SELECT p.memory_key
+                        FROM postings p
+                        WHERE p.tenant = v_tenant
+                            AND p.term = t.term
+                            AND p.shelf = ANY (v_shelves)
+                        LIMIT c_most_holders + 1
+                    ) AS keys
+                    OFFSET 0
+                ) holders
+            WHERE t.term <> ALL (p_query.terms)
+                AND cardinality(holders.keys) BETWEEN 2 AND c_most_holders
+        )
+        SELECT (linked, max(l.strength / sqrt(cardinality(l.keys) - 1)), NULL)::match
+        FROM links l,
+            unnest(l.keys) linked,
+            LATERAL (
+                SELECT names_of(m.type, m.role, m.names, m.content) AS names
+                FROM memories m
+                WHERE m.tenant = v_tenant
+                    AND m.key = linked
+                OFFSET 0
+            ) m
+        WHERE linked <> l.seed
+            -- The index does not tell "New York" from "new shoes".
+            AND string_to_array(array_to_string(m.names, ' '), ' ') && string_to_array(array_to_string(l.names, ' '), ' ')
+        GROUP BY linked);
 END
 $function$;
 
@@ -6253,6 +6434,12 @@ CREATE OR REPLACE FUNCTION comind_private.can_change(p_within text, p_context te
  IMMUTABLE
 RETURN ((p_within IS NULL) OR comind_private.is_within(p_context, p_within));
 
+CREATE OR REPLACE FUNCTION comind_private.can_name(p_type text, p_role text)
+ RETURNS boolean
+ LANGUAGE sql
+ IMMUTABLE
+RETURN ((p_type <> 'SUMMARY'::text) AND (p_role IS DISTINCT FROM 'assistant'::text));
+
 CREATE OR REPLACE FUNCTION comind_private.can_read(p_within text, p_context text)
  RETURNS boolean
  LANGUAGE sql
@@ -6265,11 +6452,15 @@ CREATE OR REPLACE FUNCTION comind_private.candidates(p_scope comind_private.scop
  STABLE
 AS $function$
 DECLARE
+    c_entity_seeds constant integer := 3;
+    c_read_characters constant integer := 1000;
     v_tenant text := p_scope.tenant;
     v_terms integer[] := coalesce(p_query.terms, '{}');
     v_dates tstzmultirange := p_query.dates;
     v_has_dates boolean := coalesce(NOT isempty(v_dates), false);
-    v_time_bonus float8 := CASE p_query.asks_about WHEN 'when' THEN w.tells_time ELSE 0 END;
+    v_time_bonus float8 := CASE p_query.answer_wanted WHEN 'when' THEN w.tells_time ELSE w.event END;
+    v_number_bonus float8 := CASE p_query.answer_wanted WHEN 'amount' THEN w.tells_number ELSE 0 END;
+    v_assistant float8 := CASE WHEN p_query.is_about_assistant THEN 1 + w.asked_assistant ELSE 1 - w.assistant END;
     v_expired_by timestamptz := greatest(p_scope.now, statement_timestamp());
     -- With no vectors, words take the whole weight, so that relevance keeps its scale.
     v_words_weight float8 := CASE WHEN p_by_meaning = '{}' THEN least(w.words + w.meaning, 1) ELSE w.words END;
@@ -6282,15 +6473,22 @@ BEGIN
             FULL JOIN unnest(p_by_meaning) n USING (key)
             WHERE key <> ALL (p_scope.excluded)
         ),
+        seeds AS MATERIALIZED (
+            SELECT m.key, m.match
+            FROM matches m
+            ORDER BY m.match DESC, m.key DESC
+            LIMIT greatest(w.neighbour_seeds, c_entity_seeds)
+        ),
         -- The best matches give a share to the two memories on either side of them in their thread.
         neighbour_shares AS (
             SELECT unnest(around.later || around.earlier) AS key,
                 seed.match * unnest(
-                    (ARRAY[w.previous, w.second_previous])[:cardinality(around.later)]
+                    (ARRAY[w.previous * around.forward, w.second_previous * around.forward])[:cardinality(around.later)]
                     || (ARRAY[w.next, w.second_next])[:cardinality(around.earlier)]) AS share
-            FROM (SELECT m.key, m.match FROM matches m ORDER BY m.match DESC, m.key DESC LIMIT w.neighbour_seeds) seed,
+            FROM (SELECT * FROM seeds LIMIT w.neighbour_seeds) seed,
                 LATERAL (
-                    SELECT
+                    -- What follows a reply is the next request, and seldom its continuation.
+                    SELECT CASE s.role WHEN 'assistant' THEN w.after_assistant ELSE 1 END AS forward,
                         ARRAY(
                             SELECT n.key
                             FROM memories n
@@ -6318,23 +6516,32 @@ BEGIN
                     OFFSET 0
                 ) around
         ),
+        shares AS (
+            SELECT n.key, n.share AS neighbours, 0 AS entities FROM neighbour_shares n
+            UNION ALL
+            SELECT e.key, 0, w.entities * e.strength
+            FROM unnest(by_entities(
+                p_scope, ARRAY(SELECT (s.key, s.match, NULL)::match FROM seeds s LIMIT c_entity_seeds), p_query)) e
+            WHERE w.entities > 0
+                AND p_query.terms IS NOT NULL
+        ),
         pool AS (
             SELECT key, coalesce(m.match, 0) AS match, coalesce(n.neighbours, 0) AS neighbours,
-                m.words, m.bm25, m.meaning, m.cosine
+                coalesce(n.entities, 0) AS entities, m.words, m.bm25, m.meaning, m.cosine
             FROM matches m
             FULL JOIN (
-                SELECT n.key, sum(n.share) AS neighbours
+                SELECT n.key, sum(n.neighbours) AS neighbours, sum(n.entities) AS entities
                 FROM (
                     SELECT *
-                    FROM neighbour_shares n
+                    FROM shares n
                     WHERE p_scope.keys IS NULL
                         OR n.key IN (SELECT unnest(p_scope.keys))
                     UNION ALL
-                    SELECT unnest(p_other_keys), 0
+                    SELECT unnest(p_other_keys), 0, 0
                 ) n
                 GROUP BY n.key
             ) n USING (key)
-            ORDER BY coalesce(m.match, 0) + coalesce(n.neighbours, 0) DESC, key DESC
+            ORDER BY coalesce(m.match, 0) + coalesce(n.neighbours + n.entities, 0) DESC, key DESC
             -- A named date outweighs any match, and only the memory's row has its date, so none can be cut yet.
             LIMIT CASE WHEN NOT v_has_dates THEN 2 * p_kept END
         ),
@@ -6363,7 +6570,15 @@ BEGIN
                         (1 - w.about_listener * is_about_listener(m.wording))
                             * (1 + w.name * holds_name(m.wording))
                             * (1 + v_time_bonus * tells_time(m.wording))
+                            * CASE
+                                WHEN v_number_bonus > 0 AND holds_number(left(m.content, c_read_characters))
+                                    THEN 1 + v_number_bonus
+                                ELSE 1
+                            END
                             * (1 - w.only_asking * only_asks(m.wording) * (m.type = 'OBSERVATION')::integer) AS wording,
+                        CASE m.role WHEN 'assistant' THEN v_assistant ELSE 1 END AS role,
+                        -- Each passage is one more chance of a good match.
+                        cardinality(m.passage_ends) ^ (-w.passages) AS passages,
                         (m.speaker_terms && v_terms)::integer::float8 AS speaker,
                         CASE WHEN v_has_dates THEN nearness_to_dates(m.at, v_dates, w.days_after_date) ELSE 0 END
                             AS date,
@@ -6387,10 +6602,13 @@ BEGIN
         ),
         with_evidence AS (
             SELECT s.*,
-                (s.match * (1 - w.asking * s.asks) + s.neighbours + w.thread * s.thread + w.date_alone * s.date)
+                (s.match * (1 - w.asking * s.asks) + s.neighbours + s.entities + w.thread * s.thread
+                        + w.date_alone * s.date)
                     * (1 + w.speaker * s.speaker)
                     * (1 + w.date * s.date)
                     * s.length ^ w.length
+                    * s.role
+                    * s.passages
                     * s.wording AS evidence
             FROM signals s
             OFFSET 0
@@ -6428,7 +6646,10 @@ BEGIN
                 speaker => k.speaker,
                 date => k.date,
                 length => k.length,
-                wording => k.wording
+                wording => k.wording,
+                role => k.role,
+                passages => k.passages,
+                entities => k.entities
             ) candidate);
 END
 $function$;
@@ -7120,6 +7341,87 @@ BEGIN
         PERFORM set_config('lock_timeout', default_lock_timeout(), true);
     END IF;
     RETURN v_outer;
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.entities_of(p_tenant text, p_contexts text[], p_language regconfig)
+ RETURNS SETOF comind.entity
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+BEGIN
+    RETURN QUERY
+    WITH held AS MATERIALIZED (
+        SELECT m.key, m.at, m.type, m.speaker, m.content, m.terms,
+            names_of(m.type, m.role, m.names, m.content) AS names
+        FROM memories m
+        WHERE m.tenant = p_tenant
+            AND m.context = ANY (p_contexts)
+            AND can_name(m.type, m.role)
+            AND m.scratch IS NULL
+            AND NOT m.retracted
+            AND is_present(m.content, m.expires_at, statement_timestamp())
+    ),
+    speakers AS MATERIALIZED (
+        SELECT s.speaker, names_in(s.speaker) AS names FROM (SELECT DISTINCT h.speaker FROM held h) s
+    ),
+    mentions AS MATERIALIZED (
+        SELECT h.key, h.at, h.type, spelling, fold(spelling) AS form
+        FROM held h
+        LEFT JOIN speakers s USING (speaker),
+            unnest(h.names || s.names) spelling
+    ),
+    claims AS (
+        SELECT fold(a.alias) AS form, fold(a.name) AS whole
+        FROM held h, stated_aliases(h.content, h.names) a
+        UNION
+        SELECT unnest(short_forms(f.form)), f.form FROM (SELECT DISTINCT n.form FROM mentions n) f
+    ),
+    -- "Jane" stands for "Jane Doe" only while there is no other Jane, and a speaker keeps the name that was given.
+    aliases AS (
+        SELECT c.form, min(c.whole) AS whole
+        FROM claims c
+        WHERE c.form NOT IN (SELECT fold(unnest(s.names)) FROM speakers s)
+        GROUP BY c.form
+        HAVING count(*) = 1
+    ),
+    resolved AS (
+        SELECT n.*, coalesce(further.whole, a.whole, n.form) AS whole
+        FROM mentions n
+        LEFT JOIN aliases a USING (form)
+        LEFT JOIN aliases further ON further.form = a.whole
+    ),
+    grouped AS (
+        SELECT mode() WITHIN GROUP (ORDER BY r.spelling) FILTER (WHERE r.form = r.whole) AS name,
+            array_agg(DISTINCT r.spelling) AS spellings,
+            count(DISTINCT r.key)::integer AS mentions,
+            min(r.at) AS first_at,
+            max(r.at) AS last_at,
+            bool_or(r.type <> 'OBSERVATION' OR strpos(r.spelling, ' ') > 0) AS is_certain
+        FROM resolved r
+        GROUP BY r.whole
+    ),
+    holders AS MATERIALIZED (
+        SELECT term, count(*) AS memories FROM held h, unnest(h.terms) term GROUP BY term
+    ),
+    capitalised AS (
+        SELECT word, count(DISTINCT n.key) AS memories FROM mentions n, string_to_table(n.form, ' ') word GROUP BY word
+    ),
+    -- A word that mostly comes with no capital had one only by chance.
+    ordinary AS (
+        SELECT g.spellings
+        FROM grouped g
+        JOIN capitalised c ON c.word = fold(g.name)
+        CROSS JOIN terms(g.name, p_language) t
+        JOIN holders h USING (term)
+        WHERE NOT g.is_certain
+        GROUP BY g.spellings, c.memories
+        HAVING min(h.memories) > 2 * c.memories
+    )
+    SELECT coalesce(g.name, g.spellings[1]), array_remove(g.spellings, coalesce(g.name, g.spellings[1])),
+        g.mentions, g.first_at, g.last_at
+    FROM grouped g
+    WHERE g.spellings NOT IN (SELECT o.spellings FROM ordinary o);
 END
 $function$;
 
@@ -8029,6 +8331,50 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind_private.feedback(p_tenant text, p_candidates comind_private.candidate[], p_query comind_private.query)
+ RETURNS comind_private.match[]
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+DECLARE
+    c_best constant integer := 5;
+    c_common_run constant integer := 25;
+    c_pull_of_best constant float8 := 0.5;
+    v_model text := p_query.model;
+    v_dimensions integer := vector_dims(p_query.vector);
+    v_query halfvec := l2_normalize(p_query.vector);
+BEGIN
+    RETURN ARRAY(
+        WITH embedded AS MATERIALIZED (
+            SELECT c.key, v.embedding, row_number() OVER (ORDER BY c.evidence DESC, c.key DESC) AS place
+            FROM unnest(p_candidates) c,
+                LATERAL (
+                    SELECT l2_normalize(v.embedding) AS embedding
+                    FROM vectors v
+                    WHERE v.tenant = p_tenant
+                        AND v.memory_key = c.key
+                        AND v.model = v_model
+                        AND v.dimensions = v_dimensions
+                        AND v.passage = 1
+                    OFFSET 0
+                ) v
+        ),
+        means AS MATERIALIZED (
+            SELECT avg(e.embedding) FILTER (WHERE e.place <= c_best) AS best, avg(e.embedding) AS common
+            FROM embedded e
+            WHERE e.place <= c_common_run
+        ),
+        likenesses AS MATERIALIZED (
+            SELECT e.key,
+                inner_product(e.embedding, v_query)
+                    + c_pull_of_best * inner_product(e.embedding, m.best)
+                    - (1 + c_pull_of_best) * inner_product(e.embedding, m.common) AS likeness
+            FROM embedded e, means m
+        )
+        SELECT (l.key, max(l.likeness) OVER () - l.likeness, l.likeness)::match FROM likenesses l);
+END
+$function$;
+
 CREATE OR REPLACE FUNCTION comind_private.field_problem(p_name text, p_value jsonb)
  RETURNS text
  LANGUAGE plpgsql
@@ -8410,18 +8756,6 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind_private.has_other_name(p_text text, p_known text)
- RETURNS boolean
- LANGUAGE plpgsql
- IMMUTABLE
-AS $function$
-BEGIN
-    RETURN EXISTS (
-        SELECT FROM regexp_matches(p_text COLLATE "C", name_pattern(), 'g') name
-        WHERE strpos(p_known COLLATE "C", name[1]) = 0);
-END
-$function$;
-
 CREATE OR REPLACE FUNCTION comind_private.has_trusted_sources(p_tenant text, p_id uuid, p_context text, p_user text, p_steps_left integer DEFAULT 3)
  RETURNS boolean
  LANGUAGE plpgsql
@@ -8594,6 +8928,12 @@ BEGIN
     FOR SHARE;
 END
 $function$;
+
+CREATE OR REPLACE FUNCTION comind_private.holds_number(p_text text)
+ RETURNS boolean
+ LANGUAGE sql
+ IMMUTABLE
+RETURN ((p_text COLLATE "C") ~ '\d|\m(two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|twice|dozen)\M'::text);
 
 CREATE OR REPLACE FUNCTION comind_private.horizons(w comind_private.worker)
  RETURNS TABLE(need text, horizon timestamp with time zone)
@@ -8936,6 +9276,12 @@ CREATE OR REPLACE FUNCTION comind_private.is_named_after(p_context text, p_speak
  LANGUAGE sql
  IMMUTABLE
 RETURN COALESCE((comind_private.fold(p_speaker) = comind_private.fold(split_part(p_context, '/'::text, '-1'::integer))), false);
+
+CREATE OR REPLACE FUNCTION comind_private.is_ordinary_word(p_word text)
+ RETURNS boolean
+ LANGUAGE sql
+ IMMUTABLE
+RETURN (comind_private.english_stems(p_word) <@ comind_private.english_stems(comind_private.everyday_words()));
 
 CREATE OR REPLACE FUNCTION comind_private.is_pasted(p_quote text, p_content text)
  RETURNS boolean
@@ -9471,6 +9817,57 @@ BEGIN
         AND v_summary IS NOT NULL
     ON CONFLICT ON CONSTRAINT compactions_pkey DO UPDATE
     SET through_at = excluded.through_at, through_id = excluded.through_id, summary_id = excluded.summary_id;
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.keys_about(p_tenant text, p_contexts text[], p_entity text, p_language regconfig)
+ RETURNS bigint[]
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+DECLARE
+    c_most_bytes constant integer := 256;
+    v_spellings text[];
+BEGIN
+    PERFORM refuse(text_problem('entity', p_entity, c_most_bytes));
+    v_spellings := ARRAY(
+        SELECT unnest(e.name || e.aliases)
+        FROM entities_of(p_tenant, p_contexts, p_language) e
+        WHERE fold(btrim(p_entity)) IN (SELECT fold(unnest(e.name || e.aliases))));
+    RETURN ARRAY(
+        WITH spellings AS MATERIALIZED (
+            SELECT spelling,
+                fold(spelling) AS folded,
+                ARRAY(SELECT t.term FROM terms(spelling, p_language) t) AS terms,
+                -- "Will" and "Target" are names only with their capitals.
+                is_ordinary_word(spelling) AS needs_capital
+            FROM unnest(coalesce(nullif(v_spellings, '{}'), ARRAY[btrim(p_entity)])) spelling
+        ),
+        naming AS MATERIALIZED (
+            SELECT m.key, m.id, m.type
+            FROM memories m
+            JOIN spellings s ON m.terms @> s.terms
+            WHERE m.tenant = p_tenant
+                AND m.context = ANY (p_contexts)
+                AND CASE
+                    WHEN s.needs_capital THEN strpos(concat_ws(' ', m.speaker, m.title, m.content), s.spelling)
+                    ELSE strpos(fold(concat_ws(' ', m.speaker, m.title, m.content)), s.folded)
+                END > 0
+        )
+        SELECT n.key FROM naming n
+        UNION
+        SELECT source.key
+        FROM naming n,
+            LATERAL (
+                SELECT m.key
+                FROM edges e
+                JOIN memories m ON m.tenant = p_tenant AND m.id = e.to_id
+                WHERE n.type NOT IN ('OBSERVATION', 'SUMMARY', 'PROCEDURE')
+                    AND e.tenant = p_tenant
+                    AND e.from_id = n.id
+                    AND e.relation = 'derived_from'
+                OFFSET 0
+            ) source);
 END
 $function$;
 
@@ -10016,11 +10413,11 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind_private.make_candidate(key bigint, id uuid, type text, tier text, stale boolean, is_closed boolean, fresh_at timestamp with time zone, freshness double precision, importance double precision, match double precision, evidence double precision, words double precision, bm25 double precision, meaning double precision, cosine double precision, neighbours double precision, thread double precision, speaker double precision, date double precision, length double precision, wording double precision)
+CREATE OR REPLACE FUNCTION comind_private.make_candidate(key bigint, id uuid, type text, tier text, stale boolean, is_closed boolean, fresh_at timestamp with time zone, freshness double precision, importance double precision, match double precision, evidence double precision, words double precision, bm25 double precision, meaning double precision, cosine double precision, neighbours double precision, thread double precision, speaker double precision, date double precision, length double precision, wording double precision, role double precision, passages double precision, entities double precision)
  RETURNS SETOF comind_private.candidate
  LANGUAGE sql
  IMMUTABLE ROWS 1
-AS $function$SELECT $1, $2, $3 COLLATE "default", $4 COLLATE "default", $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21$function$;
+AS $function$SELECT $1, $2, $3 COLLATE "default", $4 COLLATE "default", $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22, $23, $24$function$;
 
 CREATE OR REPLACE FUNCTION comind_private.make_hit(base comind.memory, passage text, score double precision, relevance double precision, freshness double precision, freshness_category text, outdated boolean, collapsed comind.memory[], signals jsonb)
  RETURNS SETOF comind.hit
@@ -10040,7 +10437,7 @@ CREATE OR REPLACE FUNCTION comind_private.make_remembered(base comind.memory, ou
  IMMUTABLE ROWS 1
 AS $function$SELECT ($1).id, ($1).type, ($1).title, ($1).content, ($1).context, ($1).thread, ($1).speaker, ($1).role, ($1).at, ($1).utc_offset, ($1).tags, ($1).metadata, ($1).importance, ($1).confidence, ($1).attribution, ($1).source_type, ($1).source_id, ($1).source_uri, ($1).source_scope, ($1).version, ($1).recorded_at, ($1).updated_at, ($1).embedded, ($1).tier, ($1).scratch, ($1).expires_at, ($1).status, ($1).key, ($1).valid_until, ($1).superseded_at, ($1).closed_at, ($1).stale, ($1).sources, ($1).goals, $2 COLLATE "default", ($1).modality, ($1).doubt, ($1).half_life_days$function$;
 
-CREATE OR REPLACE FUNCTION comind_private.make_scored(candidate comind_private.candidate, relevance double precision, intent double precision, access double precision, consolidation double precision, score double precision, is_other_version boolean)
+CREATE OR REPLACE FUNCTION comind_private.make_scored(candidate comind_private.candidate, relevance double precision, intent double precision, access double precision, consolidation double precision, score double precision, feedback double precision)
  RETURNS SETOF comind_private.scored
  LANGUAGE sql
  IMMUTABLE ROWS 1
@@ -10311,6 +10708,57 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind_private.names_in(p_text text)
+ RETURNS text[]
+ LANGUAGE plpgsql
+ IMMUTABLE
+AS $function$
+DECLARE
+    c_read_characters constant integer := 4000;
+    c_most_names constant integer := 20;
+    -- A longer run of capitals is a heading, or shouting.
+    c_most_words constant integer := 4;
+    c_sentence_mark constant text := E'\x01';
+    c_word constant text := '\m[[:upper:]][[:alnum:]]*(?:[&''’-][[:upper:]][[:alnum:]]*)*';
+    -- "Phew." and "Congrats Ann!", but not "Jane, our buyer, ...".
+    c_interjection constant text := '\w+(?=[.!]| [[:upper:]]\w*!|,(?! (?:our|my|the|who) [^,.!?]*,))';
+    v_text text COLLATE unicode_case := left(p_text, c_read_characters);
+    v_run text COLLATE unicode_case;
+    v_words text[];
+    v_name text;
+    v_names text[] := '{}';
+BEGIN
+    v_text := regexp_replace(v_text, '\m(?:Dr|Mr|Mrs|Ms|Prof)\.? |\mI\M', '_ ', 'g');
+    v_text := regexp_replace(v_text, '(?:^|[.!?:\n"“(*–—]| - )\W*', '\&' || c_sentence_mark, 'g');
+    v_text := regexp_replace(v_text, c_sentence_mark || c_interjection, '_', 'g');
+    FOR v_run IN
+        SELECT run[1]
+        FROM regexp_matches(v_text, c_sentence_mark || '?' || c_word || '(?: ' || c_word || ')*', 'g') run
+    LOOP
+        v_words := string_to_array(ltrim(v_run, c_sentence_mark), ' ');
+        IF starts_with(v_run, c_sentence_mark) THEN
+            IF v_words[1] ~ '^\w{4,}(ing|ly|ed)$' OR is_ordinary_word(v_words[1]) THEN
+                v_words := v_words[2:];
+            END IF;
+        END IF;
+        v_name := array_to_string(v_words, ' ');
+        CONTINUE WHEN length(v_name) < 2
+            OR cardinality(v_words) > c_most_words
+            OR lower(v_name) = ANY (string_to_array(calendar_words(), ' '))
+            OR v_name = ANY (v_names);
+        v_names := v_names || v_name;
+        EXIT WHEN cardinality(v_names) = c_most_names;
+    END LOOP;
+    RETURN v_names;
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.names_of(p_type text, p_role text, p_stored text[], p_content text)
+ RETURNS text[]
+ LANGUAGE sql
+ IMMUTABLE
+RETURN CASE WHEN comind_private.can_name(p_type, p_role) THEN COALESCE(p_stored, comind_private.names_in(p_content)) ELSE '{}'::text[] END;
+
 CREATE OR REPLACE FUNCTION comind_private.nearest_exactly(p_scope comind_private.scope, p_model text, p_vector halfvec, p_passages integer, p_beside_graph bigint[])
  RETURNS comind_private.match[]
  LANGUAGE plpgsql
@@ -10524,104 +10972,6 @@ BEGIN
                 AND i.context IS DISTINCT FROM e.identity
                 AND is_copy_of(shown, held))
     ), erased_mark());
-END
-$function$;
-
-CREATE OR REPLACE FUNCTION comind_private.other_version(p_tenant text, p_best bigint, p_rivals bigint[], p_query comind_private.query, w comind_private.weights)
- RETURNS bigint
- LANGUAGE plpgsql
- STABLE
-AS $function$
-DECLARE
-    c_read_characters constant integer := 1000;
-    c_plain_word constant text := '(^[A-Z]?|\s)[a-z][^\s0-9]*(?=\s|$)';
-    c_least_gap constant interval := '1 hour';
-    -- So many unrelated memories are imagined beside the peers, or a lone pair would have all in common and nothing
-    -- left.
-    c_imagined constant integer := 4;
-    v_best memories := (SELECT m FROM memories m WHERE m.tenant = p_tenant AND m.key = p_best);
-    v_text text COLLATE "C" := left(v_best.content, c_read_characters);
-    v_is_about_speaker boolean := v_best.speaker IS NOT NULL
-        AND (v_best.speaker_terms && p_query.terms OR is_first_person(p_query.text));
-    v_dimensions integer := vector_dims(p_query.vector);
-    v_wants_earlier boolean := p_query.asks_about = 'before';
-    v_subject integer[];
-    v_matter integer[];
-    v_wording integer[];
-BEGIN
-    IF v_best.fact_key IS NOT NULL
-        OR v_best.type IN ('CONSTRAINT', 'SUMMARY', 'PROCEDURE')
-        OR v_best.tier = 'canonical' AND NOT v_best.is_promoted
-    THEN
-        RETURN NULL;
-    END IF;
-    -- The query's words that the best hit holds: names and identifiers say of whom, and the others what of.
-    v_subject := ARRAY(
-        SELECT t.term
-        FROM terms(
-            regexp_replace(left(p_query.text, c_read_characters) COLLATE "C", c_plain_word, ' ', 'g'),
-            p_query.language) t
-        WHERE t.term = ANY (v_best.terms));
-    v_matter := ARRAY(
-        SELECT term FROM unnest(p_query.terms) term
-        WHERE term = ANY (v_best.terms) AND term <> ALL (v_subject || v_best.speaker_terms));
-    v_wording := ARRAY(
-        SELECT term FROM unnest(v_best.terms) term WHERE term <> ALL (v_subject || v_best.speaker_terms));
-
-    RETURN (
-        WITH peers AS MATERIALIZED (
-            SELECT m.key, m.at, m.type, m.wording, m.terms, m.content, l2_normalize(m.embedding::vector) AS embedding
-            FROM unnest(p_rivals) rival, LATERAL (
-                SELECT m.*, v.embedding FROM memories m, vectors v
-                WHERE m.tenant = p_tenant AND m.key = rival
-                    AND v.tenant = p_tenant AND v.memory_key = rival AND v.model = p_query.model
-                    AND v.dimensions = v_dimensions AND v.passage = 1
-                    AND m.terms @> v_subject AND (NOT v_is_about_speaker OR m.speaker = v_best.speaker)
-                OFFSET 0) m
-        ),
-        -- Taking out what the peers share, such as the speaker's name, leaves the matter.
-        matter AS MATERIALIZED (
-            SELECT l2_normalize(p_query.vector::vector) + (SELECT p.embedding FROM peers p WHERE p.key = p_best)
-                - sum(p.embedding) * array_fill(2::real / (count(*) + c_imagined), ARRAY[v_dimensions])::vector
-                AS direction
-            FROM peers p
-        ),
-        near AS MATERIALIZED (
-            SELECT p.key, p.at, p.type, p.wording, p.terms, p.content,
-                inner_product(p.embedding, m.direction)
-                    - sum(inner_product(p.embedding, m.direction)) OVER () / (count(*) OVER () + c_imagined) AS nearness
-            FROM peers p, matter m
-        ),
-        alike AS MATERIALIZED (
-            SELECT n.key, n.at, n.terms, left(n.content, c_read_characters) COLLATE "C" AS text,
-                least(n.nearness / best.nearness, 1) AS likeness
-            FROM near n, (SELECT n.nearness FROM near n WHERE n.key = p_best AND n.nearness > 0) best
-            WHERE CASE WHEN v_wants_earlier THEN v_best.at - n.at ELSE n.at - v_best.at END > c_least_gap
-                AND ends_by_asking(n.wording) = 0 AND n.type NOT IN ('SUMMARY', 'PROCEDURE', 'QUESTION')
-                AND n.nearness
-                    > (w.version_above - w.version_change - greatest(w.version_name, w.version_wording)) * best.nearness
-        ),
-        judged AS MATERIALIZED (
-            SELECT a.key, a.at, a.likeness
-                + w.version_change * (NOT v_wants_earlier AND tells_of_change(a.text))::integer
-                + w.version_name
-                    * (has_other_name(v_text, p_query.text) AND has_other_name(a.text, p_query.text || v_text))::integer
-                -- A vector makes much of the one word that differs.
-                + w.version_wording * (a.terms @> v_matter AND a.terms && v_wording
-                    AND 2 * (SELECT count(*) FROM unnest(v_wording) term WHERE term = ANY (a.terms))
-                        >= cardinality(v_wording))::integer
-                -- Holding only some of the words, it is of a sibling matter: the staging timeout, and the production
-                -- one.
-                - w.version_mismatch * (((a.text ~ '\m\d') <> (v_text ~ '\m\d'))::integer
-                    + (a.terms && v_matter AND NOT a.terms @> v_matter)::integer) AS likeness
-            FROM alike a
-            WHERE coalesce(strpos(lower(p_query.text || v_text), relative_spoken_of(a.text)), 1) > 0
-        )
-        -- A matter can change many times, so among the most alike the time decides.
-        SELECT j.key FROM judged j
-        WHERE j.likeness > w.version_above
-            AND j.likeness >= (SELECT max(j.likeness) FROM judged j) - w.version_change
-        ORDER BY j.at DESC, j.likeness DESC LIMIT 1);
 END
 $function$;
 
@@ -12439,7 +12789,7 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind_private.scored(p_scope comind_private.scope, p_candidates comind_private.candidate[], p_lens comind_private.pull[], p_vagueness double precision, p_model text, w comind_private.weights)
+CREATE OR REPLACE FUNCTION comind_private.scored(p_scope comind_private.scope, p_candidates comind_private.candidate[], p_lens comind_private.pull[], p_vagueness double precision, p_query comind_private.query, w comind_private.weights)
  RETURNS comind_private.scored[]
  LANGUAGE plpgsql
  STABLE
@@ -12447,20 +12797,27 @@ AS $function$
 DECLARE
     -- Evidence can pass 1. Scaling keeps the order, and leaves weak evidence weak.
     v_scale float8 := (SELECT greatest(max(c.evidence), 1) FROM unnest(p_candidates) c);
-    v_intents match[] := CASE WHEN p_lens <> '{}' THEN intents(p_scope.tenant, p_candidates, p_lens, p_model, w) END;
+    v_intents match[] := CASE
+        WHEN p_lens <> '{}' THEN intents(p_scope.tenant, p_candidates, p_lens, p_query.model, w)
+    END;
+    v_feedback match[] := CASE
+        WHEN w.feedback > 0 AND p_query.vector IS NOT NULL THEN feedback(p_scope.tenant, p_candidates, p_query)
+    END;
     v_strongest_pull float8 := coalesce((p_lens[1]).strength, 1);
     v_has_uses boolean := EXISTS (SELECT FROM uses u WHERE u.tenant = p_scope.tenant);
 BEGIN
     RETURN ARRAY(
         SELECT scored
         FROM unnest(p_candidates) c
+        LEFT JOIN unnest(v_feedback) f ON f.key = c.key
         -- Finished work serves no goal any more.
         LEFT JOIN unnest(v_intents) i ON i.key = c.key AND NOT c.is_closed
         LEFT JOIN LATERAL (
             SELECT * FROM usage_of(p_scope.tenant, c.key, p_scope.now) WHERE v_has_uses OFFSET 0
         ) u ON true,
         LATERAL (
-            SELECT c.evidence / v_scale AS relevance,
+            SELECT c.evidence / v_scale * exp(-w.feedback * coalesce(f.strength, 0)) AS relevance,
+                exp(-w.feedback * coalesce(f.strength, 0)) AS feedback,
                 coalesce(i.strength, 0) AS intent,
                 coalesce(u.access, 0) AS access,
                 coalesce(u.consolidation, unused_consolidation()) AS consolidation
@@ -12472,7 +12829,7 @@ BEGIN
             intent => s.intent,
             access => s.access,
             consolidation => s.consolidation,
-            is_other_version => false,
+            feedback => s.feedback,
             score =>
                 w.product
                     * (s.relevance + p_vagueness * w.lens_when_vague * (s.intent / v_strongest_pull - s.relevance))
@@ -12780,6 +13137,12 @@ CREATE OR REPLACE FUNCTION comind_private.shifted_days(p_today date, p_count int
  STABLE
 RETURN daterange(((date_trunc(p_unit, (p_today)::timestamp without time zone) + ((p_count)::double precision * (('1 '::text || p_unit))::interval)))::date, ((date_trunc(p_unit, (p_today)::timestamp without time zone) + (((p_count + 1))::double precision * (('1 '::text || p_unit))::interval)))::date);
 
+CREATE OR REPLACE FUNCTION comind_private.short_forms(p_name text)
+ RETURNS text[]
+ LANGUAGE sql
+ IMMUTABLE
+RETURN CASE WHEN (strpos(p_name, ' '::text) > 0) THEN ARRAY[split_part(p_name, ' '::text, 1), split_part(p_name, ' '::text, '-1'::integer), regexp_replace(p_name, '(\S)\S* ?'::text, '\1'::text, 'g'::text)] ELSE NULL::text[] END;
+
 CREATE OR REPLACE FUNCTION comind_private.showed_erased_words(p_turn comind_private.turns, p_record jsonb, p_read uuid[])
  RETURNS boolean
  LANGUAGE plpgsql
@@ -12998,11 +13361,30 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind_private.standard_weights()
+ RETURNS comind_private.weights
+ LANGUAGE sql
+ IMMUTABLE
+RETURN '(0.3,0,0,0,0,0,0,0,0.3,0.5,1.2,100,0.6,1.4,1,0.25,0.4,2,0.03,5,365,2000,365,25,0.3,3,180,0.1,270,0.15,0.25,20,0.9,0.6,1.5,0.5,6,0.7,0.6,0.9,16,0.55,0.15,30,0.35,0.6,0.7,10000,0.7,1,60,0.3,0.05,0.25,1,0.1,0.5,180,60,1,0.45,0.05,0.08,0.55,0.25,0.2,0.15,0.25,0.45,0.3,0.8,0.7,0.45,0,0.25,0.45,1)'::comind_private.weights;
+
 CREATE OR REPLACE FUNCTION comind_private.standing_part_of(p_type text)
  RETURNS text
  LANGUAGE sql
  IMMUTABLE
 RETURN CASE p_type WHEN 'CONSTRAINT'::text THEN 'constraints'::text WHEN 'TASK'::text THEN 'tasks'::text ELSE 'facts'::text END;
+
+CREATE OR REPLACE FUNCTION comind_private.stated_aliases(p_content text, p_names text[])
+ RETURNS TABLE(name text, alias text)
+ LANGUAGE sql
+ IMMUTABLE
+AS $function$
+    SELECT name, alias
+    FROM unnest(p_names) name, unnest(p_names) alias
+    WHERE cardinality(p_names) > 1
+        AND p_content ~ '\m(aka|known as|goes by)\M'
+        -- A name holds no character that a pattern would read as syntax.
+        AND p_content ~ (name || '\W+(who |is |also )*(aka|known as|goes by)\W+' || alias)
+$function$;
 
 CREATE OR REPLACE FUNCTION comind_private.stated_values(p_content text)
  RETURNS text[]
@@ -13354,14 +13736,6 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind_private.tells_of_change(p_text text)
- RETURNS boolean
- LANGUAGE sql
- IMMUTABLE
-RETURN ((p_text COLLATE "C") ~* '\m(now|nowadays|these days|any ?more|as of|since|new|actually|moved|relocated|switched|changed|left|joined|quit|instead|no longer|changing|switching|moving|migrated|transferred|replac(ed|es|ing)|swapped|traded|(up|down)graded|updated|revised|adjusted|renamed|rescheduled|reassigned|postponed|pushed|extended|raised|lowered|increased|reduced|bumped|start(ed|ing)|began|became|stopped|dropped|cancell?ed|gave up|(took|taken) (up|over)|bought|sold|signed)\M'::text);
-
-DROP FUNCTION comind_private.surely_tells_of_change(text);
-
 CREATE OR REPLACE FUNCTION comind_private.tenants_of(p_role regrole)
  RETURNS text[]
  LANGUAGE plpgsql
@@ -13461,25 +13835,6 @@ CREATE OR REPLACE FUNCTION comind_private.thread_key(p_context text, p_thread te
  LANGUAGE sql
  STABLE
 RETURN comind_private.digest(VARIADIC ARRAY['thread'::text, p_context, p_thread]);
-
-CREATE OR REPLACE FUNCTION comind_private.time_asked_about(p_query text)
- RETURNS text
- LANGUAGE plpgsql
- IMMUTABLE
-AS $function$
-DECLARE
-    c_read_characters constant integer := 1000;
-    v_query text COLLATE "C" := lower(left(p_query, c_read_characters) COLLATE "C");
-    v_is_past boolean := v_query ~ '\m(did|was|were|had)\M';
-BEGIN
-    RETURN CASE
-        WHEN v_is_past AND v_query ~ '^\W*when\M|\m(what|which) (year|month|day|date|time)\M|\mhow long\M' THEN 'when'
-        WHEN v_query ~ '\m(previous(ly)?|former(ly)?|original(ly)?|initial(ly)?|used to|at first|in the past)\M'
-            OR v_is_past AND v_query ~ '\m(before|earlier|prior|use to|old)\M' THEN 'before'
-        WHEN v_is_past THEN 'past'
-        ELSE 'present' END;
-END
-$function$;
 
 CREATE OR REPLACE FUNCTION comind_private.to_derive_again(p_tenant text, p_receipt comind.receipt)
  RETURNS SETOF comind_private.rederivations
@@ -14751,7 +15106,7 @@ DECLARE
 BEGIN
     RETURN (right(rtrim(v_start, E' \t\r\n'), 1) = '?')::integer
         + 2 * (p_is_spoken AND v_start ~* '\myour?\M' AND NOT is_first_person(v_start))::integer
-        + 4 * (p_is_spoken AND v_start ~ name_pattern())::integer
+        + 4 * (p_is_spoken AND v_start ~ '[a-z] [A-Z][a-z]')::integer
         + 8 * (v_start ~* c_time)::integer
         + 16 * (v_start ~* c_bare_question)::integer;
 END
@@ -15592,6 +15947,8 @@ ALTER TABLE comind_private.memories ADD doubt text;
 
 ALTER TABLE comind_private.memories ADD half_life_days double precision;
 
+ALTER TABLE comind_private.memories ADD names text[];
+
 CREATE OR REPLACE FUNCTION comind_private.absorb(p_kept comind_private.memories, p_repeat comind_private.memories)
  RETURNS void
  LANGUAGE plpgsql
@@ -15807,6 +16164,7 @@ DECLARE
 BEGIN
     p_memory.passage_ends := passage_ends(p_memory.content);
     p_memory.wording := wording_of(p_memory.content, p_memory.speaker IS NOT NULL);
+    p_memory.names := CASE WHEN can_name(p_memory.type, p_memory.role) THEN names_in(p_memory.content) END;
     p_memory.length := 0;
     FOREACH v_text IN ARRAY passages(p_memory.content, p_memory.passage_ends, p_memory.title) LOOP
         SELECT coalesce(array_agg(t.term), '{}'),
@@ -16246,6 +16604,7 @@ AS $function$
             OR jsonb_path_match(m.metadata, (p_filter).where_path, (p_filter).where_variables))
         AND ((p_filter).terms IS NULL OR m.terms @> (p_filter).terms OR m.terms @> (p_filter).unified_terms)
         AND ((p_filter).patterns IS NULL OR m.content COLLATE unicode_case ~* ALL ((p_filter).patterns))
+        AND ((p_filter).keys IS NULL OR m.key IN (SELECT unnest((p_filter).keys)))
 $function$;
 
 CREATE OR REPLACE FUNCTION comind_private.fit_standing(p_standing comind_private.memories[], p_tokens integer, p_is_short boolean, p_most_constraint_tokens integer)
@@ -17626,7 +17985,8 @@ BEGIN
         terms = v_new.terms,
         length = v_new.length,
         speaker_terms = v_new.speaker_terms,
-        wording = v_new.wording
+        wording = v_new.wording,
+        names = v_new.names
     WHERE m.tenant = p_memory.tenant
         AND m.id = p_memory.id;
     PERFORM index_words(p_memory.tenant, ARRAY[v_analysed]), count_memories(p_memory.tenant, ARRAY[v_new], p_sign => 1);
@@ -18521,6 +18881,43 @@ UNION ALL
    FROM comind_private.other_model_calls c
   WHERE (c.role IS NOT NULL);
 
+CREATE OR REPLACE VIEW comind_analytics.recalls WITH (security_invoker=true) AS
+ SELECT tenant,
+    turn_id,
+    place,
+    memory_id,
+    section,
+    (label IS NOT NULL) AS is_shown,
+    label,
+    dropped,
+    is_cited,
+    outdated AS is_outdated,
+    is_cut,
+    tokens,
+    score,
+    ((signals -> 'words'::text))::double precision AS signal_words,
+    ((signals -> 'bm25'::text))::double precision AS signal_bm25,
+    ((signals -> 'meaning'::text))::double precision AS signal_meaning,
+    ((signals -> 'cosine'::text))::double precision AS signal_cosine,
+    ((signals -> 'neighbours'::text))::double precision AS signal_neighbours,
+    ((signals -> 'thread'::text))::double precision AS signal_thread,
+    ((signals -> 'speaker'::text))::double precision AS signal_speaker,
+    ((signals -> 'date'::text))::double precision AS signal_date,
+    ((signals -> 'length'::text))::double precision AS signal_length,
+    ((signals -> 'freshness'::text))::double precision AS signal_freshness,
+    ((signals -> 'importance'::text))::double precision AS signal_importance,
+    ((signals -> 'intent'::text))::double precision AS signal_intent,
+    ((signals -> 'vagueness'::text))::double precision AS signal_vagueness,
+    ((signals -> 'access'::text))::double precision AS signal_access,
+    ((signals -> 'consolidation'::text))::double precision AS signal_consolidation,
+    ((signals -> 'wording'::text))::double precision AS signal_wording,
+    ((signals -> 'version'::text))::double precision AS signal_version,
+    ((signals -> 'role'::text))::double precision AS signal_role,
+    ((signals -> 'passages'::text))::double precision AS signal_passages,
+    ((signals -> 'entities'::text))::double precision AS signal_entities,
+    ((signals -> 'feedback'::text))::double precision AS signal_feedback
+   FROM comind_private.turn_candidates c;
+
 CREATE OR REPLACE VIEW comind_analytics.rejections WITH (security_invoker=true) AS
  SELECT r.tenant,
     r.id,
@@ -18598,6 +18995,60 @@ CREATE POLICY every_tenant ON comind_private.tenant_settings AS PERMISSIVE FOR S
 
 CREATE POLICY one_tenant ON comind_private.unextracted AS PERMISSIVE FOR ALL TO comind_owner USING ((tenant = current_setting('comind.tenant'::text, true)));
 
+UPDATE comind_private.ranking_profiles SET weights = '{"product": 0, "finalists": 500, "add_freshness": 0.3, "add_relevance": 0.7}' WHERE name = 'blend_70_30';
+
+UPDATE comind_private.ranking_profiles SET weights = '{"product": 0, "finalists": 500, "add_access": 0.15, "add_intent": 0.25, "add_freshness": 0.1, "add_importance": 0.15, "add_similarity": 0.3, "add_consolidation": 0.05}' WHERE name = 'six_signal';
+
+UPDATE comind_private.ranking_profiles SET weights = '{"date": 0, "name": 0, "event": 0, "words": 0, "asking": 0, "length": 0, "thread": 0, "meaning": 1, "speaker": 0, "entities": 0, "feedback": 0, "passages": 0, "assistant": 0, "date_alone": 0, "tells_time": 0, "only_asking": 0, "tells_number": 0, "about_listener": 0, "asked_assistant": 0, "neighbour_seeds": 0}' WHERE name = 'vector_only';
+
+UPDATE comind_private.ranking_profiles SET weights = '{"date": 0, "name": 0, "event": 0, "words": 1, "asking": 0, "length": 0, "thread": 0, "meaning": 0, "speaker": 0, "entities": 0, "feedback": 0, "passages": 0, "assistant": 0, "date_alone": 0, "tells_time": 0, "only_asking": 0, "tells_number": 0, "about_listener": 0, "asked_assistant": 0, "neighbour_seeds": 0}' WHERE name = 'words_only';
+
+UPDATE comind_private.ranking_weights SET standard = '0.3', low = '0', high = '1', meaning = 'How much a message that says "you", and not "I", is discounted.' WHERE name = 'about_listener';
+
+INSERT INTO comind_private.ranking_weights (name, standard, low, high, meaning) VALUES ('after_assistant', '0', '0', '1', 'How much of its usual share an assistant''s message lends to those after it.');
+
+INSERT INTO comind_private.ranking_weights (name, standard, low, high, meaning) VALUES ('asked_assistant', '0.45', '0', '5', 'Bonus for an assistant''s message, where the query asks what it said.');
+
+INSERT INTO comind_private.ranking_weights (name, standard, low, high, meaning) VALUES ('assistant', '0.7', '0', '1', 'How much an assistant''s message is discounted, unless the query asks what it said.');
+
+INSERT INTO comind_private.ranking_weights (name, standard, low, high, meaning) VALUES ('entities', '0.45', '0', '1', 'Share of the match of one of the three best memories, for sharing a rare name with it.');
+
+INSERT INTO comind_private.ranking_weights (name, standard, low, high, meaning) VALUES ('event', '0.3', '0', '5', 'Bonus for a memory that tells a time, on any other query. It is likely to tell of an event.');
+
+INSERT INTO comind_private.ranking_weights (name, standard, low, high, meaning) VALUES ('feedback', '1', '0', '5', 'How much a memory is discounted for being like any candidate, and not like the query and the best ones.');
+
+UPDATE comind_private.ranking_weights SET standard = '0.25', low = '0', high = '1', meaning = 'How much a memory shorter than the tenant''s average is discounted.' WHERE name = 'length';
+
+UPDATE comind_private.ranking_weights SET standard = '0.55', low = '0', high = '1', meaning = 'Weight of the vector match.' WHERE name = 'meaning';
+
+UPDATE comind_private.ranking_weights SET standard = '0.35', low = '0', high = '1', meaning = 'Share of the match of the next memory in the thread.' WHERE name = 'next';
+
+UPDATE comind_private.ranking_weights SET standard = '0.6', low = '0', high = '1', meaning = 'How much an observation that is nothing but a question is discounted. It is most like the query, and answers nothing.' WHERE name = 'only_asking';
+
+INSERT INTO comind_private.ranking_weights (name, standard, low, high, meaning) VALUES ('passages', '0.25', '0', '1', 'How much a memory of several passages is discounted.');
+
+UPDATE comind_private.ranking_weights SET standard = '0.7', low = '0', high = '1', meaning = 'Share of the match of the previous memory in the thread.' WHERE name = 'previous';
+
+UPDATE comind_private.ranking_weights SET standard = '0.05', low = '0', high = '1', meaning = 'Share of the match of the memory after the next one.' WHERE name = 'second_next';
+
+UPDATE comind_private.ranking_weights SET standard = '1', low = '0', high = '5', meaning = 'Bonus where the query names the speaker.' WHERE name = 'speaker';
+
+INSERT INTO comind_private.ranking_weights (name, standard, low, high, meaning) VALUES ('tells_number', '0.8', '0', '5', 'Bonus for a memory that holds a number, where the query asks how many or how much.');
+
+UPDATE comind_private.ranking_weights SET standard = '0.45', low = '0', high = '1', meaning = 'Share of the best match in the thread on the same day.' WHERE name = 'thread';
+
+UPDATE comind_private.ranking_weights SET standard = '0.55', low = '0', high = '2', meaning = 'Has no effect. A profile may still set it.' WHERE name = 'version_above';
+
+UPDATE comind_private.ranking_weights SET standard = '0.25', low = '0', high = '1', meaning = 'Has no effect. A profile may still set it.' WHERE name = 'version_change';
+
+UPDATE comind_private.ranking_weights SET standard = '0.2', low = '0', high = '1', meaning = 'Has no effect. A profile may still set it.' WHERE name = 'version_mismatch';
+
+UPDATE comind_private.ranking_weights SET standard = '0.15', low = '0', high = '1', meaning = 'Has no effect. A profile may still set it.' WHERE name = 'version_name';
+
+UPDATE comind_private.ranking_weights SET standard = '0.25', low = '0', high = '1', meaning = 'Has no effect. A profile may still set it.' WHERE name = 'version_wording';
+
+UPDATE comind_private.ranking_weights SET standard = '0.45', low = '0', high = '1', meaning = 'Weight of the BM25 match.' WHERE name = 'words';
+
 COMMENT ON FUNCTION comind.add_goal(text,text,text,double precision,uuid,text,text,text) IS 'Adds a goal, which steers recall in its context and those below.';
 
 COMMENT ON FUNCTION comind.add_messages(text,jsonb,text,text,text,timestamp with time zone,text[],jsonb,integer,text,jsonb,text,text) IS 'Stores the messages of a conversation that its `thread` has not had, and returns those. Each is an object with `role` and `content`, which is text, and any of `name`, `at`, `id` and `metadata`. One that is blank, unreadable or a system message is left out. `context` is required, unless `within` gives it. `speaker` names the user. `at`, in the zone of `utc_offset` seconds, is for messages with no time of their own. It masks nothing.';
@@ -18646,6 +19097,8 @@ COMMENT ON FUNCTION comind.embedding_model(text,text) IS 'The model that the ten
 
 COMMENT ON FUNCTION comind.end_call(text,uuid,jsonb,uuid[],text) IS 'Completes a receipt. A failure resets the operation''s successes, and three faults of the tool in a row rest it for 30 seconds.';
 
+COMMENT ON FUNCTION comind.entities(text,text,boolean,integer,text) IS 'Who and what the memories of a context and its ancestors name, the most mentioned first.';
+
 COMMENT ON FUNCTION comind.episode(text,uuid) IS 'An episode is a run of memories that a job summarises or distils together. This gives those of a claimed one that are still there, the `earlier` messages of their thread, and the goals and keyed conclusions of their context.';
 
 COMMENT ON FUNCTION comind.expire(text,timestamp with time zone,integer) IS 'Closes the branches whose time is up, and removes up to `limit` expired memories. Branches and scratch memories wait while the tenant has an open writer.';
@@ -18682,7 +19135,7 @@ COMMENT ON FUNCTION comind.list_memories(text,text,boolean,text,text,text[],text
 
 COMMENT ON FUNCTION comind.nearest_facts(text,text,text,text,halfvec,text,text,text) IS 'The conclusions in force in one context that a new fact may repeat or replace: the one that holds `key`, the facts, decisions and constraints nearest to `query`, and the latest that have no vector yet.';
 
-COMMENT ON FUNCTION comind.recall(text,text,halfvec,text,integer,timestamp with time zone,timestamp with time zone,boolean,boolean,text,text,text,text[],text,text,text[],jsonb,timestamp with time zone,timestamp with time zone,double precision,uuid[],boolean,text,text,text,text[],jsonb,integer) IS 'The memories of a context and its ancestors that best answer a query, best first. With no `embedding` it goes by words alone. `contexts` names several, in place of `context`. `utc_offset` is the asker''s, in seconds east: by default, that of the first context''s latest memory. Changes nothing.';
+COMMENT ON FUNCTION comind.recall(text,text,halfvec,text,integer,timestamp with time zone,timestamp with time zone,boolean,boolean,text,text,text,text[],text,text,text[],jsonb,timestamp with time zone,timestamp with time zone,double precision,uuid[],boolean,text,text,text,text[],jsonb,integer,text) IS 'The memories of a context and its ancestors that best answer a query, best first. With no `embedding` it goes by words alone. `contexts` names several, in place of `context`. `utc_offset` is the asker''s, in seconds east: by default, that of the first context''s latest memory. `entity` keeps what is about one of `entities`. Changes nothing.';
 
 COMMENT ON FUNCTION comind.record_model_call(text,text,jsonb,text,uuid[],text) IS 'Counts a model call that was made outside a turn: `{role, model, ok, prompt_tokens, completion_tokens, milliseconds, tokens}`. If all the memories `shown` to it have been erased since, it counts in the root. A read-only connection counts nothing.';
 
@@ -18760,6 +19213,8 @@ COMMENT ON TYPE comind.briefing IS 'A brief. `text` starts with `standing`, whic
 
 COMMENT ON TYPE comind.day_stats IS 'The columns of `comind_analytics.efficiency`, for the turns and model calls that began on one day in UTC.';
 
+COMMENT ON TYPE comind.entity IS 'Somebody or something that memories name, with its other names, and how many memories name it and when.';
+
 COMMENT ON TYPE comind.identity IS 'What a context stands for. The intent, values, directives and watch-words steer recall, and `worth_keeping` steers extraction. The rest is for the prompt.';
 
 COMMENT ON TYPE comind.receipt IS 'What an erasure took: the memories in its scope, those that went with them, which of these wait to be derived again, and the traces that lost text. `reasons` is a list of `{id, kind, reason, cause}`. `sources` are the messages of an erased conclusion''s own context that it was drawn from and that stay, `redacted` those that lost its words, and `shared_sources` its sources in the contexts above, which are left alone. `id` is the subject of its audit event. Unless it `is_complete`, the scope holds more than `limit` allowed. `stubs` are the memories that aged out, and stay with no text because a conclusion cites them.';
@@ -18785,6 +19240,16 @@ COMMENT ON COLUMN comind_analytics.model_calls.tokens IS 'What it cost: the prov
 COMMENT ON COLUMN comind_analytics.model_calls.turn_id IS 'The turn, if it was made in one. It stays when the turn is erased.';
 
 COMMENT ON VIEW comind_analytics.model_calls IS 'Each call to a language model, in a turn or outside one, with those that failed. No erasure takes a row.';
+
+COMMENT ON COLUMN comind_analytics.recalls.signal_entities IS 'Its share of a match with which it has a rare name in common.';
+
+COMMENT ON COLUMN comind_analytics.recalls.signal_feedback IS 'What its likeness to the best matches multiplied its match by.';
+
+COMMENT ON COLUMN comind_analytics.recalls.signal_passages IS 'What its number of passages multiplied its match by.';
+
+COMMENT ON COLUMN comind_analytics.recalls.signal_role IS 'What its speaker''s role multiplied its match by.';
+
+COMMENT ON COLUMN comind_analytics.recalls.signal_version IS '0. In turns of version 0.1, 1 if it was put first as an update of the best hit.';
 
 COMMENT ON COLUMN comind_analytics.rejections.at IS 'When it was judged.';
 
@@ -18820,6 +19285,7 @@ BEGIN
     ALTER TABLE comind_private.logged_threads ALTER tenant SET (n_distinct = 1);
     ALTER TABLE comind_private.memories ALTER doubt SET STATISTICS 0;
     ALTER TABLE comind_private.memories ALTER modality SET STATISTICS 0;
+    ALTER TABLE comind_private.memories ALTER names SET STATISTICS 0;
     ALTER TABLE comind_private.other_model_calls ALTER origin SET STATISTICS 0;
     ALTER TABLE comind_private.other_model_calls ALTER role SET STATISTICS 0;
     ALTER TABLE comind_private.other_model_calls ALTER tenant SET (n_distinct = 1);

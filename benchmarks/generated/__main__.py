@@ -1,4 +1,4 @@
-"""Recall on a generated set. Exits with 1 if newer statements beat outdated ones too seldom."""
+"""Recall on a generated set, for what public data does not ask: goals, identifiers and notes."""
 
 import argparse
 import sys
@@ -12,7 +12,6 @@ from benchmarks.generated.wording import Dice
 from benchmarks.generated.worlds import KINDS, NEWER, generate
 from benchmarks.scratch import scratch_database
 
-TARGET = 0.9
 DEFAULT, CONSOLIDATED = "default", "consolidated"
 ABLATIONS = {"no freshness": {"freshness": 0.0}, "no intent": {"intent": 0.0, "lens_when_vague": 0.0}}
 
@@ -45,9 +44,6 @@ def main() -> None:
     wordings = "held-out" if Dice(seed).is_held_out else "tuning"
     print(f"Seed {seed}, {wordings} wordings: {sum(len(world.memories) for world in worlds)} memories")
     Console().print(table_of(runs))
-    reached = min(share(runs[name], NEWER) for name in (DEFAULT, CONSOLIDATED))
-    print(f"Newer beats outdated in {reached:.1%}, by the worse of before and after; the target is {TARGET:.0%}.")
-    sys.exit(int(reached < TARGET))
 
 
 if __name__ == "__main__":

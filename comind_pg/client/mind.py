@@ -64,6 +64,7 @@ class _TenantOperations:
 
     recall = operation(ranking.recall)
     brief = operation(brief.brief)
+    entities = operation(ranking.entities)
     profiles = operation(ranking.profiles)
     profile = operation(ranking.profile)
     set_profile = operation(ranking.set_profile)

@@ -162,6 +162,24 @@ class Page:
         return len(self.items)
 
 
+class Entity(Result):
+    """Somebody or something that memories name.
+
+    Attributes:
+        name: Its fullest name.
+        aliases: Its other names and spellings, such as a first name or initials.
+        mentions: How many memories name it, or were spoken by it.
+        first_at: The time of the earliest of those.
+        last_at: The time of the latest.
+    """
+
+    name: str
+    aliases: list[str]
+    mentions: int
+    first_at: UtcTime
+    last_at: UtcTime
+
+
 class Problem(Result):
     """Why the memory at `index` would be refused."""
 

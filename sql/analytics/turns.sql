@@ -71,7 +71,9 @@ SELECT c.tenant, c.turn_id, c.place, c.memory_id, c.section, c.label IS NOT NULL
     (c.signals -> 'importance')::float8 AS signal_importance, (c.signals -> 'intent')::float8 AS signal_intent,
     (c.signals -> 'vagueness')::float8 AS signal_vagueness, (c.signals -> 'access')::float8 AS signal_access,
     (c.signals -> 'consolidation')::float8 AS signal_consolidation, (c.signals -> 'wording')::float8 AS signal_wording,
-    (c.signals -> 'version')::float8 AS signal_version
+    (c.signals -> 'version')::float8 AS signal_version, (c.signals -> 'role')::float8 AS signal_role,
+    (c.signals -> 'passages')::float8 AS signal_passages, (c.signals -> 'entities')::float8 AS signal_entities,
+    (c.signals -> 'feedback')::float8 AS signal_feedback
 FROM comind_private.turn_candidates c;
 CALL comind_private.publish_view('recalls',
     'Each memory that a turn considered for its prompt. '
@@ -104,7 +106,11 @@ CALL comind_private.publish_view('recalls',
     'signal_access: Its recent use.',
     'signal_consolidation: Its lasting use.',
     'signal_wording: What its wording multiplied its match by.',
-    'signal_version: 1 if it was put first as another version of the best hit.');
+    'signal_version: 0. In turns of version 0.1, 1 if it was put first as an update of the best hit.',
+    'signal_role: What its speaker''s role multiplied its match by.',
+    'signal_passages: What its number of passages multiplied its match by.',
+    'signal_entities: Its share of a match with which it has a rare name in common.',
+    'signal_feedback: What its likeness to the best matches multiplied its match by.');
 
 CREATE VIEW comind_analytics.model_calls AS
 SELECT c.tenant, c.turn_id, t.started_at, c.place, c.role, c.model, c.ok AS is_ok, c.tokens, c.prompt_tokens,

@@ -1,9 +1,4 @@
 -- Messages that would take room in a brief and tell nothing. Recall itself still finds them.
-
-CREATE FUNCTION comind_private.english_stems(p_text text) RETURNS text[]
-LANGUAGE sql IMMUTABLE
-RETURN tsvector_to_array(to_tsvector('english', bare_words(fold(p_text))));
-
 CREATE FUNCTION comind_private.courtesy_words() RETURNS text
 LANGUAGE sql IMMUTABLE
 RETURN 'hello hi hey bye ok okay yes yeah oh sure please thanks much lot sorry welcome glad got noted problem '

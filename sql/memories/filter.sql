@@ -17,7 +17,8 @@ CREATE TYPE comind_private.filter AS (
     terms integer[],
     unified_terms integer[],
     -- Regular expressions that its content must all match.
-    patterns text[]
+    patterns text[],
+    keys bigint[]
 );
 
 CREATE FUNCTION comind_private.with_where(p_filter comind_private.filter, p_where jsonb) RETURNS comind_private.filter
@@ -97,4 +98,5 @@ LANGUAGE sql STABLE AS $$
             OR jsonb_path_match(m.metadata, (p_filter).where_path, (p_filter).where_variables))
         AND ((p_filter).terms IS NULL OR m.terms @> (p_filter).terms OR m.terms @> (p_filter).unified_terms)
         AND ((p_filter).patterns IS NULL OR m.content COLLATE unicode_case ~* ALL ((p_filter).patterns))
+        AND ((p_filter).keys IS NULL OR m.key IN (SELECT unnest((p_filter).keys)))
 $$;

@@ -71,6 +71,8 @@ CREATE TABLE comind_private.memories (
     doubt text,
     -- How fast a conclusion loses freshness, in place of its type's half-life.
     half_life_days float8,
+    -- Read them with names_of.
+    names text[],
     PRIMARY KEY (tenant, id),
     UNIQUE (tenant, key),
     FOREIGN KEY (tenant, first_source) REFERENCES comind_private.memories (tenant, id) DEFERRABLE,

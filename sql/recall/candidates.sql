@@ -20,7 +20,10 @@ CREATE TYPE comind_private.candidate AS (
     speaker float8,
     date float8,
     length float8,
-    wording float8
+    wording float8,
+    role float8,
+    passages float8,
+    entities float8
 );
 CALL comind_private.create_constructor('comind_private.candidate');
 
@@ -78,11 +81,15 @@ CREATE FUNCTION comind_private.candidates(
 ) RETURNS comind_private.candidate[]
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
+    c_entity_seeds constant integer := 3;
+    c_read_characters constant integer := 1000;
     v_tenant text := p_scope.tenant;
     v_terms integer[] := coalesce(p_query.terms, '{}');
     v_dates tstzmultirange := p_query.dates;
     v_has_dates boolean := coalesce(NOT isempty(v_dates), false);
-    v_time_bonus float8 := CASE p_query.asks_about WHEN 'when' THEN w.tells_time ELSE 0 END;
+    v_time_bonus float8 := CASE p_query.answer_wanted WHEN 'when' THEN w.tells_time ELSE w.event END;
+    v_number_bonus float8 := CASE p_query.answer_wanted WHEN 'amount' THEN w.tells_number ELSE 0 END;
+    v_assistant float8 := CASE WHEN p_query.is_about_assistant THEN 1 + w.asked_assistant ELSE 1 - w.assistant END;
     v_expired_by timestamptz := greatest(p_scope.now, statement_timestamp());
     -- With no vectors, words take the whole weight, so that relevance keeps its scale.
     v_words_weight float8 := CASE WHEN p_by_meaning = '{}' THEN least(w.words + w.meaning, 1) ELSE w.words END;
@@ -95,15 +102,22 @@ BEGIN
             FULL JOIN unnest(p_by_meaning) n USING (key)
             WHERE key <> ALL (p_scope.excluded)
         ),
+        seeds AS MATERIALIZED (
+            SELECT m.key, m.match
+            FROM matches m
+            ORDER BY m.match DESC, m.key DESC
+            LIMIT greatest(w.neighbour_seeds, c_entity_seeds)
+        ),
         -- The best matches give a share to the two memories on either side of them in their thread.
         neighbour_shares AS (
             SELECT unnest(around.later || around.earlier) AS key,
                 seed.match * unnest(
-                    (ARRAY[w.previous, w.second_previous])[:cardinality(around.later)]
+                    (ARRAY[w.previous * around.forward, w.second_previous * around.forward])[:cardinality(around.later)]
                     || (ARRAY[w.next, w.second_next])[:cardinality(around.earlier)]) AS share
-            FROM (SELECT m.key, m.match FROM matches m ORDER BY m.match DESC, m.key DESC LIMIT w.neighbour_seeds) seed,
+            FROM (SELECT * FROM seeds LIMIT w.neighbour_seeds) seed,
                 LATERAL (
-                    SELECT
+                    -- What follows a reply is the next request, and seldom its continuation.
+                    SELECT CASE s.role WHEN 'assistant' THEN w.after_assistant ELSE 1 END AS forward,
                         ARRAY(
                             SELECT n.key
                             FROM memories n
@@ -131,23 +145,32 @@ BEGIN
                     OFFSET 0
                 ) around
         ),
+        shares AS (
+            SELECT n.key, n.share AS neighbours, 0 AS entities FROM neighbour_shares n
+            UNION ALL
+            SELECT e.key, 0, w.entities * e.strength
+            FROM unnest(by_entities(
+                p_scope, ARRAY(SELECT (s.key, s.match, NULL)::match FROM seeds s LIMIT c_entity_seeds), p_query)) e
+            WHERE w.entities > 0
+                AND p_query.terms IS NOT NULL
+        ),
         pool AS (
             SELECT key, coalesce(m.match, 0) AS match, coalesce(n.neighbours, 0) AS neighbours,
-                m.words, m.bm25, m.meaning, m.cosine
+                coalesce(n.entities, 0) AS entities, m.words, m.bm25, m.meaning, m.cosine
             FROM matches m
             FULL JOIN (
-                SELECT n.key, sum(n.share) AS neighbours
+                SELECT n.key, sum(n.neighbours) AS neighbours, sum(n.entities) AS entities
                 FROM (
                     SELECT *
-                    FROM neighbour_shares n
+                    FROM shares n
                     WHERE p_scope.keys IS NULL
                         OR n.key IN (SELECT unnest(p_scope.keys))
                     UNION ALL
-                    SELECT unnest(p_other_keys), 0
+                    SELECT unnest(p_other_keys), 0, 0
                 ) n
                 GROUP BY n.key
             ) n USING (key)
-            ORDER BY coalesce(m.match, 0) + coalesce(n.neighbours, 0) DESC, key DESC
+            ORDER BY coalesce(m.match, 0) + coalesce(n.neighbours + n.entities, 0) DESC, key DESC
             -- A named date outweighs any match, and only the memory's row has its date, so none can be cut yet.
             LIMIT CASE WHEN NOT v_has_dates THEN 2 * p_kept END
         ),
@@ -176,7 +199,15 @@ BEGIN
                         (1 - w.about_listener * is_about_listener(m.wording))
                             * (1 + w.name * holds_name(m.wording))
                             * (1 + v_time_bonus * tells_time(m.wording))
+                            * CASE
+                                WHEN v_number_bonus > 0 AND holds_number(left(m.content, c_read_characters))
+                                    THEN 1 + v_number_bonus
+                                ELSE 1
+                            END
                             * (1 - w.only_asking * only_asks(m.wording) * (m.type = 'OBSERVATION')::integer) AS wording,
+                        CASE m.role WHEN 'assistant' THEN v_assistant ELSE 1 END AS role,
+                        -- Each passage is one more chance of a good match.
+                        cardinality(m.passage_ends) ^ (-w.passages) AS passages,
                         (m.speaker_terms && v_terms)::integer::float8 AS speaker,
                         CASE WHEN v_has_dates THEN nearness_to_dates(m.at, v_dates, w.days_after_date) ELSE 0 END
                             AS date,
@@ -200,10 +231,13 @@ BEGIN
         ),
         with_evidence AS (
             SELECT s.*,
-                (s.match * (1 - w.asking * s.asks) + s.neighbours + w.thread * s.thread + w.date_alone * s.date)
+                (s.match * (1 - w.asking * s.asks) + s.neighbours + s.entities + w.thread * s.thread
+                        + w.date_alone * s.date)
                     * (1 + w.speaker * s.speaker)
                     * (1 + w.date * s.date)
                     * s.length ^ w.length
+                    * s.role
+                    * s.passages
                     * s.wording AS evidence
             FROM signals s
             OFFSET 0
@@ -241,7 +275,10 @@ BEGIN
                 speaker => k.speaker,
                 date => k.date,
                 length => k.length,
-                wording => k.wording
+                wording => k.wording,
+                role => k.role,
+                passages => k.passages,
+                entities => k.entities
             ) candidate);
 END
 $$;

@@ -4,18 +4,20 @@ CREATE TABLE comind_private.ranking_profiles (
 );
 INSERT INTO comind_private.ranking_profiles VALUES
     ('default', '{}'),
-    ('blend_70_30', '{"finalists": 500, "version_above": 2, "product": 0, "add_relevance": 0.7, "add_freshness": 0.3}'),
+    ('blend_70_30', '{"finalists": 500, "product": 0, "add_relevance": 0.7, "add_freshness": 0.3}'),
     ('six_signal',
-        '{"finalists": 500, "version_above": 2, "product": 0, "add_similarity": 0.3, "add_intent": 0.25, '
+        '{"finalists": 500, "product": 0, "add_similarity": 0.3, "add_intent": 0.25, '
         '"add_importance": 0.15, "add_access": 0.15, "add_freshness": 0.1, "add_consolidation": 0.05}'),
     ('words_only',
         '{"words": 1, "meaning": 0, "neighbour_seeds": 0, "thread": 0, "speaker": 0, "date": 0, "date_alone": 0, '
         '"length": 0, "asking": 0, "only_asking": 0, "about_listener": 0, "name": 0, "tells_time": 0, '
-        '"version_above": 2}'),
+        '"event": 0, "tells_number": 0, "assistant": 0, "asked_assistant": 0, "passages": 0, "entities": 0, '
+        '"feedback": 0}'),
     ('vector_only',
         '{"words": 0, "meaning": 1, "neighbour_seeds": 0, "thread": 0, "speaker": 0, "date": 0, "date_alone": 0, '
         '"length": 0, "asking": 0, "only_asking": 0, "about_listener": 0, "name": 0, "tells_time": 0, '
-        '"version_above": 2}');
+        '"event": 0, "tells_number": 0, "assistant": 0, "asked_assistant": 0, "passages": 0, "entities": 0, '
+        '"feedback": 0}');
 
 -- profile_weights would silently ignore a misspelt weight, so the build stops at one.
 DO $$

@@ -8,15 +8,14 @@ CREATE FUNCTION comind.recall(
     since timestamptz DEFAULT NULL, until timestamptz DEFAULT NULL, min_relevance float8 DEFAULT 0,
     exclude uuid[] DEFAULT '{}', skip_repeats boolean DEFAULT false, profile text DEFAULT 'default',
     model text DEFAULT NULL, within text DEFAULT NULL, contexts text[] DEFAULT NULL, "where" jsonb DEFAULT NULL,
-    utc_offset integer DEFAULT NULL
+    utc_offset integer DEFAULT NULL, entity text DEFAULT NULL
 ) RETURNS SETOF comind.hit
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT
 SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off AS $$
 DECLARE
     c_most_wanted constant integer := 10000;
     c_widening constant integer := 4;
-    -- The weight version_above turns the search for versions off at this value.
-    c_no_versions constant float8 := 2;
+    c_read_characters constant integer := 1000;
     v_outer text := enter_tenant(tenant, within);
     v_now timestamptz := coalesce(now, as_of, statement_timestamp());
     v_settings tenant_settings := settings_of(tenant);
@@ -59,6 +58,9 @@ BEGIN
     IF "where" IS NOT NULL THEN
         v_filter := with_where(v_filter, "where");
     END IF;
+    IF entity IS NOT NULL THEN
+        v_filter.keys := keys_about(tenant, v_contexts, entity, v_language);
+    END IF;
 
     PERFORM
         refuse(coalesce(
@@ -84,7 +86,8 @@ BEGIN
     IF utc_offset IS NULL AND NOT isempty(v_query.dates) THEN
         v_query.dates := named_dates(query, v_now, last_utc_offset(tenant, v_named[1]));
     END IF;
-    v_query.asks_about := time_asked_about(query);
+    v_query.answer_wanted := answer_wanted(left(query, c_read_characters));
+    v_query.is_about_assistant := asks_about_assistant(left(query, c_read_characters));
     v_query.model := v_settings.model;
     v_query.vector := CASE WHEN w.meaning > 0 THEN embedding END;
     v_terms := weighed_terms(v_scope, v_query.terms, w);
@@ -136,17 +139,9 @@ BEGIN
                 v_scope, v_candidates, ARRAY(SELECT o.replacement_key FROM unnest(v_outdated) o), w);
         END IF;
 
-        v_scored := scored(v_scope, v_candidates, v_lens, v_vagueness, v_settings.model, w);
+        v_scored := scored(v_scope, v_candidates, v_lens, v_vagueness, v_query, w);
         IF min_relevance > 0 THEN
             v_scored := ARRAY(SELECT s FROM unnest(v_scored) s WHERE s.relevance >= min_relevance);
-        END IF;
-        IF v_query.asks_about IN ('present', 'before')
-            AND isempty(v_query.dates)
-            AND v_query.vector IS NOT NULL
-            AND v_vagueness = 0
-            AND w.version_above < c_no_versions
-        THEN
-            v_scored := with_right_version(tenant, v_scored, v_query, w);
         END IF;
 
         IF v_has_edges THEN
@@ -168,7 +163,7 @@ BEGIN
 
     RETURN QUERY
     WITH best AS (
-        SELECT (s.candidate).*, s.relevance, s.intent, s.access, s.consolidation, s.is_other_version,
+        SELECT (s.candidate).*, s.relevance, s.intent, s.access, s.consolidation, s.feedback,
             p.score, p.collapsed
         FROM unnest(v_placed) p
         JOIN unnest(v_scored) s ON (s.candidate).id = p.id
@@ -215,7 +210,12 @@ BEGIN
                 'date', b.date,
                 'length', b.length,
                 'wording', b.wording,
-                'version', b.is_other_version::integer,
+                'role', b.role,
+                'passages', b.passages,
+                'entities', b.entities,
+                'feedback', b.feedback,
+                -- No longer a signal. It was released, so it stays.
+                'version', 0,
                 'freshness', b.freshness,
                 'importance', b.importance,
                 'intent', b.intent,
@@ -231,4 +231,5 @@ $$;
 COMMENT ON FUNCTION comind.recall IS
     'The memories of a context and its ancestors that best answer a query, best first. With no `embedding` it goes '
     'by words alone. `contexts` names several, in place of `context`. `utc_offset` is the asker''s, in seconds east: '
-    'by default, that of the first context''s latest memory. Changes nothing.';
+    'by default, that of the first context''s latest memory. `entity` keeps what is about one of `entities`. '
+    'Changes nothing.';

@@ -4,7 +4,8 @@ CREATE TYPE comind_private.query AS (
     language regconfig,
     terms integer[],
     dates tstzmultirange,
-    asks_about text,
+    answer_wanted text,
+    is_about_assistant boolean,
     model text,
     vector halfvec
 );

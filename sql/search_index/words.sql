@@ -75,6 +75,7 @@ DECLARE
 BEGIN
     p_memory.passage_ends := passage_ends(p_memory.content);
     p_memory.wording := wording_of(p_memory.content, p_memory.speaker IS NOT NULL);
+    p_memory.names := CASE WHEN can_name(p_memory.type, p_memory.role) THEN names_in(p_memory.content) END;
     p_memory.length := 0;
     FOREACH v_text IN ARRAY passages(p_memory.content, p_memory.passage_ends, p_memory.title) LOOP
         SELECT coalesce(array_agg(t.term), '{}'),
@@ -160,7 +161,8 @@ BEGIN
         terms = v_new.terms,
         length = v_new.length,
         speaker_terms = v_new.speaker_terms,
-        wording = v_new.wording
+        wording = v_new.wording,
+        names = v_new.names
     WHERE m.tenant = p_memory.tenant
         AND m.id = p_memory.id;
     PERFORM index_words(p_memory.tenant, ARRAY[v_analysed]), count_memories(p_memory.tenant, ARRAY[v_new], p_sign => 1);

@@ -3,20 +3,6 @@ CREATE FUNCTION comind_private.is_first_person(p_text text) RETURNS boolean
 LANGUAGE sql IMMUTABLE
 RETURN p_text COLLATE "C" ~* '\m(i|me|my|we|our)\M';
 
--- A capital inside a sentence.
-CREATE FUNCTION comind_private.name_pattern() RETURNS text
-LANGUAGE sql IMMUTABLE
-RETURN '[a-z] ([A-Z][a-z]+)';
-
-CREATE FUNCTION comind_private.has_other_name(p_text text, p_known text) RETURNS boolean
-LANGUAGE plpgsql IMMUTABLE AS $$
-BEGIN
-    RETURN EXISTS (
-        SELECT FROM regexp_matches(p_text COLLATE "C", name_pattern(), 'g') name
-        WHERE strpos(p_known COLLATE "C", name[1]) = 0);
-END
-$$;
-
 -- Five bits: it ends by asking; it speaks only of the listener; it holds a name; it tells a time; it only asks.
 CREATE FUNCTION comind_private.wording_of(p_content text, p_is_spoken boolean) RETURNS smallint
 LANGUAGE plpgsql IMMUTABLE AS $$
@@ -31,7 +17,7 @@ DECLARE
 BEGIN
     RETURN (right(rtrim(v_start, E' \t\r\n'), 1) = '?')::integer
         + 2 * (p_is_spoken AND v_start ~* '\myour?\M' AND NOT is_first_person(v_start))::integer
-        + 4 * (p_is_spoken AND v_start ~ name_pattern())::integer
+        + 4 * (p_is_spoken AND v_start ~ '[a-z] [A-Z][a-z]')::integer
         + 8 * (v_start ~* c_time)::integer
         + 16 * (v_start ~* c_bare_question)::integer;
 END
@@ -58,37 +44,23 @@ CREATE FUNCTION comind_private.only_asks(p_wording smallint) RETURNS integer
 LANGUAGE sql IMMUTABLE
 RETURN p_wording >> 4 & 1;
 
--- Words of change, which sway a ranking.
-CREATE FUNCTION comind_private.tells_of_change(p_text text) RETURNS boolean
+-- Whether a query asks `when` something happened, or for an `amount`. NULL if neither.
+CREATE FUNCTION comind_private.answer_wanted(p_query text) RETURNS text
 LANGUAGE sql IMMUTABLE
-RETURN p_text COLLATE "C" ~* (
-    '\m(now|nowadays|these days|any ?more|as of|since|new|actually'
-    '|moved|relocated|switched|changed|left|joined|quit|instead|no longer'
-    '|changing|switching|moving|migrated|transferred|replac(ed|es|ing)|swapped|traded'
-    '|(up|down)graded|updated|revised|adjusted|renamed|rescheduled|reassigned|postponed|pushed|extended'
-    '|raised|lowered|increased|reduced|bumped|start(ed|ing)|began|became|stopped|dropped'
-    '|cancell?ed|gave up|(took|taken) (up|over)|bought|sold|signed)\M');
+RETURN CASE
+    WHEN p_query COLLATE "C" ~* '\m(did|was|were|had)\M'
+        AND p_query COLLATE "C" ~* '^\W*when\M|\m(what|which) (year|month|day|date|time)\M|\mhow long\M' THEN 'when'
+    WHEN p_query COLLATE "C" ~* '\mhow (many|much|long|often|old|far)\M|\mtotal\M' THEN 'amount'
+END;
 
--- "sister", if the text begins "My sister".
-CREATE FUNCTION comind_private.relative_spoken_of(p_text text) RETURNS text
+CREATE FUNCTION comind_private.holds_number(p_text text) RETURNS boolean
 LANGUAGE sql IMMUTABLE
-RETURN substring(lower(p_text COLLATE "C") FROM
-    '^\W*(?:my|our) (?:\w+ )?(sister|brother|mother|father|mum|mom|dad|parents|son|daughter'
-    '|wife|husband|partner|aunt|uncle|cousin|grand\w+|\w*friend|colleague|coworker|neighbou?r)\M');
+RETURN p_text COLLATE "C" ~ '\d|\m(two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|twice|dozen)\M';
 
--- Whether a query asks about the present, the past, what came `before` the present, or `when` something happened.
-CREATE FUNCTION comind_private.time_asked_about(p_query text) RETURNS text
-LANGUAGE plpgsql IMMUTABLE AS $$
-DECLARE
-    c_read_characters constant integer := 1000;
-    v_query text COLLATE "C" := lower(left(p_query, c_read_characters) COLLATE "C");
-    v_is_past boolean := v_query ~ '\m(did|was|were|had)\M';
-BEGIN
-    RETURN CASE
-        WHEN v_is_past AND v_query ~ '^\W*when\M|\m(what|which) (year|month|day|date|time)\M|\mhow long\M' THEN 'when'
-        WHEN v_query ~ '\m(previous(ly)?|former(ly)?|original(ly)?|initial(ly)?|used to|at first|in the past)\M'
-            OR v_is_past AND v_query ~ '\m(before|earlier|prior|use to|old)\M' THEN 'before'
-        WHEN v_is_past THEN 'past'
-        ELSE 'present' END;
-END
-$$;
+-- Whether a query looks back at what its listener said or did. "Can you suggest one?" does not.
+CREATE FUNCTION comind_private.asks_about_assistant(p_query text) RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN p_query COLLATE "C" ~* (
+    '\massistant\M|\myour\M|\m(did|had|have|were) you\M'
+    '|\myou(''ve|''d)? (\w+ )?(\w{2,}[a-df-z]ed|said|told|gave|given|wrote|written|made|sent|shown|came|were)\M'
+    '|\mwe (\w+ )?(discussed|talked|spoke)\M|\mour (\w+ )?(chat|conversation|discussion)\M');

@@ -70,6 +70,7 @@ BY_CONTEXT = {
     "remember_many": lambda mind, own, **place: mind.remember_many([{"content": "A"}, {"content": "B", **place}]),
     "find": lambda mind, own, **place: mind.find("note", thread="t", **place),
     "key_history": lambda mind, own, **place: mind.key_history("parcel", **place),
+    "entities": lambda mind, own, **place: mind.entities(descendants=True, **place),
     "contexts": lambda mind, own, **place: mind.contexts(**place),
     "list_memories": lambda mind, own, **place: mind.list_memories(descendants=True, **place),
     "recall": lambda mind, own, **place: mind.recall("parcel", descendants=True, limit=100, **place),

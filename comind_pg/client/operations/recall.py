@@ -9,8 +9,8 @@ from comind_pg.effects import Offload, Plan
 from comind_pg.providers.embedders.embedder import Embedder
 from comind_pg.providers.scorers.reranking import DEPTH
 from comind_pg.store.calls import Jsonb
-from comind_pg.types.memory import Hit
-from comind_pg.types.values import Ids, Json, Label, Limit, Moment, Names, Number, Text, Texts, utc_offset_of
+from comind_pg.types.memory import Entity, Hit
+from comind_pg.types.values import Ids, Json, Label, Limit, Moment, Name, Names, Number, Text, Texts, utc_offset_of
 
 
 def recall(
@@ -31,6 +31,7 @@ def recall(
     tags: Texts | None = None,
     metadata: Json | None = None,
     where: Json | None = None,
+    entity: Text | None = None,
     since: Moment | None = None,
     until: Moment | None = None,
     exclude: Ids = (),
@@ -63,6 +64,7 @@ def recall(
         metadata: Keep only memories whose metadata contains this object, as with PostgreSQL's `@>`.
         where: Keep only memories whose metadata meets these conditions, such as `{"urgency": {"$gte": 3}}`. The
             operators are `$eq`, `$ne`, `$gt`, `$gte`, `$lt`, `$lte`, `$in`, `$exists`, `$and` and `$or`.
+        entity: Keep only memories about this person or thing, under any of its names. `entities` lists them.
         since: Keep only memories whose `at` is this time or later.
         until: Keep only memories whose `at` is before this time.
         exclude: The ids of memories to leave out.
@@ -109,6 +111,25 @@ def _search(session: Session, query: str, limit: int, arguments: dict[str, objec
     if reranking and len(hits) > 1:
         hits = yield from Offload(lambda: reranking.reordered(query, hits))
     return hits[:limit]
+
+
+def entities(
+    session: Session, *, context: Name = "", descendants: bool = False, limit: Limit | None = None
+) -> Plan[list[Entity]]:
+    """List the people, places and things that memories name, the most mentioned first. No model is asked.
+
+    Args:
+        context: Read this context and its ancestors, as `recall` does. The default is the root alone.
+        descendants: Read the contexts below it too.
+        limit: The most entities. By default there is no limit.
+
+    Example:
+        mind.remember("Our contact at Acme is Jane Doe", context="sales")
+        mind.remember("Jane wants SSO", context="sales")
+        jane = mind.entities(context="sales")[0]
+        assert (jane.name, jane.aliases, jane.mentions) == ("Jane Doe", ["Jane"], 2)
+    """
+    return (yield from session.all(Entity, "entities", context=context, descendants=descendants, limit=limit))
 
 
 def profiles(session: Session) -> Plan[list[str]]:

@@ -1,4 +1,4 @@
-"""Signals from wording, and updates that no key announces."""
+"""Signals from wording, from who spoke, and from the other candidates."""
 
 import pytest
 
@@ -18,46 +18,71 @@ def first(mind, query, **weights):
     return mind.recall(query, now=NOW, profile="changed" if weights else None)[0].content
 
 
+def talk(mind, *exchanges, **fields):
+    for number, exchange in enumerate(exchanges):
+        mind.remember_many(
+            {"content": text, "role": role, "thread": f"t{number}", "at": NOW} | fields
+            for role, text in zip(("user", "assistant"), exchange, strict=True)
+        )
+
+
 @pytest.fixture
-def lives(real_mind):
-    say(real_mind, ("2025-05-01", "I live in Oslo."), ("2025-05-20", "We moved to Bergen last week."), speaker="Ann")
-    say(real_mind, ("2025-05-25", "The printer is jammed again."), speaker="Ann")
-    say(real_mind, ("2025-05-28", "I moved to Porto."), speaker="Bob")
+def cyclist(real_mind):
+    talk(
+        real_mind,
+        ("I commute on a folding bike, a red Brompton.", "Lovely."),
+        ("Any tips for winter?", "Which bike you ride matters: choose wide tyres for snow."),
+    )
     return real_mind
 
 
-def test_an_update_goes_ahead_of_what_it_updates(lives):
-    assert first(lives, "Where does Ann live?", version_above=2) == "I live in Oslo."
-    update, outdated, *_ = lives.recall("Where does Ann live?", now=NOW)
-    assert contents([update, outdated]) == ["We moved to Bergen last week.", "I live in Oslo."]
-    assert (update.signals["version"], outdated.signals["version"]) == (1, 0)
-    say(lives, ("2025-05-30", "I moved to Tromsø."), ("2025-05-31", "My sister moved to Bristol."), speaker="Ann")
-    assert first(lives, "Where does Ann live?") == "I moved to Tromsø."
+@pytest.mark.parametrize("query", ["Which bike do I ride?", "Can you tell me which bike I ride?"])
+def test_what_the_user_said_outranks_the_assistants_answer(cyclist, query):
+    assert first(cyclist, query, assistant=0).startswith("Which bike you ride")
+    assert "Brompton" in first(cyclist, query)
 
 
-def test_the_same_words_with_another_value_are_an_update(real_mind):
-    say(real_mind, ("2025-04-01", "I play football."), ("2025-04-02", "I play petanque."), speaker="Ann")
-    say(real_mind, *(("2025-03-01", text) for text in ("The printer is jammed.", "Lovely weather.")), speaker="Ann")
-    assert first(real_mind, "What sport does Ann play?", version_wording=0) == "I play football."
-    assert first(real_mind, "What sport does Ann play?") == "I play petanque."
+@pytest.mark.parametrize(
+    "query",
+    ["Which bike did you say to ride?", "The bike you recommended to ride", "What was your advice on a bike to ride?"],
+)
+def test_a_question_about_what_the_assistant_said_finds_its_answer(cyclist, query):
+    best = cyclist.recall(query, now=NOW)[0]
+    assert best.content.startswith("Which bike you ride") and best.signals["role"] > 1
 
 
-def test_a_question_about_the_past_gets_the_earlier_version(real_mind):
-    say(real_mind, ("2024-01-01", "Ann works at Acme."), ("2025-05-01", "Ann works at Birch."))
-    assert first(real_mind, "Where did Ann work before?", version_above=2) == "Ann works at Birch."
-    assert first(real_mind, "Where did Ann work before?") == "Ann works at Acme."
+def test_a_reply_lends_to_its_request_and_not_to_the_next(words_mind):
+    messages = [("user", "Go on."), ("assistant", "Herons nest in trees."), ("user", "Now a poem.")]
+    words_mind.remember_many({"content": text, "role": role, "thread": "t"} for role, text in messages)
+    lent = {hit.content: hit.signals["neighbours"] for hit in words_mind.recall("herons")}
+    assert lent["Go on."] > lent.get("Now a poem.", 0)
 
 
-def test_a_later_memory_on_a_sibling_matter_is_no_update(real_mind):
-    asked = {
-        "What causes ERR_4417?": "ERR_4417 is caused by a fuse.",
-        "Where is the garage key?": "The garage key is in the shed.",
-    }
-    say(real_mind, *(("2025-04-01", text) for text in asked.values()))
-    say(
-        real_mind, ("2025-05-01", "ERR_4418 is now caused by a leak."), ("2025-05-01", "The office key is in the safe.")
+def test_a_long_memory_pays_for_its_many_passages(words_mind):
+    filler = " ".join(f"Paragraph {number} is about nothing much." for number in range(200))
+    long = f"{filler}\n\nThe heron saw a heron."
+    say(words_mind, (NOW, long), (NOW, "A heron stood in the reeds."))
+    assert (first(words_mind, "heron", length=0), first(words_mind, "heron", length=0, passages=0)) == (
+        "A heron stood in the reeds.",
+        long,
     )
-    assert {query: first(real_mind, query) for query in asked} == asked
+
+
+def test_feedback_discounts_what_is_like_any_candidate(real_mind):
+    places = ("outside", "for a walk", "in the park", "out there", "in the sun", "outdoors")
+    say(real_mind, (NOW, "The roses have greenfly."), *((NOW, f"A lovely day {place}") for place in places))
+    real_mind.set_profile("without", {"feedback": 0})
+    default, without = (
+        contents(real_mind.recall("What did we hear about the garden?", now=NOW, profile=name))
+        for name in ("default", "without")
+    )
+    assert default.index("The roses have greenfly.") < without.index("The roses have greenfly.")
+
+
+def test_the_weights_of_the_released_update_guess_can_still_be_set(words_mind):
+    words_mind.remember("I live in Oslo.")
+    assert words_mind.set_profile("default", {"version_above": 2})["version_above"] == 2
+    assert words_mind.recall("Oslo")[0].signals["version"] == 0
 
 
 @pytest.mark.parametrize(
@@ -67,6 +92,8 @@ def test_a_later_memory_on_a_sibling_matter_is_no_update(real_mind):
         ("about_listener", "pottery class", "My pottery class ran late.", "Your pottery class ran."),
         ("name", "pottery class", "The pottery class is at Kiln Lane.", "The pottery class is at noon."),
         ("tells_time", "When was the pottery class?", "The pottery class ran yesterday.", "The pottery class ran."),
+        ("event", "pottery class", "The pottery class ran yesterday.", "The pottery class ran."),
+        ("tells_number", "How many pottery classes?", "Pottery classes: six so far.", "Pottery classes."),
     ],
 )
 def test_wording_counts(words_mind, weight, query, better, worse):

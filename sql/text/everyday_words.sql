@@ -117,3 +117,7 @@ RETURN 'monday tuesday wednesday thursday friday saturday sunday '
 CREATE FUNCTION comind_private.secret_words() RETURNS text
 LANGUAGE sql IMMUTABLE
 RETURN 'code codename codeword confidential key login passcode passphrase password pin secret token username word';
+
+CREATE FUNCTION comind_private.english_stems(p_text text) RETURNS text[]
+LANGUAGE sql IMMUTABLE
+RETURN tsvector_to_array(to_tsvector('english', bare_words(fold(p_text))));
