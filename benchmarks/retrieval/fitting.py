@@ -77,7 +77,7 @@ def probe(scores_with: Callable[[Weights], Scores], evidence: Sequence[frozenset
         for row, nudged in enumerate(scores_with(start | {name: start[name] + nudge * (high - low)})):
             ratios = np.array([nudged.get(key, np.nan) / score for key, score in base[row].items()])
             if not np.isnan(ratios).all():
-                # Recall scales a question's scores alike, which moves none of them. One that fell out counts as unmoved.
+                # What all the scores share changes no order. A candidate that fell out counts as unmoved.
                 probed.slopes[row, : len(ratios), column] = np.nan_to_num(ratios / np.nanmedian(ratios) - 1) / nudge
     return probed
 

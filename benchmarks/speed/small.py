@@ -8,7 +8,7 @@ from benchmarks.speed.lab import NO_RIVALS, SMALL, TENANT, Lab, print_latencies,
 from benchmarks.speed.targets import Target
 from benchmarks.timing import interleaved
 
-_MOST_TIMES = {"LangGraph": 1.5, "mem0": 0.2}
+_MOST_TIMES = {"LangGraph": 1.2, "mem0": 0.2}
 
 
 def measure(lab: Lab) -> Iterator[Target]:

@@ -18,8 +18,9 @@ _MOST_CHARACTERS_OF_ONE = 50_000
 async def remember(mind: AsyncMind, context: str | None, given: shapes.Remember) -> shapes.Stored:
     """Store something that was said or seen, so that it can be recalled in later conversations."""
     # The server runs on the user's machine, and later recalls read "yesterday" in the zone of the latest memory.
-    fields = given.model_dump(exclude={"context"}) | {"at": given.at or datetime.now().astimezone()}
-    memory = await mind.remember(**fields, context=context or "", source_type="mcp")
+    at = given.at or datetime.now().astimezone()
+    fields = given.model_dump(exclude={"context", "at"})
+    memory = await mind.remember(**fields, at=at, context=context or "", source_type="mcp")
     return shapes.Stored.model_validate(memory, from_attributes=True)
 
 
