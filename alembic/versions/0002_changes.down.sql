@@ -8904,9 +8904,15 @@ UPDATE comind_private.ranking_profiles SET weights = '{"date": 0, "name": 0, "wo
 
 UPDATE comind_private.ranking_weights SET standard = '0.2', low = '0', high = '1', meaning = 'How much a message that says "you", and not "I", is discounted.' WHERE name = 'about_listener';
 
+UPDATE comind_private.ranking_weights SET standard = '0.3', low = '0', high = '1', meaning = 'What a memory that ends in a question loses of its own match. Its neighbours get their full share.' WHERE name = 'asking';
+
+UPDATE comind_private.ranking_weights SET standard = '2', low = '0', high = '10', meaning = 'Bonus where the memory falls in a date that the query names.' WHERE name = 'date';
+
 UPDATE comind_private.ranking_weights SET standard = '0.15', low = '0', high = '1', meaning = 'How much a memory shorter than the tenant''s average is discounted.' WHERE name = 'length';
 
 UPDATE comind_private.ranking_weights SET standard = '0.5', low = '0', high = '1', meaning = 'Weight of the vector match.' WHERE name = 'meaning';
+
+UPDATE comind_private.ranking_weights SET standard = '0.15', low = '0', high = '5', meaning = 'Bonus for a message that names somebody or something.' WHERE name = 'name';
 
 UPDATE comind_private.ranking_weights SET standard = '0.25', low = '0', high = '1', meaning = 'Share of the match of the next memory in the thread.' WHERE name = 'next';
 

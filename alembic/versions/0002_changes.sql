@@ -13365,7 +13365,7 @@ CREATE OR REPLACE FUNCTION comind_private.standard_weights()
  RETURNS comind_private.weights
  LANGUAGE sql
  IMMUTABLE
-RETURN '(0.3,0,0,0,0,0,0,0,0.3,0.5,1.2,100,0.6,1.4,1,0.25,0.4,2,0.03,5,365,2000,365,25,0.3,3,180,0.1,270,0.15,0.25,20,0.9,0.6,1.5,0.5,6,0.7,0.6,0.9,16,0.55,0.15,30,0.35,0.6,0.7,10000,0.7,1,60,0.3,0.05,0.25,1,0.1,0.5,180,60,1,0.45,0.05,0.08,0.55,0.25,0.2,0.15,0.25,0.45,0.3,0.8,0.7,0.45,0,0.25,0.45,1)'::comind_private.weights;
+RETURN '(0.3,0,0,0,0,0,0,0,0.15,0.5,1.2,100,0.6,1.4,1,0.25,0.4,2.4,0.03,5,365,2000,365,25,0.3,3,180,0.1,270,0.15,0.25,20,0.9,0.6,1.5,0.5,6,0.7,0.6,0.9,16,0.55,0.2,30,0.35,0.6,0.7,10000,0.7,1,60,0.3,0.05,0.25,1.1,0.1,0.5,180,60,1,0.4,0.05,0.08,0.55,0.25,0.2,0.15,0.25,0.45,0.3,0.8,0.7,0.45,0,0.25,0.5,1.25)'::comind_private.weights;
 
 CREATE OR REPLACE FUNCTION comind_private.standing_part_of(p_type text)
  RETURNS text
@@ -19009,17 +19009,23 @@ INSERT INTO comind_private.ranking_weights (name, standard, low, high, meaning) 
 
 INSERT INTO comind_private.ranking_weights (name, standard, low, high, meaning) VALUES ('asked_assistant', '0.45', '0', '5', 'Bonus for an assistant''s message, where the query asks what it said.');
 
+UPDATE comind_private.ranking_weights SET standard = '0.15', low = '0', high = '1', meaning = 'What a memory that ends in a question loses of its own match. Its neighbours get their full share.' WHERE name = 'asking';
+
 INSERT INTO comind_private.ranking_weights (name, standard, low, high, meaning) VALUES ('assistant', '0.7', '0', '1', 'How much an assistant''s message is discounted, unless the query asks what it said.');
 
-INSERT INTO comind_private.ranking_weights (name, standard, low, high, meaning) VALUES ('entities', '0.45', '0', '1', 'Share of the match of one of the three best memories, for sharing a rare name with it.');
+UPDATE comind_private.ranking_weights SET standard = '2.4', low = '0', high = '10', meaning = 'Bonus where the memory falls in a date that the query names.' WHERE name = 'date';
+
+INSERT INTO comind_private.ranking_weights (name, standard, low, high, meaning) VALUES ('entities', '0.5', '0', '1', 'Share of the match of one of the three best memories, for sharing a rare name with it.');
 
 INSERT INTO comind_private.ranking_weights (name, standard, low, high, meaning) VALUES ('event', '0.3', '0', '5', 'Bonus for a memory that tells a time, on any other query. It is likely to tell of an event.');
 
-INSERT INTO comind_private.ranking_weights (name, standard, low, high, meaning) VALUES ('feedback', '1', '0', '5', 'How much a memory is discounted for being like any candidate, and not like the query and the best ones.');
+INSERT INTO comind_private.ranking_weights (name, standard, low, high, meaning) VALUES ('feedback', '1.25', '0', '5', 'How much a memory is discounted for being like any candidate, and not like the query and the best ones.');
 
 UPDATE comind_private.ranking_weights SET standard = '0.25', low = '0', high = '1', meaning = 'How much a memory shorter than the tenant''s average is discounted.' WHERE name = 'length';
 
 UPDATE comind_private.ranking_weights SET standard = '0.55', low = '0', high = '1', meaning = 'Weight of the vector match.' WHERE name = 'meaning';
+
+UPDATE comind_private.ranking_weights SET standard = '0.2', low = '0', high = '5', meaning = 'Bonus for a message that names somebody or something.' WHERE name = 'name';
 
 UPDATE comind_private.ranking_weights SET standard = '0.35', low = '0', high = '1', meaning = 'Share of the match of the next memory in the thread.' WHERE name = 'next';
 
@@ -19031,11 +19037,11 @@ UPDATE comind_private.ranking_weights SET standard = '0.7', low = '0', high = '1
 
 UPDATE comind_private.ranking_weights SET standard = '0.05', low = '0', high = '1', meaning = 'Share of the match of the memory after the next one.' WHERE name = 'second_next';
 
-UPDATE comind_private.ranking_weights SET standard = '1', low = '0', high = '5', meaning = 'Bonus where the query names the speaker.' WHERE name = 'speaker';
+UPDATE comind_private.ranking_weights SET standard = '1.1', low = '0', high = '5', meaning = 'Bonus where the query names the speaker.' WHERE name = 'speaker';
 
 INSERT INTO comind_private.ranking_weights (name, standard, low, high, meaning) VALUES ('tells_number', '0.8', '0', '5', 'Bonus for a memory that holds a number, where the query asks how many or how much.');
 
-UPDATE comind_private.ranking_weights SET standard = '0.45', low = '0', high = '1', meaning = 'Share of the best match in the thread on the same day.' WHERE name = 'thread';
+UPDATE comind_private.ranking_weights SET standard = '0.4', low = '0', high = '1', meaning = 'Share of the best match in the thread on the same day.' WHERE name = 'thread';
 
 UPDATE comind_private.ranking_weights SET standard = '0.55', low = '0', high = '2', meaning = 'Has no effect. A profile may still set it.' WHERE name = 'version_above';
 
