@@ -29,6 +29,8 @@ DELETE FROM comind_private.ranking_weights WHERE name = 'event';
 
 DELETE FROM comind_private.ranking_weights WHERE name = 'feedback';
 
+DELETE FROM comind_private.ranking_weights WHERE name = 'full_words';
+
 DELETE FROM comind_private.ranking_weights WHERE name = 'passages';
 
 DELETE FROM comind_private.ranking_weights WHERE name = 'tells_number';
@@ -458,6 +460,8 @@ DROP FUNCTION comind_private.fit_standing(comind_private.memories[],integer,bool
 DROP FUNCTION comind_private.forget_older(comind_private.erasure,timestamp with time zone,integer);
 
 DROP FUNCTION comind_private.form_episodes(text,uuid[],uuid[]);
+
+DROP FUNCTION comind_private.fullness(double precision);
 
 DROP FUNCTION comind_private.give_back(comind_private.edges);
 
@@ -1032,6 +1036,8 @@ ALTER TYPE comind_private.weights DROP ATTRIBUTE passages;
 ALTER TYPE comind_private.weights DROP ATTRIBUTE entities;
 
 ALTER TYPE comind_private.weights DROP ATTRIBUTE feedback;
+
+ALTER TYPE comind_private.weights DROP ATTRIBUTE full_words;
 
 ALTER TYPE comind_private.worker DROP ATTRIBUTE waits_for_quiet;
 

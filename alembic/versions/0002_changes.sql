@@ -395,6 +395,8 @@ ALTER TYPE comind_private.weights ADD ATTRIBUTE entities double precision;
 
 ALTER TYPE comind_private.weights ADD ATTRIBUTE feedback double precision;
 
+ALTER TYPE comind_private.weights ADD ATTRIBUTE full_words double precision;
+
 ALTER TYPE comind_private.worker ADD ATTRIBUTE waits_for_quiet boolean;
 
 CREATE OR REPLACE FUNCTION comind.add_goal(tenant text, text text, context text DEFAULT ''::text, weight double precision DEFAULT 0.8, parent uuid DEFAULT NULL::uuid, status text DEFAULT 'active'::text, language text DEFAULT NULL::text, within text DEFAULT NULL::text)
@@ -6178,7 +6180,8 @@ BEGIN
             ) m
         WHERE linked <> l.seed
             -- The index does not tell "New York" from "new shoes".
-            AND string_to_array(array_to_string(m.names, ' '), ' ') && string_to_array(array_to_string(l.names, ' '), ' ')
+            AND string_to_array(array_to_string(m.names, ' '), ' ')
+                && string_to_array(array_to_string(l.names, ' '), ' ')
         GROUP BY linked);
 END
 $function$;
@@ -6452,6 +6455,8 @@ CREATE OR REPLACE FUNCTION comind_private.candidates(p_scope comind_private.scop
  STABLE
 AS $function$
 DECLARE
+    -- Or a long document could never beat a short note.
+    c_most_passages constant integer := 5;
     c_entity_seeds constant integer := 3;
     c_read_characters constant integer := 1000;
     v_tenant text := p_scope.tenant;
@@ -6464,11 +6469,13 @@ DECLARE
     v_expired_by timestamptz := greatest(p_scope.now, statement_timestamp());
     -- With no vectors, words take the whole weight, so that relevance keeps its scale.
     v_words_weight float8 := CASE WHEN p_by_meaning = '{}' THEN least(w.words + w.meaning, 1) ELSE w.words END;
+    v_least_meaning float8 := CASE WHEN p_by_meaning = '{}' THEN 0 ELSE w.full_words END;
 BEGIN
     RETURN ARRAY(
         WITH matches AS MATERIALIZED (
             SELECT key, b.strength AS words, b.raw AS bm25, n.strength AS meaning, n.raw AS cosine,
-                v_words_weight * coalesce(b.strength, 0) + w.meaning * coalesce(n.strength, 0) AS match
+                v_words_weight * coalesce(b.strength, 0)
+                    + w.meaning * greatest(n.strength, v_least_meaning * fullness(b.strength), 0) AS match
             FROM unnest(p_by_words) b
             FULL JOIN unnest(p_by_meaning) n USING (key)
             WHERE key <> ALL (p_scope.excluded)
@@ -6578,7 +6585,7 @@ BEGIN
                             * (1 - w.only_asking * only_asks(m.wording) * (m.type = 'OBSERVATION')::integer) AS wording,
                         CASE m.role WHEN 'assistant' THEN v_assistant ELSE 1 END AS role,
                         -- Each passage is one more chance of a good match.
-                        cardinality(m.passage_ends) ^ (-w.passages) AS passages,
+                        least(cardinality(m.passage_ends), c_most_passages) ^ (-w.passages) AS passages,
                         (m.speaker_terms && v_terms)::integer::float8 AS speaker,
                         CASE WHEN v_has_dates THEN nearness_to_dates(m.at, v_dates, w.days_after_date) ELSE 0 END
                             AS date,
@@ -8340,13 +8347,14 @@ DECLARE
     c_best constant integer := 5;
     c_common_run constant integer := 25;
     c_pull_of_best constant float8 := 0.5;
+    c_most_shortfall constant float8 := 0.4;
     v_model text := p_query.model;
     v_dimensions integer := vector_dims(p_query.vector);
     v_query halfvec := l2_normalize(p_query.vector);
 BEGIN
     RETURN ARRAY(
         WITH embedded AS MATERIALIZED (
-            SELECT c.key, v.embedding, row_number() OVER (ORDER BY c.evidence DESC, c.key DESC) AS place
+            SELECT c.key, c.words, v.embedding, row_number() OVER (ORDER BY c.evidence DESC, c.key DESC) AS place
             FROM unnest(p_candidates) c,
                 LATERAL (
                     SELECT l2_normalize(v.embedding) AS embedding
@@ -8355,8 +8363,8 @@ BEGIN
                         AND v.memory_key = c.key
                         AND v.model = v_model
                         AND v.dimensions = v_dimensions
-                        AND v.passage = 1
-                    OFFSET 0
+                    ORDER BY v.embedding <=> v_query
+                    LIMIT 1
                 ) v
         ),
         means AS MATERIALIZED (
@@ -8365,13 +8373,17 @@ BEGIN
             WHERE e.place <= c_common_run
         ),
         likenesses AS MATERIALIZED (
-            SELECT e.key,
+            SELECT e.key, e.words,
                 inner_product(e.embedding, v_query)
                     + c_pull_of_best * inner_product(e.embedding, m.best)
                     - (1 + c_pull_of_best) * inner_product(e.embedding, m.common) AS likeness
             FROM embedded e, means m
         )
-        SELECT (l.key, max(l.likeness) OVER () - l.likeness, l.likeness)::match FROM likenesses l);
+        SELECT (
+            l.key,
+            least(max(l.likeness) OVER () - l.likeness, c_most_shortfall) * (1 - fullness(l.words)),
+            l.likeness)::match
+        FROM likenesses l);
 END
 $function$;
 
@@ -8621,6 +8633,12 @@ BEGIN
     RETURN v_formed;
 END
 $function$;
+
+CREATE OR REPLACE FUNCTION comind_private.fullness(p_words double precision)
+ RETURNS double precision
+ LANGUAGE sql
+ IMMUTABLE
+RETURN (p_words ^ (4)::double precision);
 
 CREATE OR REPLACE FUNCTION comind_private.give_up_waiting(p_wanted text, p_waited text DEFAULT current_setting('lock_timeout'::text))
  RETURNS void
@@ -12950,7 +12968,8 @@ DECLARE
     v_seen text[];
 BEGIN
     FOREACH v_context IN ARRAY p_contexts LOOP
-        v_seen := v_seen || lineage(v_context) || CASE WHEN p_with_descendants THEN descendants(p_tenant, v_context) END;
+        v_seen := v_seen || lineage(v_context)
+            || CASE WHEN p_with_descendants THEN descendants(p_tenant, v_context) END;
     END LOOP;
     IF cardinality(p_contexts) = 1 THEN
         RETURN v_seen;
@@ -13365,7 +13384,7 @@ CREATE OR REPLACE FUNCTION comind_private.standard_weights()
  RETURNS comind_private.weights
  LANGUAGE sql
  IMMUTABLE
-RETURN '(0.3,0,0,0,0,0,0,0,0.15,0.5,1.2,100,0.6,1.4,1,0.25,0.4,2.4,0.03,5,365,2000,365,25,0.3,3,180,0.1,270,0.15,0.25,20,0.9,0.6,1.5,0.5,6,0.7,0.6,0.9,16,0.55,0.2,30,0.35,0.6,0.7,10000,0.7,1,60,0.3,0.05,0.25,1.1,0.1,0.5,180,60,1,0.4,0.05,0.08,0.55,0.25,0.2,0.15,0.25,0.45,0.3,0.8,0.7,0.45,0,0.25,0.5,1.25)'::comind_private.weights;
+RETURN '(0.3,0,0,0,0,0,0,0,0.15,0.5,1.2,100,0.6,1.4,1,0.25,0.4,2.4,0.03,5,365,2000,365,25,0.3,3,180,0.1,270,0.15,0.25,20,0.9,0.6,1.5,0.5,6,0.7,0.6,0.9,16,0.55,0.2,30,0.35,0.6,0.7,10000,0.7,1,60,0.3,0.05,0.25,1.1,0.1,0.5,180,60,1,0.4,0.05,0.08,0.55,0.25,0.2,0.15,0.25,0.45,0.3,0.8,0.7,0.45,0,0.25,0.5,1.25,0.3)'::comind_private.weights;
 
 CREATE OR REPLACE FUNCTION comind_private.standing_part_of(p_type text)
  RETURNS text
@@ -19020,6 +19039,8 @@ INSERT INTO comind_private.ranking_weights (name, standard, low, high, meaning) 
 INSERT INTO comind_private.ranking_weights (name, standard, low, high, meaning) VALUES ('event', '0.3', '0', '5', 'Bonus for a memory that tells a time, on any other query. It is likely to tell of an event.');
 
 INSERT INTO comind_private.ranking_weights (name, standard, low, high, meaning) VALUES ('feedback', '1.25', '0', '5', 'How much a memory is discounted for being like any candidate, and not like the query and the best ones.');
+
+INSERT INTO comind_private.ranking_weights (name, standard, low, high, meaning) VALUES ('full_words', '0.3', '0', '1', 'The least meaning that a full match by words is counted as having.');
 
 UPDATE comind_private.ranking_weights SET standard = '0.25', low = '0', high = '1', meaning = 'How much a memory shorter than the tenant''s average is discounted.' WHERE name = 'length';
 

@@ -87,12 +87,18 @@ class Comind(_Client, Blocking):
         embedder_url: The address of the embedder's server. The default is the hosted service.
         embedder_api_key: The key for that server.
         embedder_dimensions: The size of vector to ask an "openai" embedder for. The default is the model's own.
+        embedder_pooling: "mean" or "cls", for a model that runs in this process.
+        embedder_query_prefix: What the embedder's model wants before each query, such as "query: ".
+        embedder_document_prefix: What it wants before each passage.
         embedder_timeout: The seconds to wait for the embedder's server. The default is 30.
         other_embedder: A second embedder, which serves the tenants that have its model during a change of model. The
             default is "none".
         other_embedder_url: The address of the second embedder's server.
         other_embedder_api_key: The key for that server.
         other_embedder_dimensions: The size of vector to ask the second embedder for.
+        other_embedder_pooling: The second embedder's pooling.
+        other_embedder_query_prefix: The second embedder's prefix for queries.
+        other_embedder_document_prefix: The second embedder's prefix for passages.
         reranker: What reorders the 20 best hits: "none" (the default), "local", "local:<repo or folder>" or an object
             with a `score` method.
         judge: What checks a conclusion against its source: "none" (the default), "local", "local:<repo or folder>" or

@@ -1,5 +1,6 @@
 """The contracts of the commands and their flags, the MCP tools and the inspector's routes."""
 
+import re
 from typing import Any, get_type_hints
 
 from comind_pg.inspector.pages import PAGES
@@ -13,6 +14,8 @@ def _parameter(parameter: Any) -> Contract:
     offers = [f"default {default}"] if (default := spelled_default(parameter)) else []
     declared = parameter.type_descriptor
     offers += accepted(declared.annotation)
+    # A flag that may be repeated may be given once.
+    offers += [f"accepts {item[1]}" for offer in offers if (item := re.fullmatch(r"accepts list\[(.+)]", offer))]
     return Contract(offers=offers, low=declared.parameter_info.min, high=declared.parameter_info.max)
 
 

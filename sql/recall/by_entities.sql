@@ -53,7 +53,8 @@ BEGIN
             ) m
         WHERE linked <> l.seed
             -- The index does not tell "New York" from "new shoes".
-            AND string_to_array(array_to_string(m.names, ' '), ' ') && string_to_array(array_to_string(l.names, ' '), ' ')
+            AND string_to_array(array_to_string(m.names, ' '), ' ')
+                && string_to_array(array_to_string(l.names, ' '), ' ')
         GROUP BY linked);
 END
 $$;

@@ -81,6 +81,8 @@ CREATE FUNCTION comind_private.candidates(
 ) RETURNS comind_private.candidate[]
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
+    -- Or a long document could never beat a short note.
+    c_most_passages constant integer := 5;
     c_entity_seeds constant integer := 3;
     c_read_characters constant integer := 1000;
     v_tenant text := p_scope.tenant;
@@ -93,11 +95,13 @@ DECLARE
     v_expired_by timestamptz := greatest(p_scope.now, statement_timestamp());
     -- With no vectors, words take the whole weight, so that relevance keeps its scale.
     v_words_weight float8 := CASE WHEN p_by_meaning = '{}' THEN least(w.words + w.meaning, 1) ELSE w.words END;
+    v_least_meaning float8 := CASE WHEN p_by_meaning = '{}' THEN 0 ELSE w.full_words END;
 BEGIN
     RETURN ARRAY(
         WITH matches AS MATERIALIZED (
             SELECT key, b.strength AS words, b.raw AS bm25, n.strength AS meaning, n.raw AS cosine,
-                v_words_weight * coalesce(b.strength, 0) + w.meaning * coalesce(n.strength, 0) AS match
+                v_words_weight * coalesce(b.strength, 0)
+                    + w.meaning * greatest(n.strength, v_least_meaning * fullness(b.strength), 0) AS match
             FROM unnest(p_by_words) b
             FULL JOIN unnest(p_by_meaning) n USING (key)
             WHERE key <> ALL (p_scope.excluded)
@@ -207,7 +211,7 @@ BEGIN
                             * (1 - w.only_asking * only_asks(m.wording) * (m.type = 'OBSERVATION')::integer) AS wording,
                         CASE m.role WHEN 'assistant' THEN v_assistant ELSE 1 END AS role,
                         -- Each passage is one more chance of a good match.
-                        cardinality(m.passage_ends) ^ (-w.passages) AS passages,
+                        least(cardinality(m.passage_ends), c_most_passages) ^ (-w.passages) AS passages,
                         (m.speaker_terms && v_terms)::integer::float8 AS speaker,
                         CASE WHEN v_has_dates THEN nearness_to_dates(m.at, v_dates, w.days_after_date) ELSE 0 END
                             AS date,

@@ -52,7 +52,8 @@ DECLARE
     v_seen text[];
 BEGIN
     FOREACH v_context IN ARRAY p_contexts LOOP
-        v_seen := v_seen || lineage(v_context) || CASE WHEN p_with_descendants THEN descendants(p_tenant, v_context) END;
+        v_seen := v_seen || lineage(v_context)
+            || CASE WHEN p_with_descendants THEN descendants(p_tenant, v_context) END;
     END LOOP;
     IF cardinality(p_contexts) = 1 THEN
         RETURN v_seen;

@@ -12,6 +12,7 @@ INSERT INTO comind_private.ranking_weights VALUES
     ('bm25_k1', 1.2, 0, 5, 'How much a repeated term adds.'),
     ('bm25_b', 0.5, 0, 1, 'How much a long passage is discounted.'),
     ('full_match_terms', 3, 1, 100, 'Holding this many of the query''s rarest terms is a words signal of 1.'),
+    ('full_words', 0.3, 0, 1, 'The least meaning that a full match by words is counted as having.'),
     ('speaker_term', 0.1, 0.001, 1,
         'How many occurrences the speaker''s name counts as. Who said it is not what was said.'),
     ('long_query_terms', 16, 1, 100000,
@@ -177,7 +178,8 @@ CREATE TYPE comind_private.weights AS (
     after_assistant float8,
     passages float8,
     entities float8,
-    feedback float8
+    feedback float8,
+    full_words float8
 );
 
 -- Reading the defaults from the table would cost each recall a tenth of a millisecond, so this copies them into the

@@ -1,4 +1,4 @@
--- English phrases that count from the day on which they were said. Recall reads them in queries, and the critic in facts.
+-- English phrases that count from the day on which they were said. Recall and the critic both read them.
 -- `unit` is day, week, month or year where the phrase names exactly one of those, and NULL where it is looser.
 CREATE TYPE comind_private.relative_date AS (start integer, phrase text, unit text, days daterange);
 

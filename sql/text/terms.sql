@@ -44,7 +44,7 @@ CREATE FUNCTION comind_private.bare_words(p_folded text) RETURNS text
 LANGUAGE sql IMMUTABLE
 RETURN btrim(regexp_replace(p_folded COLLATE "C", '[ ' || separators() || ']+', ' ', 'g'));
 
--- One form of the letters that writers use for each other: Russian ё, the Arabic alefs, and Persian letters and digits.
+-- One form of letters that writers use for each other: Russian ё, the Arabic alefs, and Persian letters and digits.
 CREATE FUNCTION comind_private.unify_letters(p_folded text) RETURNS text
 LANGUAGE sql IMMUTABLE
 RETURN translate(
@@ -54,8 +54,8 @@ RETURN translate(
         '\u06f0\u06f1\u06f2\u06f3\u06f4\u06f5\u06f6\u06f7\u06f8\u06f9',
     E'\u0435\u0627\u0627\u0627\u0627\u0643\u064a\u064a\u0647\u0647' || '01234567890123456789');
 
--- The stems that a text gains with its letters unified. They count beside those as written, which alone are in the index
--- of a memory that revision 0001 stored.
+-- The stems that a text gains with its letters unified. They count beside those as written, which alone are in the
+-- index of a memory that revision 0001 stored.
 CREATE FUNCTION comind_private.unified_stems(p_folded text, p_language regconfig) RETURNS text[]
 LANGUAGE plpgsql STABLE AS $$
 BEGIN

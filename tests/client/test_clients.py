@@ -88,6 +88,7 @@ def test_threads_share_a_small_pool_without_mixing_tenants(url):
         assert at_once(8, work) == [{f"note {index}"} for index in range(8)]
 
 
+@pytest.mark.new_database
 def test_the_client_recovers_when_its_connections_are_cut(mind, admin):
     at_once(4, lambda index: mind.remember("hello"))
     admin.execute(

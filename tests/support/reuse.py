@@ -57,12 +57,18 @@ class ReusedDatabase:
             "AND backend_type = 'client backend' AND pid <> pg_backend_pid() AND pid <> ALL (%s)",
             [kept],
         )
-        [size] = self._admin.execute("SELECT pg_database_size(current_database())").fetchone()
-        if size > _MOST_BYTES or self._admin.execute(self._state).fetchall() != self._pristine:
+        if self._is_fit():
+            self._admin.execute(self._emptying)
+        else:
             self.drop()
             self._create()
-        else:
-            self._admin.execute(self._emptying)
+
+    def _is_fit(self):
+        try:
+            [size] = self._admin.execute("SELECT pg_database_size(current_database())").fetchone()
+            return size <= _MOST_BYTES and self._admin.execute(self._state).fetchall() == self._pristine
+        except psycopg.Error:
+            return False
 
     def lend_connections(self, monkeypatch):
         """A client's connection outlives its `close`, and serves the next `connect` that is like it."""

@@ -88,7 +88,7 @@ def test_the_weights_of_the_released_update_guess_can_still_be_set(words_mind):
 @pytest.mark.parametrize(
     ("weight", "query", "better", "worse"),
     [
-        ("asking", "pottery class", "The pottery class ran late again.", "The pottery class?"),
+        ("asking", "pottery class", "The pottery class ran late.", "The pottery class ran?"),
         ("about_listener", "pottery class", "My pottery class ran late.", "Your pottery class ran."),
         ("name", "pottery class", "The pottery class is at Kiln Lane.", "The pottery class is at noon."),
         ("tells_time", "When was the pottery class?", "The pottery class ran yesterday.", "The pottery class ran."),

@@ -59,8 +59,9 @@ def test_an_answer_is_found_through_the_question_before_it(words_mind):
     say(words_mind, "Good morning", "What is your favourite opera?", "Tosca, easily", "Nice", thread="t")
     say(words_mind, "Unrelated remark", thread="other")
     hits = words_mind.recall("favourite opera")
-    assert contents(hits)[:2] == ["Tosca, easily", "What is your favourite opera?"]
-    assert hits[0].signals["neighbours"] == pytest.approx(0.4 * hits[1].signals["words"])
+    [question] = [hit for hit in hits if hit.content.endswith("?")]
+    assert hits[0].content == "Tosca, easily"
+    assert hits[0].signals["neighbours"] == pytest.approx(words_mind.profile()["previous"] * question.signals["words"])
     assert "Unrelated remark" not in contents(hits)
 
 
@@ -204,7 +205,7 @@ def test_words_alone_find_every_kind_of_text(words_mind):
         say(words_mind, content)
     for content, queries in FINDABLE.items():
         for query in queries:
-            hits = words_mind.recall(query)
+            hits = words_mind.recall(query, profile="words_only")
             assert content in [hit.content for hit in hits if hit.score == hits[0].score], query
     assert len({hit.score for hit in words_mind.recall("c++", limit=2)}) == 2
 

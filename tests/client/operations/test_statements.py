@@ -84,4 +84,4 @@ def test_a_statement_can_be_a_tenants_first_write(url, admin):
     with Comind(url, embedder="none", language="german", autonomy=False) as db:
         db.tenant("acme").conclude("FACT", "Ann mag Katzen", context=ANN)
         admin.execute("SELECT comind.conclude('acme', 'FACT', 'Ann baut Häuser', context => %s, stated => true)", [ANN])
-        assert contents(db.tenant("acme").recall("Haus", context=ANN)) == ["Ann baut Häuser"]
+        assert contents(db.tenant("acme").recall("Haus", context=ANN, limit=1)) == ["Ann baut Häuser"]
