@@ -159,7 +159,7 @@ DROP FUNCTION comind.embedding_model(text,text);
 
 DROP FUNCTION comind.end_call(text,uuid,jsonb,uuid[],text);
 
-DROP FUNCTION comind.entities(text,text,boolean,integer,text);
+DROP FUNCTION comind.entities(text,text,boolean,integer,text,text[]);
 
 DROP FUNCTION comind.export_context(text,text,jsonb,text);
 
@@ -189,7 +189,7 @@ DROP FUNCTION comind.link(text,uuid,text,uuid,double precision,text,text,text,te
 
 DROP FUNCTION comind.link_goal(text,uuid,uuid,double precision,text,text);
 
-DROP FUNCTION comind.list_memories(text,text,boolean,text,text,text[],text,text,text[],jsonb,text,timestamp with time zone,timestamp with time zone,timestamp with time zone,integer,timestamp with time zone,uuid,boolean,text,jsonb,text);
+DROP FUNCTION comind.list_memories(text,text,boolean,text,text,text[],text,text,text[],jsonb,text,timestamp with time zone,timestamp with time zone,timestamp with time zone,integer,timestamp with time zone,uuid,boolean,text,jsonb,text,text);
 
 DROP FUNCTION comind.nearest_facts(text,text,text,text,halfvec,text,text,text);
 
@@ -368,6 +368,8 @@ DROP FUNCTION comind_private.count_unformed_batches(text);
 DROP FUNCTION comind_private.courtesy_words();
 
 DROP PROCEDURE comind_private.create_constructor(regclass,regclass);
+
+DROP FUNCTION comind_private.crowding(double precision,double precision);
 
 DROP FUNCTION comind_private.days_meant(text,date);
 
@@ -650,6 +652,8 @@ DROP FUNCTION comind_private.messages_before(comind_private.memories,uuid[]);
 DROP FUNCTION comind_private.model_call_id(uuid,integer,bigint);
 
 DROP FUNCTION comind_private.most_in_episode();
+
+DROP FUNCTION comind_private.name_form(text);
 
 DROP FUNCTION comind_private.named_contexts(text,text,text,text[]);
 

@@ -2112,7 +2112,7 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind.entities(tenant text, context text DEFAULT ''::text, descendants boolean DEFAULT false, "limit" integer DEFAULT NULL::integer, within text DEFAULT NULL::text)
+CREATE OR REPLACE FUNCTION comind.entities(tenant text, context text DEFAULT ''::text, descendants boolean DEFAULT false, "limit" integer DEFAULT NULL::integer, within text DEFAULT NULL::text, contexts text[] DEFAULT NULL::text[])
  RETURNS SETOF comind.entity
  LANGUAGE plpgsql
  STABLE SECURITY DEFINER
@@ -2125,7 +2125,7 @@ CREATE OR REPLACE FUNCTION comind.entities(tenant text, context text DEFAULT '':
 AS $function$
 DECLARE
     v_outer text := enter_tenant(tenant, within);
-    v_context text := given_context(tenant, within, strict_context_path(context));
+    v_named text[] := named_contexts(tenant, within, strict_context_path(context), contexts);
 BEGIN
     IF "limit" < 1 THEN
         PERFORM refuse('limit must be at least 1');
@@ -2133,7 +2133,7 @@ BEGIN
     RETURN QUERY
     SELECT *
     FROM entities_of(
-        tenant, seen_from(tenant, ARRAY[v_context], p_with_descendants => descendants),
+        tenant, seen_from(tenant, v_named, p_with_descendants => descendants),
         coalesce((settings_of(tenant)).language, 'simple')::regconfig) e
     ORDER BY e.mentions DESC, e.name
     LIMIT "limit";
@@ -3199,7 +3199,7 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind.list_memories(tenant text, context text DEFAULT ''::text, descendants boolean DEFAULT false, thread text DEFAULT NULL::text, speaker text DEFAULT NULL::text, types text[] DEFAULT NULL::text[], tier text DEFAULT NULL::text, status text DEFAULT NULL::text, tags text[] DEFAULT NULL::text[], metadata jsonb DEFAULT NULL::jsonb, scratch text DEFAULT NULL::text, as_of timestamp with time zone DEFAULT NULL::timestamp with time zone, since timestamp with time zone DEFAULT NULL::timestamp with time zone, until timestamp with time zone DEFAULT NULL::timestamp with time zone, "limit" integer DEFAULT 100, after_at timestamp with time zone DEFAULT NULL::timestamp with time zone, after_id uuid DEFAULT NULL::uuid, newest_first boolean DEFAULT false, within text DEFAULT NULL::text, "where" jsonb DEFAULT NULL::jsonb, words text DEFAULT NULL::text)
+CREATE OR REPLACE FUNCTION comind.list_memories(tenant text, context text DEFAULT ''::text, descendants boolean DEFAULT false, thread text DEFAULT NULL::text, speaker text DEFAULT NULL::text, types text[] DEFAULT NULL::text[], tier text DEFAULT NULL::text, status text DEFAULT NULL::text, tags text[] DEFAULT NULL::text[], metadata jsonb DEFAULT NULL::jsonb, scratch text DEFAULT NULL::text, as_of timestamp with time zone DEFAULT NULL::timestamp with time zone, since timestamp with time zone DEFAULT NULL::timestamp with time zone, until timestamp with time zone DEFAULT NULL::timestamp with time zone, "limit" integer DEFAULT 100, after_at timestamp with time zone DEFAULT NULL::timestamp with time zone, after_id uuid DEFAULT NULL::uuid, newest_first boolean DEFAULT false, within text DEFAULT NULL::text, "where" jsonb DEFAULT NULL::jsonb, words text DEFAULT NULL::text, entity text DEFAULT NULL::text)
  RETURNS SETOF comind.memory
  LANGUAGE plpgsql
  STABLE SECURITY DEFINER
@@ -3239,6 +3239,11 @@ BEGIN
     END IF;
     IF descendants THEN
         v_contexts := v_contexts || descendants(tenant, v_contexts[1]);
+    END IF;
+    IF entity IS NOT NULL THEN
+        v_filter.keys := keys_about(
+            tenant, v_contexts || lineage(v_contexts[1]), entity,
+            coalesce((settings_of(tenant)).language, 'simple')::regconfig);
     END IF;
     RETURN QUERY
     WITH page AS (
@@ -6148,7 +6153,8 @@ BEGIN
                         AND m.key = seed.key
                     OFFSET 0
                 ) m
-            WHERE m.names <> '{}'
+            -- Most seeds name only what the query does, and this spares finding their terms.
+            WHERE EXISTS (SELECT FROM unnest(m.names) name WHERE strpos(p_query.text, name) = 0)
         ),
         links AS MATERIALIZED (
             SELECT s.key AS seed, s.strength, s.names, holders.keys
@@ -6457,7 +6463,7 @@ AS $function$
 DECLARE
     -- Or a long document could never beat a short note.
     c_most_passages constant integer := 5;
-    c_entity_seeds constant integer := 3;
+    c_entity_seeds constant integer := 8;
     c_read_characters constant integer := 1000;
     v_tenant text := p_scope.tenant;
     v_terms integer[] := coalesce(p_query.terms, '{}');
@@ -6465,7 +6471,6 @@ DECLARE
     v_has_dates boolean := coalesce(NOT isempty(v_dates), false);
     v_time_bonus float8 := CASE p_query.answer_wanted WHEN 'when' THEN w.tells_time ELSE w.event END;
     v_number_bonus float8 := CASE p_query.answer_wanted WHEN 'amount' THEN w.tells_number ELSE 0 END;
-    v_assistant float8 := CASE WHEN p_query.is_about_assistant THEN 1 + w.asked_assistant ELSE 1 - w.assistant END;
     v_expired_by timestamptz := greatest(p_scope.now, statement_timestamp());
     -- With no vectors, words take the whole weight, so that relevance keeps its scale.
     v_words_weight float8 := CASE WHEN p_by_meaning = '{}' THEN least(w.words + w.meaning, 1) ELSE w.words END;
@@ -6558,7 +6563,9 @@ BEGIN
                 CASE
                     WHEN m.thread_name IS NULL THEN p.match
                     ELSE max(p.match) OVER (PARTITION BY m.day, m.thread_name, m.context)
-                END AS thread
+                END AS thread,
+                max(p.match * m.is_assistant) OVER () AS best_of_assistant,
+                max(p.match * (1 - m.is_assistant)) OVER () AS best_of_others
             FROM pool p,
                 LATERAL (
                     SELECT m.id, m.context, m.type, m.tier, m.stale, m.importance,
@@ -6583,7 +6590,7 @@ BEGIN
                                 ELSE 1
                             END
                             * (1 - w.only_asking * only_asks(m.wording) * (m.type = 'OBSERVATION')::integer) AS wording,
-                        CASE m.role WHEN 'assistant' THEN v_assistant ELSE 1 END AS role,
+                        (m.role IS NOT DISTINCT FROM 'assistant')::integer AS is_assistant,
                         -- Each passage is one more chance of a good match.
                         least(cardinality(m.passage_ends), c_most_passages) ^ (-w.passages) AS passages,
                         (m.speaker_terms && v_terms)::integer::float8 AS speaker,
@@ -6607,6 +6614,14 @@ BEGIN
                     OFFSET 0
                 ) m
         ),
+        with_role AS (
+            SELECT s.*,
+                1 + s.is_assistant * CASE
+                    WHEN p_query.is_about_assistant THEN w.asked_assistant
+                    ELSE -w.assistant * crowding(s.best_of_assistant, s.best_of_others)
+                END AS role
+            FROM signals s
+        ),
         with_evidence AS (
             SELECT s.*,
                 (s.match * (1 - w.asking * s.asks) + s.neighbours + s.entities + w.thread * s.thread
@@ -6617,7 +6632,7 @@ BEGIN
                     * s.role
                     * s.passages
                     * s.wording AS evidence
-            FROM signals s
+            FROM with_role s
             OFFSET 0
         ),
         kept AS (
@@ -7094,6 +7109,12 @@ BEGIN
 END
 $procedure$;
 
+CREATE OR REPLACE FUNCTION comind_private.crowding(p_best_of_assistant double precision, p_best_of_others double precision)
+ RETURNS double precision
+ LANGUAGE sql
+ IMMUTABLE
+RETURN (LEAST((p_best_of_others / NULLIF(((0.6)::double precision * p_best_of_assistant), (0)::double precision)), (1)::double precision) ^ (2)::double precision);
+
 CREATE OR REPLACE FUNCTION comind_private.cues_lacking_vectors(p_tenant text, p_model text, p_dimensions integer)
  RETURNS SETOF comind_private.cues
  LANGUAGE sql
@@ -7373,13 +7394,13 @@ BEGIN
         SELECT s.speaker, names_in(s.speaker) AS names FROM (SELECT DISTINCT h.speaker FROM held h) s
     ),
     mentions AS MATERIALIZED (
-        SELECT h.key, h.at, h.type, spelling, fold(spelling) AS form
+        SELECT h.key, h.at, h.type, spelling, name_form(spelling) AS form
         FROM held h
         LEFT JOIN speakers s USING (speaker),
             unnest(h.names || s.names) spelling
     ),
     claims AS (
-        SELECT fold(a.alias) AS form, fold(a.name) AS whole
+        SELECT name_form(a.alias) AS form, name_form(a.name) AS whole
         FROM held h, stated_aliases(h.content, h.names) a
         UNION
         SELECT unnest(short_forms(f.form)), f.form FROM (SELECT DISTINCT n.form FROM mentions n) f
@@ -7388,7 +7409,7 @@ BEGIN
     aliases AS (
         SELECT c.form, min(c.whole) AS whole
         FROM claims c
-        WHERE c.form NOT IN (SELECT fold(unnest(s.names)) FROM speakers s)
+        WHERE c.form NOT IN (SELECT name_form(unnest(s.names)) FROM speakers s)
         GROUP BY c.form
         HAVING count(*) = 1
     ),
@@ -7418,7 +7439,7 @@ BEGIN
     ordinary AS (
         SELECT g.spellings
         FROM grouped g
-        JOIN capitalised c ON c.word = fold(g.name)
+        JOIN capitalised c ON c.word = name_form(g.name)
         CROSS JOIN terms(g.name, p_language) t
         JOIN holders h USING (term)
         WHERE NOT g.is_certain
@@ -9851,7 +9872,7 @@ BEGIN
     v_spellings := ARRAY(
         SELECT unnest(e.name || e.aliases)
         FROM entities_of(p_tenant, p_contexts, p_language) e
-        WHERE fold(btrim(p_entity)) IN (SELECT fold(unnest(e.name || e.aliases))));
+        WHERE name_form(p_entity) IN (SELECT name_form(unnest(e.name || e.aliases || short_forms(e.name)))));
     RETURN ARRAY(
         WITH spellings AS MATERIALIZED (
             SELECT spelling,
@@ -9859,7 +9880,7 @@ BEGIN
                 ARRAY(SELECT t.term FROM terms(spelling, p_language) t) AS terms,
                 -- "Will" and "Target" are names only with their capitals.
                 is_ordinary_word(spelling) AS needs_capital
-            FROM unnest(coalesce(nullif(v_spellings, '{}'), ARRAY[btrim(p_entity)])) spelling
+            FROM (SELECT DISTINCT unnest(v_spellings || btrim(p_entity))) s (spelling)
         ),
         naming AS MATERIALIZED (
             SELECT m.key, m.id, m.type
@@ -10600,6 +10621,12 @@ BEGIN
     RETURN needs_switch(p_tenant, p_model, p_dimensions);
 END
 $function$;
+
+CREATE OR REPLACE FUNCTION comind_private.name_form(p_name text)
+ RETURNS text
+ LANGUAGE sql
+ IMMUTABLE
+RETURN regexp_replace(translate(comind_private.fold(btrim(p_name)), '’'::text, ''''::text), ',? (inc|corp|corporation|ltd|llc|plc|gmbh)\.?$'::text, ''::text);
 
 CREATE OR REPLACE FUNCTION comind_private.named_contexts(p_tenant text, p_within text, p_context text, p_contexts text[])
  RETURNS text[]
@@ -19034,7 +19061,7 @@ INSERT INTO comind_private.ranking_weights (name, standard, low, high, meaning) 
 
 UPDATE comind_private.ranking_weights SET standard = '2.4', low = '0', high = '10', meaning = 'Bonus where the memory falls in a date that the query names.' WHERE name = 'date';
 
-INSERT INTO comind_private.ranking_weights (name, standard, low, high, meaning) VALUES ('entities', '0.5', '0', '1', 'Share of the match of one of the three best memories, for sharing a rare name with it.');
+INSERT INTO comind_private.ranking_weights (name, standard, low, high, meaning) VALUES ('entities', '0.5', '0', '1', 'Share of the match of one of the eight best memories, for sharing a rare name with it.');
 
 INSERT INTO comind_private.ranking_weights (name, standard, low, high, meaning) VALUES ('event', '0.3', '0', '5', 'Bonus for a memory that tells a time, on any other query. It is likely to tell of an event.');
 
@@ -19124,7 +19151,7 @@ COMMENT ON FUNCTION comind.embedding_model(text,text) IS 'The model that the ten
 
 COMMENT ON FUNCTION comind.end_call(text,uuid,jsonb,uuid[],text) IS 'Completes a receipt. A failure resets the operation''s successes, and three faults of the tool in a row rest it for 30 seconds.';
 
-COMMENT ON FUNCTION comind.entities(text,text,boolean,integer,text) IS 'Who and what the memories of a context and its ancestors name, the most mentioned first.';
+COMMENT ON FUNCTION comind.entities(text,text,boolean,integer,text,text[]) IS 'Who and what the memories of a context and its ancestors name, the most mentioned first. `contexts` names several, in place of `context`.';
 
 COMMENT ON FUNCTION comind.episode(text,uuid) IS 'An episode is a run of memories that a job summarises or distils together. This gives those of a claimed one that are still there, the `earlier` messages of their thread, and the goals and keyed conclusions of their context.';
 
@@ -19158,7 +19185,7 @@ COMMENT ON FUNCTION comind.link(text,uuid,text,uuid,double precision,text,text,t
 
 COMMENT ON FUNCTION comind.link_goal(text,uuid,uuid,double precision,text,text) IS 'Says that a memory serves a goal, whatever its words. A new link''s strength is 1 unless given.';
 
-COMMENT ON FUNCTION comind.list_memories(text,text,boolean,text,text,text[],text,text,text[],jsonb,text,timestamp with time zone,timestamp with time zone,timestamp with time zone,integer,timestamp with time zone,uuid,boolean,text,jsonb,text) IS 'The memories that live in a context, oldest first unless `newest_first`. For the next page, pass the last row''s `at` and `id`. `where` tests the metadata, and `words` keeps those that hold every word.';
+COMMENT ON FUNCTION comind.list_memories(text,text,boolean,text,text,text[],text,text,text[],jsonb,text,timestamp with time zone,timestamp with time zone,timestamp with time zone,integer,timestamp with time zone,uuid,boolean,text,jsonb,text,text) IS 'The memories that live in a context, oldest first unless `newest_first`. For the next page, pass the last row''s `at` and `id`. `where` tests the metadata, `words` keeps those that hold every word, and `entity` those about one of `entities`.';
 
 COMMENT ON FUNCTION comind.nearest_facts(text,text,text,text,halfvec,text,text,text) IS 'The conclusions in force in one context that a new fact may repeat or replace: the one that holds `key`, the facts, decisions and constraints nearest to `query`, and the latest that have no vector yet.';
 

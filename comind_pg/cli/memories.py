@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from datetime import timedelta
 from typing import Annotated
 
 import typer
@@ -88,6 +89,7 @@ def recall(
     tags: Tags = None,
     metadata: Metadata = None,
     where: Annotated[str | None, typer.Option(help='Conditions on metadata, such as {"size": {"$gte": 3}}.')] = None,
+    entity: Annotated[str | None, typer.Option(help="Only about this person or thing.")] = None,
     since: Annotated[str | None, typer.Option(help="Only from this time on, in ISO 8601.")] = None,
     until: Annotated[str | None, typer.Option(help="Only before this time.")] = None,
     now: Annotated[str | None, typer.Option(help="The time that freshness counts from.")] = None,
@@ -112,6 +114,7 @@ def recall(
             tags=tags,
             metadata=read_metadata(metadata),
             where=read_metadata(where, "--where"),
+            entity=entity,
             since=since,
             until=until,
             now=now,
@@ -163,7 +166,8 @@ def _print_hits(hits: Sequence[Hit], *, explain: bool = False) -> None:
     table.add_column("date", no_wrap=True)
     table.add_column("memory", overflow="fold")
     for rank, hit in enumerate(hits, 1):
-        table.add_row(str(rank), f"{hit.score:.2f}", hit.at.date().isoformat(), _hit_text(hit))
+        own_day = (hit.at + timedelta(seconds=hit.utc_offset)).date()
+        table.add_row(str(rank), f"{hit.score:.2f}", own_day.isoformat(), _hit_text(hit))
         if explain:
             table.add_row("", "", "", _explanation(hit))
     out.print(table)

@@ -105,10 +105,10 @@ def _json(value: object, level: int = 0) -> Any:
     if isinstance(value, list | tuple):
         return [_json(item, level + 1) for item in value]
     if isinstance(value, float) and not math.isfinite(value):
-        raise ValueError(f"holds {value}, which JSON cannot")
+        raise ValueError(f"holds {value}, which JSON cannot hold")
     if value is None or isinstance(value, int | float):
         return value
-    raise ValueError(f"holds a value of type {type(value).__name__}, which JSON cannot")
+    raise ValueError(f"holds a value of type {type(value).__name__}, which JSON cannot hold")
 
 
 def _not_a_flag(value: object) -> object:

@@ -3,6 +3,11 @@ CREATE TYPE comind.entity AS (name text, aliases text[], mentions integer, first
 COMMENT ON TYPE comind.entity IS
     'Somebody or something that memories name, with its other names, and how many memories name it and when.';
 
+-- What two spellings of one name have in common: "Acme Inc" and "ACME" give "acme".
+CREATE FUNCTION comind_private.name_form(p_name text) RETURNS text
+LANGUAGE sql IMMUTABLE
+RETURN regexp_replace(translate(fold(btrim(p_name)), '’', ''''), ',? (inc|corp|corporation|ltd|llc|plc|gmbh)\.?$', '');
+
 -- What a name of several words may be shortened to: its first word, its last, and its initials.
 CREATE FUNCTION comind_private.short_forms(p_name text) RETURNS text[]
 LANGUAGE sql IMMUTABLE
@@ -43,13 +48,13 @@ BEGIN
         SELECT s.speaker, names_in(s.speaker) AS names FROM (SELECT DISTINCT h.speaker FROM held h) s
     ),
     mentions AS MATERIALIZED (
-        SELECT h.key, h.at, h.type, spelling, fold(spelling) AS form
+        SELECT h.key, h.at, h.type, spelling, name_form(spelling) AS form
         FROM held h
         LEFT JOIN speakers s USING (speaker),
             unnest(h.names || s.names) spelling
     ),
     claims AS (
-        SELECT fold(a.alias) AS form, fold(a.name) AS whole
+        SELECT name_form(a.alias) AS form, name_form(a.name) AS whole
         FROM held h, stated_aliases(h.content, h.names) a
         UNION
         SELECT unnest(short_forms(f.form)), f.form FROM (SELECT DISTINCT n.form FROM mentions n) f
@@ -58,7 +63,7 @@ BEGIN
     aliases AS (
         SELECT c.form, min(c.whole) AS whole
         FROM claims c
-        WHERE c.form NOT IN (SELECT fold(unnest(s.names)) FROM speakers s)
+        WHERE c.form NOT IN (SELECT name_form(unnest(s.names)) FROM speakers s)
         GROUP BY c.form
         HAVING count(*) = 1
     ),
@@ -88,7 +93,7 @@ BEGIN
     ordinary AS (
         SELECT g.spellings
         FROM grouped g
-        JOIN capitalised c ON c.word = fold(g.name)
+        JOIN capitalised c ON c.word = name_form(g.name)
         CROSS JOIN terms(g.name, p_language) t
         JOIN holders h USING (term)
         WHERE NOT g.is_certain
@@ -114,7 +119,7 @@ BEGIN
     v_spellings := ARRAY(
         SELECT unnest(e.name || e.aliases)
         FROM entities_of(p_tenant, p_contexts, p_language) e
-        WHERE fold(btrim(p_entity)) IN (SELECT fold(unnest(e.name || e.aliases))));
+        WHERE name_form(p_entity) IN (SELECT name_form(unnest(e.name || e.aliases || short_forms(e.name)))));
     RETURN ARRAY(
         WITH spellings AS MATERIALIZED (
             SELECT spelling,
@@ -122,7 +127,7 @@ BEGIN
                 ARRAY(SELECT t.term FROM terms(spelling, p_language) t) AS terms,
                 -- "Will" and "Target" are names only with their capitals.
                 is_ordinary_word(spelling) AS needs_capital
-            FROM unnest(coalesce(nullif(v_spellings, '{}'), ARRAY[btrim(p_entity)])) spelling
+            FROM (SELECT DISTINCT unnest(v_spellings || btrim(p_entity))) s (spelling)
         ),
         naming AS MATERIALIZED (
             SELECT m.key, m.id, m.type
@@ -154,12 +159,12 @@ $$;
 
 CREATE FUNCTION comind.entities(
     tenant text, context text DEFAULT '', descendants boolean DEFAULT false, "limit" integer DEFAULT NULL,
-    within text DEFAULT NULL
+    within text DEFAULT NULL, contexts text[] DEFAULT NULL
 ) RETURNS SETOF comind.entity
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
 DECLARE
     v_outer text := enter_tenant(tenant, within);
-    v_context text := given_context(tenant, within, strict_context_path(context));
+    v_named text[] := named_contexts(tenant, within, strict_context_path(context), contexts);
 BEGIN
     IF "limit" < 1 THEN
         PERFORM refuse('limit must be at least 1');
@@ -167,7 +172,7 @@ BEGIN
     RETURN QUERY
     SELECT *
     FROM entities_of(
-        tenant, seen_from(tenant, ARRAY[v_context], p_with_descendants => descendants),
+        tenant, seen_from(tenant, v_named, p_with_descendants => descendants),
         coalesce((settings_of(tenant)).language, 'simple')::regconfig) e
     ORDER BY e.mentions DESC, e.name
     LIMIT "limit";
@@ -175,4 +180,5 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION comind.entities IS
-    'Who and what the memories of a context and its ancestors name, the most mentioned first.';
+    'Who and what the memories of a context and its ancestors name, the most mentioned first. `contexts` names '
+    'several, in place of `context`.';

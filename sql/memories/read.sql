@@ -94,7 +94,7 @@ CREATE FUNCTION comind.list_memories(
     tags text[] DEFAULT NULL, metadata jsonb DEFAULT NULL, scratch text DEFAULT NULL, as_of timestamptz DEFAULT NULL,
     since timestamptz DEFAULT NULL, until timestamptz DEFAULT NULL, "limit" integer DEFAULT 100,
     after_at timestamptz DEFAULT NULL, after_id uuid DEFAULT NULL, newest_first boolean DEFAULT false,
-    within text DEFAULT NULL, "where" jsonb DEFAULT NULL, words text DEFAULT NULL
+    within text DEFAULT NULL, "where" jsonb DEFAULT NULL, words text DEFAULT NULL, entity text DEFAULT NULL
 ) RETURNS SETOF comind.memory
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
 DECLARE
@@ -126,6 +126,11 @@ BEGIN
     END IF;
     IF descendants THEN
         v_contexts := v_contexts || descendants(tenant, v_contexts[1]);
+    END IF;
+    IF entity IS NOT NULL THEN
+        v_filter.keys := keys_about(
+            tenant, v_contexts || lineage(v_contexts[1]), entity,
+            coalesce((settings_of(tenant)).language, 'simple')::regconfig);
     END IF;
     RETURN QUERY
     WITH page AS (
@@ -165,4 +170,5 @@ END
 $$;
 COMMENT ON FUNCTION comind.list_memories IS
     'The memories that live in a context, oldest first unless `newest_first`. For the next page, pass the last '
-    'row''s `at` and `id`. `where` tests the metadata, and `words` keeps those that hold every word.';
+    'row''s `at` and `id`. `where` tests the metadata, `words` keeps those that hold every word, and `entity` '
+    'those about one of `entities`.';

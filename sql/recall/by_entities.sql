@@ -21,7 +21,8 @@ BEGIN
                         AND m.key = seed.key
                     OFFSET 0
                 ) m
-            WHERE m.names <> '{}'
+            -- Most seeds name only what the query does, and this spares finding their terms.
+            WHERE EXISTS (SELECT FROM unnest(m.names) name WHERE strpos(p_query.text, name) = 0)
         ),
         links AS MATERIALIZED (
             SELECT s.key AS seed, s.strength, s.names, holders.keys

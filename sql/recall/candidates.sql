@@ -47,6 +47,12 @@ CREATE FUNCTION comind_private.prior_boost(
 LANGUAGE sql IMMUTABLE
 RETURN (1 - p_freshness_weight + p_freshness_weight * p_freshness) * (1 + p_importance_weight * (2 * p_importance - 1));
 
+-- From 0 to 1: how far the assistant's messages would crowd out others that match nearly as well. What only the
+-- assistant has spoken of crowds out nothing.
+CREATE FUNCTION comind_private.crowding(p_best_of_assistant float8, p_best_of_others float8) RETURNS float8
+LANGUAGE sql IMMUTABLE
+RETURN least(p_best_of_others / nullif(0.6 * p_best_of_assistant, 0), 1) ^ 2;
+
 -- The newest memories that fall in the dates that the query names.
 CREATE FUNCTION comind_private.by_dates(p_scope comind_private.scope, p_dates tstzmultirange, p_wanted integer)
 RETURNS bigint[]
@@ -83,7 +89,7 @@ LANGUAGE plpgsql STABLE AS $$
 DECLARE
     -- Or a long document could never beat a short note.
     c_most_passages constant integer := 5;
-    c_entity_seeds constant integer := 3;
+    c_entity_seeds constant integer := 8;
     c_read_characters constant integer := 1000;
     v_tenant text := p_scope.tenant;
     v_terms integer[] := coalesce(p_query.terms, '{}');
@@ -91,7 +97,6 @@ DECLARE
     v_has_dates boolean := coalesce(NOT isempty(v_dates), false);
     v_time_bonus float8 := CASE p_query.answer_wanted WHEN 'when' THEN w.tells_time ELSE w.event END;
     v_number_bonus float8 := CASE p_query.answer_wanted WHEN 'amount' THEN w.tells_number ELSE 0 END;
-    v_assistant float8 := CASE WHEN p_query.is_about_assistant THEN 1 + w.asked_assistant ELSE 1 - w.assistant END;
     v_expired_by timestamptz := greatest(p_scope.now, statement_timestamp());
     -- With no vectors, words take the whole weight, so that relevance keeps its scale.
     v_words_weight float8 := CASE WHEN p_by_meaning = '{}' THEN least(w.words + w.meaning, 1) ELSE w.words END;
@@ -184,7 +189,9 @@ BEGIN
                 CASE
                     WHEN m.thread_name IS NULL THEN p.match
                     ELSE max(p.match) OVER (PARTITION BY m.day, m.thread_name, m.context)
-                END AS thread
+                END AS thread,
+                max(p.match * m.is_assistant) OVER () AS best_of_assistant,
+                max(p.match * (1 - m.is_assistant)) OVER () AS best_of_others
             FROM pool p,
                 LATERAL (
                     SELECT m.id, m.context, m.type, m.tier, m.stale, m.importance,
@@ -209,7 +216,7 @@ BEGIN
                                 ELSE 1
                             END
                             * (1 - w.only_asking * only_asks(m.wording) * (m.type = 'OBSERVATION')::integer) AS wording,
-                        CASE m.role WHEN 'assistant' THEN v_assistant ELSE 1 END AS role,
+                        (m.role IS NOT DISTINCT FROM 'assistant')::integer AS is_assistant,
                         -- Each passage is one more chance of a good match.
                         least(cardinality(m.passage_ends), c_most_passages) ^ (-w.passages) AS passages,
                         (m.speaker_terms && v_terms)::integer::float8 AS speaker,
@@ -233,6 +240,14 @@ BEGIN
                     OFFSET 0
                 ) m
         ),
+        with_role AS (
+            SELECT s.*,
+                1 + s.is_assistant * CASE
+                    WHEN p_query.is_about_assistant THEN w.asked_assistant
+                    ELSE -w.assistant * crowding(s.best_of_assistant, s.best_of_others)
+                END AS role
+            FROM signals s
+        ),
         with_evidence AS (
             SELECT s.*,
                 (s.match * (1 - w.asking * s.asks) + s.neighbours + s.entities + w.thread * s.thread
@@ -243,7 +258,7 @@ BEGIN
                     * s.role
                     * s.passages
                     * s.wording AS evidence
-            FROM signals s
+            FROM with_role s
             OFFSET 0
         ),
         kept AS (

@@ -42,7 +42,7 @@ INSERT INTO comind_private.ranking_weights VALUES
     ('asked_assistant', 0.45, 0, 5, 'Bonus for an assistant''s message, where the query asks what it said.'),
     ('after_assistant', 0, 0, 1, 'How much of its usual share an assistant''s message lends to those after it.'),
     ('passages', 0.25, 0, 1, 'How much a memory of several passages is discounted.'),
-    ('entities', 0.5, 0, 1, 'Share of the match of one of the three best memories, for sharing a rare name with it.'),
+    ('entities', 0.5, 0, 1, 'Share of the match of one of the eight best memories, for sharing a rare name with it.'),
     ('feedback', 1.25, 0, 5,
         'How much a memory is discounted for being like any candidate, and not like the query and the best ones.'),
     ('version_above', 0.55, 0, 2, 'Has no effect. A profile may still set it.'),

@@ -10,7 +10,7 @@ from comind_pg.providers.embedders.embedder import Embedder
 from comind_pg.providers.scorers.reranking import DEPTH
 from comind_pg.store.calls import Jsonb
 from comind_pg.types.memory import Entity, Hit
-from comind_pg.types.values import Ids, Json, Label, Limit, Moment, Name, Names, Number, Text, Texts, utc_offset_of
+from comind_pg.types.values import Ids, Json, Label, Limit, Moment, Names, Number, Text, Texts, utc_offset_of
 
 
 def recall(
@@ -114,12 +114,12 @@ def _search(session: Session, query: str, limit: int, arguments: dict[str, objec
 
 
 def entities(
-    session: Session, *, context: Name = "", descendants: bool = False, limit: Limit | None = None
+    session: Session, *, context: Names = "", descendants: bool = False, limit: Limit | None = None
 ) -> Plan[list[Entity]]:
     """List the people, places and things that memories name, the most mentioned first. No model is asked.
 
     Args:
-        context: Read this context and its ancestors, as `recall` does. The default is the root alone.
+        context: Read this context, or this list of them, and the ancestors. The default is the root alone.
         descendants: Read the contexts below it too.
         limit: The most entities. By default there is no limit.
 
@@ -129,7 +129,8 @@ def entities(
         jane = mind.entities(context="sales")[0]
         assert (jane.name, jane.aliases, jane.mentions) == ("Jane Doe", ["Jane"], 2)
     """
-    return (yield from session.all(Entity, "entities", context=context, descendants=descendants, limit=limit))
+    place = {"context" if isinstance(context, str) else "contexts": context}
+    return (yield from session.all(Entity, "entities", **place, descendants=descendants, limit=limit))
 
 
 def profiles(session: Session) -> Plan[list[str]]:

@@ -101,7 +101,7 @@ def test_a_fact_names_what_its_source_left_unnamed(words_mind):
 def test_a_shared_name_leads_from_a_match_to_what_does_not_match(real_mind):
     store(
         real_mind,
-        "Acme signed a two-year contract.",
+        *(f"Acme {news}." for news in ("renewed", "has 40 seats", "is in Ohio", "asked for a demo")),
         "The finance chief of Acme is Jane Okafor.",
         "Jane wants SSO.",
         "Globex churned.",
@@ -109,8 +109,8 @@ def test_a_shared_name_leads_from_a_match_to_what_does_not_match(real_mind):
     )
     real_mind.set_profile("without", {"entities": 0})
     default, without = (real_mind.recall("Everything about Acme", profile=name) for name in ("default", "without"))
-    assert contents(default)[2] == "Jane wants SSO." and default[2].signals["entities"] > 0
-    assert contents(without)[2] != "Jane wants SSO."
+    assert contents(default)[5] == "Jane wants SSO." and default[5].signals["entities"] > 0
+    assert contents(without)[5] != "Jane wants SSO."
 
 
 def test_a_shared_name_never_leads_out_of_the_filter_or_to_an_ordinary_word(words_mind):
@@ -118,3 +118,11 @@ def test_a_shared_name_never_leads_out_of_the_filter_or_to_an_ordinary_word(word
     store(words_mind, "I grew up in New York")
     assert len(words_mind.recall("audit")) == 2
     assert contents(words_mind.recall("audit", tags=["work"])) == ["The audit is in New York"]
+
+
+def test_spellings_of_one_name_are_one_entity_in_a_listing_too(words_mind):
+    store(words_mind, "Acme Corp renewed.", "Acme Inc. is late.", "Acme wants more.", context="sales")
+    store(words_mind, "I met Siobhán O’Brien.", "O'Brien prefers email.", context="hr")
+    assert [entity.mentions for entity in words_mind.entities(context=["sales", "hr"])] == [3, 2]
+    for context, name, count in [("sales", "Acme Corp", 3), ("hr", "O’Brien", 2), ("hr", "siobhan", 2)]:
+        assert len(words_mind.list_memories(context=context, entity=name)) == count

@@ -51,6 +51,17 @@ def test_a_question_about_what_the_assistant_said_finds_its_answer(cyclist, quer
     assert best.content.startswith("Which bike you ride") and best.signals["role"] > 1
 
 
+@pytest.mark.parametrize("query", ["Mary Beard", "Who wrote SPQR?"])
+def test_what_only_the_assistant_has_spoken_of_is_not_discounted(real_mind, query):
+    messages = [
+        ("user", "Can you recommend a book on Roman history?"),
+        ("assistant", "SPQR by Mary Beard is the best start."),
+        ("user", "I drive a 2014 Skoda Octavia and the brakes squeal."),
+    ]
+    real_mind.add_messages([{"role": role, "content": text} for role, text in messages], context="u", thread="t")
+    assert "SPQR" in real_mind.recall(query, context="u")[0].content
+
+
 def test_a_reply_lends_to_its_request_and_not_to_the_next(words_mind):
     messages = [("user", "Go on."), ("assistant", "Herons nest in trees."), ("user", "Now a poem.")]
     words_mind.remember_many({"content": text, "role": role, "thread": "t"} for role, text in messages)
