@@ -8918,6 +8918,8 @@ UPDATE comind_private.ranking_weights SET standard = '0.3', low = '0', high = '1
 
 UPDATE comind_private.ranking_weights SET standard = '2', low = '0', high = '10', meaning = 'Bonus where the memory falls in a date that the query names.' WHERE name = 'date';
 
+UPDATE comind_private.ranking_weights SET standard = '25', low = '0', high = '10000', meaning = 'How many candidates beyond the limit are weighed for intent, use and provenance.' WHERE name = 'finalists';
+
 UPDATE comind_private.ranking_weights SET standard = '0.15', low = '0', high = '1', meaning = 'How much a memory shorter than the tenant''s average is discounted.' WHERE name = 'length';
 
 UPDATE comind_private.ranking_weights SET standard = '0.5', low = '0', high = '1', meaning = 'Weight of the vector match.' WHERE name = 'meaning';

@@ -3561,6 +3561,8 @@ BEGIN
         -- What replaces an outdated candidate must be ranked too, even if it matches nothing.
         IF v_has_edges THEN
             v_outdated := outdated_among(v_scope, v_candidates);
+        END IF;
+        IF v_outdated <> '{}' THEN
             v_candidates := v_candidates || extra_candidates(
                 v_scope, v_candidates, ARRAY(SELECT o.replacement_key FROM unnest(v_outdated) o), w);
         END IF;
@@ -3570,7 +3572,7 @@ BEGIN
             v_scored := ARRAY(SELECT s FROM unnest(v_scored) s WHERE s.relevance >= min_relevance);
         END IF;
 
-        IF v_has_edges THEN
+        IF v_outdated <> '{}' OR EXISTS (SELECT FROM unnest(v_candidates) c WHERE c.type <> 'OBSERVATION') THEN
             v_placed := prefer_artifacts(tenant, v_scored, v_outdated, "limit", w);
         ELSE
             v_placed := ARRAY(SELECT ((s.candidate).id, s.score, '{}')::placed FROM unnest(v_scored) s);
@@ -6641,7 +6643,8 @@ BEGIN
             ORDER BY
                 s.evidence * prior_boost(
                     p_freshness => s.freshness, p_freshness_weight => w.freshness,
-                    p_importance => s.importance, p_importance_weight => w.importance) DESC,
+                    p_importance => s.importance, p_importance_weight => w.importance)
+                    * CASE s.type WHEN 'SUMMARY' THEN w.summary ELSE 1 END DESC,
                 s.key DESC
             LIMIT p_kept
         )
@@ -8366,19 +8369,21 @@ CREATE OR REPLACE FUNCTION comind_private.feedback(p_tenant text, p_candidates c
 AS $function$
 DECLARE
     c_best constant integer := 5;
-    c_common_run constant integer := 25;
+    c_common_run constant integer := 20;
     c_pull_of_best constant float8 := 0.5;
     c_most_shortfall constant float8 := 0.4;
     v_model text := p_query.model;
     v_dimensions integer := vector_dims(p_query.vector);
-    v_query halfvec := l2_normalize(p_query.vector);
+    v_query halfvec := p_query.vector;
+    v_unit_query vector := l2_normalize(v_query::vector);
 BEGIN
     RETURN ARRAY(
         WITH embedded AS MATERIALIZED (
-            SELECT c.key, c.words, v.embedding, row_number() OVER (ORDER BY c.evidence DESC, c.key DESC) AS place
+            SELECT c.key, c.words, l2_normalize(v.embedding::vector) AS embedding,
+                row_number() OVER (ORDER BY c.evidence DESC, c.key DESC) AS place
             FROM unnest(p_candidates) c,
                 LATERAL (
-                    SELECT l2_normalize(v.embedding) AS embedding
+                    SELECT v.embedding
                     FROM vectors v
                     WHERE v.tenant = p_tenant
                         AND v.memory_key = c.key
@@ -8388,17 +8393,19 @@ BEGIN
                     LIMIT 1
                 ) v
         ),
-        means AS MATERIALIZED (
-            SELECT avg(e.embedding) FILTER (WHERE e.place <= c_best) AS best, avg(e.embedding) AS common
+        -- Sums, since avg is several times slower.
+        sums AS MATERIALIZED (
+            SELECT sum(e.embedding) FILTER (WHERE e.place <= c_best) AS best, sum(e.embedding) AS common,
+                count(*) AS members
             FROM embedded e
             WHERE e.place <= c_common_run
         ),
         likenesses AS MATERIALIZED (
             SELECT e.key, e.words,
-                inner_product(e.embedding, v_query)
-                    + c_pull_of_best * inner_product(e.embedding, m.best)
-                    - (1 + c_pull_of_best) * inner_product(e.embedding, m.common) AS likeness
-            FROM embedded e, means m
+                inner_product(e.embedding, v_unit_query)
+                    + c_pull_of_best * inner_product(e.embedding, s.best) / least(s.members, c_best)
+                    - (1 + c_pull_of_best) * inner_product(e.embedding, s.common) / s.members AS likeness
+            FROM embedded e, sums s
         )
         SELECT (
             l.key,
@@ -13411,7 +13418,7 @@ CREATE OR REPLACE FUNCTION comind_private.standard_weights()
  RETURNS comind_private.weights
  LANGUAGE sql
  IMMUTABLE
-RETURN '(0.3,0,0,0,0,0,0,0,0.15,0.5,1.2,100,0.6,1.4,1,0.25,0.4,2.4,0.03,5,365,2000,365,25,0.3,3,180,0.1,270,0.15,0.25,20,0.9,0.6,1.5,0.5,6,0.7,0.6,0.9,16,0.55,0.2,30,0.35,0.6,0.7,10000,0.7,1,60,0.3,0.05,0.25,1.1,0.1,0.5,180,60,1,0.4,0.05,0.08,0.55,0.25,0.2,0.15,0.25,0.45,0.3,0.8,0.7,0.45,0,0.25,0.5,1.25,0.3)'::comind_private.weights;
+RETURN '(0.3,0,0,0,0,0,0,0,0.15,0.5,1.2,100,0.6,1.4,1,0.25,0.4,2.4,0.03,5,365,2000,365,20,0.3,3,180,0.1,270,0.15,0.25,20,0.9,0.6,1.5,0.5,6,0.7,0.6,0.9,16,0.55,0.2,30,0.35,0.6,0.7,10000,0.7,1,60,0.3,0.05,0.25,1.1,0.1,0.5,180,60,1,0.4,0.05,0.08,0.55,0.25,0.2,0.15,0.25,0.45,0.3,0.8,0.7,0.45,0,0.25,0.5,1.25,0.3)'::comind_private.weights;
 
 CREATE OR REPLACE FUNCTION comind_private.standing_part_of(p_type text)
  RETURNS text
@@ -19066,6 +19073,8 @@ INSERT INTO comind_private.ranking_weights (name, standard, low, high, meaning) 
 INSERT INTO comind_private.ranking_weights (name, standard, low, high, meaning) VALUES ('event', '0.3', '0', '5', 'Bonus for a memory that tells a time, on any other query. It is likely to tell of an event.');
 
 INSERT INTO comind_private.ranking_weights (name, standard, low, high, meaning) VALUES ('feedback', '1.25', '0', '5', 'How much a memory is discounted for being like any candidate, and not like the query and the best ones.');
+
+UPDATE comind_private.ranking_weights SET standard = '20', low = '0', high = '10000', meaning = 'How many candidates beyond the limit are weighed for intent, use and provenance.' WHERE name = 'finalists';
 
 INSERT INTO comind_private.ranking_weights (name, standard, low, high, meaning) VALUES ('full_words', '0.3', '0', '1', 'The least meaning that a full match by words is counted as having.');
 

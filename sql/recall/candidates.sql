@@ -267,7 +267,8 @@ BEGIN
             ORDER BY
                 s.evidence * prior_boost(
                     p_freshness => s.freshness, p_freshness_weight => w.freshness,
-                    p_importance => s.importance, p_importance_weight => w.importance) DESC,
+                    p_importance => s.importance, p_importance_weight => w.importance)
+                    * CASE s.type WHEN 'SUMMARY' THEN w.summary ELSE 1 END DESC,
                 s.key DESC
             LIMIT p_kept
         )

@@ -6,19 +6,21 @@ CREATE FUNCTION comind_private.feedback(
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     c_best constant integer := 5;
-    c_common_run constant integer := 25;
+    c_common_run constant integer := 20;
     c_pull_of_best constant float8 := 0.5;
     c_most_shortfall constant float8 := 0.4;
     v_model text := p_query.model;
     v_dimensions integer := vector_dims(p_query.vector);
-    v_query halfvec := l2_normalize(p_query.vector);
+    v_query halfvec := p_query.vector;
+    v_unit_query vector := l2_normalize(v_query::vector);
 BEGIN
     RETURN ARRAY(
         WITH embedded AS MATERIALIZED (
-            SELECT c.key, c.words, v.embedding, row_number() OVER (ORDER BY c.evidence DESC, c.key DESC) AS place
+            SELECT c.key, c.words, l2_normalize(v.embedding::vector) AS embedding,
+                row_number() OVER (ORDER BY c.evidence DESC, c.key DESC) AS place
             FROM unnest(p_candidates) c,
                 LATERAL (
-                    SELECT l2_normalize(v.embedding) AS embedding
+                    SELECT v.embedding
                     FROM vectors v
                     WHERE v.tenant = p_tenant
                         AND v.memory_key = c.key
@@ -28,17 +30,19 @@ BEGIN
                     LIMIT 1
                 ) v
         ),
-        means AS MATERIALIZED (
-            SELECT avg(e.embedding) FILTER (WHERE e.place <= c_best) AS best, avg(e.embedding) AS common
+        -- Sums, since avg is several times slower.
+        sums AS MATERIALIZED (
+            SELECT sum(e.embedding) FILTER (WHERE e.place <= c_best) AS best, sum(e.embedding) AS common,
+                count(*) AS members
             FROM embedded e
             WHERE e.place <= c_common_run
         ),
         likenesses AS MATERIALIZED (
             SELECT e.key, e.words,
-                inner_product(e.embedding, v_query)
-                    + c_pull_of_best * inner_product(e.embedding, m.best)
-                    - (1 + c_pull_of_best) * inner_product(e.embedding, m.common) AS likeness
-            FROM embedded e, means m
+                inner_product(e.embedding, v_unit_query)
+                    + c_pull_of_best * inner_product(e.embedding, s.best) / least(s.members, c_best)
+                    - (1 + c_pull_of_best) * inner_product(e.embedding, s.common) / s.members AS likeness
+            FROM embedded e, sums s
         )
         SELECT (
             l.key,

@@ -135,6 +135,8 @@ BEGIN
         -- What replaces an outdated candidate must be ranked too, even if it matches nothing.
         IF v_has_edges THEN
             v_outdated := outdated_among(v_scope, v_candidates);
+        END IF;
+        IF v_outdated <> '{}' THEN
             v_candidates := v_candidates || extra_candidates(
                 v_scope, v_candidates, ARRAY(SELECT o.replacement_key FROM unnest(v_outdated) o), w);
         END IF;
@@ -144,7 +146,7 @@ BEGIN
             v_scored := ARRAY(SELECT s FROM unnest(v_scored) s WHERE s.relevance >= min_relevance);
         END IF;
 
-        IF v_has_edges THEN
+        IF v_outdated <> '{}' OR EXISTS (SELECT FROM unnest(v_candidates) c WHERE c.type <> 'OBSERVATION') THEN
             v_placed := prefer_artifacts(tenant, v_scored, v_outdated, "limit", w);
         ELSE
             v_placed := ARRAY(SELECT ((s.candidate).id, s.score, '{}')::placed FROM unnest(v_scored) s);

@@ -91,7 +91,7 @@ INSERT INTO comind_private.ranking_weights VALUES
     ('add_consolidation', 0, 0, 1, 'Weight of consolidation as an added term.'),
     ('importance', 0.1, 0, 1, 'The most that importance adds to the score, or takes from it.'),
     ('candidates', 100, 10, 1000, 'Memories taken from each of words, meaning and dates.'),
-    ('finalists', 25, 0, 10000, 'How many candidates beyond the limit are weighed for intent, use and provenance.'),
+    ('finalists', 20, 0, 10000, 'How many candidates beyond the limit are weighed for intent, use and provenance.'),
     ('common_above', 0.4, 0, 1,
         'A term in more than this share of passages, and in over 100, counts only if the others find too little.'),
     ('exact_below', 2000, 0, 1000000000, 'A scope with fewer passages is always compared with the query one by one.'),

@@ -373,7 +373,7 @@ class TestSelection:
 
     @pytest.mark.parametrize("setting", ["", "bert", "huggingface", "huggingface:", "none:model"])
     def test_anything_else_lists_the_forms(self, setting):
-        with pytest.raises(ConfigurationError, match="local:<repo or folder>, multilingual, .*huggingface:<model>"):
+        with pytest.raises(ConfigurationError, match=r"local:<repo or folder>, multilingual, .*huggingface:<model>"):
             embedder_from(Settings(embedder=setting))
 
     def test_settings_reach_the_server(self, server):
