@@ -6487,22 +6487,32 @@ BEGIN
             FULL JOIN unnest(p_by_meaning) n USING (key)
             WHERE key <> ALL (p_scope.excluded)
         ),
+        -- The best matches, which lend to others. A summary lends nothing, and must not take the place of one that does.
         seeds AS MATERIALIZED (
-            SELECT m.key, m.match
-            FROM matches m
-            ORDER BY m.match DESC, m.key DESC
+            SELECT best.key, best.match, m.*
+            FROM (SELECT m.key, m.match FROM matches m ORDER BY m.match DESC, m.key DESC OFFSET 0) best,
+                LATERAL (
+                    SELECT m.id, m.context, m.thread, m.at,
+                        -- What follows a reply is the next request, and seldom its continuation.
+                        CASE m.role WHEN 'assistant' THEN w.after_assistant ELSE 1 END AS forward
+                    FROM memories m
+                    WHERE m.tenant = v_tenant
+                        AND m.key = best.key
+                        AND (m.type <> 'SUMMARY') IS TRUE
+                    OFFSET 0
+                ) m
+            ORDER BY best.match DESC, best.key DESC
             LIMIT greatest(w.neighbour_seeds, c_entity_seeds)
         ),
-        -- The best matches give a share to the two memories on either side of them in their thread.
+        -- Each gives a share to the two memories on either side of it in its thread.
         neighbour_shares AS (
             SELECT unnest(around.later || around.earlier) AS key,
-                seed.match * unnest(
-                    (ARRAY[w.previous * around.forward, w.second_previous * around.forward])[:cardinality(around.later)]
+                s.match * unnest(
+                    (ARRAY[w.previous * s.forward, w.second_previous * s.forward])[:cardinality(around.later)]
                     || (ARRAY[w.next, w.second_next])[:cardinality(around.earlier)]) AS share
-            FROM (SELECT * FROM seeds LIMIT w.neighbour_seeds) seed,
+            FROM (SELECT * FROM seeds LIMIT w.neighbour_seeds) s,
                 LATERAL (
-                    -- What follows a reply is the next request, and seldom its continuation.
-                    SELECT CASE s.role WHEN 'assistant' THEN w.after_assistant ELSE 1 END AS forward,
+                    SELECT
                         ARRAY(
                             SELECT n.key
                             FROM memories n
@@ -6523,10 +6533,7 @@ BEGIN
                             ORDER BY n.at DESC, n.id DESC
                             LIMIT 2
                         ) AS earlier
-                    FROM memories s
-                    WHERE s.tenant = v_tenant
-                        AND s.key = seed.key
-                        AND s.thread IS NOT NULL
+                    WHERE s.thread IS NOT NULL
                     OFFSET 0
                 ) around
         ),
@@ -6567,7 +6574,7 @@ BEGIN
                     ELSE max(p.match) OVER (PARTITION BY m.day, m.thread_name, m.context)
                 END AS thread,
                 max(p.match * m.is_assistant) OVER () AS best_of_assistant,
-                max(p.match * (1 - m.is_assistant)) OVER () AS best_of_others
+                max(p.match) FILTER (WHERE m.is_assistant = 0 AND m.type <> 'SUMMARY') OVER () AS best_of_others
             FROM pool p,
                 LATERAL (
                     SELECT m.id, m.context, m.type, m.tier, m.stale, m.importance,
@@ -7116,7 +7123,7 @@ CREATE OR REPLACE FUNCTION comind_private.crowding(p_best_of_assistant double pr
  RETURNS double precision
  LANGUAGE sql
  IMMUTABLE
-RETURN (LEAST((p_best_of_others / NULLIF(((0.6)::double precision * p_best_of_assistant), (0)::double precision)), (1)::double precision) ^ (2)::double precision);
+RETURN (LEAST((COALESCE(p_best_of_others, (0)::double precision) / NULLIF(((0.6)::double precision * p_best_of_assistant), (0)::double precision)), (1)::double precision) ^ (2)::double precision);
 
 CREATE OR REPLACE FUNCTION comind_private.cues_lacking_vectors(p_tenant text, p_model text, p_dimensions integer)
  RETURNS SETOF comind_private.cues
@@ -8380,7 +8387,7 @@ BEGIN
     RETURN ARRAY(
         WITH embedded AS MATERIALIZED (
             SELECT c.key, c.words, l2_normalize(v.embedding::vector) AS embedding,
-                row_number() OVER (ORDER BY c.evidence DESC, c.key DESC) AS place
+                row_number() OVER (ORDER BY c.type = 'SUMMARY', c.evidence DESC, c.key DESC) AS place
             FROM unnest(p_candidates) c,
                 LATERAL (
                     SELECT v.embedding

@@ -51,7 +51,7 @@ RETURN (1 - p_freshness_weight + p_freshness_weight * p_freshness) * (1 + p_impo
 -- assistant has spoken of crowds out nothing.
 CREATE FUNCTION comind_private.crowding(p_best_of_assistant float8, p_best_of_others float8) RETURNS float8
 LANGUAGE sql IMMUTABLE
-RETURN least(p_best_of_others / nullif(0.6 * p_best_of_assistant, 0), 1) ^ 2;
+RETURN least(coalesce(p_best_of_others, 0) / nullif(0.6 * p_best_of_assistant, 0), 1) ^ 2;
 
 -- The newest memories that fall in the dates that the query names.
 CREATE FUNCTION comind_private.by_dates(p_scope comind_private.scope, p_dates tstzmultirange, p_wanted integer)
@@ -111,22 +111,32 @@ BEGIN
             FULL JOIN unnest(p_by_meaning) n USING (key)
             WHERE key <> ALL (p_scope.excluded)
         ),
+        -- The best matches, which lend to others. A summary lends nothing, and must not take the place of one that does.
         seeds AS MATERIALIZED (
-            SELECT m.key, m.match
-            FROM matches m
-            ORDER BY m.match DESC, m.key DESC
+            SELECT best.key, best.match, m.*
+            FROM (SELECT m.key, m.match FROM matches m ORDER BY m.match DESC, m.key DESC OFFSET 0) best,
+                LATERAL (
+                    SELECT m.id, m.context, m.thread, m.at,
+                        -- What follows a reply is the next request, and seldom its continuation.
+                        CASE m.role WHEN 'assistant' THEN w.after_assistant ELSE 1 END AS forward
+                    FROM memories m
+                    WHERE m.tenant = v_tenant
+                        AND m.key = best.key
+                        AND (m.type <> 'SUMMARY') IS TRUE
+                    OFFSET 0
+                ) m
+            ORDER BY best.match DESC, best.key DESC
             LIMIT greatest(w.neighbour_seeds, c_entity_seeds)
         ),
-        -- The best matches give a share to the two memories on either side of them in their thread.
+        -- Each gives a share to the two memories on either side of it in its thread.
         neighbour_shares AS (
             SELECT unnest(around.later || around.earlier) AS key,
-                seed.match * unnest(
-                    (ARRAY[w.previous * around.forward, w.second_previous * around.forward])[:cardinality(around.later)]
+                s.match * unnest(
+                    (ARRAY[w.previous * s.forward, w.second_previous * s.forward])[:cardinality(around.later)]
                     || (ARRAY[w.next, w.second_next])[:cardinality(around.earlier)]) AS share
-            FROM (SELECT * FROM seeds LIMIT w.neighbour_seeds) seed,
+            FROM (SELECT * FROM seeds LIMIT w.neighbour_seeds) s,
                 LATERAL (
-                    -- What follows a reply is the next request, and seldom its continuation.
-                    SELECT CASE s.role WHEN 'assistant' THEN w.after_assistant ELSE 1 END AS forward,
+                    SELECT
                         ARRAY(
                             SELECT n.key
                             FROM memories n
@@ -147,10 +157,7 @@ BEGIN
                             ORDER BY n.at DESC, n.id DESC
                             LIMIT 2
                         ) AS earlier
-                    FROM memories s
-                    WHERE s.tenant = v_tenant
-                        AND s.key = seed.key
-                        AND s.thread IS NOT NULL
+                    WHERE s.thread IS NOT NULL
                     OFFSET 0
                 ) around
         ),
@@ -191,7 +198,7 @@ BEGIN
                     ELSE max(p.match) OVER (PARTITION BY m.day, m.thread_name, m.context)
                 END AS thread,
                 max(p.match * m.is_assistant) OVER () AS best_of_assistant,
-                max(p.match * (1 - m.is_assistant)) OVER () AS best_of_others
+                max(p.match) FILTER (WHERE m.is_assistant = 0 AND m.type <> 'SUMMARY') OVER () AS best_of_others
             FROM pool p,
                 LATERAL (
                     SELECT m.id, m.context, m.type, m.tier, m.stale, m.importance,

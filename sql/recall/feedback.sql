@@ -17,7 +17,7 @@ BEGIN
     RETURN ARRAY(
         WITH embedded AS MATERIALIZED (
             SELECT c.key, c.words, l2_normalize(v.embedding::vector) AS embedding,
-                row_number() OVER (ORDER BY c.evidence DESC, c.key DESC) AS place
+                row_number() OVER (ORDER BY c.type = 'SUMMARY', c.evidence DESC, c.key DESC) AS place
             FROM unnest(p_candidates) c,
                 LATERAL (
                     SELECT v.embedding

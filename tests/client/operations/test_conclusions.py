@@ -218,6 +218,13 @@ def test_a_summary_neither_collapses_nor_displaces_its_sources(mind):
     assert ids(mind.recall("budget", limit=4))[3] == summary.id
 
 
+def test_a_summary_does_not_take_the_place_of_a_match_that_lends(mind):
+    said = mind.remember_many({"content": text, "thread": "t"} for text in ("who set the budget this year", "Ann did"))
+    mind.conclude("SUMMARY", "budget", sources=ids(said))
+    mind.set_profile("default", {"neighbour_seeds": 1})
+    assert next(hit for hit in mind.recall("budget") if hit.content == "Ann did").signals["neighbours"] > 0
+
+
 def test_an_edit_marks_all_that_was_derived_from_it_stale(mind):
     source = mind.remember("rent is 900", source_id="1")
     fact = mind.conclude("FACT", "rent is 900", sources=[source.id])
