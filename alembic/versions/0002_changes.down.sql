@@ -8936,6 +8936,8 @@ UPDATE comind_private.ranking_weights SET standard = '0.1', low = '0', high = '1
 
 UPDATE comind_private.ranking_weights SET standard = '0.7', low = '0', high = '5', meaning = 'Bonus where the query names the speaker.' WHERE name = 'speaker';
 
+UPDATE comind_private.ranking_weights SET standard = '0.5', low = '0', high = '1', meaning = 'What a summary keeps of its score. It matches many queries a little, and must not crowd out what answers one.' WHERE name = 'summary';
+
 UPDATE comind_private.ranking_weights SET standard = '0.3', low = '0', high = '1', meaning = 'Share of the best match in the thread on the same day.' WHERE name = 'thread';
 
 UPDATE comind_private.ranking_weights SET standard = '0.55', low = '0', high = '2', meaning = 'How like the best hit a later memory must be, to go ahead of it as its update. At 2, none does.' WHERE name = 'version_above';

@@ -13425,7 +13425,7 @@ CREATE OR REPLACE FUNCTION comind_private.standard_weights()
  RETURNS comind_private.weights
  LANGUAGE sql
  IMMUTABLE
-RETURN '(0.3,0,0,0,0,0,0,0,0.15,0.5,1.2,100,0.6,1.4,1,0.25,0.4,2.4,0.03,5,365,2000,365,20,0.3,3,180,0.1,270,0.15,0.25,20,0.9,0.6,1.5,0.5,6,0.7,0.6,0.9,16,0.55,0.2,30,0.35,0.6,0.7,10000,0.7,1,60,0.3,0.05,0.25,1.1,0.1,0.5,180,60,1,0.4,0.05,0.08,0.55,0.25,0.2,0.15,0.25,0.45,0.3,0.8,0.7,0.45,0,0.25,0.5,1.25,0.3)'::comind_private.weights;
+RETURN '(0.3,0,0,0,0,0,0,0,0.15,0.5,1.2,100,0.6,1.4,1,0.25,0.4,2.4,0.03,5,365,2000,365,20,0.3,3,180,0.1,270,0.15,0.25,20,0.9,0.6,1.5,0.5,6,0.7,0.6,0.9,16,0.55,0.2,30,0.35,0.6,0.7,10000,0.7,1,60,0.3,0.05,0.25,1.1,0.1,0.3,180,60,1,0.4,0.05,0.08,0.55,0.25,0.2,0.15,0.25,0.45,0.3,0.8,0.7,0.45,0,0.25,0.5,1.25,0.3)'::comind_private.weights;
 
 CREATE OR REPLACE FUNCTION comind_private.standing_part_of(p_type text)
  RETURNS text
@@ -19102,6 +19102,8 @@ UPDATE comind_private.ranking_weights SET standard = '0.7', low = '0', high = '1
 UPDATE comind_private.ranking_weights SET standard = '0.05', low = '0', high = '1', meaning = 'Share of the match of the memory after the next one.' WHERE name = 'second_next';
 
 UPDATE comind_private.ranking_weights SET standard = '1.1', low = '0', high = '5', meaning = 'Bonus where the query names the speaker.' WHERE name = 'speaker';
+
+UPDATE comind_private.ranking_weights SET standard = '0.3', low = '0', high = '1', meaning = 'What a summary keeps of its score. It matches many queries a little, and must not crowd out what answers one.' WHERE name = 'summary';
 
 INSERT INTO comind_private.ranking_weights (name, standard, low, high, meaning) VALUES ('tells_number', '0.8', '0', '5', 'Bonus for a memory that holds a number, where the query asks how many or how much.');
 

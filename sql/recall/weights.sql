@@ -75,7 +75,7 @@ INSERT INTO comind_private.ranking_weights VALUES
     ('lens_candidates', 20, 1, 1000, 'How many candidates each of the lens_searches brings, by words and by meaning.'),
     ('collapse', 1, 0, 1, 'At 0, sources never collapse under their conclusions.'),
     ('collapse_above', 0.25, 0, 1, 'The share of an observation''s match that a conclusion needs to stand for it.'),
-    ('summary', 0.5, 0, 1,
+    ('summary', 0.3, 0, 1,
         'What a summary keeps of its score. It matches many queries a little, and must not crowd out what answers '
         'one.'),
     ('outdated', 0.7, 0, 0.999, 'What an outdated source keeps of its score.'),
