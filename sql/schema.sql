@@ -71,7 +71,6 @@
 \ir recall/by_meaning.sql
 \ir recall/by_entities.sql
 \ir recall/candidates.sql
-\ir recall/feedback.sql
 \ir recall/by_intent.sql
 \ir recall/score.sql
 \ir recall/prefer_artifacts.sql

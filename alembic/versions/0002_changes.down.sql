@@ -27,8 +27,6 @@ DELETE FROM comind_private.ranking_weights WHERE name = 'entities';
 
 DELETE FROM comind_private.ranking_weights WHERE name = 'event';
 
-DELETE FROM comind_private.ranking_weights WHERE name = 'feedback';
-
 DELETE FROM comind_private.ranking_weights WHERE name = 'full_words';
 
 DELETE FROM comind_private.ranking_weights WHERE name = 'passages';
@@ -451,8 +449,6 @@ DROP FUNCTION comind_private.extraction_quiet();
 
 DROP FUNCTION comind_private.extraction_work(text);
 
-DROP FUNCTION comind_private.feedback(text,comind_private.candidate[],comind_private.query);
-
 DROP FUNCTION comind_private.fingerprint_of(comind_private.erasure,uuid,text[]);
 
 DROP FUNCTION comind_private.first_episode(text,text);
@@ -462,8 +458,6 @@ DROP FUNCTION comind_private.fit_standing(comind_private.memories[],integer,bool
 DROP FUNCTION comind_private.forget_older(comind_private.erasure,timestamp with time zone,integer);
 
 DROP FUNCTION comind_private.form_episodes(text,uuid[],uuid[]);
-
-DROP FUNCTION comind_private.fullness(double precision);
 
 DROP FUNCTION comind_private.give_back(comind_private.edges);
 
@@ -639,7 +633,7 @@ DROP FUNCTION comind_private.make_memory(uuid,text,text,text,text,text,text,text
 
 DROP FUNCTION comind_private.make_remembered(comind.memory,text);
 
-DROP FUNCTION comind_private.make_scored(comind_private.candidate,double precision,double precision,double precision,double precision,double precision,double precision);
+DROP FUNCTION comind_private.make_scored(comind_private.candidate,double precision,double precision,double precision,double precision,double precision);
 
 DROP FUNCTION comind_private.may_reach_other_threads(comind_private.erasure,comind_private.memories);
 
@@ -708,8 +702,6 @@ DROP FUNCTION comind_private.pass_on_expiry(comind_private.memories,timestamp wi
 DROP FUNCTION comind_private.place_of_arrival(uuid);
 
 DROP FUNCTION comind_private.policy_over(text,text,comind_private.retention_policies);
-
-DROP FUNCTION comind_private.prefer_artifacts(text,comind_private.scored[],comind_private.outdated[],integer,comind_private.weights);
 
 DROP FUNCTION comind_private.prior_boost(double precision,double precision,double precision,double precision);
 
@@ -796,8 +788,6 @@ DROP FUNCTION comind_private.runs_of(text,regconfig,integer[]);
 DROP FUNCTION comind_private.sampled_frequencies(text,integer[]);
 
 DROP FUNCTION comind_private.says_nothing(text,regconfig);
-
-DROP FUNCTION comind_private.scored(comind_private.scope,comind_private.candidate[],comind_private.pull[],double precision,comind_private.query,comind_private.weights);
 
 DROP FUNCTION comind_private.search(comind_private.scope,comind_private.query,comind_private.query_term[],integer,integer,comind_private.weights);
 
@@ -1039,8 +1029,6 @@ ALTER TYPE comind_private.weights DROP ATTRIBUTE passages;
 
 ALTER TYPE comind_private.weights DROP ATTRIBUTE entities;
 
-ALTER TYPE comind_private.weights DROP ATTRIBUTE feedback;
-
 ALTER TYPE comind_private.weights DROP ATTRIBUTE full_words;
 
 ALTER TYPE comind_private.worker DROP ATTRIBUTE waits_for_quiet;
@@ -1071,8 +1059,6 @@ DROP TYPE comind_private.reached;
 
 DROP TYPE comind_private.relative_date;
 
-DROP TYPE comind_private.scored;
-
 DROP TYPE comind_private.sweep_place;
 
 CREATE TYPE comind_private.query AS (
@@ -1085,15 +1071,7 @@ CREATE TYPE comind_private.query AS (
     vector halfvec
 );
 
-CREATE TYPE comind_private.scored AS (
-    candidate comind_private.candidate,
-    relevance double precision,
-    intent double precision,
-    access double precision,
-    consolidation double precision,
-    score double precision,
-    is_other_version boolean
-);
+ALTER TYPE comind_private.scored ADD ATTRIBUTE is_other_version boolean;
 
 CREATE OR REPLACE FUNCTION comind.add_goal(tenant text, text text, context text DEFAULT ''::text, weight double precision DEFAULT 0.8, parent uuid DEFAULT NULL::uuid, status text DEFAULT 'active'::text, language text DEFAULT NULL::text)
  RETURNS SETOF comind.goal

@@ -155,8 +155,6 @@ DROP FUNCTION comind_private.other_version(text,bigint,bigint[],comind_private.q
 
 DROP FUNCTION comind_private.period(timestamp without time zone,interval);
 
-DROP FUNCTION comind_private.prefer_artifacts(text,comind_private.scored[],comind_private.outdated[],integer,comind_private.weights);
-
 DROP FUNCTION comind_private.prominence(double precision,double precision,double precision,double precision);
 
 DROP FUNCTION comind_private.reconcile(text,uuid,comind_private.weights);
@@ -174,8 +172,6 @@ DROP FUNCTION comind_private.reserve_tokens(text,comind_private.worker);
 DROP FUNCTION comind_private.revise(text,uuid,jsonb,text,jsonb);
 
 DROP FUNCTION comind_private.sampled_shares(text,integer[]);
-
-DROP FUNCTION comind_private.scored(comind_private.scope,comind_private.candidate[],comind_private.pull[],double precision,text,comind_private.weights);
 
 DROP FUNCTION comind_private.search(comind_private.scope,comind_private.query,comind_private.query_term[],integer,integer,comind_private.weights);
 
@@ -195,9 +191,9 @@ DROP FUNCTION comind_private.walk(text,uuid,boolean,text,text);
 
 DROP FUNCTION comind_private.with_right_version(text,comind_private.scored[],comind_private.query,comind_private.weights);
 
-DROP TYPE comind_private.query;
+ALTER TYPE comind_private.scored DROP ATTRIBUTE is_other_version;
 
-DROP TYPE comind_private.scored;
+DROP TYPE comind_private.query;
 
 CREATE TYPE comind.briefing AS (
     text text,
@@ -305,16 +301,6 @@ CREATE TYPE comind_private.relative_date AS (
     days daterange
 );
 
-CREATE TYPE comind_private.scored AS (
-    candidate comind_private.candidate,
-    relevance double precision,
-    intent double precision,
-    access double precision,
-    consolidation double precision,
-    score double precision,
-    feedback double precision
-);
-
 CREATE TYPE comind_private.sweep_place AS (
     context text COLLATE "C",
     at timestamp with time zone,
@@ -392,8 +378,6 @@ ALTER TYPE comind_private.weights ADD ATTRIBUTE after_assistant double precision
 ALTER TYPE comind_private.weights ADD ATTRIBUTE passages double precision;
 
 ALTER TYPE comind_private.weights ADD ATTRIBUTE entities double precision;
-
-ALTER TYPE comind_private.weights ADD ATTRIBUTE feedback double precision;
 
 ALTER TYPE comind_private.weights ADD ATTRIBUTE full_words double precision;
 
@@ -3567,7 +3551,7 @@ BEGIN
                 v_scope, v_candidates, ARRAY(SELECT o.replacement_key FROM unnest(v_outdated) o), w);
         END IF;
 
-        v_scored := scored(v_scope, v_candidates, v_lens, v_vagueness, v_query, w);
+        v_scored := scored(v_scope, v_candidates, v_lens, v_vagueness, v_settings.model, w);
         IF min_relevance > 0 THEN
             v_scored := ARRAY(SELECT s FROM unnest(v_scored) s WHERE s.relevance >= min_relevance);
         END IF;
@@ -3591,7 +3575,7 @@ BEGIN
 
     RETURN QUERY
     WITH best AS (
-        SELECT (s.candidate).*, s.relevance, s.intent, s.access, s.consolidation, s.feedback,
+        SELECT (s.candidate).*, s.relevance, s.intent, s.access, s.consolidation,
             p.score, p.collapsed
         FROM unnest(v_placed) p
         JOIN unnest(v_scored) s ON (s.candidate).id = p.id
@@ -3641,7 +3625,6 @@ BEGIN
                 'role', b.role,
                 'passages', b.passages,
                 'entities', b.entities,
-                'feedback', b.feedback,
                 -- No longer a signal. It was released, so it stays.
                 'version', 0,
                 'freshness', b.freshness,
@@ -6476,13 +6459,14 @@ DECLARE
     v_expired_by timestamptz := greatest(p_scope.now, statement_timestamp());
     -- With no vectors, words take the whole weight, so that relevance keeps its scale.
     v_words_weight float8 := CASE WHEN p_by_meaning = '{}' THEN least(w.words + w.meaning, 1) ELSE w.words END;
+    -- An identifier means nothing to an embedder, so a full match by words must not depend on its vector.
     v_least_meaning float8 := CASE WHEN p_by_meaning = '{}' THEN 0 ELSE w.full_words END;
 BEGIN
     RETURN ARRAY(
         WITH matches AS MATERIALIZED (
             SELECT key, b.strength AS words, b.raw AS bm25, n.strength AS meaning, n.raw AS cosine,
                 v_words_weight * coalesce(b.strength, 0)
-                    + w.meaning * greatest(n.strength, v_least_meaning * fullness(b.strength), 0) AS match
+                    + w.meaning * greatest(n.strength, v_least_meaning * b.strength ^ 4, 0) AS match
             FROM unnest(p_by_words) b
             FULL JOIN unnest(p_by_meaning) n USING (key)
             WHERE key <> ALL (p_scope.excluded)
@@ -8369,59 +8353,6 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind_private.feedback(p_tenant text, p_candidates comind_private.candidate[], p_query comind_private.query)
- RETURNS comind_private.match[]
- LANGUAGE plpgsql
- STABLE
-AS $function$
-DECLARE
-    c_best constant integer := 5;
-    c_common_run constant integer := 20;
-    c_pull_of_best constant float8 := 0.5;
-    c_most_shortfall constant float8 := 0.4;
-    v_model text := p_query.model;
-    v_dimensions integer := vector_dims(p_query.vector);
-    v_query halfvec := p_query.vector;
-    v_unit_query vector := l2_normalize(v_query::vector);
-BEGIN
-    RETURN ARRAY(
-        WITH embedded AS MATERIALIZED (
-            SELECT c.key, c.words, l2_normalize(v.embedding::vector) AS embedding,
-                row_number() OVER (ORDER BY c.type = 'SUMMARY', c.evidence DESC, c.key DESC) AS place
-            FROM unnest(p_candidates) c,
-                LATERAL (
-                    SELECT v.embedding
-                    FROM vectors v
-                    WHERE v.tenant = p_tenant
-                        AND v.memory_key = c.key
-                        AND v.model = v_model
-                        AND v.dimensions = v_dimensions
-                    ORDER BY v.embedding <=> v_query
-                    LIMIT 1
-                ) v
-        ),
-        -- Sums, since avg is several times slower.
-        sums AS MATERIALIZED (
-            SELECT sum(e.embedding) FILTER (WHERE e.place <= c_best) AS best, sum(e.embedding) AS common,
-                count(*) AS members
-            FROM embedded e
-            WHERE e.place <= c_common_run
-        ),
-        likenesses AS MATERIALIZED (
-            SELECT e.key, e.words,
-                inner_product(e.embedding, v_unit_query)
-                    + c_pull_of_best * inner_product(e.embedding, s.best) / least(s.members, c_best)
-                    - (1 + c_pull_of_best) * inner_product(e.embedding, s.common) / s.members AS likeness
-            FROM embedded e, sums s
-        )
-        SELECT (
-            l.key,
-            least(max(l.likeness) OVER () - l.likeness, c_most_shortfall) * (1 - fullness(l.words)),
-            l.likeness)::match
-        FROM likenesses l);
-END
-$function$;
-
 CREATE OR REPLACE FUNCTION comind_private.field_problem(p_name text, p_value jsonb)
  RETURNS text
  LANGUAGE plpgsql
@@ -8668,12 +8599,6 @@ BEGIN
     RETURN v_formed;
 END
 $function$;
-
-CREATE OR REPLACE FUNCTION comind_private.fullness(p_words double precision)
- RETURNS double precision
- LANGUAGE sql
- IMMUTABLE
-RETURN (p_words ^ (4)::double precision);
 
 CREATE OR REPLACE FUNCTION comind_private.give_up_waiting(p_wanted text, p_waited text DEFAULT current_setting('lock_timeout'::text))
  RETURNS void
@@ -10490,11 +10415,11 @@ CREATE OR REPLACE FUNCTION comind_private.make_remembered(base comind.memory, ou
  IMMUTABLE ROWS 1
 AS $function$SELECT ($1).id, ($1).type, ($1).title, ($1).content, ($1).context, ($1).thread, ($1).speaker, ($1).role, ($1).at, ($1).utc_offset, ($1).tags, ($1).metadata, ($1).importance, ($1).confidence, ($1).attribution, ($1).source_type, ($1).source_id, ($1).source_uri, ($1).source_scope, ($1).version, ($1).recorded_at, ($1).updated_at, ($1).embedded, ($1).tier, ($1).scratch, ($1).expires_at, ($1).status, ($1).key, ($1).valid_until, ($1).superseded_at, ($1).closed_at, ($1).stale, ($1).sources, ($1).goals, $2 COLLATE "default", ($1).modality, ($1).doubt, ($1).half_life_days$function$;
 
-CREATE OR REPLACE FUNCTION comind_private.make_scored(candidate comind_private.candidate, relevance double precision, intent double precision, access double precision, consolidation double precision, score double precision, feedback double precision)
+CREATE OR REPLACE FUNCTION comind_private.make_scored(candidate comind_private.candidate, relevance double precision, intent double precision, access double precision, consolidation double precision, score double precision)
  RETURNS SETOF comind_private.scored
  LANGUAGE sql
  IMMUTABLE ROWS 1
-AS $function$SELECT $1, $2, $3, $4, $5, $6, $7$function$;
+AS $function$SELECT $1, $2, $3, $4, $5, $6$function$;
 
 CREATE OR REPLACE FUNCTION comind_private.mark_health(p_tenant text)
  RETURNS void
@@ -12848,7 +12773,7 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind_private.scored(p_scope comind_private.scope, p_candidates comind_private.candidate[], p_lens comind_private.pull[], p_vagueness double precision, p_query comind_private.query, w comind_private.weights)
+CREATE OR REPLACE FUNCTION comind_private.scored(p_scope comind_private.scope, p_candidates comind_private.candidate[], p_lens comind_private.pull[], p_vagueness double precision, p_model text, w comind_private.weights)
  RETURNS comind_private.scored[]
  LANGUAGE plpgsql
  STABLE
@@ -12856,27 +12781,20 @@ AS $function$
 DECLARE
     -- Evidence can pass 1. Scaling keeps the order, and leaves weak evidence weak.
     v_scale float8 := (SELECT greatest(max(c.evidence), 1) FROM unnest(p_candidates) c);
-    v_intents match[] := CASE
-        WHEN p_lens <> '{}' THEN intents(p_scope.tenant, p_candidates, p_lens, p_query.model, w)
-    END;
-    v_feedback match[] := CASE
-        WHEN w.feedback > 0 AND p_query.vector IS NOT NULL THEN feedback(p_scope.tenant, p_candidates, p_query)
-    END;
+    v_intents match[] := CASE WHEN p_lens <> '{}' THEN intents(p_scope.tenant, p_candidates, p_lens, p_model, w) END;
     v_strongest_pull float8 := coalesce((p_lens[1]).strength, 1);
     v_has_uses boolean := EXISTS (SELECT FROM uses u WHERE u.tenant = p_scope.tenant);
 BEGIN
     RETURN ARRAY(
         SELECT scored
         FROM unnest(p_candidates) c
-        LEFT JOIN unnest(v_feedback) f ON f.key = c.key
         -- Finished work serves no goal any more.
         LEFT JOIN unnest(v_intents) i ON i.key = c.key AND NOT c.is_closed
         LEFT JOIN LATERAL (
             SELECT * FROM usage_of(p_scope.tenant, c.key, p_scope.now) WHERE v_has_uses OFFSET 0
         ) u ON true,
         LATERAL (
-            SELECT c.evidence / v_scale * exp(-w.feedback * coalesce(f.strength, 0)) AS relevance,
-                exp(-w.feedback * coalesce(f.strength, 0)) AS feedback,
+            SELECT c.evidence / v_scale AS relevance,
                 coalesce(i.strength, 0) AS intent,
                 coalesce(u.access, 0) AS access,
                 coalesce(u.consolidation, unused_consolidation()) AS consolidation
@@ -12888,7 +12806,6 @@ BEGIN
             intent => s.intent,
             access => s.access,
             consolidation => s.consolidation,
-            feedback => s.feedback,
             score =>
                 w.product
                     * (s.relevance + p_vagueness * w.lens_when_vague * (s.intent / v_strongest_pull - s.relevance))
@@ -13425,7 +13342,7 @@ CREATE OR REPLACE FUNCTION comind_private.standard_weights()
  RETURNS comind_private.weights
  LANGUAGE sql
  IMMUTABLE
-RETURN '(0.3,0,0,0,0,0,0,0,0.15,0.5,1.2,100,0.6,1.4,1,0.25,0.4,2.4,0.03,5,365,2000,365,20,0.3,3,180,0.1,270,0.15,0.25,20,0.9,0.6,1.5,0.5,6,0.7,0.6,0.9,16,0.55,0.2,30,0.35,0.6,0.7,10000,0.7,1,60,0.3,0.05,0.25,1.1,0.1,0.3,180,60,1,0.4,0.05,0.08,0.55,0.25,0.2,0.15,0.25,0.45,0.3,0.8,0.7,0.45,0,0.25,0.5,1.25,0.3)'::comind_private.weights;
+RETURN '(0.3,0,0,0,0,0,0,0,0.15,0.5,1.2,100,0.6,1.4,1,0.25,0.4,2.4,0.03,5,365,2000,365,20,0.3,3,180,0.1,270,0.15,0.25,20,0.9,0.6,1.5,0.5,6,0.7,0.6,0.9,16,0.55,0.2,30,0.35,0.6,0.7,10000,0.7,1,60,0.3,0.05,0.25,1.1,0.1,0.3,180,60,1,0.4,0.05,0.08,0.55,0.25,0.2,0.15,0.25,0.45,0.3,0.8,0.7,0.45,0,0.25,0.5,0.3)'::comind_private.weights;
 
 CREATE OR REPLACE FUNCTION comind_private.standing_part_of(p_type text)
  RETURNS text
@@ -18974,8 +18891,7 @@ CREATE OR REPLACE VIEW comind_analytics.recalls WITH (security_invoker=true) AS
     ((signals -> 'version'::text))::double precision AS signal_version,
     ((signals -> 'role'::text))::double precision AS signal_role,
     ((signals -> 'passages'::text))::double precision AS signal_passages,
-    ((signals -> 'entities'::text))::double precision AS signal_entities,
-    ((signals -> 'feedback'::text))::double precision AS signal_feedback
+    ((signals -> 'entities'::text))::double precision AS signal_entities
    FROM comind_private.turn_candidates c;
 
 CREATE OR REPLACE VIEW comind_analytics.rejections WITH (security_invoker=true) AS
@@ -19059,9 +18975,9 @@ UPDATE comind_private.ranking_profiles SET weights = '{"product": 0, "finalists"
 
 UPDATE comind_private.ranking_profiles SET weights = '{"product": 0, "finalists": 500, "add_access": 0.15, "add_intent": 0.25, "add_freshness": 0.1, "add_importance": 0.15, "add_similarity": 0.3, "add_consolidation": 0.05}' WHERE name = 'six_signal';
 
-UPDATE comind_private.ranking_profiles SET weights = '{"date": 0, "name": 0, "event": 0, "words": 0, "asking": 0, "length": 0, "thread": 0, "meaning": 1, "speaker": 0, "entities": 0, "feedback": 0, "passages": 0, "assistant": 0, "date_alone": 0, "tells_time": 0, "only_asking": 0, "tells_number": 0, "about_listener": 0, "asked_assistant": 0, "neighbour_seeds": 0}' WHERE name = 'vector_only';
+UPDATE comind_private.ranking_profiles SET weights = '{"date": 0, "name": 0, "event": 0, "words": 0, "asking": 0, "length": 0, "thread": 0, "meaning": 1, "speaker": 0, "entities": 0, "passages": 0, "assistant": 0, "date_alone": 0, "tells_time": 0, "only_asking": 0, "tells_number": 0, "about_listener": 0, "asked_assistant": 0, "neighbour_seeds": 0}' WHERE name = 'vector_only';
 
-UPDATE comind_private.ranking_profiles SET weights = '{"date": 0, "name": 0, "event": 0, "words": 1, "asking": 0, "length": 0, "thread": 0, "meaning": 0, "speaker": 0, "entities": 0, "feedback": 0, "passages": 0, "assistant": 0, "date_alone": 0, "tells_time": 0, "only_asking": 0, "tells_number": 0, "about_listener": 0, "asked_assistant": 0, "neighbour_seeds": 0}' WHERE name = 'words_only';
+UPDATE comind_private.ranking_profiles SET weights = '{"date": 0, "name": 0, "event": 0, "words": 1, "asking": 0, "length": 0, "thread": 0, "meaning": 0, "speaker": 0, "entities": 0, "passages": 0, "assistant": 0, "date_alone": 0, "tells_time": 0, "only_asking": 0, "tells_number": 0, "about_listener": 0, "asked_assistant": 0, "neighbour_seeds": 0}' WHERE name = 'words_only';
 
 UPDATE comind_private.ranking_weights SET standard = '0.3', low = '0', high = '1', meaning = 'How much a message that says "you", and not "I", is discounted.' WHERE name = 'about_listener';
 
@@ -19078,8 +18994,6 @@ UPDATE comind_private.ranking_weights SET standard = '2.4', low = '0', high = '1
 INSERT INTO comind_private.ranking_weights (name, standard, low, high, meaning) VALUES ('entities', '0.5', '0', '1', 'Share of the match of one of the eight best memories, for sharing a rare name with it.');
 
 INSERT INTO comind_private.ranking_weights (name, standard, low, high, meaning) VALUES ('event', '0.3', '0', '5', 'Bonus for a memory that tells a time, on any other query. It is likely to tell of an event.');
-
-INSERT INTO comind_private.ranking_weights (name, standard, low, high, meaning) VALUES ('feedback', '1.25', '0', '5', 'How much a memory is discounted for being like any candidate, and not like the query and the best ones.');
 
 UPDATE comind_private.ranking_weights SET standard = '20', low = '0', high = '10000', meaning = 'How many candidates beyond the limit are weighed for intent, use and provenance.' WHERE name = 'finalists';
 
@@ -19314,8 +19228,6 @@ COMMENT ON COLUMN comind_analytics.model_calls.turn_id IS 'The turn, if it was m
 COMMENT ON VIEW comind_analytics.model_calls IS 'Each call to a language model, in a turn or outside one, with those that failed. No erasure takes a row.';
 
 COMMENT ON COLUMN comind_analytics.recalls.signal_entities IS 'Its share of a match with which it has a rare name in common.';
-
-COMMENT ON COLUMN comind_analytics.recalls.signal_feedback IS 'What its likeness to the best matches multiplied its match by.';
 
 COMMENT ON COLUMN comind_analytics.recalls.signal_passages IS 'What its number of passages multiplied its match by.';
 

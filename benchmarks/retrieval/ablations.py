@@ -18,7 +18,6 @@ WITHOUT: dict[str, dict[str, float]] = {
     "role": {"assistant": 0, "asked_assistant": 0, "after_assistant": 1},
     "passages": {"passages": 0},
     "entities": {"entities": 0},
-    "feedback": {"feedback": 0},
     "freshness": {"freshness": 0},
     "importance": {"importance": 0},
     "intent": {"intent": 0, "lens_when_vague": 0},

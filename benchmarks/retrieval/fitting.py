@@ -21,7 +21,6 @@ RANGES = {
     "after_assistant": (0.0, 1.0),
     "thread": (0.0, 1.0),
     "entities": (0.0, 1.0),
-    "feedback": (0.0, 3.0),
     "speaker": (0.0, 2.0),
     "assistant": (0.0, 0.7),
     "asked_assistant": (0.0, 1.0),

@@ -72,8 +72,7 @@ SELECT c.tenant, c.turn_id, c.place, c.memory_id, c.section, c.label IS NOT NULL
     (c.signals -> 'vagueness')::float8 AS signal_vagueness, (c.signals -> 'access')::float8 AS signal_access,
     (c.signals -> 'consolidation')::float8 AS signal_consolidation, (c.signals -> 'wording')::float8 AS signal_wording,
     (c.signals -> 'version')::float8 AS signal_version, (c.signals -> 'role')::float8 AS signal_role,
-    (c.signals -> 'passages')::float8 AS signal_passages, (c.signals -> 'entities')::float8 AS signal_entities,
-    (c.signals -> 'feedback')::float8 AS signal_feedback
+    (c.signals -> 'passages')::float8 AS signal_passages, (c.signals -> 'entities')::float8 AS signal_entities
 FROM comind_private.turn_candidates c;
 CALL comind_private.publish_view('recalls',
     'Each memory that a turn considered for its prompt. '
@@ -109,8 +108,7 @@ CALL comind_private.publish_view('recalls',
     'signal_version: 0. In turns of version 0.1, 1 if it was put first as an update of the best hit.',
     'signal_role: What its speaker''s role multiplied its match by.',
     'signal_passages: What its number of passages multiplied its match by.',
-    'signal_entities: Its share of a match with which it has a rare name in common.',
-    'signal_feedback: What its likeness to the best matches multiplied its match by.');
+    'signal_entities: Its share of a match with which it has a rare name in common.');
 
 CREATE VIEW comind_analytics.model_calls AS
 SELECT c.tenant, c.turn_id, t.started_at, c.place, c.role, c.model, c.ok AS is_ok, c.tokens, c.prompt_tokens,

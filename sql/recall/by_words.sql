@@ -75,12 +75,6 @@ BEGIN
 END
 $$;
 
--- Near 1 only for a words signal that is near 1. An identifier means nothing to an embedder, so a memory that holds all
--- of the query's rarest terms must not depend on its vector.
-CREATE FUNCTION comind_private.fullness(p_words float8) RETURNS float8
-LANGUAGE sql IMMUTABLE
-RETURN p_words ^ 4;
-
 -- The rarest terms find passages, within a budget. The others are looked up for the best of those, and add to
 -- their scores. A memory scores as its best passage.
 CREATE FUNCTION comind_private.by_words(

@@ -100,13 +100,14 @@ DECLARE
     v_expired_by timestamptz := greatest(p_scope.now, statement_timestamp());
     -- With no vectors, words take the whole weight, so that relevance keeps its scale.
     v_words_weight float8 := CASE WHEN p_by_meaning = '{}' THEN least(w.words + w.meaning, 1) ELSE w.words END;
+    -- An identifier means nothing to an embedder, so a full match by words must not depend on its vector.
     v_least_meaning float8 := CASE WHEN p_by_meaning = '{}' THEN 0 ELSE w.full_words END;
 BEGIN
     RETURN ARRAY(
         WITH matches AS MATERIALIZED (
             SELECT key, b.strength AS words, b.raw AS bm25, n.strength AS meaning, n.raw AS cosine,
                 v_words_weight * coalesce(b.strength, 0)
-                    + w.meaning * greatest(n.strength, v_least_meaning * fullness(b.strength), 0) AS match
+                    + w.meaning * greatest(n.strength, v_least_meaning * b.strength ^ 4, 0) AS match
             FROM unnest(p_by_words) b
             FULL JOIN unnest(p_by_meaning) n USING (key)
             WHERE key <> ALL (p_scope.excluded)

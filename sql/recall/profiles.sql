@@ -11,13 +11,11 @@ INSERT INTO comind_private.ranking_profiles VALUES
     ('words_only',
         '{"words": 1, "meaning": 0, "neighbour_seeds": 0, "thread": 0, "speaker": 0, "date": 0, "date_alone": 0, '
         '"length": 0, "asking": 0, "only_asking": 0, "about_listener": 0, "name": 0, "tells_time": 0, '
-        '"event": 0, "tells_number": 0, "assistant": 0, "asked_assistant": 0, "passages": 0, "entities": 0, '
-        '"feedback": 0}'),
+        '"event": 0, "tells_number": 0, "assistant": 0, "asked_assistant": 0, "passages": 0, "entities": 0}'),
     ('vector_only',
         '{"words": 0, "meaning": 1, "neighbour_seeds": 0, "thread": 0, "speaker": 0, "date": 0, "date_alone": 0, '
         '"length": 0, "asking": 0, "only_asking": 0, "about_listener": 0, "name": 0, "tells_time": 0, '
-        '"event": 0, "tells_number": 0, "assistant": 0, "asked_assistant": 0, "passages": 0, "entities": 0, '
-        '"feedback": 0}');
+        '"event": 0, "tells_number": 0, "assistant": 0, "asked_assistant": 0, "passages": 0, "entities": 0}');
 
 -- profile_weights would silently ignore a misspelt weight, so the build stops at one.
 DO $$

@@ -141,7 +141,7 @@ BEGIN
                 v_scope, v_candidates, ARRAY(SELECT o.replacement_key FROM unnest(v_outdated) o), w);
         END IF;
 
-        v_scored := scored(v_scope, v_candidates, v_lens, v_vagueness, v_query, w);
+        v_scored := scored(v_scope, v_candidates, v_lens, v_vagueness, v_settings.model, w);
         IF min_relevance > 0 THEN
             v_scored := ARRAY(SELECT s FROM unnest(v_scored) s WHERE s.relevance >= min_relevance);
         END IF;
@@ -165,7 +165,7 @@ BEGIN
 
     RETURN QUERY
     WITH best AS (
-        SELECT (s.candidate).*, s.relevance, s.intent, s.access, s.consolidation, s.feedback,
+        SELECT (s.candidate).*, s.relevance, s.intent, s.access, s.consolidation,
             p.score, p.collapsed
         FROM unnest(v_placed) p
         JOIN unnest(v_scored) s ON (s.candidate).id = p.id
@@ -215,7 +215,6 @@ BEGIN
                 'role', b.role,
                 'passages', b.passages,
                 'entities', b.entities,
-                'feedback', b.feedback,
                 -- No longer a signal. It was released, so it stays.
                 'version', 0,
                 'freshness', b.freshness,

@@ -4,8 +4,7 @@ CREATE TYPE comind_private.scored AS (
     intent float8,
     access float8,
     consolidation float8,
-    score float8,
-    feedback float8
+    score float8
 );
 CALL comind_private.create_constructor('comind_private.scored');
 
@@ -22,33 +21,26 @@ END;
 -- fresh or popular memory on another subject beat the answer. Only the classic profiles add them.
 CREATE FUNCTION comind_private.scored(
     p_scope comind_private.scope, p_candidates comind_private.candidate[], p_lens comind_private.pull[],
-    p_vagueness float8, p_query comind_private.query, w comind_private.weights
+    p_vagueness float8, p_model text, w comind_private.weights
 ) RETURNS comind_private.scored[]
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     -- Evidence can pass 1. Scaling keeps the order, and leaves weak evidence weak.
     v_scale float8 := (SELECT greatest(max(c.evidence), 1) FROM unnest(p_candidates) c);
-    v_intents match[] := CASE
-        WHEN p_lens <> '{}' THEN intents(p_scope.tenant, p_candidates, p_lens, p_query.model, w)
-    END;
-    v_feedback match[] := CASE
-        WHEN w.feedback > 0 AND p_query.vector IS NOT NULL THEN feedback(p_scope.tenant, p_candidates, p_query)
-    END;
+    v_intents match[] := CASE WHEN p_lens <> '{}' THEN intents(p_scope.tenant, p_candidates, p_lens, p_model, w) END;
     v_strongest_pull float8 := coalesce((p_lens[1]).strength, 1);
     v_has_uses boolean := EXISTS (SELECT FROM uses u WHERE u.tenant = p_scope.tenant);
 BEGIN
     RETURN ARRAY(
         SELECT scored
         FROM unnest(p_candidates) c
-        LEFT JOIN unnest(v_feedback) f ON f.key = c.key
         -- Finished work serves no goal any more.
         LEFT JOIN unnest(v_intents) i ON i.key = c.key AND NOT c.is_closed
         LEFT JOIN LATERAL (
             SELECT * FROM usage_of(p_scope.tenant, c.key, p_scope.now) WHERE v_has_uses OFFSET 0
         ) u ON true,
         LATERAL (
-            SELECT c.evidence / v_scale * exp(-w.feedback * coalesce(f.strength, 0)) AS relevance,
-                exp(-w.feedback * coalesce(f.strength, 0)) AS feedback,
+            SELECT c.evidence / v_scale AS relevance,
                 coalesce(i.strength, 0) AS intent,
                 coalesce(u.access, 0) AS access,
                 coalesce(u.consolidation, unused_consolidation()) AS consolidation
@@ -60,7 +52,6 @@ BEGIN
             intent => s.intent,
             access => s.access,
             consolidation => s.consolidation,
-            feedback => s.feedback,
             score =>
                 w.product
                     * (s.relevance + p_vagueness * w.lens_when_vague * (s.intent / v_strongest_pull - s.relevance))

@@ -43,8 +43,6 @@ INSERT INTO comind_private.ranking_weights VALUES
     ('after_assistant', 0, 0, 1, 'How much of its usual share an assistant''s message lends to those after it.'),
     ('passages', 0.25, 0, 1, 'How much a memory of several passages is discounted.'),
     ('entities', 0.5, 0, 1, 'Share of the match of one of the eight best memories, for sharing a rare name with it.'),
-    ('feedback', 1.25, 0, 5,
-        'How much a memory is discounted for being like any candidate, and not like the query and the best ones.'),
     ('version_above', 0.55, 0, 2, 'Has no effect. A profile may still set it.'),
     ('version_change', 0.25, 0, 1, 'Has no effect. A profile may still set it.'),
     ('version_name', 0.15, 0, 1, 'Has no effect. A profile may still set it.'),
@@ -178,7 +176,6 @@ CREATE TYPE comind_private.weights AS (
     after_assistant float8,
     passages float8,
     entities float8,
-    feedback float8,
     full_words float8
 );
 

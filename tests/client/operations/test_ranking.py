@@ -1,4 +1,4 @@
-"""Signals from wording, from who spoke, and from the other candidates."""
+"""Signals from wording, from who spoke, and from length."""
 
 import pytest
 
@@ -77,17 +77,6 @@ def test_a_long_memory_pays_for_its_many_passages(words_mind):
         "A heron stood in the reeds.",
         long,
     )
-
-
-def test_feedback_discounts_what_is_like_any_candidate(real_mind):
-    places = ("outside", "for a walk", "in the park", "out there", "in the sun", "outdoors")
-    say(real_mind, (NOW, "The roses have greenfly."), *((NOW, f"A lovely day {place}") for place in places))
-    real_mind.set_profile("without", {"feedback": 0})
-    default, without = (
-        contents(real_mind.recall("What did we hear about the garden?", now=NOW, profile=name))
-        for name in ("default", "without")
-    )
-    assert default.index("The roses have greenfly.") < without.index("The roses have greenfly.")
 
 
 def test_the_weights_of_the_released_update_guess_can_still_be_set(words_mind):

@@ -73,7 +73,7 @@ def test_small_scopes_among_20000_rows_get_exact_results(db, url):
     for crowd in range(4):
         fill(db.tenant(f"crowd{crowd}"), [f"other{crowd}x{n}" for n in range(4995)])
     fill(db.tenant("small"), own[10:])
-    assert contents(db.tenant("small").recall("query", profile="vector_only")) == nearest("query", own)
+    assert contents(db.tenant("small").recall("query")) == nearest("query", own)
     plans, rows_read = plans_of_recall(db.tenant("small"), url, "own3")
     assert_on_indexes(plans)
     assert "vectors_graph" not in plans and rows_read < 500
@@ -81,7 +81,7 @@ def test_small_scopes_among_20000_rows_get_exact_results(db, url):
     # These join the graph, as their tenant has grown large; their own context is still small.
     fill(db.tenant("crowd0"), [f"more{n}" for n in range(300)], context="bob")
     fill(db.tenant("crowd0"), own, context="ann", tags=["own"])
-    found = db.tenant("crowd0").recall("query", context="ann", tags=["own"], profile="vector_only")
+    found = db.tenant("crowd0").recall("query", context="ann", tags=["own"])
     assert contents(found) == nearest("query", own)
 
 
@@ -90,7 +90,7 @@ def test_a_large_tenant_uses_the_graph_and_survives_deleted_neighbours(db, url, 
     texts = [f"note{n}" for n in range(6200)]
     stored = {memory.content: memory.id for memory in fill(mind, texts)}
     with psycopg.connect(url) as connection:
-        assert contents(mind.using(connection).recall("query", profile="vector_only")) == nearest("query", texts)
+        assert contents(mind.using(connection).recall("query")) == nearest("query", texts)
         assert graph_scans(connection) == 1
         assert connection.execute("SHOW hnsw.iterative_scan").fetchone() == ("off",)
     early = "SELECT count(*) FROM comind_private.vectors WHERE graph IS NULL"
@@ -105,7 +105,7 @@ def test_a_large_tenant_uses_the_graph_and_survives_deleted_neighbours(db, url, 
 
     admin.execute("ALTER TABLE comind_private.vectors SET (autovacuum_enabled = false)")
     mind.forget([stored[text] for text in nearest("query", texts, 200)])
-    found = set(contents(mind.recall("query", profile="vector_only")))
+    found = set(contents(mind.recall("query")))
     # One spare, since half precision can swap two near ties.
     assert len(found) == 10 and found < set(nearest("query", texts, 211)[200:])
 
