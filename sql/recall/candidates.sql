@@ -95,7 +95,7 @@ DECLARE
     v_terms integer[] := coalesce(p_query.terms, '{}');
     v_dates tstzmultirange := p_query.dates;
     v_has_dates boolean := coalesce(NOT isempty(v_dates), false);
-    v_time_bonus float8 := CASE p_query.answer_wanted WHEN 'when' THEN w.tells_time ELSE w.event END;
+    v_asks_when boolean := p_query.answer_wanted = 'when';
     v_number_bonus float8 := CASE p_query.answer_wanted WHEN 'amount' THEN w.tells_number ELSE 0 END;
     v_expired_by timestamptz := greatest(p_scope.now, statement_timestamp());
     -- With no vectors, words take the whole weight, so that relevance keeps its scale.
@@ -112,7 +112,7 @@ BEGIN
             FULL JOIN unnest(p_by_meaning) n USING (key)
             WHERE key <> ALL (p_scope.excluded)
         ),
-        -- The best matches, which lend to others. A summary lends nothing, and must not take the place of one that does.
+        -- The best matches, which lend to others. A summary lends nothing, so it must not take a place here.
         seeds AS MATERIALIZED (
             SELECT best.key, best.match, m.*
             FROM (SELECT m.key, m.match FROM matches m ORDER BY m.match DESC, m.key DESC OFFSET 0) best,
@@ -217,7 +217,12 @@ BEGIN
                         ends_by_asking(m.wording) AS asks,
                         (1 - w.about_listener * is_about_listener(m.wording))
                             * (1 + w.name * holds_name(m.wording))
-                            * (1 + v_time_bonus * tells_time(m.wording))
+                            * (1 + tells_time(m.wording) * CASE
+                                WHEN v_asks_when THEN w.tells_time
+                                -- A time tells news from chatter, and a note is no chatter.
+                                WHEN m.type = 'OBSERVATION' AND coalesce(m.speaker, m.role) IS NULL THEN 0
+                                ELSE w.event
+                            END)
                             * CASE
                                 WHEN v_number_bonus > 0 AND holds_number(left(m.content, c_read_characters))
                                     THEN 1 + v_number_bonus

@@ -36,7 +36,7 @@ INSERT INTO comind_private.ranking_weights VALUES
     ('about_listener', 0.3, 0, 1, 'How much a message that says "you", and not "I", is discounted.'),
     ('name', 0.2, 0, 5, 'Bonus for a message that names somebody or something.'),
     ('tells_time', 1, 0, 5, 'Bonus for a memory that tells a time, where the query asks when something happened.'),
-    ('event', 0.3, 0, 5, 'Bonus for a memory that tells a time, on any other query. It is likely to tell of an event.'),
+    ('event', 0.3, 0, 5, 'Bonus for a message or a conclusion that tells a time, on any other query.'),
     ('tells_number', 0.8, 0, 5, 'Bonus for a memory that holds a number, where the query asks how many or how much.'),
     ('assistant', 0.7, 0, 1, 'How much an assistant''s message is discounted, unless the query asks what it said.'),
     ('asked_assistant', 0.45, 0, 5, 'Bonus for an assistant''s message, where the query asks what it said.'),

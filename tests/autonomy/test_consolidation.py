@@ -135,9 +135,13 @@ def test_with_no_model_it_summarises_and_leaves_the_rest_for_one(client, overnig
 def test_a_summary_does_not_make_messages_look_brief(client, overnight):
     mind = (db := client()).tenant("acme")
     mind.remember_many([{"content": "Bees", "thread": "t"}, *notes(9, thread="t")])
-    before = mind.recall("bees")[0].signals["length"]
+
+    def length():
+        return next(hit.signals["length"] for hit in mind.recall("bees") if hit.content == "Bees")
+
+    before = length()
     overnight(db)
-    assert of_type(mind, "SUMMARY") and mind.recall("bees")[0].signals["length"] == before < 1
+    assert of_type(mind, "SUMMARY") and length() == before < 1
 
 
 def test_a_model_never_sees_two_siblings_together(client, overnight):
