@@ -7,14 +7,14 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
-from statistics import mean
 
 import comind_pg
 from benchmarks.embedding import CachingEmbedder
 from benchmarks.phases import BEFORE, client
 from benchmarks.retrieval import data
 from benchmarks.retrieval.fitting import CANDIDATES, RANGES, Probed, Scores, Weights, fit, probe
-from benchmarks.retrieval.systems import Asked, fill, questions
+from benchmarks.retrieval.runs import top_ten
+from benchmarks.retrieval.systems import Asked, System, fill, ours, questions
 from benchmarks.scratch import scratch_server, tidy
 from benchmarks.tables import print_table
 from comind_pg.providers import EmbeddingProvider, LocalEmbedder
@@ -37,15 +37,16 @@ class Bench:
     db: comind_pg.Comind
     source_ids: dict[str, str]
 
-    def scores(self, part: Part, weights: Weights, limit: int = CANDIDATES) -> Scores:
+    def _ranked_by(self, part: Part, weights: Weights) -> System:
         for tenant in {each.tenant for each in part.asked}:
             self.db.tenant(tenant).set_profile(_PROFILE, weights)
+        return ours(self.db, self.source_ids, _PROFILE)
+
+    def scores(self, part: Part, weights: Weights) -> Scores:
+        system = self._ranked_by(part, weights)
 
         def recall(asked: Asked) -> dict[str, float]:
-            hits = self.db.tenant(asked.tenant).recall(
-                asked.question.text, limit=limit, now=asked.now, profile=_PROFILE
-            )
-            return {self.source_ids[hit.id]: hit.score for hit in hits}
+            return {self.source_ids[hit.id]: hit.score for hit in system.search(asked, CANDIDATES)}
 
         with ThreadPoolExecutor(_CONNECTIONS) as pool:
             return list(pool.map(recall, part.asked))
@@ -56,10 +57,7 @@ class Bench:
         return probe(lambda weights: self.scores(part, weights), evidence, start)
 
     def recall_at_ten(self, part: Part, weights: Weights) -> float:
-        return mean(
-            len(each.question.evidence & found.keys()) / len(each.question.evidence)
-            for each, found in zip(part.asked, self.scores(part, weights, limit=10), strict=True)
-        )
+        return top_ten(self._ranked_by(part, weights), part.asked).headline
 
 
 def parts(sets: Sequence[data.LabelledSet]) -> list[Part]:
