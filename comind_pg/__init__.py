@@ -29,6 +29,7 @@ from comind_pg.errors import (
 from comind_pg.store.embedded import EmbeddedServer
 from comind_pg.store.migrations.running import migrate
 from comind_pg.tools import Tool, ToolError, tool
+from comind_pg.types.llm import Attachment, ModelSettings
 from comind_pg.types.memory import Hit, Memory
 from comind_pg.types.policy import Envelope, Policy
 from comind_pg.types.routing import Model, Routing
@@ -36,6 +37,7 @@ from comind_pg.types.routing import Model, Routing
 __all__ = [
     "AsyncComind",
     "AsyncMind",
+    "Attachment",
     "Comind",
     "ComindError",
     "ConfigurationError",
@@ -56,6 +58,7 @@ __all__ = [
     "ModelError",
     "ModelRefusalError",
     "ModelReplyError",
+    "ModelSettings",
     "ModelTimeoutError",
     "ModelUnavailableError",
     "NotFoundError",

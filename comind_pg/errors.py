@@ -88,3 +88,7 @@ class ExtractionError(ModelError):
 
 class NativeToolsRejectedError(ModelError):
     """The server does not take tools. The model can still be asked in the JSON action format."""
+
+
+class PromptCutError(ModelError):
+    """The server read only a part of the prompt. The provider's `window` is now the real one, so a new prompt fits."""

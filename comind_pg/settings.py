@@ -19,6 +19,7 @@ from pydantic_settings import (
 
 from comind_pg.errors import ConfigurationError
 from comind_pg.types.action import ModelTier
+from comind_pg.types.llm import ModelSettings
 from comind_pg.types.policy import Envelope, Policy
 from comind_pg.types.routing import Model, Routing
 from comind_pg.types.tuning import PromptStyle
@@ -66,6 +67,7 @@ class Settings(BaseSettings):
     llm_timeout: float = Field(default=60, gt=0)
     llm_native_tools: bool | None = None
     llm_prompt_style: PromptStyle | None = None
+    llm_settings: ModelSettings = Field(default_factory=ModelSettings)
     models: dict[str, Model] = {}
     routing: Routing = Field(default_factory=Routing)
     envelopes: dict[ModelTier, Envelope] = {}

@@ -1,6 +1,6 @@
 """Adapters for models. Each loads its libraries at first use, so importing them is cheap."""
 
-from comind_pg.errors import NativeToolsRejectedError
+from comind_pg.errors import NativeToolsRejectedError, PromptCutError
 from comind_pg.providers.embedders.embedder import EmbeddingProvider
 from comind_pg.providers.embedders.huggingface import HuggingFaceEmbedder
 from comind_pg.providers.embedders.local import LocalEmbedder
@@ -10,7 +10,18 @@ from comind_pg.providers.llm.openai_llm import OpenAILLM
 from comind_pg.providers.scorers.cross_encoder import CrossEncoderReranker
 from comind_pg.providers.scorers.nli import Inference, Judge, NLIJudge
 from comind_pg.providers.scorers.reranking import Reranker
-from comind_pg.types.llm import Acted, Attempt, Filled, LLMProvider, Message, Proposal, ToolCallingLLM, ToolSpec
+from comind_pg.types.llm import (
+    Acted,
+    Attempt,
+    Filled,
+    Listener,
+    LLMProvider,
+    Message,
+    Proposal,
+    StreamingLLM,
+    ToolCallingLLM,
+    ToolSpec,
+)
 
 __all__ = [
     "Acted",
@@ -22,15 +33,18 @@ __all__ = [
     "Inference",
     "Judge",
     "LLMProvider",
+    "Listener",
     "LocalEmbedder",
     "Message",
     "NLIJudge",
     "NativeToolsRejectedError",
     "OpenAIEmbedder",
     "OpenAILLM",
+    "PromptCutError",
     "Proposal",
     "Reranker",
     "SentenceTransformerEmbedder",
+    "StreamingLLM",
     "ToolCallingLLM",
     "ToolSpec",
 ]

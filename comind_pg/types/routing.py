@@ -7,7 +7,7 @@ from pydantic import Field, PlainValidator, SecretStr, model_validator
 
 from comind_pg.types.action import ModelTier
 from comind_pg.types.base import Configuration, Result
-from comind_pg.types.llm import LLMProvider
+from comind_pg.types.llm import LLMProvider, ModelSettings
 from comind_pg.types.policy import Envelope, Policy
 from comind_pg.types.trace import ModelRole, TaskClass
 from comind_pg.types.tuning import PromptStyle
@@ -37,7 +37,8 @@ class Model(Configuration):
     """One entry of the setting `models`, with a server and a key of its own.
 
     Attributes:
-        llm: "openai:<model>", or a provider object. An object goes only with `tier`, `enabled` and `prompt_style`.
+        llm: "openai:<model>", or a provider object. An object goes only with `tier`, `enabled`, `prompt_style` and
+            `settings`.
         tier: How strong the model is. It is never guessed from a name.
         enabled: A disabled model is never built or called, even if it is forced.
         url: A server that speaks OpenAI's chat completions protocol. The default is OpenAI, and never `llm_url`.
@@ -50,6 +51,7 @@ class Model(Configuration):
             decides, or else it is true at OpenAI alone.
         prompt_style: With "explicit", a prompt ends with the rules of the reply's format. By default the model's
             profile decides, or else it is "plain".
+        settings: Its temperature, reasoning effort and reply limit. The default of each is in `llm_settings`.
     """
 
     llm: Annotated[str | LLMProvider, PlainValidator(_text_or_provider)]
@@ -63,6 +65,7 @@ class Model(Configuration):
     timeout: float | None = Field(default=None, gt=0, le=86_400)
     native_tools: bool | None = None
     prompt_style: PromptStyle | None = None
+    settings: ModelSettings = Field(default_factory=ModelSettings)
 
     @model_validator(mode="after")
     def _has_no_idle_field(self) -> Self:
