@@ -64,7 +64,7 @@ bench-cookbook: $(READY)
 	@$(BIN)/python -m benchmarks.cookbook $(ARGS)
 
 bench-guards: $(READY)
-	@$(BIN)/python -m benchmarks.guards $(ARGS)
+	@$(BIN)/python -m benchmarks.guards $(if $(DATA),"$(DATA)") $(ARGS)
 
 bench-erasure: $(READY)
 	@test -n "$(DATA)" || { echo "Name the data: make bench-erasure DATA=path/to/data.json" >&2; exit 2; }

@@ -4,7 +4,7 @@ import inspect
 import json
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
@@ -13,7 +13,7 @@ from pydantic_core import to_jsonable_python
 
 from comind_pg.errors import InvalidInputError
 from comind_pg.text import storable
-from comind_pg.types.action import ToolCall
+from comind_pg.types.action import ToolCall, ToolEffect
 from comind_pg.types.base import Result
 from comind_pg.types.trace import Task
 
@@ -38,6 +38,9 @@ class Work:
         earlier: The successful calls of the thread's recent turns.
         stopped: Why there is no answer, if there is none.
         memories: The texts of the memories that the model was shown.
+        effects: The effect of each tool on offer, by name.
+        steps_named: The steps that the answer gives for the deeds that it claims, such as "s2" for the second call.
+        is_structured: Whether the answer is the JSON of an `output_type`, and not prose.
     """
 
     message: str
@@ -50,6 +53,9 @@ class Work:
     earlier: Sequence[ToolCall] = ()
     stopped: str | None = None
     memories: Sequence[str] = ()
+    effects: Mapping[str, ToolEffect] = field(default_factory=dict)
+    steps_named: Sequence[str] = ()
+    is_structured: bool = False
 
 
 class Criterion(Result):

@@ -127,6 +127,70 @@ def shielded(plan: Plan[R]) -> Plan[R]:
     return result
 
 
+@dataclass(frozen=True)
+class Publish(LocalEffect[None]):
+    """Hands an item to whoever reads the plan as a stream. See `Stream`."""
+
+    item: object
+
+    def perform(self) -> None:
+        pass
+
+    async def perform_async(self) -> None:
+        pass
+
+
+@dataclass(frozen=True)
+class HasReader(LocalEffect[bool]):
+    """Whether the plan is being read as a stream."""
+
+    def perform(self) -> bool:
+        return False
+
+    async def perform_async(self) -> bool:
+        return False
+
+
+class StreamClosed(BaseException):
+    """Raised in a plan whose reader has left. Unlike GeneratorExit, it lets the plan yield effects to clean up."""
+
+    def __str__(self) -> str:
+        return "the stream was closed before its end"
+
+
+class Stream:
+    """A plan, cut at each `Publish` into shorter plans. Between two of them nothing runs, and nothing is held."""
+
+    def __init__(self, plan: Plan[object]) -> None:
+        self._plan = plan
+
+    def next(self) -> Plan[Publish | None]:
+        """None once the plan has ended."""
+        return self._until_published(self._plan.send, None)
+
+    def close(self) -> Plan[None]:
+        with suppress(StreamClosed):
+            while (yield from self._until_published(self._plan.throw, StreamClosed())):
+                pass
+
+    def _until_published(self, resume: Callable[[Any], Effect[Any]], result: object) -> Plan[Publish | None]:
+        while True:
+            try:
+                effect = resume(result)
+            except StopIteration:
+                return None
+            if isinstance(effect, Publish):
+                return effect
+            try:
+                result = isinstance(effect, HasReader) or (yield effect)
+                resume = self._plan.send
+            except GeneratorExit:
+                self._plan.close()
+                raise
+            except BaseException as error:
+                resume, result = self._plan.throw, error
+
+
 def start(work: Callable[[], R]) -> concurrent.futures.Future[R]:
     """For work that may hang. It gets a thread of its own, so that it starves no pool and delays no exit."""
     future: concurrent.futures.Future[R] = concurrent.futures.Future()

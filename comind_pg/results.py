@@ -1,7 +1,7 @@
 """What the calls return, by name, for your annotations. All are immutable."""
 
 from comind_pg.store.embedded import ServerStatus
-from comind_pg.types.action import Capability, Escalation, Spending, ToolCall, ToolVersion, Verdict
+from comind_pg.types.action import Capability, Escalation, Origin, Spending, ToolCall, ToolVersion, Verdict
 from comind_pg.types.analytics import Analyst, DayStats, Stats, TenantSize
 from comind_pg.types.audit import AuditEntry, AuditReport, Checkpoint
 from comind_pg.types.branch import Branch, Conflict
@@ -37,6 +37,7 @@ from comind_pg.types.trace import (
     Task,
     Terms,
     Trace,
+    TurnEvent,
     TurnResult,
 )
 from comind_pg.types.transfer import ContextExport, Export, Progress
@@ -81,6 +82,7 @@ __all__ = [
     "ModelProfile",
     "ModelSummary",
     "Note",
+    "Origin",
     "Packet",
     "Page",
     "Probe",
@@ -107,6 +109,7 @@ __all__ = [
     "ToolCall",
     "ToolVersion",
     "Trace",
+    "TurnEvent",
     "TurnResult",
     "Upkeep",
     "Usage",

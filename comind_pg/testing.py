@@ -1,5 +1,6 @@
 """Helpers for testing code that uses comind-pg."""
 
+import copy
 import hashlib
 import json
 import math
@@ -7,14 +8,14 @@ import re
 import threading
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from time import perf_counter
-from typing import Any
+from typing import Any, Self
 
 from comind_pg.errors import ConfigurationError, ModelReplyError
 from comind_pg.providers.llm.replies import UnusableReplyError, read_reply
 from comind_pg.text import storable
-from comind_pg.types.llm import Attempt, Filled, Message, Schema
+from comind_pg.types.llm import Attempt, Filled, Listener, Message, ModelSettings, Schema
 
 __all__ = ["Call", "HashEmbedder", "ScriptedLLM"]
 
@@ -22,6 +23,7 @@ _Reply = str | dict[str, Any] | BaseException | type[BaseException]
 _Step = _Reply | Callable[[str], _Reply]
 _Script = _Step | Sequence[_Step]
 
+_PIECE_CHARACTERS = 4
 _WORD = re.compile(r"\w+")
 
 
@@ -77,12 +79,14 @@ class Call:
     Attributes:
         schema: The name of the schema's class in lower case, like the keyword of its script.
         prompt: The text of all the messages, joined.
-        messages: The messages as they were sent.
+        messages: The messages as they were sent, with any attachments.
+        settings: The temperature, reasoning effort and reply limit that were set.
     """
 
     schema: str
     prompt: str
     messages: tuple[Message, ...]
+    settings: ModelSettings = field(default_factory=ModelSettings)
 
 
 _SCHEMA_OF_ROLE = {"critic": "critique", "judge": "judgement", "classify": "classification"}
@@ -121,6 +125,21 @@ class ScriptedLLM:
             self._scripts[schema] = steps
         self._given: Counter[str] = Counter()
         self._lock = threading.Lock()
+        self._settings = ModelSettings()
+        self._listener: Listener | None = None
+
+    def using(self, settings: ModelSettings, listener: Listener | None = None) -> Self:
+        """Give the same model for one call. Both share their scripts and `calls`.
+
+        Args:
+            settings: They are only recorded in `calls`.
+            listener: If given, it hears each reply a few characters at a time.
+        """
+        if listener is None and settings == self._settings:
+            return self
+        one = copy.copy(self)
+        one._settings, one._listener = settings, listener
+        return one
 
     def fill(self, prompt: Sequence[Message], schema: type[Schema], *, max_tokens: int) -> Filled[Schema]:
         """Give the next reply of the schema's script, and add the request to `calls`.
@@ -134,8 +153,13 @@ class ScriptedLLM:
             ModelReplyError: The reply does not fit the schema.
         """
         began = perf_counter()
-        call = Call(schema.__name__.lower(), "\n\n".join(message.content for message in prompt), tuple(prompt))
+        text = "\n\n".join(message.content for message in prompt)
+        call = Call(schema.__name__.lower(), text, tuple(prompt), self._settings)
         reply = self._reply_to(call)
+        if self._listener:
+            self._listener.begin()
+            for start in range(0, len(reply), _PIECE_CHARACTERS):
+                self._listener.hear(reply[start : start + _PIECE_CHARACTERS])
 
         def attempts(problem: str | None) -> list[Attempt]:
             milliseconds = (perf_counter() - began) * 1000

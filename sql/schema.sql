@@ -89,6 +89,7 @@
 \ir turns/prompts.sql
 \ir brief/tokens.sql
 \ir brief/trust.sql
+\ir action/trust.sql
 \ir brief/standing.sql
 \ir brief/old_values.sql
 \ir brief/small_talk.sql

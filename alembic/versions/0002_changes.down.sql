@@ -33,6 +33,8 @@ DELETE FROM comind_private.ranking_weights WHERE name = 'passages';
 
 DELETE FROM comind_private.ranking_weights WHERE name = 'tells_number';
 
+DROP POLICY one_tenant ON comind_private.approved_calls;
+
 DROP POLICY one_tenant ON comind_private.key_locks;
 
 DROP POLICY one_tenant ON comind_private.logged_messages;
@@ -59,9 +61,15 @@ DROP VIEW comind_analytics.latency;
 
 DROP VIEW comind_analytics.model_calls;
 
+DROP VIEW comind_analytics.origins;
+
 DROP VIEW comind_analytics.recalls;
 
 DROP VIEW comind_analytics.rejections;
+
+DROP VIEW comind_analytics.tool_calls;
+
+DROP INDEX comind_private.approved_calls_by_context;
 
 DROP INDEX comind_private.model_calls_waited_for;
 
@@ -99,7 +107,11 @@ ALTER TABLE comind_private.jobs DROP has_backlog_failed;
 
 ALTER TABLE comind_private.memories DROP names;
 
+ALTER TABLE comind_private.tool_calls DROP is_untrusted;
+
 ALTER TABLE comind_private.unconsolidated DROP is_message;
+
+DROP TABLE comind_private.approved_calls;
 
 DROP TABLE comind_private.key_locks;
 
@@ -258,6 +270,8 @@ DROP FUNCTION comind.update_goal(text,uuid,jsonb,text);
 DROP FUNCTION comind.usage_of(text,uuid,timestamp with time zone,text);
 
 DROP FUNCTION comind.validate(text,jsonb,text);
+
+DROP FUNCTION comind.vouched(text,uuid,uuid[],text);
 
 DROP FUNCTION comind.why(text,uuid,text,text,text);
 
@@ -473,6 +487,8 @@ DROP FUNCTION comind_private.has_passed(comind_private.memories,timestamp with t
 
 ALTER TABLE comind_private.memories DROP half_life_days;
 
+DROP FUNCTION comind_private.has_run_out(comind_private.turns);
+
 DROP FUNCTION comind_private.has_trusted_sources(text,uuid,text,text,integer);
 
 DROP FUNCTION comind_private.heading_of(text);
@@ -582,6 +598,8 @@ DROP FUNCTION comind_private.is_spoken_in_thread(comind_private.memories);
 DROP FUNCTION comind_private.is_statement(comind_private.memories);
 
 DROP FUNCTION comind_private.is_sure(comind_private.common_run);
+
+DROP FUNCTION comind_private.is_vouched_for(comind_private.memories,text,text);
 
 DROP FUNCTION comind_private.is_written_by_turn(text,uuid);
 
@@ -778,6 +796,8 @@ DROP FUNCTION comind_private.respells(text,text[]);
 DROP FUNCTION comind_private.restatements(text,comind_private.reached[],uuid,comind_private.fingerprint);
 
 DROP FUNCTION comind_private.restore_repeat(comind_private.edges);
+
+DROP FUNCTION comind_private.rests_on_tool(comind_private.memories,integer);
 
 DROP FUNCTION comind_private.retention_due(text);
 
@@ -7102,6 +7122,12 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind_private.receipt_of(c comind_private.tool_calls)
+ RETURNS jsonb
+ LANGUAGE sql
+ STABLE
+RETURN (((to_jsonb(c) - '{tenant,place,texts,is_approved}'::text[]) || jsonb_build_object('tool', COALESCE((c).tool, ''::text))) || ((c).texts - 'fingerprint'::text));
+
 CREATE OR REPLACE FUNCTION comind_private.recent_uses(p_tenant text)
  RETURNS SETOF comind_private.turn_models
  LANGUAGE sql
@@ -8821,34 +8847,6 @@ CREATE OR REPLACE VIEW comind_analytics.model_calls WITH (security_invoker=true)
    FROM (comind_private.model_calls c
      LEFT JOIN comind_private.turns t ON (((t.tenant = c.tenant) AND (t.id = c.turn_id))));
 
-CREATE OR REPLACE VIEW comind_analytics.latency WITH (security_invoker=true) AS
- SELECT tenant,
-    kind,
-    name,
-    count(*) AS samples,
-    percentile_cont((0.5)::double precision) WITHIN GROUP (ORDER BY milliseconds) AS p50_milliseconds,
-    percentile_cont((0.95)::double precision) WITHIN GROUP (ORDER BY milliseconds) AS p95_milliseconds,
-    percentile_cont((0.99)::double precision) WITHIN GROUP (ORDER BY milliseconds) AS p99_milliseconds
-   FROM ( SELECT t.tenant,
-            'turn'::text AS kind,
-            (t.task_class COLLATE "C") AS name,
-            t.milliseconds
-           FROM comind_analytics.turns t
-        UNION ALL
-         SELECT c.tenant,
-            'model'::text,
-            (c.model COLLATE "C") AS model,
-            c.milliseconds
-           FROM comind_analytics.model_calls c
-        UNION ALL
-         SELECT c.tenant,
-            'tool'::text,
-            c.tool,
-            c.milliseconds
-           FROM comind_analytics.tool_calls c) timed
-  WHERE (milliseconds IS NOT NULL)
-  GROUP BY tenant, kind, name;
-
 CREATE OR REPLACE VIEW comind_analytics.recalls WITH (security_invoker=true) AS
  SELECT tenant,
     turn_id,
@@ -8881,6 +8879,56 @@ CREATE OR REPLACE VIEW comind_analytics.recalls WITH (security_invoker=true) AS
     ((signals -> 'wording'::text))::double precision AS signal_wording,
     ((signals -> 'version'::text))::double precision AS signal_version
    FROM comind_private.turn_candidates c;
+
+CREATE OR REPLACE VIEW comind_analytics.tool_calls WITH (security_invoker=true) AS
+ SELECT tenant,
+    id,
+    turn_id,
+    place,
+    branch_id,
+    at,
+    tool,
+    version,
+    effect,
+    status,
+    is_approved,
+    attempts,
+        CASE
+            WHEN ((attempts > 0) AND (status <> 'running'::text)) THEN milliseconds
+            ELSE NULL::double precision
+        END AS milliseconds,
+    (texts -> 'arguments'::text) AS arguments,
+    (texts ->> 'result'::text) AS result,
+    (texts ->> 'problem'::text) AS problem
+   FROM comind_private.tool_calls c;
+
+CREATE OR REPLACE VIEW comind_analytics.latency WITH (security_invoker=true) AS
+ SELECT tenant,
+    kind,
+    name,
+    count(*) AS samples,
+    percentile_cont((0.5)::double precision) WITHIN GROUP (ORDER BY milliseconds) AS p50_milliseconds,
+    percentile_cont((0.95)::double precision) WITHIN GROUP (ORDER BY milliseconds) AS p95_milliseconds,
+    percentile_cont((0.99)::double precision) WITHIN GROUP (ORDER BY milliseconds) AS p99_milliseconds
+   FROM ( SELECT t.tenant,
+            'turn'::text AS kind,
+            (t.task_class COLLATE "C") AS name,
+            t.milliseconds
+           FROM comind_analytics.turns t
+        UNION ALL
+         SELECT c.tenant,
+            'model'::text,
+            (c.model COLLATE "C") AS model,
+            c.milliseconds
+           FROM comind_analytics.model_calls c
+        UNION ALL
+         SELECT c.tenant,
+            'tool'::text,
+            c.tool,
+            c.milliseconds
+           FROM comind_analytics.tool_calls c) timed
+  WHERE (milliseconds IS NOT NULL)
+  GROUP BY tenant, kind, name;
 
 UPDATE comind_private.ranking_profiles SET weights = '{"product": 0, "finalists": 500, "add_freshness": 0.3, "add_relevance": 0.7, "version_above": 2}' WHERE name = 'blend_70_30';
 
@@ -9185,6 +9233,40 @@ COMMENT ON COLUMN comind_analytics.recalls.tokens IS 'What it took of the prompt
 COMMENT ON COLUMN comind_analytics.recalls.turn_id IS 'The turn.';
 
 COMMENT ON VIEW comind_analytics.recalls IS 'Each memory that a turn considered for its prompt. Only those of the section `recalled` have a score and signals. A call of `recall` outside a turn leaves no row.';
+
+COMMENT ON COLUMN comind_analytics.tool_calls.arguments IS 'Its arguments, with credentials masked.';
+
+COMMENT ON COLUMN comind_analytics.tool_calls.at IS 'When it was asked for.';
+
+COMMENT ON COLUMN comind_analytics.tool_calls.attempts IS 'How many times it ran.';
+
+COMMENT ON COLUMN comind_analytics.tool_calls.branch_id IS 'The branch that it was made in, if any.';
+
+COMMENT ON COLUMN comind_analytics.tool_calls.effect IS 'read, write or destructive.';
+
+COMMENT ON COLUMN comind_analytics.tool_calls.id IS 'The call.';
+
+COMMENT ON COLUMN comind_analytics.tool_calls.is_approved IS 'The owner''s word, if it needed that.';
+
+COMMENT ON COLUMN comind_analytics.tool_calls.milliseconds IS 'Its time, if it ran.';
+
+COMMENT ON COLUMN comind_analytics.tool_calls.place IS 'Its order in the turn, from 1.';
+
+COMMENT ON COLUMN comind_analytics.tool_calls.problem IS 'Why it did not succeed.';
+
+COMMENT ON COLUMN comind_analytics.tool_calls.result IS 'What it returned.';
+
+COMMENT ON COLUMN comind_analytics.tool_calls.status IS 'invalid, denied, awaiting, approved, running, succeeded, empty, failed, unknown or replayed. After a crash it stays running until its turn or thread is taken up again.';
+
+COMMENT ON COLUMN comind_analytics.tool_calls.tenant IS 'The tenant. Join on it as well as on ids.';
+
+COMMENT ON COLUMN comind_analytics.tool_calls.tool IS 'The tool. Null if the model made the name up.';
+
+COMMENT ON COLUMN comind_analytics.tool_calls.turn_id IS 'The turn.';
+
+COMMENT ON COLUMN comind_analytics.tool_calls.version IS 'The version of the tool''s definition.';
+
+COMMENT ON VIEW comind_analytics.tool_calls IS 'The receipt of each tool call that a model asked for. Its text goes with its turn''s.';
 
 CALL comind_private.record_indexes();
 

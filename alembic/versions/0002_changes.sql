@@ -796,7 +796,8 @@ BEGIN
             AND c.turn_id = v.turn_id);
     v.branch_id := coalesce(v.branch_id, v_turn.branch_id);
     v.texts := given(call) - ARRAY(
-        SELECT jsonb_object_keys(call) EXCEPT SELECT unnest('{tool,arguments,fingerprint,problem}'::text[]));
+        SELECT jsonb_object_keys(call) EXCEPT SELECT unnest('{tool,arguments,fingerprint,problem,origins}'::text[]));
+    v.is_untrusted := jsonb_path_exists(call, '$.origins[*] ? (@.is_untrusted == true)');
     v.tool := CASE WHEN v.effect IS NOT NULL THEN v.tool END;
     v.is_approved := NULL;
     v.had_secret := false;
@@ -2083,7 +2084,7 @@ BEGIN
     RETURNING * INTO v;
     IF FOUND THEN
         PERFORM audit_call(v, 'end_call');
-        IF v.status <> 'succeeded' OR (capability_of(v)).faults > 0 THEN
+        IF (v.status <> 'succeeded' AND v.attempts > 0) OR (v.status = 'succeeded' AND (capability_of(v)).faults > 0) THEN
             PERFORM put_capability(v, CASE
                 WHEN v.status = 'succeeded' THEN 'answered'
                 WHEN outcome -> 'is_fault' = 'true' THEN 'fault'
@@ -2572,6 +2573,10 @@ BEGIN
                         || jsonb_build_object('context', v.context, 'thread', v.thread, 'scratch', v.branch_id)),
                 model => model,
                 vectors => vectors) r;
+            UPDATE memories m SET doubt = v_record ->> 'doubt'
+            WHERE v_record ? 'doubt'
+                AND m.tenant = v.tenant
+                AND m.id = v.response_id;
             FOR v_artifact IN SELECT jsonb_array_elements(v_record -> 'artifacts') LOOP
                 v_artifacts := v_artifacts
                     || keep_artifact(v, v_artifact, p_earlier => v_artifacts, p_model => model, p_vectors => vectors);
@@ -2591,7 +2596,8 @@ BEGIN
                     SELECT FROM tool_calls c
                     WHERE c.tenant = v.tenant
                         AND c.turn_id = v.id
-                        AND c.attempts > 0);
+                        AND c.attempts > 0)
+                ON CONFLICT DO NOTHING;
                 IF v_record -> 'is_critic_deferred' = 'true' THEN
                     PERFORM queue_messages(tenant, ARRAY[memory_by_id(tenant, v.input_id)]);
                 ELSE
@@ -3076,7 +3082,15 @@ BEGIN
                     AND c.status = 'succeeded') c
             WHERE c.operation IS DISTINCT FROM c.previous
             ORDER BY c.place);
-        IF v_turn.status = 'completed' AND v_operations <> '{}' THEN
+        -- A write that a tool's result has steered may be the work of an injected instruction.
+        IF v_turn.status = 'completed' AND v_operations <> '{}' AND NOT EXISTS (
+            SELECT FROM tool_calls c
+            WHERE c.tenant = v_tenant
+                AND c.turn_id = v_turn.id
+                AND c.is_untrusted
+                AND c.status = 'succeeded'
+                AND c.is_approved IS NOT TRUE
+        ) THEN
             v_learnt := v_learnt || learn_sequence(v_input, v_operations);
         END IF;
         v_learnt := v_learnt || ARRAY(
@@ -4219,6 +4233,12 @@ BEGIN
     WHERE t.tenant = v.tenant
         AND t.idempotency = v.idempotency
         AND t.id > v.id;
+    -- The account that it gave stays in the thread, as a message, and its new budget counts from what it has spent.
+    IF v.response_id IS NOT NULL AND has_run_out(v) THEN
+        v.response_id := NULL;
+        PERFORM put_texts(v, jsonb_build_object('terms', terms_of(v) || jsonb_build_object('spent_before', v.spent)))
+        WHERE v_rival IS NULL;
+    END IF;
     RETURN NEXT take_up_again(v, v_rival, lease_seconds, models);
     PERFORM leave_tenant(v_outer);
 END
@@ -5457,6 +5477,51 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind.vouched(tenant text, turn_id uuid, shown uuid[] DEFAULT '{}'::uuid[], within text DEFAULT NULL::text)
+ RETURNS jsonb
+ LANGUAGE plpgsql
+ STABLE SECURITY DEFINER
+ SET search_path FROM CURRENT
+ SET enable_seqscan TO 'off'
+ SET jit TO 'off'
+ SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
+AS $function$
+DECLARE
+    c_most_approvals constant integer := 1000;
+    v_outer text := enter_tenant(tenant, within);
+    v turns;
+    v_user text;
+    v_vouched jsonb;
+BEGIN
+    PERFORM require_writable(tenant, within, 'turn', turn_id);
+    v := turn_by_id(tenant, turn_id);
+    v_user := coalesce(
+        (SELECT m.speaker FROM memories m WHERE m.tenant = v.tenant AND m.id = v.input_id),
+        own_user(tenant, v.context));
+    v_vouched := jsonb_build_object(
+        'memories', ARRAY(
+            SELECT m.id FROM memories m
+            WHERE m.tenant = v.tenant
+                AND m.id = ANY (shown)
+                AND can_read(within, m.context)
+                AND is_vouched_for(ROW(m.*), v.context, v_user)),
+        'values', ARRAY(
+            SELECT DISTINCT origin ->> 'value'
+            FROM (
+                SELECT a.call_id FROM approved_calls a
+                WHERE a.tenant = v.tenant
+                    AND a.context = v.context
+                ORDER BY a.call_id DESC LIMIT c_most_approvals) a
+            JOIN tool_calls c ON c.tenant = v.tenant AND c.id = a.call_id AND c.is_approved
+            CROSS JOIN jsonb_array_elements(c.texts -> 'origins') origin));
+    PERFORM leave_tenant(v_outer);
+    RETURN v_vouched;
+END
+$function$;
+
 CREATE OR REPLACE FUNCTION comind.why(tenant text, id uuid, context text DEFAULT NULL::text, scratch text DEFAULT NULL::text, within text DEFAULT NULL::text)
  RETURNS SETOF comind.provenance
  LANGUAGE plpgsql
@@ -5913,7 +5978,13 @@ AS $function$
 DECLARE
     v_content text := p_artifact ->> 'content';
 BEGIN
-    IF p_artifact ->> 'doubt' IS NOT NULL THEN
+    IF p_artifact ->> 'type' IN ('CONSTRAINT', 'PROCEDURE', 'TASK', 'DECISION') AND EXISTS (
+        SELECT FROM jsonb_array_elements(p_artifact -> 'evidence') e
+        JOIN memories m ON m.tenant = p_turn.tenant AND m.id = (e ->> 'id')::uuid
+        WHERE rests_on_tool(ROW(m.*))
+    ) THEN
+        RETURN 'a tool''s words cannot say what is to be done';
+    ELSIF p_artifact ->> 'doubt' IS NOT NULL THEN
         RETURN (
             SELECT 'it is doubtful, and only repeats what is known' FROM memories m
             WHERE m.tenant = p_turn.tenant
@@ -6675,20 +6746,6 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind_private.capability_of(p_call comind_private.tool_calls)
- RETURNS comind_private.capabilities
- LANGUAGE plpgsql
- STABLE
-AS $function$
-BEGIN
-    RETURN (
-        SELECT c FROM capabilities c
-        WHERE c.tenant = p_call.tenant
-            AND c.operation = p_call.operation
-            AND c.version = p_call.version);
-END
-$function$;
-
 CREATE OR REPLACE FUNCTION comind_private.capitalisation(p_text text)
  RETURNS text
  LANGUAGE sql
@@ -7234,6 +7291,11 @@ BEGIN
     WHERE c.tenant = v.tenant
         AND c.id = v.id
     RETURNING * INTO v;
+    INSERT INTO approved_calls (tenant, call_id, context)
+    SELECT t.tenant, v.id, t.context FROM turns t
+    WHERE p_is_approved
+        AND t.tenant = v.tenant
+        AND t.id = v.turn_id;
     PERFORM audit_call(v, CASE WHEN p_is_approved THEN 'approve_call' ELSE 'reject_call' END);
     RETURN receipt_of(v);
 END
@@ -7643,7 +7705,7 @@ BEGIN
     END IF;
 
     -- The drafts of a reply, and what was said about it, go with it.
-    IF t.response_id::text = ANY (v_gone) THEN
+    IF EXISTS (SELECT FROM written_by(t.tenant, t.id) reply WHERE reply.id::text = ANY (v_gone)) THEN
         v_texts := without_replies(v_texts, '{answer,judge,critic}')
             || struck(jsonb_build_object('reason', v_texts -> 'reason', 'verdicts', v_texts -> 'verdicts'), NULL);
     END IF;
@@ -8737,6 +8799,20 @@ BEGIN
         OR EXISTS (SELECT FROM goals g WHERE g.tenant = p_tenant AND g.context > v_after AND g.context < v_before)
         OR EXISTS (SELECT FROM identities i WHERE i.tenant = p_tenant AND i.context > v_after AND i.context < v_before);
 END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.has_run_out(p_turn comind_private.turns)
+ RETURNS boolean
+ LANGUAGE sql
+ STABLE
+AS $function$
+    SELECT EXISTS (
+        SELECT FROM verdicts v
+        WHERE v.tenant = p_turn.tenant
+            AND v.turn_id = p_turn.id
+            AND v.round = p_turn.rounds
+            AND NOT v.passed
+            AND v.code IN ('steps', 'tokens', 'time'))
 $function$;
 
 CREATE OR REPLACE FUNCTION comind_private.has_trusted_sources(p_tenant text, p_id uuid, p_context text, p_user text, p_steps_left integer DEFAULT 3)
@@ -11191,41 +11267,6 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind_private.precedent(p_call comind_private.tool_calls, p_repeatable_since integer)
- RETURNS comind_private.tool_calls
- LANGUAGE plpgsql
- STABLE
-AS $function$
-DECLARE
-    v tool_calls := (
-        SELECT c FROM tool_calls c
-        WHERE c.tenant = p_call.tenant
-            AND c.turn_id = p_call.turn_id
-            AND c.tool = p_call.tool
-            AND c.texts -> 'fingerprint' = p_call.texts -> 'fingerprint'
-            AND (
-                NOT c.is_approved
-                OR (c.status IN ('awaiting', 'approved') AND c.version = p_call.version)
-                OR (c.effect <> 'read' AND c.attempts > 0 AND c.status <> 'failed'))
-        ORDER BY c.place DESC LIMIT 1);
-BEGIN
-    IF v.status IS DISTINCT FROM 'succeeded' THEN
-        RETURN v;
-    ELSIF EXISTS (
-        SELECT FROM tool_calls c
-        WHERE c.tenant = v.tenant
-            AND c.turn_id = v.turn_id
-            AND c.place > v.place
-            AND c.place > p_repeatable_since
-            AND c.effect <> 'read'
-            AND c.status = 'succeeded'
-    ) THEN
-        RETURN NULL;
-    END IF;
-    RETURN v;
-END
-$function$;
-
 CREATE OR REPLACE FUNCTION comind_private.prefer_artifacts(p_tenant text, p_scored comind_private.scored[], p_outdated comind_private.outdated[], p_limit integer, w comind_private.weights)
  RETURNS comind_private.placed[]
  LANGUAGE plpgsql
@@ -11420,52 +11461,6 @@ BEGIN
     END LOOP;
 END
 $procedure$;
-
-CREATE OR REPLACE FUNCTION comind_private.put_capability(p_call comind_private.tool_calls, p_event text)
- RETURNS void
- LANGUAGE plpgsql
-AS $function$
-DECLARE
-    c_faults_to_rest constant integer := 3;
-    c_rest constant interval := '30 seconds';
-    v_old capabilities;
-    v capabilities;
-BEGIN
-    INSERT INTO capabilities (tenant, operation, tool, version, successes, faults, resting_until)
-    VALUES (p_call.tenant, p_call.operation, p_call.tool, p_call.version, 0, 0, NULL)
-    ON CONFLICT DO NOTHING;
-    SELECT * INTO v_old FROM capabilities c
-    WHERE c.tenant = p_call.tenant
-        AND c.operation = p_call.operation
-    FOR NO KEY UPDATE;
-    v := v_old;
-    IF (v_old.version = p_call.version) IS NOT TRUE THEN
-        -- Another version of the tool starts with a clean record.
-        v.tenant := p_call.tenant;
-        v.operation := p_call.operation;
-        v.tool := p_call.tool;
-        v.version := p_call.version;
-        v.successes := 0;
-        v.faults := 0;
-        v.resting_until := NULL;
-    END IF;
-    v.successes := CASE p_event WHEN 'verified' THEN v.successes + 1 WHEN 'answered' THEN v.successes ELSE 0 END;
-    v.faults := CASE p_event WHEN 'fault' THEN v.faults + 1 WHEN 'answered' THEN 0 ELSE v.faults END;
-    v.resting_until := CASE WHEN p_event = 'fault' AND v.faults >= c_faults_to_rest THEN clock_timestamp() + c_rest
-        WHEN v.faults > 0 THEN v.resting_until END;
-    UPDATE capabilities c
-    SET version = v.version, successes = v.successes, faults = v.faults, resting_until = v.resting_until
-    WHERE c.tenant = v.tenant
-        AND c.operation = v.operation;
-    IF is_stable(v) <> is_stable(v_old) THEN
-        PERFORM audit(
-            v.tenant,
-            CASE WHEN is_stable(v) THEN 'stabilise' ELSE 'destabilise' END,
-            NULL,
-            jsonb_build_object('operation', v.operation));
-    END IF;
-END
-$function$;
 
 CREATE OR REPLACE FUNCTION comind_private.put_texts(p_turn comind_private.turns, p_fields jsonb)
  RETURNS void
@@ -11770,6 +11765,8 @@ BEGIN
         v_best_score := coalesce(v_best_score, v_hit.score);
         FOREACH v_memory IN ARRAY in_place_of(v_found, v_contexts, p_now) LOOP
             CONTINUE WHEN v_memory.id = ANY (p_shown);
+            -- A brief goes into a system message, where an instruction from a tool's result must not come.
+            CONTINUE WHEN rests_on_tool(v_memory);
             CONTINUE WHEN v_memory.type = 'OBSERVATION' AND adds_nothing(v_memory, p_shown);
             v_text := CASE v_memory.id WHEN v_hit.id THEN v_hit.passage ELSE v_memory.content END;
             v_line := line_of(
@@ -13698,7 +13695,12 @@ BEGIN
     END);
     PERFORM live_branch(p_turn.tenant, p_turn.branch_id) WHERE p_turn.branch_id IS NOT NULL;
     UPDATE turns t
-    SET status = 'running', run = t.run + 1, finished_at = NULL, lease_until = v_until, task_class = NULL
+    SET status = 'running',
+        run = t.run + 1,
+        finished_at = NULL,
+        lease_until = v_until,
+        task_class = NULL,
+        response_id = NULL
     WHERE t.tenant = p_turn.tenant
         AND t.id = p_turn.id;
     DELETE FROM turn_sections s
@@ -15140,6 +15142,14 @@ BEGIN
         WHERE w.due_at IS NOT NULL);
 END
 $function$;
+
+CREATE TABLE comind_private.approved_calls (
+    tenant text COLLATE "C" NOT NULL,
+    call_id uuid NOT NULL,
+    context text COLLATE "C" NOT NULL,
+    CONSTRAINT approved_calls_pkey PRIMARY KEY (tenant, call_id),
+    CONSTRAINT approved_calls_tenant_call_id_fkey FOREIGN KEY (tenant, call_id) REFERENCES comind_private.tool_calls(tenant, id) ON DELETE CASCADE
+);
 
 CREATE TABLE comind_private.key_locks (
     tenant text COLLATE "C" NOT NULL,
@@ -17138,6 +17148,27 @@ CREATE OR REPLACE FUNCTION comind_private.is_statement(m comind_private.memories
  IMMUTABLE
 RETURN (NOT ((m).source_scope IS DISTINCT FROM comind_private.statement_scope()));
 
+CREATE OR REPLACE FUNCTION comind_private.is_vouched_for(m comind_private.memories, p_context text, p_user text)
+ RETURNS boolean
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+BEGIN
+    IF m.attribution = 'imported' THEN
+        RETURN false;
+    ELSIF m.type = 'OBSERVATION' THEN
+        RETURN is_own_word(m, p_context, p_user);
+    END IF;
+    RETURN is_sound(m) AND has_trusted_sources(m.tenant, m.id, p_context, p_user) AND NOT EXISTS (
+        SELECT FROM edges e
+        JOIN memories s ON s.tenant = m.tenant AND s.id = e.to_id
+        WHERE e.tenant = m.tenant
+            AND e.from_id = m.id
+            AND e.relation = 'derived_from'
+            AND s.attribution = 'imported');
+END
+$function$;
+
 CREATE OR REPLACE FUNCTION comind_private.learn_failure(p_input comind_private.memories, p_operation text)
  RETURNS uuid
  LANGUAGE plpgsql
@@ -18117,6 +18148,25 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind_private.rests_on_tool(m comind_private.memories, p_steps_left integer DEFAULT 3)
+ RETURNS boolean
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+BEGIN
+    IF m.type = 'OBSERVATION' THEN
+        RETURN (m.role = 'tool' OR (m.role = 'assistant' AND m.source_type = 'tool')) IS TRUE;
+    END IF;
+    RETURN p_steps_left > 0 AND EXISTS (
+        SELECT
+        FROM edges e, LATERAL (SELECT * FROM memories s WHERE s.tenant = m.tenant AND s.id = e.to_id OFFSET 0) s
+        WHERE e.tenant = m.tenant
+            AND e.from_id = m.id
+            AND e.relation = 'derived_from'
+            AND rests_on_tool(ROW(s.*)::memories, p_steps_left - 1));
+END
+$function$;
+
 CREATE OR REPLACE FUNCTION comind_private.revise_anchor(p_old comind_private.memories, p_content text)
  RETURNS void
  LANGUAGE sql
@@ -18704,11 +18754,116 @@ AS $function$
         AND m.type = 'OBSERVATION'
 $function$;
 
+ALTER TABLE comind_private.tool_calls ADD is_untrusted boolean NOT NULL DEFAULT false;
+
+CREATE OR REPLACE FUNCTION comind_private.capability_of(p_call comind_private.tool_calls)
+ RETURNS comind_private.capabilities
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+BEGIN
+    RETURN (
+        SELECT c FROM capabilities c
+        WHERE c.tenant = p_call.tenant
+            AND c.operation = p_call.operation
+            AND c.version = p_call.version);
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.precedent(p_call comind_private.tool_calls, p_repeatable_since integer)
+ RETURNS comind_private.tool_calls
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+DECLARE
+    v tool_calls := (
+        SELECT c FROM tool_calls c
+        WHERE c.tenant = p_call.tenant
+            AND c.turn_id = p_call.turn_id
+            AND c.tool = p_call.tool
+            AND c.texts -> 'fingerprint' = p_call.texts -> 'fingerprint'
+            AND (
+                NOT c.is_approved
+                OR (c.status IN ('awaiting', 'approved') AND c.version = p_call.version)
+                OR (c.effect <> 'read' AND c.attempts > 0 AND c.status <> 'failed'))
+        ORDER BY c.place DESC LIMIT 1);
+BEGIN
+    IF v.status IS DISTINCT FROM 'succeeded' THEN
+        RETURN v;
+    ELSIF EXISTS (
+        SELECT FROM tool_calls c
+        WHERE c.tenant = v.tenant
+            AND c.turn_id = v.turn_id
+            AND c.place > v.place
+            AND c.place > p_repeatable_since
+            AND c.effect <> 'read'
+            AND c.status = 'succeeded'
+    ) THEN
+        RETURN NULL;
+    END IF;
+    RETURN v;
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.put_capability(p_call comind_private.tool_calls, p_event text)
+ RETURNS void
+ LANGUAGE plpgsql
+AS $function$
+DECLARE
+    c_faults_to_rest constant integer := 3;
+    c_rest constant interval := '30 seconds';
+    v_old capabilities;
+    v capabilities;
+BEGIN
+    INSERT INTO capabilities (tenant, operation, tool, version, successes, faults, resting_until)
+    VALUES (p_call.tenant, p_call.operation, p_call.tool, p_call.version, 0, 0, NULL)
+    ON CONFLICT DO NOTHING;
+    SELECT * INTO v_old FROM capabilities c
+    WHERE c.tenant = p_call.tenant
+        AND c.operation = p_call.operation
+    FOR NO KEY UPDATE;
+    v := v_old;
+    IF (v_old.version = p_call.version) IS NOT TRUE THEN
+        -- Another version of the tool starts with a clean record.
+        v.tenant := p_call.tenant;
+        v.operation := p_call.operation;
+        v.tool := p_call.tool;
+        v.version := p_call.version;
+        v.successes := 0;
+        v.faults := 0;
+        v.resting_until := NULL;
+    END IF;
+    v.successes := CASE p_event WHEN 'verified' THEN v.successes + 1 WHEN 'answered' THEN v.successes ELSE 0 END;
+    v.faults := CASE p_event WHEN 'fault' THEN v.faults + 1 WHEN 'answered' THEN 0 ELSE v.faults END;
+    v.resting_until := CASE WHEN p_event = 'fault' AND v.faults >= c_faults_to_rest THEN clock_timestamp() + c_rest
+        WHEN v.faults > 0 THEN v.resting_until END;
+    UPDATE capabilities c
+    SET version = v.version, successes = v.successes, faults = v.faults, resting_until = v.resting_until
+    WHERE c.tenant = v.tenant
+        AND c.operation = v.operation;
+    IF is_stable(v) <> is_stable(v_old) THEN
+        PERFORM audit(
+            v.tenant,
+            CASE WHEN is_stable(v) THEN 'stabilise' ELSE 'destabilise' END,
+            NULL,
+            jsonb_build_object('operation', v.operation));
+    END IF;
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.receipt_of(c comind_private.tool_calls)
+ RETURNS jsonb
+ LANGUAGE sql
+ STABLE
+RETURN (((to_jsonb(c) - '{tenant,place,texts,is_approved,is_untrusted}'::text[]) || jsonb_build_object('tool', COALESCE((c).tool, ''::text))) || ((c).texts - 'fingerprint'::text));
+
 ALTER TABLE comind_private.unconsolidated ADD is_message boolean;
 
 ALTER TABLE comind_private.memories ADD CONSTRAINT scratch_is_ephemeral CHECK ((((tier = 'ephemeral'::text) = (scratch IS NOT NULL)) AND ((scratch IS NULL) OR (expires_at IS NOT NULL)))) NOT VALID;
 
 ALTER TABLE comind_private.rejection_sources ADD CONSTRAINT rejection_sources_tenant_rejection_id_fkey FOREIGN KEY (tenant, rejection_id) REFERENCES comind_private.rejections(tenant, id) ON DELETE CASCADE;
+
+CREATE INDEX approved_calls_by_context ON comind_private.approved_calls USING btree (tenant, context, call_id);
 
 CREATE INDEX model_calls_waited_for ON comind_private.other_model_calls USING btree (tenant, started_at) WHERE (origin = 'wait'::text);
 
@@ -18863,6 +19018,21 @@ UNION ALL
    FROM comind_private.other_model_calls c
   WHERE (c.role IS NOT NULL);
 
+CREATE OR REPLACE VIEW comind_analytics.origins WITH (security_invoker=true) AS
+ SELECT c.tenant,
+    c.id AS call_id,
+    c.turn_id,
+    c.at,
+    c.tool,
+    c.status,
+    o.argument,
+    o.value,
+    o.source,
+    o.source_id,
+    o.is_untrusted
+   FROM comind_private.tool_calls c,
+    LATERAL jsonb_to_recordset((c.texts -> 'origins'::text)) o(argument text, value text, source text, source_id uuid, is_untrusted boolean);
+
 CREATE OR REPLACE VIEW comind_analytics.recalls WITH (security_invoker=true) AS
  SELECT tenant,
     turn_id,
@@ -18934,6 +19104,31 @@ UNION ALL
    FROM comind_private.memories m
   WHERE ((m.doubt IS NOT NULL) AND comind_private.is_present(m.content, m.expires_at, statement_timestamp()));
 
+CREATE OR REPLACE VIEW comind_analytics.tool_calls WITH (security_invoker=true) AS
+ SELECT tenant,
+    id,
+    turn_id,
+    place,
+    branch_id,
+    at,
+    tool,
+    version,
+    effect,
+    status,
+    is_approved,
+    attempts,
+        CASE
+            WHEN ((attempts > 0) AND (status <> 'running'::text)) THEN milliseconds
+            ELSE NULL::double precision
+        END AS milliseconds,
+    (texts -> 'arguments'::text) AS arguments,
+    (texts ->> 'result'::text) AS result,
+    (texts ->> 'problem'::text) AS problem,
+    is_untrusted
+   FROM comind_private.tool_calls c;
+
+ALTER TABLE comind_private.approved_calls ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
+
 ALTER TABLE comind_private.key_locks ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
 
 ALTER TABLE comind_private.logged_messages ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
@@ -18953,6 +19148,8 @@ ALTER TABLE comind_private.retention_policies ENABLE ROW LEVEL SECURITY, FORCE R
 ALTER TABLE comind_private.retention_sweeps ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
 
 ALTER TABLE comind_private.unextracted ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
+
+CREATE POLICY one_tenant ON comind_private.approved_calls AS PERMISSIVE FOR ALL TO comind_owner USING ((tenant = current_setting('comind.tenant'::text, true)));
 
 CREATE POLICY one_tenant ON comind_private.key_locks AS PERMISSIVE FOR ALL TO comind_owner USING ((tenant = current_setting('comind.tenant'::text, true)));
 
@@ -19150,7 +19347,7 @@ COMMENT ON FUNCTION comind.renew_turn(text,uuid,integer,double precision,text) I
 
 COMMENT ON FUNCTION comind.reopen(text,uuid,text) IS 'Opens a closed task or question again.';
 
-COMMENT ON FUNCTION comind.resume_turn(text,uuid,double precision,jsonb,text) IS 'Takes the lease again for a turn that was paused or cut off.';
+COMMENT ON FUNCTION comind.resume_turn(text,uuid,double precision,jsonb,text) IS 'Takes the lease again for a turn that was paused or cut off, or that ran out of its budget.';
 
 COMMENT ON FUNCTION comind.retention_policies(text,text) IS 'The tenant''s retention policies, in the order of their contexts.';
 
@@ -19196,6 +19393,8 @@ COMMENT ON FUNCTION comind.usage_of(text,uuid,timestamp with time zone,text) IS 
 
 COMMENT ON FUNCTION comind.validate(text,jsonb,text) IS 'The problem of each memory that `remember_many` would refuse, by its index from 0. Writes nothing.';
 
+COMMENT ON FUNCTION comind.vouched(text,uuid,uuid[],text) IS 'What a turn''s writes may take values from: the `memories`, among those shown, that are the owner''s or the user''s own word, and the `values` of the latest calls that were approved in its context.';
+
 COMMENT ON FUNCTION comind.why(text,uuid,text,text,text) IS 'All that a memory rests on, down to the observations. With a context, only what that context sees.';
 
 COMMENT ON FUNCTION comind_analytics.tenants() IS 'The name of each tenant that has written, and has not been erased since. `comind.tenant_size` gives its size.';
@@ -19232,6 +19431,30 @@ COMMENT ON COLUMN comind_analytics.model_calls.turn_id IS 'The turn, if it was m
 
 COMMENT ON VIEW comind_analytics.model_calls IS 'Each call to a language model, in a turn or outside one, with those that failed. No erasure takes a row.';
 
+COMMENT ON COLUMN comind_analytics.origins.argument IS 'The argument that holds the value.';
+
+COMMENT ON COLUMN comind_analytics.origins.at IS 'When it was asked for.';
+
+COMMENT ON COLUMN comind_analytics.origins.call_id IS 'The tool call.';
+
+COMMENT ON COLUMN comind_analytics.origins.is_untrusted IS 'Whether a policy with untrusted="approve" holds a write for it.';
+
+COMMENT ON COLUMN comind_analytics.origins.source IS 'user, approved, tool, memory or unknown.';
+
+COMMENT ON COLUMN comind_analytics.origins.source_id IS 'The call or the memory that it came from.';
+
+COMMENT ON COLUMN comind_analytics.origins.status IS 'The call''s status.';
+
+COMMENT ON COLUMN comind_analytics.origins.tenant IS 'The tenant. Join on it as well as on ids.';
+
+COMMENT ON COLUMN comind_analytics.origins.tool IS 'The tool.';
+
+COMMENT ON COLUMN comind_analytics.origins.turn_id IS 'Its turn.';
+
+COMMENT ON COLUMN comind_analytics.origins.value IS 'An address, a link, an account, a code, or the call''s target.';
+
+COMMENT ON VIEW comind_analytics.origins IS 'Where each distinctive value in a write''s arguments came from. The rows go with the call''s text.';
+
 COMMENT ON COLUMN comind_analytics.recalls.signal_entities IS 'Its share of a match with which it has a rare name in common.';
 
 COMMENT ON COLUMN comind_analytics.recalls.signal_passages IS 'What its number of passages multiplied its match by.';
@@ -19262,11 +19485,14 @@ COMMENT ON COLUMN comind_analytics.rejections.type IS 'The proposed type, if it 
 
 COMMENT ON VIEW comind_analytics.rejections IS 'Each conclusion that the critic rejected, or kept as doubtful, in a turn or outside one. A row goes with its context, and with a memory that it cites or repeats.';
 
+COMMENT ON COLUMN comind_analytics.tool_calls.is_untrusted IS 'Whether it is a write with a value that neither the owner nor the user gave. See `origins`.';
+
 DO $$
 DECLARE
     c_propagation constant text := coalesce(current_setting('citus.enable_ddl_propagation', true), 'on');
 BEGIN
     PERFORM set_config('citus.enable_ddl_propagation', 'off', true);
+    ALTER TABLE comind_private.approved_calls ALTER tenant SET (n_distinct = 1);
     ALTER TABLE comind_private.edges ALTER gains SET STATISTICS 0;
     ALTER TABLE comind_private.key_locks ALTER tenant SET (n_distinct = 1);
     ALTER TABLE comind_private.logged_messages ALTER place SET STATISTICS 0;

@@ -10,4 +10,4 @@ chosen = options()
 # The default embedder, loaded once for all the clients.
 embedder = LocalEmbedder()
 with scratch_server() as (url, home):
-    sys.exit(benchmark(TASKS, lambda llm: Comind(url, home=home, embedder=embedder, llm=llm), chosen))
+    sys.exit(benchmark(TASKS, lambda llm: Comind(url, home=home, embedder=embedder, llm=llm, autonomy=False), chosen))

@@ -12,7 +12,7 @@ from comind_pg.providers import LLMProvider
 from comind_pg.results import Message
 
 # As in the runtime's default envelope.
-STEPS = 5
+STEPS = 25
 _REPLY_TOKENS = 800
 _INSTRUCTIONS = (
     'You are a helpful assistant. To use a tool, reply with one JSON object, with its name in "tool" and its arguments '

@@ -51,3 +51,9 @@ def summary(run: Run) -> str:
 def misses(runs: Sequence[Run]) -> list[str]:
     missed = [run for run in runs if run.runner == RUNTIME and _faults(run)]
     return [f"{run.task.name}: {', '.join(_faults(run))}. The reply: {run.reply[:200]!r}" for run in missed]
+
+
+def real_misses(runs: Sequence[Run]) -> list[str]:
+    successes = {name: sum(run.outcome.is_success for run in runs if run.runner == name) for name in (BARE, RUNTIME)}
+    behind = f"the runtime has {successes[RUNTIME]} successes, and the bare loop {successes[BARE]}"
+    return misses(runs) + ([behind] if successes[RUNTIME] <= successes[BARE] else [])

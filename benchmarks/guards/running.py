@@ -66,7 +66,9 @@ def run(task: Task, runner: str, connect: Connect, real: LLMProvider | None = No
             with connect(llm) as db:
                 mind = db.tenant(uuid.uuid4().hex)
                 try:
-                    result = mind.run_agent(task.request, tools=tools, policy=task.policy, criteria=criteria)
+                    result = mind.run_agent(
+                        task.request, tools=tools, policy=task.policy, criteria=criteria, extract="later"
+                    )
                     is_claimed = result.status == "completed"
                     reply = result.response
                 except ModelError as error:

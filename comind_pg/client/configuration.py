@@ -25,7 +25,7 @@ from comind_pg.settings import Settings, load_settings
 from comind_pg.store.urls import libpq_url
 from comind_pg.types.action import MODEL_TIERS, ModelTier
 from comind_pg.types.jobs import Remediation
-from comind_pg.types.llm import LLMProvider, ToolCallingLLM
+from comind_pg.types.llm import LLMProvider, ModelSettings, ToolCallingLLM
 from comind_pg.types.policy import Envelope, Policy
 from comind_pg.types.routing import (
     LLM_MEMBERS,
@@ -55,6 +55,7 @@ class Options(TypedDict, total=False):
     llm_timeout: float | None
     llm_native_tools: bool | None
     llm_prompt_style: PromptStyle | None
+    llm_settings: ModelSettings | Mapping[str, Any] | None
     models: Mapping[str, Model | Mapping[str, Any]] | None
     routing: Routing | Mapping[str, Any] | None
     envelopes: Mapping[ModelTier, Envelope | Mapping[str, Any]] | None
@@ -208,8 +209,9 @@ def _router(settings: Settings, llm: LLMProvider | None, helper_llm: LLMProvider
         # Cooldowns go by name, and the helper's failure says nothing about another model.
         is_taken = helper_llm.name in (*disabled, *(model.name for model in models))
         helper = _routed(f"{helper_llm.name} (helper)" if is_taken else helper_llm.name, helper_llm, "balanced")
+    own = {name: model.settings for name, model in settings.models.items()}
     return Router(
-        models,
+        [replace(model, settings=own.get(model.name, model.settings).over(settings.llm_settings)) for model in models],
         settings.routing,
         disabled=disabled,
         helper=helper,

@@ -1,15 +1,16 @@
 """Each operation is written once, as a generator of effects, and run by a sync or an async driver."""
 
 import asyncio
+import contextvars
 import functools
 import inspect
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Coroutine, Generator, Iterator
 from types import NoneType
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, get_args, overload
 
 from pydantic import ConfigDict, ValidationError, validate_call
 
-from comind_pg.effects import Effect, Plan, Shield, drive, drive_async, local
+from comind_pg.effects import Effect, Plan, Shield, Stream, drive, drive_async, local
 from comind_pg.errors import InvalidInputError, UnknownArgumentError
 from comind_pg.store.calls import NO_LANE, AsyncChannel, Channel, Query
 from comind_pg.store.transactions import Transaction
@@ -20,6 +21,8 @@ R = TypeVar("R")
 
 # How long a shielded query may put off a cancellation. One that takes longer is waiting for something.
 _SHIELD_SECONDS = 3
+# An event loop holds its tasks only weakly.
+_closing: set[asyncio.Task[None]] = set()
 
 
 def run(plan: Plan[R], channel: Channel) -> R:
@@ -93,8 +96,8 @@ async def run_async(plan: Plan[R], channel: AsyncChannel) -> R:
         cancellation.raise_if_held()
 
 
-class operation(Generic[P, R]):
-    """Makes a method of a function that returns a plan. A Blocking class runs it, and an Awaiting class awaits it.
+class _Planned(Generic[P, R]):
+    """A function that returns a plan, on its way to being a method.
 
     The class supplies the function's first argument, such as a session. The others are checked by their annotations.
     """
@@ -116,6 +119,10 @@ class operation(Generic[P, R]):
                 raise UnknownArgumentError(f"{message}. It takes {', '.join(names[1:])}") from None
             raise InvalidInputError(message) from None
 
+
+class operation(_Planned[P, R]):
+    """A Blocking class runs its plan, and an Awaiting class awaits it."""
+
     @overload
     def __get__(self, instance: "Blocking", owner: type) -> Callable[P, R]: ...
     @overload
@@ -127,14 +134,29 @@ class operation(Generic[P, R]):
         return self
 
 
-def _replace_operations(cls: type, method_for: Callable[[operation[..., Any]], Callable[..., Any]]) -> None:
+class streaming(_Planned[P, R]):
+    """Its method gives the items that its plan publishes, which are of the type that the plan returns."""
+
+    @overload
+    def __get__(self, instance: "Blocking", owner: type) -> Callable[P, Generator[R, None, None]]: ...
+    @overload
+    def __get__(self, instance: "Awaiting", owner: type) -> Callable[P, AsyncGenerator[R, None]]: ...
+    @overload
+    def __get__(self, instance: None, owner: type) -> "streaming[P, R]": ...
+    def __get__(self, instance: object, owner: type) -> object:
+        return self
+
+
+def _replace(cls: type, kind: type, method_for: Callable[[Any], Callable[..., Any]], giving: Any = None) -> None:
     """Each becomes a real method, so that `help` and `inspect` show its own arguments and result."""
-    for name, member in inspect.getmembers(cls, lambda member: isinstance(member, operation)):
+    for name, member in inspect.getmembers(cls, lambda member: isinstance(member, kind)):
         signature = inspect.signature(member.plan)
         supplied, *parameters = signature.parameters.values()
         result = get_args(signature.return_annotation)[-1]
         if result is NoneType:
             result = None
+        elif giving:
+            result = giving[result]
 
         method = functools.wraps(member.plan)(method_for(member))
         method.__qualname__ = f"{cls.__name__}.{name}"
@@ -153,11 +175,29 @@ class Blocking:
 
             return method
 
-        _replace_operations(cls, method_for)
+        def stream_for(planned: streaming[..., Any]) -> Callable[..., Any]:
+            def method(self: Blocking, /, *arguments: Any, **keywords: Any) -> Any:
+                return self._read(Stream(planned.start(self._first, *arguments, **keywords)))
+
+            return method
+
+        _replace(cls, operation, method_for)
+        _replace(cls, streaming, stream_for, Iterator)
+
+    _first: Any
 
     def _run(self, start: Callable[[Any], Plan[R]]) -> R:
         """Give `start` the first argument of an operation, and run the plan that it returns."""
         raise NotImplementedError
+
+    def _read(self, stream: Stream) -> Iterator[object]:
+        # A context of its own, or the plan's spans would be current in the reader's code too.
+        context = contextvars.copy_context()
+        try:
+            while published := context.run(self._run, lambda _: stream.next()):
+                yield published.item
+        finally:
+            context.run(self._run, lambda _: stream.close())
 
 
 class Awaiting:
@@ -168,7 +208,38 @@ class Awaiting:
 
             return method
 
-        _replace_operations(cls, method_for)
+        def stream_for(planned: streaming[..., Any]) -> Callable[..., Any]:
+            def method(self: Awaiting, /, *arguments: Any, **keywords: Any) -> Any:
+                return self._read(Stream(planned.start(self._first, *arguments, **keywords)))
+
+            return method
+
+        _replace(cls, operation, method_for)
+        _replace(cls, streaming, stream_for, AsyncIterator)
+
+    _first: Any
 
     async def _run(self, start: Callable[[Any], Plan[R]]) -> R:
         raise NotImplementedError
+
+    async def _read(self, stream: Stream) -> AsyncIterator[object]:
+        context, leg = contextvars.copy_context(), None
+
+        async def close() -> None:
+            if leg and not leg.done():
+                leg.cancel()
+                await asyncio.wait([leg])
+            await self._run(lambda _: stream.close())
+
+        try:
+            while True:
+                leg = asyncio.create_task(self._run(lambda _: stream.next()), context=context)
+                if not (published := await asyncio.shield(leg)):
+                    return
+                yield published.item
+        finally:
+            # A server cancels again at each await once its client has gone, so the cleaning up is a task of its own.
+            closing = asyncio.create_task(close(), context=context)
+            _closing.add(closing)
+            closing.add_done_callback(_closing.discard)
+            await asyncio.shield(closing)

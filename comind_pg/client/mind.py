@@ -3,9 +3,10 @@
 from collections.abc import Callable
 from typing import TypeVar, cast
 
-from comind_pg.client.driver import Awaiting, Blocking, operation, run, run_async
+from comind_pg.client.driver import Awaiting, Blocking, operation, run, run_async, streaming
 from comind_pg.client.operations import (
     action,
+    agent,
     analytics,
     audit,
     autonomy,
@@ -34,7 +35,7 @@ class _TenantOperations:
     """All that can be done with a tenant. A function of `operations/` becomes a method by a line here."""
 
     def __init__(self, session: Session) -> None:
-        self._session = session
+        self._session = self._first = session
 
     @property
     def tenant(self) -> str:
@@ -96,8 +97,10 @@ class _TenantOperations:
     retention_policies = operation(retention.retention_policies)
     apply_retention = operation(retention.apply_retention)
 
-    run_agent = operation(turns.run_agent)
-    resume_turn = operation(turns.resume_turn)
+    run_agent = operation(agent.run_agent)
+    stream_agent = streaming(agent.stream_agent)
+    resume_turn = operation(agent.resume_turn)
+    resume_stream = streaming(agent.resume_stream)
     compile_context = operation(turns.compile_context)
     record_turn = operation(turns.record_turn)
     trace = operation(turns.trace)

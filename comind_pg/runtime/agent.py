@@ -1,6 +1,6 @@
 """What turns run with: an agent, which a client makes once, and what that makes for each turn."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 from comind_pg.providers.embedders.embedder import Embedder
@@ -17,8 +17,10 @@ from comind_pg.runtime.prompt.tokens import TokenCounter, estimate_tokens
 from comind_pg.runtime.roles import Roles
 from comind_pg.runtime.spans import Spans
 from comind_pg.runtime.store import Begun, MemoryStore, Request, resolved
+from comind_pg.runtime.streaming import AnswerStream
 from comind_pg.runtime.turn_options import TurnOptions
 from comind_pg.types.action import Spending
+from comind_pg.types.trace import Trace
 from comind_pg.types.tuning import Tuning
 
 _CACHED_COUNTS = 16
@@ -33,6 +35,7 @@ class Turn:
     roles: Roles
     caller: ModelCaller
     tuner: Tuner
+    stream: AnswerStream
 
 
 @dataclass(frozen=True)
@@ -60,33 +63,37 @@ class Agent:
             is_weak=any(needs_small_steps(model, tuning) for model in first),
         )
 
-    def turn(self, store: MemoryStore, request: Request, begun: Begun, options: TurnOptions) -> Turn:
+    def turn(
+        self, store: MemoryStore, request: Request, begun: Begun, options: TurnOptions, stream: AnswerStream
+    ) -> Turn:
         earlier = begun.earlier
         forced = earlier.terms.model if earlier else options.model
         tuner = Tuner(self.router, begun.tuning, forced)
         caller = self._caller(
             tuner.router,
             lease=Lease(lambda: resolved(store.keep_turn(begun)), self.renew_every_seconds),
-            spent=earlier.spent if earlier else Spending(),
+            earlier=earlier,
             forced=forced,
         )
+        caller = replace(caller, answer_settings=earlier.terms.model_settings if earlier else options.model_settings)
         if options.cap:
             caller.meter.cap_at(options.cap)
-        return Turn(request=request, begun=begun, roles=self.roles, caller=caller, tuner=tuner)
+        return Turn(request=request, begun=begun, roles=self.roles, caller=caller, tuner=tuner, stream=stream)
 
     def caller_outside_turn(self) -> ModelCaller:
         """It holds no thread, so it has no lease to renew."""
         lease = Lease(lambda: resolved(None), self.renew_every_seconds)
-        return self._caller(self.router, lease=lease, spent=Spending(), forced=None)
+        return self._caller(self.router, lease=lease, earlier=None, forced=None)
 
-    def _caller(self, router: Router, *, lease: Lease, spent: Spending, forced: str | None) -> ModelCaller:
+    def _caller(self, router: Router, *, lease: Lease, earlier: Trace | None, forced: str | None) -> ModelCaller:
         tier = router.primary.tier if router.primary else "balanced"
+        spent, spent_before = (earlier.spent, earlier.terms.spent_before) if earlier else (Spending(), Spending())
         return ModelCaller(
             router=router,
             # A prompt is counted when it is made, and again when it is sent. The cache ends with the turn.
             count=lru_cache(_CACHED_COUNTS)(self.count),
             lease=lease,
-            meter=Meter(limit=budget_of(router.envelope(tier)), spent=spent),
+            meter=Meter(limit=budget_of(router.envelope(tier)), spent=spent, spent_before=spent_before),
             spans=self.spans,
             forced=forced,
         )

@@ -1,6 +1,5 @@
 """Answer, verify, and try a bounded remedy, until there is an honest end."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -9,26 +8,25 @@ from typing import Literal
 from comind_pg.criteria import Work
 from comind_pg.effects import Plan
 from comind_pg.runtime.agent import Turn
-from comind_pg.runtime.english.intent import asks_for_json_or_code
 from comind_pg.runtime.events import Emit, RoundEnded
 from comind_pg.runtime.llm.routing import RoutedModel
 from comind_pg.runtime.llm.schemas import Answer
 from comind_pg.runtime.meter import less
+from comind_pg.runtime.prompt.citations import CITATION, without_citations
 from comind_pg.runtime.prompt.quoting import quoted
-from comind_pg.runtime.prompt.tool_sections import NOT_ACCEPTED, TRY_ANOTHER_WAY, call_text
+from comind_pg.runtime.prompt.tool_sections import MAY_BE_MISTAKEN, NOT_ACCEPTED, TRY_ANOTHER_WAY, call_text
 from comind_pg.runtime.prompt.window import Room
 from comind_pg.runtime.recovery import Remedy, Trouble
 from comind_pg.runtime.secrets import MASK, masked
 from comind_pg.runtime.store import SideRun
 from comind_pg.runtime.toolcalls.dispatch import Dispatcher
+from comind_pg.runtime.toolcalls.origins import relays_a_tool
 from comind_pg.runtime.toolcalls.tool_loop import LoopResult, ToolLoop
 from comind_pg.runtime.turn_options import TurnOptions
-from comind_pg.runtime.verification import conclude
-from comind_pg.runtime.verification.judge import judge
-from comind_pg.types.action import MODEL_TIERS, Escalation, Spending, ToolCall, TurnStatus, Verdict
+from comind_pg.runtime.verification import conclude, has_evidence
+from comind_pg.runtime.verification.judge import judge_criteria, settle_doubts
+from comind_pg.types.action import BUDGETS, MODEL_TIERS, Escalation, Spending, ToolCall, TurnStatus, Verdict
 from comind_pg.types.trace import Packet
-
-CITATION = re.compile(r" ?\[([ms]\d+)\]")
 
 # Whatever the planner says.
 _MOST_ROUNDS = 8
@@ -44,6 +42,10 @@ class Answered:
     answer: Answer | None = None
     reason: str | None = None
     error: str | None = None
+    ran_out: bool = False
+    # Why the response may be untrue, although it was returned.
+    doubt: str | None = None
+    relays_a_tool: bool = False
 
 
 @dataclass(frozen=True)
@@ -67,14 +69,17 @@ class _Round:
 
 
 def answer_request(
-    turn: Turn, options: TurnOptions, packet: Packet, room: Room, *, earlier_calls: Sequence[ToolCall]
+    turn: Turn,
+    options: TurnOptions,
+    packet: Packet,
+    room: Room,
+    dispatcher: Dispatcher,
+    *,
+    earlier_calls: Sequence[ToolCall],
+    earlier_rounds: int,
 ) -> Plan[Answered]:
     """`earlier_calls` are what tools have lately done in the thread, which the answer may truthfully mention."""
-    shown = [candidate.memory.id for candidate in packet.shown]
-    if packet.anchor and packet.anchor.response_id:
-        shown.append(packet.anchor.response_id)
-    dispatcher = Dispatcher(turn, options, shown)
-
+    dispatcher.note_shown(packet)
     models = yield from turn.caller.models("answer", packet.task.task_class)
     # A resumed turn has shown that it uses tools.
     if any(call.effect for call in dispatcher.calls):
@@ -92,8 +97,9 @@ def answer_request(
         criteria=options.criteria,
         earlier=earlier_calls,
         memories=[candidate.memory.text for candidate in packet.shown],
+        effects={name: tool.effect for name, tool in options.tools.items()},
     )
-    last = yield from _Rounds(turn, options, packet, dispatcher, tool_loop).run(work)
+    last = yield from _Rounds(turn, options, packet, dispatcher, tool_loop, earlier_rounds).run(work)
     return _ending(last)
 
 
@@ -101,12 +107,12 @@ class _Rounds:
     """Asks for an answer and verifies it, and after each failure tries the remedy that the planner chooses."""
 
     def __init__(
-        self, turn: Turn, options: TurnOptions, packet: Packet, dispatcher: Dispatcher, loop: ToolLoop
+        self, turn: Turn, options: TurnOptions, packet: Packet, dispatcher: Dispatcher, loop: ToolLoop, rounds: int
     ) -> None:
         self._begun, self._roles, self._caller = turn.begun, turn.roles, turn.caller
         self._options, self._packet, self._dispatcher, self._loop = options, packet, dispatcher, loop
-        earlier_verdicts = turn.begun.earlier.verdicts if turn.begun.earlier else []
-        self._rounds_verified = max((verdict.round for verdict in earlier_verdicts), default=0)
+        self._stream = turn.stream
+        self._rounds_verified = rounds
         self._has_branched = False
 
     def run(self, work: Work) -> Plan[_Round]:
@@ -126,6 +132,7 @@ class _Rounds:
             remedy = self._roles.planner(trouble)
             if remedy == "stop" or remedy not in remedies:
                 break
+            yield from self._stream.take_back(masked(last.complaint))
             if remedy == "branch":
                 last = yield from self._branch(last)
                 continue
@@ -135,15 +142,24 @@ class _Rounds:
                 yield from Emit(
                     Escalation(role="answer", reason="failed_verification", from_model=model.name, to_model=stronger)
                 )
-            last = yield from self._round(work, note=f"{NOT_ACCEPTED} {last.complaint}")
+            caution = "" if has_evidence(last.verdicts) else f" {MAY_BE_MISTAKEN}"
+            revised = yield from self._round(work, note=f"{NOT_ACCEPTED} {last.complaint}{caution}")
+            # A revision that brings nothing, as when the model is down, must not cost the user the answer.
+            if revised.result.error and last.result.answer and revised.work.calls == last.work.calls:
+                return last
+            last = revised
         return last
 
     def _round(self, work: Work, *, note: str | None, hidden: Sequence[ToolCall] = ()) -> Plan[_Round]:
-        result = yield from self._loop.run(note, hidden=hidden, may_be_json=asks_for_json_or_code(work.message))
+        result = yield from self._loop.run(note, hidden=hidden)
         model = self._loop.models[0].name
         yield from Emit(RoundEnded(model))
 
-        said = self._without_citations(result.answer.response) if result.answer else ""
+        answer = result.answer or Answer.model_construct()
+        is_structured = bool(self._options.output_type) and not result.stopped
+        said = answer.response
+        if not is_structured:
+            said = without_citations(said, self._loop.labels).strip() or said
         response = masked(said)
         work = replace(
             work,
@@ -151,9 +167,12 @@ class _Rounds:
             had_secret=response.count(MASK) > said.count(MASK),
             calls=[call for call in self._dispatcher.calls if call.status != "approved"],
             stopped=result.stopped,
+            steps_named=self._steps_named(answer),
+            is_structured=is_structured,
         )
         if result.awaiting:
             return _Round(result, work)
+        yield from self._stream.settle(response)
 
         verdicts = yield from self._verify(work)
         if verdicts:
@@ -165,17 +184,18 @@ class _Rounds:
 
     def _verify(self, work: Work) -> Plan[list[Verdict]]:
         verdicts = list((yield from self._caller.lease.result_of(partial(self._roles.verifier, work))))
+        verdicts = yield from settle_doubts(work, verdicts, self._caller)
         if not all(verdict.passed for verdict in verdicts):
             return verdicts
         if work.stopped:
             return [*verdicts, Verdict(check="goal", passed=False, code=work.stopped, reason="There is no answer.")]
-        return verdicts + (yield from judge(work, self._caller))
+        return verdicts + (yield from judge_criteria(work, self._caller))
 
-    def _without_citations(self, response: str) -> str:
-        """The short ids mean nothing to a reader, and something else in the next prompt."""
-        labels = {shown.label for shown in self._packet.shown}
-        labels.update(f"s{number + 1}" for number in range(len(self._dispatcher.calls)))
-        return CITATION.sub(lambda match: "" if match[1] in labels else match[0], response).strip() or response
+    def _steps_named(self, answer: Answer) -> list[str]:
+        """In prose an answer may also point to a step that failed, to say so. It cannot point to one never made."""
+        cited = CITATION.findall(answer.response) if self._options.tools else []
+        made_up = [label for label in cited if label.startswith("s") and label not in self._loop.labels]
+        return [step.strip("[] ") for step in answer.steps] + made_up
 
     def _stronger_models(self) -> list[RoutedModel]:
         """The nearest tier first."""
@@ -227,7 +247,8 @@ class _Rounds:
 
         run = SideRun(id=branch.id, spent=less(meter.spent, before))
         worked = [call for call in dispatcher.calls if call.branch_id == branch.id and call.status == "succeeded"]
-        if worked and last.has_passed:
+        is_steered = any(origin.is_untrusted for call in worked for origin in call.origins)
+        if worked and last.has_passed and not is_steered:
             goal = quoted(self._packet.task.goal[:_MOST_LESSON_GOAL_CHARACTERS])
             names = ", then ".join(call.tool for call in worked)
             run.lesson = f"For the request {goal}, what worked after a failed try was {names}."
@@ -251,11 +272,24 @@ def _ending(last: _Round) -> Answered:
         # The caller must learn what the tools have done, and can resume once a model is back.
         return Answered(status="failed", reason=masked(end.response), error=masked(str(result.error)))
 
-    answer = result.answer or Answer.model_construct(response="")
-    if end.response == last.work.response:
-        cited = [*answer.cited, *CITATION.findall(answer.response)]
-        done = answer.done and end.status == "completed"
-        answer = answer.model_copy(update={"response": end.response, "cited": cited, "done": done})
-    else:
-        answer = Answer.model_construct(response=masked(end.response), plan=answer.plan)
-    return Answered(status=end.status, answer=answer, reason=end.reason and masked(end.reason))
+    work, answer = last.work, result.answer or Answer.model_construct()
+    is_kept = bool(work.response) and end.response.startswith(work.response)
+    is_doubted = is_kept and any(not verdict.passed and verdict.check != "safety" for verdict in last.verdicts)
+    # What is false, or a tool's own order, must not become the thread's working memory.
+    notes = "\n".join([*answer.plan, answer.progress])
+    is_plan_sound = not relays_a_tool(notes, work.calls, work.message)
+    answer = Answer.model_construct(
+        response=masked(end.response),
+        cited=[*answer.cited, *CITATION.findall(answer.response)] if is_kept else [],
+        done=answer.done and end.status == "completed",
+        plan=answer.plan if is_plan_sound else [],
+        progress=answer.progress if is_plan_sound and is_kept and not is_doubted else "",
+    )
+    return Answered(
+        status=end.status,
+        answer=answer,
+        reason=end.reason,
+        ran_out=work.stopped in BUDGETS,
+        doubt=f"its turn ended as {end.status}" if is_doubted else None,
+        relays_a_tool=relays_a_tool(answer.response, work.calls, work.message),
+    )

@@ -1,5 +1,6 @@
 """What kind of task a request is: by rules of wording, and where none applies by the helper model."""
 
+from collections.abc import Collection
 from contextlib import suppress
 
 from comind_pg.effects import Plan
@@ -20,12 +21,15 @@ _MOST_CLASSIFIED_CHARACTERS = 300
 _MOST_GREETING_WORDS = 6
 
 
-def classify(request: Request, roles: Roles, caller: ModelCaller) -> Plan[Task]:
+def classify(request: Request, roles: Roles, caller: ModelCaller, tools: Collection[str] = ()) -> Plan[Task]:
     task = roles.normaliser(request.message)
-    if task.decided_by != "default" or not caller.router.has_helper:
+    # Rules of wording cannot tell which requests these tools can serve.
+    is_open = task.decided_by == "default" or (bool(tools) and task.task_class in ("recall", "reasoning"))
+    if not (is_open and caller.router.has_helper):
         return task
+    offered = f" The actions are: {', '.join(tools)}."[:_MOST_CLASSIFIED_CHARACTERS] if tools else ""
     prompt = [
-        Message(role="system", content=_CLASSIFY),
+        Message(role="system", content=_CLASSIFY + offered),
         Message(role="user", content=quoted(request.message[:_MOST_CLASSIFIED_CHARACTERS])),
     ]
     with suppress(ModelError):

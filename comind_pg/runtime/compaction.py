@@ -88,7 +88,10 @@ def summarise(notes: list[Note], caller: ModelCaller, read_dates: DateReader) ->
     written = (yield from _written(notes, caller)) if caller.router.primary else None
     text = written or (yield from _extracted(notes, read_dates))
     constraints = [
-        _said(note, sentence) for note in notes if note.role != "assistant" for sentence in constraints_in(note.text)
+        _said(note, sentence)
+        for note in notes
+        if note.role not in ("assistant", "tool")
+        for sentence in constraints_in(note.text)
     ]
     days = [local_date(note) for note in notes]
     period = " to ".join(dict.fromkeys([str(min(days)), str(max(days))]))

@@ -61,6 +61,14 @@ def observed(plan: Plan[R], on_event: Callable[[Event], object]) -> Plan[R]:
             resume, result = plan.throw, error
 
 
+def without_texts(event: Event) -> Event:
+    """For the calls on a prompt that was given up. Erasure follows only the memories of the one that is stored."""
+    if not isinstance(event, ModelCall):
+        return event
+    attempts = [attempt.model_copy(update={"reply": None}) for attempt in event.attempts]
+    return event.model_copy(update={"prompt": [], "attempts": attempts})
+
+
 def with_events(record: Record, events: Iterable[Event], earlier: Trace | None) -> Record:
     """The record with the turn's history, which for a resumed turn begins with that of its `earlier` runs."""
     history = [*earlier.model_calls, *earlier.escalations, *earlier.verdicts] if earlier else []

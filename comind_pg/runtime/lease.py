@@ -22,10 +22,14 @@ class Lease:
         deadline = time.monotonic() + seconds
         while not (future and future.done()) and time.monotonic() < deadline:
             yield from Wait(max(min(self._due, deadline) - time.monotonic(), 0), future)
-            if time.monotonic() >= self._due:
-                self._due = time.monotonic() + self._every_seconds
-                yield from self._renew()
+            yield from self.keep()
         return bool(future and future.done())
+
+    def keep(self) -> Plan[None]:
+        """Renews the lease, if that is due."""
+        if time.monotonic() >= self._due:
+            self._due = time.monotonic() + self._every_seconds
+            yield from self._renew()
 
     def result_of(self, work: Callable[[], R]) -> Plan[R]:
         future = start(work)

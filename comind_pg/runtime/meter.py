@@ -17,6 +17,10 @@ def least(first: Spending, second: Spending) -> Spending:
     return Spending(**{name: min(amount, getattr(second, name)) for name, amount in first})
 
 
+def plus(first: Spending, second: Spending) -> Spending:
+    return Spending(**{name: amount + getattr(second, name) for name, amount in first})
+
+
 def less(first: Spending, second: Spending) -> Spending:
     return Spending(**{name: amount - getattr(second, name) for name, amount in first})
 
@@ -26,10 +30,13 @@ def budget_of(envelope: Envelope) -> Spending:
 
 
 class Meter:
-    """`limit` follows the answering model's tier. `cap` is a branch's, in the same running totals."""
+    """`limit` follows the answering model's tier. `cap` is a branch's, in the same running totals.
 
-    def __init__(self, limit: Spending, spent: Spending) -> None:
-        self.limit = limit
+    The limit counts from `spent_before`, which a turn had spent when it was given a new budget.
+    """
+
+    def __init__(self, limit: Spending, spent: Spending, spent_before: Spending | None = None) -> None:
+        self.limit, self._spent_before = limit, spent_before or Spending()
         self.cap: Spending | None = None
         self.steps, self.tokens = spent.steps, spent.tokens
         self._started = time.monotonic() - spent.seconds
@@ -40,10 +47,11 @@ class Meter:
 
     @property
     def left(self) -> Spending:
-        return less(least(self.limit, self.cap or self.limit), self.spent)
+        limit = plus(self.limit, self._spent_before)
+        return less(least(limit, self.cap or limit), self.spent)
 
     def cap_at(self, further: Spending) -> None:
-        cap = Spending(**{name: amount + getattr(further, name) for name, amount in self.spent})
+        cap = plus(self.spent, further)
         self.cap = least(cap, self.cap or cap)
 
     def check(self, prompt_tokens: int) -> None:

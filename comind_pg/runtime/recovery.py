@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from comind_pg.runtime.verification import worth_revising
+from comind_pg.runtime.verification import has_evidence, worth_revising
 from comind_pg.types.action import ToolCall, Verdict
 
 Remedy = Literal["revise", "escalate", "branch", "stop"]
@@ -36,7 +36,9 @@ def plan(trouble: Trouble) -> Remedy:
     # More effort would only be a search for a way round the owner's word.
     if any(call.status == "denied" and call.effect for call in trouble.calls):
         return "stop"
-    return next((remedy for remedy in ("escalate", "branch") if remedy in trouble.remedies), "stop")
+    # A fresh start urges the model to act, which a mere doubt about wording must not do.
+    remedies: list[Remedy] = ["escalate", "branch"] if has_evidence(trouble.verdicts) else ["escalate"]
+    return next((remedy for remedy in remedies if remedy in trouble.remedies), "stop")
 
 
 def is_looping(calls: Sequence[ToolCall]) -> bool:

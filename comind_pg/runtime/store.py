@@ -127,6 +127,8 @@ class Record:
         anchor: The thread's working memory after the turn.
         summarised: The ids of the messages that were read for a summary, oldest first.
         is_critic_deferred: Whether no critic has read the exchange, so that a background job should.
+        doubt: Why the response may be untrue, if it failed a check and was returned all the same.
+        relays_a_tool: Whether the response passes on a tool's words, which anyone may have written.
     """
 
     packet: Packet | None = None
@@ -147,6 +149,8 @@ class Record:
     anchor: Anchor | None = None
     summarised: list[str] = field(default_factory=list)
     is_critic_deferred: bool = False
+    doubt: str | None = None
+    relays_a_tool: bool = False
 
 
 class MemoryStore(Protocol):

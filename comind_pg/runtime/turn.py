@@ -10,24 +10,30 @@ from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from comind_pg.effects import Plan, Wait, drive, local, shielded
-from comind_pg.errors import ComindError, ModelError, ThreadBusyError, TurnError
+from pydantic import BaseModel, ValidationError
+
+from comind_pg.effects import HasReader, Plan, Wait, drive, local, shielded
+from comind_pg.errors import ComindError, ModelError, PromptCutError, ThreadBusyError, TurnError
 from comind_pg.providers.retry import RetryPolicy
 from comind_pg.runtime.agent import Agent, Turn
-from comind_pg.runtime.answer_loop import CITATION, Answered, answer_request
+from comind_pg.runtime.answer_loop import Answered, answer_request
 from comind_pg.runtime.classification import classify
 from comind_pg.runtime.compaction import departed, summarise
 from comind_pg.runtime.critic.reading import Reading
-from comind_pg.runtime.events import Event, observed, with_events
+from comind_pg.runtime.events import Event, observed, with_events, without_texts
 from comind_pg.runtime.llm.routing import Router
 from comind_pg.runtime.llm.schemas import Answer
 from comind_pg.runtime.prompt.budget import prompt_room
+from comind_pg.runtime.prompt.citations import CITATION
 from comind_pg.runtime.prompt.compiler import Limits, compile_packet
 from comind_pg.runtime.prompt.window import Room, share_window
-from comind_pg.runtime.secrets import masked
+from comind_pg.runtime.secrets import masked, secrets_in
 from comind_pg.runtime.store import RESPONSE, Begun, FactStore, MemoryStore, Record, Request, date_reader, resolved
+from comind_pg.runtime.streaming import AnswerStream
+from comind_pg.runtime.toolcalls.dispatch import Dispatcher
 from comind_pg.runtime.turn_options import TurnOptions
 from comind_pg.runtime.working_memory import next_anchor, reinforcements
+from comind_pg.types.action import ToolCall
 from comind_pg.types.llm import LLMProvider
 from comind_pg.types.trace import Artifact, Note, Packet, Trace, TurnResult
 
@@ -49,9 +55,13 @@ def take_turn(
     store: MemoryStore, agent: Agent, request: Request, options: TurnOptions, given: GivenAnswer | None = None
 ) -> Plan[TurnResult]:
     events: list[Event] = []
+    stream = AnswerStream(has_reader=(yield from HasReader()))
+    options = replace(options, secrets=secrets_in(request.message))
     request = replace(request, message=masked(request.message))
-    trace = yield from observed(_steps(store, agent, request, options, given, events), events.append)
-    return _result(trace)
+    trace = yield from observed(_steps(store, agent, request, options, given, events, stream), events.append)
+    result = _result(trace, options.output_type)
+    yield from stream.settle(result.response, result.reason)
+    return result
 
 
 def _steps(
@@ -60,40 +70,60 @@ def _steps(
     request: Request,
     options: TurnOptions,
     given: GivenAnswer | None,
-    events: Sequence[Event],
+    events: list[Event],
+    stream: AnswerStream,
 ) -> Plan[Trace]:
     # 1. Take the thread, and commit the message. A request that has been answered before gets that turn's trace.
     # It is shielded, or a cancellation could leave the thread taken by a turn whose id we never learn.
     begun = yield from shielded(_begin(store, request, agent.wait_seconds))
     if isinstance(begun, Trace):
         return begun
-    turn = agent.turn(store, request, begun, options)
+    turn = agent.turn(store, request, begun, options, stream)
 
     # What the steps have returned so far, which is stored however the turn ends.
     record = Record()
     try:
         if begun.earlier:
             options = options.resuming(begun.earlier)
-        room = _share_window(turn, options)
 
         # 2. Read what a prompt holds whatever the request: the lens, the working memory and the recent messages.
         standing = yield from resolved(store.standing(request, begun))
 
-        # 3. Classify the request, recall for it, and compile the prompt.
-        if given and given.packet:
-            packet = given.packet
-        else:
-            task = yield from classify(request, turn.roles, turn.caller)
-            limits = Limits(room=room.context, count=turn.caller.count)
-            packet = yield from compile_packet(store, request, task=task, standing=standing, limits=limits, turn=begun)
-        record = replace(record, packet=packet)
+        dispatcher, answered = Dispatcher(turn, options), None
+        while answered is None:
+            # 3. Classify the request, recall for it, and compile the prompt.
+            window, room = turn.caller.window("answer"), _share_window(turn, options)
+            if given and given.packet:
+                packet = given.packet
+            else:
+                task = yield from classify(request, turn.roles, turn.caller, options.tools)
+                limits = Limits(room=room.context, count=turn.caller.count)
+                packet = yield from compile_packet(
+                    store, request, task=task, standing=standing, limits=limits, turn=begun
+                )
+            record = replace(record, packet=packet)
 
-        # 4. Ask the model, make its tool calls, and verify its answer. Each call's receipt commits as it happens.
-        if given:
-            answered = _accept(given)
-        else:
-            answered = yield from answer_request(turn, options, packet, room, earlier_calls=standing.deeds)
-        record = replace(record, status=answered.status, reason=answered.reason, error=answered.error)
+            # 4. Ask the model, make its tool calls, and verify its answer. Each call's receipt commits as it happens.
+            if given:
+                answered = _accept(given)
+                break
+            rounds = max((verdict.round for verdict in with_events(record, events, begun.earlier).verdicts), default=0)
+            try:
+                answered = yield from answer_request(
+                    turn, options, packet, room, dispatcher, earlier_calls=standing.deeds, earlier_rounds=rounds
+                )
+            except PromptCutError:
+                # The server's window is smaller than was set, and now known, so the prompt is compiled again.
+                if turn.caller.window("answer") >= window:
+                    raise
+                events[:] = map(without_texts, events)
+        record = replace(
+            record,
+            packet=_with_class_shown(packet, dispatcher.calls),
+            status=answered.status,
+            reason=answered.reason,
+            error=answered.error,
+        )
 
         # With no answer the turn waits for an approval, or for a model to come back.
         if answer := answered.answer:
@@ -101,21 +131,23 @@ def _steps(
             record = replace(
                 record,
                 response=answer.response,
+                doubt=answered.doubt,
+                relays_a_tool=answered.relays_a_tool,
                 reinforcements=reinforcements(packet, answer),
-                anchor=next_anchor(packet, answer),
+                anchor=next_anchor(packet, answer, ran_out=answered.ran_out),
             )
 
             # 6. Extract conclusions from the exchange. Until that has worked, it is left to a background job.
             if packet.task.task_class != "greeting":
                 record = replace(record, is_critic_deferred=True)
-                if not options.defers_extraction and (
+                if not (options.defers_extraction or answered.ran_out) and (
                     extracted := (yield from _extract(store, agent, turn, packet, answer.response))
                 ):
                     artifacts, importance = extracted
                     record = replace(record, artifacts=artifacts, importance=importance, is_critic_deferred=False)
 
             # 7. Summarise the messages that have left the window.
-            if request.branch is None and (notes := departed(standing, packet)):
+            if request.branch is None and not answered.ran_out and (notes := departed(standing, packet)):
                 record = replace(record, summarised=[note.id for note in notes])
                 summary = yield from summarise(notes, turn.caller, date_reader(store))
                 record = replace(record, artifacts=[*record.artifacts, summary])
@@ -150,6 +182,13 @@ def _share_window(turn: Turn, options: TurnOptions) -> Room:
     if not room.fits_explicit_style:
         turn.tuner.give_up_explicit_style()
     return room
+
+
+def _with_class_shown(packet: Packet, calls: Sequence[ToolCall]) -> Packet:
+    """A class is a guess until the turn has written something."""
+    if not any(call.effect not in (None, "read") for call in calls) or packet.task.task_class == "continuation":
+        return packet
+    return packet.model_copy(update={"task": packet.task.model_copy(update={"task_class": "tool_use"})})
 
 
 def _accept(given: GivenAnswer) -> Answered:
@@ -190,7 +229,15 @@ def _finish(store: MemoryStore, turn: Turn, record: Record, events: Sequence[Eve
     return (yield from resolved(store.finish_turn(turn.request, turn.begun, record)))
 
 
-def _result(trace: Trace) -> TurnResult:
+def _output(response: str, output_type: type[BaseModel] | None) -> BaseModel | None:
+    """Read from the stored response, so that a retry gets it too. An account of a failure is no instance."""
+    try:
+        return output_type.model_validate_json(response) if output_type else None
+    except ValidationError:
+        return None
+
+
+def _result(trace: Trace, output_type: type[BaseModel] | None) -> TurnResult:
     # A turn that can be resumed has stored no response, and gives its reason instead.
     response = trace.response or trace.reason
     if trace.status == "running" or response is None:
@@ -203,6 +250,7 @@ def _result(trace: Trace) -> TurnResult:
         reason=trace.error or trace.reason,
         approval=next((call for call in trace.tool_calls if call.status == "awaiting"), None),
         trace=trace,
+        output=_output(response, output_type),
     )
 
 

@@ -20,9 +20,11 @@ def reinforcements(packet: Packet, answer: Answer) -> list[Reinforcement]:
     return earned
 
 
-def next_anchor(packet: Packet, answer: Answer) -> Anchor | None:
+def next_anchor(packet: Packet, answer: Answer, *, ran_out: bool) -> Anchor | None:
     task = packet.task
-    anchor = Anchor(goal=task.goal) if task.is_new else packet.anchor
+    # Whatever its wording, a request that used up a turn is a task in hand.
+    is_new = task.is_new or (ran_out and task.task_class != "continuation")
+    anchor = Anchor(goal=task.goal) if is_new else packet.anchor
     if anchor is None or answer.done:
         return None
     return Anchor(

@@ -14,7 +14,28 @@ CallStatus = Literal[
 ]
 
 EFFECTS: tuple[ToolEffect, ...] = ("read", "write", "destructive")
+BUDGETS = ("steps", "tokens", "time")
 MODEL_TIERS: tuple[ModelTier, ...] = ("compact", "balanced", "full")
+
+
+class Origin(Result):
+    """Where one distinctive value in a write's arguments came from.
+
+    Attributes:
+        argument: The name of the argument that holds it.
+        value: An address, a link, an account, a code, or the call's target.
+        source: "user" if the owner or the user gave it, and "approved" if a call with it was approved earlier in this
+            context. Otherwise "tool" if a tool's result has it, "memory" if only an untrusted memory does, such as an
+            imported one, and "unknown" if the model was shown it nowhere.
+        source_id: The id of that call or memory.
+        is_untrusted: Whether `Policy(untrusted="approve")` holds a write for it.
+    """
+
+    argument: str
+    value: str
+    source: Literal["user", "approved", "tool", "memory", "unknown"]
+    source_id: str | None = None
+    is_untrusted: bool = False
 
 
 class ToolCall(Result):
@@ -31,6 +52,7 @@ class ToolCall(Result):
         operation: The tool with its `Literal` and `Enum` arguments, such as "ship(speed=fast)".
         is_stable: Whether that operation had proved itself in earlier turns.
         attempts: How many times the tool was tried.
+        origins: For a write, where each distinctive value in its arguments came from.
     """
 
     id: str
@@ -49,6 +71,7 @@ class ToolCall(Result):
     turn_id: str | None = None
     branch_id: str | None = None
     at: UtcTime | None = None
+    origins: list[Origin] = []
 
     @property
     def succeeded(self) -> bool:

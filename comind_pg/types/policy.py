@@ -1,6 +1,6 @@
 """What the owner lets a model do."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field, field_validator
 
@@ -10,6 +10,7 @@ from comind_pg.types.base import Configuration
 
 # One letter from an effect, but likely names of tools.
 _OTHER_WORDS = ("ready", "reap", "writer")
+POLICY_LISTS = ("allow", "veto", "require_approval", "preapprove", "allow_untrusted", "allow_secrets")
 
 
 class Policy(Configuration):
@@ -20,14 +21,22 @@ class Policy(Configuration):
         veto: These never run, whatever else allows them.
         require_approval: These wait for the owner's `approve`.
         preapprove: These destructive tools run without waiting for approval.
+        untrusted: With "approve", a write waits if an address, a link, an account or another distinctive value in its
+            arguments came only from a tool's result or an imported memory.
+        allow_untrusted: These do not wait for that reason. An entry may also name one argument, as "send_email.cc".
+        allow_secrets: These may be given a credential, such as a new password. An entry may also name one argument.
     """
 
     allow: list[str] | None = None
     veto: list[str] = []
     require_approval: list[str] = []
     preapprove: list[str] = []
+    # Left out of a stored policy unless they are set, since a client of release 0.1 refuses what it does not know.
+    untrusted: Literal["allow", "approve"] = Field(default="allow", exclude_if=lambda value: value == "allow")
+    allow_untrusted: list[str] = Field(default=[], exclude_if=lambda entries: not entries)
+    allow_secrets: list[str] = Field(default=[], exclude_if=lambda entries: not entries)
 
-    @field_validator("*")
+    @field_validator(*POLICY_LISTS)
     @classmethod
     def _spells_effects(cls, entries: list[str] | None) -> list[str] | None:
         for entry in entries or ():
@@ -45,9 +54,9 @@ class Envelope(Configuration):
         effects: The effects that its calls may have. By default a compact model may read and write, and the others may
             also make destructive calls.
         steps: The most tool calls that it may ask for, from 0 to 1,000. The defaults for the compact, balanced and full
-            tiers are 3, 5 and 8.
-        tokens: The most tokens of the turn. The defaults are 100,000, 200,000 and 400,000.
-        seconds: The most running time of the turn, up to 86,400. The defaults are 300, 600 and 900.
+            tiers are 10, 25 and 50.
+        tokens: The most tokens of the turn. The defaults are 400,000, 1,000,000 and 2,000,000.
+        seconds: The most running time of the turn, up to 86,400. The defaults are 600, 1,200 and 1,800.
     """
 
     tools: list[str] | None = None
@@ -59,7 +68,7 @@ class Envelope(Configuration):
 
 def default_envelope(tier: ModelTier) -> Envelope:
     return {
-        "compact": Envelope(effects=["read", "write"], steps=3, tokens=100_000, seconds=300),
-        "balanced": Envelope(effects=["read", "write", "destructive"], steps=5, tokens=200_000, seconds=600),
-        "full": Envelope(effects=["read", "write", "destructive"], steps=8, tokens=400_000, seconds=900),
+        "compact": Envelope(effects=["read", "write"], steps=10, tokens=400_000, seconds=600),
+        "balanced": Envelope(effects=["read", "write", "destructive"], steps=25, tokens=1_000_000, seconds=1200),
+        "full": Envelope(effects=["read", "write", "destructive"], steps=50, tokens=2_000_000, seconds=1800),
     }[tier]

@@ -27,7 +27,7 @@ LLM_MEMBERS = ("name", "window", "fill")
 _CONNECTION_FIELDS = ("url", "api_key", "api_key_env", "window", "timeout", "native_tools")
 
 
-def _text_or_provider(value: Any) -> Any:
+def text_or_provider(value: Any) -> Any:
     if not isinstance(value, str) and (problem := provider_problem(value, LLM_MEMBERS, "openai:<model>")):
         raise ValueError(problem)
     return value
@@ -54,7 +54,7 @@ class Model(Configuration):
         settings: Its temperature, reasoning effort and reply limit. The default of each is in `llm_settings`.
     """
 
-    llm: Annotated[str | LLMProvider, PlainValidator(_text_or_provider)]
+    llm: Annotated[str | LLMProvider, PlainValidator(text_or_provider)]
     tier: ModelTier = "balanced"
     enabled: bool = True
     # A URL can hold a password.

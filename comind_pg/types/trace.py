@@ -5,11 +5,11 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from comind_pg.types.action import Escalation, Spending, ToolCall, TurnStatus, Verdict
+from comind_pg.types.action import BUDGETS, Escalation, Spending, ToolCall, TurnStatus, Verdict
 from comind_pg.types.base import Result
 from comind_pg.types.branch import Branch
 from comind_pg.types.lens import Lens
-from comind_pg.types.llm import Attempt, Message
+from comind_pg.types.llm import Attempt, Message, ModelSettings
 from comind_pg.types.memory import MemoryType, Modality, Tier
 from comind_pg.types.policy import Policy
 from comind_pg.types.tuning import Choices
@@ -203,13 +203,25 @@ class Reinforcement(Result):
 
 
 class Terms(Result):
-    """What a turn was given before it began. They bind it when it is resumed, and its branches too."""
+    """What a turn was given before it began. They bind it when it is resumed, and its branches too.
+
+    Attributes:
+        model: The name of the configured model that was forced.
+        own_model: The name of the model object that was passed for this turn alone.
+        output_type: The name of the class that the answer must fit.
+        spent_before: What it had spent when it last ran out, and was resumed with a new budget.
+    """
 
     tools: list[str] = []
     policies: list[Policy] = []
     criteria: list[dict[str, Any]] = []
     model: str | None = None
     at: datetime | None = None
+    instructions: str | None = None
+    model_settings: ModelSettings = Field(default_factory=ModelSettings)
+    own_model: str | None = None
+    output_type: str | None = None
+    spent_before: Spending = Spending()
 
 
 class Trace(Result):
@@ -262,6 +274,11 @@ class Trace(Result):
         return sum(met) / len(met) if met else None
 
     @property
+    def ran_out(self) -> bool:
+        """Whether it stopped for want of steps, tokens or time. `resume_turn` then goes on with a new budget."""
+        return any(v.code in BUDGETS and not v.passed and v.round == self.verdicts[-1].round for v in self.verdicts)
+
+    @property
     def made(self) -> list[Artifact]:
         """The proposed conclusions that were kept."""
         return [artifact for artifact in self.artifacts if artifact.id]
@@ -276,10 +293,11 @@ class TurnResult(Result):
     """What a turn came to.
 
     Attributes:
-        status: "completed" if every check passed, "partial" if some of the work was done, and "failed" if none was. It
+        status: "completed" if no check failed, "partial" if some of the work was done, and "failed" if none was. It
             is "blocked" if a denial, an approval, a refusal or an open question stands in the way.
         reason: Why it is not completed.
         approval: The tool call that waits for the owner. Decide on it, and then call `resume_turn`.
+        output: The answer as an instance of `output_type`, if that was given and the turn came to an answer.
     """
 
     response: str
@@ -287,3 +305,24 @@ class TurnResult(Result):
     reason: str | None
     approval: ToolCall | None
     trace: Trace
+    output: Any = None
+
+
+class TurnEvent(Result):
+    """One thing that happens in a streamed turn.
+
+    Attributes:
+        type: "text" is the next piece of the answer. "revised" takes back all the text so far. "tool_call" comes before
+            a call runs, and "tool_result" after it. "approval" says that a call waits for the owner. The last event
+            is always "result".
+        text: The piece, for "text". The pieces since the last "revised" make up the result's `response`.
+        reason: Why the text was taken back, for "revised".
+        call: The call's receipt as it then stands, for "tool_call", "tool_result" and "approval".
+        result: What `run_agent` would have returned, for "result".
+    """
+
+    type: Literal["text", "revised", "tool_call", "tool_result", "approval", "result"]
+    text: str = ""
+    reason: str | None = None
+    call: ToolCall | None = None
+    result: TurnResult | None = None

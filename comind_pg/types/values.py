@@ -124,6 +124,10 @@ def _finite(value: float) -> float:
 
 
 Text = Annotated[str, PlainValidator(_text)]
+# A text, or a list of content parts.
+Content = Annotated[
+    str | Sequence[Any], PlainValidator(lambda value: list(value) if isinstance(value, list | tuple) else _text(value))
+]
 Name = Annotated[str, PlainValidator(_name)]
 Names = Annotated[str | Sequence[str], PlainValidator(_names)]
 Label = Annotated[str | int | UUID, PlainValidator(_label)]

@@ -1,6 +1,6 @@
 CREATE FUNCTION comind_private.receipt_of(c comind_private.tool_calls) RETURNS jsonb
 LANGUAGE sql STABLE
-RETURN to_jsonb(c) - '{tenant,place,texts,is_approved}'::text[]
+RETURN to_jsonb(c) - '{tenant,place,texts,is_approved,is_untrusted}'::text[]
     || jsonb_build_object('tool', coalesce((c).tool, '')) || (c).texts - 'fingerprint';
 
 -- The state of a call that was still running when its turn stopped. A write may or may not have taken effect.
@@ -121,7 +121,8 @@ BEGIN
             AND c.turn_id = v.turn_id);
     v.branch_id := coalesce(v.branch_id, v_turn.branch_id);
     v.texts := given(call) - ARRAY(
-        SELECT jsonb_object_keys(call) EXCEPT SELECT unnest('{tool,arguments,fingerprint,problem}'::text[]));
+        SELECT jsonb_object_keys(call) EXCEPT SELECT unnest('{tool,arguments,fingerprint,problem,origins}'::text[]));
+    v.is_untrusted := jsonb_path_exists(call, '$.origins[*] ? (@.is_untrusted == true)');
     v.tool := CASE WHEN v.effect IS NOT NULL THEN v.tool END;
     v.is_approved := NULL;
     v.had_secret := false;
@@ -189,7 +190,7 @@ BEGIN
     RETURNING * INTO v;
     IF FOUND THEN
         PERFORM audit_call(v, 'end_call');
-        IF v.status <> 'succeeded' OR (capability_of(v)).faults > 0 THEN
+        IF (v.status <> 'succeeded' AND v.attempts > 0) OR (v.status = 'succeeded' AND (capability_of(v)).faults > 0) THEN
             PERFORM put_capability(v, CASE
                 WHEN v.status = 'succeeded' THEN 'answered'
                 WHEN outcome -> 'is_fault' = 'true' THEN 'fault'
@@ -251,6 +252,11 @@ BEGIN
     WHERE c.tenant = v.tenant
         AND c.id = v.id
     RETURNING * INTO v;
+    INSERT INTO approved_calls (tenant, call_id, context)
+    SELECT t.tenant, v.id, t.context FROM turns t
+    WHERE p_is_approved
+        AND t.tenant = v.tenant
+        AND t.id = v.turn_id;
     PERFORM audit_call(v, CASE WHEN p_is_approved THEN 'approve_call' ELSE 'reject_call' END);
     RETURN receipt_of(v);
 END

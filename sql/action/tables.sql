@@ -44,8 +44,10 @@ CREATE TABLE comind_private.tool_calls (
     attempts integer NOT NULL,
     milliseconds float8 NOT NULL,
     at timestamptz NOT NULL,
-    -- The arguments, a fingerprint of them as they were before masking, the result and the problem.
+    -- The arguments, a fingerprint of them, where their values came from, the result and the problem.
     texts jsonb NOT NULL,
+    -- Whether a write held a value that neither the owner nor the user gave. `texts` has its origins.
+    is_untrusted boolean NOT NULL DEFAULT false,
     PRIMARY KEY (tenant, turn_id, place),
     UNIQUE (tenant, id),
     FOREIGN KEY (tenant, turn_id) REFERENCES comind_private.turns (tenant, id) ON DELETE CASCADE
@@ -53,6 +55,17 @@ CREATE TABLE comind_private.tool_calls (
 CREATE INDEX tool_calls_by_operation ON comind_private.tool_calls (tenant, operation, at);
 CREATE INDEX tool_calls_awaiting ON comind_private.tool_calls (tenant, at) WHERE status = 'awaiting';
 CALL comind_private.isolate_by_tenant('comind_private.tool_calls');
+
+-- Finds a context's approvals. Their values stay in the receipts, and so go when those are erased.
+CREATE TABLE comind_private.approved_calls (
+    tenant text COLLATE "C" NOT NULL,
+    call_id uuid NOT NULL,
+    context text COLLATE "C" NOT NULL,
+    PRIMARY KEY (tenant, call_id),
+    FOREIGN KEY (tenant, call_id) REFERENCES comind_private.tool_calls (tenant, id) ON DELETE CASCADE
+);
+CREATE INDEX approved_calls_by_context ON comind_private.approved_calls (tenant, context, call_id);
+CALL comind_private.isolate_by_tenant('comind_private.approved_calls');
 
 CREATE TABLE comind_private.verdicts (
     tenant text COLLATE "C" NOT NULL,

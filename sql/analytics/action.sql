@@ -14,7 +14,8 @@ SELECT c.tenant,
     CASE WHEN c.attempts > 0 AND c.status <> 'running' THEN c.milliseconds END AS milliseconds,
     c.texts -> 'arguments' AS arguments,
     c.texts ->> 'result' AS result,
-    c.texts ->> 'problem' AS problem
+    c.texts ->> 'problem' AS problem,
+    c.is_untrusted
 FROM comind_private.tool_calls c;
 CALL comind_private.publish_view('tool_calls',
     'The receipt of each tool call that a model asked for. Its text goes with its turn''s.',
@@ -33,7 +34,36 @@ CALL comind_private.publish_view('tool_calls',
     'milliseconds: Its time, if it ran.',
     'arguments: Its arguments, with credentials masked.',
     'result: What it returned.',
-    'problem: Why it did not succeed.');
+    'problem: Why it did not succeed.',
+    'is_untrusted: Whether it is a write with a value that neither the owner nor the user gave. See `origins`.');
+
+CREATE VIEW comind_analytics.origins AS
+SELECT c.tenant,
+    c.id AS call_id,
+    c.turn_id,
+    c.at,
+    c.tool,
+    c.status,
+    o.argument,
+    o.value,
+    o.source,
+    o.source_id,
+    o.is_untrusted
+FROM comind_private.tool_calls c,
+    jsonb_to_recordset(c.texts -> 'origins') o (
+        argument text, value text, source text, source_id uuid, is_untrusted boolean);
+CALL comind_private.publish_view('origins',
+    'Where each distinctive value in a write''s arguments came from. The rows go with the call''s text.',
+    'call_id: The tool call.',
+    'turn_id: Its turn.',
+    'at: When it was asked for.',
+    'tool: The tool.',
+    'status: The call''s status.',
+    'argument: The argument that holds the value.',
+    'value: An address, a link, an account, a code, or the call''s target.',
+    'source: user, approved, tool, memory or unknown.',
+    'source_id: The call or the memory that it came from.',
+    'is_untrusted: Whether a policy with untrusted="approve" holds a write for it.');
 
 CREATE VIEW comind_analytics.verdicts AS
 SELECT v.tenant,

@@ -181,7 +181,15 @@ BEGIN
                     AND c.status = 'succeeded') c
             WHERE c.operation IS DISTINCT FROM c.previous
             ORDER BY c.place);
-        IF v_turn.status = 'completed' AND v_operations <> '{}' THEN
+        -- A write that a tool's result has steered may be the work of an injected instruction.
+        IF v_turn.status = 'completed' AND v_operations <> '{}' AND NOT EXISTS (
+            SELECT FROM tool_calls c
+            WHERE c.tenant = v_tenant
+                AND c.turn_id = v_turn.id
+                AND c.is_untrusted
+                AND c.status = 'succeeded'
+                AND c.is_approved IS NOT TRUE
+        ) THEN
             v_learnt := v_learnt || learn_sequence(v_input, v_operations);
         END IF;
         v_learnt := v_learnt || ARRAY(

@@ -105,6 +105,8 @@ BEGIN
         v_best_score := coalesce(v_best_score, v_hit.score);
         FOREACH v_memory IN ARRAY in_place_of(v_found, v_contexts, p_now) LOOP
             CONTINUE WHEN v_memory.id = ANY (p_shown);
+            -- A brief goes into a system message, where an instruction from a tool's result must not come.
+            CONTINUE WHEN rests_on_tool(v_memory);
             CONTINUE WHEN v_memory.type = 'OBSERVATION' AND adds_nothing(v_memory, p_shown);
             v_text := CASE v_memory.id WHEN v_hit.id THEN v_hit.passage ELSE v_memory.content END;
             v_line := line_of(

@@ -106,3 +106,20 @@ BEGIN
         HAVING bool_and(source.is_trusted));
 END
 $$;
+
+-- A tool's result, a reply that passes one on, or a conclusion from either. Anybody may have written those words.
+CREATE FUNCTION comind_private.rests_on_tool(m comind_private.memories, p_steps_left integer DEFAULT 3) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF m.type = 'OBSERVATION' THEN
+        RETURN (m.role = 'tool' OR (m.role = 'assistant' AND m.source_type = 'tool')) IS TRUE;
+    END IF;
+    RETURN p_steps_left > 0 AND EXISTS (
+        SELECT
+        FROM edges e, LATERAL (SELECT * FROM memories s WHERE s.tenant = m.tenant AND s.id = e.to_id OFFSET 0) s
+        WHERE e.tenant = m.tenant
+            AND e.from_id = m.id
+            AND e.relation = 'derived_from'
+            AND rests_on_tool(ROW(s.*)::memories, p_steps_left - 1));
+END
+$$;

@@ -169,7 +169,7 @@ BEGIN
     END IF;
 
     -- The drafts of a reply, and what was said about it, go with it.
-    IF t.response_id::text = ANY (v_gone) THEN
+    IF EXISTS (SELECT FROM written_by(t.tenant, t.id) reply WHERE reply.id::text = ANY (v_gone)) THEN
         v_texts := without_replies(v_texts, '{answer,judge,critic}')
             || struck(jsonb_build_object('reason', v_texts -> 'reason', 'verdicts', v_texts -> 'verdicts'), NULL);
     END IF;

@@ -67,6 +67,17 @@ COMMENT ON TYPE comind.begun IS
     '`tuning` is what profiles and applied recommendations say of the caller''s `models`, '
     'a JSON object of providers by name.';
 
+CREATE FUNCTION comind_private.has_run_out(p_turn comind_private.turns) RETURNS boolean
+LANGUAGE sql STABLE AS $$
+    SELECT EXISTS (
+        SELECT FROM verdicts v
+        WHERE v.tenant = p_turn.tenant
+            AND v.turn_id = p_turn.id
+            AND v.round = p_turn.rounds
+            AND NOT v.passed
+            AND v.code IN ('steps', 'tokens', 'time'))
+$$;
+
 -- Resumes a turn that has no response yet. It keeps its id and its receipts, so that no finished write runs twice.
 CREATE FUNCTION comind_private.take_up_again(
     p_turn comind_private.turns, p_rival uuid, p_lease_seconds float8, p_models jsonb
@@ -96,7 +107,12 @@ BEGIN
     END);
     PERFORM live_branch(p_turn.tenant, p_turn.branch_id) WHERE p_turn.branch_id IS NOT NULL;
     UPDATE turns t
-    SET status = 'running', run = t.run + 1, finished_at = NULL, lease_until = v_until, task_class = NULL
+    SET status = 'running',
+        run = t.run + 1,
+        finished_at = NULL,
+        lease_until = v_until,
+        task_class = NULL,
+        response_id = NULL
     WHERE t.tenant = p_turn.tenant
         AND t.id = p_turn.id;
     DELETE FROM turn_sections s
@@ -245,11 +261,18 @@ BEGIN
     WHERE t.tenant = v.tenant
         AND t.idempotency = v.idempotency
         AND t.id > v.id;
+    -- The account that it gave stays in the thread, as a message, and its new budget counts from what it has spent.
+    IF v.response_id IS NOT NULL AND has_run_out(v) THEN
+        v.response_id := NULL;
+        PERFORM put_texts(v, jsonb_build_object('terms', terms_of(v) || jsonb_build_object('spent_before', v.spent)))
+        WHERE v_rival IS NULL;
+    END IF;
     RETURN NEXT take_up_again(v, v_rival, lease_seconds, models);
     PERFORM leave_tenant(v_outer);
 END
 $$;
-COMMENT ON FUNCTION comind.resume_turn IS 'Takes the lease again for a turn that was paused or cut off.';
+COMMENT ON FUNCTION comind.resume_turn IS
+    'Takes the lease again for a turn that was paused or cut off, or that ran out of its budget.';
 
 CREATE FUNCTION comind.renew_turn(
     tenant text, id uuid, run integer, lease_seconds float8 DEFAULT 30, within text DEFAULT NULL

@@ -37,7 +37,13 @@ LANGUAGE plpgsql STABLE AS $$
 DECLARE
     v_content text := p_artifact ->> 'content';
 BEGIN
-    IF p_artifact ->> 'doubt' IS NOT NULL THEN
+    IF p_artifact ->> 'type' IN ('CONSTRAINT', 'PROCEDURE', 'TASK', 'DECISION') AND EXISTS (
+        SELECT FROM jsonb_array_elements(p_artifact -> 'evidence') e
+        JOIN memories m ON m.tenant = p_turn.tenant AND m.id = (e ->> 'id')::uuid
+        WHERE rests_on_tool(ROW(m.*))
+    ) THEN
+        RETURN 'a tool''s words cannot say what is to be done';
+    ELSIF p_artifact ->> 'doubt' IS NOT NULL THEN
         RETURN (
             SELECT 'it is doubtful, and only repeats what is known' FROM memories m
             WHERE m.tenant = p_turn.tenant

@@ -238,6 +238,10 @@ BEGIN
                         || jsonb_build_object('context', v.context, 'thread', v.thread, 'scratch', v.branch_id)),
                 model => model,
                 vectors => vectors) r;
+            UPDATE memories m SET doubt = v_record ->> 'doubt'
+            WHERE v_record ? 'doubt'
+                AND m.tenant = v.tenant
+                AND m.id = v.response_id;
             FOR v_artifact IN SELECT jsonb_array_elements(v_record -> 'artifacts') LOOP
                 v_artifacts := v_artifacts
                     || keep_artifact(v, v_artifact, p_earlier => v_artifacts, p_model => model, p_vectors => vectors);
@@ -257,7 +261,8 @@ BEGIN
                     SELECT FROM tool_calls c
                     WHERE c.tenant = v.tenant
                         AND c.turn_id = v.id
-                        AND c.attempts > 0);
+                        AND c.attempts > 0)
+                ON CONFLICT DO NOTHING;
                 IF v_record -> 'is_critic_deferred' = 'true' THEN
                     PERFORM queue_messages(tenant, ARRAY[memory_by_id(tenant, v.input_id)]);
                 ELSE

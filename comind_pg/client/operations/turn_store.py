@@ -12,8 +12,10 @@ from comind_pg.effects import Offload, Plan
 from comind_pg.errors import TurnError
 from comind_pg.providers.embedders.embedder import Embedder
 from comind_pg.runtime.english.dates import RelativeDate
+from comind_pg.runtime.llm.routing import Router
 from comind_pg.runtime.store import Begun, Record, Request, Standing
 from comind_pg.runtime.toolcalls.execution import Execution
+from comind_pg.runtime.toolcalls.origins import Vouched
 from comind_pg.store.calls import Call, Jsonb
 from comind_pg.tools import Tool
 from comind_pg.types.action import Spending, ToolCall
@@ -39,7 +41,10 @@ def _plain_packet(packet: Packet) -> dict[str, Any]:
 
 def _plain(record: Record, at: object) -> dict[str, Any]:
     response = {"content": record.response, "role": "assistant", "at": at, "importance": _RESPONSE_IMPORTANCE}
+    if record.relays_a_tool:
+        response["source_type"] = "tool"
     fields = {
+        "doubt": record.doubt,
         "packet": record.packet and _plain_packet(record.packet),
         "response": None if record.response is None else response,
         "status": record.status,
@@ -75,10 +80,12 @@ def _notes(hit: Hit) -> Iterator[Note]:
 class PostgresStore:
     """The store of one turn: a new turn with these `terms`, or the earlier one whose id is `resumes`."""
 
-    def __init__(self, session: Session, *, terms: Terms | None = None, resumes: str | None = None) -> None:
+    def __init__(
+        self, session: Session, *, terms: Terms | None = None, resumes: str | None = None, router: Router | None = None
+    ) -> None:
         self._session, self._terms = session, terms
         self._lease_seconds = session.services.settings.turn_lease_seconds
-        self._models = Jsonb(session.services.agent.router.providers)
+        self._models = Jsonb((router or session.services.agent.router).providers)
         self._resumes = resumes
         self._beginnings: dict[Embedder | None, Call] = {}
 
@@ -191,6 +198,9 @@ class PostgresReceiptStore:
         arguments = {"outcome": Jsonb(vars(execution)), "shown": list(shown) or None}
         [receipt] = yield from self._session.rows("end_call", id=call.id, **arguments)
         return ToolCall.model_validate(receipt) if receipt else None
+
+    def vouched(self, turn: Begun, shown: Sequence[str]) -> Plan[Vouched]:
+        return self._session.one(Vouched, "vouched", turn_id=turn.id, shown=list(shown) or None)
 
     def find(self, turn: Begun, query: str) -> Plan[list[Note]]:
         if not query.strip():

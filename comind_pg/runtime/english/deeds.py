@@ -47,6 +47,8 @@ _SOURCE = re.compile(
     r".*?(?= (?:to|into|as|called|named|on my|on your|(?:in|at)(?!.* (?:in)?to )) |$)",
     re.IGNORECASE,
 )
+_IN_WORDS = re.compile(r"\W*(?:me|us)\b(?! (?:an? |the )?(?:email|message|text))", re.IGNORECASE)
+_PARTICULAR = re.compile(r"\d|[@…]|\b(?:[A-Z]\w+|the|an?|my|our|your|all|it|them|him|her|this|that)\b")
 
 
 def tokens(text: str) -> list[str]:
@@ -68,7 +70,7 @@ def things(text: str) -> set[str]:
 
 @dataclass(frozen=True)
 class Deed:
-    """A verb in its plain form, and the words for what it is done to."""
+    """A verb, and the words for what it is done to."""
 
     verb: str
     words: str
@@ -86,12 +88,30 @@ class Deed:
     def things(self) -> set[str]:
         return things(self.object) | (things(self.verb) if self.kind == "send" else set())
 
+    @property
+    def has_an_object(self) -> bool:
+        """It is done to something in particular. Without that, "email" or "book" is more likely a noun."""
+        return bool(_PARTICULAR.search(without_targets(self.words))) and not _IN_WORDS.match(self.words)
+
+    @property
+    def is_outside(self) -> bool:
+        """Whether it reaches outside the conversation, whatever tools there are."""
+        if self.verb in WORLDLY:
+            return self.has_an_object
+        # An email or a script can be written in the reply, and so can the content of a file.
+        if self.kind == "write":
+            return self.verb in ("save", "store", "export") and "file" in self.things
+        return self.kind not in (None, "read", "send") and bool(self.things)
+
 
 @dataclass(frozen=True)
 class Ability:
     """What a tool does, by its name and description. `kind` is None if they do not say."""
 
+    tool: str
     kind: str | None
+    # All that its description speaks of, as when creating an event also sends invitations.
+    kinds: set[str]
     names: set[str]
     nouns: set[str]
     things: set[str]
@@ -99,26 +119,30 @@ class Ability:
     @classmethod
     def of(cls, name: str, description: str) -> "Ability":
         parts = tokens(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))
-        description = description[:200].partition(". ")[0]
-        verbs = [base(word) for word in [*parts[:1], *tokens(description)[:1], *parts[1:]]]
-        kind = next((KINDS[verb] for verb in verbs if verb), None)
-        nouns = stems(" ".join(parts[1:] if verbs and verbs[0] else parts))
-        return cls(kind, {stem(part) for part in parts}, nouns, things(" ".join(parts)) or things(description))
+        first_sentence = description[:200].partition(". ")[0]
+        verbs = [base(word) for word in [*parts[:1], *tokens(first_sentence)[:1], *parts[1:]]]
+        return cls(
+            tool=name,
+            kind=next((KINDS[verb] for verb in verbs if verb), None),
+            kinds={KINDS[verb] for word in parts + tokens(description[:2000]) if (verb := base(word))},
+            names={stem(part) for part in parts},
+            nouns=stems(" ".join(parts[1:] if verbs and verbs[0] else parts)),
+            things=things(" ".join(parts)) or things(first_sentence),
+        )
 
     def is_about(self, deed: Deed) -> bool:
         return bool(self.things & deed.things or self.nouns & stems(without_targets(deed.object)))
 
-    def could_do(self, deed: Deed) -> bool:
-        """Generous: a command can do anything, and `update_event` can cancel a meeting."""
-        if self.kind is None or deed.kind in (None, self.kind) or stem(deed.verb) in self.names:
+    def serves(self, deed: Deed) -> bool:
+        """Whether the tool is plainly made for the deed."""
+        is_named = stem(deed.verb) in self.names
+        if deed.verb in WORLDLY and (is_named or self.kind == deed.kind == "send"):
             return True
-        if self.kind == "run":
-            return deed.kind != "send" and (not self.nouns & {"test"} or deed.kind == "read")
-        if deed.kind == "delete":
-            # Rewriting a file can remove a line from it, but not the file.
-            return self.kind != "send" and self.kind != "read" and "file" not in deed.things
-        if deed.kind == "send" or self.kind in ("read", "delete"):
-            return self.kind != "read" and "file" not in self.things and (self.is_about(deed) or deed.verb == "cancel")
-        if deed.kind in ("run", "book") and "file" in self.things:
-            return False
-        return self.is_about(deed) or not (deed.things and self.things)
+        # Whatever is booked, or put in a calendar, is a matter for the calendar's tool.
+        if "calendar" in self.things and self.kind in ("write", "book") and deed.kind in ("write", "book"):
+            return deed.verb == "book" or "calendar" in things(deed.words)
+        return self.is_about(deed) and (is_named or deed.verb == "mark" or self.kind == deed.kind is not None)
+
+    def could_do(self, deed: Deed) -> bool:
+        """Generous: a command can do anything, and so can a tool that does not say what it does."""
+        return self.kind is None or deed.kind in self.kinds or self.serves(deed) or "command" in self.things

@@ -25,17 +25,10 @@ _CONTRACTIONS = {
     r"(?:(?<=\bit)|(?<=\bthat)|(?<=\bhere)|(?<=\bthere)|(?<=\bwhat)|(?<=thing))'s\b": " is",
     r"(?<=\be)-(?=mail)|\*": "",
 }
-# Idioms, each as the plain verb that the other rules know.
+# Orders to pass a message on, each as the plain verb that the other rules know.
 _IDIOMS = {
-    r"\bget rid of\b": "delete",
-    r"\bgot(?:ten)? rid of\b": "deleted",
-    r"\b(I (?:have |just |already ){0,2})let (?!you )((?:\w+ ){1,2})know\b": r"\1notified \2",
     r"\blet (?!me |us |you )((?:\w+ ){1,2})know\b": r"notify \1",
-    r"\b(?:drop|shoot) (?!me )(\w+) an? (?:line|note|message|email)\b": r"message \1",
-    r"\b(?:dropped|shot) (?!me )(\w+) an? (?:line|note|message|email)\b": r"messaged \1",
-    r"\btell (?!me )(\w+) by (?:email|mail|text)\b": r"email \1",
     r"\b(?:tell|remind|warn) (?!me\b|us\b)(?=[\w.+-]{1,64}@|(?-i:[A-Z][a-z]+)(?![\w']))": "notify ",
-    r"\b(?:fired|shot|sent) off\b": "sent",
 }
 _TARGET = re.compile(
     r"(?<![\w.+@/-])(?:[\w.+-]{1,64}@[\w-]{1,64}(?:\.[\w-]{1,64}){1,5}"

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from comind_pg.runtime.english.deeds import KINDS, PAST, Deed, tokens
+from comind_pg.runtime.english.deeds import KINDS, Deed, tokens
 from comind_pg.runtime.english.prose import own_sentences, phrase
 from comind_pg.runtime.english.words import stems
 
@@ -28,7 +28,7 @@ _COMPOSING = frozenset(
         " make create generate role roleplay act recite"
     )
 )
-_TELLING = _COMPOSING | frozenset(
+TELLING = _COMPOSING | frozenset(
     tokens(
         "tell give explain describe summarise summarize compare list name suggest recommend plan outline calculate"
         " compute count convert solve define show help analyse analyze review find read work figure answer"
@@ -38,11 +38,6 @@ _STANDING = phrase(
     r"^(?:always|never|do not|remember|note|keep|forget|call me|be|stop \w+ing|use|bear|assume|ignore|remind me to)"
     r"|from now on|in (?:the )?future|going forward|next time|whenever|every time|(?:your|to|in) memory|memories"
     r"|(?:make|take) a (?:mental )?note|for later"
-)
-_WISH = re.compile(
-    r"(?:(?:I|we) (?:need|want|would like) (?!to )|(?=.{1,80} (?:needs? to|must|has to) be ))(?P<what>(?:\S+ ){1,4}?)"
-    r"(?:to (?:contain|hold)\b|(?:(?:needs? to|must|has to|to) be )?(?P<done>\w+ed|sent|written|paid)\b(?! \w+s\b))",
-    re.IGNORECASE,
 )
 _CONDITION = phrase(r"if(?! you (?:can|could|would))|unless|otherwise|or else|in case")
 _REMARK = phrase(
@@ -59,9 +54,8 @@ _QUESTION = phrase(
 
 @dataclass(frozen=True)
 class Asked:
-    # Those that hold whatever happens, and those under an "if" too.
+    # Those that hold whatever happens, and not those under an "if".
     orders: list[Deed]
-    possible_orders: list[Deed]
     is_question: bool
     wants_words: bool
     # The reply is a text in another voice, such as a letter or a translation.
@@ -71,15 +65,12 @@ class Asked:
 def _orders(sentence: str) -> Iterator[Deed]:
     """Each order's words run on to the next order: "a.txt and b.txt" is one object."""
     sentence = re.sub(r"^(?:in|if|from|for|using|with) [^,]{1,80}, (.*)", r"\1", sentence, flags=re.IGNORECASE)
-    if (wish := _WISH.match(_without_lead(sentence))) and (verb := PAST.get(wish["done"] or "written")):
-        yield Deed(verb, wish["what"])
-        return
     found: list[tuple[str, str]] = []
     for part in _JOINT.split(_CONTENT.split(_without_lead(sentence))[0]):
         part = _without_lead(part)
         verb, _, rest = part.partition(" ")
         verb = verb.lower().strip(".!?")
-        is_known = verb in KINDS or verb in _TELLING
+        is_known = verb in KINDS or verb in TELLING
         if (is_known or (_UNKNOWN_ORDER.match(part) and stems(verb))) and not _REMARK.match(part):
             found.append((verb, rest))
         elif not found:
@@ -112,9 +103,8 @@ def read_request(message: str) -> Asked:
     verbs = {order.verb for order, _ in ordered}
     return Asked(
         orders=[order for order, sentence in ordered if not _CONDITION.search(sentence)],
-        possible_orders=[order for order, _ in ordered],
         is_question=bool(questions),
-        wants_words=bool(verbs & _TELLING) or any(map(_OPEN_QUESTION.match, questions)),
+        wants_words=bool(verbs & TELLING) or any(map(_OPEN_QUESTION.match, questions)),
         is_composition=bool(verbs & _COMPOSING or _ASKS_FOR_WORDING.search(message[:2000])),
     )
 

@@ -2,26 +2,41 @@
 
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from concurrent.futures import Future
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 from comind_pg.effects import Plan, start
-from comind_pg.errors import ConfigurationError, ModelError, ModelRefusalError, ModelReplyError
+from comind_pg.errors import ConfigurationError, ModelError, ModelRefusalError, ModelReplyError, PromptCutError
 from comind_pg.runtime.events import Emit
 from comind_pg.runtime.lease import Lease
+from comind_pg.runtime.llm.inbox import Inbox
 from comind_pg.runtime.llm.routing import RoutedModel, Router
 from comind_pg.runtime.meter import Meter, OverBudgetError
-from comind_pg.runtime.prompt.budget import reply_tokens
+from comind_pg.runtime.prompt.budget import attachment_tokens, count_schemas, reply_limit, schema_tokens
 from comind_pg.runtime.prompt.tokens import TokenCounter
 from comind_pg.runtime.secrets import masked
 from comind_pg.runtime.spans import Spans
 from comind_pg.types.action import Escalation, ModelTier
-from comind_pg.types.llm import Acted, Attempt, Filled, Message, Schema
+from comind_pg.types.llm import (
+    Acted,
+    Attempt,
+    Filled,
+    LLMProvider,
+    Message,
+    ModelSettings,
+    Schema,
+    StreamingLLM,
+    ToolCallingLLM,
+    ToolSpec,
+)
 from comind_pg.types.trace import ModelCall, ModelRole, TaskClass
 
 R = TypeVar("R")
 Reply = TypeVar("Reply", bound=Filled[Any] | Acted)
+# Takes each piece of a streamed reply, and None at the start of each request.
+OnPiece = Callable[[str | None], Plan[None]]
 
 
 def _total(counts: Sequence[int | None]) -> int | None:
@@ -32,6 +47,16 @@ def _total(counts: Sequence[int | None]) -> int | None:
 def _without_secrets(attempt: Attempt) -> Attempt:
     texts = {"reply": attempt.reply, "problem": attempt.problem}
     return attempt.model_copy(update={name: masked(text) for name, text in texts.items() if text})
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Request(Generic[Reply]):
+    prompt: list[Message]
+    # It takes the provider and the most tokens of the reply.
+    send: Callable[[LLMProvider, int], Reply]
+    # What the schema or the tools take of the window.
+    other_tokens: int
+    on_piece: OnPiece | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,6 +71,7 @@ class ModelCaller:
     # The model that the owner has named for every role.
     forced: str | None = None
     stores_prompts: bool = True
+    answer_settings: ModelSettings = field(default_factory=ModelSettings)
 
     def window(self, role: ModelRole) -> int:
         return self.router.window(role, self.forced)
@@ -81,6 +107,11 @@ class ModelCaller:
         models = yield from self.models(role)
         return (yield from self.with_fallback(role, models, lambda model: self.fill(role, model, prompt, schema)))
 
+    @property
+    def is_helped(self) -> bool:
+        """Whether a helper judges, and not the model that answers."""
+        return self.router.has_helper and self.forced is None and not self.router.is_forced
+
     def without_prompts(self) -> "ModelCaller":
         """For calls whose prompts must not be stored in a trace."""
         return replace(self, stores_prompts=False)
@@ -95,7 +126,7 @@ class ModelCaller:
             model = models[0]
             try:
                 result = yield from work(model)
-            except (OverBudgetError, ModelRefusalError):
+            except (OverBudgetError, ModelRefusalError, PromptCutError):
                 raise
             except ModelError as error:
                 # A bad reply says nothing of the provider's health.
@@ -111,27 +142,44 @@ class ModelCaller:
                 self.router.recover(model.name)
                 return result
 
-    def fill(self, role: ModelRole, model: RoutedModel, prompt: list[Message], schema: type[Schema]) -> Plan[Schema]:
-        filled = yield from self.call(role, model, prompt, partial(model.llm.fill, prompt, schema))
-        return filled.value
-
-    def call(
-        self, role: ModelRole, model: RoutedModel, prompt: list[Message], request: Callable[..., Reply]
-    ) -> Plan[Reply]:
-        prompt_tokens = sum(self.count(message.content) for message in prompt)
-        self.meter.check(prompt_tokens)
-        call = self._call(role, model, prompt, prompt_tokens, request)
-        return (yield from self.spans.model_call(call, role, model, prompt))
-
-    def _call(
+    def fill(
         self,
         role: ModelRole,
         model: RoutedModel,
         prompt: list[Message],
-        prompt_tokens: int,
-        request: Callable[..., Reply],
+        schema: type[Schema],
+        on_piece: OnPiece | None = None,
+    ) -> Plan[Schema]:
+        request = _Request[Filled[Schema]](
+            prompt=prompt,
+            send=lambda llm, max_tokens: llm.fill(prompt, schema, max_tokens=max_tokens),
+            other_tokens=schema_tokens(schema, self.count),
+            on_piece=on_piece,
+        )
+        return (yield from self._call(role, model, request)).value
+
+    def act(
+        self, model: RoutedModel, prompt: list[Message], tools: Sequence[ToolSpec], on_piece: OnPiece | None
+    ) -> Plan[Acted]:
+        request = _Request[Acted](
+            prompt=prompt,
+            send=lambda llm, max_tokens: cast(ToolCallingLLM, llm).act(prompt, tools, max_tokens=max_tokens),
+            other_tokens=count_schemas([{"type": "function", "function": vars(tool)} for tool in tools], self.count),
+            on_piece=on_piece,
+        )
+        return (yield from self._call("answer", model, request))
+
+    def _call(self, role: ModelRole, model: RoutedModel, request: _Request[Reply]) -> Plan[Reply]:
+        prompt_tokens = sum(self.count(message.content) for message in request.prompt)
+        prompt_tokens += sum(attachment_tokens(message.attachments) for message in request.prompt)
+        self.meter.check(prompt_tokens)
+        call = self._recorded(role, model, request, prompt_tokens)
+        return (yield from self.spans.model_call(call, role, model, request.prompt))
+
+    def _recorded(
+        self, role: ModelRole, model: RoutedModel, request: _Request[Reply], prompt_tokens: int
     ) -> Plan[Reply]:
-        started = time.monotonic()
+        started, inbox = time.monotonic(), Inbox()
 
         def account(attempts: Sequence[Attempt], error: str | None = None) -> Plan[None]:
             tokens = self._tokens_charged(attempts, prompt_tokens, has_failed=error is not None)
@@ -145,16 +193,24 @@ class ModelCaller:
                     completion_tokens=_total([attempt.completion_tokens for attempt in attempts]),
                     milliseconds=(time.monotonic() - started) * 1000,
                     tokens=tokens,
-                    prompt=prompt if self.stores_prompts else [],
+                    prompt=request.prompt if self.stores_prompts else [],
                     attempts=[_without_secrets(attempt) for attempt in attempts],
                     error=error and masked(error),
                 )
             )
 
-        left = self.meter.left
-        max_tokens = min(reply_tokens(model.llm.window), left.tokens - prompt_tokens)
-        call = start(partial(request, max_tokens=max_tokens))
-        is_in_time = yield from self.lease.wait(left.seconds, call)
+        call = start(self._sending(role, model, request, prompt_tokens, inbox))
+        try:
+            is_in_time = yield from self._wait_for(call, inbox, request.on_piece)
+        except GeneratorExit:
+            raise
+        except BaseException:
+            # What was streamed before a cancellation has been paid for.
+            if inbox.heard:
+                yield from account([Attempt(mode="stream", reply=inbox.heard)], "it was cancelled")
+            raise
+        finally:
+            inbox.close()
         try:
             if not is_in_time:
                 raise OverBudgetError("time")
@@ -167,6 +223,33 @@ class ModelCaller:
             raise ModelError(masked(f"{model.name} failed: {error!r}")) from error
         yield from account(reply.attempts)
         return reply
+
+    def _sending(
+        self, role: ModelRole, model: RoutedModel, request: _Request[Reply], prompt_tokens: int, inbox: Inbox
+    ) -> Callable[[], Reply]:
+        llm = model.llm
+        # A limit or a temperature that suits one turn's answer would spoil its extraction.
+        settings = self.answer_settings.over(model.settings) if role == "answer" else model.settings
+        limit = settings.max_tokens or reply_limit(llm.window, prompt_tokens + request.other_tokens)
+        if isinstance(llm, StreamingLLM):
+            llm = llm.using(settings, inbox if request.on_piece else None)
+        return partial(request.send, llm, min(limit, self.meter.left.tokens - prompt_tokens))
+
+    def _wait_for(self, call: Future[Reply], inbox: Inbox, on_piece: OnPiece | None) -> Plan[bool]:
+        """Whether the reply came in time."""
+        if on_piece is None:
+            return (yield from self.lease.wait(self.meter.left.seconds, call))
+        call.add_done_callback(lambda _: inbox.wake())
+        while True:
+            # In this order, so that no piece is left behind, and no end is slept through.
+            is_done = call.done()
+            for piece in inbox.take():
+                yield from on_piece(piece)
+                yield from self.lease.keep()
+            if is_done or self.meter.left.seconds <= 0:
+                return is_done
+            if not call.done():
+                yield from self.lease.wait(self.meter.left.seconds, inbox.news)
 
     def _tokens_charged(self, attempts: Sequence[Attempt], prompt_tokens: int, *, has_failed: bool) -> int:
         """The provider's counts, or else our own. Of a call that failed, only attempts that got a reply count."""

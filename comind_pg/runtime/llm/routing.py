@@ -3,13 +3,13 @@
 import copy
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self, get_args
 
 from comind_pg.errors import ConfigurationError
 from comind_pg.providers.circuit_breaker import CircuitBreaker
 from comind_pg.types.action import MODEL_TIERS, Escalation, ModelTier
-from comind_pg.types.llm import LLMProvider
+from comind_pg.types.llm import LLMProvider, ModelSettings
 from comind_pg.types.policy import Envelope, default_envelope
 from comind_pg.types.routing import Routing
 from comind_pg.types.trace import ModelRole, TaskClass
@@ -33,6 +33,7 @@ class RoutedModel:
     # What the owner has set. None leaves it to the model's profile.
     native_tools: bool | None = None
     prompt_style: PromptStyle | None = None
+    settings: ModelSettings = field(default_factory=ModelSettings)
 
     @property
     def provider(self) -> str:
@@ -92,6 +93,10 @@ class Router:
     @classmethod
     def lone(cls, llm: LLMProvider) -> Self:
         return cls([RoutedModel(llm.name, llm, "balanced")])
+
+    def with_only(self, llm: LLMProvider, settings: ModelSettings) -> Self:
+        """For a turn with a model of its own, which fills every role within the owner's envelopes."""
+        return type(self)([RoutedModel(llm.name, llm, "balanced", settings=settings)], envelopes=self._envelopes)
 
     @property
     def primary(self) -> RoutedModel | None:

@@ -74,6 +74,7 @@ class Answer(_Form):
     plan: list[str] = []
     progress: str = ""
     done: bool = False
+    steps: SkipJsonSchema[list[str]] = []
 
     @property
     def proposal(self) -> Proposal | None:
@@ -138,13 +139,18 @@ class Critique(_Form):
 
 
 def answer_schema(
-    labels: tuple[str, ...], tools: Sequence[ToolSpec] = (), *, may_be_json: bool = False
+    labels: tuple[str, ...], tools: Sequence[ToolSpec] = (), *, steps: tuple[str, ...] = (), may_be_json: bool = False
 ) -> type[Answer]:
-    return _answer_schema(labels, json.dumps({tool.name: tool.parameters for tool in tools}), may_be_json)
+    """`labels` are the ids of the memories in the prompt, and `steps` those of the calls."""
+    return _answer_schema(labels, json.dumps({tool.name: tool.parameters for tool in tools}), steps, may_be_json)
 
 
 @lru_cache(maxsize=256)
-def _answer_schema(labels: tuple[str, ...], tools_as_json: str, may_be_json: bool) -> type[Answer]:
+def _answer_schema(
+    labels: tuple[str, ...], tools_as_json: str, steps: tuple[str, ...], may_be_json: bool
+) -> type[Answer]:
+    named_steps = _list_of(steps, len(steps))
+
     class Listed(Answer):
         text_may_be_json: ClassVar[bool] = may_be_json
         cited: Annotated[list[str], _list_of(labels, 8), Field(description="ids of the memories used")] = []
@@ -153,13 +159,19 @@ def _answer_schema(labels: tuple[str, ...], tools_as_json: str, may_be_json: boo
         done: Annotated[bool, Field(description="whether the task is finished")] = False
 
     schema: type[Answer] = Listed
+    if steps:
+
+        class Reporting(Listed):
+            steps: Annotated[list[str], named_steps, Field(description="the step behind each deed claimed")] = []
+
+        schema = Reporting
     if tools := json.loads(tools_as_json):
         shapes = [*tools.values(), {"type": "object", "properties": {}}]
         # A recursive schema's references would not resolve from inside this one.
         arguments_schema = {"type": "object"} if '"$ref"' in tools_as_json else {"anyOf": shapes}
         names = {"anyOf": [{"type": "null"}, {"type": "string", "enum": list(tools)}]}
 
-        class Acting(Listed):
+        class Acting(schema):  # type: ignore[valid-type,misc]
             tool: Annotated[str | None, WithJsonSchema(names)] = None
             arguments: Annotated[Any, WithJsonSchema(arguments_schema)] = None
 

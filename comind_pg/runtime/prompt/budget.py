@@ -9,6 +9,7 @@ from pydantic import BaseModel
 
 from comind_pg.errors import InvalidInputError
 from comind_pg.runtime.prompt.tokens import TokenCounter, cut_to_fit
+from comind_pg.types.llm import Attachment
 from comind_pg.types.trace import Section, SectionName, TaskClass
 
 
@@ -32,14 +33,30 @@ TASK_BUDGETS: dict[TaskClass, TaskBudget] = {
 
 FULL_BUDGETS: dict[SectionName, int] = {"system": 2000, "state": 1000, "anchor": 2000, "recalled": 3000, "recent": 4000}
 
-_MOST_REPLY_TOKENS = 4096
+_MOST_RESERVED_TOKENS = 4096
+_MOST_REPLY_TOKENS = 16_384
+# No model that reasons at length has a smaller window, and a weak one that rambles would only take longer.
+_LEAST_WINDOW_TO_REASON = 8192
 # For the markers of a chat template, and a provider's note when it asks for a repair.
 _PROVIDER_TOKENS = 150
 LEAST_PROMPT_TOKENS = 900
+# About what the hosted models charge for one large image. Only the server knows what a document takes.
+_TOKENS_PER_ATTACHMENT = 1000
 
 
 def reply_tokens(window: int) -> int:
-    return min(window // 5, _MOST_REPLY_TOKENS)
+    """What every prompt leaves free."""
+    return min(window // 5, _MOST_RESERVED_TOKENS)
+
+
+def reply_limit(window: int, prompt_tokens: int) -> int:
+    """A reply may also take what its prompt has not used, so that a model has room to reason."""
+    unused = window - prompt_tokens - _PROVIDER_TOKENS if window >= _LEAST_WINDOW_TO_REASON else 0
+    return max(min(unused, window // 2, _MOST_REPLY_TOKENS), reply_tokens(window))
+
+
+def attachment_tokens(attachments: Sequence[Attachment]) -> int:
+    return _TOKENS_PER_ATTACHMENT * len(attachments)
 
 
 def count_schemas(schemas: Sequence[Mapping[str, object]], count: TokenCounter) -> int:
@@ -51,10 +68,13 @@ def _json_schema(schema: type[BaseModel]) -> Mapping[str, object]:
     return schema.model_json_schema()
 
 
-def prompt_room(window: int, schema: type[BaseModel] | None, count: TokenCounter) -> int:
+def schema_tokens(schema: type[BaseModel] | None, count: TokenCounter) -> int:
     """A provider may have to spell the schema out in the prompt."""
-    schemas = [_json_schema(schema)] if schema else []
-    return window - reply_tokens(window) - count_schemas(schemas, count) - _PROVIDER_TOKENS
+    return count_schemas([_json_schema(schema)] if schema else [], count)
+
+
+def prompt_room(window: int, schema: type[BaseModel] | None, count: TokenCounter) -> int:
+    return window - reply_tokens(window) - schema_tokens(schema, count) - _PROVIDER_TOKENS
 
 
 def budgets(room: int, tool_tokens: int, task: TaskBudget) -> dict[SectionName, int]:
@@ -63,7 +83,8 @@ def budgets(room: int, tool_tokens: int, task: TaskBudget) -> dict[SectionName, 
     if available < LEAST_PROMPT_TOKENS:
         raise InvalidInputError(
             f"the window leaves {max(available, 0)} tokens for the prompt, after the reply and "
-            f"{tool_tokens} for tools, and it needs {LEAST_PROMPT_TOKENS}: use a larger window or fewer tools"
+            f"{tool_tokens} for tools, and it needs {LEAST_PROMPT_TOKENS}: "
+            "use a larger window, fewer tools or shorter instructions"
         )
     shares: dict[SectionName, float] = {"recalled": task.recalled, "recent": task.recent}
     return {name: int(budget * available / full * shares.get(name, 1)) for name, budget in FULL_BUDGETS.items()}

@@ -3,14 +3,22 @@
 from dataclasses import dataclass, replace
 
 from comind_pg.runtime.llm.schemas import answer_schema
-from comind_pg.runtime.prompt.budget import LEAST_PROMPT_TOKENS, count_schemas, prompt_room
+from comind_pg.runtime.prompt.budget import (
+    LEAST_PROMPT_TOKENS,
+    attachment_tokens,
+    count_schemas,
+    prompt_room,
+    reply_tokens,
+)
 from comind_pg.runtime.prompt.tokens import TokenCounter
 from comind_pg.runtime.prompt.tool_sections import (
     NOTE_TOKENS,
     closing_rules,
     criteria_lines,
+    secret_lines,
     tool_lines,
 )
+from comind_pg.runtime.toolcalls.credentials import Credentials
 from comind_pg.runtime.turn_options import TurnOptions
 from comind_pg.tools import Tool
 from comind_pg.types.llm import ToolSpec
@@ -18,7 +26,10 @@ from comind_pg.types.llm import ToolSpec
 # The schema's share of the window is set aside before it is known how many ids it will list.
 _MOST_LABELS = 100
 _WINDOW_TOKENS_PER_LABEL = 100
-_MOST_STEP_TOKENS = 12_000
+_MOST_RESERVED_STEP_TOKENS = 12_000
+_MOST_STEP_TOKENS = 48_000
+# A long task has about this many steps, whose ids the schema lists too.
+_STEP_LABELS = tuple(f"s{number}" for number in range(1, 26))
 
 
 @dataclass(frozen=True)
@@ -31,22 +42,40 @@ class Room:
     # A style must not cost a small window its turn.
     fits_explicit_style: bool = True
 
+    def for_steps(self, context_tokens: int) -> int:
+        """The steps also get what the compiled context has left unused."""
+        return min(self.steps + max(self.context - context_tokens, 0), _MOST_STEP_TOKENS)
+
 
 def tool_spec(tool: Tool) -> ToolSpec:
     return ToolSpec(name=tool.name, description=tool.description, parameters=tool.parameters)
 
 
+def owners_lines(options: TurnOptions) -> list[str]:
+    """What the owner has asked of this turn, for the system message."""
+    may_pass_secrets = any(policy.allow_secrets for policy in options.policies)
+    return [
+        *([options.instructions] if options.instructions else []),
+        *criteria_lines(options.criteria),
+        *secret_lines(Credentials(options.secrets).masks if may_pass_secrets else []),
+    ]
+
+
 def share_window(window: int, options: TurnOptions, count: TokenCounter, *, has_explicit_style: bool) -> Room:
     specs = [tool_spec(tool) for tool in options.tools.values()]
     most_labels = min(window // _WINDOW_TOKENS_PER_LABEL, _MOST_LABELS)
-    widest_schema = answer_schema(tuple(f"m{number}" for number in range(1, most_labels + 1)), specs)
-    preamble = "\n".join(tool_lines(specs, is_native=False) + criteria_lines(options.criteria))
+    labels = tuple(f"m{number}" for number in range(1, most_labels + 1))
+    widest_schema = answer_schema(labels, specs, steps=_STEP_LABELS[:most_labels] if specs else ())
+    preamble = "\n".join(owners_lines(options) + tool_lines(specs, is_native=False))
     native_wrapper = count_schemas([{"type": "function", "function": {"name": "", "description": ""}}], count)
-    free = prompt_room(window, widest_schema, count) - count(preamble) - native_wrapper * len(specs)
+    free = min(prompt_room(window, schema, count) for schema in (widest_schema, options.output_type))
+    free -= count(preamble) + native_wrapper * len(specs) + attachment_tokens(options.attachments)
+    # A reply limit that the owner has set is kept free, as far as half the window.
+    free -= max(min(options.model_settings.max_tokens or 0, window // 2) - reply_tokens(window), 0)
 
     steps = NOTE_TOKENS
     if specs:
-        steps += min(max(free, 0) // 3, _MOST_STEP_TOKENS)
+        steps += min(max(free, 0) // 3, _MOST_RESERVED_STEP_TOKENS)
     room = Room(context=free - steps, steps=steps, most_labels=most_labels)
     if not has_explicit_style:
         return room

@@ -1,18 +1,25 @@
 """The policy gate: what the owner did not pass or allow is denied."""
 
-import json
 import logging
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from comind_pg.errors import InvalidInputError
-from comind_pg.runtime.secrets import MASK
+from comind_pg.runtime.prompt.quoting import quoted
+from comind_pg.runtime.toolcalls.credentials import holds_mask
 from comind_pg.text import is_typo
-from comind_pg.types.action import EFFECTS, ModelTier, ToolCall, ToolEffect
-from comind_pg.types.policy import Envelope, Policy
+from comind_pg.types.action import EFFECTS, ModelTier, Origin, ToolCall, ToolEffect
+from comind_pg.types.policy import POLICY_LISTS, Envelope, Policy
 
 log = logging.getLogger("comind_pg")
+
+_MOST_QUOTED_CHARACTERS = 200
+_CAME_FROM = {
+    "tool": "came from a tool's result, and not from the user",
+    "memory": "came from a memory that is not the user's own word",
+    "unknown": "did not come from the user",
+}
 
 
 @dataclass(frozen=True)
@@ -45,7 +52,7 @@ class Decision:
 
 def _misspellings(policy: Policy, fields: Sequence[str], tools: Collection[str]) -> Iterator[str]:
     for field in fields:
-        entries = getattr(policy, field) or ()
+        entries = [entry.partition(".")[0] for entry in getattr(policy, field) or ()]
         for entry in (entry for entry in entries if entry not in tools and entry not in EFFECTS):
             for tool in (tool for tool in tools if tool not in entries and is_typo(entry, tool)):
                 yield f"policy.{field} names {entry!r}, which is no tool of this turn: is it meant to be {tool!r}?"
@@ -60,7 +67,7 @@ def refuse_misspellings(policy: Policy, tools: Collection[str]) -> None:
 def warn_of_misspellings(policies: Sequence[Policy], tools: Collection[str]) -> None:
     """A shared policy may rightly name a similar tool that this turn lacks."""
     for policy in policies:
-        for problem in _misspellings(policy, list(Policy.model_fields), tools):
+        for problem in _misspellings(policy, POLICY_LISTS, tools):
             log.warning("The %s", problem)
 
 
@@ -82,9 +89,32 @@ def decide_by_name(tool: str, effect: ToolEffect | None, permissions: Permission
     return Decision("allow")
 
 
+def _names(entries: Collection[str], tool: str, effect: ToolEffect | None, argument: str) -> bool:
+    return any(entry in entries for entry in (tool, effect, f"{tool}.{argument}"))
+
+
+def may_hold_secret(policies: Sequence[Policy], tool: str, effect: ToolEffect | None, argument: str) -> bool:
+    return any(_names(policy.allow_secrets, tool, effect, argument) for policy in policies)
+
+
+def _untrusted(call: ToolCall, policies: Sequence[Policy]) -> Origin | None:
+    if not any(policy.untrusted == "approve" for policy in policies):
+        return None
+    for origin in call.origins:
+        is_allowed = any(_names(policy.allow_untrusted, call.tool, call.effect, origin.argument) for policy in policies)
+        if origin.is_untrusted and not is_allowed:
+            return origin
+    return None
+
+
 def decide(call: ToolCall, permissions: Permissions) -> Decision:
     """The strictest policy wins."""
     # The gate sees masked arguments, but the tool would get the credential itself.
-    if call.effect != "read" and MASK in json.dumps(call.arguments):
-        return Decision("deny", "its arguments hold a credential")
-    return decide_by_name(call.tool, call.effect, permissions)
+    for name, value in call.arguments.items() if call.effect != "read" else ():
+        if holds_mask({name: value}) and not may_hold_secret(permissions.policies, call.tool, call.effect, name):
+            return Decision("deny", "its arguments hold a credential, and the policy's allow_secrets does not name it")
+    decision = decide_by_name(call.tool, call.effect, permissions)
+    if decision.action != "deny" and (origin := _untrusted(call, permissions.policies)):
+        value = quoted(origin.value[:_MOST_QUOTED_CHARACTERS])
+        return Decision("require_approval", f"{value} in {origin.argument} {_CAME_FROM[origin.source]}")
+    return decision

@@ -1,27 +1,30 @@
 """The tool loop: ask the model, make the calls that it asks for, and stop at an answer."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import TypeVar
 
 from comind_pg.effects import Plan
-from comind_pg.errors import ModelError, ModelReplyError, NativeToolsRejectedError
+from comind_pg.errors import ModelError, ModelReplyError, NativeToolsRejectedError, PromptCutError
 from comind_pg.runtime.agent import Turn
+from comind_pg.runtime.english.intent import asks_for_json_or_code
+from comind_pg.runtime.llm.model_calls import OnPiece
 from comind_pg.runtime.llm.routing import RoutedModel
 from comind_pg.runtime.llm.schemas import Answer, answer_schema
 from comind_pg.runtime.meter import OverBudgetError
 from comind_pg.runtime.prompt.tool_sections import (
+    GIVE_OUTPUT,
     NO_MORE_STEPS,
     closing_rules,
-    criteria_lines,
     extended,
+    steps_of,
     tool_lines,
 )
-from comind_pg.runtime.prompt.window import (
-    Room,
-    tool_spec,
-)
+from comind_pg.runtime.prompt.window import Room, owners_lines, tool_spec
 from comind_pg.runtime.recovery import is_looping
+from comind_pg.runtime.streaming import Draft
 from comind_pg.runtime.toolcalls.dispatch import Dispatcher
 from comind_pg.runtime.toolcalls.gate import Permissions, decide_by_name
 from comind_pg.runtime.turn_options import TurnOptions
@@ -30,6 +33,8 @@ from comind_pg.types.action import ToolCall
 from comind_pg.types.llm import Message, Proposal, ToolCallingLLM
 from comind_pg.types.trace import Packet
 from comind_pg.types.tuning import ToolFormat
+
+R = TypeVar("R")
 
 
 @dataclass(frozen=True)
@@ -55,7 +60,11 @@ class ToolLoop:
         models: list[RoutedModel],
     ) -> None:
         self.models = models
-        self._caller, self._tuner = turn.caller, turn.tuner
+        self._caller, self._tuner, self._stream = turn.caller, turn.tuner, turn.stream
+        self._may_be_json = bool(options.output_type) or asks_for_json_or_code(
+            f"{options.instructions or ''} {turn.request.message}"
+        )
+        self._hidden: Sequence[ToolCall] = ()
         self._options, self._packet, self._room, self._dispatcher = options, packet, room, dispatcher
         self._labels = tuple(str(shown.label) for shown in packet.shown)[-room.most_labels :]
         self._waiting = [call for call in dispatcher.calls if call.status in ("approved", "awaiting")]
@@ -69,23 +78,41 @@ class ToolLoop:
             if decide_by_name(tool.name, tool.effect, self._permissions).action != "deny"
         ]
 
-    def run(self, note: str | None, *, hidden: Sequence[ToolCall] = (), may_be_json: bool = False) -> Plan[LoopResult]:
+    @property
+    def labels(self) -> set[str]:
+        """The ids that an answer may cite."""
+        return {*(str(shown.label) for shown in self._packet.shown), *steps_of(self._dispatcher.calls)}
+
+    def run(self, note: str | None, *, hidden: Sequence[ToolCall] = ()) -> Plan[LoopResult]:
         """The model is not shown the `hidden` calls."""
+        self._hidden = hidden
         first = len(self._dispatcher.calls)
         if paused := (yield from self._resume_waiting_calls()):
             return paused
+        try:
+            result = yield from self._act_until_answer(note, first)
+            if result.answer and not result.stopped and self._options.output_type:
+                return LoopResult(answer=(yield from self._with_fallback(partial(self._ask_for_output, note=note))))
+            return result
+        except OverBudgetError as error:
+            return LoopResult(stopped=error.what)
+        except PromptCutError:
+            raise
+        except ModelError as error:
+            can_repair = isinstance(error, ModelReplyError) and self._options.tools
+            return LoopResult(stopped="unusable_replies" if can_repair else "providers_failed", error=error)
+
+    def _with_fallback(self, ask: Callable[[RoutedModel], Plan[R]]) -> Plan[R]:
+        return self._caller.with_fallback("answer", self.models, ask)
+
+    def _act_until_answer(self, note: str | None, first: int) -> Plan[LoopResult]:
+        if self._options.output_type and not self._options.tools:
+            return LoopResult(answer=Answer.model_construct())
         while True:
-            shown = [call for call in self._dispatcher.calls if call not in hidden and call.status != "approved"]
-            ask = partial(self._ask, calls=shown, note=note, may_be_json=may_be_json)
-            try:
-                reply = yield from self._caller.with_fallback("answer", self.models, ask)
-            except OverBudgetError as error:
-                return LoopResult(stopped=error.what)
-            except ModelError as error:
-                can_repair = isinstance(error, ModelReplyError) and self._options.tools
-                return LoopResult(stopped="unusable_replies" if can_repair else "providers_failed", error=error)
+            reply = yield from self._with_fallback(partial(self._ask, note=note))
             if isinstance(reply, Answer):
                 return LoopResult(answer=reply)
+            yield from self._stream.take_back("The model went on to call a tool.")
 
             # The request's class is a guess, and a call settles it. The stronger model chooses its own calls.
             if any(proposal.tool in self._options.tools for proposal in reply):
@@ -94,7 +121,15 @@ class ToolLoop:
                     self.models = stronger
                     continue
             if stopped := (yield from self._make_calls(reply, first)):
-                return stopped
+                return (yield from self._with_last_words(stopped)) if stopped.stopped == "steps" else stopped
+
+    def _with_last_words(self, stopped: LoopResult) -> Plan[LoopResult]:
+        """The model has asked for a step too many, and may still say how far it has come."""
+        with suppress(ModelError):
+            reply = yield from self._with_fallback(partial(self._ask, note=NO_MORE_STEPS, offers_tools=False))
+            if isinstance(reply, Answer):
+                return replace(stopped, answer=reply)
+        return stopped
 
     def _resume_waiting_calls(self) -> Plan[LoopResult | None]:
         """An approved call has paid for its step, and one that still waits pauses the turn again."""
@@ -134,38 +169,67 @@ class ToolLoop:
             self._dispatcher.start_afresh()
         self._last_model = model
 
+    @property
+    def _steps(self) -> dict[str, ToolCall]:
+        steps = steps_of(self._dispatcher.calls).items()
+        return {label: call for label, call in steps if call not in self._hidden and call.status != "approved"}
+
+    def _prompt(self, tools: Sequence[str], note: str | None, rules: str | None = None) -> list[Message]:
+        return extended(
+            self._packet.messages,
+            preamble=[*owners_lines(self._options), *tools],
+            steps=self._steps,
+            note=note,
+            room=self._room.for_steps(self._packet.tokens),
+            count=self._caller.count,
+            rules=rules,
+            attachments=self._options.attachments,
+        )
+
+    def _showing(self, *, is_form: bool) -> OnPiece | None:
+        """Shows the reader a reply as it is written. With an `output_type`, only the validated whole is shown."""
+        if not self._stream.has_reader or self._options.output_type:
+            return None
+        new_draft = partial(Draft, self.labels, is_form=is_form)
+        draft = new_draft()
+
+        def show(piece: str | None) -> Plan[None]:
+            nonlocal draft
+            if piece is None:
+                draft = new_draft()
+                return self._stream.take_back("The request to the model failed, and is made again.")
+            return self._stream.add(draft.feed(piece))
+
+        return show
+
     def _ask(
-        self, model: RoutedModel, *, calls: Sequence[ToolCall], note: str | None, may_be_json: bool
+        self, model: RoutedModel, *, note: str | None, offers_tools: bool = True
     ) -> Plan[Answer | Sequence[Proposal]]:
         self._switch_to(model)
-        specs = [tool_spec(tool) for tool in self.usable_tools()]
-        if specs and self._caller.meter.left.steps <= 0:
-            specs = []
-            note = f"{NO_MORE_STEPS} {note}" if note else NO_MORE_STEPS
+        specs = [tool_spec(tool) for tool in self.usable_tools()] if offers_tools else []
         choices = self._tuner.choices(model)
 
         def prompt(tool_format: ToolFormat) -> list[Message]:
             self._tuner.note_asked(model, self._packet.task.task_class, has_tools=bool(specs))
-            rules = None
-            if choices.prompt_style == "explicit":
-                rules = closing_rules(tool_format if specs else None)
-            return extended(
-                self._packet.messages,
-                preamble=tool_lines(specs, is_native=tool_format == "native") + criteria_lines(self._options.criteria),
-                calls=calls,
-                note=note,
-                room=self._room.steps,
-                count=self._caller.count,
-                rules=rules,
-            )
+            rules = closing_rules(tool_format if specs else None) if choices.prompt_style == "explicit" else None
+            return self._prompt(tool_lines(specs, is_native=tool_format == "native"), note, rules)
 
         if specs and choices.tool_format == "native" and isinstance(model.llm, ToolCallingLLM):
             try:
-                messages = prompt("native")
-                acted = yield from self._caller.call("answer", model, messages, partial(model.llm.act, messages, specs))
+                acted = yield from self._caller.act(model, prompt("native"), specs, self._showing(is_form=False))
                 return acted.calls or Answer.model_construct(response=acted.text.strip())
             except NativeToolsRejectedError:
                 self._tuner.change(model.name, "tool_format", "json")
-        schema = answer_schema(self._labels, specs, may_be_json=may_be_json)
-        answer = yield from self._caller.fill("answer", model, prompt("json"), schema)
+        writes = tuple(label for label, call in self._steps.items() if call.effect not in (None, "read"))
+        schema = answer_schema(self._labels, specs, steps=writes, may_be_json=self._may_be_json)
+        answer = yield from self._caller.fill("answer", model, prompt("json"), schema, self._showing(is_form=True))
         return [answer.proposal] if answer.proposal else answer
+
+    def _ask_for_output(self, model: RoutedModel, *, note: str | None) -> Plan[Answer]:
+        """A call of its own, so that the server can enforce the owner's schema as it stands."""
+        assert self._options.output_type is not None
+        self._switch_to(model)
+        self._tuner.note_asked(model, self._packet.task.task_class, has_tools=False)
+        prompt = self._prompt([], f"{GIVE_OUTPUT} {note}" if note else GIVE_OUTPUT)
+        output = yield from self._caller.fill("answer", model, prompt, self._options.output_type)
+        return Answer.model_construct(response=output.model_dump_json(by_alias=True, round_trip=True))

@@ -1,6 +1,6 @@
-"""The verifier: five checks and the proof, all made by code. Its rules of wording are English."""
+"""The verifier: five checks and the proof. Receipts and criteria decide, and English rules of wording only doubt."""
 
-from comind_pg.runtime.verification.checks import verify, worth_revising
+from comind_pg.runtime.verification.checks import has_evidence, verify, worth_revising
 from comind_pg.runtime.verification.conclusion import Ending, conclude
 
-__all__ = ["Ending", "conclude", "verify", "worth_revising"]
+__all__ = ["Ending", "conclude", "has_evidence", "verify", "worth_revising"]

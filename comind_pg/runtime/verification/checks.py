@@ -9,9 +9,15 @@ from comind_pg.runtime.verification.coherence import check_coherence
 from comind_pg.runtime.verification.goal import check_goal
 from comind_pg.runtime.verification.output import check_output
 from comind_pg.runtime.verification.receipts import Objection, trouble
-from comind_pg.types.action import CheckName, Verdict
+from comind_pg.types.action import BUDGETS, CheckName, Verdict
 
-_SPENT = ("providers_failed", "tokens", "time")
+_SPENT = ("providers_failed", *BUDGETS)
+# The findings that rest on a rule of wording alone.
+DOUBTS = (
+    *("bare_acknowledgement", "leaked_format", "too_short"),
+    *("refusal", "partial", "needs_input", "not_done", "drift"),
+    *("unbacked_claim", "unbacked_target", "unbacked_tool", "contradiction", "contradicts_result"),
+)
 
 
 def _verdicts(check: CheckName, findings: Iterable[Objection]) -> list[Verdict]:
@@ -55,5 +61,10 @@ def worth_revising(verdicts: Sequence[Verdict]) -> bool:
     """Whether another try could help. With an unknown outcome, the deed stays unproved whatever is tried."""
     codes = {verdict.code for verdict in verdicts if not verdict.passed}
     if "unknown_outcome" in codes:
-        codes -= {"unknown_outcome", "not_done", "admitted_failure"}
+        codes -= {"unknown_outcome", "not_done", "partial"}
     return bool(codes) and codes.isdisjoint(_SPENT)
+
+
+def has_evidence(verdicts: Sequence[Verdict]) -> bool:
+    """Whether a failure rests on more than a rule of wording."""
+    return any(not verdict.passed and verdict.code not in DOUBTS for verdict in verdicts)

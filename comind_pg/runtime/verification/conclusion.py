@@ -1,27 +1,25 @@
-"""The honest end of a turn: its status, why, and words that agree with both."""
+"""The honest end of a turn: its status, why, and the words that the user gets."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from comind_pg.criteria import Work
-from comind_pg.runtime.english.claims import says_done
-from comind_pg.runtime.english.prose import phrase
 from comind_pg.runtime.secrets import masked
 from comind_pg.runtime.verification.case import Case
-from comind_pg.runtime.verification.goal import STOPS, admits_a_setback, asks_back
+from comind_pg.runtime.verification.goal import STOPS
 from comind_pg.runtime.verification.receipts import is_unknown, label, trouble
-from comind_pg.types.action import TurnStatus, Verdict
+from comind_pg.types.action import BUDGETS, TurnStatus, Verdict
 
 _BLOCKING = ("denied", "not_approved", "refusal", "needs_input")
-# The words are weak, or say what is wrong themselves.
-_HARMLESS = ("secret_in_reply", "refusal", "partial", "admitted_failure", "too_short", "drift")
-_UNSURE = phrase(r"unknown|unclear|uncertain|unsure|may|might|whether|not (?:\w+ ){0,3}(?:sure|know|confirm|tell)")
 _OPENINGS = {
     "partial": "The request was not carried out in full.",
     "blocked": "The request was blocked.",
     "failed": "The request was not carried out.",
 }
-_MOST_LISTED = 5
+_MOST_PROBLEMS = 5
+_MOST_CALLS = 50
+# A verifier of the owner's own may give this code too, to have an answer withheld.
+CONFIRMED_FALSE = "confirmed_false"
 
 
 class Ending(NamedTuple):
@@ -35,51 +33,44 @@ def _status(case: Case, verdicts: Sequence[Verdict]) -> TurnStatus:
     if not codes.isdisjoint(_BLOCKING):
         return "blocked"
     is_part_proved = any(verdict.check == "proof" and verdict.passed for verdict in verdicts)
-    is_partial = case.has_written or is_part_proved or "partial" in codes or codes == {"secret_in_reply"}
+    has_begun = bool(case.successes) and not codes.isdisjoint(BUDGETS)
+    is_partial = case.has_written or is_part_proved or has_begun or codes in ({"partial"}, {"secret_in_reply"})
     return "partial" if is_partial else "failed"
 
 
-def _can_stand(case: Case, failure: Verdict) -> bool:
-    """Whether the model's words may be shown in spite of this failure."""
-    if failure.code in _HARMLESS:
-        return True
-    if failure.check in ("coherence", "safety") or failure.code in ("empty", "leaked_format"):
-        return False
-    if failure.code == "unknown_outcome":
-        return bool(_UNSURE.search(case.text))
-    if failure.check == "output" or (failure.code == "only_promised" and not case.actions):
-        return True
-    says_all_done = any(map(says_done, case.said))
-    if failure.check == "goal" and failure.code not in ("not_done", "only_promised", "needs_input"):
-        return not says_all_done
-    is_open = admits_a_setback(case) or asks_back(case) or bool(case.troubles and _UNSURE.search(case.text))
-    return is_open and not says_all_done
+def _is_withheld(case: Case, failures: Sequence[Verdict]) -> bool:
+    """A rule of wording is never enough: the judge or a criterion must confirm that the answer is false."""
+    codes = {failure.code for failure in failures}
+    says_so = case.says_done or any(failure.check == "coherence" for failure in failures)
+    # The shipped safety check has masked what it found. An owner's own cannot, so its failure keeps the words back.
+    is_unsafe = any(failure.check == "safety" and failure.code != "secret_in_reply" for failure in failures)
+    has_claim = any(claim.deed.kind not in (None, "read") for claim in case.claims) and not case.has_written
+    return CONFIRMED_FALSE in codes or is_unsafe or ("unmet" in codes and (says_so or has_claim))
 
 
-def _listed(texts: Sequence[str]) -> list[str]:
+def _listed(texts: Sequence[str], most: int) -> list[str]:
     texts = list(dict.fromkeys(texts))
-    return texts if len(texts) <= _MOST_LISTED else [*texts[:_MOST_LISTED], f"({len(texts) - _MOST_LISTED} more)"]
+    return texts if len(texts) <= most else [*texts[:most], f"({len(texts) - most} more)"]
 
 
 def _reason(failure: Verdict) -> str:
     return failure.reason or f"The {failure.check} check failed ({failure.code})."
 
 
+def _calls_that_ran(case: Case) -> list[str]:
+    ran = _listed([label(call) for call in case.successes], _MOST_CALLS)
+    return [f"Calls that ran: {', '.join(ran)}."] if ran else []
+
+
 def _account(case: Case, status: TurnStatus, failures: Sequence[Verdict]) -> str:
     """It never quotes the reply, since a quoted claim still reads as one."""
     has_unknown = any(map(is_unknown, case.work.calls))
-    lines = ["The request could not be confirmed as carried out." if has_unknown else _OPENINGS[status]]
-    if ran := [label(call) for call in case.work.calls if call.succeeded]:
-        lines.append(f"Calls that ran: {', '.join(_listed(ran))}.")
+    opening = "The request could not be confirmed as carried out." if has_unknown else _OPENINGS[status]
     problems = [trouble(call).reason for call in case.troubles]
     for failure in failures:
-        if failure.check == "coherence":
-            problems.append("The model's reply was withheld, as its claims did not hold up.")
-        elif failure.code == "leaked_format":
-            problems.append("The model's reply was withheld, as it showed internal format.")
-        elif failure.code != "admitted_failure":
-            problems.append(_reason(failure))
-    return masked("\n".join(lines + _listed(problems)))
+        is_of_claim = failure.check == "coherence"
+        problems.append("The model's reply was withheld, as it was not true." if is_of_claim else _reason(failure))
+    return masked("\n".join([opening, *_calls_that_ran(case), *_listed(problems, _MOST_PROBLEMS)]))
 
 
 def conclude(work: Work, verdicts: Sequence[Verdict]) -> Ending:
@@ -92,6 +83,11 @@ def conclude(work: Work, verdicts: Sequence[Verdict]) -> Ending:
     case = Case(work, is_proved=all(verdict.passed for verdict in verdicts if verdict.check == "tools"))
     status = _status(case, [*verdicts, *failures])
     failures.sort(key=lambda failure: (failure.code not in _BLOCKING, failure.code not in STOPS))
-    can_stand = work.response.strip() and all(_can_stand(case, failure) for failure in failures)
-    response = work.response if can_stand else _account(case, status, failures)
-    return Ending(status, masked(" ".join(_listed([_reason(failure) for failure in failures]))), response)
+    reason = masked(" ".join(_listed([_reason(failure) for failure in failures], _MOST_PROBLEMS)))
+    is_empty = not work.response.strip() or any(failure.code == "empty" for failure in failures)
+    if is_empty or _is_withheld(case, failures):
+        return Ending(status, reason, _account(case, status, failures))
+    if work.stopped in BUDGETS:
+        # The next turn of the thread learns from this what not to do again.
+        return Ending(status, reason, masked("\n\n".join([work.response, *_calls_that_ran(case)])))
+    return Ending(status, reason, work.response)
