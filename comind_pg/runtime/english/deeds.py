@@ -12,7 +12,7 @@ _VERBS = {
     " | share reply deliver inform alert call phone",
     "write": "| write save create store append add update edit modify change record put export overwrite replace insert"
     " generate make set log place fix patch apply dump persist jot mark",
-    "delete": "purge wipe uninstall trash shred | delete remove erase clear drop discard destroy clean",
+    "delete": "purge wipe uninstall trash shred | delete remove erase clear discard destroy clean",
     "move": "| move rename copy archive back merge combine",
     "run": "execute install deploy restart reboot | run rerun launch start stop kill commit push build compile"
     " test trigger turn switch lock unlock enable disable close reset",
