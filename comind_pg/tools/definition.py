@@ -12,7 +12,7 @@ from weakref import WeakKeyDictionary
 
 from comind_pg.errors import ComindError, InvalidInputError
 from comind_pg.text import storable
-from comind_pg.tools.parameters import Bound, InvalidArgumentsError, Parameters, innermost, layers
+from comind_pg.tools.parameters import Bound, InvalidArgumentsError, Parameters, TypedParameters, innermost, layers
 from comind_pg.types.action import EFFECTS, ToolEffect
 
 __all__ = ["Bound", "InvalidArgumentsError", "Tool", "ToolError", "as_tool", "tool", "toolset"]
@@ -45,6 +45,7 @@ class _Options(TypedDict, total=False):
     timeout: float
     retries: int | None
     repeatable: bool
+    parameters: Mapping[str, Any] | None
 
 
 class Tool(Generic[P, R]):
@@ -68,6 +69,7 @@ class Tool(Generic[P, R]):
         timeout: float = 30,
         retries: int | None = None,
         repeatable: bool = False,
+        parameters: Mapping[str, Any] | None = None,
     ) -> None:
         _check_function(function)
         inner = innermost(function)
@@ -95,13 +97,14 @@ class Tool(Generic[P, R]):
             retries = _READ_RETRIES if effect == "read" else 0
         self.retries = retries
         self.repeatable = repeatable
+        self._given_schema = parameters
         self._set_function(function)
         if Tool in (self._parameters.returns, *get_args(self._parameters.returns)):
             raise InvalidInputError(f"{self.name} makes tools, and is not one: pass what {self.name}(...) returns")
 
     def _set_function(self, function: Callable[P, R]) -> None:
         self.function = self.__wrapped__ = function
-        self._parameters = found = _parameters_of(function, self.name)
+        self._parameters = found = _parameters_of(function, self.name, self._given_schema)
         self.parameters = found.schema
         self.may_return_none = found.returns_optional if self.effect == "read" else found.returns_nothing
 
@@ -120,10 +123,10 @@ class Tool(Generic[P, R]):
 
     def __get__(self, instance: object, owner: type | None = None) -> "Tool[..., R]":
         """A decorated method binds to its instance, as any method does."""
-        is_method = inspect.isfunction(self.function) and next(iter(self.parameters["properties"]), "") == "self"
-        if instance is None or not is_method:
+        if instance is None or not self._parameters.needs_instance:
             return self
         options: Any = {key: getattr(self, key) for key in _Options.__annotations__}
+        options["parameters"] = self._given_schema
         return Tool(self.function.__get__(instance), **options)
 
     def __repr__(self) -> str:
@@ -175,15 +178,20 @@ def _checked_name(name: object) -> str:
     return name
 
 
-def _parameters_of(function: Callable[..., Any], name: str) -> Parameters:
+def _parameters_of(function: Callable[..., Any], name: str, schema: Mapping[str, Any] | None) -> Parameters:
+    if schema is not None:
+        # The library takes a while to load, and most programs declare no such tool.
+        from comind_pg.tools.schema_parameters import SchemaParameters
+
+        return SchemaParameters(function, name, schema)
     if inspect.ismethod(function):
         cache, key = _of_methods, function.__func__
     else:
         cache, key = _of_functions, function
     if not (inspect.isfunction(key) or isinstance(key, partial)):
-        return Parameters(function, name)
+        return TypedParameters(function, name)
     if key not in cache:
-        cache[key] = Parameters(function, name)
+        cache[key] = TypedParameters(function, name)
     return cache[key]
 
 
@@ -207,9 +215,12 @@ def tool(function: Any = None, /, **options: Unpack[_Options]) -> Any:
         retries: The further attempts after a fault. The default is 2 for a read, and otherwise 0.
         repeatable: Whether a write may run again with equal arguments in one turn, once another write has succeeded.
             The default is False.
+        parameters: A JSON schema of an object, to use in place of the function's annotations. The model's arguments are
+            validated against it, and passed as keywords.
 
     Raises:
-        InvalidInputError: The function cannot be a tool, or an option is unknown or out of range.
+        InvalidInputError: The function cannot be a tool, the schema is invalid, or an option is unknown or out of
+            range.
 
     Example:
         from comind_pg import tool

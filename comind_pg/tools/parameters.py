@@ -4,7 +4,8 @@ import copy
 import inspect
 import json
 import re
-from collections.abc import Callable, Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -112,23 +113,42 @@ class _Parameter:
         return given
 
 
-class Parameters:
+class Parameters(ABC):
+    """What a model may pass to a function, and what the function says that it returns."""
+
+    schema: Schema
+    # The parameters that have a fixed set of values.
+    choices: list[str]
+
     def __init__(self, function: Callable[..., Any], name: str) -> None:
         try:
-            signature = inspect.signature(function)
+            self._signature = signature = inspect.signature(function)
         except (TypeError, ValueError):
             raise InvalidInputError(f"tool {name!r} has no signature: wrap it in a function") from None
         self.returns = signature.return_annotation
         self.returns_nothing = self.returns in (None, type(None), "None", signature.empty)
         self.returns_optional = _is_optional(self.returns)
+        # What the owner fixed in a partial is not the model's to see or to change.
+        self._fixed = {key for layer in layers(function) if isinstance(layer, partial) for key in layer.keywords}
+        # A method that is declared in its class has no instance yet.
+        self.needs_instance = inspect.isfunction(function) and next(iter(signature.parameters), "") == "self"
+
+    @abstractmethod
+    def bind(self, arguments: Mapping[str, Any]) -> Bound:
+        """Validate a model's arguments, or raise InvalidArgumentsError."""
+
+
+class TypedParameters(Parameters):
+    """Parameters that the function's annotations describe."""
+
+    def __init__(self, function: Callable[..., Any], name: str) -> None:
+        super().__init__(function, name)
         inner = layers(function)[-1]
         namespace = getattr(inner if inspect.isroutine(inner) else type(inner).__call__, "__globals__", {})
-        # What the owner fixed in a partial is not the model's to see or to change.
-        fixed = {key for layer in layers(function) if isinstance(layer, partial) for key in layer.keywords}
         self._all = {
             key: self._parameter(parameter, namespace, name)
-            for key, parameter in signature.parameters.items()
-            if key not in fixed
+            for key, parameter in self._signature.parameters.items()
+            if key not in self._fixed
         }
         self.choices = [key for key, parameter in self._all.items() if parameter.shape.is_choice]
         self.schema = self._schema()
@@ -158,10 +178,8 @@ class Parameters:
         return compact(schema, shared.get("$defs", {}))
 
     def bind(self, arguments: Mapping[str, Any]) -> Bound:
-        given = _as_json(arguments)
-        problems = [f"{key[:40]}: unknown argument" for key in given if key not in self._all]
-        if problems:
-            problems = [*problems[:2], f"the arguments are: {', '.join(self._all) or 'none'}"]
+        given = as_json(arguments)
+        problems = unknown_arguments([key for key in given if key not in self._all], self._all)
         bound = Bound({}, {})
         for key, parameter in self._all.items():
             try:
@@ -171,10 +189,24 @@ class Parameters:
             except Exception as error:  # An owner's validator may raise anything.
                 problems.append(str(error) if str(error).startswith((f"{key}:", f"{key}.")) else f"{key}: {error}")
         if problems:
-            shown = [problem[:_PROBLEM_LENGTH] for problem in problems[:_PROBLEMS_SHOWN]]
-            more = f"; and {len(problems) - len(shown)} more" if len(problems) > len(shown) else ""
-            raise InvalidArgumentsError(printable("; ".join(shown) + more))
+            raise invalid_arguments(problems)
         return bound
+
+
+def unknown_arguments(unknown: list[str], known: Iterable[str]) -> list[str]:
+    """The problems to tell the model of, if it gave any arguments that the tool does not have."""
+    if not unknown:
+        return []
+    return [
+        *(f"{key[:40]}: unknown argument" for key in unknown[:2]),
+        f"the arguments are: {', '.join(known) or 'none'}",
+    ]
+
+
+def invalid_arguments(problems: list[str]) -> InvalidArgumentsError:
+    shown = [problem[:_PROBLEM_LENGTH] for problem in problems[:_PROBLEMS_SHOWN]]
+    more = f"; and {len(problems) - len(shown)} more" if len(problems) > len(shown) else ""
+    return InvalidArgumentsError(printable("; ".join(shown) + more))
 
 
 def _bind_one(key: str, parameter: _Parameter, given: dict[str, Any], bound: Bound) -> None:
@@ -188,7 +220,7 @@ def _bind_one(key: str, parameter: _Parameter, given: dict[str, Any], bound: Bou
         bound.plain[key] = copy.deepcopy(plain)
 
 
-def _as_json(arguments: Mapping[str, Any]) -> dict[str, Any]:
+def as_json(arguments: Mapping[str, Any]) -> dict[str, Any]:
     """A copy that PostgreSQL can store as it is."""
     if not isinstance(arguments, Mapping):
         raise InvalidArgumentsError("the arguments must be a JSON object")

@@ -53,6 +53,8 @@ class Shape:
                 self.options += Shape([target], definitions).options
             elif choices := schema.get("anyOf") or schema.get("oneOf"):
                 self.options += Shape(choices, definitions).options
+            elif len(schema.get("allOf", ())) == 1 and "type" not in schema:
+                self.options += Shape(schema["allOf"], definitions).options
             else:
                 self.options.append(schema)
 
