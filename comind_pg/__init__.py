@@ -23,6 +23,7 @@ from comind_pg.errors import (
     NotFoundError,
     SchemaError,
     ThreadBusyError,
+    ToolServerError,
     TurnError,
     UnknownArgumentError,
 )
@@ -68,6 +69,7 @@ __all__ = [
     "ThreadBusyError",
     "Tool",
     "ToolError",
+    "ToolServerError",
     "TurnError",
     "UnknownArgumentError",
     "check_config",

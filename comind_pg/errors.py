@@ -44,6 +44,10 @@ class EmbedderMismatchError(EmbeddingError):
     """The tenant's vectors come from another model than the client's."""
 
 
+class ToolServerError(ComindError):
+    """An MCP server cannot be started or reached, or has stopped answering."""
+
+
 class UnknownArgumentError(InvalidInputError, TypeError):
     """A method was given an argument, such as a filter, that it does not have."""
 

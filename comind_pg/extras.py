@@ -15,7 +15,7 @@ _EXTRAS = {
 }
 
 
-def require_extra(extra: str) -> None:
+def require_extra(extra: str, needed_by: str | None = None) -> None:
     part, modules = _EXTRAS[extra]
     if not all(map(find_spec, modules)):
-        raise MissingExtraError(f"{part} needs an extra: pip install 'comind-pg[{extra}]'")
+        raise MissingExtraError(f"{needed_by or part} needs an extra: pip install 'comind-pg[{extra}]'")
