@@ -37,6 +37,7 @@
 \ir search_index/words.sql
 \ir search_index/shelves.sql
 \ir embedding/vectors.sql
+\ir embedding/rejected.sql
 \ir embedding/work.sql
 \ir embedding/reembedding.sql
 \ir embedding/old_vectors.sql

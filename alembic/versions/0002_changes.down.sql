@@ -101,6 +101,10 @@ ALTER TABLE comind_private.memories DROP names;
 
 ALTER TABLE comind_private.unconsolidated DROP is_message;
 
+ALTER TABLE comind_private.unembedded DROP is_set_aside;
+
+ALTER TABLE comind_private.unembedded_cues DROP is_set_aside;
+
 DROP TABLE comind_private.key_locks;
 
 DROP TABLE comind_private.logged_threads;
@@ -162,6 +166,8 @@ DROP FUNCTION comind.entities(text,text,boolean,integer,text,text[]);
 DROP FUNCTION comind.export_context(text,text,jsonb,text);
 
 DROP FUNCTION comind.find(text,text,text,text,text,text,text);
+
+DROP FUNCTION comind.finish_embedding(text,uuid[],text,jsonb,text[]);
 
 DROP FUNCTION comind.finish_episode(text,uuid,uuid[],jsonb,text,jsonb);
 
@@ -231,7 +237,7 @@ DROP FUNCTION comind.standing(text,text,text,uuid,text,text,text);
 
 DROP FUNCTION comind.stats(text,timestamp with time zone,text,text);
 
-DROP FUNCTION comind.store_vectors(text,uuid[],text,jsonb,text);
+DROP FUNCTION comind.store_vectors(text,uuid[],text,jsonb,text,text[]);
 
 DROP FUNCTION comind.tenant_size(text);
 
@@ -743,6 +749,8 @@ DROP FUNCTION comind_private.reindex_text(text,uuid,text,jsonb);
 
 DROP FUNCTION comind_private.reindex_vectors(text,comind_private.memories[],text,jsonb);
 
+DROP FUNCTION comind_private.rejection_problems(text);
+
 DROP FUNCTION comind_private.rejections_under(text,text);
 
 DROP TABLE comind_private.rejections;
@@ -781,6 +789,8 @@ DROP FUNCTION comind_private.restore_repeat(comind_private.edges);
 
 DROP FUNCTION comind_private.retention_due(text);
 
+DROP FUNCTION comind_private.retry_rejected(text);
+
 DROP FUNCTION comind_private.runs_in_order(comind_private.common_run,comind_private.common_run[]);
 
 DROP FUNCTION comind_private.runs_of(text,regconfig,integer[]);
@@ -800,6 +810,8 @@ DROP FUNCTION comind_private.seen_by(comind_private.turns);
 DROP FUNCTION comind_private.seen_from(text,text[],boolean);
 
 DROP FUNCTION comind_private.sentences_of(text);
+
+DROP FUNCTION comind_private.set_rejected_aside(text,uuid[],text,jsonb,text[]);
 
 DROP FUNCTION comind_private.shared_fields(jsonb);
 
@@ -996,6 +1008,8 @@ ALTER TYPE comind.tenant_stats DROP ATTRIBUTE background_tokens;
 ALTER TYPE comind.tenant_status DROP ATTRIBUTE unextracted;
 
 ALTER TYPE comind.tenant_status DROP ATTRIBUTE capped;
+
+ALTER TYPE comind.tenant_status DROP ATTRIBUTE unembeddable;
 
 ALTER TYPE comind_private.candidate DROP ATTRIBUTE role;
 
@@ -8938,6 +8952,8 @@ COMMENT ON FUNCTION comind.approve(text,uuid) IS 'Approves one waiting call, onc
 
 COMMENT ON FUNCTION comind.begin_call(text,uuid,integer,jsonb,uuid[],jsonb) IS 'Writes the receipt of a tool call with the gate''s status, and returns it with the final one: the tool may run only if that is `running`. It uses up an approval of the same arguments, and never lets a finished write run again. NULL if the turn has lost its lease, or a memory that it showed has been erased.';
 
+COMMENT ON FUNCTION comind.begin_reembedding(text,text,integer,double precision) IS 'Begins a change to that model, in place of any other. Does nothing if the tenant has that model, has none, or is moving to it. A tenant that has stored nothing is not found.';
+
 COMMENT ON FUNCTION comind.begin_turn(text,jsonb,text,double precision,jsonb,uuid,text,jsonb,text,jsonb) IS 'Takes the lease on a thread or a branch, and stores the input, a memory''s fields, and the `terms` that bind the turn. With the idempotency key of a turn that has receipts, it resumes that.';
 
 COMMENT ON FUNCTION comind.branch(text,text,text,uuid,text[],jsonb,integer,integer,double precision) IS 'Opens a side run with a budget of its own, for 24 hours. Its id is the scratch scope of its memories. A branch of a turn has at most that turn''s tools, and all of its policies.';
@@ -8969,6 +8985,8 @@ COMMENT ON FUNCTION comind.episode(text,uuid) IS 'An episode is a run of memorie
 COMMENT ON FUNCTION comind.expire(text,timestamp with time zone,integer) IS 'Closes the branches whose time is up, and removes up to `limit` expired memories. It does nothing while the tenant has an open writer.';
 
 COMMENT ON FUNCTION comind.find(text,text,text,text,text,text) IS 'The memory that was stored under your own id in that very place, or no row.';
+
+COMMENT ON FUNCTION comind.finish_embedding(text,uuid[],text,jsonb) IS '`store_vectors` for a background job, which gives way to other transactions.';
 
 COMMENT ON FUNCTION comind.finish_episode(text,uuid,uuid[],jsonb) IS 'Stores what was drawn from an episode and takes it out of line, once. Returns each artifact with its id or its rejection.';
 

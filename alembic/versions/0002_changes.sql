@@ -35,6 +35,8 @@ DROP FUNCTION comind.end_call(text,uuid,jsonb,uuid[]);
 
 DROP FUNCTION comind.find(text,text,text,text,text,text);
 
+DROP FUNCTION comind.finish_embedding(text,uuid[],text,jsonb);
+
 DROP FUNCTION comind.finish_episode(text,uuid,uuid[],jsonb);
 
 DROP FUNCTION comind.finish_turn(text,uuid,integer,jsonb,text,jsonb);
@@ -346,6 +348,8 @@ ALTER TYPE comind.tenant_stats ADD ATTRIBUTE background_tokens bigint;
 ALTER TYPE comind.tenant_status ADD ATTRIBUTE unextracted bigint;
 
 ALTER TYPE comind.tenant_status ADD ATTRIBUTE capped text;
+
+ALTER TYPE comind.tenant_status ADD ATTRIBUTE unembeddable bigint;
 
 ALTER TYPE comind_private.candidate ADD ATTRIBUTE role double precision;
 
@@ -891,6 +895,8 @@ BEGIN
             INSERT INTO reembeddings (tenant, model, dimensions, swept_through)
             VALUES (tenant, model, dimensions, '00000000-0000-0000-0000-000000000000');
         END IF;
+    ELSIF NOT needs_switch(tenant, model, dimensions) THEN
+        PERFORM retry_rejected(tenant);
     END IF;
     PERFORM leave_tenant(v_outer);
 END
@@ -1324,6 +1330,8 @@ BEGIN
                 format('its vectors come from %s, but no embedder is configured, so recall goes by words alone', v_own),
                 'set COMIND_EMBEDDER to that embedder')
             WHERE w.embedder IS NULL AND v_own IS NOT NULL
+            UNION ALL
+            SELECT p FROM rejection_problems(v_tenant) p
             UNION ALL
             SELECT p FROM language_problems(v_tenant, v_settings.model) p),
         p_well => coalesce('its vectors come from the configured embedder, ' || v_own, 'it has no vectors yet'),
@@ -1938,7 +1946,7 @@ BEGIN
         WHERE v.tenant = v_tenant
             AND (v.model, v.dimensions) <> (v_now.model, v_now.dimensions)
             AND (v.model, v.dimensions) IS DISTINCT FROM (v_next.model, v_next.dimensions);
-        INSERT INTO unembedded_cues
+        INSERT INTO unembedded_cues (tenant, cue_id)
         SELECT v_tenant, c.id FROM cues_lacking_vectors(v_tenant, v_now.model, v_now.dimensions) c
         ON CONFLICT DO NOTHING;
     END IF;
@@ -1998,7 +2006,12 @@ BEGIN
     PERFORM refuse_other_model(settings_of(tenant), model, NULL);
     RETURN QUERY
     SELECT w.*
-    FROM (SELECT u.cue_id FROM unembedded_cues u WHERE u.tenant = embedding_backlog.tenant) waiting,
+    FROM (
+            SELECT u.cue_id
+            FROM unembedded_cues u
+            WHERE u.tenant = embedding_backlog.tenant
+                AND NOT u.is_set_aside
+        ) waiting,
         LATERAL (
             SELECT ROW(c.*)::cues AS c
             FROM cues c
@@ -2010,7 +2023,13 @@ BEGIN
     WHERE can_change(within, (cue.c).context);
     RETURN QUERY
     SELECT w.*
-    FROM (SELECT u.memory_key FROM unembedded u WHERE u.tenant = embedding_backlog.tenant LIMIT "limit") waiting,
+    FROM (
+            SELECT u.memory_key
+            FROM unembedded u
+            WHERE u.tenant = embedding_backlog.tenant
+                AND NOT u.is_set_aside
+            LIMIT "limit"
+        ) waiting,
         LATERAL (
             SELECT *
             FROM memories m
@@ -2382,7 +2401,7 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind.finish_embedding(tenant text, ids uuid[], model text, vectors jsonb)
+CREATE OR REPLACE FUNCTION comind.finish_embedding(tenant text, ids uuid[], model text, vectors jsonb, rejected text[] DEFAULT NULL::text[])
  RETURNS void
  LANGUAGE plpgsql
  SECURITY DEFINER
@@ -2398,7 +2417,7 @@ DECLARE
     v_outer text := enter_tenant(tenant);
 BEGIN
     PERFORM begin_job(tenant);
-    PERFORM comind.store_vectors(tenant, ids, model, vectors);
+    PERFORM comind.store_vectors(tenant, ids, model, vectors, rejected => rejected);
     PERFORM leave_tenant(v_outer);
 END
 $function$;
@@ -3760,8 +3779,8 @@ BEGIN
     IF must_move_to(tenant, model, dimensions) THEN
         waiting := (SELECT count(*) FROM to_reembed q WHERE q.tenant = v_tenant);
     ELSE
-        waiting := (SELECT count(*) FROM unembedded u WHERE u.tenant = v_tenant)
-            + (SELECT count(*) FROM unembedded_cues u WHERE u.tenant = v_tenant);
+        waiting := (SELECT count(*) FROM unembedded u WHERE u.tenant = v_tenant AND NOT u.is_set_aside)
+            + (SELECT count(*) FROM unembedded_cues u WHERE u.tenant = v_tenant AND NOT u.is_set_aside);
     END IF;
     total := greatest(
         (corpus_size(tenant)).memories + (SELECT count(*) FROM cues c WHERE c.tenant = v_tenant), waiting);
@@ -4771,7 +4790,8 @@ BEGIN
             WHERE r.tenant = status.tenant
             ORDER BY r.closed_at DESC, r.id LIMIT 20)) AS remediations,
         count_unextracted(status.tenant) AS unextracted,
-        capped_work(status.tenant, statement_timestamp()) AS capped
+        capped_work(status.tenant, statement_timestamp()) AS capped,
+        (SELECT count(*) FROM unembedded u WHERE u.tenant = status.tenant AND u.is_set_aside) AS unembeddable
     FROM corpus_size(status.tenant) c
     CROSS JOIN settings_of(status.tenant) s
     CROSS JOIN (
@@ -4785,7 +4805,7 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind.store_vectors(tenant text, ids uuid[], model text, vectors jsonb, within text DEFAULT NULL::text)
+CREATE OR REPLACE FUNCTION comind.store_vectors(tenant text, ids uuid[], model text, vectors jsonb, within text DEFAULT NULL::text, rejected text[] DEFAULT NULL::text[])
  RETURNS void
  LANGUAGE plpgsql
  SECURITY DEFINER
@@ -4815,14 +4835,18 @@ BEGIN
         WHERE m.tenant = store_vectors.tenant
             AND m.id = ANY (ids)
             AND vectors ? text_digest(label(m.speaker, m.title), m.content)
+            AND (rejected IS NULL OR text_digest(label(m.speaker, m.title), m.content) <> ALL (rejected))
         FOR SHARE SKIP LOCKED);
     IF is_moving_to(tenant, model, v_dimensions) THEN
         PERFORM insert_vectors(tenant, v_memories, model, v_dimensions, vectors);
         v_embedded := ARRAY(SELECT m.id FROM unnest(v_memories) m) || store_cue_vectors(tenant, ids, model, vectors);
         DELETE FROM to_reembed q WHERE q.tenant = store_vectors.tenant AND q.id = ANY (v_embedded);
-    ELSE
+    ELSIF v_dimensions IS NOT NULL OR rejected IS NULL THEN
         PERFORM reindex_vectors(tenant, v_memories, model, vectors);
         PERFORM store_cue_vectors(tenant, ids, model, vectors);
+    END IF;
+    IF rejected IS NOT NULL THEN
+        PERFORM set_rejected_aside(tenant, ids, model, vectors, rejected);
     END IF;
     PERFORM leave_tenant(v_outer);
 END
@@ -4926,12 +4950,12 @@ BEGIN
             PERFORM record_settings(tenant, (settings_of(tenant)).language, model, dimensions);
             DELETE FROM unembedded u WHERE u.tenant = v_tenant;
             DELETE FROM unembedded_cues u WHERE u.tenant = v_tenant;
-            INSERT INTO unembedded
+            INSERT INTO unembedded (tenant, memory_key)
             SELECT v_tenant, m.key
             FROM to_reembed q,
                 LATERAL (SELECT m.key FROM memories m WHERE m.tenant = v_tenant AND m.id = q.id OFFSET 0) m
             WHERE q.tenant = v_tenant;
-            INSERT INTO unembedded_cues
+            INSERT INTO unembedded_cues (tenant, cue_id)
             SELECT v_tenant, c.id
             FROM to_reembed q,
                 LATERAL (SELECT c.id FROM cues c WHERE c.tenant = v_tenant AND c.id = q.id OFFSET 0) c
@@ -12026,6 +12050,29 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind_private.rejection_problems(p_tenant text)
+ RETURNS SETOF comind.finding
+ LANGUAGE sql
+ STABLE
+AS $function$
+    SELECT problem_found(
+        'warning',
+        format(
+            'texts that the embedder rejects are set aside, and found by words (%s, such as %s)',
+            count(*), array_to_string((array_agg(rejected.id ORDER BY rejected.id))[1:3], ', ')),
+        format(
+            'edit them, or remove the cause, which is in the worker''s log, and run `comind-pg reembed %s`',
+            tenant_option(p_tenant)))
+    FROM (
+        SELECT m.id
+        FROM unembedded u
+        JOIN memories m ON m.tenant = p_tenant AND m.key = u.memory_key
+        WHERE u.tenant = p_tenant AND u.is_set_aside
+        UNION ALL
+        SELECT u.cue_id FROM unembedded_cues u WHERE u.tenant = p_tenant AND u.is_set_aside) rejected
+    HAVING count(*) > 0
+$function$;
+
 CREATE OR REPLACE FUNCTION comind_private.relate(p_tenant text, p_new uuid, p_relation text, p_other uuid)
  RETURNS void
  LANGUAGE plpgsql
@@ -12343,6 +12390,33 @@ BEGIN
         (SELECT s.at FROM retention_sweeps s WHERE s.tenant = p_tenant AND s.place IS NULL)
             + least(greatest(v_shortest / 10, c_least_pause), c_most_pause),
         statement_timestamp());
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.retry_rejected(p_tenant text)
+ RETURNS void
+ LANGUAGE plpgsql
+AS $function$
+DECLARE
+    v_keys bigint[];
+    v_model text;
+BEGIN
+    IF NOT EXISTS (SELECT FROM unembedded u WHERE u.tenant = p_tenant AND u.is_set_aside)
+        AND NOT EXISTS (SELECT FROM unembedded_cues u WHERE u.tenant = p_tenant AND u.is_set_aside)
+    THEN
+        RETURN;
+    END IF;
+    PERFORM lock_tenant(p_tenant);
+    v_model := (settings_of(p_tenant)).model;
+    -- A memory that is being edited gets its try from the edit.
+    v_keys := ARRAY(SELECT u.memory_key FROM unembedded u WHERE u.tenant = p_tenant AND u.is_set_aside);
+    v_keys := ARRAY(
+        SELECT m.key FROM memories m WHERE m.tenant = p_tenant AND m.key = ANY (v_keys) FOR SHARE SKIP LOCKED);
+    -- Where a neighbour's vector stands in for a rejected passage, it would keep the true one out.
+    DELETE FROM vectors v WHERE v.tenant = p_tenant AND v.memory_key = ANY (v_keys) AND v.model = v_model;
+    UPDATE unembedded u SET is_set_aside = false WHERE u.tenant = p_tenant AND u.memory_key = ANY (v_keys);
+    UPDATE unembedded_cues u SET is_set_aside = false WHERE u.tenant = p_tenant AND u.is_set_aside;
+    PERFORM wake(p_tenant);
 END
 $function$;
 
@@ -12967,6 +13041,43 @@ BEGIN
             audit(p_tenant, CASE WHEN p_is_closed THEN 'close' ELSE 'reopen' END, v.id);
     END IF;
     RETURN v.id;
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.set_rejected_aside(p_tenant text, p_ids uuid[], p_model text, p_vectors jsonb, p_digests text[])
+ RETURNS void
+ LANGUAGE plpgsql
+AS $function$
+DECLARE
+    v_settings tenant_settings := settings_of(p_tenant);
+    v_memories memories[] := ARRAY(
+        SELECT ROW(m.*)::memories
+        FROM memories m
+        WHERE m.tenant = p_tenant
+            AND m.id = ANY (p_ids)
+            AND text_digest(label(m.speaker, m.title), m.content) = ANY (p_digests)
+        FOR SHARE SKIP LOCKED);
+    v_keys bigint[] := ARRAY(SELECT m.key FROM unnest(v_memories) m);
+    v_cue_ids uuid[] := ARRAY(
+        SELECT c.id
+        FROM cues c
+        WHERE c.tenant = p_tenant
+            AND c.id = ANY (p_ids)
+            AND text_digest(NULL, c.text) = ANY (p_digests));
+    v_ids uuid[] := ARRAY(SELECT m.id FROM unnest(v_memories) m) || v_cue_ids;
+BEGIN
+    -- The switch does not wait for what is late, and hands it to the backlog, where it is set aside in turn.
+    IF EXISTS (SELECT FROM reembeddings r WHERE r.tenant = p_tenant AND r.model = p_model) THEN
+        UPDATE to_reembed q SET is_late = true WHERE q.tenant = p_tenant AND q.id = ANY (v_ids);
+    END IF;
+    IF v_settings.model <> p_model OR is_moving_to(p_tenant, p_model, dimensions_of(p_vectors)) THEN
+        RETURN;
+    END IF;
+    IF dimensions_of(p_vectors) IS NOT NULL THEN
+        PERFORM index_vectors(p_tenant, v_settings, v_memories, p_model, p_vectors);
+    END IF;
+    UPDATE unembedded u SET is_set_aside = true WHERE u.tenant = p_tenant AND u.memory_key = ANY (v_keys);
+    UPDATE unembedded_cues u SET is_set_aside = true WHERE u.tenant = p_tenant AND u.cue_id = ANY (v_cue_ids);
 END
 $function$;
 
@@ -15112,8 +15223,8 @@ BEGIN
         FROM (VALUES
             ('seal', (SELECT c_now FROM audit_unsealed u WHERE u.tenant = p_tenant LIMIT 1)),
             ('embed', coalesce(
-                (SELECT c_now FROM unembedded u WHERE u.tenant = p_tenant LIMIT 1),
-                (SELECT c_now FROM unembedded_cues u WHERE u.tenant = p_tenant LIMIT 1))),
+                (SELECT c_now FROM unembedded u WHERE u.tenant = p_tenant AND NOT u.is_set_aside LIMIT 1),
+                (SELECT c_now FROM unembedded_cues u WHERE u.tenant = p_tenant AND NOT u.is_set_aside LIMIT 1))),
             ('fold', least(
                 (SELECT c_now FROM vectors v
                  WHERE v.tenant = p_tenant AND v.graph IS NULL AND (SELECT has_outgrown_exact_search(p_tenant))
@@ -16692,7 +16803,10 @@ BEGIN
         PERFORM record_settings(p_tenant, p_settings.language, p_model, v_dimensions);
     END IF;
     IF cardinality(v_unembedded) > 0 THEN
-        INSERT INTO unembedded (tenant, memory_key) SELECT p_tenant, unnest(v_unembedded) ON CONFLICT DO NOTHING;
+        -- An edit gives a memory that was set aside another try.
+        INSERT INTO unembedded (tenant, memory_key)
+        SELECT p_tenant, unnest(v_unembedded)
+        ON CONFLICT ON CONSTRAINT unembedded_pkey DO UPDATE SET is_set_aside = false;
     END IF;
     RETURN v_unembedded;
 END
@@ -18706,6 +18820,10 @@ $function$;
 
 ALTER TABLE comind_private.unconsolidated ADD is_message boolean;
 
+ALTER TABLE comind_private.unembedded ADD is_set_aside boolean NOT NULL DEFAULT false;
+
+ALTER TABLE comind_private.unembedded_cues ADD is_set_aside boolean NOT NULL DEFAULT false;
+
 ALTER TABLE comind_private.memories ADD CONSTRAINT scratch_is_ephemeral CHECK ((((tier = 'ephemeral'::text) = (scratch IS NOT NULL)) AND ((scratch IS NULL) OR (expires_at IS NOT NULL)))) NOT VALID;
 
 ALTER TABLE comind_private.rejection_sources ADD CONSTRAINT rejection_sources_tenant_rejection_id_fkey FOREIGN KEY (tenant, rejection_id) REFERENCES comind_private.rejections(tenant, id) ON DELETE CASCADE;
@@ -19054,6 +19172,8 @@ COMMENT ON FUNCTION comind.approve(text,uuid,text) IS 'Approves one waiting call
 
 COMMENT ON FUNCTION comind.begin_call(text,uuid,integer,jsonb,uuid[],jsonb,text) IS 'Writes the receipt of a tool call with the gate''s status, and returns it with the final one: the tool may run only if that is `running`. It uses up an approval of the same arguments, and never lets a finished write run again. NULL if the turn has lost its lease, or a memory that it showed has been erased.';
 
+COMMENT ON FUNCTION comind.begin_reembedding(text,text,integer,double precision) IS 'Begins a change to that model, in place of any other, unless the tenant is moving to it. If the tenant has that model or none, it only puts back in line what the embedder rejected. A tenant that has stored nothing is not found.';
+
 COMMENT ON FUNCTION comind.begin_turn(text,jsonb,text,double precision,jsonb,uuid,text,jsonb,text,jsonb,text) IS 'Takes the lease on a thread or a branch, and stores the input, a memory''s fields, and the `terms` that bind the turn. With the idempotency key of a turn that has receipts, it resumes that.';
 
 COMMENT ON FUNCTION comind.branch(text,text,text,uuid,text[],jsonb,integer,integer,double precision,text) IS 'Opens a side run with a budget of its own, for 24 hours. Its id is the scratch scope of its memories. A branch of a turn has at most that turn''s tools, and all of its policies.';
@@ -19082,7 +19202,7 @@ COMMENT ON FUNCTION comind.daily_stats(text,timestamp with time zone,text,text) 
 
 COMMENT ON FUNCTION comind.due_tenants(jsonb,integer) IS 'The tenants with work that this worker can do, longest waiting first, up to `limit` for each job. None on a read-only connection. `worker` is `{jobs, embedder, other_embedder, cold_after_days, trace_retention_days, daily_tokens, lease_seconds, now, waits_for_quiet}`. With the last, it leaves a thread''s messages until that is quiet.';
 
-COMMENT ON FUNCTION comind.embedding_backlog(text,text,integer,text) IS 'Memories, goals and identity texts that have no vectors yet, for `store_vectors`.';
+COMMENT ON FUNCTION comind.embedding_backlog(text,text,integer,text) IS 'Memories, goals and identity texts that have no vectors yet and are not set aside, for `store_vectors`.';
 
 COMMENT ON FUNCTION comind.embedding_model(text,text) IS 'The model that the tenant''s vectors come from. Null before its first vectors.';
 
@@ -19097,6 +19217,8 @@ COMMENT ON FUNCTION comind.expire(text,timestamp with time zone,integer) IS 'Clo
 COMMENT ON FUNCTION comind.export_context(text,text,jsonb,text) IS 'All that is held about a context and those below it: identities, goals, memories, anchors, traces, branches and rejected proposals. With `items`, a list of rows of `context_inventory`, it gives only those.';
 
 COMMENT ON FUNCTION comind.find(text,text,text,text,text,text,text) IS 'The memory that was stored under your own id in that very place, or no row.';
+
+COMMENT ON FUNCTION comind.finish_embedding(text,uuid[],text,jsonb,text[]) IS '`store_vectors` for a background job, which gives way to other transactions.';
 
 COMMENT ON FUNCTION comind.finish_episode(text,uuid,uuid[],jsonb,text,jsonb) IS 'Stores what was drawn from an episode and takes it out of line, once. Returns each artifact with its id or its rejection.';
 
@@ -19168,7 +19290,7 @@ COMMENT ON FUNCTION comind.standing(text,text,text,uuid,text,text,text) IS 'What
 
 COMMENT ON FUNCTION comind.stats(text,timestamp with time zone,text,text) IS 'The headline figures of a context and those below it: of the turns and model calls from `since` on, and of the memories as they are now.';
 
-COMMENT ON FUNCTION comind.store_vectors(text,uuid[],text,jsonb,text) IS 'Stores vectors for what is stored already, from the tenant''s model or the one that it is moving to.';
+COMMENT ON FUNCTION comind.store_vectors(text,uuid[],text,jsonb,text,text[]) IS 'Stores vectors for what is stored already, from the tenant''s model or the one that it is moving to. Sets aside the texts whose digests are in `rejected`, until they are edited or `begin_reembedding` is called.';
 
 COMMENT ON FUNCTION comind.tenant_size(text) IS 'How many memories and turns the tenant has, and the bytes of the memories'' text.';
 

@@ -75,9 +75,15 @@ def embed(session: Session, run: JobRun) -> Plan[JobOutcome]:
         work = yield from session.rows("embedding_backlog", model=embedder.name, limit=limit)
         if not work:
             return "waiting"
-        vectors = yield from run.lease.result_of(partial(embedder.documents, work))
-        ids = [item["id"] for item in work]
-        store = partial(session.rows, "finish_embedding", ids=ids, model=embedder.name, vectors=Jsonb(vectors))
+        embedded = yield from run.lease.result_of(partial(embedder.accepted_documents, work))
+        store = partial(
+            session.rows,
+            "finish_embedding",
+            ids=[item["id"] for item in work],
+            model=embedder.name,
+            vectors=Jsonb(embedded.vectors),
+            rejected=embedded.rejected or None,
+        )
         yield from _store_result(run, store)
         return "more" if len(work) >= limit else "done"
 

@@ -45,6 +45,8 @@ def status(tenant: Tenant = "default", as_json: AsJson = False) -> None:
     _show_jobs(report)
     if report.unembedded:
         out.print("Unembedded memories are found by words alone. `comind-pg reembed` embeds them now.")
+    if report.unembeddable:
+        out.print("The embedder has rejected the unembeddable ones. Only `reembed`, or an edit, tries them again.")
     if report.capped:
         waiting = "Extraction" if report.capped == "all" else "The backlog"
         out.print(f"{waiting} waits for the next day in UTC. `comind-pg set-spend-cap` raises the cap.")

@@ -146,7 +146,8 @@ class Session:
         work = yield from Query([replace(texts, arguments={**texts.arguments, "model": embedder.name})])
         vectors: Vectors | None = None
         if work:
-            vectors = yield from unless_down(lambda: embedder.documents(work))
+            # A memory with a rejected passage is stored without vectors, and the job `embed` sets it aside.
+            vectors = yield from unless_down(lambda: embedder.accepted_documents(work).complete)
         arguments = {**write.arguments, "model": embedder.name, "vectors": Jsonb(vectors) if vectors else None}
         return replace(write, arguments=arguments)
 

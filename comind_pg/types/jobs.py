@@ -62,6 +62,7 @@ class Status(Result):
         tokens_today: What background jobs, and callers who waited for an extraction, have spent in this UTC day.
         spend_cap: The tenant's own limit on that. With None, the setting `daily_tokens` holds.
         capped: What a worker has put off until the next day because of that limit: "all" extraction, or the "backlog".
+        unembeddable: Those of `unembedded` that are set aside, since the embedder rejects a passage of theirs.
     """
 
     memories: int
@@ -82,3 +83,4 @@ class Status(Result):
     remediations: list[Remediation]
     unextracted: int = 0
     capped: Literal["all", "backlog"] | None = None
+    unembeddable: int = 0

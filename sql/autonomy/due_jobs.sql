@@ -77,8 +77,8 @@ BEGIN
         FROM (VALUES
             ('seal', (SELECT c_now FROM audit_unsealed u WHERE u.tenant = p_tenant LIMIT 1)),
             ('embed', coalesce(
-                (SELECT c_now FROM unembedded u WHERE u.tenant = p_tenant LIMIT 1),
-                (SELECT c_now FROM unembedded_cues u WHERE u.tenant = p_tenant LIMIT 1))),
+                (SELECT c_now FROM unembedded u WHERE u.tenant = p_tenant AND NOT u.is_set_aside LIMIT 1),
+                (SELECT c_now FROM unembedded_cues u WHERE u.tenant = p_tenant AND NOT u.is_set_aside LIMIT 1))),
             ('fold', least(
                 (SELECT c_now FROM vectors v
                  WHERE v.tenant = p_tenant AND v.graph IS NULL AND (SELECT has_outgrown_exact_search(p_tenant))

@@ -206,7 +206,8 @@ CREATE TYPE comind.tenant_status AS (
     jobs jsonb,
     remediations jsonb,
     unextracted bigint,
-    capped text
+    capped text,
+    unembeddable bigint
 );
 COMMENT ON TYPE comind.tenant_status IS
     'A tenant''s size and settings, what waits to be done, and the state of its background jobs, '
@@ -272,7 +273,8 @@ BEGIN
             WHERE r.tenant = status.tenant
             ORDER BY r.closed_at DESC, r.id LIMIT 20)) AS remediations,
         count_unextracted(status.tenant) AS unextracted,
-        capped_work(status.tenant, statement_timestamp()) AS capped
+        capped_work(status.tenant, statement_timestamp()) AS capped,
+        (SELECT count(*) FROM unembedded u WHERE u.tenant = status.tenant AND u.is_set_aside) AS unembeddable
     FROM corpus_size(status.tenant) c
     CROSS JOIN settings_of(status.tenant) s
     CROSS JOIN (

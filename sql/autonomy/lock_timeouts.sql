@@ -57,13 +57,15 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION comind.finish_embedding(tenant text, ids uuid[], model text, vectors jsonb) RETURNS void
+CREATE FUNCTION comind.finish_embedding(
+    tenant text, ids uuid[], model text, vectors jsonb, rejected text[] DEFAULT NULL
+) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT SET lock_timeout = '2s' AS $$
 DECLARE
     v_outer text := enter_tenant(tenant);
 BEGIN
     PERFORM begin_job(tenant);
-    PERFORM comind.store_vectors(tenant, ids, model, vectors);
+    PERFORM comind.store_vectors(tenant, ids, model, vectors, rejected => rejected);
     PERFORM leave_tenant(v_outer);
 END
 $$;

@@ -91,6 +91,26 @@ COMMENT ON FUNCTION comind.check_database IS
     'Checks row-level security, roles, indexes and the schedule of work. It reads no other tenant table. '
     '`worker` is as for `due_tenants`.';
 
+CREATE FUNCTION comind_private.rejection_problems(p_tenant text) RETURNS SETOF comind.finding
+LANGUAGE sql STABLE AS $$
+    SELECT problem_found(
+        'warning',
+        format(
+            'texts that the embedder rejects are set aside, and found by words (%s, such as %s)',
+            count(*), array_to_string((array_agg(rejected.id ORDER BY rejected.id))[1:3], ', ')),
+        format(
+            'edit them, or remove the cause, which is in the worker''s log, and run `comind-pg reembed %s`',
+            tenant_option(p_tenant)))
+    FROM (
+        SELECT m.id
+        FROM unembedded u
+        JOIN memories m ON m.tenant = p_tenant AND m.key = u.memory_key
+        WHERE u.tenant = p_tenant AND u.is_set_aside
+        UNION ALL
+        SELECT u.cue_id FROM unembedded_cues u WHERE u.tenant = p_tenant AND u.is_set_aside) rejected
+    HAVING count(*) > 0
+$$;
+
 CREATE FUNCTION comind.check_tenant(tenant text, worker jsonb, dimensions integer DEFAULT NULL)
 RETURNS SETOF comind.finding
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
@@ -130,6 +150,8 @@ BEGIN
                 format('its vectors come from %s, but no embedder is configured, so recall goes by words alone', v_own),
                 'set COMIND_EMBEDDER to that embedder')
             WHERE w.embedder IS NULL AND v_own IS NOT NULL
+            UNION ALL
+            SELECT p FROM rejection_problems(v_tenant) p
             UNION ALL
             SELECT p FROM language_problems(v_tenant, v_settings.model) p),
         p_well => coalesce('its vectors come from the configured embedder, ' || v_own, 'it has no vectors yet'),

@@ -53,7 +53,7 @@ BEGIN
         WHERE v.tenant = v_tenant
             AND (v.model, v.dimensions) <> (v_now.model, v_now.dimensions)
             AND (v.model, v.dimensions) IS DISTINCT FROM (v_next.model, v_next.dimensions);
-        INSERT INTO unembedded_cues
+        INSERT INTO unembedded_cues (tenant, cue_id)
         SELECT v_tenant, c.id FROM cues_lacking_vectors(v_tenant, v_now.model, v_now.dimensions) c
         ON CONFLICT DO NOTHING;
     END IF;

@@ -70,13 +70,16 @@ BEGIN
             INSERT INTO reembeddings (tenant, model, dimensions, swept_through)
             VALUES (tenant, model, dimensions, '00000000-0000-0000-0000-000000000000');
         END IF;
+    ELSIF NOT needs_switch(tenant, model, dimensions) THEN
+        PERFORM retry_rejected(tenant);
     END IF;
     PERFORM leave_tenant(v_outer);
 END
 $$;
 COMMENT ON FUNCTION comind.begin_reembedding IS
-    'Begins a change to that model, in place of any other. Does nothing if the tenant has that model, has none, or '
-    'is moving to it. A tenant that has stored nothing is not found.';
+    'Begins a change to that model, in place of any other, unless the tenant is moving to it. If the tenant has that '
+    'model or none, it only puts back in line what the embedder rejected. A tenant that has stored nothing is not '
+    'found.';
 
 CREATE FUNCTION comind.sweep_for_reembedding(tenant text, model text, dimensions integer, "limit" integer DEFAULT 2000)
 RETURNS boolean
@@ -156,8 +159,8 @@ BEGIN
     IF must_move_to(tenant, model, dimensions) THEN
         waiting := (SELECT count(*) FROM to_reembed q WHERE q.tenant = v_tenant);
     ELSE
-        waiting := (SELECT count(*) FROM unembedded u WHERE u.tenant = v_tenant)
-            + (SELECT count(*) FROM unembedded_cues u WHERE u.tenant = v_tenant);
+        waiting := (SELECT count(*) FROM unembedded u WHERE u.tenant = v_tenant AND NOT u.is_set_aside)
+            + (SELECT count(*) FROM unembedded_cues u WHERE u.tenant = v_tenant AND NOT u.is_set_aside);
     END IF;
     total := greatest(
         (corpus_size(tenant)).memories + (SELECT count(*) FROM cues c WHERE c.tenant = v_tenant), waiting);
@@ -236,12 +239,12 @@ BEGIN
             PERFORM record_settings(tenant, (settings_of(tenant)).language, model, dimensions);
             DELETE FROM unembedded u WHERE u.tenant = v_tenant;
             DELETE FROM unembedded_cues u WHERE u.tenant = v_tenant;
-            INSERT INTO unembedded
+            INSERT INTO unembedded (tenant, memory_key)
             SELECT v_tenant, m.key
             FROM to_reembed q,
                 LATERAL (SELECT m.key FROM memories m WHERE m.tenant = v_tenant AND m.id = q.id OFFSET 0) m
             WHERE q.tenant = v_tenant;
-            INSERT INTO unembedded_cues
+            INSERT INTO unembedded_cues (tenant, cue_id)
             SELECT v_tenant, c.id
             FROM to_reembed q,
                 LATERAL (SELECT c.id FROM cues c WHERE c.tenant = v_tenant AND c.id = q.id OFFSET 0) c

@@ -163,7 +163,10 @@ BEGIN
         PERFORM record_settings(p_tenant, p_settings.language, p_model, v_dimensions);
     END IF;
     IF cardinality(v_unembedded) > 0 THEN
-        INSERT INTO unembedded (tenant, memory_key) SELECT p_tenant, unnest(v_unembedded) ON CONFLICT DO NOTHING;
+        -- An edit gives a memory that was set aside another try.
+        INSERT INTO unembedded (tenant, memory_key)
+        SELECT p_tenant, unnest(v_unembedded)
+        ON CONFLICT ON CONSTRAINT unembedded_pkey DO UPDATE SET is_set_aside = false;
     END IF;
     RETURN v_unembedded;
 END

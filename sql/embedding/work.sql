@@ -100,7 +100,12 @@ BEGIN
     PERFORM refuse_other_model(settings_of(tenant), model, NULL);
     RETURN QUERY
     SELECT w.*
-    FROM (SELECT u.cue_id FROM unembedded_cues u WHERE u.tenant = embedding_backlog.tenant) waiting,
+    FROM (
+            SELECT u.cue_id
+            FROM unembedded_cues u
+            WHERE u.tenant = embedding_backlog.tenant
+                AND NOT u.is_set_aside
+        ) waiting,
         LATERAL (
             SELECT ROW(c.*)::cues AS c
             FROM cues c
@@ -112,7 +117,13 @@ BEGIN
     WHERE can_change(within, (cue.c).context);
     RETURN QUERY
     SELECT w.*
-    FROM (SELECT u.memory_key FROM unembedded u WHERE u.tenant = embedding_backlog.tenant LIMIT "limit") waiting,
+    FROM (
+            SELECT u.memory_key
+            FROM unembedded u
+            WHERE u.tenant = embedding_backlog.tenant
+                AND NOT u.is_set_aside
+            LIMIT "limit"
+        ) waiting,
         LATERAL (
             SELECT *
             FROM memories m
@@ -126,10 +137,11 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION comind.embedding_backlog IS
-    'Memories, goals and identity texts that have no vectors yet, for `store_vectors`.';
+    'Memories, goals and identity texts that have no vectors yet and are not set aside, for `store_vectors`.';
 
-CREATE FUNCTION comind.store_vectors(tenant text, ids uuid[], model text, vectors jsonb, within text DEFAULT NULL)
-RETURNS void
+CREATE FUNCTION comind.store_vectors(
+    tenant text, ids uuid[], model text, vectors jsonb, within text DEFAULT NULL, rejected text[] DEFAULT NULL
+) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS $$
 DECLARE
     v_outer text := enter_tenant(tenant, within);
@@ -150,20 +162,25 @@ BEGIN
         WHERE m.tenant = store_vectors.tenant
             AND m.id = ANY (ids)
             AND vectors ? text_digest(label(m.speaker, m.title), m.content)
+            AND (rejected IS NULL OR text_digest(label(m.speaker, m.title), m.content) <> ALL (rejected))
         FOR SHARE SKIP LOCKED);
     IF is_moving_to(tenant, model, v_dimensions) THEN
         PERFORM insert_vectors(tenant, v_memories, model, v_dimensions, vectors);
         v_embedded := ARRAY(SELECT m.id FROM unnest(v_memories) m) || store_cue_vectors(tenant, ids, model, vectors);
         DELETE FROM to_reembed q WHERE q.tenant = store_vectors.tenant AND q.id = ANY (v_embedded);
-    ELSE
+    ELSIF v_dimensions IS NOT NULL OR rejected IS NULL THEN
         PERFORM reindex_vectors(tenant, v_memories, model, vectors);
         PERFORM store_cue_vectors(tenant, ids, model, vectors);
+    END IF;
+    IF rejected IS NOT NULL THEN
+        PERFORM set_rejected_aside(tenant, ids, model, vectors, rejected);
     END IF;
     PERFORM leave_tenant(v_outer);
 END
 $$;
 COMMENT ON FUNCTION comind.store_vectors IS
-    'Stores vectors for what is stored already, from the tenant''s model or the one that it is moving to.';
+    'Stores vectors for what is stored already, from the tenant''s model or the one that it is moving to. '
+    'Sets aside the texts whose digests are in `rejected`, until they are edited or `begin_reembedding` is called.';
 
 CREATE FUNCTION comind.embedding_model(tenant text, within text DEFAULT NULL, OUT model text, OUT dimensions integer)
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$

@@ -67,6 +67,8 @@ CALL comind_private.isolate_by_tenant('comind_private.cue_vectors');
 CREATE TABLE comind_private.unembedded_cues (
     tenant text COLLATE "C" NOT NULL,
     cue_id uuid NOT NULL,
+    -- The embedder rejects it, so it is out of the backlog.
+    is_set_aside boolean NOT NULL DEFAULT false,
     PRIMARY KEY (tenant, cue_id),
     FOREIGN KEY (tenant, cue_id) REFERENCES comind_private.cues (tenant, id) ON DELETE CASCADE
 );

@@ -72,6 +72,8 @@ $$;
 CREATE TABLE comind_private.unembedded (
     tenant text COLLATE "C" NOT NULL,
     memory_key bigint NOT NULL,
+    -- The embedder rejects a passage of it, so it is out of the backlog. It may have vectors from its other passages.
+    is_set_aside boolean NOT NULL DEFAULT false,
     PRIMARY KEY (tenant, memory_key),
     FOREIGN KEY (tenant, memory_key) REFERENCES comind_private.memories (tenant, key) ON DELETE CASCADE
 );

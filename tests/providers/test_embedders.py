@@ -293,13 +293,24 @@ class TestRemote:
         server.replies = [DROP, Reply(status=503), lengths]
         assert embedder.embed_queries(["tea"]) == [[3, 0.5]]
 
-    @pytest.mark.parametrize(
-        "reply", [DROP, Reply({"error": KEY}, 500), Reply(status=429, headers={"Retry-After": "100"})]
-    )
+    @pytest.mark.parametrize("reply", [DROP, Reply({"error": KEY}, 502), Reply(status=429)])
     def test_an_outage_is_tried_three_times(self, embedder, server, reply):
         server.replies = [reply]
         assert embedder.name in failure(embedder, EmbedderUnavailableError)
         assert len(server.requests) == 3
+
+    def test_a_server_that_asks_for_a_long_pause_is_not_tried_again(self, embedder, server):
+        server.replies = [Reply(status=429, headers={"Retry-After": "100"})]
+        assert "HTTP 429" in failure(embedder, EmbedderUnavailableError)
+        assert len(server.requests) == 1
+
+    def test_a_passage_that_is_refused_is_split_and_each_piece_has_the_prefix(self, adapter, server):
+        def short_only(request):
+            return Reply(status=413) if max(map(len, texts_in(request))) > 150 else lengths(request)
+
+        server.replies = [short_only]
+        short, split = adapter("a/model", url=server.url, document_prefix="p: ").embed_documents(["tea", "x" * 200])
+        assert short == [6, 0.5] and split[0] / split[1] == pytest.approx(103 / 0.5)
 
     def test_a_refused_connection_is_an_outage(self, adapter):
         with socket.socket() as not_listening:
@@ -319,7 +330,8 @@ class TestRemote:
     def test_a_refusal_is_a_lasting_fault(self, embedder, server, status, words):
         server.replies = [Reply({"error": f"no such model for {KEY}"}, status)]
         assert words in failure(embedder, EmbeddingError)
-        assert len(server.requests) == 1
+        # Where a passage could be the cause, a harmless text is tried too.
+        assert len(server.requests) == (2 if status in (400, 422) else 1)
 
     @pytest.mark.parametrize(
         "reply",

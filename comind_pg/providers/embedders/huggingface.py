@@ -59,7 +59,8 @@ class HuggingFaceEmbedder(RemoteEmbedder):
         except errors.InferenceTimeoutError:
             raise self._timed_out() from None
         except errors.HfHubHTTPError as error:
-            raise self._refused(error.response.status_code, error.server_message or "", key) from None
+            retry_after = error.response.headers.get("Retry-After")
+            raise self._refused(error.response.status_code, error.server_message or "", key, retry_after) from None
         except (httpx2.HTTPError, errors.OfflineModeIsEnabled) as error:
             raise self._unreachable(error) from None
         except (TypeError, ValueError):

@@ -76,14 +76,19 @@ class OpenAIEmbedder(RemoteEmbedder):
                 encoding_format="float",
                 extra_headers=headers,
             )
-            by_index = {item.index: item.embedding for item in reply.data}
+            indexes = [getattr(item, "index", None) for item in reply.data]
+            if all(index is None for index in indexes):
+                return [item.embedding for item in reply.data]
+            # Some servers leave out each field whose value is zero.
+            by_index = {index or 0: item.embedding for index, item in zip(indexes, reply.data, strict=True)}
             return [by_index[index] for index in range(len(reply.data))]
         except openai.APITimeoutError:
             raise self._timed_out() from None
         except openai.APIConnectionError as error:
             raise self._unreachable(error.__cause__ or error) from None
         except openai.APIStatusError as error:
-            raise self._refused(error.status_code, error.response.text, self._key) from None
+            retry_after = error.response.headers.get("Retry-After")
+            raise self._refused(error.status_code, error.response.text, self._key, retry_after) from None
         except (openai.APIError, AttributeError, KeyError, TypeError, ValueError):
             # The library hands on a reply of any shape.
             raise self._malformed() from None

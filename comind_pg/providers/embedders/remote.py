@@ -7,15 +7,28 @@ from collections.abc import Sequence
 from pydantic import StrictFloat, TypeAdapter, ValidationError
 
 from comind_pg.errors import EmbedderUnavailableError, EmbeddingError
+from comind_pg.providers.embedders.faults import (
+    PassagesRejectedError,
+    RateLimitedError,
+    SuspectInputError,
+    SuspectOutageError,
+    Vector,
+    isolated,
+    seconds_asked,
+)
 from comind_pg.providers.embedders.options import named
 from comind_pg.providers.remote import checked_key, checked_url, is_outage, quotable
 from comind_pg.providers.retry import RetryPolicy
 from comind_pg.text import storable
 
 # Text Embeddings Inference takes 32 texts at once, and OpenAI 300,000 tokens.
-_BATCH_SIZE = 32
-# Short, whatever Retry-After asks for: a caller is waiting, and can go on by words.
+BATCH_SIZE = 32
+# Short: a caller is waiting, and can go on by words. If Retry-After asks for longer, there is no retry.
 RETRY = RetryPolicy(retries=2, first_delay=0.25, factor=4)
+# What servers answer to a text that is too long for their model, or that they cannot tokenise.
+_INPUT_STATUSES = (400, 413, 422)
+_HARMLESS_TEXT = "hello"
+_ADVICE = ". Check COMIND_EMBEDDER and COMIND_EMBEDDER_URL."
 _VECTORS = TypeAdapter(list[list[StrictFloat]])
 
 
@@ -54,9 +67,27 @@ class RemoteEmbedder(ABC):
         """Give one vector for each passage, in order.
 
         Args:
-            texts: Any number of passages, which are sent 32 to a request.
+            texts: Any number of passages, which are sent 32 to a request. One that the server refuses is embedded
+                in pieces.
+
+        Raises:
+            EmbeddingError: The server refuses a passage even in pieces, or cannot be used at all.
         """
-        return self._embed([self._document_prefix + text for text in texts])
+        vectors: list[Vector | None] = []
+        refusal = None
+        for start in range(0, len(texts), BATCH_SIZE):
+            batch = [storable(text) for text in texts[start : start + BATCH_SIZE]]
+            try:
+                vectors += self._embed([self._document_prefix + text for text in batch])
+            except SuspectInputError as error:
+                # Only a server that takes a harmless text, before and after, has singled out a passage.
+                self._probe([_HARMLESS_TEXT])
+                vectors += isolated(batch, self._probe)
+                self._probe([_HARMLESS_TEXT])
+                refusal = error
+        if None in vectors:
+            raise PassagesRejectedError(str(refusal).removesuffix(_ADVICE), vectors)
+        return [vector for vector in vectors if vector is not None]
 
     def embed_queries(self, texts: Sequence[str]) -> list[list[float]]:
         """Give one vector for each query, in order.
@@ -75,26 +106,33 @@ class RemoteEmbedder(ABC):
         # Servers refuse an empty text.
         sendable = [storable(text) or " " for text in texts]
         vectors = []
-        for start in range(0, len(sendable), _BATCH_SIZE):
-            vectors += self._embed_batch(sendable[start : start + _BATCH_SIZE])
+        for start in range(0, len(sendable), BATCH_SIZE):
+            vectors += self._embed_batch(sendable[start : start + BATCH_SIZE])
         return vectors
 
-    def _embed_batch(self, texts: list[str]) -> list[list[float]]:
+    def _probe(self, passages: list[str]) -> list[Vector]:
+        """A request that is expected to fail at times, so HTTP 500 is not tried again."""
+        return self._embed_batch([self._document_prefix + text or " " for text in passages], is_probe=True)
+
+    def _embed_batch(self, texts: list[str], *, is_probe: bool = False) -> list[list[float]]:
         try:
-            vectors = _VECTORS.validate_python(self._request_with_retries(texts))
+            vectors = _VECTORS.validate_python(self._request_with_retries(texts, is_probe=is_probe))
         except ValidationError:
             raise self._malformed() from None
         if len(vectors) != len(texts):
             raise self._malformed()
         return vectors
 
-    def _request_with_retries(self, texts: list[str]) -> object:
+    def _request_with_retries(self, texts: list[str], *, is_probe: bool) -> object:
         for delay in RETRY.delays():
             try:
                 return self._request(texts)
             except _TimedOutError:
                 raise
-            except EmbedderUnavailableError:
+            except EmbedderUnavailableError as error:
+                asks_for_longer = isinstance(error, RateLimitedError) and (error.seconds or 0) > delay
+                if asks_for_longer or (is_probe and isinstance(error, SuspectInputError)):
+                    raise
                 time.sleep(delay)
         return self._request(texts)
 
@@ -115,7 +153,7 @@ class RemoteEmbedder(ABC):
             "Check COMIND_EMBEDDER and COMIND_EMBEDDER_URL."
         )
 
-    def _refused(self, status: int, body: str, key: str | None) -> EmbeddingError:
+    def _refused(self, status: int, body: str, key: str | None, retry_after: str | None = None) -> EmbeddingError:
         answer = f"The embedder {self.name} answered HTTP {status}"
         if status in (401, 403):
             # The body is left out: it often quotes a part of the key.
@@ -123,6 +161,10 @@ class RemoteEmbedder(ABC):
             return EmbeddingError(f"{answer}: {cause}. Check COMIND_EMBEDDER_API_KEY.")
         if detail := quotable(body, key):
             answer += f": {detail}"
+        if status == 429 or (status == 503 and retry_after):
+            return RateLimitedError(answer, seconds_asked(retry_after))
         if is_outage(status):
-            return EmbedderUnavailableError(answer)
-        return EmbeddingError(f"{answer}. Check COMIND_EMBEDDER and COMIND_EMBEDDER_URL.")
+            return SuspectOutageError(answer) if status == 500 else EmbedderUnavailableError(answer)
+        if status in _INPUT_STATUSES:
+            return SuspectInputError(answer + _ADVICE)
+        return EmbeddingError(answer + _ADVICE)
