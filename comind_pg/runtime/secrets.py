@@ -120,6 +120,9 @@ def _is_named_secret(found: _Candidate) -> bool:
         return False
     if _CERTAIN_NAME.search(before + name):
         return (len(value) >= 16 and _has_digit(value)) or _looks_random(value)
+    # A link with a token, such as one to reset a password, is made to be handed on, and is of no use without it.
+    if name == "token" and re.search(r"://\S*[/?&]$", found.before(_CONTEXT_LENGTH // 2)):
+        return False
     # Much that is called a key opens nothing. A variable of the environment, such as STRIPE_KEY, does.
     if name == "key" and not found.lead["name"].isupper() and _IDENTIFIER.fullmatch(value):
         return False

@@ -73,6 +73,6 @@ def claims(sentence: str) -> Iterator[Claim]:
     last = None
     for clause in statements(sentence):
         # In "I saved it and emailed Bob", the second clause has the subject of the first.
-        is_continued = last and last.is_own and clause.partition(" ")[0] in PAST
+        is_continued = last and last.is_own and clause.partition(" ")[0] in PAST and f"and {clause}" in sentence
         if last := _claim(f"I {clause}" if is_continued else clause):
             yield last

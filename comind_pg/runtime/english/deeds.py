@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 
 from comind_pg.runtime.english.prose import targets, without_targets
 from comind_pg.runtime.english.words import stem, stems
@@ -116,12 +117,13 @@ class Ability:
     nouns: set[str]
     things: set[str]
 
-    @classmethod
-    def of(cls, name: str, description: str) -> "Ability":
+    @staticmethod
+    @lru_cache(maxsize=1024)
+    def of(name: str, description: str) -> "Ability":
         parts = tokens(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))
         first_sentence = description[:200].partition(". ")[0]
         verbs = [base(word) for word in [*parts[:1], *tokens(first_sentence)[:1], *parts[1:]]]
-        return cls(
+        return Ability(
             tool=name,
             kind=next((KINDS[verb] for verb in verbs if verb), None),
             kinds={KINDS[verb] for word in parts + tokens(description[:2000]) if (verb := base(word))},

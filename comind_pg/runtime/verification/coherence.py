@@ -38,8 +38,11 @@ def _takes_a_tool(claim: Claim, case: Case) -> bool:
     if not claim.is_own:
         return any(order.kind == deed.kind for order in case.actions)
     if deed.kind is None:
-        is_reporting = case.is_short or bool(case.actions)
-        return is_reporting and deed.has_an_object and stem(deed.verb) not in _IN_THOUGHT and not case.successes
+        # An unknown verb counts if it answers an order, or is done to something as definite as a sum or a file.
+        is_ordered = any(stem(order.verb) == stem(deed.verb) for order in case.asked.orders)
+        is_definite = is_ordered or deed.things or re.search(r"\d", deed.object)
+        is_report = case.actions or (case.is_short and is_definite)
+        return bool(is_report) and stem(deed.verb) not in _IN_THOUGHT and not case.has_written
     return deed.is_outside or case.is_served(deed) or any(order.kind == deed.kind for order in case.actions)
 
 
