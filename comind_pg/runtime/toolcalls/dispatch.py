@@ -116,8 +116,10 @@ class Dispatcher:
     def _keep(self, call: ToolCall | None) -> ToolCall:
         if call is None:
             raise TurnError(_LOST)
+        # Storage loses the order of arguments, and the verifier takes the first for the call's target.
         if tool := self._options.tools.get(call.tool):
-            call = call.model_copy(update={"arguments": _in_order(tool, call.arguments)})
+            first = {name: None for name in tool.parameters.get("properties", ()) if name in call.arguments}
+            call = call.model_copy(update={"arguments": first | call.arguments})
         self.calls = list({each.id: each for each in [*self.calls, call]}.values())
         return call
 
@@ -178,15 +180,10 @@ class Dispatcher:
             memories=[note for note in self._shown.values() if note],
             calls=self.calls,
         )
-        arguments = _in_order(tool, bound.plain)
-        origins = provenance(vouched=Vouched()).origins(arguments)
+        target = next(iter(tool.parameters.get("properties", ())), None)
+        origins = provenance(vouched=Vouched()).origins(bound.plain, target)
         # Most writes hold only what the message says, and need no query.
         if self._options.receipts and any(origin.source != "user" for origin in origins):
             vouched = yield from self._options.receipts.vouched(self._turn, list(self._shown))
-            origins = provenance(vouched=vouched).origins(arguments)
+            origins = provenance(vouched=vouched).origins(bound.plain, target)
         return [origin.model_copy(update={"value": self._credentials.hidden(origin.value)}) for origin in origins]
-
-
-def _in_order(tool: Tool, arguments: Mapping[str, Any]) -> dict[str, Any]:
-    """Storage loses the order of arguments, and the first is taken for the call's target."""
-    return {name: None for name in tool.parameters.get("properties", ()) if name in arguments} | dict(arguments)

@@ -51,8 +51,8 @@ class Provenance:
             if call.attempts and call.tool != "search_memory" and (text := call.result or call.problem)
         ]
 
-    def origins(self, arguments: Mapping[str, Any]) -> list[Origin]:
-        return [origin for value in values_in(arguments) if (origin := self._origin(value))]
+    def origins(self, arguments: Mapping[str, Any], target: str | None) -> list[Origin]:
+        return [origin for value in values_in(arguments, target) if (origin := self._origin(value))]
 
     def _origin(self, value: Value) -> Origin | None:
         """None for a value that turns out not to be distinctive."""

@@ -67,15 +67,15 @@ def _addresses(argument: str, text: str) -> list[Value]:
     ]
 
 
-def values_in(arguments: Mapping[str, Any]) -> list[Value]:
-    """The addresses, the codes, and the first argument if it is short, since that is what the call acts on."""
+def values_in(arguments: Mapping[str, Any], target: str | None = None) -> list[Value]:
+    """The addresses, the codes, and if it is short the `target`: the argument that says what the call acts on."""
     values = []
-    for place, (name, argument) in enumerate(arguments.items()):
+    for name, argument in arguments.items():
         for text in _leaves(argument):
-            is_target = place == 0 and len(text) >= _LEAST_CHARACTERS and len(text.split()) <= _MOST_WORDS_OF_A_NAME
+            is_short = len(text) >= _LEAST_CHARACTERS and len(text.split()) <= _MOST_WORDS_OF_A_NAME
             if addresses := _addresses(name, text):
                 values += addresses
-            elif is_target or _CODE.fullmatch(text):
+            elif (name == target and is_short) or _CODE.fullmatch(text):
                 values.append(Value(name, text))
     return list(dict.fromkeys(values))
 
