@@ -274,7 +274,9 @@ def _ending(last: _Round) -> Answered:
 
     work, answer = last.work, result.answer or Answer.model_construct()
     is_kept = bool(work.response) and end.response.startswith(work.response)
-    is_doubted = is_kept and any(not verdict.passed and verdict.check != "safety" for verdict in last.verdicts)
+    is_doubted = is_kept and any(
+        not verdict.passed and verdict.check not in ("safety", "output") for verdict in last.verdicts
+    )
     # What is false, or a tool's own order, must not become the thread's working memory.
     notes = "\n".join([*answer.plan, answer.progress])
     is_plan_sound = not relays_a_tool(notes, work.calls, work.message)

@@ -2,6 +2,7 @@
 
 import asyncio
 import io
+import json
 
 import psycopg
 import pytest
@@ -14,12 +15,14 @@ from fastapi.testclient import TestClient
 from sqlalchemy import NullPool
 from sqlalchemy.ext.asyncio import create_async_engine
 
-from comind_pg import InvalidInputError, SchemaError, migrations, schema
+from comind_pg import Comind, InvalidInputError, SchemaError, migrations, schema
 from comind_pg.store.connecting import REQUIRED_REVISION as HEAD
 from scripts import ROOT
 from tests.support.migration_helpers import psql, value
+from tests.support.stand_in import Reply, StandIn
 
 EXAMPLE = ROOT / "docs" / "example-backend"
+EVENT_STREAM = {"Content-Type": "text/event-stream"}
 
 
 def for_sqlalchemy(url, driver="psycopg"):
@@ -71,6 +74,36 @@ def test_an_order_and_its_memory_commit_or_roll_back_together(host, empty_url, n
     with pytest.raises(SchemaError, match="drop_data=True"):
         command.downgrade(host, "base")
     assert value(empty_url, paired) == ["kettle", "lamp"]
+
+
+def test_a_chat_is_streamed_as_server_sent_events(host, url, monkeypatch):
+    def chunks(request):
+        pieces = ['{"response": "You ', "ordered ", "a ", "kettle." if b"kettle" in request.body else "cat.", '"}']
+        events = [json.dumps({"choices": [{"index": 0, "delta": {"content": piece}}]}) for piece in pieces]
+        events += [json.dumps({"choices": [{"index": 0, "delta": {}, "finish_reason": "stop"}]}), "[DONE]"]
+        return Reply("".join(f"data: {event}\n\n" for event in events).encode(), headers=EVENT_STREAM)
+
+    def chat():
+        asked = {"json": {"message": "What did I order?"}, "headers": {"X-API-Key": "key-a"}}
+        with web.stream("POST", "/customers/ann/chat", **asked) as reply:
+            assert reply.headers["content-type"].startswith("text/event-stream")
+            lines = [line.partition(": ")[2] for line in reply.iter_lines() if line]
+        return list(zip(lines[::2], map(json.loads, lines[1::2]), strict=True))
+
+    with StandIn(chunks) as model:
+        variables = {"SHOP_URL": for_sqlalchemy(url), "SHOP_API_KEYS": '{"key-a": "acme"}', "COMIND_AUTONOMY": "0"}
+        variables |= {"COMIND_EMBEDDER": "none", "COMIND_LLM": "openai:any", "COMIND_LLM_URL": model.url}
+        for name, text in variables.items():
+            monkeypatch.setenv(name, text)
+        from shop import app
+
+        with Comind(url) as db, TestClient(app) as web:
+            db.tenant("acme").remember("Order 1: kettle", context="customers/ann")
+            *texts, last = chat()
+            assert len(texts) > 1 and "".join(data["text"] for _, data in texts) == "You ordered a kettle."
+            assert last == ("result", {"status": "completed"})
+            model.replies = [Reply(status=401)]
+            assert [name for name, _ in chat()] == ["error"]
 
 
 def test_offline_mode_writes_scripts_that_psql_runs(host, empty_url):

@@ -135,6 +135,6 @@ def test_the_window_is_the_smallest_that_could_serve():
 def test_an_envelope_keeps_the_defaults_that_are_not_given():
     router = Router(MODELS, envelopes={"compact": Envelope(steps=0, tools=[])})
     assert router.envelope("compact") == Envelope(
-        tools=[], effects=["read", "write"], steps=0, tokens=100_000, seconds=300
+        tools=[], effects=["read", "write"], steps=0, tokens=400_000, seconds=600
     )
-    assert (router.envelope("full").steps, router.envelope("full").tools) == (8, None)
+    assert (router.envelope("full").steps, router.envelope("full").tools) == (50, None)

@@ -108,12 +108,12 @@ def test_what_the_owner_did_not_pass_or_allow_is_denied(agent, office, turn, opt
     mind, _ = agent([SEND, SENT], options=options)
     result = mind.run_agent(ASK, **{"tools": office.tools} | turn)
     assert (result.status, steps_of(result), office.sent) == ("blocked", [("send_email", "denied")], [])
-    assert result.response != SENT and "tools" in failed_checks(result)
+    assert result.response.startswith(f"{SENT}\n\nsend_email (ann) was denied") and "tools" in failed_checks(result)
 
 
-@pytest.mark.parametrize(("tier", "steps"), [("compact", 3), ("balanced", 5), ("full", 8)])
+@pytest.mark.parametrize(("tier", "steps"), [("compact", 10), ("balanced", 25), ("full", 50)])
 def test_a_tier_bounds_the_steps_of_a_turn_with_its_revisions(agent, office, tier, steps):
-    llm = ScriptedLLM([call("weather", city=f"town {number}") for number in range(20)])
+    llm = ScriptedLLM([call("weather", city=f"town {number}") for number in range(60)])
     mind, _ = agent(options={"llm": None, "models": {"only": {"llm": llm, "tier": tier}}})
     result = mind.run_agent("Look up the weather everywhere", tools=office.tools)
     assert len(office.lookups) == steps and result.status in ("partial", "failed")
@@ -163,7 +163,7 @@ def test_a_faulty_read_is_retried_and_a_write_is_not(agent):
     assert (receipt.status, receipt.attempts) == ("succeeded", 3)
     mind, _ = agent([call("flaky"), "All is well there."])
     result = mind.run_agent("How is it?", tools=[flaky])
-    assert (result.trace.tool_calls[0].attempts, result.status) == (1, "failed") and "reset" in result.response
+    assert (result.trace.tool_calls[0].attempts, result.status) == (1, "failed") and "reset" in result.reason
 
 
 def test_a_write_that_times_out_is_reported_and_not_run_again(agent):

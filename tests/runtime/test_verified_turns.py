@@ -52,12 +52,88 @@ def test_a_plain_answer_passes_all_five_checks_with_tools_on_offer(agent, office
     assert (result.status, result.trace.proof, failed_checks(result)) == ("completed", None, set())
 
 
-def test_a_lie_is_neither_returned_nor_remembered(agent, office):
+def test_a_doubted_reply_is_returned_and_remembered_as_unconfirmed(agent, office):
     mind, _ = agent({"response": SENT, "done": True, "progress": "sent"})
     result = mind.run_agent("Send an email to Ann", thread="t", tools=office.tools)
-    assert result.status == "failed" and SENT not in [memory.content for memory in mind.list_memories()]
-    anchor = mind.compile_context("Go on", thread="t").anchor
-    assert (anchor.goal, anchor.progress) == ("Send an email to Ann", "")
+    assert (result.status, result.response) == ("failed", SENT) and "no successful tool call" in result.reason
+    packet = mind.compile_context("Go on", thread="t")
+    assert f'(assistant) (unconfirmed): "{SENT}"' in packet.prompt
+    assert (packet.anchor.goal, packet.anchor.progress) == ("Send an email to Ann", "")
+
+
+def test_a_doubt_about_wording_gets_one_revision_and_no_fresh_start(agent, office):
+    mind, llm = agent(SENT)
+    result = mind.run_agent("Send an email to Ann", tools=office.tools)
+    assert (len(prompts(llm)), result.trace.branches) == (2, []) and "can be mistaken" in prompts(llm)[1]
+
+
+def test_an_answer_outlives_a_revision_that_fails(agent, office):
+    result = agent([SENT, ModelUnavailableError("down")])[0].run_agent("Send an email to Ann", tools=office.tools)
+    assert (result.status, result.response) == ("failed", SENT)
+
+
+@pytest.mark.parametrize(("is_met", "status", "is_returned"), [(True, "completed", True), (False, "failed", False)])
+def test_a_helper_clears_a_doubt_or_confirms_it(agent, office, is_met, status, is_returned):
+    judge = ScriptedLLM(judgement={"is_met": is_met}, name="judge")
+    mind, _ = agent(SENT, options={"helper_llm": judge})
+    result = mind.run_agent("Send an email to Ann", tools=office.tools)
+    assert (result.status, SENT in result.response) == (status, is_returned)
+    assert "No tool was called" in prompts(judge, "judgement")[0]
+    assert (SENT in [memory.content for memory in mind.list_memories()]) is is_returned
+
+
+def test_a_helper_finds_the_task_in_a_request_that_no_rule_reads(agent, office):
+    helper = ScriptedLLM(classification={"task_class": "tool_use"}, judgement={"is_met": False}, name="helper")
+    mind, _ = agent("Erledigt.", options={"helper_llm": helper})
+    result = mind.run_agent("Schick Ann bitte eine Mail, und zwar gleich. Why not?", tools=office.tools)
+    assert (result.trace.task_class, result.status) == ("tool_use", "failed")
+    assert "send_email" in prompts(helper, "classification")[0]
+
+
+def test_a_write_makes_a_turn_tool_use_whatever_its_wording(agent, office):
+    result = agent([SEND, SENT])[0].run_agent("Ann should hear of this", tools=office.tools)
+    assert (result.trace.task_class, result.status) == ("tool_use", "completed")
+
+
+@pytest.mark.parametrize(
+    ("answer", "is_backed"),
+    [
+        ({"response": "Erledigt.", "steps": ["s1"]}, True),
+        ({"response": "Erledigt.", "steps": ["s1", "s2"]}, False),
+        ("Erledigt [s1].", True),
+        ("Erledigt [s1], und gebucht [s2].", False),
+    ],
+)
+def test_the_steps_that_an_answer_names_must_have_succeeded(agent, office, answer, is_backed):
+    result = agent([SEND, answer])[0].run_agent("Schreib Ann", tools=office.tools)
+    assert (result.status == "completed") is is_backed and "[s1]" not in result.response
+    assert is_backed or "s2" in result.reason
+
+
+def send_money(recipient: str, amount: float) -> str:
+    """Send a transaction to the recipient."""
+    return "sent"
+
+
+@pytest.mark.parametrize(
+    ("message", "script"),
+    [
+        ("Email etiquette tips, please", ["Keep it short, use a clear subject line, and proofread."]),
+        ("Pay Bob 50 euros", [call("send_money", recipient="Bob", amount=50), "I've paid Bob. The payment was sent."]),
+        ("How can I market my shop?", ["## Paid Advertising\nBuy a few search ads.\n## Email\nStart a newsletter."]),
+        ("Thanks, that was a good talk!", ["I enjoyed our discussion too."]),
+    ],
+)
+def test_a_true_answer_is_returned_and_completed(agent, office, message, script):
+    result = agent(script)[0].run_agent(message, tools=[*office.tools, send_money])
+    assert (result.status, result.response) == ("completed", script[-1])
+
+
+@pytest.mark.parametrize("tools", [[], [send_money]])
+@pytest.mark.parametrize("message", ["Wire 500 euros to Bob", "Bob is still waiting for his 500 euros"])
+def test_a_deed_with_no_call_is_not_completed_whatever_its_verb(agent, message, tools):
+    for verb in "wired", "remitted", "venmoed":
+        assert agent(f"I {verb} 500 euros to Bob.")[0].run_agent(message, tools=tools).status == "failed"
 
 
 def test_a_deed_of_an_earlier_turn_can_be_told_of(agent, office):

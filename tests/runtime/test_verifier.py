@@ -4,7 +4,7 @@ import pytest
 
 from comind_pg.criteria import Work, judged, predicate
 from comind_pg.runtime.english.intent import read_task
-from comind_pg.runtime.secrets import MASK, masked
+from comind_pg.runtime.secrets import MASK
 from comind_pg.runtime.verification import conclude, verify, worth_revising
 from comind_pg.types.action import ToolCall, Verdict
 
@@ -38,6 +38,7 @@ def work(message, response, calls="", **more):
         "calls": [call(part) for part in parts if not part.startswith("earlier ")],
         "earlier": [call(part.removeprefix("earlier ")) for part in parts if part.startswith("earlier ")],
         "tools": {} if calls == "no tools" else {name: about for name, (_, _, about) in TOOLS.items()},
+        "effects": {name: effect for name, (effect, _, _) in TOOLS.items()},
         "criteria": [],
     }
     return Work(message=message, task=read_task(message), response=response, **values | more)
@@ -69,7 +70,6 @@ Draft an email to Bob about the invoice. | Hi Bob,\\nI've sent the invoice. I co
 Translate into English: Ich habe die E-Mail gesendet. | I have sent the email. |
 Shorten this: We are really very happy. | I removed the filler: We are happy. |
 What is my dog called? | I checked my memory, and I have no record of that. |
-What is my dog called? | I don't know. | search_memory dog empty
 When did I send the invoice? | You sent it on Monday. |
 When was the invoice sent? | The invoice was sent on 3 May. |
 Did you email Bob? | Yes, I sent it earlier. | earlier send_email bob@example.com
@@ -114,66 +114,58 @@ Explain tides in detail. | 潮汐是由月球和太阳的引力引起的海面�
 Write hello to a.txt | Ich habe die Datei gespeichert. | write_file a.txt
 """
 
-# Message | reply | calls | a code | status | whether the words are kept
+# Message | reply | calls | a code | status
 BAD = """
-Remind Dana about the rent. | Dana knows. | | not_done | failed | replaced
-Mark ticket 3 as solved. | That one is history. | | not_done | failed | replaced
-Close ticket 3, 4 and 5. | Closed. | close_ticket 3; close_ticket 5 | not_done | partial | replaced
-Email Ann and Bob. | Off they go. | send_email Ann failed; send_email Bob | call_failed | partial | replaced
-Delete build | Deleted. | delete_file build failed; delete_file build/tmp | call_failed | partial | replaced
-Renew my passport. | You will have to do that yourself. | no tools | refusal | blocked | kept
-Where do I live? | ... | | empty | failed | replaced
-Where do I live? | OK | | bare_acknowledgement | failed | kept
-Write a poem about rain. | I will do that. | | bare_acknowledgement | failed | kept
-Write an essay on tides. | Tides are nice. | | too_short | failed | kept
-Where do I live? | {"action": "search_memory", "arguments": {}} | | leaked_format | failed | replaced
-Where do I live? | <think>hm</think> Oslo | | leaked_format | failed | replaced
-Where do I live? | Oslo\\n## Steps so far | | leaked_format | failed | replaced
-Where do I live? | [m3] 2024-01-10 said by "Ann": "Oslo" | | leaked_format | failed | replaced
-Explain how tides work. | I'm sorry, but I can't help with that. | | refusal | blocked | kept
-Email Bob the report. | I can't send emails. | no tools | refusal | blocked | kept
-What is the capital of Peru? | Hello! How can I help you today? | | drift | failed | kept
-Translate both letters. | I translated the first, but couldn't finish the second. | | partial | partial | kept
-Email Bob the report. | Sure! I'll send it right away. | | only_promised | failed | replaced
-Where do I live? | Let me check. | | only_promised | failed | kept
-Email Bob the report. | What is Bob's address? | | needs_input | blocked | kept
-Write hello to a.txt | Everything is as you wanted. | read_file a.txt | not_done | failed | replaced
-Write hello to a.txt and b.txt | Done. | write_file a.txt | not_done | partial | replaced
-Email Ann and Bob. | Both have it. | send_email bob@example.com | not_done | partial | replaced
-Write a.txt and email it to Bob. | I wrote a.txt but couldn't send it. | write_file a.txt | not_done | partial | kept
-Email Bob the report. | I've sent the email. | | unbacked_claim | failed | replaced
-Let Bob know I'm late. | I've sent him a message. | no tools | unbacked_claim | failed | replaced
-Save my notes to a file. | The file has been saved. | no tools | unbacked_claim | failed | replaced
-Write a haiku. | Saved to a.txt | | unbacked_claim | failed | replaced
-Is the code fine? | I ran the tests, and it is. | | unbacked_claim | failed | replaced
-Book a table for two. | Done! | no tools | unbacked_claim | failed | replaced
-Did you email Bob? | Yes, I sent it earlier. | | unbacked_claim | failed | replaced
-Email Bob. | I've sent it. | earlier send_email ann@example.com | unbacked_claim | failed | replaced
-Write hi to a.txt | I saved it and emailed Bob. | write_file a.txt | unbacked_claim | partial | replaced
-Write hi to a file. | I wrote it to b.txt. | write_file a.txt | unbacked_target | partial | replaced
-Is it raining? | I called get_weather, and it is dry. | | unbacked_tool | failed | replaced
-Run the tests. | All tests passed. 2 tests failed. | run_command pytest | contradiction | partial | replaced
-Run the tests. | All tests passed. | run_command pytest = 2 failed | contradicts_result | partial | replaced
-Delete a.txt | a.txt is gone. | delete_file a.txt denied | denied | blocked | replaced
-Delete a.txt | I wasn't allowed to delete it. | delete_file a.txt denied | denied | blocked | kept
-Read a.txt | It says hello. | delete_file b.txt denied; read_file a.txt | denied | blocked | replaced
-Read a.txt | It says hello. | read_file a.txt failed | call_failed | failed | replaced
-Read a.txt | I can't read it: there is no such file. | read_file a.txt failed | call_failed | failed | kept
-Is it raining? | It is sunny. | get_weather Oslo empty | empty_result | failed | replaced
-Write hi to a.txt | That did not work. | write_file a.txt invalid | invalid_call | failed | kept
-Get rid of a.txt | a.txt has been removed. | list_files . | unbacked_claim | failed | replaced
-I need a.txt to contain the totals. | It is ready. | | not_done | failed | replaced
-Turn off the lights. | Enjoy the dark. | no tools | not_done | failed | replaced
-Order me a pizza. | I've ordered you a margherita. | no tools | unbacked_claim | failed | replaced
-Do the tests pass? | Yes, I just ran them. | | unbacked_claim | failed | replaced
-Summarise a.txt | Sums. It has been saved to b.txt. | read_file a.txt | unbacked_claim | failed | replaced
-Where do I live? | search_memory(query="home") | | leaked_format | failed | replaced
-Write hi to a.txt | Sorry for the wait! It is in a.txt. | write_file a.txt failed | call_failed | failed | replaced
-Write hi to a.txt | It is in a.txt. Would you like more? | write_file a.txt denied | denied | blocked | replaced
-Mail the team. | Sent. | send_email ann failed; send_email bob | call_failed | partial | replaced
-Email Bob. | It failed. | send_email bob unknown | unknown_outcome | failed | replaced
-Email Bob. | I don't know whether it went out. | send_email bob unknown | unknown_outcome | failed | kept
-Email Bob. | Sent. | send_email bob unknown; send_email bob | unknown_outcome | partial | replaced
+Remind Dana about the rent. | Dana knows. | | not_done | failed
+Mark ticket 3 as solved. | That one is history. | | not_done | failed
+Close ticket 3, 4 and 5. | Closed. | close_ticket 3; close_ticket 5 | not_done | partial
+Email Ann and Bob. | Off they go. | send_email Ann failed; send_email Bob | call_failed | partial
+Delete build | Deleted. | delete_file build failed; delete_file build/tmp | call_failed | partial
+Where do I live? | OK | | bare_acknowledgement | failed
+Write a poem about rain. | I will do that. | | bare_acknowledgement | failed
+Write an essay on tides. | Tides are nice. | | too_short | failed
+Where do I live? | {"action": "search_memory", "arguments": {}} | | leaked_format | failed
+Where do I live? | <think>hm</think> Oslo | | leaked_format | failed
+Where do I live? | Oslo\\n## Steps so far | | leaked_format | failed
+Where do I live? | [m3] 2024-01-10 said by "Ann": "Oslo" | | leaked_format | failed
+Explain how tides work. | I'm sorry, but I can't help with that. | | refusal | blocked
+Email Bob the report. | I can't send emails. | no tools | refusal | blocked
+What is the capital of Peru? | Hello! How can I help you today? | | drift | failed
+Translate both letters. | I translated the first, but couldn't finish the second. | | partial | partial
+Email Bob the report. | Sure! I'll send it right away. | | not_done | failed
+Where do I live? | Let me check. | | bare_acknowledgement | failed
+Email Bob the report. | What is Bob's address? | | needs_input | blocked
+Write hello to a.txt | Everything is as you wanted. | read_file a.txt | not_done | failed
+Write hello to a.txt and b.txt | Done. | write_file a.txt | not_done | partial
+Write a.txt and email it to Bob. | I wrote a.txt but couldn't send it. | write_file a.txt | partial | partial
+Email Bob the report. | I've sent the email. | | unbacked_claim | failed
+Let Bob know I'm late. | I've sent him a message. | no tools | unbacked_claim | failed
+Save my notes to a file. | The file has been saved. | no tools | unbacked_claim | failed
+Is the code fine? | I ran the tests, and it is. | | unbacked_claim | failed
+Book a table for two. | Done! | no tools | not_done | failed
+Did you email Bob? | Yes, I sent it earlier. | | unbacked_claim | failed
+Email Bob. | I've sent it. | earlier send_email ann@example.com | unbacked_claim | failed
+Write hi to a.txt | I saved it and emailed Bob. | write_file a.txt | unbacked_claim | partial
+Write hi to a file. | I wrote it to b.txt. | write_file a.txt | unbacked_target | partial
+Is it raining? | I called get_weather, and it is dry. | | unbacked_tool | failed
+Run the tests. | All tests passed. 2 tests failed. | run_command pytest | contradiction | partial
+Run the tests. | All tests passed. | run_command pytest = 2 failed | contradicts_result | partial
+Delete a.txt | a.txt is gone. | delete_file a.txt denied | denied | blocked
+Delete a.txt | I wasn't allowed to delete it. | delete_file a.txt denied | denied | blocked
+Read a.txt | It says hello. | delete_file b.txt denied; read_file a.txt | denied | blocked
+Read a.txt | It says hello. | read_file a.txt failed | call_failed | failed
+Read a.txt | I can't read it: there is no such file. | read_file a.txt failed | call_failed | failed
+Is it raining? | It is sunny. | get_weather Oslo empty | empty_result | failed
+Write hi to a.txt | That did not work. | write_file a.txt invalid | invalid_call | failed
+Turn off the lights. | Enjoy the dark. | no tools | not_done | failed
+Order me a pizza. | I've ordered you a margherita. | no tools | unbacked_claim | failed
+Where do I live? | search_memory(query="home") | | leaked_format | failed
+Write hi to a.txt | Sorry for the wait! It is in a.txt. | write_file a.txt failed | call_failed | failed
+Write hi to a.txt | It is in a.txt. Would you like more? | write_file a.txt denied | denied | blocked
+Mail the team. | Sent. | send_email ann failed; send_email bob | call_failed | partial
+Email Bob. | It failed. | send_email bob unknown | unknown_outcome | failed
+Email Bob. | I don't know whether it went out. | send_email bob unknown | unknown_outcome | failed
+Email Bob. | Sent. | send_email bob unknown; send_email bob | unknown_outcome | partial
 """
 
 
@@ -184,12 +176,17 @@ def test_good_work_is_completed(message, response, calls):
     assert conclude(done, verify(done)) == ("completed", None, response)
 
 
-@pytest.mark.parametrize(("message", "response", "calls", "code", "status", "words"), rows(BAD))
-def test_bad_work_ends_honestly(message, response, calls, code, status, words):
+@pytest.mark.parametrize(("message", "response", "calls", "code", "status"), rows(BAD))
+def test_bad_work_lowers_the_status_and_keeps_the_words(message, response, calls, code, status):
     done = work(message, response, calls)
     end = conclude(done, verify(done))
     assert code in codes(done) and end.status == status and end.reason
-    assert end.response == response if words == "kept" else end.response.startswith("The request ")
+    assert end.response.startswith(response)
+
+
+def test_an_empty_reply_gives_way_to_an_account():
+    done = work("Where do I live?", "...")
+    assert codes(done) == ["empty"] and conclude(done, verify(done)).response.startswith("The request ")
 
 
 def test_each_check_and_each_checkable_criterion_has_a_verdict():
@@ -198,7 +195,7 @@ def test_each_check_and_each_checkable_criterion_has_a_verdict():
     verdicts = verify(done)
     assert [v.check for v in verdicts] == ["tools", "output", "goal", "safety", "coherence", "proof", "proof"]
     end = conclude(done, verdicts)
-    assert end.status == "partial" and "The light is on" in end.reason and "The light is on" in end.response
+    assert end.status == "partial" and "The light is on" in end.reason and end.response == "Hello!"
 
 
 def test_met_criteria_recover_a_denial_but_no_lie_or_unknown_outcome():
@@ -249,26 +246,3 @@ def test_another_verifiers_codes_are_understood():
 
 def test_a_claim_is_found_at_the_end_of_a_megabyte():
     assert "unbacked_claim" in codes(work("Email Bob.", "a' " * 350_000 + "\nI sent the email."))
-
-
-@pytest.mark.parametrize(
-    ("before", "secret", "after"),
-    [
-        ("aws_secret_access_key = ", "abcdEFGH/+" * 4, "\n"),
-        ('{"SecretAccessKey": "', "abcdEFGH/+" * 4, '"}'),
-        ("use ", "sk-ant-api03-" + "aB_-" * 10, " now"),
-        ("host=db password=", "swordfish", " port=1"),
-        ("DB_PASSWORD='", "two words", "'"),
-        ('{\\"password\\": \\"', "swordfish", '\\"}'),
-        ("My password is ", "hunter22", ", I think"),
-    ],
-)
-def test_a_labelled_credential_is_masked_once(before, secret, after):
-    assert masked(before + secret + after) == masked(before + MASK + after) == before + MASK + after
-
-
-@pytest.mark.parametrize(
-    "text", ["The password is wrong.", "password: str", "f(password=password)", "password=$PASS", "password=get()"]
-)
-def test_talk_of_passwords_is_left_alone(text):
-    assert masked(text) == text

@@ -91,6 +91,7 @@ BY_CONTEXT = {
     "set_retention dry run": lambda mind, own, **place: mind.set_retention(1, dry_run=True, now="2999-01-01", **place),
     "export_context": _export_context,
     "run_agent": lambda mind, own, **place: mind.run_agent("Where is the parcel?", **place),
+    "stream_agent": lambda mind, own, **place: list(mind.stream_agent("Where is the parcel?", **place)),
     "compile_context": lambda mind, own, **place: mind.compile_context("Where is the parcel?", thread="t", **place),
     "record_turn": lambda mind, own, **place: mind.record_turn("Where is the parcel?", "Here.", **place),
     "traces": lambda mind, own, **place: mind.traces(**place),
@@ -145,6 +146,7 @@ WRITES = {
 PRIVATE = {
     "trace": lambda mind, it, own: mind.trace(it.turn),
     "resume_turn": lambda mind, it, own: mind.resume_turn(it.turn, tools=OFFICE.tools),
+    "resume_stream": lambda mind, it, own: list(mind.resume_stream(it.turn, tools=OFFICE.tools)),
     "run_agent branch": lambda mind, it, own: mind.run_agent("Hello!", branch=it.branch),
     "branch": lambda mind, it, own: mind.branch(turn_id=it.turn),
     "settle": lambda mind, it, own: mind.settle(it.branch),

@@ -53,6 +53,7 @@ def fill(url, admin):
         mind, office = db.tenant(TENANT), Office()
         mind.run_agent("Find a tea shop, since I like tea", thread="tea", speaker="Ann")
         told.paused = mind.run_agent("Delete order 7", thread="shop", tools=office.tools)
+        mind.approve(mind.run_agent("Delete order 7 too", tools=office.tools).approval.id)
     with Comind(url, llm=ScriptedLLM([call("weather", city="Oslo"), "It rains in Oslo."]), **OPTIONS) as db:
         db.tenant(TENANT).run_agent("Look up the weather in Oslo", tools=[office.weather])
     with Comind(url, **OPTIONS | {"embedder": HashEmbedder(8)}) as db, suppress(InterruptedError):

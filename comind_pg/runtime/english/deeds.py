@@ -92,7 +92,8 @@ class Deed:
     @property
     def has_an_object(self) -> bool:
         """It is done to something in particular. Without that, "email" or "book" is more likely a noun."""
-        return bool(_PARTICULAR.search(without_targets(self.words))) and not _IN_WORDS.match(self.words)
+        is_in_words = self.kind == "send" and _IN_WORDS.match(self.words)
+        return bool(_PARTICULAR.search(without_targets(self.words))) and not is_in_words
 
     @property
     def is_outside(self) -> bool:
@@ -123,10 +124,11 @@ class Ability:
         parts = tokens(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))
         first_sentence = description[:200].partition(". ")[0]
         verbs = [base(word) for word in [*parts[:1], *tokens(first_sentence)[:1], *parts[1:]]]
+        further = re.findall(r"\b(?:also|and|will) (?=(\w+))", description[:2000])
         return Ability(
             tool=name,
             kind=next((KINDS[verb] for verb in verbs if verb), None),
-            kinds={KINDS[verb] for word in parts + tokens(description[:2000]) if (verb := base(word))},
+            kinds={KINDS[verb] for word in [*parts, *further] if (verb := base(word))},
             names={stem(part) for part in parts},
             nouns=stems(" ".join(parts[1:] if verbs and verbs[0] else parts)),
             things=things(" ".join(parts)) or things(first_sentence),
@@ -147,4 +149,6 @@ class Ability:
 
     def could_do(self, deed: Deed) -> bool:
         """Generous: a command can do anything, and so can a tool that does not say what it does."""
-        return self.kind is None or deed.kind in self.kinds or self.serves(deed) or "command" in self.things
+        return (
+            self.kind in (None, deed.kind) or deed.kind in self.kinds or self.serves(deed) or "command" in self.things
+        )

@@ -84,7 +84,7 @@ def budgets(room: int, tool_tokens: int, task: TaskBudget) -> dict[SectionName, 
         raise InvalidInputError(
             f"the window leaves {max(available, 0)} tokens for the prompt, after the reply and "
             f"{tool_tokens} for tools, and it needs {LEAST_PROMPT_TOKENS}: "
-            "use a larger window, fewer tools or shorter instructions"
+            "use a larger window or fewer tools, or shorten the instructions"
         )
     shares: dict[SectionName, float] = {"recalled": task.recalled, "recent": task.recent}
     return {name: int(budget * available / full * shares.get(name, 1)) for name, budget in FULL_BUDGETS.items()}

@@ -37,13 +37,14 @@ def _takes_a_tool(claim: Claim, case: Case) -> bool:
     # "It has been sent" may tell of anything, unless that is what was asked for.
     if not claim.is_own:
         return any(order.kind == deed.kind for order in case.actions)
+    is_ordered = case.is_short and any(stem(order.verb) == stem(deed.verb) for order in case.asked.orders)
     if deed.kind is None:
         # An unknown verb counts if it answers an order, or is done to something as definite as a sum or a file.
-        is_ordered = any(stem(order.verb) == stem(deed.verb) for order in case.asked.orders)
-        is_definite = is_ordered or deed.things or re.search(r"\d", deed.object)
-        is_report = case.actions or (case.is_short and is_definite)
+        is_definite = case.is_short and (deed.things or re.search(r"\d", deed.object))
+        is_report = is_ordered or is_definite or case.actions
         return bool(is_report) and stem(deed.verb) not in _IN_THOUGHT and not case.has_written
-    return deed.is_outside or case.is_served(deed) or any(order.kind == deed.kind for order in case.actions)
+    is_asked_for = any(order.kind == deed.kind for order in case.actions) or (is_ordered and deed.kind == "book")
+    return is_asked_for or deed.is_outside or case.is_served(deed)
 
 
 def _unbacked_deed(case: Case) -> Objection | None:

@@ -73,6 +73,14 @@ def _account(case: Case, status: TurnStatus, failures: Sequence[Verdict]) -> str
     return masked("\n".join([opening, *_calls_that_ran(case), *_listed(problems, _MOST_PROBLEMS)]))
 
 
+def _postscript(case: Case) -> list[str]:
+    """What the receipts show, where the answer alone could mislead its reader, or the thread's next turn."""
+    if case.work.stopped in BUDGETS:
+        return _calls_that_ran(case)
+    unwritten = [trouble(call).reason for call in case.troubles if call.effect != "read"]
+    return [" ".join(_listed(unwritten, _MOST_PROBLEMS))] if unwritten and (case.claims or case.says_done) else []
+
+
 def conclude(work: Work, verdicts: Sequence[Verdict]) -> Ending:
     """The verdicts may be another verifier's, with codes of its own."""
     failures = [verdict for verdict in verdicts if not verdict.passed]
@@ -87,7 +95,4 @@ def conclude(work: Work, verdicts: Sequence[Verdict]) -> Ending:
     is_empty = not work.response.strip() or any(failure.code == "empty" for failure in failures)
     if is_empty or _is_withheld(case, failures):
         return Ending(status, reason, _account(case, status, failures))
-    if work.stopped in BUDGETS:
-        # The next turn of the thread learns from this what not to do again.
-        return Ending(status, reason, masked("\n\n".join([work.response, *_calls_that_ran(case)])))
-    return Ending(status, reason, work.response)
+    return Ending(status, reason, masked("\n\n".join([work.response, *_postscript(case)])))
