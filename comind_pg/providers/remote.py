@@ -1,14 +1,19 @@
 """What calls to any model server share: checked settings, and a client that sends only the credentials meant for it."""
 
 import os
+import re
 from typing import TYPE_CHECKING
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
 from comind_pg.errors import ConfigurationError
 from comind_pg.text import storable
 
 if TYPE_CHECKING:
     from openai import Omit, OpenAI
+
+_KEY_LIKE = re.compile(r"[\w*.-]{7,}")
+# Azure's portal gives the URL of the operation, whose last part the library adds itself.
+_OPERATION = re.compile(r"/(chat/completions|embeddings)/?\Z")
 
 
 def is_outage(status: int) -> bool:
@@ -35,7 +40,15 @@ def checked_key(key: str | None, setting: str) -> str | None:
 
 def quotable(body: str, key: str | None) -> str:
     """A server's words as one short line, without the key."""
-    return storable(" ".join((body.replace(key, "***") if key else body).split())[:300])
+    if key:
+        body = _KEY_LIKE.sub(lambda word: "***" if _is_part_of(key, word[0]) else word[0], body.replace(key, "***"))
+    return storable(" ".join(body.split())[:300])
+
+
+def _is_part_of(key: str, word: str) -> bool:
+    """Servers quote a key's start, or its two ends around stars or dots."""
+    is_abridged = "**" in word or ".." in word
+    return (len(key) > 8 and key[:8] in word) or (is_abridged and word.rstrip(".").endswith(key[-4:]))
 
 
 def key_for(url: str | None, api_key: str | None) -> str | None:
@@ -43,11 +56,28 @@ def key_for(url: str | None, api_key: str | None) -> str | None:
     return api_key if api_key or url else checked_key(os.environ.get("OPENAI_API_KEY"), "OPENAI_API_KEY")
 
 
-def client_for(url: str | None, key: str | None, timeout: float) -> "OpenAI":
-    from openai import OpenAI
+def query_of(url: str | None) -> dict[str, str]:
+    return dict(parse_qsl(urlsplit(url or "").query, keep_blank_values=True))
 
-    # Given no key at all, the library would take OPENAI_API_KEY.
-    return OpenAI(base_url=url, api_key=key or "unused", timeout=timeout, max_retries=0)
+
+def _is_azure(url: str | None) -> bool:
+    return "api-version" in query_of(url) or (urlsplit(url or "").hostname or "").endswith(".azure.com")
+
+
+def client_for(url: str | None, key: str | None, timeout: float) -> "OpenAI":
+    from openai import DefaultHttpxClient, OpenAI
+
+    return OpenAI(
+        # The library would put the operation's path after the query.
+        base_url=url and _OPERATION.sub("", url.partition("?")[0]),
+        default_query=query_of(url),
+        # Given no key at all, the library would take OPENAI_API_KEY.
+        api_key=key or "unused",
+        timeout=timeout,
+        max_retries=0,
+        # A redirect to another server drops the Authorization header, but would keep Azure's.
+        http_client=DefaultHttpxClient(follow_redirects=False) if _is_azure(url) else None,
+    )
 
 
 def headers_for(url: str | None, key: str | None) -> "dict[str, str | Omit]":
@@ -56,4 +86,7 @@ def headers_for(url: str | None, key: str | None) -> "dict[str, str | Omit]":
     headers: dict[str, str | Omit] = {"Authorization": f"Bearer {key}" if key else omit}
     if url:
         headers |= {"OpenAI-Organization": omit, "OpenAI-Project": omit}
+    # Azure wants its own keys in a header of its own. A token of Entra ID, which is a JWT, goes as a bearer alone.
+    if key and _is_azure(url) and not key.startswith("eyJ"):
+        headers["api-key"] = key
     return headers
