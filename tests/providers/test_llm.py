@@ -17,7 +17,7 @@ from comind_pg.errors import (
     ModelUnavailableError,
 )
 from comind_pg.providers import Message, OpenAILLM
-from comind_pg.providers.llm import openai_llm
+from comind_pg.providers.llm import retry_loop
 from comind_pg.providers.selection import llm_from
 from comind_pg.settings import load_settings
 from comind_pg.testing import ScriptedLLM
@@ -66,7 +66,7 @@ def shows_schema(request):
 @pytest.fixture(autouse=True)
 def pauses(monkeypatch):
     pauses = []
-    monkeypatch.setattr(openai_llm, "sleep", pauses.append)
+    monkeypatch.setattr(retry_loop, "sleep", pauses.append)
     return pauses
 
 
@@ -140,8 +140,9 @@ def test_a_server_that_ignores_the_schema_is_told_it():
     ("reply", "setting"),
     [
         (fails(400, "Maximum context length exceeded, response_format and max_tokens included"), "COMIND_LLM_WINDOW"),
-        (fails(400, f"Something else about {KEY}"), "COMIND_LLM_URL"),
+        (fails(405, f"Something else about {KEY}"), "COMIND_LLM_URL"),
         (fails(401, f"Incorrect key {KEY[:9]}***"), "COMIND_LLM_API_KEY"),
+        (fails(403, f"The key {KEY[:9]}***{KEY[-4:]} may not use m"), "may not use m.*COMIND_LLM_API_KEY"),
         (fails(404, "No such model"), "COMIND_LLM "),
     ],
 )
@@ -187,6 +188,7 @@ def test_a_schema_s_temperature_is_dropped_if_the_model_takes_none():
         (DROP, ModelUnavailableError, 3),
         (Reply(b"<html>\x00"), ModelUnavailableError, 3),
         (Reply({"choices": []}), ModelUnavailableError, 3),
+        (says("The colour is", "error"), ModelUnavailableError, 3),
         (says(None, refusal="I will not."), ModelRefusalError, 2),
         (says("Well", "content_filter"), ModelRefusalError, 2),
         (fails(400, "Stopped by the content filter"), ModelRefusalError, 2),
@@ -264,8 +266,9 @@ def test_settings_choose_the_model():
 
 
 def test_the_library_is_not_loaded_before_the_first_call():
-    code = "import sys, comind_pg.testing, comind_pg.providers as p; p.OpenAILLM('m'); print('openai' in sys.modules)"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
+    code = "import sys, comind_pg.testing, comind_pg.providers as p; p.OpenAILLM('m'); print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert {"openai", "pydantic_ai"}.isdisjoint(loaded)
 
 
 @pytest.mark.real_model

@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 
 from comind_pg.errors import ModelError, ModelReplyError, ModelUnavailableError
 from comind_pg.providers import NativeToolsRejectedError, OpenAILLM, Proposal, ToolCallingLLM, ToolSpec
-from comind_pg.providers.llm import openai_llm
+from comind_pg.providers.llm import retry_loop
 from comind_pg.providers.llm.json_schema import wire_schema
 from comind_pg.providers.selection import llm_from
 from comind_pg.settings import load_settings
@@ -48,7 +48,7 @@ def act(llm, tools=(READ,)):
 
 @pytest.fixture(autouse=True)
 def _no_pauses(monkeypatch):
-    monkeypatch.setattr(openai_llm, "sleep", lambda _: None)
+    monkeypatch.setattr(retry_loop, "sleep", lambda _: None)
 
 
 @pytest.mark.parametrize(

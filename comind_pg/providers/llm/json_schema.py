@@ -1,5 +1,6 @@
 """A pydantic class as a JSON schema that both OpenAI's strict mode and llama.cpp accept."""
 
+import re
 from dataclasses import dataclass
 from json import dumps
 from typing import Any
@@ -14,6 +15,7 @@ _NOT_STRICT = {"allOf", "not", "if", "contains", "prefixItems", "patternProperti
 
 @dataclass(frozen=True)
 class WireSchema:
+    name: str
     body: dict[str, Any]
     # False if a field is a free-form dict, an untyped value or a tuple, which strict mode cannot express.
     is_strict: bool
@@ -54,7 +56,7 @@ def wire_schema(schema: type[BaseModel]) -> WireSchema:
         return node
 
     body = convert(schema.model_json_schema())
-    return WireSchema(body, is_strict)
+    return WireSchema(re.sub(r"[^A-Za-z0-9_-]", "_", schema.__name__)[:64], body, is_strict)
 
 
 def _is_left_out(key: str, value: Any) -> bool:

@@ -48,7 +48,7 @@ class UnusableReplyError(Exception):
 
 def read_reply(reply: str, schema: type[Schema], *, is_cut: bool = False) -> tuple[Schema, str | None]:
     """The value, and a note if only a part of the reply could be kept. `is_cut` is the server's word on it."""
-    text = _without_thinking(reply)
+    text = without_thinking(reply)
     if not text:
         raise UnusableReplyError(CUT_SHORT if is_cut else "it was empty")
 
@@ -87,7 +87,7 @@ def read_reply(reply: str, schema: type[Schema], *, is_cut: bool = False) -> tup
 
 def read_calls(reply: str, calls: Sequence[tuple[Any, Any]], *, is_cut: bool) -> Acted:
     """The calls are those that the server set apart. None is ever looked for in the text."""
-    text = _without_thinking(reply)
+    text = without_thinking(reply)
     if is_cut or not (text or calls):
         raise UnusableReplyError(CUT_SHORT if is_cut else "it was empty")
     return Acted(text, [_proposal(name, arguments) for name, arguments in calls])
@@ -106,7 +106,7 @@ def _proposal(name: object, arguments: object) -> Proposal:
     return Proposal(tool=storable(name), problem="the arguments were not a valid JSON object")
 
 
-def _without_thinking(reply: str) -> str:
+def without_thinking(reply: str) -> str:
     text = storable(reply)
     thinking = _THINKING.match(text)
     return text[thinking.end() if thinking else 0 :].strip()

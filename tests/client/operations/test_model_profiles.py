@@ -6,7 +6,7 @@ import json
 import pytest
 
 from comind_pg import AsyncComind, Comind, ConfigurationError, Envelope, Model, ModelUnavailableError, Policy
-from comind_pg.providers.llm import openai_llm
+from comind_pg.providers.llm import retry_loop
 from comind_pg.testing import ScriptedLLM
 from tests.providers.test_llm import fails, says
 from tests.providers.test_llm_actions import calls
@@ -53,7 +53,7 @@ def probe(url, llm):
 
 @pytest.fixture(autouse=True)
 def _no_pauses(monkeypatch):
-    monkeypatch.setattr(openai_llm, "sleep", lambda _: None)
+    monkeypatch.setattr(retry_loop, "sleep", lambda _: None)
 
 
 def test_a_probe_chooses_native_tools_for_other_clients_unless_the_owner_has_chosen(cli, agent, office, monkeypatch):
