@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any, TypedDict
 
 from comind_pg.errors import ConfigurationError
-from comind_pg.providers import EmbeddingProvider, Judge, OpenAILLM, Reranker
+from comind_pg.providers import EmbeddingProvider, Judge, Reranker
 from comind_pg.providers.embedders.options import Pooling
+from comind_pg.providers.llm.chat_llm import ChatLLM
 from comind_pg.providers.selection import (
     embedder_from,
     judge_from,
@@ -185,7 +186,7 @@ def _own_provider(arguments: dict[str, Any], name: str, members: Sequence[str]) 
 
 def _routed(name: str, llm: LLMProvider, tier: ModelTier, prompt_style: PromptStyle | None = None) -> RoutedModel:
     model = RoutedModel(name=name, llm=llm, tier=tier, prompt_style=prompt_style)
-    if isinstance(llm, OpenAILLM):
+    if isinstance(llm, ChatLLM):
         return replace(model, server=llm.server, native_tools=llm.native_tools_setting)
     return model
 

@@ -7,6 +7,7 @@ from comind_pg.providers.embedders.local import LocalEmbedder
 from comind_pg.providers.embedders.openai import OpenAIEmbedder
 from comind_pg.providers.embedders.sentence_transformer import SentenceTransformerEmbedder
 from comind_pg.providers.llm.openai_llm import OpenAILLM
+from comind_pg.providers.llm.pydantic_ai_llm import PydanticAILLM
 from comind_pg.providers.scorers.cross_encoder import CrossEncoderReranker
 from comind_pg.providers.scorers.nli import Inference, Judge, NLIJudge
 from comind_pg.providers.scorers.reranking import Reranker
@@ -42,6 +43,7 @@ __all__ = [
     "OpenAILLM",
     "PromptCutError",
     "Proposal",
+    "PydanticAILLM",
     "Reranker",
     "SentenceTransformerEmbedder",
     "StreamingLLM",

@@ -11,6 +11,7 @@ from comind_pg.providers.embedders.local import LocalEmbedder
 from comind_pg.providers.embedders.remote import RemoteEmbedder
 from comind_pg.providers.embedders.sentence_transformer import SentenceTransformerEmbedder
 from comind_pg.providers.llm.openai_llm import OpenAILLM
+from comind_pg.providers.llm.pydantic_ai_llm import PydanticAILLM
 from comind_pg.providers.model_files import DEFAULT_MODEL
 from comind_pg.providers.scorers.cross_encoder import CrossEncoderReranker
 from comind_pg.providers.scorers.nli import Judge, NLIJudge
@@ -90,17 +91,24 @@ def llm_from(spec: str | None, settings: Settings) -> LLMProvider | None:
     """The model that `settings.llm` or `settings.helper_llm` names, or None for None and "none"."""
     if spec is None or spec.strip().rstrip(":").lower() == "none":
         return None
-    if (model := _openai_model(spec)) is None:
+    if _provider_of(spec) is None:
         raise ConfigurationError(
             f"The model {spec!r} is not understood. COMIND_LLM and COMIND_HELPER_LLM are each one of: "
-            "openai:<model> (with COMIND_LLM_URL for a compatible server), none."
+            "openai:<model> (with COMIND_LLM_URL for a compatible server), "
+            "<provider>:<model> for anthropic, google, bedrock, azure or another provider of pydantic-ai, none."
         )
-    key = settings.llm_api_key.get_secret_value() if settings.llm_api_key else None
-    return OpenAILLM(
-        model,
+    providers = {_provider_of(name or "") for name in (settings.llm, settings.helper_llm)} - {None}
+    if len(providers) > 1 and (settings.llm_url or settings.llm_api_key):
+        # One vendor would be sent the other's key.
+        raise ConfigurationError(
+            "llm and helper_llm have different providers, so they cannot share llm_url or llm_api_key: "
+            "use each vendor's own variables, or list both in models"
+        )
+    return _named_llm(
+        spec,
+        settings,
         url=settings.llm_url,
-        api_key=key,
-        window=settings.llm_window,
+        api_key=settings.llm_api_key.get_secret_value() if settings.llm_api_key else None,
         timeout=settings.llm_timeout,
         native_tools=settings.llm_native_tools,
     )
@@ -110,26 +118,40 @@ def listed_llm(name: str, listed: Model, settings: Settings) -> LLMProvider:
     """The provider of an entry in `models`. It takes neither the URL nor the key of `llm`."""
     if not isinstance(listed.llm, str):
         return listed.llm
-    if (model := _openai_model(listed.llm)) is None:
-        raise ConfigurationError(f"models.{name}.llm is {listed.llm!r}, which is not understood: write openai:<model>")
+    if _provider_of(listed.llm) is None:
+        raise ConfigurationError(
+            f"models.{name}.llm is {listed.llm!r}, which is not understood: write openai:<model>, "
+            "or <provider>:<model> for a provider of pydantic-ai"
+        )
     if settings.llm_url and not listed.url:
-        # The owner may well take it for the address of every model, and send private text to OpenAI unawares.
+        # The owner may well take it for the address of every model, and send private text to a vendor unawares.
         raise ConfigurationError(f"llm_url does not apply to models: set models.{name}.url, or unset llm_url")
     key = listed.api_key.get_secret_value() if listed.api_key else None
     if listed.api_key_env and not (key := os.environ.get(listed.api_key_env, "").strip()):
         # The name is not quoted, in case it is the key itself.
         raise ConfigurationError(f"models.{name}.api_key_env names a variable that is not set: set it to the key")
-    return OpenAILLM(
-        model,
+    return _named_llm(
+        listed.llm,
+        settings,
         url=listed.url,
         api_key=key,
-        window=listed.window or settings.llm_window,
+        window=listed.window,
         timeout=listed.timeout or settings.llm_timeout,
         native_tools=listed.native_tools,
         listed_as=name,
     )
 
 
-def _openai_model(spec: str) -> str | None:
-    kind, _, model = (part.strip() for part in spec.partition(":"))
-    return model if model and kind.lower() == "openai" else None
+def _provider_of(spec: str) -> str | None:
+    provider, _, model = (part.strip().lower() for part in spec.partition(":"))
+    return provider if model and provider not in ("", "none") else None
+
+
+def _named_llm(spec: str, settings: Settings, window: int | None = None, **options: Any) -> LLMProvider:
+    provider, model = _provider_of(spec), spec.partition(":")[2].strip()
+    if provider == "openai":
+        return OpenAILLM(model, window=window or settings.llm_window, **options)
+    # The setting's default is a guess for an unknown server, and pydantic-ai knows better.
+    if window is None and "llm_window" in settings.model_fields_set:
+        window = settings.llm_window
+    return PydanticAILLM(f"{provider}:{model}", window=window, **options)

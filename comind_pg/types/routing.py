@@ -18,6 +18,9 @@ def provider_problem(provider: object, members: Sequence[str], example: str) -> 
     # A class has its instances' methods, so it would pass below and fail at its first call.
     if isinstance(provider, type):
         return f"must be an instance, not a class: pass {provider.__name__}(...)"
+    # By its module's name, since that library need not be installed.
+    if members == LLM_MEMBERS and any(base.__module__ == "pydantic_ai.models" for base in type(provider).__mro__):
+        return "is a pydantic-ai model: pass PydanticAILLM(model), from comind_pg.providers"
     if not all(hasattr(provider, member) for member in members):
         return f'must be a text such as "{example}", or an object with {", ".join(members)}'
     return None
@@ -37,18 +40,19 @@ class Model(Configuration):
     """One entry of the setting `models`, with a server and a key of its own.
 
     Attributes:
-        llm: "openai:<model>", or a provider object. An object goes only with `tier`, `enabled`, `prompt_style` and
-            `settings`.
+        llm: A name such as "openai:<model>" or "anthropic:<model>", or a provider object. An object goes only with
+            `tier`, `enabled`, `prompt_style` and `settings`.
         tier: How strong the model is. It is never guessed from a name.
         enabled: A disabled model is never built or called, even if it is forced.
-        url: A server that speaks OpenAI's chat completions protocol. The default is OpenAI, and never `llm_url`.
-        api_key: The key, which goes to this model's server only. With no `url`, the default is OPENAI_API_KEY.
+        url: A server that speaks the provider's protocol. The default is the vendor's own, and never `llm_url`.
+        api_key: The key, which goes to this model's server only. With no `url`, the default is in the vendor's
+            variable, such as OPENAI_API_KEY.
         api_key_env: The name of the variable that holds the key, in place of `api_key`.
         window: The tokens that a prompt and its reply may hold together, at least 1,024. The default is the setting
-            `llm_window`.
+            `llm_window`. If that is not set, a model that goes through pydantic-ai has its own.
         timeout: The seconds that one request waits for the server. The default is the setting `llm_timeout`.
         native_tools: Whether to use native tool calls, and not the JSON action format. By default the model's profile
-            decides, or else it is true at OpenAI alone.
+            decides, or else it is true, except for "openai:<model>" at a server that is not OpenAI.
         prompt_style: With "explicit", a prompt ends with the rules of the reply's format. By default the model's
             profile decides, or else it is "plain".
         settings: Its temperature, reasoning effort and reply limit. The default of each is in `llm_settings`.

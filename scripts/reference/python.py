@@ -48,6 +48,7 @@ NOT_CONSTRUCTED = ("Mind", "AsyncMind", "Tool", "Permissions", "Trouble", "Work"
 _INTERNAL = {
     "Tool": ("bind", "operation", "paths", "refusal"),
     "OpenAILLM": ("native_tools_setting", "server", "takes_tools"),
+    "PydanticAILLM": ("native_tools_setting", "server", "takes_tools"),
 }
 
 # A paragraph, a heading, a list or an example of the page.
