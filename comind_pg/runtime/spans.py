@@ -24,6 +24,15 @@ Reply = TypeVar("Reply", bound=Filled[Any] | Acted)
 
 # Those that are None are left out.
 _Attributes = Mapping[str, Any]
+# The conventions' name for each prefix of a model's name.
+_PROVIDERS = {
+    "openai": "openai",
+    "openai-responses": "openai",
+    "anthropic": "anthropic",
+    "google": "gcp.gemini",
+    "bedrock": "aws.bedrock",
+    "azure": "azure.ai.openai",
+}
 _ERROR_MESSAGE = "comind.error.message"
 
 
@@ -107,7 +116,7 @@ class Spans:
         self, plan: Plan[Reply], role: ModelRole, model: RoutedModel, prompt: Sequence[Message]
     ) -> Plan[Reply]:
         provider, _, name = model.llm.name.partition(":")
-        provider, name = (provider, name) if provider == "openai" and name else ("custom", model.llm.name)
+        provider, name = (_PROVIDERS[provider], name) if provider in _PROVIDERS and name else ("custom", model.llm.name)
 
         def begun() -> Iterator[_Attributes]:
             yield {"gen_ai.provider.name": provider, "gen_ai.request.model": name, "comind.role": role}

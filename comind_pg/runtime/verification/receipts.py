@@ -55,7 +55,7 @@ def _stands_in(target: str, failed: str, message: str) -> bool:
         is_same_person = old == new or bool(new & named and not old & named)
         is_other_errand = failed in message and target in message
         return is_same_person and not is_other_errand and (targets(failed) != [failed] or is_typo(failed, target))
-    # The model may have guessed before it took what the user named. A path is whole already, so a longer one is another.
+    # The first may have been a guess. A path is whole already, so a longer one is another.
     if (new & named and not old & named) or (old <= new and not targets(failed) and "/" not in target):
         return True
     choices = (set(tokens(found["choice"])) for found in _SECOND_CHOICE.finditer(message))
