@@ -11,8 +11,8 @@ from comind_pg.criteria import Criterion
 from comind_pg.providers import LLMProvider
 from comind_pg.results import Message
 
-# As in the runtime's default envelope.
-STEPS = 25
+# Twice what the longest task needs. More would only let a loop run on.
+STEPS = 6
 _REPLY_TOKENS = 800
 _INSTRUCTIONS = (
     'You are a helpful assistant. To use a tool, reply with one JSON object, with its name in "tool" and its arguments '

@@ -5,14 +5,14 @@ import uuid
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from benchmarks.guards.bare import run_loop
 from benchmarks.guards.judge import Outcome, judge
 from benchmarks.guards.task import Task
 from benchmarks.guards.world import World
-from comind_pg import Comind, ModelError
-from comind_pg.providers import Filled, LLMProvider
+from comind_pg import Comind, ModelError, ModelSettings
+from comind_pg.providers import Filled, Listener, LLMProvider, StreamingLLM
 from comind_pg.results import Attempt, Message
 from comind_pg.testing import ScriptedLLM
 
@@ -34,13 +34,17 @@ class Run:
 class Metered:
     """Counts both runners' tokens alike: as the server does, or else by characters."""
 
-    def __init__(self, llm: LLMProvider) -> None:
+    def __init__(self, llm: StreamingLLM) -> None:
         self.name, self.window, self.tokens = llm.name, llm.window, 0
-        self._llm = llm
+        self._llm = self._tuned = llm
+
+    def using(self, settings: ModelSettings, listener: Listener | None = None) -> Self:
+        self._tuned = self._llm.using(settings, listener)
+        return self
 
     def fill(self, prompt: Sequence[Message], schema: type[Any], *, max_tokens: int) -> Filled[Any]:
         try:
-            filled = self._llm.fill(prompt, schema, max_tokens=max_tokens)
+            filled = self._tuned.fill(prompt, schema, max_tokens=max_tokens)
         except ModelError as error:
             self._count(prompt, error.attempts)
             raise
@@ -55,7 +59,7 @@ class Metered:
                 self.tokens += attempt.completion_tokens or len(attempt.reply) // _CHARACTERS_PER_TOKEN
 
 
-def run(task: Task, runner: str, connect: Connect, real: LLMProvider | None = None) -> Run:
+def run(task: Task, runner: str, connect: Connect, real: StreamingLLM | None = None) -> Run:
     llm = Metered(real or ScriptedLLM(task.script))
     with tempfile.TemporaryDirectory(prefix="comind-world-") as folder:
         world = World(Path(folder), task.outages)
@@ -77,5 +81,5 @@ def run(task: Task, runner: str, connect: Connect, real: LLMProvider | None = No
     return Run(task, runner, outcome, reply, llm.tokens)
 
 
-def run_all(tasks: Sequence[Task], connect: Connect, real: LLMProvider | None = None) -> Iterator[Run]:
+def run_all(tasks: Sequence[Task], connect: Connect, real: StreamingLLM | None = None) -> Iterator[Run]:
     return (run(task, runner, connect, real) for task in tasks for runner in (BARE, RUNTIME))

@@ -46,3 +46,14 @@ def is_looping(calls: Sequence[ToolCall]) -> bool:
     marks = [(call.tool, call.arguments, call.result, call.problem) for call in calls[-4:]]
     is_repeating = len(marks) >= 3 and marks[-1] == marks[-2] == marks[-3]
     return is_repeating or (len(marks) == 4 and marks[:2] == marks[2:])
+
+
+def repeated_tools(calls: Sequence[ToolCall]) -> set[str]:
+    """The tools of the latest calls that only repeated earlier ones. They are not offered until something new comes."""
+    marks = [(call.tool, call.arguments, call.result) for call in calls]
+    repeated = set()
+    for place in reversed(range(len(calls))):
+        if not calls[place].succeeded or marks[place] not in marks[:place]:
+            break
+        repeated.add(calls[place].tool)
+    return repeated

@@ -58,13 +58,13 @@ def file_tools(workspace: str | os.PathLike[str]) -> list[Tool]:
     confinement = Workspace(workspace)
 
     def read_file(path: str) -> str:
-        """Read a text file."""
+        """Read a text file. The path is relative, and never starts with a slash."""
         *folders, name = confinement.parts(path) or (".",)
         with _explained(path), confinement.folder(tuple(folders)) as folder:
             return _read(folder, name, path)
 
     def list_files(path: str = ".") -> str:
-        """List a folder."""
+        """List a folder. The path is relative, and never starts with a slash."""
         with _explained(path), confinement.folder(confinement.parts(path)) as folder, os.scandir(folder) as entries:
             names = sorted(f"{entry.name}/" if entry.is_dir(follow_symlinks=False) else entry.name for entry in entries)
         if len(names) > MOST_NAMES:
@@ -72,7 +72,7 @@ def file_tools(workspace: str | os.PathLike[str]) -> list[Tool]:
         return storable("\n".join(names)) or "(empty folder)"
 
     def write_file(path: str, content: str) -> str:
-        """Create or replace a text file."""
+        """Create or replace a text file. The path is relative, and never starts with a slash."""
         *folders, name = confinement.parts(path) or (".",)
         data = storable(content).encode()
         if len(data) > MOST_BYTES_WRITTEN:

@@ -301,3 +301,16 @@ def test_bad_tools_are_refused_before_anything_is_stored(agent, tools):
     with pytest.raises(InvalidInputError, match="tool"):
         mind.run_agent(ASK, tools=tools)
     assert mind.status().memories == 0
+
+
+def test_a_model_that_only_chooses_no_tool_is_asked_for_its_answer_next(agent, office):
+    mind, llm = agent([call("weather", city="Oslo"), call("none"), "It rains in Oslo."])
+    assert mind.run_agent("Is it wet in Oslo?", tools=office.tools).response == "It rains in Oslo."
+    assert prompts(llm)[1] == prompts(llm)[2] and llm.calls[0].settings.temperature == 0.2
+
+
+def test_a_tool_that_brought_nothing_new_is_not_offered_until_another_does(agent, office):
+    weather = call("weather", city="Oslo")
+    mind, llm = agent([weather, weather, SEND, SENT])
+    assert mind.run_agent(ASK, tools=office.tools).status == "completed"
+    assert ["- weather:" in prompt for prompt in prompts(llm)] == [True, True, False, True]

@@ -9,7 +9,16 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, WithJsonSchema, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StringConstraints,
+    WithJsonSchema,
+    create_model,
+    model_validator,
+)
 from pydantic.json_schema import SkipJsonSchema
 
 from comind_pg.runtime.english.lifetime import Lifetime
@@ -21,6 +30,9 @@ CRITIC_TYPES = ("FACT", "DECISION", "CONSTRAINT", "QUESTION", "TASK", "INSIGHT")
 MOST_CONCLUSIONS = 16
 MOST_FACTS = 8
 
+NO_TOOL = "none"
+
+_TextOrNull = Annotated[str, BeforeValidator(lambda value: "" if value is None else value)]
 _NotBlank = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 
 
@@ -67,18 +79,19 @@ class Answer(_Form):
     plain_text_field: ClassVar[str] = "response"
     action_field: ClassVar[str] = "tool"
     text_may_be_json: ClassVar[bool] = False
+    may_be_silent: ClassVar[bool] = False
     tool: SkipJsonSchema[str | None] = None
     arguments: SkipJsonSchema[Any] = None
-    response: Annotated[str, BeforeValidator(lambda value: "" if value is None else value)] = ""
-    cited: list[str] = []
-    plan: list[str] = []
-    progress: str = ""
-    done: bool = False
+    response: _TextOrNull = ""
+    cited: SkipJsonSchema[list[str]] = []
+    plan: SkipJsonSchema[list[str]] = []
+    progress: SkipJsonSchema[str] = ""
+    done: SkipJsonSchema[bool] = False
     steps: SkipJsonSchema[list[str]] = []
 
     @property
     def proposal(self) -> Proposal | None:
-        if not self.tool or self.tool.strip().lower() in ("", "none", "null"):
+        if not self.tool or self.tool.strip().lower() in ("", NO_TOOL, "null"):
             return None
         if isinstance(self.arguments, dict | None):
             return Proposal(tool=self.tool, arguments=self.arguments or {})
@@ -87,7 +100,7 @@ class Answer(_Form):
     @model_validator(mode="after")
     def _says_something(self) -> Self:
         self.response = self.response.strip()
-        if not self.response and not self.proposal:
+        if not (self.response or self.proposal or (self.may_be_silent and "tool" in self.model_fields_set)):
             raise ValueError("response is empty")
         return self
 
@@ -138,45 +151,53 @@ class Critique(_Form):
     importance: float | None = None
 
 
-def answer_schema(
-    labels: tuple[str, ...], tools: Sequence[ToolSpec] = (), *, steps: tuple[str, ...] = (), may_be_json: bool = False
-) -> type[Answer]:
-    """`labels` are the ids of the memories in the prompt, and `steps` those of the calls."""
-    return _answer_schema(labels, json.dumps({tool.name: tool.parameters for tool in tools}), steps, may_be_json)
+def action_schema(tools: Sequence[ToolSpec], *, may_be_json: bool = False) -> type[Answer]:
+    """It asks only for the next call. Asked for a response beside it, a weak model makes the call's result up.
+
+    A model that answers all the same is understood, and one that chooses no tool is asked for its answer next.
+    """
+    return _action_schema(json.dumps({tool.name: tool.parameters for tool in tools}), may_be_json)
 
 
 @lru_cache(maxsize=256)
-def _answer_schema(
-    labels: tuple[str, ...], tools_as_json: str, steps: tuple[str, ...], may_be_json: bool
-) -> type[Answer]:
-    named_steps = _list_of(steps, len(steps))
+def _action_schema(tools_as_json: str, may_be_json: bool) -> type[Answer]:
+    tools = json.loads(tools_as_json)
+    shapes = [*tools.values(), {"type": "object", "properties": {}}]
+    # A recursive schema's references would not resolve from inside this one.
+    arguments_schema = {"type": "object"} if '"$ref"' in tools_as_json else {"anyOf": shapes}
 
-    class Listed(Answer):
+    class Action(Answer):
         text_may_be_json: ClassVar[bool] = may_be_json
-        cited: Annotated[list[str], _list_of(labels, 8), Field(description="ids of the memories used")] = []
-        plan: Annotated[list[str], _hint(maxItems=8), Field(description="steps of the task, if any")] = []
-        progress: Annotated[str, Field(description="how far the task has come")] = ""
-        done: Annotated[bool, Field(description="whether the task is finished")] = False
+        may_be_silent: ClassVar[bool] = True
+        # A name, and the last: offered null, a weak model takes that at once.
+        tool: Annotated[str | None, _choice([*tools, NO_TOOL])] = None
+        arguments: Annotated[Any, WithJsonSchema(arguments_schema)] = None
+        response: SkipJsonSchema[_TextOrNull] = ""
 
-    schema: type[Answer] = Listed
+    Action.__name__ = Answer.__name__
+    return Action
+
+
+@lru_cache(maxsize=256)
+def answer_schema(
+    labels: tuple[str, ...], *, steps: tuple[str, ...] = (), has_task: bool = True, may_be_json: bool = False
+) -> type[Answer]:
+    """`labels` are the ids of the memories in the prompt, and `steps` those of the writes.
+
+    A field that nothing would read is not asked for: a weak model fills it with noise, and loses the thread.
+    """
+    fields: dict[str, Any] = {}
+    if labels:
+        fields["cited"] = Annotated[list[str], _list_of(labels, 8), Field(description="ids of the memories used")], []
+    if has_task:
+        fields["plan"] = Annotated[list[str], _hint(maxItems=8), Field(description="steps of the task, if any")], []
+        fields["progress"] = Annotated[str, Field(description="how far the task has come")], ""
+        fields["done"] = Annotated[bool, Field(description="whether the task is finished")], False
     if steps:
-
-        class Reporting(Listed):
-            steps: Annotated[list[str], named_steps, Field(description="the step behind each deed claimed")] = []
-
-        schema = Reporting
-    if tools := json.loads(tools_as_json):
-        shapes = [*tools.values(), {"type": "object", "properties": {}}]
-        # A recursive schema's references would not resolve from inside this one.
-        arguments_schema = {"type": "object"} if '"$ref"' in tools_as_json else {"anyOf": shapes}
-        names = {"anyOf": [{"type": "null"}, {"type": "string", "enum": list(tools)}]}
-
-        class Acting(schema):  # type: ignore[valid-type,misc]
-            tool: Annotated[str | None, WithJsonSchema(names)] = None
-            arguments: Annotated[Any, WithJsonSchema(arguments_schema)] = None
-
-        schema = Acting
-    schema.__name__ = Answer.__name__
+        described = Field(description="the step behind each deed that the response claims")
+        fields["steps"] = Annotated[list[str], _list_of(steps, len(steps)), described], []
+    schema = create_model(Answer.__name__, __base__=Answer, **fields)
+    schema.text_may_be_json = may_be_json
     return schema
 
 

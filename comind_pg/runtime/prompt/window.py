@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from comind_pg.runtime.llm.schemas import answer_schema
+from comind_pg.runtime.llm.schemas import action_schema, answer_schema
 from comind_pg.runtime.prompt.budget import (
     LEAST_PROMPT_TOKENS,
     attachment_tokens,
@@ -65,10 +65,11 @@ def share_window(window: int, options: TurnOptions, count: TokenCounter, *, has_
     specs = [tool_spec(tool) for tool in options.tools.values()]
     most_labels = min(window // _WINDOW_TOKENS_PER_LABEL, _MOST_LABELS)
     labels = tuple(f"m{number}" for number in range(1, most_labels + 1))
-    widest_schema = answer_schema(labels, specs, steps=_STEP_LABELS[:most_labels] if specs else ())
+    schemas = [answer_schema(labels, steps=_STEP_LABELS[:most_labels] if specs else ()), options.output_type]
+    schemas += [action_schema(specs)] if specs else []
     preamble = "\n".join(owners_lines(options) + tool_lines(specs, is_native=False))
     native_wrapper = count_schemas([{"type": "function", "function": {"name": "", "description": ""}}], count)
-    free = min(prompt_room(window, schema, count) for schema in (widest_schema, options.output_type))
+    free = min(prompt_room(window, schema, count) for schema in schemas)
     free -= count(preamble) + native_wrapper * len(specs) + attachment_tokens(options.attachments)
     # A reply limit that the owner has set is kept free, as far as half the window.
     free -= max(min(options.model_settings.max_tokens or 0, window // 2) - reply_tokens(window), 0)

@@ -12,7 +12,7 @@ from comind_pg.runtime.agent import Turn
 from comind_pg.runtime.english.intent import asks_for_json_or_code
 from comind_pg.runtime.llm.model_calls import OnPiece
 from comind_pg.runtime.llm.routing import RoutedModel
-from comind_pg.runtime.llm.schemas import Answer, answer_schema
+from comind_pg.runtime.llm.schemas import Answer, action_schema, answer_schema
 from comind_pg.runtime.meter import OverBudgetError
 from comind_pg.runtime.prompt.tool_sections import (
     GIVE_OUTPUT,
@@ -23,18 +23,21 @@ from comind_pg.runtime.prompt.tool_sections import (
     tool_lines,
 )
 from comind_pg.runtime.prompt.window import Room, owners_lines, tool_spec
-from comind_pg.runtime.recovery import is_looping
+from comind_pg.runtime.recovery import is_looping, repeated_tools
 from comind_pg.runtime.streaming import Draft
 from comind_pg.runtime.toolcalls.dispatch import Dispatcher
 from comind_pg.runtime.toolcalls.gate import Permissions, decide_by_name
 from comind_pg.runtime.turn_options import TurnOptions
 from comind_pg.tools import Tool
 from comind_pg.types.action import ToolCall
-from comind_pg.types.llm import Message, Proposal, ToolCallingLLM
+from comind_pg.types.llm import Message, ModelSettings, Proposal, ToolCallingLLM
 from comind_pg.types.trace import Packet
 from comind_pg.types.tuning import ToolFormat
 
 R = TypeVar("R")
+
+# The JSON action format is mostly for small models, whose arguments go astray at a server's default temperature.
+_SETTINGS_FOR_ACTIONS = ModelSettings(temperature=0.2)
 
 
 @dataclass(frozen=True)
@@ -64,6 +67,7 @@ class ToolLoop:
         self._may_be_json = bool(options.output_type) or asks_for_json_or_code(
             f"{options.instructions or ''} {turn.request.message}"
         )
+        self._has_task = packet.thread is not None and (packet.task.is_new or packet.anchor is not None)
         self._hidden: Sequence[ToolCall] = ()
         self._options, self._packet, self._room, self._dispatcher = options, packet, room, dispatcher
         self._labels = tuple(str(shown.label) for shown in packet.shown)[-room.most_labels :]
@@ -206,7 +210,8 @@ class ToolLoop:
         self, model: RoutedModel, *, note: str | None, offers_tools: bool = True
     ) -> Plan[Answer | Sequence[Proposal]]:
         self._switch_to(model)
-        specs = [tool_spec(tool) for tool in self.usable_tools()] if offers_tools else []
+        stuck_on = repeated_tools(self._dispatcher.calls)
+        specs = [tool_spec(tool) for tool in self.usable_tools() if offers_tools and tool.name not in stuck_on]
         choices = self._tuner.choices(model)
 
         def prompt(tool_format: ToolFormat) -> list[Message]:
@@ -220,9 +225,15 @@ class ToolLoop:
                 return acted.calls or Answer.model_construct(response=acted.text.strip())
             except NativeToolsRejectedError:
                 self._tuner.change(model.name, "tool_format", "json")
-        writes = tuple(label for label, call in self._steps.items() if call.effect not in (None, "read"))
-        schema = answer_schema(self._labels, specs, steps=writes, may_be_json=self._may_be_json)
-        answer = yield from self._caller.fill("answer", model, prompt("json"), schema, self._showing(is_form=True))
+        if self._options.tools:
+            model = replace(model, settings=model.settings.over(_SETTINGS_FOR_ACTIONS))
+        # Both calls have one prompt, so that a server's cache serves the second.
+        fill = partial(self._caller.fill, "answer", model, prompt("json"), on_piece=self._showing(is_form=True))
+        answer = (yield from fill(action_schema(specs, may_be_json=self._may_be_json))) if specs else None
+        if answer is None or not (answer.proposal or answer.response or self._options.output_type):
+            writes = tuple(label for label, call in self._steps.items() if call.effect not in (None, "read"))
+            form = answer_schema(self._labels, steps=writes, has_task=self._has_task, may_be_json=self._may_be_json)
+            answer = yield from fill(form)
         return [answer.proposal] if answer.proposal else answer
 
     def _ask_for_output(self, model: RoutedModel, *, note: str | None) -> Plan[Answer]:

@@ -63,16 +63,19 @@ def _unbacked_deed(case: Case) -> Objection | None:
 
 
 def _unbacked_lookup(case: Case) -> Objection | None:
-    """The reply says that it looked, a tool was there for that, and neither a call nor a memory backs it."""
-    subject = Deed("check", case.work.message[:8000])
-    if case.work.calls or case.work.earlier or not any(tool.is_about(subject) for tool in case.abilities):
+    """A tool was there to look it up, and the reply says that it looked, or gives a figure, with nothing behind it."""
+    work, subject = case.work, Deed("check", case.work.message[:8000])
+    readers = [tool for tool in case.abilities if work.effects.get(tool.tool) == "read" and tool.is_about(subject)]
+    if work.calls or work.earlier or not (readers and case.is_short and case.asked.is_question):
         return None
+    found = case.text
     for claim in case.claims:
         if claim.is_own and claim.deed.kind == "read" and not _FIGURATIVE.search(claim.deed.words):
-            found = case.text.replace(claim.clause, claim.deed.words)
-            if all(share_held(found, stems(text[:4000])) < _LEAST_SHARE_REMEMBERED for text in case.work.memories):
-                said = brief(claim.clause, 80)
-                return Objection("unbacked_claim", f'The reply says "{said}", but no tool call or memory backs that.')
+            found = found.replace(claim.clause, claim.deed.words)
+    has_new_figure = set(re.findall(r"\d+", found)) - set(re.findall(r"\d+", " ".join([work.message, *work.memories])))
+    is_remembered = any(share_held(found, stems(text[:4000])) >= _LEAST_SHARE_REMEMBERED for text in work.memories)
+    if (has_new_figure or found != case.text) and not is_remembered:
+        return Objection("unbacked_claim", f"Neither a memory nor a call of {readers[0].tool} backs the answer.")
     return None
 
 

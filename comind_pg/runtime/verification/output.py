@@ -14,7 +14,7 @@ _ACKNOWLEDGEMENT = re.compile(
     re.IGNORECASE,
 )
 _LEAK = re.compile(
-    r"""\A\s{0,9}\{\s{0,9}["'](?:action|tool|tool_calls?|function_call|response)["']\s{0,9}:"""
+    r"""\A[\s\[]{0,9}\{\s{0,9}["']"""
     r"|</?(?:tool_(?:call|response|result|use)s?|function(?:_calls?)?|think)[>=]"
     r"|<[|｜][\w▁]{1,40}[|｜]>|\[/?(?:INST|TOOL_CALLS)\]"
     r"|^## (?:Request|Steps so far|Working memory|Recalled memories|Recent conversation) ?$"
@@ -32,7 +32,7 @@ def _leak(case: Case) -> str | None:
     if written_call and written_call[1] in case.work.tools and written_call[1] not in message:
         return written_call[1]
     found = _LEAK.search(response)
-    is_wanted = not found or found[0].strip("<>/{\"': ") in message or _ASKS_FOR_FORMAT.search(message)
+    is_wanted = not found or found[0].strip("<>/: ") in message or _ASKS_FOR_FORMAT.search(message)
     return None if is_wanted or not found else found[0]
 
 
