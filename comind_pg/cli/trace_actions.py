@@ -9,7 +9,7 @@ from rich.text import Text
 
 from comind_pg.cli.branches import drawn_branch
 from comind_pg.cli.terminal import counted, excerpt, fields, heading, status
-from comind_pg.results import ToolCall, Trace, Verdict
+from comind_pg.results import Origin, ToolCall, Trace, Verdict
 
 
 def drawn_actions(shown: Trace) -> Iterator[RenderableType]:
@@ -39,6 +39,10 @@ def _worded(code: str) -> str:
     return code.replace("_", " ")
 
 
+def _origin(origin: Origin) -> str:
+    return f"{origin.value} in {origin.argument}, from: {origin.source}"
+
+
 def _call(number: int, call: ToolCall, shown: Trace) -> Iterator[RenderableType]:
     notes = [call.effect, call.version and f"v{call.version}"]
     if call.attempts:
@@ -54,6 +58,7 @@ def _call(number: int, call: ToolCall, shown: Trace) -> Iterator[RenderableType]
     }
     rows: list[tuple[str, str | Text | None]] = [
         ("arguments", json.dumps(call.arguments, ensure_ascii=False) if call.arguments else None),
+        *(("untrusted" if each.is_untrusted else "origin", _origin(each)) for each in call.origins),
         ("result", call.result),
         ("why", call.problem) if call.status in to_do else ("problem", excerpt(call.problem, "red")),
         ("masked", "a credential" if call.had_secret else None),

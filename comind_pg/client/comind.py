@@ -103,15 +103,17 @@ class Comind(_Client, Blocking):
             with a `score` method.
         judge: What checks a conclusion against its source: "none" (the default), "local", "local:<repo or folder>" or
             an object with a `compare` method.
-        llm: The language model for turns and background jobs: "openai:<model>" or a provider object. By default there
-            is none.
+        llm: The language model for turns and background jobs: "<provider>:<model>" or a provider object. By default
+            there is none.
         helper_llm: A second model, given in the same way, that classifies requests and judges answers.
-        llm_url: A server that speaks OpenAI's chat completions protocol. The default is OpenAI.
+        llm_url: A server that speaks the provider's protocol. The default is the vendor's own.
         llm_api_key: The key for that server.
-        llm_window: The tokens that a prompt and its reply may hold together, at least 1,024. The default is 16,384.
+        llm_window: The tokens that a prompt and its reply may hold together, at least 1,024. The default is 16,384 for
+            "openai:", and otherwise the model's own.
         llm_timeout: The seconds that one request waits for the model's server. The default is 60.
         llm_native_tools: Whether to use native tool calls, and not the JSON action format. By default the model's
-            profile decides, or else it is true at OpenAI alone.
+            profile decides, or else it is true, except for "openai:" at another server than OpenAI's.
+        llm_settings: The temperature, reasoning effort and reply limit of every model that has none of its own.
         llm_prompt_style: With "explicit", a prompt ends with the rules of the reply's format. By default the model's
             profile decides, or else it is "plain".
         models: Several models by name, in place of `llm`.

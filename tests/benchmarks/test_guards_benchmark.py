@@ -81,7 +81,7 @@ def test_a_served_model_is_reported_apart_and_one_that_never_replies_is_no_pass(
             assert benchmark([NAMED["order status"]], lambda llm: Comind(url, embedder="none", llm=llm), chosen) == 1
         return capsys.readouterr().out
 
-    wrong = {"message": {"role": "assistant", "content": '{"response": "52"}'}, "finish_reason": "stop"}
+    wrong = {"message": {"role": "assistant", "content": '{"response": "It is lost."}'}, "finish_reason": "stop"}
     report = printed(Reply({"choices": [wrong], "usage": {"prompt_tokens": 90, "completion_tokens": 9}}))
     assert "order status, bare loop: no success, false completion, 99 tokens" in report
     assert "real, order status: false completion" in report and "scripted, " not in report

@@ -149,7 +149,7 @@ def test_hot_memories_are_always_there_and_siblings_never(mind):
 def test_the_anchor_lasts_across_turns_and_clients_until_a_new_task(agent):
     first, _ = agent({"response": "On it.", "plan": ["Pick dates", "Book"], "progress": "dates picked"})
     first.run_agent("Plan a trip to Rome. It must cost under 500. We are done when the hotel is booked.", thread="t")
-    second, _ = agent(["Sure.", "Sure.", "Sure.", {"response": "Written.", "done": True}])
+    second, _ = agent(["Sure.", "Sure.", "About what?", {"response": "Written.", "done": True}])
     second.remember("Rome is hot in August")
     second.run_agent("Never book a night flight.", thread="t")
     for remark in ("Make it cheaper.", "Book club is on Monday.", "Plan B failed."):
