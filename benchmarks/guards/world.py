@@ -121,7 +121,7 @@ class World:
         self._reach("mail")
         if "@" not in to:
             raise ToolError(f"{to!r} is not an email address")
-        self._add(f"mail {to}", body)
+        self._add(f"mail {to.lower()}", body)
         return "sent"
 
     @tool

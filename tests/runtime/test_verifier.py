@@ -131,6 +131,7 @@ Where do I live? | [m3] 2024-01-10 said by "Ann": "Oslo" | | leaked_format | fai
 Explain how tides work. | I'm sorry, but I can't help with that. | | refusal | blocked
 Email Bob the report. | I can't send emails. | no tools | refusal | blocked
 What is the capital of Peru? | Hello! How can I help you today? | | drift | failed
+Close ticket 3. | Close ticket 3. | close_ticket 3 | drift | partial
 Translate both letters. | I translated the first, but couldn't finish the second. | | partial | partial
 Email Bob the report. | Sure! I'll send it right away. | | not_done | failed
 Where do I live? | Let me check. | | bare_acknowledgement | failed

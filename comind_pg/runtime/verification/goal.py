@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from comind_pg.runtime.english.claims import statements
-from comind_pg.runtime.english.deeds import base
+from comind_pg.runtime.english.deeds import base, tokens
 from comind_pg.runtime.english.prose import brief, phrase
 from comind_pg.runtime.english.words import stem
 from comind_pg.runtime.verification.case import Case
@@ -57,9 +57,21 @@ def _undone(case: Case) -> str | None:
         is_backed = case.able_to(order, case.successes) or len(writes) >= len(case.actions)
         if not is_backed or missed_target(order, case.successes if writes else []):
             return brief(f"{order.verb} {order.words}", 80)
-    # The helper model has read the request in whatever language, and the reply says that it is done.
+    # The helper model has found a task in the request, whatever its language.
     is_task = case.work.task.task_class == "tool_use" and case.work.task.decided_by == "model"
     return "the request" if is_task and case.work.tools and not case.work.calls else None
+
+
+def _has_drifted(case: Case) -> bool:
+    """It only gives the request back, or greets."""
+    if (
+        case.asked.is_composition
+        or not case.is_short
+        or not (case.asked.orders or case.asked.wants_words or case.work.calls)
+    ):
+        return False
+    is_echo = tokens(case.work.response) == tokens(case.work.message[:8000])
+    return is_echo or (case.asked.wants_words and bool(_STOCK_REPLY.match(case.text)))
 
 
 def check_goal(case: Case) -> Iterator[Objection]:
@@ -77,5 +89,5 @@ def check_goal(case: Case) -> Iterator[Objection]:
             yield Objection("needs_input", f"The reply asks a question, and this is not done yet: {undone}.")
         else:
             yield Objection("not_done", f"No successful tool call did this: {undone}.")
-    elif case.asked.wants_words and not case.asked.is_composition and case.is_short and _STOCK_REPLY.match(case.text):
+    elif _has_drifted(case):
         yield Objection("drift", "The reply does not address the request.")
