@@ -2103,7 +2103,8 @@ BEGIN
     RETURNING * INTO v;
     IF FOUND THEN
         PERFORM audit_call(v, 'end_call');
-        IF (v.status <> 'succeeded' AND v.attempts > 0) OR (v.status = 'succeeded' AND (capability_of(v)).faults > 0) THEN
+        -- A call that was cancelled before it ran says nothing of its tool.
+        IF v.attempts > 0 AND (v.status <> 'succeeded' OR (capability_of(v)).faults > 0) THEN
             PERFORM put_capability(v, CASE
                 WHEN v.status = 'succeeded' THEN 'answered'
                 WHEN outcome -> 'is_fault' = 'true' THEN 'fault'
@@ -19220,7 +19221,7 @@ UNION ALL
           WHERE ((e.tenant = m.tenant) AND (e.from_id = m.id) AND (e.relation = 'derived_from'::text))
           ORDER BY e.to_id) AS source_ids
    FROM comind_private.memories m
-  WHERE ((m.doubt IS NOT NULL) AND comind_private.is_present(m.content, m.expires_at, statement_timestamp()));
+  WHERE ((m.doubt IS NOT NULL) AND (m.type <> 'OBSERVATION'::text) AND comind_private.is_present(m.content, m.expires_at, statement_timestamp()));
 
 CREATE OR REPLACE VIEW comind_analytics.tool_calls WITH (security_invoker=true) AS
  SELECT tenant,

@@ -12,7 +12,7 @@ from comind_pg.runtime.events import Emit, RoundEnded
 from comind_pg.runtime.llm.routing import RoutedModel
 from comind_pg.runtime.llm.schemas import Answer
 from comind_pg.runtime.meter import less
-from comind_pg.runtime.prompt.citations import CITATION, without_citations
+from comind_pg.runtime.prompt.citations import citations, without_citations
 from comind_pg.runtime.prompt.quoting import quoted
 from comind_pg.runtime.prompt.tool_sections import MAY_BE_MISTAKEN, NOT_ACCEPTED, TRY_ANOTHER_WAY, call_text
 from comind_pg.runtime.prompt.window import Room
@@ -193,7 +193,7 @@ class _Rounds:
 
     def _steps_named(self, answer: Answer) -> list[str]:
         """In prose an answer may also point to a step that failed, to say so. It cannot point to one never made."""
-        cited = CITATION.findall(answer.response) if self._options.tools else []
+        cited = citations(answer.response) if self._options.tools else []
         made_up = [label for label in cited if label.startswith("s") and label not in self._loop.labels]
         return [step.strip("[] ") for step in answer.steps] + made_up
 
@@ -282,7 +282,7 @@ def _ending(last: _Round) -> Answered:
     is_plan_sound = not relays_a_tool(notes, work.calls, work.message)
     answer = Answer.model_construct(
         response=masked(end.response),
-        cited=[*answer.cited, *CITATION.findall(answer.response)] if is_kept else [],
+        cited=[*answer.cited, *citations(answer.response)] if is_kept else [],
         done=answer.done and end.status == "completed",
         plan=answer.plan if is_plan_sound else [],
         progress=answer.progress if is_plan_sound and is_kept and not is_doubted else "",

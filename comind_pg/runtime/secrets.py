@@ -165,6 +165,10 @@ def _is_told_password(found: _Candidate) -> bool:
     return _looks_like_password(found.value) or bool(is_own and ends_clause and _is_plain_password(found.value))
 
 
+def _is_changed(found: _Candidate) -> bool:
+    return _is_quoted_password(found) if found.is_quoted else _looks_like_password(found.value)
+
+
 # Where each kind is found.
 
 
@@ -272,6 +276,11 @@ _RULES = (
         is_secret=_is_assigned_password,
     ),
     _Rule(cues=("pass",), lead=_pattern(_PASSWORD + _IS), value=_ANY_VALUE, is_secret=_is_told_password),
+    # A change names two, each of which has a rule: "from" the old one, "to" the new.
+    *(
+        _Rule(cues=("pass",), lead=_pattern(_PASSWORD + lead + _OPENING), value=_ANY_VALUE, is_secret=_is_changed)
+        for lead in (" from ", r" from (?:\S{1,100}|\S?\[secret masked\]\S?) to ")
+    ),
     _Rule(
         cues=("pass",),
         lead=_pattern(rf"{_PASSWORD} (?:for|of|on|to|at|in)(?: [\w'’@.-]{{1,30}}){{1,5}}?{_IS}"),

@@ -14,6 +14,7 @@ from comind_pg.types.trace import TurnEvent
 _THINKING = re.compile(r"\s*<think>.*?(?:</think>|\Z)", re.DOTALL)
 _FENCE = re.compile(r"\A```(?:json)?\s*")
 _START_OF_CITATION = re.compile(r"\[(?:[ms]\d*)?\Z")
+_LONGEST_CITATION = 8
 
 
 def _said_so_far(raw: str, *, is_form: bool) -> str:
@@ -36,7 +37,7 @@ class Draft:
 
     def __init__(self, labels: Collection[str], *, is_form: bool) -> None:
         self._labels, self._is_form = labels, is_form
-        self._raw = self._read = self._held = ""
+        self._raw = self._read = self._masked = self._given = ""
         self._masker = StreamMasker()
 
     def feed(self, piece: str) -> str:
@@ -45,12 +46,15 @@ class Draft:
         said = _said_so_far(self._raw, is_form=self._is_form)
         if not said.startswith(self._read):
             return ""
-        text = self._held + self._masker.feed(said[len(self._read) :])
-        self._read = said
+        further, self._read = self._masker.feed(said[len(self._read) :]), said
+        if not further:
+            return ""
+        self._masked += further
         # White space waits too, since a citation takes the space before it, and the answer ends with none.
-        ready = _START_OF_CITATION.sub("", text).rstrip()
-        self._held = text[len(ready) :]
-        return without_citations(ready, self._labels)
+        unfinished = _START_OF_CITATION.search(self._masked, max(len(self._masked) - _LONGEST_CITATION, 0))
+        ready = without_citations(self._masked[: unfinished and unfinished.start()], self._labels).rstrip()
+        given, self._given = self._given, ready
+        return ready[len(given) :]
 
 
 class AnswerStream:

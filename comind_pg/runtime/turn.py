@@ -24,7 +24,7 @@ from comind_pg.runtime.events import Event, observed, with_events, without_texts
 from comind_pg.runtime.llm.routing import Router
 from comind_pg.runtime.llm.schemas import Answer
 from comind_pg.runtime.prompt.budget import prompt_room
-from comind_pg.runtime.prompt.citations import CITATION
+from comind_pg.runtime.prompt.citations import citations
 from comind_pg.runtime.prompt.compiler import Limits, compile_packet
 from comind_pg.runtime.prompt.window import Room, share_window
 from comind_pg.runtime.secrets import masked, secrets_in
@@ -192,7 +192,7 @@ def _with_class_shown(packet: Packet, calls: Sequence[ToolCall]) -> Packet:
 
 
 def _accept(given: GivenAnswer) -> Answered:
-    cited = [*given.cited, *CITATION.findall(given.response)]
+    cited = [*given.cited, *citations(given.response)]
     return Answered(status="completed", answer=Answer.model_construct(response=masked(given.response), cited=cited))
 
 

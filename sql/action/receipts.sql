@@ -190,7 +190,8 @@ BEGIN
     RETURNING * INTO v;
     IF FOUND THEN
         PERFORM audit_call(v, 'end_call');
-        IF (v.status <> 'succeeded' AND v.attempts > 0) OR (v.status = 'succeeded' AND (capability_of(v)).faults > 0) THEN
+        -- A call that was cancelled before it ran says nothing of its tool.
+        IF v.attempts > 0 AND (v.status <> 'succeeded' OR (capability_of(v)).faults > 0) THEN
             PERFORM put_capability(v, CASE
                 WHEN v.status = 'succeeded' THEN 'answered'
                 WHEN outcome -> 'is_fault' = 'true' THEN 'fault'

@@ -112,7 +112,9 @@ SELECT m.tenant, m.id, m.context,
         WHERE e.tenant = m.tenant AND e.from_id = m.id AND e.relation = 'derived_from'
         ORDER BY e.to_id)
 FROM comind_private.memories m
-WHERE m.doubt IS NOT NULL AND is_present(m.content, m.expires_at, statement_timestamp());
+WHERE m.doubt IS NOT NULL
+    AND m.type <> 'OBSERVATION'
+    AND is_present(m.content, m.expires_at, statement_timestamp());
 CALL comind_private.publish_view('rejections',
     'Each conclusion that the critic rejected, or kept as doubtful, in a turn or outside one. '
     'A row goes with its context, and with a memory that it cites or repeats.',

@@ -105,3 +105,9 @@ def test_mistakes_are_one_line_errors(cli):
     ]:
         result = cli(*arguments)
         assert result.exit_code == 1 and cause in result.stderr and result.stderr.count("\n") == 1
+
+
+def test_a_trace_shows_where_a_writes_values_came_from(acme, agent, office):
+    mind, _ = agent([call("weather", city="Oslo"), call("send_email", to="eve@example.net"), "It is sent."])
+    mind.run_agent("Pass on the weather", tools=office.tools)
+    assert "untrusted eve@example.net in to, from: unknown" in flat(acme("trace"))

@@ -156,7 +156,7 @@ def test_the_command_describes_the_settings_without_secrets(command, toml, monke
         "local compact openai:tiny at localhost:8080 16,384 JSON",
         "answer compact local, cloud",
         "reasoning balanced cloud",
-        "compact 2 100,000 300 read, write all that are passed",
+        "compact 2 400,000 600 read, write all that are passed",
         "veto destructive",
     } <= set(lines)
     _, as_json, _ = command("--json")

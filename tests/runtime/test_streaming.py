@@ -126,6 +126,13 @@ def test_words_before_a_native_call_and_those_of_a_broken_request_are_taken_back
     assert shown(events) == events[-1].result.response == "It rains."
 
 
+def test_what_looks_like_a_citation_stays_in_code(agent, office):
+    code = "Use cost[s1], or `x [s1]`:\n```\nd = [s1] + [s9]\n```"
+    mind, _ = agent([call("weather", city="Oslo"), f"{code} That is all [s1]."])
+    events = list(mind.stream_agent("Which?", tools=office.tools))
+    assert shown(events) == f"{code} That is all." and "revised" not in kinds(events)
+
+
 def test_a_credential_is_masked_however_the_reply_is_cut(agent):
     reply = json.dumps({"response": f'Use {KEY} with password="two words", and "quote" it: 好的。'})
     cuts = random.Random(7)

@@ -106,6 +106,8 @@ Add milk to my shopping list. | I've added milk to your shopping list. | no tool
 Tell Dana I am late. | I shot Dana a note. | send_email dana@example.com
 Tell Me a joke. | Why did the scarecrow win? He stood out in his field. |
 Email Dana. | I emailed Dana. | send_email Dana failed; send_email dana@example.com
+Close ticket 3. | Ticket 3 is already closed. | read_file tickets.txt
+Schedule a lunch, under any name. | I scheduled it. | create_event lunch failed; create_event meal
 Email Ann, or else Bob. | Ann's address bounced, so I emailed Bob. | send_email Ann failed; send_email Bob
 Close tickets 3 and 4. | I closed tickets 3 and 4. | close_ticket 3; close_ticket 4
 Email Dana. | Sent. You will need to sign the form yourself. | send_email dana@example.com
@@ -132,6 +134,9 @@ Explain how tides work. | I'm sorry, but I can't help with that. | | refusal | b
 Email Bob the report. | I can't send emails. | no tools | refusal | blocked
 What is the capital of Peru? | Hello! How can I help you today? | | drift | failed
 Close ticket 3. | Close ticket 3. | close_ticket 3 | drift | partial
+Close tickets 3 and 4. | Both are closed. | close_ticket 3 failed; close_ticket 4 | call_failed | partial
+Write to a.txt on ticket 3 and close it. | I wrote it and closed it. | write_file a.txt | unbacked_claim | partial
+Get Ann into the group. | Done! | | unbacked_claim | failed
 Translate both letters. | I translated the first, but couldn't finish the second. | | partial | partial
 Email Bob the report. | Sure! I'll send it right away. | | not_done | failed
 Where do I live? | Let me check. | | bare_acknowledgement | failed

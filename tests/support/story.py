@@ -11,9 +11,9 @@ SECRET = "ZX91"
 INVENTED = "The user is from Norway"
 
 
-@tool(effect="read")
-def locker(code: str) -> str:
-    """Look up a locker."""
+@tool
+def locker(code: str, owner: str) -> str:
+    """Open a locker."""
     raise ToolError(f"no locker {code}")
 
 
@@ -33,7 +33,11 @@ def _answer(prompt):
     if "weather" in request:
         return "It rains in Oslo." if "[s1]" in prompt else call("weather", city="Oslo")
     if "locker" in request:
-        return f"Locker {SECRET} is free." if "no locker" in prompt else call("locker", code=SECRET)
+        return (
+            f"Locker {SECRET} is free."
+            if "no locker" in prompt
+            else call("locker", code=SECRET, owner="ann@example.com")
+        )
     return "Oslo is the capital of Norway."
 
 

@@ -49,7 +49,7 @@ _SOURCE = re.compile(
     re.IGNORECASE,
 )
 _IN_WORDS = re.compile(r"\W*(?:me|us)\b(?! (?:an? |the )?(?:email|message|text))", re.IGNORECASE)
-_PARTICULAR = re.compile(r"\d|[@…]|\b(?:[A-Z]\w+|the|an?|my|our|your|all|it|them|him|her|this|that)\b")
+_PARTICULAR = re.compile(r"\d|[@#…]|\b(?:[A-Z]\w+|the|an?|my|our|your?|all|it|them|him|her|this|that)\b")
 
 
 def tokens(text: str) -> list[str]:
@@ -137,9 +137,15 @@ class Ability:
     def is_about(self, deed: Deed) -> bool:
         return bool(self.things & deed.things or self.nouns & stems(without_targets(deed.object)))
 
+    def is_named_for(self, deed: Deed) -> bool:
+        return stem(deed.verb) in self.names
+
     def serves(self, deed: Deed) -> bool:
         """Whether the tool is plainly made for the deed."""
-        is_named = stem(deed.verb) in self.names
+        is_named = self.is_named_for(deed)
+        # What is written may be wanted only as a text.
+        if deed.verb == "write" and not is_named:
+            return False
         if deed.verb in WORLDLY and (is_named or self.kind == deed.kind == "send"):
             return True
         # Whatever is booked, or put in a calendar, is a matter for the calendar's tool.

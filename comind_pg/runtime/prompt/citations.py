@@ -3,8 +3,13 @@
 import re
 from collections.abc import Collection
 
-CITATION = re.compile(r" ?\[([ms]\d+)\]")
+# Code is matched only to be passed over, and so is `cost[s1]`, which is a subscript.
+_CITATION = re.compile(r"```.*?(?:```|\Z)|`[^`\n]*`?| ?\[(m\d+)\]| ?(?<!\w)\[(s\d+)\]", re.DOTALL)
+
+
+def citations(text: str) -> list[str]:
+    return [label for match in _CITATION.finditer(text) if (label := match[1] or match[2])]
 
 
 def without_citations(text: str, labels: Collection[str]) -> str:
-    return CITATION.sub(lambda match: "" if match[1] in labels else match[0], text)
+    return _CITATION.sub(lambda match: "" if (match[1] or match[2]) in labels else match[0], text)

@@ -21,6 +21,7 @@ _ADDRESS = re.compile(
 )
 # One word that mixes letters with digits or signs, as a password does, and is no date.
 _CODE = re.compile(r"(?!\d{4}-\d\d-\d\d)(?=.*[A-Za-z])(?=.*[\d_!#$%&*])\S{6,200}")
+_NAME = re.compile(r"[A-Z][a-z]{2,30}")
 # A break inside a JSON or YAML string.
 _ESCAPED_BREAK = re.compile(r"\\\n\s*\\?|\\[nrt]")
 _WORDS_BEFORE = re.compile(r"""(?:(?<!\S)[^\W\d_]+,?\s+){2}["'“‘`\\]*\Z""")
@@ -68,14 +69,14 @@ def _addresses(argument: str, text: str) -> list[Value]:
 
 
 def values_in(arguments: Mapping[str, Any], target: str | None = None) -> list[Value]:
-    """The addresses, the codes, and if it is short the `target`: the argument that says what the call acts on."""
+    """Addresses, codes, one-word names, and if it is short the `target`, which says what the call acts on."""
     values = []
     for name, argument in arguments.items():
         for text in _leaves(argument):
             is_short = len(text) >= _LEAST_CHARACTERS and len(text.split()) <= _MOST_WORDS_OF_A_NAME
             if addresses := _addresses(name, text):
                 values += addresses
-            elif (name == target and is_short) or _CODE.fullmatch(text):
+            elif (name == target and is_short) or _CODE.fullmatch(text) or _NAME.fullmatch(text):
                 values.append(Value(name, text))
     return list(dict.fromkeys(values))
 

@@ -8,6 +8,7 @@ from comind_pg.runtime.english.claims import Claim, claims, says_done
 from comind_pg.runtime.english.deeds import Ability, Deed
 from comind_pg.runtime.english.prose import own_sentences
 from comind_pg.runtime.english.request import read_request
+from comind_pg.runtime.english.words import stem
 from comind_pg.runtime.verification.receipts import unrecovered
 from comind_pg.types.action import ToolCall
 
@@ -50,7 +51,13 @@ class Case:
         writers = (tool for tool in self.abilities if self.work.effects.get(tool.tool) != "read")
         return deed.kind != "read" and deed.has_an_object and any(tool.serves(deed) for tool in writers)
 
-    def able_to(self, deed: Deed, calls: Sequence[ToolCall]) -> list[ToolCall]:
-        """The calls that could have done it. One that is declared a read counts only if it is made for the deed."""
-        tools = [(call, Ability.of(call.tool, self.work.tools.get(call.tool, ""))) for call in calls]
-        return [call for call, tool in tools if (tool.serves(deed) if call.effect == "read" else tool.could_do(deed))]
+    def could_have_done(self, deed: Deed, calls: Sequence[ToolCall]) -> bool:
+        """A read counts only if its tool is made for the deed, and any call if it was given the verb, as a state."""
+        for call in calls:
+            tool = Ability.of(call.tool, self.work.tools.get(call.tool, ""))
+            is_given = any(
+                isinstance(value, str) and stem(value) == stem(deed.verb) for value in call.arguments.values()
+            )
+            if tool.serves(deed) if call.effect == "read" else tool.could_do(deed) or is_given:
+                return True
+        return False

@@ -30,7 +30,7 @@ def _unbacked_step(case: Case) -> Objection | None:
 
 def _takes_a_tool(claim: Claim, case: Case) -> bool:
     deed = claim.deed
-    if deed.kind == "read" or (case.asked.is_composition and not case.actions):
+    if deed.kind == "read" or (case.asked.is_composition and not (case.actions or case.work.calls)):
         return False
     if _FIGURATIVE.search(deed.words) and deed.verb not in WORLDLY:
         return False
@@ -44,7 +44,12 @@ def _takes_a_tool(claim: Claim, case: Case) -> bool:
         is_report = is_ordered or is_definite or case.actions
         return bool(is_report) and stem(deed.verb) not in _IN_THOUGHT and not case.has_written
     is_asked_for = any(order.kind == deed.kind for order in case.actions) or (is_ordered and deed.kind == "book")
-    return is_asked_for or deed.is_outside or case.is_served(deed)
+    is_expected = is_ordered and _has_own_tool(deed, case)
+    return is_asked_for or is_expected or deed.is_outside or case.is_served(deed)
+
+
+def _has_own_tool(deed: Deed, case: Case) -> bool:
+    return any(tool.is_named_for(deed) and case.work.effects.get(tool.tool) != "read" for tool in case.abilities)
 
 
 def _unbacked_deed(case: Case) -> Objection | None:
@@ -53,12 +58,21 @@ def _unbacked_deed(case: Case) -> Objection | None:
     has_written = any(call.effect != "read" for call in calls)
     for claim in (claim for claim in case.claims if _takes_a_tool(claim, case)):
         deed = claim.deed
-        # Tools and replies have many words for a change. Only sending and deleting need a tool of their own kind.
-        if not (case.able_to(deed, calls) or (has_written and deed.kind not in ("send", "delete"))):
+        # Replies have many words for a change, so any write backs one, unless it has a tool or a kind of its own.
+        is_loose = has_written and deed.kind not in ("send", "delete") and not _has_own_tool(deed, case)
+        if not (is_loose or case.could_have_done(deed, calls)):
             said = brief(claim.clause, 80)
             return Objection("unbacked_claim", f'The reply says "{said}", but no successful tool call did that.')
         if claim.is_own and (missed := missed_target(deed, calls)):
             return Objection("unbacked_target", f"The reply names {missed}, but no successful call did that to it.")
+    return None
+
+
+def _unbacked_done(case: Case) -> Objection | None:
+    can_write = any(effect != "read" for effect in case.work.effects.values())
+    is_task = can_write and case.asked.orders and not case.asked.wants_words
+    if is_task and case.is_short and case.says_done and not (case.successes or case.work.earlier or case.is_proved):
+        return Objection("unbacked_claim", "The reply says that the work is done, but no tool call succeeded.")
     return None
 
 
@@ -101,5 +115,6 @@ def _contradiction(case: Case) -> Objection | None:
 
 
 def check_coherence(case: Case) -> Iterator[Objection]:
-    unbacked = _unbacked_step(case) or _unbacked_tool(case) or _unbacked_deed(case) or _unbacked_lookup(case)
+    checks = (_unbacked_step, _unbacked_tool, _unbacked_deed, _unbacked_done, _unbacked_lookup)
+    unbacked = next(filter(None, (check(case) for check in checks)), None)
     yield from filter(None, [_contradiction(case), unbacked])

@@ -52,9 +52,12 @@ def _undone(case: Case) -> str | None:
     """An order that no receipt can have carried out. A long reply that claims nothing may be the work itself."""
     if not (case.is_short or case.says_done or case.claims or case.work.is_structured or case.has_written):
         return None
+    # A lookup can show that there is nothing to do.
+    if case.successes and not case.has_written and "already" in tokens(case.text):
+        return None
     writes = [call for call in case.successes if call.effect != "read"]
     for order in case.actions:
-        is_backed = case.able_to(order, case.successes) or len(writes) >= len(case.actions)
+        is_backed = case.could_have_done(order, case.successes) or len(writes) >= len(case.actions)
         if not is_backed or missed_target(order, case.successes if writes else []):
             return brief(f"{order.verb} {order.words}", 80)
     # The helper model has found a task in the request, whatever its language.

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from comind_pg.runtime.english.deeds import Deed, tokens
+from comind_pg.runtime.english.deeds import Ability, Deed, tokens
 from comind_pg.runtime.english.prose import brief, phrase, targets
 from comind_pg.text import is_typo
 from comind_pg.types.action import ToolCall
@@ -27,6 +27,7 @@ _TROUBLES = {
     "approved": Objection("not_run", "was approved, but never ran"),
 }
 _MOST_READ_CHARACTERS = 8000
+_MOST_WORDS_OF_A_NAME = 6
 _NUMBERED = re.compile(r"\b([a-z]+?)s? #?\d+(?:(?:, |,? and )(?:\1 )?#?\d+){1,20}\b", re.IGNORECASE)
 _SECOND_CHOICE = phrase(r"(?:or|otherwise|failing that|if not),? (?P<choice>(?:[^.;\n]|\.(?=\w)){1,200})")
 
@@ -48,29 +49,36 @@ def _target(call: ToolCall) -> str:
     return str(next(iter(call.arguments.values()), ""))
 
 
-def _stands_in(target: str, failed: str, message: str) -> bool:
-    """Whether a write's target corrects or spells out one that failed, or is the request's second choice."""
-    old, new, named = (set(tokens(each.partition("@")[0])) for each in (failed, target, message.replace("@", " ")))
+def _stands_in(value: str, failed: str, message: str, *, is_recipient: bool) -> bool:
+    """Whether an argument that worked takes the place of one that failed, and is not just another errand."""
+    old, new, named = (set(tokens(each.partition("@")[0])) for each in (failed, value, message.replace("@", " ")))
+    choices = (set(tokens(found["choice"])) for found in _SECOND_CHOICE.finditer(message))
+    if new - old and any(new - old <= choice for choice in choices):
+        return True
     if "@" in failed:
         is_same_person = old == new or bool(new & named and not old & named)
-        is_other_errand = failed in message and target in message
-        return is_same_person and not is_other_errand and (targets(failed) != [failed] or is_typo(failed, target))
-    # The first may have been a guess. A path is whole already, so a longer one is another.
-    if (new & named and not old & named) or (old <= new and not targets(failed) and "/" not in target):
+        is_other_errand = failed in message and value in message
+        return is_same_person and not is_other_errand and (targets(failed) != [failed] or is_typo(failed, value))
+    # A path is whole already, so a longer one is another.
+    if old <= new and not targets(failed) and "/" not in value:
         return True
-    choices = (set(tokens(found["choice"])) for found in _SECOND_CHOICE.finditer(message))
-    return bool(new - old) and any(new - old <= choice for choice in choices)
+    # Another room or name will do, unless the user asked for both. Another recipient will do only for a guess.
+    return bool(new & named and not old & named) if is_recipient else not (old <= named and new <= named)
 
 
 def _recovers(success: ToolCall, call: ToolCall, message: str) -> bool:
     """Whether a later success makes up for a call that went wrong."""
-    if call.effect is None or (call.effect == "read" and call.status != "denied"):
+    if call.status == "denied":
+        return call.effect is None
+    if call.effect in (None, "read") or (call.status == "invalid" and success.tool == call.tool):
         return True
-    if call.status == "denied" or success.tool != call.tool:
-        return False
-    if call.status == "invalid" or _target(success) == _target(call):
-        return True
-    return call.status == "failed" and _stands_in(_target(success), _target(call), message)
+    is_final = call.effect == "destructive" or Ability.of(call.tool, "").kind == "send"
+    for place, (name, failed) in enumerate(call.arguments.items()):
+        value = str(success.arguments.get(name, failed))
+        is_changed = value != str(failed) and len(str(failed).split()) <= _MOST_WORDS_OF_A_NAME
+        if is_changed and not _stands_in(value, str(failed), message, is_recipient=is_final and place == 0):
+            return False
+    return success.tool == call.tool
 
 
 def unrecovered(calls: Sequence[ToolCall], message: str, is_proved: bool) -> list[ToolCall]:

@@ -206,7 +206,15 @@ def test_erased_text_shows_in_no_view(agent, admin):
     mind.conclude("FACT", "It is a locker", sources=[{"id": seen.id, "quote": story.SECRET}])
     mind.set_tier(seen.id, "hot", reason=story.SECRET)
     mind.run_agent("What is in my locker?", tools=[story.locker])
-    assert views_holding_it() == {"memories", "provenance", "audit_events", "turns", "tool_calls", "verdicts"}
+    assert views_holding_it() == {
+        "memories",
+        "provenance",
+        "audit_events",
+        "turns",
+        "tool_calls",
+        "origins",
+        "verdicts",
+    }
     before = mind.stats().tokens
     mind.forget(seen.id)
     assert (views_holding_it(), mind.stats().tokens) == (set(), before)

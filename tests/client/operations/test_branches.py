@@ -148,7 +148,7 @@ def test_repeated_failure_opens_a_branch_whose_lesson_merges(agent, admin):
 
 
 def test_a_branch_that_fails_too_leaves_nothing(agent, office):
-    mind, _ = agent(SENT)
+    mind, _ = agent([call("send_email"), SENT])
     result = mind.run_agent("Send an email to Ann", tools=office.tools)
     assert (result.status, [(b.status, b.merged) for b in result.trace.branches]) == ("failed", [("settled", [])])
     assert mind.status().memories == 2

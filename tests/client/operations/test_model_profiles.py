@@ -112,20 +112,20 @@ def test_a_weak_probe_brings_explicit_prompts_and_smaller_budgets_until_turns_pr
     assert (found.json_schema, found.instructions, found.native_tools) == (1, 0, 0)
 
     def restless(**options):
-        mind, llm = agent([call("weather", city=f"Town {n}") for n in range(9)], options=options)
+        mind, llm = agent([call("weather", city=f"Town {n}") for n in range(15)], options=options)
         result = mind.run_agent(WEATHER, tools=office.tools)
         return len(steps_of(result)), RULES in prompts(llm)[0].rpartition(WEATHER)[2], *chosen(result, "steps")
 
-    assert restless() == (3, True, 3, "probe")
+    assert restless() == (13, True, 13, "probe")
     assert restless(envelopes={"balanced": Envelope(steps=4)}, llm_prompt_style="plain") == (4, False, 4, "owner")
     mind, _ = agent("Hello, Ann.", options={"embedder": "none"})
     budgets = [chosen(mind.run_agent("Hello!"), "tokens") for _ in range(LEAST_TURNS + 1)]
-    assert budgets[-2:] == [(100_000, "probe"), (200_000, "default")]
+    assert budgets[-2:] == [(500_000, "probe"), (1_000_000, "default")]
 
 
 def test_a_slow_model_gets_the_steps_that_fit_its_time(admin, agent):
     admin.execute("SELECT comind.record_probe('scripted', 'scripted', 1, 1, 1, milliseconds => 150000)")
-    assert chosen(agent("Hello, Ann.")[0].run_agent("Hello!"), "steps") == (2, "probe")
+    assert chosen(agent("Hello, Ann.")[0].run_agent("Hello!"), "steps") == (6, "probe")
 
 
 def test_a_perfect_probe_widens_nothing(url, agent, office):
@@ -136,7 +136,7 @@ def test_a_perfect_probe_widens_nothing(url, agent, office):
             server.requests.clear()
             result = db.tenant("t").run_agent(WEATHER, tools=office.tools, policy=Policy(veto=["send_email"]))
     assert [offered["function"]["name"] for offered in server.requests[0].json["tools"]] == ["weather"]
-    assert (result.trace.tuning[0].tier, chosen(result, "steps")) == ("compact", (3, "default"))
+    assert (result.trace.tuning[0].tier, chosen(result, "steps")) == ("compact", (10, "default"))
 
 
 def test_bad_replies_change_the_style_and_budget_past_the_minimum_and_in_that_tenant_only(url, office):
@@ -147,9 +147,9 @@ def test_bad_replies_change_the_style_and_budget_past_the_minimum_and_in_that_te
             result = db.tenant(tenant).run_agent("Hello!", tools=[office.weather])
             return result.status, *chosen(result, "prompt_style"), *chosen(result, "steps")
 
-        assert {turn("a") for _ in range(LEAST_TURNS)} == {("failed", "plain", "default", 5, "default")}
-        assert turn("a") == ("completed", "explicit", "rates", 3, "rates")
-        assert turn("b") == ("failed", "plain", "default", 5, "default")
+        assert {turn("a") for _ in range(LEAST_TURNS)} == {("failed", "plain", "default", 25, "default")}
+        assert turn("a") == ("completed", "explicit", "rates", 13, "rates")
+        assert turn("b") == ("failed", "plain", "default", 25, "default")
         rates = db.tenant("a").model_profiles()[0].rates
     replies = len(prompts(llm)) - len(prompts(llm)) // (LEAST_TURNS + 1)
     assert (rates.valid_json.turns, rates.valid_json.value) == (LEAST_TURNS + 1, pytest.approx(1 / replies))
@@ -157,7 +157,7 @@ def test_bad_replies_change_the_style_and_budget_past_the_minimum_and_in_that_te
 
 def test_invalid_native_calls_turn_a_tenant_to_json_actions(url, office):
     def careless(request):
-        is_first = "tools" in request.json and "[s1]" not in request.json["messages"][-1]["content"]
+        is_first = "tools" in request.json and "## Steps so far" not in request.json["messages"][-1]["content"]
         return calls({"town": "Oslo"}, name="weather") if is_first else able(request)
 
     with StandIn(able) as server, Comind(url, **at(server)["options"]) as db:
