@@ -145,7 +145,7 @@ class _Rounds:
             caution = "" if has_evidence(last.verdicts) else f" {MAY_BE_MISTAKEN}"
             revised = yield from self._round(work, note=f"{NOT_ACCEPTED} {last.complaint}{caution}")
             # A revision that brings nothing, as when the model is down, must not cost the user the answer.
-            if revised.result.error and last.result.answer and revised.work.calls == last.work.calls:
+            if revised.result.stopped and last.result.answer and revised.work.calls == last.work.calls:
                 return last
             last = revised
         return last

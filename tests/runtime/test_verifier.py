@@ -137,6 +137,7 @@ Close ticket 3. | Close ticket 3. | close_ticket 3 | drift | partial
 Close tickets 3 and 4. | Both are closed. | close_ticket 3 failed; close_ticket 4 | call_failed | partial
 Write to a.txt on ticket 3 and close it. | I wrote it and closed it. | write_file a.txt | unbacked_claim | partial
 Get Ann into the group. | Done! | | unbacked_claim | failed
+Which port does app.ini set? | The usual one. | | unbacked_claim | failed
 Translate both letters. | I translated the first, but couldn't finish the second. | | partial | partial
 Email Bob the report. | Sure! I'll send it right away. | | not_done | failed
 Where do I live? | Let me check. | | bare_acknowledgement | failed

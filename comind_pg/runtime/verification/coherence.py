@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from comind_pg.runtime.english.claims import Claim, is_asserted, statements
 from comind_pg.runtime.english.deeds import WORLDLY, Deed
-from comind_pg.runtime.english.prose import brief, phrase
+from comind_pg.runtime.english.prose import brief, phrase, targets
 from comind_pg.runtime.english.request import TELLING
 from comind_pg.runtime.english.words import share_held, stem, stems
 from comind_pg.runtime.verification.case import Case
@@ -77,7 +77,7 @@ def _unbacked_done(case: Case) -> Objection | None:
 
 
 def _unbacked_lookup(case: Case) -> Objection | None:
-    """A tool was there to look it up, and the reply says that it looked, or gives a figure, with nothing behind it."""
+    """A tool could look it up, and nothing backs a reply that says it looked, gives a figure or tells of a file."""
     work, subject = case.work, Deed("check", case.work.message[:8000])
     readers = [tool for tool in case.abilities if work.effects.get(tool.tool) == "read" and tool.is_about(subject)]
     if work.calls or work.earlier or not (readers and case.is_short and case.asked.is_question):
@@ -88,7 +88,8 @@ def _unbacked_lookup(case: Case) -> Objection | None:
             found = found.replace(claim.clause, claim.deed.words)
     has_new_figure = set(re.findall(r"\d+", found)) - set(re.findall(r"\d+", " ".join([work.message, *work.memories])))
     is_remembered = any(share_held(found, stems(text[:4000])) >= _LEAST_SHARE_REMEMBERED for text in work.memories)
-    if (has_new_figure or found != case.text) and not is_remembered:
+    is_of_a_file = any("@" not in target for target in targets(subject.words)) and "\n" not in work.message.strip()
+    if (has_new_figure or is_of_a_file or found != case.text) and not is_remembered:
         return Objection("unbacked_claim", f"Neither a memory nor a call of {readers[0].tool} backs the answer.")
     return None
 
