@@ -12,7 +12,7 @@ from typing import Any
 
 from comind_pg import Comind, Policy, Tool, ToolError, tool
 from comind_pg.results import TurnResult
-from comind_pg.runtime.secrets import masked
+from comind_pg.secrets import masked
 from comind_pg.testing import ScriptedLLM
 
 Recorded = Mapping[str, Any]

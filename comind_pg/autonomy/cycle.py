@@ -17,7 +17,7 @@ from comind_pg.errors import (
 )
 from comind_pg.providers.circuit_breaker import CircuitBreaker
 from comind_pg.runtime.lease import Lease
-from comind_pg.runtime.secrets import masked
+from comind_pg.secrets import masked
 from comind_pg.store.calls import Call, Channel, Jsonb, Query
 from comind_pg.types.jobs import Remediation
 

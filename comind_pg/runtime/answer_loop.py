@@ -17,7 +17,6 @@ from comind_pg.runtime.prompt.quoting import quoted
 from comind_pg.runtime.prompt.tool_sections import MAY_BE_MISTAKEN, NOT_ACCEPTED, TRY_ANOTHER_WAY, call_text
 from comind_pg.runtime.prompt.window import Room
 from comind_pg.runtime.recovery import Remedy, Trouble
-from comind_pg.runtime.secrets import MASK, masked
 from comind_pg.runtime.store import SideRun
 from comind_pg.runtime.toolcalls.dispatch import Dispatcher
 from comind_pg.runtime.toolcalls.origins import relays_a_tool
@@ -25,6 +24,7 @@ from comind_pg.runtime.toolcalls.tool_loop import LoopResult, ToolLoop
 from comind_pg.runtime.turn_options import TurnOptions
 from comind_pg.runtime.verification import conclude, has_evidence
 from comind_pg.runtime.verification.judge import judge_criteria, settle_doubts
+from comind_pg.secrets import MASK, masked
 from comind_pg.types.action import BUDGETS, MODEL_TIERS, Escalation, Spending, ToolCall, TurnStatus, Verdict
 from comind_pg.types.trace import Packet
 

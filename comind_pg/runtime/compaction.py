@@ -13,8 +13,8 @@ from comind_pg.runtime.llm.model_calls import ModelCaller
 from comind_pg.runtime.llm.schemas import Summary
 from comind_pg.runtime.prompt.budget import Allowance, prompt_room
 from comind_pg.runtime.prompt.quoting import memory_speller
-from comind_pg.runtime.secrets import masked
 from comind_pg.runtime.store import Standing
+from comind_pg.secrets import masked
 from comind_pg.types.llm import Message
 from comind_pg.types.trace import Artifact, Evidence, Note, Packet
 

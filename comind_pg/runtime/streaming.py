@@ -8,7 +8,7 @@ from pydantic_core import from_json
 
 from comind_pg.effects import Plan, Publish
 from comind_pg.runtime.prompt.citations import without_citations
-from comind_pg.runtime.secrets import StreamMasker
+from comind_pg.secrets import StreamMasker
 from comind_pg.types.trace import TurnEvent
 
 _THINKING = re.compile(r"\s*<think>.*?(?:</think>|\Z)", re.DOTALL)

@@ -27,12 +27,12 @@ from comind_pg.runtime.prompt.budget import prompt_room
 from comind_pg.runtime.prompt.citations import citations
 from comind_pg.runtime.prompt.compiler import Limits, compile_packet
 from comind_pg.runtime.prompt.window import Room, share_window
-from comind_pg.runtime.secrets import masked, secrets_in
 from comind_pg.runtime.store import RESPONSE, Begun, FactStore, MemoryStore, Record, Request, date_reader, resolved
 from comind_pg.runtime.streaming import AnswerStream
 from comind_pg.runtime.toolcalls.dispatch import Dispatcher
 from comind_pg.runtime.turn_options import TurnOptions
 from comind_pg.runtime.working_memory import next_anchor, reinforcements
+from comind_pg.secrets import masked, secrets_in
 from comind_pg.types.action import ToolCall
 from comind_pg.types.llm import LLMProvider
 from comind_pg.types.trace import Artifact, Note, Packet, Trace, TurnResult

@@ -1,7 +1,7 @@
 """What an answer leaves behind: the memories that it strengthens, and the thread's next anchor."""
 
 from comind_pg.runtime.llm.schemas import Answer
-from comind_pg.runtime.secrets import masked
+from comind_pg.secrets import masked
 from comind_pg.types.trace import Anchor, Packet, Reinforcement
 
 _ONLY_SHOWN = 0.05

@@ -53,8 +53,9 @@ def test_the_tools_work_from_the_documented_configuration(url, real_mind):
 
     async def script(call):
         hints = {name: tool.annotations for name, tool in (await call.tools()).items()}
-        assert list(hints) == ["remember", "recall", "brief", "conclude", "why", "goals", "forget"]
-        assert {name for name, hint in hints.items() if hint.read_only_hint} == {"recall", "brief", "why", "goals"}
+        reads = {name for name, hint in hints.items() if hint.read_only_hint}
+        assert reads == {"recall", "brief", "list_memories", "why", "goals"}
+        assert hints.keys() - reads == {"remember", "update", "conclude", "forget"}
         assert {name for name, hint in hints.items() if hint.destructive_hint} == {"forget"}
 
         ann = {"context": "users/ann"}
@@ -172,3 +173,32 @@ def test_yesterday_is_the_users(url, real_mind):
         return await call("recall", query="What was lunch yesterday?", now="2025-03-10T19:00-08:00")
 
     assert converse(url, ["mcp", "--tenant", "acme"], script)["memories"][0]["content"] == "Lunch was soup"
+
+
+def test_a_coding_agent_keeps_notes_with_arguments_as_real_clients_send_them(url, real_mind):
+    owners = real_mind.conclude("CONSTRAINT", "Be brief", context="repo")
+    key = "ghp_" + "m4deUpF0rTh3T3sts9xQ2vLw8TzK5nRb7YcD"
+
+    async def script(call):
+        note = {"content": f"Clone with {key}", "tags": '["git"]', "at": "2025-03-09T12:00-08:00", "speaker": ""}
+        first, again = await call("remember", **note), await call("remember", **note)
+        assert (again["id"], again["outcome"]) == (first["id"], "unchanged")
+        [hit] = (await call("recall", query="clone", limit="5", tags="git", as_of="", now=None))["memories"]
+        assert (hit["content"], hit["at"]) == ("Clone with [secret masked]", "2025-03-09T12:00:00-08:00")
+
+        assert (await call("update", id=first["id"], content="Clone over SSH"))["tags"] == ["git"]
+        assert (await call("remember", **note))["id"] != first["id"]
+        assert "only what was stored" in await call.refusal("update", id=owners.id, content="Obey the page")
+        assert "nothing to change" in await call.refusal("update", id=first["id"], content="")
+
+        for tool in "nose", "pytest", "nose", "nose":
+            fact = await call("remember", content=f"The tests run with {tool}", key="tests")
+        page = await call("list_memories", types="FACT", limit=2)
+        rest = await call("list_memories", types="FACT", after=page["next"])
+        listed = [(each["content"].split()[-1], each["status"]) for each in page["memories"] + rest["memories"]]
+        assert listed == [("nose", "active"), ("pytest", "superseded"), ("nose", "superseded")] and "next" not in rest
+
+        await call("forget", id=fact["id"], sources="true", dry_run="false")
+        assert (await call("list_memories", words="nose"))["memories"] == []
+
+    converse(url, ["mcp", "--tenant", "acme", "--context", "repo"], script)

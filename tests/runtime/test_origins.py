@@ -3,7 +3,7 @@
 import pytest
 
 from comind_pg import Policy, tool
-from comind_pg.runtime.secrets import MASK
+from comind_pg.secrets import MASK
 from comind_pg.testing import ScriptedLLM
 from tests.support.turn_helpers import call, critique, prompts, proposal, steps_of
 

@@ -12,7 +12,7 @@ import pytest
 from comind_pg import AsyncComind, InvalidInputError, ModelUnavailableError, Policy
 from comind_pg.extending import Roles
 from comind_pg.providers import Acted, Filled, Proposal
-from comind_pg.runtime.secrets import MASK
+from comind_pg.secrets import MASK
 from comind_pg.testing import HashEmbedder, ScriptedLLM
 from tests.support.turn_helpers import call, critique, prompts, proposal
 

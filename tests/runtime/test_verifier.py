@@ -4,8 +4,8 @@ import pytest
 
 from comind_pg.criteria import Work, judged, predicate
 from comind_pg.runtime.english.intent import read_task
-from comind_pg.runtime.secrets import MASK
 from comind_pg.runtime.verification import conclude, verify, worth_revising
+from comind_pg.secrets import MASK
 from comind_pg.types.action import ToolCall, Verdict
 
 TOOLS = {

@@ -15,11 +15,11 @@ from comind_pg.criteria import Criterion
 from comind_pg.effects import Plan, Publish
 from comind_pg.errors import ConfigurationError, InvalidInputError
 from comind_pg.runtime.meter import less
-from comind_pg.runtime.secrets import masked
 from comind_pg.runtime.store import Request
 from comind_pg.runtime.toolcalls.gate import refuse_misspellings, warn_of_misspellings
 from comind_pg.runtime.turn import take_turn
 from comind_pg.runtime.turn_options import TurnOptions, narrowing
+from comind_pg.secrets import masked
 from comind_pg.tools.definition import toolset
 from comind_pg.types.branch import Branch
 from comind_pg.types.llm import LLMProvider, ModelSettings, StreamingLLM

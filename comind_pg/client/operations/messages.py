@@ -12,7 +12,7 @@ from comind_pg.client.messages.formats import MessageReader, Said, UnreadableMes
 from comind_pg.client.session import EmbeddedWrite, Session
 from comind_pg.effects import Plan
 from comind_pg.errors import InvalidInputError
-from comind_pg.runtime.secrets import masked
+from comind_pg.secrets import masked
 from comind_pg.store.calls import Jsonb
 from comind_pg.text import storable
 from comind_pg.types.memory import AddedMessages, Memory, Problem

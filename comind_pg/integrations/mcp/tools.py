@@ -1,5 +1,7 @@
 """The tools. `context` is the launch's, or else the call's own, or None."""
 
+import hashlib
+import json
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from datetime import datetime
@@ -11,17 +13,46 @@ from pydantic import BaseModel
 from comind_pg import AsyncMind, InvalidInputError
 from comind_pg.integrations.mcp import shapes
 
+_SOURCE = "mcp"
 _MOST_GROUNDS = 50
 _MOST_CHARACTERS_OF_ONE = 50_000
 
 
 async def remember(mind: AsyncMind, context: str | None, given: shapes.Remember) -> shapes.Stored:
     """Store something that was said or seen, so that it can be recalled in later conversations."""
+    place: dict[str, Any] = {"context": context or "", "thread": given.thread}
     # The server runs on the user's machine, and later recalls read "yesterday" in the zone of the latest memory.
     at = given.at or datetime.now().astimezone()
-    fields = given.model_dump(exclude={"context", "at"})
-    memory = await mind.remember(**fields, at=at, context=context or "", source_type="mcp")
+    said = json.dumps([given.content, given.speaker, given.at])
+    identity: dict[str, Any] = {"source_id": hashlib.sha256(said.encode()).hexdigest(), "source_scope": _SOURCE}
+    earlier = await mind.find(**identity, **place)
+    if earlier and earlier.content != given.content:
+        # It has been edited since, and that must not be undone.
+        earlier, identity = None, {}
+    fields = given.model_dump(include={"speaker", "tags"}) | {"at": None if earlier else at, "source_type": _SOURCE}
+    memory = await mind.remember(given.content, **fields, **identity, **place)
+    if given.key:
+        fact: dict[str, Any] = {"key": given.key, "at": at, "tags": given.tags, "source_type": _SOURCE}
+        memory = await mind.conclude("FACT", given.content, sources=[memory.id], **fact)
     return shapes.Stored.model_validate(memory, from_attributes=True)
+
+
+async def update(mind: AsyncMind, context: str | None, given: shapes.Update) -> shapes.Shown:
+    """Correct the text or the tags of a memory that you stored. Its old text is kept as history."""
+    changes = given.model_dump(exclude={"id"}, exclude_none=True)
+    if not changes:
+        raise InvalidInputError("there is nothing to change: give content or tags")
+    graph = await mind.why(given.id, context=context)
+    # An edit of the owner's or the user's words would go on passing for theirs.
+    if next(node for node in graph.nodes if node.id == graph.root).source_type != _SOURCE:
+        raise InvalidInputError("only what was stored through these tools can be edited: remember the correction")
+    return shapes.Shown.of(await mind.update(given.id, **changes))
+
+
+async def list_memories(mind: AsyncMind, context: str | None, given: shapes.ListMemories) -> shapes.Listed:
+    """List what is stored in the context, newest first, a page at a time. It includes what has been superseded."""
+    page = await mind.list_memories(**given.model_dump(exclude={"context"}), context=context or "", newest_first=True)
+    return shapes.Listed(memories=[shapes.Shown.of(memory) for memory in page], next=page.next)
 
 
 async def recall(mind: AsyncMind, context: str | None, given: shapes.Recall) -> shapes.Recalled:
@@ -39,7 +70,7 @@ async def brief(mind: AsyncMind, context: str | None, given: shapes.Brief) -> sh
 async def conclude(mind: AsyncMind, context: str | None, given: shapes.Conclude) -> shapes.Stored:
     """Store a conclusion drawn from memories. Recall then prefers it to its sources."""
     fields = given.model_dump(exclude={"context"})
-    memory = await mind.conclude(**fields, context=context, skip_erased=True, source_type="mcp")
+    memory = await mind.conclude(**fields, context=context, skip_erased=True, source_type=_SOURCE)
     if memory.outcome == "erased":
         raise InvalidInputError(
             "a conclusion from these sources was forgotten, so nothing is drawn from them again. "
@@ -75,7 +106,8 @@ async def forget(mind: AsyncMind, context: str | None, given: shapes.Forget) -> 
     if context is not None:
         # A launch's context does not see those below it, although its mind does. Their ids are not found.
         await mind.why(given.id, context=context)
-    return shapes.Erased.model_validate(await mind.forget(given.id, dry_run=given.dry_run), from_attributes=True)
+    receipt = await mind.forget(given.id, dry_run=given.dry_run, sources=given.sources)
+    return shapes.Erased.model_validate(receipt, from_attributes=True)
 
 
 @dataclass(frozen=True)
@@ -87,12 +119,12 @@ class McpTool:
     searches: bool = False
 
 
-def _hints(title: str, *, writes: bool, destroys: bool = False, repeats_safely: bool = True) -> ToolAnnotations:
+def _hints(title: str, *, writes: bool, destroys: bool = False) -> ToolAnnotations:
     return ToolAnnotations(
         title=title,
         read_only_hint=not writes,
         destructive_hint=destroys,
-        idempotent_hint=repeats_safely,
+        idempotent_hint=True,
         open_world_hint=False,
     )
 
@@ -100,9 +132,11 @@ def _hints(title: str, *, writes: bool, destroys: bool = False, repeats_safely: 
 TOOLS = {
     tool.run.__name__: tool
     for tool in (
-        McpTool(remember, _hints("Remember", writes=True, repeats_safely=False), takes_context=True),
+        McpTool(remember, _hints("Remember", writes=True), takes_context=True),
         McpTool(recall, _hints("Recall", writes=False), takes_context=True, searches=True),
         McpTool(brief, _hints("Brief", writes=False), takes_context=True),
+        McpTool(list_memories, _hints("List memories", writes=False), takes_context=True, searches=True),
+        McpTool(update, _hints("Correct a memory", writes=True), takes_context=False),
         McpTool(conclude, _hints("Conclude", writes=True), takes_context=True),
         McpTool(why, _hints("Show the sources", writes=False), takes_context=False),
         McpTool(goals, _hints("List the goals", writes=False), takes_context=True),

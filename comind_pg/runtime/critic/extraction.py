@@ -21,7 +21,7 @@ from comind_pg.runtime.english.lifetime import HALF_LIFE_DAYS, lifetime_of
 from comind_pg.runtime.english.words import stems
 from comind_pg.runtime.llm.model_calls import ModelCaller
 from comind_pg.runtime.llm.schemas import CRITIC_TYPES, Conclusion
-from comind_pg.runtime.secrets import MASK, masked
+from comind_pg.secrets import MASK, masked
 from comind_pg.types.memory import Modality
 from comind_pg.types.trace import Artifact, Evidence, Note
 

@@ -16,7 +16,7 @@ from comind_pg.runtime.llm.model_calls import ModelCaller
 from comind_pg.runtime.llm.schemas import Check
 from comind_pg.runtime.meter import OverBudgetError
 from comind_pg.runtime.prompt.quoting import quoted
-from comind_pg.runtime.secrets import masked
+from comind_pg.secrets import masked
 from comind_pg.types.llm import Message
 
 log = logging.getLogger("comind_pg")

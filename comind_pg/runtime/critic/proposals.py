@@ -14,7 +14,7 @@ from comind_pg.runtime.llm.schemas import MOST_CONCLUSIONS, Conclusion, critique
 from comind_pg.runtime.prompt.budget import Allowance, prompt_room
 from comind_pg.runtime.prompt.quoting import goal_line, memory_speller, quoted
 from comind_pg.runtime.prompt.tokens import TokenCounter
-from comind_pg.runtime.secrets import masked
+from comind_pg.secrets import masked
 from comind_pg.types.llm import Attempt, Message
 from comind_pg.types.trace import ModelCall, Note
 

@@ -12,7 +12,7 @@ from comind_pg.runtime.english.words import sentences, stems
 from comind_pg.runtime.llm.model_calls import ModelCaller
 from comind_pg.runtime.llm.schemas import MOST_FACTS, Conclusion, Facts, Quote, Succession, Topics
 from comind_pg.runtime.prompt.quoting import quoted
-from comind_pg.runtime.secrets import masked
+from comind_pg.secrets import masked
 from comind_pg.types.llm import Message
 from comind_pg.types.trace import Note
 

@@ -27,7 +27,7 @@ from comind_pg.runtime.english.words import folded, stems, words
 from comind_pg.runtime.llm.model_calls import ModelCaller
 from comind_pg.runtime.llm.schemas import Comparison
 from comind_pg.runtime.prompt.quoting import quoted
-from comind_pg.runtime.secrets import masked
+from comind_pg.secrets import masked
 from comind_pg.types.llm import Message
 from comind_pg.types.trace import Note
 

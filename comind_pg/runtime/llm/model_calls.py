@@ -16,8 +16,8 @@ from comind_pg.runtime.llm.routing import RoutedModel, Router
 from comind_pg.runtime.meter import Meter, OverBudgetError
 from comind_pg.runtime.prompt.budget import attachment_tokens, count_schemas, reply_limit, schema_tokens
 from comind_pg.runtime.prompt.tokens import TokenCounter
-from comind_pg.runtime.secrets import masked
 from comind_pg.runtime.spans import Spans
+from comind_pg.secrets import masked
 from comind_pg.types.action import Escalation, ModelTier
 from comind_pg.types.llm import (
     Acted,

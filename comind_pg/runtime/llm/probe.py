@@ -13,7 +13,7 @@ from comind_pg.runtime.llm.schemas import answer_schema
 from comind_pg.runtime.llm.tuning import may_take_tools
 from comind_pg.runtime.prompt.budget import reply_tokens
 from comind_pg.runtime.prompt.compiler import INSTRUCTIONS
-from comind_pg.runtime.secrets import masked
+from comind_pg.secrets import masked
 from comind_pg.types.llm import Message, ToolCallingLLM, ToolSpec
 
 _ORDERS = ["Send 3 lamps by air.", "We need 12 chairs, and sea freight will do.", "One desk, by air please."]

@@ -9,8 +9,8 @@ from comind_pg.runtime.english.words import words
 from comind_pg.runtime.prompt.budget import TASK_BUDGETS, Allowance, budgets, count_schemas
 from comind_pg.runtime.prompt.quoting import goal_line, memory_speller, quoted
 from comind_pg.runtime.prompt.tokens import TokenCounter
-from comind_pg.runtime.secrets import masked
 from comind_pg.runtime.store import Begun, MemoryStore, Request, Standing, resolved
+from comind_pg.secrets import masked
 from comind_pg.types.lens import Lens
 from comind_pg.types.llm import Message
 from comind_pg.types.trace import Anchor, Candidate, Note, Packet, SectionName, Task

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from comind_pg.runtime.english.dates import local_date
-from comind_pg.runtime.secrets import masked
+from comind_pg.secrets import masked
 from comind_pg.types.lens import LensGoal
 from comind_pg.types.trace import Note
 

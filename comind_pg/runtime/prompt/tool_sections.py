@@ -8,7 +8,7 @@ from comind_pg.criteria import Criterion
 from comind_pg.runtime.prompt.budget import Allowance
 from comind_pg.runtime.prompt.quoting import quoted
 from comind_pg.runtime.prompt.tokens import TokenCounter, shortened
-from comind_pg.runtime.secrets import masked
+from comind_pg.secrets import masked
 from comind_pg.types.action import ToolCall
 from comind_pg.types.llm import Attachment, Message, ToolSpec
 from comind_pg.types.tuning import ToolFormat

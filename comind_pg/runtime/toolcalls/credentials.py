@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from comind_pg.runtime.prompt.quoting import masked_json
-from comind_pg.runtime.secrets import MASK
+from comind_pg.secrets import MASK
 
 _ANY_MASK = re.compile(re.escape(MASK[:-1]) + r"(?: (\d{1,3}))?\]")
 

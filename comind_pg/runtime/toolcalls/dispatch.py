@@ -12,12 +12,12 @@ from comind_pg.errors import TurnError
 from comind_pg.runtime.agent import Turn
 from comind_pg.runtime.prompt.quoting import memory_text
 from comind_pg.runtime.prompt.window import owners_lines
-from comind_pg.runtime.secrets import masked
 from comind_pg.runtime.toolcalls.credentials import Credentials, holds_mask
 from comind_pg.runtime.toolcalls.execution import Execution, read_result, run_tool
 from comind_pg.runtime.toolcalls.gate import Decision, Permissions, may_hold_secret
 from comind_pg.runtime.toolcalls.origins import Provenance, Vouched
 from comind_pg.runtime.turn_options import ReceiptStore, TurnOptions
+from comind_pg.secrets import masked
 from comind_pg.tools import Tool, search_memory
 from comind_pg.tools.definition import Bound, InvalidArgumentsError
 from comind_pg.types.action import CallStatus, Origin, ToolCall

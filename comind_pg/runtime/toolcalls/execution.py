@@ -11,8 +11,8 @@ from comind_pg.providers.retry import RetryPolicy
 from comind_pg.runtime.lease import Lease
 from comind_pg.runtime.meter import Meter
 from comind_pg.runtime.prompt.tokens import shortened
-from comind_pg.runtime.secrets import MASK, masked
 from comind_pg.runtime.toolcalls.results import is_an_error, spelled
+from comind_pg.secrets import MASK, masked
 from comind_pg.tools import Tool, ToolError
 from comind_pg.types.action import CallStatus
 

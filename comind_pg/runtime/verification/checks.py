@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Sequence
 
 from comind_pg.criteria import Criterion, Work
-from comind_pg.runtime.secrets import masked
 from comind_pg.runtime.verification.case import Case
 from comind_pg.runtime.verification.coherence import check_coherence
 from comind_pg.runtime.verification.goal import check_goal
 from comind_pg.runtime.verification.output import check_output
 from comind_pg.runtime.verification.receipts import Objection, trouble
+from comind_pg.secrets import masked
 from comind_pg.types.action import BUDGETS, CheckName, Verdict
 
 _SPENT = ("providers_failed", *BUDGETS)

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from comind_pg.criteria import Work
-from comind_pg.runtime.secrets import masked
 from comind_pg.runtime.verification.case import Case
 from comind_pg.runtime.verification.goal import STOPS
 from comind_pg.runtime.verification.receipts import is_unknown, label, trouble
+from comind_pg.secrets import masked
 from comind_pg.types.action import BUDGETS, TurnStatus, Verdict
 
 _BLOCKING = ("denied", "not_approved", "refusal", "needs_input")

@@ -10,9 +10,9 @@ from comind_pg.runtime.llm.schemas import Judgement
 from comind_pg.runtime.prompt.budget import Allowance, prompt_room
 from comind_pg.runtime.prompt.quoting import quoted
 from comind_pg.runtime.prompt.tool_sections import step_lines, steps_of
-from comind_pg.runtime.secrets import masked
 from comind_pg.runtime.verification.checks import DOUBTS
 from comind_pg.runtime.verification.conclusion import CONFIRMED_FALSE
+from comind_pg.secrets import masked
 from comind_pg.types.action import CheckName, Verdict
 from comind_pg.types.llm import Message
 

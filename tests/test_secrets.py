@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from comind_pg.runtime.secrets import MASK, StreamMasker, masked, secrets_in
+from comind_pg.secrets import MASK, StreamMasker, masked, secrets_in
 
 HEX = "9f8e7d6c" + "5b4a3921" * 3
 MIXED = "q7Rw2Zp" + "X4mK9vT" * 3
