@@ -9,6 +9,8 @@ from comind_pg.runtime.prompt.quoting import masked_json
 from comind_pg.secrets import MASK
 
 _ANY_MASK = re.compile(re.escape(MASK[:-1]) + r"(?: (\d{1,3}))?\]")
+# A shorter secret would be found inside ordinary words. It is masked only under its label.
+_LEAST_CHARACTERS = 4
 
 
 def holds_mask(value: object) -> bool:
@@ -52,8 +54,10 @@ class Credentials:
                 self._known.append(value)
 
     def hidden(self, value: Any) -> Any:
+        findable = [secret for secret in self._known if len(secret) >= _LEAST_CHARACTERS]
+
         def hide(text: str) -> str:
-            for secret in sorted(self._known, key=len, reverse=True):
+            for secret in sorted(findable, key=len, reverse=True):
                 for spelling in (secret, json.dumps(secret, ensure_ascii=False)[1:-1]):
                     text = text.replace(spelling, self._mask(secret))
             return text

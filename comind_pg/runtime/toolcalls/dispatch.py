@@ -15,7 +15,7 @@ from comind_pg.runtime.prompt.window import owners_lines
 from comind_pg.runtime.toolcalls.credentials import Credentials, holds_mask
 from comind_pg.runtime.toolcalls.execution import Execution, read_result, run_tool
 from comind_pg.runtime.toolcalls.gate import Decision, Permissions, may_hold_secret
-from comind_pg.runtime.toolcalls.origins import Provenance, Vouched
+from comind_pg.runtime.toolcalls.origins import OriginFinder, Vouched
 from comind_pg.runtime.turn_options import ReceiptStore, TurnOptions
 from comind_pg.secrets import masked
 from comind_pg.tools import Tool, search_memory
@@ -171,8 +171,8 @@ class Dispatcher:
     def _origins(self, tool: Tool, bound: Bound) -> Plan[list[Origin]]:
         if tool.effect == "read":
             return []
-        provenance = partial(
-            Provenance,
+        finder = partial(
+            OriginFinder,
             stated=[
                 *(self._message, *self._options.secrets, *owners_lines(self._options), *self._stated),
                 *(tool.description, json.dumps(tool.parameters, ensure_ascii=False)),
@@ -181,9 +181,9 @@ class Dispatcher:
             calls=self.calls,
         )
         target = next(iter(tool.parameters.get("properties", ())), None)
-        origins = provenance(vouched=Vouched()).origins(bound.plain, target)
+        origins = finder(vouched=Vouched()).origins(bound.plain, target)
         # Most writes hold only what the message says, and need no query.
         if self._options.receipts and any(origin.source != "user" for origin in origins):
             vouched = yield from self._options.receipts.vouched(self._turn, list(self._shown))
-            origins = provenance(vouched=vouched).origins(bound.plain, target)
+            origins = finder(vouched=vouched).origins(bound.plain, target)
         return [origin.model_copy(update={"value": self._credentials.hidden(origin.value)}) for origin in origins]

@@ -32,7 +32,7 @@ def _names(text: str) -> set[str]:
     return {folded(word) for word in words(text) if len(word) >= _LEAST_LETTERS_OF_A_NAME}
 
 
-class Provenance:
+class OriginFinder:
     """All that the model has been shown, by who wrote it."""
 
     def __init__(
