@@ -29,7 +29,8 @@ async def remember(mind: AsyncMind, context: str | None, given: shapes.Remember)
     if earlier and earlier.content != given.content:
         # It has been edited since, and that must not be undone.
         earlier, identity = None, {}
-    fields = given.model_dump(include={"speaker", "tags"}) | {"at": None if earlier else at, "source_type": _SOURCE}
+    fields = given.model_dump(include={"speaker", "tags"})
+    fields |= {"at": None if earlier else at, "source_type": _SOURCE}
     memory = await mind.remember(given.content, **fields, **identity, **place)
     if given.key:
         fact: dict[str, Any] = {"key": given.key, "at": at, "tags": given.tags, "source_type": _SOURCE}
