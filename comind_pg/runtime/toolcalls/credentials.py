@@ -53,13 +53,13 @@ class Credentials:
             if is_new and masked_json(value, name) == MASK:
                 self._known.append(value)
 
-    def hidden(self, value: Any) -> Any:
+    def without_known(self, text: str) -> str:
+        """Enough for a text that has been masked already."""
         findable = [secret for secret in self._known if len(secret) >= _LEAST_CHARACTERS]
+        for secret in sorted(findable, key=len, reverse=True):
+            for spelling in (secret, json.dumps(secret, ensure_ascii=False)[1:-1]):
+                text = text.replace(spelling, self._mask(secret))
+        return text
 
-        def hide(text: str) -> str:
-            for secret in sorted(findable, key=len, reverse=True):
-                for spelling in (secret, json.dumps(secret, ensure_ascii=False)[1:-1]):
-                    text = text.replace(spelling, self._mask(secret))
-            return text
-
-        return masked_json(_each_text(value, hide))
+    def hidden(self, value: Any) -> Any:
+        return masked_json(_each_text(value, self.without_known))

@@ -98,8 +98,8 @@ class Dispatcher:
         else:
             work = partial(self._roles.executor, tool, bound.values)
             execution = yield from run_tool(tool, work, bound.plain, self._caller.lease, self._caller.meter)
-        hidden = self._credentials.hidden
-        execution = replace(execution, result=hidden(execution.result), problem=hidden(execution.problem))
+        hide, result, problem = self._credentials.without_known, execution.result, execution.problem
+        execution = replace(execution, result=result and hide(result), problem=problem and hide(problem))
         stored = yield from receipts.end_call(call, execution, shown=[note.id for note in notes])
         return self._keep(stored)
 

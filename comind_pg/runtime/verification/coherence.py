@@ -8,6 +8,7 @@ from comind_pg.runtime.english.deeds import WORLDLY, Deed
 from comind_pg.runtime.english.prose import brief, phrase, targets
 from comind_pg.runtime.english.request import TELLING
 from comind_pg.runtime.english.words import share_held, stem, stems
+from comind_pg.runtime.prompt.tool_sections import steps_of
 from comind_pg.runtime.verification.case import Case
 from comind_pg.runtime.verification.receipts import Objection, missed_target
 
@@ -22,7 +23,7 @@ _LEAST_SHARE_REMEMBERED = 0.6
 
 def _unbacked_step(case: Case) -> Objection | None:
     """No wording is read here: the answer has named its steps itself."""
-    done = {f"s{place}" for place, call in enumerate(case.work.calls, 1) if call.succeeded}
+    done = {label for label, call in steps_of(case.work.calls).items() if call.succeeded}
     if step := next((step for step in case.work.steps_named if step not in done), None):
         return Objection("unbacked_step", f"The answer gives {brief(step, 20)} for a deed, but no such step succeeded.")
     return None
