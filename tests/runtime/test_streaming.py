@@ -168,6 +168,15 @@ def test_a_reader_that_leaves_ends_the_request_and_frees_the_thread(agent):
     assert list(mind.stream_agent("Hello!", thread="t"))[-1].result.status == "completed"
 
 
+def test_a_reply_that_is_cancelled_within_a_key_leaves_no_part_of_it(agent):
+    never = threading.Event()
+    mind, _ = agent(options={"llm": Piecewise(['{"response": "Use ' + KEY[:-1], never])})
+    for _ in mind.stream_agent("How do I sign in?"):
+        break
+    never.set()
+    assert mind.trace().model_calls[0].attempts[0].reply == '{"response": "Use '
+
+
 def test_a_call_that_is_announced_to_a_reader_that_leaves_does_not_run(agent, office):
     mind, _ = agent([SEND, SEND, SENT])
     stream = mind.stream_agent("Email Ann", tools=office.tools)

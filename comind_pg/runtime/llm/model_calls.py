@@ -17,7 +17,7 @@ from comind_pg.runtime.meter import Meter, OverBudgetError
 from comind_pg.runtime.prompt.budget import attachment_tokens, count_schemas, reply_limit, schema_tokens
 from comind_pg.runtime.prompt.tokens import TokenCounter
 from comind_pg.runtime.spans import Spans
-from comind_pg.secrets import masked
+from comind_pg.secrets import StreamMasker, masked
 from comind_pg.types.action import Escalation, ModelTier
 from comind_pg.types.llm import (
     Acted,
@@ -205,9 +205,10 @@ class ModelCaller:
         except GeneratorExit:
             raise
         except BaseException:
-            # What was streamed before a cancellation has been paid for.
+            # What was streamed before a cancellation has been paid for. Its last word may be half a key.
             if inbox.heard:
-                yield from account([Attempt(mode="stream", reply=inbox.heard)], "it was cancelled")
+                settled = StreamMasker().feed(inbox.heard)
+                yield from account([Attempt(mode="stream", reply=settled)], "it was cancelled")
             raise
         finally:
             inbox.close()
