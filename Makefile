@@ -94,7 +94,7 @@ $(BENCH_READY): pyproject.toml requirements.lock
 	$(PYTHON) -m venv .venv-bench
 	$(BENCH_BIN)/python -m pip install --quiet 'pip>=25.1'
 	grep -v '^protobuf==' requirements.lock > .venv-bench/constraints.txt
-	$(BENCH_BIN)/python -m pip install --quiet --constraint .venv-bench/constraints.txt --group bench --editable '.[inspector,rerank]'
+	$(BENCH_BIN)/python -m pip install --quiet --constraint .venv-bench/constraints.txt --group bench --editable '.[inspector,rerank,server]'
 	@touch $@
 
 # The judge needs torch, which stays out of .venv.

@@ -11,10 +11,13 @@ from comind_pg.providers import EmbeddingProvider
 BEFORE, AFTER = PHASES = ("before", "after")
 
 
-def client(url: str, home: str, embedder: EmbeddingProvider, phase: str, **options: Any) -> Comind:
+def options_of(phase: str) -> dict[str, Any]:
     """The engine is off before consolidation, or it would consolidate. A developer's own models stay out."""
-    defaults = {"reranker": "none", "llm": "none", "helper_llm": "none", "models": {}, "autonomy": phase == AFTER}
-    return Comind(url, home=home, embedder=embedder, **defaults | options)
+    return {"reranker": "none", "llm": "none", "helper_llm": "none", "models": {}, "autonomy": phase == AFTER}
+
+
+def client(url: str, home: str, embedder: EmbeddingProvider, phase: str, **options: Any) -> Comind:
+    return Comind(url, home=home, embedder=embedder, **options_of(phase) | options)
 
 
 def consolidate(url: str, home: str, embedder: EmbeddingProvider, tenants: Iterable[str]) -> None:

@@ -12,6 +12,7 @@ _EXTRAS = {
     "mcp": ("The MCP server", ("mcp", "mcp_types")),
     "pydantic-ai": ('A model whose name does not start with "openai:"', ("pydantic_ai",)),
     "rerank": ("The reranker", ("onnx", "safetensors")),
+    "server": ("The HTTP server", ("fastapi", "mcp", "uvicorn")),
     "sentence-transformers": ("This embedder", ("sentence_transformers",)),
 }
 

@@ -8,6 +8,7 @@ from comind_pg.types.branch import Branch, Conflict
 from comind_pg.types.brief import Brief
 from comind_pg.types.checkup import Checkup, Finding
 from comind_pg.types.jobs import JobState, Remediation, Status, WorkReport
+from comind_pg.types.keys import ApiKey, NewApiKey
 from comind_pg.types.lens import Goal, Identity, Lens, LensGoal
 from comind_pg.types.lifecycle import ErasureReason, Receipt, RetentionPolicy, Upkeep, Usage
 from comind_pg.types.llm import Attempt, Message
@@ -47,6 +48,7 @@ __all__ = [
     "AddedMessages",
     "Analyst",
     "Anchor",
+    "ApiKey",
     "Artifact",
     "Attempt",
     "AuditEntry",
@@ -81,6 +83,7 @@ __all__ = [
     "ModelCall",
     "ModelProfile",
     "ModelSummary",
+    "NewApiKey",
     "Note",
     "Origin",
     "Packet",

@@ -186,11 +186,11 @@ class _Rule:
 _KEY_START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt]))"
 _PREFIXED = (
     r"sk-[\w-]{16}|[sr]k_(?:live|test)_\w{16}|A[KS]IA[A-Z0-9]{16}|gh[pousr]_\w{20}|github_pat_\w{20}|glpat-[\w-]{20}"
-    r"|(?:hf|npm|gsk)_[A-Za-z0-9]{20}|xox[abeprs]-[\w-]{10}|AIza[\w-]{30}|pypi-AgE[\w-]{30}"
+    r"|(?:hf|npm|gsk|cmk)_[A-Za-z0-9]{20}|xox[abeprs]-[\w-]{10}|AIza[\w-]{30}|pypi-AgE[\w-]{30}"
     r"|(?:xai-|whsec_)[A-Za-z0-9]{24}"
 )
 _PREFIX_CUES = (
-    "sk- sk_ rk_ akia asia ghp_ gho_ ghu_ ghs_ ghr_ github_pat_ glpat- hf_ npm_ gsk_ xox aiza pypi- xai- whsec_"
+    "sk- sk_ rk_ akia asia ghp_ gho_ ghu_ ghs_ ghr_ github_pat_ glpat- hf_ npm_ gsk_ cmk_ xox aiza pypi- xai- whsec_"
 )
 _DOTTED = r"ya29\.[\w-]{30}|SG\.[\w-]{20,30}\.[\w-]{30}|eyJ[\w-]{8,2000}+\.eyJ[\w-]{8}"
 

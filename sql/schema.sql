@@ -32,6 +32,8 @@
 \ir analytics/tables.sql
 \ir memories/shape.sql
 \ir memories/lookup.sql
+\ir memories/idempotency.sql
+\ir keys/api_keys.sql
 \ir retention/stubs.sql
 \ir memories/validation.sql
 \ir search_index/words.sql

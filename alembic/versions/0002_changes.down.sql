@@ -33,7 +33,11 @@ DELETE FROM comind_private.ranking_weights WHERE name = 'passages';
 
 DELETE FROM comind_private.ranking_weights WHERE name = 'tells_number';
 
+DROP POLICY one_tenant ON comind_private.api_keys;
+
 DROP POLICY one_tenant ON comind_private.approved_calls;
+
+DROP POLICY one_tenant ON comind_private.idempotent_writes;
 
 DROP POLICY one_tenant ON comind_private.key_locks;
 
@@ -69,7 +73,11 @@ DROP VIEW comind_analytics.rejections;
 
 DROP VIEW comind_analytics.tool_calls;
 
+DROP INDEX comind_private.api_keys_by_context;
+
 DROP INDEX comind_private.approved_calls_by_context;
+
+DROP INDEX comind_private.idempotent_writes_by_age;
 
 DROP INDEX comind_private.model_calls_waited_for;
 
@@ -129,15 +137,15 @@ DROP TABLE comind_private.retention_sweeps;
 
 DROP TABLE comind_private.unextracted;
 
-DROP FUNCTION comind.add_goal(text,text,text,double precision,uuid,text,text,text);
+DROP FUNCTION comind.add_goal(text,text,text,double precision,uuid,text,text,text,text);
 
-DROP FUNCTION comind.add_messages(text,jsonb,text,text,text,timestamp with time zone,text[],jsonb,integer,text,jsonb,text,text);
+DROP FUNCTION comind.add_messages(text,jsonb,text,text,text,timestamp with time zone,text[],jsonb,integer,text,jsonb,text,text,text);
 
 DROP FUNCTION comind.age(text,timestamp with time zone,integer);
 
 DROP FUNCTION comind.apply_retention(text,timestamp with time zone,boolean,integer,jsonb);
 
-DROP FUNCTION comind.approvals(text,integer,text);
+DROP FUNCTION comind.approvals(text,integer,text,uuid);
 
 DROP FUNCTION comind.approve(text,uuid,text);
 
@@ -155,7 +163,7 @@ DROP FUNCTION comind.claim_extraction(text,uuid[],jsonb,text);
 
 DROP FUNCTION comind.close(text,uuid,text);
 
-DROP FUNCTION comind.conclude(text,text,text,uuid[],text,text,timestamp with time zone,text,double precision,double precision,text[],jsonb,text,text,jsonb,jsonb,boolean,text,jsonb,timestamp with time zone,text,text,text,double precision,text,text,boolean);
+DROP FUNCTION comind.conclude(text,text,text,uuid[],text,text,timestamp with time zone,text,double precision,double precision,text[],jsonb,text,text,jsonb,jsonb,boolean,text,jsonb,timestamp with time zone,text,text,text,double precision,text,text,boolean,text);
 
 DROP FUNCTION comind.conclusions_from(text,uuid[],text);
 
@@ -164,6 +172,8 @@ DROP FUNCTION comind.consolidate(text,integer,integer);
 DROP FUNCTION comind.context_inventory(text,text,text);
 
 DROP FUNCTION comind.contexts(text,text,text);
+
+DROP FUNCTION comind.create_key(text,text,text,boolean,text[],text);
 
 DROP FUNCTION comind.daily_stats(text,timestamp with time zone,text,text);
 
@@ -178,6 +188,8 @@ DROP FUNCTION comind.entities(text,text,boolean,integer,text,text[]);
 DROP FUNCTION comind.export_context(text,text,jsonb,text);
 
 DROP FUNCTION comind.find(text,text,text,text,text,text,text);
+
+DROP FUNCTION comind.find_key(text,text);
 
 DROP FUNCTION comind.finish_embedding(text,uuid[],text,jsonb,text[]);
 
@@ -205,6 +217,8 @@ DROP FUNCTION comind.link(text,uuid,text,uuid,double precision,text,text,text,te
 
 DROP FUNCTION comind.link_goal(text,uuid,uuid,double precision,text,text);
 
+DROP FUNCTION comind.list_keys(text,text);
+
 DROP FUNCTION comind.list_memories(text,text,boolean,text,text,text[],text,text,text[],jsonb,text,timestamp with time zone,timestamp with time zone,timestamp with time zone,integer,timestamp with time zone,uuid,boolean,text,jsonb,text,text);
 
 DROP FUNCTION comind.nearest_facts(text,text,text,text,halfvec,text,text,text);
@@ -223,9 +237,9 @@ DROP FUNCTION comind.relative_dates(text,jsonb,text);
 
 DROP FUNCTION comind.release_extraction(text,uuid,uuid,text,text);
 
-DROP FUNCTION comind.remember(text,text,text,text,text,text,timestamp with time zone,text[],jsonb,double precision,double precision,text,text,text,text,text,text,text,timestamp with time zone,halfvec,text,text);
+DROP FUNCTION comind.remember(text,text,text,text,text,text,timestamp with time zone,text[],jsonb,double precision,double precision,text,text,text,text,text,text,text,timestamp with time zone,halfvec,text,text,text);
 
-DROP FUNCTION comind.remember_many(text,jsonb,text,jsonb,text,boolean,text);
+DROP FUNCTION comind.remember_many(text,jsonb,text,jsonb,text,boolean,text,text);
 
 DROP FUNCTION comind.renew_extraction(text,uuid,uuid,double precision);
 
@@ -236,6 +250,8 @@ DROP FUNCTION comind.reopen(text,uuid,text);
 DROP FUNCTION comind.resume_turn(text,uuid,double precision,jsonb,text);
 
 DROP FUNCTION comind.retention_policies(text,text);
+
+DROP FUNCTION comind.revoke_key(text,uuid);
 
 DROP FUNCTION comind.set_identity(text,text,jsonb,text,text);
 
@@ -397,6 +413,8 @@ DROP FUNCTION comind_private.delete_goal(comind_private.goals);
 
 DROP FUNCTION comind_private.delete_identity(text,text);
 
+DROP FUNCTION comind_private.delete_keys(text,uuid[]);
+
 DROP FUNCTION comind_private.delete_memories(text,uuid[]);
 
 DROP FUNCTION comind_private.delete_unneeded_stubs(text,uuid[]);
@@ -428,6 +446,8 @@ DROP FUNCTION comind_private.erase_copies(comind_private.turns,uuid[],uuid[]);
 DROP FUNCTION comind_private.erase_from_past_anchors(text,uuid[],boolean);
 
 DROP FUNCTION comind_private.erase_from_traces(text,uuid[],uuid[]);
+
+DROP FUNCTION comind_private.erase_keys(text,text,boolean);
 
 DROP FUNCTION comind_private.erase_lens_copies(text,text);
 
@@ -510,6 +530,8 @@ DROP FUNCTION comind_private.hold_next_extraction(text,timestamp with time zone,
 DROP FUNCTION comind_private.hold_standing(comind_private.turns);
 
 DROP FUNCTION comind_private.holds_number(text);
+
+DROP FUNCTION comind_private.idempotent_write(text,text,text,text,jsonb);
 
 DROP FUNCTION comind_private.identity_texts(jsonb);
 
@@ -620,6 +642,8 @@ DROP FUNCTION comind_private.keep_model_calls(comind_private.turns,jsonb);
 DROP FUNCTION comind_private.keep_rejections(comind_private.turns,jsonb,uuid[]);
 
 DROP FUNCTION comind_private.keys_about(text,text[],text,regconfig);
+
+DROP FUNCTION comind_private.keys_within(text,text);
 
 DROP FUNCTION comind_private.language_problems(text,text);
 
@@ -759,6 +783,10 @@ DROP FUNCTION comind_private.record_new_memories(text,comind_private.memories[])
 
 DROP FUNCTION comind_private.record_statement(text,text,jsonb,text,text,jsonb);
 
+DROP FUNCTION comind_private.record_write(comind_private.idempotent_writes,uuid[],text[]);
+
+DROP TABLE comind_private.idempotent_writes;
+
 DROP FUNCTION comind_private.redact_message(comind_private.memories,text,comind_private.fingerprint);
 
 DROP FUNCTION comind_private.redactions(comind_private.erasure,comind_private.reached[]);
@@ -782,6 +810,8 @@ DROP FUNCTION comind_private.relative_date_pattern();
 DROP FUNCTION comind_private.relative_dates_in(text,date);
 
 DROP FUNCTION comind_private.release_episode(text,uuid,uuid,text,text);
+
+DROP FUNCTION comind_private.remembered_as(text,comind_private.memories[],uuid[],text[]);
 
 DROP FUNCTION comind_private.remove_expired(text,timestamp with time zone,integer);
 
@@ -842,6 +872,12 @@ DROP FUNCTION comind_private.shifted_days(date,integer,text);
 DROP FUNCTION comind_private.short_forms(text);
 
 DROP FUNCTION comind_private.showed_erased_words(comind_private.turns,jsonb,uuid[]);
+
+DROP FUNCTION comind_private.shown_key(comind_private.api_keys);
+
+DROP TABLE comind_private.api_keys;
+
+DROP FUNCTION comind_private.key_grants();
 
 DROP FUNCTION comind_private.significant_words(text,boolean);
 
@@ -1017,6 +1053,8 @@ ALTER TYPE comind.receipt DROP ATTRIBUTE stubs;
 
 ALTER TYPE comind.receipt DROP ATTRIBUTE shared_sources;
 
+ALTER TYPE comind.receipt DROP ATTRIBUTE keys;
+
 ALTER TYPE comind.remembered DROP ATTRIBUTE modality;
 
 ALTER TYPE comind.remembered DROP ATTRIBUTE doubt;
@@ -1066,6 +1104,8 @@ ALTER TYPE comind_private.weights DROP ATTRIBUTE entities;
 ALTER TYPE comind_private.weights DROP ATTRIBUTE full_words;
 
 ALTER TYPE comind_private.worker DROP ATTRIBUTE waits_for_quiet;
+
+DROP TYPE comind.api_key;
 
 DROP TYPE comind.briefing;
 

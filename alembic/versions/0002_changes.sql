@@ -197,6 +197,16 @@ ALTER TYPE comind_private.scored DROP ATTRIBUTE is_other_version;
 
 DROP TYPE comind_private.query;
 
+CREATE TYPE comind.api_key AS (
+    id uuid,
+    tenant text,
+    name text,
+    context text,
+    read_only boolean,
+    grants text[],
+    created_at timestamp with time zone
+);
+
 CREATE TYPE comind.briefing AS (
     text text,
     standing text,
@@ -337,6 +347,8 @@ ALTER TYPE comind.receipt ADD ATTRIBUTE stubs uuid[];
 
 ALTER TYPE comind.receipt ADD ATTRIBUTE shared_sources uuid[];
 
+ALTER TYPE comind.receipt ADD ATTRIBUTE keys integer;
+
 ALTER TYPE comind.remembered ADD ATTRIBUTE modality text;
 
 ALTER TYPE comind.remembered ADD ATTRIBUTE doubt text;
@@ -387,7 +399,7 @@ ALTER TYPE comind_private.weights ADD ATTRIBUTE full_words double precision;
 
 ALTER TYPE comind_private.worker ADD ATTRIBUTE waits_for_quiet boolean;
 
-CREATE OR REPLACE FUNCTION comind.add_goal(tenant text, text text, context text DEFAULT ''::text, weight double precision DEFAULT 0.8, parent uuid DEFAULT NULL::uuid, status text DEFAULT 'active'::text, language text DEFAULT NULL::text, within text DEFAULT NULL::text)
+CREATE OR REPLACE FUNCTION comind.add_goal(tenant text, text text, context text DEFAULT ''::text, weight double precision DEFAULT 0.8, parent uuid DEFAULT NULL::uuid, status text DEFAULT 'active'::text, language text DEFAULT NULL::text, within text DEFAULT NULL::text, idempotency_key text DEFAULT NULL::text)
  RETURNS SETOF comind.goal
  LANGUAGE plpgsql
  SECURITY DEFINER ROWS 1
@@ -402,8 +414,19 @@ DECLARE
     v_outer text := enter_tenant(tenant, within);
     v_now timestamptz := clock_timestamp();
     v goals;
+    v_once idempotent_writes;
 BEGIN
     PERFORM require_readable(tenant, within, 'goal', parent);
+    IF idempotency_key IS NOT NULL THEN
+        v_once := idempotent_write(
+            tenant, within, idempotency_key, 'goal', jsonb_build_array(text, context, weight, parent, status));
+    END IF;
+    IF v_once.ids IS NOT NULL THEN
+        SELECT * INTO v FROM goals g WHERE g.tenant = add_goal.tenant AND g.id = v_once.ids[1];
+        RETURN NEXT shown(v);
+        PERFORM leave_tenant(v_outer);
+        RETURN;
+    END IF;
     v.tenant := tenant;
     v.id := ordered_id(v_now);
     v.context := given_context(tenant, within, context);
@@ -419,12 +442,13 @@ BEGIN
     INSERT INTO goals SELECT v.*;
     PERFORM add_cue(tenant, v.id, p_context => v.context, p_kind => 'goal', p_text => text);
     PERFORM audit(tenant, 'add_goal', v.id, to_jsonb(v) - '{tenant,id}'::text[]);
+    PERFORM record_write(v_once, ARRAY[v.id]) WHERE idempotency_key IS NOT NULL;
     RETURN NEXT shown(v);
     PERFORM leave_tenant(v_outer);
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind.add_messages(tenant text, messages jsonb, context text DEFAULT NULL::text, thread text DEFAULT NULL::text, speaker text DEFAULT NULL::text, at timestamp with time zone DEFAULT NULL::timestamp with time zone, tags text[] DEFAULT NULL::text[], metadata jsonb DEFAULT NULL::jsonb, utc_offset integer DEFAULT NULL::integer, model text DEFAULT NULL::text, vectors jsonb DEFAULT NULL::jsonb, language text DEFAULT NULL::text, within text DEFAULT NULL::text)
+CREATE OR REPLACE FUNCTION comind.add_messages(tenant text, messages jsonb, context text DEFAULT NULL::text, thread text DEFAULT NULL::text, speaker text DEFAULT NULL::text, at timestamp with time zone DEFAULT NULL::timestamp with time zone, tags text[] DEFAULT NULL::text[], metadata jsonb DEFAULT NULL::jsonb, utc_offset integer DEFAULT NULL::integer, model text DEFAULT NULL::text, vectors jsonb DEFAULT NULL::jsonb, language text DEFAULT NULL::text, within text DEFAULT NULL::text, idempotency_key text DEFAULT NULL::text)
  RETURNS SETOF comind.memory
  LANGUAGE plpgsql
  SECURITY DEFINER
@@ -446,11 +470,19 @@ DECLARE
     v_indexes integer[];
     v_entries logged_messages[];
     v_ids uuid[] := '{}';
+    v_once idempotent_writes;
 BEGIN
     PERFORM lock_tenant(tenant);
-    PERFORM open_thread_log(tenant, v_context, thread) WHERE thread IS NOT NULL AND v_messages <> '{}';
-    SELECT array_agg(n.index ORDER BY n.index), array_agg(n.entry ORDER BY n.index) INTO v_indexes, v_entries
-    FROM new_messages(tenant, v_context, thread, v_messages) n;
+    IF idempotency_key IS NOT NULL THEN
+        v_once := idempotent_write(tenant, within, idempotency_key, 'memory', jsonb_build_array(messages, v_shared));
+    END IF;
+    IF v_once.ids IS NOT NULL THEN
+        v_ids := v_once.ids;
+    ELSE
+        PERFORM open_thread_log(tenant, v_context, thread) WHERE thread IS NOT NULL AND v_messages <> '{}';
+        SELECT array_agg(n.index ORDER BY n.index), array_agg(n.entry ORDER BY n.index) INTO v_indexes, v_entries
+        FROM new_messages(tenant, v_context, thread, v_messages) n;
+    END IF;
 
     IF v_indexes IS NOT NULL THEN
         v_ids := ARRAY(
@@ -470,6 +502,7 @@ BEGIN
             FROM generate_subscripts(v_ids, 1) i);
         INSERT INTO logged_messages SELECT * FROM unnest(v_entries);
     END IF;
+    PERFORM record_write(v_once, v_ids) WHERE idempotency_key IS NOT NULL AND v_once.ids IS NULL;
 
     RETURN QUERY SELECT s.* FROM unnest(v_ids) id, memory_by_id(tenant, id) m, shown(m) s ORDER BY s.id;
     PERFORM leave_tenant(v_outer);
@@ -574,7 +607,7 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind.approvals(tenant text, "limit" integer DEFAULT 100, within text DEFAULT NULL::text)
+CREATE OR REPLACE FUNCTION comind.approvals(tenant text, "limit" integer DEFAULT 100, within text DEFAULT NULL::text, after uuid DEFAULT NULL::uuid)
  RETURNS SETOF jsonb
  LANGUAGE plpgsql
  STABLE SECURITY DEFINER
@@ -593,13 +626,14 @@ BEGIN
     SELECT receipt_of(ROW(c.*)) FROM tool_calls c
     WHERE c.tenant = approvals.tenant
         AND c.status = 'awaiting'
+        AND (after IS NULL OR c.id > after)
         AND (within IS NULL OR EXISTS (
             SELECT FROM turns t
             WHERE t.tenant = approvals.tenant
                 AND t.tenant = c.tenant
                 AND t.id = c.turn_id
                 AND can_change(within, t.context)))
-    ORDER BY c.at LIMIT "limit";
+    ORDER BY c.id LIMIT "limit";
     PERFORM leave_tenant(v_outer);
 END
 $function$;
@@ -1526,7 +1560,7 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind.conclude(tenant text, type text, content text, sources uuid[] DEFAULT NULL::uuid[], context text DEFAULT NULL::text, key text DEFAULT NULL::text, at timestamp with time zone DEFAULT NULL::timestamp with time zone, title text DEFAULT NULL::text, confidence double precision DEFAULT NULL::double precision, importance double precision DEFAULT NULL::double precision, tags text[] DEFAULT NULL::text[], metadata jsonb DEFAULT NULL::jsonb, attribution text DEFAULT NULL::text, scratch text DEFAULT NULL::text, evidence jsonb DEFAULT '{}'::jsonb, goals jsonb DEFAULT '{}'::jsonb, skip_erased boolean DEFAULT false, model text DEFAULT NULL::text, vectors jsonb DEFAULT NULL::jsonb, expires_at timestamp with time zone DEFAULT NULL::timestamp with time zone, within text DEFAULT NULL::text, modality text DEFAULT NULL::text, doubt text DEFAULT NULL::text, half_life_days double precision DEFAULT NULL::double precision, language text DEFAULT NULL::text, source_type text DEFAULT NULL::text, stated boolean DEFAULT false)
+CREATE OR REPLACE FUNCTION comind.conclude(tenant text, type text, content text, sources uuid[] DEFAULT NULL::uuid[], context text DEFAULT NULL::text, key text DEFAULT NULL::text, at timestamp with time zone DEFAULT NULL::timestamp with time zone, title text DEFAULT NULL::text, confidence double precision DEFAULT NULL::double precision, importance double precision DEFAULT NULL::double precision, tags text[] DEFAULT NULL::text[], metadata jsonb DEFAULT NULL::jsonb, attribution text DEFAULT NULL::text, scratch text DEFAULT NULL::text, evidence jsonb DEFAULT '{}'::jsonb, goals jsonb DEFAULT '{}'::jsonb, skip_erased boolean DEFAULT false, model text DEFAULT NULL::text, vectors jsonb DEFAULT NULL::jsonb, expires_at timestamp with time zone DEFAULT NULL::timestamp with time zone, within text DEFAULT NULL::text, modality text DEFAULT NULL::text, doubt text DEFAULT NULL::text, half_life_days double precision DEFAULT NULL::double precision, language text DEFAULT NULL::text, source_type text DEFAULT NULL::text, stated boolean DEFAULT false, idempotency_key text DEFAULT NULL::text)
  RETURNS SETOF comind.remembered
  LANGUAGE plpgsql
  SECURITY DEFINER ROWS 1
@@ -1550,6 +1584,7 @@ DECLARE
     v_id uuid;
     v_changed boolean;
     v_outcome text;
+    v_once idempotent_writes;
 BEGIN
     type := upper(type);
     sources := ARRAY(SELECT DISTINCT unnest(sources) ORDER BY 1);
@@ -1579,6 +1614,15 @@ BEGIN
     IF within IS NOT NULL THEN
         PERFORM require_readable(tenant, within, 'memory', VARIADIC sources);
         PERFORM require_readable(tenant, within, 'goal', VARIADIC ARRAY(SELECT jsonb_object_keys(goals)::uuid));
+    END IF;
+    IF idempotency_key IS NOT NULL THEN
+        v_once := idempotent_write(tenant, within, idempotency_key, 'memory', jsonb_build_array(
+            type, v_fields, sources, key, evidence, goals, modality, doubt, half_life_days));
+    END IF;
+    IF v_once.ids IS NOT NULL THEN
+        RETURN QUERY SELECT * FROM remembered_as(tenant, NULL, v_once.ids, v_once.outcomes);
+        PERFORM leave_tenant(v_outer);
+        RETURN;
     END IF;
     IF stated THEN
         context := given_context(tenant, within, strict_context_path(context));
@@ -1660,6 +1704,7 @@ BEGIN
     ELSE
         v_outcome := 'unchanged';
     END IF;
+    PERFORM record_write(v_once, ARRAY[v_id], ARRAY[v_outcome]) WHERE idempotency_key IS NOT NULL;
     RETURN QUERY SELECT r.* FROM comind.get(tenant, v_id) s, make_remembered(s, outcome => v_outcome) r;
     PERFORM leave_tenant(v_outer);
 END
@@ -1857,6 +1902,49 @@ BEGIN
         END IF;
     END LOOP;
     RETURN NEXT;
+    PERFORM leave_tenant(v_outer);
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind.create_key(tenant text, digest text, context text DEFAULT NULL::text, read_only boolean DEFAULT false, grants text[] DEFAULT '{}'::text[], name text DEFAULT NULL::text)
+ RETURNS SETOF comind.api_key
+ LANGUAGE plpgsql
+ SECURITY DEFINER ROWS 1
+ SET search_path FROM CURRENT
+ SET jit TO 'off'
+ SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
+AS $function$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    v api_keys;
+BEGIN
+    PERFORM refuse(coalesce(
+        text_problem('digest', digest, 128),
+        -- An empty id in place of a context must not give a key of the whole tenant.
+        CASE WHEN context IS NOT NULL THEN text_problem('context', context, 1024) END,
+        CASE WHEN name IS NOT NULL THEN text_problem('name', name, 256) END,
+        (SELECT min(choice_problem('a grant', granted, key_grants())) FROM unnest(grants) granted),
+        CASE
+            WHEN read_only IS NULL THEN 'read_only must be true or false'
+            WHEN read_only AND grants <> '{}' THEN 'a read-only key changes nothing, so it can have no grants'
+            WHEN context IS NULL AND grants <> '{}'
+                THEN 'grants are for a key with a context: a key of the whole tenant has them all'
+        END));
+    v.tenant := tenant;
+    v.created_at := clock_timestamp();
+    v.id := ordered_id(v.created_at);
+    v.digest := digest;
+    v.name := name;
+    v.context := nullif(strict_context_path(context), '');
+    v.read_only := read_only;
+    v.grants := ARRAY(SELECT DISTINCT unnest(grants) ORDER BY 1);
+    PERFORM lock_tenant(tenant);
+    INSERT INTO api_keys SELECT v.*;
+    PERFORM audit(tenant, 'create_key', v.id, to_jsonb(shown_key(v)) - '{tenant,id,created_at}'::text[]);
+    RETURN NEXT shown_key(v);
     PERFORM leave_tenant(v_outer);
 END
 $function$;
@@ -2399,6 +2487,33 @@ BEGIN
     WHERE m.tenant = find.tenant
         AND m.source_key = v_key
         AND is_present(m.content, m.expires_at, statement_timestamp());
+    PERFORM leave_tenant(v_outer);
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind.find_key(tenant text, digest text)
+ RETURNS SETOF comind.api_key
+ LANGUAGE plpgsql
+ STABLE SECURITY DEFINER ROWS 1
+ SET search_path FROM CURRENT
+ SET plan_cache_mode TO 'force_generic_plan'
+ SET enable_seqscan TO 'off'
+ SET jit TO 'off'
+ SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
+AS $function$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    v api_keys;
+BEGIN
+    SELECT * INTO v FROM api_keys k
+    WHERE k.tenant = find_key.tenant
+        AND k.digest = find_key.digest;
+    IF FOUND THEN
+        RETURN NEXT shown_key(v);
+    END IF;
     PERFORM leave_tenant(v_outer);
 END
 $function$;
@@ -3217,6 +3332,28 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind.list_keys(tenant text, context text DEFAULT NULL::text)
+ RETURNS SETOF comind.api_key
+ LANGUAGE plpgsql
+ STABLE SECURITY DEFINER
+ SET search_path FROM CURRENT
+ SET plan_cache_mode TO 'force_custom_plan'
+ SET jit TO 'off'
+ SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
+AS $function$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    v_context text := strict_context_path(context);
+BEGIN
+    RETURN QUERY
+    SELECT s.* FROM unnest(keys_within(tenant, v_context)) k, shown_key(k) s ORDER BY s.id;
+    PERFORM leave_tenant(v_outer);
+END
+$function$;
+
 CREATE OR REPLACE FUNCTION comind.list_memories(tenant text, context text DEFAULT ''::text, descendants boolean DEFAULT false, thread text DEFAULT NULL::text, speaker text DEFAULT NULL::text, types text[] DEFAULT NULL::text[], tier text DEFAULT NULL::text, status text DEFAULT NULL::text, tags text[] DEFAULT NULL::text[], metadata jsonb DEFAULT NULL::jsonb, scratch text DEFAULT NULL::text, as_of timestamp with time zone DEFAULT NULL::timestamp with time zone, since timestamp with time zone DEFAULT NULL::timestamp with time zone, until timestamp with time zone DEFAULT NULL::timestamp with time zone, "limit" integer DEFAULT 100, after_at timestamp with time zone DEFAULT NULL::timestamp with time zone, after_id uuid DEFAULT NULL::uuid, newest_first boolean DEFAULT false, within text DEFAULT NULL::text, "where" jsonb DEFAULT NULL::jsonb, words text DEFAULT NULL::text, entity text DEFAULT NULL::text)
  RETURNS SETOF comind.memory
  LANGUAGE plpgsql
@@ -4018,7 +4155,7 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind.remember(tenant text, content text, context text DEFAULT ''::text, thread text DEFAULT NULL::text, speaker text DEFAULT NULL::text, role text DEFAULT NULL::text, at timestamp with time zone DEFAULT NULL::timestamp with time zone, tags text[] DEFAULT NULL::text[], metadata jsonb DEFAULT NULL::jsonb, importance double precision DEFAULT NULL::double precision, confidence double precision DEFAULT NULL::double precision, attribution text DEFAULT NULL::text, source_type text DEFAULT NULL::text, source_id text DEFAULT NULL::text, source_uri text DEFAULT NULL::text, source_scope text DEFAULT NULL::text, title text DEFAULT NULL::text, scratch text DEFAULT NULL::text, expires_at timestamp with time zone DEFAULT NULL::timestamp with time zone, embedding halfvec DEFAULT NULL::halfvec, model text DEFAULT NULL::text, within text DEFAULT NULL::text)
+CREATE OR REPLACE FUNCTION comind.remember(tenant text, content text, context text DEFAULT ''::text, thread text DEFAULT NULL::text, speaker text DEFAULT NULL::text, role text DEFAULT NULL::text, at timestamp with time zone DEFAULT NULL::timestamp with time zone, tags text[] DEFAULT NULL::text[], metadata jsonb DEFAULT NULL::jsonb, importance double precision DEFAULT NULL::double precision, confidence double precision DEFAULT NULL::double precision, attribution text DEFAULT NULL::text, source_type text DEFAULT NULL::text, source_id text DEFAULT NULL::text, source_uri text DEFAULT NULL::text, source_scope text DEFAULT NULL::text, title text DEFAULT NULL::text, scratch text DEFAULT NULL::text, expires_at timestamp with time zone DEFAULT NULL::timestamp with time zone, embedding halfvec DEFAULT NULL::halfvec, model text DEFAULT NULL::text, within text DEFAULT NULL::text, idempotency_key text DEFAULT NULL::text)
  RETURNS SETOF comind.remembered
  LANGUAGE sql
  SECURITY DEFINER ROWS 1
@@ -4043,10 +4180,11 @@ AS $function$
             THEN jsonb_build_object(text_digest(label(speaker, title), content), jsonb_build_array(embedding::text))
         END,
         skip_erased => false,
-        within => within) r
+        within => within,
+        idempotency_key => idempotency_key) r
 $function$;
 
-CREATE OR REPLACE FUNCTION comind.remember_many(tenant text, memories jsonb, model text DEFAULT NULL::text, vectors jsonb DEFAULT NULL::jsonb, language text DEFAULT NULL::text, skip_erased boolean DEFAULT true, within text DEFAULT NULL::text)
+CREATE OR REPLACE FUNCTION comind.remember_many(tenant text, memories jsonb, model text DEFAULT NULL::text, vectors jsonb DEFAULT NULL::jsonb, language text DEFAULT NULL::text, skip_erased boolean DEFAULT true, within text DEFAULT NULL::text, idempotency_key text DEFAULT NULL::text)
  RETURNS SETOF comind.remembered
  LANGUAGE plpgsql
  SECURITY DEFINER
@@ -4070,7 +4208,13 @@ DECLARE
     v_given comind_private.memories[];
     v_new comind_private.memories[] := '{}';
     v_created comind_private.memories[];
+    v_once idempotent_writes;
+    v_ids uuid[];
+    v_outcomes text[];
 BEGIN
+    IF idempotency_key IS NOT NULL THEN
+        v_once := idempotent_write(tenant, within, idempotency_key, 'memory', jsonb_build_array(memories, skip_erased));
+    END IF;
     PERFORM begin_write(tenant, language);
     v_known := known_sources(tenant, v_fields);
     IF array_remove(v_known.stored_ids, NULL) <> '{}' THEN
@@ -4088,11 +4232,20 @@ BEGIN
         END IF;
     END LOOP;
 
+    IF v_once.ids IS NOT NULL THEN
+        RETURN QUERY SELECT * FROM remembered_as(tenant, v_given, v_once.ids, v_once.outcomes);
+        PERFORM leave_tenant(v_outer);
+        RETURN;
+    END IF;
+
     v_created := insert_memories(tenant, v_new, model, vectors);
-    IF cardinality(v_created) = cardinality(v_fields) THEN
+    IF cardinality(v_created) = cardinality(v_fields) AND idempotency_key IS NULL THEN
         RETURN QUERY SELECT r.* FROM unnest(v_created) m, shown(m) s, make_remembered(s, outcome => 'created') r;
     ELSE
-        RETURN QUERY SELECT * FROM update_existing(tenant, v_fields, v_given, v_erased_ids, model, vectors);
+        SELECT coalesce(u.ids, '{}'), u.outcomes INTO v_ids, v_outcomes
+        FROM update_existing(tenant, v_fields, v_given, v_erased_ids, model, vectors) u;
+        PERFORM record_write(v_once, v_ids, v_outcomes) WHERE idempotency_key IS NOT NULL;
+        RETURN QUERY SELECT * FROM remembered_as(tenant, v_given, v_ids, v_outcomes);
     END IF;
     PERFORM leave_tenant(v_outer);
 END
@@ -4315,6 +4468,35 @@ BEGIN
     IF NOT FOUND THEN
         PERFORM refuse(format('no recommendation %s has been applied in tenant %L', id, tenant), 'not found');
     END IF;
+    PERFORM leave_tenant(v_outer);
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind.revoke_key(tenant text, id uuid)
+ RETURNS SETOF comind.api_key
+ LANGUAGE plpgsql
+ SECURITY DEFINER ROWS 1
+ SET search_path FROM CURRENT
+ SET jit TO 'off'
+ SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
+AS $function$
+DECLARE
+    v_outer text := enter_tenant(tenant);
+    v api_keys;
+BEGIN
+    PERFORM lock_tenant(tenant);
+    SELECT * INTO v FROM api_keys k
+    WHERE k.tenant = revoke_key.tenant
+        AND k.id = revoke_key.id
+    FOR UPDATE;
+    IF NOT FOUND THEN
+        PERFORM refuse(format('there is no key %s in tenant %L', id, tenant), 'not found');
+    END IF;
+    PERFORM delete_keys(tenant, ARRAY[id]);
+    RETURN NEXT shown_key(v);
     PERFORM leave_tenant(v_outer);
 END
 $function$;
@@ -5734,6 +5916,7 @@ BEGIN
             SELECT unnest(v.traces), 'trace', 'copy') why (id, kind, reason)));
     v.goals := 0;
     v.identities := 0;
+    v.keys := 0;
     v.sources := '{}';
     v.shared_sources := '{}';
     v.redacted := '{}';
@@ -7352,6 +7535,18 @@ AS $function$
     DELETE FROM identities i WHERE i.tenant = p_tenant AND i.context = p_context;
 $function$;
 
+CREATE OR REPLACE FUNCTION comind_private.delete_keys(p_tenant text, p_ids uuid[])
+ RETURNS void
+ LANGUAGE plpgsql
+AS $function$
+BEGIN
+    DELETE FROM api_keys k
+    WHERE k.tenant = p_tenant
+        AND k.id = ANY (p_ids);
+    PERFORM audit_each(p_tenant, 'revoke_key', p_ids, NULL), audit_erasure(p_tenant, p_ids);
+END
+$function$;
+
 CREATE OR REPLACE FUNCTION comind_private.delete_memories(p_tenant text, p_ids uuid[])
  RETURNS void
  LANGUAGE plpgsql
@@ -7621,6 +7816,7 @@ BEGIN
                 SELECT count(DISTINCT i.context) FROM identities i
                 WHERE i.tenant = e.tenant
                     AND is_within(i.context, e.context));
+            v.keys := erase_keys(e.tenant, e.context, e.is_dry_run);
         END IF;
         IF NOT e.is_dry_run THEN
             PERFORM erase_threads(e.tenant, p_context => e.context, p_thread => e.thread);
@@ -7822,6 +8018,20 @@ BEGIN
     END LOOP;
     PERFORM erase_turn_texts(p_tenant, v_whole);
     PERFORM erase_rejections_citing(p_tenant, p_ids || p_redacted);
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.erase_keys(p_tenant text, p_context text, p_is_dry_run boolean)
+ RETURNS integer
+ LANGUAGE plpgsql
+AS $function$
+DECLARE
+    v_ids uuid[] := ARRAY(SELECT k.id FROM unnest(keys_within(p_tenant, p_context)) k);
+BEGIN
+    IF v_ids <> '{}' AND NOT p_is_dry_run THEN
+        PERFORM delete_keys(p_tenant, v_ids);
+    END IF;
+    RETURN cardinality(v_ids);
 END
 $function$;
 
@@ -9904,6 +10114,12 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind_private.key_grants()
+ RETURNS text[]
+ LANGUAGE sql
+ IMMUTABLE
+RETURN '{approvals,goals,identity}'::text[];
+
 CREATE OR REPLACE FUNCTION comind_private.keys_about(p_tenant text, p_contexts text[], p_entity text, p_language regconfig)
  RETURNS bigint[]
  LANGUAGE plpgsql
@@ -11854,6 +12070,7 @@ BEGIN
     v.stubs := '{}';
     v.goals := 0;
     v.identities := 0;
+    v.keys := 0;
     RETURN v;
 END
 $function$;
@@ -14162,7 +14379,7 @@ AS $function$
         SELECT c.oid, c.relname FROM pg_class c
         JOIN pg_policy p ON p.polrelid = c.oid AND p.polname = 'one_tenant'
         WHERE c.relnamespace = 'comind_private'::regnamespace
-            AND c.relname NOT IN ('schedule', 'open_imports', 'key_locks')
+            AND c.relname NOT IN ('schedule', 'open_imports', 'key_locks', 'api_keys')
             -- Citus names a shard after its table, with a number.
             AND c.relname !~ '_\d+$'
     ),
@@ -15255,6 +15472,45 @@ BEGIN
 END
 $function$;
 
+CREATE TABLE comind_private.api_keys (
+    tenant text COLLATE "C" NOT NULL,
+    id uuid NOT NULL,
+    digest text COLLATE "C" NOT NULL,
+    name text,
+    context text COLLATE "C",
+    read_only boolean NOT NULL,
+    grants text[] NOT NULL,
+    created_at timestamp with time zone NOT NULL,
+    CONSTRAINT api_keys_pkey PRIMARY KEY (tenant, id),
+    CONSTRAINT api_keys_tenant_digest_key UNIQUE (tenant, digest)
+);
+
+CREATE OR REPLACE FUNCTION comind_private.keys_within(p_tenant text, p_context text)
+ RETURNS comind_private.api_keys[]
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+BEGIN
+    RETURN ARRAY(
+        SELECT ROW(k.*)::api_keys FROM api_keys k
+        WHERE k.tenant = p_tenant
+            AND k.context >= p_context
+            AND k.context < end_of_subtree(p_context)
+            AND is_within(k.context, p_context)
+        UNION ALL
+        SELECT ROW(k.*)::api_keys FROM api_keys k
+        WHERE k.tenant = p_tenant
+            AND k.context IS NULL
+            AND p_context = '');
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.shown_key(k comind_private.api_keys)
+ RETURNS comind.api_key
+ LANGUAGE sql
+ IMMUTABLE
+RETURN ROW((k).id, (k).tenant, (k).name, (k).context, (k).read_only, CASE WHEN (((k).context IS NULL) AND (NOT (k).read_only)) THEN comind_private.key_grants() ELSE (k).grants END, (k).created_at)::comind.api_key;
+
 CREATE TABLE comind_private.approved_calls (
     tenant text COLLATE "C" NOT NULL,
     call_id uuid NOT NULL,
@@ -15262,6 +15518,71 @@ CREATE TABLE comind_private.approved_calls (
     CONSTRAINT approved_calls_pkey PRIMARY KEY (tenant, call_id),
     CONSTRAINT approved_calls_tenant_call_id_fkey FOREIGN KEY (tenant, call_id) REFERENCES comind_private.tool_calls(tenant, id) ON DELETE CASCADE
 );
+
+CREATE TABLE comind_private.idempotent_writes (
+    tenant text COLLATE "C" NOT NULL,
+    key_digest uuid NOT NULL,
+    request_digest uuid NOT NULL,
+    at timestamp with time zone NOT NULL,
+    ids uuid[] NOT NULL,
+    outcomes text[],
+    CONSTRAINT idempotent_writes_pkey PRIMARY KEY (tenant, key_digest)
+);
+
+CREATE OR REPLACE FUNCTION comind_private.idempotent_write(p_tenant text, p_within text, p_key text, p_kind text, p_request jsonb)
+ RETURNS comind_private.idempotent_writes
+ LANGUAGE plpgsql
+AS $function$
+DECLARE
+    v_new idempotent_writes;
+    v_earlier idempotent_writes;
+BEGIN
+    PERFORM refuse(text_problem('idempotency_key', p_key, 1024));
+    v_new.tenant := p_tenant;
+    -- A confined caller's keys are its own, so that it can neither take a sibling's nor learn of it.
+    v_new.key_digest := digest('write', p_within, p_key);
+    v_new.request_digest := digest(p_key, p_request::text);
+    PERFORM lock_tenant(p_tenant), lock_keys(p_tenant, ARRAY[v_new.key_digest]);
+    SELECT * INTO v_earlier FROM idempotent_writes w
+    WHERE w.tenant = p_tenant
+        AND w.key_digest = v_new.key_digest;
+    IF NOT FOUND THEN
+        RETURN v_new;
+    END IF;
+    PERFORM refuse('that idempotency key has been used for another request')
+    WHERE v_earlier.request_digest <> v_new.request_digest;
+    PERFORM refuse('what that idempotency key stored has been erased since, and is not stored again')
+    FROM unnest(v_earlier.ids, v_earlier.outcomes) stored (id, outcome)
+    WHERE stored.outcome IS DISTINCT FROM 'erased'
+        AND context_of(p_tenant, p_kind, stored.id) IS NULL;
+    RETURN v_earlier;
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.record_write(p_write comind_private.idempotent_writes, p_ids uuid[], p_outcomes text[] DEFAULT NULL::text[])
+ RETURNS void
+ LANGUAGE plpgsql
+ SET enable_seqscan TO 'off'
+AS $function$
+DECLARE
+    c_kept_for constant interval := '24 hours';
+    c_most_removed constant integer := 10;
+    v_now timestamptz := clock_timestamp();
+    v_too_old timestamptz := v_now - c_kept_for;
+    v_old uuid[] := ARRAY(
+        SELECT w.key_digest FROM idempotent_writes w
+        WHERE w.tenant = p_write.tenant
+            AND w.at < v_too_old
+        ORDER BY w.at LIMIT c_most_removed
+        FOR UPDATE SKIP LOCKED);
+BEGIN
+    DELETE FROM idempotent_writes w
+    WHERE w.tenant = p_write.tenant
+        AND w.key_digest = ANY (v_old);
+    INSERT INTO idempotent_writes (tenant, key_digest, request_digest, at, ids, outcomes)
+    VALUES (p_write.tenant, p_write.key_digest, p_write.request_digest, v_now, p_ids, p_outcomes);
+END
+$function$;
 
 CREATE TABLE comind_private.key_locks (
     tenant text COLLATE "C" NOT NULL,
@@ -18150,6 +18471,28 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind_private.remembered_as(p_tenant text, p_given comind_private.memories[], p_ids uuid[], p_outcomes text[])
+ RETURNS SETOF comind.remembered
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+BEGIN
+    RETURN QUERY
+    SELECT remembered.*
+    FROM unnest(p_ids, p_outcomes) WITH ORDINALITY r (id, outcome, place),
+        LATERAL (
+            SELECT CASE r.outcome
+                WHEN 'erased' THEN jsonb_populate_record(p_given[r.place], jsonb_build_object('id', r.id))
+                ELSE memory_by_id(p_tenant, r.id)
+            END AS memory
+            OFFSET 0
+        ) m,
+        shown(m.memory) s,
+        make_remembered(s, outcome => r.outcome) remembered
+    ORDER BY r.place;
+END
+$function$;
+
 CREATE OR REPLACE FUNCTION comind_private.remove_statements(p_kept comind_private.memories, p_statements jsonb)
  RETURNS void
  LANGUAGE plpgsql
@@ -18735,19 +19078,17 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind_private.update_existing(p_tenant text, p_fields jsonb[], p_given comind_private.memories[], p_erased_ids uuid[], p_model text, p_vectors jsonb)
- RETURNS SETOF comind.remembered
+CREATE OR REPLACE FUNCTION comind_private.update_existing(p_tenant text, p_fields jsonb[], p_given comind_private.memories[], p_erased_ids uuid[], p_model text, p_vectors jsonb, OUT ids uuid[], OUT outcomes text[])
+ RETURNS record
  LANGUAGE plpgsql
 AS $function$
 DECLARE
-    v_ids uuid[];
-    v_outcomes text[];
     v_repeat record;
     v_changes jsonb;
 BEGIN
     SELECT array_agg(coalesce(p_erased_ids[m.ordinality], m.id)),
         array_agg(CASE WHEN p_erased_ids[m.ordinality] IS NULL THEN 'created' ELSE 'erased' END)
-    INTO v_ids, v_outcomes
+    INTO ids, outcomes
     FROM unnest(p_given) WITH ORDINALITY m;
 
     FOR v_repeat IN
@@ -18770,28 +19111,14 @@ BEGIN
             AND p_erased_ids[m.ordinality] IS NULL
         ORDER BY m.context, m.source_key, m.id
     LOOP
-        v_ids[v_repeat.place] := v_repeat.id;
+        ids[v_repeat.place] := v_repeat.id;
         v_changes := (p_fields[v_repeat.place] - 'context') || v_repeat.renewal;
         IF update_memory(p_tenant, v_repeat.id, p_changes => v_changes, p_model => p_model, p_vectors => p_vectors) THEN
-            v_outcomes[v_repeat.place] := 'updated';
+            outcomes[v_repeat.place] := 'updated';
         ELSE
-            v_outcomes[v_repeat.place] := 'unchanged';
+            outcomes[v_repeat.place] := 'unchanged';
         END IF;
     END LOOP;
-
-    RETURN QUERY
-    SELECT remembered.*
-    FROM unnest(v_ids, v_outcomes) WITH ORDINALITY r (id, outcome, place),
-        LATERAL (
-            SELECT CASE r.outcome
-                WHEN 'erased' THEN jsonb_populate_record(p_given[r.place], jsonb_build_object('id', r.id))
-                ELSE memory_by_id(p_tenant, r.id)
-            END AS memory
-            OFFSET 0
-        ) m,
-        shown(m.memory) s,
-        make_remembered(s, outcome => r.outcome) remembered
-    ORDER BY r.place;
 END
 $function$;
 
@@ -18982,7 +19309,11 @@ ALTER TABLE comind_private.memories ADD CONSTRAINT scratch_is_ephemeral CHECK ((
 
 ALTER TABLE comind_private.rejection_sources ADD CONSTRAINT rejection_sources_tenant_rejection_id_fkey FOREIGN KEY (tenant, rejection_id) REFERENCES comind_private.rejections(tenant, id) ON DELETE CASCADE;
 
+CREATE INDEX api_keys_by_context ON comind_private.api_keys USING btree (tenant, context);
+
 CREATE INDEX approved_calls_by_context ON comind_private.approved_calls USING btree (tenant, context, call_id);
+
+CREATE INDEX idempotent_writes_by_age ON comind_private.idempotent_writes USING btree (tenant, at);
 
 CREATE INDEX model_calls_waited_for ON comind_private.other_model_calls USING btree (tenant, started_at) WHERE (origin = 'wait'::text);
 
@@ -19246,7 +19577,11 @@ CREATE OR REPLACE VIEW comind_analytics.tool_calls WITH (security_invoker=true) 
     is_untrusted
    FROM comind_private.tool_calls c;
 
+ALTER TABLE comind_private.api_keys ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
+
 ALTER TABLE comind_private.approved_calls ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
+
+ALTER TABLE comind_private.idempotent_writes ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
 
 ALTER TABLE comind_private.key_locks ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
 
@@ -19268,7 +19603,11 @@ ALTER TABLE comind_private.retention_sweeps ENABLE ROW LEVEL SECURITY, FORCE ROW
 
 ALTER TABLE comind_private.unextracted ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
 
+CREATE POLICY one_tenant ON comind_private.api_keys AS PERMISSIVE FOR ALL TO comind_owner USING ((tenant = current_setting('comind.tenant'::text, true)));
+
 CREATE POLICY one_tenant ON comind_private.approved_calls AS PERMISSIVE FOR ALL TO comind_owner USING ((tenant = current_setting('comind.tenant'::text, true)));
+
+CREATE POLICY one_tenant ON comind_private.idempotent_writes AS PERMISSIVE FOR ALL TO comind_owner USING ((tenant = current_setting('comind.tenant'::text, true)));
 
 CREATE POLICY one_tenant ON comind_private.key_locks AS PERMISSIVE FOR ALL TO comind_owner USING ((tenant = current_setting('comind.tenant'::text, true)));
 
@@ -19356,15 +19695,15 @@ UPDATE comind_private.ranking_weights SET standard = '0.25', low = '0', high = '
 
 UPDATE comind_private.ranking_weights SET standard = '0.45', low = '0', high = '1', meaning = 'Weight of the BM25 match.' WHERE name = 'words';
 
-COMMENT ON FUNCTION comind.add_goal(text,text,text,double precision,uuid,text,text,text) IS 'Adds a goal, which steers recall in its context and those below.';
+COMMENT ON FUNCTION comind.add_goal(text,text,text,double precision,uuid,text,text,text,text) IS 'Adds a goal, which steers recall in its context and those below. `idempotency_key` is as in `remember_many`.';
 
-COMMENT ON FUNCTION comind.add_messages(text,jsonb,text,text,text,timestamp with time zone,text[],jsonb,integer,text,jsonb,text,text) IS 'Stores the messages of a conversation that its `thread` has not had, and returns those. Each is an object with `role` and `content`, which is text, and any of `name`, `at`, `id` and `metadata`. One that is blank, unreadable or a system message is left out. `context` is required, unless `within` gives it. `speaker` names the user. `at`, in the zone of `utc_offset` seconds, is for messages with no time of their own. It masks nothing.';
+COMMENT ON FUNCTION comind.add_messages(text,jsonb,text,text,text,timestamp with time zone,text[],jsonb,integer,text,jsonb,text,text,text) IS 'Stores the messages of a conversation that its `thread` has not had, and returns those. Each is an object with `role` and `content`, which is text, and any of `name`, `at`, `id` and `metadata`. One that is blank, unreadable or a system message is left out. `context` is required, unless `within` gives it. `speaker` names the user. `at`, in the zone of `utc_offset` seconds, is for messages with no time of their own. It masks nothing. `idempotency_key` is as in `remember_many`.';
 
 COMMENT ON FUNCTION comind.age(text,timestamp with time zone,integer) IS '`apply_retention` for the background job, which keeps its place in the database. Says whether there is more.';
 
 COMMENT ON FUNCTION comind.apply_retention(text,timestamp with time zone,boolean,integer,jsonb) IS 'Ages out what is past its retention at `now`, and returns a `comind.receipt` as JSON. It passes over what a transaction or a running turn holds. With `limit` it takes one batch: pass `next` as `after`, until that is null.';
 
-COMMENT ON FUNCTION comind.approvals(text,integer,text) IS 'The tool calls that wait for the owner, oldest first.';
+COMMENT ON FUNCTION comind.approvals(text,integer,text,uuid) IS 'The tool calls that wait for the owner, oldest first. For the next page, pass the last one''s id as `after`.';
 
 COMMENT ON FUNCTION comind.approve(text,uuid,text) IS 'Approves one waiting call, once and with exactly its arguments.';
 
@@ -19386,7 +19725,7 @@ COMMENT ON FUNCTION comind.claim_extraction(text,uuid[],jsonb,text) IS 'Takes th
 
 COMMENT ON FUNCTION comind.close(text,uuid,text) IS 'Closes a task or a question. The id of a merged one stands for its survivor.';
 
-COMMENT ON FUNCTION comind.conclude(text,text,text,uuid[],text,text,timestamp with time zone,text,double precision,double precision,text[],jsonb,text,text,jsonb,jsonb,boolean,text,jsonb,timestamp with time zone,text,text,text,double precision,text,text,boolean) IS 'Stores a typed conclusion, or adds sources to the one that says the same. It lives in its deepest source''s context unless given a deeper one. `evidence` is `{source: {quote, weight, rationale}}`, and `goals` is `{goal: {strength, rationale}}`. Without `expires_at`, it expires with the first of its sources to do so. NULL or empty `sources` are refused, unless it is `stated`: it is then your own word, needs a `context`, and the statement is recorded as its source. `language` counts only for a tenant''s first write.';
+COMMENT ON FUNCTION comind.conclude(text,text,text,uuid[],text,text,timestamp with time zone,text,double precision,double precision,text[],jsonb,text,text,jsonb,jsonb,boolean,text,jsonb,timestamp with time zone,text,text,text,double precision,text,text,boolean,text) IS 'Stores a typed conclusion, or adds sources to the one that says the same. It lives in its deepest source''s context unless given a deeper one. `evidence` is `{source: {quote, weight, rationale}}`, and `goals` is `{goal: {strength, rationale}}`. Without `expires_at`, it expires with the first of its sources to do so. NULL or empty `sources` are refused, unless it is `stated`: it is then your own word, needs a `context`, and the statement is recorded as its source. `language` counts only for a tenant''s first write. `idempotency_key` is as in `remember_many`.';
 
 COMMENT ON FUNCTION comind.conclusions_from(text,uuid[],text) IS 'The conclusions that cite any of these memories, oldest first, apart from summaries and procedures.';
 
@@ -19395,6 +19734,8 @@ COMMENT ON FUNCTION comind.consolidate(text,integer,integer) IS 'Takes the oldes
 COMMENT ON FUNCTION comind.context_inventory(text,text,text) IS 'The section and the id of each item that `export_context` gives, in its order, for fetching them in batches.';
 
 COMMENT ON FUNCTION comind.contexts(text,text,text) IS 'Of a context and those below it, the ones that hold memories, in the order of their paths.';
+
+COMMENT ON FUNCTION comind.create_key(text,text,text,boolean,text[],text) IS 'Records a key of the HTTP API by its `digest`, the SHA-256 of the key in hexadecimal. `grants` are any of approvals, goals and identity, and are for a key with a `context`.';
 
 COMMENT ON FUNCTION comind.daily_stats(text,timestamp with time zone,text,text) IS 'The figures that `stats` gives for turns and model calls, for each day that had one, oldest first.';
 
@@ -19415,6 +19756,8 @@ COMMENT ON FUNCTION comind.expire(text,timestamp with time zone,integer) IS 'Clo
 COMMENT ON FUNCTION comind.export_context(text,text,jsonb,text) IS 'All that is held about a context and those below it: identities, goals, memories, anchors, traces, branches and rejected proposals. With `items`, a list of rows of `context_inventory`, it gives only those.';
 
 COMMENT ON FUNCTION comind.find(text,text,text,text,text,text,text) IS 'The memory that was stored under your own id in that very place, or no row.';
+
+COMMENT ON FUNCTION comind.find_key(text,text) IS 'The key with this digest, or no row if there is none or it has been revoked.';
 
 COMMENT ON FUNCTION comind.finish_embedding(text,uuid[],text,jsonb,text[]) IS '`store_vectors` for a background job, which gives way to other transactions.';
 
@@ -19442,6 +19785,8 @@ COMMENT ON FUNCTION comind.link(text,uuid,text,uuid,double precision,text,text,t
 
 COMMENT ON FUNCTION comind.link_goal(text,uuid,uuid,double precision,text,text) IS 'Says that a memory serves a goal, whatever its words. A new link''s strength is 1 unless given.';
 
+COMMENT ON FUNCTION comind.list_keys(text,text) IS 'The tenant''s keys, oldest first. With a `context`, only those of that context and the contexts below it.';
+
 COMMENT ON FUNCTION comind.list_memories(text,text,boolean,text,text,text[],text,text,text[],jsonb,text,timestamp with time zone,timestamp with time zone,timestamp with time zone,integer,timestamp with time zone,uuid,boolean,text,jsonb,text,text) IS 'The memories that live in a context, oldest first unless `newest_first`. For the next page, pass the last row''s `at` and `id`. `where` tests the metadata, `words` keeps those that hold every word, and `entity` those about one of `entities`.';
 
 COMMENT ON FUNCTION comind.nearest_facts(text,text,text,text,halfvec,text,text,text) IS 'The conclusions in force in one context that a new fact may repeat or replace: the one that holds `key`, the facts, decisions and constraints nearest to `query`, and the latest that have no vector yet.';
@@ -19460,9 +19805,9 @@ COMMENT ON FUNCTION comind.relative_dates(text,jsonb,text) IS 'For each `{"text"
 
 COMMENT ON FUNCTION comind.release_extraction(text,uuid,uuid,text,text) IS 'Ends the hold on an episode from `claim_extraction`, with an outcome as for `finish_job`. If it is not finished, a worker takes it.';
 
-COMMENT ON FUNCTION comind.remember(text,text,text,text,text,text,timestamp with time zone,text[],jsonb,double precision,double precision,text,text,text,text,text,text,text,timestamp with time zone,halfvec,text,text) IS 'Stores one memory. The same `source_id` in the same context, thread and `source_scope` is the same memory. `embedding`, with its `model`, serves content of one passage (750 bytes); without it the memory is found by words and embedded later. `utc_offset` comes from the session''s time zone: `remember_many` keeps the one that is written.';
+COMMENT ON FUNCTION comind.remember(text,text,text,text,text,text,timestamp with time zone,text[],jsonb,double precision,double precision,text,text,text,text,text,text,text,timestamp with time zone,halfvec,text,text,text) IS 'Stores one memory. The same `source_id` in the same context, thread and `source_scope` is the same memory. `embedding`, with its `model`, serves content of one passage (750 bytes); without it the memory is found by words and embedded later. `utc_offset` comes from the session''s time zone: `remember_many` keeps the one that is written.';
 
-COMMENT ON FUNCTION comind.remember_many(text,jsonb,text,jsonb,text,boolean,text) IS 'Stores an array of memories, each an object with the fields of `remember`, all or none. With `skip_erased`, one whose source_id has been forgotten stays gone. `language` counts only for a tenant''s first write.';
+COMMENT ON FUNCTION comind.remember_many(text,jsonb,text,jsonb,text,boolean,text,text) IS 'Stores an array of memories, each an object with the fields of `remember`, all or none. With `skip_erased`, one whose source_id has been forgotten stays gone. `language` counts only for a tenant''s first write. A retry with the same `idempotency_key` stores nothing, and returns what the first call stored.';
 
 COMMENT ON FUNCTION comind.renew_extraction(text,uuid,uuid,double precision) IS 'Extends the hold on an episode from `claim_extraction`.';
 
@@ -19473,6 +19818,8 @@ COMMENT ON FUNCTION comind.reopen(text,uuid,text) IS 'Opens a closed task or que
 COMMENT ON FUNCTION comind.resume_turn(text,uuid,double precision,jsonb,text) IS 'Takes the lease again for a turn that was paused or cut off, or that ran out of its budget.';
 
 COMMENT ON FUNCTION comind.retention_policies(text,text) IS 'The tenant''s retention policies, in the order of their contexts.';
+
+COMMENT ON FUNCTION comind.revoke_key(text,uuid) IS 'Deletes a key, which then fails from the next request on.';
 
 COMMENT ON FUNCTION comind.set_identity(text,text,jsonb,text,text) IS 'Replaces the given fields (those of `comind.identity`) of a context''s own identity, as a new version. An empty text or list clears a field.';
 
@@ -19522,6 +19869,8 @@ COMMENT ON FUNCTION comind.why(text,uuid,text,text,text) IS 'All that a memory r
 
 COMMENT ON FUNCTION comind_analytics.tenants() IS 'The name of each tenant that has written, and has not been erased since. `comind.tenant_size` gives its size.';
 
+COMMENT ON TYPE comind.api_key IS 'What a key of the HTTP API may do. A key of the whole tenant has no `context`, and has every grant unless it is read-only.';
+
 COMMENT ON TYPE comind.briefing IS 'A brief. `text` starts with `standing`, which no query changes. `tokens` is an estimate that errs high. `memories` has one for each line, in the order of the text.';
 
 COMMENT ON TYPE comind.day_stats IS 'The columns of `comind_analytics.efficiency`, for the turns and model calls that began on one day in UTC.';
@@ -19530,7 +19879,7 @@ COMMENT ON TYPE comind.entity IS 'Somebody or something that memories name, with
 
 COMMENT ON TYPE comind.identity IS 'What a context stands for. The intent, values, directives and watch-words steer recall, and `worth_keeping` steers extraction. The rest is for the prompt.';
 
-COMMENT ON TYPE comind.receipt IS 'What an erasure took: the memories in its scope, those that went with them, which of these wait to be derived again, and the traces that lost text. `reasons` is a list of `{id, kind, reason, cause}`. `sources` are the messages of an erased conclusion''s own context that it was drawn from and that stay, `redacted` those that lost its words, and `shared_sources` its sources in the contexts above, which are left alone. `id` is the subject of its audit event. Unless it `is_complete`, the scope holds more than `limit` allowed. `stubs` are the memories that aged out, and stay with no text because a conclusion cites them.';
+COMMENT ON TYPE comind.receipt IS 'What an erasure took: the memories in its scope, those that went with them, which of these wait to be derived again, and the traces that lost text. `reasons` is a list of `{id, kind, reason, cause}`. `sources` are the messages of an erased conclusion''s own context that it was drawn from and that stay, `redacted` those that lost its words, and `shared_sources` its sources in the contexts above, which are left alone. `id` is the subject of its audit event. Unless it `is_complete`, the scope holds more than `limit` allowed. `stubs` are the memories that aged out, and stay with no text because a conclusion cites them. `keys` counts the keys of the HTTP API that were revoked with their context.';
 
 COMMENT ON COLUMN comind_analytics.efficiency.background_tokens IS 'The part of tokens that was spent outside turns, mostly on extraction and summaries.';
 
@@ -19615,8 +19964,14 @@ DECLARE
     c_propagation constant text := coalesce(current_setting('citus.enable_ddl_propagation', true), 'on');
 BEGIN
     PERFORM set_config('citus.enable_ddl_propagation', 'off', true);
+    ALTER TABLE comind_private.api_keys ALTER grants SET STATISTICS 0;
+    ALTER TABLE comind_private.api_keys ALTER name SET STATISTICS 0;
+    ALTER TABLE comind_private.api_keys ALTER tenant SET (n_distinct = 1);
     ALTER TABLE comind_private.approved_calls ALTER tenant SET (n_distinct = 1);
     ALTER TABLE comind_private.edges ALTER gains SET STATISTICS 0;
+    ALTER TABLE comind_private.idempotent_writes ALTER ids SET STATISTICS 0;
+    ALTER TABLE comind_private.idempotent_writes ALTER outcomes SET STATISTICS 0;
+    ALTER TABLE comind_private.idempotent_writes ALTER tenant SET (n_distinct = 1);
     ALTER TABLE comind_private.key_locks ALTER tenant SET (n_distinct = 1);
     ALTER TABLE comind_private.logged_messages ALTER place SET STATISTICS 0;
     ALTER TABLE comind_private.logged_messages ALTER tenant SET (n_distinct = 1);

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, replace
 
 from benchmarks.rivals import require_rivals
-from benchmarks.speed import crowd, importing, inspector, large, small, storage, throughput, turn, writes
+from benchmarks.speed import crowd, importing, inspector, large, server, small, storage, throughput, turn, writes
 from benchmarks.speed.lab import FULL, QUICK, Lab
 from benchmarks.speed.targets import judge
 
@@ -18,6 +18,7 @@ SECTIONS = {
     "storage": storage.measure,
     "import": importing.measure,
     "inspector": inspector.measure,
+    "http": server.measure,
     "throughput": throughput.measure,
 }
 _WITH_RIVALS = {"small", "writes", "throughput"}

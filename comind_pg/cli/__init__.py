@@ -22,6 +22,7 @@ from comind_pg.cli import (
     demo,
     doctor,
     import_file,
+    keys,
     lens,
     lifecycle,
     memories,
@@ -62,6 +63,7 @@ app.command("set-tier")(lifecycle.set_tier)
 app.command("forget")(lifecycle.forget)
 app.command("export-context")(tenant.export_context)
 app.command("maintain")(lifecycle.maintain)
+app.command("serve")(serving.serve)
 app.command("mcp")(serving.mcp)
 app.command("inspect")(serving.inspect)
 app.command("doctor")(doctor.doctor)
@@ -78,6 +80,7 @@ app.command("sql")(migrating.sql)
 app.add_typer(demo.app, name="demo")
 app.add_typer(lens.goal, name="goals")
 app.add_typer(lens.identity, name="identity")
+app.add_typer(keys.app, name="keys")
 app.add_typer(retention.app, name="retention")
 app.add_typer(approvals.app, name="approvals")
 app.add_typer(branches.app, name="branches")

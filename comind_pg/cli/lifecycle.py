@@ -98,6 +98,8 @@ def print_receipt(receipt: Receipt) -> None:
     out.print(f"  memories: {len(receipt.erased)}")
     out.print(f"  derived from them: {len(receipt.derived)} (with other sources: {len(receipt.requeued)})")
     out.print(f"  traces: {len(receipt.traces)}\n  goals: {receipt.goals}\n  identities: {receipt.identities}")
+    if receipt.keys:
+        out.print(f"  API keys: {receipt.keys}")
     if receipt.stubs:
         out.print(f"  stubs with no text, for conclusions that stay: {len(receipt.stubs)}")
     if receipt.redacted:

@@ -1,11 +1,48 @@
-"""The commands that serve a tenant to other programs. Each needs an extra, and imports it only when run."""
+"""The commands that serve memory to other programs. Each needs an extra, and imports it only when run."""
 
-from typing import Annotated
+import pkgutil
+import sys
+from typing import Annotated, Any
 
 import typer
 
+from comind_pg import AsyncComind, ConfigurationError
 from comind_pg.cli.options import Tenant
 from comind_pg.cli.terminal import err
+
+
+def serve(
+    host: Annotated[str, typer.Option(help="The address to listen on. 0.0.0.0 is every one.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free one.")] = 8700,
+    tools: Annotated[
+        str | None,
+        typer.Option(help="The tools of turns, as module:name: a list, or a function of the key and the mind."),
+    ] = None,
+    rate_limit: Annotated[
+        float | None, typer.Option(help="The requests that one key may make in a second. The default is 200.")
+    ] = None,
+    max_body_bytes: Annotated[
+        int | None, typer.Option(help="The size of the largest body. The default is 8 MiB.")
+    ] = None,
+) -> None:
+    """Serve the HTTP API, and MCP at /mcp, to those who have a key, until Ctrl-C or SIGTERM."""
+    from comind_pg.server.running import serve
+
+    def announce(address: str) -> None:
+        err.print("The server is running. Make a key for it with `comind-pg keys create`. Its address is:")
+        print(address, flush=True)
+
+    options = {"tools": _imported(tools) if tools else None, "rate_limit": rate_limit, "max_body_bytes": max_body_bytes}
+    serve(AsyncComind(), host, port, announce, **{name: value for name, value in options.items() if value is not None})
+
+
+def _imported(name: str) -> Any:
+    # As under `python -m`, a module in the working directory is found.
+    sys.path.insert(0, "")
+    try:
+        return pkgutil.resolve_name(name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise ConfigurationError(f"--tools {name} cannot be imported, as module:name: {error}") from None
 
 
 def mcp(
@@ -15,7 +52,7 @@ def mcp(
     ] = None,
 ) -> None:
     """Serve a tenant's memory to an MCP client, over standard input and output."""
-    from comind_pg.integrations.mcp.server import serve
+    from comind_pg.integrations.mcp.stdio import serve
 
     serve(tenant, context)
 

@@ -10,7 +10,7 @@ from comind_pg.autonomy.background import Background
 from comind_pg.client.configuration import Options, configure
 from comind_pg.client.driver import Awaiting, Blocking, R, operation, run, run_async
 from comind_pg.client.mind import AsyncMind, Mind
-from comind_pg.client.operations import analytics, audit, tuning
+from comind_pg.client.operations import analytics, audit, keys, tuning
 from comind_pg.client.session import Services, Session, tenant_name
 from comind_pg.effects import Plan
 from comind_pg.errors import SchemaError
@@ -28,6 +28,7 @@ class _Client:
     # What concerns the whole database, and no one tenant.
     probe_model = operation(tuning.probe_model)
     rotate_audit_key = operation(audit.rotate_audit_key)
+    authenticate = operation(keys.authenticate)
     tenants = operation(analytics.tenants)
     grant_analyst = operation(analytics.grant_analyst)
     revoke_analyst = operation(analytics.revoke_analyst)

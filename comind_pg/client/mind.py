@@ -13,6 +13,7 @@ from comind_pg.client.operations import (
     brief,
     conclusions,
     embedding,
+    keys,
     lens,
     lifecycle,
     memories,
@@ -133,6 +134,10 @@ class _TenantOperations:
     seal_audit = operation(audit.seal_audit)
     audit_log = operation(audit.audit_log)
     verify_audit = operation(audit.verify_audit)
+
+    create_key = operation(keys.create_key)
+    list_keys = operation(keys.list_keys)
+    revoke_key = operation(keys.revoke_key)
 
     export_context = operation(transfer.export_context)
     export_tenant = operation(transfer.export_tenant)

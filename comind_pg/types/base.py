@@ -1,6 +1,6 @@
 """What every value is built on. The two errors that values raise are here, so that `errors` can import the values."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -22,8 +22,12 @@ class Result(BaseModel):
 
 def describe(error: ValidationError, positions: Sequence[str] = ()) -> str:
     """One line that names each bad argument and its fault. `positions` names the positional ones."""
+    return describe_problems(error.errors(include_input=False), positions)
+
+
+def describe_problems(found: Iterable[Mapping[str, Any]], positions: Sequence[str] = ()) -> str:
     problems = []
-    for problem in error.errors(include_input=False):
+    for problem in found:
         place = list(problem["loc"])
         if problem["type"] == "unexpected_positional_argument":
             problems.append("too many arguments are given without their names")

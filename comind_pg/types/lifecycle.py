@@ -73,6 +73,7 @@ class Receipt(Result):
         redacted: The messages that lost such words, and kept the rest.
         stubs: Of the memories that aged out, those that stay with no text, because a conclusion cites them.
         shared_sources: An erased conclusion's sources in the contexts above it. Even `sources=True` leaves them alone.
+        keys: How many keys of the HTTP API were revoked, because their context went.
     """
 
     id: str | None
@@ -89,6 +90,7 @@ class Receipt(Result):
     redacted: list[str] = []
     stubs: list[str] = []
     shared_sources: list[str] = []
+    keys: int = 0
 
 
 def one_receipt(batches: list[dict[str, Any]]) -> Receipt:

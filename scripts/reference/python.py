@@ -23,7 +23,7 @@ from scripts.reference.docstrings import (
     has_fields,
 )
 
-MODULES = "results providers tools criteria extending importing integrations.langgraph schema migrations testing"
+MODULES = "results providers tools criteria extending importing integrations.langgraph server schema migrations testing"
 
 INTRODUCTION = """\
 # Python reference

@@ -207,7 +207,9 @@ COMMENT ON FUNCTION comind.end_call IS
     'Completes a receipt. '
     'A failure resets the operation''s successes, and three faults of the tool in a row rest it for 30 seconds.';
 
-CREATE FUNCTION comind.approvals(tenant text, "limit" integer DEFAULT 100, within text DEFAULT NULL) RETURNS SETOF jsonb
+CREATE FUNCTION comind.approvals(
+    tenant text, "limit" integer DEFAULT 100, within text DEFAULT NULL, after uuid DEFAULT NULL
+) RETURNS SETOF jsonb
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
 DECLARE
     v_outer text := enter_tenant(tenant, within);
@@ -217,17 +219,19 @@ BEGIN
     SELECT receipt_of(ROW(c.*)) FROM tool_calls c
     WHERE c.tenant = approvals.tenant
         AND c.status = 'awaiting'
+        AND (after IS NULL OR c.id > after)
         AND (within IS NULL OR EXISTS (
             SELECT FROM turns t
             WHERE t.tenant = approvals.tenant
                 AND t.tenant = c.tenant
                 AND t.id = c.turn_id
                 AND can_change(within, t.context)))
-    ORDER BY c.at LIMIT "limit";
+    ORDER BY c.id LIMIT "limit";
     PERFORM leave_tenant(v_outer);
 END
 $$;
-COMMENT ON FUNCTION comind.approvals IS 'The tool calls that wait for the owner, oldest first.';
+COMMENT ON FUNCTION comind.approvals IS
+    'The tool calls that wait for the owner, oldest first. For the next page, pass the last one''s id as `after`.';
 
 CREATE FUNCTION comind_private.decide_call(p_tenant text, p_id uuid, p_is_approved boolean, p_reason text) RETURNS jsonb
 LANGUAGE plpgsql AS $$

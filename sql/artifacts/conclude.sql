@@ -188,7 +188,7 @@ CREATE FUNCTION comind.conclude(
     skip_erased boolean DEFAULT false, model text DEFAULT NULL, vectors jsonb DEFAULT NULL,
     expires_at timestamptz DEFAULT NULL, within text DEFAULT NULL, modality text DEFAULT NULL,
     doubt text DEFAULT NULL, half_life_days float8 DEFAULT NULL, language text DEFAULT NULL,
-    source_type text DEFAULT NULL, stated boolean DEFAULT false
+    source_type text DEFAULT NULL, stated boolean DEFAULT false, idempotency_key text DEFAULT NULL
 ) RETURNS SETOF comind.remembered
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT SET enable_seqscan = off ROWS 1 AS $$
 DECLARE
@@ -203,6 +203,7 @@ DECLARE
     v_id uuid;
     v_changed boolean;
     v_outcome text;
+    v_once idempotent_writes;
 BEGIN
     type := upper(type);
     sources := ARRAY(SELECT DISTINCT unnest(sources) ORDER BY 1);
@@ -232,6 +233,15 @@ BEGIN
     IF within IS NOT NULL THEN
         PERFORM require_readable(tenant, within, 'memory', VARIADIC sources);
         PERFORM require_readable(tenant, within, 'goal', VARIADIC ARRAY(SELECT jsonb_object_keys(goals)::uuid));
+    END IF;
+    IF idempotency_key IS NOT NULL THEN
+        v_once := idempotent_write(tenant, within, idempotency_key, 'memory', jsonb_build_array(
+            type, v_fields, sources, key, evidence, goals, modality, doubt, half_life_days));
+    END IF;
+    IF v_once.ids IS NOT NULL THEN
+        RETURN QUERY SELECT * FROM remembered_as(tenant, NULL, v_once.ids, v_once.outcomes);
+        PERFORM leave_tenant(v_outer);
+        RETURN;
     END IF;
     IF stated THEN
         context := given_context(tenant, within, strict_context_path(context));
@@ -313,6 +323,7 @@ BEGIN
     ELSE
         v_outcome := 'unchanged';
     END IF;
+    PERFORM record_write(v_once, ARRAY[v_id], ARRAY[v_outcome]) WHERE idempotency_key IS NOT NULL;
     RETURN QUERY SELECT r.* FROM comind.get(tenant, v_id) s, make_remembered(s, outcome => v_outcome) r;
     PERFORM leave_tenant(v_outer);
 END
@@ -322,4 +333,5 @@ COMMENT ON FUNCTION comind.conclude IS
     'context unless given a deeper one. `evidence` is `{source: {quote, weight, rationale}}`, and `goals` is `{goal: '
     '{strength, rationale}}`. Without `expires_at`, it expires with the first of its sources to do so. '
     'NULL or empty `sources` are refused, unless it is `stated`: it is then your own word, needs a `context`, and '
-    'the statement is recorded as its source. `language` counts only for a tenant''s first write.';
+    'the statement is recorded as its source. `language` counts only for a tenant''s first write. '
+    '`idempotency_key` is as in `remember_many`.';

@@ -156,6 +156,7 @@ BEGIN
                 SELECT count(DISTINCT i.context) FROM identities i
                 WHERE i.tenant = e.tenant
                     AND is_within(i.context, e.context));
+            v.keys := erase_keys(e.tenant, e.context, e.is_dry_run);
         END IF;
         IF NOT e.is_dry_run THEN
             PERFORM erase_threads(e.tenant, p_context => e.context, p_thread => e.thread);

@@ -13,7 +13,8 @@ CREATE TYPE comind.receipt AS (
     redacted uuid[],
     is_complete boolean,
     stubs uuid[],
-    shared_sources uuid[]
+    shared_sources uuid[],
+    keys integer
 );
 COMMENT ON TYPE comind.receipt IS
     'What an erasure took: the memories in its scope, those that went with them, which of these wait to be derived '
@@ -21,7 +22,8 @@ COMMENT ON TYPE comind.receipt IS
     'messages of an erased conclusion''s own context that it was drawn from and that stay, `redacted` those that lost '
     'its words, and `shared_sources` its sources in the contexts above, which are left alone. `id` is the subject of '
     'its audit event. Unless it `is_complete`, the scope holds more than `limit` allowed. '
-    '`stubs` are the memories that aged out, and stay with no text because a conclusion cites them.';
+    '`stubs` are the memories that aged out, and stay with no text because a conclusion cites them. '
+    '`keys` counts the keys of the HTTP API that were revoked with their context.';
 
 -- The conclusions that go with another memory and have sources that stay, each with one of those sources.
 CREATE FUNCTION comind_private.to_derive_again(p_tenant text, p_receipt comind.receipt)
@@ -90,6 +92,7 @@ BEGIN
     v.stubs := '{}';
     v.goals := 0;
     v.identities := 0;
+    v.keys := 0;
     RETURN v;
 END
 $$;

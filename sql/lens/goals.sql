@@ -76,15 +76,27 @@ $$;
 
 CREATE FUNCTION comind.add_goal(
     tenant text, text text, context text DEFAULT '', weight float8 DEFAULT 0.8, parent uuid DEFAULT NULL,
-    status text DEFAULT 'active', language text DEFAULT NULL, within text DEFAULT NULL
+    status text DEFAULT 'active', language text DEFAULT NULL, within text DEFAULT NULL,
+    idempotency_key text DEFAULT NULL
 ) RETURNS SETOF comind.goal
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT ROWS 1 AS $$
 DECLARE
     v_outer text := enter_tenant(tenant, within);
     v_now timestamptz := clock_timestamp();
     v goals;
+    v_once idempotent_writes;
 BEGIN
     PERFORM require_readable(tenant, within, 'goal', parent);
+    IF idempotency_key IS NOT NULL THEN
+        v_once := idempotent_write(
+            tenant, within, idempotency_key, 'goal', jsonb_build_array(text, context, weight, parent, status));
+    END IF;
+    IF v_once.ids IS NOT NULL THEN
+        SELECT * INTO v FROM goals g WHERE g.tenant = add_goal.tenant AND g.id = v_once.ids[1];
+        RETURN NEXT shown(v);
+        PERFORM leave_tenant(v_outer);
+        RETURN;
+    END IF;
     v.tenant := tenant;
     v.id := ordered_id(v_now);
     v.context := given_context(tenant, within, context);
@@ -100,11 +112,13 @@ BEGIN
     INSERT INTO goals SELECT v.*;
     PERFORM add_cue(tenant, v.id, p_context => v.context, p_kind => 'goal', p_text => text);
     PERFORM audit(tenant, 'add_goal', v.id, to_jsonb(v) - '{tenant,id}'::text[]);
+    PERFORM record_write(v_once, ARRAY[v.id]) WHERE idempotency_key IS NOT NULL;
     RETURN NEXT shown(v);
     PERFORM leave_tenant(v_outer);
 END
 $$;
-COMMENT ON FUNCTION comind.add_goal IS 'Adds a goal, which steers recall in its context and those below.';
+COMMENT ON FUNCTION comind.add_goal IS
+    'Adds a goal, which steers recall in its context and those below. `idempotency_key` is as in `remember_many`.';
 
 CREATE FUNCTION comind.update_goal(tenant text, id uuid, changes jsonb, within text DEFAULT NULL)
 RETURNS SETOF comind.goal

@@ -92,21 +92,19 @@ END
 $$;
 
 -- Once a batch's new memories are in, writes each of the others over the memory of its source.
--- Returns the whole batch as it then stands. The arrays run side by side.
+-- Gives the id and the outcome of every memory of the batch. The arrays run side by side.
 CREATE FUNCTION comind_private.update_existing(
     p_tenant text, p_fields jsonb[], p_given comind_private.memories[], p_erased_ids uuid[], p_model text,
-    p_vectors jsonb
-) RETURNS SETOF comind.remembered
+    p_vectors jsonb, OUT ids uuid[], OUT outcomes text[]
+)
 LANGUAGE plpgsql AS $$
 DECLARE
-    v_ids uuid[];
-    v_outcomes text[];
     v_repeat record;
     v_changes jsonb;
 BEGIN
     SELECT array_agg(coalesce(p_erased_ids[m.ordinality], m.id)),
         array_agg(CASE WHEN p_erased_ids[m.ordinality] IS NULL THEN 'created' ELSE 'erased' END)
-    INTO v_ids, v_outcomes
+    INTO ids, outcomes
     FROM unnest(p_given) WITH ORDINALITY m;
 
     FOR v_repeat IN
@@ -129,18 +127,26 @@ BEGIN
             AND p_erased_ids[m.ordinality] IS NULL
         ORDER BY m.context, m.source_key, m.id
     LOOP
-        v_ids[v_repeat.place] := v_repeat.id;
+        ids[v_repeat.place] := v_repeat.id;
         v_changes := (p_fields[v_repeat.place] - 'context') || v_repeat.renewal;
         IF update_memory(p_tenant, v_repeat.id, p_changes => v_changes, p_model => p_model, p_vectors => p_vectors) THEN
-            v_outcomes[v_repeat.place] := 'updated';
+            outcomes[v_repeat.place] := 'updated';
         ELSE
-            v_outcomes[v_repeat.place] := 'unchanged';
+            outcomes[v_repeat.place] := 'unchanged';
         END IF;
     END LOOP;
+END
+$$;
 
+-- The memories of a write, as they now stand. One that stays erased is shown as it was given.
+CREATE FUNCTION comind_private.remembered_as(
+    p_tenant text, p_given comind_private.memories[], p_ids uuid[], p_outcomes text[]
+) RETURNS SETOF comind.remembered
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
     RETURN QUERY
     SELECT remembered.*
-    FROM unnest(v_ids, v_outcomes) WITH ORDINALITY r (id, outcome, place),
+    FROM unnest(p_ids, p_outcomes) WITH ORDINALITY r (id, outcome, place),
         LATERAL (
             SELECT CASE r.outcome
                 WHEN 'erased' THEN jsonb_populate_record(p_given[r.place], jsonb_build_object('id', r.id))
@@ -156,7 +162,7 @@ $$;
 
 CREATE FUNCTION comind.remember_many(
     tenant text, memories jsonb, model text DEFAULT NULL, vectors jsonb DEFAULT NULL, language text DEFAULT NULL,
-    skip_erased boolean DEFAULT true, within text DEFAULT NULL
+    skip_erased boolean DEFAULT true, within text DEFAULT NULL, idempotency_key text DEFAULT NULL
 ) RETURNS SETOF comind.remembered
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT
 SET plan_cache_mode = force_generic_plan SET enable_seqscan = off AS $$
@@ -171,7 +177,13 @@ DECLARE
     v_given comind_private.memories[];
     v_new comind_private.memories[] := '{}';
     v_created comind_private.memories[];
+    v_once idempotent_writes;
+    v_ids uuid[];
+    v_outcomes text[];
 BEGIN
+    IF idempotency_key IS NOT NULL THEN
+        v_once := idempotent_write(tenant, within, idempotency_key, 'memory', jsonb_build_array(memories, skip_erased));
+    END IF;
     PERFORM begin_write(tenant, language);
     v_known := known_sources(tenant, v_fields);
     IF array_remove(v_known.stored_ids, NULL) <> '{}' THEN
@@ -189,18 +201,28 @@ BEGIN
         END IF;
     END LOOP;
 
+    IF v_once.ids IS NOT NULL THEN
+        RETURN QUERY SELECT * FROM remembered_as(tenant, v_given, v_once.ids, v_once.outcomes);
+        PERFORM leave_tenant(v_outer);
+        RETURN;
+    END IF;
+
     v_created := insert_memories(tenant, v_new, model, vectors);
-    IF cardinality(v_created) = cardinality(v_fields) THEN
+    IF cardinality(v_created) = cardinality(v_fields) AND idempotency_key IS NULL THEN
         RETURN QUERY SELECT r.* FROM unnest(v_created) m, shown(m) s, make_remembered(s, outcome => 'created') r;
     ELSE
-        RETURN QUERY SELECT * FROM update_existing(tenant, v_fields, v_given, v_erased_ids, model, vectors);
+        SELECT coalesce(u.ids, '{}'), u.outcomes INTO v_ids, v_outcomes
+        FROM update_existing(tenant, v_fields, v_given, v_erased_ids, model, vectors) u;
+        PERFORM record_write(v_once, v_ids, v_outcomes) WHERE idempotency_key IS NOT NULL;
+        RETURN QUERY SELECT * FROM remembered_as(tenant, v_given, v_ids, v_outcomes);
     END IF;
     PERFORM leave_tenant(v_outer);
 END
 $$;
 COMMENT ON FUNCTION comind.remember_many IS
     'Stores an array of memories, each an object with the fields of `remember`, all or none. With `skip_erased`, one '
-    'whose source_id has been forgotten stays gone. `language` counts only for a tenant''s first write.';
+    'whose source_id has been forgotten stays gone. `language` counts only for a tenant''s first write. '
+    'A retry with the same `idempotency_key` stores nothing, and returns what the first call stored.';
 
 CREATE FUNCTION comind.remember(
     tenant text, content text, context text DEFAULT '', thread text DEFAULT NULL, speaker text DEFAULT NULL,
@@ -209,7 +231,7 @@ CREATE FUNCTION comind.remember(
     source_type text DEFAULT NULL, source_id text DEFAULT NULL, source_uri text DEFAULT NULL,
     source_scope text DEFAULT NULL, title text DEFAULT NULL, scratch text DEFAULT NULL,
     expires_at timestamptz DEFAULT NULL, embedding halfvec DEFAULT NULL, model text DEFAULT NULL,
-    within text DEFAULT NULL
+    within text DEFAULT NULL, idempotency_key text DEFAULT NULL
 ) RETURNS SETOF comind.remembered
 LANGUAGE sql SECURITY DEFINER SET search_path FROM CURRENT ROWS 1 AS $$
     SELECT r.*
@@ -226,7 +248,8 @@ LANGUAGE sql SECURITY DEFINER SET search_path FROM CURRENT ROWS 1 AS $$
             THEN jsonb_build_object(text_digest(label(speaker, title), content), jsonb_build_array(embedding::text))
         END,
         skip_erased => false,
-        within => within) r
+        within => within,
+        idempotency_key => idempotency_key) r
 $$;
 COMMENT ON FUNCTION comind.remember IS
     'Stores one memory. The same `source_id` in the same context, thread and `source_scope` is the same memory. '

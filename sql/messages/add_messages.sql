@@ -129,7 +129,8 @@ COMMENT ON FUNCTION comind.texts_to_embed_for_messages IS
 CREATE FUNCTION comind.add_messages(
     tenant text, messages jsonb, context text DEFAULT NULL, thread text DEFAULT NULL, speaker text DEFAULT NULL,
     at timestamptz DEFAULT NULL, tags text[] DEFAULT NULL, metadata jsonb DEFAULT NULL, utc_offset integer DEFAULT NULL,
-    model text DEFAULT NULL, vectors jsonb DEFAULT NULL, language text DEFAULT NULL, within text DEFAULT NULL
+    model text DEFAULT NULL, vectors jsonb DEFAULT NULL, language text DEFAULT NULL, within text DEFAULT NULL,
+    idempotency_key text DEFAULT NULL
 ) RETURNS SETOF comind.memory
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT SET enable_seqscan = off AS $$
 DECLARE
@@ -142,11 +143,19 @@ DECLARE
     v_indexes integer[];
     v_entries logged_messages[];
     v_ids uuid[] := '{}';
+    v_once idempotent_writes;
 BEGIN
     PERFORM lock_tenant(tenant);
-    PERFORM open_thread_log(tenant, v_context, thread) WHERE thread IS NOT NULL AND v_messages <> '{}';
-    SELECT array_agg(n.index ORDER BY n.index), array_agg(n.entry ORDER BY n.index) INTO v_indexes, v_entries
-    FROM new_messages(tenant, v_context, thread, v_messages) n;
+    IF idempotency_key IS NOT NULL THEN
+        v_once := idempotent_write(tenant, within, idempotency_key, 'memory', jsonb_build_array(messages, v_shared));
+    END IF;
+    IF v_once.ids IS NOT NULL THEN
+        v_ids := v_once.ids;
+    ELSE
+        PERFORM open_thread_log(tenant, v_context, thread) WHERE thread IS NOT NULL AND v_messages <> '{}';
+        SELECT array_agg(n.index ORDER BY n.index), array_agg(n.entry ORDER BY n.index) INTO v_indexes, v_entries
+        FROM new_messages(tenant, v_context, thread, v_messages) n;
+    END IF;
 
     IF v_indexes IS NOT NULL THEN
         v_ids := ARRAY(
@@ -166,6 +175,7 @@ BEGIN
             FROM generate_subscripts(v_ids, 1) i);
         INSERT INTO logged_messages SELECT * FROM unnest(v_entries);
     END IF;
+    PERFORM record_write(v_once, v_ids) WHERE idempotency_key IS NOT NULL AND v_once.ids IS NULL;
 
     RETURN QUERY SELECT s.* FROM unnest(v_ids) id, memory_by_id(tenant, id) m, shown(m) s ORDER BY s.id;
     PERFORM leave_tenant(v_outer);
@@ -175,4 +185,5 @@ COMMENT ON FUNCTION comind.add_messages IS
     'Stores the messages of a conversation that its `thread` has not had, and returns those. Each is an object with '
     '`role` and `content`, which is text, and any of `name`, `at`, `id` and `metadata`. One that is blank, unreadable '
     'or a system message is left out. `context` is required, unless `within` gives it. `speaker` names the user. '
-    '`at`, in the zone of `utc_offset` seconds, is for messages with no time of their own. It masks nothing.';
+    '`at`, in the zone of `utc_offset` seconds, is for messages with no time of their own. It masks nothing. '
+    '`idempotency_key` is as in `remember_many`.';

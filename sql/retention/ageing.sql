@@ -193,6 +193,7 @@ BEGIN
             SELECT unnest(v.traces), 'trace', 'copy') why (id, kind, reason)));
     v.goals := 0;
     v.identities := 0;
+    v.keys := 0;
     v.sources := '{}';
     v.shared_sources := '{}';
     v.redacted := '{}';

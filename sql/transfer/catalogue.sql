@@ -1,13 +1,14 @@
 -- What a tenant consists of is read from the catalogue, so that a new table or column travels without being listed.
 
 -- A tenant's tables, in an order in which they can be loaded. The schedule is left out, since workers rebuild it.
+-- So are the API keys: an old file would bring a revoked one back, and a copy would accept the original's.
 CREATE FUNCTION comind_private.transferred_tables() RETURNS text[]
 LANGUAGE sql STABLE AS $$
     WITH RECURSIVE tables AS (
         SELECT c.oid, c.relname FROM pg_class c
         JOIN pg_policy p ON p.polrelid = c.oid AND p.polname = 'one_tenant'
         WHERE c.relnamespace = 'comind_private'::regnamespace
-            AND c.relname NOT IN ('schedule', 'open_imports', 'key_locks')
+            AND c.relname NOT IN ('schedule', 'open_imports', 'key_locks', 'api_keys')
             -- Citus names a shard after its table, with a number.
             AND c.relname !~ '_\d+$'
     ),

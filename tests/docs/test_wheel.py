@@ -5,21 +5,18 @@ import json
 import os
 import subprocess
 import sys
-import zipfile
 
 import httpx2
 import pytest
 from mcp import Client, StdioServerParameters
 
 from comind_pg import EmbeddedServer
-from scripts import ROOT
 from tests.support.inspecting import inspector
+from tests.support.wheel import unpacked_wheel
 
 
 def test_a_memory_from_mcp_reaches_the_command_and_the_inspector(tmp_path, request):
-    subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT, check=True)
-    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
-        wheel.extractall(installed := tmp_path / "installed")
+    installed = unpacked_wheel(tmp_path)
     request.addfinalizer(EmbeddedServer().stop)
 
     def python(*arguments):
@@ -43,6 +40,7 @@ def test_a_memory_from_mcp_reaches_the_command_and_the_inspector(tmp_path, reque
     ("extra", "library", "use"),
     [
         ("mcp", "mcp", "main(['mcp'])"),
+        ("server", "fastapi", "main(['serve'])"),
         ("inspector", "jinja2", "main(['inspect'])"),
         ("langgraph", "langgraph", "import comind_pg.integrations.langgraph"),
     ],

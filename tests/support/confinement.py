@@ -186,6 +186,8 @@ TENANT_WIDE = {
             "seal_audit",
             "audit_log",
             "verify_audit",
+            "create_key",
+            "list_keys",
         ]
     },
     "apply_retention": lambda mind, owner: mind.apply_retention(dry_run=True),
@@ -194,6 +196,7 @@ TENANT_WIDE = {
     "set_spend_cap": lambda mind, owner: mind.set_spend_cap(1),
     "apply_recommendation": lambda mind, owner: mind.apply_recommendation(uuid.uuid4()),
     "revert_recommendation": lambda mind, owner: mind.revert_recommendation(uuid.uuid4()),
+    "revoke_key": lambda mind, owner: mind.revoke_key(uuid.uuid4()),
     "forget everything": lambda mind, owner: mind.forget(everything=True),
     "export_tenant": lambda mind, owner: mind.export_tenant(io.BytesIO()),
     "import_tenant": _import_own_export,

@@ -103,13 +103,14 @@ def branches(session: Session, *, limit: Limit = 100) -> Plan[list[Branch]]:
     return (yield from session.all(Branch, "branches", limit=limit))
 
 
-def approvals(session: Session, *, limit: Limit = 100) -> Plan[list[ToolCall]]:
+def approvals(session: Session, *, limit: Limit = 100, after: Id | None = None) -> Plan[list[ToolCall]]:
     """List the tool calls that wait for your decision, oldest first.
 
     Args:
         limit: The most calls, from 1 to 1,000.
+        after: Keep only calls later than this one. For the next page, pass the id of the last call.
     """
-    return (yield from session.all(ToolCall, "approvals", limit=limit))
+    return (yield from session.all(ToolCall, "approvals", limit=limit, after=after))
 
 
 def approve(session: Session, id: Id) -> Plan[ToolCall]:

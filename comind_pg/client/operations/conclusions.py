@@ -7,7 +7,7 @@ from comind_pg.client.session import EmbeddedWrite, Session
 from comind_pg.effects import Plan
 from comind_pg.store.calls import Jsonb
 from comind_pg.types.memory import Edge, Memory, Provenance, Remembered
-from comind_pg.types.values import DetailedIds, Id, Json, Moment, Name, Number, Text, Texts
+from comind_pg.types.values import DetailedIds, Id, Json, Label, Moment, Name, Number, Text, Texts
 
 
 def conclude(
@@ -33,6 +33,7 @@ def conclude(
     doubt: Text | None = None,
     half_life_days: Number | None = None,
     source_type: Text | None = None,
+    idempotency_key: Label | None = None,
 ) -> Plan[Remembered]:
     """Store a conclusion with its sources, or add those sources to the conclusion that already says the same.
 
@@ -63,6 +64,8 @@ def conclude(
         doubt: Why it may be untrue. It then replaces nothing, until it is stated again with no doubt.
         half_life_days: In how many days its freshness halves. The default is the half-life of its type.
         source_type: What drew it, if that is not you, such as "mcp". It is then in no standing part of a brief.
+        idempotency_key: Your own id for this call. For at least 24 hours, a retry with the same key stores nothing, and
+            returns what the first call stored.
 
     Raises:
         NotFoundError: A source or a goal does not exist.
@@ -101,6 +104,7 @@ def conclude(
         half_life_days=half_life_days,
         source_type=source_type,
         stated=is_stated,
+        idempotency_key=idempotency_key,
     )
     texts = session.call("texts_to_embed", memories=Jsonb([{"content": content, "title": title}]))
     [row] = yield from session.write_embedded(EmbeddedWrite(write=write, texts=texts))

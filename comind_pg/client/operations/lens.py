@@ -9,7 +9,7 @@ from comind_pg.errors import InvalidInputError
 from comind_pg.store.calls import Jsonb
 from comind_pg.types.lens import Goal, Identity
 from comind_pg.types.memory import Memory
-from comind_pg.types.values import Id, Name, Number, Text, Texts
+from comind_pg.types.values import Id, Label, Name, Number, Text, Texts
 
 
 def set_identity(
@@ -88,6 +88,7 @@ def add_goal(
     weight: Number | None = None,
     parent: Id | None = None,
     status: Text | None = None,
+    idempotency_key: Label | None = None,
 ) -> Plan[Goal]:
     """Add a goal, which steers recall in its context and those below.
 
@@ -98,9 +99,12 @@ def add_goal(
         parent: The goal that it is part of, in the same context or an ancestor. A goal steers only while it and all its
             parents are active.
         status: "active", "paused", "completed" or "archived". The default is "active".
+        idempotency_key: Your own id for this call. For at least 24 hours, a retry with the same key stores nothing, and
+            returns what the first call stored.
     """
     fields = {"text": text, "context": context, "weight": weight, "parent": parent, "status": status}
-    goal = yield from session.write_one(Goal, "add_goal", language=session.services.settings.language, **fields)
+    language = session.services.settings.language
+    goal = yield from session.write_one(Goal, "add_goal", language=language, idempotency_key=idempotency_key, **fields)
     yield from embed_cues(session)
     return goal
 

@@ -78,6 +78,7 @@ def remember(
     title: Text | None = None,
     scratch: Text | None = None,
     expires_at: Moment | None = None,
+    idempotency_key: Label | None = None,
 ) -> Plan[Remembered]:
     """Store one memory.
 
@@ -107,6 +108,8 @@ def remember(
             names this scope finds it.
         expires_at: When it stops being recalled, after which a job removes it. The default is never, or for a scratch
             memory after 24 hours.
+        idempotency_key: Your own id for this call. For at least 24 hours, a retry with the same key stores nothing, and
+            returns what the first call stored.
 
     Returns:
         The memory. Its `outcome` is "created", "updated" or "unchanged".
@@ -121,18 +124,25 @@ def remember(
         assert (again.id, again.outcome) == (seen.id, "unchanged")
     """
     fields = {name: value for name, value in locals().items() if name != "session" and value is not None}
-    [memory] = yield from _store(session, [[fields]], skip_erased=False)
+    fields.pop("idempotency_key", None)
+    [memory] = yield from _store(session, [[fields]], skip_erased=False, idempotency_key=idempotency_key)
     return memory
 
 
 def remember_many(
-    session: Session, memories: SkipValidation[Iterable[Mapping[str, Any]]], *, skip_erased: bool = True
+    session: Session,
+    memories: SkipValidation[Iterable[Mapping[str, Any]]],
+    *,
+    skip_erased: bool = True,
+    idempotency_key: Label | None = None,
 ) -> Plan[list[Remembered]]:
     """Store several memories in one transaction: all of them, or none.
 
     Args:
-        memories: One dict for each memory, with `content` and any other arguments of `remember`.
+        memories: One dict for each memory, with `content` and any other fields that `remember` takes.
         skip_erased: Leave out a memory whose `source_id` has been forgotten. Its outcome is then "erased".
+        idempotency_key: Your own id for this call. For at least 24 hours, a retry with the same key stores nothing, and
+            returns what the first call stored.
 
     Raises:
         InvalidInputError: A memory breaks a rule. The message gives its index, and `validate` lists all such.
@@ -144,7 +154,7 @@ def remember_many(
         problems = yield from _problems(session, readable)
     if problems:
         raise InvalidInputError(f"memory {problems[0].index}: {problems[0].message}")
-    return (yield from _store(session, batches, skip_erased=skip_erased))
+    return (yield from _store(session, batches, skip_erased=skip_erased, idempotency_key=idempotency_key))
 
 
 def validate(session: Session, memories: SkipValidation[Iterable[Mapping[str, Any]]]) -> Plan[list[Problem]]:
@@ -191,13 +201,18 @@ def _problems(session: Session, memories: dict[int, Fields]) -> Plan[list[Proble
     return problems
 
 
-def _store(session: Session, batches: list[list[Fields]], *, skip_erased: bool) -> Plan[list[Remembered]]:
+def _store(
+    session: Session, batches: list[list[Fields]], *, skip_erased: bool, idempotency_key: object
+) -> Plan[list[Remembered]]:
     if not batches:
         return []
     writes = []
-    for batch in batches:
+    for number, batch in enumerate(batches):
+        batch_key = f"{idempotency_key}\n{number}" if idempotency_key and number else idempotency_key
         given = {"memories": Jsonb(batch), "skip_erased": skip_erased}
-        write = session.call("remember_many", language=session.services.settings.language, **given)
+        write = session.call(
+            "remember_many", language=session.services.settings.language, idempotency_key=batch_key, **given
+        )
         writes.append(EmbeddedWrite(write=write, texts=session.call("texts_to_embed", **given)))
     rows = yield from session.write_embedded(*writes)
     return [Remembered.model_validate(row) for row in rows]

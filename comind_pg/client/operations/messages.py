@@ -34,6 +34,7 @@ def add_messages(
     mask_secrets: bool = True,
     wait: bool = False,
     timeout: Annotated[float, Field(gt=0, le=86_400)] = 600,
+    idempotency_key: Label | None = None,
 ) -> Plan[AddedMessages]:
     """Store the messages of a conversation, as your model library gives them.
 
@@ -54,6 +55,8 @@ def add_messages(
         wait: Draw the conclusions before returning, with this client's model, and give them in `conclusions`. That also
             covers the thread's earlier messages that still wait.
         timeout: The most seconds that `wait` may take.
+        idempotency_key: Your own id for this call. For at least 24 hours, a retry with the same key stores nothing, and
+            returns what the first call stored.
 
     Raises:
         InvalidInputError: `messages` is not a list, the context is missing or has a blank part, or another argument is
@@ -86,6 +89,7 @@ def add_messages(
         tags=tags,
         metadata=None if metadata is None else Jsonb(metadata),
         language=session.services.settings.language,
+        idempotency_key=idempotency_key,
     )
     texts = session.call("texts_to_embed_for_messages", **conversation)
     rows = yield from session.write_embedded(EmbeddedWrite(write=write, texts=texts))

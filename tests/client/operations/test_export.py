@@ -26,8 +26,8 @@ from tests.support.helpers import contents, events, notes, tables
 from tests.support.whole_tenant import OPTIONS
 
 SAMPLES = ROOT / "tests" / "exports"
-# The first is made again from the others, and the rest are empty at every commit.
-NOT_EXPORTED = {"schedule", "open_imports", "key_locks"}
+# The first is made again from the others, the next two are empty at every commit, and keys stay behind.
+NOT_EXPORTED = {"schedule", "open_imports", "key_locks", "api_keys"}
 
 second_database = factories.postgresql("migrated_template", dbname="comind_second")
 

@@ -68,6 +68,7 @@ def _live(url, home, admin, name):
         paused = mind.run_agent(f"Shred the {name} parcel", tools=[shred], **place)
         branch = mind.branch(context=CONTEXT)
         draft = mind.conclude("FACT", f"The {name} parcel is lost", sources=[moved.id], scratch=branch.id)
+        key = mind.create_key(context=CONTEXT, name=name)
         mind.seal_audit()
 
     def made(query, *arguments):
@@ -104,6 +105,7 @@ def _live(url, home, admin, name):
         "root goal": root_goal,
         "draft": draft.id,
         "token": token,
+        "api key": key.id,
         "tenant": name,
         "unembedded": unembedded,
         "digest": made("SELECT digest FROM comind.embedding_backlog(%s, %s) WHERE id = %s", MODEL, unembedded),
