@@ -131,7 +131,7 @@ DROP TABLE comind_private.unextracted;
 
 DROP FUNCTION comind.add_goal(text,text,text,double precision,uuid,text,text,text);
 
-DROP FUNCTION comind.add_messages(text,jsonb,text,text,text,timestamp with time zone,text[],jsonb,integer,text,jsonb,text,text);
+DROP FUNCTION comind.add_messages(text,jsonb,text,text,text,timestamp with time zone,text[],jsonb,integer,text,jsonb,text,text,boolean);
 
 DROP FUNCTION comind.age(text,timestamp with time zone,integer);
 
@@ -149,7 +149,7 @@ DROP FUNCTION comind.branch(text,text,text,uuid,text[],jsonb,integer,integer,dou
 
 DROP FUNCTION comind.branches(text,uuid,integer,text);
 
-DROP FUNCTION comind.brief(text,text,halfvec,text,integer,text,timestamp with time zone,text,integer,text);
+DROP FUNCTION comind.brief(text,text,halfvec,text,integer,text,timestamp with time zone,text,integer,text,uuid[]);
 
 DROP FUNCTION comind.claim_extraction(text,uuid[],jsonb,text);
 
@@ -255,7 +255,7 @@ DROP FUNCTION comind.tenant_size(text);
 
 DROP FUNCTION comind.texts_to_embed(text,jsonb,text,boolean,text);
 
-DROP FUNCTION comind.texts_to_embed_for_messages(text,jsonb,text,text,text,text,text);
+DROP FUNCTION comind.texts_to_embed_for_messages(text,jsonb,text,text,text,text,text,boolean);
 
 DROP FUNCTION comind.texts_to_embed_for_update(text,uuid,jsonb,text,text);
 
@@ -689,7 +689,7 @@ DROP FUNCTION comind_private.names_in(text);
 
 DROP FUNCTION comind_private.names_old_value(comind_private.memories,uuid[],text[]);
 
-DROP FUNCTION comind_private.new_messages(text,text,text,jsonb[]);
+DROP FUNCTION comind_private.new_messages(text,text,text,jsonb[],boolean);
 
 DROP FUNCTION comind_private.newest_messages(text,text,text,text,uuid,integer);
 

@@ -424,7 +424,7 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind.add_messages(tenant text, messages jsonb, context text DEFAULT NULL::text, thread text DEFAULT NULL::text, speaker text DEFAULT NULL::text, at timestamp with time zone DEFAULT NULL::timestamp with time zone, tags text[] DEFAULT NULL::text[], metadata jsonb DEFAULT NULL::jsonb, utc_offset integer DEFAULT NULL::integer, model text DEFAULT NULL::text, vectors jsonb DEFAULT NULL::jsonb, language text DEFAULT NULL::text, within text DEFAULT NULL::text)
+CREATE OR REPLACE FUNCTION comind.add_messages(tenant text, messages jsonb, context text DEFAULT NULL::text, thread text DEFAULT NULL::text, speaker text DEFAULT NULL::text, at timestamp with time zone DEFAULT NULL::timestamp with time zone, tags text[] DEFAULT NULL::text[], metadata jsonb DEFAULT NULL::jsonb, utc_offset integer DEFAULT NULL::integer, model text DEFAULT NULL::text, vectors jsonb DEFAULT NULL::jsonb, language text DEFAULT NULL::text, within text DEFAULT NULL::text, append boolean DEFAULT false)
  RETURNS SETOF comind.memory
  LANGUAGE plpgsql
  SECURITY DEFINER
@@ -450,7 +450,7 @@ BEGIN
     PERFORM lock_tenant(tenant);
     PERFORM open_thread_log(tenant, v_context, thread) WHERE thread IS NOT NULL AND v_messages <> '{}';
     SELECT array_agg(n.index ORDER BY n.index), array_agg(n.entry ORDER BY n.index) INTO v_indexes, v_entries
-    FROM new_messages(tenant, v_context, thread, v_messages) n;
+    FROM new_messages(tenant, v_context, thread, v_messages, append) n;
 
     IF v_indexes IS NOT NULL THEN
         v_ids := ARRAY(
@@ -1102,7 +1102,7 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind.brief(tenant text, query text DEFAULT NULL::text, embedding halfvec DEFAULT NULL::halfvec, context text DEFAULT ''::text, tokens integer DEFAULT 1000, speaker text DEFAULT NULL::text, now timestamp with time zone DEFAULT NULL::timestamp with time zone, model text DEFAULT NULL::text, utc_offset integer DEFAULT NULL::integer, within text DEFAULT NULL::text)
+CREATE OR REPLACE FUNCTION comind.brief(tenant text, query text DEFAULT NULL::text, embedding halfvec DEFAULT NULL::halfvec, context text DEFAULT ''::text, tokens integer DEFAULT 1000, speaker text DEFAULT NULL::text, now timestamp with time zone DEFAULT NULL::timestamp with time zone, model text DEFAULT NULL::text, utc_offset integer DEFAULT NULL::integer, within text DEFAULT NULL::text, exclude uuid[] DEFAULT NULL::uuid[])
  RETURNS SETOF comind.briefing
  LANGUAGE plpgsql
  STABLE SECURITY DEFINER ROWS 1
@@ -1125,6 +1125,7 @@ DECLARE
     v_outer text := enter_tenant(tenant, within);
     v_context text := given_context(tenant, within, strict_context_path(context));
     v_now timestamptz := coalesce(now, statement_timestamp());
+    v_excluded uuid[] := coalesce(array_remove(exclude, NULL), '{}');
     v_standing memories[];
     v_fitted fitted;
     v_lines brief_line[];
@@ -1148,7 +1149,10 @@ BEGIN
             FROM comind.recall(
                 tenant, query, embedding, v_context, now => v_now, skip_repeats => true, model => model,
                 utc_offset => utc_offset,
-                "limit" => least(v_fitted.tokens_left / c_tokens_per_hit + 2 * c_spare, c_most_hits)) h);
+                "limit" => least(
+                    v_fitted.tokens_left / c_tokens_per_hit + 2 * c_spare + least(cardinality(v_excluded), 4 * c_spare),
+                    c_most_hits)) h
+            WHERE h.id <> ALL (v_excluded));
         v_lines := v_lines || recalled_lines(
             tenant, v_context, query, v_hits, p_shown => ARRAY(SELECT l.id FROM unnest(v_lines) l),
             p_tokens => v_fitted.tokens_left, p_now => v_now);
@@ -5054,7 +5058,7 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind.texts_to_embed_for_messages(tenant text, messages jsonb, model text, context text DEFAULT NULL::text, thread text DEFAULT NULL::text, speaker text DEFAULT NULL::text, within text DEFAULT NULL::text)
+CREATE OR REPLACE FUNCTION comind.texts_to_embed_for_messages(tenant text, messages jsonb, model text, context text DEFAULT NULL::text, thread text DEFAULT NULL::text, speaker text DEFAULT NULL::text, within text DEFAULT NULL::text, append boolean DEFAULT false)
  RETURNS SETOF comind.embedding_work
  LANGUAGE plpgsql
  STABLE SECURITY DEFINER
@@ -5071,7 +5075,7 @@ DECLARE
     v_context text := context_of_messages(tenant, within, context);
     v_shared jsonb := shared_fields(jsonb_build_object('context', v_context, 'thread', thread, 'speaker', speaker));
     v_messages jsonb[] := readable_messages(messages, speaker);
-    v_indexes integer[] := ARRAY(SELECT n.index FROM new_messages(tenant, v_context, thread, v_messages) n);
+    v_indexes integer[] := ARRAY(SELECT n.index FROM new_messages(tenant, v_context, thread, v_messages, append) n);
 BEGIN
     RETURN QUERY
     SELECT * FROM comind.texts_to_embed(tenant, messages_as_memories(v_messages, v_indexes, v_shared), model);
@@ -15412,24 +15416,26 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind_private.new_messages(p_tenant text, p_context text, p_thread text, p_messages jsonb[])
+CREATE OR REPLACE FUNCTION comind_private.new_messages(p_tenant text, p_context text, p_thread text, p_messages jsonb[], p_append boolean)
  RETURNS TABLE(index integer, entry comind_private.logged_messages)
  LANGUAGE plpgsql
  STABLE
 AS $function$
 DECLARE
     v_key uuid := thread_key(p_context, p_thread);
-    v_known logged_messages[];
+    v_known logged_messages[] := '{}';
 BEGIN
     IF p_thread IS NULL THEN
         RETURN QUERY SELECT i, NULL::logged_messages FROM generate_series(1, cardinality(p_messages)) i;
         RETURN;
     END IF;
-    v_known := ARRAY(
-        SELECT ROW(l.*)::logged_messages FROM logged_messages l
-        WHERE l.tenant = p_tenant
-            AND l.thread_key = v_key);
-    v_known := v_known || ARRAY(SELECT u FROM unlogged_messages(p_tenant, p_context, p_thread) u);
+    IF p_append IS NOT TRUE THEN
+        v_known := ARRAY(
+            SELECT ROW(l.*)::logged_messages FROM logged_messages l
+            WHERE l.tenant = p_tenant
+                AND l.thread_key = v_key);
+        v_known := v_known || ARRAY(SELECT u FROM unlogged_messages(p_tenant, p_context, p_thread) u);
+    END IF;
 
     RETURN QUERY
     WITH entries AS MATERIALIZED (
@@ -19358,7 +19364,7 @@ UPDATE comind_private.ranking_weights SET standard = '0.45', low = '0', high = '
 
 COMMENT ON FUNCTION comind.add_goal(text,text,text,double precision,uuid,text,text,text) IS 'Adds a goal, which steers recall in its context and those below.';
 
-COMMENT ON FUNCTION comind.add_messages(text,jsonb,text,text,text,timestamp with time zone,text[],jsonb,integer,text,jsonb,text,text) IS 'Stores the messages of a conversation that its `thread` has not had, and returns those. Each is an object with `role` and `content`, which is text, and any of `name`, `at`, `id` and `metadata`. One that is blank, unreadable or a system message is left out. `context` is required, unless `within` gives it. `speaker` names the user. `at`, in the zone of `utc_offset` seconds, is for messages with no time of their own. It masks nothing.';
+COMMENT ON FUNCTION comind.add_messages(text,jsonb,text,text,text,timestamp with time zone,text[],jsonb,integer,text,jsonb,text,text,boolean) IS 'Stores the messages of a conversation that its `thread` has not had, and returns those. Each is an object with `role` and `content`, which is text, and any of `name`, `at`, `id` and `metadata`. One that is blank, unreadable or a system message is left out. `context` is required, unless `within` gives it. `speaker` names the user. `at`, in the zone of `utc_offset` seconds, is for messages with no time of their own. With `append`, no message counts as sent before. It masks nothing.';
 
 COMMENT ON FUNCTION comind.age(text,timestamp with time zone,integer) IS '`apply_retention` for the background job, which keeps its place in the database. Says whether there is more.';
 
@@ -19378,7 +19384,7 @@ COMMENT ON FUNCTION comind.branch(text,text,text,uuid,text[],jsonb,integer,integ
 
 COMMENT ON FUNCTION comind.branches(text,uuid,integer,text) IS 'The newest branches, or the one with that id.';
 
-COMMENT ON FUNCTION comind.brief(text,text,halfvec,text,integer,text,timestamp with time zone,text,integer,text) IS 'A block of text for a prompt, within `tokens`: the constraints, main facts and open tasks that stand in a context, and then what the query recalls. `speaker` names the user, where several speak. Changes nothing.';
+COMMENT ON FUNCTION comind.brief(text,text,halfvec,text,integer,text,timestamp with time zone,text,integer,text,uuid[]) IS 'A block of text for a prompt, within `tokens`: the constraints, main facts and open tasks that stand in a context, and then what the query recalls. `speaker` names the user, where several speak. The memories in `exclude` are not recalled. Changes nothing.';
 
 COMMENT ON FUNCTION comind.check_tenant(text,jsonb,integer) IS 'Checks a tenant''s embedder against the worker''s and against its text, its sealing lag, and its jobs.';
 
@@ -19494,7 +19500,7 @@ COMMENT ON FUNCTION comind.tenant_size(text) IS 'How many memories and turns the
 
 COMMENT ON FUNCTION comind.texts_to_embed(text,jsonb,text,boolean,text) IS 'What to embed before `remember_many` or `conclude`. Leaves out memories that are stored and embedded already.';
 
-COMMENT ON FUNCTION comind.texts_to_embed_for_messages(text,jsonb,text,text,text,text,text) IS 'What to embed before `add_messages`. Leaves out the messages that the thread has had.';
+COMMENT ON FUNCTION comind.texts_to_embed_for_messages(text,jsonb,text,text,text,text,text,boolean) IS 'What to embed before `add_messages`. Leaves out the messages that the thread has had.';
 
 COMMENT ON FUNCTION comind.texts_to_embed_for_update(text,uuid,jsonb,text,text) IS 'What to embed before `update`, if anything.';
 

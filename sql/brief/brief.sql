@@ -137,7 +137,7 @@ COMMENT ON TYPE comind.briefing IS
 CREATE FUNCTION comind.brief(
     tenant text, query text DEFAULT NULL, embedding halfvec DEFAULT NULL, context text DEFAULT '',
     tokens integer DEFAULT 1000, speaker text DEFAULT NULL, now timestamptz DEFAULT NULL, model text DEFAULT NULL,
-    utc_offset integer DEFAULT NULL, within text DEFAULT NULL
+    utc_offset integer DEFAULT NULL, within text DEFAULT NULL, exclude uuid[] DEFAULT NULL
 ) RETURNS SETOF comind.briefing
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT ROWS 1
 SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off AS $$
@@ -150,6 +150,7 @@ DECLARE
     v_outer text := enter_tenant(tenant, within);
     v_context text := given_context(tenant, within, strict_context_path(context));
     v_now timestamptz := coalesce(now, statement_timestamp());
+    v_excluded uuid[] := coalesce(array_remove(exclude, NULL), '{}');
     v_standing memories[];
     v_fitted fitted;
     v_lines brief_line[];
@@ -173,7 +174,10 @@ BEGIN
             FROM comind.recall(
                 tenant, query, embedding, v_context, now => v_now, skip_repeats => true, model => model,
                 utc_offset => utc_offset,
-                "limit" => least(v_fitted.tokens_left / c_tokens_per_hit + 2 * c_spare, c_most_hits)) h);
+                "limit" => least(
+                    v_fitted.tokens_left / c_tokens_per_hit + 2 * c_spare + least(cardinality(v_excluded), 4 * c_spare),
+                    c_most_hits)) h
+            WHERE h.id <> ALL (v_excluded));
         v_lines := v_lines || recalled_lines(
             tenant, v_context, query, v_hits, p_shown => ARRAY(SELECT l.id FROM unnest(v_lines) l),
             p_tokens => v_fitted.tokens_left, p_now => v_now);
@@ -191,4 +195,5 @@ END
 $$;
 COMMENT ON FUNCTION comind.brief IS
     'A block of text for a prompt, within `tokens`: the constraints, main facts and open tasks that stand in a '
-    'context, and then what the query recalls. `speaker` names the user, where several speak. Changes nothing.';
+    'context, and then what the query recalls. `speaker` names the user, where several speak. The memories in '
+    '`exclude` are not recalled. Changes nothing.';

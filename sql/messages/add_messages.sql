@@ -108,7 +108,7 @@ $$;
 
 CREATE FUNCTION comind.texts_to_embed_for_messages(
     tenant text, messages jsonb, model text, context text DEFAULT NULL, thread text DEFAULT NULL,
-    speaker text DEFAULT NULL, within text DEFAULT NULL
+    speaker text DEFAULT NULL, within text DEFAULT NULL, append boolean DEFAULT false
 ) RETURNS SETOF comind.embedding_work
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT SET enable_seqscan = off AS $$
 DECLARE
@@ -116,7 +116,7 @@ DECLARE
     v_context text := context_of_messages(tenant, within, context);
     v_shared jsonb := shared_fields(jsonb_build_object('context', v_context, 'thread', thread, 'speaker', speaker));
     v_messages jsonb[] := readable_messages(messages, speaker);
-    v_indexes integer[] := ARRAY(SELECT n.index FROM new_messages(tenant, v_context, thread, v_messages) n);
+    v_indexes integer[] := ARRAY(SELECT n.index FROM new_messages(tenant, v_context, thread, v_messages, append) n);
 BEGIN
     RETURN QUERY
     SELECT * FROM comind.texts_to_embed(tenant, messages_as_memories(v_messages, v_indexes, v_shared), model);
@@ -129,7 +129,8 @@ COMMENT ON FUNCTION comind.texts_to_embed_for_messages IS
 CREATE FUNCTION comind.add_messages(
     tenant text, messages jsonb, context text DEFAULT NULL, thread text DEFAULT NULL, speaker text DEFAULT NULL,
     at timestamptz DEFAULT NULL, tags text[] DEFAULT NULL, metadata jsonb DEFAULT NULL, utc_offset integer DEFAULT NULL,
-    model text DEFAULT NULL, vectors jsonb DEFAULT NULL, language text DEFAULT NULL, within text DEFAULT NULL
+    model text DEFAULT NULL, vectors jsonb DEFAULT NULL, language text DEFAULT NULL, within text DEFAULT NULL,
+    append boolean DEFAULT false
 ) RETURNS SETOF comind.memory
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT SET enable_seqscan = off AS $$
 DECLARE
@@ -146,7 +147,7 @@ BEGIN
     PERFORM lock_tenant(tenant);
     PERFORM open_thread_log(tenant, v_context, thread) WHERE thread IS NOT NULL AND v_messages <> '{}';
     SELECT array_agg(n.index ORDER BY n.index), array_agg(n.entry ORDER BY n.index) INTO v_indexes, v_entries
-    FROM new_messages(tenant, v_context, thread, v_messages) n;
+    FROM new_messages(tenant, v_context, thread, v_messages, append) n;
 
     IF v_indexes IS NOT NULL THEN
         v_ids := ARRAY(
@@ -175,4 +176,5 @@ COMMENT ON FUNCTION comind.add_messages IS
     'Stores the messages of a conversation that its `thread` has not had, and returns those. Each is an object with '
     '`role` and `content`, which is text, and any of `name`, `at`, `id` and `metadata`. One that is blank, unreadable '
     'or a system message is left out. `context` is required, unless `within` gives it. `speaker` names the user. '
-    '`at`, in the zone of `utc_offset` seconds, is for messages with no time of their own. It masks nothing.';
+    '`at`, in the zone of `utc_offset` seconds, is for messages with no time of their own. With `append`, no '
+    'message counts as sent before. It masks nothing.';

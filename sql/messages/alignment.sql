@@ -156,23 +156,26 @@ END
 $$;
 
 -- The messages that are new to the thread, each with its subscript in p_messages. The entry has a place only if the
--- message belongs before one that the log has.
-CREATE FUNCTION comind_private.new_messages(p_tenant text, p_context text, p_thread text, p_messages jsonb[])
-RETURNS TABLE (index integer, entry comind_private.logged_messages)
+-- message belongs before one that the log has. With p_append they are all new.
+CREATE FUNCTION comind_private.new_messages(
+    p_tenant text, p_context text, p_thread text, p_messages jsonb[], p_append boolean
+) RETURNS TABLE (index integer, entry comind_private.logged_messages)
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     v_key uuid := thread_key(p_context, p_thread);
-    v_known logged_messages[];
+    v_known logged_messages[] := '{}';
 BEGIN
     IF p_thread IS NULL THEN
         RETURN QUERY SELECT i, NULL::logged_messages FROM generate_series(1, cardinality(p_messages)) i;
         RETURN;
     END IF;
-    v_known := ARRAY(
-        SELECT ROW(l.*)::logged_messages FROM logged_messages l
-        WHERE l.tenant = p_tenant
-            AND l.thread_key = v_key);
-    v_known := v_known || ARRAY(SELECT u FROM unlogged_messages(p_tenant, p_context, p_thread) u);
+    IF p_append IS NOT TRUE THEN
+        v_known := ARRAY(
+            SELECT ROW(l.*)::logged_messages FROM logged_messages l
+            WHERE l.tenant = p_tenant
+                AND l.thread_key = v_key);
+        v_known := v_known || ARRAY(SELECT u FROM unlogged_messages(p_tenant, p_context, p_thread) u);
+    END IF;
 
     RETURN QUERY
     WITH entries AS MATERIALIZED (

@@ -1,6 +1,7 @@
 """From each library's messages to the one shape that `comind.add_messages` takes."""
 
-from collections.abc import Iterator
+import json
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -29,6 +30,8 @@ _LANGCHAIN_TYPES = {"human", "ai", "system", "tool", "function"}
 _TIME_FIELDS = ("at", "timestamp", "created_at", "createdAt", "create_time", "created")
 _TOOL_CALL_ENDINGS = ("tool_use", "_call", "tool-call")
 _TOOL_RESULT_ENDINGS = ("tool_result", "_output", "tool-return", "tool-result", "retry-prompt")
+# The OpenAI Agents SDK gives this id to every item of a model that is not on the Responses API.
+_PLACEHOLDER_ID = "__fake_id__"
 _CALL_ID_FIELDS = ("tool_call_id", "tool_use_id", "call_id")
 # Reads ISO 8601, and seconds or milliseconds since 1970.
 _TIME = TypeAdapter(datetime)
@@ -48,6 +51,7 @@ class Said:
     id: str | None = None
     at: datetime | None = None
     attachments: tuple[dict[str, str], ...] = ()
+    metadata: dict[str, Any] | None = None
 
 
 def _time_of(item: object) -> datetime | None:
@@ -62,7 +66,16 @@ def _time_of(item: object) -> datetime | None:
 
 def _id_of(item: object, *names: str) -> str | None:
     given = field(item, *names)
-    return None if given is None else str(given)
+    return None if given in (None, _PLACEHOLDER_ID) else str(given)
+
+
+def _metadata_of(item: object) -> dict[str, Any] | None:
+    """Only the plain form has any: what a library keeps under that name is its own."""
+    if isinstance(item, Mapping) and "role" in item and "content" in item and isinstance(item.get("metadata"), dict):
+        # Metadata that is not JSON costs the message only its metadata.
+        with suppress(TypeError, ValueError, RecursionError):
+            return dict(json.loads(json.dumps(item["metadata"], allow_nan=False)))
+    return None
 
 
 def _role_of(item: object) -> str | None:
@@ -87,7 +100,8 @@ class MessageReader:
 
     def read(self, item: Any) -> list[Said]:
         """What is not said, such as reasoning or a call of a tool, gives nothing."""
-        return [replace(said, text=without_data(said.text)) for said in self._item(item)]
+        metadata = _metadata_of(item)
+        return [replace(said, text=without_data(said.text), metadata=metadata) for said in self._item(item)]
 
     def _item(self, item: Any) -> Iterator[Said]:
         kind = kind_of(item)

@@ -6,7 +6,7 @@ from comind_pg.client.session import Session, unless_down
 from comind_pg.effects import Plan
 from comind_pg.providers.embedders.embedder import Embedder
 from comind_pg.types.brief import Brief
-from comind_pg.types.values import Limit, Moment, Name, Text, utc_offset_of
+from comind_pg.types.values import Ids, Limit, Moment, Name, Text, utc_offset_of
 
 
 def brief(
@@ -17,6 +17,7 @@ def brief(
     tokens: Limit = 1000,
     speaker: Text | None = None,
     now: Moment | None = None,
+    exclude: Ids | None = None,
 ) -> Plan[Brief]:
     """Give what a model should know, as a block of text for its prompt. It needs no language model.
 
@@ -30,6 +31,8 @@ def brief(
         speaker: The name of the user, where several people speak in the context. Only the user's words can stand.
         now: The time that freshness, expiry and words such as "yesterday" count from, in the asker's time zone. The
             default is the present.
+        exclude: Memories not to recall, such as the messages that the prompt has already. The standing part is the
+            same with it and without.
 
     Raises:
         InvalidInputError: An argument is out of range, or the context has an empty part.
@@ -40,8 +43,8 @@ def brief(
         mind.conclude("CONSTRAINT", "Ida must not be served shellfish", sources=said.id)
         assert "shellfish" in mind.brief("Suggest a paella recipe", context="users/ida").text
     """
-    arguments = {"query": query, "context": context, "tokens": tokens, "speaker": speaker, "now": now}
-    arguments["utc_offset"] = utc_offset_of(now)
+    arguments: dict[str, object] = {"query": query, "context": context, "tokens": tokens, "speaker": speaker}
+    arguments |= {"now": now, "utc_offset": utc_offset_of(now), "exclude": exclude or None}
     if query is None or not query.strip():
         return (yield from session.one(Brief, "brief", **arguments))
 

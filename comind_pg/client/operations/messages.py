@@ -34,6 +34,7 @@ def add_messages(
     mask_secrets: bool = True,
     wait: bool = False,
     timeout: Annotated[float, Field(gt=0, le=86_400)] = 600,
+    append: bool = False,
 ) -> Plan[AddedMessages]:
     """Store the messages of a conversation, as your model library gives them.
 
@@ -54,6 +55,8 @@ def add_messages(
         wait: Draw the conclusions before returning, with this client's model, and give them in `conclusions`. That also
             covers the thread's earlier messages that still wait.
         timeout: The most seconds that `wait` may take.
+        append: Store every message, because all of them were just said. None counts as sent before, so a retry stores
+            them twice.
 
     Raises:
         InvalidInputError: `messages` is not a list, the context is missing or has a blank part, or another argument is
@@ -76,6 +79,7 @@ def add_messages(
         "context": context,
         "thread": thread,
         "speaker": speaker,
+        "append": append,
     }
     offset = at.utcoffset() if isinstance(at, datetime) else None
     write = session.call(
@@ -123,11 +127,20 @@ def _read_all(messages: object) -> tuple[list[Said], list[Problem]]:
 def _for_sql(said: Said, cleaned: Callable[[str], str]) -> dict[str, object]:
     attachments = [{key: cleaned(value) for key, value in note.items()} for note in said.attachments]
     text = said.text if said.text.strip() else " ".join(f"[{note['type']}]" for note in attachments)
+    metadata = _cleaned_json(said.metadata or {}, cleaned) | ({"attachments": attachments} if attachments else {})
     return {
         "role": storable(said.role),
         "content": cleaned(text),
         "name": said.name and storable(said.name),
         "id": said.id and storable(said.id),
         "at": said.at,
-        "metadata": {"attachments": attachments} if attachments else None,
+        "metadata": metadata or None,
     }
+
+
+def _cleaned_json(value: Any, cleaned: Callable[[str], str]) -> Any:
+    if isinstance(value, dict):
+        return {storable(key): _cleaned_json(item, cleaned) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_cleaned_json(item, cleaned) for item in value]
+    return cleaned(value) if isinstance(value, str) else value

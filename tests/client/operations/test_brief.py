@@ -260,3 +260,11 @@ def test_bad_arguments_are_refused_and_nothing_known_is_an_empty_brief(mind):
     ]:
         with pytest.raises(InvalidInputError, match=cause):
             mind.brief(**arguments)
+
+
+def test_excluded_memories_are_not_recalled_and_still_stand(mind):
+    rule = learn(mind, "No shellfish", "Never suggest shellfish", "CONSTRAINT")
+    asked = mind.remember("Where was the dinner?", context=ANN, role="user")
+    told = mind.remember("The dinner was in Oslo", context=ANN, role="user")
+    assert asked.id in ids(mind.brief("dinner", context=ANN).memories)
+    assert ids(mind.brief("dinner", context=ANN, exclude=[asked, rule]).memories) == [rule.id, told.id]

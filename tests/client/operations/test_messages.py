@@ -320,3 +320,28 @@ def test_the_async_client_and_sql_share_a_thread(url, admin):
     messages = json.dumps([SYSTEM, *chat("a B"), 7, [], {"role": "user"}, *chat("c")])
     rows = admin.execute("SELECT content FROM comind.add_messages('acme', %s, %s, 't')", [messages, ANN])
     assert rows.fetchall() == [("c",)]
+
+
+def test_append_stores_what_looks_like_a_retry_and_a_later_history_knows_it(mind):
+    for _ in range(2):
+        assert send(mind, "ok =sunny SURE", append=True) == "ok =sunny SURE"
+    assert send(mind, "ok =sunny SURE ok =sunny SURE bye") == "bye"
+
+
+def test_a_plain_message_keeps_its_own_metadata_masked(mind):
+    messages = [
+        {"role": "user", "content": "a", "metadata": {"page": 2, "notes": ["password=Tr0ub4dor3"]}},
+        {"role": "user", "content": "b", "metadata": {"not JSON": object()}},
+    ]
+    added = mind.add_messages(messages, context=ANN, metadata={"app": "web"})
+    assert [memory.metadata for memory in added.memories] == [
+        {"app": "web", "page": 2, "notes": ["password=[secret masked]"]},
+        {"app": "web"},
+    ]
+
+
+def test_the_agents_sdks_placeholder_id_does_not_make_a_repeat_a_retry(mind):
+    exchange = [*chat("ok"), {"role": "assistant", "content": "SURE", "id": "__fake_id__"}]
+    for messages in ("hello HI", exchange, "more FINE"):
+        send(mind, messages)
+    assert send(mind, exchange) == "ok SURE"
