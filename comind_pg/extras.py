@@ -10,6 +10,7 @@ _EXTRAS = {
     "judge": ("The local judge", ("sentence_transformers",)),
     "langgraph": ("The LangGraph store", ("langgraph", "langchain_core")),
     "mcp": ("The MCP server", ("mcp", "mcp_types")),
+    "openai-agents": ("The session for the OpenAI Agents SDK", ("agents",)),
     "pydantic-ai": ('A model whose name does not start with "openai:"', ("pydantic_ai",)),
     "rerank": ("The reranker", ("onnx", "safetensors")),
     "sentence-transformers": ("This embedder", ("sentence_transformers",)),

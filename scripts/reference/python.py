@@ -23,7 +23,10 @@ from scripts.reference.docstrings import (
     has_fields,
 )
 
-MODULES = "results providers tools criteria extending importing integrations.langgraph schema migrations testing"
+MODULES = (
+    "results providers tools criteria extending importing integrations.langgraph integrations.openai_agents "
+    "integrations.pydantic_ai schema migrations testing"
+)
 
 INTRODUCTION = """\
 # Python reference

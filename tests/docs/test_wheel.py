@@ -45,6 +45,8 @@ def test_a_memory_from_mcp_reaches_the_command_and_the_inspector(tmp_path, reque
         ("mcp", "mcp", "main(['mcp'])"),
         ("inspector", "jinja2", "main(['inspect'])"),
         ("langgraph", "langgraph", "import comind_pg.integrations.langgraph"),
+        ("openai-agents", "agents", "import comind_pg.integrations.openai_agents"),
+        ("pydantic-ai", "pydantic_ai", "import comind_pg.integrations.pydantic_ai"),
     ],
 )
 def test_a_missing_extra_gives_the_install_command(extra, library, use):
