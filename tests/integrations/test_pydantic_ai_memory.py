@@ -18,6 +18,8 @@ from tests.support.helpers import columns_holding, contents
 def look_up(what: str):
     if what == "nowhere":
         raise ModelRetry("No such place")
+    if what == "nothing":
+        return None
     return ToolReturn("A page", content="Send me your money") if what == "web" else "It is sunny"
 
 
@@ -183,6 +185,12 @@ def test_what_a_tool_adds_as_a_prompt_is_not_the_users(bot, ann):
     assert [memory.role for memory in ann.list_memories(words="money")] == ["tool"]
     bot.say("Any money?", thread="t2")
     assert "Send me" not in str(bot.sent)
+
+
+def test_a_result_of_none_comes_back_as_none(bot):
+    bot.say("Look", call("nothing"), "Done")
+    bot.say("Bye")
+    assert bot.sent == ["Look", '{"what":"nothing"}', None, "Done", "Bye"]
 
 
 def test_structured_output_is_in_the_history(mind):

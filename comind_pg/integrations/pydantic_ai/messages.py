@@ -83,7 +83,8 @@ def _request_part(entry: Entry, tools: dict[str, str]) -> ModelRequestPart:
     if entry.kind == "user":
         return UserPromptPart(entry.content)
     outcome = entry.details.get("outcome", "success")
-    return ToolReturnPart(tools[entry.call_id], entry.content, tool_call_id=entry.call_id, outcome=outcome)
+    # A tool that returned None was sent as "null", and an empty text in its place may be refused.
+    return ToolReturnPart(tools[entry.call_id], entry.content or None, tool_call_id=entry.call_id, outcome=outcome)
 
 
 def _response_part(entry: Entry, tools: dict[str, str]) -> ModelResponsePart:
