@@ -73,6 +73,7 @@ class AddMessages(Arguments, of=[AsyncMind.add_messages]):
     at: Moment | None = None
     tags: Texts | None = None
     metadata: Json | None = None
+    append: Flag | None = None
     mask_secrets: Flag | None = None
     wait: Flag | None = None
     timeout: float | None = Field(None, gt=0, le=600, strict=True)

@@ -44,6 +44,7 @@ class AskBrief(Arguments, of=[AsyncMind.brief]):
     tokens: Count | None = None
     speaker: Text | None = None
     now: Moment | None = None
+    exclude: list[Id] | None = None
 
 
 class Hits(BaseModel):
