@@ -4,9 +4,11 @@ from typing import Any
 
 import psycopg
 
-from scripts.surface import command, packaging, python, sql
+from scripts.surface import command, http, packaging, python, sql
 from scripts.surface.contract import Surface
 
 
 def current_surface(connection: psycopg.Connection[Any]) -> Surface:
-    return dict([*python.contracts(), *sql.contracts(connection), *command.contracts(), *packaging.contracts()])
+    parts = [python.contracts(), sql.contracts(connection), command.contracts()]
+    parts += [http.contracts(), packaging.contracts()]
+    return {name: contract for part in parts for name, contract in part}
