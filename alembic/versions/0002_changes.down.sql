@@ -245,6 +245,8 @@ DROP FUNCTION comind.set_tier(text,uuid,text,text,text);
 
 DROP FUNCTION comind.settle(text,uuid,uuid[],boolean,text);
 
+DROP FUNCTION comind.source_status(text,jsonb,text);
+
 DROP FUNCTION comind.standing(text,text,text,uuid,text,text,text);
 
 DROP FUNCTION comind.stats(text,timestamp with time zone,text,text);

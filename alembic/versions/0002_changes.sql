@@ -4650,6 +4650,40 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind.source_status(tenant text, memories jsonb, within text DEFAULT NULL::text)
+ RETURNS TABLE(index integer, status text)
+ LANGUAGE plpgsql
+ STABLE SECURITY DEFINER
+ SET search_path FROM CURRENT
+ SET jit TO 'off'
+ SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
+AS $function$
+DECLARE
+    v_outer text := enter_tenant(tenant, within);
+    v_known record := known_sources(tenant, checked_memories(tenant, within, memories));
+    v_stored comind_private.memories;
+BEGIN
+    FOR v_place IN 1..coalesce(cardinality(v_known.stored_ids), 0) LOOP
+        index := v_place - 1;
+        status := 'new';
+        -- A message that has lost words to an erasure is both stored and erased.
+        IF v_known.erased_ids[v_place] IS NOT NULL THEN
+            status := 'erased';
+        ELSIF v_known.stored_ids[v_place] IS NOT NULL THEN
+            v_stored := memory_by_id(tenant, v_known.stored_ids[v_place]);
+            IF is_present(v_stored.content, v_stored.expires_at, statement_timestamp()) THEN
+                status := 'stored';
+            END IF;
+        END IF;
+        RETURN NEXT;
+    END LOOP;
+    PERFORM leave_tenant(v_outer);
+END
+$function$;
+
 CREATE OR REPLACE FUNCTION comind.standing(tenant text, context text DEFAULT ''::text, thread text DEFAULT NULL::text, input_id uuid DEFAULT NULL::uuid, scratch text DEFAULT NULL::text, within text DEFAULT NULL::text, speaker text DEFAULT NULL::text)
  RETURNS json
  LANGUAGE plpgsql
@@ -19483,6 +19517,8 @@ COMMENT ON FUNCTION comind.set_spend_cap(text,integer) IS 'The most tokens that 
 COMMENT ON FUNCTION comind.set_tier(text,uuid,text,text,text) IS 'Moves a memory to another tier, where that move is legal. The id of a merged conclusion stands for its survivor.';
 
 COMMENT ON FUNCTION comind.settle(text,uuid,uuid[],boolean,text) IS 'Ends a branch, once. The conclusions of its completed turns, and those that the owner names as `verified`, merge with their evidence unless they conflict with the parent''s changes. The rest expires. `discard` merges nothing, and is refused together with `verified`.';
+
+COMMENT ON FUNCTION comind.source_status(text,jsonb,text) IS 'For each memory that `remember_many` could be given, by its index from 0, whether its source_id is new, stored or erased. Writes nothing.';
 
 COMMENT ON FUNCTION comind.standing(text,text,text,uuid,text,text,text) IS 'What a prompt holds whatever the request: the lens, the standing part of a brief, the anchor, hot memories, and the thread''s last summary and newest messages. Also its oldest messages that no summary covers, and its latest successful tool calls.';
 

@@ -55,6 +55,7 @@ class _TenantOperations:
     remember = operation(memories.remember)
     remember_many = operation(memories.remember_many)
     validate = operation(memories.validate)
+    source_status = operation(memories.source_status)
     update = operation(memories.update)
     get = operation(memories.get)
     find = operation(memories.find)

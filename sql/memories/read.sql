@@ -32,6 +32,35 @@ END
 $$;
 COMMENT ON FUNCTION comind.find IS 'The memory that was stored under your own id in that very place, or no row.';
 
+CREATE FUNCTION comind.source_status(tenant text, memories jsonb, within text DEFAULT NULL)
+RETURNS TABLE (index integer, status text)
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant, within);
+    v_known record := known_sources(tenant, checked_memories(tenant, within, memories));
+    v_stored comind_private.memories;
+BEGIN
+    FOR v_place IN 1..coalesce(cardinality(v_known.stored_ids), 0) LOOP
+        index := v_place - 1;
+        status := 'new';
+        -- A message that has lost words to an erasure is both stored and erased.
+        IF v_known.erased_ids[v_place] IS NOT NULL THEN
+            status := 'erased';
+        ELSIF v_known.stored_ids[v_place] IS NOT NULL THEN
+            v_stored := memory_by_id(tenant, v_known.stored_ids[v_place]);
+            IF is_present(v_stored.content, v_stored.expires_at, statement_timestamp()) THEN
+                status := 'stored';
+            END IF;
+        END IF;
+        RETURN NEXT;
+    END LOOP;
+    PERFORM leave_tenant(v_outer);
+END
+$$;
+COMMENT ON FUNCTION comind.source_status IS
+    'For each memory that `remember_many` could be given, by its index from 0, whether its source_id is new, stored '
+    'or erased. Writes nothing.';
+
 CREATE FUNCTION comind.history(tenant text, id uuid, within text DEFAULT NULL) RETURNS SETOF comind.memory
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
 DECLARE

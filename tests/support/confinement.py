@@ -68,6 +68,9 @@ BY_CONTEXT = {
     "add_messages": lambda mind, own, **place: mind.add_messages([("user", "A parcel")], thread="t", **place),
     "remember": lambda mind, own, **place: mind.remember("A parcel", **place),
     "remember_many": lambda mind, own, **place: mind.remember_many([{"content": "A"}, {"content": "B", **place}]),
+    "source_status": lambda mind, own, **place: mind.source_status(
+        [{"content": "A", "source_id": "note", "thread": "t", **place}]
+    ),
     "find": lambda mind, own, **place: mind.find("note", thread="t", **place),
     "key_history": lambda mind, own, **place: mind.key_history("parcel", **place),
     "entities": lambda mind, own, **place: mind.entities(descendants=True, **place),

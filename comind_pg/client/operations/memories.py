@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal
 from uuid import UUID
 
 from pydantic import SkipValidation, ValidationError
@@ -156,6 +156,29 @@ def validate(session: Session, memories: SkipValidation[Iterable[Mapping[str, An
     readable, problems = _read_all(memories)
     problems += yield from _problems(session, readable)
     return sorted(problems, key=lambda problem: problem.index)
+
+
+def source_status(
+    session: Session, memories: SkipValidation[Iterable[Mapping[str, Any]]]
+) -> Plan[list[Literal["new", "stored", "erased"]]]:
+    """Say for each memory whether its `source_id` is "new", "stored" or "erased". Nothing is written.
+
+    One that has aged out counts as erased. One that has expired, or has no `source_id`, counts as new.
+
+    Args:
+        memories: One dict for each memory, as for `remember_many`.
+
+    Raises:
+        InvalidInputError: A memory breaks a rule. `validate` lists all such.
+    """
+    readable, problems = _read_all(memories)
+    if problems:
+        raise InvalidInputError(f"memory {problems[0].index}: {problems[0].message}")
+    statuses = []
+    for batch in _batches(readable.values()):
+        rows = yield from session.rows("source_status", memories=Jsonb(batch))
+        statuses += [row["status"] for row in rows]
+    return statuses
 
 
 def update(session: Session, /, id: Id, content: Text | None = None, **fields: Any) -> Plan[Memory]:
