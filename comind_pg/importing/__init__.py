@@ -1,4 +1,4 @@
-"""Import memories from JSON Lines, JSON, CSV, TSV, text and Markdown files."""
+"""Import memories from tables, JSON, text and notes, and from the exports of chat and memory products."""
 
 from comind_pg.importing.formats import Format
 from comind_pg.importing.importer import import_file

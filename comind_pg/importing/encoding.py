@@ -10,6 +10,7 @@ from typing import TextIO
 import chardet
 
 from comind_pg.errors import InvalidInputError
+from comind_pg.importing.records import UnknownFormatError
 
 _CHUNK_BYTES = 64 * 1024
 _SAMPLE_CHUNKS = 4
@@ -24,14 +25,14 @@ _REPORTED_NAMES = {
     "utf-32": "utf-32-{order}",
     "cp1252": "windows-1252",
 }
-_NOT_TEXT = "If it is an archive, a PDF or an office document, unpack or save it as CSV, JSON or text first."
+_NOT_TEXT = "If it is a PDF or an office document, save it as CSV, JSON or text first. A ZIP may be cut short."
 
 
 def choose_encoding(path: Path, named: str | None) -> str:
     """An encoding in which the whole file decodes."""
     encoding = named or _detect(path)
     if line := _first_bad_line(path, encoding):
-        raise InvalidInputError(
+        raise UnknownFormatError(
             f"line {line}: this is not {encoding} text. Name the file's encoding with --encoding, such as cp1251 or "
             f"shift_jis. {_NOT_TEXT}"
         )
@@ -52,7 +53,7 @@ def _detect(path: Path) -> str:
     detected = chardet.detect(sample, include_encodings=_REPORTED_NAMES, compat_names=False)
     # chardet calls text with a few control characters an octet stream, and gives it no encoding.
     if detected["encoding"] is None and detected["mime_type"] not in (None, "application/octet-stream", "text/plain"):
-        raise InvalidInputError(f"the file is {detected['mime_type']}, not text. {_NOT_TEXT}")
+        raise UnknownFormatError(f"the file is {detected['mime_type']}, not text. {_NOT_TEXT}")
     byte_order = "le" if sample.startswith(codecs.BOM_LE) else "be"
     return _REPORTED_NAMES[detected["encoding"] or "utf-8"].format(order=byte_order)
 

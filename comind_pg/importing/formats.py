@@ -1,75 +1,88 @@
-"""Choose the reader for a file."""
+"""The formats that can be imported, and which of them a file is in."""
 
 import re
-from collections.abc import Callable, Iterator
-from pathlib import Path
-from typing import Literal, TextIO
+from collections.abc import Iterator
+from typing import Literal, cast
 
 from comind_pg.errors import InvalidInputError
-from comind_pg.importing.encoding import open_text
-from comind_pg.importing.read_json import read_json, read_json_lines
-from comind_pg.importing.read_table import HEAD_CHARS, find_header, read_table
-from comind_pg.importing.read_text import read_markdown, read_text
-from comind_pg.importing.records import FileRecord
-from comind_pg.importing.report import BadRow
+from comind_pg.importing.products import (
+    chatgpt,
+    claude,
+    claude_code,
+    discord,
+    langchain,
+    mcp_memory,
+    mem0,
+    note,
+    slack,
+    telegram,
+    vtt,
+    whatsapp,
+)
+from comind_pg.importing.products.reader import Reader
+from comind_pg.importing.records import Record, UnknownFormatError
+from comind_pg.importing.text_file import PlainFormat, TextFile
 from comind_pg.types.transfer import EXPORT_FORMAT
 
-Format = Literal["jsonl", "json", "csv", "tsv", "markdown", "text"]
+Format = Literal[
+    "jsonl",
+    "json",
+    "csv",
+    "tsv",
+    "markdown",
+    "text",
+    "chatgpt",
+    "claude",
+    "claude-code",
+    "mem0",
+    "mcp-memory",
+    "langchain",
+    "slack",
+    "telegram",
+    "discord",
+    "whatsapp",
+    "vtt",
+    "note",
+]
 """The kinds of file that can be imported."""
 
-_BY_EXTENSION: dict[str, Format] = {
-    ".jsonl": "jsonl",
-    ".ndjson": "jsonl",
-    ".json": "json",
-    ".csv": "csv",
-    ".tsv": "tsv",
-    ".md": "markdown",
-    ".markdown": "markdown",
+READERS: dict[Format, Reader] = {
+    "chatgpt": chatgpt.READER,
+    "claude": claude.READER,
+    "claude-code": claude_code.READER,
+    "mem0": mem0.READER,
+    "mcp-memory": mcp_memory.READER,
+    "langchain": langchain.READER,
+    "slack": slack.READER,
+    "telegram": telegram.READER,
+    "discord": discord.READER,
+    "whatsapp": whatsapp.READER,
+    "vtt": vtt.READER,
+    "note": note.READER,
 }
-_READERS: dict[Format, Callable[[TextIO], Iterator[FileRecord | BadRow]]] = {
-    "jsonl": read_json_lines,
-    "json": read_json,
-    "csv": read_table,
-    "tsv": read_table,
-    "markdown": read_markdown,
-    "text": read_text,
-}
-_JSON_DOCUMENT = re.compile(r'\s*(\[\s*(\{|"|\]\s*\Z)|\{[ \t]*\n\s*")')
-_JSON_OBJECT = re.compile(r'\s*\{\s*"')
-_OBJECT_A_LINE = re.compile(r"\s*\{.*\}[ \t]*\n\s*\{")
+FORMATS_READ = (
+    "Import reads JSON, JSON Lines, CSV, TSV, text, Markdown and WebVTT, and the exports of ChatGPT, Claude, "
+    "Claude Code, mem0, the MCP memory server, LangChain, Slack, Telegram, Discord and WhatsApp, "
+    "also from folders, ZIPs and .gz files."
+)
 _EXPORT_OPENING = f'{{"format": "{EXPORT_FORMAT}", "version": '
+_HTML = re.compile(r"\s*<(!doctype )?html\b", re.IGNORECASE)
 
 
-def refuse_tenant_export(path: Path, encoding: str) -> None:
-    with open_text(path, encoding) as stream:
-        if stream.read(len(_EXPORT_OPENING)) == _EXPORT_OPENING:
-            raise InvalidInputError(
-                "the file is a whole tenant's export. Load it with `comind-pg tenant import`, or `mind.import_tenant`."
-            )
+def refuse_tenant_export(file: TextFile) -> None:
+    if file.head.startswith(_EXPORT_OPENING):
+        raise InvalidInputError(
+            "the file is a whole tenant's export. Load it with `comind-pg tenant import`, or `mind.import_tenant`."
+        )
 
 
-def choose_format(path: Path, encoding: str) -> Format:
-    with open_text(path, encoding) as stream:
-        head = stream.read(HEAD_CHARS)
-    extension = path.suffix.lower()
-    named = _BY_EXTENSION.get(extension)
-    if named not in (None, "json", "jsonl"):
-        return named
-    # People mix up the two JSON extensions, so the content decides between them.
-    if _JSON_DOCUMENT.match(head):
-        return "json"
-    if _OBJECT_A_LINE.match(head):
-        return "jsonl"
-    if named:
-        return named
-    if _JSON_OBJECT.match(head):
-        return "json"
-    # Spreadsheets save tab-separated tables as .txt.
-    if (header := find_header(head)) and header.is_unmistakable:
-        return "tsv" if header.separator == "\t" else "csv"
-    return "text" if extension == ".txt" else "markdown"
+def recognise(file: TextFile) -> Format:
+    if file.extension not in (".txt", ".md", ".markdown") and _HTML.match(file.head):
+        raise UnknownFormatError("the file is an HTML page. If it is an export, ask for JSON instead.")
+    return next((format for format, reader in READERS.items() if reader.recognises(file)), file.plain_format)
 
 
-def read_records(path: Path, encoding: str, format: Format) -> Iterator[FileRecord | BadRow]:
-    with open_text(path, encoding) as stream:
-        yield from _READERS[format](stream)
+def read_records(file: TextFile, format: Format) -> Iterator[Record]:
+    if reader := READERS.get(format):
+        return reader.read(file)
+    return file.read(cast(PlainFormat, format))

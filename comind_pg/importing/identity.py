@@ -35,6 +35,9 @@ class SeenRows:
         )
         return int(self._db.execute("SELECT count FROM occurrences WHERE key = ?", (key,)).fetchone()[0])
 
+    def has(self, key: str) -> bool:
+        return self._db.execute("SELECT 1 FROM occurrences WHERE key = ?", (key,)).fetchone() is not None
+
     def claim(self, identity: str, line: int, fields: str) -> tuple[int, str] | None:
         """Take an identity for a row. If an earlier row has it, return that row's line and fields."""
         if self._db.execute("INSERT OR IGNORE INTO claims VALUES (?, ?, ?)", (identity, line, fields)).rowcount:
@@ -63,7 +66,7 @@ class Identities:
 
     def identify(self, own: Item, inherited: Item, line: int) -> Item | None:
         """The whole item, or None where it repeats an earlier row with the same id."""
-        item = {"attribution": "imported", **inherited, **own}
+        item = {**inherited, **own}
         if "metadata" in inherited:
             item["metadata"] = merge_metadata(own.get("metadata", {}), inherited["metadata"])
         item["context"] = "/".join(filter(None, [self.context.strip("/"), item.get("context", "").strip("/")]))
@@ -71,7 +74,7 @@ class Identities:
             item.setdefault("thread", self.thread)
         if "source_id" in own or "at" not in own:
             item.setdefault("source_scope", self.scope)
-        place = [item["context"], item.get("thread"), item.get("source_scope")]
+        place = [item["context"], item.get("thread"), item.get("source_scope"), item.get("user")]
 
         if "source_id" not in own:
             # Only its own fields count: a new title on a conversation does not make its messages new.
@@ -102,4 +105,5 @@ def _digest(*values: object) -> str:
 
 def _fingerprint(item: Item) -> str:
     """The same however the file was saved, so an editor's white space makes no second memory."""
-    return _digest({**item, "content": " ".join(item["content"].split()), "context": None, "thread": None})
+    fields = {name: value for name, value in item.items() if name != "user"}
+    return _digest({**fields, "content": " ".join(item["content"].split()), "context": None, "thread": None})

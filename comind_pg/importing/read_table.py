@@ -7,9 +7,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TextIO
 
-from comind_pg.errors import InvalidInputError
-from comind_pg.importing.field_names import CONTENT_NAMES, field_of, snake_case, unused_name
-from comind_pg.importing.records import MAX_RECORD_CHARS, TOO_LARGE, FileError, FileRecord, numbered_lines
+from comind_pg.importing.field_names import FieldNames, snake_case, unused_name
+from comind_pg.importing.records import (
+    MAX_RECORD_CHARS,
+    TOO_LARGE,
+    FileError,
+    FileRecord,
+    UnknownFormatError,
+    numbered_lines,
+)
 from comind_pg.importing.report import BadRow
 
 HEAD_CHARS = 64 * 1024
@@ -35,7 +41,7 @@ class Header:
         return self.known_fields > 1 or (self.line == 1 and len(self.cells) > 1)
 
 
-def find_header(head: str) -> Header | None:
+def find_header(head: str, names: FieldNames) -> Header | None:
     """The first of the rows that name a content column and the most other fields."""
     hint = _SEPARATOR_HINT.match(head)
     separators = hint[1] if hint else _SEPARATORS
@@ -43,22 +49,25 @@ def find_header(head: str) -> Header | None:
     for number, line in enumerate(head.split("\n")[:_HEAD_LINES], 1):
         for separator in separators:
             cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-            fields = {field_of(cell) for cell in cells} - {None}
+            fields = {names.field_of(cell) for cell in cells} - {None}
             if "content" in fields:
                 trimmed = [cell.strip() for cell in cells]
                 headers.append(Header(line=number, separator=separator, cells=trimmed, known_fields=len(fields)))
     return max(headers, key=lambda header: (header.known_fields, len(header.cells) > 1), default=None)
 
 
-def read_table(stream: TextIO) -> Iterator[FileRecord | BadRow]:
+def read_table(stream: TextIO, field_names: FieldNames) -> Iterator[FileRecord | BadRow]:
     start = stream.tell()
     head = stream.read(HEAD_CHARS)
     stream.seek(start)
     if not head.strip():
         return
-    header = find_header(head)
+    header = find_header(head, field_names)
     if header is None:
-        raise InvalidInputError(f"no header row names a content column ({CONTENT_NAMES}).")
+        raise UnknownFormatError(
+            f"it seems to be a table, but no header row names a content column ({field_names.content_names}). "
+            "Name the column with --field content=NAME."
+        )
 
     names = _column_names(header)
     lines = itertools.islice(numbered_lines(stream), header.line, None)

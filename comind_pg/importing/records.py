@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, TextIO
 
 from comind_pg.errors import InvalidInputError
+from comind_pg.importing.report import BadRow
 
 # Room for the largest content, even when JSON spells each of its bytes as a six-character escape.
 MAX_RECORD_CHARS = 32_000_000
@@ -15,7 +16,7 @@ TOO_DEEP = f"the record is nested deeper than the limit of {MAX_NESTING} levels"
 
 @dataclass(frozen=True)
 class Conversation:
-    """The object that holds a `messages` list."""
+    """What a thread's messages share, such as the object that holds a `messages` list."""
 
     number: int
     fields: dict[str, Any]
@@ -30,6 +31,20 @@ class FileRecord:
     line: int
     fields: dict[str, Any]
     conversation: Conversation | None = None
+
+
+@dataclass(frozen=True)
+class Skipped:
+    """Something in the file that nobody said, such as a tool call or a notice that someone joined."""
+
+    line: int
+
+
+Record = FileRecord | Skipped | BadRow
+
+
+class UnknownFormatError(InvalidInputError):
+    """The file is in no format that can be imported. The message says what it seems to be."""
 
 
 class RowError(Exception):

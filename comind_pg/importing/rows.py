@@ -1,15 +1,20 @@
 """Turn a file's records into rows that are ready to store, and group them in batches."""
 
+import itertools
 import json
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from contextlib import closing, suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
 
-from comind_pg.importing.field_names import sort_fields
-from comind_pg.importing.identity import Identities
-from comind_pg.importing.items import Item, conversation_item, record_item
-from comind_pg.importing.records import FileRecord, RowError
-from comind_pg.importing.report import BadRow, ImportReport, add_bad_row
+from comind_pg.importing.field_names import FieldNames
+from comind_pg.importing.formats import READERS, read_records
+from comind_pg.importing.identity import Identities, SeenRows
+from comind_pg.importing.items import Item, ItemReader
+from comind_pg.importing.options import Options
+from comind_pg.importing.records import FileRecord, Record, RowError, Skipped
+from comind_pg.importing.report import BadRow, ImportReport
+from comind_pg.importing.selection import Selected
 from comind_pg.importing.times import TimeReader
 
 _BATCH_ROWS = 250
@@ -18,41 +23,59 @@ _BATCH_CHARS = 1_000_000
 
 @dataclass(frozen=True)
 class Row:
-    line: int
-    item: Item
+    file: str
+    position: tuple[int, int]
+    """Its line, and its number among the records that start on that line."""
+    item: Item = field(default_factory=dict)
+    problem: str | None = None
+    """Why it cannot be stored."""
+    user: str | None = None
+    has_own_id: bool = False
+    is_correction: bool = False
+    """Whether an earlier import stored its text in another form."""
+    replaces: tuple[Item, ...] = ()
+    """What that import stored, to be removed once this row is in."""
 
 
-def build_rows(
-    records: Iterable[FileRecord | BadRow], *, times: TimeReader, identities: Identities, report: ImportReport
-) -> Iterator[Row]:
-    """Records that give no row are counted in the report."""
-    conversation = None
-    inherited: Item = {}
-    for record in records:
-        if isinstance(record, BadRow):
-            add_bad_row(report, record)
-            continue
-        try:
-            if record.conversation is not conversation:
-                inherited = _inherited(record, times, identities)
-                conversation = record.conversation
-            if (own := record_item(record, times)) is None:
+def read_rows(file: Selected, options: Options, report: ImportReport) -> Iterator[Row]:
+    """Good and bad rows, in the file's order. Records that give neither are counted in the report."""
+    records = partial(read_records, file.text_file(options.names), file.format)
+    times = TimeReader(
+        zone=options.zone, order=options.date_order, all_times=lambda: _written_times(records(), options.names)
+    )
+    reader = READERS.get(file.format)
+    items = ItemReader(names=options.names, times=times, has_titles=reader is not None)
+    defaults: Item = {"attribution": "imported"}
+    scope = file.source.scope
+    if reader:
+        defaults |= {"source_type": file.format, **reader.defaults}
+        if reader.has_lasting_ids:
+            scope = options.source_scope or file.format
+    with closing(SeenRows()) as seen:
+        identities = Identities(seen=seen, scope=scope, context=options.context, thread=options.thread)
+        conversation = None
+        inherited = defaults
+        for position, record in _with_positions(records()):
+            row = Row(file=file.source.name, position=position)
+            if isinstance(record, Skipped):
                 report.skipped += 1
-            elif (item := identities.identify(own, inherited=inherited, line=record.line)) is None:
-                report.unchanged += 1
-            else:
-                yield Row(line=record.line, item=item)
-        except RowError as error:
-            add_bad_row(report, BadRow(line=record.line, message=str(error)))
-
-
-def written_times(records: Iterable[FileRecord | BadRow]) -> Iterator[tuple[int, str]]:
-    for record in records:
-        if isinstance(record, FileRecord):
-            inherited = record.conversation.fields if record.conversation else {}
-            for fields in (record.fields, inherited):
-                if isinstance(at := sort_fields(fields).known.get("at"), str):
-                    yield record.line, at
+                continue
+            if isinstance(record, BadRow):
+                yield replace(row, problem=record.message)
+                continue
+            try:
+                if record.conversation is not conversation:
+                    inherited = defaults | _inherited(record, items, identities)
+                    conversation = record.conversation
+                if (own := items.of_record(record)) is None:
+                    report.skipped += 1
+                elif (item := identities.identify(own, inherited=inherited, line=record.line)) is None:
+                    report.unchanged += 1
+                else:
+                    user = item.pop("user", None)
+                    yield replace(row, item=item, user=user, has_own_id="source_id" in own)
+            except RowError as error:
+                yield replace(row, problem=str(error))
 
 
 def in_batches(rows: Iterable[Row]) -> Iterator[list[Row]]:
@@ -69,17 +92,32 @@ def in_batches(rows: Iterable[Row]) -> Iterator[list[Row]]:
         yield batch
 
 
-def _inherited(record: FileRecord, times: TimeReader, identities: Identities) -> Item:
+def _with_positions(records: Iterable[Record]) -> Iterator[tuple[tuple[int, int], Record]]:
+    for line, on_line in itertools.groupby(records, key=lambda record: record.line):
+        for number, record in enumerate(on_line):
+            yield (line, number), record
+
+
+def _written_times(records: Iterable[Record], names: FieldNames) -> Iterator[tuple[int, str]]:
+    for record in records:
+        if isinstance(record, FileRecord):
+            inherited = record.conversation.fields if record.conversation else {}
+            for fields in (record.fields, inherited):
+                if isinstance(at := names.sort(fields).known.get("at"), str):
+                    yield record.line, at
+
+
+def _inherited(record: FileRecord, items: ItemReader, identities: Identities) -> Item:
     conversation = record.conversation
     if conversation is None:
         return {}
-    inherited = conversation_item(conversation, times, line=record.line)
+    inherited = items.of_conversation(conversation, line=record.line)
     if "thread" not in inherited:
         opening = []
         for message in conversation.opening:
             # A bad message is reported in its own turn.
             with suppress(RowError):
-                if item := record_item(replace(message, conversation=conversation), times):
+                if item := items.of_record(replace(message, conversation=conversation)):
                     opening.append(item)
         inherited["thread"] = identities.thread_for(conversation.number, opening)
     return inherited

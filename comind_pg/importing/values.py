@@ -7,10 +7,12 @@ import unicodedata
 from typing import Any
 
 from comind_pg.importing.records import TOO_DEEP, RowError, is_too_deep, shown
+from comind_pg.text import storable
 
 _NUMBER = re.compile(r"([+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:e[+-]?\d+)?) ?(%)?", re.IGNORECASE)
 _MAX_NUMBER_CHARS = 50
 _MAX_KEPT_PART_CHARS = 2000
+_MAX_TITLE_BYTES = 256
 
 
 def as_text(field: str, value: object) -> str:
@@ -25,6 +27,15 @@ def as_text(field: str, value: object) -> str:
 
 def as_name(field: str, value: object) -> str:
     return as_text(field, value).strip()
+
+
+def as_title(field: str, value: object) -> str:
+    return storable(as_name(field, value)).encode()[:_MAX_TITLE_BYTES].decode(errors="ignore")
+
+
+def context_part(name: str) -> str:
+    """One step of a context's path. A slash in a name would put its rows beneath somebody else's."""
+    return re.sub(r"[%/]|^\.(?=\.?$)", lambda character: f"%{ord(character[0]):02X}", name)
 
 
 def as_keyword(field: str, value: object) -> str:

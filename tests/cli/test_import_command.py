@@ -48,6 +48,22 @@ def test_a_guessed_encoding_is_named_with_the_option_that_overrides_it(cli, tmp_
     assert "--encoding" in result.stderr
 
 
+def test_a_dry_run_shows_text_as_text_and_says_what_went_unused(cli, tmp_path):
+    rows = write(tmp_path / "a.jsonl", json.dumps({"text": "\x1b[2J[red]Tea \ud800", "who": "Ann", "by\x1b": "x"}))
+    chat = write(tmp_path / "b.txt", "21/03/2023, 12:00 - Bo: Cake\n")
+    result = cli("import", rows, chat, "--dry-run")
+
+    assert r"\x1b[2J[red]Tea" in result.stdout and "2023-03-21T12:00:00+00:00" in result.stdout
+    assert result.stdout.endswith("Dry run, so nothing was stored: 2 new, 0 already stored\n")
+    assert "Read 2 files as jsonl, whatsapp.\n1 row got no speaker.\n1 row got no time.\n" in result.stderr
+    assert "--field speaker=who" in result.stderr
+    assert "\x1b" not in result.stdout + result.stderr
+
+    assert cli("import", rows, "--field", "speaker").exit_code == 1
+    mapped = cli("import", rows, "--field", "speaker=who")
+    assert mapped.stdout.startswith("1 created") and "no speaker" not in mapped.stderr
+
+
 def test_a_dash_reads_standard_input(cli, monkeypatch):
     for summary in ("1 created, 0 updated, 0 unchanged\n", "0 created, 0 updated, 1 unchanged\n"):
         monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(b"id,text\n1,Tea\n")))

@@ -33,7 +33,9 @@ BAD_FILES = {
     "header-only.csv": ("id,text\n", "no rows"),
     "empty.json": ("", "no rows"),
     "japanese.txt": ("Tea\n\n私は東京に住んでいます。".encode("shift_jis"), "line 3: .*--encoding"),
-    "report.pdf": (b"%PDF-1.4\n1 0 obj\n", "application/pdf, not text"),
+    "report.pdf": (b"%PDF-1.4\n1 0 obj\n", "application/pdf, not text.*ChatGPT"),
+    "messages.html": ("<!DOCTYPE html>\n<html>Tea</html>", "an HTML page.*Telegram"),
+    "settings.json": ('{"theme": "dark"}', r"(?s)--field content=NAME.*read as json.*ChatGPT"),
     "workbook.xls": (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1" + bytes(500), "office document"),
     "workbook.xlsx": (b"PK\x03\x04\x14\x00", "office document"),
 }
@@ -88,7 +90,7 @@ def test_a_bad_option_is_named(mind, tmp_path, option, message):
 
 
 @pytest.mark.parametrize("name", ["missing.csv", "."])
-def test_a_path_that_is_no_file(mind, tmp_path, name):
+def test_a_missing_file_or_an_empty_folder(mind, tmp_path, name):
     with pytest.raises(InvalidInputError, match="Cannot read"):
         import_file(mind, tmp_path / name)
 

@@ -15,6 +15,7 @@ from pydantic_core import to_jsonable_python
 
 import comind_pg
 from comind_pg import Comind, EmbeddedServer, ModelUnavailableError, ToolError, TurnError, tool
+from comind_pg.importing import import_file
 from comind_pg.testing import HashEmbedder, ScriptedLLM
 
 ANN = {"context": "users/ann"}
@@ -334,6 +335,12 @@ def _erase_secrets(mind):
         sent_again = {"content": code, "source_id": "code", "context": context, "thread": "desk"}
         assert mind.remember_many([sent_again])[0].outcome == "erased"
     assert [mind.trace(trace.id) for trace in others] == others
+
+
+def import_files(place, path_by_tenant):
+    with _client(place) as db:
+        for tenant, path in path_by_tenant.items():
+            import_file(db.tenant(tenant), path)
 
 
 def erase_everything(place, tenant):
