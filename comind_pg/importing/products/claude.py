@@ -12,7 +12,6 @@ from comind_pg.importing.text_file import TextFile
 
 
 class _Block(Shape):
-    type: str = ""
     text: str = ""
 
 
@@ -55,7 +54,7 @@ def _messages(record: FileRecord, is_team: bool) -> Iterator[Record]:
     conversation = named_conversation(chat.uuid, title=chat.name, at=chat.created_at, user_id=user)
     for message in chat.chat_messages:
         # Where there are blocks, `text` also holds reasoning, and placeholders for tool calls.
-        texts = [block.text for block in message.content if block.type == "text"] if message.content else [message.text]
+        texts = [block.text for block in message.content if block.text] if message.content else [message.text]
         fields = {
             "source_id": message.uuid,
             "role": "user" if message.sender == "human" else message.sender,

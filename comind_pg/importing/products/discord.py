@@ -9,8 +9,18 @@ from pydantic import Field
 from comind_pg.importing.products.reader import Reader, Shape, converted, starts_with_keys
 from comind_pg.importing.records import FileRecord, Record, Skipped
 
-# The exporter writes a kind's number where it knows no name. Up to this one, those are notices.
-_LAST_NOTICE = 18
+# The exporter writes a kind's number where it knows no name.
+_NOTICES = {
+    "RecipientAdd",
+    "RecipientRemove",
+    "Call",
+    "ChannelNameChange",
+    "ChannelIconChange",
+    "ChannelPinnedMessage",
+    "GuildMemberJoin",
+    "ThreadCreated",
+    *map(str, range(1, 19)),
+}
 
 
 class _Named(Shape):
@@ -48,8 +58,7 @@ class _Export(Shape):
 def _message(record: FileRecord) -> Iterator[Record]:
     export = _Export.model_validate(record.conversation.fields if record.conversation else record.fields)
     message = _Message.model_validate(record.fields)
-    is_said = message.type in ("Default", "Reply") or (message.type.isdecimal() and int(message.type) > _LAST_NOTICE)
-    if not (is_said and message.content.strip()):
+    if message.type in _NOTICES or not message.content.strip():
         yield Skipped(record.line)
         return
     fields = {

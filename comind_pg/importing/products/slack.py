@@ -64,7 +64,7 @@ class _Workspace:
 
 
 def _recognises(file: TextFile) -> bool:
-    return any(row.get("type") == "message" and _TS.fullmatch(str(row.get("ts"))) for row in file.first_objects)
+    return any({"type", "text"} <= row.keys() and _TS.fullmatch(str(row.get("ts"))) for row in file.first_objects)
 
 
 def _read(file: TextFile) -> Iterator[Record]:

@@ -41,8 +41,7 @@ def _recognises(file: TextFile) -> bool:
     if starts_with_keys(file, "about", "chats") or starts_with_keys(file, "about", "personal_information"):
         return True
     return starts_with_keys(file, "type", "id", "messages") and any(
-        row.get("type") in ("message", "service")
-        and not row.keys().isdisjoint({"date_unixtime", "from_id", "actor_id"})
+        not row.keys().isdisjoint({"date_unixtime", "from_id", "actor_id"}) and "date" in row
         for row in first_rows(file, "messages")
     )
 
@@ -54,7 +53,7 @@ def _message(record: FileRecord) -> Iterator[Record]:
     chat = _Chat.model_validate(record.conversation.fields)
     message = _Message.model_validate(record.fields)
     text = message.text if isinstance(message.text, str) else "".join(map(str, message.text))
-    if message.type != "message" or not text.strip():
+    if message.type == "service" or not text.strip():
         yield Skipped(record.line)
         return
     # `date` is in the zone of the computer that exported it, and old exports have no other.
