@@ -32,9 +32,11 @@ def milliseconds(call: Callable[..., object], *arguments: object) -> float:
     return (time.perf_counter() - started) * 1000
 
 
-def interleaved(contenders: Mapping[str, Callable[[T], Any]], inputs: Sequence[T]) -> dict[str, Timed]:
+def interleaved(
+    contenders: Mapping[str, Callable[[T], Any]], inputs: Sequence[T], *, warms_up: bool = True
+) -> dict[str, Timed]:
     """Each round calls everyone once, in a new order. Each starts at another input, so none warms another's pages."""
-    for each in inputs[:_WARM_UP_CALLS]:
+    for each in inputs[:_WARM_UP_CALLS] if warms_up else ():
         for call in contenders.values():
             call(each)
     timed = {name: Timed([None] * len(inputs), [0.0] * len(inputs)) for name in contenders}

@@ -36,7 +36,10 @@
 \ir keys/api_keys.sql
 \ir retention/stubs.sql
 \ir memories/validation.sql
+\ir search_index/counts.sql
 \ir search_index/words.sql
+\ir search_index/lists.sql
+\ir search_index/upkeep.sql
 \ir search_index/shelves.sql
 \ir embedding/vectors.sql
 \ir embedding/rejected.sql

@@ -119,6 +119,16 @@ DROP FUNCTION comind_private.akin(comind_private.memories,comind_private.weights
 
 DROP FUNCTION comind_private.analysed(comind_private.memories,regconfig);
 
+DROP FUNCTION comind_private.by_dates(comind_private.scope,tstzmultirange,integer);
+
+DROP FUNCTION comind_private.by_intent(comind_private.scope,comind_private.pull[],text,comind_private.weights);
+
+DROP FUNCTION comind_private.by_meaning(comind_private.scope,text,halfvec,integer,bigint[],comind_private.weights);
+
+DROP FUNCTION comind_private.by_stop_words(comind_private.scope,text,regconfig,integer,comind_private.weights);
+
+DROP FUNCTION comind_private.by_words(comind_private.scope,comind_private.query_term[],integer,comind_private.weights);
+
 DROP FUNCTION comind_private.calendar_period(integer,integer,integer,timestamp with time zone);
 
 DROP FUNCTION comind_private.candidates(comind_private.scope,comind_private.match[],comind_private.match[],bigint[],comind_private.query,integer,comind_private.weights);
@@ -126,6 +136,8 @@ DROP FUNCTION comind_private.candidates(comind_private.scope,comind_private.matc
 DROP FUNCTION comind_private.checked_memories(jsonb);
 
 DROP FUNCTION comind_private.context_lock(text,text);
+
+DROP FUNCTION comind_private.corpus_size(text);
 
 DROP FUNCTION comind_private.each_analysed(comind_private.memories[],regconfig);
 
@@ -139,9 +151,19 @@ DROP FUNCTION comind_private.form_episodes(text,uuid[]);
 
 DROP FUNCTION comind_private.further_candidates(comind_private.scope,comind_private.candidate[],bigint[],comind_private.weights);
 
+DROP FUNCTION comind_private.has_cold(comind_private.scope);
+
 DROP FUNCTION comind_private.has_other_name(text,text);
 
+DROP FUNCTION comind_private.has_outgrown_exact_search(text);
+
 DROP FUNCTION comind_private.index_meaning(text,comind_private.tenant_settings,comind_private.memories[],text,jsonb);
+
+DROP FUNCTION comind_private.index_words(text,comind_private.analysed[]);
+
+DROP FUNCTION comind_private.is_graph_quicker(comind_private.scope,integer,double precision);
+
+DROP FUNCTION comind_private.join_graph(text,integer);
 
 DROP FUNCTION comind_private.keep_artifact(comind_private.turns,jsonb,text,jsonb);
 
@@ -151,9 +173,15 @@ DROP FUNCTION comind_private.name_pattern();
 
 DROP FUNCTION comind_private.named_dates(text,timestamp with time zone);
 
+DROP FUNCTION comind_private.nearest_exactly(comind_private.scope,text,halfvec,integer,bigint[]);
+
+DROP FUNCTION comind_private.nearest_in_graph(comind_private.scope,text,halfvec,integer);
+
 DROP FUNCTION comind_private.note_fields(comind_private.memories,integer);
 
 DROP FUNCTION comind_private.other_version(text,bigint,bigint[],comind_private.query,comind_private.weights);
+
+DROP FUNCTION comind_private.outdated_among(comind_private.scope,comind_private.candidate[]);
 
 DROP FUNCTION comind_private.period(timestamp without time zone,interval);
 
@@ -175,6 +203,10 @@ DROP FUNCTION comind_private.revise(text,uuid,jsonb,text,jsonb);
 
 DROP FUNCTION comind_private.sampled_shares(text,integer[]);
 
+DROP FUNCTION comind_private.scope_of(text,text[],comind_private.filter,uuid[],text,timestamp with time zone,boolean,bigint);
+
+DROP FUNCTION comind_private.scored(comind_private.scope,comind_private.candidate[],comind_private.pull[],double precision,text,comind_private.weights);
+
 DROP FUNCTION comind_private.search(comind_private.scope,comind_private.query,comind_private.query_term[],integer,integer,comind_private.weights);
 
 DROP FUNCTION comind_private.settle_repeats(text,jsonb[],comind_private.memories[],uuid[],text,jsonb);
@@ -189,13 +221,19 @@ DROP FUNCTION comind_private.surely_tells_of_change(text);
 
 DROP FUNCTION comind_private.time_asked_about(text);
 
+DROP FUNCTION comind_private.unindex_words(comind_private.memories);
+
 DROP FUNCTION comind_private.walk(text,uuid,boolean,text,text);
+
+DROP FUNCTION comind_private.weighed_terms(comind_private.scope,integer[],comind_private.weights);
 
 DROP FUNCTION comind_private.with_right_version(text,comind_private.scored[],comind_private.query,comind_private.weights);
 
 ALTER TYPE comind_private.scored DROP ATTRIBUTE is_other_version;
 
 DROP TYPE comind_private.query;
+
+DROP TYPE comind_private.scope;
 
 CREATE TYPE comind.api_key AS (
     id uuid,
@@ -278,6 +316,20 @@ CREATE TYPE comind_private.lens_erasure AS (
     identity text
 );
 
+CREATE TYPE comind_private.new_list AS (
+    term integer,
+    shelf integer,
+    base bigint,
+    entries bigint[]
+);
+
+CREATE TYPE comind_private.posting AS (
+    memory_key bigint,
+    passage integer,
+    occurrences integer,
+    passage_length integer
+);
+
 CREATE TYPE comind_private.proposed_change AS (
     action text,
     id uuid,
@@ -311,6 +363,21 @@ CREATE TYPE comind_private.relative_date AS (
     phrase text,
     unit text,
     days daterange
+);
+
+CREATE TYPE comind_private.scope AS (
+    tenant text,
+    contexts text[],
+    shelves integer[],
+    keys bigint[],
+    excluded bigint[],
+    scratch text,
+    now timestamp with time zone,
+    as_of timestamp with time zone,
+    is_large boolean,
+    in_graph double precision,
+    passages double precision,
+    average_length double precision
 );
 
 CREATE TYPE comind_private.sweep_place AS (
@@ -2618,6 +2685,7 @@ BEGIN
     PERFORM refuse(text_problem('digest', digest, 128));
     DELETE FROM open_imports i WHERE i.tenant = finish_import.tenant;
     SET CONSTRAINTS ALL IMMEDIATE;
+    PERFORM rebuild_word_index(tenant);
     PERFORM audit(tenant, 'import', NULL, jsonb_build_object('revision', v_revision, 'digest', digest));
     PERFORM leave_tenant(v_outer);
 END
@@ -2807,7 +2875,7 @@ CREATE OR REPLACE FUNCTION comind.fold_counters(tenant text, "limit" integer DEF
 AS $function$
 DECLARE
     v_outer text := enter_tenant(tenant);
-    v_joined integer;
+    v_count integer;
     v_keys bigint[] := ARRAY(
         SELECT DISTINCT oldest.memory_key
         FROM (
@@ -2819,9 +2887,9 @@ BEGIN
     PERFORM begin_job(tenant);
     PERFORM fold_counts(tenant);
     PERFORM fold_uses(tenant, memory_key) FROM unnest(v_keys) memory_key;
-    v_joined := join_graph(tenant, "limit");
+    v_count := CASE WHEN keep_up_index(tenant) THEN "limit" ELSE cardinality(v_keys) END;
     PERFORM leave_tenant(v_outer);
-    RETURN greatest(cardinality(v_keys), v_joined);
+    RETURN v_count;
 END
 $function$;
 
@@ -3119,6 +3187,11 @@ DECLARE
     v_columns text[];
 BEGIN
     PERFORM revision_of_import(tenant);
+    -- Older files carry these, which finish_import makes anew.
+    IF "table" = ANY (derived_index_tables()) THEN
+        PERFORM leave_tenant(v_outer);
+        RETURN;
+    END IF;
     v_table := transferred_table("table");
     PERFORM refuse(CASE
         WHEN jsonb_typeof(rows -> 0) IS DISTINCT FROM 'object' THEN 'rows must be an array of one or more objects'
@@ -4076,7 +4149,8 @@ BEGIN
                 AND m.id = ANY (v_cold)
                 AND m.tier = 'cold'
             ORDER BY m.id
-            FOR NO KEY UPDATE SKIP LOCKED) cold;
+            FOR NO KEY UPDATE SKIP LOCKED) cold
+        WHERE try_lock_context(tenant, (cold.m).context);
     END IF;
     IF v_used <> '{}' THEN
         PERFORM audit(tenant, 'reinforce', NULL, jsonb_build_object('ids', v_used, 'strength', strength));
@@ -4627,7 +4701,7 @@ BEGIN
     PERFORM lock_tenant(tenant, p_alone => true);
     v_settings := settings_of(tenant);
     PERFORM record_settings(tenant, language, v_settings.model, v_settings.dimensions);
-    PERFORM reindex_words(ROW(m.*), language::regconfig) FROM memories m WHERE m.tenant = set_language.tenant;
+    PERFORM rebuild_word_index(tenant);
     FOR v_cue IN
         SELECT c.id, cue_terms(c.tenant, c.text) AS terms FROM cues c WHERE c.tenant = set_language.tenant
     LOOP
@@ -4770,7 +4844,7 @@ DECLARE
 BEGIN
     PERFORM require_writable(tenant, within, 'memory', id);
     PERFORM refuse(coalesce(choice_problem('tier', tier, tiers()), text_problem('reason', reason, 4096)));
-    PERFORM lock_tenant(tenant);
+    PERFORM lock_context(tenant, (memory_by_id(tenant, id)).context);
     v_memory := locked_survivor(tenant, id);
     id := v_memory.id;
     IF v_memory.tier <> tier THEN
@@ -5085,6 +5159,9 @@ BEGIN
     ELSIF v_dimensions IS NOT NULL OR rejected IS NULL THEN
         PERFORM reindex_vectors(tenant, v_memories, model, vectors);
         PERFORM store_cue_vectors(tenant, ids, model, vectors);
+    END IF;
+    IF v_memories <> '{}' THEN
+        PERFORM count_memories(tenant, v_memories, p_sign => 0), wake(tenant);
     END IF;
     IF rejected IS NOT NULL THEN
         PERFORM set_rejected_aside(tenant, ids, model, vectors, rejected);
@@ -5883,6 +5960,43 @@ AS $function$
     SELECT queue_for_next_model(p_tenant, ARRAY[p_id]);
 $function$;
 
+CREATE OR REPLACE FUNCTION comind_private.add_to_lists(p_tenant text, p_lists comind_private.new_list[])
+ RETURNS void
+ LANGUAGE plpgsql
+AS $function$
+DECLARE
+    -- About a kilobyte, which is stored with no compression and is cheap to rewrite.
+    c_most_entries constant integer := 128;
+BEGIN
+    WITH placed AS MATERIALIZED (
+        SELECT n.*, newest.id
+        FROM unnest(p_lists) n
+        LEFT JOIN LATERAL (
+            SELECT l.id, l.base, cardinality(l.entries) AS size
+            FROM posting_lists l
+            WHERE l.tenant = p_tenant
+                AND l.term = n.term
+                AND l.shelf = n.shelf
+            ORDER BY l.id DESC
+            LIMIT 1
+        ) newest ON newest.base = n.base AND newest.size + cardinality(n.entries) <= c_most_entries
+    ),
+    extended AS (
+        UPDATE posting_lists l SET entries = ARRAY(SELECT unnest(l.entries || p.entries) ORDER BY 1)
+        FROM placed p
+        WHERE l.tenant = p_tenant
+            AND (l.term, l.shelf, l.id) = (p.term, p.shelf, p.id)
+        RETURNING l.id
+    )
+    INSERT INTO posting_lists (tenant, term, shelf, base, entries)
+    SELECT p_tenant, p.term, p.shelf, p.base, p.entries[first : first + c_most_entries - 1]
+    FROM placed p, generate_series(1, cardinality(p.entries), c_most_entries) first
+    -- An erasure may have emptied and deleted the list since it was found.
+    WHERE p.id IS NULL
+        OR p.id NOT IN (SELECT e.id FROM extended e);
+END
+$function$;
+
 CREATE OR REPLACE FUNCTION comind_private.add_use(p_sum comind.usage, p_at timestamp with time zone, p_access double precision, p_consolidation double precision)
  RETURNS comind.usage
  LANGUAGE plpgsql
@@ -6338,6 +6452,12 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind_private.base_of(p_key bigint)
+ RETURNS bigint
+ LANGUAGE sql
+ IMMUTABLE
+RETURN ((p_key >> 27) << 27);
+
 CREATE OR REPLACE FUNCTION comind_private.begin_job(p_tenant text)
  RETURNS void
  LANGUAGE plpgsql
@@ -6367,6 +6487,12 @@ CREATE OR REPLACE FUNCTION comind_private.brief_parts()
  LANGUAGE sql
  IMMUTABLE
 RETURN '{constraints,facts,tasks,recalled}'::text[];
+
+CREATE OR REPLACE FUNCTION comind_private.bucket_of(p_hash integer)
+ RETURNS integer
+ LANGUAGE sql
+ IMMUTABLE
+RETURN (p_hash >> 24);
 
 CREATE OR REPLACE FUNCTION comind_private.budget_recommendations(p_tenant text)
  RETURNS SETOF comind.recommendation
@@ -6423,7 +6549,7 @@ BEGIN
                     AND m.context = path
                     AND m.at >= lower(period)
                     AND m.at < upper(period)
-                    AND m.shelf = ANY (p_scope.shelves)
+                    AND (m.shelf IN (SELECT unnest(p_scope.shelves))) IS TRUE
                     AND (p_scope.keys IS NULL OR m.key IN (SELECT unnest(p_scope.keys)))
                 ORDER BY m.at DESC
                 LIMIT p_wanted
@@ -6465,10 +6591,7 @@ BEGIN
                 LATERAL (
                     SELECT ARRAY(
                         SELECT p.memory_key
-                        FROM postings p
-                        WHERE p.tenant = v_tenant
-                            AND p.term = t.term
-                            AND p.shelf = ANY (v_shelves)
+                        FROM postings_of(v_tenant, t.term, v_shelves) p
                         LIMIT c_most_holders + 1
                     ) AS keys
                     OFFSET 0
@@ -6602,7 +6725,7 @@ BEGIN
                     ORDER BY m.at DESC
                     OFFSET 0
                 ) m
-            WHERE m.shelf = ANY (p_scope.shelves)
+            WHERE (m.shelf IN (SELECT unnest(p_scope.shelves))) IS TRUE
                 AND (p_scope.keys IS NULL OR m.key IN (SELECT unnest(p_scope.keys)))
             LIMIT c_most_memories
         )
@@ -6660,46 +6783,37 @@ BEGIN
                         p_length => p.passage_length, p_average_length => v_average_length, p_k1 => v_k1, p_b => v_b
                     ) AS score
                 FROM unnest(p_terms[:v_finders]) t,
-                    LATERAL (
-                        SELECT p.memory_key, p.passage, p.occurrences, p.passage_length
-                        FROM postings p
-                        WHERE p.tenant = v_tenant
-                            AND p.term = t.term
-                            AND p.shelf = ANY (v_shelves)
-                        ORDER BY p.shelf DESC, p.memory_key DESC
-                        OFFSET 0
-                    ) p
+                    LATERAL (SELECT * FROM postings_of(v_tenant, t.term, v_shelves) OFFSET 0) p
                 WHERE v_keys IS NULL
                     OR p.memory_key IN (SELECT unnest(v_keys))
                 LIMIT CASE WHEN p_scope.is_large THEN c_most_over_budget * w.postings_budget END
             ),
-            best_passages AS (
+            best_passages AS MATERIALIZED (
                 SELECT s.memory_key, s.passage, sum(s.score) AS score
                 FROM term_scores s
                 GROUP BY s.memory_key, s.passage
                 ORDER BY score DESC, s.memory_key DESC
                 LIMIT c_passages_per_memory * p_wanted
             ),
+            other_scores AS (
+                SELECT p.memory_key, p.passage,
+                    bm25(
+                        p_idf => t.idf, p_occurrences => greatest(p.occurrences, v_speaker_term),
+                        p_length => p.passage_length, p_average_length => v_average_length, p_k1 => v_k1, p_b => v_b
+                    ) AS score
+                FROM (SELECT ARRAY(SELECT DISTINCT b.memory_key FROM best_passages b ORDER BY 1) AS keys OFFSET 0) best,
+                    unnest(p_terms[v_finders + 1:]) t,
+                    LATERAL (SELECT * FROM postings_in(v_tenant, t.term, v_shelves, best.keys) OFFSET 0) p
+                WHERE v_finders < cardinality(p_terms)
+            ),
             best_memories AS (
-                SELECT b.memory_key,
-                    max(b.score + CASE WHEN v_finders = cardinality(p_terms) THEN 0 ELSE (
-                        SELECT coalesce(sum(bm25(
-                            p_idf => t.idf, p_occurrences => greatest(p.occurrences, v_speaker_term),
-                            p_length => p.passage_length, p_average_length => v_average_length, p_k1 => v_k1, p_b => v_b
-                        )), 0)
-                        FROM unnest(p_terms[v_finders + 1:]) t,
-                            LATERAL (
-                                SELECT p.occurrences, p.passage_length
-                                FROM postings p
-                                WHERE p.tenant = v_tenant
-                                    AND p.term = t.term
-                                    AND p.shelf = ANY (v_shelves)
-                                    AND p.memory_key = b.memory_key
-                                    AND p.passage = b.passage
-                                OFFSET 0
-                            ) p
-                    ) END) AS score
-                FROM best_passages b
+                SELECT b.memory_key, max(b.score) AS score
+                FROM (
+                    SELECT s.memory_key, sum(s.score) AS score
+                    FROM (SELECT *, true AS is_best FROM best_passages UNION ALL SELECT *, false FROM other_scores) s
+                    GROUP BY s.memory_key, s.passage
+                    HAVING bool_or(s.is_best)
+                ) b
                 GROUP BY b.memory_key
                 ORDER BY score DESC, b.memory_key DESC
                 LIMIT p_wanted
@@ -7285,6 +7399,20 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind_private.corpus_size(p_tenant text, OUT memories bigint, OUT passages bigint, OUT terms bigint, OUT changes bigint)
+ RETURNS record
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+BEGIN
+    SELECT coalesce(sum(c.memories), 0), coalesce(sum(c.passages), 0), coalesce(sum(c.terms), 0),
+        coalesce(sum(c.changes), 0)
+    INTO memories, passages, terms, changes
+    FROM corpus_counts c
+    WHERE c.tenant = p_tenant;
+END
+$function$;
+
 CREATE OR REPLACE FUNCTION comind_private.count_model_call(p_tenant text, p_context text, p_origin text, p_call jsonb, p_turn uuid DEFAULT NULL::uuid, p_run integer DEFAULT NULL::integer, p_place bigint DEFAULT NULL::bigint)
  RETURNS void
  LANGUAGE plpgsql
@@ -7590,6 +7718,8 @@ CREATE OR REPLACE FUNCTION comind_private.delete_memories(p_tenant text, p_ids u
  LANGUAGE plpgsql
 AS $function$
 DECLARE
+    v_memories memories[] := ARRAY(
+        SELECT ROW(m.*)::memories FROM memories m WHERE m.tenant = p_tenant AND m.id = ANY (p_ids));
     v_memory memories;
     v_stubs uuid[] := stubs_under(p_tenant, p_ids);
 BEGIN
@@ -7597,12 +7727,8 @@ BEGIN
     DELETE FROM turn_memories t
     WHERE t.tenant = p_tenant
         AND t.memory_id = ANY (p_ids);
-    FOR v_memory IN
-        SELECT * FROM memories m
-        WHERE m.tenant = p_tenant
-            AND m.id = ANY (p_ids)
-    LOOP
-        PERFORM unindex_words(v_memory);
+    PERFORM unindex_words(p_tenant, v_memories);
+    FOREACH v_memory IN ARRAY v_memories LOOP
         PERFORM revise_anchor(v_memory, '') WHERE v_memory.thread IS NOT NULL;
         DELETE FROM uses u
         WHERE u.tenant = p_tenant
@@ -7631,6 +7757,12 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind_private.derived_index_tables()
+ RETURNS text[]
+ LANGUAGE sql
+ IMMUTABLE
+RETURN '{postings,posting_batches,posting_lists,corpus_counts,common_terms,index_sweeps,large_shelves}'::text[];
+
 CREATE OR REPLACE FUNCTION comind_private.descendants(p_tenant text, p_context text)
  RETURNS text[]
  LANGUAGE plpgsql
@@ -7650,6 +7782,20 @@ BEGIN
         v_found := v_found || v_next;
     END LOOP;
     RETURN v_found;
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.drop_word_index(p_tenant text)
+ RETURNS void
+ LANGUAGE plpgsql
+AS $function$
+BEGIN
+    DELETE FROM postings p WHERE p.tenant = p_tenant;
+    DELETE FROM posting_batches b WHERE b.tenant = p_tenant;
+    DELETE FROM posting_lists l WHERE l.tenant = p_tenant;
+    DELETE FROM common_terms c WHERE c.tenant = p_tenant;
+    DELETE FROM corpus_counts c WHERE c.tenant = p_tenant;
+    DELETE FROM index_sweeps s WHERE s.tenant = p_tenant;
 END
 $function$;
 
@@ -8273,8 +8419,8 @@ BEGIN
     DELETE FROM tool_versions t WHERE t.tenant = p_tenant;
     DELETE FROM capabilities c WHERE c.tenant = p_tenant;
     DELETE FROM tenant_settings s WHERE s.tenant = p_tenant;
-    DELETE FROM corpus_counts c WHERE c.tenant = p_tenant;
-    PERFORM end_reembedding(p_tenant);
+    DELETE FROM large_shelves s WHERE s.tenant = p_tenant;
+    PERFORM drop_word_index(p_tenant), end_reembedding(p_tenant);
     PERFORM audit_erasure(p_tenant, ARRAY(
         SELECT DISTINCT e.subject FROM audit_events e
         WHERE e.tenant = p_tenant
@@ -8822,8 +8968,10 @@ BEGIN
                     SELECT f.id FROM corpus_counts f WHERE f.tenant = p_tenant FOR UPDATE SKIP LOCKED))
             RETURNING c.*
         )
-        INSERT INTO corpus_counts (tenant, memories, passages, terms)
-        SELECT p_tenant, sum(f.memories), sum(f.passages), sum(f.terms) FROM folded f HAVING count(*) > 0;
+        INSERT INTO corpus_counts (tenant, memories, passages, terms, changes)
+        SELECT p_tenant, sum(f.memories), sum(f.passages), sum(f.terms), sum(f.changes)
+        FROM folded f
+        HAVING count(*) > 0;
     END IF;
 END
 $function$;
@@ -9261,6 +9409,20 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind_private.holders_of(p_tenant text, p_term integer)
+ RETURNS TABLE(memory_key bigint)
+ LANGUAGE sql
+ STABLE
+AS $function$
+    SELECT p.memory_key
+    FROM postings p
+    WHERE p.tenant = p_tenant
+        AND p.term = p_term
+    UNION ALL
+    SELECT u.memory_key
+    FROM lists_of(p_tenant, p_term) l, unpacked(l.base, l.entries) u
+$function$;
+
 CREATE OR REPLACE FUNCTION comind_private.holds_number(p_text text)
  RETURNS boolean
  LANGUAGE sql
@@ -9393,6 +9555,46 @@ BEGIN
             END) f
     WHERE p.is_valid IS NOT TRUE
     ORDER BY name;
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.insert_postings(p_tenant text, p_analysed comind_private.analysed[])
+ RETURNS void
+ LANGUAGE plpgsql
+AS $function$
+DECLARE
+    -- About a hundred messages. Fewer would leave a batch's rows nearly empty.
+    c_least_batch constant integer := 1500;
+    v_analysed analysed;
+    v_terms bigint := 0;
+    v_bulk_shelves integer[] := '{}';
+BEGIN
+    FOREACH v_analysed IN ARRAY p_analysed LOOP
+        v_terms := v_terms + (v_analysed.memory).length;
+    END LOOP;
+    IF v_terms >= c_least_batch THEN
+        v_bulk_shelves := ARRAY(
+            SELECT (a.memory).shelf FROM unnest(p_analysed) a GROUP BY 1 HAVING sum((a.memory).length) >= c_least_batch);
+        INSERT INTO posting_batches (tenant, bucket, shelf, base, terms, entries)
+        SELECT p_tenant, p.bucket, p.shelf, p.base, array_agg(p.term), array_agg(p.entry)
+        FROM (
+            SELECT bucket_of(p.term) AS bucket, p.shelf, base_of(p.key) AS base, p.term,
+                packed(p.key, p.passage, p.occurrences, p.length) AS entry
+            FROM (
+                SELECT unnest(p.terms) AS term, a.shelf, a.key, p.passage, unnest(p.occurrences) AS occurrences, p.length
+                FROM (SELECT (a.memory).shelf, (a.memory).key, a.passages FROM unnest(p_analysed) a OFFSET 0) a,
+                    unnest(a.passages) p
+                WHERE a.shelf = ANY (v_bulk_shelves)
+            ) p
+            ORDER BY bucket, p.shelf, base, p.term, entry
+        ) p
+        GROUP BY p.bucket, p.shelf, p.base
+        ORDER BY p.bucket;
+    END IF;
+    INSERT INTO postings (tenant, term, shelf, memory_key, passage, occurrences, passage_length)
+    SELECT p_tenant, unnest(p.terms), (a.memory).shelf, (a.memory).key, p.passage, unnest(p.occurrences), p.length
+    FROM unnest(p_analysed) a, unnest(a.passages) p
+    WHERE (a.memory).shelf <> ALL (v_bulk_shelves);
 END
 $function$;
 
@@ -9543,8 +9745,8 @@ DECLARE
     v_graph integer := graph_for(p_dimensions);
     v_in_graph float8 := graph_bytes(p_scope.tenant, v_graph) / (2 * v_graph + c_bytes_of_links);
 BEGIN
-    RETURN p_scope.passages > exact_search_limit()
-        AND coalesce(cardinality(p_scope.keys), p_scope.passages) ^ 2 > p_exact_below * v_in_graph;
+    RETURN p_scope.in_graph > exact_search_limit()
+        AND least(cardinality(p_scope.keys), p_scope.in_graph) ^ 2 > p_exact_below * v_in_graph;
 END
 $function$;
 
@@ -9665,6 +9867,36 @@ CREATE OR REPLACE FUNCTION comind_private.is_sure(r comind_private.common_run)
  IMMUTABLE
 RETURN ((r).length >= 4);
 
+CREATE OR REPLACE FUNCTION comind_private.is_sweep_due(p_tenant text)
+ RETURNS boolean
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+DECLARE
+    c_one_in constant integer := 64;
+    c_least_changes constant integer := 100;
+    v_size record := corpus_size(p_tenant);
+    v_last index_sweeps;
+BEGIN
+    SELECT * INTO v_last FROM index_sweeps s WHERE s.tenant = p_tenant;
+    RETURN v_last.next_bucket IS NOT NULL
+        OR coalesce(v_size.changes - v_last.changes, v_size.passages)
+            >= greatest(v_size.passages / c_one_in, c_least_changes);
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.is_upkeep_due(p_tenant text)
+ RETURNS boolean
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+BEGIN
+    RETURN EXISTS (SELECT FROM posting_batches b WHERE b.tenant = p_tenant)
+        OR is_sweep_due(p_tenant)
+        OR shelf_to_join(p_tenant) IS NOT NULL;
+END
+$function$;
+
 CREATE OR REPLACE FUNCTION comind_private.is_vague_query(p_query text)
  RETURNS boolean
  LANGUAGE plpgsql
@@ -9711,35 +9943,39 @@ BEGIN
 END
 $procedure$;
 
-CREATE OR REPLACE FUNCTION comind_private.join_graph(p_tenant text, p_most integer)
- RETURNS integer
+CREATE OR REPLACE FUNCTION comind_private.join_graph(p_tenant text)
+ RETURNS boolean
  LANGUAGE plpgsql
 AS $function$
 DECLARE
-    v_row vectors;
+    c_most_read constant integer := 400;
+    c_most_moved constant integer := 40;
+    v_shelf integer := shelf_to_join(p_tenant);
+    v_row record;
     v_graph integer;
-    v_moved integer := 0;
 BEGIN
-    IF sees_latest_commits() AND has_outgrown_exact_search(p_tenant) THEN
-        FOR v_row IN
-            SELECT *
+    FOR v_row IN
+        -- Each move writes the row anew. With one from each page, it takes the place that the last step's has left.
+        SELECT DISTINCT ON (v.page) v.*
+        FROM (
+            SELECT (v.ctid::text::point)[0] AS page, v.memory_key, v.model, v.dimensions, v.passage
             FROM vectors v
             WHERE v.tenant = p_tenant
+                AND v.shelf = v_shelf
                 AND v.graph IS NULL
-            LIMIT p_most
-            FOR NO KEY UPDATE SKIP LOCKED
-        LOOP
-            v_graph := graph_for(v_row.dimensions);
-            UPDATE vectors v SET graph = v_graph
-            WHERE v.tenant = p_tenant
-                AND v.memory_key = v_row.memory_key
-                AND v.model = v_row.model
-                AND v.dimensions = v_row.dimensions
-                AND v.passage = v_row.passage;
-            v_moved := v_moved + 1;
-        END LOOP;
-    END IF;
-    RETURN v_moved;
+            LIMIT c_most_read
+        ) v
+        LIMIT c_most_moved
+    LOOP
+        v_graph := graph_for(v_row.dimensions);
+        UPDATE vectors v SET graph = v_graph
+        WHERE v.tenant = p_tenant
+            AND v.memory_key = v_row.memory_key
+            AND v.model = v_row.model
+            AND v.dimensions = v_row.dimensions
+            AND v.passage = v_row.passage;
+    END LOOP;
+    RETURN v_shelf IS NOT NULL;
 END
 $function$;
 
@@ -10152,11 +10388,50 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind_private.keep_up_index(p_tenant text)
+ RETURNS boolean
+ LANGUAGE plpgsql
+ SET enable_seqscan TO 'off'
+ SET enable_bitmapscan TO 'off'
+ SET enable_hashjoin TO 'off'
+ SET enable_mergejoin TO 'off'
+AS $function$
+BEGIN
+    IF NOT sees_latest_commits() OR NOT pg_try_advisory_xact_lock(hashtextextended('comind index ' || p_tenant, 0)) THEN
+        RETURN false;
+    END IF;
+    RETURN CASE
+        WHEN pack_batches(p_tenant) THEN true
+        WHEN sweep_index(p_tenant) THEN true
+        ELSE join_graph(p_tenant)
+    END;
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.kept_values(p_values anyarray, p_base bigint, p_entries bigint[], p_gone bigint[])
+ RETURNS anyarray
+ LANGUAGE plpgsql
+ IMMUTABLE
+AS $function$
+BEGIN
+    RETURN ARRAY(
+        SELECT e.value
+        FROM (SELECT unnest(p_values) AS value, key_of(p_base, unnest(p_entries)) AS key) e
+        WHERE e.key IS DISTINCT FROM p_gone[width_bucket(e.key, p_gone)]);
+END
+$function$;
+
 CREATE OR REPLACE FUNCTION comind_private.key_grants()
  RETURNS text[]
  LANGUAGE sql
  IMMUTABLE
 RETURN '{approvals,goals,identity}'::text[];
+
+CREATE OR REPLACE FUNCTION comind_private.key_of(p_base bigint, p_entry bigint)
+ RETURNS bigint
+ LANGUAGE sql
+ IMMUTABLE
+RETURN (p_base + (p_entry >> 36));
 
 CREATE OR REPLACE FUNCTION comind_private.keys_about(p_tenant text, p_contexts text[], p_entity text, p_language regconfig)
  RETURNS bigint[]
@@ -10465,6 +10740,30 @@ BEGIN
             RETURN CASE WHEN to_jsonb(p_texts) @> p_value THEN to_jsonb(erased_mark()) ELSE p_value END;
     END CASE;
 END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.lists_of(p_tenant text, p_term integer)
+ RETURNS TABLE(shelf integer, base bigint, entries bigint[])
+ LANGUAGE sql
+ STABLE
+AS $function$
+    (
+        SELECT b.shelf, b.base,
+            b.entries[array_position(b.terms, p_term) : width_bucket(p_term, b.terms)]
+        FROM posting_batches b
+        WHERE b.tenant = p_tenant
+            AND b.bucket = bucket_of(p_term)
+            AND b.terms[width_bucket(p_term, b.terms)] = p_term
+        ORDER BY b.shelf DESC, b.id DESC
+    )
+    UNION ALL
+    (
+        SELECT l.shelf, l.base, l.entries
+        FROM posting_lists l
+        WHERE l.tenant = p_tenant
+            AND l.term = p_term
+        ORDER BY l.shelf DESC, l.id DESC
+    )
 $function$;
 
 CREATE OR REPLACE FUNCTION comind_private.live_branch(p_tenant text, p_id uuid)
@@ -11453,6 +11752,52 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind_private.pack_batches(p_tenant text)
+ RETURNS boolean
+ LANGUAGE plpgsql
+AS $function$
+DECLARE
+    v_first integer := (SELECT b.bucket FROM posting_batches b WHERE b.tenant = p_tenant ORDER BY b.id LIMIT 1);
+    v_last integer;
+    v_size integer;
+    v_postings integer := 0;
+    v_lists new_list[];
+BEGIN
+    IF v_first IS NULL THEN
+        RETURN false;
+    END IF;
+    FOR v_last, v_size IN
+        SELECT b.bucket, cardinality(b.terms) FROM posting_batches b
+        WHERE b.tenant = p_tenant
+            AND b.bucket >= v_first
+        ORDER BY b.bucket
+    LOOP
+        v_postings := v_postings + v_size;
+        EXIT WHEN v_postings >= postings_per_step();
+    END LOOP;
+    WITH taken AS (
+        DELETE FROM posting_batches b
+        WHERE b.tenant = p_tenant
+            AND b.bucket BETWEEN v_first AND v_last
+        RETURNING b.shelf, b.base, b.terms, b.entries
+    )
+    SELECT array_agg((g.term, g.shelf, g.base, g.entries)::new_list) INTO v_lists
+    FROM (
+        SELECT p.term, p.shelf, p.base, array_agg(p.entry ORDER BY p.entry) AS entries
+        FROM (SELECT unnest(t.terms) AS term, t.shelf, t.base, unnest(t.entries) AS entry FROM taken t) p
+        GROUP BY p.term, p.shelf, p.base
+    ) g;
+    PERFORM add_to_lists(p_tenant, v_lists);
+    RETURN true;
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.packed(p_key bigint, p_passage bigint, p_occurrences bigint, p_length bigint)
+ RETURNS bigint
+ LANGUAGE sql
+ IMMUTABLE
+RETURN (((((p_key - comind_private.base_of(p_key)) << 36) + (p_passage << 20)) + (LEAST(p_occurrences, (1023)::bigint) << 10)) + LEAST(p_length, (1023)::bigint));
+
 CREATE OR REPLACE FUNCTION comind_private.packet_of(t comind_private.turns, p_texts jsonb)
  RETURNS json
  LANGUAGE plpgsql
@@ -11500,6 +11845,12 @@ CREATE OR REPLACE FUNCTION comind_private.parent_context(p_context text)
  IMMUTABLE
 RETURN regexp_replace((p_context COLLATE "C"), '/?[^/]*$'::text, ''::text);
 
+CREATE OR REPLACE FUNCTION comind_private.part_between(p_sorted bigint[], p_low bigint, p_high bigint)
+ RETURNS bigint[]
+ LANGUAGE sql
+ IMMUTABLE
+RETURN (p_sorted)[(width_bucket((p_low - 1), p_sorted) + 1):width_bucket(p_high, p_sorted)];
+
 CREATE OR REPLACE FUNCTION comind_private.part_text(p_tenant text, p_part jsonb)
  RETURNS text
  LANGUAGE plpgsql
@@ -11545,6 +11896,61 @@ BEGIN
             AND (word <> 'a' OR p_content COLLATE "C" ~ '. A\M'));
 END
 $function$;
+
+CREATE OR REPLACE FUNCTION comind_private.postings_among(p_base bigint, p_entries bigint[], p_keys bigint[])
+ RETURNS SETOF comind_private.posting
+ LANGUAGE sql
+ IMMUTABLE
+AS $function$
+    SELECT u.*
+    FROM (
+            SELECT unnest(part_between(
+                p_keys, key_of(p_base, p_entries[1]), key_of(p_base, p_entries[cardinality(p_entries)]))) AS key
+        ) wanted,
+        unpacked(p_base, part_between(p_entries, packed(wanted.key, 0, 0, 0), packed(wanted.key, 65535, 1023, 1023))) u
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.postings_in(p_tenant text, p_term integer, p_shelves integer[], p_keys bigint[])
+ RETURNS SETOF comind_private.posting
+ LANGUAGE sql
+ STABLE
+AS $function$
+    SELECT p.memory_key, p.passage, p.occurrences::integer, p.passage_length::integer
+    FROM postings p
+    WHERE p.tenant = p_tenant
+        AND p.term = p_term
+        AND p.shelf = ANY (p_shelves)
+        AND p.memory_key = ANY (p_keys)
+    UNION ALL
+    SELECT u.*
+    FROM lists_of(p_tenant, p_term) l, postings_among(l.base, l.entries, p_keys) u
+    WHERE l.shelf = ANY (p_shelves)
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.postings_of(p_tenant text, p_term integer, p_shelves integer[])
+ RETURNS SETOF comind_private.posting
+ LANGUAGE sql
+ STABLE
+AS $function$
+    (
+        SELECT p.memory_key, p.passage, p.occurrences::integer, p.passage_length::integer
+        FROM postings p
+        WHERE p.tenant = p_tenant
+            AND p.term = p_term
+            AND p.shelf = ANY (p_shelves)
+        ORDER BY p.shelf DESC, p.memory_key DESC
+    )
+    UNION ALL
+    SELECT u.*
+    FROM lists_of(p_tenant, p_term) l, unpacked(l.base, l.entries) u
+    WHERE l.shelf = ANY (p_shelves)
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.postings_per_step()
+ RETURNS integer
+ LANGUAGE sql
+ IMMUTABLE
+RETURN 10000;
 
 CREATE OR REPLACE FUNCTION comind_private.prefer_artifacts(p_tenant text, p_scored comind_private.scored[], p_outdated comind_private.outdated[], p_limit integer, w comind_private.weights)
  RETURNS comind_private.placed[]
@@ -12009,6 +12415,31 @@ BEGIN
             message_fields(m.message, p_speaker) fields
         WHERE fields IS NOT NULL
         ORDER BY m.place);
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.rebuild_word_index(p_tenant text)
+ RETURNS void
+ LANGUAGE plpgsql
+AS $function$
+DECLARE
+    c_batch_passages constant integer := 1000;
+    v_language regconfig := (settings_of(p_tenant)).language::regconfig;
+    v_memory memories;
+    v_batch memories[] := '{}';
+    v_passages integer := 0;
+BEGIN
+    PERFORM drop_word_index(p_tenant), wake(p_tenant);
+    FOR v_memory IN SELECT * FROM memories m WHERE m.tenant = p_tenant ORDER BY m.key LOOP
+        v_batch := v_batch || v_memory;
+        v_passages := v_passages + cardinality(v_memory.passage_ends);
+        IF v_passages >= c_batch_passages THEN
+            PERFORM index_stored(p_tenant, v_batch, v_language);
+            v_batch := '{}';
+            v_passages := 0;
+        END IF;
+    END LOOP;
+    PERFORM index_stored(p_tenant, v_batch, v_language) WHERE v_batch <> '{}';
 END
 $function$;
 
@@ -12550,11 +12981,11 @@ DECLARE
     v_shelf integer := shelf_of(v_memory);
 BEGIN
     IF v_shelf <> v_memory.shelf THEN
-        UPDATE postings p SET shelf = v_shelf
-        WHERE p.tenant = p_tenant
-            AND p.term = ANY (v_memory.terms)
-            AND p.shelf = v_memory.shelf
-            AND p.memory_key = v_memory.key;
+        INSERT INTO postings (tenant, term, shelf, memory_key, passage, occurrences, passage_length)
+        SELECT p_tenant, term, v_shelf, p.*
+        FROM unnest(v_memory.terms) term,
+            LATERAL (SELECT * FROM postings_in(p_tenant, term, ARRAY[v_memory.shelf], ARRAY[v_memory.key]) OFFSET 0) p;
+        PERFORM delete_postings(p_tenant, ARRAY[v_memory]), count_memories(p_tenant, ARRAY[v_memory], p_sign => 0);
         UPDATE vectors v SET shelf = v_shelf
         WHERE v.tenant = p_tenant
             AND v.memory_key = v_memory.key;
@@ -13078,17 +13509,14 @@ BEGIN
         v.keys := ARRAY(
             SELECT f.key
             FROM unnest(p_contexts) path,
-                LATERAL (
-                    SELECT f.key
-                    FROM filtered(p_tenant, path, p_filter) f
-                    WHERE f.shelf = ANY (v.shelves)
-                    OFFSET 0
-                ) f);
+                LATERAL (SELECT f.key, f.shelf FROM filtered(p_tenant, path, p_filter) f OFFSET 0) f
+            WHERE (f.shelf IN (SELECT unnest(v.shelves))) IS TRUE);
     END IF;
 
     IF coalesce(cardinality(v.keys), v.passages) > p_exact_below THEN
-        v.is_large :=
-            EXISTS (
+        v.in_graph := (SELECT sum(s.vectors) FROM large_shelves s WHERE s.tenant = p_tenant AND s.shelf = ANY (v.shelves));
+        v.is_large := coalesce(v.in_graph, 0) > p_exact_below
+            OR EXISTS (
                 SELECT FROM memories m
                 WHERE m.tenant = p_tenant
                     AND m.context = ANY (p_contexts)
@@ -13098,6 +13526,13 @@ BEGIN
                 WHERE x.tenant = p_tenant
                     AND x.shelf = ANY (v.shelves)
                 OFFSET p_exact_below);
+        -- Until its first sweep, a large tenant that release 0.1 wrote has all its vectors in the graph.
+        IF v.is_large AND v.in_graph IS NULL THEN
+            v.in_graph := CASE
+                WHEN EXISTS (SELECT FROM index_sweeps s WHERE s.tenant = p_tenant) THEN 0
+                ELSE v.passages
+            END;
+        END IF;
     ELSE
         v.is_large := false;
     END IF;
@@ -13474,6 +13909,21 @@ BEGIN
         VALUES (p_turn.tenant, v_id, p_turn.context, v_digest, p_kind, p_text);
     END IF;
     RETURN jsonb_build_object('part', v_id);
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.shelf_to_join(p_tenant text)
+ RETURNS integer
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+BEGIN
+    RETURN (
+        SELECT s.shelf
+        FROM large_shelves s,
+            LATERAL (SELECT FROM vectors v WHERE v.tenant = p_tenant AND v.shelf = s.shelf AND v.graph IS NULL LIMIT 1) v
+        WHERE s.tenant = p_tenant
+        LIMIT 1);
 END
 $function$;
 
@@ -14012,6 +14462,117 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind_private.sweep_index(p_tenant text)
+ RETURNS boolean
+ LANGUAGE plpgsql
+AS $function$
+DECLARE
+    v_size record := corpus_size(p_tenant);
+    v_buckets integer := least(greatest(256 * postings_per_step() / greatest(v_size.terms, 1), 1), 256);
+    v_sweep index_sweeps;
+    v_last integer;
+    v_low integer;
+    v_high integer;
+BEGIN
+    IF NOT is_sweep_due(p_tenant) THEN
+        RETURN false;
+    END IF;
+    SELECT * INTO v_sweep FROM index_sweeps s WHERE s.tenant = p_tenant;
+    IF v_sweep.next_bucket IS NULL THEN
+        v_sweep.changes := v_size.changes;
+        v_sweep.next_bucket := -128;
+    END IF;
+    v_last := least(v_sweep.next_bucket + v_buckets - 1, 127);
+    v_low := v_sweep.next_bucket << 24;
+    v_high := (v_last << 24) + ((1 << 24) - 1);
+    PERFORM sweep_terms(p_tenant, v_low, v_high, v_size.passages), sweep_shelves(p_tenant, v_low, v_high);
+    INSERT INTO index_sweeps (tenant, changes, next_bucket)
+    VALUES (p_tenant, v_sweep.changes, nullif(v_last + 1, 128))
+    ON CONFLICT ON CONSTRAINT index_sweeps_pkey
+    DO UPDATE SET changes = excluded.changes, next_bucket = excluded.next_bucket;
+    RETURN true;
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.sweep_shelves(p_tenant text, p_low integer, p_high integer)
+ RETURNS void
+ LANGUAGE plpgsql
+AS $function$
+BEGIN
+    DELETE FROM large_shelves s WHERE s.tenant = p_tenant AND s.shelf BETWEEN p_low AND p_high;
+    INSERT INTO large_shelves (tenant, shelf, vectors)
+    SELECT p_tenant, v.shelf, count(*) FROM vectors v
+    WHERE v.tenant = p_tenant
+        AND v.shelf BETWEEN p_low AND p_high
+    GROUP BY v.shelf
+    HAVING count(*) > exact_search_limit();
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.sweep_terms(p_tenant text, p_low integer, p_high integer, p_passages bigint)
+ RETURNS void
+ LANGUAGE plpgsql
+AS $function$
+DECLARE
+    c_least_list constant integer := 3;
+    c_most_shelves_counted constant integer := 100;
+    v_terms integer[];
+    v_shelves integer[];
+    v_common common_terms[];
+    v_taken new_list[];
+    v_lists new_list[] := '{}';
+BEGIN
+    WITH on_shelves AS MATERIALIZED (
+        SELECT p.term, p.shelf, sum(p.loose) AS loose, sum(p.listed) AS listed
+        FROM (
+            SELECT p.term, p.shelf, 1 AS loose, 0 AS listed FROM postings p
+            WHERE p.tenant = p_tenant
+                AND p.term BETWEEN p_low AND p_high
+            UNION ALL
+            SELECT l.term, l.shelf, 0, cardinality(l.entries) FROM posting_lists l
+            WHERE l.tenant = p_tenant
+                AND l.term BETWEEN p_low AND p_high
+        ) p
+        GROUP BY p.term, p.shelf
+    )
+    SELECT array_agg(s.term), array_agg(s.shelf),
+        ARRAY(
+            SELECT (p_tenant, s.term, sum(s.loose + s.listed) / greatest(p_passages, 1))::common_terms
+            FROM on_shelves s
+            GROUP BY s.term
+            HAVING count(*) > c_most_shelves_counted)
+    INTO v_terms, v_shelves, v_common
+    FROM on_shelves s
+    WHERE s.loose >= c_least_list
+        OR s.loose > 0 AND s.listed > 0;
+
+    DELETE FROM common_terms c WHERE c.tenant = p_tenant AND c.term BETWEEN p_low AND p_high;
+    INSERT INTO common_terms SELECT * FROM unnest(v_common);
+
+    FOR v_place IN 1..coalesce(cardinality(v_terms), 0) LOOP
+        WITH taken AS (
+            DELETE FROM postings p
+            WHERE p.tenant = p_tenant
+                AND p.term = v_terms[v_place]
+                AND p.shelf = v_shelves[v_place]
+            RETURNING p.term, p.shelf, base_of(p.memory_key) AS base,
+                packed(p.memory_key, p.passage, p.occurrences, p.passage_length) AS entry
+        )
+        SELECT array_agg((g.term, g.shelf, g.base, g.entries)::new_list) INTO v_taken
+        FROM (
+            SELECT t.term, t.shelf, t.base, array_agg(t.entry ORDER BY t.entry) AS entries
+            FROM taken t
+            GROUP BY t.term, t.shelf, t.base
+        ) g;
+        -- Appending one element is done in place, where joining two arrays would copy both.
+        FOR v_list IN 1..coalesce(cardinality(v_taken), 0) LOOP
+            v_lists := v_lists || v_taken[v_list];
+        END LOOP;
+    END LOOP;
+    PERFORM add_to_lists(p_tenant, v_lists);
+END
+$function$;
+
 CREATE OR REPLACE FUNCTION comind_private.tables_in_use(p_tenant text)
  RETURNS text[]
  LANGUAGE plpgsql
@@ -14418,6 +14979,7 @@ AS $function$
         JOIN pg_policy p ON p.polrelid = c.oid AND p.polname = 'one_tenant'
         WHERE c.relnamespace = 'comind_private'::regnamespace
             AND c.relname NOT IN ('schedule', 'open_imports', 'key_locks', 'api_keys')
+            AND c.relname <> ALL (derived_index_tables())
             -- Citus names a shard after its table, with a number.
             AND c.relname !~ '_\d+$'
     ),
@@ -14601,6 +15163,16 @@ CREATE OR REPLACE FUNCTION comind_private.unless_hidden(p_tenant text, p_within 
  LANGUAGE sql
  STABLE
 RETURN CASE WHEN ((p_within IS NULL) OR (NOT comind_private.is_hidden(p_tenant, p_within, p_kind, p_id))) THEN p_id ELSE NULL::uuid END;
+
+CREATE OR REPLACE FUNCTION comind_private.unpacked(p_base bigint, p_entries bigint[])
+ RETURNS SETOF comind_private.posting
+ LANGUAGE sql
+ IMMUTABLE
+AS $function$
+    SELECT key_of(p_base, u.entry), (u.entry >> 20 & 65535)::integer, (u.entry >> 10 & 1023)::integer,
+        (u.entry & 1023)::integer
+    FROM (SELECT unnest(p_entries) AS entry) u
+$function$;
 
 CREATE OR REPLACE FUNCTION comind_private.unqueue_message(p_tenant text, p_id uuid)
  RETURNS void
@@ -14968,21 +15540,30 @@ DECLARE
     v_cap bigint := greatest(
         ceil(c_most_counted * w.long_query_terms / greatest(cardinality(p_terms), w.long_query_terms)),
         c_most_counted_if_long);
-    v_holders float8[] := ARRAY(
-        SELECT (
-            SELECT count(*)
-            FROM (
-                SELECT FROM postings p
-                WHERE p.tenant = v_tenant
-                    AND p.term = t.term
-                LIMIT v_cap
-            ) capped)
-        FROM unnest(p_terms) t (term));
+    v_holders float8[];
+    v_is_capped boolean[];
 BEGIN
-    IF v_cap = ANY (v_holders) THEN
+    SELECT array_agg(counted.holders), array_agg(counted.rows = v_cap) INTO v_holders, v_is_capped
+    FROM unnest(p_terms) t (term),
+        LATERAL (
+            SELECT v_passages * c.share AS holders, 0 AS rows
+            FROM common_terms c
+            WHERE c.tenant = v_tenant
+                AND c.term = t.term
+            UNION ALL
+            SELECT coalesce(sum(capped.postings), 0), count(*)
+            FROM (
+                SELECT 1 AS postings FROM postings p WHERE p.tenant = v_tenant AND p.term = t.term
+                UNION ALL
+                SELECT cardinality(l.entries) FROM lists_of(v_tenant, t.term) l
+                LIMIT v_cap
+            ) capped
+            LIMIT 1
+        ) counted;
+    IF true = ANY (v_is_capped) THEN
         v_holders := ARRAY(
-            SELECT CASE WHEN t.holders < v_cap THEN t.holders ELSE greatest(t.holders, v_passages * t.share) END
-            FROM unnest(v_holders, sampled_frequencies(v_tenant, p_terms)) t (holders, share));
+            SELECT CASE WHEN t.is_capped THEN greatest(t.holders, v_passages * t.share) ELSE t.holders END
+            FROM unnest(v_holders, v_is_capped, sampled_frequencies(v_tenant, p_terms)) t (holders, is_capped, share));
     END IF;
     -- A long query is matched on its rarest terms only, and their IDF is squared. Otherwise chance matches of its many
     -- common words would outweigh them.
@@ -15484,9 +16065,7 @@ BEGIN
                 (SELECT c_now FROM unembedded u WHERE u.tenant = p_tenant AND NOT u.is_set_aside LIMIT 1),
                 (SELECT c_now FROM unembedded_cues u WHERE u.tenant = p_tenant AND NOT u.is_set_aside LIMIT 1))),
             ('fold', least(
-                (SELECT c_now FROM vectors v
-                 WHERE v.tenant = p_tenant AND v.graph IS NULL AND (SELECT has_outgrown_exact_search(p_tenant))
-                 LIMIT 1),
+                CASE WHEN is_upkeep_due(p_tenant) THEN c_now END,
                 (SELECT c_now FROM corpus_counts c WHERE c.tenant = p_tenant OFFSET c_most_count_rows LIMIT 1),
                 (SELECT min(u.at) + c_fold_after FROM uses u WHERE u.tenant = p_tenant AND NOT u.is_folded))),
             ('cool', (
@@ -15557,6 +16136,13 @@ CREATE TABLE comind_private.approved_calls (
     CONSTRAINT approved_calls_tenant_call_id_fkey FOREIGN KEY (tenant, call_id) REFERENCES comind_private.tool_calls(tenant, id) ON DELETE CASCADE
 );
 
+CREATE TABLE comind_private.common_terms (
+    tenant text COLLATE "C" NOT NULL,
+    term integer NOT NULL,
+    share double precision NOT NULL,
+    CONSTRAINT common_terms_pkey PRIMARY KEY (tenant, term)
+);
+
 CREATE TABLE comind_private.idempotent_writes (
     tenant text COLLATE "C" NOT NULL,
     key_digest uuid NOT NULL,
@@ -15622,10 +16208,24 @@ BEGIN
 END
 $function$;
 
+CREATE TABLE comind_private.index_sweeps (
+    tenant text COLLATE "C" NOT NULL,
+    changes bigint NOT NULL,
+    next_bucket integer,
+    CONSTRAINT index_sweeps_pkey PRIMARY KEY (tenant)
+);
+
 CREATE TABLE comind_private.key_locks (
     tenant text COLLATE "C" NOT NULL,
     key uuid NOT NULL,
     CONSTRAINT key_locks_pkey PRIMARY KEY (tenant, key)
+);
+
+CREATE TABLE comind_private.large_shelves (
+    tenant text COLLATE "C" NOT NULL,
+    shelf integer NOT NULL,
+    vectors bigint NOT NULL,
+    CONSTRAINT large_shelves_pkey PRIMARY KEY (tenant, shelf)
 );
 
 CREATE TABLE comind_private.logged_messages (
@@ -15911,6 +16511,27 @@ CREATE TABLE comind_private.other_model_calls (
     CONSTRAINT other_model_calls_pkey PRIMARY KEY (tenant, id)
 );
 
+CREATE TABLE comind_private.posting_batches (
+    tenant text COLLATE "C" NOT NULL,
+    bucket integer NOT NULL,
+    shelf integer NOT NULL,
+    id bigint GENERATED ALWAYS AS IDENTITY NOT NULL,
+    base bigint NOT NULL,
+    terms integer[] NOT NULL,
+    entries bigint[] NOT NULL,
+    CONSTRAINT posting_batches_pkey PRIMARY KEY (tenant, id)
+);
+
+CREATE TABLE comind_private.posting_lists (
+    tenant text COLLATE "C" NOT NULL,
+    term integer NOT NULL,
+    shelf integer NOT NULL,
+    id bigint GENERATED ALWAYS AS IDENTITY NOT NULL,
+    base bigint NOT NULL,
+    entries bigint[] NOT NULL,
+    CONSTRAINT posting_lists_pkey PRIMARY KEY (tenant, term, shelf, id)
+);
+
 CREATE TABLE comind_private.prompt_parts (
     tenant text COLLATE "C" NOT NULL,
     id uuid NOT NULL,
@@ -16101,6 +16722,8 @@ CREATE TABLE comind_private.unextracted (
 );
 
 ALTER TABLE comind_private.allowances ADD backlog_waits_until timestamp with time zone;
+
+ALTER TABLE comind_private.corpus_counts ADD changes bigint;
 
 ALTER TABLE comind_private.edges ADD gains jsonb;
 
@@ -16490,11 +17113,11 @@ BEGIN
         WHERE reply.id <> ALL (p_reached)
             AND CASE WHEN repeats(reply.content, f) THEN repeats(reply.content, unexcused_in_thread(f, e, reply)) END
         UNION
-        SELECT m.id FROM postings p
-        JOIN memories m ON m.tenant = p.tenant AND m.key = p.memory_key
-        WHERE p.tenant = e.tenant
-            AND p.term = ANY (f.terms)
-            AND m.context = p_origin.context
+        SELECT m.id
+        FROM unnest(f.terms) term,
+            LATERAL (SELECT * FROM holders_of(e.tenant, term) OFFSET 0) p,
+            LATERAL (SELECT * FROM memories m WHERE m.tenant = e.tenant AND m.key = p.memory_key OFFSET 0) m
+        WHERE m.context = p_origin.context
             AND m.role = 'assistant'
             AND m.id > p_origin.id
             AND m.id <> ALL (p_reached)
@@ -16694,16 +17317,8 @@ BEGIN
                 p_idf => t.idf, p_occurrences => p.occurrences, p_length => p.passage_length,
                 p_average_length => p_average_length, p_k1 => w.bm25_k1, p_b => w.bm25_b) / v_full_match AS score
         FROM unnest(p_terms) t,
-            LATERAL (
-                SELECT *
-                FROM postings p
-                WHERE p.tenant = m.tenant
-                    AND p.term = t.term
-                    AND p.shelf = m.shelf
-                    AND p.memory_key = m.key
-                    AND p.occurrences > 0
-                OFFSET 0
-            ) p
+            LATERAL (SELECT * FROM postings_in(m.tenant, t.term, ARRAY[m.shelf], ARRAY[m.key]) OFFSET 0) p
+        WHERE p.occurrences > 0
         UNION ALL
         SELECT v.passage, w.meaning * (1 - (v.embedding <=> p_vector))
         FROM vectors v
@@ -16945,6 +17560,113 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind_private.count_memories(p_tenant text, p_memories comind_private.memories[], p_sign integer)
+ RETURNS void
+ LANGUAGE plpgsql
+AS $function$
+DECLARE
+    c_fold_every constant integer := 16;
+    v_memory memories;
+    v_passages bigint := 0;
+    v_terms bigint := 0;
+    v_changes bigint := 0;
+    v_id bigint;
+BEGIN
+    FOREACH v_memory IN ARRAY p_memories LOOP
+        v_changes := v_changes + cardinality(v_memory.passage_ends);
+        -- Summaries are long. Counted, they would make every message look brief, and so change its rank.
+        CONTINUE WHEN v_memory.type = 'SUMMARY';
+        v_passages := v_passages + cardinality(v_memory.passage_ends);
+        v_terms := v_terms + v_memory.length;
+    END LOOP;
+    INSERT INTO corpus_counts (tenant, memories, passages, terms, changes)
+    VALUES (p_tenant, p_sign * cardinality(p_memories), p_sign * v_passages, p_sign * v_terms, v_changes)
+    RETURNING id INTO v_id;
+
+    IF hashint8(v_id) % c_fold_every = 0 OR cardinality(p_memories) >= c_fold_every THEN
+        PERFORM analyse_young_tables();
+    END IF;
+    IF hashint8(v_id) % c_fold_every = 0 THEN
+        PERFORM fold_counts(p_tenant);
+    END IF;
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.delete_postings(p_tenant text, p_memories comind_private.memories[])
+ RETURNS void
+ LANGUAGE plpgsql
+ SET enable_seqscan TO 'off'
+AS $function$
+DECLARE
+    v_keys bigint[] := ARRAY(SELECT m.key FROM unnest(p_memories) m ORDER BY m.key);
+    v_memory memories;
+    v_row record;
+    v_is_empty boolean;
+BEGIN
+    FOREACH v_memory IN ARRAY p_memories LOOP
+        DELETE FROM postings p
+        WHERE p.tenant = p_tenant
+            AND p.term = ANY (v_memory.terms)
+            AND p.shelf = v_memory.shelf
+            AND p.memory_key = v_memory.key;
+    END LOOP;
+
+    FOR v_row IN
+        SELECT b.id
+        FROM (SELECT DISTINCT bucket_of(unnest(m.terms)) AS bucket, m.shelf FROM unnest(p_memories) m) held,
+            LATERAL (
+                SELECT b.id
+                FROM posting_batches b
+                WHERE b.tenant = p_tenant
+                    AND b.bucket = held.bucket
+                    AND b.shelf = held.shelf
+                    AND kept_values(b.entries, b.base, b.entries, v_keys) <> b.entries
+                OFFSET 0
+            ) b
+        ORDER BY b.id
+    LOOP
+        UPDATE posting_batches b
+        SET terms = kept_values(b.terms, b.base, b.entries, v_keys),
+            entries = kept_values(b.entries, b.base, b.entries, v_keys)
+        WHERE b.tenant = p_tenant
+            AND b.id = v_row.id
+        RETURNING b.entries = '{}' INTO v_is_empty;
+        IF v_is_empty THEN
+            DELETE FROM posting_batches b WHERE b.tenant = p_tenant AND b.id = v_row.id;
+        END IF;
+    END LOOP;
+
+    FOR v_row IN
+        SELECT held.term, held.shelf, l.id
+        FROM (
+                SELECT m.term, m.shelf, array_agg(m.key ORDER BY m.key) AS keys
+                FROM (SELECT unnest(m.terms) AS term, m.shelf, m.key FROM unnest(p_memories) m) m
+                GROUP BY m.term, m.shelf
+            ) held,
+            LATERAL (
+                SELECT l.id
+                FROM posting_lists l
+                WHERE l.tenant = p_tenant
+                    AND l.term = held.term
+                    AND l.shelf = held.shelf
+                    AND EXISTS (SELECT FROM postings_among(l.base, l.entries, held.keys))
+                OFFSET 0
+            ) l
+        ORDER BY held.term, held.shelf, l.id
+    LOOP
+        UPDATE posting_lists l SET entries = kept_values(l.entries, l.base, l.entries, v_keys)
+        WHERE l.tenant = p_tenant
+            AND (l.term, l.shelf, l.id) = (v_row.term, v_row.shelf, v_row.id)
+        RETURNING l.entries = '{}' INTO v_is_empty;
+        IF v_is_empty THEN
+            DELETE FROM posting_lists l
+            WHERE l.tenant = p_tenant
+                AND (l.term, l.shelf, l.id) = (v_row.term, v_row.shelf, v_row.id);
+        END IF;
+    END LOOP;
+END
+$function$;
+
 CREATE OR REPLACE FUNCTION comind_private.drawn_from(p_tenant text, p_id uuid, p_contexts text[])
  RETURNS SETOF comind_private.memories
  LANGUAGE sql
@@ -17161,6 +17883,34 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind_private.index_stored(p_tenant text, p_memories comind_private.memories[], p_language regconfig)
+ RETURNS void
+ LANGUAGE plpgsql
+AS $function$
+DECLARE
+    v_all analysed[] := analyse_memories(p_memories, p_language);
+    v_analysed analysed;
+    v_new memories;
+    v_counted memories[] := '{}';
+BEGIN
+    FOREACH v_analysed IN ARRAY v_all LOOP
+        v_new := v_analysed.memory;
+        v_counted := v_counted || v_new;
+        CONTINUE WHEN v_new = p_memories[cardinality(v_counted)];
+        UPDATE memories m
+        SET passage_ends = v_new.passage_ends,
+            terms = v_new.terms,
+            length = v_new.length,
+            speaker_terms = v_new.speaker_terms,
+            wording = v_new.wording,
+            names = v_new.names
+        WHERE m.tenant = p_tenant
+            AND m.id = v_new.id;
+    END LOOP;
+    PERFORM insert_postings(p_tenant, v_all), count_memories(p_tenant, v_counted, p_sign => 1);
+END
+$function$;
+
 CREATE OR REPLACE FUNCTION comind_private.index_vectors(p_tenant text, p_settings comind_private.tenant_settings, p_memories comind_private.memories[], p_model text, p_vectors jsonb)
  RETURNS bigint[]
  LANGUAGE plpgsql
@@ -17254,7 +18004,7 @@ BEGIN
         PERFORM refuse_other_model(v_settings, p_model, dimensions_of(p_vectors));
         RETURN '{}';
     END IF;
-    PERFORM index_words(p_tenant, v_indexed),
+    PERFORM insert_postings(p_tenant, v_indexed),
         count_memories(p_tenant, v_inserted, p_sign => 1),
         index_vectors(p_tenant, v_settings, v_inserted, p_model, p_vectors),
         record_new_memories(p_tenant, v_inserted);
@@ -17267,7 +18017,6 @@ CREATE OR REPLACE FUNCTION comind_private.insert_vectors(p_tenant text, p_memori
  LANGUAGE plpgsql
 AS $function$
 DECLARE
-    c_bulk constant integer := 100;
     v_problem text := text_problem('model, the name of what made the vectors,', p_model, 512);
     v_most_dimensions integer := (graph_sizes())[cardinality(graph_sizes())];
     v_row vectors;
@@ -17285,9 +18034,6 @@ BEGIN
     v_row.tenant := p_tenant;
     v_row.model := p_model;
     v_row.dimensions := p_dimensions;
-    IF has_outgrown_exact_search(p_tenant) THEN
-        v_row.graph := graph_for(p_dimensions);
-    END IF;
 
     FOREACH v_memory IN ARRAY p_memories LOOP
         v_own := p_vectors -> text_digest(label(v_memory.speaker, v_memory.title), v_memory.content);
@@ -17308,9 +18054,6 @@ BEGIN
         END LOOP;
     END LOOP;
     INSERT INTO vectors SELECT * FROM unnest(v_rows) ON CONFLICT DO NOTHING;
-    IF v_row.graph IS NOT NULL AND cardinality(v_rows) >= c_bulk THEN
-        PERFORM join_graph(p_tenant, cardinality(v_rows));
-    END IF;
     RETURN v_unembedded;
 END
 $function$;
@@ -17359,12 +18102,8 @@ DECLARE
 BEGIN
     FOR v_holder IN
         SELECT m.*
-        FROM (
-            SELECT DISTINCT p.shelf, p.memory_key FROM postings p
-            WHERE p.tenant = e.tenant
-                AND p.term = p_term
-            LIMIT c_most_read) p
-        JOIN memories m ON m.tenant = e.tenant AND m.key = p.memory_key
+        FROM (SELECT DISTINCT p.memory_key FROM (SELECT * FROM holders_of(e.tenant, p_term) LIMIT c_most_read) p) p,
+            LATERAL (SELECT * FROM memories m WHERE m.tenant = e.tenant AND m.key = p.memory_key OFFSET 0) m
     LOOP
         IF is_independent(v_holder, e, f) THEN
             v_all := v_all + 1;
@@ -17440,14 +18179,14 @@ AS $function$
 DECLARE
     c_times constant integer := 3;
     c_most_read constant integer := 30;
+    c_most_postings constant integer := 300;
+    v_term integer := (SELECT min(t) FROM unnest(m.terms) t WHERE t <> ALL (m.speaker_terms));
 BEGIN
     RETURN (
         SELECT count(*) >= c_times
         FROM (
-                SELECT p.memory_key FROM postings p
-                WHERE p.tenant = m.tenant
-                    AND p.term = (SELECT min(t) FROM unnest(m.terms) t WHERE t <> ALL (m.speaker_terms))
-                    AND p.shelf = m.shelf
+                SELECT p.memory_key
+                FROM (SELECT * FROM postings_of(m.tenant, v_term, ARRAY[m.shelf]) LIMIT c_most_postings) p
                 ORDER BY p.memory_key DESC
                 LIMIT c_most_read
             ) p,
@@ -18166,7 +18905,7 @@ CREATE OR REPLACE FUNCTION comind_private.place_by_key(p_new comind_private.memo
  LANGUAGE plpgsql
 AS $function$
 DECLARE
-    v_before memories := (SELECT k FROM same_key(p_new) k WHERE holds_at(k, p_new.at) LIMIT 1);
+    v_before memories := version_at(p_new, p_new.at);
     v_after memories;
     v_placed uuid;
 BEGIN
@@ -18464,21 +19203,9 @@ CREATE OR REPLACE FUNCTION comind_private.reindex_words(p_memory comind_private.
  RETURNS void
  LANGUAGE plpgsql
 AS $function$
-DECLARE
-    v_analysed analysed := (analyse_memories(ARRAY[p_memory], p_language))[1];
-    v_new memories := v_analysed.memory;
 BEGIN
-    PERFORM unindex_words(p_memory);
-    UPDATE memories m
-    SET passage_ends = v_new.passage_ends,
-        terms = v_new.terms,
-        length = v_new.length,
-        speaker_terms = v_new.speaker_terms,
-        wording = v_new.wording,
-        names = v_new.names
-    WHERE m.tenant = p_memory.tenant
-        AND m.id = p_memory.id;
-    PERFORM index_words(p_memory.tenant, ARRAY[v_analysed]), count_memories(p_memory.tenant, ARRAY[v_new], p_sign => 1);
+    PERFORM unindex_words(p_memory.tenant, ARRAY[p_memory]);
+    PERFORM index_stored(p_memory.tenant, ARRAY[p_memory], p_language);
 END
 $function$;
 
@@ -18594,7 +19321,7 @@ BEGIN
                     AND c.claim = p_new.claim
                     AND c.context = p_new.context
                 UNION
-                SELECT k.id FROM same_key(p_new) k WHERE holds_at(k, p_new.at)
+                SELECT (version_at(p_new, p_new.at)).id
             ) candidate,
             LATERAL (SELECT * FROM memories m WHERE m.tenant = p_new.tenant AND m.id = candidate.id OFFSET 0) m,
             LATERAL (
@@ -18632,7 +19359,7 @@ DECLARE
 BEGIN
     WHILE v_found.id IS NOT NULL AND NOT holds_at(v_found, p_time) LOOP
         v_found := coalesce(
-            (SELECT k FROM same_key(v_found) k WHERE holds_at(k, p_time) LIMIT 1),
+            version_at(v_found, p_time),
             (
                 SELECT memory_by_id(e.tenant, e.from_id)
                 FROM edges e
@@ -19070,17 +19797,14 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind_private.unindex_words(p_memory comind_private.memories)
+CREATE OR REPLACE FUNCTION comind_private.unindex_words(p_tenant text, p_memories comind_private.memories[])
  RETURNS void
  LANGUAGE plpgsql
 AS $function$
 BEGIN
-    DELETE FROM postings p
-    WHERE p.tenant = p_memory.tenant
-        AND p.term = ANY (p_memory.terms)
-        AND p.shelf = p_memory.shelf
-        AND p.memory_key = p_memory.key;
-    PERFORM count_memories(p_memory.tenant, ARRAY[p_memory], p_sign => -1);
+    IF p_memories <> '{}' THEN
+        PERFORM delete_postings(p_tenant, p_memories), count_memories(p_tenant, p_memories, p_sign => -1);
+    END IF;
 END
 $function$;
 
@@ -19175,6 +19899,25 @@ AS $function$
         AND v.model = s.model
         AND v.dimensions = s.dimensions
     HAVING count(*) > 0
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.version_at(m comind_private.memories, p_time timestamp with time zone)
+ RETURNS comind_private.memories
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+BEGIN
+    RETURN (
+        SELECT k
+        FROM (
+            SELECT k FROM same_key(m) k
+            WHERE k.at <= coalesce(p_time, 'infinity')
+                AND k.valid_until IS DISTINCT FROM k.at
+            ORDER BY k.at DESC
+            LIMIT 1
+        ) latest
+        WHERE holds_at(k, p_time));
+END
 $function$;
 
 CREATE OR REPLACE FUNCTION comind_private.without_source_words(p_content text, p_quote text, p_conclusion comind_private.memories, f comind_private.fingerprint)
@@ -19358,6 +20101,8 @@ CREATE INDEX idempotent_writes_by_age ON comind_private.idempotent_writes USING 
 CREATE INDEX model_calls_waited_for ON comind_private.other_model_calls USING btree (tenant, started_at) WHERE (origin = 'wait'::text);
 
 CREATE INDEX other_model_calls_by_context ON comind_private.other_model_calls USING btree (tenant, context);
+
+CREATE INDEX posting_batches_by_bucket ON comind_private.posting_batches USING btree (tenant, bucket, shelf, id);
 
 CREATE INDEX prompt_parts_by_digest ON comind_private.prompt_parts USING btree (tenant, context, digest);
 
@@ -19621,15 +20366,25 @@ ALTER TABLE comind_private.api_keys ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL S
 
 ALTER TABLE comind_private.approved_calls ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
 
+ALTER TABLE comind_private.common_terms ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
+
 ALTER TABLE comind_private.idempotent_writes ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
 
+ALTER TABLE comind_private.index_sweeps ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
+
 ALTER TABLE comind_private.key_locks ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
+
+ALTER TABLE comind_private.large_shelves ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
 
 ALTER TABLE comind_private.logged_messages ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
 
 ALTER TABLE comind_private.logged_threads ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
 
 ALTER TABLE comind_private.other_model_calls ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
+
+ALTER TABLE comind_private.posting_batches ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
+
+ALTER TABLE comind_private.posting_lists ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
 
 ALTER TABLE comind_private.prompt_parts ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
 
@@ -19647,15 +20402,25 @@ CREATE POLICY one_tenant ON comind_private.api_keys AS PERMISSIVE FOR ALL TO com
 
 CREATE POLICY one_tenant ON comind_private.approved_calls AS PERMISSIVE FOR ALL TO comind_owner USING ((tenant = current_setting('comind.tenant'::text, true)));
 
+CREATE POLICY one_tenant ON comind_private.common_terms AS PERMISSIVE FOR ALL TO comind_owner USING ((tenant = current_setting('comind.tenant'::text, true)));
+
 CREATE POLICY one_tenant ON comind_private.idempotent_writes AS PERMISSIVE FOR ALL TO comind_owner USING ((tenant = current_setting('comind.tenant'::text, true)));
 
+CREATE POLICY one_tenant ON comind_private.index_sweeps AS PERMISSIVE FOR ALL TO comind_owner USING ((tenant = current_setting('comind.tenant'::text, true)));
+
 CREATE POLICY one_tenant ON comind_private.key_locks AS PERMISSIVE FOR ALL TO comind_owner USING ((tenant = current_setting('comind.tenant'::text, true)));
+
+CREATE POLICY one_tenant ON comind_private.large_shelves AS PERMISSIVE FOR ALL TO comind_owner USING ((tenant = current_setting('comind.tenant'::text, true)));
 
 CREATE POLICY one_tenant ON comind_private.logged_messages AS PERMISSIVE FOR ALL TO comind_owner USING ((tenant = current_setting('comind.tenant'::text, true)));
 
 CREATE POLICY one_tenant ON comind_private.logged_threads AS PERMISSIVE FOR ALL TO comind_owner USING ((tenant = current_setting('comind.tenant'::text, true)));
 
 CREATE POLICY one_tenant ON comind_private.other_model_calls AS PERMISSIVE FOR ALL TO comind_owner USING ((tenant = current_setting('comind.tenant'::text, true)));
+
+CREATE POLICY one_tenant ON comind_private.posting_batches AS PERMISSIVE FOR ALL TO comind_owner USING ((tenant = current_setting('comind.tenant'::text, true)));
+
+CREATE POLICY one_tenant ON comind_private.posting_lists AS PERMISSIVE FOR ALL TO comind_owner USING ((tenant = current_setting('comind.tenant'::text, true)));
 
 CREATE POLICY one_tenant ON comind_private.prompt_parts AS PERMISSIVE FOR ALL TO comind_owner USING ((tenant = current_setting('comind.tenant'::text, true)));
 
@@ -19803,7 +20568,11 @@ COMMENT ON FUNCTION comind.finish_embedding(text,uuid[],text,jsonb,text[]) IS '`
 
 COMMENT ON FUNCTION comind.finish_episode(text,uuid,uuid[],jsonb,text,jsonb) IS 'Stores what was drawn from an episode and takes it out of line, once. Returns each artifact with its id or its rejection.';
 
+COMMENT ON FUNCTION comind.finish_import(text,text) IS 'Checks the references among the imported rows, indexes their words, records the import and its file''s digest in the audit log, and lets the transaction commit.';
+
 COMMENT ON FUNCTION comind.finish_turn(text,uuid,integer,jsonb,text,jsonb,text) IS 'Stores all of a turn''s results and its trace, frees the thread, and returns the trace. With the status `paused` it stores only the trace. It stores no result if the turn has lost its lease, or showed a memory that has been erased since.';
+
+COMMENT ON FUNCTION comind.fold_counters(text,integer) IS 'Sums the rows that writers have appended to the tenant''s totals, and to the uses of up to `limit` memories. It also takes one step of packing the word index, or of moving a large context''s vectors into the graph. Returns the number of those memories, or `limit` if it took a step: call it until it returns less.';
 
 COMMENT ON FUNCTION comind.forget(text,uuid[],text,text,boolean,boolean,text,boolean,double precision,integer,uuid,boolean,timestamp with time zone,text) IS 'Erases memories, a thread of a context, a context with its descendants, or everything. With them go their copies, the conclusions that cite them, and the replies that used them; or with the reach `shown`, all that was written after showing them. With `until` it takes only what is older, and nothing that used it. `sources` also takes the words that a conclusion was drawn from, in its own context. It waits up to `wait` seconds for transactions that hold what it reaches. With `limit` it takes one batch of a thread or a context: call it until the receipt `is_complete`, with the first receipt''s id as `continues`. `ids` may name goals. With `identity` it erases only the context''s own identity.';
 
@@ -20010,11 +20779,14 @@ BEGIN
     ALTER TABLE comind_private.api_keys ALTER name SET STATISTICS 0;
     ALTER TABLE comind_private.api_keys ALTER tenant SET (n_distinct = 1);
     ALTER TABLE comind_private.approved_calls ALTER tenant SET (n_distinct = 1);
+    ALTER TABLE comind_private.common_terms ALTER tenant SET (n_distinct = 1);
     ALTER TABLE comind_private.edges ALTER gains SET STATISTICS 0;
     ALTER TABLE comind_private.idempotent_writes ALTER ids SET STATISTICS 0;
     ALTER TABLE comind_private.idempotent_writes ALTER outcomes SET STATISTICS 0;
     ALTER TABLE comind_private.idempotent_writes ALTER tenant SET (n_distinct = 1);
+    ALTER TABLE comind_private.index_sweeps ALTER tenant SET (n_distinct = 1);
     ALTER TABLE comind_private.key_locks ALTER tenant SET (n_distinct = 1);
+    ALTER TABLE comind_private.large_shelves ALTER tenant SET (n_distinct = 1);
     ALTER TABLE comind_private.logged_messages ALTER place SET STATISTICS 0;
     ALTER TABLE comind_private.logged_messages ALTER tenant SET (n_distinct = 1);
     ALTER TABLE comind_private.logged_threads ALTER tenant SET (n_distinct = 1);
@@ -20024,6 +20796,11 @@ BEGIN
     ALTER TABLE comind_private.other_model_calls ALTER origin SET STATISTICS 0;
     ALTER TABLE comind_private.other_model_calls ALTER role SET STATISTICS 0;
     ALTER TABLE comind_private.other_model_calls ALTER tenant SET (n_distinct = 1);
+    ALTER TABLE comind_private.posting_batches ALTER entries SET STATISTICS 0;
+    ALTER TABLE comind_private.posting_batches ALTER tenant SET (n_distinct = 1);
+    ALTER TABLE comind_private.posting_batches ALTER terms SET STATISTICS 0;
+    ALTER TABLE comind_private.posting_lists ALTER entries SET STATISTICS 0;
+    ALTER TABLE comind_private.posting_lists ALTER tenant SET (n_distinct = 1);
     ALTER TABLE comind_private.prompt_parts ALTER kind SET STATISTICS 0;
     ALTER TABLE comind_private.prompt_parts ALTER tenant SET (n_distinct = 1);
     ALTER TABLE comind_private.prompt_parts ALTER text SET STATISTICS 0;

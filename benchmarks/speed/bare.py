@@ -18,15 +18,15 @@ _NEAREST = f"""
 _BY_WORDS = f"""
     SELECT p.memory_key FROM (
         SELECT p.*, t.idf FROM unnest(%(terms)s::integer[], %(idfs)s::float8[]) t (term, idf), LATERAL (
-            SELECT p.memory_key, p.occurrences::float8, p.passage_length::float8 FROM postings p
-            WHERE p.tenant = %(tenant)s AND p.term = t.term OFFSET 0) p
+            SELECT p.memory_key, p.occurrences::float8, p.passage_length::float8
+            FROM postings_of(%(tenant)s, t.term, ARRAY[shelf('', 'warm')]) p OFFSET 0) p
         LIMIT {_POSTINGS}) p
     GROUP BY p.memory_key
     ORDER BY sum(p.idf * p.occurrences * 2.2 / (p.occurrences + 0.6 + 0.6 * p.passage_length / %(length)s)) DESC
     LIMIT {_TOP}"""
 
 _RAREST_FIRST = """
-    SELECT t.term, (SELECT count(*) FROM postings p WHERE p.tenant = %s AND p.term = t.term) AS holders
+    SELECT t.term, (SELECT count(*) FROM holders_of(%s, t.term)) AS holders
     FROM terms(%s, 'english') t ORDER BY holders"""
 
 

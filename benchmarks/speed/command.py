@@ -5,17 +5,34 @@ from collections.abc import Sequence
 from dataclasses import asdict, replace
 
 from benchmarks.rivals import require_rivals
-from benchmarks.speed import crowd, importing, inspector, large, server, small, storage, throughput, turn, writes
+from benchmarks.speed import (
+    crowd,
+    growth,
+    huge,
+    importing,
+    inspector,
+    large,
+    server,
+    small,
+    storage,
+    throughput,
+    turn,
+    users,
+    writes,
+)
 from benchmarks.speed.lab import FULL, QUICK, Lab
 from benchmarks.speed.targets import judge
 
 SECTIONS = {
     "small": small.measure,
     "large": large.measure,
+    "huge": huge.measure,
     "crowd": crowd.measure,
+    "users": users.measure,
     "writes": writes.measure,
     "turn": turn.measure,
     "storage": storage.measure,
+    "growth": growth.measure,
     "import": importing.measure,
     "inspector": inspector.measure,
     "http": server.measure,

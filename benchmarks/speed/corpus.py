@@ -22,6 +22,7 @@ from typing import Any
 import numpy as np
 
 DIMENSIONS = 384
+MESSAGES_PER_USER = 6
 NOW = datetime(2025, 6, 30, tzinfo=UTC)
 
 _SPAN = timedelta(days=365)
@@ -101,6 +102,12 @@ def messages(count: int, seed: int = 0) -> Iterator[dict[str, Any]]:
                 "source_id": f"{seed}-{made}",
             }
             made += 1
+
+
+def messages_of_users(users: int) -> Iterator[dict[str, Any]]:
+    """The same messages, with each few in the context of another user."""
+    for place, message in enumerate(messages(users * MESSAGES_PER_USER)):
+        yield message | {"context": f"users/{place // MESSAGES_PER_USER}"}
 
 
 def questions(stored: Sequence[dict[str, Any]], count: int, seed: int = 0) -> list[Question]:

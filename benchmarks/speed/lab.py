@@ -12,7 +12,7 @@ from benchmarks.embedding import CachingEmbedder
 from benchmarks.phases import BEFORE, client, consolidate
 from benchmarks.rivals import RIVALS, Rival
 from benchmarks.scratch import new_database, tidy
-from benchmarks.speed.corpus import NOW, CorpusEmbedder, messages, questions
+from benchmarks.speed.corpus import NOW, CorpusEmbedder, messages, messages_of_users, questions
 from benchmarks.tables import print_table
 from benchmarks.timing import Timed
 from comind_pg import Comind, Mind
@@ -28,7 +28,10 @@ _BATCH = 1000
 class Sizes:
     medium: int
     large: int
+    huge: int
     crowd: int
+    # Of one tenant.
+    users: int
     # Timed calls of each contender.
     calls: int
     bulk: int
@@ -38,8 +41,20 @@ class Sizes:
     seconds: int
 
 
-FULL = Sizes(medium=10_000, large=100_000, crowd=1_000_000, calls=1000, bulk=20_000, imported=5000, seconds=5)
-QUICK = Sizes(medium=2000, large=12_000, crowd=30_000, calls=200, bulk=6000, imported=1000, seconds=1)
+FULL = Sizes(
+    medium=10_000,
+    large=100_000,
+    huge=1_000_000,
+    crowd=1_000_000,
+    users=100_000,
+    calls=1000,
+    bulk=20_000,
+    imported=5000,
+    seconds=5,
+)
+QUICK = Sizes(
+    medium=2000, large=12_000, huge=24_000, crowd=30_000, users=3000, calls=200, bulk=6000, imported=1000, seconds=1
+)
 
 
 def recaller(mind: Mind, **options: Any) -> Callable[[str], list[str]]:
@@ -52,6 +67,12 @@ def print_latencies(title: str, timed: Mapping[str, Timed]) -> None:
     print_table(title, ["", *(f"p{rank}, ms" for rank in ranks)], rows)
 
 
+def _store(mind: Mind, remaining: Iterator[dict[str, Any]]) -> None:
+    while batch := list(islice(remaining, _BATCH)):
+        mind.remember_many(batch)
+    mind.seal_audit()
+
+
 class Lab:
     def __init__(self, url: str, home: str, sizes: Sizes, *, with_rivals: bool) -> None:
         self.url = url
@@ -61,6 +82,7 @@ class Lab:
         # A generated vector is quicker to make than to read from disk.
         self.embedder = CachingEmbedder(CorpusEmbedder(), file=None)
         self._databases: dict[tuple[int, str, int], str] = {}
+        self._with_users: dict[int, str] = {}
 
     def unless_full(self, *names: str) -> str | None:
         """Why a target that names these sizes cannot be judged, if this run's are others."""
@@ -83,6 +105,16 @@ class Lab:
                 consolidate(url, self.home, CorpusEmbedder(), names)
             self._databases[size, phase, tenants] = url
         return self._databases[size, phase, tenants]
+
+    def copy_with_users(self, users: int) -> str:
+        """A consolidated database of one tenant, in which each user has a few memories in a context of their own."""
+        if users not in self._with_users:
+            print(f"Storing and consolidating the memories of {users:,} users", file=sys.stderr)
+            self._with_users[users] = url = self.empty_database()
+            with client(url, self.home, CorpusEmbedder(), BEFORE) as db:
+                _store(db.tenant(TENANT), messages_of_users(users))
+            consolidate(url, self.home, CorpusEmbedder(), [TENANT])
+        return new_database(self.url, copy_of=self._with_users[users])
 
     def copy(self, size: int, phase: str) -> str:
         return new_database(self.url, copy_of=self.database(size, phase))
@@ -115,9 +147,6 @@ class Lab:
         url = self.empty_database()
         with client(url, self.home, CorpusEmbedder(), BEFORE) as db:
             for seed, name in enumerate(names):
-                remaining = messages(size, seed)
-                while batch := list(islice(remaining, _BATCH)):
-                    db.tenant(name).remember_many(batch)
-                db.tenant(name).seal_audit()
+                _store(db.tenant(name), messages(size, seed))
         tidy(url)
         return url

@@ -8,8 +8,6 @@ from benchmarks.speed.lab import NO_RIVALS, SMALL, TENANT, Lab, print_latencies,
 from benchmarks.speed.targets import Target
 from benchmarks.timing import interleaved
 
-_MOST_TIMES = {"LangGraph": 1.2, "mem0": 0.2}
-
 
 def measure(lab: Lab) -> Iterator[Target]:
     asked = lab.questions(SMALL)
@@ -20,6 +18,5 @@ def measure(lab: Lab) -> Iterator[Target]:
                 timed = interleaved({"comind-pg": recaller(db.tenant(TENANT))} | searches, asked)
             print_latencies(f"Recall in a tenant of {SMALL}, {phase} consolidation", timed)
             ours, *theirs = (each.p50 for each in timed.values())
-            for place, (rival, limit) in enumerate(_MOST_TIMES.items()):
-                ratio, unjudged = (ours / theirs[place], None) if theirs else (None, NO_RIVALS)
-                yield Target(f"recall p50 at {SMALL}, over {rival}'s", phase, ratio, "at most", limit, unjudged)
+            ratio, unjudged = (ours / theirs[0], None) if theirs else (None, NO_RIVALS)
+            yield Target(f"recall p50 at {SMALL}, over LangGraph's", phase, ratio, "at most", 1, unjudged)

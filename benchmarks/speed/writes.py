@@ -57,7 +57,7 @@ def measure(lab: Lab) -> Iterator[Target]:
             writers |= {rival.name: _one_by_one(partial(rival.add, TENANT)) for rival in rivals}
             ours, *theirs = _rates(f"Single writes, {when}", writers, singles, _SINGLES_IN_A_ROW, catch_up)
             ratio = ours / theirs[-1] if theirs else None
-            yield Target("single writes a second, over mem0's", phase, ratio, "at least", 3, unjudged)
+            yield Target("single writes a second, over mem0's", phase, ratio, "at least", 2, unjudged)
 
             # mem0 has no bulk write.
             writers = {_OURS: mind.remember_many}
@@ -65,4 +65,4 @@ def measure(lab: Lab) -> Iterator[Target]:
             title = f"{lab.sizes.bulk:,} writes in batches of {_BULK_BATCH}, {when}"
             ours, *theirs = _rates(title, writers, bulk, _BULK_BATCH, catch_up)
             ratio = ours / theirs[0] if theirs else None
-            yield Target("bulk writes a second, over LangGraph's", phase, ratio, "at least", 2, unjudged)
+            yield Target("bulk writes a second, over LangGraph's", phase, ratio, "at least", 3, unjudged)

@@ -29,7 +29,7 @@ BEGIN
                     AND c.claim = p_new.claim
                     AND c.context = p_new.context
                 UNION
-                SELECT k.id FROM same_key(p_new) k WHERE holds_at(k, p_new.at)
+                SELECT (version_at(p_new, p_new.at)).id
             ) candidate,
             LATERAL (SELECT * FROM memories m WHERE m.tenant = p_new.tenant AND m.id = candidate.id OFFSET 0) m,
             LATERAL (
@@ -92,7 +92,7 @@ $$;
 CREATE FUNCTION comind_private.place_by_key(p_new comind_private.memories, p_model text, p_vectors jsonb) RETURNS uuid
 LANGUAGE plpgsql AS $$
 DECLARE
-    v_before memories := (SELECT k FROM same_key(p_new) k WHERE holds_at(k, p_new.at) LIMIT 1);
+    v_before memories := version_at(p_new, p_new.at);
     v_after memories;
     v_placed uuid;
 BEGIN

@@ -31,6 +31,24 @@ LANGUAGE sql IMMUTABLE
 RETURN CASE WHEN p_time IS NULL THEN (m).valid_until IS NULL
     ELSE (m).at <= p_time AND ((m).valid_until IS NULL OR (m).valid_until > p_time) END;
 
+-- The version of a conclusion's key that holds at a time, or NULL. Intervals do not overlap, so it is the latest
+-- to have begun, apart from those that ended as they began.
+CREATE FUNCTION comind_private.version_at(m comind_private.memories, p_time timestamptz) RETURNS comind_private.memories
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (
+        SELECT k
+        FROM (
+            SELECT k FROM same_key(m) k
+            WHERE k.at <= coalesce(p_time, 'infinity')
+                AND k.valid_until IS DISTINCT FROM k.at
+            ORDER BY k.at DESC
+            LIMIT 1
+        ) latest
+        WHERE holds_at(k, p_time));
+END
+$$;
+
 -- What holds in place of a conclusion that does not. All NULL if nothing does.
 CREATE FUNCTION comind_private.replacement(p_old comind_private.memories, p_time timestamptz)
 RETURNS comind_private.memories
@@ -40,7 +58,7 @@ DECLARE
 BEGIN
     WHILE v_found.id IS NOT NULL AND NOT holds_at(v_found, p_time) LOOP
         v_found := coalesce(
-            (SELECT k FROM same_key(v_found) k WHERE holds_at(k, p_time) LIMIT 1),
+            version_at(v_found, p_time),
             (
                 SELECT memory_by_id(e.tenant, e.from_id)
                 FROM edges e

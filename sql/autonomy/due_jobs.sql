@@ -80,9 +80,7 @@ BEGIN
                 (SELECT c_now FROM unembedded u WHERE u.tenant = p_tenant AND NOT u.is_set_aside LIMIT 1),
                 (SELECT c_now FROM unembedded_cues u WHERE u.tenant = p_tenant AND NOT u.is_set_aside LIMIT 1))),
             ('fold', least(
-                (SELECT c_now FROM vectors v
-                 WHERE v.tenant = p_tenant AND v.graph IS NULL AND (SELECT has_outgrown_exact_search(p_tenant))
-                 LIMIT 1),
+                CASE WHEN is_upkeep_due(p_tenant) THEN c_now END,
                 (SELECT c_now FROM corpus_counts c WHERE c.tenant = p_tenant OFFSET c_most_count_rows LIMIT 1),
                 (SELECT min(u.at) + c_fold_after FROM uses u WHERE u.tenant = p_tenant AND NOT u.is_folded))),
             ('cool', (

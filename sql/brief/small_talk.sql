@@ -15,14 +15,14 @@ LANGUAGE plpgsql STABLE AS $$
 DECLARE
     c_times constant integer := 3;
     c_most_read constant integer := 30;
+    c_most_postings constant integer := 300;
+    v_term integer := (SELECT min(t) FROM unnest(m.terms) t WHERE t <> ALL (m.speaker_terms));
 BEGIN
     RETURN (
         SELECT count(*) >= c_times
         FROM (
-                SELECT p.memory_key FROM postings p
-                WHERE p.tenant = m.tenant
-                    AND p.term = (SELECT min(t) FROM unnest(m.terms) t WHERE t <> ALL (m.speaker_terms))
-                    AND p.shelf = m.shelf
+                SELECT p.memory_key
+                FROM (SELECT * FROM postings_of(m.tenant, v_term, ARRAY[m.shelf]) LIMIT c_most_postings) p
                 ORDER BY p.memory_key DESC
                 LIMIT c_most_read
             ) p,

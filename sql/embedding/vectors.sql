@@ -1,46 +1,3 @@
--- Up to this many passages are compared with a query one by one. Past it, new vectors join a graph.
-CREATE FUNCTION comind_private.exact_search_limit() RETURNS integer
-LANGUAGE sql IMMUTABLE
-RETURN 5000;
-
-CREATE FUNCTION comind_private.has_outgrown_exact_search(p_tenant text) RETURNS boolean
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    RETURN (corpus_size(p_tenant)).passages > exact_search_limit();
-END
-$$;
-
--- Moves into the graph some of the vectors that a tenant stored while it was small, which every recall must scan.
-CREATE FUNCTION comind_private.join_graph(p_tenant text, p_most integer) RETURNS integer
-LANGUAGE plpgsql AS $$
-DECLARE
-    v_row vectors;
-    v_graph integer;
-    v_moved integer := 0;
-BEGIN
-    IF sees_latest_commits() AND has_outgrown_exact_search(p_tenant) THEN
-        FOR v_row IN
-            SELECT *
-            FROM vectors v
-            WHERE v.tenant = p_tenant
-                AND v.graph IS NULL
-            LIMIT p_most
-            FOR NO KEY UPDATE SKIP LOCKED
-        LOOP
-            v_graph := graph_for(v_row.dimensions);
-            UPDATE vectors v SET graph = v_graph
-            WHERE v.tenant = p_tenant
-                AND v.memory_key = v_row.memory_key
-                AND v.model = v_row.model
-                AND v.dimensions = v_row.dimensions
-                AND v.passage = v_row.passage;
-            v_moved := v_moved + 1;
-        END LOOP;
-    END IF;
-    RETURN v_moved;
-END
-$$;
-
 -- Vectors are handed in under the digest of the text that they were made from, so that they cannot
 -- end up on a memory that has been edited meanwhile.
 CREATE FUNCTION comind_private.text_digest(p_label text, p_content text) RETURNS text
@@ -98,7 +55,6 @@ CREATE FUNCTION comind_private.insert_vectors(
 ) RETURNS bigint[]
 LANGUAGE plpgsql AS $$
 DECLARE
-    c_bulk constant integer := 100;
     v_problem text := text_problem('model, the name of what made the vectors,', p_model, 512);
     v_most_dimensions integer := (graph_sizes())[cardinality(graph_sizes())];
     v_row vectors;
@@ -116,9 +72,6 @@ BEGIN
     v_row.tenant := p_tenant;
     v_row.model := p_model;
     v_row.dimensions := p_dimensions;
-    IF has_outgrown_exact_search(p_tenant) THEN
-        v_row.graph := graph_for(p_dimensions);
-    END IF;
 
     FOREACH v_memory IN ARRAY p_memories LOOP
         v_own := p_vectors -> text_digest(label(v_memory.speaker, v_memory.title), v_memory.content);
@@ -139,9 +92,6 @@ BEGIN
         END LOOP;
     END LOOP;
     INSERT INTO vectors SELECT * FROM unnest(v_rows) ON CONFLICT DO NOTHING;
-    IF v_row.graph IS NOT NULL AND cardinality(v_rows) >= c_bulk THEN
-        PERFORM join_graph(p_tenant, cardinality(v_rows));
-    END IF;
     RETURN v_unembedded;
 END
 $$;

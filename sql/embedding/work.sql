@@ -172,6 +172,9 @@ BEGIN
         PERFORM reindex_vectors(tenant, v_memories, model, vectors);
         PERFORM store_cue_vectors(tenant, ids, model, vectors);
     END IF;
+    IF v_memories <> '{}' THEN
+        PERFORM count_memories(tenant, v_memories, p_sign => 0), wake(tenant);
+    END IF;
     IF rejected IS NOT NULL THEN
         PERFORM set_rejected_aside(tenant, ids, model, vectors, rejected);
     END IF;

@@ -135,11 +135,11 @@ BEGIN
         WHERE reply.id <> ALL (p_reached)
             AND CASE WHEN repeats(reply.content, f) THEN repeats(reply.content, unexcused_in_thread(f, e, reply)) END
         UNION
-        SELECT m.id FROM postings p
-        JOIN memories m ON m.tenant = p.tenant AND m.key = p.memory_key
-        WHERE p.tenant = e.tenant
-            AND p.term = ANY (f.terms)
-            AND m.context = p_origin.context
+        SELECT m.id
+        FROM unnest(f.terms) term,
+            LATERAL (SELECT * FROM holders_of(e.tenant, term) OFFSET 0) p,
+            LATERAL (SELECT * FROM memories m WHERE m.tenant = e.tenant AND m.key = p.memory_key OFFSET 0) m
+        WHERE m.context = p_origin.context
             AND m.role = 'assistant'
             AND m.id > p_origin.id
             AND m.id <> ALL (p_reached)

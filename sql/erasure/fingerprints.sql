@@ -234,12 +234,8 @@ DECLARE
 BEGIN
     FOR v_holder IN
         SELECT m.*
-        FROM (
-            SELECT DISTINCT p.shelf, p.memory_key FROM postings p
-            WHERE p.tenant = e.tenant
-                AND p.term = p_term
-            LIMIT c_most_read) p
-        JOIN memories m ON m.tenant = e.tenant AND m.key = p.memory_key
+        FROM (SELECT DISTINCT p.memory_key FROM (SELECT * FROM holders_of(e.tenant, p_term) LIMIT c_most_read) p) p,
+            LATERAL (SELECT * FROM memories m WHERE m.tenant = e.tenant AND m.key = p.memory_key OFFSET 0) m
     LOOP
         IF is_independent(v_holder, e, f) THEN
             v_all := v_all + 1;

@@ -36,6 +36,8 @@ $$;
 CREATE FUNCTION comind_private.delete_memories(p_tenant text, p_ids uuid[]) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
+    v_memories memories[] := ARRAY(
+        SELECT ROW(m.*)::memories FROM memories m WHERE m.tenant = p_tenant AND m.id = ANY (p_ids));
     v_memory memories;
     v_stubs uuid[] := stubs_under(p_tenant, p_ids);
 BEGIN
@@ -43,12 +45,8 @@ BEGIN
     DELETE FROM turn_memories t
     WHERE t.tenant = p_tenant
         AND t.memory_id = ANY (p_ids);
-    FOR v_memory IN
-        SELECT * FROM memories m
-        WHERE m.tenant = p_tenant
-            AND m.id = ANY (p_ids)
-    LOOP
-        PERFORM unindex_words(v_memory);
+    PERFORM unindex_words(p_tenant, v_memories);
+    FOREACH v_memory IN ARRAY v_memories LOOP
         PERFORM revise_anchor(v_memory, '') WHERE v_memory.thread IS NOT NULL;
         DELETE FROM uses u
         WHERE u.tenant = p_tenant
@@ -137,8 +135,8 @@ BEGIN
     DELETE FROM tool_versions t WHERE t.tenant = p_tenant;
     DELETE FROM capabilities c WHERE c.tenant = p_tenant;
     DELETE FROM tenant_settings s WHERE s.tenant = p_tenant;
-    DELETE FROM corpus_counts c WHERE c.tenant = p_tenant;
-    PERFORM end_reembedding(p_tenant);
+    DELETE FROM large_shelves s WHERE s.tenant = p_tenant;
+    PERFORM drop_word_index(p_tenant), end_reembedding(p_tenant);
     PERFORM audit_erasure(p_tenant, ARRAY(
         SELECT DISTINCT e.subject FROM audit_events e
         WHERE e.tenant = p_tenant

@@ -147,7 +147,7 @@ CREATE FUNCTION comind.fold_counters(tenant text, "limit" integer DEFAULT 500) R
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT SET lock_timeout = '2s' AS $$
 DECLARE
     v_outer text := enter_tenant(tenant);
-    v_joined integer;
+    v_count integer;
     v_keys bigint[] := ARRAY(
         SELECT DISTINCT oldest.memory_key
         FROM (
@@ -159,11 +159,12 @@ BEGIN
     PERFORM begin_job(tenant);
     PERFORM fold_counts(tenant);
     PERFORM fold_uses(tenant, memory_key) FROM unnest(v_keys) memory_key;
-    v_joined := join_graph(tenant, "limit");
+    v_count := CASE WHEN keep_up_index(tenant) THEN "limit" ELSE cardinality(v_keys) END;
     PERFORM leave_tenant(v_outer);
-    RETURN greatest(cardinality(v_keys), v_joined);
+    RETURN v_count;
 END
 $$;
 COMMENT ON FUNCTION comind.fold_counters IS
-    'Sums the rows that writers have appended to the tenant''s totals, and to the uses of up to `limit` memories, '
-    'and moves as many of a large tenant''s early vectors into the graph. Returns the larger count.';
+    'Sums the rows that writers have appended to the tenant''s totals, and to the uses of up to `limit` memories. It '
+    'also takes one step of packing the word index, or of moving a large context''s vectors into the graph. Returns the '
+    'number of those memories, or `limit` if it took a step: call it until it returns less.';

@@ -83,7 +83,7 @@ DECLARE
 BEGIN
     PERFORM require_writable(tenant, within, 'memory', id);
     PERFORM refuse(coalesce(choice_problem('tier', tier, tiers()), text_problem('reason', reason, 4096)));
-    PERFORM lock_tenant(tenant);
+    PERFORM lock_context(tenant, (memory_by_id(tenant, id)).context);
     v_memory := locked_survivor(tenant, id);
     id := v_memory.id;
     IF v_memory.tier <> tier THEN

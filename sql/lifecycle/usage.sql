@@ -155,7 +155,8 @@ BEGIN
                 AND m.id = ANY (v_cold)
                 AND m.tier = 'cold'
             ORDER BY m.id
-            FOR NO KEY UPDATE SKIP LOCKED) cold;
+            FOR NO KEY UPDATE SKIP LOCKED) cold
+        WHERE try_lock_context(tenant, (cold.m).context);
     END IF;
     IF v_used <> '{}' THEN
         PERFORM audit(tenant, 'reinforce', NULL, jsonb_build_object('ids', v_used, 'strength', strength));

@@ -111,7 +111,7 @@ BEGIN
         PERFORM refuse_other_model(v_settings, p_model, dimensions_of(p_vectors));
         RETURN '{}';
     END IF;
-    PERFORM index_words(p_tenant, v_indexed),
+    PERFORM insert_postings(p_tenant, v_indexed),
         count_memories(p_tenant, v_inserted, p_sign => 1),
         index_vectors(p_tenant, v_settings, v_inserted, p_model, p_vectors),
         record_new_memories(p_tenant, v_inserted);

@@ -31,10 +31,7 @@ BEGIN
                 LATERAL (
                     SELECT ARRAY(
                         SELECT p.memory_key
-                        FROM postings p
-                        WHERE p.tenant = v_tenant
-                            AND p.term = t.term
-                            AND p.shelf = ANY (v_shelves)
+                        FROM postings_of(v_tenant, t.term, v_shelves) p
                         LIMIT c_most_holders + 1
                     ) AS keys
                     OFFSET 0

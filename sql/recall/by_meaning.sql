@@ -92,8 +92,8 @@ DECLARE
     v_graph integer := graph_for(p_dimensions);
     v_in_graph float8 := graph_bytes(p_scope.tenant, v_graph) / (2 * v_graph + c_bytes_of_links);
 BEGIN
-    RETURN p_scope.passages > exact_search_limit()
-        AND coalesce(cardinality(p_scope.keys), p_scope.passages) ^ 2 > p_exact_below * v_in_graph;
+    RETURN p_scope.in_graph > exact_search_limit()
+        AND least(cardinality(p_scope.keys), p_scope.in_graph) ^ 2 > p_exact_below * v_in_graph;
 END
 $$;
 

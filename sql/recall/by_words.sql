@@ -19,7 +19,8 @@ BEGIN
 END
 $$;
 
--- The terms, rarest in the tenant first. Counting stops at a cap, past which a sample stands in.
+-- The terms, rarest in the tenant first. Counting stops at a cap on the rows that it reads, past which a sample stands
+-- in. That is rare once the job `fold` has packed the postings, and noted the common terms.
 CREATE FUNCTION comind_private.weighed_terms(p_scope comind_private.scope, p_terms integer[], w comind_private.weights)
 RETURNS comind_private.query_term[]
 LANGUAGE plpgsql STABLE AS $$
@@ -32,21 +33,30 @@ DECLARE
     v_cap bigint := greatest(
         ceil(c_most_counted * w.long_query_terms / greatest(cardinality(p_terms), w.long_query_terms)),
         c_most_counted_if_long);
-    v_holders float8[] := ARRAY(
-        SELECT (
-            SELECT count(*)
-            FROM (
-                SELECT FROM postings p
-                WHERE p.tenant = v_tenant
-                    AND p.term = t.term
-                LIMIT v_cap
-            ) capped)
-        FROM unnest(p_terms) t (term));
+    v_holders float8[];
+    v_is_capped boolean[];
 BEGIN
-    IF v_cap = ANY (v_holders) THEN
+    SELECT array_agg(counted.holders), array_agg(counted.rows = v_cap) INTO v_holders, v_is_capped
+    FROM unnest(p_terms) t (term),
+        LATERAL (
+            SELECT v_passages * c.share AS holders, 0 AS rows
+            FROM common_terms c
+            WHERE c.tenant = v_tenant
+                AND c.term = t.term
+            UNION ALL
+            SELECT coalesce(sum(capped.postings), 0), count(*)
+            FROM (
+                SELECT 1 AS postings FROM postings p WHERE p.tenant = v_tenant AND p.term = t.term
+                UNION ALL
+                SELECT cardinality(l.entries) FROM lists_of(v_tenant, t.term) l
+                LIMIT v_cap
+            ) capped
+            LIMIT 1
+        ) counted;
+    IF true = ANY (v_is_capped) THEN
         v_holders := ARRAY(
-            SELECT CASE WHEN t.holders < v_cap THEN t.holders ELSE greatest(t.holders, v_passages * t.share) END
-            FROM unnest(v_holders, sampled_frequencies(v_tenant, p_terms)) t (holders, share));
+            SELECT CASE WHEN t.is_capped THEN greatest(t.holders, v_passages * t.share) ELSE t.holders END
+            FROM unnest(v_holders, v_is_capped, sampled_frequencies(v_tenant, p_terms)) t (holders, is_capped, share));
     END IF;
     -- A long query is matched on its rarest terms only, and their IDF is squared. Otherwise chance matches of its many
     -- common words would outweigh them.
@@ -114,46 +124,37 @@ BEGIN
                         p_length => p.passage_length, p_average_length => v_average_length, p_k1 => v_k1, p_b => v_b
                     ) AS score
                 FROM unnest(p_terms[:v_finders]) t,
-                    LATERAL (
-                        SELECT p.memory_key, p.passage, p.occurrences, p.passage_length
-                        FROM postings p
-                        WHERE p.tenant = v_tenant
-                            AND p.term = t.term
-                            AND p.shelf = ANY (v_shelves)
-                        ORDER BY p.shelf DESC, p.memory_key DESC
-                        OFFSET 0
-                    ) p
+                    LATERAL (SELECT * FROM postings_of(v_tenant, t.term, v_shelves) OFFSET 0) p
                 WHERE v_keys IS NULL
                     OR p.memory_key IN (SELECT unnest(v_keys))
                 LIMIT CASE WHEN p_scope.is_large THEN c_most_over_budget * w.postings_budget END
             ),
-            best_passages AS (
+            best_passages AS MATERIALIZED (
                 SELECT s.memory_key, s.passage, sum(s.score) AS score
                 FROM term_scores s
                 GROUP BY s.memory_key, s.passage
                 ORDER BY score DESC, s.memory_key DESC
                 LIMIT c_passages_per_memory * p_wanted
             ),
+            other_scores AS (
+                SELECT p.memory_key, p.passage,
+                    bm25(
+                        p_idf => t.idf, p_occurrences => greatest(p.occurrences, v_speaker_term),
+                        p_length => p.passage_length, p_average_length => v_average_length, p_k1 => v_k1, p_b => v_b
+                    ) AS score
+                FROM (SELECT ARRAY(SELECT DISTINCT b.memory_key FROM best_passages b ORDER BY 1) AS keys OFFSET 0) best,
+                    unnest(p_terms[v_finders + 1:]) t,
+                    LATERAL (SELECT * FROM postings_in(v_tenant, t.term, v_shelves, best.keys) OFFSET 0) p
+                WHERE v_finders < cardinality(p_terms)
+            ),
             best_memories AS (
-                SELECT b.memory_key,
-                    max(b.score + CASE WHEN v_finders = cardinality(p_terms) THEN 0 ELSE (
-                        SELECT coalesce(sum(bm25(
-                            p_idf => t.idf, p_occurrences => greatest(p.occurrences, v_speaker_term),
-                            p_length => p.passage_length, p_average_length => v_average_length, p_k1 => v_k1, p_b => v_b
-                        )), 0)
-                        FROM unnest(p_terms[v_finders + 1:]) t,
-                            LATERAL (
-                                SELECT p.occurrences, p.passage_length
-                                FROM postings p
-                                WHERE p.tenant = v_tenant
-                                    AND p.term = t.term
-                                    AND p.shelf = ANY (v_shelves)
-                                    AND p.memory_key = b.memory_key
-                                    AND p.passage = b.passage
-                                OFFSET 0
-                            ) p
-                    ) END) AS score
-                FROM best_passages b
+                SELECT b.memory_key, max(b.score) AS score
+                FROM (
+                    SELECT s.memory_key, sum(s.score) AS score
+                    FROM (SELECT *, true AS is_best FROM best_passages UNION ALL SELECT *, false FROM other_scores) s
+                    GROUP BY s.memory_key, s.passage
+                    HAVING bool_or(s.is_best)
+                ) b
                 GROUP BY b.memory_key
                 ORDER BY score DESC, b.memory_key DESC
                 LIMIT p_wanted
@@ -198,7 +199,7 @@ BEGIN
                     ORDER BY m.at DESC
                     OFFSET 0
                 ) m
-            WHERE m.shelf = ANY (p_scope.shelves)
+            WHERE (m.shelf IN (SELECT unnest(p_scope.shelves))) IS TRUE
                 AND (p_scope.keys IS NULL OR m.key IN (SELECT unnest(p_scope.keys)))
             LIMIT c_most_memories
         )

@@ -69,7 +69,7 @@ BEGIN
                     AND m.context = path
                     AND m.at >= lower(period)
                     AND m.at < upper(period)
-                    AND m.shelf = ANY (p_scope.shelves)
+                    AND (m.shelf IN (SELECT unnest(p_scope.shelves))) IS TRUE
                     AND (p_scope.keys IS NULL OR m.key IN (SELECT unnest(p_scope.keys)))
                 ORDER BY m.at DESC
                 LIMIT p_wanted

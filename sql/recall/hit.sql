@@ -68,16 +68,8 @@ BEGIN
                 p_idf => t.idf, p_occurrences => p.occurrences, p_length => p.passage_length,
                 p_average_length => p_average_length, p_k1 => w.bm25_k1, p_b => w.bm25_b) / v_full_match AS score
         FROM unnest(p_terms) t,
-            LATERAL (
-                SELECT *
-                FROM postings p
-                WHERE p.tenant = m.tenant
-                    AND p.term = t.term
-                    AND p.shelf = m.shelf
-                    AND p.memory_key = m.key
-                    AND p.occurrences > 0
-                OFFSET 0
-            ) p
+            LATERAL (SELECT * FROM postings_in(m.tenant, t.term, ARRAY[m.shelf], ARRAY[m.key]) OFFSET 0) p
+        WHERE p.occurrences > 0
         UNION ALL
         SELECT v.passage, w.meaning * (1 - (v.embedding <=> p_vector))
         FROM vectors v

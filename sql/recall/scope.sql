@@ -22,6 +22,8 @@ CREATE TYPE comind_private.scope AS (
     as_of timestamptz,
     -- Too large to compare every vector, or to read every posting.
     is_large boolean,
+    -- About how many of its vectors are in a graph.
+    in_graph float8,
     -- Of the whole tenant.
     passages float8,
     average_length float8
@@ -118,17 +120,14 @@ BEGIN
         v.keys := ARRAY(
             SELECT f.key
             FROM unnest(p_contexts) path,
-                LATERAL (
-                    SELECT f.key
-                    FROM filtered(p_tenant, path, p_filter) f
-                    WHERE f.shelf = ANY (v.shelves)
-                    OFFSET 0
-                ) f);
+                LATERAL (SELECT f.key, f.shelf FROM filtered(p_tenant, path, p_filter) f OFFSET 0) f
+            WHERE (f.shelf IN (SELECT unnest(v.shelves))) IS TRUE);
     END IF;
 
     IF coalesce(cardinality(v.keys), v.passages) > p_exact_below THEN
-        v.is_large :=
-            EXISTS (
+        v.in_graph := (SELECT sum(s.vectors) FROM large_shelves s WHERE s.tenant = p_tenant AND s.shelf = ANY (v.shelves));
+        v.is_large := coalesce(v.in_graph, 0) > p_exact_below
+            OR EXISTS (
                 SELECT FROM memories m
                 WHERE m.tenant = p_tenant
                     AND m.context = ANY (p_contexts)
@@ -138,6 +137,13 @@ BEGIN
                 WHERE x.tenant = p_tenant
                     AND x.shelf = ANY (v.shelves)
                 OFFSET p_exact_below);
+        -- Until its first sweep, a large tenant that release 0.1 wrote has all its vectors in the graph.
+        IF v.is_large AND v.in_graph IS NULL THEN
+            v.in_graph := CASE
+                WHEN EXISTS (SELECT FROM index_sweeps s WHERE s.tenant = p_tenant) THEN 0
+                ELSE v.passages
+            END;
+        END IF;
     ELSE
         v.is_large := false;
     END IF;

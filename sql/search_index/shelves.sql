@@ -21,11 +21,11 @@ DECLARE
     v_shelf integer := shelf_of(v_memory);
 BEGIN
     IF v_shelf <> v_memory.shelf THEN
-        UPDATE postings p SET shelf = v_shelf
-        WHERE p.tenant = p_tenant
-            AND p.term = ANY (v_memory.terms)
-            AND p.shelf = v_memory.shelf
-            AND p.memory_key = v_memory.key;
+        INSERT INTO postings (tenant, term, shelf, memory_key, passage, occurrences, passage_length)
+        SELECT p_tenant, term, v_shelf, p.*
+        FROM unnest(v_memory.terms) term,
+            LATERAL (SELECT * FROM postings_in(p_tenant, term, ARRAY[v_memory.shelf], ARRAY[v_memory.key]) OFFSET 0) p;
+        PERFORM delete_postings(p_tenant, ARRAY[v_memory]), count_memories(p_tenant, ARRAY[v_memory], p_sign => 0);
         UPDATE vectors v SET shelf = v_shelf
         WHERE v.tenant = p_tenant
             AND v.memory_key = v_memory.key;

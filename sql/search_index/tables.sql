@@ -1,5 +1,5 @@
--- One row for each term of each passage. The key covers all that BM25 reads. There is no foreign key,
--- which would need a second index as large: unindex_words removes the rows.
+-- Loose postings: a row for each term of a passage. Read them with the functions of lists.sql, which has the other forms.
+-- The key covers all that BM25 reads. A foreign key would need a second index as large, so there is none.
 CREATE TABLE comind_private.postings (
     tenant text COLLATE "C" NOT NULL,
     term integer NOT NULL,
@@ -20,6 +20,8 @@ CREATE TABLE comind_private.corpus_counts (
     memories bigint NOT NULL,
     passages bigint NOT NULL,
     terms bigint NOT NULL,
+    -- Passages that have been indexed, embedded, moved or removed. It only grows.
+    changes bigint,
     PRIMARY KEY (tenant, id)
 );
 CALL comind_private.isolate_by_tenant('comind_private.corpus_counts');
@@ -30,7 +32,7 @@ CREATE TABLE comind_private.vectors (
     passage integer NOT NULL,
     shelf integer NOT NULL,
     dimensions smallint NOT NULL,
-    -- Which HNSW graph holds the vector. NULL, while the tenant is small, is none.
+    -- Which HNSW graph holds the vector. It is in none until join_graph moves it there.
     graph smallint,
     model text COLLATE "C" NOT NULL,
     embedding halfvec STORAGE MAIN NOT NULL,

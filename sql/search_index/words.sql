@@ -1,61 +1,3 @@
-CREATE FUNCTION comind_private.corpus_size(p_tenant text, OUT memories bigint, OUT passages bigint, OUT terms bigint)
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    SELECT coalesce(sum(c.memories), 0), coalesce(sum(c.passages), 0), coalesce(sum(c.terms), 0)
-    INTO memories, passages, terms
-    FROM corpus_counts c
-    WHERE c.tenant = p_tenant;
-END
-$$;
-
--- Replaces the tenant's rows of counts with their sum, so that corpus_size has few to read.
-CREATE FUNCTION comind_private.fold_counts(p_tenant text) RETURNS void
-LANGUAGE plpgsql AS $$
-BEGIN
-    IF sees_latest_commits() THEN
-        WITH folded AS (
-            DELETE FROM corpus_counts c
-            WHERE c.tenant = p_tenant
-                AND c.id = ANY (ARRAY(
-                    SELECT f.id FROM corpus_counts f WHERE f.tenant = p_tenant FOR UPDATE SKIP LOCKED))
-            RETURNING c.*
-        )
-        INSERT INTO corpus_counts (tenant, memories, passages, terms)
-        SELECT p_tenant, sum(f.memories), sum(f.passages), sum(f.terms) FROM folded f HAVING count(*) > 0;
-    END IF;
-END
-$$;
-
--- Adds the memories to the tenant's totals, or with a sign of -1 takes them out.
-CREATE FUNCTION comind_private.count_memories(p_tenant text, p_memories comind_private.memories[], p_sign integer)
-RETURNS void
-LANGUAGE plpgsql AS $$
-DECLARE
-    c_fold_every constant integer := 16;
-    v_memory memories;
-    v_passages bigint := 0;
-    v_terms bigint := 0;
-    v_id bigint;
-BEGIN
-    FOREACH v_memory IN ARRAY p_memories LOOP
-        -- Summaries are long. Counted, they would make every message look brief, and so change its rank.
-        CONTINUE WHEN v_memory.type = 'SUMMARY';
-        v_passages := v_passages + cardinality(v_memory.passage_ends);
-        v_terms := v_terms + v_memory.length;
-    END LOOP;
-    INSERT INTO corpus_counts (tenant, memories, passages, terms)
-    VALUES (p_tenant, p_sign * cardinality(p_memories), p_sign * v_passages, p_sign * v_terms)
-    RETURNING id INTO v_id;
-
-    IF hashint8(v_id) % c_fold_every = 0 OR cardinality(p_memories) >= c_fold_every THEN
-        PERFORM analyse_young_tables();
-    END IF;
-    IF hashint8(v_id) % c_fold_every = 0 THEN
-        PERFORM fold_counts(p_tenant);
-    END IF;
-END
-$$;
-
 CREATE TYPE comind_private.passage_terms AS (passage integer, length integer, terms integer[], occurrences integer[]);
 
 -- A memory with the columns that its text decides filled in, and the postings that go with it.
@@ -127,45 +69,86 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION comind_private.index_words(p_tenant text, p_analysed comind_private.analysed[]) RETURNS void
+CREATE FUNCTION comind_private.unindex_words(p_tenant text, p_memories comind_private.memories[]) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
-    INSERT INTO postings (tenant, term, shelf, memory_key, passage, occurrences, passage_length)
-    SELECT p_tenant, unnest(p.terms), (a.memory).shelf, (a.memory).key, p.passage, unnest(p.occurrences), p.length
-    FROM unnest(p_analysed) a, unnest(a.passages) p;
+    IF p_memories <> '{}' THEN
+        PERFORM delete_postings(p_tenant, p_memories), count_memories(p_tenant, p_memories, p_sign => -1);
+    END IF;
 END
 $$;
 
-CREATE FUNCTION comind_private.unindex_words(p_memory comind_private.memories) RETURNS void
-LANGUAGE plpgsql AS $$
-BEGIN
-    DELETE FROM postings p
-    WHERE p.tenant = p_memory.tenant
-        AND p.term = ANY (p_memory.terms)
-        AND p.shelf = p_memory.shelf
-        AND p.memory_key = p_memory.key;
-    PERFORM count_memories(p_memory.tenant, ARRAY[p_memory], p_sign => -1);
-END
-$$;
-
--- Indexes the stored row again, after a change of its text or of the tenant's language.
-CREATE FUNCTION comind_private.reindex_words(p_memory comind_private.memories, p_language regconfig) RETURNS void
+-- Indexes stored rows that have no postings, and are not in the tenant's totals.
+CREATE FUNCTION comind_private.index_stored(p_tenant text, p_memories comind_private.memories[], p_language regconfig)
+RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
-    v_analysed analysed := (analyse_memories(ARRAY[p_memory], p_language))[1];
-    v_new memories := v_analysed.memory;
+    v_all analysed[] := analyse_memories(p_memories, p_language);
+    v_analysed analysed;
+    v_new memories;
+    v_counted memories[] := '{}';
 BEGIN
-    PERFORM unindex_words(p_memory);
-    UPDATE memories m
-    SET passage_ends = v_new.passage_ends,
-        terms = v_new.terms,
-        length = v_new.length,
-        speaker_terms = v_new.speaker_terms,
-        wording = v_new.wording,
-        names = v_new.names
-    WHERE m.tenant = p_memory.tenant
-        AND m.id = p_memory.id;
-    PERFORM index_words(p_memory.tenant, ARRAY[v_analysed]), count_memories(p_memory.tenant, ARRAY[v_new], p_sign => 1);
+    FOREACH v_analysed IN ARRAY v_all LOOP
+        v_new := v_analysed.memory;
+        v_counted := v_counted || v_new;
+        CONTINUE WHEN v_new = p_memories[cardinality(v_counted)];
+        UPDATE memories m
+        SET passage_ends = v_new.passage_ends,
+            terms = v_new.terms,
+            length = v_new.length,
+            speaker_terms = v_new.speaker_terms,
+            wording = v_new.wording,
+            names = v_new.names
+        WHERE m.tenant = p_tenant
+            AND m.id = v_new.id;
+    END LOOP;
+    PERFORM insert_postings(p_tenant, v_all), count_memories(p_tenant, v_counted, p_sign => 1);
+END
+$$;
+
+-- Indexes the stored row again, after a change of its text.
+CREATE FUNCTION comind_private.reindex_words(p_memory comind_private.memories, p_language regconfig) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM unindex_words(p_memory.tenant, ARRAY[p_memory]);
+    PERFORM index_stored(p_memory.tenant, ARRAY[p_memory], p_language);
+END
+$$;
+
+-- Removes the tenant's word index, and all that was worked out from it. Hold the tenant alone.
+CREATE FUNCTION comind_private.drop_word_index(p_tenant text) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    DELETE FROM postings p WHERE p.tenant = p_tenant;
+    DELETE FROM posting_batches b WHERE b.tenant = p_tenant;
+    DELETE FROM posting_lists l WHERE l.tenant = p_tenant;
+    DELETE FROM common_terms c WHERE c.tenant = p_tenant;
+    DELETE FROM corpus_counts c WHERE c.tenant = p_tenant;
+    DELETE FROM index_sweeps s WHERE s.tenant = p_tenant;
+END
+$$;
+
+-- Makes the tenant's word index anew from its memories. Hold the tenant alone.
+CREATE FUNCTION comind_private.rebuild_word_index(p_tenant text) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    c_batch_passages constant integer := 1000;
+    v_language regconfig := (settings_of(p_tenant)).language::regconfig;
+    v_memory memories;
+    v_batch memories[] := '{}';
+    v_passages integer := 0;
+BEGIN
+    PERFORM drop_word_index(p_tenant), wake(p_tenant);
+    FOR v_memory IN SELECT * FROM memories m WHERE m.tenant = p_tenant ORDER BY m.key LOOP
+        v_batch := v_batch || v_memory;
+        v_passages := v_passages + cardinality(v_memory.passage_ends);
+        IF v_passages >= c_batch_passages THEN
+            PERFORM index_stored(p_tenant, v_batch, v_language);
+            v_batch := '{}';
+            v_passages := 0;
+        END IF;
+    END LOOP;
+    PERFORM index_stored(p_tenant, v_batch, v_language) WHERE v_batch <> '{}';
 END
 $$;
 
@@ -183,7 +166,7 @@ BEGIN
     PERFORM lock_tenant(tenant, p_alone => true);
     v_settings := settings_of(tenant);
     PERFORM record_settings(tenant, language, v_settings.model, v_settings.dimensions);
-    PERFORM reindex_words(ROW(m.*), language::regconfig) FROM memories m WHERE m.tenant = set_language.tenant;
+    PERFORM rebuild_word_index(tenant);
     FOR v_cue IN
         SELECT c.id, cue_terms(c.tenant, c.text) AS terms FROM cues c WHERE c.tenant = set_language.tenant
     LOOP

@@ -1,7 +1,12 @@
 -- What a tenant consists of is read from the catalogue, so that a new table or column travels without being listed.
 
+CREATE FUNCTION comind_private.derived_index_tables() RETURNS text[]
+LANGUAGE sql IMMUTABLE
+RETURN '{postings,posting_batches,posting_lists,corpus_counts,common_terms,index_sweeps,large_shelves}'::text[];
+
 -- A tenant's tables, in an order in which they can be loaded. The schedule is left out, since workers rebuild it.
 -- So are the API keys: an old file would bring a revoked one back, and a copy would accept the original's.
+-- The word index is made anew from the text.
 CREATE FUNCTION comind_private.transferred_tables() RETURNS text[]
 LANGUAGE sql STABLE AS $$
     WITH RECURSIVE tables AS (
@@ -9,6 +14,7 @@ LANGUAGE sql STABLE AS $$
         JOIN pg_policy p ON p.polrelid = c.oid AND p.polname = 'one_tenant'
         WHERE c.relnamespace = 'comind_private'::regnamespace
             AND c.relname NOT IN ('schedule', 'open_imports', 'key_locks', 'api_keys')
+            AND c.relname <> ALL (derived_index_tables())
             -- Citus names a shard after its table, with a number.
             AND c.relname !~ '_\d+$'
     ),

@@ -90,6 +90,11 @@ DECLARE
     v_columns text[];
 BEGIN
     PERFORM revision_of_import(tenant);
+    -- Older files carry these, which finish_import makes anew.
+    IF "table" = ANY (derived_index_tables()) THEN
+        PERFORM leave_tenant(v_outer);
+        RETURN;
+    END IF;
     v_table := transferred_table("table");
     PERFORM refuse(CASE
         WHEN jsonb_typeof(rows -> 0) IS DISTINCT FROM 'object' THEN 'rows must be an array of one or more objects'
@@ -121,10 +126,11 @@ BEGIN
     PERFORM refuse(text_problem('digest', digest, 128));
     DELETE FROM open_imports i WHERE i.tenant = finish_import.tenant;
     SET CONSTRAINTS ALL IMMEDIATE;
+    PERFORM rebuild_word_index(tenant);
     PERFORM audit(tenant, 'import', NULL, jsonb_build_object('revision', v_revision, 'digest', digest));
     PERFORM leave_tenant(v_outer);
 END
 $$;
 COMMENT ON FUNCTION comind.finish_import IS
-    'Checks the references among the imported rows, records the import and its file''s digest in the audit log, '
-    'and lets the transaction commit.';
+    'Checks the references among the imported rows, indexes their words, records the import and its file''s digest in '
+    'the audit log, and lets the transaction commit.';
