@@ -109,8 +109,6 @@ DROP INDEX comind_private.model_calls_waited_for;
 
 DROP INDEX comind_private.other_model_calls_by_context;
 
-DROP INDEX comind_private.posting_batches_by_bucket;
-
 DROP INDEX comind_private.prompt_parts_by_digest;
 
 DROP INDEX comind_private.rejection_sources_by_memory;

@@ -11757,7 +11757,10 @@ CREATE OR REPLACE FUNCTION comind_private.pack_batches(p_tenant text)
  LANGUAGE plpgsql
 AS $function$
 DECLARE
-    v_first integer := (SELECT b.bucket FROM posting_batches b WHERE b.tenant = p_tenant ORDER BY b.id LIMIT 1);
+    v_start integer := floor(256 * random()) - 128;
+    v_first integer := coalesce(
+        (SELECT min(b.bucket) FROM posting_batches b WHERE b.tenant = p_tenant AND b.bucket >= v_start),
+        (SELECT min(b.bucket) FROM posting_batches b WHERE b.tenant = p_tenant));
     v_last integer;
     v_size integer;
     v_postings integer := 0;
@@ -16519,7 +16522,7 @@ CREATE TABLE comind_private.posting_batches (
     base bigint NOT NULL,
     terms integer[] NOT NULL,
     entries bigint[] NOT NULL,
-    CONSTRAINT posting_batches_pkey PRIMARY KEY (tenant, id)
+    CONSTRAINT posting_batches_pkey PRIMARY KEY (tenant, bucket, shelf, id)
 );
 
 CREATE TABLE comind_private.posting_lists (
@@ -17612,7 +17615,7 @@ BEGIN
     END LOOP;
 
     FOR v_row IN
-        SELECT b.id
+        SELECT held.bucket, held.shelf, b.id
         FROM (SELECT DISTINCT bucket_of(unnest(m.terms)) AS bucket, m.shelf FROM unnest(p_memories) m) held,
             LATERAL (
                 SELECT b.id
@@ -17623,16 +17626,18 @@ BEGIN
                     AND kept_values(b.entries, b.base, b.entries, v_keys) <> b.entries
                 OFFSET 0
             ) b
-        ORDER BY b.id
+        ORDER BY held.bucket, held.shelf, b.id
     LOOP
         UPDATE posting_batches b
         SET terms = kept_values(b.terms, b.base, b.entries, v_keys),
             entries = kept_values(b.entries, b.base, b.entries, v_keys)
         WHERE b.tenant = p_tenant
-            AND b.id = v_row.id
+            AND (b.bucket, b.shelf, b.id) = (v_row.bucket, v_row.shelf, v_row.id)
         RETURNING b.entries = '{}' INTO v_is_empty;
         IF v_is_empty THEN
-            DELETE FROM posting_batches b WHERE b.tenant = p_tenant AND b.id = v_row.id;
+            DELETE FROM posting_batches b
+            WHERE b.tenant = p_tenant
+                AND (b.bucket, b.shelf, b.id) = (v_row.bucket, v_row.shelf, v_row.id);
         END IF;
     END LOOP;
 
@@ -20101,8 +20106,6 @@ CREATE INDEX idempotent_writes_by_age ON comind_private.idempotent_writes USING 
 CREATE INDEX model_calls_waited_for ON comind_private.other_model_calls USING btree (tenant, started_at) WHERE (origin = 'wait'::text);
 
 CREATE INDEX other_model_calls_by_context ON comind_private.other_model_calls USING btree (tenant, context);
-
-CREATE INDEX posting_batches_by_bucket ON comind_private.posting_batches USING btree (tenant, bucket, shelf, id);
 
 CREATE INDEX prompt_parts_by_digest ON comind_private.prompt_parts USING btree (tenant, context, digest);
 

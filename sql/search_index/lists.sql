@@ -57,9 +57,8 @@ CREATE TABLE comind_private.posting_batches (
     base bigint NOT NULL,
     terms integer[] NOT NULL,
     entries bigint[] NOT NULL,
-    PRIMARY KEY (tenant, id)
+    PRIMARY KEY (tenant, bucket, shelf, id)
 );
-CREATE INDEX posting_batches_by_bucket ON comind_private.posting_batches (tenant, bucket, shelf, id);
 CALL comind_private.isolate_by_tenant('comind_private.posting_batches');
 
 -- A term's packed postings, from batches and lists alike. On each shelf the newest come first.
@@ -212,7 +211,7 @@ BEGIN
     END LOOP;
 
     FOR v_row IN
-        SELECT b.id
+        SELECT held.bucket, held.shelf, b.id
         FROM (SELECT DISTINCT bucket_of(unnest(m.terms)) AS bucket, m.shelf FROM unnest(p_memories) m) held,
             LATERAL (
                 SELECT b.id
@@ -223,16 +222,18 @@ BEGIN
                     AND kept_values(b.entries, b.base, b.entries, v_keys) <> b.entries
                 OFFSET 0
             ) b
-        ORDER BY b.id
+        ORDER BY held.bucket, held.shelf, b.id
     LOOP
         UPDATE posting_batches b
         SET terms = kept_values(b.terms, b.base, b.entries, v_keys),
             entries = kept_values(b.entries, b.base, b.entries, v_keys)
         WHERE b.tenant = p_tenant
-            AND b.id = v_row.id
+            AND (b.bucket, b.shelf, b.id) = (v_row.bucket, v_row.shelf, v_row.id)
         RETURNING b.entries = '{}' INTO v_is_empty;
         IF v_is_empty THEN
-            DELETE FROM posting_batches b WHERE b.tenant = p_tenant AND b.id = v_row.id;
+            DELETE FROM posting_batches b
+            WHERE b.tenant = p_tenant
+                AND (b.bucket, b.shelf, b.id) = (v_row.bucket, v_row.shelf, v_row.id);
         END IF;
     END LOOP;
 

@@ -76,11 +76,14 @@ BEGIN
 END
 $$;
 
--- Takes whole buckets, from that of the oldest batch on. Says whether there were any.
+-- Takes whole buckets, and says whether there were any. It starts anywhere, or steady writes would starve the last.
 CREATE FUNCTION comind_private.pack_batches(p_tenant text) RETURNS boolean
 LANGUAGE plpgsql AS $$
 DECLARE
-    v_first integer := (SELECT b.bucket FROM posting_batches b WHERE b.tenant = p_tenant ORDER BY b.id LIMIT 1);
+    v_start integer := floor(256 * random()) - 128;
+    v_first integer := coalesce(
+        (SELECT min(b.bucket) FROM posting_batches b WHERE b.tenant = p_tenant AND b.bucket >= v_start),
+        (SELECT min(b.bucket) FROM posting_batches b WHERE b.tenant = p_tenant));
     v_last integer;
     v_size integer;
     v_postings integer := 0;

@@ -26,8 +26,10 @@ from tests.support.helpers import contents, events, notes, tables
 from tests.support.whole_tenant import OPTIONS
 
 SAMPLES = ROOT / "tests" / "exports"
-# The first is made again from the others, the next two are empty at every commit, and keys stay behind.
-NOT_EXPORTED = {"schedule", "open_imports", "key_locks", "api_keys"}
+# The schedule and the word index are made again, two are empty at every commit, and keys stay behind.
+NOT_EXPORTED = {"schedule", "open_imports", "key_locks", "api_keys"} | {
+    *("postings", "posting_batches", "posting_lists", "corpus_counts", "common_terms", "index_sweeps", "large_shelves")
+}
 
 second_database = factories.postgresql("migrated_template", dbname="comind_second")
 
@@ -195,9 +197,9 @@ def test_a_bad_file_is_refused_and_nothing_changes(db, url, admin, tmp_path):
         (edited(b'"version": 1', b'"version": 2'), "version 2, is newer"),
         (edited(f'"revision": "{REQUIRED_REVISION}"'.encode(), b'"revision": "9999"'), "revision 9999, newer"),
         (edited(b'"tenant": "acme"', b'"tenant": "birch"'), "of tenant 'birch'"),
-        (edited(b'"postings","row":{"tenant":"acme"', b'"postings","row":{"tenant":"birch"'), "another tenant"),
-        (edited(b'"table":"postings"', b'"table":"audit_keys"'), "not one of a tenant's tables"),
-        (edited(b'"passage_length"', b'"surprise"'), "no column 'surprise'"),
+        (edited(b'"vectors","row":{"tenant":"acme"', b'"vectors","row":{"tenant":"birch"'), "another tenant"),
+        (edited(b'"table":"vectors"', b'"table":"audit_keys"'), "not one of a tenant's tables"),
+        (edited(b'"graph"', b'"surprise"'), "no column 'surprise'"),
         (without(b'"table":"memories"'), "cannot be loaded.*memory_key"),
         (edited(b'"action":"remember"', b'"action":"update"'), "does not verify: entry 3 was edited"),
         (without(b'"position":3'), "does not verify: the seal of event"),

@@ -58,7 +58,7 @@ def plans_of_recall(mind, url, query):
 
 def assert_on_indexes(plans):
     assert "Index Only Scan Backward using postings_pkey" in plans and "using memories_tenant_key_key" in plans
-    assert not re.search(r"Seq Scan on (memories|postings|vectors)|Gather|JIT", plans)
+    assert not re.search(r"Seq Scan on (memories|posting|vectors)|Gather|JIT", plans)
 
 
 @pytest.fixture
@@ -67,7 +67,7 @@ def db(url):
         yield db
 
 
-def test_small_scopes_among_20000_rows_get_exact_results(db, url):
+def test_small_scopes_among_20000_rows_get_exact_results(db, url, admin):
     own = [f"own{n}" for n in range(20)]
     fill(db.tenant("small"), own[:10])
     for crowd in range(4):
@@ -78,9 +78,12 @@ def test_small_scopes_among_20000_rows_get_exact_results(db, url):
     assert_on_indexes(plans)
     assert "vectors_graph" not in plans and rows_read < 500
 
-    # These join the graph, as their tenant has grown large; their own context is still small.
+    # The tenant has grown large, and none of its contexts has.
     fill(db.tenant("crowd0"), [f"more{n}" for n in range(300)], context="bob")
     fill(db.tenant("crowd0"), own, context="ann", tags=["own"])
+    while admin.execute("SELECT comind.fold_counters('crowd0')").fetchone()[0]:
+        pass
+    assert admin.execute("SELECT count(graph) FROM comind_private.vectors").fetchone() == (0,)
     found = db.tenant("crowd0").recall("query", context="ann", tags=["own"])
     assert contents(found) == nearest("query", own)
 
@@ -89,14 +92,20 @@ def test_a_large_tenant_uses_the_graph_and_survives_deleted_neighbours(db, url, 
     mind = db.tenant("large")
     texts = [f"note{n}" for n in range(6200)]
     stored = {memory.content: memory.id for memory in fill(mind, texts)}
+    outside = "SELECT count(*) FROM comind_private.vectors WHERE graph IS NULL"
+    assert admin.execute(outside).fetchone() == (len(texts),)
+    assert contents(mind.recall("query")) == nearest("query", texts)
+    db.run_jobs()
+    assert admin.execute(outside).fetchone() == (0,)
+
+    # The nearest of all is too new to be in the graph.
+    texts.append("query")
+    stored["query"] = mind.remember("query", at=AT).id
+    assert admin.execute(outside).fetchone() == (1,)
     with psycopg.connect(url) as connection:
-        assert contents(mind.using(connection).recall("query")) == nearest("query", texts)
+        assert contents(mind.using(connection).recall("query", profile="vector_only")) == nearest("query", texts)
         assert graph_scans(connection) == 1
         assert connection.execute("SHOW hnsw.iterative_scan").fetchone() == ("off",)
-    early = "SELECT count(*) FROM comind_private.vectors WHERE graph IS NULL"
-    assert 0 < admin.execute(early).fetchone()[0] < 5000
-    db.run_jobs()
-    assert admin.execute(early).fetchone() == (0,)
     # The moved rows leave dead index entries, which would count as read.
     admin.execute("VACUUM comind_private.vectors")
     plans, rows_read = plans_of_recall(mind, url, "note7")
@@ -121,18 +130,22 @@ def test_an_identifier_is_found_though_its_vector_is_far(url):
         assert "The pump failed with ERR_4417" in contents(mind.recall("ERR_4417", limit=3))
 
 
-def test_a_500_word_query_reads_a_bounded_part_of_60000_memories(words_mind, url):
+def test_a_500_word_query_reads_a_bounded_part_of_60000_memories(words_mind, url, admin):
     generator = random.Random(7)
     common = [f"word{n}" for n in range(499)]
     fill(words_mind, (" ".join(generator.sample(common, 6)) for _ in range(59_999)))
     fill(words_mind, ["the quokka"])
+    while admin.execute("SELECT comind.fold_counters('acme')").fetchone()[0]:
+        pass
     with psycopg.connect(url) as connection:
         hits = words_mind.using(connection).recall(" ".join([*common, "quokka"]))
         [read] = connection.execute(
-            "SELECT pg_stat_get_xact_tuples_returned('comind_private.postings_pkey'::regclass)"
+            "SELECT pg_stat_get_xact_tuples_returned('comind_private.posting_lists_pkey'::regclass)"
         ).fetchone()
+    [lists] = admin.execute("SELECT count(*) FROM comind_private.posting_lists").fetchone()
     assert "the quokka" in contents(hits)
-    assert 0 < read < 6 * 60_000 / 2
+    # Each list is counted once, and only those of the rarest terms are unpacked.
+    assert lists <= read < 1.5 * lists
 
 
 def test_the_last_paragraph_of_20_pages_is_found_by_meaning_and_by_words(real_mind):
