@@ -341,7 +341,7 @@ DROP FUNCTION comind_analytics.tenants();
 
 DROP FUNCTION comind_private.absorb(comind_private.memories,comind_private.memories);
 
-DROP FUNCTION comind_private.add_to_lists(text,comind_private.new_list[]);
+DROP FUNCTION comind_private.add_to_lists(text,integer,integer,bigint,bigint[]);
 
 DROP FUNCTION comind_private.added_replies_after(comind_private.memories,boolean);
 
@@ -997,6 +997,8 @@ DROP FUNCTION comind_private.key_grants();
 
 DROP FUNCTION comind_private.significant_words(text,boolean);
 
+DROP FUNCTION comind_private.sorted(bigint[]);
+
 DROP FUNCTION comind_private.source_messages(text,uuid[]);
 
 DROP FUNCTION comind_private.source_observations(text,uuid[]);
@@ -1254,8 +1256,6 @@ DROP TYPE comind_private.fitted;
 DROP TYPE comind_private.brief_line;
 
 DROP TYPE comind_private.lens_erasure;
-
-DROP TYPE comind_private.new_list;
 
 DROP TYPE comind_private.posting;
 

@@ -166,5 +166,5 @@ END
 $$;
 COMMENT ON FUNCTION comind.fold_counters IS
     'Sums the rows that writers have appended to the tenant''s totals, and to the uses of up to `limit` memories. It '
-    'also takes one step of packing the word index, or of moving a large context''s vectors into the graph. Returns the '
-    'number of those memories, or `limit` if it took a step: call it until it returns less.';
+    'also takes one step of packing the word index, or of moving a large context''s vectors into the graph. Returns '
+    'the number of those memories, or `limit` if it took a step: call it until it returns less.';

@@ -125,7 +125,8 @@ BEGIN
     END IF;
 
     IF coalesce(cardinality(v.keys), v.passages) > p_exact_below THEN
-        v.in_graph := (SELECT sum(s.vectors) FROM large_shelves s WHERE s.tenant = p_tenant AND s.shelf = ANY (v.shelves));
+        v.in_graph := (
+            SELECT sum(s.vectors) FROM large_shelves s WHERE s.tenant = p_tenant AND s.shelf = ANY (v.shelves));
         v.is_large := coalesce(v.in_graph, 0) > p_exact_below
             OR EXISTS (
                 SELECT FROM memories m

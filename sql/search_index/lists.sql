@@ -10,7 +10,8 @@ RETURN p_key >> 27 << 27;
 CREATE FUNCTION comind_private.packed(p_key bigint, p_passage bigint, p_occurrences bigint, p_length bigint)
 RETURNS bigint
 LANGUAGE sql IMMUTABLE
-RETURN ((p_key - base_of(p_key)) << 36) + (p_passage << 20) + (least(p_occurrences, 1023) << 10) + least(p_length, 1023);
+RETURN ((p_key - base_of(p_key)) << 36) + (p_passage << 20)
+    + (least(p_occurrences, 1023) << 10) + least(p_length, 1023);
 
 CREATE FUNCTION comind_private.key_of(p_base bigint, p_entry bigint) RETURNS bigint
 LANGUAGE sql IMMUTABLE
@@ -23,6 +24,13 @@ LANGUAGE sql IMMUTABLE AS $$
     SELECT key_of(p_base, u.entry), (u.entry >> 20 & 65535)::integer, (u.entry >> 10 & 1023)::integer,
         (u.entry & 1023)::integer
     FROM (SELECT unnest(p_entries) AS entry) u
+$$;
+
+CREATE FUNCTION comind_private.sorted(p_values bigint[]) RETURNS bigint[]
+LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    RETURN ARRAY(SELECT unnest(p_values) ORDER BY 1);
+END
 $$;
 
 -- The part of a sorted array from p_low to p_high, by binary search.
@@ -156,14 +164,17 @@ BEGIN
     END LOOP;
     IF v_terms >= c_least_batch THEN
         v_bulk_shelves := ARRAY(
-            SELECT (a.memory).shelf FROM unnest(p_analysed) a GROUP BY 1 HAVING sum((a.memory).length) >= c_least_batch);
+            SELECT (a.memory).shelf FROM unnest(p_analysed) a
+            GROUP BY 1
+            HAVING sum((a.memory).length) >= c_least_batch);
         INSERT INTO posting_batches (tenant, bucket, shelf, base, terms, entries)
         SELECT p_tenant, p.bucket, p.shelf, p.base, array_agg(p.term), array_agg(p.entry)
         FROM (
             SELECT bucket_of(p.term) AS bucket, p.shelf, base_of(p.key) AS base, p.term,
                 packed(p.key, p.passage, p.occurrences, p.length) AS entry
             FROM (
-                SELECT unnest(p.terms) AS term, a.shelf, a.key, p.passage, unnest(p.occurrences) AS occurrences, p.length
+                SELECT unnest(p.terms) AS term, unnest(p.occurrences) AS occurrences,
+                    a.shelf, a.key, p.passage, p.length
                 FROM (SELECT (a.memory).shelf, (a.memory).key, a.passages FROM unnest(p_analysed) a OFFSET 0) a,
                     unnest(a.passages) p
                 WHERE a.shelf = ANY (v_bulk_shelves)

@@ -1,4 +1,4 @@
--- Loose postings: a row for each term of a passage. Read them with the functions of lists.sql, which has the other forms.
+-- Loose postings: a row for each term of a passage. lists.sql has the other forms, and the functions that read all.
 -- The key covers all that BM25 reads. A foreign key would need a second index as large, so there is none.
 CREATE TABLE comind_private.postings (
     tenant text COLLATE "C" NOT NULL,

@@ -38,41 +38,31 @@ CREATE FUNCTION comind_private.postings_per_step() RETURNS integer
 LANGUAGE sql IMMUTABLE
 RETURN 10000;
 
-CREATE TYPE comind_private.new_list AS (term integer, shelf integer, base bigint, entries bigint[]);
-
--- Each goes on the end of its term's newest list, or starts others if that has no room for it.
-CREATE FUNCTION comind_private.add_to_lists(p_tenant text, p_lists comind_private.new_list[]) RETURNS void
+-- Puts sorted entries on the end of their term's newest list, or starts others if that has no room for them.
+CREATE FUNCTION comind_private.add_to_lists(
+    p_tenant text, p_term integer, p_shelf integer, p_base bigint, p_entries bigint[]
+) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
     -- About a kilobyte, which is stored with no compression and is cheap to rewrite.
     c_most_entries constant integer := 128;
+    v_newest bigint := (
+        SELECT max(l.id) FROM posting_lists l WHERE l.tenant = p_tenant AND l.term = p_term AND l.shelf = p_shelf);
 BEGIN
-    WITH placed AS MATERIALIZED (
-        SELECT n.*, newest.id
-        FROM unnest(p_lists) n
-        LEFT JOIN LATERAL (
-            SELECT l.id, l.base, cardinality(l.entries) AS size
-            FROM posting_lists l
-            WHERE l.tenant = p_tenant
-                AND l.term = n.term
-                AND l.shelf = n.shelf
-            ORDER BY l.id DESC
-            LIMIT 1
-        ) newest ON newest.base = n.base AND newest.size + cardinality(n.entries) <= c_most_entries
-    ),
-    extended AS (
-        UPDATE posting_lists l SET entries = ARRAY(SELECT unnest(l.entries || p.entries) ORDER BY 1)
-        FROM placed p
+    IF v_newest IS NOT NULL THEN
+        UPDATE posting_lists l SET entries = sorted(l.entries || p_entries)
         WHERE l.tenant = p_tenant
-            AND (l.term, l.shelf, l.id) = (p.term, p.shelf, p.id)
-        RETURNING l.id
-    )
-    INSERT INTO posting_lists (tenant, term, shelf, base, entries)
-    SELECT p_tenant, p.term, p.shelf, p.base, p.entries[first : first + c_most_entries - 1]
-    FROM placed p, generate_series(1, cardinality(p.entries), c_most_entries) first
-    -- An erasure may have emptied and deleted the list since it was found.
-    WHERE p.id IS NULL
-        OR p.id NOT IN (SELECT e.id FROM extended e);
+            AND (l.term, l.shelf, l.id) = (p_term, p_shelf, v_newest)
+            AND l.base = p_base
+            AND cardinality(l.entries || p_entries) <= c_most_entries;
+        IF FOUND THEN
+            RETURN;
+        END IF;
+    END IF;
+    FOR v_first IN 1..cardinality(p_entries) BY c_most_entries LOOP
+        INSERT INTO posting_lists (tenant, term, shelf, base, entries)
+        VALUES (p_tenant, p_term, p_shelf, p_base, p_entries[v_first : v_first + c_most_entries - 1]);
+    END LOOP;
 END
 $$;
 
@@ -87,7 +77,7 @@ DECLARE
     v_last integer;
     v_size integer;
     v_postings integer := 0;
-    v_lists new_list[];
+    v_list record;
 BEGIN
     IF v_first IS NULL THEN
         RETURN false;
@@ -101,19 +91,19 @@ BEGIN
         v_postings := v_postings + v_size;
         EXIT WHEN v_postings >= postings_per_step();
     END LOOP;
-    WITH taken AS (
-        DELETE FROM posting_batches b
-        WHERE b.tenant = p_tenant
-            AND b.bucket BETWEEN v_first AND v_last
-        RETURNING b.shelf, b.base, b.terms, b.entries
-    )
-    SELECT array_agg((g.term, g.shelf, g.base, g.entries)::new_list) INTO v_lists
-    FROM (
+    FOR v_list IN
+        WITH taken AS (
+            DELETE FROM posting_batches b
+            WHERE b.tenant = p_tenant
+                AND b.bucket BETWEEN v_first AND v_last
+            RETURNING b.shelf, b.base, b.terms, b.entries
+        )
         SELECT p.term, p.shelf, p.base, array_agg(p.entry ORDER BY p.entry) AS entries
         FROM (SELECT unnest(t.terms) AS term, t.shelf, t.base, unnest(t.entries) AS entry FROM taken t) p
         GROUP BY p.term, p.shelf, p.base
-    ) g;
-    PERFORM add_to_lists(p_tenant, v_lists);
+    LOOP
+        PERFORM add_to_lists(p_tenant, v_list.term, v_list.shelf, v_list.base, v_list.entries);
+    END LOOP;
     RETURN true;
 END
 $$;
@@ -127,8 +117,7 @@ DECLARE
     v_terms integer[];
     v_shelves integer[];
     v_common common_terms[];
-    v_taken new_list[];
-    v_lists new_list[] := '{}';
+    v_list record;
 BEGIN
     WITH on_shelves AS MATERIALIZED (
         SELECT p.term, p.shelf, sum(p.loose) AS loose, sum(p.listed) AS listed
@@ -158,26 +147,20 @@ BEGIN
     INSERT INTO common_terms SELECT * FROM unnest(v_common);
 
     FOR v_place IN 1..coalesce(cardinality(v_terms), 0) LOOP
-        WITH taken AS (
-            DELETE FROM postings p
-            WHERE p.tenant = p_tenant
-                AND p.term = v_terms[v_place]
-                AND p.shelf = v_shelves[v_place]
-            RETURNING p.term, p.shelf, base_of(p.memory_key) AS base,
-                packed(p.memory_key, p.passage, p.occurrences, p.passage_length) AS entry
-        )
-        SELECT array_agg((g.term, g.shelf, g.base, g.entries)::new_list) INTO v_taken
-        FROM (
-            SELECT t.term, t.shelf, t.base, array_agg(t.entry ORDER BY t.entry) AS entries
-            FROM taken t
-            GROUP BY t.term, t.shelf, t.base
-        ) g;
-        -- Appending one element is done in place, where joining two arrays would copy both.
-        FOR v_list IN 1..coalesce(cardinality(v_taken), 0) LOOP
-            v_lists := v_lists || v_taken[v_list];
+        FOR v_list IN
+            WITH taken AS (
+                DELETE FROM postings p
+                WHERE p.tenant = p_tenant
+                    AND p.term = v_terms[v_place]
+                    AND p.shelf = v_shelves[v_place]
+                RETURNING base_of(p.memory_key) AS base,
+                    packed(p.memory_key, p.passage, p.occurrences, p.passage_length) AS entry
+            )
+            SELECT t.base, array_agg(t.entry ORDER BY t.entry) AS entries FROM taken t GROUP BY t.base
+        LOOP
+            PERFORM add_to_lists(p_tenant, v_terms[v_place], v_shelves[v_place], v_list.base, v_list.entries);
         END LOOP;
     END LOOP;
-    PERFORM add_to_lists(p_tenant, v_lists);
 END
 $$;
 
@@ -248,7 +231,9 @@ BEGIN
     RETURN (
         SELECT s.shelf
         FROM large_shelves s,
-            LATERAL (SELECT FROM vectors v WHERE v.tenant = p_tenant AND v.shelf = s.shelf AND v.graph IS NULL LIMIT 1) v
+            LATERAL (
+                SELECT FROM vectors v WHERE v.tenant = p_tenant AND v.shelf = s.shelf AND v.graph IS NULL LIMIT 1
+            ) outside
         WHERE s.tenant = p_tenant
         LIMIT 1);
 END
@@ -300,8 +285,7 @@ $$;
 
 -- Takes one step, and says whether there was one to take.
 CREATE FUNCTION comind_private.keep_up_index(p_tenant text) RETURNS boolean
-LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET enable_hashjoin = off SET enable_mergejoin = off
-AS $$
+LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off AS $$
 BEGIN
     IF NOT sees_latest_commits() OR NOT pg_try_advisory_xact_lock(hashtextextended('comind index ' || p_tenant, 0)) THEN
         RETURN false;

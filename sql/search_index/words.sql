@@ -85,13 +85,19 @@ LANGUAGE plpgsql AS $$
 DECLARE
     v_all analysed[] := analyse_memories(p_memories, p_language);
     v_analysed analysed;
+    v_old memories;
     v_new memories;
     v_counted memories[] := '{}';
 BEGIN
     FOREACH v_analysed IN ARRAY v_all LOOP
         v_new := v_analysed.memory;
         v_counted := v_counted || v_new;
-        CONTINUE WHEN v_new = p_memories[cardinality(v_counted)];
+        v_old := p_memories[cardinality(v_counted)];
+        -- The order of the terms depends on the query plan, and means nothing.
+        IF sorted(v_old.terms) = sorted(v_new.terms) THEN
+            v_old.terms := v_new.terms;
+        END IF;
+        CONTINUE WHEN v_new = v_old;
         UPDATE memories m
         SET passage_ends = v_new.passage_ends,
             terms = v_new.terms,
