@@ -1,6 +1,6 @@
 """Puts the application together."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
@@ -53,7 +53,7 @@ class _Mcp:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope)
-        _refuse_unknown(request, {"within"})
+        _check_query(request, {"within": False})
         caller = Caller.of(request, request.query_params.get("within"))
         await answer(
             scope,
@@ -65,10 +65,19 @@ class _Mcp:
         )
 
 
-def _refuse_unknown(request: Request, known: set[str]) -> None:
-    """A misspelt `within` or `dry_run` must not be passed over."""
-    for name in request.query_params.keys() - known:
-        raise InvalidInputError(f"the query parameter {name!r} is unknown here: it takes {', '.join(sorted(known))}")
+def _check_query(request: Request, known: Mapping[str, bool]) -> None:
+    """`known` says of each parameter whether it may repeat. A `within` or a `dry_run` must never be passed over."""
+    for name in request.query_params:
+        if name not in known:
+            raise InvalidInputError(
+                f"the query parameter {name!r} is unknown here: it takes {', '.join(sorted(known))}"
+            )
+        if not known[name] and len(request.query_params.getlist(name)) > 1:
+            raise InvalidInputError(f"the query parameter {name!r} is given more than once")
+
+
+def _is_array(schema: dict[str, Any]) -> bool:
+    return any(each.get("type") == "array" for each in schema.get("anyOf", [schema]))
 
 
 def create_app(
@@ -118,18 +127,21 @@ def create_app(
         app.state.tools_for = tools
 
     @cache
-    def query_parameters(operation_id: str) -> set[str]:
+    def operation_named(name: str) -> dict[str, Any]:
         operations = (operation for path in app.openapi()["paths"].values() for operation in path.values())
-        [operation] = (each for each in operations if each["operationId"] == operation_id)
-        return {parameter["name"] for parameter in operation["parameters"] if parameter["in"] == "query"}
+        return dict(next(each for each in operations if each["operationId"] == name))
 
-    async def check_query(request: Request) -> None:
-        if request.query_params:
-            _refuse_unknown(request, query_parameters(request.scope["route"].name))
+    async def check_request(request: Request) -> None:
+        operation = operation_named(request.scope["route"].name)
+        in_query = (each for each in operation["parameters"] if each["in"] == "query")
+        _check_query(request, {each["name"]: _is_array(each["schema"]) for each in in_query})
+        # Some clients send an empty object with every request.
+        if "requestBody" not in operation and (await request.body()).strip() not in (b"", b"{}"):
+            raise InvalidInputError("this route takes no body: give its arguments in the query")
 
     routers = [module.router for module in (recall, memories, conclusions, lens, erasure, turns, approvals)]
     for router in (*routers, _keys):
-        app.include_router(router, prefix="/v1", dependencies=[Depends(check_query)])
+        app.include_router(router, prefix="/v1", dependencies=[Depends(check_request)])
     app.include_router(_open)
     app.router.add_route("/mcp", _Mcp(max_body_bytes), methods=["POST"], include_in_schema=False)  # type: ignore[arg-type]
     app.add_middleware(RequestBodyLimitMiddleware, max_body_size=max_body_bytes)

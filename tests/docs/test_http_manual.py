@@ -23,7 +23,7 @@ PAGE = (ROOT / "docs/http.md").read_text()
 SAID = {
     "author": {"role": "user"},
     "create_time": 1715938200,
-    "content": {"content_type": "text", "parts": ["I bake rye"]},
+    "content": {"content_type": "text", "parts": ["I live by the harbour"]},
 }
 CHATGPT = [{"id": "c1", "title": "Bread", "current_node": "n", "mapping": {"n": {"parent": None, "message": SAID}}}]
 
@@ -61,7 +61,10 @@ def test_an_imported_chat_reaches_a_brief_in_typescript(url, mind, tmp_path, req
     assert run.returncode == 0, run.stdout + run.stderr
     assert run.stdout.startswith(str(installed))
     from_typescript = run.stdout.split("node build/example.js")[-1]
-    assert all(text in from_typescript for text in ("I moved to Oslo", "I bake rye", "No turn: this needs a language"))
+    assert all(
+        text in from_typescript
+        for text in ("I moved to Oslo", "I live by the harbour", "No turn: this needs a language")
+    )
 
     with served(url, llm=ScriptedLLM("You live in Oslo.")) as address:
         variables |= {"COMIND_URL": address, "COMIND_KEY": mind.create_key().secret}

@@ -104,7 +104,7 @@ def test_a_fixed_context_confines_every_tool_and_bad_arguments_are_tool_errors(u
             ("forget", {"id": shared}, "a context above"),
             *((tool, {"id": id}, "there is no memory") for tool in ("why", "forget") for id in (bobs, below)),
             ("conclude", {"type": "FACT", "content": "x", "sources": [bobs]}, "there is no memory"),
-            ("conclude", {"type": "FACT", "content": "x", "sources": []}, "at least one source"),
+            ("conclude", {"type": "FACT", "content": "x", "sources": []}, "sources: List should have at least 1 item"),
         ]:
             assert cause in await call.refusal(tool, **arguments)
 

@@ -72,7 +72,8 @@ def test_a_memory_is_edited_concluded_from_explained_exported_and_erased(mind, w
         ("/recall", {"query": "A", "limit": 10**30}, "limit"),
         ("/recall", {"query": "A", "limit": True}, "limit"),
         ("/turns", {"message": "Hi", "policy": {"preapprove": ["destructive"]}}, "'policy' is unknown here"),
-        ("/turns/stream", {"message": " "}, "empty"),
+        ("/turns", {"message": "Hi"}, "context is missing"),
+        ("/turns/stream", {"message": " ", "context": "users/ann"}, "empty"),
         ("/forget", {}, "name one scope"),
     ],
 )
@@ -80,6 +81,13 @@ def test_a_bad_body_names_the_field_and_stores_nothing(mind, api, path, body, ex
     refusal = api.refused("POST", path, body)
     assert refusal.startswith("422 invalid_input") and expected in refusal
     assert mind.contexts() == []
+
+
+def test_an_argument_in_the_wrong_place_or_given_twice_is_never_passed_over(mind, api):
+    memory = mind.remember("I keep bees", context="users/ann")
+    assert "takes no body" in api.refused("DELETE", f"/memories/{memory.id}", {"dry_run": True})
+    assert "more than once" in api.refused("DELETE", f"/memories/{memory.id}", within=["users/bob", "users/ann"])
+    assert api.ok("GET", f"/memories/{memory.id}", {})["content"] == "I keep bees"
 
 
 def test_what_is_not_json_or_no_route_has_the_same_shape_of_error(api):
@@ -165,7 +173,7 @@ def test_a_turn_streams_pauses_for_approval_and_goes_on(mind, api, with_key):
 
 def test_a_model_that_fails_before_the_first_event_gives_a_status(api):
     for path in ("/turns", "/turns/stream"):
-        assert api.refused("POST", path, {"message": "Break down"}).startswith("502 model_failed")
+        assert api.refused("POST", path, {"message": "Break down"}, within="users/ann").startswith("502 model_failed")
 
 
 def test_many_clients_at_once_get_no_error(address, mind):

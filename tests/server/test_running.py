@@ -92,7 +92,8 @@ def test_a_client_that_leaves_cancels_its_turn(shared_url, mind):
 
     llm = ScriptedLLM([call("look_up"), call("send"), "Sent."])
     with served(shared_url, llm=llm, tools=[look_up, send]) as address, Api(address, mind.create_key()) as api:
-        with api.stream("POST", "/v1/turns/stream", json={"message": "Look it up and send it"}) as response:
+        body = {"message": "Look it up and send it", "context": "users/ann"}
+        with api.stream("POST", "/v1/turns/stream", json=body) as response:
             assert events_in([next(response.iter_lines())])[0]["type"] == "tool_call"
         eventually(lambda: mind.trace().status != "running")
         may_end.set()

@@ -81,7 +81,7 @@ class Brief(Arguments):
 class Conclude(Arguments):
     type: Literal["FACT", "DECISION", "CONSTRAINT", "QUESTION", "TASK", "INSIGHT", "SUMMARY"]
     content: Content = Field(description="One statement that stands alone.")
-    sources: Texts = Field(description="The ids of the memories that it rests on: at least one.")
+    sources: Texts = Field(min_length=1, description="The ids of the memories that it rests on: at least one.")
     key: str | None = Field(
         None,
         description="What it is about, such as ann/home. Of those with one key, the latest by `at` holds.",

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Depends, Query, Request
 from fastapi.sse import EventSourceResponse
 from pydantic import BaseModel, Field
 
-from comind_pg import AsyncMind, ComindError
+from comind_pg import AsyncMind, ComindError, InvalidInputError
 from comind_pg.results import ApiKey, Trace, TurnEvent, TurnResult
 from comind_pg.server.arguments import Arguments, Id, Label, Moment, Name, PathId, QueryArguments, Text
 from comind_pg.server.callers import Caller, IdempotencyKey, Reader, Writer
@@ -23,7 +23,9 @@ ToolsFor = Callable[[ApiKey, AsyncMind], Tools]
 class RunAgent(Arguments, of=[AsyncMind.run_agent]):
     # Text alone: an attachment's URL would let a caller choose what the server fetches.
     message: Text = Field(description="What the user said.")
-    context: Name | None = None
+    context: Name | None = Field(
+        None, description="Whose turn it is. It is required, unless the key or `within` names a context."
+    )
     thread: Label | None = None
     speaker: Text | None = None
     at: Moment | None = None
@@ -61,6 +63,9 @@ def _tools(request: Request, caller: Caller) -> Tools:
 def _arguments(request: Request, caller: Caller, body: RunAgent, once: str | None) -> dict[str, Any]:
     if body.instructions is not None:
         caller.require("identity")
+    # A server has many users, and every one of them sees the root.
+    if not (body.context or "").strip("/") and not caller.mind.context:
+        raise InvalidInputError("context is missing: say whose turn this is, with a path such as users/ann")
     return body.given() | {"tools": _tools(request, caller), "idempotency_key": once}
 
 
