@@ -51,6 +51,7 @@
 \ir autonomy/messages.sql
 \ir memories/insert.sql
 \ir memories/write.sql
+\ir memories/import_records.sql
 \ir messages/thread_log.sql
 \ir messages/alignment.sql
 \ir messages/add_messages.sql

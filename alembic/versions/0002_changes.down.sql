@@ -39,6 +39,8 @@ DROP POLICY one_tenant ON comind_private.approved_calls;
 
 DROP POLICY one_tenant ON comind_private.idempotent_writes;
 
+DROP POLICY one_tenant ON comind_private.import_records;
+
 DROP POLICY one_tenant ON comind_private.key_locks;
 
 DROP POLICY one_tenant ON comind_private.logged_messages;
@@ -125,6 +127,8 @@ ALTER TABLE comind_private.unembedded_cues DROP is_set_aside;
 
 DROP TABLE comind_private.approved_calls;
 
+DROP TABLE comind_private.import_records;
+
 DROP TABLE comind_private.key_locks;
 
 DROP TABLE comind_private.logged_threads;
@@ -138,6 +142,8 @@ DROP TABLE comind_private.retention_sweeps;
 DROP TABLE comind_private.unextracted;
 
 DROP FUNCTION comind.add_goal(text,text,text,double precision,uuid,text,text,text,text);
+
+DROP FUNCTION comind.add_import_record(text,text[],jsonb,text,text);
 
 DROP FUNCTION comind.add_messages(text,jsonb,text,text,text,timestamp with time zone,text[],jsonb,integer,text,jsonb,text,text,boolean,text);
 
@@ -210,6 +216,8 @@ DROP FUNCTION comind.identity(text,text,text);
 DROP FUNCTION comind.identity_history(text,text,text);
 
 DROP FUNCTION comind.impact(text,uuid,text,text,text);
+
+DROP FUNCTION comind.import_records(text,text[],text,text);
 
 DROP FUNCTION comind.key_history(text,text,text,text);
 
@@ -540,6 +548,8 @@ DROP FUNCTION comind_private.identity_texts(jsonb);
 DROP FUNCTION comind_private.ids_of(comind_private.reached[],text[]);
 
 DROP FUNCTION comind_private.if_valid(text,jsonb);
+
+DROP FUNCTION comind_private.import_name_digests(text,text[]);
 
 DROP FUNCTION comind_private.in_place_of(comind_private.memories,text[],timestamp with time zone);
 

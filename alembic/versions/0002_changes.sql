@@ -448,6 +448,37 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind.add_import_record(tenant text, names text[], record jsonb, context text DEFAULT ''::text, within text DEFAULT NULL::text)
+ RETURNS void
+ LANGUAGE plpgsql
+ SECURITY DEFINER
+ SET search_path FROM CURRENT
+ SET jit TO 'off'
+ SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
+AS $function$
+DECLARE
+    v_outer text := enter_tenant(tenant, within);
+    v_names uuid[] := import_name_digests(given_context(tenant, within, strict_context_path(context)), names);
+    v_record uuid := digest(record::text);
+    v_name uuid;
+BEGIN
+    PERFORM refuse(CASE
+        WHEN jsonb_typeof(record) IS DISTINCT FROM 'object' THEN 'record must be an object'
+        WHEN octet_length(record::text) > 65536 THEN 'record is longer than the limit of 65536 bytes'
+    END);
+    PERFORM lock_tenant(tenant);
+    FOREACH v_name IN ARRAY v_names LOOP
+        INSERT INTO import_records (tenant, name_digest, record_digest, record)
+        VALUES (add_import_record.tenant, v_name, v_record, add_import_record.record)
+        ON CONFLICT DO NOTHING;
+    END LOOP;
+    PERFORM leave_tenant(v_outer);
+END
+$function$;
+
 CREATE OR REPLACE FUNCTION comind.add_messages(tenant text, messages jsonb, context text DEFAULT NULL::text, thread text DEFAULT NULL::text, speaker text DEFAULT NULL::text, at timestamp with time zone DEFAULT NULL::timestamp with time zone, tags text[] DEFAULT NULL::text[], metadata jsonb DEFAULT NULL::jsonb, utc_offset integer DEFAULT NULL::integer, model text DEFAULT NULL::text, vectors jsonb DEFAULT NULL::jsonb, language text DEFAULT NULL::text, within text DEFAULT NULL::text, append boolean DEFAULT false, idempotency_key text DEFAULT NULL::text)
  RETURNS SETOF comind.memory
  LANGUAGE plpgsql
@@ -3097,6 +3128,31 @@ DECLARE
 BEGIN
     PERFORM require_readable(tenant, within, 'memory', id);
     RETURN NEXT walk(tenant, id, p_to_grounds => false, p_context => context, p_scratch => scratch, p_within => within);
+    PERFORM leave_tenant(v_outer);
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind.import_records(tenant text, names text[], context text DEFAULT ''::text, within text DEFAULT NULL::text)
+ RETURNS TABLE(record jsonb)
+ LANGUAGE plpgsql
+ STABLE SECURITY DEFINER
+ SET search_path FROM CURRENT
+ SET jit TO 'off'
+ SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
+AS $function$
+DECLARE
+    v_outer text := enter_tenant(tenant, within);
+    v_names uuid[] := import_name_digests(given_context(tenant, within, strict_context_path(context)), names);
+BEGIN
+    RETURN QUERY
+    SELECT DISTINCT r.record
+    FROM comind_private.import_records r
+    WHERE r.tenant = import_records.tenant
+        AND r.name_digest = ANY (v_names)
+    ORDER BY r.record;
     PERFORM leave_tenant(v_outer);
 END
 $function$;
@@ -9333,6 +9389,12 @@ CREATE OR REPLACE FUNCTION comind_private.if_valid(p_name text, p_value jsonb)
  LANGUAGE sql
  STABLE
 RETURN CASE WHEN ((p_value <> 'null'::jsonb) AND (comind_private.field_problem(p_name, p_value) IS NULL)) THEN p_value ELSE NULL::jsonb END;
+
+CREATE OR REPLACE FUNCTION comind_private.import_name_digests(p_context text, p_names text[])
+ RETURNS uuid[]
+ LANGUAGE sql
+ STABLE
+RETURN ARRAY(SELECT comind_private.digest(VARIADIC ARRAY[import_name_digests.p_context, name.name]) AS digest FROM unnest(import_name_digests.p_names) name(name));
 
 CREATE OR REPLACE FUNCTION comind_private.import_statement(p_table regclass, p_columns text[])
  RETURNS text
@@ -15622,6 +15684,14 @@ BEGIN
 END
 $function$;
 
+CREATE TABLE comind_private.import_records (
+    tenant text COLLATE "C" NOT NULL,
+    name_digest uuid NOT NULL,
+    record_digest uuid NOT NULL,
+    record jsonb NOT NULL,
+    CONSTRAINT import_records_pkey PRIMARY KEY (tenant, name_digest, record_digest)
+);
+
 CREATE TABLE comind_private.key_locks (
     tenant text COLLATE "C" NOT NULL,
     key uuid NOT NULL,
@@ -19623,6 +19693,8 @@ ALTER TABLE comind_private.approved_calls ENABLE ROW LEVEL SECURITY, FORCE ROW L
 
 ALTER TABLE comind_private.idempotent_writes ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
 
+ALTER TABLE comind_private.import_records ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
+
 ALTER TABLE comind_private.key_locks ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
 
 ALTER TABLE comind_private.logged_messages ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
@@ -19648,6 +19720,8 @@ CREATE POLICY one_tenant ON comind_private.api_keys AS PERMISSIVE FOR ALL TO com
 CREATE POLICY one_tenant ON comind_private.approved_calls AS PERMISSIVE FOR ALL TO comind_owner USING ((tenant = current_setting('comind.tenant'::text, true)));
 
 CREATE POLICY one_tenant ON comind_private.idempotent_writes AS PERMISSIVE FOR ALL TO comind_owner USING ((tenant = current_setting('comind.tenant'::text, true)));
+
+CREATE POLICY one_tenant ON comind_private.import_records AS PERMISSIVE FOR ALL TO comind_owner USING ((tenant = current_setting('comind.tenant'::text, true)));
 
 CREATE POLICY one_tenant ON comind_private.key_locks AS PERMISSIVE FOR ALL TO comind_owner USING ((tenant = current_setting('comind.tenant'::text, true)));
 
@@ -19737,6 +19811,8 @@ UPDATE comind_private.ranking_weights SET standard = '0.45', low = '0', high = '
 
 COMMENT ON FUNCTION comind.add_goal(text,text,text,double precision,uuid,text,text,text,text) IS 'Adds a goal, which steers recall in its context and those below. `idempotency_key` is as in `remember_many`.';
 
+COMMENT ON FUNCTION comind.add_import_record(text,text[],jsonb,text,text) IS 'Keeps a JSON object under each of the names, for an importer''s next run. No erasure removes it, so it must hold nobody''s words.';
+
 COMMENT ON FUNCTION comind.add_messages(text,jsonb,text,text,text,timestamp with time zone,text[],jsonb,integer,text,jsonb,text,text,boolean,text) IS 'Stores the messages of a conversation that its `thread` has not had, and returns those. Each is an object with `role` and `content`, which is text, and any of `name`, `at`, `id` and `metadata`. One that is blank, unreadable or a system message is left out. `context` is required, unless `within` gives it. `speaker` names the user. `at`, in the zone of `utc_offset` seconds, is for messages with no time of their own. With `append`, no message counts as sent before. It masks nothing. `idempotency_key` is as in `remember_many`.';
 
 COMMENT ON FUNCTION comind.age(text,timestamp with time zone,integer) IS '`apply_retention` for the background job, which keeps its place in the database. Says whether there is more.';
@@ -19818,6 +19894,8 @@ COMMENT ON FUNCTION comind.identity(text,text,text) IS 'A context''s identity wi
 COMMENT ON FUNCTION comind.identity_history(text,text,text) IS 'Every version of a context''s own identity, oldest first.';
 
 COMMENT ON FUNCTION comind.impact(text,uuid,text,text,text) IS 'All that rests on a memory. With a context, only what that context sees.';
+
+COMMENT ON FUNCTION comind.import_records(text,text[],text,text) IS 'The objects that `add_import_record` has kept under any of the names in that very context, each once.';
 
 COMMENT ON FUNCTION comind.key_history(text,text,text,text) IS 'Every conclusion that has had this key in the context, in the order in which they held.';
 
@@ -20014,6 +20092,8 @@ BEGIN
     ALTER TABLE comind_private.idempotent_writes ALTER ids SET STATISTICS 0;
     ALTER TABLE comind_private.idempotent_writes ALTER outcomes SET STATISTICS 0;
     ALTER TABLE comind_private.idempotent_writes ALTER tenant SET (n_distinct = 1);
+    ALTER TABLE comind_private.import_records ALTER record SET STATISTICS 0;
+    ALTER TABLE comind_private.import_records ALTER tenant SET (n_distinct = 1);
     ALTER TABLE comind_private.key_locks ALTER tenant SET (n_distinct = 1);
     ALTER TABLE comind_private.logged_messages ALTER place SET STATISTICS 0;
     ALTER TABLE comind_private.logged_messages ALTER tenant SET (n_distinct = 1);

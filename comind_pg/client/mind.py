@@ -57,6 +57,8 @@ class _TenantOperations:
     remember_many = operation(memories.remember_many)
     validate = operation(memories.validate)
     source_status = operation(memories.source_status)
+    add_import_record = operation(memories.add_import_record)
+    import_records = operation(memories.import_records)
     update = operation(memories.update)
     get = operation(memories.get)
     find = operation(memories.find)

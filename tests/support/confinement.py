@@ -71,6 +71,8 @@ BY_CONTEXT = {
     "source_status": lambda mind, own, **place: mind.source_status(
         [{"content": "A", "source_id": "note", "thread": "t", **place}]
     ),
+    "add_import_record": lambda mind, own, **place: [mind.add_import_record(["a.csv"], {"format": "tsv"}, **place)],
+    "import_records": lambda mind, own, **place: [mind.import_records(["a.csv"], **place)],
     "find": lambda mind, own, **place: mind.find("note", thread="t", **place),
     "key_history": lambda mind, own, **place: mind.key_history("parcel", **place),
     "entities": lambda mind, own, **place: mind.entities(descendants=True, **place),

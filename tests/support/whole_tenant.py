@@ -44,6 +44,7 @@ def fill(url, admin):
         mind.update_goal(mind.add_goal("Pack").id, parent=mind.add_goal("Move house").id)
         mind.set_profile("wordy", {"words": 0.9})
         mind.set_spend_cap(1000)
+        mind.add_import_record(["clues.csv"], {"format": "csv"}, context="case")
         mind.remember("Said once", context="case", idempotency_key="once")
         gone, kept = (mind.remember(f"Clue {n}", source_id=n, context="case") for n in "12")
         mind.conclude("INSIGHT", "Two clues agree", sources=[gone.id, kept.id])

@@ -191,6 +191,29 @@ def source_status(
     return statuses
 
 
+def add_import_record(session: Session, names: Texts, record: Json, *, context: Name = "") -> Plan[None]:
+    """Keep what an importer must know at its next run, such as the options that it read a file with.
+
+    No erasure removes a record, so it must hold nobody's words.
+
+    Args:
+        names: What to find it by, such as a file's path. Only their digests are stored.
+        record: A JSON object of at most 64 KiB. Adding the same one again changes nothing.
+        context: The context that was imported into.
+    """
+    yield from session.write("add_import_record", names=names, record=Jsonb(record), context=context)
+
+
+def import_records(session: Session, names: Texts, *, context: Name = "") -> Plan[list[dict[str, Any]]]:
+    """List what `add_import_record` has kept under any of these names, each record once.
+
+    Args:
+        names: The names that it was given.
+        context: The very context that it was given.
+    """
+    return (yield from session.rows("import_records", names=names, context=context))
+
+
 def update(session: Session, /, id: Id, content: Text | None = None, **fields: Any) -> Plan[Memory]:
     """Change fields of a memory. The old version stays in its `history`.
 

@@ -58,6 +58,7 @@ def _live(url, home, admin, name):
         goal = mind.add_goal(f"Deliver the {name} parcel", context=CONTEXT)
         mind.set_identity(context=CONTEXT, intent=f"Serve {name}")
         mind.set_profile(name, {})
+        mind.add_import_record(["a file"], {"column": name}, context=CONTEXT)
         old = mind.conclude("FACT", f"The {name} parcel is in Oslo", sources=[seen.id], key="place", goals=[goal.id])
         moved = mind.remember(f"The {name} parcel is in Bergen", **place)
         new = mind.conclude("FACT", f"The {name} parcel is in Bergen", sources=[moved.id], key="place")
