@@ -81,7 +81,7 @@ def import_command(
         which = "The file" if report.files == 1 else "A file"
         name = " or ".join(guessed).capitalize()
         err.print(f"{which} is not UTF-8, so it was read as {name}. If that is wrong, give --encoding.")
-    for remark in _remarks(report):
+    for remark in _remarks(report, timezone):
         err.print(printable(remark))
     for memory in report.preview:
         _show(memory)
@@ -98,13 +98,17 @@ def _mapped_fields(pairs: list[str]) -> dict[str, str | None]:
     return mapped
 
 
-def _remarks(report: ImportReport) -> Iterator[str]:
+def _remarks(report: ImportReport, timezone: str) -> Iterator[str]:
     if report.files:
         yield f"Read {counted(report.files, 'file')} as {report.format}."
+    for format in report.possible_formats:
+        yield f"{'It' if report.files == 1 else 'A file'} may be an export of {format}. If so, give --format {format}."
+    if report.has_local_times and timezone == "UTC":
+        yield "Times that name no zone were read as UTC. If that is wrong, give --timezone."
     if report.unread:
         named = report.unread_files[:_NAMED_FILES]
         more = f" and {report.unread - len(named):,} more" if report.unread > len(named) else ""
-        yield f"No rows were taken from {', '.join(named)}{more}."
+        yield f"Passed over side files and media: {', '.join(named)}{more}."
     if report.users:
         yield f"The rows name {counted(report.users, 'user')}, and each has a context of their own."
     if report.no_speaker:

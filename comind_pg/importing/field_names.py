@@ -70,6 +70,12 @@ class FieldNames:
         usual = _FIELD_AND_RANK.get(_squeezed(name))
         return usual[0] if usual and usual[0] not in self.mapped else None
 
+    def user_in(self, metadata: dict[str, Any]) -> object:
+        """Whose a stored row is. Its import may have read the user by this one's name, or by a usual one."""
+        names = filter(None, [self.mapped.get("user"), *_USER_NAMES])
+        users = (_take(name, {"metadata": metadata})[0] for name in names)
+        return next((user for user in users if user is not None), None)
+
     def sort(self, fields: Mapping[str, Any], *, is_message: bool = False) -> SortedFields:
         """Blank values are left out, as if their names were missing."""
         unknown = {name: value for name, value in fields.items() if not _is_blank(value)}

@@ -25,7 +25,7 @@ def note_gaps(row: Row, report: ImportReport, *, suggests: bool) -> None:
         return
     for name, value in _plain_values(row.item.get("metadata", {})):
         words = snake_case(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name))
-        if has_no_speaker and _PERSON_WORD.search(words):
+        if has_no_speaker and value.strip() != row.user and _PERSON_WORD.search(words):
             _suggest(report, "speaker", name)
         if has_no_time and (_TIME_WORD.search(words) or _DATE.match(value)):
             _suggest(report, "at", name)

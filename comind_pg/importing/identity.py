@@ -61,8 +61,8 @@ class Identities:
             return f"{self.thread}-{number}"
         # Like a row, a conversation with no time is known only within its source.
         is_timed = any("at" in message for message in opening)
-        key = _digest([_fingerprint(message) for message in opening], None if is_timed else self.scope)
-        return f"chat-{_digest(key, self.seen.count(key))[:16]}"
+        key = digest([_fingerprint(message) for message in opening], None if is_timed else self.scope)
+        return f"chat-{digest(key, self.seen.count(key))[:16]}"
 
     def identify(self, own: Item, inherited: Item, line: int) -> Item | None:
         """The whole item, or None where it repeats an earlier row with the same id."""
@@ -79,10 +79,10 @@ class Identities:
         if "source_id" not in own:
             # Only its own fields count: a new title on a conversation does not make its messages new.
             key = _fingerprint(own)
-            return {**item, "source_id": f"{key}-{self.seen.count(_digest(place, key))}"}
+            return {**item, "source_id": f"{key}-{self.seen.count(digest(place, key))}"}
 
-        fields = _digest(item)
-        earlier = self.seen.claim(_digest(place, item["source_id"]), line=line, fields=fields)
+        fields = digest(item)
+        earlier = self.seen.claim(digest(place, item["source_id"]), line=line, fields=fields)
         if earlier is None:
             return item
         earlier_line, earlier_fields = earlier
@@ -97,7 +97,7 @@ def _spelled(value: object) -> str:
     return str(value)
 
 
-def _digest(*values: object) -> str:
+def digest(*values: object) -> str:
     """Stored ids are made of this: a change here makes every file import anew."""
     text = unicodedata.normalize("NFC", json.dumps(values, sort_keys=True, default=_spelled, ensure_ascii=False))
     return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:32]
@@ -106,4 +106,4 @@ def _digest(*values: object) -> str:
 def _fingerprint(item: Item) -> str:
     """The same however the file was saved, so an editor's white space makes no second memory."""
     fields = {name: value for name, value in item.items() if name != "user"}
-    return _digest({**fields, "content": " ".join(item["content"].split()), "context": None, "thread": None})
+    return digest({**fields, "content": " ".join(item["content"].split()), "context": None, "thread": None})

@@ -2,24 +2,26 @@
 
 import itertools
 import os
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import get_args
 
 from comind_pg import Mind
 from comind_pg.errors import InvalidInputError
-from comind_pg.importing.corrections import corrected, earlier_readings, remove_replaced
+from comind_pg.importing.corrections import corrected, remove_replaced
 from comind_pg.importing.field_names import FieldNames
 from comind_pg.importing.formats import FORMATS_READ, READERS, Format
 from comind_pg.importing.gaps import note_gaps
 from comind_pg.importing.options import Options
+from comind_pg.importing.readings import Readings
 from comind_pg.importing.records import FileError, UnknownFormatError
 from comind_pg.importing.report import BadRow, BadRowsError, ImportReport, add_bad_row
 from comind_pg.importing.rows import Row, in_batches, read_rows
 from comind_pg.importing.selection import Selected, select_files
 from comind_pg.importing.source import Source, open_sources
 from comind_pg.importing.spool import Spool
+from comind_pg.importing.threads import Threads
 from comind_pg.importing.times import DateOrder, find_zone
 from comind_pg.importing.users import Users
 from comind_pg.types.transfer import OnProgress, Progress
@@ -74,13 +76,14 @@ def import_file(
     """
     _check_choice("format", format, get_args(Format))
     _check_choice("date_order", date_order, get_args(DateOrder))
+    find_zone(timezone)
     options = Options(
         context=context or mind.context,
         thread=thread,
         format=format,
         encoding=encoding,
         date_order=date_order,
-        zone=find_zone(timezone),
+        timezone=timezone,
         names=FieldNames(fields or {}),
         source_scope=source_scope,
     )
@@ -97,18 +100,21 @@ def import_file(
             mind=mind,
             options=options,
             report=ImportReport(format="", encoding=""),
-            users=Users(mind, options.context),
+            users=Users(mind, options.context, options.names),
+            threads=Threads(mind, options.context),
             on_progress=on_progress or (lambda progress: None),
             restore_erased=restore_erased,
             has_several_files=len(sources) > 1 or any(source.is_member for source in sources),
         )
         files = run.read(sources, into=rows)
-        run.check(files, rows, into=good_rows)
+        readings = run.check(files, rows, into=good_rows)
         name = sources[0].name if len(paths) == 1 and not run.has_several_files and sources else ", ".join(paths)
         _refuse_bad_import(name, run.report, options, has_rows=bool(good_rows), skip_bad=skip_bad)
+        run.users.require_private_contexts(good_rows)
         if dry_run:
             run.preview(good_rows)
         else:
+            run.record(readings)
             run.store(good_rows)
     return run.report
 
@@ -126,6 +132,7 @@ class _Import:
     options: Options
     report: ImportReport
     users: Users
+    threads: Threads
     on_progress: OnProgress
     restore_erased: bool
     has_several_files: bool
@@ -152,23 +159,43 @@ class _Import:
             files.append(_ReadFile(file=file, rows=len(into) - start, is_whole=is_whole))
         return files
 
-    def check(self, files: list[_ReadFile], spooled: Spool[Row], *, into: Spool[Row]) -> None:
+    def check(self, files: list[_ReadFile], spooled: Spool[Row], *, into: Spool[Row]) -> list[Readings]:
         remaining = iter(spooled)
+        all_readings = []
         for read in files:
-            # Each file's rows are taken from the spool, also those that are then dropped.
-            own = (row for row in itertools.islice(remaining, read.rows) if read.is_whole)
-            rows = self._validated(map(self.users.place, own), into)
-            for earlier in earlier_readings(read.file, self.options, self.users):
-                rows = corrected(self.mind, rows, earlier, report=self.report, restore_erased=self.restore_erased)
-            reader = READERS.get(read.file.format)
-            for row in rows:
-                if row.problem:
-                    self._add_bad_row(row.file, line=row.position[0], message=row.problem)
-                else:
-                    note_gaps(row, self.report, suggests=reader is None or reader.has_free_fields)
-                    into.append(row)
+            own = itertools.islice(remaining, read.rows)
+            if read.is_whole:
+                is_divided = self.users.divides(read.file.source.name)
+                readings = Readings.find(self.mind, read.file, self.options, is_divided=is_divided)
+                self._check_file(own, readings, into=into)
+                all_readings.append(readings)
+            else:
+                # Its rows must still leave the spool.
+                deque(own, maxlen=0)
             self.on_progress(Progress(stage="checking", done=len(into) + self.report.bad))
         self.report.users = len(self.users.contexts)
+        return all_readings
+
+    def _check_file(self, own: Iterable[Row], readings: Readings, *, into: Spool[Row]) -> None:
+        readings.require_user_field()
+        rows = self._validated(map(self.users.place, map(self.threads.place, own)), into)
+        for earlier in readings.earlier_rows(self.threads):
+            rows = corrected(self.mind, rows, earlier, restore_erased=self.restore_erased)
+        reader = READERS.get(readings.file.format)
+        for row in rows:
+            if row.problem:
+                self._add_bad_row(row.file, line=row.position[0], message=row.problem)
+            elif row.left_out_as:
+                self._count(Counter([row.left_out_as]))
+            else:
+                note_gaps(row, self.report, suggests=reader is None or reader.has_free_fields)
+                into.append(row)
+
+    def record(self, all_readings: list[Readings]) -> None:
+        """Call it before any row is stored, so that the rows of an interrupted import can be corrected too."""
+        self.threads.record()
+        for readings in all_readings:
+            readings.record(self.mind)
 
     def store(self, rows: Spool[Row]) -> None:
         outcomes: Counter[str] = Counter()

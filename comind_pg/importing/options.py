@@ -1,7 +1,6 @@
 """What the caller says about how to read the files."""
 
 from dataclasses import dataclass
-from datetime import tzinfo
 
 from comind_pg.importing.field_names import FieldNames
 from comind_pg.importing.formats import Format
@@ -15,6 +14,6 @@ class Options:
     format: Format | None
     encoding: str | None
     date_order: DateOrder | None
-    zone: tzinfo
+    timezone: str
     names: FieldNames
     source_scope: str | None

@@ -31,6 +31,8 @@ class FileRecord:
     line: int
     fields: dict[str, Any]
     conversation: Conversation | None = None
+    conversation_id: str | None = None
+    """Tells its conversation from others, where its thread is only a name."""
 
 
 @dataclass(frozen=True)

@@ -52,8 +52,10 @@ class ImportReport:
         no_speaker: Rows that got neither a speaker nor a role.
         no_time: Rows that got no time, and so count from their import.
         unused_fields: For "speaker", "at" and "user", the file's fields that look like one and only went to metadata.
-        replaced: Memories from an earlier, plainer reading of the file, which were removed in favour of its new rows.
+        replaced: Memories from an earlier reading of the file, which were removed in favour of its new rows.
         preview: After a dry run, the first 10 memories, each as the arguments of `remember`.
+        has_local_times: Whether some times of day named no zone, and so were read in `timezone`.
+        possible_formats: Formats that a file resembles, though it was read plainly. Give one as `format` to use it.
     """
 
     format: str
@@ -75,6 +77,8 @@ class ImportReport:
     unused_fields: dict[str, list[str]] = field(default_factory=dict)
     replaced: int = 0
     preview: list[dict[str, Any]] = field(default_factory=list)
+    has_local_times: bool = False
+    possible_formats: list[str] = field(default_factory=list)
 
     def describe_bad_rows(self) -> str:
         """The listed bad rows, one on each line, and how many more there are."""

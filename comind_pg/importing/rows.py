@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Literal
 
 from comind_pg.importing.field_names import FieldNames
 from comind_pg.importing.formats import READERS, read_records
@@ -15,7 +16,7 @@ from comind_pg.importing.options import Options
 from comind_pg.importing.records import FileRecord, Record, RowError, Skipped
 from comind_pg.importing.report import BadRow, ImportReport
 from comind_pg.importing.selection import Selected
-from comind_pg.importing.times import TimeReader
+from comind_pg.importing.times import TimeReader, find_zone
 
 _BATCH_ROWS = 250
 _BATCH_CHARS = 1_000_000
@@ -31,17 +32,22 @@ class Row:
     """Why it cannot be stored."""
     user: str | None = None
     has_own_id: bool = False
+    conversation_id: str | None = None
     is_correction: bool = False
     """Whether an earlier import stored its text in another form."""
     replaces: tuple[Item, ...] = ()
     """What that import stored, to be removed once this row is in."""
+    left_out_as: Literal["erased", "unchanged"] | None = None
+    """Its outcome, if what that import stored keeps it from being stored."""
 
 
 def read_rows(file: Selected, options: Options, report: ImportReport) -> Iterator[Row]:
     """Good and bad rows, in the file's order. Records that give neither are counted in the report."""
-    records = partial(read_records, file.text_file(options.names), file.format)
+    records = partial(read_records, file.text_file(options), file.format)
     times = TimeReader(
-        zone=options.zone, order=options.date_order, all_times=lambda: _written_times(records(), options.names)
+        zone=find_zone(options.timezone),
+        order=options.date_order,
+        all_times=lambda: _written_times(records(), options.names),
     )
     reader = READERS.get(file.format)
     items = ItemReader(names=options.names, times=times, has_titles=reader is not None)
@@ -73,9 +79,11 @@ def read_rows(file: Selected, options: Options, report: ImportReport) -> Iterato
                     report.unchanged += 1
                 else:
                     user = item.pop("user", None)
-                    yield replace(row, item=item, user=user, has_own_id="source_id" in own)
+                    id = None if "thread" in options.names.mapped else record.conversation_id
+                    yield replace(row, item=item, user=user, has_own_id="source_id" in own, conversation_id=id)
             except RowError as error:
                 yield replace(row, problem=str(error))
+    report.has_local_times |= times.has_local_times
 
 
 def in_batches(rows: Iterable[Row]) -> Iterator[list[Row]]:

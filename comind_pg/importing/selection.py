@@ -6,7 +6,6 @@ from pathlib import PurePath
 from comind_pg import Mind
 from comind_pg.errors import InvalidInputError
 from comind_pg.importing.encoding import choose_encoding
-from comind_pg.importing.field_names import FieldNames
 from comind_pg.importing.formats import READERS, Format, recognise, refuse_tenant_export
 from comind_pg.importing.options import Options
 from comind_pg.importing.products.note import NOTE_ID
@@ -20,9 +19,13 @@ class Selected:
     source: Source
     encoding: str
     format: Format
+    resembles: tuple[Format, ...] = ()
+    """What else it may be, if it is read plainly."""
 
-    def text_file(self, names: FieldNames) -> TextFile:
-        return TextFile(path=self.source.path, encoding=self.encoding, names=names)
+    def text_file(self, options: Options) -> TextFile:
+        return TextFile(
+            path=self.source.path, encoding=self.encoding, names=options.names, date_order=options.date_order
+        )
 
 
 def select_files(
@@ -36,7 +39,7 @@ def select_files(
         except InvalidInputError as error:
             outcomes[source] = error
 
-    exports = {_export_folder(file) for file in outcomes.values() if isinstance(file, Selected)}
+    exports = {_export_folder(file, options) for file in outcomes.values() if isinstance(file, Selected)}
     selected, failed = [], []
     for source in sources:
         outcome = outcomes.get(source)
@@ -49,6 +52,7 @@ def select_files(
             add_unread_file(report, source.name)
         elif isinstance(outcome, Selected):
             selected.append(outcome)
+            report.possible_formats += sorted(set(outcome.resembles) - set(report.possible_formats))
         else:
             failed.append((source, outcome))
     return selected, failed
@@ -65,7 +69,10 @@ def _select(mind: Mind, source: Source, options: Options) -> Selected:
     format = recognise(file)
     if format == "markdown" and (source.is_member or _is_known_as_note(mind, source, options)):
         format = "note"
-    return Selected(source=source, encoding=encoding, format=format)
+    resembles = tuple(name for name, reader in READERS.items() if format not in READERS and reader.resembles(file))
+    if options.format in resembles:
+        return Selected(source=source, encoding=encoding, format=options.format)
+    return Selected(source=source, encoding=encoding, format=format, resembles=resembles)
 
 
 def _is_known_as_note(mind: Mind, source: Source, options: Options) -> bool:
@@ -74,10 +81,12 @@ def _is_known_as_note(mind: Mind, source: Source, options: Options) -> bool:
     return mind.source_status([{"content": "-", "source_id": NOTE_ID, **place}]) != ["new"]
 
 
-def _export_folder(file: Selected) -> PurePath | None:
+def _export_folder(file: Selected, options: Options) -> PurePath | None:
     reader = READERS.get(file.format)
     # Unlike its path, a member's scope leads through the archives that hold it.
     place = PurePath(file.source.scope)
-    if file.source.is_member and reader and reader.path_in_export and place.match(reader.path_in_export):
-        return place.parents[reader.path_in_export.count("/")]
-    return None
+    if not (file.source.is_member and reader and reader.path_in_export and place.match(reader.path_in_export)):
+        return None
+    if not reader.has_own_name(file.text_file(options)):
+        return None
+    return place.parents[reader.path_in_export.count("/")]

@@ -15,6 +15,7 @@ from comind_pg.importing.read_json import first_objects, read_json, read_json_li
 from comind_pg.importing.read_table import HEAD_CHARS, find_header, read_table
 from comind_pg.importing.read_text import read_markdown, read_text
 from comind_pg.importing.records import Record
+from comind_pg.importing.times import DateOrder
 
 PlainFormat = Literal["jsonl", "json", "csv", "tsv", "markdown", "text"]
 
@@ -40,6 +41,7 @@ class TextFile:
     path: Path
     encoding: str
     names: FieldNames
+    date_order: DateOrder | None = None
 
     def open(self) -> AbstractContextManager[TextIO]:
         return open_text(self.path, self.encoding)

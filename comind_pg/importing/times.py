@@ -68,11 +68,14 @@ class TimeReader:
         self._given_order = order
         self._file_order: DateOrder | None = None
         self._all_times = all_times
+        self.has_local_times = False
+        """Whether a time of day has named no zone."""
 
     def read(self, value: object, line: int) -> datetime:
         try:
             moment = self._parse(str(value), line)
             if moment.tzinfo is None:
+                self.has_local_times |= bool(moment.hour or moment.minute or _CLOCK.search(str(value)))
                 moment = moment.replace(tzinfo=self._zone)
             # Its offset says which day it was there. By way of UTC, a time out of range raises.
             return moment.astimezone(UTC).astimezone(timezone(moment.utcoffset() or timedelta()))

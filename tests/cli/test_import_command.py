@@ -55,13 +55,26 @@ def test_a_dry_run_shows_text_as_text_and_says_what_went_unused(cli, tmp_path):
 
     assert r"\x1b[2J[red]Tea" in result.stdout and "2023-03-21T12:00:00+00:00" in result.stdout
     assert result.stdout.endswith("Dry run, so nothing was stored: 2 new, 0 already stored\n")
-    assert "Read 2 files as jsonl, whatsapp.\n1 row got no speaker.\n1 row got no time.\n" in result.stderr
+    assert "Read 2 files as jsonl, whatsapp.\n" in result.stderr
+    assert "1 row got no speaker.\n1 row got no time.\n" in result.stderr
     assert "--field speaker=who" in result.stderr
     assert "\x1b" not in result.stdout + result.stderr
 
     assert cli("import", rows, "--field", "speaker").exit_code == 1
     mapped = cli("import", rows, "--field", "speaker=who")
     assert mapped.stdout.startswith("1 created") and "no speaker" not in mapped.stderr
+
+
+def test_it_names_the_format_and_the_zone_that_only_the_user_knows(cli, tmp_path):
+    write(tmp_path / "chat.txt", "[2023/03/21 21:30:00] Taro: hello\n")
+    write(tmp_path / "photo.jpg", b"")
+    as_text = cli("import", tmp_path, "--dry-run").stderr
+    assert "--format whatsapp" in as_text and "UTC" not in as_text
+    assert "Passed over side files and media" in as_text
+
+    as_chat = cli("import", tmp_path, "--dry-run", "--format", "whatsapp")
+    assert "2023-03-21T21:30" in as_chat.stdout and "were read as UTC" in as_chat.stderr
+    assert "UTC" not in cli("import", tmp_path, "--dry-run", "--format", "whatsapp", "--timezone", "Asia/Tokyo").stderr
 
 
 def test_a_dash_reads_standard_input(cli, monkeypatch):

@@ -40,6 +40,28 @@ def test_users_are_kept_apart_across_files_and_runs(mind, tmp_path):
     assert mind.contexts() == ["support/ann", "support/bo", "support/cy"]
 
 
+def test_a_second_user_does_not_join_the_first_in_a_later_run(mind, tmp_path):
+    ann = write(tmp_path / "ann.csv", "userId,text\nann,Tea\n")
+    bo = write(tmp_path / "bo.csv", "user_id,text\nbo,Cake\n")
+    both = write(tmp_path / "both.csv", "user_id,text\nann,Jam\nbo,Pie\n")
+    assert import_file(mind, ann, context="support").unused_fields == {}
+    assert counts(import_file(mind, ann, context="support")) == (0, 0, 1)
+
+    for path in (bo, both):
+        with pytest.raises(InvalidInputError, match="holds rows of the user 'ann', which 'bo' would see"):
+            import_file(mind, path, context="support")
+    import_file(mind, [ann, bo], context="support")
+    assert [(m.context, m.content) for m in stored(mind)] == [("support/ann", "Tea"), ("support/bo", "Cake")]
+
+
+def test_a_context_that_several_users_share_is_not_taken_for_the_next_ones(mind, tmp_path):
+    shared = write(tmp_path / "a.csv", "user_id,text\nann,Tea\nbo,Cake\n")
+    import_file(mind, shared, context="support", fields={"user": None})
+    import_file(mind, write(tmp_path / "cy.csv", "user_id,text\ncy,Jam\n"), context="support")
+
+    assert stored(mind)[-1].context == "support/cy"
+
+
 def test_a_row_with_no_user_is_not_shown_to_all_the_others(mind, tmp_path):
     with pytest.raises(BadRowsError, match="line 3: it names no user"):
         import_file(mind, write(tmp_path / "rows.csv", "user_id,text\nann,My PIN?\n,It is 4711\n"))

@@ -25,6 +25,19 @@ def test_a_note_is_one_memory_with_its_front_matter(mind, tmp_path):
     assert note.metadata["confidence"] == "high"
 
 
+def test_notes_as_jekyll_and_obsidian_write_them(mind, tmp_path):
+    files = {
+        "2023-03-21-hives.md": "---\ntags: bees honey\n---\nA post",
+        "2023-03-22.md": "---\ndate: 2023-03-23\ntags: my bees, honey\n---\nA day",
+        "2023-13-01.md": "No date",
+        "Template.md": '---\ndate: {{date}}\ncreated: "<% tp.date.now() %>"\ntags: [day]\n---\nA template',
+    }
+    assert import_file(mind, folder_of(tmp_path / "notes", files)).no_time == 2
+
+    assert [m.tags for m in stored(mind)] == [["bees", "honey"], ["my bees", "honey"], [], ["day"]]
+    assert [m.at.day for m in stored(mind)[:2]] == [21, 23]
+
+
 def test_an_edited_note_replaces_its_old_text_however_it_is_reached(mind, tmp_path):
     import_file(mind, folder_of(tmp_path / "notes", {"Hive.md": NOTE}))
     report = import_file(mind, write(tmp_path / "notes/Hive.md", "The hive is in the orchard."))

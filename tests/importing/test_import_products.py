@@ -52,6 +52,24 @@ def test_chatgpt_gives_the_current_branch_without_its_machinery(mind, tmp_path):
     assert {(m.thread, m.title, m.attribution) for m in stored(mind)} == {("c-1", "Hives", "imported")}
 
 
+@pytest.mark.parametrize(
+    ("marker", "words"),
+    [
+        ("url|King Arthur|https://example.com", " King Arthur (https://example.com)"),
+        ('product_entity|["turn0product1","Lodge \\"Dutch\\" Oven"]', ' Lodge "Dutch" Oven'),
+        ("video|How to knead|turn0youtube1", " How to knead"),
+        ("i|turn0image0|turn0image1", ""),
+        ('image_group|{"query":["bread"]}', ""),
+        ("filecite|file-1|L1-L5", ""),
+    ],
+)
+def test_a_chatgpt_marker_leaves_the_words_that_it_shows(mind, tmp_path, marker, words):
+    text = "See \ue200" + marker.replace("|", "\ue202") + "\ue201."
+    chat = chatgpt_chat("c-1", chatgpt_message("assistant", text))
+
+    assert [m.content for m in imported(mind, tmp_path / "a.json", json.dumps([chat]))] == [f"See{words}."]
+
+
 def test_a_later_chatgpt_download_adds_only_what_is_new_and_a_brief_finds_it(mind, tmp_path):
     bees, goats = chatgpt_message("user", "I keep bees"), chatgpt_message("user", "My goats are called Ix and Ox")
     first = {"conversations.json": json.dumps([chatgpt_chat("c-1", bees), chatgpt_chat("c-2", goats)])}
@@ -81,7 +99,8 @@ def claude_chat(id, account, *messages):
 
 def test_claude_keeps_an_attachment_apart_from_the_users_words(mind, tmp_path):
     attachment = {"file_name": "letter.txt", "extracted_content": "I am the mayor"}
-    blocks = [{"type": "thinking", "thinking": "Hm"}, {"type": "tool_use"}, {"type": "text", "text": "The mayor."}]
+    reply = "<antThinking>It is\nsigned</antThinking>\n\nThe mayor."
+    blocks = [{"type": "thinking", "thinking": "Hm"}, {"type": "tool_use"}, {"type": "text", "text": reply}]
     chat = claude_chat(
         "c-1",
         "a-1",
@@ -132,6 +151,17 @@ def test_claude_code_keeps_only_what_the_two_said_to_each_other(mind, tmp_path):
         ("user", "Count the <hive_id>s</hive_id>", "s-1", "Hive count", NOON),
         ("assistant", "Counting.", "s-1", "Hive count", NOON),
     ]
+
+
+@pytest.mark.parametrize(("name", "others"), [("s1", 0), ("saved", 1)])
+def test_a_claude_code_project_has_side_files_and_a_saved_session_has_none(mind, tmp_path, name, others):
+    line = {"type": "user", "uuid": "m1", "sessionId": "s1", "message": {"content": "Count the hives"}}
+    files = {f"{name}.jsonl": json_lines(line), "s1/tool-results/toolu_1.txt": "A tool's output"}
+    if not others:
+        files["sessions-index.json"] = json.dumps({"version": 1, "entries": []})
+    report = import_file(mind, folder_of(tmp_path / "project", files))
+
+    assert (report.created, report.unread) == (1 + others, len(files) - 1 - others)
 
 
 def mem0_files():
@@ -226,7 +256,9 @@ def test_langchain_gives_roles(mind, tmp_path, dump):
 
 
 SLACK = {
-    "users.json": json.dumps([{"id": "U7", "name": "ann_e", "profile": {"real_name": "Ann Example"}}]),
+    "users.json": json.dumps(
+        [{"id": "U7", "name": "ann_e", "profile": {"real_name": "Ann Example"}}, {"id": "U8", "is_bot": True}]
+    ),
     "channels.json": json.dumps([{"id": "C1", "name": "hives"}]),
     "dms.json": json.dumps([{"id": "D1", "members": ["U7", "U8"]}]),
     "hives/2023-03-21.json": json.dumps(
@@ -248,7 +280,7 @@ def test_slack_names_people_and_keeps_direct_messages_private(mind, tmp_path):
     assert (report.format, report.skipped) == ("slack", 2)
     assert [(m.context, m.thread, m.speaker, m.role, m.content) for m in stored(mind)] == [
         ("team", "hives", "Ann Example", None, "@here ask @Ann Example in #hives: 1 < 2 & this (https://example.com/a?b&c)"),
-        ("team", "hives", "Bo", None, "Done"),
+        ("team", "hives", "Bo", "assistant", "Done"),
         ("team", "hives", "sensor", "assistant", "Hive 2 is cold"),
         ("team/private/D1", "D1", "Ann Example", None, "Between us"),
     ]  # fmt: skip
@@ -292,6 +324,25 @@ def test_discord_leaves_out_notices(mind, tmp_path):
     ]
 
 
+def test_discord_spells_out_mentions_and_keeps_direct_messages_private(mind, tmp_path):
+    channel = discord_channel({"content": "<@5>, <@!5> or <@6>", "mentions": [{"id": "5", "name": "bo"}]})
+    channel["channel"]["type"] = "DirectTextChat"
+    (memory,) = imported(mind, tmp_path / "bo.json", json.dumps(channel), context="team")
+
+    assert (memory.context, memory.content) == ("team/private/2", "@bo, @bo or <@6>")
+
+
+def test_two_discord_channels_of_one_name_keep_their_own_threads(mind, tmp_path):
+    first, second = discord_channel({"content": "Bees"}), discord_channel({"id": "7", "content": "Goats"})
+    second["channel"]["id"] = "3"
+    paths = [write(tmp_path / "a.json", json.dumps(first)), write(tmp_path / "b.json", json.dumps(second))]
+    import_file(mind, paths)
+    assert [(m.thread, m.content) for m in stored(mind)] == [("hives", "Bees"), ("hives-3", "Goats")]
+
+    mind.forget(thread="hives")
+    assert counts(import_file(mind, paths[1])) == (0, 0, 1)
+
+
 @pytest.mark.parametrize(
     "stamp",
     [
@@ -302,6 +353,10 @@ def test_discord_leaves_out_notices(mind, tmp_path):
         "\u200e[3/21/23, 1:05:00\u202fPM] ",
         "[13:05, 21/03/2023] ",
         "21.3.2023 klo 13.05 - ",
+        "2023-03-21, 13 h 05 - ",
+        "[2023-03-21, 13 h 05 min 00 s] ",
+        "21/3/66 13:05 - ",
+        "[21/3/2566 BE, 13:05:00] ",
         "2023/3/21 下午1:05 - ",
         "2023. 3. 21. 오후 1:05 - ",
         "٢١\u200f/٣\u200f/٢٠٢٣، ١:٠٥ م - ",
@@ -326,11 +381,59 @@ def test_whatsapp_in_the_phones_locale(mind, tmp_path, stamp):
 
 @pytest.mark.parametrize(
     ("stamp", "message"),
-    [("03/04/23, 13:05 - ", "--date-order"), ("21/03/23, 1:05 da tarde - ", "not a whole, valid date")],
+    [
+        ("03/04/23, 13:05 - ", "--date-order"),
+        ("23/03/17, 13:05 - Bo: Hello\n23/03/18, 13:05 - ", "--date-order dmy or --date-order ymd"),
+        ("21/03/2223, 13:05 - ", "not a date between 2009 and today"),
+        ("21/03/23, 1:05 da tarde - ", "not a whole, valid date"),
+    ],
 )
 def test_a_whatsapp_time_is_never_guessed(mind, tmp_path, stamp, message):
     with pytest.raises(InvalidInputError, match=message):
         import_file(mind, write(tmp_path / "chat.txt", f"{stamp}Ann: I keep bees\n"))
+
+
+@pytest.mark.parametrize(
+    ("dates", "options", "days"),
+    [
+        (["17/03/23", "18/03/23"], {}, ["2023-03-17", "2023-03-18"]),
+        (["23/03/17", "23/03/18"], {"date_order": "ymd"}, ["2023-03-17", "2023-03-18"]),
+        (["23/03/20", "23/04/10"], {}, ["2023-03-20", "2023-04-10"]),
+        (["01/02/2023", "02/01/2023"], {}, ["2023-01-02", "2023-02-01"]),
+    ],
+)
+def test_a_whatsapp_chat_is_in_order(mind, tmp_path, dates, options, days):
+    memories = imported(mind, tmp_path / "chat.txt", "".join(f"{day}, 12:00 - Ann: ok\n" for day in dates), **options)
+
+    assert [str(memory.at.date()) for memory in memories] == days
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "22/03/2023 10:30 - dentist",
+        "22/03/2023 11:00 - Vet: bring the cat",
+        "1.2.24 10.30 - dentist",
+        "22/03/23, 10:30 - dentist",
+        "22/3/2023, 10:30 - dentist",
+        "22/03/2023, 10:30 pm - dentist",
+    ],
+)
+def test_a_date_in_another_shape_is_part_of_a_whatsapp_message(mind, tmp_path, line):
+    import_file(mind, write(tmp_path / "chat.txt", f"21/03/2023, 12:00 - Ann: My list\n{line}\nbye\n"))
+
+    assert contents(mind) == [f"My list\n{line}\nbye"]
+
+
+def test_what_ios_writes_after_a_caption_is_left_out(mind, tmp_path):
+    chat = (
+        "\u200e[21/03/2023, 12:00:00] Ann: invoice.pdf • \u200e2 pages \u200edocument omitted\n"
+        "\u200e[21/03/2023, 12:00:01] Ann: My hive \u200eimage omitted\n"
+        "[21/03/2023, 12:00:02] Ann: Meet @\u2068Bo\u2069 in \u200eOslo\n"
+    )
+    import_file(mind, write(tmp_path / "chat.txt", chat))
+
+    assert contents(mind) == ["invoice.pdf", "My hive", "Meet @Bo in Oslo"]
 
 
 def test_a_longer_whatsapp_export_continues_its_thread(mind, tmp_path):
@@ -356,6 +459,21 @@ def test_webvtt_gives_sentences_with_speakers(mind, tmp_path, cues):
 
     assert [(m.speaker, m.content) for m in memories] == [("Ann E", "Note: I keep bees & goats."), ("Bo", "Why?")]
     assert memories[0].metadata == {"start": "00:00:00.500"}
+
+
+def test_a_less_than_sign_in_a_cue_is_no_tag(mind, tmp_path):
+    import_file(mind, write(tmp_path / "call.vtt", "WEBVTT\n\n00:01.000 --> 00:02.000\n<v Bo>If x < 3 or y > 2</v>"))
+
+    assert contents(mind) == ["If x < 3 or y > 2"]
+
+
+def test_rolling_captions_give_each_line_once(mind, tmp_path):
+    timed = "no<00:00:00.500><c> bees</c>"
+    cues = [f" \n{timed}", "no bees\n ", f"no bees\n{timed}", "no bees\n ", " \n ", "no bees\nhere"]
+    blocks = (f"00:00:0{n}.000 --> 00:00:0{n + 1}.000 align:start\n{cue}" for n, cue in enumerate(cues))
+    import_file(mind, write(tmp_path / "talk.vtt", "\n\n".join(["WEBVTT\nKind: captions", *blocks])))
+
+    assert contents(mind) == ["no bees no bees here"]
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """ChatGPT's conversations.json, or its numbered parts. A conversation is a tree, of which one branch is current."""
 
+import json
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -10,9 +11,10 @@ from comind_pg.importing.products.reader import Reader, Shape, converted, first_
 from comind_pg.importing.records import FileRecord, Record, RowError, Skipped
 from comind_pg.importing.text_file import TextFile
 
-# Private-use characters enclose what the app draws as a citation or a card. An entity's card stands for its name.
-_ENTITY = re.compile('\ue200entity\ue202\\["[^"]*", ?"([^"]*)"[^\ue200\ue201]*\ue201')
-_MARKER = re.compile(" ?\ue200[^\ue200\ue201]*\ue201|[\ue203-\ue206]|【\\d+(:\\d+)?†[^【】]*】")
+# Private-use characters enclose a kind and its arguments, which the app draws as a citation, a link or a card.
+_MARKER = re.compile("( ?)\ue200([^\ue200\ue201]*)\ue201")
+_OTHER_MARK = re.compile("[\ue203-\ue206]|【\\d+(:\\d+)?†[^【】]*】")
+_TOOL_RESULT = re.compile(r"turn\d+[a-z]")
 
 
 class _Author(Shape):
@@ -108,11 +110,34 @@ def _current_branch(chat: _Chat) -> dict[str, _Node]:
 
 def _plain(part: object) -> object:
     if isinstance(part, str):
-        return _MARKER.sub("", _ENTITY.sub(r"\1", part))
+        return _OTHER_MARK.sub("", _MARKER.sub(_spelled_out, part))
     # A transcript of speech has text. Of an image or a recording, only the kind is kept.
     if isinstance(part, dict) and "text" not in part:
         return {"type": part.get("content_type")}
     return part
+
+
+def _spelled_out(marker: re.Match[str]) -> str:
+    kind, *arguments = marker[2].split("\ue202")
+    words = _label(arguments[0]) if arguments and not kind.endswith("cite") else ""
+    if not words:
+        return ""
+    links = [f"({link})" for link in arguments[1:] if link.startswith(("http://", "https://")) and link != words]
+    return marker[1] + " ".join([words, *links])
+
+
+def _label(argument: str) -> str:
+    """The words that are shown: the argument itself, or the name in a card's list. A widget's object has none."""
+    try:
+        value = json.loads(argument)
+    except (ValueError, RecursionError):
+        return "" if _TOOL_RESULT.match(argument) else argument
+    match value:
+        case [_, str(name), *_]:
+            return name
+        case list() | dict():
+            return ""
+    return argument
 
 
 READER = Reader(

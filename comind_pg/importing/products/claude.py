@@ -1,5 +1,6 @@
 """The conversations.json that claude.ai exports."""
 
+import re
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -9,6 +10,9 @@ from pydantic import Field
 from comind_pg.importing.products.reader import Reader, Shape, converted, named_conversation, starts_with_keys
 from comind_pg.importing.records import FileRecord, Record
 from comind_pg.importing.text_file import TextFile
+
+# Older exports have the reasoning inside the reply's text.
+_REASONING = re.compile(r"<antThinking>.*?</antThinking>\s*", re.DOTALL | re.IGNORECASE)
 
 
 class _Block(Shape):
@@ -55,6 +59,8 @@ def _messages(record: FileRecord, is_team: bool) -> Iterator[Record]:
     for message in chat.chat_messages:
         # Where there are blocks, `text` also holds reasoning, and placeholders for tool calls.
         texts = [block.text for block in message.content if block.text] if message.content else [message.text]
+        if message.sender != "human":
+            texts = [_REASONING.sub("", text) for text in texts]
         fields = {
             "source_id": message.uuid,
             "role": "user" if message.sender == "human" else message.sender,

@@ -24,6 +24,7 @@ _INSERTED = re.compile(
     r"|\A\[Request interrupted by user[^\]]*\]",
     re.DOTALL,
 )
+_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _COMMAND_ARGUMENTS = re.compile(r"</?command-args>")
 
 
@@ -59,6 +60,12 @@ def _recognises(file: TextFile) -> bool:
         {"type", "uuid", "sessionId"} <= fields.keys() and isinstance(fields.get("message"), dict)
         for fields in file.first_objects
     )
+
+
+def _is_named_by_session(file: TextFile) -> bool:
+    # The first lines of a resumed session have the id of an earlier one.
+    name = file.path.stem
+    return bool(_UUID.fullmatch(name)) or any(fields.get("sessionId") == name for fields in file.first_objects)
 
 
 def _read(file: TextFile) -> Iterator[Record]:
@@ -110,5 +117,6 @@ READER = Reader(
     recognises=_recognises,
     read=_read,
     has_lasting_ids=True,
-    path_in_export="????????-????-????-????-????????????.jsonl",
+    path_in_export="*.jsonl",
+    has_own_name=_is_named_by_session,
 )

@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
+from datetime import date
 from typing import Any
 
 import yaml
@@ -14,6 +16,9 @@ NOTE_ID = "note"
 """The id of every note. Its file is its source's scope."""
 
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)^(?:---|\.\.\.)[ \t]*$", re.DOTALL | re.MULTILINE)
+# A template's stand-in for a value, such as {{date}}, is no value, and often no YAML.
+_PLACEHOLDER = re.compile(r"""^([^:\n]+:)[ \t]+["']?(?:\{\{.*\}\}|<%.*%>)["']?[ \t]*$""", re.MULTILINE)
+_DAY = re.compile(r"\d{4}-\d\d-\d\d(?!\d)")
 # People's own keys, such as `context` or `confidence`, seldom mean what a memory's fields do. They go to metadata.
 _FIELDS = {"title": "title", "date": "at", "created": "at", "created_at": "at", "tags": "tags", "tag": "tags"}
 
@@ -47,6 +52,12 @@ def _read(file: TextFile) -> Iterator[Record]:
             metadata[key] = value
     if file.extension in (".md", ".markdown"):
         fields.setdefault("title", file.path.stem)
+    if day := _DAY.match(file.path.name):
+        with suppress(ValueError):
+            fields.setdefault("at", str(date.fromisoformat(day[0])))
+    # Jekyll separates tags with spaces.
+    if isinstance(tags := fields.get("tags"), str) and not re.search(r"[,;|]", tags):
+        fields["tags"] = tags.split()
     yield FileRecord(line=1, fields={**fields, "metadata": metadata})
 
 
@@ -54,12 +65,13 @@ def _split(text: str) -> tuple[dict[str, Any], str]:
     """The front matter and the rest. Text between two rules that is no mapping is part of the rest."""
     if not (block := _FRONT_MATTER.match(text)):
         return {}, text
+    source = _PLACEHOLDER.sub(r"\1", block[1])
     try:
         # A few nested aliases can stand for gigabytes.
-        if any(isinstance(event, yaml.AliasEvent) for event in yaml.parse(block[1], yaml.BaseLoader)):
+        if any(isinstance(event, yaml.AliasEvent) for event in yaml.parse(source, yaml.BaseLoader)):
             raise FileError(1, "the front matter uses a YAML alias, which is not read")
         # This loader leaves every value as text, so that the tag "no" is not false.
-        fields = yaml.load(block[1], yaml.BaseLoader)
+        fields = yaml.load(source, yaml.BaseLoader)
     except yaml.YAMLError as error:
         raise FileError(1, f"the front matter is not valid YAML: {' '.join(str(error).split())}") from None
     except RecursionError:

@@ -17,14 +17,18 @@ from comind_pg.types.base import describe
 class Reader:
     recognises: Callable[[TextFile], bool]
     read: Callable[[TextFile], Iterator[Record]]
+    resembles: Callable[[TextFile], bool] = lambda file: False
+    """Whether a file that it does not recognise may still be one, which only the user knows."""
     has_lasting_ids: bool = False
     """Whether a row has the same id in every export, so that the file's path is no part of its identity."""
     has_plain_reading: bool = False
-    """Whether the file also gives memories as plain JSON or text, which an earlier import may have stored."""
+    """Whether the file also gives memories as plain JSON or text, which version 0.1 may have stored."""
     has_free_fields: bool = False
     """Whether users add fields of their own, one of which may be a speaker or a time."""
     path_in_export: str | None = None
     """A pattern for the file's path within an export that has side files, such as uploads and account details."""
+    has_own_name: Callable[[TextFile], bool] = lambda file: True
+    """Whether the product named the file, where the pattern cannot tell. One that was renamed has left its export."""
     defaults: dict[str, Any] = field(default_factory=dict)
 
 

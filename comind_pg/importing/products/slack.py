@@ -41,6 +41,7 @@ class _Listed(_Profile):
     """A user or a channel."""
 
     id: str
+    is_bot: bool = False
     profile: _Profile = Field(default_factory=_Profile)
 
 
@@ -60,6 +61,7 @@ class _Message(Shape):
 @dataclass(frozen=True)
 class _Workspace:
     names: dict[str, str]
+    bots: set[str]
     private_folders: set[str]
 
 
@@ -79,11 +81,13 @@ def _read(file: TextFile) -> Iterator[Record]:
 @lru_cache(maxsize=1)
 def _workspace(lists: tuple[tuple[Path, int], ...]) -> _Workspace:
     """Thousands of days share the same lists. Each comes with the time of its last change."""
-    workspace = _Workspace(names={}, private_folders=set())
+    workspace = _Workspace(names={}, bots=set(), private_folders=set())
 
     def note(record: FileRecord, is_private: bool) -> list[Record]:
         listed = _Listed.model_validate(record.fields)
         workspace.names[listed.id] = listed.real_name or listed.profile.best_name or listed.name
+        if listed.is_bot:
+            workspace.bots.add(listed.id)
         if is_private:
             workspace.private_folders.add(listed.name or listed.id)
         return []
@@ -115,7 +119,7 @@ def _message(record: FileRecord, channel: str | None, workspace: _Workspace) -> 
         "context": f"private/{context_part(channel)}" if channel and is_private else None,
         "thread": channel or message.channel,
         "speaker": name or message.user or message.bot_id,
-        "role": "assistant" if message.bot_id else None,
+        "role": "assistant" if message.bot_id or message.user in workspace.bots else None,
         "content": _ESCAPE.sub(lambda escape: html.unescape(escape[0]), text),
         "thread_ts": message.thread_ts,
         "attachments": [attachment.name for attachment in message.files if attachment.name] or None,

@@ -16,6 +16,9 @@ from comind_pg.importing.text_file import TextFile
 
 _OTHER_BLOCKS = ("WEBVTT", "NOTE", "STYLE", "REGION")
 _VOICE_START = re.compile(r"(?=<v[ .])")
+_WORD_TIMING = re.compile(r"<[\d:.]+><c>")
+# Writers leave the sign in "x < 3" unescaped, and the library would drop all up to the next ">".
+_NO_TAG = re.compile(r"<(?![A-Za-z/]|\d+:[\d:.]+>)")
 _NAME = re.compile(r"([^:!?\n]{1,60}): ")
 _SENTENCE_END = re.compile(r"[.!?…。！？][\"'”’)]*$")
 # A transcript with no punctuation would otherwise be one memory.
@@ -61,6 +64,9 @@ def _record(cue: _Cue) -> FileRecord:
 
 def _cues(file: TextFile) -> Iterator[_Cue | BadRow]:
     """The library gets one block at a time, because it gives no line numbers and drops what it cannot read."""
+    # YouTube's automatic captions time each word, and roll: a cue starts with the last line of the one before.
+    is_rolling = bool(_WORD_TIMING.search(file.head))
+    last_line = None
     with file.open() as stream:
         for _, numbered in itertools.groupby(numbered_lines(stream), key=lambda line: line[1] == "\n"):
             numbers, lines = zip(*numbered, strict=True)
@@ -75,11 +81,20 @@ def _cues(file: TextFile) -> Iterator[_Cue | BadRow]:
                 yield BadRow(line=numbers[0], message="expected a cue, with times like 00:00:01.000 --> 00:00:04.000")
                 continue
             for caption in captions:
-                for span in _VOICE_START.split(caption.raw_text):
-                    voiced = webvtt.Caption(text=span)
-                    speaker = html.unescape(voiced.voice) if voiced.voice else None
-                    if text := " ".join(html.unescape(voiced.text).split()):
+                shown = [line for line in caption.lines if line.strip()]
+                if is_rolling and shown:
+                    if _words(shown[0]) == last_line:
+                        del shown[0]
+                    last_line = _words(shown[-1]) if shown else last_line
+                for span in _VOICE_START.split("\n".join(shown)):
+                    voice = webvtt.Caption(text=span).voice
+                    speaker = html.unescape(voice) if voice else None
+                    if text := _words(span):
                         yield _Cue(line=numbers[0], start=caption.start, speaker=speaker, text=text)
+
+
+def _words(markup: str) -> str:
+    return " ".join(html.unescape(webvtt.Caption(text=_NO_TAG.sub("&lt;", markup)).text).split())
 
 
 READER = Reader(
