@@ -553,7 +553,7 @@ DROP FUNCTION comind_private.is_added(comind_private.memories);
 
 DROP FUNCTION comind_private.is_added_reply(comind_private.memories);
 
-DROP FUNCTION comind_private.is_common(integer,comind_private.memories,comind_private.erasure,comind_private.fingerprint);
+DROP FUNCTION comind_private.is_common(integer,boolean,comind_private.memories,comind_private.erasure,comind_private.fingerprint);
 
 DROP FUNCTION comind_private.is_copy_of(text,text);
 
@@ -4746,6 +4746,14 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind_private.claim(p_type text, p_content text)
+ RETURNS uuid
+ LANGUAGE sql
+ STABLE
+RETURN CASE WHEN (p_type <> 'OBSERVATION'::text) THEN comind_private.digest(VARIADIC ARRAY[p_type, btrim(rtrim(regexp_replace(lower((NORMALIZE(p_content) COLLATE comind_private.unicode_case)), '\s+'::text, ' '::text, 'g'::text), ' .!。'::text))]) ELSE NULL::uuid END;
+
+DROP FUNCTION comind_private.stream_safe(text);
+
 CREATE OR REPLACE FUNCTION comind_private.close_calls(p_tenant text, p_turns uuid[], p_is_over boolean)
  RETURNS void
  LANGUAGE plpgsql
@@ -5264,6 +5272,26 @@ AS $function$
         AND ((p_filter).as_of IS NULL OR m.at <= (p_filter).as_of AND coalesce(m.valid_until, 'infinity') > (p_filter).as_of)
         AND ((p_filter).tags IS NULL OR m.tags @> (p_filter).tags)
         AND ((p_filter).metadata IS NULL OR m.metadata @> (p_filter).metadata)
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.fold(p_text text)
+ RETURNS text
+ LANGUAGE plpgsql
+ IMMUTABLE
+AS $function$
+DECLARE
+    v_text text COLLATE "C";
+BEGIN
+    IF octet_length(p_text) = length(p_text) THEN
+        RETURN lower(p_text COLLATE "C");
+    END IF;
+    v_text := lower(normalize(p_text, NFKD) COLLATE unicode_case);
+    v_text := regexp_replace(v_text, '([a-z\u00e6\u00f8\u03b1-\u03c9])[\u0300-\u036f]+', '\1', 'g');
+    -- Soft hyphens, and the optional vowel points of Hebrew and Arabic.
+    v_text := regexp_replace(v_text, '[\u00ad\u0591-\u05bd\u05c1\u05c2\u0640\u064b-\u0652]', '', 'g');
+    v_text := replace(replace(replace(replace(v_text, 'ß', 'ss'), 'æ', 'ae'), 'œ', 'oe'), 'þ', 'th');
+    RETURN normalize(translate(v_text, 'øłđðħıς', 'olddhiσ'), NFC);
+END
 $function$;
 
 CREATE OR REPLACE FUNCTION comind_private.fold_counts(p_tenant text)

@@ -7659,12 +7659,6 @@ CREATE OR REPLACE FUNCTION comind_private.end_of_subtree(p_context text)
  IMMUTABLE
 RETURN CASE p_context WHEN ''::text THEN repeat(chr(1114111), 257) ELSE (p_context || '0'::text) END;
 
-CREATE OR REPLACE FUNCTION comind_private.english_stems(p_text text)
- RETURNS text[]
- LANGUAGE sql
- IMMUTABLE
-RETURN tsvector_to_array(to_tsvector('english'::regconfig, comind_private.bare_words(comind_private.fold(p_text))));
-
 CREATE OR REPLACE FUNCTION comind_private.enter_tenant(p_tenant text, p_within text DEFAULT NULL::text)
  RETURNS text
  LANGUAGE plpgsql
@@ -8457,8 +8451,8 @@ AS $function$
 DECLARE
     -- Whole, beside their parts: err_4417, node.js, c++, .net
     c_symbolic constant text := '[a-z0-9]+(?:[._@/:&+-][a-z0-9]+)+[+#]*|[a-z0-9]+[+#]+|[ (][.#@$][a-z0-9]+';
-    -- Stop words that are written as names: Will, IT, The Who. Looking behind is slow, so it waits for a capital.
-    c_name constant text := ' [A-Z](?<=[a-z,] .)[A-Za-z]{1,5}\M|^[A-Z][A-Za-z]{1,5}:';
+    -- Stop words that are written as names: Will, IT, The Who.
+    c_name constant text := '(?<=[a-z,]) [A-Z][A-Za-z]{1,5}\M|^[A-Z][A-Za-z]{1,5}:';
     v_text text COLLATE "C" := p_text;
     v_folded text COLLATE "C" := ' ' || p_folded;
     v_spellings text[] := '{}';
@@ -8476,11 +8470,13 @@ BEGIN
         v_spellings := v_spellings || unified_stems(p_folded, p_language);
         -- Each character and each pair, for emoji and for scripts that do not space their words.
         v_spellings := v_spellings || ARRAY(
-            SELECT substr(run[1], start, width)
+            SELECT spelling
             FROM regexp_matches(
                     v_folded, '[' || unspaced_scripts() || ']+|[\u2600-\u27bf\U0001f300-\U0001faff]', 'g') run,
-                generate_series(1, 2) width,
-                generate_series(1, length(run[1]) - width + 1) start);
+                string_to_array(run[1], NULL) characters,
+                unnest(characters, characters[2:]) pair (one, next),
+                unnest(ARRAY[pair.one, pair.one || pair.next]) spelling
+            WHERE spelling IS NOT NULL);
     END IF;
     RETURN v_spellings;
 END
@@ -8754,7 +8750,10 @@ DECLARE
     v_names integer[];
     v_year integer[];
     v_common_identifiers integer[];
-    v_counting fingerprint;
+    -- What is_common needs, and no more, since its arguments are copied for each term.
+    v_origin memories;
+    v_for_identifiers fingerprint;
+    v_for_words fingerprint;
     f fingerprint;
 BEGIN
     f.language := (settings_of(e.tenant)).language;
@@ -8763,6 +8762,11 @@ BEGIN
     WHERE edge.tenant = e.tenant
         AND edge.from_id = p_id
         AND edge.relation = 'derived_from';
+    v_origin.tenant := v_memory.tenant;
+    v_origin.context := v_memory.context;
+    v_origin.thread := v_memory.thread;
+    v_for_identifiers := f;
+    v_for_words := f;
     v_names := participants(v_memory, f.language);
     -- Small numbers are days and the items of lists, and a prompt gives the year of every memory.
     v_year := stems(to_char(v_memory.at, 'YYYY'), f.language);
@@ -8778,24 +8782,29 @@ BEGIN
 
     -- The assistant repeats its own phrases unprompted. So of a reply only rare terms count, and other replies
     -- can show that a term is common, unless it is an identifier.
-    v_counting := f;
     IF v_memory.role = 'assistant' THEN
-        v_counting.since := 'infinity';
+        v_for_words.since := 'infinity';
         f.runs := '{}';
     ELSE
         f.runs := ARRAY(SELECT DISTINCT unnest(runs_of(words, f.language, v_names)) FROM unnest(v_texts) words);
     END IF;
     f.terms := ARRAY(
-        SELECT term FROM unnest(f.telling) term
+        SELECT t.term
+        FROM (SELECT term, term IN (SELECT unnest(f.identifiers)) FROM unnest(f.telling) term) t (term, is_identifier)
         WHERE NOT is_common(
-            term, v_memory, e, CASE WHEN term = ANY (f.identifiers) THEN f ELSE v_counting END));
+            t.term, t.is_identifier, v_origin, e,
+            CASE WHEN t.is_identifier THEN v_for_identifiers ELSE v_for_words END));
 
     v_common_identifiers := ARRAY(
         SELECT unnest(f.identifiers) INTERSECT SELECT unnest(f.telling || v_year) EXCEPT SELECT unnest(f.terms));
     f.spellings := ARRAY(
-        SELECT DISTINCT spelling
-        FROM unnest(v_texts) words, spellings_in(words) spelling, stems(spelling, f.language) parts
-        WHERE NOT parts && v_common_identifiers OR parts && f.terms);
+        SELECT spelling
+        FROM unnest(v_texts) words
+        CROSS JOIN spellings_in(words) spelling
+        LEFT JOIN unnest(stems(spelling, f.language)) part ON true
+        GROUP BY spelling
+        HAVING bool_or(part IN (SELECT unnest(v_common_identifiers))) IS NOT TRUE
+            OR bool_or(part IN (SELECT unnest(f.terms))));
     IF cardinality(f.companions) > 1
         AND NOT f.companions && stems(secret_words(), f.language)
         AND is_shared_note(v_memory, f.sources)
@@ -8808,6 +8817,32 @@ BEGIN
     RETURN f;
 END
 $function$;
+
+CREATE OR REPLACE FUNCTION comind_private.fold(p_text text)
+ RETURNS text
+ LANGUAGE plpgsql
+ IMMUTABLE
+AS $function$
+DECLARE
+    v_text text COLLATE "C";
+BEGIN
+    IF octet_length(p_text) = length(p_text) THEN
+        RETURN lower(p_text COLLATE "C");
+    END IF;
+    v_text := lower(normalize(stream_safe(p_text), NFKD) COLLATE unicode_case);
+    v_text := regexp_replace(v_text, '([a-z\u00e6\u00f8\u03b1-\u03c9])[\u0300-\u036f]+', '\1', 'g');
+    -- Soft hyphens, and the optional vowel points of Hebrew and Arabic.
+    v_text := regexp_replace(v_text, '[\u00ad\u0591-\u05bd\u05c1\u05c2\u0640\u064b-\u0652]', '', 'g');
+    v_text := replace(replace(replace(replace(v_text, 'ß', 'ss'), 'æ', 'ae'), 'œ', 'oe'), 'þ', 'th');
+    RETURN normalize(translate(v_text, 'øłđðħıς', 'olddhiσ'), NFC);
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.english_stems(p_text text)
+ RETURNS text[]
+ LANGUAGE sql
+ IMMUTABLE
+RETURN tsvector_to_array(to_tsvector('english'::regconfig, comind_private.bare_words(comind_private.fold(p_text))));
 
 CREATE OR REPLACE FUNCTION comind_private.fold_counts(p_tenant text)
  RETURNS void
@@ -11008,7 +11043,7 @@ BEGIN
     END IF;
     -- Beside a date, "last week" counts from that date and not from now.
     IF isempty(v_days) AND v_query ~ relative_date_pattern() THEN
-        v_days := (SELECT range_agg(d.days) FROM relative_dates_in(v_query, p_today) d);
+        v_days := (SELECT coalesce(range_agg(d.days), '{}') FROM relative_dates_in(v_query, p_today) d);
     END IF;
     RETURN v_days;
 END
@@ -11379,12 +11414,6 @@ BEGIN
                     AND cites.to_id = r.id));
 END
 $function$;
-
-CREATE OR REPLACE FUNCTION comind_private.outline(p_text text)
- RETURNS text
- LANGUAGE sql
- IMMUTABLE
-RETURN regexp_replace(lower((NORMALIZE(p_text) COLLATE comind_private.unicode_case)), '\m(a|an|the)\M|[^[:alnum:]]'::text, ''::text, 'g'::text);
 
 CREATE OR REPLACE FUNCTION comind_private.overdue_work(w comind_private.worker, p_tenant text)
  RETURNS SETOF comind.finding
@@ -12350,7 +12379,7 @@ CREATE OR REPLACE FUNCTION comind_private.relative_date_pattern()
  RETURNS text
  LANGUAGE sql
  IMMUTABLE
-RETURN replace(replace(replace('\m(?:the day before yesterday|the day after tomorrow|yesterday|last night|today|tonight|tomorrow|this (?:morning|afternoon|evening)|(?:COUNT|a couple(?: of)?|a few) UNITs? ago|in COUNT UNITs?(?:'' time| from now)|the (?:past UNIT|last (?:week|month|year)(?! of| in| at)|(?:past|last) (?:COUNT|couple of|few) UNITs)|(?<!the )(?:last|next|this) (?:weekend|week|month|year|WEEKDAY)|on WEEKDAY)\M'::text, 'COUNT'::text, '(?:\d{1,3}|an?|one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve)'::text), 'UNIT'::text, '(?:day|week|month|year)'::text), 'WEEKDAY'::text, '(?:mon|tues|wednes|thurs|fri|satur|sun)day'::text);
+RETURN replace(replace(replace('\m(?:the day before yesterday|the day after tomorrow|yesterday|last night|today|tonight|tomorrow|this (?:morning|afternoon|evening)|(?:COUNT|a couple(?: of)?|a few) UNITs? ago|in COUNT UNITs?(?:'' time| from now)|the (?:past UNIT|last (?:week|month|year)(?! of| in| at)|(?:past|last) (?:COUNT|couple of|few) UNITs)|(?:last|next|this) (?:weekend|week|month|year|WEEKDAY)|on WEEKDAY)\M'::text, 'COUNT'::text, '(?:\d{1,3}|an?|one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve)'::text), 'UNIT'::text, '(?:day|week|month|year)'::text), 'WEEKDAY'::text, '(?:mon|tues|wednes|thurs|fri|satur|sun)day'::text);
 
 CREATE OR REPLACE FUNCTION comind_private.relative_dates_in(p_text text, p_today date)
  RETURNS SETOF comind_private.relative_date
@@ -12358,6 +12387,8 @@ CREATE OR REPLACE FUNCTION comind_private.relative_dates_in(p_text text, p_today
  STABLE ROWS 1
 AS $function$
 DECLARE
+    -- After "the", these count from some other time: the next week, the last weekend of May.
+    c_counted constant text := '^(?:last|next|this) (?:week|month|year|\w+day)';
     -- Only ASCII changes, so every character keeps its place.
     v_text text COLLATE "C" := lower(p_text COLLATE "C");
     v_between text[];
@@ -12373,8 +12404,10 @@ BEGIN
     FOR v_phrase IN SELECT match[1] FROM regexp_matches(v_text, relative_date_pattern(), 'g') match LOOP
         v_place := v_place + 1;
         v_start := v_start + length(v_between[v_place]);
-        v_meant := days_meant(v_phrase, p_today);
-        RETURN NEXT (v_start, v_phrase, v_meant.unit, v_meant.days)::relative_date;
+        IF right(v_between[v_place], 4) <> 'the ' OR v_phrase COLLATE "C" !~ c_counted THEN
+            v_meant := days_meant(v_phrase, p_today);
+            RETURN NEXT (v_start, v_phrase, v_meant.unit, v_meant.days)::relative_date;
+        END IF;
         v_start := v_start + length(v_phrase);
     END LOOP;
 END
@@ -12979,6 +13012,8 @@ DECLARE
     v_first integer := 1;
     v_weight integer := 0;
     v_telling integer := 0;
+    -- The words from v_first to v_last. To slice v_words would walk it from its start.
+    v_window text[] := '{}';
     v_runs text[] := '{}';
 BEGIN
     SELECT array_agg(w.word ORDER BY w.place),
@@ -12997,15 +13032,17 @@ BEGIN
             END) weighed (weight);
 
     FOR v_last IN 1..coalesce(cardinality(v_words), 0) LOOP
+        v_window := v_window || v_words[v_last];
         v_weight := v_weight + v_weights[v_last];
         v_telling := v_telling + v_tells[v_last];
         WHILE v_weight - v_weights[v_first] >= c_run LOOP
             v_weight := v_weight - v_weights[v_first];
             v_telling := v_telling - v_tells[v_first];
             v_first := v_first + 1;
+            v_window := v_window[2:];
         END LOOP;
         IF v_telling >= 2 AND (v_weight >= c_run OR v_last = cardinality(v_words)) THEN
-            v_runs := v_runs || (' ' || array_to_string(v_words[v_first:v_last], ' ') || ' ');
+            v_runs := v_runs || (' ' || array_to_string(v_window, ' ') || ' ');
         END IF;
     END LOOP;
     RETURN v_runs;
@@ -13936,6 +13973,24 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind_private.stream_safe(p_text text)
+ RETURNS text
+ LANGUAGE sql
+ IMMUTABLE
+RETURN CASE WHEN (octet_length(p_text) <= 1024) THEN p_text ELSE regexp_replace((p_text COLLATE "C"), '[\u0300-\u036f\u0483-\u0487\u0591-\u05c7\u0610-\u061a\u064b-\u065f\u06d6-\u06ed\u0730-\u074a\u08ca-\u08ff\u093c\u094d\u0951-\u0954\u0e38-\u0e3a\u0e48-\u0e4b\u0eb8-\u0ecb\u0f71-\u0f87\u1ab0-\u1aff\u1dc0-\u1dff\u20d0-\u20ff\u2de0-\u2dff\u302a-\u302f\u3099\u309a\ufe20-\ufe2f]{100}'::text, '\&͏'::text, 'g'::text) END;
+
+CREATE OR REPLACE FUNCTION comind_private.claim(p_type text, p_content text)
+ RETURNS uuid
+ LANGUAGE sql
+ STABLE
+RETURN CASE WHEN (p_type <> 'OBSERVATION'::text) THEN comind_private.digest(VARIADIC ARRAY[p_type, btrim(rtrim(regexp_replace(lower((NORMALIZE(comind_private.stream_safe(p_content)) COLLATE comind_private.unicode_case)), '\s+'::text, ' '::text, 'g'::text), ' .!。'::text))]) ELSE NULL::uuid END;
+
+CREATE OR REPLACE FUNCTION comind_private.outline(p_text text)
+ RETURNS text
+ LANGUAGE sql
+ IMMUTABLE
+RETURN regexp_replace(lower((NORMALIZE(comind_private.stream_safe(p_text)) COLLATE comind_private.unicode_case)), '\m(a|an|the)\M|[^[:alnum:]]'::text, ''::text, 'g'::text);
+
 CREATE OR REPLACE FUNCTION comind_private.strict_context_path(p_path text)
  RETURNS text
  LANGUAGE plpgsql
@@ -14678,6 +14733,7 @@ DECLARE
     v_now timestamptz := clock_timestamp();
     v_old memories := memory_by_id(p_tenant, p_id);
     v_new memories := jsonb_populate_record(v_old, p_changes);
+    v_dependents uuid[];
 BEGIN
     -- Saying the same again takes no lock.
     IF v_new = v_old AND (p_vectors IS NULL OR (SELECT s.embedded FROM shown(v_old) s)) THEN
@@ -14733,9 +14789,10 @@ BEGIN
     -- A change of the indexed text makes stale what was derived from it, and calls for new postings and vectors.
     IF (v_new.speaker, v_new.title, v_new.content) IS DISTINCT FROM (v_old.speaker, v_old.title, v_old.content) THEN
         PERFORM touch(p_tenant, p_id, 'edited');
+        v_dependents := array_remove(with_dependents(p_tenant, ARRAY[p_id]), p_id);
         UPDATE memories m SET stale = true
         WHERE m.tenant = p_tenant
-            AND m.id = ANY (array_remove(with_dependents(p_tenant, ARRAY[p_id]), p_id))
+            AND m.id = ANY (v_dependents)
             AND NOT m.stale;
         PERFORM revise_anchor(v_old, v_new.content);
         PERFORM reindex_text(p_tenant, p_id, p_model, p_vectors);
@@ -15171,6 +15228,7 @@ CREATE OR REPLACE FUNCTION comind_private.with_dependents(p_tenant text, p_ids u
  RETURNS uuid[]
  LANGUAGE plpgsql
  STABLE
+ SET enable_seqscan TO 'off'
 AS $function$
 BEGIN
     RETURN ARRAY(
@@ -15392,7 +15450,7 @@ DECLARE
         ['([[:alpha:]])''(?=\s|$)', '\1'],
         -- The commas of 5,000.
         ['(?<![\d.,])([1-9]\d{0,2}),(\d{3})(?:,(\d{3}))?(?:,(\d{3}))?(?![\d,])', '\1\2\3\4']];
-    v_text text COLLATE unicode_case := normalize(p_text);
+    v_text text COLLATE unicode_case := normalize(stream_safe(p_text));
     v_replacement text[];
 BEGIN
     FOREACH v_replacement SLICE 1 IN ARRAY c_replacements LOOP
@@ -17341,7 +17399,7 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind_private.is_common(p_term integer, p_origin comind_private.memories, e comind_private.erasure, f comind_private.fingerprint)
+CREATE OR REPLACE FUNCTION comind_private.is_common(p_term integer, p_is_identifier boolean, p_origin comind_private.memories, e comind_private.erasure, f comind_private.fingerprint)
  RETURNS boolean
  LANGUAGE plpgsql
  STABLE
@@ -17376,7 +17434,7 @@ BEGIN
             v_suspects := v_suspects || v_holder.id;
         END IF;
     END LOOP;
-    IF p_term = ANY (f.identifiers) OR v_all + cardinality(v_suspects) < c_few THEN
+    IF p_is_identifier OR v_all + cardinality(v_suspects) < c_few THEN
         RETURN false;
     END IF;
     RETURN (

@@ -3,7 +3,8 @@
 CREATE FUNCTION comind_private.claim(p_type text, p_content text) RETURNS uuid
 LANGUAGE sql STABLE
 RETURN CASE WHEN p_type <> 'OBSERVATION' THEN digest(
-    p_type, btrim(rtrim(regexp_replace(lower(normalize(p_content) COLLATE unicode_case), '\s+', ' ', 'g'), ' .!。'))
+    p_type,
+    btrim(rtrim(regexp_replace(lower(normalize(stream_safe(p_content)) COLLATE unicode_case), '\s+', ' ', 'g'), ' .!。'))
 ) END;
 
 CREATE FUNCTION comind_private.insert_conclusion(p_new comind_private.memories, p_model text, p_vectors jsonb)

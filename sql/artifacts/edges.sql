@@ -63,7 +63,7 @@ $$;
 
 -- The memories, and all that was derived from them, in any context.
 CREATE FUNCTION comind_private.with_dependents(p_tenant text, p_ids uuid[]) RETURNS uuid[]
-LANGUAGE plpgsql STABLE AS $$
+LANGUAGE plpgsql STABLE SET enable_seqscan = off AS $$
 BEGIN
     RETURN ARRAY(
         WITH RECURSIVE reached (id) AS (

@@ -114,6 +114,8 @@ DECLARE
     v_first integer := 1;
     v_weight integer := 0;
     v_telling integer := 0;
+    -- The words from v_first to v_last. To slice v_words would walk it from its start.
+    v_window text[] := '{}';
     v_runs text[] := '{}';
 BEGIN
     SELECT array_agg(w.word ORDER BY w.place),
@@ -132,15 +134,17 @@ BEGIN
             END) weighed (weight);
 
     FOR v_last IN 1..coalesce(cardinality(v_words), 0) LOOP
+        v_window := v_window || v_words[v_last];
         v_weight := v_weight + v_weights[v_last];
         v_telling := v_telling + v_tells[v_last];
         WHILE v_weight - v_weights[v_first] >= c_run LOOP
             v_weight := v_weight - v_weights[v_first];
             v_telling := v_telling - v_tells[v_first];
             v_first := v_first + 1;
+            v_window := v_window[2:];
         END LOOP;
         IF v_telling >= 2 AND (v_weight >= c_run OR v_last = cardinality(v_words)) THEN
-            v_runs := v_runs || (' ' || array_to_string(v_words[v_first:v_last], ' ') || ' ');
+            v_runs := v_runs || (' ' || array_to_string(v_window, ' ') || ' ');
         END IF;
     END LOOP;
     RETURN v_runs;
@@ -218,7 +222,8 @@ $$;
 -- A term is common if three memories of the origin's context hold it by their own right, or one in 200 of the tenant's.
 -- No reply can show that an identifier is common, since a tool may have given it to the turn.
 CREATE FUNCTION comind_private.is_common(
-    p_term integer, p_origin comind_private.memories, e comind_private.erasure, f comind_private.fingerprint
+    p_term integer, p_is_identifier boolean, p_origin comind_private.memories, e comind_private.erasure,
+    f comind_private.fingerprint
 ) RETURNS boolean
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
@@ -251,7 +256,7 @@ BEGIN
             v_suspects := v_suspects || v_holder.id;
         END IF;
     END LOOP;
-    IF p_term = ANY (f.identifiers) OR v_all + cardinality(v_suspects) < c_few THEN
+    IF p_is_identifier OR v_all + cardinality(v_suspects) < c_few THEN
         RETURN false;
     END IF;
     RETURN (
@@ -306,7 +311,10 @@ DECLARE
     v_names integer[];
     v_year integer[];
     v_common_identifiers integer[];
-    v_counting fingerprint;
+    -- What is_common needs, and no more, since its arguments are copied for each term.
+    v_origin memories;
+    v_for_identifiers fingerprint;
+    v_for_words fingerprint;
     f fingerprint;
 BEGIN
     f.language := (settings_of(e.tenant)).language;
@@ -315,6 +323,11 @@ BEGIN
     WHERE edge.tenant = e.tenant
         AND edge.from_id = p_id
         AND edge.relation = 'derived_from';
+    v_origin.tenant := v_memory.tenant;
+    v_origin.context := v_memory.context;
+    v_origin.thread := v_memory.thread;
+    v_for_identifiers := f;
+    v_for_words := f;
     v_names := participants(v_memory, f.language);
     -- Small numbers are days and the items of lists, and a prompt gives the year of every memory.
     v_year := stems(to_char(v_memory.at, 'YYYY'), f.language);
@@ -330,24 +343,29 @@ BEGIN
 
     -- The assistant repeats its own phrases unprompted. So of a reply only rare terms count, and other replies
     -- can show that a term is common, unless it is an identifier.
-    v_counting := f;
     IF v_memory.role = 'assistant' THEN
-        v_counting.since := 'infinity';
+        v_for_words.since := 'infinity';
         f.runs := '{}';
     ELSE
         f.runs := ARRAY(SELECT DISTINCT unnest(runs_of(words, f.language, v_names)) FROM unnest(v_texts) words);
     END IF;
     f.terms := ARRAY(
-        SELECT term FROM unnest(f.telling) term
+        SELECT t.term
+        FROM (SELECT term, term IN (SELECT unnest(f.identifiers)) FROM unnest(f.telling) term) t (term, is_identifier)
         WHERE NOT is_common(
-            term, v_memory, e, CASE WHEN term = ANY (f.identifiers) THEN f ELSE v_counting END));
+            t.term, t.is_identifier, v_origin, e,
+            CASE WHEN t.is_identifier THEN v_for_identifiers ELSE v_for_words END));
 
     v_common_identifiers := ARRAY(
         SELECT unnest(f.identifiers) INTERSECT SELECT unnest(f.telling || v_year) EXCEPT SELECT unnest(f.terms));
     f.spellings := ARRAY(
-        SELECT DISTINCT spelling
-        FROM unnest(v_texts) words, spellings_in(words) spelling, stems(spelling, f.language) parts
-        WHERE NOT parts && v_common_identifiers OR parts && f.terms);
+        SELECT spelling
+        FROM unnest(v_texts) words
+        CROSS JOIN spellings_in(words) spelling
+        LEFT JOIN unnest(stems(spelling, f.language)) part ON true
+        GROUP BY spelling
+        HAVING bool_or(part IN (SELECT unnest(v_common_identifiers))) IS NOT TRUE
+            OR bool_or(part IN (SELECT unnest(f.terms))));
     IF cardinality(f.companions) > 1
         AND NOT f.companions && stems(secret_words(), f.language)
         AND is_shared_note(v_memory, f.sources)

@@ -23,6 +23,7 @@ DECLARE
     v_now timestamptz := clock_timestamp();
     v_old memories := memory_by_id(p_tenant, p_id);
     v_new memories := jsonb_populate_record(v_old, p_changes);
+    v_dependents uuid[];
 BEGIN
     -- Saying the same again takes no lock.
     IF v_new = v_old AND (p_vectors IS NULL OR (SELECT s.embedded FROM shown(v_old) s)) THEN
@@ -78,9 +79,10 @@ BEGIN
     -- A change of the indexed text makes stale what was derived from it, and calls for new postings and vectors.
     IF (v_new.speaker, v_new.title, v_new.content) IS DISTINCT FROM (v_old.speaker, v_old.title, v_old.content) THEN
         PERFORM touch(p_tenant, p_id, 'edited');
+        v_dependents := array_remove(with_dependents(p_tenant, ARRAY[p_id]), p_id);
         UPDATE memories m SET stale = true
         WHERE m.tenant = p_tenant
-            AND m.id = ANY (array_remove(with_dependents(p_tenant, ARRAY[p_id]), p_id))
+            AND m.id = ANY (v_dependents)
             AND NOT m.stale;
         PERFORM revise_anchor(v_old, v_new.content);
         PERFORM reindex_text(p_tenant, p_id, p_model, p_vectors);

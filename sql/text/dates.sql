@@ -58,7 +58,7 @@ BEGIN
     END IF;
     -- Beside a date, "last week" counts from that date and not from now.
     IF isempty(v_days) AND v_query ~ relative_date_pattern() THEN
-        v_days := (SELECT range_agg(d.days) FROM relative_dates_in(v_query, p_today) d);
+        v_days := (SELECT coalesce(range_agg(d.days), '{}') FROM relative_dates_in(v_query, p_today) d);
     END IF;
     RETURN v_days;
 END

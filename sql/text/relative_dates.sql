@@ -19,7 +19,7 @@ RETURN replace(replace(replace(
     '|(?:COUNT|a couple(?: of)?|a few) UNITs? ago'
     '|in COUNT UNITs?(?:'' time| from now)'
     '|the (?:past UNIT|last (?:week|month|year)(?! of| in| at)|(?:past|last) (?:COUNT|couple of|few) UNITs)'
-    '|(?<!the )(?:last|next|this) (?:weekend|week|month|year|WEEKDAY)'
+    '|(?:last|next|this) (?:weekend|week|month|year|WEEKDAY)'
     '|on WEEKDAY)\M',
     'COUNT', '(?:\d{1,3}|an?|one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve)'),
     'UNIT', '(?:day|week|month|year)'),
@@ -78,6 +78,8 @@ $$;
 CREATE FUNCTION comind_private.relative_dates_in(p_text text, p_today date) RETURNS SETOF comind_private.relative_date
 LANGUAGE plpgsql STABLE ROWS 1 AS $$
 DECLARE
+    -- After "the", these count from some other time: the next week, the last weekend of May.
+    c_counted constant text := '^(?:last|next|this) (?:week|month|year|\w+day)';
     -- Only ASCII changes, so every character keeps its place.
     v_text text COLLATE "C" := lower(p_text COLLATE "C");
     v_between text[];
@@ -93,8 +95,10 @@ BEGIN
     FOR v_phrase IN SELECT match[1] FROM regexp_matches(v_text, relative_date_pattern(), 'g') match LOOP
         v_place := v_place + 1;
         v_start := v_start + length(v_between[v_place]);
-        v_meant := days_meant(v_phrase, p_today);
-        RETURN NEXT (v_start, v_phrase, v_meant.unit, v_meant.days)::relative_date;
+        IF right(v_between[v_place], 4) <> 'the ' OR v_phrase COLLATE "C" !~ c_counted THEN
+            v_meant := days_meant(v_phrase, p_today);
+            RETURN NEXT (v_start, v_phrase, v_meant.unit, v_meant.days)::relative_date;
+        END IF;
         v_start := v_start + length(v_phrase);
     END LOOP;
 END

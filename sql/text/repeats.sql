@@ -26,7 +26,7 @@ DECLARE
         ['([[:alpha:]])''(?=\s|$)', '\1'],
         -- The commas of 5,000.
         ['(?<![\d.,])([1-9]\d{0,2}),(\d{3})(?:,(\d{3}))?(?:,(\d{3}))?(?![\d,])', '\1\2\3\4']];
-    v_text text COLLATE unicode_case := normalize(p_text);
+    v_text text COLLATE unicode_case := normalize(stream_safe(p_text));
     v_replacement text[];
 BEGIN
     FOREACH v_replacement SLICE 1 IN ARRAY c_replacements LOOP
@@ -90,4 +90,5 @@ $$;
 -- Certain repeats have the same outline, so among many texts only those with the same outline need comparing.
 CREATE FUNCTION comind_private.outline(p_text text) RETURNS text
 LANGUAGE sql IMMUTABLE
-RETURN regexp_replace(lower(normalize(p_text) COLLATE unicode_case), '\m(a|an|the)\M|[^[:alnum:]]', '', 'g');
+RETURN regexp_replace(
+    lower(normalize(stream_safe(p_text)) COLLATE unicode_case), '\m(a|an|the)\M|[^[:alnum:]]', '', 'g');

@@ -8,6 +8,17 @@ BEGIN
 END
 $$;
 
+-- Call it before `normalize`, which sorts each run of combining marks in quadratic time. As in Unicode's stream-safe
+-- format, a grapheme joiner ends an absurdly long run. No passage, with its title, is long enough to be changed.
+CREATE FUNCTION comind_private.stream_safe(p_text text) RETURNS text
+LANGUAGE sql IMMUTABLE
+RETURN CASE WHEN octet_length(p_text) <= 1024 THEN p_text ELSE regexp_replace(
+    p_text COLLATE "C",
+    '[\u0300-\u036f\u0483-\u0487\u0591-\u05c7\u0610-\u061a\u064b-\u065f\u06d6-\u06ed\u0730-\u074a\u08ca-\u08ff'
+        '\u093c\u094d\u0951-\u0954\u0e38-\u0e3a\u0e48-\u0e4b\u0eb8-\u0ecb\u0f71-\u0f87\u1ab0-\u1aff\u1dc0-\u1dff'
+        '\u20d0-\u20ff\u2de0-\u2dff\u302a-\u302f\u3099\u309a\ufe20-\ufe2f]{100}',
+    E'\\&\u034f', 'g') END;
+
 -- Lower case, with no accents. Marks are kept where they make another letter, as in Cyrillic or Hindi.
 CREATE FUNCTION comind_private.fold(p_text text) RETURNS text
 LANGUAGE plpgsql IMMUTABLE AS $$
@@ -17,7 +28,7 @@ BEGIN
     IF octet_length(p_text) = length(p_text) THEN
         RETURN lower(p_text COLLATE "C");
     END IF;
-    v_text := lower(normalize(p_text, NFKD) COLLATE unicode_case);
+    v_text := lower(normalize(stream_safe(p_text), NFKD) COLLATE unicode_case);
     v_text := regexp_replace(v_text, '([a-z\u00e6\u00f8\u03b1-\u03c9])[\u0300-\u036f]+', '\1', 'g');
     -- Soft hyphens, and the optional vowel points of Hebrew and Arabic.
     v_text := regexp_replace(v_text, '[\u00ad\u0591-\u05bd\u05c1\u05c2\u0640\u064b-\u0652]', '', 'g');
@@ -74,8 +85,8 @@ LANGUAGE plpgsql STABLE AS $$
 DECLARE
     -- Whole, beside their parts: err_4417, node.js, c++, .net
     c_symbolic constant text := '[a-z0-9]+(?:[._@/:&+-][a-z0-9]+)+[+#]*|[a-z0-9]+[+#]+|[ (][.#@$][a-z0-9]+';
-    -- Stop words that are written as names: Will, IT, The Who. Looking behind is slow, so it waits for a capital.
-    c_name constant text := ' [A-Z](?<=[a-z,] .)[A-Za-z]{1,5}\M|^[A-Z][A-Za-z]{1,5}:';
+    -- Stop words that are written as names: Will, IT, The Who.
+    c_name constant text := '(?<=[a-z,]) [A-Z][A-Za-z]{1,5}\M|^[A-Z][A-Za-z]{1,5}:';
     v_text text COLLATE "C" := p_text;
     v_folded text COLLATE "C" := ' ' || p_folded;
     v_spellings text[] := '{}';
@@ -93,11 +104,13 @@ BEGIN
         v_spellings := v_spellings || unified_stems(p_folded, p_language);
         -- Each character and each pair, for emoji and for scripts that do not space their words.
         v_spellings := v_spellings || ARRAY(
-            SELECT substr(run[1], start, width)
+            SELECT spelling
             FROM regexp_matches(
                     v_folded, '[' || unspaced_scripts() || ']+|[\u2600-\u27bf\U0001f300-\U0001faff]', 'g') run,
-                generate_series(1, 2) width,
-                generate_series(1, length(run[1]) - width + 1) start);
+                string_to_array(run[1], NULL) characters,
+                unnest(characters, characters[2:]) pair (one, next),
+                unnest(ARRAY[pair.one, pair.one || pair.next]) spelling
+            WHERE spelling IS NOT NULL);
     END IF;
     RETURN v_spellings;
 END

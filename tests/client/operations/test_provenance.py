@@ -1,5 +1,6 @@
 import pytest
 
+from benchmarks.buffers import buffers
 from comind_pg import InvalidInputError, NotFoundError
 from tests.support.helpers import at_once, ids
 
@@ -76,3 +77,12 @@ def test_two_connections_cannot_close_a_cycle_between_them(mind):
                 return False
 
         assert sorted(at_once(2, try_link)) == [False, True]
+
+
+@pytest.mark.new_database
+def test_an_edit_in_a_young_tenant_reads_a_few_pages_for_each_dependant(words_mind, admin):
+    dependants = 300
+    source = words_mind.remember("The manifest")
+    facts = [words_mind.conclude("FACT", f"Parcel {n} has left", sources=[source.id]) for n in range(dependants)]
+    assert buffers(admin, words_mind, lambda mind: mind.update(source.id, "The new manifest")) < 25 * dependants
+    assert words_mind.get(facts[-1].id).stale
