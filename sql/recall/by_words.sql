@@ -178,8 +178,13 @@ DECLARE
     c_most_memories constant integer := 20000;
     c_most_characters constant integer := 20000;
     c_most_words constant integer := 12;
+    -- A word that is too long to be a term would make a pattern that takes quadratic time, so it is matched literally.
+    c_longest_pattern constant integer := 2000;
     -- Only letters and digits are left, so the query cannot become syntax.
-    v_words text[] := (string_to_array(bare_words(fold(p_query)), ' '))[:c_most_words];
+    v_words text[] := CASE
+        WHEN octet_length(p_query) > c_longest_pattern THEN '{}'
+        ELSE (string_to_array(bare_words(fold(p_query)), ' '))[:c_most_words]
+    END;
     v_each text[] := ARRAY(SELECT DISTINCT '\m' || word || '\M' FROM unnest(v_words) word);
     v_phrase text := '\m' || array_to_string(v_words, '\W+') || '\M';
 BEGIN
