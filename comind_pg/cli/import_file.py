@@ -12,7 +12,7 @@ from rich import progress as bars
 from comind_pg import InvalidInputError
 from comind_pg.cli.options import Context, Tenant, Within, open_mind
 from comind_pg.cli.terminal import counted, err, fields, out
-from comind_pg.importing import DateOrder, Format, ImportReport, import_file
+from comind_pg.importing import DateOrder, Embed, Format, ImportReport, import_file
 from comind_pg.results import Progress
 from comind_pg.text import printable, storable
 
@@ -54,6 +54,9 @@ def import_command(
         ),
     ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the first memories, and store nothing.")] = False,
+    embed: Annotated[
+        Embed, typer.Option(help="With later, rows are found by words at once, and a background job embeds them.")
+    ] = "now",
 ) -> None:
     """Import tables, JSON, text, notes, and the exports of chat and memory products. Safe to run again."""
     mapped = _mapped_fields(field or [])
@@ -74,6 +77,7 @@ def import_command(
             on_progress=on_progress,
             fields=mapped,
             dry_run=dry_run,
+            embed=embed,
         )
     if report.bad:
         err.print(printable(f"Bad rows, left out:\n{report.describe_bad_rows()}"))
@@ -107,6 +111,8 @@ def _remarks(report: ImportReport) -> Iterator[str]:
         yield f"No rows were taken from {', '.join(named)}{more}."
     if report.users:
         yield f"The rows name {counted(report.users, 'user')}, and each has a context of their own."
+    if report.unembedded:
+        yield "Rows with no vector are found by words until a client, `comind-pg worker` or `reembed` embeds them."
     if report.no_speaker:
         yield f"{counted(report.no_speaker, 'row')} got no speaker."
     if report.no_time:

@@ -10,6 +10,7 @@ from comind_pg.client.operations import (
     analytics,
     audit,
     autonomy,
+    batches,
     brief,
     conclusions,
     embedding,
@@ -55,6 +56,7 @@ class _TenantOperations:
     add_messages = operation(messages.add_messages)
     remember = operation(memories.remember)
     remember_many = operation(memories.remember_many)
+    remember_batches = streaming(batches.remember_batches)
     validate = operation(memories.validate)
     source_status = operation(memories.source_status)
     update = operation(memories.update)

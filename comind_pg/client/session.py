@@ -1,8 +1,8 @@
 """What every operation on a tenant works with: the tenant, the client's services, and a channel to the database."""
 
 import logging
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 from uuid import UUID
 
@@ -11,7 +11,7 @@ from comind_pg.client.configuration import Configured
 from comind_pg.client.contexts import confinement, warn_of_blank_parts
 from comind_pg.effects import Offload, Plan
 from comind_pg.errors import EmbedderMismatchError, EmbedderUnavailableError, InvalidInputError
-from comind_pg.providers.embedders.embedder import Embedder, Vectors
+from comind_pg.providers.embedders.embedder import Embedder, Passages, Vectors
 from comind_pg.providers.scorers.reranking import Reranking
 from comind_pg.runtime.agent import Agent
 from comind_pg.runtime.roles import Roles
@@ -77,6 +77,10 @@ class EmbeddedWrite:
 
     write: Call
     texts: Call
+    # The passages that an embedder has done already.
+    ahead: Mapping[Embedder, Passages] = field(default_factory=dict)
+    # Whether the vectors are left to the job `embed`.
+    is_deferred: bool = False
 
 
 class Session:
@@ -140,16 +144,20 @@ class Session:
         return (yield from self.with_embedder(attempt))
 
     def with_vectors(self, pending: EmbeddedWrite, embedder: Embedder | None) -> Plan[Call]:
-        write, texts = pending.write, pending.texts
+        write = pending.write
         if embedder is None:
             return write
-        work = yield from Query([replace(texts, arguments={**texts.arguments, "model": embedder.name})])
         vectors: Vectors | None = None
-        if work:
+        if not pending.is_deferred and (work := (yield from self.texts_to_embed(pending, embedder))):
+            done = pending.ahead.get(embedder)
             # A memory with a rejected passage is stored without vectors, and the job `embed` sets it aside.
-            vectors = yield from unless_down(lambda: embedder.accepted_documents(work).complete)
+            vectors = yield from unless_down(lambda: embedder.accepted_documents(work, done).complete)
         arguments = {**write.arguments, "model": embedder.name, "vectors": Jsonb(vectors) if vectors else None}
         return replace(write, arguments=arguments)
+
+    def texts_to_embed(self, pending: EmbeddedWrite, embedder: Embedder) -> Plan[list[Any]]:
+        texts = pending.texts
+        return (yield from Query([replace(texts, arguments={**texts.arguments, "model": embedder.name})]))
 
     def with_embedder(self, attempt: Callable[[Embedder | None], Plan[T]]) -> Plan[T]:
         """If the tenant switches models during the attempt, that has changed nothing, and is made again."""

@@ -2,7 +2,7 @@
 
 import itertools
 import os
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import get_args
@@ -13,6 +13,7 @@ from comind_pg.importing.corrections import corrected, earlier_readings, remove_
 from comind_pg.importing.field_names import FieldNames
 from comind_pg.importing.formats import FORMATS_READ, READERS, Format
 from comind_pg.importing.gaps import note_gaps
+from comind_pg.importing.items import Item
 from comind_pg.importing.options import Options
 from comind_pg.importing.records import FileError, UnknownFormatError
 from comind_pg.importing.report import BadRow, BadRowsError, ImportReport, add_bad_row
@@ -22,6 +23,7 @@ from comind_pg.importing.source import Source, open_sources
 from comind_pg.importing.spool import Spool
 from comind_pg.importing.times import DateOrder, find_zone
 from comind_pg.importing.users import Users
+from comind_pg.types.memory import Embed
 from comind_pg.types.transfer import OnProgress, Progress
 
 _PREVIEW_ROWS = 10
@@ -43,6 +45,7 @@ def import_file(
     on_progress: OnProgress | None = None,
     fields: Mapping[str, str | None] | None = None,
     dry_run: bool = False,
+    embed: Embed = "now",
 ) -> ImportReport:
     """Store the rows of files and exports as memories. It is safe to run again, also after an interruption.
 
@@ -64,6 +67,7 @@ def import_file(
         fields: The file's own name for a memory's field, such as `{"speaker": "author.name"}`. The field "user" says
             whose row it is. With None for a name, the field is not read.
         dry_run: Check the files and store nothing. The report's `preview` has the first memories.
+        embed: With "later", the memories are found by words at once, and a background job embeds them.
 
     Returns:
         How the files were read, and how many rows were created, updated, unchanged or left out.
@@ -74,6 +78,7 @@ def import_file(
     """
     _check_choice("format", format, get_args(Format))
     _check_choice("date_order", date_order, get_args(DateOrder))
+    _check_choice("embed", embed, get_args(Embed))
     options = Options(
         context=context or mind.context,
         thread=thread,
@@ -109,7 +114,7 @@ def import_file(
         if dry_run:
             run.preview(good_rows)
         else:
-            run.store(good_rows)
+            run.store(good_rows, embed)
     return run.report
 
 
@@ -170,12 +175,19 @@ class _Import:
             self.on_progress(Progress(stage="checking", done=len(into) + self.report.bad))
         self.report.users = len(self.users.contexts)
 
-    def store(self, rows: Spool[Row]) -> None:
+    def store(self, rows: Spool[Row], embed: Embed) -> None:
         outcomes: Counter[str] = Counter()
         self.on_progress(Progress(stage="storing", done=0, total=len(rows)))
-        for batch in in_batches(rows):
-            results = self.mind.remember_many([row.item for row in batch], skip_erased=not self.restore_erased)
-            for row, result in zip(batch, results, strict=True):
+        # The batches that have been taken, and are not stored yet.
+        taken: deque[list[Row]] = deque()
+
+        def items() -> Iterator[list[Item]]:
+            for batch in in_batches(rows):
+                taken.append(batch)
+                yield [row.item for row in batch]
+
+        for results in self.mind.remember_batches(items(), skip_erased=not self.restore_erased, embed=embed):
+            for row, result in zip(taken.popleft(), results, strict=True):
                 outcomes["updated" if row.is_correction and result.outcome == "created" else result.outcome] += 1
                 if result.outcome in ("created", "updated") and not result.embedded:
                     self.report.unembedded += 1

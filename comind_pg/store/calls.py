@@ -7,13 +7,14 @@ from datetime import datetime
 from typing import Any, NamedTuple, Protocol
 
 from pgvector import HalfVector
-from pydantic_core import from_json
+from pydantic_core import from_json, to_json
 
 from comind_pg.effects import Effect
 
 
 def _as_json_text(value: datetime | HalfVector) -> str:
-    return value.to_text() if isinstance(value, HalfVector) else value.isoformat()
+    # The vector's own to_text gives the same numbers, several times more slowly.
+    return to_json(value.to_list()).decode() if isinstance(value, HalfVector) else value.isoformat()
 
 
 class Jsonb:

@@ -10,6 +10,7 @@ from comind_pg.types.base import Result
 from comind_pg.types.values import Json, Label, Moment, Name, Number, Text, Texts, UtcTime
 
 Attribution = Literal["told", "inferred", "imported"]
+Embed = Literal["now", "later"]
 MemoryType = Literal[
     "OBSERVATION", "FACT", "DECISION", "CONSTRAINT", "QUESTION", "TASK", "INSIGHT", "SUMMARY", "PROCEDURE"
 ]

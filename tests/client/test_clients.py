@@ -56,7 +56,7 @@ def test_the_async_mind_has_the_same_methods_awaited():
     methods = {name: method for name, method in inspect.getmembers(Mind, callable) if name[0] != "_"}
     del methods["using"], methods["within"]
     assert "recall" in methods
-    for name in "stream_agent", "resume_stream":
+    for name in "stream_agent", "resume_stream", "remember_batches":
         assert inspect.signature(getattr(AsyncMind, name)).parameters == inspect.signature(methods.pop(name)).parameters
     for name, method in methods.items():
         assert inspect.iscoroutinefunction(getattr(AsyncMind, name))

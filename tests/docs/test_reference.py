@@ -9,7 +9,7 @@ from scripts.reference import files
 
 # Each of these calls a model or several functions, or none.
 COMPOSITE = {
-    *("compile_context", "record_turn", "run_agent", "verify_audit", "maintain", "reembed"),
+    *("compile_context", "record_turn", "run_agent", "verify_audit", "maintain", "reembed", "remember_batches"),
     *("export_tenant", "import_tenant", "using", "within", "stream_agent", "resume_stream"),
 }
 

@@ -68,6 +68,7 @@ BY_CONTEXT = {
     "add_messages": lambda mind, own, **place: mind.add_messages([("user", "A parcel")], thread="t", **place),
     "remember": lambda mind, own, **place: mind.remember("A parcel", **place),
     "remember_many": lambda mind, own, **place: mind.remember_many([{"content": "A"}, {"content": "B", **place}]),
+    "remember_batches": lambda mind, own, **place: list(mind.remember_batches([[{"content": "A", **place}]])),
     "source_status": lambda mind, own, **place: mind.source_status(
         [{"content": "A", "source_id": "note", "thread": "t", **place}]
     ),

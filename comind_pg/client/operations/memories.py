@@ -147,6 +147,12 @@ def remember_many(
     Raises:
         InvalidInputError: A memory breaks a rule. The message gives its index, and `validate` lists all such.
     """
+    batches = yield from checked_batches(session, memories)
+    return (yield from _store(session, batches, skip_erased=skip_erased, idempotency_key=idempotency_key))
+
+
+def checked_batches(session: Session, memories: object) -> Plan[list[list[Fields]]]:
+    """The memories of one transaction, cut into what one call takes."""
     readable, problems = _read_all(memories)
     batches = list(_batches(readable.values()))
     # SQL numbers a bad memory within its own batch. With several batches, validating first gives the true index.
@@ -154,7 +160,7 @@ def remember_many(
         problems = yield from _problems(session, readable)
     if problems:
         raise InvalidInputError(f"memory {problems[0].index}: {problems[0].message}")
-    return (yield from _store(session, batches, skip_erased=skip_erased, idempotency_key=idempotency_key))
+    return batches
 
 
 def validate(session: Session, memories: SkipValidation[Iterable[Mapping[str, Any]]]) -> Plan[list[Problem]]:
@@ -229,6 +235,14 @@ def _store(
 ) -> Plan[list[Remembered]]:
     if not batches:
         return []
+    writes = writes_of(session, batches, skip_erased=skip_erased, idempotency_key=idempotency_key)
+    rows = yield from session.write_embedded(*writes)
+    return [Remembered.model_validate(row) for row in rows]
+
+
+def writes_of(
+    session: Session, batches: list[list[Fields]], *, skip_erased: bool, idempotency_key: object = None
+) -> list[EmbeddedWrite]:
     writes = []
     for number, batch in enumerate(batches):
         batch_key = f"{idempotency_key}\n{number}" if idempotency_key and number else idempotency_key
@@ -237,8 +251,7 @@ def _store(
             "remember_many", language=session.services.settings.language, idempotency_key=batch_key, **given
         )
         writes.append(EmbeddedWrite(write=write, texts=session.call("texts_to_embed", **given)))
-    rows = yield from session.write_embedded(*writes)
-    return [Remembered.model_validate(row) for row in rows]
+    return writes
 
 
 _OPERATOR = re.compile(r'[{,]"\$(?:eq|ne|gte?|lte?|in|exists|and|or)":')
