@@ -12,6 +12,7 @@ USER comind
 WORKDIR /home/comind
 
 EXPOSE 8700
-HEALTHCHECK CMD ["python", "-c", "import urllib.request; urllib.request.urlopen('http://127.0.0.1:8700/healthz')"]
+# Without the database, which a check every 30 seconds would keep from sleeping.
+HEALTHCHECK CMD ["python", "-c", "import urllib.request; urllib.request.urlopen('http://127.0.0.1:8700/healthz?database=false')"]
 ENTRYPOINT ["comind-pg"]
 CMD ["serve", "--host", "0.0.0.0"]

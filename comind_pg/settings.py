@@ -79,6 +79,7 @@ class Settings(BaseSettings):
     daily_tokens: int = Field(default=200_000, ge=0, lt=2**31)
     job_lease_seconds: float = Field(default=30, gt=0, le=86_400)
     poll_seconds: float = Field(default=1, gt=0, le=86_400)
+    idle_seconds: float = Field(default=60, ge=0, le=86_400)
     span_content: bool = False
     audit_hmac_secret: SecretStr | None = None
     audit_retired_secrets: list[SecretStr] = []

@@ -253,6 +253,8 @@ DROP FUNCTION comind.retention_policies(text,text);
 
 DROP FUNCTION comind.revoke_key(text,uuid);
 
+DROP FUNCTION comind.seconds_to_next_job(jsonb);
+
 DROP FUNCTION comind.set_identity(text,text,jsonb,text,text);
 
 DROP FUNCTION comind.set_retention(text,double precision,text,text[],boolean,timestamp with time zone,text);

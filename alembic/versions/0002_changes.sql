@@ -4552,6 +4552,37 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind.seconds_to_next_job(worker jsonb)
+ RETURNS double precision
+ LANGUAGE plpgsql
+ STABLE SECURITY DEFINER
+ SET search_path FROM CURRENT
+ SET plan_cache_mode TO 'force_generic_plan'
+ SET enable_seqscan TO 'off'
+ SET enable_bitmapscan TO 'off'
+ SET jit TO 'off'
+ SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
+AS $function$
+DECLARE
+    v_need text;
+    v_horizon timestamptz;
+    v_due_at timestamptz;
+    v_seconds float8;
+BEGIN
+    IF current_setting('transaction_read_only')::boolean THEN
+        RETURN NULL;
+    END IF;
+    FOR v_need, v_horizon IN SELECT * FROM horizons(read_worker(worker)) LOOP
+        SELECT s.due_at INTO v_due_at FROM schedule s WHERE s.need = v_need ORDER BY s.due_at LIMIT 1;
+        v_seconds := least(v_seconds, date_part('epoch', v_due_at) - date_part('epoch', v_horizon));
+    END LOOP;
+    RETURN CASE WHEN v_seconds < 'infinity' THEN greatest(v_seconds, 0) END;
+END
+$function$;
+
 CREATE OR REPLACE FUNCTION comind.set_identity(tenant text, context text, changes jsonb, language text DEFAULT NULL::text, within text DEFAULT NULL::text)
  RETURNS SETOF comind.identity
  LANGUAGE plpgsql
@@ -11439,7 +11470,8 @@ AS $function$
                 ELSE ''
             END,
         'run `comind-pg worker`, or a client with autonomy on'
-            || CASE h.need WHEN 'seal' THEN ', that holds the audit key' ELSE '' END)
+            || CASE h.need WHEN 'seal' THEN ', that holds the audit key' ELSE '' END
+            || '. A client that is asleep finds the work of other processes only once an hour')
     FROM horizons(w) h
     JOIN schedule s ON s.need = h.need AND s.due_at < h.horizon - overdue_after()
     WHERE p_tenant IS NULL OR s.tenant = p_tenant
@@ -19923,6 +19955,8 @@ COMMENT ON FUNCTION comind.resume_turn(text,uuid,double precision,jsonb,text) IS
 COMMENT ON FUNCTION comind.retention_policies(text,text) IS 'The tenant''s retention policies, in the order of their contexts.';
 
 COMMENT ON FUNCTION comind.revoke_key(text,uuid) IS 'Deletes a key, which then fails from the next request on.';
+
+COMMENT ON FUNCTION comind.seconds_to_next_job(jsonb) IS 'How long until `due_tenants` has a tenant for this worker, if nothing more is written. Null if it never will.';
 
 COMMENT ON FUNCTION comind.set_identity(text,text,jsonb,text,text) IS 'Replaces the given fields (those of `comind.identity`) of a context''s own identity, as a new version. An empty text or list clears a field.';
 

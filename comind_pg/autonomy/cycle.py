@@ -1,6 +1,8 @@
 """One visit to each tenant that has work due. SQL chooses the jobs, holds their leases and counts their failures."""
 
 import logging
+import math
+import time
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from datetime import datetime
@@ -18,7 +20,8 @@ from comind_pg.errors import (
 from comind_pg.providers.circuit_breaker import CircuitBreaker
 from comind_pg.runtime.lease import Lease
 from comind_pg.secrets import masked
-from comind_pg.store.calls import Call, Channel, Jsonb, Query
+from comind_pg.store.calls import Call, Jsonb, Query
+from comind_pg.store.psycopg_channels import SingleConnectionChannel
 from comind_pg.types.jobs import Remediation
 
 log = logging.getLogger("comind_pg")
@@ -34,12 +37,12 @@ class Worker:
     def __init__(
         self,
         services: Services,
-        channel: Channel,
+        channel: SingleConnectionChannel,
         *,
         clock: Callable[[], datetime] | None,
         on_degraded: Callable[[Remediation], object] | None,
     ) -> None:
-        self.settings, self.channel = services.settings, channel
+        self.settings, self.activity, self.channel = services.settings, services.activity, channel
         self._services, self._clock, self._on_degraded = services, clock, on_degraded
         self._sealing = CircuitBreaker()
 
@@ -58,6 +61,15 @@ class Worker:
             except ComindError as error:
                 log.warning("The work of tenant %r cannot be surveyed: %s", tenant, error)
         return runs, bool(runs) and len(tenants) >= _TENANTS_PER_CYCLE
+
+    def seconds_to_next_job(self, jobs: Collection[str]) -> Plan[float]:
+        worker = self._described([job for job in self._runnable() if job in jobs], waits_for_quiet=True)
+        [seconds] = yield from Query([Call("seconds_to_next_job", {"worker": worker})])
+        return math.inf if seconds is None else float(seconds)
+
+    def timestamp(self) -> float:
+        """Not the monotonic clock, which stands still while a laptop sleeps."""
+        return self._clock().timestamp() if self._clock else time.time()
 
     def _runnable(self) -> list[str]:
         services = self._services
@@ -115,6 +127,7 @@ class Worker:
             runs.append(run)
             jobs.remove(run.job)
             yield from self._run(run)
+            self.activity.note()
 
     def _lease(self, tenant: str, token: str) -> Lease:
         seconds = self.settings.job_lease_seconds

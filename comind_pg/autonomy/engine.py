@@ -6,7 +6,7 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Collection, Iterator
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from comind_pg.autonomy.cycle import Worker
 from comind_pg.autonomy.jobs import JOBS
@@ -21,6 +21,8 @@ log = logging.getLogger("comind_pg")
 R = TypeVar("R")
 
 _LONGEST_PAUSE_SECONDS = 30
+# How often a sleeping client looks for work that other processes have left.
+_SLEEP_SECONDS = 3600
 # A cycle with no run may have met another worker's survey, or have found work for the next cycle.
 EMPTY_CYCLES = 3
 # A job that says this often that it is done, and is due again, is getting nowhere or is being fed by other processes.
@@ -29,6 +31,16 @@ _MOST_REPEATS = 10
 
 class _Stopping(BaseException):
     """Not an Exception, so that no job takes it for a failure."""
+
+
+class _Rest(NamedTuple):
+    """A spell with no cycles. It ends early if the client's last activity is no longer the one at `since`."""
+
+    since: float | None
+    until: float
+
+
+_NO_REST = _Rest(since=None, until=0)
 
 
 class Engine:
@@ -77,9 +89,16 @@ class Engine:
         retry = RetryPolicy(first_delay=poll_seconds * 2, longest_delay=_LONGEST_PAUSE_SECONDS)
         # The delays that are left, while cycles keep failing.
         backoff: Iterator[float] | None = None
+        rest = _NO_REST
         while not concurrent.futures.wait([self._stop], pause).done:
             try:
+                active_at = self._worker.activity.at
+                if active_at == rest.since and self._worker.timestamp() < rest.until:
+                    continue
+                rest = _NO_REST
                 runs, is_crowded = self._drive(self._worker.cycle(jobs, waits_for_quiet=True))
+                if seconds := self._rest_seconds(jobs):
+                    rest = _Rest(since=active_at, until=self._worker.timestamp() + seconds)
             except _Stopping:
                 return
             except Exception as error:
@@ -91,6 +110,17 @@ class Engine:
                 backoff = None
                 has_more = is_crowded or any(run.outcome == "more" for run in runs)
                 pause = 0 if has_more else poll_seconds
+
+    def _rest_seconds(self, jobs: Collection[str]) -> float:
+        """The pauses double until the client is idle, and then it sleeps. Neither outlasts the wait for a job."""
+        settings, quiet_seconds = self._worker.settings, self._worker.activity.quiet_seconds
+        if not settings.idle_seconds or quiet_seconds < min(2 * settings.poll_seconds, settings.idle_seconds):
+            return 0
+        until_due = self._drive(self._worker.seconds_to_next_job(jobs))
+        if quiet_seconds < settings.idle_seconds:
+            return min(until_due, quiet_seconds, settings.idle_seconds - quiet_seconds)
+        self._worker.channel.release()
+        return min(until_due, _SLEEP_SECONDS)
 
     def _drive(self, plan: Plan[R]) -> R:
         return drive(plan, self._perform)

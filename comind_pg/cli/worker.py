@@ -13,11 +13,17 @@ from comind_pg.results import Status
 from comind_pg.text import printable
 
 
-def worker(once: Annotated[bool, typer.Option("--once", help="Do what is due, and exit.")] = False) -> None:
+def worker(
+    once: Annotated[bool, typer.Option("--once", help="Do what is due, and exit.")] = False,
+    back_off: Annotated[
+        bool,
+        typer.Option("--back-off", help="Let a serverless database sleep. New work may then wait for up to an hour."),
+    ] = False,
+) -> None:
     """Run the background jobs of every tenant, until SIGTERM or Ctrl-C."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        with Comind(autonomy=not once) as db:
+        with Comind(autonomy=not once, idle_seconds=None if back_off else 0) as db:
             if not once:
                 err.print("The worker is running.")
                 threading.Event().wait()

@@ -3,23 +3,20 @@
 import asyncio
 import weakref
 from collections.abc import Callable
+from functools import partial
 from typing import Self, Unpack
 from uuid import UUID
 
 from comind_pg.autonomy.background import Background
 from comind_pg.client.configuration import Options, configure
+from comind_pg.client.database import Database
 from comind_pg.client.driver import Awaiting, Blocking, R, operation, run, run_async
 from comind_pg.client.mind import AsyncMind, Mind
 from comind_pg.client.operations import analytics, audit, keys, tuning
 from comind_pg.client.session import Services, Session, tenant_name
 from comind_pg.effects import Plan
-from comind_pg.errors import SchemaError
 from comind_pg.runtime.roles import Roles
-from comind_pg.store.connecting import check_schema
-from comind_pg.store.embedded import EmbeddedServer
-from comind_pg.store.migrations.running import migrate
 from comind_pg.store.psycopg_channels import AsyncPoolChannel, LazyAsyncPoolChannel, PoolChannel
-from comind_pg.store.urls import libpq_url
 from comind_pg.types.jobs import WorkReport
 from comind_pg.types.llm import LLMProvider
 
@@ -37,40 +34,24 @@ class _Client:
     def __init__(self, url: str | None, options: Options) -> None:
         configured = configure(url, options)
         self._settings = settings = configured.settings
-        if settings.database_url is None:
-            self._server: EmbeddedServer | None = EmbeddedServer(settings.home)
-            self._url = self._server.url
-        else:
-            self._server = None
-            self._url = libpq_url(settings.database_url)
-        self._services = Services(configured, self._url, options.get("roles") or Roles())
+        self._database = Database(settings)
+        self._services = Services(configured, self.url, options.get("roles") or Roles())
         self._background = Background(
-            self._url, self._services, clock=options.get("clock"), on_degraded=options.get("on_degraded")
+            self.url, self._services, clock=options.get("clock"), on_degraded=options.get("on_degraded")
         )
-        weakref.finalize(self, self._background.stop).atexit = False
+        # Only its minds refer to a client, so this runs as soon as the program has dropped them all.
+        weakref.finalize(self, self._background.report_dropped).atexit = False
 
     @property
     def url(self) -> str:
         """A libpq URL of the database. The embedded one's is an administrator's, and sees every tenant."""
-        return self._url
+        return self._database.url
 
     @property
     def llm(self) -> LLMProvider | None:
         """The first choice of model for turns, if one is configured."""
         primary = self._services.agent.router.primary
         return primary.llm if primary else None
-
-    def _wake(self) -> str:
-        return self._server.start() if self._server else self._url
-
-    def _reach_database(self) -> None:
-        try:
-            check_schema(self._wake(), self._settings)
-        except SchemaError:
-            if not self._server:
-                raise
-            migrate(self._url)
-            check_schema(self._url, self._settings)
 
 
 class Comind(_Client, Blocking):
@@ -140,7 +121,9 @@ class Comind(_Client, Blocking):
             keeps them.
         daily_tokens: What background jobs may spend on one tenant's model calls in a UTC day. The default is 200,000.
         job_lease_seconds: How long a dead worker's job waits for another worker. The default is 30.
-        poll_seconds: The pause between idle cycles of the engine. The default is 1.
+        poll_seconds: The pause between cycles of the engine while the client is in use. The default is 1.
+        idle_seconds: How long a client has had nothing to do when it closes its connections and stops polling, so that
+            a serverless database can sleep. The default is 60, and 0 is never.
         clock: A function that gives an aware datetime, with which tests move the engine's time ahead.
         on_degraded: A function that is called, on the engine's thread, when a tenant's jobs have stalled.
         span_content: Whether OpenTelemetry spans hold users' text. The default is False.
@@ -163,8 +146,8 @@ class Comind(_Client, Blocking):
 
     def __init__(self, url: str | None = None, **options: Unpack[Options]) -> None:
         super().__init__(url, options)
-        self._reach_database()
-        self._pool = PoolChannel(self._url, self._settings, self._wake, self._background.start)
+        self._database.reach()
+        self._pool = PoolChannel(self.url, self._settings, self._database.wake, self._background.start)
 
     def tenant(self, name: str | int | UUID) -> Mind:
         """Give a tenant's memory. This costs no query, and the tenant's first write creates it.
@@ -172,7 +155,7 @@ class Comind(_Client, Blocking):
         Args:
             name: The tenant's name, of up to 512 bytes. A number or a UUID stands for its text.
         """
-        return Mind(Session(tenant_name(name), self._services, self._pool))
+        return Mind(Session(tenant_name(name), self._services, self._pool), self)
 
     def run_jobs(self) -> WorkReport:
         """Do all the background work that is due, for every tenant, before returning."""
@@ -206,7 +189,8 @@ class AsyncComind(_Client, Awaiting):
 
     def __init__(self, url: str | None = None, **options: Unpack[Options]) -> None:
         super().__init__(url, options)
-        self._pool = LazyAsyncPoolChannel(self._reach_database, self._open_pool)
+        open_pool = partial(AsyncPoolChannel, self.url, self._settings, self._database.wake)
+        self._pool = LazyAsyncPoolChannel(self._database.reach, open_pool, self._background.start)
 
     def tenant(self, name: str | int | UUID) -> AsyncMind:
         """Give a tenant's memory. This costs no query, and the tenant's first write creates it.
@@ -214,7 +198,7 @@ class AsyncComind(_Client, Awaiting):
         Args:
             name: The tenant's name, of up to 512 bytes. A number or a UUID stands for its text.
         """
-        return AsyncMind(Session(tenant_name(name), self._services, self._pool))
+        return AsyncMind(Session(tenant_name(name), self._services, self._pool), self)
 
     async def run_jobs(self) -> WorkReport:
         """Do all the background work that is due, for every tenant, before returning."""
@@ -227,10 +211,6 @@ class AsyncComind(_Client, Awaiting):
             await asyncio.to_thread(self._background.close)
         finally:
             await self._pool.close()
-
-    def _open_pool(self) -> AsyncPoolChannel:
-        self._background.start()
-        return AsyncPoolChannel(self._url, self._settings, self._wake)
 
     async def _run(self, start: Callable[[Services], Plan[R]]) -> R:
         return await run_async(start(self._services), self._pool)

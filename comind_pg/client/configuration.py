@@ -90,6 +90,7 @@ class Options(TypedDict, total=False):
     daily_tokens: int | None
     job_lease_seconds: float | None
     poll_seconds: float | None
+    idle_seconds: float | None
     clock: Callable[[], datetime] | None
     on_degraded: Callable[[Remediation], object] | None
     span_content: bool | None

@@ -36,8 +36,10 @@ R = TypeVar("R")
 class _TenantOperations:
     """All that can be done with a tenant. A function of `operations/` becomes a method by a line here."""
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, client: object) -> None:
         self._session = self._first = session
+        # A client closes once nothing refers to it.
+        self._client = client
 
     @property
     def tenant(self) -> str:
@@ -166,7 +168,7 @@ class Mind(_TenantOperations, Blocking):
                 connection.rollback()
             assert mind.find("order-1", context="shop") is None
         """
-        return Mind(self._session.on(borrow(connection)))
+        return Mind(self._session.on(borrow(connection)), self._client)
 
     def within(self, context: str) -> "Mind":
         """Give a mind that is confined to a context and those below it, such as one end user's. It costs no query.
@@ -185,10 +187,13 @@ class Mind(_TenantOperations, Blocking):
             assert fay.remember("I play the oboe").context == "users/fay"
             assert fay.contexts() == ["users/fay"]
         """
-        return Mind(self._session.confined(context))
+        return Mind(self._session.confined(context), self._client)
 
     def _run(self, start: Callable[[Session], Plan[R]]) -> R:
-        return run(start(self._session), cast(Channel, self._session.channel))
+        try:
+            return run(start(self._session), cast(Channel, self._session.channel))
+        finally:
+            self._session.services.activity.note()
 
 
 class AsyncMind(_TenantOperations, Awaiting):
@@ -200,7 +205,7 @@ class AsyncMind(_TenantOperations, Awaiting):
         Args:
             connection: A psycopg `AsyncConnection`, or a SQLAlchemy `AsyncConnection` or `AsyncSession`.
         """
-        return AsyncMind(self._session.on(borrow_async(connection)))
+        return AsyncMind(self._session.on(borrow_async(connection)), self._client)
 
     def within(self, context: str) -> "AsyncMind":
         """Give a mind that is confined to a context and those below it, as `Mind.within` does. It is not awaited.
@@ -208,7 +213,10 @@ class AsyncMind(_TenantOperations, Awaiting):
         Args:
             context: A full path, such as "users/ann". On a mind that is confined already, it must lie within that.
         """
-        return AsyncMind(self._session.confined(context))
+        return AsyncMind(self._session.confined(context), self._client)
 
     async def _run(self, start: Callable[[Session], Plan[R]]) -> R:
-        return await run_async(start(self._session), cast(AsyncChannel, self._session.channel))
+        try:
+            return await run_async(start(self._session), cast(AsyncChannel, self._session.channel))
+        finally:
+            self._session.services.activity.note()

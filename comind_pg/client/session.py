@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from uuid import UUID
 
 from comind_pg.audit.keys import KeyRing
+from comind_pg.client.activity import Activity
 from comind_pg.client.configuration import Configured
 from comind_pg.client.contexts import confinement, warn_of_blank_parts
 from comind_pg.effects import Offload, Plan
@@ -69,6 +70,7 @@ class Services:
         self.protection = Protection(home, url, [secret.get_secret_value() for secret in secrets if secret])
         # The tenants whose audit events the client seals when it closes.
         self.written: set[str] = set()
+        self.activity = Activity()
 
 
 @dataclass(frozen=True)

@@ -33,9 +33,10 @@ class Health(BaseModel):
 
 
 @_open.get("/healthz")
-async def health(request: Request) -> Health:
-    """Say whether the server can reach its database. It needs no key."""
-    await request.app.state.db.tenant("healthz").profiles()
+async def health(request: Request, database: bool = True) -> Health:
+    """Say whether the server can reach its database, or with `database=false` only that it runs. It needs no key."""
+    if database:
+        await request.app.state.db.tenant("healthz").profiles()
     return Health(status="ok")
 
 

@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from pgvector import HalfVector
 from pgvector.psycopg.halfvec import HalfVectorBinaryDumper
@@ -26,9 +26,13 @@ from comind_pg.store.connecting import connect, connection_options, prepare, pre
 from comind_pg.store.deadlines import AsyncOwnConnection, OwnConnection, is_bulk, seconds_allowed
 from comind_pg.store.exchange import Atomicity, Statement, exchange
 from comind_pg.store.failures import translated
+from comind_pg.store.lazy_pool import LazyPool
 from comind_pg.store.shares import Shares
 
 _PLACEHOLDER = "%({})s"
+
+# Closes a channel's connections if it has been unused for so many seconds. Any thread may call it.
+Release = Callable[[float], None]
 
 
 def _atomicity(connection: Connection[Any] | AsyncConnection[Any]) -> Atomicity:
@@ -89,7 +93,7 @@ def _is_disconnected(connection: Connection[Any] | AsyncConnection[Any]) -> bool
 def _pool_options(url: str, settings: Settings) -> dict[str, Any]:
     return {
         "kwargs": connection_options(url, settings),
-        "min_size": 1,
+        "min_size": 0,
         "max_size": settings.pool_size,
         "timeout": settings.connect_timeout,
         # The pool doubles its pause between tries. Giving up soon lets the next call start afresh.
@@ -101,7 +105,9 @@ def _pool_options(url: str, settings: Settings) -> dict[str, Any]:
 class PoolChannel:
     """Holds a connection only while the calls run."""
 
-    def __init__(self, url: str, settings: Settings, wake: Callable[[], str], on_open: Callable[[], None]) -> None:
+    def __init__(
+        self, url: str, settings: Settings, wake: Callable[[], str], on_open: Callable[[Release], None]
+    ) -> None:
         """`wake` gives the URL before each new connection, and may start the server. A forked child opens anew."""
 
         def opened() -> ConnectionPool[OwnConnection]:
@@ -112,12 +118,15 @@ class PoolChannel:
                 **_pool_options(url, settings),
             )
             pool.open()
-            on_open()
             return pool
+
+        def in_new_process() -> LazyPool[ConnectionPool[OwnConnection]]:
+            on_open(self.release)
+            return LazyPool(opened)
 
         self._settings = settings
         self._shares = PerProcess(partial(Shares, settings))
-        self._pool = PerProcess(opened)
+        self._pool = PerProcess(in_new_process)
         self._pool.get()
 
     def run(self, calls: Sequence[Call], lane: Lane = NO_LANE) -> list[Any]:
@@ -132,22 +141,26 @@ class PoolChannel:
     def connection(self, lane: Lane, *, is_bulk: bool) -> Iterator[OwnConnection]:
         shares, seconds = self._shares.get(), self._settings.connect_timeout
         deadline = time.monotonic() + seconds
-        with shares.ticket(lane) as ticket:
+        with self._pool.get().in_use() as pool, shares.ticket(lane) as ticket:
             if not ticket.done():
                 Wait(seconds, ticket).perform()
             if not ticket.done():
                 raise shares.refusal(lane)
             # The pool's own check pauses longer after each dead connection, and a restart kills them all.
             while True:
-                with self._pool.get().connection(deadline - time.monotonic()) as connection:
+                with pool.connection(deadline - time.monotonic()) as connection:
                     if not _is_disconnected(connection):
                         connection.seconds_allowed = seconds_allowed(self._settings, is_bulk=is_bulk)
                         yield connection
                         return
                     connection.close()
 
+    def release(self, unused_seconds: float) -> None:
+        if (lazy := self._pool.if_made) and (pool := lazy.take_if_unused(unused_seconds)):
+            pool.close()
+
     def close(self) -> None:
-        if pool := self._pool.if_made:
+        if (lazy := self._pool.if_made) and (pool := lazy.take_for_good()):
             pool.close()
 
 
@@ -155,6 +168,7 @@ class PoolChannel:
 class _LockedConnection:
     lock: threading.Lock = field(default_factory=threading.Lock)
     connection: OwnConnection | None = None
+    used_at: float = 0
 
 
 class SingleConnectionChannel:
@@ -167,6 +181,7 @@ class SingleConnectionChannel:
     def run(self, calls: Sequence[Call], lane: Lane = NO_LANE) -> list[Any]:
         shared = self._shared.get()
         with shared.lock, translated():
+            shared.used_at = time.monotonic()
             if shared.connection and not shared.connection.closed and _is_disconnected(shared.connection):
                 shared.connection.close()
             if shared.connection is None or shared.connection.closed:
@@ -174,13 +189,20 @@ class SingleConnectionChannel:
             shared.connection.seconds_allowed = seconds_allowed(self._settings, is_bulk=is_bulk(calls))
             return ConnectionChannel(shared.connection).run(calls)
 
-    def close(self) -> None:
+    def release(self, unused_seconds: float = 0) -> None:
         """A call that is still running is left to end alone."""
         shared = self._shared.get()
         if shared.lock.acquire(blocking=False):
-            if shared.connection:
+            if shared.connection and time.monotonic() - shared.used_at >= unused_seconds:
                 shared.connection.close()
+                shared.connection = None
             shared.lock.release()
+
+
+class _PoolOnLoop(NamedTuple):
+    pool: AsyncConnectionPool[AsyncOwnConnection]
+    loop: asyncio.AbstractEventLoop
+    connections: list[AsyncOwnConnection]
 
 
 class AsyncPoolChannel:
@@ -188,14 +210,21 @@ class AsyncPoolChannel:
         async def wake_aside() -> str:
             return await asyncio.to_thread(wake)
 
+        def made() -> _PoolOnLoop:
+            connections: list[AsyncOwnConnection] = []
+
+            async def configure(connection: AsyncOwnConnection) -> None:
+                await prepare_async(connection, settings)
+                connections[:] = [connection, *(each for each in connections if not each.closed)]
+
+            pool = AsyncConnectionPool(
+                wake_aside, connection_class=AsyncOwnConnection, configure=configure, **_pool_options(url, settings)
+            )
+            return _PoolOnLoop(pool=pool, loop=asyncio.get_running_loop(), connections=connections)
+
         self._settings = settings
         self._shares = Shares(settings)
-        self._pool = AsyncConnectionPool(
-            wake_aside,
-            connection_class=AsyncOwnConnection,
-            configure=partial(prepare_async, settings=settings),
-            **_pool_options(url, settings),
-        )
+        self._pool = LazyPool(made)
 
     async def run(self, calls: Sequence[Call], lane: Lane = NO_LANE) -> list[Any]:
         if self._shares.needs_context(lane) and (lookup := memory_lookup(calls)):
@@ -208,24 +237,43 @@ class AsyncPoolChannel:
 
     @asynccontextmanager
     async def connection(self, lane: Lane, *, is_bulk: bool) -> AsyncIterator[AsyncOwnConnection]:
-        await self._pool.open()
         seconds = self._settings.connect_timeout
         deadline = time.monotonic() + seconds
-        with self._shares.ticket(lane) as ticket:
+        with self._pool.in_use() as in_use, self._shares.ticket(lane) as ticket:
+            await in_use.pool.open()
             if not ticket.done():
                 await Wait(seconds, ticket).perform_async()
             if not ticket.done():
                 raise self._shares.refusal(lane)
             while True:
-                async with self._pool.connection(deadline - time.monotonic()) as connection:
+                async with in_use.pool.connection(deadline - time.monotonic()) as connection:
                     if not _is_disconnected(connection):
                         connection.seconds_allowed = seconds_allowed(self._settings, is_bulk=is_bulk)
                         yield connection
                         return
                     await connection.close()
 
+    def release(self, unused_seconds: float) -> None:
+        """The pool's loop may never run again, so only its tasks are left to that."""
+        if unused := self._pool.take_if_unused(unused_seconds):
+            for connection in unused.connections.copy():
+                connection.pgconn.finish()
+            with suppress(RuntimeError):
+                unused.loop.call_soon_threadsafe(_close_on_its_loop, unused.pool)
+
     async def close(self) -> None:
-        await self._pool.close()
+        if last := self._pool.take_for_good():
+            await last.pool.close()
+
+
+# An event loop holds its tasks only weakly.
+_closing: set[asyncio.Task[None]] = set()
+
+
+def _close_on_its_loop(pool: AsyncConnectionPool[AsyncOwnConnection]) -> None:
+    task = asyncio.create_task(pool.close())
+    _closing.add(task)
+    task.add_done_callback(_closing.discard)
 
 
 @dataclass
@@ -237,8 +285,13 @@ class _Opening:
 class LazyAsyncPoolChannel:
     """Opens its pool at the first call, since a constructor cannot await."""
 
-    def __init__(self, reach_database: Callable[[], None], open_pool: Callable[[], AsyncPoolChannel]) -> None:
-        self._reach_database, self._open_pool = reach_database, open_pool
+    def __init__(
+        self,
+        reach_database: Callable[[], None],
+        open_pool: Callable[[], AsyncPoolChannel],
+        on_open: Callable[[Release], None],
+    ) -> None:
+        self._reach_database, self._open_pool, self._on_open = reach_database, open_pool, on_open
         self._opening = PerProcess(_Opening)
         self._is_closed = False
 
@@ -250,6 +303,7 @@ class LazyAsyncPoolChannel:
             if opening.pool is None:
                 await asyncio.to_thread(self._reach_database)
                 opening.pool = self._open_pool()
+                self._on_open(opening.pool.release)
             return opening.pool
 
     async def run(self, calls: Sequence[Call], lane: Lane = NO_LANE) -> list[Any]:

@@ -133,3 +133,25 @@ COMMENT ON FUNCTION comind.due_tenants IS
     'None on a read-only connection. '
     '`worker` is `{jobs, embedder, other_embedder, cold_after_days, trace_retention_days, daily_tokens, '
     'lease_seconds, now, waits_for_quiet}`. With the last, it leaves a thread''s messages until that is quiet.';
+
+CREATE FUNCTION comind.seconds_to_next_job(worker jsonb) RETURNS float8
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT
+SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off AS $$
+DECLARE
+    v_need text;
+    v_horizon timestamptz;
+    v_due_at timestamptz;
+    v_seconds float8;
+BEGIN
+    IF current_setting('transaction_read_only')::boolean THEN
+        RETURN NULL;
+    END IF;
+    FOR v_need, v_horizon IN SELECT * FROM horizons(read_worker(worker)) LOOP
+        SELECT s.due_at INTO v_due_at FROM schedule s WHERE s.need = v_need ORDER BY s.due_at LIMIT 1;
+        v_seconds := least(v_seconds, date_part('epoch', v_due_at) - date_part('epoch', v_horizon));
+    END LOOP;
+    RETURN CASE WHEN v_seconds < 'infinity' THEN greatest(v_seconds, 0) END;
+END
+$$;
+COMMENT ON FUNCTION comind.seconds_to_next_job IS
+    'How long until `due_tenants` has a tenant for this worker, if nothing more is written. Null if it never will.';

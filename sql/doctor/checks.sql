@@ -24,7 +24,8 @@ LANGUAGE sql STABLE AS $$
                 ELSE ''
             END,
         'run `comind-pg worker`, or a client with autonomy on'
-            || CASE h.need WHEN 'seal' THEN ', that holds the audit key' ELSE '' END)
+            || CASE h.need WHEN 'seal' THEN ', that holds the audit key' ELSE '' END
+            || '. A client that is asleep finds the work of other processes only once an hour')
     FROM horizons(w) h
     JOIN schedule s ON s.need = h.need AND s.due_at < h.horizon - overdue_after()
     WHERE p_tenant IS NULL OR s.tenant = p_tenant

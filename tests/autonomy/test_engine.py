@@ -1,7 +1,6 @@
 """The background engine: that it starts, shares the work, and stops."""
 
 import asyncio
-import gc
 import os
 import signal
 import subprocess
@@ -170,11 +169,6 @@ def test_a_hanging_model_holds_up_neither_recall_nor_sealing_nor_closing(client)
     job = job_of(client(autonomy=False).tenant("acme"), "distil")
     assert (job.is_running, job.last_outcome, job.stalls, engine_threads()) == (False, "released", 0, [])
     is_over.set()
-
-
-def test_a_dropped_client_stops_its_engine(url):
-    Comind(url, embedder="none").tenant("acme").remember("x")
-    eventually(lambda: (gc.collect(), not engine_threads())[-1])
 
 
 def test_a_forked_child_has_its_own_connections_and_engine(client, admin):

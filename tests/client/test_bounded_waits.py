@@ -12,6 +12,7 @@ import pytest
 from comind_pg import AsyncComind, Comind, DatabaseError, DatabaseUnavailableError
 from comind_pg.client import driver
 from comind_pg.store import deadlines
+from comind_pg.store.calls import NO_LANE
 from comind_pg.testing import ScriptedLLM
 from tests.support.helpers import at_once, contents, eventually
 from tests.support.relay import relay_to
@@ -172,7 +173,7 @@ def test_a_call_is_one_round_trip(either_client, relay):
 def test_connections_have_keepalives(relay, options, in_url, expected):
     with (
         Comind(relay.url + in_url, embedder="none", **options) as db,
-        db._pool._pool.get().connection() as connection,
+        db._pool.connection(NO_LANE, is_bulk=False) as connection,
         socket.fromfd(connection.fileno(), socket.AF_INET, socket.SOCK_STREAM) as ours,
     ):
         is_on = ours.getsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE)

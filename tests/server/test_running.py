@@ -55,6 +55,7 @@ def test_an_unreachable_database_is_a_503_that_names_no_host(shared_url, mind, t
     with served(url) as address, Api(address, mind.create_key()) as api:
         for refusal in (failure_of(api.get("/healthz")), api.refused("GET", "/key")):
             assert refusal.startswith("503 unavailable") and str(tmp_path) not in refusal
+        assert api.get("/healthz?database=false").json() == {"status": "ok"}
 
 
 def test_tools_can_be_made_for_each_caller_and_a_late_failure_is_the_last_event(shared_url, mind):

@@ -78,7 +78,8 @@ RULES = {
     ),
     "public functions take the tenant first, and are described": (
         "SELECT proname FROM functions WHERE pronamespace = 'comind'::regnamespace"
-        " AND (proargnames[1] <> 'tenant' AND proname NOT IN ('register_audit_key', 'record_probe', 'due_tenants')"
+        " AND (proargnames[1] <> 'tenant' AND proname NOT IN ('register_audit_key', 'record_probe', 'due_tenants',"
+        " 'seconds_to_next_job')"
         " AND proname <> 'check_database'"
         " OR obj_description(oid, 'pg_proc') IS NULL)",
         "COMMENT ON FUNCTION comind.get IS NULL",
