@@ -40,17 +40,22 @@ def clock():
 
 
 @pytest.fixture
-def asleep(admin, clock, monkeypatch):
-    """Waits until the engine has left out many cycles in a row, and no connection is open."""
+def is_resting(clock, monkeypatch):
+    """Whether the engine leaves out many cycles in a row."""
     effects, perform = [], Engine._perform
     monkeypatch.setattr(Engine, "_perform", lambda *arguments: (effects.append(1), perform(*arguments))[-1])
 
-    def is_asleep():
+    def check():
         done, readings = len(effects), clock.readings
         eventually(lambda: clock.readings > readings + 50)
-        return len(effects) == done and not connections(admin)
+        return len(effects) == done
 
-    return lambda: eventually(is_asleep)
+    return check
+
+
+@pytest.fixture
+def asleep(admin, is_resting):
+    return lambda: eventually(lambda: is_resting() and not connections(admin))
 
 
 @pytest.fixture
@@ -72,6 +77,12 @@ def connections(admin):
 
 def unsealed(admin):
     return admin.execute("SELECT FROM comind_private.audit_unsealed").rowcount
+
+
+def test_a_quiet_client_polls_less_often_before_it_sleeps(client, admin, is_resting):
+    client(embedder="none", idle_seconds=3600).tenant("acme").remember("The heron came back")
+    eventually(is_resting)
+    assert connections(admin) and not unsealed(admin)
 
 
 def test_an_idle_client_sleeps_in_good_health_and_wakes_for_its_own_writes(client, url, admin, asleep):

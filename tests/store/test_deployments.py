@@ -119,7 +119,7 @@ def test_a_replica_serves_recall_from_the_graph_and_refuses_writes(servers):
             assert through_the_graph(db, "note5050") == ["note5050"]
             with pytest.raises(DatabaseError, match=r"read-only.*replica.*primary"):
                 mind.remember("I moved to Bergen")
-            has_polled = "SELECT count(*) FROM pg_stat_activity WHERE state = 'idle' AND query ~ 'due_tenants'"
+            has_polled = "SELECT count(*) FROM pg_stat_activity WHERE state = 'idle' AND query ~ '\"worker\" =>'"
             eventually(lambda: replica.execute(has_polled))
             assert not db.run_jobs().done and mind.status().unsealed > 0
         assert comind_pg.doctor(db.url, tenants=["large"], embedder=embedder).ok

@@ -276,3 +276,17 @@ def test_recall_from_sql_is_read_only_and_needs_no_vector(url, new_role):
             app.rollback()
             with pytest.raises(psycopg.Error, match=cause):
                 app.execute("SELECT * FROM comind.recall('acme', 'rain', %s)", [vector])
+
+
+@pytest.mark.parametrize(
+    ("stored", "query"),
+    [
+        ("我搬到了奥斯陆", "天" * 20_000 + "奥斯陆"),
+        ("The blob is " + "ab12" * 1000, "ab12" * 1000),
+        ("The heron came back", "a" + "\u0301\u0316" * 15_000 + " heron"),
+    ],
+    ids=["unpunctuated", "one word", "combining marks"],
+)
+def test_a_long_query_is_read_to_its_end(words_mind, stored, query):
+    say(words_mind, stored, "Something else")
+    assert contents(words_mind.recall(query)) == [stored]
