@@ -122,6 +122,8 @@ BEGIN
             FROM unembedded u
             WHERE u.tenant = embedding_backlog.tenant
                 AND NOT u.is_set_aside
+            -- What has just been said must not wait behind an imported history.
+            ORDER BY u.memory_key DESC
             LIMIT "limit"
         ) waiting,
         LATERAL (

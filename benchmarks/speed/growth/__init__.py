@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from benchmarks.speed.growth import searches
+from benchmarks.speed.growth import edits, idle, searches, texts
 from benchmarks.speed.lab import Lab
 from benchmarks.speed.targets import Target
 
 
 def measure(lab: Lab) -> Iterator[Target]:
-    for cases in (searches,):
+    for cases in (searches, texts, edits, idle):
         yield from cases.measure(lab)
