@@ -19,13 +19,19 @@ def test_no_request_gets_a_server_error_or_an_undocumented_answer(address, mind,
     mind.remember("I keep bees", context="users/ann")
     command = [Path(sys.executable).with_name("schemathesis"), "run", f"{address}/openapi.json"]
     options = ["--checks", CHECKS, "--phases", "fuzzing", "--max-examples", EXAMPLES, "--seed", "1", "--no-color"]
-    run = subprocess.run(
-        [*command, *options, "--header", f"Authorization: Bearer {key.secret}"],
-        cwd=tmp_path,
-        env=os.environ | {"NO_PROXY": "127.0.0.1"},
-        capture_output=True,
-        text=True,
-    )
-    assert run.returncode == 0, run.stdout + run.stderr
+
+    def fuzz(*chosen):
+        run = subprocess.run(
+            [*command, *options, *chosen, "--header", f"Authorization: Bearer {key.secret}"],
+            cwd=tmp_path,
+            env=os.environ | {"NO_PROXY": "127.0.0.1"},
+            capture_output=True,
+            text=True,
+        )
+        assert run.returncode == 0, run.stdout + run.stderr
+
+    fuzz("--exclude-path", "/v1/forget")
     # The key was never revoked, so the requests were not all refused at the door.
     assert mind.list_keys() and len(mind.list_memories(context="users/ann", descendants=True)) > 1
+    # Last, since erasing the context revokes the key.
+    fuzz("--include-path", "/v1/forget")
