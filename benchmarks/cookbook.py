@@ -19,7 +19,7 @@ RUNS = 3
 DAYS = 90
 
 # What the views read.
-TABLES = ["memories", "edges", "goals", "goal_links", "turns", "turn_texts", "turn_candidates", "model_calls"]
+TABLES = ["memories", "edges", "goals", "goal_links", "turns", "turn_texts", "candidate_packs", "model_calls"]
 TABLES += ["tool_calls", "verdicts", "escalations", "branches", "audit_events"]
 COLUMNS = """
     SELECT quote_ident(attname), atttypid::regtype::text FROM pg_attribute
@@ -36,7 +36,11 @@ EARLIER = """
 def _copied(column: str, kind: str) -> str:
     if column == "context":
         return "rtrim('desk' || %(copy)s || '/' || context, '/')"
-    moved = {"uuid": "pg_temp.earlier({}, %(back)s)", "timestamp with time zone": "{} - %(back)s * interval '1 ms'"}
+    moved = {
+        "uuid": "pg_temp.earlier({}, %(back)s)",
+        "uuid[]": "ARRAY(SELECT pg_temp.earlier(id, %(back)s) FROM unnest({}) id)",
+        "timestamp with time zone": "{} - %(back)s * interval '1 ms'",
+    }
     return moved.get(kind, "{}").format(column)
 
 

@@ -20,9 +20,9 @@ def client(url: str, home: str, embedder: EmbeddingProvider, phase: str, **optio
     return Comind(url, home=home, embedder=embedder, **options_of(phase) | options)
 
 
-def consolidate(url: str, home: str, embedder: EmbeddingProvider, tenants: Iterable[str]) -> None:
+def consolidate(url: str, home: str, embedder: EmbeddingProvider, tenants: Iterable[str], **options: Any) -> None:
     """Finishes all the work that is due, so that an engine then finds none."""
-    with client(url, home, embedder, BEFORE) as db:
+    with client(url, home, embedder, BEFORE, **options) as db:
         while (report := db.run_jobs()).done or report.failed:
             if report.failed:
                 sys.exit(f"Background jobs failed, so the figures would mean nothing: {dict(report.failed)}")

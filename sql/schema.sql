@@ -81,6 +81,8 @@
 \ir recall/hit.sql
 \ir recall/recall.sql
 \ir turns/state.sql
+\ir turns/candidates.sql
+\ir turns/holding.sql
 \ir action/receipts.sql
 \ir action/branches.sql
 \ir action/branch_merge.sql

@@ -37,6 +37,10 @@ DROP POLICY one_tenant ON comind_private.api_keys;
 
 DROP POLICY one_tenant ON comind_private.approved_calls;
 
+DROP POLICY one_tenant ON comind_private.candidate_packs;
+
+DROP POLICY one_tenant ON comind_private.group_memories;
+
 DROP POLICY one_tenant ON comind_private.idempotent_writes;
 
 DROP POLICY one_tenant ON comind_private.key_locks;
@@ -59,6 +63,8 @@ DROP POLICY one_tenant ON comind_private.retention_sweeps;
 
 DROP POLICY every_tenant ON comind_private.tenant_settings;
 
+DROP POLICY one_tenant ON comind_private.turn_groups;
+
 DROP POLICY one_tenant ON comind_private.unextracted;
 
 DROP VIEW comind_analytics.latency;
@@ -77,6 +83,12 @@ DROP INDEX comind_private.api_keys_by_context;
 
 DROP INDEX comind_private.approved_calls_by_context;
 
+DROP INDEX comind_private.candidate_packs_by_group;
+
+DROP INDEX comind_private.cited_packs;
+
+DROP INDEX comind_private.group_memories_by_group;
+
 DROP INDEX comind_private.idempotent_writes_by_age;
 
 DROP INDEX comind_private.model_calls_waited_for;
@@ -93,11 +105,17 @@ DROP INDEX comind_private.rejections_by_turn;
 
 DROP INDEX comind_private.retention_policies_by_days;
 
+DROP INDEX comind_private.turn_groups_by_context;
+
 DROP INDEX comind_private.unextracted_by_arrival;
 
 DROP INDEX comind_private.unextracted_by_episode;
 
 DROP INDEX comind_private.unextracted_by_time;
+
+ALTER TABLE comind_private.candidate_packs DROP CONSTRAINT candidate_packs_tenant_group_id_fkey;
+
+ALTER TABLE comind_private.group_memories DROP CONSTRAINT group_memories_tenant_group_id_fkey;
 
 ALTER TABLE comind_private.memories DROP CONSTRAINT scratch_is_ephemeral;
 
@@ -125,6 +143,10 @@ ALTER TABLE comind_private.unembedded_cues DROP is_set_aside;
 
 DROP TABLE comind_private.approved_calls;
 
+DROP TABLE comind_private.candidate_packs;
+
+DROP TABLE comind_private.group_memories;
+
 DROP TABLE comind_private.key_locks;
 
 DROP TABLE comind_private.logged_threads;
@@ -134,6 +156,8 @@ DROP TABLE comind_private.prompt_parts;
 DROP TABLE comind_private.rejection_sources;
 
 DROP TABLE comind_private.retention_sweeps;
+
+DROP TABLE comind_private.turn_groups;
 
 DROP TABLE comind_private.unextracted;
 
@@ -359,6 +383,8 @@ DROP FUNCTION comind_private.can_absorb(comind_private.memories,comind_private.m
 
 DROP FUNCTION comind_private.candidates(comind_private.scope,comind_private.match[],comind_private.match[],bigint[],comind_private.query,integer,comind_private.weights);
 
+DROP FUNCTION comind_private.candidates_of(text,uuid);
+
 DROP FUNCTION comind_private.capitalisation(text);
 
 DROP FUNCTION comind_private.capped_work(text,timestamp with time zone);
@@ -410,6 +436,10 @@ DROP FUNCTION comind_private.crowding(double precision,double precision);
 DROP FUNCTION comind_private.days_meant(text,date);
 
 DROP FUNCTION comind_private.default_lock_timeout();
+
+DROP FUNCTION comind_private.delete_candidates(text,uuid[],boolean);
+
+DROP FUNCTION comind_private.delete_empty_groups(text,text,boolean);
 
 DROP FUNCTION comind_private.delete_goal(comind_private.goals);
 
@@ -521,6 +551,8 @@ DROP FUNCTION comind_private.has_trusted_sources(text,uuid,text,text,integer);
 
 DROP FUNCTION comind_private.heading_of(text);
 
+DROP FUNCTION comind_private.held_by_turn(text,uuid);
+
 DROP FUNCTION comind_private.hold_episode(text,uuid,uuid,timestamp with time zone);
 
 DROP FUNCTION comind_private.hold_goals(text,uuid[]);
@@ -530,6 +562,8 @@ DROP FUNCTION comind_private.hold_memories(text,uuid[]);
 DROP FUNCTION comind_private.hold_next_extraction(text,timestamp with time zone,uuid,timestamp with time zone);
 
 DROP FUNCTION comind_private.hold_standing(comind_private.turns);
+
+DROP FUNCTION comind_private.holders_of(text,uuid[]);
 
 DROP FUNCTION comind_private.holds_number(text);
 
@@ -633,6 +667,8 @@ DROP FUNCTION comind_private.is_vouched_for(comind_private.memories,text,text);
 
 DROP FUNCTION comind_private.is_written_by_turn(text,uuid);
 
+DROP FUNCTION comind_private.join_group(comind_private.turns,uuid[]);
+
 DROP FUNCTION comind_private.keep_artifact(comind_private.turns,jsonb,jsonb,text,jsonb);
 
 DROP FUNCTION comind_private.keep_consolidation_due(text,uuid);
@@ -641,11 +677,17 @@ DROP FUNCTION comind_private.keep_costs_of_turns(text,uuid[],text);
 
 DROP FUNCTION comind_private.keep_model_calls(comind_private.turns,jsonb);
 
+DROP FUNCTION comind_private.keep_packet(comind_private.turns,jsonb,uuid[]);
+
 DROP FUNCTION comind_private.keep_rejections(comind_private.turns,jsonb,uuid[]);
+
+DROP FUNCTION comind_private.keep_texts(comind_private.turns,jsonb,jsonb,uuid,uuid[]);
 
 DROP FUNCTION comind_private.keys_about(text,text[],text,regconfig);
 
 DROP FUNCTION comind_private.keys_within(text,text);
+
+DROP FUNCTION comind_private.labelled_memories(comind_private.turns);
 
 DROP FUNCTION comind_private.language_problems(text,text);
 
@@ -739,6 +781,8 @@ DROP FUNCTION comind_private.outline(text);
 
 DROP FUNCTION comind_private.own_user(text,text);
 
+DROP FUNCTION comind_private.pack_candidates(comind_private.turns,jsonb,uuid);
+
 DROP FUNCTION comind_private.parent_context(text);
 
 DROP FUNCTION comind_private.part_text(text,jsonb);
@@ -767,7 +811,7 @@ DROP FUNCTION comind_private.quote_of(text,text,uuid[]);
 
 DROP FUNCTION comind_private.quoted(text);
 
-DROP FUNCTION comind_private.quoted_lines(text,jsonb);
+DROP FUNCTION comind_private.quoted_lines(comind_private.turns,jsonb);
 
 DROP FUNCTION comind_private.quoted_within(text,integer);
 
@@ -812,6 +856,8 @@ DROP FUNCTION comind_private.relative_date_pattern();
 DROP FUNCTION comind_private.relative_dates_in(text,date);
 
 DROP FUNCTION comind_private.release_episode(text,uuid,uuid,text,text);
+
+DROP FUNCTION comind_private.release_from_turns(text,uuid[]);
 
 DROP FUNCTION comind_private.remembered_as(text,comind_private.memories[],uuid[],text[]);
 
@@ -880,6 +926,10 @@ DROP FUNCTION comind_private.shown_key(comind_private.api_keys);
 DROP TABLE comind_private.api_keys;
 
 DROP FUNCTION comind_private.key_grants();
+
+DROP FUNCTION comind_private.signal(text,double precision[],bigint,jsonb);
+
+DROP FUNCTION comind_private.signal_names();
 
 DROP FUNCTION comind_private.significant_words(text,boolean);
 
@@ -1003,7 +1053,7 @@ DROP FUNCTION comind_private.where_predicate(jsonb,text,text,integer);
 
 DROP FUNCTION comind_private.whole_prompt(text,jsonb,text[]);
 
-DROP FUNCTION comind_private.whole_texts(text,jsonb);
+DROP FUNCTION comind_private.whole_texts(comind_private.turns,jsonb);
 
 DROP FUNCTION comind_private.with_certain_reach(text,comind_private.reached[]);
 
@@ -9039,6 +9089,8 @@ COMMENT ON FUNCTION comind.add_goal(text,text,text,double precision,uuid,text,te
 COMMENT ON FUNCTION comind.approvals(text,integer) IS 'The tool calls that wait for the owner, oldest first.';
 
 COMMENT ON FUNCTION comind.approve(text,uuid) IS 'Approves one waiting call, once and with exactly its arguments.';
+
+COMMENT ON FUNCTION comind.archive_traces(text,double precision,timestamp with time zone,integer) IS 'Drops the prompts, raw replies and tool texts of turns that ended more than so many days ago. Their figures, messages and responses stay.';
 
 COMMENT ON FUNCTION comind.begin_call(text,uuid,integer,jsonb,uuid[],jsonb) IS 'Writes the receipt of a tool call with the gate''s status, and returns it with the final one: the tool may run only if that is `running`. It uses up an approval of the same arguments, and never lets a finished write run again. NULL if the turn has lost its lease, or a memory that it showed has been erased.';
 

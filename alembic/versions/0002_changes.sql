@@ -145,6 +145,8 @@ DROP FUNCTION comind_private.index_meaning(text,comind_private.tenant_settings,c
 
 DROP FUNCTION comind_private.keep_artifact(comind_private.turns,jsonb,text,jsonb);
 
+DROP FUNCTION comind_private.keep_texts(comind_private.turns,jsonb,jsonb,uuid[],uuid[]);
+
 DROP FUNCTION comind_private.lens_of(text,text,text,integer,comind_private.weights);
 
 DROP FUNCTION comind_private.name_pattern();
@@ -690,6 +692,7 @@ BEGIN
         FOR NO KEY UPDATE SKIP LOCKED);
     IF v_turns <> '{}' THEN
         PERFORM erase_turn_texts(tenant, v_turns);
+        PERFORM delete_candidates(tenant, v_turns, p_keep_shown => true);
         PERFORM audit(tenant, 'archive', NULL, jsonb_build_object('turns', cardinality(v_turns), 'before', v_before));
     END IF;
     PERFORM leave_tenant(v_outer);
@@ -2676,12 +2679,11 @@ DECLARE
     v_outer text := enter_tenant(tenant, within);
     v_record jsonb := given(record);
     v turns := locked_turn(tenant, unless_hidden(tenant, within, 'turn', id));
-    v_shown uuid[] := ARRAY(
-        SELECT (shown #>> '{}')::uuid
-        FROM jsonb_path_query(record, '$.packet.candidates[*] ? (@.label != null).memory.id') shown
-        UNION
-        SELECT (record #>> '{packet,anchor,response_id}')::uuid
-        WHERE record #>> '{packet,anchor,response_id}' IS NOT NULL);
+    v_labelled uuid[] := ARRAY(
+        SELECT DISTINCT (shown #>> '{}')::uuid
+        FROM jsonb_path_query(record, '$.packet.candidates[*] ? (@.label != null).memory.id') shown);
+    v_anchor uuid := record #>> '{packet,anchor,response_id}';
+    v_shown uuid[] := array_remove(v_labelled || v_anchor, NULL);
     v_read uuid[] := ARRAY(SELECT jsonb_array_elements_text(record -> 'summarised')::uuid);
     v_status text := coalesce(v_record ->> 'status', 'completed');
     v_artifacts jsonb := '[]';
@@ -2763,6 +2765,7 @@ BEGIN
         PERFORM spend(v, v_record -> 'spent');
         PERFORM close_calls(tenant, ARRAY[id], p_is_over => v.response_id IS NOT NULL OR v.is_erased);
         PERFORM settle_side_run(v, side_run) FROM jsonb_array_elements(v_record -> 'side_runs') side_run;
+        PERFORM keep_packet(v, v_record, p_shown => v_labelled);
         PERFORM keep_figures(v, p_record => v_record, p_artifacts => v_artifacts);
         PERFORM keep_judgements(v, v_record);
         PERFORM keep_measures(v, v_record);
@@ -2772,7 +2775,7 @@ BEGIN
             PERFORM erase_turn_texts(tenant, ARRAY[id]);
         ELSE
             PERFORM keep_texts(
-                v, p_record => v_record, p_artifacts => v_artifacts, p_shown => v_shown, p_read => v_read);
+                v, p_record => v_record, p_artifacts => v_artifacts, p_anchor => v_anchor, p_read => v_read);
             PERFORM keep_rejections(v, v_artifacts, p_messages => ARRAY[v.input_id, v.response_id]);
             -- A memory that aged out meanwhile does not cost the turn its reply, but the trace would hold its text.
             PERFORM erase_turn_texts(tenant, ARRAY[id]) WHERE any_aged(tenant, v_shown || v_read);
@@ -6992,6 +6995,36 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind_private.candidates_of(p_tenant text, p_turn uuid)
+ RETURNS TABLE(place integer, memory_id uuid, section text, label text, tokens integer, is_cut boolean, dropped text, score double precision, signals json, outdated boolean, is_cited boolean, reinforced_by double precision)
+ LANGUAGE sql
+ STABLE ROWS 50
+AS $function$
+    SELECT c.place::integer, c.memory_id, p.section, c.label, c.tokens, p.is_cut, p.dropped, c.score,
+        CASE WHEN p.signals IS NULL THEN '{}' ELSE (
+            SELECT coalesce(json_object_agg(s.name, s.value), '{}')
+            FROM unnest(signal_names(), p.signals[c.nth:c.nth]) s (name, value)
+            WHERE s.value IS NOT NULL)
+        END,
+        p.outdated, p.is_cited, p.reinforced_by
+    FROM (
+        -- The slice decompresses the signals once, and not for each candidate.
+        SELECT p.section, p.is_cut, p.dropped, p.outdated, p.is_cited, p.reinforced_by, p.places, p.memory_ids,
+            p.labels, p.tokens, p.scores, p.signals[:] AS signals
+        FROM candidate_packs p
+        WHERE p.tenant = p_tenant
+            AND p.turn_id = p_turn
+        OFFSET 0) p,
+        unnest(p.places, p.memory_ids, p.labels, p.tokens, p.scores)
+            WITH ORDINALITY c (place, memory_id, label, tokens, score, nth)
+    UNION ALL
+    SELECT c.place, c.memory_id, c.section, c.label, c.tokens, c.is_cut, c.dropped, c.score, c.signals::json,
+        c.outdated, c.is_cited, c.reinforced_by
+    FROM turn_candidates c
+    WHERE c.tenant = p_tenant
+        AND c.turn_id = p_turn
+$function$;
+
 CREATE OR REPLACE FUNCTION comind_private.capitalisation(p_text text)
  RETURNS text
  LANGUAGE sql
@@ -7553,6 +7586,44 @@ CREATE OR REPLACE FUNCTION comind_private.default_lock_timeout()
  IMMUTABLE
 RETURN '30s'::text;
 
+CREATE OR REPLACE FUNCTION comind_private.delete_candidates(p_tenant text, p_turns uuid[], p_keep_shown boolean)
+ RETURNS void
+ LANGUAGE plpgsql
+AS $function$
+BEGIN
+    DELETE FROM candidate_packs p
+    WHERE p.tenant = p_tenant
+        AND p.turn_id = ANY (p_turns)
+        AND NOT (p_keep_shown AND p.is_shown);
+    DELETE FROM turn_candidates c
+    WHERE c.tenant = p_tenant
+        AND c.turn_id = ANY (p_turns)
+        AND NOT (p_keep_shown AND c.label IS NOT NULL);
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.delete_empty_groups(p_tenant text, p_context text, p_descendants boolean)
+ RETURNS void
+ LANGUAGE plpgsql
+AS $function$
+DECLARE
+    v_last text := CASE WHEN p_descendants THEN end_of_subtree(p_context) ELSE p_context END;
+    v_empty uuid[] := ARRAY(
+        SELECT g.id FROM turn_groups g
+        WHERE g.tenant = p_tenant
+            AND g.context BETWEEN p_context AND v_last
+            AND is_within(g.context, p_context)
+            AND NOT EXISTS (SELECT FROM candidate_packs p WHERE p.tenant = p_tenant AND p.group_id = g.id OFFSET 0)
+        FOR UPDATE SKIP LOCKED);
+BEGIN
+    -- A turn may have joined one just before it was locked.
+    DELETE FROM turn_groups g
+    WHERE g.tenant = p_tenant
+        AND g.id = ANY (v_empty)
+        AND NOT EXISTS (SELECT FROM candidate_packs p WHERE p.tenant = p_tenant AND p.group_id = g.id OFFSET 0);
+END
+$function$;
+
 CREATE OR REPLACE FUNCTION comind_private.delete_goal(p_goal comind_private.goals)
  RETURNS void
  LANGUAGE sql
@@ -7594,9 +7665,7 @@ DECLARE
     v_stubs uuid[] := stubs_under(p_tenant, p_ids);
 BEGIN
     PERFORM log_messages(p_tenant, p_ids);
-    DELETE FROM turn_memories t
-    WHERE t.tenant = p_tenant
-        AND t.memory_id = ANY (p_ids);
+    PERFORM release_from_turns(p_tenant, p_ids);
     FOR v_memory IN
         SELECT * FROM memories m
         WHERE m.tenant = p_tenant
@@ -7923,11 +7992,7 @@ CREATE OR REPLACE FUNCTION comind_private.erase_copies(t comind_private.turns, p
 AS $function$
 DECLARE
     c_telling constant integer := 100;
-    v_contents text[] := ARRAY(
-        SELECT v.content FROM turn_memories h, versions_of(t.tenant, h.memory_id) v
-        WHERE h.tenant = t.tenant
-            AND h.turn_id = t.id
-            AND h.memory_id = ANY (p_ids));
+    v_contents text[] := ARRAY(SELECT v.content FROM unnest(p_ids) held, versions_of(t.tenant, held) v);
     v_searches uuid[] := ARRAY(
         SELECT DISTINCT c.id FROM tool_calls c, unnest(v_contents) content
         WHERE c.tenant = t.tenant
@@ -8038,9 +8103,7 @@ BEGIN
     FOR v_held IN
         SELECT ROW(t.*)::turns AS turn, h.ids
         FROM (
-            SELECT h.turn_id, array_agg(h.memory_id) AS ids FROM turn_memories h
-            WHERE h.tenant = p_tenant
-                AND h.memory_id = ANY (p_ids || p_redacted)
+            SELECT h.turn_id, array_agg(h.memory_id) AS ids FROM holders_of(p_tenant, p_ids || p_redacted) h
             GROUP BY h.turn_id) h
         JOIN turns t ON t.tenant = p_tenant AND t.id = h.turn_id
         WHERE NOT t.is_erased
@@ -8301,6 +8364,7 @@ AS $function$
         AND p.context < end_of_subtree(p_context)
         AND is_within(p.context, p_context)
         AND NOT EXISTS (SELECT FROM turns t WHERE t.tenant = p_tenant AND t.context = p.context);
+    SELECT delete_empty_groups(p_tenant, p_context, p_descendants => p_thread IS NULL);
 $function$;
 
 CREATE OR REPLACE FUNCTION comind_private.erase_turn_texts(p_tenant text, p_turns uuid[])
@@ -8588,8 +8652,7 @@ BEGIN
     RETURN ARRAY(
         WITH holding AS (
             SELECT DISTINCT t.id, t.context, t.thread
-            FROM unnest(ids_of(p_reach, 'memory', 'source')) held
-            JOIN turn_memories h ON h.tenant = e.tenant AND h.memory_id = held
+            FROM holders_of(e.tenant, ids_of(p_reach, 'memory', 'source')) h
             JOIN turns t ON t.tenant = e.tenant AND t.id = h.turn_id
             WHERE e.has_erased_turns OR NOT is_in_scope(e, t.context, t.thread)
         ),
@@ -9131,6 +9194,28 @@ CREATE OR REPLACE FUNCTION comind_private.cost_of(p_line comind_private.brief_li
  IMMUTABLE
 RETURN ((p_line).tokens + CASE WHEN ((p_line).part = ANY (p_parts)) THEN 0 ELSE (comind_private.estimate_tokens(comind_private.heading_of((p_line).part)) + 1) END);
 
+CREATE OR REPLACE FUNCTION comind_private.held_by_turn(p_tenant text, p_turn uuid)
+ RETURNS SETOF comind_private.turn_memories
+ LANGUAGE plpgsql
+ STABLE ROWS 50
+AS $function$
+BEGIN
+    RETURN QUERY
+    SELECT h.tenant, h.turn_id, h.memory_id, bool_or(h.was_shown), bool_or(h.was_written)
+    FROM (
+        SELECT h.* FROM turn_memories h
+        WHERE h.tenant = p_tenant
+            AND h.turn_id = p_turn
+        UNION ALL
+        SELECT p.tenant, p.turn_id, shown, true, false
+        FROM candidate_packs p, unnest(p.memory_ids) shown
+        WHERE p.tenant = p_tenant
+            AND p.turn_id = p_turn
+            AND (p.group_id IS NOT NULL) IS TRUE) h
+    GROUP BY h.tenant, h.turn_id, h.memory_id;
+END
+$function$;
+
 CREATE OR REPLACE FUNCTION comind_private.held_until(p_tenant text, p_job text, w comind_private.worker)
  RETURNS timestamp with time zone
  LANGUAGE plpgsql
@@ -9258,6 +9343,37 @@ BEGIN
         AND a.context = p_turn.context
         AND a.thread = p_turn.thread
     FOR SHARE;
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.holders_of(p_tenant text, p_ids uuid[])
+ RETURNS SETOF comind_private.turn_memories
+ LANGUAGE plpgsql
+ STABLE ROWS 20
+ SET plan_cache_mode TO 'force_generic_plan'
+ SET enable_seqscan TO 'off'
+AS $function$
+BEGIN
+    RETURN QUERY
+    SELECT h.tenant, h.turn_id, h.memory_id, bool_or(h.was_shown), bool_or(h.was_written)
+    FROM unnest(p_ids) held,
+        LATERAL (
+            SELECT h.* FROM turn_memories h
+            WHERE h.tenant = p_tenant
+                AND h.memory_id = held
+            UNION ALL
+            SELECT g.tenant, p.turn_id, g.memory_id, true, false
+            FROM group_memories g,
+                LATERAL (
+                    SELECT p.turn_id FROM candidate_packs p
+                    WHERE p.tenant = p_tenant
+                        AND p.group_id = g.group_id
+                        AND held = ANY (p.memory_ids)
+                    OFFSET 0) p
+            WHERE g.tenant = p_tenant
+                AND g.memory_id = held
+            OFFSET 0) h
+    GROUP BY h.tenant, h.turn_id, h.memory_id;
 END
 $function$;
 
@@ -9743,6 +9859,44 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind_private.join_group(p_turn comind_private.turns, p_shown uuid[])
+ RETURNS uuid
+ LANGUAGE plpgsql
+AS $function$
+DECLARE
+    -- A larger group stores less, and an erasure reads more packs that do not hold its memory.
+    c_most_turns constant integer := 32;
+    c_groups_tried constant integer := 8;
+    v_id uuid;
+BEGIN
+    -- With an older snapshot, locking a group that has been joined since would fail.
+    IF sees_latest_commits() THEN
+        SELECT g.id INTO v_id FROM turn_groups g
+        WHERE g.tenant = p_turn.tenant
+            AND g.id = ANY (ARRAY(
+                SELECT r.id FROM turn_groups r
+                WHERE r.tenant = p_turn.tenant
+                    AND r.context BETWEEN p_turn.context AND p_turn.context
+                ORDER BY r.context DESC, r.id DESC LIMIT c_groups_tried))
+            AND g.turns < c_most_turns
+        LIMIT 1
+        FOR NO KEY UPDATE SKIP LOCKED;
+    END IF;
+    IF v_id IS NULL THEN
+        v_id := ordered_id(clock_timestamp());
+        INSERT INTO turn_groups (tenant, id, context, turns) VALUES (p_turn.tenant, v_id, p_turn.context, 1);
+    ELSE
+        UPDATE turn_groups g SET turns = g.turns + 1
+        WHERE g.tenant = p_turn.tenant
+            AND g.id = v_id;
+    END IF;
+    INSERT INTO group_memories (tenant, memory_id, group_id)
+    SELECT p_turn.tenant, shown, v_id FROM unnest(p_shown) shown
+    ON CONFLICT DO NOTHING;
+    RETURN v_id;
+END
+$function$;
+
 CREATE OR REPLACE FUNCTION comind_private.keep_artifact(p_turn comind_private.turns, p_artifact jsonb, p_earlier jsonb, p_model text, p_vectors jsonb)
  RETURNS jsonb
  LANGUAGE plpgsql
@@ -9848,25 +10002,6 @@ CREATE OR REPLACE FUNCTION comind_private.keep_figures(p_turn comind_private.tur
  LANGUAGE plpgsql
 AS $function$
 BEGIN
-    INSERT INTO turn_sections (tenant, turn_id, place, name, budget, tokens, is_cut)
-    SELECT p_turn.tenant, p_turn.id, s.place, s.name, s.budget, s.tokens, s.is_cut
-    FROM ROWS FROM (
-        jsonb_to_recordset(p_record #> '{packet,sections}')
-            AS (name text, budget integer, tokens integer, is_cut boolean)
-    ) WITH ORDINALITY s (name, budget, tokens, is_cut, place);
-
-    INSERT INTO turn_candidates (
-        tenant, turn_id, place, memory_id, section, label, tokens, is_cut, dropped, score, signals, outdated, is_cited,
-        reinforced_by)
-    SELECT p_turn.tenant, p_turn.id, e.place, m.id, c.section, c.label, c.tokens, c.is_cut, c.dropped, m.score,
-        m.signals, m.outdated, coalesce(r.is_cited, false), CASE WHEN p_turn.response_id IS NOT NULL THEN r.strength END
-    FROM jsonb_array_elements(p_record #> '{packet,candidates}') WITH ORDINALITY e (fields, place)
-    CROSS JOIN jsonb_to_record(e.fields) c (
-        section text, label text, tokens integer, is_cut boolean, dropped text, memory jsonb)
-    CROSS JOIN jsonb_to_record(c.memory) m (id uuid, score float8, signals jsonb, outdated boolean)
-    LEFT JOIN jsonb_to_recordset(p_record -> 'reinforcements') r (id uuid, strength float8, is_cited boolean)
-        ON r.id = m.id AND c.label IS NOT NULL;
-
     PERFORM keep_model_calls(p_turn, p_record);
 
     INSERT INTO turn_artifacts (tenant, turn_id, place, type, memory_id, outcome)
@@ -9927,11 +10062,12 @@ BEGIN
             WHERE v.tenant = p_turn.tenant
                 AND v.turn_id = p_turn.id),
         (recalled, cited) = (
-            SELECT count(c.label), count(*) FILTER (WHERE c.is_cited)
-            FROM turn_candidates c
-            WHERE c.tenant = p_turn.tenant
-                AND c.turn_id = p_turn.id
-                AND c.section = 'recalled')
+            SELECT coalesce(sum(cardinality(p.labels)), 0),
+                coalesce(sum(cardinality(p.labels)) FILTER (WHERE p.is_cited), 0)
+            FROM candidate_packs p
+            WHERE p.tenant = p_turn.tenant
+                AND p.turn_id = p_turn.id
+                AND p.section = 'recalled')
     WHERE t.tenant = p_turn.tenant
         AND t.id = p_turn.id;
 END
@@ -10038,6 +10174,42 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind_private.keep_packet(p_turn comind_private.turns, p_record jsonb, p_shown uuid[])
+ RETURNS void
+ LANGUAGE plpgsql
+AS $function$
+DECLARE
+    v_group uuid := CASE WHEN p_shown <> '{}' AND NOT p_turn.is_erased THEN join_group(p_turn, p_shown) END;
+BEGIN
+    IF p_turn.run > 1 THEN
+        -- The prompts of the earlier run stay in the trace.
+        INSERT INTO turn_memories AS h (tenant, turn_id, memory_id, was_shown, was_written)
+        SELECT p_turn.tenant, p_turn.id, m.id, true, false FROM memories m
+        WHERE m.tenant = p_turn.tenant
+            AND m.id = ANY (ARRAY(SELECT e.memory_id FROM held_by_turn(p_turn.tenant, p_turn.id) e WHERE e.was_shown))
+        ON CONFLICT ON CONSTRAINT turn_memories_pkey DO UPDATE SET was_shown = true WHERE NOT h.was_shown;
+        PERFORM delete_candidates(p_turn.tenant, ARRAY[p_turn.id], p_keep_shown => false);
+        DELETE FROM turn_sections s
+        WHERE s.tenant = p_turn.tenant
+            AND s.turn_id = p_turn.id;
+    END IF;
+    INSERT INTO turn_sections (tenant, turn_id, place, name, budget, tokens, is_cut)
+    SELECT p_turn.tenant, p_turn.id, s.place, s.name, s.budget, s.tokens, s.is_cut
+    FROM ROWS FROM (
+        jsonb_to_recordset(p_record #> '{packet,sections}')
+            AS (name text, budget integer, tokens integer, is_cut boolean)
+    ) WITH ORDINALITY s (name, budget, tokens, is_cut, place);
+
+    PERFORM pack_candidates(p_turn, p_record, v_group);
+    -- A turn that calls a tool has held them in rows until now.
+    DELETE FROM turn_memories h
+    WHERE v_group IS NOT NULL
+        AND h.tenant = p_turn.tenant
+        AND h.turn_id = p_turn.id
+        AND (h.memory_id = ANY (p_shown) AND h.memory_id <> p_turn.input_id AND NOT h.was_written) IS TRUE;
+END
+$function$;
+
 CREATE OR REPLACE PROCEDURE comind_private.keep_plans_light()
  LANGUAGE plpgsql
 AS $procedure$
@@ -10097,7 +10269,7 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind_private.keep_texts(p_turn comind_private.turns, p_record jsonb, p_artifacts jsonb, p_shown uuid[], p_read uuid[])
+CREATE OR REPLACE FUNCTION comind_private.keep_texts(p_turn comind_private.turns, p_record jsonb, p_artifacts jsonb, p_anchor uuid, p_read uuid[])
  RETURNS void
  LANGUAGE plpgsql
 AS $function$
@@ -10105,7 +10277,7 @@ BEGIN
     INSERT INTO turn_memories (tenant, turn_id, memory_id, was_shown, was_written)
     SELECT p_turn.tenant, p_turn.id, part.id, bool_or(part.was_shown), bool_or(part.was_written)
     FROM (
-        SELECT unnest(p_shown), true, false
+        SELECT p_anchor, true, false
         UNION ALL
         SELECT unnest(p_read), false, false
         UNION ALL
@@ -10206,6 +10378,19 @@ BEGIN
                     AND e.relation = 'derived_from'
                 OFFSET 0
             ) source);
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.labelled_memories(p_turn comind_private.turns)
+ RETURNS jsonb
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+BEGIN
+    RETURN (
+        SELECT coalesce(jsonb_object_agg('[' || c.label || ']', c.memory_id ORDER BY c.place), '{}')
+        FROM candidates_of(p_turn.tenant, p_turn.id) c
+        WHERE c.label IS NOT NULL);
 END
 $function$;
 
@@ -10371,7 +10556,7 @@ BEGIN
     DELETE FROM memory_versions v WHERE v.tenant = p_tenant AND v.memory_id = ANY (p_ids);
     DELETE FROM goal_links l WHERE l.tenant = p_tenant AND l.memory_id = ANY (p_ids);
     DELETE FROM anchors a WHERE a.tenant = p_tenant AND a.response_id = ANY (p_ids);
-    DELETE FROM turn_memories h WHERE h.tenant = p_tenant AND h.memory_id = ANY (p_ids);
+    PERFORM release_from_turns(p_tenant, p_ids);
     DELETE FROM rederivations r WHERE r.tenant = p_tenant AND r.source_id = ANY (p_ids);
     DELETE FROM unconsolidated u WHERE u.tenant = p_tenant AND u.memory_id = ANY (p_ids);
     DELETE FROM unextracted u WHERE u.tenant = p_tenant AND u.memory_id = ANY (p_ids);
@@ -10543,16 +10728,14 @@ BEGIN
     RETURN ARRAY(
         SELECT unnest(p_ids)
         EXCEPT
-        SELECT h.memory_id FROM turn_memories h
-        WHERE h.tenant = p_tenant
-            AND h.memory_id = ANY (p_ids)
-            AND EXISTS (
-                SELECT FROM turns t
-                WHERE t.tenant = p_tenant
-                    AND t.id = h.turn_id
-                    AND t.status = 'running'
-                    AND t.lease_until > v_now
-                OFFSET 0));
+        SELECT h.memory_id FROM holders_of(p_tenant, p_ids) h
+        WHERE EXISTS (
+            SELECT FROM turns t
+            WHERE t.tenant = p_tenant
+                AND t.id = h.turn_id
+                AND t.status = 'running'
+                AND t.lease_until > v_now
+            OFFSET 0));
 END
 $function$;
 
@@ -11453,6 +11636,39 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind_private.pack_candidates(p_turn comind_private.turns, p_record jsonb, p_group uuid)
+ RETURNS void
+ LANGUAGE plpgsql
+AS $function$
+BEGIN
+    INSERT INTO candidate_packs (
+        tenant, turn_id, first_place, group_id, section, is_shown, dropped, is_cut, outdated, is_cited, reinforced_by,
+        places, memory_ids, labels, tokens, scores, signals)
+    SELECT p_turn.tenant, p_turn.id, min(c.place), CASE WHEN c.is_shown THEN p_group END, c.section, c.is_shown,
+        c.dropped, c.is_cut, c.outdated, c.is_cited, c.reinforced_by,
+        array_agg(c.place ORDER BY c.place),
+        array_agg(c.id ORDER BY c.place),
+        array_agg(c.label ORDER BY c.place) FILTER (WHERE c.is_shown),
+        array_agg(c.tokens ORDER BY c.place),
+        array_agg(c.score ORDER BY c.place),
+        array_agg(c.signals ORDER BY c.place) FILTER (WHERE c.signals IS NOT NULL)
+    FROM (
+        SELECT e.place::smallint, m.id, c.section, c.label, c.label IS NOT NULL AS is_shown, c.tokens, c.is_cut,
+            c.dropped, m.score, m.outdated,
+            CASE WHEN m.signals <> '{}' THEN ARRAY(SELECT (m.signals -> unnest(signal_names()))::float8) END AS signals,
+            coalesce(r.is_cited, false) AS is_cited,
+            CASE WHEN p_turn.response_id IS NOT NULL THEN r.strength END AS reinforced_by
+        FROM jsonb_array_elements(p_record #> '{packet,candidates}') WITH ORDINALITY e (fields, place)
+        CROSS JOIN jsonb_to_record(e.fields) c (
+            section text, label text, tokens integer, is_cut boolean, dropped text, memory jsonb)
+        CROSS JOIN jsonb_to_record(c.memory) m (id uuid, score float8, signals jsonb, outdated boolean)
+        LEFT JOIN jsonb_to_recordset(p_record -> 'reinforcements') r (id uuid, strength float8, is_cited boolean)
+            ON r.id = m.id AND c.label IS NOT NULL
+        OFFSET 0) c
+    GROUP BY c.section, c.is_shown, c.dropped, c.is_cut, c.outdated, c.is_cited, c.reinforced_by, c.signals IS NULL;
+END
+$function$;
+
 CREATE OR REPLACE FUNCTION comind_private.packet_of(t comind_private.turns, p_texts jsonb)
  RETURNS json
  LANGUAGE plpgsql
@@ -11480,7 +11696,7 @@ BEGIN
             ORDER BY s.place),
         'candidates', ARRAY(
             SELECT candidate
-            FROM turn_candidates c,
+            FROM candidates_of(t.tenant, t.id) c,
                 LATERAL (
                     SELECT n.*, c.score, c.signals, c.outdated
                     FROM memories m, note_fields(ROW(m.*), c_excerpt_characters) n
@@ -11488,8 +11704,6 @@ BEGIN
                         AND m.id = c.memory_id
                     OFFSET 0) memory,
                 LATERAL (SELECT c.section, c.label, c.tokens, c.is_cut, c.dropped, memory) candidate
-            WHERE c.tenant = t.tenant
-                AND c.turn_id = t.id
             ORDER BY c.place));
 END
 $function$;
@@ -11824,11 +12038,13 @@ CREATE OR REPLACE FUNCTION comind_private.quoted(p_text text)
  STABLE
 RETURN replace(replace(replace((to_json(p_text))::text, chr(133), '\u0085'::text), chr(8232), '\u2028'::text), chr(8233), '\u2029'::text);
 
-CREATE OR REPLACE FUNCTION comind_private.quoted_lines(p_tenant text, p_quotes jsonb)
+CREATE OR REPLACE FUNCTION comind_private.quoted_lines(p_turn comind_private.turns, p_quotes jsonb)
  RETURNS text[]
  LANGUAGE plpgsql
  STABLE
 AS $function$
+DECLARE
+    v_labelled jsonb := labelled_memories(p_turn);
 BEGIN
     RETURN ARRAY(
         SELECT coalesce(
@@ -11844,11 +12060,13 @@ BEGIN
                         END,
                         '' ORDER BY s.place)
                     FROM jsonb_array_elements(q.quote -> 3) WITH ORDINALITY s (span, place)))
-            FROM versions_of(p_tenant, (q.quote ->> 1)::uuid) v
+            FROM versions_of(p_turn.tenant, memory.id) v
             WHERE v.version = (q.quote ->> 2)::integer
             LIMIT 1),
-            split_part(q.quote ->> 0, ' ', 1) || ' ' || erased_mark())
-        FROM jsonb_array_elements(p_quotes) WITH ORDINALITY q (quote, place)
+            label || ' ' || erased_mark())
+        FROM jsonb_array_elements(p_quotes) WITH ORDINALITY q (quote, place),
+            split_part(q.quote ->> 0, ' ', 1) label,
+            LATERAL (SELECT coalesce(q.quote ->> 1, v_labelled ->> label)::uuid OFFSET 0) memory (id)
         ORDER BY q.place);
 END
 $function$;
@@ -11931,9 +12149,8 @@ BEGIN
                         AND e.to_id = r.id
                         AND e.relation = 'derived_from'
                     UNION ALL
-                    SELECT t.turn_id, true FROM turn_memories t
-                    WHERE t.tenant = p_tenant
-                        AND t.memory_id = r.id
+                    SELECT t.turn_id, true FROM holders_of(p_tenant, ARRAY[r.id]) t
+                    WHERE NOT r.is_turn
                         AND t.was_shown
                     UNION ALL
                     SELECT t.memory_id, false FROM turn_memories t
@@ -12407,6 +12624,20 @@ BEGIN
             FOR UPDATE SKIP LOCKED);
         UPDATE unextracted u SET lane = 'failed' WHERE u.tenant = p_tenant AND u.memory_id = ANY (v_ids);
     END IF;
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.release_from_turns(p_tenant text, p_ids uuid[])
+ RETURNS void
+ LANGUAGE plpgsql
+AS $function$
+BEGIN
+    DELETE FROM turn_memories h
+    WHERE h.tenant = p_tenant
+        AND h.memory_id = ANY (p_ids);
+    DELETE FROM group_memories g
+    WHERE g.tenant = p_tenant
+        AND g.memory_id = ANY (p_ids);
 END
 $function$;
 
@@ -13241,7 +13472,7 @@ CREATE OR REPLACE FUNCTION comind_private.seen_by(t comind_private.turns)
 AS $function$
 DECLARE
     v_texts jsonb := (
-        SELECT whole_texts(t.tenant, x.fields) FROM turn_texts x WHERE x.tenant = t.tenant AND x.turn_id = t.id);
+        SELECT whole_texts(t, x.fields) FROM turn_texts x WHERE x.tenant = t.tenant AND x.turn_id = t.id);
 BEGIN
     RETURN (v_texts ->> 'packet')
         || jsonb_path_query_array(v_texts, '$.model_calls[*] ? (@.role == "answer").prompt')::text;
@@ -13526,6 +13757,18 @@ AS $function$
             || '{"values": [], "directives": [], "watch_words": [], "constraints": [], "assumptions": []}'
             || coalesce(i.fields, '{}'))
 $function$;
+
+CREATE OR REPLACE FUNCTION comind_private.signal_names()
+ RETURNS text[]
+ LANGUAGE sql
+ IMMUTABLE
+RETURN '{words,bm25,meaning,cosine,neighbours,thread,length,freshness,access,consolidation,importance,speaker,date,wording,role,passages,entities,version,intent,vagueness}'::text[];
+
+CREATE OR REPLACE FUNCTION comind_private.signal(p_name text, p_packed double precision[], p_nth bigint, p_named jsonb)
+ RETURNS double precision
+ LANGUAGE sql
+ IMMUTABLE
+RETURN COALESCE((p_packed)[p_nth][array_position(comind_private.signal_names(), p_name)], ((p_named -> p_name))::double precision);
 
 CREATE OR REPLACE FUNCTION comind_private.significant_words(p_text text, p_ignore_case boolean)
  RETURNS text[]
@@ -13897,13 +14140,9 @@ CREATE OR REPLACE FUNCTION comind_private.stored_texts(p_turn comind_private.tur
  LANGUAGE plpgsql
 AS $function$
 DECLARE
-    v_held uuid[] := ARRAY(
-        SELECT h.memory_id FROM turn_memories h WHERE h.tenant = p_turn.tenant AND h.turn_id = p_turn.id);
-    v_labelled jsonb := jsonb_build_object('[u]', p_turn.input_id, '[a]', p_turn.response_id) || (
-        SELECT coalesce(jsonb_object_agg('[' || c.label || ']', c.memory_id), '{}') FROM turn_candidates c
-        WHERE c.tenant = p_turn.tenant
-            AND c.turn_id = p_turn.id
-            AND c.label IS NOT NULL);
+    v_held uuid[] := ARRAY(SELECT h.memory_id FROM held_by_turn(p_turn.tenant, p_turn.id) h);
+    v_labelled jsonb := labelled_memories(p_turn);
+    v_guesses jsonb := jsonb_build_object('[u]', p_turn.input_id, '[a]', p_turn.response_id) || v_labelled;
     v_quoted text[];
     v_quotes jsonb;
 BEGIN
@@ -13916,9 +14155,14 @@ BEGIN
         WHERE line COLLATE "C" ~ '^\[\w+\] \d'
     )
     -- The label is only the first guess: a summary's prompt, and an earlier run's, number their memories anew.
-    SELECT array_agg(l.line), coalesce(jsonb_agg(quote), '[]') INTO v_quoted, v_quotes
+    -- Where it names the right candidate, the quote leaves out the id, which would be most of its size.
+    SELECT array_agg(l.line),
+        coalesce(jsonb_agg(
+            CASE WHEN quote -> 1 = v_labelled -> label THEN jsonb_set(quote, '{1}', 'null') ELSE quote END), '[]')
+    INTO v_quoted, v_quotes
     FROM memory_lines l,
-        quote_of(p_turn.tenant, l.line, (v_labelled ->> split_part(l.line, ' ', 1))::uuid || v_held) quote
+        split_part(l.line, ' ', 1) label,
+        quote_of(p_turn.tenant, l.line, (v_guesses ->> label)::uuid || v_held) quote
     WHERE quote IS NOT NULL;
 
     IF jsonb_typeof(p_texts -> 'packet') = 'object' THEN
@@ -14070,12 +14314,6 @@ BEGIN
         response_id = NULL
     WHERE t.tenant = p_turn.tenant
         AND t.id = p_turn.id;
-    DELETE FROM turn_sections s
-    WHERE s.tenant = p_turn.tenant
-        AND s.turn_id = p_turn.id;
-    DELETE FROM turn_candidates c
-    WHERE c.tenant = p_turn.tenant
-        AND c.turn_id = p_turn.id;
     PERFORM put_texts(p_turn, '{"error": null, "reason": null}');
     PERFORM audit(p_turn.tenant, 'resume_turn', p_turn.id);
     v_begun.state := 'begun';
@@ -14259,7 +14497,7 @@ AS $function$
 DECLARE
     -- The concatenation decompresses it once, and not at each use.
     v_texts jsonb := (
-        SELECT whole_texts(t.tenant, x.fields || '{}') FROM turn_texts x
+        SELECT whole_texts(t, x.fields || '{}') FROM turn_texts x
         WHERE x.tenant = t.tenant
             AND x.turn_id = t.id);
 BEGIN
@@ -14344,10 +14582,8 @@ BEGIN
                 ORDER BY a.place))),
         'reinforcements', ARRAY(
             SELECT json_build_object('id', c.memory_id, 'strength', c.reinforced_by, 'is_cited', c.is_cited)
-            FROM turn_candidates c
-            WHERE c.tenant = t.tenant
-                AND c.turn_id = t.id
-                AND c.reinforced_by IS NOT NULL
+            FROM candidates_of(t.tenant, t.id) c
+            WHERE c.reinforced_by IS NOT NULL
             ORDER BY c.place));
 END
 $function$;
@@ -14500,11 +14736,9 @@ CREATE OR REPLACE FUNCTION comind_private.turns_holding(p_tenant text, p_ids uui
  STABLE
 AS $function$
     SELECT ARRAY(
-        SELECT DISTINCT t.id FROM turn_memories m
-        JOIN turns t ON t.tenant = m.tenant AND t.id = m.turn_id
-        WHERE m.tenant = p_tenant
-            AND m.memory_id = ANY (p_ids)
-            AND NOT t.is_erased
+        SELECT DISTINCT t.id FROM holders_of(p_tenant, p_ids) h
+        JOIN turns t ON t.tenant = p_tenant AND t.id = h.turn_id
+        WHERE NOT t.is_erased
         ORDER BY 1)
 $function$;
 
@@ -14548,12 +14782,10 @@ BEGIN
         f,
         p_own => concat_ws(' ', t.context, v_message.speaker, CASE WHEN v_stays THEN v_message.content END),
         p_others => ARRAY(
-            SELECT n.text FROM turn_memories h
-            JOIN memories m ON m.tenant = h.tenant AND m.id = h.memory_id
+            SELECT n.text FROM held_by_turn(t.tenant, t.id) h
+            JOIN memories m ON m.tenant = t.tenant AND m.id = h.memory_id
             CROSS JOIN note_fields(ROW(m.*)) n
-            WHERE h.tenant = t.tenant
-                AND h.turn_id = t.id
-                AND h.was_shown
+            WHERE h.was_shown
                 AND NOT h.was_written
                 AND is_independent(ROW(m.*), e, f)),
         p_weak => weak_terms(f, v_message.content, t));
@@ -14775,10 +15007,8 @@ DECLARE
     v_written memories[] := ARRAY(SELECT m FROM written_by(t.tenant, t.id) m);
     v_uses reached[] := ARRAY(
         SELECT ('memory', m.id, p_origin, 'cited', c.memory_id)::reached
-        FROM turn_candidates c, unnest(v_written) m
-        WHERE c.tenant = t.tenant
-            AND c.turn_id = t.id
-            AND c.memory_id = ANY (p_named)
+        FROM candidates_of(t.tenant, t.id) c, unnest(v_written) m
+        WHERE c.memory_id = ANY (p_named)
             AND c.is_cited
             AND m.id = t.response_id);
     v_all text := concat_ws(' | ',
@@ -14935,11 +15165,9 @@ BEGIN
         v_weak := v_weak || ARRAY(
             SELECT unnest(f.plain_terms)
             EXCEPT
-            SELECT unnest(m.terms) FROM turn_memories h
-            JOIN memories m ON m.tenant = h.tenant AND m.id = h.memory_id
-            WHERE h.tenant = t.tenant
-                AND h.turn_id = t.id
-                AND m.id = ANY (f.reached)
+            SELECT unnest(m.terms) FROM held_by_turn(t.tenant, t.id) h
+            JOIN memories m ON m.tenant = t.tenant AND m.id = h.memory_id
+            WHERE m.id = ANY (f.reached)
                 AND m.context = t.context);
     END IF;
     RETURN ARRAY(
@@ -15112,7 +15340,7 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind_private.whole_texts(p_tenant text, p_texts jsonb)
+CREATE OR REPLACE FUNCTION comind_private.whole_texts(p_turn comind_private.turns, p_texts jsonb)
  RETURNS jsonb
  LANGUAGE plpgsql
  STABLE
@@ -15123,15 +15351,15 @@ BEGIN
     IF p_texts -> 'quotes' IS NULL THEN
         RETURN p_texts;
     END IF;
-    v_quoted := quoted_lines(p_tenant, p_texts -> 'quotes');
+    v_quoted := quoted_lines(p_turn, p_texts -> 'quotes');
     IF jsonb_typeof(p_texts -> 'packet') = 'object' THEN
         p_texts := jsonb_set(p_texts, '{packet}', (p_texts -> 'packet') || jsonb_build_object(
-            'messages', whole_prompt(p_tenant, p_texts #> '{packet,messages}', v_quoted),
-            'lens', coalesce(part_text(p_tenant, p_texts #> '{packet,lens}'), '{}')::jsonb));
+            'messages', whole_prompt(p_turn.tenant, p_texts #> '{packet,messages}', v_quoted),
+            'lens', coalesce(part_text(p_turn.tenant, p_texts #> '{packet,lens}'), '{}')::jsonb));
     END IF;
     IF jsonb_typeof(p_texts -> 'model_calls') = 'array' THEN
         p_texts := jsonb_set(p_texts, '{model_calls}', to_jsonb(ARRAY(
-            SELECT c.call || jsonb_build_object('prompt', whole_prompt(p_tenant, c.call -> 'prompt', v_quoted))
+            SELECT c.call || jsonb_build_object('prompt', whole_prompt(p_turn.tenant, c.call -> 'prompt', v_quoted))
             FROM jsonb_array_elements(p_texts -> 'model_calls') WITH ORDINALITY c (call, place)
             ORDER BY c.place)));
     END IF;
@@ -15555,6 +15783,35 @@ CREATE TABLE comind_private.approved_calls (
     context text COLLATE "C" NOT NULL,
     CONSTRAINT approved_calls_pkey PRIMARY KEY (tenant, call_id),
     CONSTRAINT approved_calls_tenant_call_id_fkey FOREIGN KEY (tenant, call_id) REFERENCES comind_private.tool_calls(tenant, id) ON DELETE CASCADE
+);
+
+CREATE TABLE comind_private.candidate_packs (
+    tenant text COLLATE "C" NOT NULL,
+    turn_id uuid NOT NULL,
+    first_place smallint NOT NULL,
+    group_id uuid,
+    section text NOT NULL,
+    is_shown boolean NOT NULL,
+    dropped text,
+    is_cut boolean NOT NULL,
+    outdated boolean NOT NULL,
+    is_cited boolean NOT NULL,
+    reinforced_by double precision,
+    places smallint[] NOT NULL,
+    memory_ids uuid[] NOT NULL,
+    labels text[],
+    tokens integer[] NOT NULL,
+    scores double precision[] NOT NULL,
+    signals double precision[],
+    CONSTRAINT candidate_packs_pkey PRIMARY KEY (tenant, turn_id, first_place),
+    CONSTRAINT candidate_packs_tenant_turn_id_fkey FOREIGN KEY (tenant, turn_id) REFERENCES comind_private.turns(tenant, id) ON DELETE CASCADE
+);
+
+CREATE TABLE comind_private.group_memories (
+    tenant text COLLATE "C" NOT NULL,
+    memory_id uuid NOT NULL,
+    group_id uuid NOT NULL,
+    CONSTRAINT group_memories_pkey PRIMARY KEY (tenant, memory_id, group_id)
 );
 
 CREATE TABLE comind_private.idempotent_writes (
@@ -16084,6 +16341,14 @@ CREATE TABLE comind_private.retention_sweeps (
     at timestamp with time zone NOT NULL,
     place jsonb,
     CONSTRAINT retention_sweeps_pkey PRIMARY KEY (tenant)
+);
+
+CREATE TABLE comind_private.turn_groups (
+    tenant text COLLATE "C" NOT NULL,
+    id uuid NOT NULL,
+    context text COLLATE "C" NOT NULL,
+    turns integer NOT NULL,
+    CONSTRAINT turn_groups_pkey PRIMARY KEY (tenant, id)
 );
 
 CREATE TABLE comind_private.unextracted (
@@ -17576,11 +17841,9 @@ BEGIN
         RETURN false;
     END IF;
     RETURN (
-        SELECT count(DISTINCT t.context) > 1 FROM turn_memories h
-        JOIN turns t ON t.tenant = h.tenant AND t.id = h.turn_id
-        WHERE h.tenant = m.tenant
-            AND h.memory_id = m.id
-            AND t.context <> m.context);
+        SELECT count(DISTINCT t.context) > 1 FROM holders_of(m.tenant, ARRAY[m.id]) h
+        JOIN turns t ON t.tenant = m.tenant AND t.id = h.turn_id
+        WHERE t.context <> m.context);
 END
 $function$;
 
@@ -19102,7 +19365,7 @@ BEGIN
         showings AS MATERIALIZED (
             SELECT h.memory_id AS shown_id, r.id AS reply_id
             FROM replies r
-            JOIN turn_memories h ON h.tenant = p_origin.tenant AND h.turn_id = r.turn_id AND NOT h.was_written
+            JOIN held_by_turn(p_origin.tenant, r.turn_id) h ON NOT h.was_written
         ),
         prompted (id) AS (
             (SELECT unnest(p_holders || p_going) EXCEPT SELECT r.id FROM replies r)
@@ -19345,6 +19608,10 @@ ALTER TABLE comind_private.unembedded ADD is_set_aside boolean NOT NULL DEFAULT 
 
 ALTER TABLE comind_private.unembedded_cues ADD is_set_aside boolean NOT NULL DEFAULT false;
 
+ALTER TABLE comind_private.candidate_packs ADD CONSTRAINT candidate_packs_tenant_group_id_fkey FOREIGN KEY (tenant, group_id) REFERENCES comind_private.turn_groups(tenant, id);
+
+ALTER TABLE comind_private.group_memories ADD CONSTRAINT group_memories_tenant_group_id_fkey FOREIGN KEY (tenant, group_id) REFERENCES comind_private.turn_groups(tenant, id) ON DELETE CASCADE;
+
 ALTER TABLE comind_private.memories ADD CONSTRAINT scratch_is_ephemeral CHECK ((((tier = 'ephemeral'::text) = (scratch IS NOT NULL)) AND ((scratch IS NULL) OR (expires_at IS NOT NULL)))) NOT VALID;
 
 ALTER TABLE comind_private.rejection_sources ADD CONSTRAINT rejection_sources_tenant_rejection_id_fkey FOREIGN KEY (tenant, rejection_id) REFERENCES comind_private.rejections(tenant, id) ON DELETE CASCADE;
@@ -19352,6 +19619,12 @@ ALTER TABLE comind_private.rejection_sources ADD CONSTRAINT rejection_sources_te
 CREATE INDEX api_keys_by_context ON comind_private.api_keys USING btree (tenant, context);
 
 CREATE INDEX approved_calls_by_context ON comind_private.approved_calls USING btree (tenant, context, call_id);
+
+CREATE INDEX candidate_packs_by_group ON comind_private.candidate_packs USING btree (tenant, group_id) WHERE (group_id IS NOT NULL);
+
+CREATE INDEX cited_packs ON comind_private.candidate_packs USING btree (tenant) WHERE is_cited;
+
+CREATE INDEX group_memories_by_group ON comind_private.group_memories USING btree (tenant, group_id);
 
 CREATE INDEX idempotent_writes_by_age ON comind_private.idempotent_writes USING btree (tenant, at);
 
@@ -19368,6 +19641,8 @@ CREATE INDEX rejections_by_context ON comind_private.rejections USING btree (ten
 CREATE INDEX rejections_by_turn ON comind_private.rejections USING btree (tenant, turn_id) WHERE (turn_id IS NOT NULL);
 
 CREATE INDEX retention_policies_by_days ON comind_private.retention_policies USING btree (tenant, days);
+
+CREATE INDEX turn_groups_by_context ON comind_private.turn_groups USING btree (tenant, context, id);
 
 CREATE INDEX unextracted_by_arrival ON comind_private.unextracted USING btree (tenant, lane, queued_at) WHERE (episode_id IS NULL);
 
@@ -19524,40 +19799,73 @@ CREATE OR REPLACE VIEW comind_analytics.origins WITH (security_invoker=true) AS
     LATERAL jsonb_to_recordset((c.texts -> 'origins'::text)) o(argument text, value text, source text, source_id uuid, is_untrusted boolean);
 
 CREATE OR REPLACE VIEW comind_analytics.recalls WITH (security_invoker=true) AS
- SELECT tenant,
-    turn_id,
-    place,
-    memory_id,
-    section,
-    (label IS NOT NULL) AS is_shown,
-    label,
-    dropped,
-    is_cited,
-    outdated AS is_outdated,
-    is_cut,
-    tokens,
-    score,
-    ((signals -> 'words'::text))::double precision AS signal_words,
-    ((signals -> 'bm25'::text))::double precision AS signal_bm25,
-    ((signals -> 'meaning'::text))::double precision AS signal_meaning,
-    ((signals -> 'cosine'::text))::double precision AS signal_cosine,
-    ((signals -> 'neighbours'::text))::double precision AS signal_neighbours,
-    ((signals -> 'thread'::text))::double precision AS signal_thread,
-    ((signals -> 'speaker'::text))::double precision AS signal_speaker,
-    ((signals -> 'date'::text))::double precision AS signal_date,
-    ((signals -> 'length'::text))::double precision AS signal_length,
-    ((signals -> 'freshness'::text))::double precision AS signal_freshness,
-    ((signals -> 'importance'::text))::double precision AS signal_importance,
-    ((signals -> 'intent'::text))::double precision AS signal_intent,
-    ((signals -> 'vagueness'::text))::double precision AS signal_vagueness,
-    ((signals -> 'access'::text))::double precision AS signal_access,
-    ((signals -> 'consolidation'::text))::double precision AS signal_consolidation,
-    ((signals -> 'wording'::text))::double precision AS signal_wording,
-    ((signals -> 'version'::text))::double precision AS signal_version,
-    ((signals -> 'role'::text))::double precision AS signal_role,
-    ((signals -> 'passages'::text))::double precision AS signal_passages,
-    ((signals -> 'entities'::text))::double precision AS signal_entities
-   FROM comind_private.turn_candidates c;
+ SELECT p.tenant,
+    p.turn_id,
+    (p.places[c.nth])::integer AS place,
+    c.memory_id,
+    p.section,
+    p.is_shown,
+    p.labels[c.nth] AS label,
+    p.dropped,
+    p.is_cited,
+    p.outdated AS is_outdated,
+    p.is_cut,
+    p.tokens[c.nth] AS tokens,
+    p.scores[c.nth] AS score,
+    comind_private.signal('words'::text, p.signals, c.nth, p.named_signals) AS signal_words,
+    comind_private.signal('bm25'::text, p.signals, c.nth, p.named_signals) AS signal_bm25,
+    comind_private.signal('meaning'::text, p.signals, c.nth, p.named_signals) AS signal_meaning,
+    comind_private.signal('cosine'::text, p.signals, c.nth, p.named_signals) AS signal_cosine,
+    comind_private.signal('neighbours'::text, p.signals, c.nth, p.named_signals) AS signal_neighbours,
+    comind_private.signal('thread'::text, p.signals, c.nth, p.named_signals) AS signal_thread,
+    comind_private.signal('speaker'::text, p.signals, c.nth, p.named_signals) AS signal_speaker,
+    comind_private.signal('date'::text, p.signals, c.nth, p.named_signals) AS signal_date,
+    comind_private.signal('length'::text, p.signals, c.nth, p.named_signals) AS signal_length,
+    comind_private.signal('freshness'::text, p.signals, c.nth, p.named_signals) AS signal_freshness,
+    comind_private.signal('importance'::text, p.signals, c.nth, p.named_signals) AS signal_importance,
+    comind_private.signal('intent'::text, p.signals, c.nth, p.named_signals) AS signal_intent,
+    comind_private.signal('vagueness'::text, p.signals, c.nth, p.named_signals) AS signal_vagueness,
+    comind_private.signal('access'::text, p.signals, c.nth, p.named_signals) AS signal_access,
+    comind_private.signal('consolidation'::text, p.signals, c.nth, p.named_signals) AS signal_consolidation,
+    comind_private.signal('wording'::text, p.signals, c.nth, p.named_signals) AS signal_wording,
+    comind_private.signal('version'::text, p.signals, c.nth, p.named_signals) AS signal_version,
+    comind_private.signal('role'::text, p.signals, c.nth, p.named_signals) AS signal_role,
+    comind_private.signal('passages'::text, p.signals, c.nth, p.named_signals) AS signal_passages,
+    comind_private.signal('entities'::text, p.signals, c.nth, p.named_signals) AS signal_entities
+   FROM ( SELECT p_1.tenant,
+            p_1.turn_id,
+            p_1.section,
+            p_1.is_shown,
+            p_1.dropped,
+            p_1.is_cited,
+            p_1.outdated,
+            p_1.is_cut,
+            p_1.memory_ids,
+            p_1.places[:] AS places,
+            p_1.labels[:] AS labels,
+            p_1.tokens[:] AS tokens,
+            p_1.scores[:] AS scores,
+            p_1.signals[:] AS signals,
+            NULL::jsonb AS named_signals
+           FROM comind_private.candidate_packs p_1
+        UNION ALL
+         SELECT c_1.tenant,
+            c_1.turn_id,
+            c_1.section,
+            (c_1.label IS NOT NULL),
+            c_1.dropped,
+            c_1.is_cited,
+            c_1.outdated,
+            c_1.is_cut,
+            ARRAY[c_1.memory_id] AS "array",
+            ARRAY[(c_1.place)::smallint] AS "array",
+            ARRAY[c_1.label] AS "array",
+            ARRAY[c_1.tokens] AS "array",
+            ARRAY[c_1.score] AS "array",
+            NULL::double precision[] AS float8,
+            c_1.signals
+           FROM comind_private.turn_candidates c_1) p,
+    LATERAL unnest(p.memory_ids) WITH ORDINALITY c(memory_id, nth);
 
 CREATE OR REPLACE VIEW comind_analytics.rejections WITH (security_invoker=true) AS
  SELECT r.tenant,
@@ -19621,6 +19929,10 @@ ALTER TABLE comind_private.api_keys ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL S
 
 ALTER TABLE comind_private.approved_calls ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
 
+ALTER TABLE comind_private.candidate_packs ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
+
+ALTER TABLE comind_private.group_memories ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
+
 ALTER TABLE comind_private.idempotent_writes ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
 
 ALTER TABLE comind_private.key_locks ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
@@ -19641,11 +19953,17 @@ ALTER TABLE comind_private.retention_policies ENABLE ROW LEVEL SECURITY, FORCE R
 
 ALTER TABLE comind_private.retention_sweeps ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
 
+ALTER TABLE comind_private.turn_groups ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
+
 ALTER TABLE comind_private.unextracted ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
 
 CREATE POLICY one_tenant ON comind_private.api_keys AS PERMISSIVE FOR ALL TO comind_owner USING ((tenant = current_setting('comind.tenant'::text, true)));
 
 CREATE POLICY one_tenant ON comind_private.approved_calls AS PERMISSIVE FOR ALL TO comind_owner USING ((tenant = current_setting('comind.tenant'::text, true)));
+
+CREATE POLICY one_tenant ON comind_private.candidate_packs AS PERMISSIVE FOR ALL TO comind_owner USING ((tenant = current_setting('comind.tenant'::text, true)));
+
+CREATE POLICY one_tenant ON comind_private.group_memories AS PERMISSIVE FOR ALL TO comind_owner USING ((tenant = current_setting('comind.tenant'::text, true)));
 
 CREATE POLICY one_tenant ON comind_private.idempotent_writes AS PERMISSIVE FOR ALL TO comind_owner USING ((tenant = current_setting('comind.tenant'::text, true)));
 
@@ -19668,6 +19986,8 @@ CREATE POLICY one_tenant ON comind_private.retention_policies AS PERMISSIVE FOR 
 CREATE POLICY one_tenant ON comind_private.retention_sweeps AS PERMISSIVE FOR ALL TO comind_owner USING ((tenant = current_setting('comind.tenant'::text, true)));
 
 CREATE POLICY every_tenant ON comind_private.tenant_settings AS PERMISSIVE FOR SELECT TO comind_owner USING (true);
+
+CREATE POLICY one_tenant ON comind_private.turn_groups AS PERMISSIVE FOR ALL TO comind_owner USING ((tenant = current_setting('comind.tenant'::text, true)));
 
 CREATE POLICY one_tenant ON comind_private.unextracted AS PERMISSIVE FOR ALL TO comind_owner USING ((tenant = current_setting('comind.tenant'::text, true)));
 
@@ -19746,6 +20066,8 @@ COMMENT ON FUNCTION comind.apply_retention(text,timestamp with time zone,boolean
 COMMENT ON FUNCTION comind.approvals(text,integer,text,uuid) IS 'The tool calls that wait for the owner, oldest first. For the next page, pass the last one''s id as `after`.';
 
 COMMENT ON FUNCTION comind.approve(text,uuid,text) IS 'Approves one waiting call, once and with exactly its arguments.';
+
+COMMENT ON FUNCTION comind.archive_traces(text,double precision,timestamp with time zone,integer) IS 'Drops the prompts, raw replies and tool texts of turns that ended more than so many days ago, and the candidates that they did not show. Their other figures, messages and responses stay.';
 
 COMMENT ON FUNCTION comind.begin_call(text,uuid,integer,jsonb,uuid[],jsonb,text) IS 'Writes the receipt of a tool call with the gate''s status, and returns it with the final one: the tool may run only if that is `running`. It uses up an approval of the same arguments, and never lets a finished write run again. NULL if the turn has lost its lease, or a memory that it showed has been erased.';
 
@@ -19977,6 +20299,8 @@ COMMENT ON COLUMN comind_analytics.recalls.signal_role IS 'What its speaker''s r
 
 COMMENT ON COLUMN comind_analytics.recalls.signal_version IS '0. In turns of version 0.1, 1 if it was put first as an update of the best hit.';
 
+COMMENT ON VIEW comind_analytics.recalls IS 'Each memory that a turn considered for its prompt. Archiving a trace takes those that were not shown. Only those of the section `recalled` have a score and signals. A call of `recall` outside a turn leaves no row.';
+
 COMMENT ON COLUMN comind_analytics.rejections.at IS 'When it was judged.';
 
 COMMENT ON COLUMN comind_analytics.rejections.content IS 'The proposed text.';
@@ -20010,7 +20334,17 @@ BEGIN
     ALTER TABLE comind_private.api_keys ALTER name SET STATISTICS 0;
     ALTER TABLE comind_private.api_keys ALTER tenant SET (n_distinct = 1);
     ALTER TABLE comind_private.approved_calls ALTER tenant SET (n_distinct = 1);
+    ALTER TABLE comind_private.candidate_packs ALTER dropped SET STATISTICS 0;
+    ALTER TABLE comind_private.candidate_packs ALTER labels SET STATISTICS 0;
+    ALTER TABLE comind_private.candidate_packs ALTER memory_ids SET STATISTICS 0;
+    ALTER TABLE comind_private.candidate_packs ALTER places SET STATISTICS 0;
+    ALTER TABLE comind_private.candidate_packs ALTER scores SET STATISTICS 0;
+    ALTER TABLE comind_private.candidate_packs ALTER section SET STATISTICS 0;
+    ALTER TABLE comind_private.candidate_packs ALTER signals SET STATISTICS 0;
+    ALTER TABLE comind_private.candidate_packs ALTER tenant SET (n_distinct = 1);
+    ALTER TABLE comind_private.candidate_packs ALTER tokens SET STATISTICS 0;
     ALTER TABLE comind_private.edges ALTER gains SET STATISTICS 0;
+    ALTER TABLE comind_private.group_memories ALTER tenant SET (n_distinct = 1);
     ALTER TABLE comind_private.idempotent_writes ALTER ids SET STATISTICS 0;
     ALTER TABLE comind_private.idempotent_writes ALTER outcomes SET STATISTICS 0;
     ALTER TABLE comind_private.idempotent_writes ALTER tenant SET (n_distinct = 1);
@@ -20036,6 +20370,7 @@ BEGIN
     ALTER TABLE comind_private.retention_policies ALTER tenant SET (n_distinct = 1);
     ALTER TABLE comind_private.retention_sweeps ALTER place SET STATISTICS 0;
     ALTER TABLE comind_private.retention_sweeps ALTER tenant SET (n_distinct = 1);
+    ALTER TABLE comind_private.turn_groups ALTER tenant SET (n_distinct = 1);
     ALTER TABLE comind_private.unextracted ALTER tenant SET (n_distinct = 1);
     ALTER TABLE comind_private.unextracted ALTER thread SET STATISTICS 0;
     PERFORM set_config('citus.enable_ddl_propagation', c_propagation, true);

@@ -19,7 +19,7 @@ _SIZES = """
     WHERE c.relnamespace = 'comind_private'::regnamespace AND c.relkind = 'r'"""
 
 
-def _bytes(url: str) -> tuple[Counter[str], Counter[str]]:
+def bytes_by_table(url: str) -> tuple[Counter[str], Counter[str]]:
     """Of each table's rows, and of its indexes."""
     with psycopg.connect(url) as admin:
         sizes = admin.execute(_SIZES).fetchall()
@@ -27,10 +27,10 @@ def _bytes(url: str) -> tuple[Counter[str], Counter[str]]:
 
 
 def measure(lab: Lab) -> Iterator[Target]:
-    empty = _bytes(lab.empty_database())
+    empty = bytes_by_table(lab.empty_database())
     for size, tenants in ((SMALL, _SMALL_TENANTS), (lab.sizes.large, 1)):
         for phase in PHASES:
-            filled, written = _bytes(lab.database(size, phase, tenants)), size * tenants
+            filled, written = bytes_by_table(lab.database(size, phase, tenants)), size * tenants
             rows, indexes = (now - at_first for now, at_first in zip(filled, empty, strict=True))
             both = rows + indexes
             lines = [

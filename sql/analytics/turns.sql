@@ -59,23 +59,45 @@ CALL comind_private.publish_view('turns',
     'response: That memory''s text.',
     'is_erased: Whether its trace has lost its text.');
 
--- It has no time: even an unused join to turns would keep a query from reading the indexes alone.
+-- The union is of packs, and not of candidates, so that a join on the turn can use the tables' keys. A row from
+-- revision 0001 is a pack of one.
 CREATE VIEW comind_analytics.recalls AS
-SELECT c.tenant, c.turn_id, c.place, c.memory_id, c.section, c.label IS NOT NULL AS is_shown, c.label, c.dropped,
-    c.is_cited, c.outdated AS is_outdated, c.is_cut, c.tokens, c.score,
-    (c.signals -> 'words')::float8 AS signal_words, (c.signals -> 'bm25')::float8 AS signal_bm25,
-    (c.signals -> 'meaning')::float8 AS signal_meaning, (c.signals -> 'cosine')::float8 AS signal_cosine,
-    (c.signals -> 'neighbours')::float8 AS signal_neighbours, (c.signals -> 'thread')::float8 AS signal_thread,
-    (c.signals -> 'speaker')::float8 AS signal_speaker, (c.signals -> 'date')::float8 AS signal_date,
-    (c.signals -> 'length')::float8 AS signal_length, (c.signals -> 'freshness')::float8 AS signal_freshness,
-    (c.signals -> 'importance')::float8 AS signal_importance, (c.signals -> 'intent')::float8 AS signal_intent,
-    (c.signals -> 'vagueness')::float8 AS signal_vagueness, (c.signals -> 'access')::float8 AS signal_access,
-    (c.signals -> 'consolidation')::float8 AS signal_consolidation, (c.signals -> 'wording')::float8 AS signal_wording,
-    (c.signals -> 'version')::float8 AS signal_version, (c.signals -> 'role')::float8 AS signal_role,
-    (c.signals -> 'passages')::float8 AS signal_passages, (c.signals -> 'entities')::float8 AS signal_entities
-FROM comind_private.turn_candidates c;
+SELECT p.tenant, p.turn_id, p.places[c.nth]::integer AS place, c.memory_id, p.section, p.is_shown,
+    p.labels[c.nth] AS label, p.dropped, p.is_cited, p.outdated AS is_outdated, p.is_cut, p.tokens[c.nth] AS tokens,
+    p.scores[c.nth] AS score,
+    comind_private.signal('words', p.signals, c.nth, p.named_signals) AS signal_words,
+    comind_private.signal('bm25', p.signals, c.nth, p.named_signals) AS signal_bm25,
+    comind_private.signal('meaning', p.signals, c.nth, p.named_signals) AS signal_meaning,
+    comind_private.signal('cosine', p.signals, c.nth, p.named_signals) AS signal_cosine,
+    comind_private.signal('neighbours', p.signals, c.nth, p.named_signals) AS signal_neighbours,
+    comind_private.signal('thread', p.signals, c.nth, p.named_signals) AS signal_thread,
+    comind_private.signal('speaker', p.signals, c.nth, p.named_signals) AS signal_speaker,
+    comind_private.signal('date', p.signals, c.nth, p.named_signals) AS signal_date,
+    comind_private.signal('length', p.signals, c.nth, p.named_signals) AS signal_length,
+    comind_private.signal('freshness', p.signals, c.nth, p.named_signals) AS signal_freshness,
+    comind_private.signal('importance', p.signals, c.nth, p.named_signals) AS signal_importance,
+    comind_private.signal('intent', p.signals, c.nth, p.named_signals) AS signal_intent,
+    comind_private.signal('vagueness', p.signals, c.nth, p.named_signals) AS signal_vagueness,
+    comind_private.signal('access', p.signals, c.nth, p.named_signals) AS signal_access,
+    comind_private.signal('consolidation', p.signals, c.nth, p.named_signals) AS signal_consolidation,
+    comind_private.signal('wording', p.signals, c.nth, p.named_signals) AS signal_wording,
+    comind_private.signal('version', p.signals, c.nth, p.named_signals) AS signal_version,
+    comind_private.signal('role', p.signals, c.nth, p.named_signals) AS signal_role,
+    comind_private.signal('passages', p.signals, c.nth, p.named_signals) AS signal_passages,
+    comind_private.signal('entities', p.signals, c.nth, p.named_signals) AS signal_entities
+FROM (
+    -- The slices decompress an array once, and not for each candidate.
+    SELECT p.tenant, p.turn_id, p.section, p.is_shown, p.dropped, p.is_cited, p.outdated, p.is_cut, p.memory_ids,
+        p.places[:], p.labels[:], p.tokens[:], p.scores[:], p.signals[:], NULL::jsonb AS named_signals
+    FROM comind_private.candidate_packs p
+    UNION ALL
+    SELECT c.tenant, c.turn_id, c.section, c.label IS NOT NULL, c.dropped, c.is_cited, c.outdated, c.is_cut,
+        ARRAY[c.memory_id], ARRAY[c.place::smallint], ARRAY[c.label], ARRAY[c.tokens], ARRAY[c.score], NULL::float8[],
+        c.signals
+    FROM comind_private.turn_candidates c
+) p, unnest(p.memory_ids) WITH ORDINALITY c (memory_id, nth);
 CALL comind_private.publish_view('recalls',
-    'Each memory that a turn considered for its prompt. '
+    'Each memory that a turn considered for its prompt. Archiving a trace takes those that were not shown. '
     'Only those of the section `recalled` have a score and signals. A call of `recall` outside a turn leaves no row.',
     'turn_id: The turn.',
     'place: The order in which it was considered, from 1.',

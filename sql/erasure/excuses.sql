@@ -5,7 +5,7 @@ CREATE FUNCTION comind_private.seen_by(t comind_private.turns) RETURNS text
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     v_texts jsonb := (
-        SELECT whole_texts(t.tenant, x.fields) FROM turn_texts x WHERE x.tenant = t.tenant AND x.turn_id = t.id);
+        SELECT whole_texts(t, x.fields) FROM turn_texts x WHERE x.tenant = t.tenant AND x.turn_id = t.id);
 BEGIN
     RETURN (v_texts ->> 'packet')
         || jsonb_path_query_array(v_texts, '$.model_calls[*] ? (@.role == "answer").prompt')::text;
@@ -28,11 +28,9 @@ BEGIN
         v_weak := v_weak || ARRAY(
             SELECT unnest(f.plain_terms)
             EXCEPT
-            SELECT unnest(m.terms) FROM turn_memories h
-            JOIN memories m ON m.tenant = h.tenant AND m.id = h.memory_id
-            WHERE h.tenant = t.tenant
-                AND h.turn_id = t.id
-                AND m.id = ANY (f.reached)
+            SELECT unnest(m.terms) FROM held_by_turn(t.tenant, t.id) h
+            JOIN memories m ON m.tenant = t.tenant AND m.id = h.memory_id
+            WHERE m.id = ANY (f.reached)
                 AND m.context = t.context);
     END IF;
     RETURN ARRAY(
@@ -88,12 +86,10 @@ BEGIN
         f,
         p_own => concat_ws(' ', t.context, v_message.speaker, CASE WHEN v_stays THEN v_message.content END),
         p_others => ARRAY(
-            SELECT n.text FROM turn_memories h
-            JOIN memories m ON m.tenant = h.tenant AND m.id = h.memory_id
+            SELECT n.text FROM held_by_turn(t.tenant, t.id) h
+            JOIN memories m ON m.tenant = t.tenant AND m.id = h.memory_id
             CROSS JOIN note_fields(ROW(m.*)) n
-            WHERE h.tenant = t.tenant
-                AND h.turn_id = t.id
-                AND h.was_shown
+            WHERE h.was_shown
                 AND NOT h.was_written
                 AND is_independent(ROW(m.*), e, f)),
         p_weak => weak_terms(f, v_message.content, t));

@@ -199,7 +199,7 @@ BEGIN
         showings AS MATERIALIZED (
             SELECT h.memory_id AS shown_id, r.id AS reply_id
             FROM replies r
-            JOIN turn_memories h ON h.tenant = p_origin.tenant AND h.turn_id = r.turn_id AND NOT h.was_written
+            JOIN held_by_turn(p_origin.tenant, r.turn_id) h ON NOT h.was_written
         ),
         prompted (id) AS (
             (SELECT unnest(p_holders || p_going) EXCEPT SELECT r.id FROM replies r)
@@ -286,11 +286,9 @@ BEGIN
         RETURN false;
     END IF;
     RETURN (
-        SELECT count(DISTINCT t.context) > 1 FROM turn_memories h
-        JOIN turns t ON t.tenant = h.tenant AND t.id = h.turn_id
-        WHERE h.tenant = m.tenant
-            AND h.memory_id = m.id
-            AND t.context <> m.context);
+        SELECT count(DISTINCT t.context) > 1 FROM holders_of(m.tenant, ARRAY[m.id]) h
+        JOIN turns t ON t.tenant = m.tenant AND t.id = h.turn_id
+        WHERE t.context <> m.context);
 END
 $$;
 

@@ -31,9 +31,8 @@ BEGIN
                         AND e.to_id = r.id
                         AND e.relation = 'derived_from'
                     UNION ALL
-                    SELECT t.turn_id, true FROM turn_memories t
-                    WHERE t.tenant = p_tenant
-                        AND t.memory_id = r.id
+                    SELECT t.turn_id, true FROM holders_of(p_tenant, ARRAY[r.id]) t
+                    WHERE NOT r.is_turn
                         AND t.was_shown
                     UNION ALL
                     SELECT t.memory_id, false FROM turn_memories t
@@ -125,8 +124,7 @@ BEGIN
     RETURN ARRAY(
         WITH holding AS (
             SELECT DISTINCT t.id, t.context, t.thread
-            FROM unnest(ids_of(p_reach, 'memory', 'source')) held
-            JOIN turn_memories h ON h.tenant = e.tenant AND h.memory_id = held
+            FROM holders_of(e.tenant, ids_of(p_reach, 'memory', 'source')) h
             JOIN turns t ON t.tenant = e.tenant AND t.id = h.turn_id
             WHERE e.has_erased_turns OR NOT is_in_scope(e, t.context, t.thread)
         ),
@@ -162,10 +160,8 @@ DECLARE
     v_written memories[] := ARRAY(SELECT m FROM written_by(t.tenant, t.id) m);
     v_uses reached[] := ARRAY(
         SELECT ('memory', m.id, p_origin, 'cited', c.memory_id)::reached
-        FROM turn_candidates c, unnest(v_written) m
-        WHERE c.tenant = t.tenant
-            AND c.turn_id = t.id
-            AND c.memory_id = ANY (p_named)
+        FROM candidates_of(t.tenant, t.id) c, unnest(v_written) m
+        WHERE c.memory_id = ANY (p_named)
             AND c.is_cited
             AND m.id = t.response_id);
     v_all text := concat_ws(' | ',

@@ -10,9 +10,7 @@ BEGIN
     FOR v_held IN
         SELECT ROW(t.*)::turns AS turn, h.ids
         FROM (
-            SELECT h.turn_id, array_agg(h.memory_id) AS ids FROM turn_memories h
-            WHERE h.tenant = p_tenant
-                AND h.memory_id = ANY (p_ids || p_redacted)
+            SELECT h.turn_id, array_agg(h.memory_id) AS ids FROM holders_of(p_tenant, p_ids || p_redacted) h
             GROUP BY h.turn_id) h
         JOIN turns t ON t.tenant = p_tenant AND t.id = h.turn_id
         WHERE NOT t.is_erased
@@ -40,9 +38,7 @@ DECLARE
     v_stubs uuid[] := stubs_under(p_tenant, p_ids);
 BEGIN
     PERFORM log_messages(p_tenant, p_ids);
-    DELETE FROM turn_memories t
-    WHERE t.tenant = p_tenant
-        AND t.memory_id = ANY (p_ids);
+    PERFORM release_from_turns(p_tenant, p_ids);
     FOR v_memory IN
         SELECT * FROM memories m
         WHERE m.tenant = p_tenant
@@ -89,6 +85,7 @@ LANGUAGE sql AS $$
         AND p.context < end_of_subtree(p_context)
         AND is_within(p.context, p_context)
         AND NOT EXISTS (SELECT FROM turns t WHERE t.tenant = p_tenant AND t.context = p.context);
+    SELECT delete_empty_groups(p_tenant, p_context, p_descendants => p_thread IS NULL);
 $$;
 
 CREATE FUNCTION comind_private.erase_lenses(p_tenant text, p_context text) RETURNS void

@@ -3,11 +3,9 @@
 CREATE FUNCTION comind_private.turns_holding(p_tenant text, p_ids uuid[]) RETURNS uuid[]
 LANGUAGE sql STABLE AS $$
     SELECT ARRAY(
-        SELECT DISTINCT t.id FROM turn_memories m
-        JOIN turns t ON t.tenant = m.tenant AND t.id = m.turn_id
-        WHERE m.tenant = p_tenant
-            AND m.memory_id = ANY (p_ids)
-            AND NOT t.is_erased
+        SELECT DISTINCT t.id FROM holders_of(p_tenant, p_ids) h
+        JOIN turns t ON t.tenant = p_tenant AND t.id = h.turn_id
+        WHERE NOT t.is_erased
         ORDER BY 1)
 $$;
 
@@ -123,16 +121,13 @@ BEGIN
 END
 $$;
 
--- Takes from one trace what it holds of memories that are about to go, or if p_redacted to lose words.
+-- Takes from one trace what it has of these memories, which it holds. They are about to go, or if p_redacted to lose
+-- words.
 CREATE FUNCTION comind_private.erase_copies(t comind_private.turns, p_ids uuid[], p_redacted uuid[]) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
     c_telling constant integer := 100;
-    v_contents text[] := ARRAY(
-        SELECT v.content FROM turn_memories h, versions_of(t.tenant, h.memory_id) v
-        WHERE h.tenant = t.tenant
-            AND h.turn_id = t.id
-            AND h.memory_id = ANY (p_ids));
+    v_contents text[] := ARRAY(SELECT v.content FROM unnest(p_ids) held, versions_of(t.tenant, held) v);
     v_searches uuid[] := ARRAY(
         SELECT DISTINCT c.id FROM tool_calls c, unnest(v_contents) content
         WHERE c.tenant = t.tenant

@@ -133,6 +133,7 @@ BEGIN
         FOR NO KEY UPDATE SKIP LOCKED);
     IF v_turns <> '{}' THEN
         PERFORM erase_turn_texts(tenant, v_turns);
+        PERFORM delete_candidates(tenant, v_turns, p_keep_shown => true);
         PERFORM audit(tenant, 'archive', NULL, jsonb_build_object('turns', cardinality(v_turns), 'before', v_before));
     END IF;
     PERFORM leave_tenant(v_outer);
@@ -140,8 +141,8 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION comind.archive_traces IS
-    'Drops the prompts, raw replies and tool texts of turns that ended more than so many days ago. '
-    'Their figures, messages and responses stay.';
+    'Drops the prompts, raw replies and tool texts of turns that ended more than so many days ago, and the '
+    'candidates that they did not show. Their other figures, messages and responses stay.';
 
 CREATE FUNCTION comind.fold_counters(tenant text, "limit" integer DEFAULT 500) RETURNS integer
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT SET lock_timeout = '2s' AS $$

@@ -75,16 +75,14 @@ BEGIN
     RETURN ARRAY(
         SELECT unnest(p_ids)
         EXCEPT
-        SELECT h.memory_id FROM turn_memories h
-        WHERE h.tenant = p_tenant
-            AND h.memory_id = ANY (p_ids)
-            AND EXISTS (
-                SELECT FROM turns t
-                WHERE t.tenant = p_tenant
-                    AND t.id = h.turn_id
-                    AND t.status = 'running'
-                    AND t.lease_until > v_now
-                OFFSET 0));
+        SELECT h.memory_id FROM holders_of(p_tenant, p_ids) h
+        WHERE EXISTS (
+            SELECT FROM turns t
+            WHERE t.tenant = p_tenant
+                AND t.id = h.turn_id
+                AND t.status = 'running'
+                AND t.lease_until > v_now
+            OFFSET 0));
 END
 $$;
 

@@ -89,7 +89,7 @@ BEGIN
     DELETE FROM memory_versions v WHERE v.tenant = p_tenant AND v.memory_id = ANY (p_ids);
     DELETE FROM goal_links l WHERE l.tenant = p_tenant AND l.memory_id = ANY (p_ids);
     DELETE FROM anchors a WHERE a.tenant = p_tenant AND a.response_id = ANY (p_ids);
-    DELETE FROM turn_memories h WHERE h.tenant = p_tenant AND h.memory_id = ANY (p_ids);
+    PERFORM release_from_turns(p_tenant, p_ids);
     DELETE FROM rederivations r WHERE r.tenant = p_tenant AND r.source_id = ANY (p_ids);
     DELETE FROM unconsolidated u WHERE u.tenant = p_tenant AND u.memory_id = ANY (p_ids);
     DELETE FROM unextracted u WHERE u.tenant = p_tenant AND u.memory_id = ANY (p_ids);

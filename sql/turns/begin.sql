@@ -115,12 +115,6 @@ BEGIN
         response_id = NULL
     WHERE t.tenant = p_turn.tenant
         AND t.id = p_turn.id;
-    DELETE FROM turn_sections s
-    WHERE s.tenant = p_turn.tenant
-        AND s.turn_id = p_turn.id;
-    DELETE FROM turn_candidates c
-    WHERE c.tenant = p_turn.tenant
-        AND c.turn_id = p_turn.id;
     PERFORM put_texts(p_turn, '{"error": null, "reason": null}');
     PERFORM audit(p_turn.tenant, 'resume_turn', p_turn.id);
     v_begun.state := 'begun';

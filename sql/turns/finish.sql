@@ -40,9 +40,24 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION comind_private.keep_figures(p_turn comind_private.turns, p_record jsonb, p_artifacts jsonb) RETURNS void
+-- A resumed turn's packet replaces that of its earlier run.
+CREATE FUNCTION comind_private.keep_packet(p_turn comind_private.turns, p_record jsonb, p_shown uuid[]) RETURNS void
 LANGUAGE plpgsql AS $$
+DECLARE
+    v_group uuid := CASE WHEN p_shown <> '{}' AND NOT p_turn.is_erased THEN join_group(p_turn, p_shown) END;
 BEGIN
+    IF p_turn.run > 1 THEN
+        -- The prompts of the earlier run stay in the trace.
+        INSERT INTO turn_memories AS h (tenant, turn_id, memory_id, was_shown, was_written)
+        SELECT p_turn.tenant, p_turn.id, m.id, true, false FROM memories m
+        WHERE m.tenant = p_turn.tenant
+            AND m.id = ANY (ARRAY(SELECT e.memory_id FROM held_by_turn(p_turn.tenant, p_turn.id) e WHERE e.was_shown))
+        ON CONFLICT ON CONSTRAINT turn_memories_pkey DO UPDATE SET was_shown = true WHERE NOT h.was_shown;
+        PERFORM delete_candidates(p_turn.tenant, ARRAY[p_turn.id], p_keep_shown => false);
+        DELETE FROM turn_sections s
+        WHERE s.tenant = p_turn.tenant
+            AND s.turn_id = p_turn.id;
+    END IF;
     INSERT INTO turn_sections (tenant, turn_id, place, name, budget, tokens, is_cut)
     SELECT p_turn.tenant, p_turn.id, s.place, s.name, s.budget, s.tokens, s.is_cut
     FROM ROWS FROM (
@@ -50,18 +65,19 @@ BEGIN
             AS (name text, budget integer, tokens integer, is_cut boolean)
     ) WITH ORDINALITY s (name, budget, tokens, is_cut, place);
 
-    INSERT INTO turn_candidates (
-        tenant, turn_id, place, memory_id, section, label, tokens, is_cut, dropped, score, signals, outdated, is_cited,
-        reinforced_by)
-    SELECT p_turn.tenant, p_turn.id, e.place, m.id, c.section, c.label, c.tokens, c.is_cut, c.dropped, m.score,
-        m.signals, m.outdated, coalesce(r.is_cited, false), CASE WHEN p_turn.response_id IS NOT NULL THEN r.strength END
-    FROM jsonb_array_elements(p_record #> '{packet,candidates}') WITH ORDINALITY e (fields, place)
-    CROSS JOIN jsonb_to_record(e.fields) c (
-        section text, label text, tokens integer, is_cut boolean, dropped text, memory jsonb)
-    CROSS JOIN jsonb_to_record(c.memory) m (id uuid, score float8, signals jsonb, outdated boolean)
-    LEFT JOIN jsonb_to_recordset(p_record -> 'reinforcements') r (id uuid, strength float8, is_cited boolean)
-        ON r.id = m.id AND c.label IS NOT NULL;
+    PERFORM pack_candidates(p_turn, p_record, v_group);
+    -- A turn that calls a tool has held them in rows until now.
+    DELETE FROM turn_memories h
+    WHERE v_group IS NOT NULL
+        AND h.tenant = p_turn.tenant
+        AND h.turn_id = p_turn.id
+        AND (h.memory_id = ANY (p_shown) AND h.memory_id <> p_turn.input_id AND NOT h.was_written) IS TRUE;
+END
+$$;
 
+CREATE FUNCTION comind_private.keep_figures(p_turn comind_private.turns, p_record jsonb, p_artifacts jsonb) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
     PERFORM keep_model_calls(p_turn, p_record);
 
     INSERT INTO turn_artifacts (tenant, turn_id, place, type, memory_id, outcome)
@@ -103,17 +119,17 @@ BEGIN
 END
 $$;
 
--- Stores the trace's text, and records which memories the turn showed, read and wrote, so that erasure can find it.
+-- Stores the trace's text, and for erasure the memories that it holds besides its candidates.
 -- A summary is not marked as written by the turn, because it is made from its sources alone.
 CREATE FUNCTION comind_private.keep_texts(
-    p_turn comind_private.turns, p_record jsonb, p_artifacts jsonb, p_shown uuid[], p_read uuid[]
+    p_turn comind_private.turns, p_record jsonb, p_artifacts jsonb, p_anchor uuid, p_read uuid[]
 ) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
     INSERT INTO turn_memories (tenant, turn_id, memory_id, was_shown, was_written)
     SELECT p_turn.tenant, p_turn.id, part.id, bool_or(part.was_shown), bool_or(part.was_written)
     FROM (
-        SELECT unnest(p_shown), true, false
+        SELECT p_anchor, true, false
         UNION ALL
         SELECT unnest(p_read), false, false
         UNION ALL
@@ -202,12 +218,11 @@ DECLARE
     v_outer text := enter_tenant(tenant, within);
     v_record jsonb := given(record);
     v turns := locked_turn(tenant, unless_hidden(tenant, within, 'turn', id));
-    v_shown uuid[] := ARRAY(
-        SELECT (shown #>> '{}')::uuid
-        FROM jsonb_path_query(record, '$.packet.candidates[*] ? (@.label != null).memory.id') shown
-        UNION
-        SELECT (record #>> '{packet,anchor,response_id}')::uuid
-        WHERE record #>> '{packet,anchor,response_id}' IS NOT NULL);
+    v_labelled uuid[] := ARRAY(
+        SELECT DISTINCT (shown #>> '{}')::uuid
+        FROM jsonb_path_query(record, '$.packet.candidates[*] ? (@.label != null).memory.id') shown);
+    v_anchor uuid := record #>> '{packet,anchor,response_id}';
+    v_shown uuid[] := array_remove(v_labelled || v_anchor, NULL);
     v_read uuid[] := ARRAY(SELECT jsonb_array_elements_text(record -> 'summarised')::uuid);
     v_status text := coalesce(v_record ->> 'status', 'completed');
     v_artifacts jsonb := '[]';
@@ -289,6 +304,7 @@ BEGIN
         PERFORM spend(v, v_record -> 'spent');
         PERFORM close_calls(tenant, ARRAY[id], p_is_over => v.response_id IS NOT NULL OR v.is_erased);
         PERFORM settle_side_run(v, side_run) FROM jsonb_array_elements(v_record -> 'side_runs') side_run;
+        PERFORM keep_packet(v, v_record, p_shown => v_labelled);
         PERFORM keep_figures(v, p_record => v_record, p_artifacts => v_artifacts);
         PERFORM keep_judgements(v, v_record);
         PERFORM keep_measures(v, v_record);
@@ -298,7 +314,7 @@ BEGIN
             PERFORM erase_turn_texts(tenant, ARRAY[id]);
         ELSE
             PERFORM keep_texts(
-                v, p_record => v_record, p_artifacts => v_artifacts, p_shown => v_shown, p_read => v_read);
+                v, p_record => v_record, p_artifacts => v_artifacts, p_anchor => v_anchor, p_read => v_read);
             PERFORM keep_rejections(v, v_artifacts, p_messages => ARRAY[v.input_id, v.response_id]);
             -- A memory that aged out meanwhile does not cost the turn its reply, but the trace would hold its text.
             PERFORM erase_turn_texts(tenant, ARRAY[id]) WHERE any_aged(tenant, v_shown || v_read);

@@ -33,7 +33,8 @@ BEGIN
 END
 $$;
 
--- Stores totals on the turn's own row, so that a report need not read its millions of candidates.
+-- Stores totals on the turn's own row, so that a report need not read millions of candidates, and archiving can
+-- prune them.
 CREATE FUNCTION comind_private.keep_measures(p_turn comind_private.turns, p_record jsonb) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -50,11 +51,12 @@ BEGIN
             WHERE v.tenant = p_turn.tenant
                 AND v.turn_id = p_turn.id),
         (recalled, cited) = (
-            SELECT count(c.label), count(*) FILTER (WHERE c.is_cited)
-            FROM turn_candidates c
-            WHERE c.tenant = p_turn.tenant
-                AND c.turn_id = p_turn.id
-                AND c.section = 'recalled')
+            SELECT coalesce(sum(cardinality(p.labels)), 0),
+                coalesce(sum(cardinality(p.labels)) FILTER (WHERE p.is_cited), 0)
+            FROM candidate_packs p
+            WHERE p.tenant = p_turn.tenant
+                AND p.turn_id = p_turn.id
+                AND p.section = 'recalled')
     WHERE t.tenant = p_turn.tenant
         AND t.id = p_turn.id;
 END

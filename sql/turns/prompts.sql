@@ -96,8 +96,10 @@ END
 $$;
 
 -- The lines that the quotes stand for. One whose memory has gone says so.
-CREATE FUNCTION comind_private.quoted_lines(p_tenant text, p_quotes jsonb) RETURNS text[]
+CREATE FUNCTION comind_private.quoted_lines(p_turn comind_private.turns, p_quotes jsonb) RETURNS text[]
 LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    v_labelled jsonb := labelled_memories(p_turn);
 BEGIN
     RETURN ARRAY(
         SELECT coalesce(
@@ -113,11 +115,13 @@ BEGIN
                         END,
                         '' ORDER BY s.place)
                     FROM jsonb_array_elements(q.quote -> 3) WITH ORDINALITY s (span, place)))
-            FROM versions_of(p_tenant, (q.quote ->> 1)::uuid) v
+            FROM versions_of(p_turn.tenant, memory.id) v
             WHERE v.version = (q.quote ->> 2)::integer
             LIMIT 1),
-            split_part(q.quote ->> 0, ' ', 1) || ' ' || erased_mark())
-        FROM jsonb_array_elements(p_quotes) WITH ORDINALITY q (quote, place)
+            label || ' ' || erased_mark())
+        FROM jsonb_array_elements(p_quotes) WITH ORDINALITY q (quote, place),
+            split_part(q.quote ->> 0, ' ', 1) label,
+            LATERAL (SELECT coalesce(q.quote ->> 1, v_labelled ->> label)::uuid OFFSET 0) memory (id)
         ORDER BY q.place);
 END
 $$;
@@ -203,17 +207,13 @@ BEGIN
 END
 $$;
 
--- A trace's texts, with references in place of copies. Its rows in turn_memories and turn_candidates must be there.
+-- A trace's texts, with references in place of copies. Its candidates and its turn_memories must be there.
 CREATE FUNCTION comind_private.stored_texts(p_turn comind_private.turns, p_texts jsonb) RETURNS jsonb
 LANGUAGE plpgsql AS $$
 DECLARE
-    v_held uuid[] := ARRAY(
-        SELECT h.memory_id FROM turn_memories h WHERE h.tenant = p_turn.tenant AND h.turn_id = p_turn.id);
-    v_labelled jsonb := jsonb_build_object('[u]', p_turn.input_id, '[a]', p_turn.response_id) || (
-        SELECT coalesce(jsonb_object_agg('[' || c.label || ']', c.memory_id), '{}') FROM turn_candidates c
-        WHERE c.tenant = p_turn.tenant
-            AND c.turn_id = p_turn.id
-            AND c.label IS NOT NULL);
+    v_held uuid[] := ARRAY(SELECT h.memory_id FROM held_by_turn(p_turn.tenant, p_turn.id) h);
+    v_labelled jsonb := labelled_memories(p_turn);
+    v_guesses jsonb := jsonb_build_object('[u]', p_turn.input_id, '[a]', p_turn.response_id) || v_labelled;
     v_quoted text[];
     v_quotes jsonb;
 BEGIN
@@ -226,9 +226,14 @@ BEGIN
         WHERE line COLLATE "C" ~ '^\[\w+\] \d'
     )
     -- The label is only the first guess: a summary's prompt, and an earlier run's, number their memories anew.
-    SELECT array_agg(l.line), coalesce(jsonb_agg(quote), '[]') INTO v_quoted, v_quotes
+    -- Where it names the right candidate, the quote leaves out the id, which would be most of its size.
+    SELECT array_agg(l.line),
+        coalesce(jsonb_agg(
+            CASE WHEN quote -> 1 = v_labelled -> label THEN jsonb_set(quote, '{1}', 'null') ELSE quote END), '[]')
+    INTO v_quoted, v_quotes
     FROM memory_lines l,
-        quote_of(p_turn.tenant, l.line, (v_labelled ->> split_part(l.line, ' ', 1))::uuid || v_held) quote
+        split_part(l.line, ' ', 1) label,
+        quote_of(p_turn.tenant, l.line, (v_guesses ->> label)::uuid || v_held) quote
     WHERE quote IS NOT NULL;
 
     IF jsonb_typeof(p_texts -> 'packet') = 'object' THEN
@@ -247,7 +252,7 @@ END
 $$;
 
 -- The reverse of stored_texts.
-CREATE FUNCTION comind_private.whole_texts(p_tenant text, p_texts jsonb) RETURNS jsonb
+CREATE FUNCTION comind_private.whole_texts(p_turn comind_private.turns, p_texts jsonb) RETURNS jsonb
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     v_quoted text[];
@@ -255,15 +260,15 @@ BEGIN
     IF p_texts -> 'quotes' IS NULL THEN
         RETURN p_texts;
     END IF;
-    v_quoted := quoted_lines(p_tenant, p_texts -> 'quotes');
+    v_quoted := quoted_lines(p_turn, p_texts -> 'quotes');
     IF jsonb_typeof(p_texts -> 'packet') = 'object' THEN
         p_texts := jsonb_set(p_texts, '{packet}', (p_texts -> 'packet') || jsonb_build_object(
-            'messages', whole_prompt(p_tenant, p_texts #> '{packet,messages}', v_quoted),
-            'lens', coalesce(part_text(p_tenant, p_texts #> '{packet,lens}'), '{}')::jsonb));
+            'messages', whole_prompt(p_turn.tenant, p_texts #> '{packet,messages}', v_quoted),
+            'lens', coalesce(part_text(p_turn.tenant, p_texts #> '{packet,lens}'), '{}')::jsonb));
     END IF;
     IF jsonb_typeof(p_texts -> 'model_calls') = 'array' THEN
         p_texts := jsonb_set(p_texts, '{model_calls}', to_jsonb(ARRAY(
-            SELECT c.call || jsonb_build_object('prompt', whole_prompt(p_tenant, c.call -> 'prompt', v_quoted))
+            SELECT c.call || jsonb_build_object('prompt', whole_prompt(p_turn.tenant, c.call -> 'prompt', v_quoted))
             FROM jsonb_array_elements(p_texts -> 'model_calls') WITH ORDINALITY c (call, place)
             ORDER BY c.place)));
     END IF;

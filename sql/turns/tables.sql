@@ -1,6 +1,6 @@
 CREATE TYPE comind_private.spending AS (steps integer, tokens bigint, seconds float8);
 
--- A trace's figures and ids are in rows, for analysis. All its text is in turn_texts, for erasure.
+-- A trace's figures and ids are in columns, for analysis. All its text is in turn_texts, for erasure.
 CREATE TABLE comind_private.turns (
     tenant text COLLATE "C" NOT NULL,
     id uuid NOT NULL,
@@ -55,7 +55,7 @@ EXCEPTION WHEN feature_not_supported THEN
 END
 $$;
 
--- Every memory whose text the trace may hold. Erasing one that `was_shown` erases all that `was_written`.
+-- The memories whose text the trace may hold, but for those that its packs list as shown: see held_by_turn.
 CREATE TABLE comind_private.turn_memories (
     tenant text COLLATE "C" NOT NULL,
     turn_id uuid NOT NULL,
@@ -94,6 +94,59 @@ CREATE TABLE comind_private.turn_sections (
 );
 CALL comind_private.isolate_by_tenant('comind_private.turn_sections');
 
+-- Successive turns of a context show much the same memories, so the way from a memory to the turns that showed it is
+-- stored once for a group of them. An index on the packs' arrays would go unused under row-level security.
+CREATE TABLE comind_private.turn_groups (
+    tenant text COLLATE "C" NOT NULL,
+    id uuid NOT NULL,
+    context text COLLATE "C" NOT NULL,
+    turns integer NOT NULL,
+    PRIMARY KEY (tenant, id)
+);
+CREATE INDEX turn_groups_by_context ON comind_private.turn_groups (tenant, context, id);
+CALL comind_private.isolate_by_tenant('comind_private.turn_groups');
+
+-- Each memory that some turn of a group has shown. The group's packs say which.
+CREATE TABLE comind_private.group_memories (
+    tenant text COLLATE "C" NOT NULL,
+    memory_id uuid NOT NULL,
+    group_id uuid NOT NULL,
+    PRIMARY KEY (tenant, memory_id, group_id),
+    FOREIGN KEY (tenant, group_id) REFERENCES comind_private.turn_groups (tenant, id) ON DELETE CASCADE
+);
+CREATE INDEX group_memories_by_group ON comind_private.group_memories (tenant, group_id);
+CALL comind_private.isolate_by_tenant('comind_private.group_memories');
+
+-- A pack is those candidates of a turn that fared alike. Each array has one element for each of them.
+CREATE TABLE comind_private.candidate_packs (
+    tenant text COLLATE "C" NOT NULL,
+    turn_id uuid NOT NULL,
+    first_place smallint NOT NULL,
+    -- NULL if the trace never held their text: they were not shown, or the turn was erased before it ended.
+    group_id uuid,
+    section text NOT NULL,
+    is_shown boolean NOT NULL,
+    dropped text,
+    is_cut boolean NOT NULL,
+    outdated boolean NOT NULL,
+    is_cited boolean NOT NULL,
+    reinforced_by float8,
+    places smallint[] NOT NULL,
+    memory_ids uuid[] NOT NULL,
+    labels text[],
+    tokens integer[] NOT NULL,
+    scores float8[] NOT NULL,
+    -- By candidate, and then in the order of signal_names().
+    signals float8[],
+    PRIMARY KEY (tenant, turn_id, first_place),
+    FOREIGN KEY (tenant, turn_id) REFERENCES comind_private.turns (tenant, id) ON DELETE CASCADE,
+    FOREIGN KEY (tenant, group_id) REFERENCES comind_private.turn_groups (tenant, id)
+);
+CREATE INDEX candidate_packs_by_group ON comind_private.candidate_packs (tenant, group_id) WHERE group_id IS NOT NULL;
+CREATE INDEX cited_packs ON comind_private.candidate_packs (tenant) WHERE is_cited;
+CALL comind_private.isolate_by_tenant('comind_private.candidate_packs');
+
+-- The candidates of turns from revision 0001, a row for each. Nothing adds to it.
 CREATE TABLE comind_private.turn_candidates (
     tenant text COLLATE "C" NOT NULL,
     turn_id uuid NOT NULL,

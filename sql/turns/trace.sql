@@ -27,7 +27,7 @@ BEGIN
             ORDER BY s.place),
         'candidates', ARRAY(
             SELECT candidate
-            FROM turn_candidates c,
+            FROM candidates_of(t.tenant, t.id) c,
                 LATERAL (
                     SELECT n.*, c.score, c.signals, c.outdated
                     FROM memories m, note_fields(ROW(m.*), c_excerpt_characters) n
@@ -35,8 +35,6 @@ BEGIN
                         AND m.id = c.memory_id
                     OFFSET 0) memory,
                 LATERAL (SELECT c.section, c.label, c.tokens, c.is_cut, c.dropped, memory) candidate
-            WHERE c.tenant = t.tenant
-                AND c.turn_id = t.id
             ORDER BY c.place));
 END
 $$;
@@ -46,7 +44,7 @@ LANGUAGE plpgsql STABLE AS $$
 DECLARE
     -- The concatenation decompresses it once, and not at each use.
     v_texts jsonb := (
-        SELECT whole_texts(t.tenant, x.fields || '{}') FROM turn_texts x
+        SELECT whole_texts(t, x.fields || '{}') FROM turn_texts x
         WHERE x.tenant = t.tenant
             AND x.turn_id = t.id);
 BEGIN
@@ -131,10 +129,8 @@ BEGIN
                 ORDER BY a.place))),
         'reinforcements', ARRAY(
             SELECT json_build_object('id', c.memory_id, 'strength', c.reinforced_by, 'is_cited', c.is_cited)
-            FROM turn_candidates c
-            WHERE c.tenant = t.tenant
-                AND c.turn_id = t.id
-                AND c.reinforced_by IS NOT NULL
+            FROM candidates_of(t.tenant, t.id) c
+            WHERE c.reinforced_by IS NOT NULL
             ORDER BY c.place));
 END
 $$;

@@ -69,7 +69,7 @@ def test_the_trace_is_the_whole_decision(agent, admin):
     assert {(use.id, use.strength) for use in trace.reinforcements} == {(home.id, 1), (shown.id, 0.05)}
     assert [mind.usage_of(memory.id).consolidation for memory in (home, shown)] == pytest.approx([0.35, 0.3025])
     assert [(memory.role, memory.content) for memory in mind.list_memories(thread="t")][1] == ("assistant", "Oslo.")
-    for table, count in [("turn_sections", 5), ("turn_candidates", 2), ("model_calls", 2), ("turn_artifacts", 2)]:
+    for table, count in [("turn_sections", 5), ("candidate_packs", 2), ("model_calls", 2), ("turn_artifacts", 2)]:
         assert admin.execute(f"SELECT count(*) FROM comind_private.{table}").fetchone() == (count,)
     assert mind.verify_audit().ok and "finish_turn" in [entry.action for entry in mind.audit_log()]
 

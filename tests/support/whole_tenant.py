@@ -12,13 +12,16 @@ TENANT = "acme"
 OPTIONS = {"embedder": HashEmbedder(16), "audit_hmac_secret": "the sample's own key", "autonomy": False}
 AWKWARD = 'line\nbreak\u2028 "quoted" \\ \t 🦉'
 
-# These take dozens of turns or failures to earn.
+# These take dozens of turns or failures to earn, or revision 0001.
 _BY_HAND = """
     INSERT INTO comind_private.adjustments VALUES ('acme', gen_random_uuid(), gen_random_uuid(), 'null', now(), true);
     INSERT INTO comind_private.remediations
     VALUES ('acme', gen_random_uuid(), 'distil', 'repaired', 'ModelError', '{retry}', now(), now());
     INSERT INTO comind_private.compactions SELECT tenant, context, 'long', at, id FROM comind_private.memories
     WHERE tenant = 'acme' ORDER BY id LIMIT 1;
+    INSERT INTO comind_private.turn_candidates
+    SELECT tenant, id, 1000, input_id, 'recalled', NULL, 0, false, 'no room', 0.1, '{"words": 0.1}', false, false
+    FROM comind_private.turns WHERE tenant = 'acme' ORDER BY id LIMIT 1;
     SELECT comind.remember('acme', 'exact', metadata => '{"pi": 3.14159265358979323846264338327950288}');
 """
 
