@@ -13761,13 +13761,13 @@ $function$;
 CREATE OR REPLACE FUNCTION comind_private.signal_names()
  RETURNS text[]
  LANGUAGE sql
- IMMUTABLE
+ IMMUTABLE PARALLEL SAFE
 RETURN '{words,bm25,meaning,cosine,neighbours,thread,length,freshness,access,consolidation,importance,speaker,date,wording,role,passages,entities,version,intent,vagueness}'::text[];
 
 CREATE OR REPLACE FUNCTION comind_private.signal(p_name text, p_packed double precision[], p_nth bigint, p_named jsonb)
  RETURNS double precision
  LANGUAGE sql
- IMMUTABLE
+ IMMUTABLE PARALLEL SAFE
 RETURN COALESCE((p_packed)[p_nth][array_position(comind_private.signal_names(), p_name)], ((p_named -> p_name))::double precision);
 
 CREATE OR REPLACE FUNCTION comind_private.significant_words(p_text text, p_ignore_case boolean)

@@ -2,13 +2,13 @@
 
 -- The order of the signals in a pack. Stored packs rely on it, so a new one goes last.
 CREATE FUNCTION comind_private.signal_names() RETURNS text[]
-LANGUAGE sql IMMUTABLE
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN '{words,bm25,meaning,cosine,neighbours,thread,length,freshness,access,consolidation,'
     'importance,speaker,date,wording,role,passages,entities,version,intent,vagueness}'::text[];
 
 -- One signal of a pack's nth candidate, or of a row from revision 0001, which has its signals by name.
 CREATE FUNCTION comind_private.signal(p_name text, p_packed float8[], p_nth bigint, p_named jsonb) RETURNS float8
-LANGUAGE sql IMMUTABLE
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN coalesce(p_packed[p_nth][array_position(comind_private.signal_names(), p_name)], (p_named -> p_name)::float8);
 
 CREATE FUNCTION comind_private.pack_candidates(p_turn comind_private.turns, p_record jsonb, p_group uuid) RETURNS void
