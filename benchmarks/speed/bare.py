@@ -26,7 +26,7 @@ _BY_WORDS = f"""
     LIMIT {_TOP}"""
 
 _RAREST_FIRST = """
-    SELECT t.term, (SELECT count(*) FROM holders_of(%s, t.term)) AS holders
+    SELECT t.term, (SELECT count(*) FROM memories_with_term(%s, t.term)) AS holders
     FROM terms(%s, 'english') t ORDER BY holders"""
 
 

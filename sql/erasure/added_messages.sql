@@ -137,7 +137,7 @@ BEGIN
         UNION
         SELECT m.id
         FROM unnest(f.terms) term,
-            LATERAL (SELECT * FROM holders_of(e.tenant, term) OFFSET 0) p,
+            LATERAL (SELECT * FROM memories_with_term(e.tenant, term) OFFSET 0) p,
             LATERAL (SELECT * FROM memories m WHERE m.tenant = e.tenant AND m.key = p.memory_key OFFSET 0) m
         WHERE m.context = p_origin.context
             AND m.role = 'assistant'

@@ -203,7 +203,7 @@ BEGIN
         showings AS MATERIALIZED (
             SELECT h.memory_id AS shown_id, r.id AS reply_id
             FROM replies r
-            JOIN turn_memories h ON h.tenant = p_origin.tenant AND h.turn_id = r.turn_id AND NOT h.was_written
+            JOIN held_by_turn(p_origin.tenant, r.turn_id) h ON NOT h.was_written
         ),
         prompted (id) AS (
             (SELECT unnest(p_holders || p_going) EXCEPT SELECT r.id FROM replies r)
@@ -239,7 +239,10 @@ DECLARE
 BEGIN
     FOR v_holder IN
         SELECT m.*
-        FROM (SELECT DISTINCT p.memory_key FROM (SELECT * FROM holders_of(e.tenant, p_term) LIMIT c_most_read) p) p,
+        FROM (
+                SELECT DISTINCT p.memory_key
+                FROM (SELECT * FROM memories_with_term(e.tenant, p_term) LIMIT c_most_read) p
+            ) p,
             LATERAL (SELECT * FROM memories m WHERE m.tenant = e.tenant AND m.key = p.memory_key OFFSET 0) m
     LOOP
         IF is_independent(v_holder, e, f) THEN
@@ -287,11 +290,9 @@ BEGIN
         RETURN false;
     END IF;
     RETURN (
-        SELECT count(DISTINCT t.context) > 1 FROM turn_memories h
-        JOIN turns t ON t.tenant = h.tenant AND t.id = h.turn_id
-        WHERE h.tenant = m.tenant
-            AND h.memory_id = m.id
-            AND t.context <> m.context);
+        SELECT count(DISTINCT t.context) > 1 FROM holders_of(m.tenant, ARRAY[m.id]) h
+        JOIN turns t ON t.tenant = m.tenant AND t.id = h.turn_id
+        WHERE t.context <> m.context);
 END
 $$;
 

@@ -139,7 +139,7 @@ LANGUAGE sql STABLE AS $$
 $$;
 
 -- The memories of the whole tenant that hold a term, once for each such passage.
-CREATE FUNCTION comind_private.holders_of(p_tenant text, p_term integer) RETURNS TABLE (memory_key bigint)
+CREATE FUNCTION comind_private.memories_with_term(p_tenant text, p_term integer) RETURNS TABLE (memory_key bigint)
 LANGUAGE sql STABLE AS $$
     SELECT p.memory_key
     FROM postings p
