@@ -8489,6 +8489,12 @@ AS $function$
             '|october|november|december))* ([^ a-z0-9]{0,3}\d\S*)', 'g') found)
 $function$;
 
+CREATE OR REPLACE FUNCTION comind_private.status_of(p_retracted boolean, p_valid_until timestamp with time zone, p_closed_at timestamp with time zone)
+ RETURNS text
+ LANGUAGE sql
+ IMMUTABLE
+RETURN CASE WHEN p_retracted THEN 'retracted'::text WHEN (p_valid_until IS NOT NULL) THEN 'superseded'::text WHEN (p_closed_at IS NOT NULL) THEN 'closed'::text ELSE 'active'::text END;
+
 CREATE OR REPLACE FUNCTION comind_private.store_cue_vectors(p_tenant text, p_ids uuid[], p_model text, p_vectors jsonb)
  RETURNS uuid[]
  LANGUAGE plpgsql

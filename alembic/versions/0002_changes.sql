@@ -10074,13 +10074,13 @@ RETURN (COALESCE(p_role, ''::text) <> ALL (ARRAY['system'::text, 'developer'::te
 CREATE OR REPLACE FUNCTION comind_private.is_stub(p_content text)
  RETURNS boolean
  LANGUAGE sql
- IMMUTABLE
+ IMMUTABLE PARALLEL SAFE
 RETURN (p_content = ''::text);
 
 CREATE OR REPLACE FUNCTION comind_private.is_present(p_content text, p_expires_at timestamp with time zone, p_now timestamp with time zone)
  RETURNS boolean
  LANGUAGE sql
- IMMUTABLE
+ IMMUTABLE PARALLEL SAFE
 RETURN ((NOT comind_private.is_stub(p_content)) AND ((p_expires_at IS NULL) OR (p_expires_at > p_now)));
 
 CREATE OR REPLACE FUNCTION comind_private.is_sure(r comind_private.common_run)
@@ -14615,6 +14615,12 @@ BEGIN
     RETURN v_found;
 END
 $function$;
+
+CREATE OR REPLACE FUNCTION comind_private.status_of(p_retracted boolean, p_valid_until timestamp with time zone, p_closed_at timestamp with time zone)
+ RETURNS text
+ LANGUAGE sql
+ IMMUTABLE PARALLEL SAFE
+RETURN CASE WHEN p_retracted THEN 'retracted'::text WHEN (p_valid_until IS NOT NULL) THEN 'superseded'::text WHEN (p_closed_at IS NOT NULL) THEN 'closed'::text ELSE 'active'::text END;
 
 CREATE OR REPLACE FUNCTION comind_private.stems(p_words text, p_language regconfig)
  RETURNS integer[]
@@ -20726,26 +20732,26 @@ CREATE OR REPLACE VIEW comind_analytics.recalls WITH (security_invoker=true) AS
     p.is_cut,
     p.tokens[c.nth] AS tokens,
     p.scores[c.nth] AS score,
-    comind_private.signal('words'::text, p.signals, c.nth, p.named_signals) AS signal_words,
-    comind_private.signal('bm25'::text, p.signals, c.nth, p.named_signals) AS signal_bm25,
-    comind_private.signal('meaning'::text, p.signals, c.nth, p.named_signals) AS signal_meaning,
-    comind_private.signal('cosine'::text, p.signals, c.nth, p.named_signals) AS signal_cosine,
-    comind_private.signal('neighbours'::text, p.signals, c.nth, p.named_signals) AS signal_neighbours,
-    comind_private.signal('thread'::text, p.signals, c.nth, p.named_signals) AS signal_thread,
-    comind_private.signal('speaker'::text, p.signals, c.nth, p.named_signals) AS signal_speaker,
-    comind_private.signal('date'::text, p.signals, c.nth, p.named_signals) AS signal_date,
-    comind_private.signal('length'::text, p.signals, c.nth, p.named_signals) AS signal_length,
-    comind_private.signal('freshness'::text, p.signals, c.nth, p.named_signals) AS signal_freshness,
-    comind_private.signal('importance'::text, p.signals, c.nth, p.named_signals) AS signal_importance,
-    comind_private.signal('intent'::text, p.signals, c.nth, p.named_signals) AS signal_intent,
-    comind_private.signal('vagueness'::text, p.signals, c.nth, p.named_signals) AS signal_vagueness,
-    comind_private.signal('access'::text, p.signals, c.nth, p.named_signals) AS signal_access,
-    comind_private.signal('consolidation'::text, p.signals, c.nth, p.named_signals) AS signal_consolidation,
-    comind_private.signal('wording'::text, p.signals, c.nth, p.named_signals) AS signal_wording,
-    comind_private.signal('version'::text, p.signals, c.nth, p.named_signals) AS signal_version,
-    comind_private.signal('role'::text, p.signals, c.nth, p.named_signals) AS signal_role,
-    comind_private.signal('passages'::text, p.signals, c.nth, p.named_signals) AS signal_passages,
-    comind_private.signal('entities'::text, p.signals, c.nth, p.named_signals) AS signal_entities
+    comind_private.signal('words'::text, p.signals, (c.nth)::bigint, p.named_signals) AS signal_words,
+    comind_private.signal('bm25'::text, p.signals, (c.nth)::bigint, p.named_signals) AS signal_bm25,
+    comind_private.signal('meaning'::text, p.signals, (c.nth)::bigint, p.named_signals) AS signal_meaning,
+    comind_private.signal('cosine'::text, p.signals, (c.nth)::bigint, p.named_signals) AS signal_cosine,
+    comind_private.signal('neighbours'::text, p.signals, (c.nth)::bigint, p.named_signals) AS signal_neighbours,
+    comind_private.signal('thread'::text, p.signals, (c.nth)::bigint, p.named_signals) AS signal_thread,
+    comind_private.signal('speaker'::text, p.signals, (c.nth)::bigint, p.named_signals) AS signal_speaker,
+    comind_private.signal('date'::text, p.signals, (c.nth)::bigint, p.named_signals) AS signal_date,
+    comind_private.signal('length'::text, p.signals, (c.nth)::bigint, p.named_signals) AS signal_length,
+    comind_private.signal('freshness'::text, p.signals, (c.nth)::bigint, p.named_signals) AS signal_freshness,
+    comind_private.signal('importance'::text, p.signals, (c.nth)::bigint, p.named_signals) AS signal_importance,
+    comind_private.signal('intent'::text, p.signals, (c.nth)::bigint, p.named_signals) AS signal_intent,
+    comind_private.signal('vagueness'::text, p.signals, (c.nth)::bigint, p.named_signals) AS signal_vagueness,
+    comind_private.signal('access'::text, p.signals, (c.nth)::bigint, p.named_signals) AS signal_access,
+    comind_private.signal('consolidation'::text, p.signals, (c.nth)::bigint, p.named_signals) AS signal_consolidation,
+    comind_private.signal('wording'::text, p.signals, (c.nth)::bigint, p.named_signals) AS signal_wording,
+    comind_private.signal('version'::text, p.signals, (c.nth)::bigint, p.named_signals) AS signal_version,
+    comind_private.signal('role'::text, p.signals, (c.nth)::bigint, p.named_signals) AS signal_role,
+    comind_private.signal('passages'::text, p.signals, (c.nth)::bigint, p.named_signals) AS signal_passages,
+    comind_private.signal('entities'::text, p.signals, (c.nth)::bigint, p.named_signals) AS signal_entities
    FROM ( SELECT p_1.tenant,
             p_1.turn_id,
             p_1.section,
@@ -20779,7 +20785,8 @@ CREATE OR REPLACE VIEW comind_analytics.recalls WITH (security_invoker=true) AS
             NULL::double precision[] AS float8,
             c_1.signals
            FROM comind_private.turn_candidates c_1) p,
-    LATERAL unnest(p.memory_ids) WITH ORDINALITY c(memory_id, nth);
+    LATERAL ( SELECT unnest(p.memory_ids) AS memory_id,
+            generate_series(1, cardinality(p.memory_ids)) AS nth) c;
 
 CREATE OR REPLACE VIEW comind_analytics.rejections WITH (security_invoker=true) AS
  SELECT r.tenant,

@@ -95,7 +95,8 @@ FROM (
         ARRAY[c.memory_id], ARRAY[c.place::smallint], ARRAY[c.label], ARRAY[c.tokens], ARRAY[c.score], NULL::float8[],
         c.signals
     FROM comind_private.turn_candidates c
-) p, unnest(p.memory_ids) WITH ORDINALITY c (memory_id, nth);
+) p,
+    LATERAL (SELECT unnest(p.memory_ids) AS memory_id, generate_series(1, cardinality(p.memory_ids)) AS nth) c;
 CALL comind_private.publish_view('recalls',
     'Each memory that a turn considered for its prompt. Archiving a trace takes those that were not shown. '
     'Only those of the section `recalled` have a score and signals. A call of `recall` outside a turn leaves no row.',

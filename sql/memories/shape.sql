@@ -91,7 +91,7 @@ CALL comind_private.create_constructor('comind.remembered', p_base => 'comind.me
 -- This form takes columns, because an analyst may not read the whole row.
 CREATE FUNCTION comind_private.status_of(p_retracted boolean, p_valid_until timestamptz, p_closed_at timestamptz)
 RETURNS text
-LANGUAGE sql IMMUTABLE
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN CASE
     WHEN p_retracted THEN 'retracted'
     WHEN p_valid_until IS NOT NULL THEN 'superseded'

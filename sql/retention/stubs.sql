@@ -1,12 +1,12 @@
 -- A stub is what is left of a memory that aged out while a conclusion still cites it: an id, a time and a speaker.
 -- No other memory can have empty content.
 CREATE FUNCTION comind_private.is_stub(p_content text) RETURNS boolean
-LANGUAGE sql IMMUTABLE
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN p_content = '';
 
 -- Whether searches, lists and prompts may show a memory. What has expired is hidden before any job removes it.
 CREATE FUNCTION comind_private.is_present(p_content text, p_expires_at timestamptz, p_now timestamptz) RETURNS boolean
-LANGUAGE sql IMMUTABLE
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN NOT is_stub(p_content) AND (p_expires_at IS NULL OR p_expires_at > p_now);
 
 -- The memories that cite this one.
