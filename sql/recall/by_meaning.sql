@@ -47,13 +47,16 @@ LANGUAGE plpgsql STABLE SET enable_sort = off AS $$
 DECLARE
     -- pgvector allows no more.
     c_most_breadth constant integer := 1000;
+    c_vectors_for_breadth constant float8 := 100000;
+    -- A larger graph has to be searched more widely to find as many of the nearest.
+    v_breadth integer := p_passages * greatest(p_scope.in_graph / c_vectors_for_breadth, 1) ^ 0.3;
     v_graph integer := graph_for(vector_dims(p_vector));
     v_outer_scan text := current_setting('hnsw.iterative_scan');
     v_outer_breadth text := current_setting('hnsw.ef_search');
     v_found match[];
 BEGIN
     PERFORM set_config('hnsw.iterative_scan', 'relaxed_order', true),
-        set_config('hnsw.ef_search', least(p_passages, c_most_breadth)::text, true);
+        set_config('hnsw.ef_search', least(v_breadth, c_most_breadth)::text, true);
     EXECUTE format($query$
         SELECT array_agg((n.memory_key, NULL, 1 - n.distance)::match)
         FROM (
@@ -77,7 +80,7 @@ BEGIN
 END
 $$;
 
--- citus/distribute.sql puts the size of the tenant's own shard in its place.
+-- citus/functions.sql puts the size of the tenant's own shard in its place.
 CREATE FUNCTION comind_private.graph_bytes(p_tenant text, p_graph integer) RETURNS bigint
 LANGUAGE sql
 RETURN pg_relation_size(('vectors_graph_' || p_graph)::regclass);

@@ -85,8 +85,8 @@ BEGIN
 END
 $$;
 
--- The rarest terms find passages, within a budget. The others are looked up for the best of those, and add to
--- their scores. A memory scores as its best passage.
+-- The rarest terms find memories, within a budget. The others are looked up for those, and add to their scores.
+-- A memory scores as its best passage.
 CREATE FUNCTION comind_private.by_words(
     p_scope comind_private.scope, p_terms comind_private.query_term[], p_wanted integer, w comind_private.weights
 ) RETURNS comind_private.match[]
@@ -94,6 +94,10 @@ LANGUAGE plpgsql STABLE AS $$
 DECLARE
     c_passages_per_memory constant integer := 2;
     c_most_over_budget constant integer := 2;
+    c_most_lookups_over_budget constant integer := 4;
+    c_passages_for_budget constant float8 := 100000;
+    -- Among more passages, more of the best matches are made of common terms alone.
+    v_budget float8 := w.postings_budget * sqrt(greatest(p_scope.passages / c_passages_for_budget, 1));
     v_tenant text := p_scope.tenant;
     v_shelves integer[] := p_scope.shelves;
     v_keys bigint[] := p_scope.keys;
@@ -106,55 +110,60 @@ DECLARE
     -- This many of the rarest terms have all their postings read.
     v_finders integer := 0;
     v_term query_term;
+    v_others integer;
     v_found match[];
 BEGIN
     FOREACH v_term IN ARRAY p_terms LOOP
         EXIT WHEN p_scope.is_large
             AND v_postings >= p_wanted
-            AND v_postings + v_term.holders > w.postings_budget;
+            AND v_postings + v_term.holders > v_budget;
         v_postings := v_postings + v_term.holders;
         v_finders := v_finders + 1;
     END LOOP;
     LOOP
+        v_others := cardinality(p_terms) - v_finders;
         v_found := ARRAY(
-            WITH term_scores AS (
-                SELECT p.memory_key, p.passage,
-                    bm25(
-                        p_idf => t.idf, p_occurrences => greatest(p.occurrences, v_speaker_term),
-                        p_length => p.passage_length, p_average_length => v_average_length, p_k1 => v_k1, p_b => v_b
-                    ) AS score
+            WITH found AS NOT MATERIALIZED (
+                SELECT t.idf, p.*
                 FROM unnest(p_terms[:v_finders]) t,
                     LATERAL (SELECT * FROM postings_of(v_tenant, t.term, v_shelves) OFFSET 0) p
                 WHERE v_keys IS NULL
                     OR p.memory_key IN (SELECT unnest(v_keys))
-                LIMIT CASE WHEN p_scope.is_large THEN c_most_over_budget * w.postings_budget END
+                LIMIT CASE WHEN p_scope.is_large THEN c_most_over_budget * v_budget END
             ),
-            best_passages AS MATERIALIZED (
-                SELECT s.memory_key, s.passage, sum(s.score) AS score
-                FROM term_scores s
-                GROUP BY s.memory_key, s.passage
-                ORDER BY score DESC, s.memory_key DESC
-                LIMIT c_passages_per_memory * p_wanted
-            ),
-            other_scores AS (
-                SELECT p.memory_key, p.passage,
-                    bm25(
-                        p_idf => t.idf, p_occurrences => greatest(p.occurrences, v_speaker_term),
-                        p_length => p.passage_length, p_average_length => v_average_length, p_k1 => v_k1, p_b => v_b
-                    ) AS score
-                FROM (SELECT ARRAY(SELECT DISTINCT b.memory_key FROM best_passages b ORDER BY 1) AS keys OFFSET 0) best,
+            looked_up AS (
+                SELECT t.idf, p.*
+                FROM (
+                        SELECT CASE
+                            WHEN v_others <= c_most_lookups_over_budget
+                                THEN ARRAY(SELECT DISTINCT f.memory_key FROM found f ORDER BY 1)
+                            -- A long query has too many terms to look up for all that were found.
+                            ELSE sorted(ARRAY(
+                                SELECT f.memory_key FROM found f
+                                GROUP BY f.memory_key
+                                ORDER BY sum(f.idf) DESC, f.memory_key DESC
+                                LIMIT c_most_lookups_over_budget * v_budget / v_others))
+                        END AS keys
+                        OFFSET 0
+                    ) f,
                     unnest(p_terms[v_finders + 1:]) t,
-                    LATERAL (SELECT * FROM postings_in(v_tenant, t.term, v_shelves, best.keys) OFFSET 0) p
-                WHERE v_finders < cardinality(p_terms)
+                    LATERAL (SELECT * FROM postings_in(v_tenant, t.term, v_shelves, f.keys) OFFSET 0) p
+                WHERE v_others > 0
+            ),
+            best_passages AS (
+                SELECT p.memory_key,
+                    sum(bm25(
+                        p_idf => p.idf, p_occurrences => greatest(p.occurrences, v_speaker_term),
+                        p_length => p.passage_length, p_average_length => v_average_length, p_k1 => v_k1, p_b => v_b
+                    )) AS score
+                FROM (SELECT * FROM found UNION ALL SELECT * FROM looked_up) p
+                GROUP BY p.memory_key, p.passage
+                ORDER BY score DESC, p.memory_key DESC
+                LIMIT c_passages_per_memory * p_wanted
             ),
             best_memories AS (
                 SELECT b.memory_key, max(b.score) AS score
-                FROM (
-                    SELECT s.memory_key, sum(s.score) AS score
-                    FROM (SELECT *, true AS is_best FROM best_passages UNION ALL SELECT *, false FROM other_scores) s
-                    GROUP BY s.memory_key, s.passage
-                    HAVING bool_or(s.is_best)
-                ) b
+                FROM best_passages b
                 GROUP BY b.memory_key
                 ORDER BY score DESC, b.memory_key DESC
                 LIMIT p_wanted

@@ -94,9 +94,9 @@ INSERT INTO comind_private.ranking_weights VALUES
         'A term in more than this share of passages, and in over 100, counts only if the others find too little.'),
     ('exact_below', 2000, 0, 1000000000, 'A scope with fewer passages is always compared with the query one by one.'),
     ('neighbour_seeds', 30, 0, 1000, 'How many of the best matches lend to their neighbours.'),
-    ('postings_budget', 10000, 100, 100000000,
+    ('postings_budget', 6000, 100, 100000000,
         'In a large scope, the rarest terms find candidates until their postings pass this. The others only add to '
-        'those.');
+        'those. Past 100,000 passages it grows with the square root of their number.');
 
 -- The weights as the ranking reads them, with one attribute for each row above. A new one goes last.
 CREATE TYPE comind_private.weights AS (

@@ -13,6 +13,11 @@ LANGUAGE sql IMMUTABLE
 RETURN ((p_key - base_of(p_key)) << 36) + (p_passage << 20)
     + (least(p_occurrences, 1023) << 10) + least(p_length, 1023);
 
+-- No entry of the memory is greater.
+CREATE FUNCTION comind_private.last_entry(p_key bigint) RETURNS bigint
+LANGUAGE sql IMMUTABLE
+RETURN ((p_key & ((1 << 27) - 1)) << 36) + ((1::bigint << 36) - 1);
+
 CREATE FUNCTION comind_private.key_of(p_base bigint, p_entry bigint) RETURNS bigint
 LANGUAGE sql IMMUTABLE
 RETURN p_base + (p_entry >> 36);
@@ -116,10 +121,16 @@ RETURNS SETOF comind_private.posting
 LANGUAGE sql IMMUTABLE AS $$
     SELECT u.*
     FROM (
-            SELECT unnest(part_between(
-                p_keys, key_of(p_base, p_entries[1]), key_of(p_base, p_entries[cardinality(p_entries)]))) AS key
-        ) wanted,
-        unpacked(p_base, part_between(p_entries, packed(wanted.key, 0, 0, 0), packed(wanted.key, 65535, 1023, 1023))) u
+            SELECT wanted.key
+            FROM (
+                SELECT unnest(part_between(
+                    p_keys, key_of(p_base, p_entries[1]), key_of(p_base, p_entries[cardinality(p_entries)]))) AS key
+            ) wanted
+            -- Most are not there, and one search shows that.
+            WHERE key_of(p_base, p_entries[width_bucket(last_entry(wanted.key), p_entries)]) = wanted.key
+            OFFSET 0
+        ) held,
+        unpacked(p_base, part_between(p_entries, packed(held.key, 0, 0, 0), last_entry(held.key))) u
 $$;
 
 -- A term's postings in some memories, which lie on the shelves. Their keys must be sorted.
