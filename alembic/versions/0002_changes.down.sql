@@ -355,7 +355,13 @@ DROP FUNCTION comind_private.calendar_days(integer,integer,integer,date);
 
 DROP FUNCTION comind_private.calendar_words();
 
+DROP FUNCTION comind_private.came_from_elsewhere(comind_private.memories);
+
 DROP FUNCTION comind_private.can_absorb(comind_private.memories,comind_private.memories);
+
+DROP FUNCTION comind_private.can_read(text,text);
+
+DROP FUNCTION comind_private.can_change(text,text);
 
 DROP FUNCTION comind_private.candidates(comind_private.scope,comind_private.match[],comind_private.match[],bigint[],comind_private.query,integer,comind_private.weights);
 
@@ -406,6 +412,8 @@ DROP FUNCTION comind_private.courtesy_words();
 DROP PROCEDURE comind_private.create_constructor(regclass,regclass);
 
 DROP FUNCTION comind_private.crowding(double precision,double precision);
+
+DROP FUNCTION comind_private.cutoff_of(comind_private.retention_policies,timestamp with time zone);
 
 DROP FUNCTION comind_private.days_meant(text,date);
 
@@ -567,10 +575,6 @@ DROP FUNCTION comind_private.is_in_scope(comind_private.erasure,text,text);
 
 DROP FUNCTION comind_private.is_in_view(text,text,text,comind_private.memories);
 
-DROP FUNCTION comind_private.can_read(text,text);
-
-DROP FUNCTION comind_private.can_change(text,text);
-
 DROP FUNCTION comind_private.is_independent(comind_private.memories,comind_private.erasure,comind_private.fingerprint);
 
 DROP FUNCTION comind_private.is_json_scalar(jsonb);
@@ -578,6 +582,8 @@ DROP FUNCTION comind_private.is_json_scalar(jsonb);
 DROP FUNCTION comind_private.is_live_episode(text,uuid);
 
 DROP FUNCTION comind_private.is_message(comind_private.memories);
+
+DROP FUNCTION comind_private.is_named_after(text,text);
 
 DROP FUNCTION comind_private.is_ordinary_word(text);
 
@@ -587,15 +593,9 @@ DROP FUNCTION comind_private.everyday_words();
 
 DROP FUNCTION comind_private.is_own_word(comind_private.memories,text,text);
 
-DROP FUNCTION comind_private.came_from_elsewhere(comind_private.memories);
-
-DROP FUNCTION comind_private.is_named_after(text,text);
-
 DROP FUNCTION comind_private.is_owners_canon(comind_private.memories);
 
 DROP FUNCTION comind_private.is_past_retention(comind_private.memories,comind_private.retention_policies,timestamp with time zone);
-
-DROP FUNCTION comind_private.cutoff_of(comind_private.retention_policies,timestamp with time zone);
 
 DROP FUNCTION comind_private.is_pasted(text,text);
 

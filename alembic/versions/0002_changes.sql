@@ -17467,7 +17467,9 @@ CREATE OR REPLACE FUNCTION comind_private.is_in_view(p_within text, p_context te
  RETURNS boolean
  LANGUAGE sql
  STABLE
-RETURN CASE WHEN (p_context IS NULL) THEN comind_private.can_read(p_within, (m).context) ELSE comind_private.can_see(p_context, p_scratch, m) END;
+AS $function$
+    SELECT CASE WHEN p_context IS NULL THEN can_read(p_within, (m).context) ELSE can_see(p_context, p_scratch, m) END
+$function$;
 
 CREATE OR REPLACE FUNCTION comind_private.is_independent(m comind_private.memories, e comind_private.erasure, f comind_private.fingerprint)
  RETURNS boolean
@@ -17497,6 +17499,20 @@ CREATE OR REPLACE FUNCTION comind_private.is_message(m comind_private.memories)
  IMMUTABLE
 RETURN (((m).type = 'OBSERVATION'::text) AND ((m).scratch IS NULL) AND ((m).role IS NOT NULL) AND comind_private.is_source_of_facts((m).role));
 
+CREATE OR REPLACE FUNCTION comind_private.is_own_word(m comind_private.memories, p_context text, p_user text)
+ RETURNS boolean
+ LANGUAGE sql
+ IMMUTABLE
+AS $function$
+    SELECT NOT came_from_elsewhere(m) AND CASE
+        WHEN NOT is_spoken_by_person(m) THEN (m).role IS NULL
+        WHEN (m).speaker IS NULL THEN (m).context = p_context
+        ELSE (fold((m).speaker) = fold(p_user)) IS TRUE
+            OR is_named_after((m).context, (m).speaker)
+            OR is_named_after(p_context, (m).speaker)
+    END
+$function$;
+
 CREATE OR REPLACE FUNCTION comind_private.is_owners_canon(m comind_private.memories)
  RETURNS boolean
  LANGUAGE sql
@@ -17507,7 +17523,14 @@ CREATE OR REPLACE FUNCTION comind_private.is_past_retention(m comind_private.mem
  RETURNS boolean
  LANGUAGE sql
  STABLE
-RETURN ((GREATEST((m).at, (m).last_stated_at, (m).recorded_at, (m).edited_at) <= comind_private.cutoff_of(p, p_now)) AND ((m).scratch IS NULL) AND (NOT comind_private.is_stub((m).content)) AND ((m).tier <> ALL ((p).keep)) AND (NOT (('conclusions'::text = ANY ((p).keep)) AND ((m).type <> ALL (ARRAY['OBSERVATION'::text, 'SUMMARY'::text])) AND (comind_private.status_of(m) = 'active'::text))));
+AS $function$
+    SELECT greatest((m).at, (m).last_stated_at, (m).recorded_at, (m).edited_at) <= cutoff_of(p, p_now)
+        AND (m).scratch IS NULL
+        AND NOT is_stub((m).content)
+        AND (m).tier <> ALL ((p).keep)
+        AND NOT (
+            'conclusions' = ANY ((p).keep) AND (m).type NOT IN ('OBSERVATION', 'SUMMARY') AND status_of(m) = 'active')
+$function$;
 
 CREATE OR REPLACE FUNCTION comind_private.is_pleasantry(m comind_private.memories, p_query_terms integer[])
  RETURNS boolean
@@ -17595,12 +17618,6 @@ CREATE OR REPLACE FUNCTION comind_private.is_spoken_by_person(m comind_private.m
  LANGUAGE sql
  IMMUTABLE
 RETURN (((m).type = 'OBSERVATION'::text) AND COALESCE(((m).role = 'user'::text), ((m).speaker IS NOT NULL)));
-
-CREATE OR REPLACE FUNCTION comind_private.is_own_word(m comind_private.memories, p_context text, p_user text)
- RETURNS boolean
- LANGUAGE sql
- IMMUTABLE
-RETURN ((NOT comind_private.came_from_elsewhere(m)) AND CASE WHEN (NOT comind_private.is_spoken_by_person(m)) THEN ((m).role IS NULL) WHEN ((m).speaker IS NULL) THEN ((m).context = p_context) ELSE (((comind_private.fold((m).speaker) = comind_private.fold(p_user)) IS TRUE) OR comind_private.is_named_after((m).context, (m).speaker) OR comind_private.is_named_after(p_context, (m).speaker)) END);
 
 CREATE OR REPLACE FUNCTION comind_private.is_spoken_in_thread(m comind_private.memories)
  RETURNS boolean
@@ -18945,7 +18962,9 @@ CREATE OR REPLACE FUNCTION comind_private.still_holds(m comind_private.memories,
  RETURNS boolean
  LANGUAGE sql
  IMMUTABLE
-RETURN ((comind_private.status_of(m) = 'active'::text) AND comind_private.is_present((m).content, (m).expires_at, p_now));
+AS $function$
+    SELECT status_of(m) = 'active' AND is_present((m).content, (m).expires_at, p_now)
+$function$;
 
 CREATE OR REPLACE FUNCTION comind_private.supersede_explicitly(p_newer comind_private.memories, p_older comind_private.memories)
  RETURNS void

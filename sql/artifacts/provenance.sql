@@ -22,8 +22,9 @@ $$;
 -- With no context, a walk shows all that the caller may read.
 CREATE FUNCTION comind_private.is_in_view(p_within text, p_context text, p_scratch text, m comind_private.memories)
 RETURNS boolean
-LANGUAGE sql STABLE
-RETURN CASE WHEN p_context IS NULL THEN can_read(p_within, (m).context) ELSE can_see(p_context, p_scratch, m) END;
+LANGUAGE sql STABLE AS $$
+    SELECT CASE WHEN p_context IS NULL THEN can_read(p_within, (m).context) ELSE can_see(p_context, p_scratch, m) END
+$$;
 
 CREATE FUNCTION comind_private.walk(
     p_tenant text, p_id uuid, p_to_grounds boolean, p_context text, p_scratch text, p_within text

@@ -14,8 +14,9 @@ LANGUAGE sql STABLE ROWS 2 AS $$
 $$;
 
 CREATE FUNCTION comind_private.still_holds(m comind_private.memories, p_now timestamptz) RETURNS boolean
-LANGUAGE sql IMMUTABLE
-RETURN status_of(m) = 'active' AND is_present((m).content, (m).expires_at, p_now);
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT status_of(m) = 'active' AND is_present((m).content, (m).expires_at, p_now)
+$$;
 
 -- The user's message that an assistant's answers, if it is among the few memories before it.
 CREATE FUNCTION comind_private.answered_by(p_reply comind_private.memories) RETURNS uuid

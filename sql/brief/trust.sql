@@ -44,14 +44,15 @@ $$;
 
 -- Whether an observation is the owner's, or the user's. In an ancestor, a message is the user's only by name.
 CREATE FUNCTION comind_private.is_own_word(m comind_private.memories, p_context text, p_user text) RETURNS boolean
-LANGUAGE sql IMMUTABLE
-RETURN NOT came_from_elsewhere(m) AND CASE
-    WHEN NOT is_spoken_by_person(m) THEN (m).role IS NULL
-    WHEN (m).speaker IS NULL THEN (m).context = p_context
-    ELSE (fold((m).speaker) = fold(p_user)) IS TRUE
-        OR is_named_after((m).context, (m).speaker)
-        OR is_named_after(p_context, (m).speaker)
-END;
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT NOT came_from_elsewhere(m) AND CASE
+        WHEN NOT is_spoken_by_person(m) THEN (m).role IS NULL
+        WHEN (m).speaker IS NULL THEN (m).context = p_context
+        ELSE (fold((m).speaker) = fold(p_user)) IS TRUE
+            OR is_named_after((m).context, (m).speaker)
+            OR is_named_after(p_context, (m).speaker)
+    END
+$$;
 
 -- Whether the quote lies, even in part, in the `>` lines or the fenced blocks of a message.
 CREATE FUNCTION comind_private.is_pasted(p_quote text, p_content text) RETURNS boolean

@@ -28,13 +28,14 @@ RETURN p_now - (p).days * interval '24 hours';
 CREATE FUNCTION comind_private.is_past_retention(
     m comind_private.memories, p comind_private.retention_policies, p_now timestamptz
 ) RETURNS boolean
-LANGUAGE sql STABLE
-RETURN greatest((m).at, (m).last_stated_at, (m).recorded_at, (m).edited_at) <= cutoff_of(p, p_now)
-    AND (m).scratch IS NULL
-    AND NOT is_stub((m).content)
-    AND (m).tier <> ALL ((p).keep)
-    AND NOT (
-        'conclusions' = ANY ((p).keep) AND (m).type NOT IN ('OBSERVATION', 'SUMMARY') AND status_of(m) = 'active');
+LANGUAGE sql STABLE AS $$
+    SELECT greatest((m).at, (m).last_stated_at, (m).recorded_at, (m).edited_at) <= cutoff_of(p, p_now)
+        AND (m).scratch IS NULL
+        AND NOT is_stub((m).content)
+        AND (m).tier <> ALL ((p).keep)
+        AND NOT (
+            'conclusions' = ANY ((p).keep) AND (m).type NOT IN ('OBSERVATION', 'SUMMARY') AND status_of(m) = 'active')
+$$;
 
 -- Where a sweep has got to. It goes backwards, so that a conclusion comes before its sources.
 CREATE TYPE comind_private.sweep_place AS (context text COLLATE "C", at timestamptz, id uuid);

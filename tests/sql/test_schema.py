@@ -66,9 +66,13 @@ RULES = {
         " WHERE typtype = 'e' OR attidentity <> '' AND typname <> 'int8'",
         "ALTER TABLE postings ADD n int GENERATED ALWAYS AS IDENTITY",
     ),
-    "a SQL function that reads a table has a quoted body, which Citus can be given as PL/pgSQL": (
-        "SELECT proname FROM functions WHERE prosqlbody::text ~ ':relid [1-9]'",
-        "CREATE FUNCTION f() RETURNS bigint RETURN (SELECT count(*) FROM memories)",
+    "a function that reads a row's field, and passes a row on, has a quoted body, or Citus sees a cycle": (
+        "SELECT field.objid::regproc FROM tables t"
+        " JOIN pg_depend field ON field.classid = 'pg_proc'::regclass AND field.refobjid = t.oid"
+        " JOIN pg_depend call ON (call.classid, call.objid) = (field.classid, field.objid)"
+        " JOIN functions callee ON callee.oid = call.refobjid"
+        " WHERE callee.proargtypes::oid[] && ARRAY(SELECT reltype FROM tables)",
+        "CREATE FUNCTION f(m memories) RETURNS text RETURN (m).tier || status_of(m)",
     ),
     "public functions run as the owner, on a pinned path": (
         "SELECT proname FROM functions WHERE pronamespace = 'comind'::regnamespace AND NOT (prosecdef"
