@@ -9,6 +9,8 @@
                 WHERE (c.relnamespace::regnamespace::text, c.relkind)
                         IN (('comind_private', 'r'), ('comind_analytics', 'v'))
                     AND c.relowner = 'comind_owner'::regrole
+                    -- Citus will not lock an append-only table. There every call holds `memories`.
+                    AND (has_table_privilege(c.oid, 'UPDATE') OR to_regclass('pg_dist_partition') IS NULL)
                 ORDER BY c.relkind, c.oid);
             v_first regclass := coalesce(to_regclass('comind_private.memories'), c_relations[1]);
             v_next regclass;

@@ -933,6 +933,8 @@ DROP FUNCTION comind_private.take_over(comind_private.memories,comind_private.me
 
 DROP FUNCTION comind_private.take_unconsolidated(text,uuid[],comind_private.memories[]);
 
+DROP FUNCTION comind_private.tenant_tables();
+
 DROP FUNCTION comind_private.text_of(comind_private.brief_line[]);
 
 DROP FUNCTION comind_private.texts_to_change(comind_private.turns);

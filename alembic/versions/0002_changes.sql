@@ -5995,12 +5995,11 @@ DECLARE
     v_table regclass;
 BEGIN
     FOR v_table IN
-        SELECT c.oid FROM pg_policy p
-        JOIN pg_class c ON c.oid = p.polrelid
-        WHERE p.polname = 'one_tenant'
-            AND c.relnamespace = 'comind_private'::regnamespace
-            AND c.relpages < c_young_pages
-            AND pg_relation_size(p.polrelid) > 2 * c.relpages * current_setting('block_size')::bigint
+        SELECT t.id
+        FROM (SELECT * FROM tenant_tables() OFFSET 0) t (id),
+            LATERAL (SELECT c.relpages FROM pg_class c WHERE c.oid = t.id OFFSET 0) c
+        WHERE c.relpages < c_young_pages
+            AND pg_relation_size(t.id) > 2 * c.relpages * current_setting('block_size')::bigint
     LOOP
         EXECUTE format('ANALYZE (SKIP_LOCKED) %s', v_table);
     END LOOP;
@@ -11388,10 +11387,12 @@ RETURN regexp_replace(lower((NORMALIZE(p_text) COLLATE comind_private.unicode_ca
 
 CREATE OR REPLACE FUNCTION comind_private.overdue_work(w comind_private.worker, p_tenant text)
  RETURNS SETOF comind.finding
- LANGUAGE sql
+ LANGUAGE plpgsql
  STABLE
 AS $function$
-    SELECT problem_found(
+BEGIN
+    RETURN QUERY
+    SELECT (problem_found(
         'warning',
         format(
             '%s overdue by up to %s',
@@ -11405,12 +11406,13 @@ AS $function$
                 ELSE ''
             END,
         'run `comind-pg worker`, or a client with autonomy on'
-            || CASE h.need WHEN 'seal' THEN ', that holds the audit key' ELSE '' END)
+            || CASE h.need WHEN 'seal' THEN ', that holds the audit key' ELSE '' END)).*
     FROM horizons(w) h
     JOIN schedule s ON s.need = h.need AND s.due_at < h.horizon - overdue_after()
     WHERE p_tenant IS NULL OR s.tenant = p_tenant
     GROUP BY h.need, h.horizon
-    ORDER BY h.need
+    ORDER BY h.need;
+END
 $function$;
 
 CREATE OR REPLACE FUNCTION comind_private.own_identity(p_tenant text, p_context text)
@@ -14085,6 +14087,17 @@ BEGIN
     v_begun.tuning := tuning_for(p_turn.tenant, p_models);
     RETURN v_begun;
 END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.tenant_tables()
+ RETURNS SETOF regclass
+ LANGUAGE sql
+ STABLE
+AS $function$
+    SELECT c.oid::regclass FROM pg_policy p
+    JOIN pg_class c ON c.oid = p.polrelid
+    WHERE p.polname = 'one_tenant'
+        AND c.relnamespace = 'comind_private'::regnamespace
 $function$;
 
 CREATE OR REPLACE FUNCTION comind_private.tenants_of(p_role regrole)

@@ -31,6 +31,14 @@ def distribute(url: str, settings: Settings, shards: int | None) -> None:
             if present not in (0, shards):
                 raise InvalidInputError(f"the tables already have {present} shards, and cannot be given {shards}")
             connection.execute("SELECT set_config('citus.shard_count', %s, true)", [str(shards)])
-        connection.execute(read("sql/citus/distribute.sql"))
-        connection.execute("COMMIT")
-        connection.execute(read("sql/citus/workers.sql"))
+        _run(connection, "session", "tables", "identities", "functions")
+        # The workers get the rest on connections of their own, which must see all that.
+        connection.execute(BEGIN)
+        connection.execute("SET LOCAL citus.enable_ddl_propagation = off")
+        _run(connection, "session", "workers", "rewrite", "copies")
+
+
+def _run(connection: psycopg.Connection[Any], *scripts: str) -> None:
+    for script in scripts:
+        connection.execute(read(f"sql/citus/{script}.sql"))
+    connection.execute("COMMIT")

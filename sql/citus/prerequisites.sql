@@ -1,4 +1,4 @@
--- Runs before citus/distribute.sql, in a transaction of its own, to check and prepare the cluster.
+-- Runs before the rest of `distribute`, in a transaction of its own, to check and prepare the cluster.
 DO $$
 DECLARE
     v_failure text;
@@ -16,6 +16,8 @@ BEGIN
     ELSIF NOT EXISTS (SELECT FROM pg_dist_node WHERE groupid <> 0 AND isactive) THEN
         RAISE EXCEPTION 'this cluster has no workers: run citus_set_coordinator_host, and add them with citus_add_node'
             USING ERRCODE = 'CM005';
+    ELSIF EXISTS (SELECT FROM pg_dist_node WHERE groupid = 0 AND shouldhaveshards) THEN
+        RAISE EXCEPTION 'the coordinator cannot hold tenants: run citus_drain_node for it' USING ERRCODE = 'CM005';
     ELSIF NOT (SELECT rolcanlogin FROM pg_roles WHERE rolname = 'comind_owner') THEN
         RAISE EXCEPTION
             'Citus connects from node to node as comind_owner: '

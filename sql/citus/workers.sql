@@ -1,4 +1,4 @@
--- Runs once citus/distribute.sql has committed, since these commands reach the workers on connections of their own.
+-- Gives the workers and the shards the settings and privileges that Citus does not copy.
 DO $$
 DECLARE
     c_locally constant text := 'DO $local$ BEGIN SET LOCAL citus.enable_ddl_propagation = off;'
@@ -15,30 +15,38 @@ DECLARE
         -- An analyst's query arrives with the shards' names in it. Grants and policies still decide what it reads.
         GRANT USAGE ON SCHEMA comind_private TO PUBLIC;
     $commands$;
-    v_append_only text := (
-        SELECT string_agg(format('REVOKE %s ON comind_private.%I FROM comind_owner;', privilege, c.relname) || (
-            SELECT coalesce(string_agg(
-                format('GRANT UPDATE (%I) ON comind_private.%I TO comind_owner;', a.attname, c.relname), ''), '')
-            FROM pg_attribute a
-            WHERE privilege = 'UPDATE'
-                AND a.attrelid = c.oid
-                AND a.attacl IS NOT NULL
-                AND has_column_privilege('comind_owner', c.oid, a.attnum, 'UPDATE')
-        ), '')
-        FROM pg_dist_partition p JOIN pg_class c ON c.oid = p.logicalrelid,
-            unnest('{UPDATE,DELETE,TRUNCATE}'::text[]) privilege
-        WHERE c.relnamespace = 'comind_private'::regnamespace
-            AND NOT has_table_privilege('comind_owner', c.oid, privilege));
     v_failure text;
 BEGIN
-    SELECT min(r.result) INTO v_failure FROM (
-        SELECT w.success, w.result FROM run_command_on_workers(format(c_locally, concat(c_commands, v_append_only))) w
-        UNION ALL
-        -- Shards do not inherit this. See guide_planner.
-        SELECT s.success, s.result
+    WITH tables AS (
+        SELECT c.oid, p.partmethod = 'h' AS is_sharded, concat(revoked.commands, granted.commands) AS append_only,
+            -- As guide_planner does.
+            'ALTER TABLE %1$s ALTER tenant SET (n_distinct = 1)' || array_to_string(ARRAY(
+                SELECT format(', ALTER %I SET STATISTICS 0', a.attname) FROM pg_attribute a
+                WHERE a.attrelid = c.oid AND a.attstattarget = 0 AND a.attnum > 0 AND NOT a.attisdropped
+            ), '') || ';' AS statistics
         FROM pg_dist_partition p JOIN pg_class c ON c.oid = p.logicalrelid,
-            run_command_on_shards(c.oid, format(c_locally, 'ALTER TABLE %s ALTER tenant SET (n_distinct = 1);')) s
-        WHERE c.relnamespace = 'comind_private'::regnamespace AND p.partmethod = 'h'
+            LATERAL (
+                SELECT string_agg(format('REVOKE %s ON %%1$s FROM comind_owner;', privilege), '')
+                FROM unnest('{UPDATE,DELETE,TRUNCATE}'::text[]) privilege
+                WHERE NOT has_table_privilege('comind_owner', c.oid, privilege)
+            ) revoked (commands),
+            LATERAL (
+                SELECT string_agg(format('GRANT UPDATE (%I) ON %%1$s TO comind_owner;', a.attname), '')
+                FROM pg_attribute a
+                WHERE a.attrelid = c.oid
+                    AND NOT has_table_privilege('comind_owner', c.oid, 'UPDATE')
+                    AND has_column_privilege('comind_owner', c.oid, a.attnum, 'UPDATE')
+            ) granted (commands)
+        WHERE c.relnamespace = 'comind_private'::regnamespace
+    )
+    SELECT min(r.result) INTO v_failure FROM (
+        SELECT w.success, w.result
+        FROM run_command_on_workers(format(
+            c_locally, c_commands || (SELECT string_agg(format(t.append_only, t.oid::regclass), '') FROM tables t))) w
+        UNION ALL
+        SELECT s.success, s.result
+        FROM (SELECT * FROM tables WHERE is_sharded) t,
+            run_command_on_shards(t.oid, format(c_locally, t.statistics || t.append_only)) s
     ) r
     WHERE NOT r.success;
     IF v_failure IS NOT NULL THEN

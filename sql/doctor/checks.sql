@@ -9,8 +9,10 @@ RETURN floor(extract(epoch FROM p_span) / 60)::text || ' minutes';
 
 -- The overdue work of one tenant, or of all if p_tenant is NULL. It reads only the schedule.
 CREATE FUNCTION comind_private.overdue_work(w comind_private.worker, p_tenant text) RETURNS SETOF comind.finding
-LANGUAGE sql STABLE AS $$
-    SELECT problem_found(
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN QUERY
+    SELECT (problem_found(
         'warning',
         format(
             '%s overdue by up to %s',
@@ -24,12 +26,13 @@ LANGUAGE sql STABLE AS $$
                 ELSE ''
             END,
         'run `comind-pg worker`, or a client with autonomy on'
-            || CASE h.need WHEN 'seal' THEN ', that holds the audit key' ELSE '' END)
+            || CASE h.need WHEN 'seal' THEN ', that holds the audit key' ELSE '' END)).*
     FROM horizons(w) h
     JOIN schedule s ON s.need = h.need AND s.due_at < h.horizon - overdue_after()
     WHERE p_tenant IS NULL OR s.tenant = p_tenant
     GROUP BY h.need, h.horizon
-    ORDER BY h.need
+    ORDER BY h.need;
+END
 $$;
 
 CREATE FUNCTION comind.check_database(worker jsonb) RETURNS SETOF comind.finding

@@ -1,4 +1,5 @@
--- Whether the tenant's rows are on this node. On one server they always are. citus/distribute.sql replaces this.
+-- Whether the tenant's rows are on this node. On one server they always are. On Citus this is false, but in the
+-- functions' copies for each shard: see citus/copies.sql.
 CREATE FUNCTION comind_private.is_tenant_here(p_tenant text) RETURNS boolean
 LANGUAGE sql IMMUTABLE
 RETURN true;

@@ -14,7 +14,7 @@ import psycopg
 from pydantic_core import to_jsonable_python
 
 import comind_pg
-from comind_pg import Comind, EmbeddedServer, ModelUnavailableError, ToolError, TurnError, tool
+from comind_pg import Comind, EmbeddedServer, ModelUnavailableError, ToolError, TurnError, schema, tool
 from comind_pg.importing import import_file
 from comind_pg.testing import HashEmbedder, ScriptedLLM
 
@@ -77,6 +77,12 @@ def _steps(trace):
 
 def migrate(place):
     return comind_pg.migrate(place["url"])
+
+
+def distribute(place, shards):
+    with psycopg.connect(place["url"], autocommit=True) as admin:
+        admin.execute("ALTER ROLE comind_owner LOGIN")
+    schema.distribute(place["url"], shards=shards)
 
 
 def stop(place):

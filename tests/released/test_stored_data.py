@@ -11,7 +11,7 @@ from comind_pg.testing import HashEmbedder
 from scripts import ROOT
 from scripts.schema import sample_export
 from tests.released import story
-from tests.support import whole_tenant
+from tests.support import cluster, whole_tenant
 from tests.support.helpers import columns_holding
 from tests.support.migration_helpers import value
 
@@ -84,6 +84,25 @@ def test_a_released_database_and_its_export_open_whole(release, url, empty_url, 
     for place in (migrated, imported):
         assert losses(before, story.read_with_views(place, "acme")) == []
         story.go_on(place, "acme")
+        assert secrets_in(place["url"]) == {}
+
+
+@cluster.on_cluster
+def test_a_released_cluster_opens_whole_for_both_clients(release):
+    with cluster.roles_to_ourselves(), cluster.empty_cluster() as name:
+        place = place_of(cluster.url_at(name))
+        *_, before = release.run(
+            (story.migrate, place),
+            (story.distribute, place, cluster.SHARDS),
+            (story.tell, place, "acme"),
+            (story.read_with_views, place, "acme"),
+        )
+        assert story.migrate(place) == HEAD
+        story.distribute(place, cluster.SHARDS)
+        assert losses(before, story.read_with_views(place, "acme")) == []
+        story.tell(place, "new")
+        story.go_on(place, "acme")
+        release.run((story.go_on, place, "new"))
         assert secrets_in(place["url"]) == {}
 
 

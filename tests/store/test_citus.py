@@ -13,12 +13,8 @@ from comind_pg.testing import HashEmbedder
 from tests.conftest import url_for
 from tests.sql.test_schema import GLOBAL_TABLES
 from tests.support import cluster
+from tests.support.cluster import on_cluster
 from tests.support.helpers import ScriptedEmbedder, at_once, columns_holding, contents, eventually, notes
-
-on_cluster = pytest.mark.skipif(
-    not cluster.URL,
-    reason="COMIND_TEST_CITUS_URL names no Citus cluster, for these or for the store, isolation and turn tests",
-)
 
 PLACEMENT = """
     SELECT s.shardid, s.nodename, s.nodeport FROM pg_dist_shard_placement s
@@ -71,6 +67,9 @@ def test_a_worker_allows_no_more_than_the_coordinator(admin):
     for worker in cluster.nodes()[1:]:
         with psycopg.connect(cluster.url_at(admin.info.dbname, worker)) as connection:
             assert set(connection.execute(rights)) == set(admin.execute(rights)) != set()
+    may_delete = "SELECT has_table_privilege('comind_owner', '%s', 'DELETE')"
+    shards = admin.execute("SELECT result FROM run_command_on_shards('comind_private.audit_events', %s)", [may_delete])
+    assert shards.fetchall() == [("f",)] * cluster.SHARDS
 
 
 @on_cluster
@@ -85,6 +84,19 @@ def test_a_call_is_one_statement_on_one_worker(db, url, admin):
             assert contents(mind.recall("bees")) == ["Ann keeps bees"]
         [(statement, server)] = sent
         assert "comind.recall(" in statement and f":{home_of(admin, tenant)[1]['port']} " in server
+
+
+@on_cluster
+def test_a_worker_asks_citus_only_where_the_tenant_is(db, admin):
+    with psycopg.connect(cluster.url_at(admin.info.dbname, home_of(admin, "acme")[1]), autocommit=True) as worker:
+        mind, planned = db.tenant("acme").using(worker), []
+        source = mind.remember("I keep bees")
+        worker.execute("SET citus.log_local_commands = on")
+        worker.add_notice_handler(lambda notice: planned.append(notice.message_primary))
+        mind.conclude("FACT", "Ann keeps bees", sources=[mind.remember("I have three hives").id, source.id])
+        assert mind.recall("bees") and mind.brief("bees").memories and mind.stats().memories == 3
+        assert mind.forget(source.id).derived
+    assert planned and all("pg_postmaster_start_time()" in query for query in planned)
 
 
 @on_cluster
@@ -165,37 +177,83 @@ def test_a_large_tenant_uses_the_graph_of_its_shard(url, admin):
             assert worker.execute(scans).fetchone() == (1,)
 
 
+def move(admin, tenant):
+    shard, home = home_of(admin, tenant)
+    [target] = [worker for worker in cluster.nodes()[1:] if worker != home]
+    admin.execute(
+        "SELECT citus_move_shard_placement(%s, %s, %s, %s, %s, 'block_writes')",
+        [shard, *home.values(), *target.values()],
+    )
+    assert home_of(admin, tenant) == (shard, target)
+
+
+def write_during(change, mind):
+    """The ids that were written, and read back, while the change ran."""
+    has_ended = threading.Event()
+
+    def run():
+        try:
+            change()
+        finally:
+            has_ended.set()
+
+    def use():
+        written = []
+        while not has_ended.is_set() and len(written) < 2000:
+            written.append(mind.remember(f"note {len(written)}").id)
+            assert mind.get(written[-1]).id == written[-1]
+        return written
+
+    written, _ = at_once(2, lambda index: run() if index else use())
+    return written
+
+
 @on_cluster
 def test_a_shard_moves_with_its_data_while_it_is_used(mind, admin):
     source = mind.remember("I keep bees")
     fact = mind.conclude("FACT", "Ann keeps bees", sources=[source.id])
     mind.verify_audit()
-    shard, home = home_of(admin, "acme")
-    [target] = [worker for worker in cluster.nodes()[1:] if worker != home]
-    has_moved = threading.Event()
-
-    def move():
-        try:
-            admin.execute(
-                "SELECT citus_move_shard_placement(%s, %s, %s, %s, %s, 'block_writes')",
-                [shard, *home.values(), *target.values()],
-            )
-        finally:
-            has_moved.set()
-
-    def use():
-        written = []
-        while not has_moved.is_set() and len(written) < 2000:
-            written.append(mind.remember(f"note {len(written)}").id)
-            assert mind.get(written[-1]).id == written[-1]
-        return written
-
-    written, _ = at_once(2, lambda index: move() if index else use())
-    assert home_of(admin, "acme") == (shard, target)
+    written = write_during(lambda: move(admin, "acme"), mind)
     mind.remember("after the move")
     assert written and mind.status().memories == len(written) + 3
     assert mind.recall("bees")[0].id == fact.id and mind.verify_audit().ok
     assert mind.forget(source.id).derived == [fact.id]
+
+
+@on_cluster
+def test_an_old_snapshot_cannot_write_to_what_a_move_left_behind(mind, admin):
+    mind.remember("I keep bees")
+    with psycopg.connect(cluster.url_at(admin.info.dbname, home_of(admin, "acme")[1])) as old_home:
+        old_home.isolation_level = psycopg.IsolationLevel.REPEATABLE_READ
+        old_home.execute("SELECT FROM pg_dist_placement")
+        move(admin, "acme")
+        # The WHERE keeps the call here, as if it had been waiting for the move.
+        with pytest.raises(psycopg.errors.SerializationFailure, match="has just moved"):
+            old_home.execute("SELECT FROM comind.remember('acme', 'I keep goats') WHERE id IS NOT NULL")
+
+
+@on_cluster
+def test_a_worker_is_added_while_calls_go_on(new_role):
+    with cluster.roles_to_ourselves(), cluster.migrated_cluster(workers=1) as name:
+        url, second = cluster.url_at(name), cluster.nodes()[2]
+        schema.distribute(url, shards=1)
+        with (
+            Comind(new_role(url, "IN ROLE comind_app")[1], embedder=HashEmbedder()) as db,
+            psycopg.connect(url, autocommit=True) as admin,
+        ):
+
+            def add_worker():
+                cluster.on_each_node(f"ALTER DATABASE {name} SET check_function_bodies = off", among=[second])
+                admin.execute("SELECT citus_add_node(%s, %s)", list(second.values()))
+                schema.distribute(url)
+                admin.execute("SELECT replicate_reference_tables('block_writes')")
+                move(admin, "acme")
+
+            mind = db.tenant("acme")
+            written = write_during(add_worker, mind)
+            mind.remember("I keep bees")
+            assert mind.status().memories == len(written) + 1 > 1
+            assert contents(mind.recall("bees"))[0] == "I keep bees" and mind.verify_audit().ok
 
 
 @on_cluster
@@ -220,10 +278,13 @@ def test_a_database_with_data_is_distributed_and_again_after_a_migration(cli):
             assert admin.execute("SELECT pg_relation_size('comind_private.memories')").fetchone() == (0,)
 
             with admin.transaction():
-                for script in (read("sql/citus/migration.sql"), read("sql/session.sql"), LATER_REVISION):
-                    admin.execute(script)
-            assert comind_pg.migrate(url) == numbers()[-1]
+                for script in ("citus/migration", "session", "citus/drop_copies"):
+                    admin.execute(read(f"sql/{script}.sql"))
+                admin.execute(LATER_REVISION)
+            with pytest.raises(SchemaError, match="citus distribute"):
+                mind.recall("code")
             schema.distribute(url)
+            assert comind_pg.migrate(url) == numbers()[-1]
             assert admin.execute("SELECT * FROM comind.note_later('acme')").fetchall() == [(2,)]
             shards = "SELECT shard_count FROM citus_tables WHERE table_name = 'comind_private.later'::regclass"
             assert admin.execute(shards).fetchone() == (3,)

@@ -10,6 +10,7 @@ import comind_pg
 from comind_pg import Comind, SchemaError, schema
 from comind_pg.store import versions
 from comind_pg.store.connecting import REQUIRED_REVISION as HEAD
+from comind_pg.store.migrations.statements import statements
 from tests.support.helpers import eventually
 from tests.support.migration_helpers import psql, value
 
@@ -119,3 +120,13 @@ def test_a_server_older_than_those_tested_is_refused_and_a_newer_one_passes(url,
             step(url)
     monkeypatch.setattr(versions, "TESTED_MAJORS", (major - 1,))
     assert comind_pg.migrate(url) == HEAD
+
+
+def test_a_script_is_split_only_where_a_statement_ends():
+    each = [
+        "SELECT 'a;''b', E'\\';', \"c;\" /* ; */;",
+        "\n-- it's; here\nDO $x$ BEGIN PERFORM $1, $$;$$; END $x$;",
+        " CREATE FUNCTION f() RETURNS int BEGIN ATOMIC SELECT CASE WHEN true THEN 1 END; SELECT 2; END;",
+        "\nSELECT 3",
+    ]
+    assert list(statements("".join(each))) == each

@@ -33,6 +33,10 @@ DIFFERENT = {
     "test_the_catalogue_holds_nothing_that_an_import_cannot_translate": "Citus refuses the DDL that it ends with",
 }
 
+on_cluster = pytest.mark.skipif(
+    not URL, reason="COMIND_TEST_CITUS_URL names no Citus cluster, for these or for the store, isolation and turn tests"
+)
+
 
 def url_at(dbname, node=None):
     from tests.conftest import url_of
@@ -86,17 +90,24 @@ def database(template="template0"):
 
 
 @contextmanager
-def migrated_cluster():
-    """A database with Citus, its workers and the schema, not yet distributed."""
+def empty_cluster(workers=None):
+    """A database with Citus on every node. The coordinator knows that many of the workers, or all."""
     with database() as name:
-        coordinator, *workers = nodes()
-        for node in (coordinator, *workers):
+        coordinator, *others = nodes()
+        for node in nodes():
             run(url_at(name, node), "CREATE EXTENSION citus")
         run(
             url_at(name),
             "SELECT citus_set_coordinator_host('{host}', {port})".format(**coordinator),
-            *["SELECT citus_add_node('{host}', {port})".format(**worker) for worker in workers],
+            *["SELECT citus_add_node('{host}', {port})".format(**worker) for worker in others[:workers]],
         )
+        yield name
+
+
+@contextmanager
+def migrated_cluster(workers=None):
+    """The schema is there, and not yet distributed."""
+    with empty_cluster(workers) as name:
         comind_pg.migrate(url_at(name))
         run(url_at(name), "ALTER ROLE comind_owner LOGIN")
         yield name

@@ -8,6 +8,7 @@ from psycopg.sql import Literal
 from comind_pg.errors import InvalidInputError
 from comind_pg.store import versions
 from comind_pg.store.migrations.revisions import BASE, history, numbers, rank, read, resolve
+from comind_pg.store.migrations.statements import statements
 
 LOCK_TIMEOUT = 5.0
 WAIT = 600.0
@@ -41,6 +42,10 @@ def _file(path: Path) -> str:
 
 def _execute(name: str) -> str:
     return f"    EXECUTE {_quoted(read(name))};"
+
+
+def _statements_of(path: Path) -> str:
+    return ", ".join(map(_quoted, statements(path.read_text(encoding="utf-8"))))
 
 
 def _milliseconds(seconds: float) -> int:
@@ -90,8 +95,10 @@ def upgrade(start: str, to: str, timeouts: Timeouts, *, prepares: bool, in_host:
             "upgrade",
             revision=revision.number,
             previous=revision.previous,
+            drop_copies=_quoted(read("sql/citus/drop_copies.sql")),
+            distribute_tables=_quoted(read("sql/citus/tables.sql")),
             lock=_lock_tables(timeouts),
-            script=_file(revision.upgrade),
+            statements=_statements_of(revision.upgrade),
         )
         for revision in history()
         if rank(start) < revision.number <= to
