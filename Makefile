@@ -11,7 +11,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint schema reference release-revision release lock
 .PHONY: bench-retrieval bench-speed bench-generated bench-turns bench-idle bench-cookbook bench-guards bench-faults
-.PHONY: bench-erasure bench-learning fit-ranking
+.PHONY: bench-erasure bench-learning bench-citus fit-ranking
 
 demo: $(READY)
 	@$(BIN)/comind-pg demo
@@ -76,6 +76,10 @@ bench-learning: $(JUDGE_READY)
 
 bench-faults: $(READY)
 	@$(BIN)/python -m benchmarks.faults $(ARGS)
+
+bench-citus: $(READY)
+	@test -n "$(URL)" || { echo "Name a coordinator: make bench-citus URL=postgresql://postgres@host:5432/postgres" >&2; exit 2; }
+	@$(BIN)/python -m benchmarks.citus "$(URL)" $(ARGS)
 
 # Needs uv.
 lock:
