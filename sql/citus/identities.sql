@@ -3,6 +3,15 @@
 SET LOCAL citus.enable_unsafe_triggers = on;
 DO $$
 DECLARE
+    -- In a call the column is GENERATED ALWAYS. Rows that Citus itself copies keep their values.
+    c_body constant text := $body$
+        BEGIN
+            IF NEW.tenant = current_setting('comind.tenant', true) THEN
+                NEW.%I := nextval(%L);
+            END IF;
+            RETURN NEW;
+        END
+    $body$;
     v record;
 BEGIN
     FOR v IN
@@ -13,10 +22,7 @@ BEGIN
         CONTINUE WHEN EXISTS (SELECT FROM pg_trigger t WHERE t.tgrelid = v.relation AND t.tgname = v.name);
         EXECUTE format(
             'CREATE OR REPLACE FUNCTION comind_private.%I() RETURNS trigger LANGUAGE plpgsql AS %L',
-            v.name,
-            format(
-                'BEGIN NEW.%1$I := coalesce(NEW.%1$I, nextval(%2$L)); RETURN NEW; END',
-                v.attname, pg_get_serial_sequence(v.relation::text, v.attname)));
+            v.name, format(c_body, v.attname, pg_get_serial_sequence(v.relation::text, v.attname)));
         EXECUTE format('ALTER FUNCTION comind_private.%I OWNER TO comind_owner', v.name);
         EXECUTE format('REVOKE ALL ON FUNCTION comind_private.%I FROM PUBLIC', v.name);
         EXECUTE format(

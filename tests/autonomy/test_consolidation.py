@@ -64,8 +64,8 @@ def test_a_writer_does_not_wait_while_conclusions_are_compared(client, clock, ur
     clock.advance(days=1)
     waiting = f"SELECT FROM {activity(admin)} WHERE datname = current_database() AND wait_event = 'relation'"
     with ThreadPoolExecutor() as pool, psycopg.connect(url) as blocker, psycopg.connect(url, autocommit=True) as writer:
-        # This holds the job at its search for like conclusions.
-        blocker.execute("LOCK TABLE comind_private.postings")
+        # This holds the job at its search for like conclusions. On Citus a LOCK would not reach the shards.
+        blocker.execute("ALTER TABLE comind_private.postings ADD held integer")
         job = pool.submit(db.run_jobs)
         eventually(lambda: admin.execute(waiting).rowcount)
         writer.execute("SET lock_timeout = '50ms'")

@@ -8,7 +8,7 @@ import pytest
 
 from comind_pg import Comind, DatabaseError, NotFoundError, TurnError, tool
 from comind_pg.testing import ScriptedLLM
-from tests.support.helpers import columns_holding, contents, eventually, notes
+from tests.support.helpers import activity, columns_holding, contents, eventually, notes
 from tests.support.turn_helpers import call
 
 ANN = {"context": "users/ann", "thread": "t"}
@@ -31,7 +31,7 @@ def old_snapshot(mind, url):
 
 
 def blocked(admin):
-    query = "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'"
+    query = f"SELECT count(*) FROM {activity(admin)} WHERE datname = current_database() AND wait_event_type = 'Lock'"
     return admin.execute(query).fetchone()[0]
 
 

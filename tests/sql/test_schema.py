@@ -66,6 +66,11 @@ RULES = {
         " WHERE typtype = 'e' OR attidentity <> '' AND typname <> 'int8'",
         "ALTER TABLE postings ADD n int GENERATED ALWAYS AS IDENTITY",
     ),
+    "no function gives an identity column its value, which a shard of Citus would draw anew": (
+        "SELECT proname FROM functions WHERE prosrc ~* 'OVERRIDING SYSTEM VALUE'",
+        "CREATE FUNCTION f() RETURNS void LANGUAGE plpgsql"
+        " AS 'BEGIN INSERT INTO schedule OVERRIDING SYSTEM VALUE SELECT; END'",
+    ),
     "a function that reads a row's field, and passes a row on, has a quoted body, or Citus sees a cycle": (
         "SELECT field.objid::regproc FROM tables t"
         " JOIN pg_depend field ON field.classid = 'pg_proc'::regclass AND field.refobjid = t.oid"

@@ -16,18 +16,22 @@ from tests.support.helpers import at_once
 URL = os.environ.get("COMIND_TEST_CITUS_URL")
 SHARDS = 2
 STORE = "remember recall ranking conclusions merging provenance embedding lens lifecycle erasure audit clients"
-CONVERSATION = "messages statements updates"
+READING = "brief entities embedder_faults costs"
+CONVERSATION = "messages statements updates extraction waiting"
 UPKEEP = "retention reembedding export doctor erasure_by_use erasure_of_lens context_export"
-ISOLATION = "isolation analysts analytics within"
-TURNS = "turn thread_order verified_turns tool_calls resuming branches recommendations model_profiles"
+ISOLATION = "isolation analysts analytics within keys locks"
+TURNS = "turn thread_order verified_turns tool_calls resuming branches recommendations model_profiles origins standing"
 JOBS = "engine consolidation degraded"
-FILES = {f"test_{name}.py" for name in f"citus {STORE} {CONVERSATION} {ISOLATION} {TURNS} {JOBS} {UPKEEP}".split()}
+GROUPS = ("citus", STORE, READING, CONVERSATION, ISOLATION, TURNS, JOBS, UPKEEP)
+FILES = {f"test_{name}.py" for group in GROUPS for name in group.split()}
 # These run too, and must fail, each for what Citus does differently.
 DIFFERENT = {
     "test_the_chain_survives_dump_and_restore_in_another_time_zone": "a cluster's dump does not work on one server",
     "test_who_may_be_an_analyst_and_who_may_make_one": "a session's comind.tenant does not reach the workers",
     "test_what_an_old_snapshot_wrote_is_mended_by_the_next_run": "a worker takes its snapshot at its first call",
     "test_beginning_a_turn_reads_a_bounded_number_of_rows": "it counts the rows that the coordinator reads",
+    "test_the_callers_lock_timeout_is_obeyed_and_left_as_it_was": "a session's lock_timeout does not reach the workers",
+    "test_in_sql_only_an_explicit_choice_makes_a_statement": "a call with a subquery for an argument is not delegated",
     "test_roles_that_bypass_row_security": "comind_owner has to log in",
     "test_each_breach_of_the_schema_is_found_and_its_fix_mends_it": "Citus refuses the DDL that it breaks things with",
     "test_the_catalogue_holds_nothing_that_an_import_cannot_translate": "Citus refuses the DDL that it ends with",

@@ -72,6 +72,6 @@ def test_a_retry_of_several_batches_stores_nothing_and_keeps_each_outcome(words_
 def test_users_do_not_share_idempotency_keys_and_old_records_go(mind, admin):
     first, second = (mind.within(f"users/{user}").remember("Hi", idempotency_key=1) for user in ("ann", "bob"))
     assert first.id != second.id
-    admin.execute("UPDATE comind_private.idempotent_writes SET at = at - interval '25 hours'")
+    admin.execute("UPDATE comind_private.idempotent_writes SET at = now() - interval '25 hours'")
     mind.remember("Later", idempotency_key=2)
     assert admin.execute("SELECT count(*) FROM comind_private.idempotent_writes").fetchone() == (1,)

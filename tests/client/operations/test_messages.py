@@ -148,7 +148,7 @@ def test_a_send_from_an_older_snapshot_fails_and_stores_nothing_twice(url, words
     send(words_mind, "a B")
     with psycopg.connect(url) as connection:
         connection.isolation_level = psycopg.IsolationLevel.REPEATABLE_READ
-        connection.execute("SELECT 1")
+        words_mind.using(connection).status()
         send(words_mind, "a B c")
         with pytest.raises(DatabaseError, match="serialize"):
             send(words_mind.using(connection), "a B c")

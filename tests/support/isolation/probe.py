@@ -22,8 +22,12 @@ _RELATIONS = """
     FROM pg_class c JOIN pg_attribute ON attrelid = c.oid AND attnum = 1
     WHERE relnamespace::regnamespace::text ~ '^comind' AND relkind IN ('r', 'p', 'v', 'm', 'f', 'S') ORDER BY 1
 """
-_HAS_WRITE_LOCKS = """
-    SELECT FROM pg_locks WHERE pid = pg_backend_pid() AND mode ~ 'Exclusive' AND relation = ANY (%s::regclass[]) LIMIT 1
+# On Citus a call locks the shard, which has its table's name and a number.
+_HAS_WRITE_LOCKS = r"""
+    SELECT FROM pg_locks
+    WHERE pid = pg_backend_pid() AND mode ~ 'Exclusive'
+        AND regexp_replace(relation::regclass::text, '_\d+$', '') = ANY (%s::text[])
+    LIMIT 1
 """
 # It is so cheap that the planner would run it before any other filter, were it allowed to.
 _PEEK = """
