@@ -14,6 +14,7 @@ from collections.abc import Sequence
 from contextlib import chdir
 from pathlib import Path
 
+from benchmarks.faults.cluster import loopback_cluster
 from benchmarks.faults.journal import Event, Reader, of_kind
 from benchmarks.faults.server import loopback_server
 from benchmarks.faults.stored import Stored, finish_ageing, read_stored
@@ -28,8 +29,8 @@ _KEPT = """
 The run is kept in {home}. Delete it when you are done.
   breaches.json  every breach, if the run came to its verdicts
   journals/      what each process meant to do and was told, and its log
-  server.log     PostgreSQL's log
-To open its database: COMIND_HOME={home} comind-pg db psql"""
+  server.log     PostgreSQL's log"""
+_TO_OPEN = "To open its database: COMIND_HOME={home} comind-pg db psql"
 
 
 def options(arguments: Sequence[str] | None = None) -> argparse.Namespace:
@@ -40,6 +41,12 @@ def options(arguments: Sequence[str] | None = None) -> argparse.Namespace:
     parser.add_argument("--tenants", type=int, default=200, help="(default: 200)")
     parser.add_argument("--lease-seconds", type=float, help="a shorter lease for turns, so that a run ends sooner")
     parser.add_argument("--call-seconds", type=float, default=15, help="the clients' call_timeout (default: 15)")
+    parser.add_argument(
+        "--citus",
+        type=lambda folder: Path(folder).absolute(),
+        metavar="FOLDER",
+        help="run on a scratch cluster, with the initdb and pg_ctl in this folder, which must have Citus and pgvector",
+    )
     chosen = parser.parse_args(arguments)
     for name in ("seconds", "clients", "tenants", "lease_seconds", "call_seconds"):
         if (value := getattr(chosen, name)) is not None and not 0 < value < float("inf"):
@@ -81,6 +88,8 @@ def benchmark(chosen: argparse.Namespace) -> int:
             shutil.rmtree(home)
         else:
             print(_KEPT.format(home=home))
+            if not chosen.citus:
+                print(_TO_OPEN.format(home=home))
     return status
 
 
@@ -93,12 +102,12 @@ def _run_in(home: Path, chosen: argparse.Namespace) -> int:
         os.environ |= {"COMIND_HOME": str(home), "COMIND_TURN_LEASE_SECONDS": str(chosen.lease_seconds or "")}
         os.environ["COMIND_CALL_TIMEOUT"] = str(chosen.call_seconds)
         (journals := home / "journals").mkdir()
-        with loopback_server(home) as server:
+        with loopback_cluster(home, chosen.citus) if chosen.citus else loopback_server(home) as server:
             Supervisor(server, journals, chosen).run()
             events = Reader(journals).events()
             finish_ageing(server.url, events)
             stored = read_stored(server.admin_url, events)
-            deadlocks = server.times_logged("deadlock detected")
+            deadlocks = sum(map(server.times_logged, ("deadlock detected", "a distributed deadlock")))
     print(
         f"{chosen.clients} clients, {chosen.tenants} tenants, seed {chosen.seed}: "
         f"{chosen.seconds:g} s asked for, {time.monotonic() - began:.0f} s in all"

@@ -29,12 +29,23 @@ _WRITES_HELD_UP = """
     SELECT application_name FROM behind JOIN pg_stat_activity USING (pid)
     WHERE pid <> pg_backend_pid() AND query ~ 'remember_many|conclude|begin_turn|finish_turn'
 """
+# On Citus the waits are on the workers, whose processes go by the global id of their client's on the coordinator.
+_WRITES_HELD_UP_ON_CITUS = """
+    WITH RECURSIVE behind (global_pid) AS (
+        SELECT citus_backend_gpid()
+        UNION
+        SELECT waits.waiting_gpid FROM behind JOIN citus_lock_waits waits ON waits.blocking_gpid = behind.global_pid
+    )
+    SELECT application_name FROM behind JOIN pg_stat_activity ON pid = citus_pid_for_gpid(global_pid)
+    WHERE pid <> pg_backend_pid() AND query ~ 'remember_many|conclude|begin_turn|finish_turn'
+"""
 
 
 def writers_behind(connection: psycopg.Connection[Any]) -> set[str]:
     """The processes whose writes wait for this connection's locks, directly or behind another that waits."""
     connection.execute("SELECT pg_stat_clear_snapshot()")
-    return {name for [name] in connection.execute(_WRITES_HELD_UP)}
+    has_citus = connection.execute("SELECT FROM pg_extension WHERE extname = 'citus'").rowcount > 0
+    return {name for [name] in connection.execute(_WRITES_HELD_UP_ON_CITUS if has_citus else _WRITES_HELD_UP)}
 
 
 class LongTransaction:

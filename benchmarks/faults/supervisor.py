@@ -16,6 +16,7 @@ from pathlib import Path
 import psycopg
 
 from benchmarks.faults.client import OVERTAKEN, STOP, Client
+from benchmarks.faults.cluster import Cluster
 from benchmarks.faults.faults import (
     AFTER_TOOL,
     CLIENT_KILL,
@@ -61,7 +62,7 @@ def plan(seconds: float, chance: random.Random) -> list[tuple[float, str]]:
 class Supervisor:
     """It has no threads, and holds no connection between its steps, so it can fork."""
 
-    def __init__(self, server: Server, folder: Path, chosen: Namespace) -> None:
+    def __init__(self, server: Server | Cluster, folder: Path, chosen: Namespace) -> None:
         self._server, self._folder, self._chosen = server, folder, chosen
         self._journal, self._reader = Journal(folder, "supervisor"), Reader(folder)
         self._chance = random.Random(chosen.seed)
