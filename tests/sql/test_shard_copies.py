@@ -75,7 +75,7 @@ def copies(admin, suffix, pattern):
     return [statement for [statement] in admin.execute(query, [Jsonb(names | SCHEMAS), pattern])]
 
 
-@pytest.mark.parametrize("number, given", enumerate([*EXAMPLES, *UNCHANGED]))
+@pytest.mark.parametrize("number, given", list(enumerate([*EXAMPLES, *UNCHANGED])))
 def test_only_tables_and_what_leads_to_them_are_renamed(rewritten, number, given):
     [statement] = copies(rewritten, "_7", f"^example_{number}$")
     [body] = rewritten.execute(f"SELECT {statement.partition(' AS ')[2]}").fetchone()

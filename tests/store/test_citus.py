@@ -2,12 +2,14 @@
 
 import random
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
 import pytest
 
 import comind_pg
-from comind_pg import Comind, ConfigurationError, InvalidInputError, SchemaError, schema
+from benchmarks.faults.long_transaction import writers_behind
+from comind_pg import Comind, ConfigurationError, DatabaseError, InvalidInputError, SchemaError, schema
 from comind_pg.store.migrations.revisions import numbers, read
 from comind_pg.testing import HashEmbedder
 from tests.conftest import url_for
@@ -230,6 +232,31 @@ def test_an_old_snapshot_cannot_write_to_what_a_move_left_behind(mind, admin):
         # The WHERE keeps the call here, as if it had been waiting for the move.
         with pytest.raises(psycopg.errors.SerializationFailure, match="has just moved"):
             old_home.execute("SELECT FROM comind.remember('acme', 'I keep goats') WHERE id IS NOT NULL")
+
+
+@on_cluster
+def test_a_call_waits_for_a_migration_only_so_long(mind, url, admin):
+    with (
+        psycopg.connect(url) as migration,
+        psycopg.connect(cluster.url_at(admin.info.dbname, home_of(admin, "acme")[1]), autocommit=True) as worker,
+    ):
+        migration.execute("LOCK comind_private.memories")
+        worker.execute("SET lock_timeout = '50ms'")
+        with pytest.raises(DatabaseError, match=r"after waiting 50ms .* the shard of tenant 'acme'"):
+            mind.using(worker).goals()
+        migration.rollback()
+        assert mind.using(worker).goals() == []
+
+
+@on_cluster
+def test_the_fault_benchmark_sees_a_write_that_waits_on_a_worker(url, new_role):
+    with cluster.roles_to_ourselves():
+        _, app_url = new_role(url, "IN ROLE comind_app")
+    with Comind(app_url, embedder="none") as db, ThreadPoolExecutor(1) as threads, psycopg.connect(app_url) as holder:
+        db.tenant("acme").using(holder).set_language("german")
+        assert writers_behind(holder) == set()
+        threads.submit(db.tenant("acme").remember, "The depot closes at five")
+        eventually(lambda: writers_behind(holder) == {"comind-pg"})
 
 
 @on_cluster
