@@ -441,7 +441,13 @@ DROP FUNCTION comind_private.calendar_days(integer,integer,integer,date);
 
 DROP FUNCTION comind_private.calendar_words();
 
+DROP FUNCTION comind_private.came_from_elsewhere(comind_private.memories);
+
 DROP FUNCTION comind_private.can_absorb(comind_private.memories,comind_private.memories);
+
+DROP FUNCTION comind_private.can_read(text,text);
+
+DROP FUNCTION comind_private.can_change(text,text);
 
 DROP FUNCTION comind_private.candidates(comind_private.scope,comind_private.match[],comind_private.match[],bigint[],comind_private.query,integer,comind_private.weights);
 
@@ -496,6 +502,8 @@ DROP FUNCTION comind_private.courtesy_words();
 DROP PROCEDURE comind_private.create_constructor(regclass,regclass);
 
 DROP FUNCTION comind_private.crowding(double precision,double precision);
+
+DROP FUNCTION comind_private.cutoff_of(comind_private.retention_policies,timestamp with time zone);
 
 DROP FUNCTION comind_private.days_meant(text,date);
 
@@ -681,10 +689,6 @@ DROP FUNCTION comind_private.is_in_scope(comind_private.erasure,text,text);
 
 DROP FUNCTION comind_private.is_in_view(text,text,text,comind_private.memories);
 
-DROP FUNCTION comind_private.can_read(text,text);
-
-DROP FUNCTION comind_private.can_change(text,text);
-
 DROP FUNCTION comind_private.is_independent(comind_private.memories,comind_private.erasure,comind_private.fingerprint);
 
 DROP FUNCTION comind_private.is_json_scalar(jsonb);
@@ -692,6 +696,8 @@ DROP FUNCTION comind_private.is_json_scalar(jsonb);
 DROP FUNCTION comind_private.is_live_episode(text,uuid);
 
 DROP FUNCTION comind_private.is_message(comind_private.memories);
+
+DROP FUNCTION comind_private.is_named_after(text,text);
 
 DROP FUNCTION comind_private.is_ordinary_word(text);
 
@@ -701,15 +707,9 @@ DROP FUNCTION comind_private.everyday_words();
 
 DROP FUNCTION comind_private.is_own_word(comind_private.memories,text,text);
 
-DROP FUNCTION comind_private.came_from_elsewhere(comind_private.memories);
-
-DROP FUNCTION comind_private.is_named_after(text,text);
-
 DROP FUNCTION comind_private.is_owners_canon(comind_private.memories);
 
 DROP FUNCTION comind_private.is_past_retention(comind_private.memories,comind_private.retention_policies,timestamp with time zone);
-
-DROP FUNCTION comind_private.cutoff_of(comind_private.retention_policies,timestamp with time zone);
 
 DROP FUNCTION comind_private.is_pasted(text,text);
 
@@ -782,6 +782,8 @@ DROP FUNCTION comind_private.keys_within(text,text);
 DROP FUNCTION comind_private.labelled_memories(comind_private.turns);
 
 DROP FUNCTION comind_private.language_problems(text,text);
+
+DROP FUNCTION comind_private.last_entry(bigint);
 
 DROP FUNCTION comind_private.last_utc_offset(text,text);
 
@@ -1116,6 +1118,8 @@ DROP FUNCTION comind_private.sweep_terms(text,integer,integer,bigint);
 DROP FUNCTION comind_private.take_over(comind_private.memories,comind_private.memories);
 
 DROP FUNCTION comind_private.take_unconsolidated(text,uuid[],comind_private.memories[]);
+
+DROP FUNCTION comind_private.tenant_tables();
 
 DROP FUNCTION comind_private.text_of(comind_private.brief_line[]);
 
@@ -9319,6 +9323,8 @@ UPDATE comind_private.ranking_weights SET standard = '0.15', low = '0', high = '
 UPDATE comind_private.ranking_weights SET standard = '0.25', low = '0', high = '1', meaning = 'Share of the match of the next memory in the thread.' WHERE name = 'next';
 
 UPDATE comind_private.ranking_weights SET standard = '0.4', low = '0', high = '1', meaning = 'How much an observation that is nothing but a question is discounted. It is most like the query, and answers nothing.' WHERE name = 'only_asking';
+
+UPDATE comind_private.ranking_weights SET standard = '10000', low = '100', high = '100000000', meaning = 'In a large scope, the rarest terms find candidates until their postings pass this. The others only add to those.' WHERE name = 'postings_budget';
 
 UPDATE comind_private.ranking_weights SET standard = '0.4', low = '0', high = '1', meaning = 'Share of the match of the previous memory in the thread.' WHERE name = 'previous';
 

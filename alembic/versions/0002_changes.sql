@@ -6184,12 +6184,11 @@ DECLARE
     v_table regclass;
 BEGIN
     FOR v_table IN
-        SELECT c.oid FROM pg_policy p
-        JOIN pg_class c ON c.oid = p.polrelid
-        WHERE p.polname = 'one_tenant'
-            AND c.relnamespace = 'comind_private'::regnamespace
-            AND c.relpages < c_young_pages
-            AND pg_relation_size(p.polrelid) > 2 * c.relpages * current_setting('block_size')::bigint
+        SELECT t.id
+        FROM (SELECT * FROM tenant_tables() OFFSET 0) t (id),
+            LATERAL (SELECT c.relpages FROM pg_class c WHERE c.oid = t.id OFFSET 0) c
+        WHERE c.relpages < c_young_pages
+            AND pg_relation_size(t.id) > 2 * c.relpages * current_setting('block_size')::bigint
     LOOP
         EXECUTE format('ANALYZE (SKIP_LOCKED) %s', v_table);
     END LOOP;
@@ -6833,6 +6832,10 @@ AS $function$
 DECLARE
     c_passages_per_memory constant integer := 2;
     c_most_over_budget constant integer := 2;
+    c_most_lookups_over_budget constant integer := 4;
+    c_passages_for_budget constant float8 := 100000;
+    -- Among more passages, more of the best matches are made of common terms alone.
+    v_budget float8 := w.postings_budget * sqrt(greatest(p_scope.passages / c_passages_for_budget, 1));
     v_tenant text := p_scope.tenant;
     v_shelves integer[] := p_scope.shelves;
     v_keys bigint[] := p_scope.keys;
@@ -6845,55 +6848,60 @@ DECLARE
     -- This many of the rarest terms have all their postings read.
     v_finders integer := 0;
     v_term query_term;
+    v_others integer;
     v_found match[];
 BEGIN
     FOREACH v_term IN ARRAY p_terms LOOP
         EXIT WHEN p_scope.is_large
             AND v_postings >= p_wanted
-            AND v_postings + v_term.holders > w.postings_budget;
+            AND v_postings + v_term.holders > v_budget;
         v_postings := v_postings + v_term.holders;
         v_finders := v_finders + 1;
     END LOOP;
     LOOP
+        v_others := cardinality(p_terms) - v_finders;
         v_found := ARRAY(
-            WITH term_scores AS (
-                SELECT p.memory_key, p.passage,
-                    bm25(
-                        p_idf => t.idf, p_occurrences => greatest(p.occurrences, v_speaker_term),
-                        p_length => p.passage_length, p_average_length => v_average_length, p_k1 => v_k1, p_b => v_b
-                    ) AS score
+            WITH found AS NOT MATERIALIZED (
+                SELECT t.idf, p.*
                 FROM unnest(p_terms[:v_finders]) t,
                     LATERAL (SELECT * FROM postings_of(v_tenant, t.term, v_shelves) OFFSET 0) p
                 WHERE v_keys IS NULL
                     OR p.memory_key IN (SELECT unnest(v_keys))
-                LIMIT CASE WHEN p_scope.is_large THEN c_most_over_budget * w.postings_budget END
+                LIMIT CASE WHEN p_scope.is_large THEN c_most_over_budget * v_budget END
             ),
-            best_passages AS MATERIALIZED (
-                SELECT s.memory_key, s.passage, sum(s.score) AS score
-                FROM term_scores s
-                GROUP BY s.memory_key, s.passage
-                ORDER BY score DESC, s.memory_key DESC
-                LIMIT c_passages_per_memory * p_wanted
-            ),
-            other_scores AS (
-                SELECT p.memory_key, p.passage,
-                    bm25(
-                        p_idf => t.idf, p_occurrences => greatest(p.occurrences, v_speaker_term),
-                        p_length => p.passage_length, p_average_length => v_average_length, p_k1 => v_k1, p_b => v_b
-                    ) AS score
-                FROM (SELECT ARRAY(SELECT DISTINCT b.memory_key FROM best_passages b ORDER BY 1) AS keys OFFSET 0) best,
+            looked_up AS (
+                SELECT t.idf, p.*
+                FROM (
+                        SELECT CASE
+                            WHEN v_others <= c_most_lookups_over_budget
+                                THEN ARRAY(SELECT DISTINCT f.memory_key FROM found f ORDER BY 1)
+                            -- A long query has too many terms to look up for all that were found.
+                            ELSE sorted(ARRAY(
+                                SELECT f.memory_key FROM found f
+                                GROUP BY f.memory_key
+                                ORDER BY sum(f.idf) DESC, f.memory_key DESC
+                                LIMIT c_most_lookups_over_budget * v_budget / v_others))
+                        END AS keys
+                        OFFSET 0
+                    ) f,
                     unnest(p_terms[v_finders + 1:]) t,
-                    LATERAL (SELECT * FROM postings_in(v_tenant, t.term, v_shelves, best.keys) OFFSET 0) p
-                WHERE v_finders < cardinality(p_terms)
+                    LATERAL (SELECT * FROM postings_in(v_tenant, t.term, v_shelves, f.keys) OFFSET 0) p
+                WHERE v_others > 0
+            ),
+            best_passages AS (
+                SELECT p.memory_key,
+                    sum(bm25(
+                        p_idf => p.idf, p_occurrences => greatest(p.occurrences, v_speaker_term),
+                        p_length => p.passage_length, p_average_length => v_average_length, p_k1 => v_k1, p_b => v_b
+                    )) AS score
+                FROM (SELECT * FROM found UNION ALL SELECT * FROM looked_up) p
+                GROUP BY p.memory_key, p.passage
+                ORDER BY score DESC, p.memory_key DESC
+                LIMIT c_passages_per_memory * p_wanted
             ),
             best_memories AS (
                 SELECT b.memory_key, max(b.score) AS score
-                FROM (
-                    SELECT s.memory_key, sum(s.score) AS score
-                    FROM (SELECT *, true AS is_best FROM best_passages UNION ALL SELECT *, false FROM other_scores) s
-                    GROUP BY s.memory_key, s.passage
-                    HAVING bool_or(s.is_best)
-                ) b
+                FROM best_passages b
                 GROUP BY b.memory_key
                 ORDER BY score DESC, b.memory_key DESC
                 LIMIT p_wanted
@@ -10806,6 +10814,12 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind_private.last_entry(p_key bigint)
+ RETURNS bigint
+ LANGUAGE sql
+ IMMUTABLE
+RETURN (((p_key & (((1 << 27) - 1))::bigint) << 36) + (((1)::bigint << 36) - 1));
+
 CREATE OR REPLACE FUNCTION comind_private.last_utc_offset(p_tenant text, p_context text)
  RETURNS integer
  LANGUAGE plpgsql
@@ -11753,13 +11767,16 @@ AS $function$
 DECLARE
     -- pgvector allows no more.
     c_most_breadth constant integer := 1000;
+    c_vectors_for_breadth constant float8 := 100000;
+    -- A larger graph has to be searched more widely to find as many of the nearest.
+    v_breadth integer := p_passages * greatest(p_scope.in_graph / c_vectors_for_breadth, 1) ^ 0.3;
     v_graph integer := graph_for(vector_dims(p_vector));
     v_outer_scan text := current_setting('hnsw.iterative_scan');
     v_outer_breadth text := current_setting('hnsw.ef_search');
     v_found match[];
 BEGIN
     PERFORM set_config('hnsw.iterative_scan', 'relaxed_order', true),
-        set_config('hnsw.ef_search', least(p_passages, c_most_breadth)::text, true);
+        set_config('hnsw.ef_search', least(v_breadth, c_most_breadth)::text, true);
     EXECUTE format($query$
         SELECT array_agg((n.memory_key, NULL, 1 - n.distance)::match)
         FROM (
@@ -11983,10 +12000,12 @@ $function$;
 
 CREATE OR REPLACE FUNCTION comind_private.overdue_work(w comind_private.worker, p_tenant text)
  RETURNS SETOF comind.finding
- LANGUAGE sql
+ LANGUAGE plpgsql
  STABLE
 AS $function$
-    SELECT problem_found(
+BEGIN
+    RETURN QUERY
+    SELECT (problem_found(
         'warning',
         format(
             '%s overdue by up to %s',
@@ -12001,12 +12020,13 @@ AS $function$
             END,
         'run `comind-pg worker`, or a client with autonomy on'
             || CASE h.need WHEN 'seal' THEN ', that holds the audit key' ELSE '' END
-            || '. A client that is asleep finds the work of other processes only once an hour')
+            || '. A client that is asleep finds the work of other processes only once an hour')).*
     FROM horizons(w) h
     JOIN schedule s ON s.need = h.need AND s.due_at < h.horizon - overdue_after()
     WHERE p_tenant IS NULL OR s.tenant = p_tenant
     GROUP BY h.need, h.horizon
-    ORDER BY h.need
+    ORDER BY h.need;
+END
 $function$;
 
 CREATE OR REPLACE FUNCTION comind_private.own_identity(p_tenant text, p_context text)
@@ -12235,10 +12255,16 @@ CREATE OR REPLACE FUNCTION comind_private.postings_among(p_base bigint, p_entrie
 AS $function$
     SELECT u.*
     FROM (
-            SELECT unnest(part_between(
-                p_keys, key_of(p_base, p_entries[1]), key_of(p_base, p_entries[cardinality(p_entries)]))) AS key
-        ) wanted,
-        unpacked(p_base, part_between(p_entries, packed(wanted.key, 0, 0, 0), packed(wanted.key, 65535, 1023, 1023))) u
+            SELECT wanted.key
+            FROM (
+                SELECT unnest(part_between(
+                    p_keys, key_of(p_base, p_entries[1]), key_of(p_base, p_entries[cardinality(p_entries)]))) AS key
+            ) wanted
+            -- Most are not there, and one search shows that.
+            WHERE key_of(p_base, p_entries[width_bucket(last_entry(wanted.key), p_entries)]) = wanted.key
+            OFFSET 0
+        ) held,
+        unpacked(p_base, part_between(p_entries, packed(held.key, 0, 0, 0), last_entry(held.key))) u
 $function$;
 
 CREATE OR REPLACE FUNCTION comind_private.postings_in(p_tenant text, p_term integer, p_shelves integer[], p_keys bigint[])
@@ -14542,7 +14568,7 @@ CREATE OR REPLACE FUNCTION comind_private.standard_weights()
  RETURNS comind_private.weights
  LANGUAGE sql
  IMMUTABLE
-RETURN '(0.3,0,0,0,0,0,0,0,0.15,0.5,1.2,100,0.6,1.4,1,0.25,0.4,2.4,0.03,5,365,2000,365,20,0.3,3,180,0.1,270,0.15,0.25,20,0.9,0.6,1.5,0.5,6,0.7,0.6,0.9,16,0.55,0.2,30,0.35,0.6,0.7,10000,0.7,1,60,0.3,0.05,0.25,1.1,0.1,0.3,180,60,1,0.4,0.05,0.08,0.55,0.25,0.2,0.15,0.25,0.45,0.3,0.8,0.7,0.45,0,0.25,0.5,0.3)'::comind_private.weights;
+RETURN '(0.3,0,0,0,0,0,0,0,0.15,0.5,1.2,100,0.6,1.4,1,0.25,0.4,2.4,0.03,5,365,2000,365,20,0.3,3,180,0.1,270,0.15,0.25,20,0.9,0.6,1.5,0.5,6,0.7,0.6,0.9,16,0.55,0.2,30,0.35,0.6,0.7,6000,0.7,1,60,0.3,0.05,0.25,1.1,0.1,0.3,180,60,1,0.4,0.05,0.08,0.55,0.25,0.2,0.15,0.25,0.45,0.3,0.8,0.7,0.45,0,0.25,0.5,0.3)'::comind_private.weights;
 
 CREATE OR REPLACE FUNCTION comind_private.standing_part_of(p_type text)
  RETURNS text
@@ -15039,6 +15065,17 @@ BEGIN
     v_begun.tuning := tuning_for(p_turn.tenant, p_models);
     RETURN v_begun;
 END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.tenant_tables()
+ RETURNS SETOF regclass
+ LANGUAGE sql
+ STABLE
+AS $function$
+    SELECT c.oid::regclass FROM pg_policy p
+    JOIN pg_class c ON c.oid = p.polrelid
+    WHERE p.polname = 'one_tenant'
+        AND c.relnamespace = 'comind_private'::regnamespace
 $function$;
 
 CREATE OR REPLACE FUNCTION comind_private.tenants_of(p_role regrole)
@@ -18648,7 +18685,9 @@ CREATE OR REPLACE FUNCTION comind_private.is_in_view(p_within text, p_context te
  RETURNS boolean
  LANGUAGE sql
  STABLE
-RETURN CASE WHEN (p_context IS NULL) THEN comind_private.can_read(p_within, (m).context) ELSE comind_private.can_see(p_context, p_scratch, m) END;
+AS $function$
+    SELECT CASE WHEN p_context IS NULL THEN can_read(p_within, (m).context) ELSE can_see(p_context, p_scratch, m) END
+$function$;
 
 CREATE OR REPLACE FUNCTION comind_private.is_independent(m comind_private.memories, e comind_private.erasure, f comind_private.fingerprint)
  RETURNS boolean
@@ -18678,6 +18717,20 @@ CREATE OR REPLACE FUNCTION comind_private.is_message(m comind_private.memories)
  IMMUTABLE
 RETURN (((m).type = 'OBSERVATION'::text) AND ((m).scratch IS NULL) AND ((m).role IS NOT NULL) AND comind_private.is_source_of_facts((m).role));
 
+CREATE OR REPLACE FUNCTION comind_private.is_own_word(m comind_private.memories, p_context text, p_user text)
+ RETURNS boolean
+ LANGUAGE sql
+ IMMUTABLE
+AS $function$
+    SELECT NOT came_from_elsewhere(m) AND CASE
+        WHEN NOT is_spoken_by_person(m) THEN (m).role IS NULL
+        WHEN (m).speaker IS NULL THEN (m).context = p_context
+        ELSE (fold((m).speaker) = fold(p_user)) IS TRUE
+            OR is_named_after((m).context, (m).speaker)
+            OR is_named_after(p_context, (m).speaker)
+    END
+$function$;
+
 CREATE OR REPLACE FUNCTION comind_private.is_owners_canon(m comind_private.memories)
  RETURNS boolean
  LANGUAGE sql
@@ -18688,7 +18741,14 @@ CREATE OR REPLACE FUNCTION comind_private.is_past_retention(m comind_private.mem
  RETURNS boolean
  LANGUAGE sql
  STABLE
-RETURN ((GREATEST((m).at, (m).last_stated_at, (m).recorded_at, (m).edited_at) <= comind_private.cutoff_of(p, p_now)) AND ((m).scratch IS NULL) AND (NOT comind_private.is_stub((m).content)) AND ((m).tier <> ALL ((p).keep)) AND (NOT (('conclusions'::text = ANY ((p).keep)) AND ((m).type <> ALL (ARRAY['OBSERVATION'::text, 'SUMMARY'::text])) AND (comind_private.status_of(m) = 'active'::text))));
+AS $function$
+    SELECT greatest((m).at, (m).last_stated_at, (m).recorded_at, (m).edited_at) <= cutoff_of(p, p_now)
+        AND (m).scratch IS NULL
+        AND NOT is_stub((m).content)
+        AND (m).tier <> ALL ((p).keep)
+        AND NOT (
+            'conclusions' = ANY ((p).keep) AND (m).type NOT IN ('OBSERVATION', 'SUMMARY') AND status_of(m) = 'active')
+$function$;
 
 CREATE OR REPLACE FUNCTION comind_private.is_pleasantry(m comind_private.memories, p_query_terms integer[])
  RETURNS boolean
@@ -18774,12 +18834,6 @@ CREATE OR REPLACE FUNCTION comind_private.is_spoken_by_person(m comind_private.m
  LANGUAGE sql
  IMMUTABLE
 RETURN (((m).type = 'OBSERVATION'::text) AND COALESCE(((m).role = 'user'::text), ((m).speaker IS NOT NULL)));
-
-CREATE OR REPLACE FUNCTION comind_private.is_own_word(m comind_private.memories, p_context text, p_user text)
- RETURNS boolean
- LANGUAGE sql
- IMMUTABLE
-RETURN ((NOT comind_private.came_from_elsewhere(m)) AND CASE WHEN (NOT comind_private.is_spoken_by_person(m)) THEN ((m).role IS NULL) WHEN ((m).speaker IS NULL) THEN ((m).context = p_context) ELSE (((comind_private.fold((m).speaker) = comind_private.fold(p_user)) IS TRUE) OR comind_private.is_named_after((m).context, (m).speaker) OR comind_private.is_named_after(p_context, (m).speaker)) END);
 
 CREATE OR REPLACE FUNCTION comind_private.is_spoken_in_thread(m comind_private.memories)
  RETURNS boolean
@@ -20112,7 +20166,9 @@ CREATE OR REPLACE FUNCTION comind_private.still_holds(m comind_private.memories,
  RETURNS boolean
  LANGUAGE sql
  IMMUTABLE
-RETURN ((comind_private.status_of(m) = 'active'::text) AND comind_private.is_present((m).content, (m).expires_at, p_now));
+AS $function$
+    SELECT status_of(m) = 'active' AND is_present((m).content, (m).expires_at, p_now)
+$function$;
 
 CREATE OR REPLACE FUNCTION comind_private.supersede_explicitly(p_newer comind_private.memories, p_older comind_private.memories)
  RETURNS void
@@ -20975,6 +21031,8 @@ UPDATE comind_private.ranking_weights SET standard = '0.35', low = '0', high = '
 UPDATE comind_private.ranking_weights SET standard = '0.6', low = '0', high = '1', meaning = 'How much an observation that is nothing but a question is discounted. It is most like the query, and answers nothing.' WHERE name = 'only_asking';
 
 INSERT INTO comind_private.ranking_weights (name, standard, low, high, meaning) VALUES ('passages', '0.25', '0', '1', 'How much a memory of several passages is discounted.');
+
+UPDATE comind_private.ranking_weights SET standard = '6000', low = '100', high = '100000000', meaning = 'In a large scope, the rarest terms find candidates until their postings pass this. The others only add to those. Past 100,000 passages it grows with the square root of their number.' WHERE name = 'postings_budget';
 
 UPDATE comind_private.ranking_weights SET standard = '0.7', low = '0', high = '1', meaning = 'Share of the match of the previous memory in the thread.' WHERE name = 'previous';
 

@@ -16,22 +16,30 @@ from tests.support.helpers import at_once
 URL = os.environ.get("COMIND_TEST_CITUS_URL")
 SHARDS = 2
 STORE = "remember recall ranking conclusions merging provenance embedding lens lifecycle erasure audit clients"
-CONVERSATION = "messages statements updates"
+READING = "brief entities embedder_faults costs"
+CONVERSATION = "messages statements updates extraction waiting"
 UPKEEP = "retention reembedding export doctor erasure_by_use erasure_of_lens context_export"
-ISOLATION = "isolation analysts analytics within"
-TURNS = "turn thread_order verified_turns tool_calls resuming branches recommendations model_profiles"
+ISOLATION = "isolation analysts analytics within keys locks"
+TURNS = "turn thread_order verified_turns tool_calls resuming branches recommendations model_profiles origins standing"
 JOBS = "engine consolidation degraded"
-FILES = {f"test_{name}.py" for name in f"citus {STORE} {CONVERSATION} {ISOLATION} {TURNS} {JOBS} {UPKEEP}".split()}
+GROUPS = ("citus", STORE, READING, CONVERSATION, ISOLATION, TURNS, JOBS, UPKEEP)
+FILES = {f"test_{name}.py" for group in GROUPS for name in group.split()}
 # These run too, and must fail, each for what Citus does differently.
 DIFFERENT = {
     "test_the_chain_survives_dump_and_restore_in_another_time_zone": "a cluster's dump does not work on one server",
     "test_who_may_be_an_analyst_and_who_may_make_one": "a session's comind.tenant does not reach the workers",
     "test_what_an_old_snapshot_wrote_is_mended_by_the_next_run": "a worker takes its snapshot at its first call",
     "test_beginning_a_turn_reads_a_bounded_number_of_rows": "it counts the rows that the coordinator reads",
+    "test_the_callers_lock_timeout_is_obeyed_and_left_as_it_was": "a session's lock_timeout does not reach the workers",
+    "test_in_sql_only_an_explicit_choice_makes_a_statement": "a call with a subquery for an argument is not delegated",
     "test_roles_that_bypass_row_security": "comind_owner has to log in",
     "test_each_breach_of_the_schema_is_found_and_its_fix_mends_it": "Citus refuses the DDL that it breaks things with",
     "test_the_catalogue_holds_nothing_that_an_import_cannot_translate": "Citus refuses the DDL that it ends with",
 }
+
+on_cluster = pytest.mark.skipif(
+    not URL, reason="COMIND_TEST_CITUS_URL names no Citus cluster, for these or for the store, isolation and turn tests"
+)
 
 
 def url_at(dbname, node=None):
@@ -86,17 +94,24 @@ def database(template="template0"):
 
 
 @contextmanager
-def migrated_cluster():
-    """A database with Citus, its workers and the schema, not yet distributed."""
+def empty_cluster(workers=None):
+    """A database with Citus on every node. The coordinator knows that many of the workers, or all."""
     with database() as name:
-        coordinator, *workers = nodes()
-        for node in (coordinator, *workers):
+        coordinator, *others = nodes()
+        for node in nodes():
             run(url_at(name, node), "CREATE EXTENSION citus")
         run(
             url_at(name),
             "SELECT citus_set_coordinator_host('{host}', {port})".format(**coordinator),
-            *["SELECT citus_add_node('{host}', {port})".format(**worker) for worker in workers],
+            *["SELECT citus_add_node('{host}', {port})".format(**worker) for worker in others[:workers]],
         )
+        yield name
+
+
+@contextmanager
+def migrated_cluster(workers=None):
+    """The schema is there, and not yet distributed."""
+    with empty_cluster(workers) as name:
         comind_pg.migrate(url_at(name))
         run(url_at(name), "ALTER ROLE comind_owner LOGIN")
         yield name
