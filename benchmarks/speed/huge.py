@@ -1,20 +1,39 @@
 """Recall in one context of a million memories: beside a tenth of that, and an exhaustive search."""
 
+import sys
 from collections.abc import Iterator
 
 import psycopg
 
-from benchmarks.phases import AFTER
+from benchmarks.phases import AFTER, BEFORE, consolidate
+from benchmarks.scratch import new_database, tidy
+from benchmarks.speed.corpus import CorpusEmbedder
 from benchmarks.speed.lab import TENANT, Lab, print_latencies, recaller
 from benchmarks.speed.large import agreement
 from benchmarks.speed.targets import Target
 from benchmarks.timing import interleaved
 
+_GRAPH = "comind_private.vectors_graph_384"
+
+
+def _consolidated(lab: Lab, size: int) -> str:
+    """The graph is built in one go, in minutes. The job would take hours over it."""
+    url = new_database(lab.url, copy_of=lab.database(size, BEFORE))
+    print(f"Consolidating {size:,} memories", file=sys.stderr)
+    with psycopg.connect(url, autocommit=True) as admin:
+        [definition] = admin.execute("SELECT pg_get_indexdef(%s::regclass)", [_GRAPH]).fetchone()
+        admin.execute(f"DROP INDEX {_GRAPH}")
+        consolidate(url, lab.home, CorpusEmbedder(), [TENANT])
+        admin.execute("SET maintenance_work_mem = '3GB'; SET max_parallel_maintenance_workers = 0")
+        admin.execute(definition)
+    tidy(url)
+    return url
+
 
 def measure(lab: Lab) -> Iterator[Target]:
     huge, large = lab.sizes.huge, lab.sizes.large
     asked, asked_of_large = lab.questions(huge), lab.questions(large)
-    url, large_url = lab.database(huge, AFTER), lab.database(large, AFTER)
+    url, large_url = _consolidated(lab, huge), lab.database(large, AFTER)
     with (
         lab.client(url, AFTER) as db,
         lab.client(large_url, AFTER) as large_db,
