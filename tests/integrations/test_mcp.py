@@ -146,7 +146,7 @@ def test_a_model_can_correct_a_fact_and_find_it_from_above(url, real_mind):
 def test_only_protocol_reaches_standard_output(url):
     noisy_start = """
 import os, sys
-import comind_pg.cli, comind_pg.client.comind as database
+import comind_pg.cli, comind_pg.client.database as database
 check = database.check_schema
 database.check_schema = lambda *given: (os.system("echo installing"), print("progress"), check(*given))
 comind_pg.cli.main(sys.argv[1:])
