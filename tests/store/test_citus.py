@@ -164,7 +164,7 @@ def test_the_engine_finds_work_on_both_workers(client, admin, monkeypatch):
 
 
 @on_cluster
-def test_a_large_tenant_uses_the_graph_of_its_shard(url, admin):
+def test_a_large_context_is_packed_and_uses_the_graph_of_its_shard(url, admin):
     def vector_of(text):
         generator = random.Random(text)
         return [generator.gauss(0, 1) for _ in range(8)]
@@ -172,6 +172,11 @@ def test_a_large_tenant_uses_the_graph_of_its_shard(url, admin):
     with Comind(url, embedder=ScriptedEmbedder(vector_of)) as db:
         for start in range(0, 6200, 1000):
             db.tenant("large").remember_many([{"content": f"note{n}"} for n in range(start, min(start + 1000, 6200))])
+        left = """SELECT (SELECT count(*) - count(graph) FROM comind_private.vectors)
+            + (SELECT count(*) FROM comind_private.posting_batches)"""
+        while admin.execute(left).fetchone()[0]:
+            admin.execute("SELECT comind.fold_counters('large')")
+        assert contents(db.tenant("large").recall("note7", profile="words_only")) == ["note7"]
         shard, home = home_of(admin, "large")
         with psycopg.connect(cluster.url_at(admin.info.dbname, home)) as worker:
             assert contents(db.tenant("large").using(worker).recall("note6100", profile="vector_only"))[0] == "note6100"

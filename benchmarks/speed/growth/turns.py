@@ -3,6 +3,8 @@
 from collections import Counter
 from collections.abc import Iterator
 
+import psycopg
+
 from benchmarks.phases import AFTER, BEFORE, consolidate
 from benchmarks.speed.corpus import NOW, messages
 from benchmarks.speed.lab import SMALL, TENANT, Lab
@@ -51,6 +53,13 @@ def _sizes(url: str) -> Counter[str]:
     return rows + indexes
 
 
+def _live_sizes(url: str) -> Counter[str]:
+    """Without the free space that a burst of turns leaves, and that later rows would fill."""
+    with psycopg.connect(url, autocommit=True) as admin:
+        admin.execute("VACUUM FULL")
+    return _sizes(url)
+
+
 def measure(lab: Lab) -> Iterator[Target]:
     url = lab.copy(SMALL, AFTER)
     at_first = _sizes(url)
@@ -62,6 +71,7 @@ def measure(lab: Lab) -> Iterator[Target]:
         consolidate(url, lab.home, lab.embedder, [TENANT], **options)
         grown.append(_sizes(url) - at_first)
     stored, archived = grown
+    grown.append(_live_sizes(url) - _live_sizes(lab.copy(SMALL, AFTER)))
 
     lines = {}
     for part in (_TRACE, _MEMORIES, _AUDIT):
@@ -70,7 +80,7 @@ def measure(lab: Lab) -> Iterator[Target]:
         lines[f"all of {part}"] = tables
     print_table(
         f"Bytes a turn with {_MESSAGE_BYTES + _REPLY_BYTES} bytes of text, indexes included",
-        ["Table", "Stored", "Archived"],
+        ["Table", "Stored", "Archived", "Archived, with no free space"],
         (
             [name, *(f"{sum(sizes[table] for table in tables) / _TURNS:,.0f}" for sizes in grown)]
             for name, tables in lines.items()
