@@ -20808,7 +20808,7 @@ CREATE OR REPLACE VIEW comind_analytics.recalls WITH (security_invoker=true) AS
     comind_private.signal('role'::text, p.signals, (c.nth)::bigint, p.named_signals) AS signal_role,
     comind_private.signal('passages'::text, p.signals, (c.nth)::bigint, p.named_signals) AS signal_passages,
     comind_private.signal('entities'::text, p.signals, (c.nth)::bigint, p.named_signals) AS signal_entities
-   FROM ( SELECT p_1.tenant,
+   FROM (( SELECT p_1.tenant,
             p_1.turn_id,
             p_1.section,
             p_1.is_shown,
@@ -20840,7 +20840,8 @@ CREATE OR REPLACE VIEW comind_analytics.recalls WITH (security_invoker=true) AS
             ARRAY[c_1.score] AS "array",
             NULL::double precision[] AS float8,
             c_1.signals
-           FROM comind_private.turn_candidates c_1) p,
+           FROM comind_private.turn_candidates c_1) p
+     JOIN comind_private.turns t ON (((t.tenant = p.tenant) AND (t.id = p.turn_id)))),
     LATERAL ( SELECT unnest(p.memory_ids) AS memory_id,
             generate_series(1, cardinality(p.memory_ids)) AS nth) c;
 

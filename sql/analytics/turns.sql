@@ -95,7 +95,9 @@ FROM (
         ARRAY[c.memory_id], ARRAY[c.place::smallint], ARRAY[c.label], ARRAY[c.tokens], ARRAY[c.score], NULL::float8[],
         c.signals
     FROM comind_private.turn_candidates c
-) p,
+) p
+-- Citus can only join a union to anything once it has been joined to a table on the tenant.
+JOIN comind_private.turns t ON t.tenant = p.tenant AND t.id = p.turn_id,
     LATERAL (SELECT unnest(p.memory_ids) AS memory_id, generate_series(1, cardinality(p.memory_ids)) AS nth) c;
 CALL comind_private.publish_view('recalls',
     'Each memory that a turn considered for its prompt. Archiving a trace takes those that were not shown. '
