@@ -11,7 +11,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint schema reference release-revision release lock
 .PHONY: bench-retrieval bench-speed bench-generated bench-turns bench-idle bench-cookbook bench-guards bench-faults
-.PHONY: bench-erasure bench-upgrade bench-learning bench-citus fit-ranking
+.PHONY: bench-erasure bench-import bench-upgrade bench-learning bench-citus fit-ranking
 
 demo: $(READY)
 	@$(BIN)/comind-pg demo
@@ -73,6 +73,10 @@ bench-erasure: $(READY)
 bench-learning: $(JUDGE_READY)
 	@test -n "$(DATA)" || { echo "Name the data: make bench-learning DATA=path/to/locomo.json" >&2; exit 2; }
 	@$(JUDGE_BIN)/python -m benchmarks.learning "$(DATA)" $(ARGS)
+
+bench-import: $(READY)
+	@test -n "$(DATA)" || { echo "Name the data: make bench-import DATA=path/to/data.json" >&2; exit 2; }
+	@$(BIN)/python -m benchmarks.speed.import_rate "$(DATA)" $(ARGS)
 
 bench-upgrade: $(READY)
 	@$(BIN)/python -m benchmarks.upgrade $(ARGS)
