@@ -20,8 +20,8 @@ READING = "brief entities embedder_faults costs"
 CONVERSATION = "messages statements updates extraction waiting"
 UPKEEP = "retention reembedding export doctor erasure_by_use erasure_of_lens context_export"
 ISOLATION = "isolation analysts analytics within keys locks"
-TURNS = "turn thread_order verified_turns trace_storage tool_calls resuming branches recommendations model_profiles origins standing"
-JOBS = "engine consolidation degraded"
+TURNS = "turn thread_order verified_turns tool_calls resuming branches recommendations model_profiles origins standing"
+JOBS = "engine consolidation degraded trace_storage"
 GROUPS = ("citus", STORE, READING, CONVERSATION, ISOLATION, TURNS, JOBS, UPKEEP)
 FILES = {f"test_{name}.py" for group in GROUPS for name in group.split()}
 # These run too, and must fail, each for what Citus does differently.
