@@ -27,6 +27,14 @@ class Release(TypedDict):
     checksums: dict[str, str]
 
 
+def unpack(commit: str, folder: Path) -> Path:
+    """Writes the commit's files into the folder. Raises if git lacks the commit, as in a shallow clone."""
+    archive = subprocess.run(["git", "archive", commit], cwd=ROOT, capture_output=True, check=True).stdout
+    folder.mkdir(exist_ok=True)
+    subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
+    return folder
+
+
 def releases(root: Path = ROOT) -> dict[str, Release]:
     return json.loads((root / TABLE).read_text(encoding="utf-8"))
 

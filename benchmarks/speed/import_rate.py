@@ -16,7 +16,7 @@ from benchmarks.scratch import drop_database, new_database, scratch_server
 from benchmarks.speed.targets import Target, judge
 from benchmarks.tables import print_table
 from scripts import ROOT
-from scripts.releases import releases
+from scripts.releases import releases, unpack
 
 LEAST_SPEEDUP = 2.5
 _BASELINE = "0.1.0"
@@ -32,13 +32,6 @@ def _messages(data: Path) -> Iterator[dict[str, object]]:
     for conversation in load(data).conversations:
         for memory in conversation.memories:
             yield memory | {"context": conversation.name}
-
-
-def _unpack(commit: str, folder: Path) -> Path:
-    folder.mkdir()
-    archive = subprocess.run(["git", "archive", commit], cwd=ROOT, capture_output=True, check=True).stdout
-    subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
-    return folder
 
 
 def _command(package: Path, url: str, home: str, *arguments: str) -> str:
@@ -84,7 +77,7 @@ def main() -> int:
     with scratch_server() as (url, home):
         file = Path(home, "conversations.jsonl")
         file.write_text("".join(lines), encoding="utf-8")
-        released = _unpack(releases()[_BASELINE]["commit"], Path(home, "released"))
+        released = unpack(releases()[_BASELINE]["commit"], Path(home, "released"))
         # Today's goes first: it would make do with the full model, if the released version had just downloaded that.
         now = _timed_import(ROOT, url, home, file, len(lines), embed_later=False)
         later = _timed_import(ROOT, url, home, file, len(lines), embed_later=True)

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from pathlib import Path
 
 import psycopg
 
@@ -17,7 +18,7 @@ from benchmarks.speed.corpus import NOW, CorpusEmbedder
 from benchmarks.tables import print_table
 from benchmarks.upgrade.traffic import TENANT
 from scripts import ROOT
-from scripts.releases import releases
+from scripts.releases import releases, unpack
 
 _LONGEST_PAUSE_SECONDS = 3
 _SETTLING_SECONDS = 10
@@ -48,10 +49,7 @@ def main() -> int:
     size = parser.parse_args().memories
     *_, release = releases().values()
     with scratch_server() as (server_url, home), tempfile.TemporaryDirectory() as folder:
-        archive = subprocess.check_output(
-            ["git", "archive", release["commit"], "comind_pg", "alembic", "sql"], cwd=ROOT
-        )
-        subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
+        unpack(release["commit"], Path(folder))
         url = new_database(server_url)
         print(f"Storing {size:,} memories with the released version", file=sys.stderr)
         if _released(folder, "fill", url, home, size).wait():
