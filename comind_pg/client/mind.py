@@ -19,6 +19,7 @@ from comind_pg.client.operations import (
     lifecycle,
     memories,
     messages,
+    reading,
     retention,
     transfer,
     tuning,
@@ -64,12 +65,12 @@ class _TenantOperations:
     add_import_record = operation(memories.add_import_record)
     import_records = operation(memories.import_records)
     update = operation(memories.update)
-    get = operation(memories.get)
-    find = operation(memories.find)
-    history = operation(memories.history)
-    key_history = operation(memories.key_history)
-    contexts = operation(memories.contexts)
-    list_memories = operation(memories.list_memories)
+    get = operation(reading.get)
+    find = operation(reading.find)
+    history = operation(reading.history)
+    key_history = operation(reading.key_history)
+    contexts = operation(reading.contexts)
+    list_memories = operation(reading.list_memories)
 
     recall = operation(ranking.recall)
     brief = operation(brief.brief)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from functools import partial
 
-from comind_pg.client.operations.memories import filter_arguments
+from comind_pg.client.operations.reading import filter_arguments
 from comind_pg.client.session import Session, unless_down
 from comind_pg.effects import Offload, Plan
 from comind_pg.providers.embedders.embedder import Embedder
