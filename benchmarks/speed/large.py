@@ -20,8 +20,10 @@ def agreement(mind: Mind, admin: psycopg.Connection, asked: list[str], found: li
     names = ["exact_below", "postings_budget"]
     highest = dict(admin.execute("SELECT name, high FROM ranking_weights WHERE name = ANY (%s)", [names]).fetchall())
     mind.set_profile("exhaustive", {name: highest[name] for name in names})
-    exhaustive = map(recaller(mind, profile="exhaustive"), asked[:_MOST_EXHAUSTIVE_CALLS])
-    return mean(len({*best} & {*ids}) / len(best) for best, ids in zip(exhaustive, found, strict=False))
+    # The search's budgets were tuned on the first questions.
+    last = slice(-_MOST_EXHAUSTIVE_CALLS, None)
+    exhaustive = map(recaller(mind, profile="exhaustive"), asked[last])
+    return mean(len({*best} & {*ids}) / len(best) for best, ids in zip(exhaustive, found[last], strict=True))
 
 
 def measure(lab: Lab) -> Iterator[Target]:

@@ -66,6 +66,14 @@ def test_later_is_searchable_by_words_at_once_and_embedded_by_the_job(client, hi
     assert mind.status().unembedded == 0 and mind.get(hit.id).embedded
 
 
+def test_what_is_written_after_an_import_is_embedded_before_its_backlog(client, history):
+    db = client(embedder=(embedder := WatchedEmbedder()))
+    import_file(db.tenant("acme"), history, embed="later")
+    client(embedder="none").tenant("acme").remember("I have just moved to Oslo")
+    db.run_jobs()
+    assert embedder.seen.index("I have just moved to Oslo") < ROWS / 2
+
+
 @pytest.mark.parametrize("embed", ["now", "later"])
 def test_another_embedder_is_refused(client, mind, history, embed):
     mind.remember("The first")

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from scripts import ROOT
+import scripts.releases
 from scripts.releases import releases
 
 STORY = Path(__file__).with_name("story.py")
@@ -36,13 +36,12 @@ class ReleasedPackage:
 
 def unpack(commit, folder):
     try:
-        archive = subprocess.run(["git", "archive", commit], cwd=ROOT, capture_output=True, check=True).stdout
+        scripts.releases.unpack(commit, folder)
     except (FileNotFoundError, subprocess.CalledProcessError):
         reason = f"git cannot give the released commit {commit:.7}: use a clone with its whole history"
         if os.environ.get("CI") == "true":
             pytest.fail(reason)
         pytest.skip(reason)
-    subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
 
 
 @pytest.fixture(scope="session", params=releases())

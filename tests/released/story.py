@@ -349,6 +349,19 @@ def import_files(place, path_by_tenant):
             import_file(db.tenant(tenant), path)
 
 
+def work_until_migrated(place):
+    """Writes and recalls without a pause, so that the migration overtakes a call. Returns how many it wrote."""
+    with _client(place) as db, psycopg.connect(place["url"], autocommit=True) as connection:
+        mind, written = db.tenant("busy"), 0
+        revision = connection.execute("SELECT comind.schema_version()").fetchone()
+        while True:
+            for _ in range(20):
+                written += 1
+                assert mind.recall(mind.remember(f"Parcel {written} has left").content)
+            if connection.execute("SELECT comind.schema_version()").fetchone() != revision:
+                return written
+
+
 def erase_everything(place, tenant):
     with _client(place) as db:
         mind = db.tenant(tenant)

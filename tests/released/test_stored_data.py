@@ -1,6 +1,7 @@
 """A released client works on today's schema, and what a release stored opens whole. story.py is the program."""
 
 import gzip
+from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
 import pytest
@@ -12,7 +13,7 @@ from scripts import ROOT
 from scripts.schema import sample_export
 from tests.released import story
 from tests.support import cluster, whole_tenant
-from tests.support.helpers import columns_holding
+from tests.support.helpers import columns_holding, eventually
 from tests.support.migration_helpers import value
 
 HEAD = numbers()[-1]
@@ -162,3 +163,13 @@ def test_the_comparison_notices_what_a_migration_could_lose(url, admin):
         assert loss in found
     for loss in ("identities/users/ann had 2", "views/model_calls/tokens is gone", "views/verdicts/code is gone"):
         assert loss in found
+
+
+def test_no_call_of_a_released_client_fails_during_the_migration(release, empty_url):
+    place, count = place_of(empty_url), "SELECT count(*) FROM comind_private.memories"
+    release.run((story.migrate, place))
+    with ThreadPoolExecutor() as pool:
+        working = pool.submit(release.run, (story.work_until_migrated, place))
+        eventually(lambda: working.done() or value(empty_url, count))
+        story.migrate(place)
+        assert working.result() == [value(empty_url, count)]

@@ -96,8 +96,11 @@ def test_a_client_goes_on_while_a_migration_waits_for_it(old_url, admin, held, w
 
 
 def test_a_migration_gives_up_on_a_table_that_stays_busy(old_url):
+    definition = "SELECT pg_get_functiondef('comind_private.is_tenant_here'::regproc)"
     with psycopg.connect(old_url) as client:
+        without_gate = client.execute(definition).fetchone()
         client.execute("SELECT FROM comind_private.turns")
         with pytest.raises(ComindError, match="nothing was changed, since a transaction held a lock for over 300 ms"):
             comind_pg.migrate(old_url, lock_timeout=0.3)
         assert client.execute("SELECT comind.schema_version()").fetchone() == (PREVIOUS,)
+        assert client.execute(definition).fetchone() == without_gate

@@ -1,7 +1,10 @@
 """Runs a migration script, in a transaction of its own, on the database that a URL or else the settings name."""
 
+from contextlib import suppress
+
 import psycopg
 
+from comind_pg.errors import ComindError
 from comind_pg.settings import Settings, load_settings
 from comind_pg.store.connecting import connection_options
 from comind_pg.store.embedded import EmbeddedServer
@@ -47,4 +50,12 @@ def migrate(url: str | None = None, *, to: str = "head", lock_timeout: float = L
         SchemaError: The database needs `comind_pg.schema.prepare` first, and this user is no superuser.
         DatabaseError: One of the waits ran out. Nothing has changed.
     """
-    return run_script(url, scripts.upgrade(BASE, to, Timeouts(lock_timeout, wait), prepares=True))
+    timeouts = Timeouts(lock_timeout, wait)
+    upgrade = scripts.upgrade(BASE, to, timeouts, prepares=True)
+    run_script(url, scripts.add_gate(to, timeouts))
+    try:
+        return run_script(url, upgrade)
+    finally:
+        # The upgrade's own outcome is the one to report, and the next migration removes a gate that stays.
+        with suppress(ComindError):
+            run_script(url, scripts.remove_gate(timeouts))

@@ -106,6 +106,15 @@ def upgrade(start: str, to: str, timeouts: Timeouts, *, prepares: bool, in_host:
     return _framed(steps, timeouts)
 
 
+def add_gate(to: str, timeouts: Timeouts) -> str:
+    """Commit it before an upgrade, so that clients retry the calls that the upgrade overtakes."""
+    return _framed([_fill("add_gate", revision=rank(resolve(to)))], timeouts)
+
+
+def remove_gate(timeouts: Timeouts) -> str:
+    return _framed([_fill("remove_gate")], timeouts)
+
+
 def downgrade(start: str, to: str, timeouts: Timeouts, *, drop_data: bool, uninstalls: bool = False) -> str:
     """Undoes those revisions after `to` that the database has."""
     start, to = resolve(start), resolve(to)

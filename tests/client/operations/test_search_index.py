@@ -11,6 +11,7 @@ import pytest
 import comind_pg
 from benchmarks.buffers import buffers
 from comind_pg import Comind
+from comind_pg.testing import HashEmbedder
 from tests.support.helpers import contents, eventually
 
 NOW = datetime(2024, 6, 1, tzinfo=UTC)
@@ -193,3 +194,46 @@ def test_a_recall_reads_no_more_for_ten_times_the_versions_of_a_key(db, admin):
         return min(buffers(admin, mind, lambda mind: mind.recall("balance")) for _ in range(2))
 
     assert cost(600) <= 1.5 * cost(60)
+
+
+def best_within_a_small_budget(mind, query):
+    mind.set_profile("small budget", {"exact_below": 0, "postings_budget": 100, "candidates": 20})
+    return mind.recall(query, profile="small budget", now=NOW)[0].content
+
+
+def notes(text, count):
+    return [{"content": f"{text} n{n}", "at": NOW} for n in range(count)]
+
+
+def test_common_terms_count_for_all_that_a_rare_one_finds(mind):
+    # By the rare term alone it is the worst match, being the longest.
+    wanted = "quokka beside a harbour, a lantern and some rope"
+    mind.remember(wanted, at=NOW)
+    mind.remember_many(notes("quokka", 90) + notes("harbour", 150) + notes("lantern", 150) + notes("chatter", 600))
+    assert best_within_a_small_budget(mind, "quokka harbour lantern") == wanted
+
+
+def test_a_larger_tenant_reads_more_postings(mind, admin):
+    wanted = "harbour lantern"
+    mind.remember(wanted, at=NOW)
+    mind.remember_many(notes("quokka", 30) + notes("harbour", 120) + notes("lantern", 120) + notes("chatter", 2000))
+    assert best_within_a_small_budget(mind, "quokka harbour lantern") != wanted
+    admin.execute("INSERT INTO corpus_counts (tenant, memories, passages, terms) VALUES ('acme', 0, 1e6, 2e6)")
+    assert best_within_a_small_budget(mind, "quokka harbour lantern") == wanted
+
+
+@pytest.mark.new_database
+def test_a_larger_graph_is_searched_more_widely(url, admin):
+    with Comind(url, embedder=HashEmbedder(), autonomy=False) as db:
+        mind = db.tenant("acme")
+        mind.remember_many(memories(1000))
+        mind.set_profile("meaning", {"exact_below": 0, "candidates": 20, "words": 0})
+        admin.execute("UPDATE vectors SET graph = graph_for(dimensions)")
+        admin.execute("INSERT INTO large_shelves SELECT DISTINCT tenant, shelf, 0 FROM vectors")
+        admin.execute("VACUUM ANALYZE")
+
+        def cost(vectors):
+            admin.execute("UPDATE large_shelves SET vectors = %s", [vectors])
+            return min(buffers(admin, mind, lambda mind: mind.recall("word1", profile="meaning")) for _ in range(2))
+
+        assert cost(100_000_000) > 1.2 * cost(100_000)
