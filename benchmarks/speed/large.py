@@ -18,7 +18,7 @@ _MOST_EXHAUSTIVE_CALLS = 200
 def agreement(mind: Mind, admin: psycopg.Connection, asked: list[str], found: list[list[str]]) -> float:
     """The mean share of the exhaustive top ten that the default search found too."""
     names = ["exact_below", "postings_budget"]
-    highest = dict(admin.execute("SELECT name, high FROM ranking_weights WHERE name = ANY (%s)", [names]).fetchall())
+    highest = dict(admin.execute("SELECT name, high FROM comind_private.ranking_weights").fetchall())
     mind.set_profile("exhaustive", {name: highest[name] for name in names})
     # The search's budgets were tuned on the first questions.
     last = slice(-_MOST_EXHAUSTIVE_CALLS, None)

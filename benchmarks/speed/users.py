@@ -23,7 +23,7 @@ def _calls(lab: Lab, mind: Mind, users: int) -> dict[str, Callable[[int], object
     new = [message["content"] for message in messages(_FEW, seed=1)]
     lab.embedder.embed_queries(asked)
     lab.embedder.embed_documents(new)
-    ids = [[memory.id for memory in mind.list_memories(context=context, types="OBSERVATION")] for context in contexts]
+    ids = [[memory.id for memory in mind.list_memories(context=context, types=["OBSERVATION"])] for context in contexts]
     return {
         "recall": lambda n: mind.recall(asked[n], context=contexts[n], now=NOW),
         "brief": lambda n: mind.brief(asked[n], context=contexts[n], now=NOW),
