@@ -1,4 +1,4 @@
-# The HTTP server. The project's tests do not build this image: see docs/server.md.
+# The HTTP server. The project's tests do not build this image: see docs/guides/server.md.
 FROM python:3.13-slim
 
 COPY pyproject.toml README.md LICENSE /source/

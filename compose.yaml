@@ -1,4 +1,4 @@
-# PostgreSQL, its migration and the HTTP server. The project's tests do not run this file: see docs/server.md.
+# PostgreSQL, its migration and the HTTP server. The project's tests do not run this file: see docs/guides/server.md.
 services:
   database:
     image: pgvector/pgvector:pg18

@@ -1,4 +1,4 @@
-"""Reads the queries of docs/cookbook.md, for its test and its benchmark."""
+"""Reads the queries of docs/guides/cookbook.md, for its test and its benchmark."""
 
 import re
 
@@ -6,7 +6,7 @@ from psycopg import sql
 
 from scripts import ROOT
 
-PAGE = ROOT / "docs" / "cookbook.md"
+PAGE = ROOT / "docs" / "guides" / "cookbook.md"
 
 
 def queries(**variables: str) -> dict[str, str]:

@@ -17,7 +17,7 @@ class Example(NamedTuple):
 
 
 def pages(root: Path) -> list[Path]:
-    return [root / "README.md", *sorted(root.glob("docs/*.md"))]
+    return [root / "README.md", *sorted(root.glob("docs/*.md")), *sorted(root.glob("docs/*/*.md"))]
 
 
 def examples_in(page: Path) -> list[Example]:

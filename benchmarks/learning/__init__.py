@@ -1,1 +1,1 @@
-"""How well conversation becomes true facts: see "Learning" in docs/benchmarks.md."""
+"""How well conversation becomes true facts: see "Learning" in docs/reference/benchmarks.md."""

@@ -30,7 +30,7 @@ REPLAY = "default, all ten hits reinforced"
 def options(arguments: Sequence[str] | None = None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.retrieval", description=__doc__)
     parser.add_argument(
-        "data", type=Path, nargs="+", help="labelled conversations, or a folder: see docs/benchmarks.md"
+        "data", type=Path, nargs="+", help="labelled conversations, or a folder: see docs/reference/benchmarks.md"
     )
     parser.add_argument("--target", type=float, help=f"the least {HEADLINE} (a public set has its own targets)")
     parser.add_argument("--first", type=int, metavar="N", help="use only the first N conversations")

@@ -1,4 +1,4 @@
-"""Reads labelled data: LoCoMo's format, which is a list, or the plain one of docs/benchmarks.md, which is an object."""
+"""Reads labelled data: LoCoMo's format, which is a list, or the plain one of docs/reference/benchmarks.md, which is an object."""
 
 import gzip
 import json

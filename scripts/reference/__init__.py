@@ -11,7 +11,7 @@ from scripts.reference import command, python, sql
 
 def files(connection: psycopg.Connection[Any]) -> dict[Path, str]:
     return {
-        ROOT / "docs" / "python.md": python.page(),
-        ROOT / "docs" / "sql.md": sql.page(connection),
-        ROOT / "docs" / "command.md": command.page(),
+        ROOT / "docs" / "reference" / "python.md": python.page(),
+        ROOT / "docs" / "reference" / "sql.md": sql.page(connection),
+        ROOT / "docs" / "reference" / "command.md": command.page(),
     }

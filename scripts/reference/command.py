@@ -18,7 +18,7 @@ exit status 1, or 2 for a wrong option. Stored text is printed with its control 
 | Shared option | Meaning |
 |---|---|
 | `--tenant NAME` | Whose memory to use. The default is `default`. |
-| `--within PATH` | [Confine](within.md) the command to this context, which is then the default one. |
+| `--within PATH` | [Confine](../guides/within.md) the command to this context, which is then the default one. |
 | `--json` | Print JSON, with the fields of the Python result. |
 """
 _SHARED = ("tenant", "within", "as_json")

@@ -14,7 +14,7 @@ INTRODUCTION = """\
 
 The functions of schema `comind` work from psql or any language, for members of the role `comind_app`.
 Pass by name the arguments that have a default. Recall goes by words alone unless you pass a vector, and what you
-write is embedded and sealed by the [engine](autonomy.md) of a client or a worker.
+write is embedded and sealed by the [engine](../explanations/background-jobs.md) of a client or a worker.
 A date given as text is read by PostgreSQL, so write it in ISO 8601:
 
 ```sql
@@ -22,7 +22,7 @@ SELECT id FROM comind.remember('acme', 'I moved to Oslo', context => 'users/ann'
 SELECT content, score FROM comind.recall('acme', 'Oslo', context => 'users/ann', "limit" => 5);
 ```
 
-The last argument `within` [confines](within.md#in-sql) a call to one context.
+The last argument `within` [confines](../guides/within.md#in-sql) a call to one context.
 
 | SQLSTATE | Meaning |
 |---|---|

@@ -1,4 +1,4 @@
--- How far an erasure reaches. docs/erasure.md gives the rule in words.
+-- How far an erasure reaches. docs/explanations/erasure.md gives the rule in words.
 
 -- One thing that an erasure has come to. `origin` is the named memory whose words are looked for from here on, and
 -- `cause` the memory that led here. The kinds are

@@ -24,6 +24,11 @@ def test_the_examples_run(page, run_page):
     run_page(EXAMPLES[page])
 
 
+def test_no_two_pages_share_a_name():
+    # A release freezes each page's examples under its name.
+    assert len(PAGES) == len(pages(ROOT))
+
+
 def test_an_example_that_runs_elsewhere_names_a_file_that_exists():
     runners = {runner for page in PAGES.values() for runner, _, _ in BLOCK.findall(page.read_text()) if runner}
     assert runners and [runner for runner in runners if not (ROOT / runner).is_file()] == []
@@ -39,4 +44,4 @@ def test_every_link_leads_somewhere_and_every_page_is_in_the_contents():
         for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
             target = page.parent / path if path else page
             assert target.exists() and (not anchor or anchor in anchors(target)), (page.name, path, anchor)
-    assert set(PAGES) - set(re.findall(r"docs/([\w-]+\.md)", PAGES["README.md"].read_text())) == {"README.md"}
+    assert set(PAGES) - set(re.findall(r"docs/(?:\w+/)?([\w-]+\.md)", PAGES["README.md"].read_text())) == {"README.md"}

@@ -21,7 +21,7 @@ from scripts import ROOT
 from tests.support.migration_helpers import psql, value
 from tests.support.stand_in import Reply, StandIn
 
-EXAMPLE = ROOT / "docs" / "example-backend"
+EXAMPLE = ROOT / "docs" / "examples" / "backend"
 EVENT_STREAM = {"Content-Type": "text/event-stream"}
 
 

@@ -19,7 +19,7 @@ from scripts.examples import BLOCK
 from tests.support.serving import served
 from tests.support.wheel import unpacked_wheel
 
-PAGE = (ROOT / "docs/http.md").read_text()
+PAGE = (ROOT / "docs/reference/http.md").read_text()
 SAID = {
     "author": {"role": "user"},
     "create_time": 1715938200,
@@ -38,8 +38,8 @@ def test_the_manual_lists_every_route(url):
 def test_an_imported_chat_reaches_a_brief_in_typescript(url, mind, tmp_path, request):
     request.addfinalizer(EmbeddedServer().stop)
     work = tmp_path / "work"
-    example = work / "docs/example-typescript"
-    shutil.copytree(ROOT / "docs/example-typescript", example, ignore=shutil.ignore_patterns("node_modules"))
+    example = work / "docs/examples/typescript"
+    shutil.copytree(ROOT / "docs/examples/typescript", example, ignore=shutil.ignore_patterns("node_modules"))
     (work / "conversations.json").write_text(json.dumps(CHATGPT))
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]

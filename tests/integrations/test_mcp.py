@@ -46,7 +46,7 @@ def converse(url, arguments, script, **options):
 
 
 def test_the_tools_work_from_the_documented_configuration(url, real_mind):
-    [configuration] = re.findall(r"^```json\n(.*?)^```", (ROOT / "docs/mcp.md").read_text(), re.DOTALL | re.MULTILINE)
+    [configuration] = re.findall(r"^```json\n(.*?)^```", (ROOT / "docs/reference/mcp.md").read_text(), re.DOTALL | re.MULTILINE)
     launch = json.loads(configuration)["mcpServers"]["memory"]
     assert launch["command"].endswith("comind-pg")
     goal = real_mind.add_goal("Plan the move", context="users/ann")

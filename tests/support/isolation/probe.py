@@ -9,7 +9,7 @@ import psycopg
 from tests.support.isolation.arguments import functions, spelled
 from tests.support.isolation.tenants import OURS, TENANT_TABLES, THEIRS
 
-# The one function that is meant to name other tenants. docs/security.md says so.
+# The one function that is meant to name other tenants. docs/explanations/security.md says so.
 NAMES_TENANTS = "comind.due_tenants"
 # It works only at an isolation level that others refuse, so it has a test of its own.
 NEEDS_SNAPSHOT = "comind.export_rows"
