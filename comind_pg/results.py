@@ -2,7 +2,7 @@
 
 from comind_pg.store.embedded import ServerStatus
 from comind_pg.types.action import Capability, Escalation, Origin, Spending, ToolCall, ToolVersion, Verdict
-from comind_pg.types.analytics import Analyst, DayStats, Stats, TenantSize
+from comind_pg.types.analytics import Analyst, DayStats, Rejection, Stats, TenantSize
 from comind_pg.types.audit import AuditEntry, AuditReport, Checkpoint
 from comind_pg.types.branch import Branch, Conflict
 from comind_pg.types.brief import Brief
@@ -97,6 +97,7 @@ __all__ = [
     "Receipt",
     "Recommendation",
     "Reinforcement",
+    "Rejection",
     "Remediation",
     "Remembered",
     "RetentionPolicy",

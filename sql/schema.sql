@@ -61,6 +61,7 @@
 \ir memories/where.sql
 \ir memories/filter.sql
 \ir memories/read.sql
+\ir memories/list.sql
 \ir artifacts/edges.sql
 \ir artifacts/validity.sql
 \ir artifacts/merges.sql

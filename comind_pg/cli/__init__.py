@@ -3,7 +3,7 @@
 import logging
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib.metadata import version
 from typing import Annotated
 
@@ -41,57 +41,81 @@ from comind_pg.cli import (
 from comind_pg.cli.terminal import err, out
 from comind_pg.text import printable
 
+# By the headings of `comind-pg --help`.
+_COMMANDS: dict[str, dict[str, Callable[..., None] | typer.Typer]] = {
+    "Everyday use": {
+        "add-messages": messages.add_messages,
+        "remember": memories.remember,
+        "recall": memories.recall,
+        "brief": brief.brief,
+        "import": import_file.import_command,
+        "forget": lifecycle.forget,
+        "inspect": serving.inspect,
+        "demo": demo.app,
+    },
+    "Conclusions and goals": {
+        "conclude": conclusions.conclude,
+        "why": conclusions.why,
+        "impact": conclusions.impact,
+        "link": conclusions.link,
+        "close": conclusions.close,
+        "reopen": conclusions.reopen,
+        "undo-supersession": conclusions.undo_supersession,
+        "undo-merge": conclusions.undo_merge,
+        "goals": lens.goal,
+        "identity": lens.identity,
+    },
+    "Keep, export and audit": {
+        "reinforce": lifecycle.reinforce,
+        "set-tier": lifecycle.set_tier,
+        "maintain": lifecycle.maintain,
+        "export-context": tenant.export_context,
+        "retention": retention.app,
+        "tenant": tenant.app,
+        "audit": audit.app,
+    },
+    "Agents and their turns": {
+        "trace": trace.trace,
+        "stats": analytics.stats,
+        "tools": tools.tools,
+        "approvals": approvals.app,
+        "branches": branches.app,
+        "models": models.app,
+        "recommendations": recommendations.app,
+    },
+    "Serve other programs": {
+        "serve": serving.serve,
+        "mcp": serving.mcp,
+        "keys": keys.app,
+        "analysts": analytics.app,
+    },
+    "Health and background jobs": {
+        "doctor": doctor.doctor,
+        "status": worker.status,
+        "worker": worker.worker,
+        "resume": worker.resume,
+        "set-spend-cap": worker.set_spend_cap,
+        "reembed": reembed.reembed,
+        "config": config.app,
+    },
+    "The database and its schema": {
+        "migrate": migrating.migrate,
+        "prepare": migrating.prepare,
+        "sql": migrating.sql,
+        "downgrade": migrating.downgrade,
+        "uninstall": migrating.uninstall,
+        "db": db.app,
+        "citus": migrating.citus,
+    },
+}
+
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-app.command("add-messages")(messages.add_messages)
-app.command("remember")(memories.remember)
-app.command("recall")(memories.recall)
-app.command("brief")(brief.brief)
-app.command("import")(import_file.import_command)
-app.command("conclude")(conclusions.conclude)
-app.command("link")(conclusions.link)
-app.command("why")(conclusions.why)
-app.command("impact")(conclusions.impact)
-app.command("trace")(trace.trace)
-app.command("stats")(analytics.stats)
-app.command("tools")(tools.tools)
-app.command("undo-supersession")(conclusions.undo_supersession)
-app.command("undo-merge")(conclusions.undo_merge)
-app.command("close")(conclusions.close)
-app.command("reopen")(conclusions.reopen)
-app.command("reinforce")(lifecycle.reinforce)
-app.command("set-tier")(lifecycle.set_tier)
-app.command("forget")(lifecycle.forget)
-app.command("export-context")(tenant.export_context)
-app.command("maintain")(lifecycle.maintain)
-app.command("serve")(serving.serve)
-app.command("mcp")(serving.mcp)
-app.command("inspect")(serving.inspect)
-app.command("doctor")(doctor.doctor)
-app.command("status")(worker.status)
-app.command("worker")(worker.worker)
-app.command("resume")(worker.resume)
-app.command("set-spend-cap")(worker.set_spend_cap)
-app.command("reembed")(reembed.reembed)
-app.command("prepare")(migrating.prepare)
-app.command("migrate")(migrating.migrate)
-app.command("downgrade")(migrating.downgrade)
-app.command("uninstall")(migrating.uninstall)
-app.command("sql")(migrating.sql)
-app.add_typer(demo.app, name="demo")
-app.add_typer(lens.goal, name="goals")
-app.add_typer(lens.identity, name="identity")
-app.add_typer(keys.app, name="keys")
-app.add_typer(retention.app, name="retention")
-app.add_typer(approvals.app, name="approvals")
-app.add_typer(branches.app, name="branches")
-app.add_typer(models.app, name="models")
-app.add_typer(recommendations.app, name="recommendations")
-app.add_typer(tenant.app, name="tenant")
-app.add_typer(audit.app, name="audit")
-app.add_typer(analytics.app, name="analysts")
-app.add_typer(config.app, name="config")
-app.add_typer(db.app, name="db")
-app.add_typer(migrating.citus, name="citus")
+for _heading, _commands in _COMMANDS.items():
+    for _name, _command in _commands.items():
+        if isinstance(_command, typer.Typer):
+            app.add_typer(_command, name=_name, rich_help_panel=_heading)
+        else:
+            app.command(_name, rich_help_panel=_heading)(_command)
 
 
 def _show_version(is_asked: bool) -> None:

@@ -20,7 +20,7 @@ def probe(
     as_json: AsJson = False,
 ) -> None:
     """Test a model's JSON, native tools, obedience and latency, and store its profile for every tenant."""
-    with Comind() as db:
+    with Comind(autonomy=False) as db:
         found = db.probe_model(name)
     if as_json:
         print_json(found)

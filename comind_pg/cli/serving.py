@@ -60,12 +60,16 @@ def mcp(
 def inspect(
     tenant: Tenant = "default",
     port: Annotated[int, typer.Option(min=0, max=65535, help="The default is any free one.", show_default=False)] = 0,
+    edit: Annotated[
+        bool, typer.Option("--edit", help="Allow correcting, erasing and undoing, and deciding on tool calls.")
+    ] = False,
 ) -> None:
-    """Browse a tenant's memories, turns and health in a read-only web page, until Ctrl-C."""
+    """Browse a tenant's memories, users, turns and health in a web page, until Ctrl-C. It is read-only by default."""
     from comind_pg.inspector.server import serve
 
     def announce(address: str) -> None:
-        err.print("The inspector is running. Whoever has this address can read the tenant:")
+        rights = "read, change and erase" if edit else "read"
+        err.print(f"The inspector is running. Whoever has this address can {rights} the tenant:")
         print(address, flush=True)
 
-    serve(tenant, port, announce)
+    serve(tenant, port, announce, is_editable=edit)

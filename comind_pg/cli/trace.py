@@ -92,7 +92,7 @@ def _drawn(shown: Trace) -> Iterator[RenderableType]:
         yield Text("Its own texts were erased. The memories shown are those that still exist.", "yellow")
     yield from drawn_actions(shown)
     if shown.packet:
-        yield from drawn_packet(shown.packet)
+        yield from drawn_packet(shown.packet, shown.changes)
     if shown.tuning:
         yield heading("Tuning")
     for choices in shown.tuning:

@@ -1,7 +1,7 @@
 """The part of a trace that shows how its context was compiled."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from rich.console import RenderableType
 from rich.table import Table
@@ -14,11 +14,14 @@ from comind_pg.text import printable
 _BAR_WIDTH = 24
 _SIGNALS = ("words", "meaning", "intent")
 
+# What has become of memories since the turn, by their ids.
+Changes = Mapping[str, Sequence[str]]
 
-def drawn_packet(packet: Packet) -> Iterator[RenderableType]:
+
+def drawn_packet(packet: Packet, changes: Changes) -> Iterator[RenderableType]:
     yield from _lens(packet)
     yield from _budgets(packet)
-    yield from _candidates(packet.candidates)
+    yield from _candidates(packet.candidates, changes)
 
 
 def _lens(packet: Packet) -> Iterator[RenderableType]:
@@ -44,7 +47,7 @@ def _budgets(packet: Packet) -> Iterator[RenderableType]:
         )
 
 
-def _candidates(candidates: Sequence[Candidate]) -> Iterator[RenderableType]:
+def _candidates(candidates: Sequence[Candidate], changes: Changes) -> Iterator[RenderableType]:
     dropped = sum(candidate.dropped is not None for candidate in candidates)
     yield heading("Candidates", f"{len(candidates) - dropped} shown, {dropped} dropped")
     table = Table(box=None, pad_edge=False, padding=(0, 1, 0, 0), header_style="dim")
@@ -60,6 +63,7 @@ def _candidates(candidates: Sequence[Candidate]) -> Iterator[RenderableType]:
             "outdated": note.outdated,
             "stale": note.stale,
             "cut": candidate.is_cut,
+            **{f"since {change}": True for change in changes.get(note.id, ())},
         }
         text = Text.assemble(
             ("".join(f"[{mark}] " for mark, applies in marks.items() if applies), "magenta"),

@@ -95,7 +95,8 @@ class Comind(_Client, Blocking):
         llm_timeout: The seconds that one request waits for the model's server. The default is 60.
         llm_native_tools: Whether to use native tool calls, and not the JSON action format. By default the model's
             profile decides, or else it is true, except for "openai:" at another server than OpenAI's.
-        llm_settings: The temperature, reasoning effort and reply limit of every model that has none of its own.
+        llm_settings: The temperature, reasoning effort and reply limit of each model that has none of its own, apart
+            from `helper_llm`.
         llm_prompt_style: With "explicit", a prompt ends with the rules of the reply's format. By default the model's
             profile decides, or else it is "plain".
         models: Several models by name, in place of `llm`.

@@ -14,6 +14,7 @@ from comind_pg.store.calls import Call, Jsonb
 from comind_pg.store.citus import is_worker
 from comind_pg.store.connecting import check_schema, connect
 from comind_pg.store.embedded import EmbeddedServer
+from comind_pg.store.embedded.binaries import installation_folder
 from comind_pg.store.failures import MIGRATE_ADVICE, UPGRADE_ADVICE, is_lock_timeout, translated
 from comind_pg.store.psycopg_channels import ConnectionChannel
 from comind_pg.store.urls import libpq_url
@@ -62,7 +63,10 @@ def _examine(configured: Configured, tenants: list[str]) -> Iterator[Finding]:
         if is_worker(connection):
             raise DatabaseUnavailableError("this is a worker of a Citus cluster, and not its coordinator")
         yield server_finding(connection)
-        yield pgvector_finding(connection)
+        pgvector = pgvector_finding(connection)
+        if settings.database_url is None and pgvector.level == "warning":
+            pgvector = pgvector.model_copy(update={"fix": _embedded_pgvector_fix()})
+        yield pgvector
         check_schema(url, settings)
         connection.read_only = True
         # For this transaction alone, so that nothing stays behind on a pooler's connection.
@@ -83,6 +87,13 @@ def _examine(configured: Configured, tenants: list[str]) -> Iterator[Finding]:
     if not tenants:
         message = "not checked: each tenant's embedder, sealing lag and work that was set aside"
         yield Finding(check="tenants", level="skipped", message=message, fix="name tenants with --tenant")
+
+
+def _embedded_pgvector_fix() -> str:
+    return (
+        f"once conda-forge has a newer one, run `comind-pg db stop`, delete {installation_folder()}, and run "
+        "`comind-pg db psql -c 'ALTER EXTENSION vector UPDATE'`, which installs the newest. Your data is not in that folder"
+    )
 
 
 def _worker(configured: Configured) -> Jsonb:

@@ -71,6 +71,7 @@ class _TenantOperations:
     key_history = operation(reading.key_history)
     contexts = operation(reading.contexts)
     list_memories = operation(reading.list_memories)
+    count_memories = operation(reading.count_memories)
 
     recall = operation(ranking.recall)
     brief = operation(brief.brief)
@@ -138,6 +139,7 @@ class _TenantOperations:
 
     stats = operation(analytics.stats)
     daily_stats = operation(analytics.daily_stats)
+    rejections = operation(analytics.rejections)
 
     seal_audit = operation(audit.seal_audit)
     audit_log = operation(audit.audit_log)

@@ -1,4 +1,4 @@
-"""The read-only web pages behind `comind-pg inspect`."""
+"""The web pages behind `comind-pg inspect`."""
 
 from comind_pg.extras import require_extra
 

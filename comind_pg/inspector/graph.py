@@ -29,7 +29,7 @@ class Arrow:
 class Drawing:
     boxes: list[Box]
     arrows: list[Arrow]
-    left_out: int
+    left_out: list[Memory]
     width: int
     height: int
     box_width: int = WIDTH
@@ -96,7 +96,7 @@ def drawing(grounds: Provenance, impact: Provenance, *, is_whole: bool) -> Drawi
     return Drawing(
         boxes=list(boxes.values()),
         arrows=arrows,
-        left_out=len(nodes) - len(boxes),
+        left_out=[node for node in nodes.values() if node.id not in boxes],
         width=len(columns) * _ACROSS,
         height=height,
     )

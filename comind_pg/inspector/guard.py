@@ -1,6 +1,6 @@
 """Who may ask, and what a browser may do with the answer."""
 
-from secrets import compare_digest
+from secrets import compare_digest, token_urlsafe
 
 from starlette.middleware.base import RequestResponseEndpoint
 from starlette.requests import Request
@@ -10,7 +10,8 @@ _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; style-src 'self'; script-src 'self'; connect-src 'self'; "
     "img-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
     "Cache-Control": "no-store",
-    "Referrer-Policy": "no-referrer",
+    # With no-referrer, a browser would not name the origin of our own forms.
+    "Referrer-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
 }
 
@@ -22,6 +23,12 @@ class Guard:
         # Cookies are shared among ports, and two inspectors may run at once.
         self._cookie = f"comind-inspector-{port}"
         self._token = token
+        self.form_token = token_urlsafe(24)
+
+    def is_own_form(self, request: Request, form_token: str) -> bool:
+        """The cookie is not enough: a browser sends it for a page on any other port of this machine."""
+        is_same_origin = request.headers.get("origin") == f"http://{request.headers['host']}"
+        return is_same_origin and compare_digest(form_token.encode(errors="replace"), self.form_token.encode())
 
     async def __call__(self, request: Request, answer: RequestResponseEndpoint) -> Response:
         given = request.query_params.get("token") or request.cookies.get(self._cookie, "")

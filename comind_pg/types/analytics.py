@@ -1,8 +1,10 @@
 """A tenant's headline figures, and who may analyse it."""
 
 from datetime import date
+from typing import Literal
 
 from comind_pg.types.base import Result
+from comind_pg.types.values import UtcTime
 
 
 class _TurnFigures(Result):
@@ -50,6 +52,27 @@ class DayStats(_TurnFigures):
     """The turns and model calls that began on one day in UTC."""
 
     day: date
+
+
+class Rejection(Result):
+    """A proposed conclusion that the critic rejected, or kept as doubtful.
+
+    Attributes:
+        id: For a doubtful conclusion, the id of its memory.
+        turn_id: The turn that proposed it, if one did.
+        type: The proposed type, if that is a type of conclusion.
+        source_ids: The memories that it cites. If it cites none of the messages that the critic read, all of those.
+    """
+
+    id: str
+    context: str
+    turn_id: str | None
+    at: UtcTime
+    outcome: Literal["rejected", "doubtful"]
+    type: str | None
+    content: str
+    reason: str
+    source_ids: list[str]
 
 
 class Analyst(Result):

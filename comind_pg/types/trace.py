@@ -52,7 +52,11 @@ class Anchor(Result):
 
 
 class Note(Result):
-    """As much of a memory as a turn needs. `text` is its best passage if it was recalled."""
+    """As much of a memory as a turn needs. `text` is its best passage if it was recalled.
+
+    In a trace, `text` is what the prompt showed, even if the memory has been edited since. Where the prompt is not on
+    record, or did not show the memory, it is the start of the memory's text at that time.
+    """
 
     id: str
     text: str
@@ -79,6 +83,7 @@ class Candidate(Result):
         label: What the prompt calls it, such as "m3", if it was shown.
         is_cut: Whether its text was shortened to fit.
         dropped: Why it was not shown.
+        is_excerpt: In a trace, whether `memory.text` is only a part of the memory's text.
     """
 
     section: SectionName
@@ -87,6 +92,7 @@ class Candidate(Result):
     tokens: int = 0
     is_cut: bool = False
     dropped: str | None = None
+    is_excerpt: bool = False
 
 
 class Section(Result):
@@ -237,6 +243,8 @@ class Trace(Result):
         terms: The tools, policies and criteria that it was given.
         model: The model that answered.
         tuning: How each model was asked for the answer, in order.
+        changes: What has happened since the turn began to the memories that it showed or wrote, by their ids. The trace
+            keeps their texts as the turn had them.
     """
 
     id: str
@@ -266,6 +274,7 @@ class Trace(Result):
     escalations: list[Escalation] = []
     branches: list[Branch] = []
     tuning: list[Choices] = []
+    changes: dict[str, list[Literal["edited", "superseded", "retracted", "merged", "closed"]]] = {}
 
     @property
     def proof(self) -> float | None:

@@ -127,3 +127,30 @@ CALL comind_private.publish_view('rejections',
     'content: The proposed text.',
     'reason: Why it was rejected or doubted.',
     'source_ids: The memories that it cites. If it cites none of the messages that were read, all of those.');
+
+CREATE FUNCTION comind.rejections(
+    tenant text, context text DEFAULT '', before uuid DEFAULT NULL, "limit" integer DEFAULT 100,
+    within text DEFAULT NULL
+) RETURNS SETOF jsonb
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT SET plan_cache_mode = force_custom_plan AS $$
+DECLARE
+    v_outer text := enter_tenant(tenant, within);
+    v_context text := given_context(tenant, within, strict_context_path(context));
+BEGIN
+    PERFORM refuse(range_problem('limit', "limit", 1, 1000));
+    RETURN QUERY
+    SELECT to_jsonb(r) - 'tenant'
+    FROM comind_analytics.rejections r
+    WHERE r.tenant = rejections.tenant
+        AND r.context BETWEEN v_context AND end_of_subtree(v_context)
+        AND is_within(r.context, v_context)
+        AND can_change(within, r.context)
+        AND (before IS NULL OR r.id < before)
+    ORDER BY r.id DESC
+    LIMIT "limit";
+    PERFORM leave_tenant(v_outer);
+END
+$$;
+COMMENT ON FUNCTION comind.rejections IS
+    'The rows of `comind_analytics.rejections` for a context and those below it, newest first. For the next page, pass '
+    'the last one''s id as `before`.';

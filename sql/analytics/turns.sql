@@ -31,7 +31,7 @@ SELECT t.tenant,
     t.is_erased
 FROM comind_private.turns t;
 CALL comind_private.publish_view('turns',
-    'One row for each turn. Erasing a memory takes the text of the turns that showed it, and leaves their figures.',
+    'One row for each turn. An erasure may take a turn''s text, and leaves its figures.',
     'id: The turn, and its trace. Ids sort by time.',
     'context: Its context. The root is the empty text.',
     'thread: Its thread, if any.',

@@ -84,7 +84,7 @@ DECLARE
     -- A hit with less than this share of the best score would only distract.
     c_least_share_of_best constant float8 := 0.1;
     v_contexts text[] := lineage(p_context);
-    v_language regconfig := coalesce((settings_of(p_tenant)).language, 'simple');
+    v_language regconfig := language_of(settings_of(p_tenant));
     v_query_terms integer[] := ARRAY(SELECT t.term FROM terms(p_query, v_language) t);
     v_left integer := p_tokens;
     v_best_score float8;

@@ -186,6 +186,16 @@ BEGIN
             UNION ALL
             SELECT problem_found(
                 'warning',
+                format(
+                    'its job %s has failed %s, and will be retried (%s)',
+                    j.job, CASE j.stalls WHEN 1 THEN 'once' ELSE j.stalls || ' times in a row' END,
+                    coalesce(j.last_error, j.last_outcome)),
+                'look for the cause in the worker''s log')
+            FROM jobs j
+            WHERE j.tenant = v_tenant AND j.stalls > 0 AND NOT is_stalled(ROW(j.*))
+            UNION ALL
+            SELECT problem_found(
+                'warning',
                 format('work that kept failing has been set aside (episodes: %s)', count(*)),
                 format('put it back in line with `comind-pg resume %s`', tenant_option(v_tenant)))
             FROM episodes e

@@ -175,7 +175,7 @@ BEGIN
         PERFORM store_cue_vectors(tenant, ids, model, vectors);
     END IF;
     IF v_memories <> '{}' THEN
-        PERFORM count_memories(tenant, v_memories, p_sign => 0), wake(tenant);
+        PERFORM tally_memories(tenant, v_memories, p_sign => 0), wake(tenant);
     END IF;
     IF rejected IS NOT NULL THEN
         PERFORM set_rejected_aside(tenant, ids, model, vectors, rejected);

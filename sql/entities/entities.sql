@@ -173,7 +173,7 @@ BEGIN
     SELECT *
     FROM entities_of(
         tenant, seen_from(tenant, v_named, p_with_descendants => descendants),
-        coalesce((settings_of(tenant)).language, 'simple')::regconfig) e
+        language_of(settings_of(tenant))) e
     ORDER BY e.mentions DESC, e.name
     LIMIT "limit";
     PERFORM leave_tenant(v_outer);

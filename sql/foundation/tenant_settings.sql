@@ -24,6 +24,11 @@ BEGIN
 END
 $$;
 
+-- A tenant that has stored nothing has no language yet, and can still be searched.
+CREATE FUNCTION comind_private.language_of(p_settings comind_private.tenant_settings) RETURNS regconfig
+LANGUAGE sql STABLE
+RETURN coalesce((p_settings).language, 'simple')::regconfig;
+
 CREATE FUNCTION comind_private.record_settings(p_tenant text, p_language text, p_model text, p_dimensions integer)
 RETURNS comind_private.tenant_settings
 LANGUAGE plpgsql AS $$

@@ -55,6 +55,12 @@ BEGIN
 END
 $$;
 
+CREATE FUNCTION comind_private.has_words(p_terms integer[], p_content text, p_filter comind_private.filter)
+RETURNS boolean
+LANGUAGE sql STABLE
+RETURN ((p_filter).terms IS NULL OR p_terms @> (p_filter).terms OR p_terms @> (p_filter).unified_terms)
+    AND ((p_filter).patterns IS NULL OR p_content COLLATE unicode_case ~* ALL ((p_filter).patterns));
+
 CREATE FUNCTION comind_private.filter_problem(p_filter comind_private.filter) RETURNS text
 LANGUAGE sql STABLE
 RETURN CASE
@@ -96,7 +102,6 @@ LANGUAGE sql STABLE AS $$
         AND ((p_filter).metadata IS NULL OR m.metadata @> (p_filter).metadata)
         AND ((p_filter).where_path IS NULL
             OR jsonb_path_match(m.metadata, (p_filter).where_path, (p_filter).where_variables))
-        AND ((p_filter).terms IS NULL OR m.terms @> (p_filter).terms OR m.terms @> (p_filter).unified_terms)
-        AND ((p_filter).patterns IS NULL OR m.content COLLATE unicode_case ~* ALL ((p_filter).patterns))
+        AND has_words(m.terms, m.content, p_filter)
         AND ((p_filter).keys IS NULL OR m.key IN (SELECT unnest((p_filter).keys)))
 $$;

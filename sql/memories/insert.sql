@@ -112,7 +112,7 @@ BEGIN
         RETURN '{}';
     END IF;
     PERFORM insert_postings(p_tenant, v_indexed),
-        count_memories(p_tenant, v_inserted, p_sign => 1),
+        tally_memories(p_tenant, v_inserted, p_sign => 1),
         index_vectors(p_tenant, v_settings, v_inserted, p_model, p_vectors),
         record_new_memories(p_tenant, v_inserted);
     RETURN v_inserted;

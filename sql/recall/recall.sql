@@ -19,7 +19,7 @@ DECLARE
     v_outer text := enter_tenant(tenant, within);
     v_now timestamptz := coalesce(now, as_of, statement_timestamp());
     v_settings tenant_settings := settings_of(tenant);
-    v_language regconfig := coalesce(v_settings.language, 'simple');
+    v_language regconfig := language_of(v_settings);
     v_named text[] := named_contexts(tenant, within, context, contexts);
     v_lineage text[] := seen_from(tenant, v_named, p_with_descendants => false);
     v_contexts text[] := CASE

@@ -32,7 +32,7 @@ END
 $$;
 
 -- Adds the memories to the tenant's totals, or with a sign of -1 takes them out. With 0 they only count as changed.
-CREATE FUNCTION comind_private.count_memories(p_tenant text, p_memories comind_private.memories[], p_sign integer)
+CREATE FUNCTION comind_private.tally_memories(p_tenant text, p_memories comind_private.memories[], p_sign integer)
 RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE

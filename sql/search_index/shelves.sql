@@ -25,7 +25,7 @@ BEGIN
         SELECT p_tenant, term, v_shelf, p.*
         FROM unnest(v_memory.terms) term,
             LATERAL (SELECT * FROM postings_in(p_tenant, term, ARRAY[v_memory.shelf], ARRAY[v_memory.key]) OFFSET 0) p;
-        PERFORM delete_postings(p_tenant, ARRAY[v_memory]), count_memories(p_tenant, ARRAY[v_memory], p_sign => 0);
+        PERFORM delete_postings(p_tenant, ARRAY[v_memory]), tally_memories(p_tenant, ARRAY[v_memory], p_sign => 0);
         UPDATE vectors v SET shelf = v_shelf
         WHERE v.tenant = p_tenant
             AND v.memory_key = v_memory.key;

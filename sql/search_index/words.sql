@@ -73,7 +73,7 @@ CREATE FUNCTION comind_private.unindex_words(p_tenant text, p_memories comind_pr
 LANGUAGE plpgsql AS $$
 BEGIN
     IF p_memories <> '{}' THEN
-        PERFORM delete_postings(p_tenant, p_memories), count_memories(p_tenant, p_memories, p_sign => -1);
+        PERFORM delete_postings(p_tenant, p_memories), tally_memories(p_tenant, p_memories, p_sign => -1);
     END IF;
 END
 $$;
@@ -108,7 +108,7 @@ BEGIN
         WHERE m.tenant = p_tenant
             AND m.id = v_new.id;
     END LOOP;
-    PERFORM insert_postings(p_tenant, v_all), count_memories(p_tenant, v_counted, p_sign => 1);
+    PERFORM insert_postings(p_tenant, v_all), tally_memories(p_tenant, v_counted, p_sign => 1);
 END
 $$;
 

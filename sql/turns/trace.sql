@@ -2,11 +2,84 @@ CREATE FUNCTION comind_private.abandoned() RETURNS jsonb
 LANGUAGE sql IMMUTABLE
 RETURN '{"error": "abandoned: its lease ran out"}'::jsonb;
 
+-- A memory's text as a turn had it. An edit keeps the version before it, unless an erasure made that edit.
+CREATE FUNCTION comind_private.content_then(m comind_private.memories, p_finished_at timestamptz) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN coalesce((
+        SELECT v.fields ->> 'content'
+        FROM memory_versions v
+        WHERE v.tenant = m.tenant
+            AND v.memory_id = m.id
+            AND (v.version = 1 OR (v.fields ->> 'updated_at')::timestamptz <= p_finished_at)
+        ORDER BY v.version DESC
+        LIMIT 1), m.content);
+END
+$$;
+
+CREATE FUNCTION comind_private.message_then(t comind_private.turns, p_id uuid) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (
+        SELECT CASE WHEN m.edited_at > t.finished_at THEN content_then(ROW(m.*), t.finished_at) ELSE m.content END
+        FROM memories m
+        WHERE m.tenant = t.tenant
+            AND m.id = p_id);
+END
+$$;
+
+-- The text that a prompt gave each memory, by its label in brackets. The user's message comes last, and could imitate
+-- such a line, so the first one counts.
+CREATE FUNCTION comind_private.texts_in_prompt(p_messages jsonb) RETURNS jsonb
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (
+        SELECT jsonb_object_agg(split_part(l.line, ' ', 1), text::jsonb ORDER BY m.place DESC, l.place DESC)
+        FROM jsonb_array_elements(p_messages) WITH ORDINALITY m (message, place),
+            string_to_table(m.message ->> 'content', E'\n') WITH ORDINALITY l (line, place),
+            substr(l.line, strpos(l.line, ': "') + 2) text
+        WHERE l.line COLLATE "C" ~ '^\[\w+\] \d'
+            AND starts_with(text, '"')
+            AND pg_input_is_valid(text, 'jsonb'));
+END
+$$;
+
+-- What has become of the turn's memories since it began, by their ids. Most have no entry.
+CREATE FUNCTION comind_private.changes_since(t comind_private.turns) RETURNS json
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (
+        SELECT coalesce(json_object_agg(m.id, m.changes), '{}')
+        FROM (
+                SELECT c.memory_id FROM candidates_of(t.tenant, t.id) c
+                UNION
+                SELECT a.memory_id FROM turn_artifacts a WHERE a.tenant = t.tenant AND a.turn_id = t.id
+                UNION
+                SELECT unnest(ARRAY[t.input_id, t.response_id])) h,
+            LATERAL (
+                SELECT m.id,
+                    array_remove(ARRAY[
+                        CASE WHEN m.edited_at > t.started_at THEN 'edited' END,
+                        CASE
+                            WHEN m.retracted AND m.superseded_at IS NOT NULL THEN 'retracted'
+                            WHEN m.retracted THEN 'merged'
+                            WHEN m.superseded_at > t.started_at THEN 'superseded'
+                        END,
+                        CASE WHEN m.closed_at > t.started_at THEN 'closed' END], NULL) AS changes
+                FROM memories m
+                WHERE m.tenant = t.tenant
+                    AND m.id = h.memory_id
+                OFFSET 0) m
+        WHERE m.changes <> '{}');
+END
+$$;
+
 -- A trace is built as json, since jsonb encodes all that it holds again at each level of nesting.
 CREATE FUNCTION comind_private.packet_of(t comind_private.turns, p_texts jsonb) RETURNS json
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     c_excerpt_characters constant integer := 750;
+    v_shown jsonb := texts_in_prompt(p_texts -> 'messages');
 BEGIN
     RETURN json_build_object(
         'context', coalesce(p_texts -> 'context', to_jsonb(t.context)),
@@ -29,12 +102,23 @@ BEGIN
             SELECT candidate
             FROM candidates_of(t.tenant, t.id) c,
                 LATERAL (
-                    SELECT n.*, c.score, c.signals, c.outdated
-                    FROM memories m, note_fields(ROW(m.*), c_excerpt_characters) n
+                    SELECT n.*,
+                        CASE
+                            WHEN m.edited_at > t.finished_at THEN content_then(ROW(m.*), t.finished_at)
+                            ELSE m.content
+                        END AS content
+                    FROM memories m, note_fields(ROW(m.*), p_most_characters => 0) n
                     WHERE m.tenant = t.tenant
                         AND m.id = c.memory_id
-                    OFFSET 0) memory,
-                LATERAL (SELECT c.section, c.label, c.tokens, c.is_cut, c.dropped, memory) candidate
+                    OFFSET 0) n,
+                LATERAL (
+                    SELECT n.id,
+                        coalesce(v_shown ->> ('[' || c.label || ']'), left(n.content, c_excerpt_characters)) AS text,
+                        n.at, n.utc_offset, n.type, n.tier, n.speaker, n.role, n.key, n.stale, n.status, n.modality,
+                        n.doubt, c.score, c.signals, c.outdated) memory,
+                LATERAL (
+                    SELECT c.section, c.label, c.tokens, c.is_cut, c.dropped, memory,
+                        c.is_cut OR octet_length(memory.text) < octet_length(n.content) AS is_excerpt) candidate
             ORDER BY c.place));
 END
 $$;
@@ -67,14 +151,9 @@ BEGIN
         'is_erased', t.is_erased,
         'started_at', t.started_at,
         'finished_at', t.finished_at,
-        'message', (
-            SELECT m.content FROM memories m
-            WHERE m.tenant = t.tenant
-                AND m.id = t.input_id),
-        'response', (
-            SELECT m.content FROM memories m
-            WHERE m.tenant = t.tenant
-                AND m.id = t.response_id),
+        'message', message_then(t, t.input_id),
+        'response', message_then(t, t.response_id),
+        'changes', changes_since(t),
         'error', coalesce(v_texts ->> 'error', CASE
             WHEN t.is_erased AND t.status = 'failed' AND t.response_id IS NULL
                 THEN 'a memory that it showed was erased, or is not this tenant''s'
@@ -179,27 +258,55 @@ CREATE FUNCTION comind.traces(
     thread text DEFAULT NULL,
     before uuid DEFAULT NULL,
     "limit" integer DEFAULT 20,
-    within text DEFAULT NULL
+    within text DEFAULT NULL,
+    descendants boolean DEFAULT false,
+    status text DEFAULT NULL,
+    words text DEFAULT NULL,
+    since timestamptz DEFAULT NULL,
+    until timestamptz DEFAULT NULL
 ) RETURNS SETOF jsonb
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT SET plan_cache_mode = force_custom_plan AS $$
 DECLARE
+    c_statuses constant text[] := '{running,paused,completed,partial,blocked,failed}';
     v_outer text := enter_tenant(tenant, within);
     v_context text := CASE WHEN context IS NOT NULL THEN given_context(tenant, within, context) END;
+    v_subtree text := CASE WHEN descendants THEN coalesce(v_context, within) ELSE within END;
+    v_filter filter;
 BEGIN
-    PERFORM refuse(range_problem('limit', "limit", 1, 1000));
+    v_filter.since := since;
+    v_filter.until := until;
+    IF words IS NOT NULL THEN
+        v_filter := with_words(v_filter, words, language_of(settings_of(tenant)));
+    END IF;
+    PERFORM refuse(coalesce(
+        range_problem('limit', "limit", 1, 1000),
+        filter_problem(v_filter),
+        CASE WHEN status IS NOT NULL THEN choice_problem('status', status, c_statuses) END));
     RETURN QUERY
     SELECT comind.trace(tenant, page.id)
     FROM (
         SELECT t.id FROM turns t
         WHERE t.tenant = traces.tenant
-            AND (within IS NULL OR t.context BETWEEN within AND end_of_subtree(within))
+            AND (v_subtree IS NULL
+                OR t.context BETWEEN v_subtree AND end_of_subtree(v_subtree) AND is_within(t.context, v_subtree))
             AND can_change(within, t.context)
-            AND (v_context IS NULL OR t.context = v_context)
+            AND (v_context IS NULL OR traces.descendants OR t.context = v_context)
             AND (traces.thread IS NULL OR t.thread = traces.thread)
             AND (before IS NULL OR t.id < before)
+            AND (since IS NULL OR t.started_at >= since)
+            AND (until IS NULL OR t.started_at < until)
+            AND (traces.status IS NULL
+                OR traces.status = CASE WHEN t.lease_until < statement_timestamp() THEN 'failed' ELSE t.status END)
+            AND (words IS NULL OR EXISTS (
+                SELECT FROM memories m
+                WHERE m.tenant = traces.tenant
+                    AND m.id = ANY (ARRAY[t.input_id, t.response_id])
+                    AND has_words(m.terms, m.content, v_filter)
+                OFFSET 0))
         ORDER BY t.id DESC LIMIT "limit") page;
     PERFORM leave_tenant(v_outer);
 END
 $$;
 COMMENT ON FUNCTION comind.traces IS
-    'The records of turns, newest first. For the next page, pass the last one''s id as `before`.';
+    'The records of turns, newest first. For the next page, pass the last one''s id as `before`. `words` keeps those '
+    'whose message, or whose response, holds every word.';

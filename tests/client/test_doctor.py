@@ -13,6 +13,8 @@ from comind_pg.store import versions
 from comind_pg.testing import HashEmbedder
 from tests.support.helpers import WatchedEmbedder, tables
 
+ADVISED_PGVECTOR = versions._ADVISED_PGVECTOR
+
 # A breach, the level of its finding, and words that this must hold.
 MENDED_BY_SQL = {
     "row_security": [
@@ -45,6 +47,11 @@ MENDED_BY_SQL = {
 @pytest.fixture(autouse=True)
 def _audit_secret(monkeypatch):
     monkeypatch.setenv("COMIND_AUDIT_HMAC_SECRET", "as a deployment should have")
+
+
+@pytest.fixture(autouse=True)
+def _whichever_pgvector_is_installed(monkeypatch):
+    monkeypatch.setattr(versions, "_ADVISED_PGVECTOR", (0, 8))
 
 
 @pytest.fixture
@@ -124,6 +131,18 @@ def test_versions(app_url, admin, monkeypatch):
     _, pgvector, schema = found = problems(app_url)
     assert kinds(found) == [("server", "warning"), ("pgvector", "error"), ("schema", "error")]
     assert pgvector.fix == "ALTER EXTENSION vector UPDATE" and "0000" in schema.message and "migrate" in schema.fix
+
+
+@pytest.mark.parametrize(("version", "level"), [("0.8.3", "warning"), ("0.8.4", "ok"), ("0.8.10", "ok")])
+def test_a_pgvector_without_the_fixes_for_vacuum(url, admin, monkeypatch, version, level):
+    monkeypatch.setattr(versions, "_ADVISED_PGVECTOR", ADVISED_PGVECTOR)
+    [installed] = admin.execute("SELECT extversion FROM pg_extension WHERE extname = 'vector'").fetchone()
+    admin.execute("UPDATE pg_extension SET extversion = %s WHERE extname = 'vector'", [version])
+    checkup = doctor(url, embedder="none")
+    admin.execute("UPDATE pg_extension SET extversion = %s WHERE extname = 'vector'", [installed])
+    [finding] = (finding for finding in checkup.findings if finding.check == "pgvector")
+    assert checkup.ok and finding.level == level
+    assert level == "ok" or ("vacuuming" in finding.message and "ALTER EXTENSION vector UPDATE" in finding.fix)
 
 
 def test_a_database_that_cannot_be_checked_is_a_finding(url, empty_url, new_role, tmp_path):

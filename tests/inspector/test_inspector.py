@@ -1,25 +1,22 @@
 """The inspector, over HTTP and in headless Chromium. One process serves one tenant's history to all the tests."""
 
 import re
-import shutil
 import socket
 from types import SimpleNamespace
-from urllib.parse import urlsplit
+from urllib.parse import urlencode, urlsplit
 
 import httpx2
 import psycopg
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from comind_pg import Comind
 from comind_pg.testing import ScriptedLLM
 from tests.support.helpers import notes, tables
-from tests.support.inspecting import inspector
+from tests.support.inspecting import inspector, opened
 from tests.support.office import Office
 from tests.support.turn_helpers import call
 
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
 HOSTILE = '"><img src=x onerror="document.title=1"><script>document.title=1<\\/script> \x1b[31m\u202e'
 
 
@@ -47,6 +44,9 @@ def s(shared_url, tmp_path_factory, local_embedder):
                 f"/turns/{s.turn.id}",
                 f"/memories/{s.hostile.id}",
                 "/recall?query=img",
+                "/?q=img",
+                "/users",
+                "/user?" + urlencode({"context": HOSTILE}),
                 "/health",
             ]
             yield s
@@ -60,18 +60,9 @@ def http(s):
 
 
 @pytest.fixture
-def page(s):
-    if not CHROMIUM:
-        pytest.skip("there is no chromium on the PATH")
-    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=CHROMIUM, args=OFFLINE) as browser:
-        page, troubles = browser.new_page(base_url=s.root), []
-        page.on("console", lambda message: troubles.append(message.text))
-        page.on("pageerror", troubles.append)
-        page.on("request", lambda request: request.url.startswith(s.root) or troubles.append(request.url))
-        expect.set_options(timeout=30_000)
-        page.goto(s.address)
+def page(s, chromium):
+    with opened(chromium, s.address) as page:
         yield page
-        assert troubles == []
 
 
 def test_it_needs_its_token_and_its_own_host_name(s):
@@ -98,6 +89,7 @@ def test_it_changes_nothing_and_names_bad_input(s, http):
     before = everything()
     for path in s.paths:
         assert (http.get(path).status_code, http.post(path).status_code) == (200, 405)
+    assert http.post(f"/memories/{s.fact.id}/undo-supersession").status_code == 404
     assert everything() == before
     for path, status, cause in [
         (f"/memories/{s.others.id}", 404, "there is no memory"),
@@ -105,6 +97,9 @@ def test_it_changes_nothing_and_names_bad_input(s, http):
         ("/?after=x", 400, "an earlier page"),
         ("/?context=a//b", 400, "write a path"),
         ("/recall?query=x&left_date=soon", 200, "is not a date"),
+        ("/turns?since=soon", 400, "is not a date"),
+        ("/turns?status=odd", 400, "status must be one of"),
+        (f"/erase?id={s.fact.id}", 404, "Not Found"),
         ("/nowhere", 404, "Not Found"),
     ]:
         assert ((reply := http.get(path)).status_code, cause in reply.text) == (status, True)
@@ -145,8 +140,8 @@ def test_the_keyboard_pages_through_memories_and_walks_the_graph(s, page):
     page.goto(f"/memories/{s.fact.id}")
     expect(page.locator(".timeline li")).to_contain_text(["Ann lives in Bergen", "Ann lives in Oslo"])
     source = page.get_by_role("group", name="provenance").get_by_role("link", name="I moved to Bergen")
-    for _ in range(1 + len(page.locator("header a").all()) + 1):
-        page.keyboard.press("Tab")
+    page.locator("#replacements a").focus()
+    page.keyboard.press("Tab")
     expect(source).to_be_focused()
     page.keyboard.press("Enter")
     expect(page.locator(".lead")).to_have_text("I moved to Bergen")
@@ -194,7 +189,7 @@ def test_health_shows_tiers_curves_the_engine_and_a_broken_chain(s, page):
     expect(page.locator(".bars tr", has_text="warm")).to_contain_text(str(s.mind.stats().tiers["warm"]))
     expect(page.get_by_role("img", name="decision, fact (365 days)")).to_be_visible()
     expect(page.get_by_role("img", name=re.compile(f"^Turns.*: {s.mind.stats().turns}\\."))).to_be_visible()
-    expect(page.locator("section", has_text="Autonomy engine")).to_contain_text("seal")
+    expect(page.locator("#jobs")).to_contain_text("seal")
     expect(page.locator("#audit h2")).to_contain_text("verified")
     with psycopg.connect(s.url) as admin:
         admin.execute("UPDATE comind_private.audit_events SET actor = 'somebody' WHERE subject = %s", [s.fact.id])

@@ -9,8 +9,8 @@ from pydantic import PlainValidator
 from comind_pg.client.session import Services, Session, tenant_names
 from comind_pg.effects import Plan
 from comind_pg.store.calls import Call, Query
-from comind_pg.types.analytics import Analyst, DayStats, Stats, TenantSize
-from comind_pg.types.values import Moment, Name
+from comind_pg.types.analytics import Analyst, DayStats, Rejection, Stats, TenantSize
+from comind_pg.types.values import Id, Limit, Moment, Name
 
 _SCHEMA = "comind_analytics"
 
@@ -36,6 +36,19 @@ def daily_stats(session: Session, *, since: Moment | None = None, context: Name 
         context: Count only this context and those below it. The default is the whole tenant.
     """
     return (yield from session.all(DayStats, "daily_stats", since=since, context=context))
+
+
+def rejections(
+    session: Session, *, context: Name = "", before: Id | None = None, limit: Limit = 100
+) -> Plan[list[Rejection]]:
+    """List the proposed conclusions that the critic rejected or kept as doubtful, newest first, with its reasons.
+
+    Args:
+        context: Keep only this context and those below it. The default is the whole tenant.
+        before: Keep only those older than this one. For the next page, pass the id of the last.
+        limit: The most to list, from 1 to 1,000.
+    """
+    return (yield from session.all(Rejection, "rejections", context=context, before=before, limit=limit))
 
 
 def tenants(services: Services) -> Plan[list[TenantSize]]:

@@ -165,3 +165,51 @@ def list_memories(
     cursor = f"{items[-1].at.replace(tzinfo=None).isoformat()}Z_{items[-1].id}"
     more = yield from session.rows("list_memories", limit=1, **arguments, **_position(cursor))
     return Page(items=items, next=cursor if more else None)
+
+
+def count_memories(
+    session: Session,
+    *,
+    context: Name = "",
+    descendants: bool = False,
+    as_of: Moment | None = None,
+    scratch: Text | None = None,
+    thread: Label | None = None,
+    speaker: Text | None = None,
+    types: Texts | None = None,
+    tier: Text | None = None,
+    status: Text | None = None,
+    tags: Texts | None = None,
+    metadata: Json | None = None,
+    where: Json | None = None,
+    words: Text | None = None,
+    entity: Text | None = None,
+    since: Moment | None = None,
+    until: Moment | None = None,
+) -> Plan[int]:
+    """Count the memories that `list_memories` gives with the same filters, in all its pages.
+
+    It reads every memory of those contexts, so its time grows with them.
+
+    Args:
+        context: The context to count. The default is the root.
+        descendants: Count the contexts below it too.
+        as_of: Keep only what had happened, and held, at this time.
+        scratch: Count the memories of this scratch scope too.
+        thread: Keep only this thread.
+        speaker: Keep only this speaker.
+        types: Keep only these types, such as "OBSERVATION" or "TASK".
+        tier: Keep only this tier: "hot", "warm", "cold", "canonical" or "ephemeral".
+        status: Keep only this status: "active", "closed", "superseded" or "retracted".
+        tags: Keep only memories that have all of these tags.
+        metadata: Keep only memories whose metadata contains this object, as with PostgreSQL's `@>`.
+        where: Keep only memories whose metadata meets these conditions, such as `{"urgency": {"$gte": 3}}`. The
+            operators are `$eq`, `$ne`, `$gt`, `$gte`, `$lt`, `$lte`, `$in`, `$exists`, `$and` and `$or`.
+        words: Keep only memories that hold every one of these words, in any case and with any ending.
+        entity: Keep only memories about this person or thing, under any of its names.
+        since: Keep only memories whose `at` is this time or later.
+        until: Keep only memories whose `at` is before this time.
+    """
+    arguments = filter_arguments(locals())
+    [count] = yield from session.rows("count_memories", **arguments)
+    return int(count)

@@ -160,13 +160,25 @@ def traces(
     thread: Label | None = None,
     before: Id | None = None,
     limit: Limit = 20,
+    descendants: bool = False,
+    status: Text | None = None,
+    words: Text | None = None,
+    since: Moment | None = None,
+    until: Moment | None = None,
 ) -> Plan[list[Trace]]:
     """List the records of turns, newest first.
 
     Args:
-        context: Keep only the turns of exactly this context.
+        context: Keep only the turns of this context.
         thread: Keep only the turns of this thread.
         before: Keep only turns older than this one. For the next page, pass the id of the last trace.
         limit: The most traces, from 1 to 1,000.
+        descendants: Keep the turns of the contexts below `context` too.
+        status: Keep only this status: "running", "paused", "completed", "partial", "blocked" or "failed".
+        words: Keep only turns whose message, or whose response, now holds every one of these words, in any case and
+            with any ending.
+        since: Keep only turns that began at this time or later.
+        until: Keep only turns that began before this time.
     """
-    return (yield from session.all(Trace, "traces", context=context, thread=thread, before=before, limit=limit))
+    arguments = {name: value for name, value in locals().items() if name != "session"}
+    return (yield from session.all(Trace, "traces", **arguments))

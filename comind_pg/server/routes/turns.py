@@ -37,7 +37,12 @@ class RunAgent(Arguments, of=[AsyncMind.run_agent]):
 
 class ListTurns(QueryArguments, of=[AsyncMind.traces]):
     context: Name | None = None
+    descendants: bool | None = None
     thread: Text | None = None
+    status: Text | None = None
+    words: Text | None = None
+    since: Moment | None = None
+    until: Moment | None = None
     limit: int = Field(20, ge=1, le=100, description="The most turns.")
     after: Id | None = Field(None, description="The `next` of the previous page.")
 
@@ -129,9 +134,8 @@ async def resume_stream(events: Annotated[Events, Depends(_resumed_turn)]) -> As
 @router.get("/turns")
 async def traces(caller: Reader, query: Annotated[ListTurns, Query()]) -> TracePage:
     """List the records of turns, newest first."""
-    turns = await caller.mind.traces(
-        context=query.context, thread=query.thread, before=query.after, limit=query.limit + 1
-    )
+    filters = {name: value for name, value in query.given().items() if name not in ("after", "limit")}
+    turns = await caller.mind.traces(**filters, before=query.after, limit=query.limit + 1)
     page = turns[: query.limit]
     return TracePage(items=page, next=page[-1].id if len(turns) > len(page) else None)
 

@@ -19,9 +19,13 @@ MAJOR_VERSION = "18"
 _SCRATCH_PREFIX = ".installing-"
 
 
+def installation_folder(major: str = MAJOR_VERSION) -> Path:
+    return binaries_cache() / f"postgresql-{major}-pgvector-0.8"
+
+
 def installed_binaries(major: str = MAJOR_VERSION) -> Path:
     """The folder of PostgreSQL's programs, installed first if need be."""
-    prefix = binaries_cache() / f"postgresql-{major}-pgvector-0.8"
+    prefix = installation_folder(major)
     server = prefix / "bin" / "postgres"
     if not server.exists():
         _make_reachable_folder(prefix.parent)
@@ -58,7 +62,7 @@ def _install(prefix: Path, major: str) -> None:
         with (
             log.open("wb") as errors,
             subprocess.Popen(
-                [sys.executable, "-P", script, scratch, built, prefix, f"postgresql {major}.*", "pgvector 0.8.*"],
+                [sys.executable, "-P", script, scratch, built, prefix, "pgvector >=0.8", f"postgresql {major}.*"],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=errors,

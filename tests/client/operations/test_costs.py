@@ -157,3 +157,18 @@ def test_a_doubtful_conclusion_is_in_the_view(mind, admin):
     admin.execute("SELECT comind.conclude('acme', 'FACT', 'Ann keeps bees', %s, doubt => 'it is hedged')", [[said.id]])
     query = "SELECT outcome, content, reason, source_ids::text[] FROM comind_analytics.rejections"
     assert admin.execute(query).fetchall() == [("doubtful", "Ann keeps bees", "it is hedged", [said.id])]
+
+
+def test_rejections_and_doubts_are_listed_for_a_context_in_pages(rejected):
+    mind, said = rejected
+    doubted = mind.conclude("FACT", "Ann sells honey", sources=said[0].id, doubt="it is a guess")
+    mind.conclude("FACT", "Bob sells wax", context="users/annabelle", doubt="it is a guess")
+    first = mind.rejections(context="users/annabel", limit=2)
+    rest = mind.rejections(context="users/annabel", before=first[-1].id)
+    assert [(each.outcome, each.content) for each in first + rest] == [
+        ("doubtful", "Ann sells honey"),
+        ("rejected", "Quentin has locker ZX91"),
+        ("rejected", "Zebulon keeps bees"),
+    ]
+    assert (first[0].id, first[0].reason, first[0].source_ids) == (doubted.id, "it is a guess", [said[0].id])
+    assert len(mind.rejections()) == 4 and len(mind.within("users/annabelle").rejections()) == 1
