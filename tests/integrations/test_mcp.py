@@ -45,10 +45,14 @@ def converse(url, arguments, script, **options):
     return asyncio.run(run())
 
 
-def test_the_tools_work_from_the_documented_configuration(url, real_mind):
-    [configuration] = re.findall(r"^```json\n(.*?)^```", (ROOT / "docs/reference/mcp.md").read_text(), re.DOTALL | re.MULTILINE)
+def documented_arguments(page):
+    [configuration] = re.findall(r"^```json\n(.*?)^```", (ROOT / "docs" / page).read_text(), re.DOTALL | re.MULTILINE)
     launch = json.loads(configuration)["mcpServers"]["memory"]
     assert launch["command"].endswith("comind-pg")
+    return launch["args"]
+
+
+def test_the_tools_work_from_the_documented_configuration(url, real_mind):
     goal = real_mind.add_goal("Plan the move", context="users/ann")
 
     async def script(call):
@@ -79,9 +83,17 @@ def test_the_tools_work_from_the_documented_configuration(url, real_mind):
         assert "forgotten" in await call.refusal("conclude", type="FACT", content="In Oslo", sources=[seen["id"]])
         return seen["id"]
 
-    kept = converse(url, launch["args"], script)
+    kept = converse(url, documented_arguments("reference/mcp.md"), script)
     assert [memory.id for memory in real_mind.list_memories(descendants=True)] == [kept]
     assert real_mind.status().unsealed == 0
+
+    async def as_coding_agent(call):
+        note = await call("remember", content="The tests run with pytest", key="test-command")
+        assert note["context"] == "projects/shop"
+        assert "pytest" in (await call("brief", query="How do the tests run?"))["text"]
+        assert (await call("brief"))["text"] == ""
+
+    converse(url, documented_arguments("guides/coding-agent.md"), as_coding_agent)
 
 
 def test_a_fixed_context_confines_every_tool_and_bad_arguments_are_tool_errors(url, real_mind):
