@@ -48,7 +48,9 @@ def count_replies(mind: Mind, traces: list[Trace], named: Trace) -> Counter[tupl
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.erasure", description=__doc__)
-    parser.add_argument("data", type=Path, help="conversations whose memories have a role: see docs/reference/benchmarks.md")
+    parser.add_argument(
+        "data", type=Path, help="conversations whose memories have a role: see docs/reference/benchmarks.md"
+    )
     parser.add_argument("--skip", type=int, default=0, help="conversations to leave out at the start")
     parser.add_argument("--conversations", type=int, default=3)
     parser.add_argument("--turns", type=int, default=120, help="of each conversation")

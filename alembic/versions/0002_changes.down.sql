@@ -241,6 +241,8 @@ DROP FUNCTION comind.context_inventory(text,text,text);
 
 DROP FUNCTION comind.contexts(text,text,text);
 
+DROP FUNCTION comind.count_memories(text,text,boolean,text,text,text[],text,text,text[],jsonb,text,timestamp with time zone,timestamp with time zone,timestamp with time zone,jsonb,text,text,text);
+
 DROP FUNCTION comind.create_key(text,text,text,boolean,text[],text);
 
 DROP FUNCTION comind.daily_stats(text,timestamp with time zone,text,text);
@@ -303,6 +305,8 @@ DROP FUNCTION comind.reinforce(text,uuid[],double precision,timestamp with time 
 
 DROP FUNCTION comind.reject(text,uuid,text,text);
 
+DROP FUNCTION comind.rejections(text,text,uuid,integer,text);
+
 DROP FUNCTION comind.relative_dates(text,jsonb,text);
 
 DROP FUNCTION comind.release_extraction(text,uuid,uuid,text,text);
@@ -351,7 +355,7 @@ DROP FUNCTION comind.texts_to_embed_for_update(text,uuid,jsonb,text,text);
 
 DROP FUNCTION comind.trace(text,uuid,text);
 
-DROP FUNCTION comind.traces(text,text,text,uuid,integer,text);
+DROP FUNCTION comind.traces(text,text,text,uuid,integer,text,boolean,text,text,timestamp with time zone,timestamp with time zone);
 
 DROP FUNCTION comind.undo_merge(text,uuid,text);
 
@@ -459,6 +463,8 @@ DROP FUNCTION comind_private.capped_work(text,timestamp with time zone);
 
 DROP FUNCTION comind_private.change_for_pair(comind_private.memories,comind_private.comparable,comind_private.memories,comind_private.comparable);
 
+DROP FUNCTION comind_private.changes_since(comind_private.turns);
+
 DROP FUNCTION comind_private.checked_memories(text,text,jsonb);
 
 DROP FUNCTION comind_private.citing(text,uuid);
@@ -474,6 +480,8 @@ DROP FUNCTION comind_private.confined_record(text,text,jsonb);
 DROP FUNCTION comind_private.confirm(comind_private.memories,comind_private.memories);
 
 DROP FUNCTION comind_private.consolidation_patience();
+
+DROP FUNCTION comind_private.content_then(comind_private.memories,timestamp with time zone);
 
 DROP FUNCTION comind_private.context_of(text,text,uuid);
 
@@ -629,6 +637,8 @@ DROP FUNCTION comind_private.has_run_out(comind_private.turns);
 
 DROP FUNCTION comind_private.has_trusted_sources(text,uuid,text,text,integer);
 
+DROP FUNCTION comind_private.has_words(integer[],text,comind_private.filter);
+
 DROP FUNCTION comind_private.heading_of(text);
 
 DROP FUNCTION comind_private.held_by_turn(text,uuid);
@@ -781,6 +791,8 @@ DROP FUNCTION comind_private.keys_within(text,text);
 
 DROP FUNCTION comind_private.labelled_memories(comind_private.turns);
 
+DROP FUNCTION comind_private.language_of(comind_private.tenant_settings);
+
 DROP FUNCTION comind_private.language_problems(text,text);
 
 DROP FUNCTION comind_private.last_entry(bigint);
@@ -796,6 +808,10 @@ DROP FUNCTION comind_private.lens_of(text,text[],text,integer,comind_private.wei
 DROP FUNCTION comind_private.lens_without(jsonb,text[]);
 
 DROP FUNCTION comind_private.line_of(comind_private.memories,text,text,integer,boolean);
+
+DROP FUNCTION comind_private.listed(text,text,comind_private.filter,text);
+
+DROP FUNCTION comind_private.listing_of(text,text,boolean,text,text,text[],text,text,text[],jsonb,timestamp with time zone,timestamp with time zone,timestamp with time zone,jsonb,text,text);
 
 DROP FUNCTION comind_private.lists_of(text,integer);
 
@@ -828,6 +844,8 @@ DROP FUNCTION comind_private.may_reach_other_threads(comind_private.erasure,comi
 DROP FUNCTION comind_private.memories_with_term(text,integer);
 
 DROP FUNCTION comind_private.message_fields(jsonb,text);
+
+DROP FUNCTION comind_private.message_then(comind_private.turns,uuid);
 
 DROP FUNCTION comind_private.messages_as_memories(jsonb[],integer[],jsonb);
 
@@ -1119,9 +1137,13 @@ DROP FUNCTION comind_private.take_over(comind_private.memories,comind_private.me
 
 DROP FUNCTION comind_private.take_unconsolidated(text,uuid[],comind_private.memories[]);
 
+DROP FUNCTION comind_private.tally_memories(text,comind_private.memories[],integer);
+
 DROP FUNCTION comind_private.tenant_tables();
 
 DROP FUNCTION comind_private.text_of(comind_private.brief_line[]);
+
+DROP FUNCTION comind_private.texts_in_prompt(jsonb);
 
 DROP FUNCTION comind_private.texts_to_change(comind_private.turns);
 
@@ -1322,6 +1344,8 @@ DROP TYPE comind_private.fitted;
 DROP TYPE comind_private.brief_line;
 
 DROP TYPE comind_private.lens_erasure;
+
+DROP TYPE comind_private.listing;
 
 DROP TYPE comind_private.posting;
 
@@ -9647,6 +9671,8 @@ COMMENT ON COLUMN comind_analytics.tool_calls.turn_id IS 'The turn.';
 COMMENT ON COLUMN comind_analytics.tool_calls.version IS 'The version of the tool''s definition.';
 
 COMMENT ON VIEW comind_analytics.tool_calls IS 'The receipt of each tool call that a model asked for. Its text goes with its turn''s.';
+
+COMMENT ON VIEW comind_analytics.turns IS 'One row for each turn. Erasing a memory takes the text of the turns that showed it, and leaves their figures.';
 
 CALL comind_private.record_indexes();
 

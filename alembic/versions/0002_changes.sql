@@ -139,6 +139,8 @@ DROP FUNCTION comind_private.context_lock(text,text);
 
 DROP FUNCTION comind_private.corpus_size(text);
 
+DROP FUNCTION comind_private.count_memories(text,comind_private.memories[],integer);
+
 DROP FUNCTION comind_private.each_analysed(comind_private.memories[],regconfig);
 
 DROP FUNCTION comind_private.enter_tenant(text);
@@ -316,6 +318,11 @@ CREATE TYPE comind_private.lens_erasure AS (
     tenant text,
     goals uuid[],
     identity text
+);
+
+CREATE TYPE comind_private.listing AS (
+    contexts text[],
+    filter comind_private.filter
 );
 
 CREATE TYPE comind_private.posting AS (
@@ -1495,6 +1502,16 @@ BEGIN
             UNION ALL
             SELECT problem_found(
                 'warning',
+                format(
+                    'its job %s has failed %s, and will be retried (%s)',
+                    j.job, CASE j.stalls WHEN 1 THEN 'once' ELSE j.stalls || ' times in a row' END,
+                    coalesce(j.last_error, j.last_outcome)),
+                'look for the cause in the worker''s log')
+            FROM jobs j
+            WHERE j.tenant = v_tenant AND j.stalls > 0 AND NOT is_stalled(ROW(j.*))
+            UNION ALL
+            SELECT problem_found(
+                'warning',
                 format('work that kept failing has been set aside (episodes: %s)', count(*)),
                 format('put it back in line with `comind-pg resume %s`', tenant_option(v_tenant)))
             FROM episodes e
@@ -2004,6 +2021,35 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind.count_memories(tenant text, context text DEFAULT ''::text, descendants boolean DEFAULT false, thread text DEFAULT NULL::text, speaker text DEFAULT NULL::text, types text[] DEFAULT NULL::text[], tier text DEFAULT NULL::text, status text DEFAULT NULL::text, tags text[] DEFAULT NULL::text[], metadata jsonb DEFAULT NULL::jsonb, scratch text DEFAULT NULL::text, as_of timestamp with time zone DEFAULT NULL::timestamp with time zone, since timestamp with time zone DEFAULT NULL::timestamp with time zone, until timestamp with time zone DEFAULT NULL::timestamp with time zone, "where" jsonb DEFAULT NULL::jsonb, words text DEFAULT NULL::text, entity text DEFAULT NULL::text, within text DEFAULT NULL::text)
+ RETURNS bigint
+ LANGUAGE plpgsql
+ STABLE SECURITY DEFINER
+ SET search_path FROM CURRENT
+ SET jit TO 'off'
+ SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
+AS $function$
+DECLARE
+    v_outer text := enter_tenant(tenant, within);
+    v_listing listing := listing_of(
+        tenant, given_context(tenant, within, context), p_descendants => descendants, p_thread => thread,
+        p_speaker => speaker, p_types => types, p_tier => tier, p_status => status, p_tags => tags,
+        p_metadata => metadata, p_as_of => as_of, p_since => since, p_until => until, p_where => "where",
+        p_words => words, p_entity => entity);
+    v_filter filter := v_listing.filter;
+    v_count bigint := (
+        SELECT count(*)
+        FROM unnest(v_listing.contexts) path,
+            LATERAL (SELECT FROM listed(count_memories.tenant, path, v_filter, count_memories.scratch) OFFSET 0) l);
+BEGIN
+    PERFORM leave_tenant(v_outer);
+    RETURN v_count;
+END
+$function$;
+
 CREATE OR REPLACE FUNCTION comind.create_key(tenant text, digest text, context text DEFAULT NULL::text, read_only boolean DEFAULT false, grants text[] DEFAULT '{}'::text[], name text DEFAULT NULL::text)
  RETURNS SETOF comind.api_key
  LANGUAGE plpgsql
@@ -2327,7 +2373,7 @@ BEGIN
     SELECT *
     FROM entities_of(
         tenant, seen_from(tenant, v_named, p_with_descendants => descendants),
-        coalesce((settings_of(tenant)).language, 'simple')::regconfig) e
+        language_of(settings_of(tenant))) e
     ORDER BY e.mentions DESC, e.name
     LIMIT "limit";
     PERFORM leave_tenant(v_outer);
@@ -3498,24 +3544,14 @@ CREATE OR REPLACE FUNCTION comind.list_memories(tenant text, context text DEFAUL
 AS $function$
 DECLARE
     v_outer text := enter_tenant(tenant, within);
-    v_contexts text[] := ARRAY[given_context(tenant, within, context)];
-    v_filter filter;
+    v_listing listing := listing_of(
+        tenant, given_context(tenant, within, context), p_descendants => descendants, p_thread => thread,
+        p_speaker => speaker, p_types => types, p_tier => tier, p_status => status, p_tags => tags,
+        p_metadata => metadata, p_as_of => as_of, p_since => since, p_until => until, p_where => "where",
+        p_words => words, p_entity => entity);
+    v_filter filter := v_listing.filter;
 BEGIN
-    v_filter.thread := thread;
-    v_filter.speaker := speaker;
-    v_filter.types := upper(types::text)::text[];
-    v_filter.tier := tier;
-    v_filter.status := status;
-    v_filter.tags := tags;
-    v_filter.metadata := metadata;
-    v_filter.since := since;
-    v_filter.until := until;
-    v_filter.as_of := as_of;
-    v_filter := with_where(v_filter, "where");
-    IF words IS NOT NULL THEN
-        v_filter := with_words(v_filter, words, coalesce((settings_of(tenant)).language, 'simple')::regconfig);
-    END IF;
-    PERFORM refuse(coalesce(filter_problem(v_filter), range_problem('limit', "limit", p_low => 1, p_high => 10000)));
+    PERFORM refuse(range_problem('limit', "limit", p_low => 1, p_high => 10000));
 
     -- The index scan starts where the last page ended.
     IF newest_first THEN
@@ -3523,25 +3559,14 @@ BEGIN
     ELSE
         v_filter.since := greatest(since, after_at);
     END IF;
-    IF descendants THEN
-        v_contexts := v_contexts || descendants(tenant, v_contexts[1]);
-    END IF;
-    IF entity IS NOT NULL THEN
-        v_filter.keys := keys_about(
-            tenant, v_contexts || lineage(v_contexts[1]), entity,
-            coalesce((settings_of(tenant)).language, 'simple')::regconfig);
-    END IF;
     RETURN QUERY
     WITH page AS (
         SELECT f.id,
             row_number() OVER (ORDER BY CASE WHEN newest_first THEN (f.at, f.id) END DESC, f.at, f.id) AS place
-        FROM unnest(v_contexts) path,
+        FROM unnest(v_listing.contexts) path,
             LATERAL (
                 WITH visible AS NOT MATERIALIZED (
-                    SELECT f.at, f.id
-                    FROM filtered(list_memories.tenant, path, v_filter) f
-                    WHERE (f.scratch IS NULL OR f.scratch = list_memories.scratch)
-                        AND is_present(f.content, f.expires_at, statement_timestamp())
+                    SELECT * FROM listed(list_memories.tenant, path, v_filter, list_memories.scratch)
                 )
                 -- Each direction has a branch of its own, so that it reads the index in order.
                 (
@@ -3731,7 +3756,7 @@ DECLARE
     v_outer text := enter_tenant(tenant, within);
     v_now timestamptz := coalesce(now, as_of, statement_timestamp());
     v_settings tenant_settings := settings_of(tenant);
-    v_language regconfig := coalesce(v_settings.language, 'simple');
+    v_language regconfig := language_of(v_settings);
     v_named text[] := named_contexts(tenant, within, context, contexts);
     v_lineage text[] := seen_from(tenant, v_named, p_with_descendants => false);
     v_contexts text[] := CASE
@@ -4233,6 +4258,37 @@ BEGIN
     v_receipt := decide_call(tenant, id, p_is_approved => false, p_reason => reason);
     PERFORM leave_tenant(v_outer);
     RETURN v_receipt;
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind.rejections(tenant text, context text DEFAULT ''::text, before uuid DEFAULT NULL::uuid, "limit" integer DEFAULT 100, within text DEFAULT NULL::text)
+ RETURNS SETOF jsonb
+ LANGUAGE plpgsql
+ STABLE SECURITY DEFINER
+ SET search_path FROM CURRENT
+ SET plan_cache_mode TO 'force_custom_plan'
+ SET jit TO 'off'
+ SET max_parallel_workers_per_gather TO '0'
+ SET standard_conforming_strings TO 'on'
+ SET "DateStyle" TO 'ISO, YMD'
+ SET extra_float_digits TO '1'
+AS $function$
+DECLARE
+    v_outer text := enter_tenant(tenant, within);
+    v_context text := given_context(tenant, within, strict_context_path(context));
+BEGIN
+    PERFORM refuse(range_problem('limit', "limit", 1, 1000));
+    RETURN QUERY
+    SELECT to_jsonb(r) - 'tenant'
+    FROM comind_analytics.rejections r
+    WHERE r.tenant = rejections.tenant
+        AND r.context BETWEEN v_context AND end_of_subtree(v_context)
+        AND is_within(r.context, v_context)
+        AND can_change(within, r.context)
+        AND (before IS NULL OR r.id < before)
+    ORDER BY r.id DESC
+    LIMIT "limit";
+    PERFORM leave_tenant(v_outer);
 END
 $function$;
 
@@ -5246,7 +5302,7 @@ BEGIN
         PERFORM store_cue_vectors(tenant, ids, model, vectors);
     END IF;
     IF v_memories <> '{}' THEN
-        PERFORM count_memories(tenant, v_memories, p_sign => 0), wake(tenant);
+        PERFORM tally_memories(tenant, v_memories, p_sign => 0), wake(tenant);
     END IF;
     IF rejected IS NOT NULL THEN
         PERFORM set_rejected_aside(tenant, ids, model, vectors, rejected);
@@ -5600,7 +5656,7 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind.traces(tenant text, context text DEFAULT NULL::text, thread text DEFAULT NULL::text, before uuid DEFAULT NULL::uuid, "limit" integer DEFAULT 20, within text DEFAULT NULL::text)
+CREATE OR REPLACE FUNCTION comind.traces(tenant text, context text DEFAULT NULL::text, thread text DEFAULT NULL::text, before uuid DEFAULT NULL::uuid, "limit" integer DEFAULT 20, within text DEFAULT NULL::text, descendants boolean DEFAULT false, status text DEFAULT NULL::text, words text DEFAULT NULL::text, since timestamp with time zone DEFAULT NULL::timestamp with time zone, until timestamp with time zone DEFAULT NULL::timestamp with time zone)
  RETURNS SETOF jsonb
  LANGUAGE plpgsql
  STABLE SECURITY DEFINER
@@ -5613,20 +5669,42 @@ CREATE OR REPLACE FUNCTION comind.traces(tenant text, context text DEFAULT NULL:
  SET extra_float_digits TO '1'
 AS $function$
 DECLARE
+    c_statuses constant text[] := '{running,paused,completed,partial,blocked,failed}';
     v_outer text := enter_tenant(tenant, within);
     v_context text := CASE WHEN context IS NOT NULL THEN given_context(tenant, within, context) END;
+    v_subtree text := CASE WHEN descendants THEN coalesce(v_context, within) ELSE within END;
+    v_filter filter;
 BEGIN
-    PERFORM refuse(range_problem('limit', "limit", 1, 1000));
+    v_filter.since := since;
+    v_filter.until := until;
+    IF words IS NOT NULL THEN
+        v_filter := with_words(v_filter, words, language_of(settings_of(tenant)));
+    END IF;
+    PERFORM refuse(coalesce(
+        range_problem('limit', "limit", 1, 1000),
+        filter_problem(v_filter),
+        CASE WHEN status IS NOT NULL THEN choice_problem('status', status, c_statuses) END));
     RETURN QUERY
     SELECT comind.trace(tenant, page.id)
     FROM (
         SELECT t.id FROM turns t
         WHERE t.tenant = traces.tenant
-            AND (within IS NULL OR t.context BETWEEN within AND end_of_subtree(within))
+            AND (v_subtree IS NULL
+                OR t.context BETWEEN v_subtree AND end_of_subtree(v_subtree) AND is_within(t.context, v_subtree))
             AND can_change(within, t.context)
-            AND (v_context IS NULL OR t.context = v_context)
+            AND (v_context IS NULL OR traces.descendants OR t.context = v_context)
             AND (traces.thread IS NULL OR t.thread = traces.thread)
             AND (before IS NULL OR t.id < before)
+            AND (since IS NULL OR t.started_at >= since)
+            AND (until IS NULL OR t.started_at < until)
+            AND (traces.status IS NULL
+                OR traces.status = CASE WHEN t.lease_until < statement_timestamp() THEN 'failed' ELSE t.status END)
+            AND (words IS NULL OR EXISTS (
+                SELECT FROM memories m
+                WHERE m.tenant = traces.tenant
+                    AND m.id = ANY (ARRAY[t.input_id, t.response_id])
+                    AND has_words(m.terms, m.content, v_filter)
+                OFFSET 0))
         ORDER BY t.id DESC LIMIT "limit") page;
     PERFORM leave_tenant(v_outer);
 END
@@ -7262,6 +7340,38 @@ BEGIN
             ELSE field_problem(f.key, f.value)
         END)
         FROM jsonb_each(p_changes) f);
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.changes_since(t comind_private.turns)
+ RETURNS json
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+BEGIN
+    RETURN (
+        SELECT coalesce(json_object_agg(m.id, m.changes), '{}')
+        FROM (
+                SELECT c.memory_id FROM candidates_of(t.tenant, t.id) c
+                UNION
+                SELECT a.memory_id FROM turn_artifacts a WHERE a.tenant = t.tenant AND a.turn_id = t.id
+                UNION
+                SELECT unnest(ARRAY[t.input_id, t.response_id])) h,
+            LATERAL (
+                SELECT m.id,
+                    array_remove(ARRAY[
+                        CASE WHEN m.edited_at > t.started_at THEN 'edited' END,
+                        CASE
+                            WHEN m.retracted AND m.superseded_at IS NOT NULL THEN 'retracted'
+                            WHEN m.retracted THEN 'merged'
+                            WHEN m.superseded_at > t.started_at THEN 'superseded'
+                        END,
+                        CASE WHEN m.closed_at > t.started_at THEN 'closed' END], NULL) AS changes
+                FROM memories m
+                WHERE m.tenant = t.tenant
+                    AND m.id = h.memory_id
+                OFFSET 0) m
+        WHERE m.changes <> '{}');
 END
 $function$;
 
@@ -9449,6 +9559,12 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind_private.has_words(p_terms integer[], p_content text, p_filter comind_private.filter)
+ RETURNS boolean
+ LANGUAGE sql
+ STABLE
+RETURN ((((p_filter).terms IS NULL) OR (p_terms @> (p_filter).terms) OR (p_terms @> (p_filter).unified_terms)) AND (((p_filter).patterns IS NULL) OR ((p_content COLLATE comind_private.unicode_case) ~* ALL ((p_filter).patterns))));
+
 CREATE OR REPLACE FUNCTION comind_private.heading_of(p_part text)
  RETURNS text
  LANGUAGE sql
@@ -10782,6 +10898,12 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind_private.language_of(p_settings comind_private.tenant_settings)
+ RETURNS regconfig
+ LANGUAGE sql
+ STABLE
+RETURN (COALESCE((p_settings).language, 'simple'::text))::regconfig;
+
 CREATE OR REPLACE FUNCTION comind_private.language_problems(p_tenant text, p_model text)
  RETURNS SETOF comind.finding
  LANGUAGE plpgsql
@@ -11043,6 +11165,52 @@ BEGIN
         ELSE
             RETURN CASE WHEN to_jsonb(p_texts) @> p_value THEN to_jsonb(erased_mark()) ELSE p_value END;
     END CASE;
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.listed(p_tenant text, p_context text, p_filter comind_private.filter, p_scratch text)
+ RETURNS TABLE(at timestamp with time zone, id uuid)
+ LANGUAGE sql
+ STABLE
+AS $function$
+    SELECT f.at, f.id
+    FROM filtered(p_tenant, p_context, p_filter) f
+    WHERE (f.scratch IS NULL OR f.scratch = p_scratch)
+        AND is_present(f.content, f.expires_at, statement_timestamp())
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.listing_of(p_tenant text, p_context text, p_descendants boolean, p_thread text, p_speaker text, p_types text[], p_tier text, p_status text, p_tags text[], p_metadata jsonb, p_as_of timestamp with time zone, p_since timestamp with time zone, p_until timestamp with time zone, p_where jsonb, p_words text, p_entity text)
+ RETURNS comind_private.listing
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+DECLARE
+    v_contexts text[] := ARRAY[p_context];
+    v_filter filter;
+BEGIN
+    v_filter.thread := p_thread;
+    v_filter.speaker := p_speaker;
+    v_filter.types := upper(p_types::text)::text[];
+    v_filter.tier := p_tier;
+    v_filter.status := p_status;
+    v_filter.tags := p_tags;
+    v_filter.metadata := p_metadata;
+    v_filter.since := p_since;
+    v_filter.until := p_until;
+    v_filter.as_of := p_as_of;
+    v_filter := with_where(v_filter, p_where);
+    IF p_words IS NOT NULL THEN
+        v_filter := with_words(v_filter, p_words, language_of(settings_of(p_tenant)));
+    END IF;
+    PERFORM refuse(filter_problem(v_filter));
+    IF p_descendants THEN
+        v_contexts := v_contexts || descendants(p_tenant, p_context);
+    END IF;
+    IF p_entity IS NOT NULL THEN
+        v_filter.keys := keys_about(
+            p_tenant, v_contexts || lineage(p_context), p_entity, language_of(settings_of(p_tenant)));
+    END IF;
+    RETURN (v_contexts, v_filter)::listing;
 END
 $function$;
 
@@ -11462,6 +11630,20 @@ BEGIN
         'metadata', v_metadata,
         'stamp', coalesce(p_message ->> 'id', extract(epoch FROM (v_at #>> '{}')::timestamptz)::text)))
     END;
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.message_then(t comind_private.turns, p_id uuid)
+ RETURNS text
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+BEGIN
+    RETURN (
+        SELECT CASE WHEN m.edited_at > t.finished_at THEN content_then(ROW(m.*), t.finished_at) ELSE m.content END
+        FROM memories m
+        WHERE m.tenant = t.tenant
+            AND m.id = p_id);
 END
 $function$;
 
@@ -12158,6 +12340,7 @@ CREATE OR REPLACE FUNCTION comind_private.packet_of(t comind_private.turns, p_te
 AS $function$
 DECLARE
     c_excerpt_characters constant integer := 750;
+    v_shown jsonb := texts_in_prompt(p_texts -> 'messages');
 BEGIN
     RETURN json_build_object(
         'context', coalesce(p_texts -> 'context', to_jsonb(t.context)),
@@ -12180,12 +12363,23 @@ BEGIN
             SELECT candidate
             FROM candidates_of(t.tenant, t.id) c,
                 LATERAL (
-                    SELECT n.*, c.score, c.signals, c.outdated
-                    FROM memories m, note_fields(ROW(m.*), c_excerpt_characters) n
+                    SELECT n.*,
+                        CASE
+                            WHEN m.edited_at > t.finished_at THEN content_then(ROW(m.*), t.finished_at)
+                            ELSE m.content
+                        END AS content
+                    FROM memories m, note_fields(ROW(m.*), p_most_characters => 0) n
                     WHERE m.tenant = t.tenant
                         AND m.id = c.memory_id
-                    OFFSET 0) memory,
-                LATERAL (SELECT c.section, c.label, c.tokens, c.is_cut, c.dropped, memory) candidate
+                    OFFSET 0) n,
+                LATERAL (
+                    SELECT n.id,
+                        coalesce(v_shown ->> ('[' || c.label || ']'), left(n.content, c_excerpt_characters)) AS text,
+                        n.at, n.utc_offset, n.type, n.tier, n.speaker, n.role, n.key, n.stale, n.status, n.modality,
+                        n.doubt, c.score, c.signals, c.outdated) memory,
+                LATERAL (
+                    SELECT c.section, c.label, c.tokens, c.is_cut, c.dropped, memory,
+                        c.is_cut OR octet_length(memory.text) < octet_length(n.content) AS is_excerpt) candidate
             ORDER BY c.place));
 END
 $function$;
@@ -12814,7 +13008,7 @@ DECLARE
     -- A hit with less than this share of the best score would only distract.
     c_least_share_of_best constant float8 := 0.1;
     v_contexts text[] := lineage(p_context);
-    v_language regconfig := coalesce((settings_of(p_tenant)).language, 'simple');
+    v_language regconfig := language_of(settings_of(p_tenant));
     v_query_terms integer[] := ARRAY(SELECT t.term FROM terms(p_query, v_language) t);
     v_left integer := p_tokens;
     v_best_score float8;
@@ -13363,7 +13557,7 @@ BEGIN
         SELECT p_tenant, term, v_shelf, p.*
         FROM unnest(v_memory.terms) term,
             LATERAL (SELECT * FROM postings_in(p_tenant, term, ARRAY[v_memory.shelf], ARRAY[v_memory.key]) OFFSET 0) p;
-        PERFORM delete_postings(p_tenant, ARRAY[v_memory]), count_memories(p_tenant, ARRAY[v_memory], p_sign => 0);
+        PERFORM delete_postings(p_tenant, ARRAY[v_memory]), tally_memories(p_tenant, ARRAY[v_memory], p_sign => 0);
         UPDATE vectors v SET shelf = v_shelf
         WHERE v.tenant = p_tenant
             AND v.memory_key = v_memory.key;
@@ -15139,6 +15333,23 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind_private.texts_in_prompt(p_messages jsonb)
+ RETURNS jsonb
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+BEGIN
+    RETURN (
+        SELECT jsonb_object_agg(split_part(l.line, ' ', 1), text::jsonb ORDER BY m.place DESC, l.place DESC)
+        FROM jsonb_array_elements(p_messages) WITH ORDINALITY m (message, place),
+            string_to_table(m.message ->> 'content', E'\n') WITH ORDINALITY l (line, place),
+            substr(l.line, strpos(l.line, ': "') + 2) text
+        WHERE l.line COLLATE "C" ~ '^\[\w+\] \d'
+            AND starts_with(text, '"')
+            AND pg_input_is_valid(text, 'jsonb'));
+END
+$function$;
+
 CREATE OR REPLACE FUNCTION comind_private.texts_problem(p_name text, p_texts jsonb, p_most integer, p_most_bytes integer)
  RETURNS text
  LANGUAGE plpgsql
@@ -15273,14 +15484,9 @@ BEGIN
         'is_erased', t.is_erased,
         'started_at', t.started_at,
         'finished_at', t.finished_at,
-        'message', (
-            SELECT m.content FROM memories m
-            WHERE m.tenant = t.tenant
-                AND m.id = t.input_id),
-        'response', (
-            SELECT m.content FROM memories m
-            WHERE m.tenant = t.tenant
-                AND m.id = t.response_id),
+        'message', message_then(t, t.input_id),
+        'response', message_then(t, t.response_id),
+        'changes', changes_since(t),
         'error', coalesce(v_texts ->> 'error', CASE
             WHEN t.is_erased AND t.status = 'failed' AND t.response_id IS NULL
                 THEN 'a memory that it showed was erased, or is not this tenant''s'
@@ -17966,6 +18172,23 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind_private.content_then(m comind_private.memories, p_finished_at timestamp with time zone)
+ RETURNS text
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+BEGIN
+    RETURN coalesce((
+        SELECT v.fields ->> 'content'
+        FROM memory_versions v
+        WHERE v.tenant = m.tenant
+            AND v.memory_id = m.id
+            AND (v.version = 1 OR (v.fields ->> 'updated_at')::timestamptz <= p_finished_at)
+        ORDER BY v.version DESC
+        LIMIT 1), m.content);
+END
+$function$;
+
 CREATE OR REPLACE FUNCTION comind_private.copy_missing_details(p_kept comind_private.memories, p_repeat comind_private.memories, p_model text, p_vectors jsonb)
  RETURNS boolean
  LANGUAGE plpgsql
@@ -18025,38 +18248,6 @@ BEGIN
             v_edge.to_id, ARRAY(SELECT unnest(v_edge.stated_at) EXCEPT SELECT unnest(v_known)));
     END LOOP;
     RETURN v_lacked;
-END
-$function$;
-
-CREATE OR REPLACE FUNCTION comind_private.count_memories(p_tenant text, p_memories comind_private.memories[], p_sign integer)
- RETURNS void
- LANGUAGE plpgsql
-AS $function$
-DECLARE
-    c_fold_every constant integer := 16;
-    v_memory memories;
-    v_passages bigint := 0;
-    v_terms bigint := 0;
-    v_changes bigint := 0;
-    v_id bigint;
-BEGIN
-    FOREACH v_memory IN ARRAY p_memories LOOP
-        v_changes := v_changes + cardinality(v_memory.passage_ends);
-        -- Summaries are long. Counted, they would make every message look brief, and so change its rank.
-        CONTINUE WHEN v_memory.type = 'SUMMARY';
-        v_passages := v_passages + cardinality(v_memory.passage_ends);
-        v_terms := v_terms + v_memory.length;
-    END LOOP;
-    INSERT INTO corpus_counts (tenant, memories, passages, terms, changes)
-    VALUES (p_tenant, p_sign * cardinality(p_memories), p_sign * v_passages, p_sign * v_terms, v_changes)
-    RETURNING id INTO v_id;
-
-    IF hashint8(v_id) % c_fold_every = 0 OR cardinality(p_memories) >= c_fold_every THEN
-        PERFORM analyse_young_tables();
-    END IF;
-    IF hashint8(v_id) % c_fold_every = 0 THEN
-        PERFORM fold_counts(p_tenant);
-    END IF;
 END
 $function$;
 
@@ -18259,8 +18450,7 @@ AS $function$
         AND ((p_filter).metadata IS NULL OR m.metadata @> (p_filter).metadata)
         AND ((p_filter).where_path IS NULL
             OR jsonb_path_match(m.metadata, (p_filter).where_path, (p_filter).where_variables))
-        AND ((p_filter).terms IS NULL OR m.terms @> (p_filter).terms OR m.terms @> (p_filter).unified_terms)
-        AND ((p_filter).patterns IS NULL OR m.content COLLATE unicode_case ~* ALL ((p_filter).patterns))
+        AND has_words(m.terms, m.content, p_filter)
         AND ((p_filter).keys IS NULL OR m.key IN (SELECT unnest((p_filter).keys)))
 $function$;
 
@@ -18383,7 +18573,7 @@ BEGIN
         WHERE m.tenant = p_tenant
             AND m.id = v_new.id;
     END LOOP;
-    PERFORM insert_postings(p_tenant, v_all), count_memories(p_tenant, v_counted, p_sign => 1);
+    PERFORM insert_postings(p_tenant, v_all), tally_memories(p_tenant, v_counted, p_sign => 1);
 END
 $function$;
 
@@ -18481,7 +18671,7 @@ BEGIN
         RETURN '{}';
     END IF;
     PERFORM insert_postings(p_tenant, v_indexed),
-        count_memories(p_tenant, v_inserted, p_sign => 1),
+        tally_memories(p_tenant, v_inserted, p_sign => 1),
         index_vectors(p_tenant, v_settings, v_inserted, p_model, p_vectors),
         record_new_memories(p_tenant, v_inserted);
     RETURN v_inserted;
@@ -20258,6 +20448,38 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind_private.tally_memories(p_tenant text, p_memories comind_private.memories[], p_sign integer)
+ RETURNS void
+ LANGUAGE plpgsql
+AS $function$
+DECLARE
+    c_fold_every constant integer := 16;
+    v_memory memories;
+    v_passages bigint := 0;
+    v_terms bigint := 0;
+    v_changes bigint := 0;
+    v_id bigint;
+BEGIN
+    FOREACH v_memory IN ARRAY p_memories LOOP
+        v_changes := v_changes + cardinality(v_memory.passage_ends);
+        -- Summaries are long. Counted, they would make every message look brief, and so change its rank.
+        CONTINUE WHEN v_memory.type = 'SUMMARY';
+        v_passages := v_passages + cardinality(v_memory.passage_ends);
+        v_terms := v_terms + v_memory.length;
+    END LOOP;
+    INSERT INTO corpus_counts (tenant, memories, passages, terms, changes)
+    VALUES (p_tenant, p_sign * cardinality(p_memories), p_sign * v_passages, p_sign * v_terms, v_changes)
+    RETURNING id INTO v_id;
+
+    IF hashint8(v_id) % c_fold_every = 0 OR cardinality(p_memories) >= c_fold_every THEN
+        PERFORM analyse_young_tables();
+    END IF;
+    IF hashint8(v_id) % c_fold_every = 0 THEN
+        PERFORM fold_counts(p_tenant);
+    END IF;
+END
+$function$;
+
 CREATE OR REPLACE FUNCTION comind_private.thread_time(m comind_private.memories)
  RETURNS timestamp with time zone
  LANGUAGE sql
@@ -20299,7 +20521,7 @@ CREATE OR REPLACE FUNCTION comind_private.unindex_words(p_tenant text, p_memorie
 AS $function$
 BEGIN
     IF p_memories <> '{}' THEN
-        PERFORM delete_postings(p_tenant, p_memories), count_memories(p_tenant, p_memories, p_sign => -1);
+        PERFORM delete_postings(p_tenant, p_memories), tally_memories(p_tenant, p_memories, p_sign => -1);
     END IF;
 END
 $function$;
@@ -21103,6 +21325,8 @@ COMMENT ON FUNCTION comind.context_inventory(text,text,text) IS 'The section and
 
 COMMENT ON FUNCTION comind.contexts(text,text,text) IS 'Of a context and those below it, the ones that hold memories, in the order of their paths.';
 
+COMMENT ON FUNCTION comind.count_memories(text,text,boolean,text,text,text[],text,text,text[],jsonb,text,timestamp with time zone,timestamp with time zone,timestamp with time zone,jsonb,text,text,text) IS 'How many memories `list_memories` gives with the same filters, in all its pages.';
+
 COMMENT ON FUNCTION comind.create_key(text,text,text,boolean,text[],text) IS 'Records a key of the HTTP API by its `digest`, the SHA-256 of the key in hexadecimal. `grants` are any of approvals, goals and identity, and are for a key with a `context`.';
 
 COMMENT ON FUNCTION comind.daily_stats(text,timestamp with time zone,text,text) IS 'The figures that `stats` gives for turns and model calls, for each day that had one, oldest first.';
@@ -21175,6 +21399,8 @@ COMMENT ON FUNCTION comind.reinforce(text,uuid[],double precision,timestamp with
 
 COMMENT ON FUNCTION comind.reject(text,uuid,text,text) IS 'Rejects a waiting call, or withdraws an approval that has not been used.';
 
+COMMENT ON FUNCTION comind.rejections(text,text,uuid,integer,text) IS 'The rows of `comind_analytics.rejections` for a context and those below it, newest first. For the next page, pass the last one''s id as `before`.';
+
 COMMENT ON FUNCTION comind.relative_dates(text,jsonb,text) IS 'For each `{"text", "day"}`, a list of its phrases such as "yesterday" that name one day, week, month or year, counted from that day.';
 
 COMMENT ON FUNCTION comind.release_extraction(text,uuid,uuid,text,text) IS 'Ends the hold on an episode from `claim_extraction`, with an outcome as for `finish_job`. If it is not finished, a worker takes it.';
@@ -21225,7 +21451,7 @@ COMMENT ON FUNCTION comind.texts_to_embed_for_update(text,uuid,jsonb,text,text) 
 
 COMMENT ON FUNCTION comind.trace(text,uuid,text) IS 'The whole record of a turn, or with no id of the latest.';
 
-COMMENT ON FUNCTION comind.traces(text,text,text,uuid,integer,text) IS 'The records of turns, newest first. For the next page, pass the last one''s id as `before`.';
+COMMENT ON FUNCTION comind.traces(text,text,text,uuid,integer,text,boolean,text,text,timestamp with time zone,timestamp with time zone) IS 'The records of turns, newest first. For the next page, pass the last one''s id as `before`. `words` keeps those whose message, or whose response, holds every word.';
 
 COMMENT ON FUNCTION comind.undo_merge(text,uuid,text) IS 'Puts a merged repeat back in force, and returns it. With the id of a survivor, it does so for all its repeats. The survivor gives back what it gained, and the two are not merged again.';
 
@@ -21338,6 +21564,8 @@ COMMENT ON COLUMN comind_analytics.rejections.type IS 'The proposed type, if it 
 COMMENT ON VIEW comind_analytics.rejections IS 'Each conclusion that the critic rejected, or kept as doubtful, in a turn or outside one. A row goes with its context, and with a memory that it cites or repeats.';
 
 COMMENT ON COLUMN comind_analytics.tool_calls.is_untrusted IS 'Whether it is a write with a value that neither the owner nor the user gave. See `origins`.';
+
+COMMENT ON VIEW comind_analytics.turns IS 'One row for each turn. An erasure may take a turn''s text, and leaves its figures.';
 
 DO $$
 DECLARE

@@ -1,4 +1,4 @@
-"""Reads labelled data: LoCoMo's format, which is a list, or the plain one of docs/reference/benchmarks.md, which is an object."""
+"""Reads labelled data: a list in LoCoMo's format, or an object in that of docs/reference/benchmarks.md."""
 
 import gzip
 import json

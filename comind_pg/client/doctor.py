@@ -92,7 +92,8 @@ def _examine(configured: Configured, tenants: list[str]) -> Iterator[Finding]:
 def _embedded_pgvector_fix() -> str:
     return (
         f"once conda-forge has a newer one, run `comind-pg db stop`, delete {installation_folder()}, and run "
-        "`comind-pg db psql -c 'ALTER EXTENSION vector UPDATE'`, which installs the newest. Your data is not in that folder"
+        "`comind-pg db psql -c 'ALTER EXTENSION vector UPDATE'`, which installs the newest. "
+        "Your data is not in that folder"
     )
 
 

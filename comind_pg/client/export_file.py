@@ -1,4 +1,4 @@
-"""The file that a tenant is exported to: a header, a line for each row, and a closing line. See docs/guides/backup.md."""
+"""A tenant's export file: a header, a line for each row, and a closing line. See docs/guides/backup.md."""
 
 import hashlib
 import json

@@ -18,7 +18,7 @@ from comind_pg import ComindError, InvalidInputError, Mind, NotFoundError
 from comind_pg.inspector.edits import ACTIONS, FORMS, Action
 from comind_pg.inspector.guard import Guard
 from comind_pg.inspector.pages import PAGES
-from comind_pg.inspector.pages.common import Given, Page
+from comind_pg.inspector.pages.common import Given, Page, Values
 from comind_pg.inspector.rendering import render
 
 _CONNECT_SECONDS = 5
@@ -38,7 +38,7 @@ def _status_of(error: Exception) -> int:
 
 
 def create_app(mind: Mind, url: str, guard: Guard, *, is_editable: bool) -> Starlette:
-    everywhere = {"tenant": mind.tenant, "is_editable": is_editable, "form_token": guard.form_token}
+    everywhere: Values = {"tenant": mind.tenant, "is_editable": is_editable, "form_token": guard.form_token}
 
     def reading(path: str, page: Page) -> Route:
         def endpoint(request: Request) -> Response:

@@ -60,7 +60,9 @@ def _scope(given: Given) -> Values:
 
 def _digest(receipt: Receipt) -> str:
     """Stands for the memories that a preview showed, so that no others are erased."""
-    return hashlib.sha256(repr([sorted(receipt.erased + receipt.derived), sorted(receipt.redacted)]).encode()).hexdigest()
+    return hashlib.sha256(
+        repr([sorted(receipt.erased + receipt.derived), sorted(receipt.redacted)]).encode()
+    ).hexdigest()
 
 
 def undo_supersession(mind: Mind, given: Given) -> str:

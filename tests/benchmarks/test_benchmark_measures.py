@@ -27,7 +27,9 @@ from benchmarks.timing import interleaved
 from comind_pg.testing import HashEmbedder
 from scripts import ROOT
 
-EXAMPLE = re.search(r"### Your own data.*?```json(.*?)```", (ROOT / "docs/reference/benchmarks.md").read_text(), re.DOTALL)[1]
+EXAMPLE = re.search(
+    r"### Your own data.*?```json(.*?)```", (ROOT / "docs/reference/benchmarks.md").read_text(), re.DOTALL
+)[1]
 
 
 def ranking(*hits):

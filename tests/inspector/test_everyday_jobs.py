@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 
 import httpx2
@@ -47,7 +48,9 @@ def page(s, chromium):
 def test_a_word_search_finds_every_memory_in_pages_and_keeps_the_context(mind, page):
     context = "customers/" + "a-very-long-name/" * 4 + "one"
     stored = mind.remember_many({"content": f"Invoice {n} was paid", "context": context} for n in range(28))
-    mind.remember_many([{"content": "An invoice", "context": context[:-3] + "two"}, {"content": "Tea", "context": context}])
+    mind.remember_many(
+        [{"content": "An invoice", "context": context[:-3] + "two"}, {"content": "Tea", "context": context}]
+    )
     mind.set_tier(stored[0].id, "cold")
     for n, day in enumerate(("2024-01-01", "2024-02-01")):
         mind.conclude("FACT", f"Invoices go to office {n}", sources=stored[1].id, key="office", at=day)
@@ -133,7 +136,7 @@ def test_a_turn_shows_what_the_model_saw_and_drops_what_is_erased(s, mind, page)
     expect(page.locator(".hit", has_text="40 euros")).to_contain_text("since edited")
     assert "90 euros" not in page.content()
 
-    (prompt := page.locator("details.item", has_text="answer")).locator("summary").click()
+    (prompt := page.locator("details.item", has_text="answer").first).locator("summary").click()
     other = page.context.new_page()
     other.goto(f"/memories/{code.id}")
     mind.forget(code.id)
@@ -215,7 +218,8 @@ def test_a_supersession_and_a_merge_are_undone(s, mind, page):
     old = mind.conclude("FACT", "Cleo lives in Oslo", key="home", context="undo", at="2024-01-01")
     mind.conclude("FACT", "Cleo lives in Rome", key="home", context="undo", at="2024-02-01")
     repeats = [mind.conclude("FACT", text, context="undo") for text in ("Cleo is a vegan", "Cleo is vegan")]
-    s.db.run_jobs()
+    with Comind(s.url, clock=lambda: datetime.now(UTC) + timedelta(days=1), **s.options) as tomorrow:
+        tomorrow.run_jobs()
     [merged] = (each for each in repeats if mind.get(each.id).status == "retracted")
     for memory, button in ((old, "Undo the supersession"), (merged, "Undo the merge")):
         page.goto(f"/memories/{memory.id}")
@@ -257,6 +261,6 @@ def test_only_its_own_pages_can_change_anything(s, mind):
             return http.post(f"/memories/{fact.id}/correct?version=1", data=form, headers=headers).status_code
 
         refused = [post(token, Origin=origin) for origin in ("http://127.0.0.1:1", "https://evil.example", "null")]
-        assert refused + [post(token), post("", Origin=root), post("é", Origin=root)] == [403] * 6
+        assert [*refused, post(token), post("", Origin=root), post("é", Origin=root)] == [403] * 6
         assert mind.get(fact.id).version == 1
         assert post(token, Origin=root) == 303 and mind.get(fact.id).content == "The door is blue"

@@ -131,10 +131,10 @@ def test_the_keyboard_pages_through_memories_and_walks_the_graph(s, page):
     assert "token" not in page.url
     page.keyboard.press("Tab")
     expect(page.get_by_role("link", name="Skip to the content")).to_be_focused()
-    listed = page.locator("tbody a").all_inner_texts()
+    listed = page.locator("td.wide a").all_inner_texts()
     page.get_by_role("link", name="Older").press("Enter")
     expect(page.get_by_role("link", name="Newest")).to_be_visible()
-    listed += page.locator("tbody a").all_inner_texts()
+    listed += page.locator("td.wide a").all_inner_texts()
     assert len(listed) == s.mind.status().memories and listed[-1] == "An event that waits for its seal"
 
     page.goto(f"/memories/{s.fact.id}")

@@ -53,4 +53,6 @@ def memory(mind: Mind, given: Given) -> Values:
 def _pairs(grounds: Provenance, relation: str) -> list[Values]:
     """The memories at the two ends of each such edge that the root has."""
     nodes = {node.id: node for node in grounds.nodes}
-    return [{"from": nodes[edge.from_id], "to": nodes[edge.to_id]} for edge in grounds.edges if edge.relation == relation]
+    return [
+        {"from": nodes[edge.from_id], "to": nodes[edge.to_id]} for edge in grounds.edges if edge.relation == relation
+    ]

@@ -16,9 +16,9 @@ def shown(trace, memory):
 
 def test_turns_are_found_by_word_context_thread_status_and_time(agent, office):
     mind, _ = agent(call("delete_order", number=7))
-    paid = mind.record_turn("Was the invoice paid?", "Yes.", thread="t1", **ANN)
-    sent = mind.record_turn("And then?", "Two Invoices went out.", thread="t2", context="users/ann/work")
-    other = mind.record_turn("Where is my invoice?", "Here.", thread="t1", context="users/anna")
+    paid = mind.record_turn("Was the invoice paid?", "Yes.", thread="t1", **ANN).trace
+    sent = mind.record_turn("And then?", "Two Invoices went out.", thread="t2", context="users/ann/work").trace
+    other = mind.record_turn("Where is my invoice?", "Here.", thread="t1", context="users/anna").trace
     paused = mind.run_agent("Delete order 7", tools=office.tools, **ANN).trace
 
     def found(**filters):
@@ -35,7 +35,7 @@ def test_turns_are_found_by_word_context_thread_status_and_time(agent, office):
 
 
 @pytest.mark.parametrize("is_archived", [False, True])
-def test_a_trace_keeps_the_texts_that_the_turn_had_and_says_what_has_changed(agent, is_archived):
+def test_a_trace_keeps_the_texts_that_the_turn_had_and_says_what_has_changed(agent, client, is_archived):
     mind, _ = agent("It is 40 euros.")
     fee = mind.remember("The fee is 30 euros", **ANN)
     mind.update(fee.id, "The fee is 40 euros")
@@ -47,7 +47,7 @@ def test_a_trace_keeps_the_texts_that_the_turn_had_and_says_what_has_changed(age
     mind.update(trace.response_id, "It is 90 euros.")
     mind.conclude("FACT", "The fee plan is premium", key="plan", **ANN)
     if is_archived:
-        agent(options={"trace_retention_days": 0})[0]._client.run_jobs()
+        client(trace_retention_days=0, clock=lambda: datetime.now(UTC) + timedelta(hours=1)).run_jobs()
     later = mind.trace(trace.id)
     assert bool(later.packet.messages) != is_archived
     assert (shown(later, fee).memory.text, later.response) == ("The fee is 40 euros", "It is 40 euros.")
