@@ -845,8 +845,6 @@ DROP FUNCTION comind_private.memories_with_term(text,integer);
 
 DROP FUNCTION comind_private.message_fields(jsonb,text);
 
-DROP FUNCTION comind_private.message_then(comind_private.turns,uuid);
-
 DROP FUNCTION comind_private.messages_as_memories(jsonb[],integer[],jsonb);
 
 DROP FUNCTION comind_private.messages_before(comind_private.memories,uuid[]);
@@ -1140,6 +1138,8 @@ DROP FUNCTION comind_private.take_unconsolidated(text,uuid[],comind_private.memo
 DROP FUNCTION comind_private.tally_memories(text,comind_private.memories[],integer);
 
 DROP FUNCTION comind_private.tenant_tables();
+
+DROP FUNCTION comind_private.text_before_edits(comind_private.turns,uuid);
 
 DROP FUNCTION comind_private.text_of(comind_private.brief_line[]);
 

@@ -11633,20 +11633,6 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind_private.message_then(t comind_private.turns, p_id uuid)
- RETURNS text
- LANGUAGE plpgsql
- STABLE
-AS $function$
-BEGIN
-    RETURN (
-        SELECT CASE WHEN m.edited_at > t.finished_at THEN content_then(ROW(m.*), t.finished_at) ELSE m.content END
-        FROM memories m
-        WHERE m.tenant = t.tenant
-            AND m.id = p_id);
-END
-$function$;
-
 CREATE OR REPLACE FUNCTION comind_private.messages_as_memories(p_messages jsonb[], p_indexes integer[], p_shared jsonb)
  RETURNS jsonb
  LANGUAGE sql
@@ -12363,23 +12349,24 @@ BEGIN
             SELECT candidate
             FROM candidates_of(t.tenant, t.id) c,
                 LATERAL (
-                    SELECT n.*,
+                    SELECT memory,
                         CASE
                             WHEN m.edited_at > t.finished_at THEN content_then(ROW(m.*), t.finished_at)
                             ELSE m.content
                         END AS content
-                    FROM memories m, note_fields(ROW(m.*), p_most_characters => 0) n
+                    FROM memories m,
+                        LATERAL (
+                            SELECT n.*, c.score, c.signals, c.outdated
+                            FROM note_fields(ROW(m.*), c_excerpt_characters) n) memory
                     WHERE m.tenant = t.tenant
                         AND m.id = c.memory_id
-                    OFFSET 0) n,
+                    OFFSET 0) stored,
                 LATERAL (
-                    SELECT n.id,
-                        coalesce(v_shown ->> ('[' || c.label || ']'), left(n.content, c_excerpt_characters)) AS text,
-                        n.at, n.utc_offset, n.type, n.tier, n.speaker, n.role, n.key, n.stale, n.status, n.modality,
-                        n.doubt, c.score, c.signals, c.outdated) memory,
+                    SELECT coalesce(v_shown ->> ('[' || c.label || ']'), left(stored.content, c_excerpt_characters))
+                ) original (original_text),
                 LATERAL (
-                    SELECT c.section, c.label, c.tokens, c.is_cut, c.dropped, memory,
-                        c.is_cut OR octet_length(memory.text) < octet_length(n.content) AS is_excerpt) candidate
+                    SELECT c.section, c.label, c.tokens, c.is_cut, c.dropped, stored.memory, original_text,
+                        c.is_cut OR octet_length(original_text) < octet_length(stored.content) AS is_excerpt) candidate
             ORDER BY c.place));
 END
 $function$;
@@ -15317,6 +15304,21 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind_private.text_before_edits(t comind_private.turns, p_id uuid)
+ RETURNS text
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+BEGIN
+    RETURN (
+        SELECT content_then(ROW(m.*), t.finished_at)
+        FROM memories m
+        WHERE m.tenant = t.tenant
+            AND m.id = p_id
+            AND m.edited_at > t.finished_at);
+END
+$function$;
+
 CREATE OR REPLACE FUNCTION comind_private.text_of(p_lines comind_private.brief_line[])
  RETURNS text
  LANGUAGE plpgsql
@@ -15484,8 +15486,16 @@ BEGIN
         'is_erased', t.is_erased,
         'started_at', t.started_at,
         'finished_at', t.finished_at,
-        'message', message_then(t, t.input_id),
-        'response', message_then(t, t.response_id),
+        'message', (
+            SELECT m.content FROM memories m
+            WHERE m.tenant = t.tenant
+                AND m.id = t.input_id),
+        'response', (
+            SELECT m.content FROM memories m
+            WHERE m.tenant = t.tenant
+                AND m.id = t.response_id),
+        'original_message', text_before_edits(t, t.input_id),
+        'original_response', text_before_edits(t, t.response_id),
         'changes', changes_since(t),
         'error', coalesce(v_texts ->> 'error', CASE
             WHEN t.is_erased AND t.status = 'failed' AND t.response_id IS NULL

@@ -67,7 +67,7 @@ def _candidates(candidates: Sequence[Candidate], changes: Changes) -> Iterator[R
         }
         text = Text.assemble(
             ("".join(f"[{mark}] " for mark, applies in marks.items() if applies), "magenta"),
-            excerpt(note.text or note.id),
+            excerpt(candidate.original_text or note.text or note.id),
             (printable(f"\ndropped: {candidate.dropped}") if candidate.dropped else "", "yellow"),
         )
         figures = (note.score, *(note.signals.get(name) for name in _SIGNALS))

@@ -52,11 +52,7 @@ class Anchor(Result):
 
 
 class Note(Result):
-    """As much of a memory as a turn needs. `text` is its best passage if it was recalled.
-
-    In a trace, `text` is what the prompt showed, even if the memory has been edited since. Where the prompt is not on
-    record, or did not show the memory, it is the start of the memory's text at that time.
-    """
+    """As much of a memory as a turn needs. `text` is its best passage if it was recalled."""
 
     id: str
     text: str
@@ -83,7 +79,9 @@ class Candidate(Result):
         label: What the prompt calls it, such as "m3", if it was shown.
         is_cut: Whether its text was shortened to fit.
         dropped: Why it was not shown.
-        is_excerpt: In a trace, whether `memory.text` is only a part of the memory's text.
+        original_text: In a trace, the text that the prompt showed, where `memory.text` is the start of the memory as it
+            is now. If the prompt did not show it or is no longer on record, it is the start of the text at that time.
+        is_excerpt: In a trace, whether `original_text` was only a part of the memory's text.
     """
 
     section: SectionName
@@ -92,6 +90,7 @@ class Candidate(Result):
     tokens: int = 0
     is_cut: bool = False
     dropped: str | None = None
+    original_text: str | None = None
     is_excerpt: bool = False
 
 
@@ -243,8 +242,9 @@ class Trace(Result):
         terms: The tools, policies and criteria that it was given.
         model: The model that answered.
         tuning: How each model was asked for the answer, in order.
-        changes: What has happened since the turn began to the memories that it showed or wrote, by their ids. The trace
-            keeps their texts as the turn had them.
+        changes: What has happened since the turn began to the memories that it showed or wrote, by their ids.
+        original_message: The message as the turn had it, if it has been edited since. `message` has its present text.
+        original_response: The same for the response.
     """
 
     id: str
@@ -275,6 +275,8 @@ class Trace(Result):
     branches: list[Branch] = []
     tuning: list[Choices] = []
     changes: dict[str, list[Literal["edited", "superseded", "retracted", "merged", "closed"]]] = {}
+    original_message: str | None = None
+    original_response: str | None = None
 
     @property
     def proof(self) -> float | None:

@@ -106,3 +106,9 @@ def test_add_messages_and_state_a_conclusion(cli, tmp_path):
 
     stated = json.loads(cli("conclude", "FACT", "Ann keeps bees", "--context", "users/ann", "--json").stdout)
     assert len(stated["sources"]) == 1 and stated["sources"] != [memory["id"]]
+
+
+def test_the_help_groups_the_commands_with_the_everyday_ones_first(cli):
+    text = cli("--help").stdout
+    places = [text.index(words) for words in ("Everyday use", " remember ", "Conclusions and goals", " migrate ")]
+    assert places == sorted(places) and "Commands" not in text

@@ -295,7 +295,7 @@ def test_failed_install_names_the_cause_and_leaves_nothing(fresh, tmp_path, monk
     cache.chmod(0o755)
     monkeypatch.setenv("COMIND_CACHE", str(cache))
     monkeypatch.setenv("COMIND_CONDA_CHANNEL", tmp_path.as_uri())
-    with pytest.raises(DatabaseUnavailableError, match=r"(?s)could not be installed.*postgresql 18"):
+    with pytest.raises(DatabaseUnavailableError, match=r"(?s)could not be installed.*pgvector"):
         fresh.start()
     assert {path.name for path in cache.iterdir()} <= {"install.lock"}
     stdout, stderr = capfd.readouterr()

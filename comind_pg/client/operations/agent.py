@@ -256,13 +256,12 @@ def _resume(session: Session, id: Id, options: TurnOptions) -> Plan[TurnResult]:
         raise InvalidInputError("the turn cannot go on, since its message has been erased")
     if options.model not in (None, trace.terms.model) or (options.own_model and not trace.terms.own_model):
         raise InvalidInputError("a turn goes on with the model that it began with: leave out model=")
-    # The owner may have corrected the message since the turn paused.
-    message = yield from session.one(Memory, "get", id=trace.input_id)
+    speaker = (yield from session.one(Memory, "get", id=trace.input_id)).speaker
     request = Request(
-        message=message.content,
+        message=trace.message,
         context=trace.context,
         thread=trace.thread,
-        speaker=message.speaker,
+        speaker=speaker,
         at=trace.terms.at,
         branch=trace.branch_id,
     )
