@@ -1141,6 +1141,8 @@ DROP FUNCTION comind_private.tenant_tables();
 
 DROP FUNCTION comind_private.text_before_edits(comind_private.turns,uuid);
 
+DROP FUNCTION comind_private.text_has_words(text,regconfig,comind_private.filter);
+
 DROP FUNCTION comind_private.text_of(comind_private.brief_line[]);
 
 DROP FUNCTION comind_private.texts_in_prompt(jsonb);

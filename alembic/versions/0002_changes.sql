@@ -5673,12 +5673,13 @@ DECLARE
     v_outer text := enter_tenant(tenant, within);
     v_context text := CASE WHEN context IS NOT NULL THEN given_context(tenant, within, context) END;
     v_subtree text := CASE WHEN descendants THEN coalesce(v_context, within) ELSE within END;
+    v_language regconfig := language_of(settings_of(tenant));
     v_filter filter;
 BEGIN
     v_filter.since := since;
     v_filter.until := until;
     IF words IS NOT NULL THEN
-        v_filter := with_words(v_filter, words, language_of(settings_of(tenant)));
+        v_filter := with_words(v_filter, words, v_language);
     END IF;
     PERFORM refuse(coalesce(
         range_problem('limit', "limit", 1, 1000),
@@ -5703,7 +5704,9 @@ BEGIN
                 SELECT FROM memories m
                 WHERE m.tenant = traces.tenant
                     AND m.id = ANY (ARRAY[t.input_id, t.response_id])
-                    AND has_words(m.terms, m.content, v_filter)
+                    AND (has_words(m.terms, m.content, v_filter)
+                        OR m.edited_at > t.finished_at
+                            AND text_has_words(content_then(ROW(m.*), t.finished_at), v_language, v_filter))
                 OFFSET 0))
         ORDER BY t.id DESC LIMIT "limit") page;
     PERFORM leave_tenant(v_outer);
@@ -15319,6 +15322,16 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind_private.text_has_words(p_text text, p_language regconfig, p_filter comind_private.filter)
+ RETURNS boolean
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+BEGIN
+    RETURN has_words(ARRAY(SELECT t.term FROM terms(unify_letters(fold(p_text)), p_language) t), p_text, p_filter);
+END
+$function$;
+
 CREATE OR REPLACE FUNCTION comind_private.text_of(p_lines comind_private.brief_line[])
  RETURNS text
  LANGUAGE plpgsql
@@ -16550,7 +16563,8 @@ CREATE OR REPLACE FUNCTION comind_private.with_words(p_filter comind_private.fil
 AS $function$
 DECLARE
     c_most_bytes constant integer := 2000;
-    v_folded text := fold(p_words);
+    -- Left whole, "example.com" would be a term of its own, which a memory with "zed@example.com" lacks.
+    v_folded text := regexp_replace(fold(p_words) COLLATE "C", '[\u0021-\u002f\u003a-\u0060]', ' ', 'g');
 BEGIN
     PERFORM refuse(text_problem('words', p_words, c_most_bytes));
     p_filter.unified_terms := ARRAY(SELECT t.term FROM terms(unify_letters(v_folded), p_language) t);
@@ -21461,7 +21475,7 @@ COMMENT ON FUNCTION comind.texts_to_embed_for_update(text,uuid,jsonb,text,text) 
 
 COMMENT ON FUNCTION comind.trace(text,uuid,text) IS 'The whole record of a turn, or with no id of the latest.';
 
-COMMENT ON FUNCTION comind.traces(text,text,text,uuid,integer,text,boolean,text,text,timestamp with time zone,timestamp with time zone) IS 'The records of turns, newest first. For the next page, pass the last one''s id as `before`. `words` keeps those whose message, or whose response, holds every word.';
+COMMENT ON FUNCTION comind.traces(text,text,text,uuid,integer,text,boolean,text,text,timestamp with time zone,timestamp with time zone) IS 'The records of turns, newest first. For the next page, pass the last one''s id as `before`. `words` keeps those whose message, or whose response, holds every word, or did before an edit.';
 
 COMMENT ON FUNCTION comind.undo_merge(text,uuid,text) IS 'Puts a merged repeat back in force, and returns it. With the id of a survivor, it does so for all its repeats. The survivor gives back what it gained, and the two are not merged again.';
 

@@ -155,7 +155,7 @@ def _hit_text(hit: Hit) -> Text:
 def _explanation(hit: Hit) -> Text:
     signals = "  ".join(f"{name}={value:.2f}" for name, value in sorted(hit.signals.items()))
     place = f"context={hit.context or '/'}" + (f"  thread={hit.thread}" if hit.thread else "")
-    lines = [f"relevance={hit.relevance:.2f}  {hit.freshness_category}", signals, f"id={hit.id}  {place}"]
+    lines = [f"relevance={hit.relevance:.2f}  (freshness: {hit.freshness_category})", signals, f"id={hit.id}  {place}"]
     return Text(printable("\n".join(lines)), style="dim")
 
 

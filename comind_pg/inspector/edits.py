@@ -49,8 +49,8 @@ def erase(mind: Mind, given: Given) -> str:
         scope = {name: given[name] for name in ("id", "context", "sources", "shown") if name in given}
         return f"/erase?{urlencode(scope | {'done': 'outdated'})}"
     context = mind.get(given["id"]).context if "id" in given else given["context"]
-    mind.forget(**_scope(given))
-    return f"/?{urlencode({'context': context, 'done': 'erased'})}"
+    receipt = mind.forget(**_scope(given))
+    return f"/?{urlencode({'context': context, 'done': 'erased', 'receipt': receipt.id or ''})}"
 
 
 def _scope(given: Given) -> Values:

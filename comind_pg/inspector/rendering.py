@@ -14,6 +14,9 @@ from starlette.responses import HTMLResponse
 from comind_pg.inspector.pages.common import ROWS
 from comind_pg.text import printable
 
+# The parameters that a page leaves out of its links.
+_NOT_PASSED_ON = ("token", "done", "receipt")
+
 
 def _excerpt(text: str | None, most: int = 280) -> str:
     """For the text of a link to the whole."""
@@ -56,7 +59,7 @@ _TEMPLATES.filters |= {
 
 
 def render(request: Request, template: str, status: int = 200, /, *, tenant: str, **values: object) -> HTMLResponse:
-    given = {name: value for name, value in request.query_params.items() if value and name not in ("token", "done")}
+    given = {name: value for name, value in request.query_params.items() if value and name not in _NOT_PASSED_ON}
 
     def link(path: str = "", /, **changes: object) -> str:
         """With no path, this page with some of its parameters changed."""
@@ -71,6 +74,7 @@ def render(request: Request, template: str, status: int = 200, /, *, tenant: str
         tenant=tenant,
         given=given,
         done=request.query_params.get("done"),
+        receipt_id=request.query_params.get("receipt"),
         link=link,
         command=command,
         path=request.url.path,

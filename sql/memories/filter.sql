@@ -37,7 +37,8 @@ RETURNS comind_private.filter
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     c_most_bytes constant integer := 2000;
-    v_folded text := fold(p_words);
+    -- Left whole, "example.com" would be a term of its own, which a memory with "zed@example.com" lacks.
+    v_folded text := regexp_replace(fold(p_words) COLLATE "C", '[\u0021-\u002f\u003a-\u0060]', ' ', 'g');
 BEGIN
     PERFORM refuse(text_problem('words', p_words, c_most_bytes));
     p_filter.unified_terms := ARRAY(SELECT t.term FROM terms(unify_letters(v_folded), p_language) t);
@@ -60,6 +61,15 @@ RETURNS boolean
 LANGUAGE sql STABLE
 RETURN ((p_filter).terms IS NULL OR p_terms @> (p_filter).terms OR p_terms @> (p_filter).unified_terms)
     AND ((p_filter).patterns IS NULL OR p_content COLLATE unicode_case ~* ALL ((p_filter).patterns));
+
+-- For a text that is not indexed, such as an earlier version.
+CREATE FUNCTION comind_private.text_has_words(p_text text, p_language regconfig, p_filter comind_private.filter)
+RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN has_words(ARRAY(SELECT t.term FROM terms(unify_letters(fold(p_text)), p_language) t), p_text, p_filter);
+END
+$$;
 
 CREATE FUNCTION comind_private.filter_problem(p_filter comind_private.filter) RETURNS text
 LANGUAGE sql STABLE

@@ -282,12 +282,13 @@ DECLARE
     v_outer text := enter_tenant(tenant, within);
     v_context text := CASE WHEN context IS NOT NULL THEN given_context(tenant, within, context) END;
     v_subtree text := CASE WHEN descendants THEN coalesce(v_context, within) ELSE within END;
+    v_language regconfig := language_of(settings_of(tenant));
     v_filter filter;
 BEGIN
     v_filter.since := since;
     v_filter.until := until;
     IF words IS NOT NULL THEN
-        v_filter := with_words(v_filter, words, language_of(settings_of(tenant)));
+        v_filter := with_words(v_filter, words, v_language);
     END IF;
     PERFORM refuse(coalesce(
         range_problem('limit', "limit", 1, 1000),
@@ -312,7 +313,9 @@ BEGIN
                 SELECT FROM memories m
                 WHERE m.tenant = traces.tenant
                     AND m.id = ANY (ARRAY[t.input_id, t.response_id])
-                    AND has_words(m.terms, m.content, v_filter)
+                    AND (has_words(m.terms, m.content, v_filter)
+                        OR m.edited_at > t.finished_at
+                            AND text_has_words(content_then(ROW(m.*), t.finished_at), v_language, v_filter))
                 OFFSET 0))
         ORDER BY t.id DESC LIMIT "limit") page;
     PERFORM leave_tenant(v_outer);
@@ -320,4 +323,4 @@ END
 $$;
 COMMENT ON FUNCTION comind.traces IS
     'The records of turns, newest first. For the next page, pass the last one''s id as `before`. `words` keeps those '
-    'whose message, or whose response, holds every word.';
+    'whose message, or whose response, holds every word, or did before an edit.';

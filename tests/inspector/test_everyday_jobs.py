@@ -193,14 +193,15 @@ def test_an_erasure_takes_just_what_its_preview_showed(mind, page):
     page.get_by_role("link", name="Also erase the words").click()
     expect(page.locator("#redacted")).to_contain_text(said.content)
 
-    form = page.locator("form")
-    action, token = form.get_attribute("action"), form.locator("input").input_value()
     late = mind.conclude("INSIGHT", "The locker is on the fourth floor", sources=fact.id)
-    origin = {"Origin": page.evaluate("location.origin")}
-    assert "Nothing was erased" in page.request.post(action, form={"form_token": token}, headers=origin).text()
     expect(page.locator("#going")).to_contain_text(late.content)
+    page.get_by_role("button", name="Erase 1 memory").click()
+    expect(page.locator(".notice")).to_contain_text("Nothing was erased")
     page.get_by_role("button", name="Erase 2 memories").click()
     expect(page.locator(".notice")).to_contain_text("complete")
+    receipt_id = page.locator(".notice code").inner_text()
+    mind.seal_audit()
+    assert receipt_id in [entry.subject for entry in mind.audit_log(limit=1000) if entry.action == "forget"]
     [left] = mind.list_memories(context="lockers/ann")
     assert "tea" in left.content and "QJ47" not in left.content
 

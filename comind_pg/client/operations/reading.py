@@ -152,7 +152,7 @@ def list_memories(
         metadata: Keep only memories whose metadata contains this object, as with PostgreSQL's `@>`.
         where: Keep only memories whose metadata meets these conditions, such as `{"urgency": {"$gte": 3}}`. The
             operators are `$eq`, `$ne`, `$gt`, `$gte`, `$lt`, `$lte`, `$in`, `$exists`, `$and` and `$or`.
-        words: Keep only memories that hold every one of these words, in any case and with any ending.
+        words: Keep only memories that hold every one of these words, in any case. They are compared by their stems.
         entity: Keep only memories about this person or thing, under any of its names.
         since: Keep only memories whose `at` is this time or later.
         until: Keep only memories whose `at` is before this time.
@@ -205,7 +205,7 @@ def count_memories(
         metadata: Keep only memories whose metadata contains this object, as with PostgreSQL's `@>`.
         where: Keep only memories whose metadata meets these conditions, such as `{"urgency": {"$gte": 3}}`. The
             operators are `$eq`, `$ne`, `$gt`, `$gte`, `$lt`, `$lte`, `$in`, `$exists`, `$and` and `$or`.
-        words: Keep only memories that hold every one of these words, in any case and with any ending.
+        words: Keep only memories that hold every one of these words, in any case. They are compared by their stems.
         entity: Keep only memories about this person or thing, under any of its names.
         since: Keep only memories whose `at` is this time or later.
         until: Keep only memories whose `at` is before this time.

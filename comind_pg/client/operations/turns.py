@@ -175,8 +175,8 @@ def traces(
         limit: The most traces, from 1 to 1,000.
         descendants: Keep the turns of the contexts below `context` too.
         status: Keep only this status: "running", "paused", "completed", "partial", "blocked" or "failed".
-        words: Keep only turns whose message, or whose response, now holds every one of these words, in any case and
-            with any ending.
+        words: Keep only turns whose message, or whose response, holds every one of these words, or did before it
+            was edited. They are compared by their stems.
         since: Keep only turns that began at this time or later.
         until: Keep only turns that began before this time.
     """

@@ -53,6 +53,7 @@ def test_a_trace_keeps_the_texts_that_the_turn_had_and_says_what_has_changed(age
     assert (shown(later, fee).original_text, later.original_response) == ("The fee is 40 euros", "It is 40 euros.")
     assert (shown(later, fee).memory.text, later.response) == ("The fee is 90 euros", "It is 90 euros.")
     assert later.original_message is None
+    assert [[each.id for each in mind.traces(words=f"{n} euros")] for n in (30, 40, 90)] == [[], [trace.id], [trace.id]]
     assert later.changes == {fee.id: ["edited"], trace.response_id: ["edited"], plan.id: ["superseded"]}
 
 
@@ -65,3 +66,13 @@ def test_a_long_memory_is_given_as_the_passage_that_the_prompt_showed(agent):
     assert "QX77" in shown(trace, manual).original_text and shown(trace, manual).original_text in prompts(llm)[0]
     assert shown(trace, note).original_text == note.content
     assert (shown(trace, manual).is_excerpt, shown(trace, note).is_excerpt) == (True, False)
+
+
+def test_a_search_by_words_finds_part_of_an_address_or_a_code(mind):
+    mind.remember_many({"content": text} for text in ("Write to zed@example.com", "It shows ERR_4417-B", "An example"))
+    assert [mind.count_memories(words=words) for words in ("example.com", "ERR_4417", "example", "ERR_9")] == [
+        1,
+        1,
+        2,
+        0,
+    ]
