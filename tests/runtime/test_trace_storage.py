@@ -32,7 +32,10 @@ def say(mind, message=QUESTION, reply="In the shed.", cited=(), **place):
 
 def figures(packet):
     """A candidate's text is read from its memory, and is no part of what the turn stores."""
-    return [candidate.model_dump(exclude={"memory": {"text"}}) for candidate in packet.candidates]
+    return [
+        candidate.model_dump(exclude={"memory": {"text"}, "original_text": True, "is_excerpt": True})
+        for candidate in packet.candidates
+    ]
 
 
 def trace_bytes(admin):
@@ -83,6 +86,7 @@ def test_the_trace_and_the_view_give_back_each_candidate_exactly(mind, admin):
 
     assert {(c.section, c.label is None) for c in packet.candidates} >= {("recent", False), ("recalled", True)}
     assert figures(trace.packet) == figures(packet) and trace.packet.prompt == packet.prompt
+    assert [each.original_text for each in trace.packet.shown] == [each.memory.text for each in packet.shown]
     query = (
         "SELECT memory_id::text, label, dropped, tokens, score, signal_cosine, is_cited FROM comind_analytics.recalls"
         " WHERE turn_id = %s ORDER BY place"
