@@ -34,10 +34,13 @@ def recoveries(events: list[Event]) -> list[tuple[str, float | None]]:
 def silences(events: list[Event]) -> list[tuple[str, float | None]]:
     """For each connection that went silent: its client, and the seconds until the call ended, or None."""
     answers = [event for event in events if event["event"] in ("ack", "error")]
+    killed = {fault.get("victim") for fault in of_kind(events, "fault")}
     found: list[tuple[str, float | None]] = []
     for silence in (fault for fault in of_kind(events, "fault") if fault["fault"] == SILENCE):
         waits = [answer["at"] - silence["at"] for answer in answers if _is_during(silence, answer)]
-        found.append((silence["process"], min(waits, default=None)))
+        # The supervisor spares a silenced client, but may have chosen its victim just before. That shows nothing.
+        if waits or silence["process"] not in killed:
+            found.append((silence["process"], min(waits, default=None)))
     return found
 
 
@@ -58,6 +61,7 @@ def happened(events: list[Event]) -> dict[str, int]:
     retried = [ack for ack in acks if ack["is_retry"]]
     seen = Counter(ack["kind"] for ack in acks) + Counter(fault["fault"] for fault in of_kind(events, "fault"))
     return {kind: seen[kind] for kind in (*MIX, *FAULTS)} | {
+        SILENCE: len(silences(events)),
         "recall with hits": sum(ack["kind"] == "recall" and bool(ack["saw"]) for ack in acks),
         "reply that repeated a memory": sum(bool(ack.get("used")) for ack in acks),
         "reply that was shown an erased memory, and used none": _replies_to_spare(events),

@@ -19,7 +19,7 @@ import pytest
 
 from benchmarks.faults.client import BLOCKED, Client, cause_of
 from benchmarks.faults.command import benchmark, options, report
-from benchmarks.faults.faults import BEFORE_ACK, FAULTS, IN_TRANSACTION, OUTAGE, SILENCE, Saboteur
+from benchmarks.faults.faults import BEFORE_ACK, CLIENT_KILL, FAULTS, IN_TRANSACTION, OUTAGE, SILENCE, Saboteur
 from benchmarks.faults.intents import MIX
 from benchmarks.faults.journal import Journal, Reader, of_kind
 from benchmarks.faults.long_transaction import writers_behind
@@ -28,7 +28,7 @@ from benchmarks.faults.proxy import Proxy
 from benchmarks.faults.server import loopback_server
 from benchmarks.faults.stored import Stored, read_stored
 from benchmarks.faults.supervisor import Supervisor
-from benchmarks.faults.verdicts import Judge
+from benchmarks.faults.verdicts import Judge, never_happened, silences
 from comind_pg import DatabaseError, EmbeddedServer
 from comind_pg.store.failures import translate
 from scripts import ROOT
@@ -274,6 +274,13 @@ def test_a_connection_lost_just_before_a_rollback_counts_as_an_outage(stage, adm
     assert list(stage.breaches()) == ["failures to recover"]
     Journal(stage.folder, "supervisor").write("fault", fault=OUTAGE, began=began)
     assert stage.breaches() == {}
+
+
+def test_a_silence_that_a_kill_cut_short_is_no_hang_and_must_happen_again():
+    silence = {"event": "fault", "process": "client-1-1", "at": 1, "fault": SILENCE}
+    kill = {"event": "fault", "process": "supervisor", "at": 1.1, "fault": CLIENT_KILL, "victim": "client-1-1"}
+    assert silences([silence]) == [("client-1-1", None)] and SILENCE not in never_happened([silence])
+    assert silences([silence, kill]) == [] and SILENCE in never_happened([silence, kill])
 
 
 def test_a_write_on_a_silent_connection_commits_and_is_never_answered():
