@@ -875,6 +875,8 @@ DROP FUNCTION comind_private.nearest_exactly(comind_private.scope,text,halfvec,i
 
 DROP FUNCTION comind_private.nearest_in_graph(comind_private.scope,text,halfvec,integer);
 
+DROP FUNCTION comind_private.nearly_as_good();
+
 DROP FUNCTION comind_private.new_messages(text,text,text,jsonb[],boolean);
 
 DROP FUNCTION comind_private.newest_messages(text,text,text,text,uuid,integer);
@@ -933,7 +935,7 @@ DROP FUNCTION comind_private.postings_of(text,integer,integer[]);
 
 DROP FUNCTION comind_private.postings_per_step();
 
-DROP FUNCTION comind_private.prior_boost(double precision,double precision,double precision,double precision);
+DROP FUNCTION comind_private.prior_boost(double precision,double precision,boolean,double precision,double precision,double precision);
 
 DROP FUNCTION comind_private.prompt_without(text,text[]);
 

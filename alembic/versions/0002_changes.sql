@@ -7239,8 +7239,8 @@ BEGIN
             ORDER BY
                 s.evidence * prior_boost(
                     p_freshness => s.freshness, p_freshness_weight => w.freshness,
-                    p_importance => s.importance, p_importance_weight => w.importance)
-                    * CASE s.type WHEN 'SUMMARY' THEN w.summary ELSE 1 END DESC,
+                    p_importance => s.importance, p_importance_weight => w.importance,
+                    p_is_summary => s.type = 'SUMMARY', p_summary_weight => w.summary) DESC,
                 s.key DESC
             LIMIT p_kept
         )
@@ -7769,12 +7769,6 @@ BEGIN
         'SELECT ' || array_to_string(v_columns, ', '));
 END
 $procedure$;
-
-CREATE OR REPLACE FUNCTION comind_private.crowding(p_best_of_assistant double precision, p_best_of_others double precision)
- RETURNS double precision
- LANGUAGE sql
- IMMUTABLE
-RETURN (LEAST((COALESCE(p_best_of_others, (0)::double precision) / NULLIF(((0.6)::double precision * p_best_of_assistant), (0)::double precision)), (1)::double precision) ^ (2)::double precision);
 
 CREATE OR REPLACE FUNCTION comind_private.cues_lacking_vectors(p_tenant text, p_model text, p_dimensions integer)
  RETURNS SETOF comind_private.cues
@@ -8927,7 +8921,7 @@ CREATE OR REPLACE FUNCTION comind_private.exported_context(p_context text)
  STABLE
 AS $function$
 BEGIN
-    PERFORM refuse('context is blank: name one such as users/ann, or export the whole tenant with export_tenant')
+    PERFORM refuse('context is blank: name one such as users/ann. A whole tenant has an export of its own')
     WHERE strict_context_path(p_context) = '';
     RETURN strict_context_path(p_context);
 END
@@ -11971,6 +11965,18 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind_private.nearly_as_good()
+ RETURNS double precision
+ LANGUAGE sql
+ IMMUTABLE
+RETURN 0.6;
+
+CREATE OR REPLACE FUNCTION comind_private.crowding(p_best_of_assistant double precision, p_best_of_others double precision)
+ RETURNS double precision
+ LANGUAGE sql
+ IMMUTABLE
+RETURN (LEAST((COALESCE(p_best_of_others, (0)::double precision) / NULLIF((comind_private.nearly_as_good() * p_best_of_assistant), (0)::double precision)), (1)::double precision) ^ (2)::double precision);
+
 CREATE OR REPLACE FUNCTION comind_private.newest_messages(p_tenant text, p_context text, p_thread text, p_scratch text, p_input uuid, p_limit integer)
  RETURNS uuid[]
  LANGUAGE plpgsql
@@ -12583,11 +12589,11 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind_private.prior_boost(p_freshness double precision, p_importance double precision, p_freshness_weight double precision, p_importance_weight double precision)
+CREATE OR REPLACE FUNCTION comind_private.prior_boost(p_freshness double precision, p_importance double precision, p_is_summary boolean, p_freshness_weight double precision, p_importance_weight double precision, p_summary_weight double precision)
  RETURNS double precision
  LANGUAGE sql
  IMMUTABLE
-RETURN ((((1)::double precision - p_freshness_weight) + (p_freshness_weight * p_freshness)) * ((1)::double precision + (p_importance_weight * (((2)::double precision * p_importance) - (1)::double precision))));
+RETURN (((((1)::double precision - p_freshness_weight) + (p_freshness_weight * p_freshness)) * ((1)::double precision + (p_importance_weight * (((2)::double precision * p_importance) - (1)::double precision)))) * CASE WHEN p_is_summary THEN p_summary_weight ELSE (1)::double precision END);
 
 CREATE OR REPLACE FUNCTION comind_private.profile_names(p_tenant text)
  RETURNS text[]
@@ -14145,9 +14151,9 @@ BEGIN
                     * (s.relevance + p_vagueness * w.lens_when_vague * (s.intent / v_strongest_pull - s.relevance))
                     * prior_boost(
                         p_freshness => c.freshness, p_freshness_weight => w.freshness,
-                        p_importance => c.importance, p_importance_weight => w.importance)
+                        p_importance => c.importance, p_importance_weight => w.importance,
+                        p_is_summary => c.type = 'SUMMARY', p_summary_weight => w.summary)
                     * (1 + w.intent * s.intent)
-                    * CASE c.type WHEN 'SUMMARY' THEN w.summary ELSE 1 END
                     * (1 + w.use
                         * (s.access + (s.consolidation - unused_consolidation()) / (1 - unused_consolidation())) / 2)
                 + w.add_relevance * s.relevance
@@ -19769,7 +19775,7 @@ BEGIN
             THEN format('goal %s cannot be seen from context %L', g.id, p_memory.context)
     END))
     FROM jsonb_each(p_links) l, goal_by_id(p_memory.tenant, l.key::uuid) g;
-    -- Unchanged links are left out of the SELECT, since Citus sets FOUND by its rows and not by those written.
+    -- Unchanged links are left out, so that FOUND says whether anything changed.
     INSERT INTO goal_links (tenant, memory_id, goal_id, strength, rationale)
     SELECT p_memory.tenant, p_memory.id, l.key::uuid, wanted.strength, wanted.rationale
     FROM jsonb_each(p_links) l

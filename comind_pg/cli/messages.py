@@ -32,6 +32,9 @@ def add_messages(
     at: Annotated[str | None, typer.Option(help="For messages with no time of their own, in ISO 8601.")] = None,
     tags: Tags = None,
     metadata: Metadata = None,
+    append: Annotated[
+        bool, typer.Option("--append", help="All are new: store even those that the thread already has.")
+    ] = False,
     keep_secrets: Annotated[bool, typer.Option("--keep-secrets", help="Do not mask credentials.")] = False,
     wait: Annotated[bool, typer.Option("--wait", help="Draw conclusions now, and print their ids too.")] = False,
     as_json: AsJson = False,
@@ -47,6 +50,7 @@ def add_messages(
             at=at,
             tags=tags,
             metadata=read_metadata(metadata),
+            append=append,
             mask_secrets=not keep_secrets,
             wait=wait,
         )

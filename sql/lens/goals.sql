@@ -200,7 +200,7 @@ BEGIN
             THEN format('goal %s cannot be seen from context %L', g.id, p_memory.context)
     END))
     FROM jsonb_each(p_links) l, goal_by_id(p_memory.tenant, l.key::uuid) g;
-    -- Unchanged links are left out of the SELECT, since Citus sets FOUND by its rows and not by those written.
+    -- Unchanged links are left out, so that FOUND says whether anything changed.
     INSERT INTO goal_links (tenant, memory_id, goal_id, strength, rationale)
     SELECT p_memory.tenant, p_memory.id, l.key::uuid, wanted.strength, wanted.rationale
     FROM jsonb_each(p_links) l

@@ -40,18 +40,26 @@ BEGIN
 END
 $$;
 
--- What a memory's own age and importance multiply its score by.
+-- What a memory's own age, importance and type multiply its score by.
 CREATE FUNCTION comind_private.prior_boost(
-    p_freshness float8, p_importance float8, p_freshness_weight float8, p_importance_weight float8
+    p_freshness float8, p_importance float8, p_is_summary boolean,
+    p_freshness_weight float8, p_importance_weight float8, p_summary_weight float8
 ) RETURNS float8
 LANGUAGE sql IMMUTABLE
-RETURN (1 - p_freshness_weight + p_freshness_weight * p_freshness) * (1 + p_importance_weight * (2 * p_importance - 1));
+RETURN (1 - p_freshness_weight + p_freshness_weight * p_freshness)
+    * (1 + p_importance_weight * (2 * p_importance - 1))
+    * CASE WHEN p_is_summary THEN p_summary_weight ELSE 1 END;
+
+-- Another speaker's message matches nearly as well as the assistant's if it has this share of its match.
+CREATE FUNCTION comind_private.nearly_as_good() RETURNS float8
+LANGUAGE sql IMMUTABLE
+RETURN 0.6;
 
 -- From 0 to 1: how far the assistant's messages would crowd out others that match nearly as well. What only the
 -- assistant has spoken of crowds out nothing.
 CREATE FUNCTION comind_private.crowding(p_best_of_assistant float8, p_best_of_others float8) RETURNS float8
 LANGUAGE sql IMMUTABLE
-RETURN least(coalesce(p_best_of_others, 0) / nullif(0.6 * p_best_of_assistant, 0), 1) ^ 2;
+RETURN least(coalesce(p_best_of_others, 0) / nullif(nearly_as_good() * p_best_of_assistant, 0), 1) ^ 2;
 
 -- The newest memories that fall in the dates that the query names.
 CREATE FUNCTION comind_private.by_dates(p_scope comind_private.scope, p_dates tstzmultirange, p_wanted integer)
@@ -280,8 +288,8 @@ BEGIN
             ORDER BY
                 s.evidence * prior_boost(
                     p_freshness => s.freshness, p_freshness_weight => w.freshness,
-                    p_importance => s.importance, p_importance_weight => w.importance)
-                    * CASE s.type WHEN 'SUMMARY' THEN w.summary ELSE 1 END DESC,
+                    p_importance => s.importance, p_importance_weight => w.importance,
+                    p_is_summary => s.type = 'SUMMARY', p_summary_weight => w.summary) DESC,
                 s.key DESC
             LIMIT p_kept
         )

@@ -57,9 +57,9 @@ BEGIN
                     * (s.relevance + p_vagueness * w.lens_when_vague * (s.intent / v_strongest_pull - s.relevance))
                     * prior_boost(
                         p_freshness => c.freshness, p_freshness_weight => w.freshness,
-                        p_importance => c.importance, p_importance_weight => w.importance)
+                        p_importance => c.importance, p_importance_weight => w.importance,
+                        p_is_summary => c.type = 'SUMMARY', p_summary_weight => w.summary)
                     * (1 + w.intent * s.intent)
-                    * CASE c.type WHEN 'SUMMARY' THEN w.summary ELSE 1 END
                     * (1 + w.use
                         * (s.access + (s.consolidation - unused_consolidation()) / (1 - unused_consolidation())) / 2)
                 + w.add_relevance * s.relevance

@@ -4,7 +4,7 @@
 CREATE FUNCTION comind_private.exported_context(p_context text) RETURNS text
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    PERFORM refuse('context is blank: name one such as users/ann, or export the whole tenant with export_tenant')
+    PERFORM refuse('context is blank: name one such as users/ann. A whole tenant has an export of its own')
     WHERE strict_context_path(p_context) = '';
     RETURN strict_context_path(p_context);
 END

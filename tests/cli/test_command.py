@@ -100,6 +100,8 @@ def test_add_messages_and_state_a_conclusion(cli, tmp_path):
     assert (memory["speaker"], memory["content"]) == ("Ann", "I keep bees")
     again = cli("add-messages", file, *place)
     assert (again.exit_code, again.stdout) == (0, "")
+    [repeated] = json.loads(cli("add-messages", file, *place, "--append", "--json").stdout)["memories"]
+    assert repeated["content"] == "I keep bees" and repeated["id"] != memory["id"]
     assert "context is missing" in cli("add-messages", file).stderr
     file.write_text("Ann: hello")
     assert "not JSON" in cli("add-messages", file, *place).stderr

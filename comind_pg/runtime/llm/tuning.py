@@ -86,7 +86,7 @@ class Tuner:
 
     def __init__(self, router: Router, tuning: Tuning, forced: str | None) -> None:
         self.router = router.adjusted(tuning.applied("route"), tuning.applied("tier"))
-        self._plain_router, self._tuning, self._forced = router, tuning, forced
+        self._plain_router, self._forced = router, forced
         self._choices = {model.name: choose(model, router, tuning) for model in router.models}
         self._used: dict[str, Choices] = {}
         self._calls: Counter[str] = Counter()
