@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from comind_pg import Comind
 from comind_pg.importing import import_file
 from comind_pg.testing import HashEmbedder
@@ -26,7 +28,22 @@ def saying(mind, word):
     return [memory for memory in stored(mind) if word in memory.content]
 
 
-def test_a_new_run_corrects_the_released_rows(release, url, tmp_path):
+def test_a_new_run_knows_the_released_rows(release, url, tmp_path):
+    folder = folder_of(tmp_path / "files", FILES)
+    release.run((import_files, {"url": url}, {name: folder / name for name in FILES}))
+
+    with Comind(url, embedder=HashEmbedder(16), autonomy=False) as db:
+        for name in FILES:
+            mind = db.tenant(name)
+            assert import_file(mind, folder / name).created == 0, name
+            db.run_jobs()
+            [only] = saying(mind, "bees")
+            mind.forget(only.id)
+            assert (import_file(mind, folder / name).erased, saying(mind, "bees")) == (1, []), name
+
+
+@pytest.mark.parametrize("release", ["0.1.0"], indirect=True)
+def test_a_new_run_corrects_the_rows_that_a_release_misread(release, url, tmp_path):
     folder = folder_of(tmp_path / "files", FILES)
     tenants = {f"{purpose}-{name}": folder / name for name in FILES for purpose in ("kept", "erased")}
     release.run((import_files, {"url": url}, tenants))

@@ -10,6 +10,7 @@ from comind_pg import Comind, EmbeddedServer
 from comind_pg.store.migrations.revisions import numbers
 from comind_pg.testing import HashEmbedder
 from scripts import ROOT
+from scripts.releases import releases
 from scripts.schema import sample_export
 from tests.released import story
 from tests.support import cluster, whole_tenant
@@ -17,6 +18,7 @@ from tests.support.helpers import columns_holding, eventually
 from tests.support.migration_helpers import value
 
 HEAD = numbers()[-1]
+BEHIND_HEAD = [version for version, record in releases().items() if record["revision"] != HEAD]
 
 
 def losses(before, after, path=""):
@@ -107,6 +109,7 @@ def test_a_released_cluster_opens_whole_for_both_clients(release):
         assert secrets_in(place["url"]) == {}
 
 
+@pytest.mark.parametrize("release", ["0.1.0"], indirect=True)
 def test_a_released_merge_is_undone_and_a_released_fact_is_known_again(release, empty_url):
     place = place_of(empty_url)
     _, (kept, repeat, his) = release.run((story.migrate, place), (story.merge_two_people, place, "acme"))
@@ -165,6 +168,7 @@ def test_the_comparison_notices_what_a_migration_could_lose(url, admin):
         assert loss in found
 
 
+@pytest.mark.parametrize("release", BEHIND_HEAD, indirect=True)
 def test_no_call_of_a_released_client_fails_during_the_migration(release, empty_url):
     place, count = place_of(empty_url), "SELECT count(*) FROM comind_private.memories"
     release.run((story.migrate, place))
