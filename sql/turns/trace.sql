@@ -282,12 +282,13 @@ DECLARE
     v_outer text := enter_tenant(tenant, within);
     v_context text := CASE WHEN context IS NOT NULL THEN given_context(tenant, within, context) END;
     v_subtree text := CASE WHEN descendants THEN coalesce(v_context, within) ELSE within END;
-    v_language regconfig := language_of(settings_of(tenant));
+    v_language regconfig;
     v_filter filter;
 BEGIN
     v_filter.since := since;
     v_filter.until := until;
     IF words IS NOT NULL THEN
+        v_language := language_of(settings_of(tenant));
         v_filter := with_words(v_filter, words, v_language);
     END IF;
     PERFORM refuse(coalesce(

@@ -1,7 +1,7 @@
 """What the pages share."""
 
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Protocol
 
 from comind_pg import Mind
 
@@ -12,6 +12,16 @@ Page = Callable[[Mind, Given], Values]
 
 ROWS = 25
 _MOST_SUGGESTIONS = 500
+
+
+class _Row(Protocol):
+    @property
+    def id(self) -> str: ...
+
+
+def next_cursor(found: Sequence[_Row]) -> str | None:
+    """Where the next page starts, if there is one. Ask for `ROWS + 1` rows."""
+    return found[ROWS - 1].id if len(found) > ROWS else None
 
 
 def suggested_contexts(mind: Mind) -> list[str]:

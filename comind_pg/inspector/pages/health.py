@@ -5,7 +5,7 @@ from typing import get_args
 
 from comind_pg import Mind, doctor
 from comind_pg.inspector import charts
-from comind_pg.inspector.pages.common import ROWS, Given, Values
+from comind_pg.inspector.pages.common import ROWS, Given, Values, next_cursor
 from comind_pg.results import Finding
 from comind_pg.types.memory import Tier
 
@@ -28,7 +28,7 @@ def health(mind: Mind, given: Given) -> Values:
     return {
         "findings": _findings(mind.tenant),
         "approvals": approvals[:ROWS],
-        "later": approvals[ROWS - 1].id if len(approvals) > ROWS else None,
+        "later": next_cursor(approvals),
         "status": status,
         "stats": stats,
         "days": _DAYS,

@@ -1,7 +1,7 @@
 """The list of turns, and one turn."""
 
 from comind_pg import Mind
-from comind_pg.inspector.pages.common import ROWS, Given, Values, end_of_day, suggested_contexts
+from comind_pg.inspector.pages.common import ROWS, Given, Values, end_of_day, next_cursor, suggested_contexts
 
 _STATUSES = ("running", "paused", "completed", "partial", "blocked", "failed")
 
@@ -20,7 +20,7 @@ def turns(mind: Mind, given: Given) -> Values:
     )
     return {
         "turns": found[:ROWS],
-        "older": found[ROWS - 1].id if len(found) > ROWS else None,
+        "older": next_cursor(found),
         "is_filtered": any(name in given for name in ("context", "thread", "status", "q", "since", "until")),
         "statuses": _STATUSES,
         "contexts": suggested_contexts(mind),

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import get_args
 
 from comind_pg import Memory, Mind
-from comind_pg.inspector.pages.common import ROWS, Given, Values
+from comind_pg.inspector.pages.common import ROWS, Given, Values, next_cursor
 from comind_pg.types.memory import MemoryType
 
 _CONTEXTS = 100
@@ -46,7 +46,7 @@ def user(mind: Mind, given: Given) -> Values:
         "older_facts": page.next,
         "entities": mind.entities(context=context, descendants=True),
         "rejections": rejections[:ROWS],
-        "older_rejections": rejections[ROWS - 1].id if len(rejections) > ROWS else None,
+        "older_rejections": next_cursor(rejections),
     }
 
 
