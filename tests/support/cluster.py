@@ -16,7 +16,7 @@ from tests.support.helpers import at_once
 URL = os.environ.get("COMIND_TEST_CITUS_URL")
 SHARDS = 2
 STORE = "remember recall ranking conclusions merging provenance embedding lens lifecycle erasure audit clients"
-READING = "brief entities embedder_faults costs"
+READING = "brief entities embedder_faults costs traces"
 CONVERSATION = "messages statements updates extraction waiting"
 UPKEEP = "retention reembedding export doctor erasure_by_use erasure_of_lens context_export"
 ISOLATION = "isolation analysts analytics within keys locks"
@@ -30,6 +30,7 @@ DIFFERENT = {
     "test_who_may_be_an_analyst_and_who_may_make_one": "a session's comind.tenant does not reach the workers",
     "test_what_an_old_snapshot_wrote_is_mended_by_the_next_run": "a worker takes its snapshot at its first call",
     "test_beginning_a_turn_reads_a_bounded_number_of_rows": "it counts the rows that the coordinator reads",
+    "test_erasure_does_not_read_the_turns_that_never_showed_the_memory": "it counts the coordinator's reads too",
     "test_the_callers_lock_timeout_is_obeyed_and_left_as_it_was": "a session's lock_timeout does not reach the workers",
     "test_in_sql_only_an_explicit_choice_makes_a_statement": "a call with a subquery for an argument is not delegated",
     "test_roles_that_bypass_row_security": "comind_owner has to log in",
