@@ -132,6 +132,7 @@
 \ir erasure/reach.sql
 \ir erasure/targets.sql
 \ir erasure/receipt.sql
+\ir erasure/rejections.sql
 \ir erasure/removal.sql
 \ir erasure/lens.sql
 \ir erasure/forget.sql

@@ -184,6 +184,8 @@ ALTER TABLE comind_private.corpus_counts DROP changes;
 
 ALTER TABLE comind_private.edges DROP gains;
 
+ALTER TABLE comind_private.edges DROP was_pasted;
+
 ALTER TABLE comind_private.episodes DROP held_by;
 
 ALTER TABLE comind_private.episodes DROP held_until;
@@ -423,6 +425,8 @@ DROP FUNCTION comind_private.aged_digest(uuid);
 DROP FUNCTION comind_private.akin(comind_private.memories,comind_private.weights);
 
 DROP FUNCTION comind_private.aligned(comind_private.logged_messages[],comind_private.logged_messages[]);
+
+DROP FUNCTION comind_private.all_sources(text,uuid);
 
 DROP FUNCTION comind_private.analyse_memories(comind_private.memories[],regconfig);
 
@@ -676,6 +680,8 @@ DROP FUNCTION comind_private.hold_episode(text,uuid,uuid,timestamp with time zon
 
 DROP FUNCTION comind_private.hold_goals(text,uuid[]);
 
+DROP FUNCTION comind_private.hold_lens(comind_private.turns);
+
 DROP FUNCTION comind_private.hold_memories(text,uuid[]);
 
 DROP FUNCTION comind_private.hold_next_extraction(text,timestamp with time zone,uuid,timestamp with time zone);
@@ -687,6 +693,8 @@ DROP FUNCTION comind_private.holders_of(text,uuid[]);
 DROP FUNCTION comind_private.holds_number(text);
 
 DROP FUNCTION comind_private.idempotent_write(text,text,text,text,jsonb);
+
+DROP FUNCTION comind_private.identity_fields();
 
 DROP FUNCTION comind_private.identity_texts(jsonb);
 
@@ -868,6 +876,8 @@ DROP FUNCTION comind_private.make_remembered(comind.memory,text);
 
 DROP FUNCTION comind_private.make_scored(comind_private.candidate,double precision,double precision,double precision,double precision,double precision);
 
+DROP FUNCTION comind_private.mark_pasted_quotes(comind_private.memories);
+
 DROP FUNCTION comind_private.may_reach_other_threads(comind_private.erasure,comind_private.memories);
 
 DROP FUNCTION comind_private.memories_with_term(text,integer);
@@ -988,7 +998,7 @@ DROP FUNCTION comind_private.readable_messages(jsonb,text);
 
 DROP FUNCTION comind_private.rebuild_word_index(text);
 
-DROP FUNCTION comind_private.recalled_lines(text,text,text,comind.hit[],uuid[],integer,timestamp with time zone);
+DROP FUNCTION comind_private.recalled_lines(text,text,text,comind.hit[],uuid[],uuid[],integer,timestamp with time zone);
 
 DROP FUNCTION comind_private.receipt_for(comind_private.erasure,comind_private.reached[],uuid[]);
 
@@ -1052,7 +1062,7 @@ DROP FUNCTION comind_private.restatements(text,comind_private.reached[],uuid,com
 
 DROP FUNCTION comind_private.restore_repeat(comind_private.edges);
 
-DROP FUNCTION comind_private.rests_on_tool(comind_private.memories,integer);
+DROP FUNCTION comind_private.rests_on_tool(comind_private.memories);
 
 DROP FUNCTION comind_private.retention_due(text);
 
@@ -1133,6 +1143,8 @@ DROP FUNCTION comind_private.stated_aliases(text,text[]);
 DROP FUNCTION comind_private.statement_scope();
 
 DROP FUNCTION comind_private.statements_of(text,uuid[]);
+
+DROP FUNCTION comind_private.steering_fields();
 
 DROP FUNCTION comind_private.stems(text,regconfig);
 

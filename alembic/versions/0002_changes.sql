@@ -1290,7 +1290,7 @@ BEGIN
             WHERE h.id <> ALL (v_excluded));
         v_lines := v_lines || recalled_lines(
             tenant, v_context, query, v_hits, p_shown => ARRAY(SELECT l.id FROM unnest(v_lines) l),
-            p_tokens => v_fitted.tokens_left, p_now => v_now);
+            p_excluded => v_excluded, p_tokens => v_fitted.tokens_left, p_now => v_now);
     END IF;
 
     v.text := text_of(v_lines);
@@ -2261,6 +2261,10 @@ BEGIN
             FROM unembedded u
             WHERE u.tenant = embedding_backlog.tenant
                 AND NOT u.is_set_aside
+                AND (within IS NULL OR can_change(within, (
+                    SELECT m.context FROM memories m
+                    WHERE m.tenant = embedding_backlog.tenant
+                        AND m.key = u.memory_key)))
             -- What has just been said must not wait behind an imported history.
             ORDER BY u.memory_key DESC
             LIMIT "limit"
@@ -2272,8 +2276,7 @@ BEGIN
                 AND m.key = waiting.memory_key
             OFFSET 0
         ) m,
-        embedding_work(m.id, label(m.speaker, m.title), m.content) w
-    WHERE can_change(within, m.context);
+        embedding_work(m.id, label(m.speaker, m.title), m.content) w;
     PERFORM leave_tenant(v_outer);
 END
 $function$;
@@ -4284,7 +4287,6 @@ BEGIN
     WHERE r.tenant = rejections.tenant
         AND r.context BETWEEN v_context AND end_of_subtree(v_context)
         AND is_within(r.context, v_context)
-        AND can_change(within, r.context)
         AND (before IS NULL OR r.id < before)
     ORDER BY r.id DESC
     LIMIT "limit";
@@ -4806,7 +4808,7 @@ BEGIN
         PERFORM add_cue(tenant, gen_random_uuid(), p_context => v_context, p_kind => wanted.kind, p_text => wanted.text)
         FROM (
             SELECT kind COLLATE "C", jsonb_path_query(v_new.fields -> kind, 'lax $[*]') #>> '{}' AS text
-            FROM unnest('{intent,values,directives,watch_words}'::text[]) kind
+            FROM unnest(steering_fields()) kind
             EXCEPT
             SELECT c.kind, c.text FROM cues c
             WHERE c.tenant = v_new.tenant
@@ -5693,7 +5695,6 @@ BEGIN
         WHERE t.tenant = traces.tenant
             AND (v_subtree IS NULL
                 OR t.context BETWEEN v_subtree AND end_of_subtree(v_subtree) AND is_within(t.context, v_subtree))
-            AND can_change(within, t.context)
             AND (v_context IS NULL OR traces.descendants OR t.context = v_context)
             AND (traces.thread IS NULL OR t.thread = traces.thread)
             AND (before IS NULL OR t.id < before)
@@ -7366,8 +7367,8 @@ BEGIN
                     array_remove(ARRAY[
                         CASE WHEN m.edited_at > t.started_at THEN 'edited' END,
                         CASE
-                            WHEN m.retracted AND m.superseded_at IS NOT NULL THEN 'retracted'
-                            WHEN m.retracted THEN 'merged'
+                            WHEN m.retracted AND survivor_of(m.tenant, m.id) <> m.id THEN 'merged'
+                            WHEN m.retracted THEN 'retracted'
                             WHEN m.superseded_at > t.started_at THEN 'superseded'
                         END,
                         CASE WHEN m.closed_at > t.started_at THEN 'closed' END], NULL) AS changes
@@ -7950,6 +7951,11 @@ CREATE OR REPLACE FUNCTION comind_private.delete_goal(p_goal comind_private.goal
  LANGUAGE sql
 AS $function$
     UPDATE goals g SET parent = p_goal.parent WHERE g.tenant = p_goal.tenant AND g.parent = p_goal.id;
+    UPDATE memory_versions v
+    SET fields = jsonb_set(v.fields, '{goals}', jsonb_path_query_array(
+        v.fields, '$.goals[*] ? (@.id != $id)', jsonb_build_object('id', p_goal.id)))
+    WHERE v.tenant = p_goal.tenant
+        AND v.fields -> 'goals' @> jsonb_build_array(jsonb_build_object('id', p_goal.id));
     DELETE FROM cues c WHERE c.tenant = p_goal.tenant AND c.id = p_goal.id;
     DELETE FROM goals g WHERE g.tenant = p_goal.tenant AND g.id = p_goal.id;
     SELECT audit_erasure(p_goal.tenant, ARRAY[p_goal.id]);
@@ -8223,6 +8229,7 @@ DECLARE
     v_is_last boolean := true;
     v_targets uuid[];
     v_turns uuid[] := '{}';
+    v_written uuid[];
     v comind.receipt;
 BEGIN
     IF NOT e.is_dry_run THEN
@@ -8231,13 +8238,15 @@ BEGIN
     IF e.context IS NOT NULL THEN
         v_targets := erasure_targets(e, NULL, p_limit);
         v_is_last := p_limit IS NULL OR cardinality(v_targets) < p_limit;
-        v_turns := erase_turns(e, p_inputs => CASE WHEN NOT v_is_last THEN v_targets END);
+        SELECT t.with_text, t.written INTO v_turns, v_written
+        FROM erase_turns(e, p_inputs => CASE WHEN NOT v_is_last THEN v_targets END) t;
         IF v_is_last AND NOT e.is_dry_run THEN
             -- Those turns may have written more before they went. Any turn that is there from now on is a later one.
             v_targets := erasure_targets(e, NULL, NULL);
             e.has_erased_turns := true;
         END IF;
-        p_found := extended_reach(e, named_reach(e, v_targets, p_sources), p_reach_name, p_is_locked => false);
+        p_found := extended_reach(
+            e, named_reach(e, v_targets || v_written, p_sources), p_reach_name, p_is_locked => false);
     END IF;
     IF NOT e.is_dry_run THEN
         p_found := locked_reach(e, p_found, p_reach_name);
@@ -8330,7 +8339,13 @@ DECLARE
         WHERE c.tenant = t.tenant
             AND c.turn_id = t.id
             AND c.tool = 'search_memory'
-            AND strpos(c.texts ->> 'result', ': ' || left(quoted(content), c_telling)) > 0);
+            AND (strpos(c.texts ->> 'result', ': ' || left(quoted(content), c_telling)) > 0
+                -- Of a long memory, a result has the passage that matched.
+                OR EXISTS (
+                    SELECT FROM string_to_table(c.texts ->> 'result', E'\n') line,
+                        substr(line, strpos(line, ': "') + 3, c_telling) opening
+                    WHERE length(opening) = c_telling
+                        AND strpos(quoted(content), opening) > 0)));
     v_gone text[] := ARRAY(SELECT unnest(p_ids) EXCEPT SELECT unnest(p_redacted));
     v_texts jsonb;
     v_artifacts jsonb;
@@ -8536,11 +8551,8 @@ CREATE OR REPLACE FUNCTION comind_private.erase_lost_lens(p_turn comind_private.
  RETURNS void
  LANGUAGE plpgsql
 AS $function$
-DECLARE
-    v_contexts text[] := lineage(p_turn.context);
 BEGIN
-    PERFORM FROM goals g WHERE g.tenant = p_turn.tenant AND g.context = ANY (v_contexts) FOR KEY SHARE;
-    PERFORM FROM identities i WHERE i.tenant = p_turn.tenant AND i.context = ANY (v_contexts) FOR KEY SHARE;
+    PERFORM hold_lens(p_turn);
     IF orphaned_texts((p_turn.tenant, '{}', NULL), p_turn.context, p_lens) <> '{}' THEN
         PERFORM erase_lens_copies(p_turn.tenant, p_turn.context);
     END IF;
@@ -8623,7 +8635,6 @@ BEGIN
         v_going := ARRAY(SELECT r.id FROM rejections_under(e.tenant, e.context) r);
         DELETE FROM rejections r WHERE r.tenant = e.tenant AND r.id = ANY (v_going);
     END IF;
-    PERFORM erase_rejections_citing(e.tenant, e.going);
     FOR v_memory IN SELECT * FROM memories m WHERE m.tenant = e.tenant AND m.id = ANY (e.going) LOOP
         CONTINUE WHEN NOT EXISTS (SELECT FROM rejections_under(e.tenant, v_memory.context));
         v_telling := ARRAY(
@@ -8721,15 +8732,14 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind_private.erase_turns(e comind_private.erasure, p_inputs uuid[])
- RETURNS uuid[]
+CREATE OR REPLACE FUNCTION comind_private.erase_turns(e comind_private.erasure, p_inputs uuid[], OUT with_text uuid[], OUT written uuid[])
+ RETURNS record
  LANGUAGE plpgsql
 AS $function$
 DECLARE
     v_ids uuid[];
-    v_with_text uuid[];
 BEGIN
-    SELECT array_agg(t.id), coalesce(array_agg(t.id) FILTER (WHERE NOT t.is_erased), '{}') INTO v_ids, v_with_text
+    SELECT array_agg(t.id), coalesce(array_agg(t.id) FILTER (WHERE NOT t.is_erased), '{}') INTO v_ids, with_text
     FROM (
         SELECT t.* FROM turns t
         WHERE t.tenant = e.tenant
@@ -8745,9 +8755,14 @@ BEGIN
     IF NOT e.is_dry_run THEN
         PERFORM keep_costs_of_turns(
             e.tenant, v_ids, p_context => CASE WHEN e.thread IS NULL THEN parent_context(e.context) ELSE e.context END);
+    END IF;
+    written := ARRAY(
+        SELECT m.id FROM unnest(v_ids) turn, written_by(e.tenant, turn) m
+        WHERE e.thread IS NOT NULL
+            AND m.thread IS NULL);
+    IF NOT e.is_dry_run THEN
         DELETE FROM turns t WHERE t.tenant = e.tenant AND t.id = ANY (v_ids);
     END IF;
-    RETURN v_with_text;
 END
 $function$;
 
@@ -9538,7 +9553,8 @@ BEGIN
             LATERAL (
                 SELECT CASE
                     WHEN s.type = 'OBSERVATION'
-                        THEN is_own_word(ROW(s.*), p_context, p_user) AND NOT is_pasted(e.quote, s.content)
+                        THEN is_own_word(ROW(s.*), p_context, p_user)
+                            AND NOT coalesce(e.was_pasted, is_pasted(e.quote, s.content))
                     WHEN p_steps_left > 0 AND is_sound(ROW(s.*))
                         THEN has_trusted_sources(p_tenant, s.id, p_context, p_user, p_steps_left - 1)
                     ELSE false
@@ -9659,6 +9675,18 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind_private.hold_lens(p_turn comind_private.turns)
+ RETURNS void
+ LANGUAGE plpgsql
+AS $function$
+DECLARE
+    v_contexts text[] := lineage(p_turn.context);
+BEGIN
+    PERFORM FROM goals g WHERE g.tenant = p_turn.tenant AND g.context = ANY (v_contexts) FOR KEY SHARE;
+    PERFORM FROM identities i WHERE i.tenant = p_turn.tenant AND i.context = ANY (v_contexts) FOR KEY SHARE;
+END
+$function$;
+
 CREATE OR REPLACE FUNCTION comind_private.hold_memories(p_tenant text, p_ids uuid[])
  RETURNS integer
  LANGUAGE plpgsql
@@ -9714,11 +9742,8 @@ CREATE OR REPLACE FUNCTION comind_private.hold_standing(p_turn comind_private.tu
  RETURNS void
  LANGUAGE plpgsql
 AS $function$
-DECLARE
-    v_contexts text[] := lineage(p_turn.context);
 BEGIN
-    PERFORM FROM goals g WHERE g.tenant = p_turn.tenant AND g.context = ANY (v_contexts) FOR KEY SHARE;
-    PERFORM FROM identities i WHERE i.tenant = p_turn.tenant AND i.context = ANY (v_contexts) FOR KEY SHARE;
+    PERFORM hold_lens(p_turn);
     PERFORM FROM anchors a
     WHERE a.tenant = p_turn.tenant
         AND a.context = p_turn.context
@@ -9782,6 +9807,12 @@ AS $function$
     WHERE job IS NOT NULL
 $function$;
 
+CREATE OR REPLACE FUNCTION comind_private.identity_fields()
+ RETURNS text[]
+ LANGUAGE sql
+ IMMUTABLE
+RETURN '{intent,description,values,directives,watch_words,constraints,assumptions,worth_keeping}'::text[];
+
 CREATE OR REPLACE FUNCTION comind_private.identity_problem(p_changes jsonb)
  RETURNS text
  LANGUAGE plpgsql
@@ -9793,10 +9824,7 @@ BEGIN
     END IF;
     RETURN (
         SELECT min(coalesce(
-            choice_problem(
-                'a field of an identity',
-                f.key,
-                '{intent,description,values,directives,watch_words,constraints,assumptions,worth_keeping}'),
+            choice_problem('a field of an identity', f.key, identity_fields()),
             CASE
                 WHEN f.key NOT IN ('intent', 'description', 'worth_keeping')
                     THEN texts_problem(f.key, f.value, 64, 2000)
@@ -9813,8 +9841,7 @@ CREATE OR REPLACE FUNCTION comind_private.identity_texts(p_fields jsonb)
  IMMUTABLE
 AS $function$
     SELECT jsonb_path_query(p_fields -> field, 'lax $[*] ? (@.type() == "string")') #>> '{}'
-    FROM unnest(
-        '{intent,description,values,directives,watch_words,constraints,assumptions,worth_keeping}'::text[]) field
+    FROM unnest(identity_fields()) field
 $function$;
 
 CREATE OR REPLACE FUNCTION comind_private.ids_of(p_reach comind_private.reached[], VARIADIC p_kinds text[])
@@ -11027,6 +11054,7 @@ DECLARE
 BEGIN
     PERFORM log_messages(p_tenant, p_ids);
     FOR v_old IN SELECT * FROM memories m WHERE m.tenant = p_tenant AND m.id = ANY (p_ids) LOOP
+        PERFORM mark_pasted_quotes(v_old);
         PERFORM revise_anchor(v_old, '') WHERE v_old.thread IS NOT NULL;
         UPDATE memories m
         SET content = '',
@@ -11035,12 +11063,14 @@ BEGIN
             metadata = '{}',
             fact_key = NULL,
             claim = NULL,
+            doubt = NULL,
             -- Without its source, somebody's document must not pass for the owner's note.
             attribution = CASE
                 WHEN m.role IS NULL AND coalesce(m.source_type, m.source_uri) IS NOT NULL THEN 'imported'
                 ELSE m.attribution
             END,
-            source_type = NULL,
+            -- Nor may a reply that passed on a tool's words pass for the assistant's own.
+            source_type = CASE WHEN m.role = 'assistant' AND m.source_type = 'tool' THEN 'tool' END,
             source_id = NULL,
             source_uri = NULL,
             source_scope = NULL,
@@ -11115,7 +11145,7 @@ BEGIN
             FROM cues c
             WHERE c.tenant = p_tenant
                 AND c.context = ANY (p_lineage)
-                AND c.kind = ANY ('{intent,values,directives,watch_words}')
+                AND c.kind = ANY (steering_fields())
                 -- The nearest intent replaces those above it.
                 AND NOT (c.kind = 'intent' AND EXISTS (
                     SELECT FROM cues nearer
@@ -12994,7 +13024,7 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind_private.recalled_lines(p_tenant text, p_context text, p_query text, p_hits comind.hit[], p_shown uuid[], p_tokens integer, p_now timestamp with time zone)
+CREATE OR REPLACE FUNCTION comind_private.recalled_lines(p_tenant text, p_context text, p_query text, p_hits comind.hit[], p_shown uuid[], p_excluded uuid[], p_tokens integer, p_now timestamp with time zone)
  RETURNS comind_private.brief_line[]
  LANGUAGE plpgsql
  STABLE
@@ -13025,7 +13055,7 @@ BEGIN
         CONTINUE WHEN is_pleasantry(v_found, v_query_terms);
         v_best_score := coalesce(v_best_score, v_hit.score);
         FOREACH v_memory IN ARRAY in_place_of(v_found, v_contexts, p_now) LOOP
-            CONTINUE WHEN v_memory.id = ANY (p_shown);
+            CONTINUE WHEN v_memory.id = ANY (p_shown || p_excluded);
             -- A brief goes into a system message, where an instruction from a tool's result must not come.
             CONTINUE WHEN rests_on_tool(v_memory);
             CONTINUE WHEN v_memory.type = 'OBSERVATION' AND adds_nothing(v_memory, p_shown);
@@ -13893,7 +13923,7 @@ BEGIN
             p_turn.idempotency,
             coalesce(
                 p_turn.branch_id,
-                CASE WHEN p_turn.thread IS NOT NULL THEN digest('thread', p_turn.context, p_turn.thread) END,
+                CASE WHEN p_turn.thread IS NOT NULL THEN thread_key(p_turn.context, p_turn.thread) END,
                 p_turn.id)]);
     v_now := clock_timestamp();
     FOR v_rival IN
@@ -14838,6 +14868,12 @@ CREATE OR REPLACE FUNCTION comind_private.status_of(p_retracted boolean, p_valid
  LANGUAGE sql
  IMMUTABLE PARALLEL SAFE
 RETURN CASE WHEN p_retracted THEN 'retracted'::text WHEN (p_valid_until IS NOT NULL) THEN 'superseded'::text WHEN (p_closed_at IS NOT NULL) THEN 'closed'::text ELSE 'active'::text END;
+
+CREATE OR REPLACE FUNCTION comind_private.steering_fields()
+ RETURNS text[]
+ LANGUAGE sql
+ IMMUTABLE
+RETURN '{intent,values,directives,watch_words}'::text[];
 
 CREATE OR REPLACE FUNCTION comind_private.stems(p_words text, p_language regconfig)
  RETURNS integer[]
@@ -17432,6 +17468,8 @@ ALTER TABLE comind_private.corpus_counts ADD changes bigint;
 
 ALTER TABLE comind_private.edges ADD gains jsonb;
 
+ALTER TABLE comind_private.edges ADD was_pasted boolean;
+
 CREATE OR REPLACE FUNCTION comind_private.dependents(p_tenant text, p_id uuid)
  RETURNS TABLE(id uuid, edge comind_private.edges)
  LANGUAGE sql
@@ -17913,6 +17951,31 @@ BEGIN
 END
 $function$;
 
+CREATE OR REPLACE FUNCTION comind_private.all_sources(p_tenant text, p_id uuid)
+ RETURNS SETOF comind_private.memories
+ LANGUAGE plpgsql
+ STABLE ROWS 3
+AS $function$
+BEGIN
+    RETURN QUERY
+    WITH RECURSIVE reached (id) AS (
+        SELECT p_id
+        UNION
+        SELECT e.to_id
+        FROM reached r,
+            LATERAL (
+                SELECT e.to_id FROM edges e
+                WHERE e.tenant = p_tenant
+                    AND e.from_id = r.id
+                    AND e.relation = 'derived_from'
+                OFFSET 0) e
+    )
+    SELECT s.*
+    FROM reached r, LATERAL (SELECT * FROM memories s WHERE s.tenant = p_tenant AND s.id = r.id OFFSET 0) s
+    WHERE r.id <> p_id;
+END
+$function$;
+
 CREATE OR REPLACE FUNCTION comind_private.analyse_memories(p_memories comind_private.memories[], p_language regconfig)
  RETURNS comind_private.analysed[]
  LANGUAGE plpgsql
@@ -18149,10 +18212,15 @@ CREATE OR REPLACE FUNCTION comind_private.confirm(p_kept comind_private.memories
  LANGUAGE plpgsql
 AS $function$
 BEGIN
-    IF p_kept.doubt IS NULL OR p_repeat.doubt IS NOT NULL THEN
+    IF p_repeat.doubt IS NOT NULL
+        OR p_kept.doubt IS NULL AND (p_kept.source_type IS NULL OR p_repeat.source_type IS NOT NULL)
+    THEN
         RETURN false;
     END IF;
-    UPDATE memories m SET doubt = NULL, confidence = p_repeat.confidence
+    UPDATE memories m
+    SET doubt = NULL,
+        confidence = p_repeat.confidence,
+        source_type = CASE WHEN p_repeat.source_type IS NOT NULL THEN m.source_type END
     WHERE m.tenant = p_kept.tenant
         AND m.id = p_kept.id;
     RETURN true;
@@ -18196,8 +18264,7 @@ BEGIN
         WHEN EXISTS (
             SELECT FROM unnest(v_rivals) k
             WHERE k.valid_until IS NULL
-                AND k.tier = 'canonical'
-                AND NOT k.is_promoted)
+                AND is_owners_canon(k))
             THEN 'its key belongs to a canonical conclusion'
     END;
 END
@@ -18275,6 +18342,11 @@ BEGIN
             p_kept, 'derived_from', memory_by_id(v_edge.tenant, v_edge.to_id),
             p_details => jsonb_build_object('quote', CASE WHEN v_known IS NULL THEN v_edge.quote END),
             p_stated_at => v_edge.stated_at);
+        IF v_known IS NULL AND v_edge.was_pasted THEN
+            UPDATE edges e SET was_pasted = true
+            WHERE e.tenant = p_kept.tenant
+                AND (e.from_id, e.relation, e.to_id) = (p_kept.id, 'derived_from', v_edge.to_id);
+        END IF;
         v_lacked := v_lacked || jsonb_build_object(
             v_edge.to_id, ARRAY(SELECT unnest(v_edge.stated_at) EXCEPT SELECT unnest(v_known)));
     END LOOP;
@@ -19089,13 +19161,9 @@ BEGIN
     ELSIF m.type = 'OBSERVATION' THEN
         RETURN is_own_word(m, p_context, p_user);
     END IF;
-    RETURN is_sound(m) AND has_trusted_sources(m.tenant, m.id, p_context, p_user) AND NOT EXISTS (
-        SELECT FROM edges e
-        JOIN memories s ON s.tenant = m.tenant AND s.id = e.to_id
-        WHERE e.tenant = m.tenant
-            AND e.from_id = m.id
-            AND e.relation = 'derived_from'
-            AND s.attribution = 'imported');
+    RETURN is_sound(m)
+        AND has_trusted_sources(m.tenant, m.id, p_context, p_user)
+        AND NOT EXISTS (SELECT FROM all_sources(m.tenant, m.id) s WHERE s.attribution = 'imported');
 END
 $function$;
 
@@ -19283,6 +19351,18 @@ BEGIN
         AND m.id = p_id
     FOR NO KEY UPDATE;
     RETURN memory_by_id(p_tenant, p_id);
+END
+$function$;
+
+CREATE OR REPLACE FUNCTION comind_private.mark_pasted_quotes(m comind_private.memories)
+ RETURNS void
+ LANGUAGE plpgsql
+AS $function$
+BEGIN
+    UPDATE edges e SET was_pasted = true
+    WHERE e.tenant = m.tenant
+        AND e.to_id = m.id
+        AND is_pasted(e.quote, m.content);
 END
 $function$;
 
@@ -19606,8 +19686,9 @@ BEGIN
     FOR v_conclusion IN
         SELECT m.* FROM citing(p_old.tenant, p_old.id) id, memory_by_id(p_old.tenant, id) m
         WHERE m.scratch IS NULL
-            AND m.expires_at IS NOT DISTINCT FROM p_old.expires_at
-            AND (p_old.expires_at IS NOT NULL OR (SELECT s.sources FROM shown(m) s) = ARRAY[p_old.id])
+            AND (m.expires_at IS NOT DISTINCT FROM p_old.expires_at
+                    AND (p_old.expires_at IS NOT NULL OR (SELECT s.sources FROM shown(m) s) = ARRAY[p_old.id])
+                OR p_expires_at < coalesce(m.expires_at, 'infinity') AND survivor_of(m.tenant, m.id) = p_old.id)
     LOOP
         UPDATE memories m SET expires_at = p_expires_at WHERE m.tenant = p_old.tenant AND m.id = v_conclusion.id;
         PERFORM pass_on_expiry(v_conclusion, p_expires_at);
@@ -19866,7 +19947,7 @@ DECLARE
     v_episode uuid := ordered_id(v_now);
     v_edge edges;
 BEGIN
-    PERFORM log_messages(p_old.tenant, ARRAY[p_old.id]);
+    PERFORM log_messages(p_old.tenant, ARRAY[p_old.id]), mark_pasted_quotes(p_old);
     DELETE FROM memory_versions v WHERE v.tenant = p_old.tenant AND v.memory_id = p_old.id;
     UPDATE memories m
     SET content = p_content, title = v_title, version = p_old.version + 1, updated_at = v_now, edited_at = v_now
@@ -20088,7 +20169,7 @@ BEGIN
 END
 $function$;
 
-CREATE OR REPLACE FUNCTION comind_private.rests_on_tool(m comind_private.memories, p_steps_left integer DEFAULT 3)
+CREATE OR REPLACE FUNCTION comind_private.rests_on_tool(m comind_private.memories)
  RETURNS boolean
  LANGUAGE plpgsql
  STABLE
@@ -20097,13 +20178,7 @@ BEGIN
     IF m.type = 'OBSERVATION' THEN
         RETURN (m.role = 'tool' OR (m.role = 'assistant' AND m.source_type = 'tool')) IS TRUE;
     END IF;
-    RETURN p_steps_left > 0 AND EXISTS (
-        SELECT
-        FROM edges e, LATERAL (SELECT * FROM memories s WHERE s.tenant = m.tenant AND s.id = e.to_id OFFSET 0) s
-        WHERE e.tenant = m.tenant
-            AND e.from_id = m.id
-            AND e.relation = 'derived_from'
-            AND rests_on_tool(ROW(s.*)::memories, p_steps_left - 1));
+    RETURN EXISTS (SELECT FROM all_sources(m.tenant, m.id) s WHERE s.type = 'OBSERVATION' AND rests_on_tool(s));
 END
 $function$;
 
@@ -20353,7 +20428,7 @@ BEGIN
         FROM candidates c
         WHERE c.scratch IS NULL
             AND c.closed_at IS NULL
-            AND is_present(c.content, c.expires_at, p_now)
+            AND is_present(c.content, c.expires_at, greatest(p_now, statement_timestamp()))
             AND NOT has_passed(c, p_now)
         ORDER BY c.type <> 'CONSTRAINT',
             CASE c.type WHEN 'TASK' THEN c_facts_per_task ELSE 1 END * row_number() OVER (
@@ -20386,9 +20461,9 @@ $function$;
 CREATE OR REPLACE FUNCTION comind_private.still_holds(m comind_private.memories, p_now timestamp with time zone)
  RETURNS boolean
  LANGUAGE sql
- IMMUTABLE
+ STABLE
 AS $function$
-    SELECT status_of(m) = 'active' AND is_present((m).content, (m).expires_at, p_now)
+    SELECT status_of(m) = 'active' AND is_present((m).content, (m).expires_at, greatest(p_now, statement_timestamp()))
 $function$;
 
 CREATE OR REPLACE FUNCTION comind_private.supersede_explicitly(p_newer comind_private.memories, p_older comind_private.memories)
@@ -20605,7 +20680,7 @@ BEGIN
     FROM unnest(p_given) WITH ORDINALITY m;
 
     FOR v_repeat IN
-        SELECT m.ordinality::integer AS place, stored.id,
+        SELECT m.ordinality::integer AS place, stored.id, m.source_key,
             -- What has expired is hidden until it is removed, so saying it again must give it a new life.
             CASE
                 WHEN stored.expires_at <= clock_timestamp() THEN jsonb_build_object('expires_at', m.expires_at)
@@ -20628,6 +20703,14 @@ BEGIN
         v_changes := (p_fields[v_repeat.place] - 'context') || v_repeat.renewal;
         IF update_memory(p_tenant, v_repeat.id, p_changes => v_changes, p_model => p_model, p_vectors => p_vectors) THEN
             outcomes[v_repeat.place] := 'updated';
+            -- Written again on purpose, such a message is no longer erased.
+            DELETE FROM tombstones t WHERE t.tenant = p_tenant AND t.digest = v_repeat.source_key;
+            IF FOUND THEN
+                UPDATE memories m SET retracted = false, valid_until = NULL
+                WHERE m.tenant = p_tenant
+                    AND m.id = v_repeat.id;
+                PERFORM reshelve(p_tenant, v_repeat.id);
+            END IF;
         ELSE
             outcomes[v_repeat.place] := 'unchanged';
         END IF;
@@ -20799,9 +20882,6 @@ BEGIN
     v := v_old;
     IF (v_old.version = p_call.version) IS NOT TRUE THEN
         -- Another version of the tool starts with a clean record.
-        v.tenant := p_call.tenant;
-        v.operation := p_call.operation;
-        v.tool := p_call.tool;
         v.version := p_call.version;
         v.successes := 0;
         v.faults := 0;

@@ -36,8 +36,7 @@ BEGIN
         WHEN EXISTS (
             SELECT FROM unnest(v_rivals) k
             WHERE k.valid_until IS NULL
-                AND k.tier = 'canonical'
-                AND NOT k.is_promoted)
+                AND is_owners_canon(k))
             THEN 'its key belongs to a canonical conclusion'
     END;
 END

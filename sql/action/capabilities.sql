@@ -104,9 +104,6 @@ BEGIN
     v := v_old;
     IF (v_old.version = p_call.version) IS NOT TRUE THEN
         -- Another version of the tool starts with a clean record.
-        v.tenant := p_call.tenant;
-        v.operation := p_call.operation;
-        v.tool := p_call.tool;
         v.version := p_call.version;
         v.successes := 0;
         v.faults := 0;

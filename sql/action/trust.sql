@@ -9,13 +9,9 @@ BEGIN
     ELSIF m.type = 'OBSERVATION' THEN
         RETURN is_own_word(m, p_context, p_user);
     END IF;
-    RETURN is_sound(m) AND has_trusted_sources(m.tenant, m.id, p_context, p_user) AND NOT EXISTS (
-        SELECT FROM edges e
-        JOIN memories s ON s.tenant = m.tenant AND s.id = e.to_id
-        WHERE e.tenant = m.tenant
-            AND e.from_id = m.id
-            AND e.relation = 'derived_from'
-            AND s.attribution = 'imported');
+    RETURN is_sound(m)
+        AND has_trusted_sources(m.tenant, m.id, p_context, p_user)
+        AND NOT EXISTS (SELECT FROM all_sources(m.tenant, m.id) s WHERE s.attribution = 'imported');
 END
 $$;
 

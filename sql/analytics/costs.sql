@@ -56,10 +56,6 @@ COMMENT ON FUNCTION comind.record_model_call IS
     '`{role, model, ok, prompt_tokens, completion_tokens, milliseconds, tokens}`. If all the memories `shown` to it '
     'have been erased since, it counts in the root. A read-only connection counts nothing.';
 
-CREATE FUNCTION comind_private.parent_context(p_context text) RETURNS text
-LANGUAGE sql IMMUTABLE
-RETURN regexp_replace(p_context COLLATE "C", '/?[^/]*$', '');
-
 -- Call it before deleting turns. Their calls then count in p_context.
 CREATE FUNCTION comind_private.keep_costs_of_turns(p_tenant text, p_turns uuid[], p_context text) RETURNS void
 LANGUAGE plpgsql AS $$

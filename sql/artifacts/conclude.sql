@@ -166,14 +166,20 @@ BEGIN
 END
 $$;
 
--- A sound statement lifts the doubt from the conclusion that it repeats. Returns whether there was one.
+-- A sound statement lifts the doubt from the conclusion that it repeats, and makes one that somebody else drew the
+-- owner's own. Says whether that changed it.
 CREATE FUNCTION comind_private.confirm(p_kept comind_private.memories, p_repeat comind_private.memories) RETURNS boolean
 LANGUAGE plpgsql AS $$
 BEGIN
-    IF p_kept.doubt IS NULL OR p_repeat.doubt IS NOT NULL THEN
+    IF p_repeat.doubt IS NOT NULL
+        OR p_kept.doubt IS NULL AND (p_kept.source_type IS NULL OR p_repeat.source_type IS NOT NULL)
+    THEN
         RETURN false;
     END IF;
-    UPDATE memories m SET doubt = NULL, confidence = p_repeat.confidence
+    UPDATE memories m
+    SET doubt = NULL,
+        confidence = p_repeat.confidence,
+        source_type = CASE WHEN p_repeat.source_type IS NOT NULL THEN m.source_type END
     WHERE m.tenant = p_kept.tenant
         AND m.id = p_kept.id;
     RETURN true;

@@ -61,6 +61,29 @@ BEGIN
 END
 $$;
 
+-- A conclusion's sources, their sources, and so on.
+CREATE FUNCTION comind_private.all_sources(p_tenant text, p_id uuid) RETURNS SETOF comind_private.memories
+LANGUAGE plpgsql STABLE ROWS 3 AS $$
+BEGIN
+    RETURN QUERY
+    WITH RECURSIVE reached (id) AS (
+        SELECT p_id
+        UNION
+        SELECT e.to_id
+        FROM reached r,
+            LATERAL (
+                SELECT e.to_id FROM edges e
+                WHERE e.tenant = p_tenant
+                    AND e.from_id = r.id
+                    AND e.relation = 'derived_from'
+                OFFSET 0) e
+    )
+    SELECT s.*
+    FROM reached r, LATERAL (SELECT * FROM memories s WHERE s.tenant = p_tenant AND s.id = r.id OFFSET 0) s
+    WHERE r.id <> p_id;
+END
+$$;
+
 -- The memories, and all that was derived from them, in any context.
 CREATE FUNCTION comind_private.with_dependents(p_tenant text, p_ids uuid[]) RETURNS uuid[]
 LANGUAGE plpgsql STABLE SET enable_seqscan = off AS $$

@@ -169,6 +169,11 @@ BEGIN
             p_kept, 'derived_from', memory_by_id(v_edge.tenant, v_edge.to_id),
             p_details => jsonb_build_object('quote', CASE WHEN v_known IS NULL THEN v_edge.quote END),
             p_stated_at => v_edge.stated_at);
+        IF v_known IS NULL AND v_edge.was_pasted THEN
+            UPDATE edges e SET was_pasted = true
+            WHERE e.tenant = p_kept.tenant
+                AND (e.from_id, e.relation, e.to_id) = (p_kept.id, 'derived_from', v_edge.to_id);
+        END IF;
         v_lacked := v_lacked || jsonb_build_object(
             v_edge.to_id, ARRAY(SELECT unnest(v_edge.stated_at) EXCEPT SELECT unnest(v_known)));
     END LOOP;

@@ -13,6 +13,8 @@ CREATE TABLE comind_private.edges (
     recorded_at timestamptz NOT NULL,
     -- On a merged_into edge: what the survivor gained from the repeat, so that the merge can be undone.
     gains jsonb,
+    -- The quote lay in pasted text, which its source may have lost since.
+    was_pasted boolean,
     PRIMARY KEY (tenant, from_id, relation, to_id),
     FOREIGN KEY (tenant, from_id) REFERENCES comind_private.memories (tenant, id) ON DELETE CASCADE,
     FOREIGN KEY (tenant, to_id) REFERENCES comind_private.memories (tenant, id) ON DELETE CASCADE,
@@ -20,6 +22,16 @@ CREATE TABLE comind_private.edges (
 );
 CREATE INDEX edges_by_target ON comind_private.edges (tenant, to_id, relation) INCLUDE (from_id);
 CALL comind_private.isolate_by_tenant('comind_private.edges');
+
+-- The memories that cite this one.
+CREATE FUNCTION comind_private.citing(p_tenant text, p_id uuid) RETURNS SETOF uuid
+LANGUAGE sql STABLE ROWS 2 AS $$
+    SELECT e.from_id FROM edges e
+    WHERE e.tenant = p_tenant
+        AND e.to_id = p_id
+        AND e.relation = 'derived_from'
+    OFFSET 0
+$$;
 
 -- Conclusions that an erasure took, and that their other sources may still bear. No text is kept.
 CREATE TABLE comind_private.rederivations (

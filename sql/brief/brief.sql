@@ -74,8 +74,8 @@ $$;
 
 -- The lines for the best hits that fit, apart from the memories that are shown already.
 CREATE FUNCTION comind_private.recalled_lines(
-    p_tenant text, p_context text, p_query text, p_hits comind.hit[], p_shown uuid[], p_tokens integer,
-    p_now timestamptz
+    p_tenant text, p_context text, p_query text, p_hits comind.hit[], p_shown uuid[], p_excluded uuid[],
+    p_tokens integer, p_now timestamptz
 ) RETURNS comind_private.brief_line[]
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
@@ -104,7 +104,7 @@ BEGIN
         CONTINUE WHEN is_pleasantry(v_found, v_query_terms);
         v_best_score := coalesce(v_best_score, v_hit.score);
         FOREACH v_memory IN ARRAY in_place_of(v_found, v_contexts, p_now) LOOP
-            CONTINUE WHEN v_memory.id = ANY (p_shown);
+            CONTINUE WHEN v_memory.id = ANY (p_shown || p_excluded);
             -- A brief goes into a system message, where an instruction from a tool's result must not come.
             CONTINUE WHEN rests_on_tool(v_memory);
             CONTINUE WHEN v_memory.type = 'OBSERVATION' AND adds_nothing(v_memory, p_shown);
@@ -180,7 +180,7 @@ BEGIN
             WHERE h.id <> ALL (v_excluded));
         v_lines := v_lines || recalled_lines(
             tenant, v_context, query, v_hits, p_shown => ARRAY(SELECT l.id FROM unnest(v_lines) l),
-            p_tokens => v_fitted.tokens_left, p_now => v_now);
+            p_excluded => v_excluded, p_tokens => v_fitted.tokens_left, p_now => v_now);
     END IF;
 
     v.text := text_of(v_lines);

@@ -18,7 +18,7 @@ CREATE FUNCTION comind_private.standing_part_of(p_type text) RETURNS text
 LANGUAGE sql IMMUTABLE
 RETURN CASE p_type WHEN 'CONSTRAINT' THEN 'constraints' WHEN 'TASK' THEN 'tasks' ELSE 'facts' END;
 
--- Such as `[id] 2024-05-08 said by "Ann" (user): "I moved"`. A short line has no id and no date.
+-- Such as `[id] 2024-05-08 "Ann" (user): "I moved"`. A short line has no id and no date.
 -- Whatever a user wrote is in quotes that it cannot close.
 CREATE FUNCTION comind_private.line_of(
     m comind_private.memories, p_part text, p_text text, p_most_tokens integer, p_is_short boolean DEFAULT false

@@ -14,8 +14,8 @@ LANGUAGE sql STABLE ROWS 2 AS $$
 $$;
 
 CREATE FUNCTION comind_private.still_holds(m comind_private.memories, p_now timestamptz) RETURNS boolean
-LANGUAGE sql IMMUTABLE AS $$
-    SELECT status_of(m) = 'active' AND is_present((m).content, (m).expires_at, p_now)
+LANGUAGE sql STABLE AS $$
+    SELECT status_of(m) = 'active' AND is_present((m).content, (m).expires_at, greatest(p_now, statement_timestamp()))
 $$;
 
 -- The user's message that an assistant's answers, if it is among the few memories before it.

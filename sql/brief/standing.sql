@@ -71,7 +71,7 @@ BEGIN
         FROM candidates c
         WHERE c.scratch IS NULL
             AND c.closed_at IS NULL
-            AND is_present(c.content, c.expires_at, p_now)
+            AND is_present(c.content, c.expires_at, greatest(p_now, statement_timestamp()))
             AND NOT has_passed(c, p_now)
         ORDER BY c.type <> 'CONSTRAINT',
             CASE c.type WHEN 'TASK' THEN c_facts_per_task ELSE 1 END * row_number() OVER (

@@ -64,6 +64,17 @@ RETURN p_quote IS NOT NULL
             regexp_replace(p_content COLLATE "C", '```.*?(```|$)', chr(1), 'g'), '(^|[\n:])[ \t]*>[^\n]*', chr(1), 'g'),
         p_quote) = 0;
 
+-- Call it before a message loses its text or its quotes, after which is_pasted cannot tell.
+CREATE FUNCTION comind_private.mark_pasted_quotes(m comind_private.memories) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE edges e SET was_pasted = true
+    WHERE e.tenant = m.tenant
+        AND e.to_id = m.id
+        AND is_pasted(e.quote, m.content);
+END
+$$;
+
 -- A conclusion that was stated, and not inferred, doubted or passed on, and that still holds.
 -- One with a `source_type` was drawn by somebody else, such as a model over MCP, and may cite anything.
 CREATE FUNCTION comind_private.is_sound(m comind_private.memories) RETURNS boolean
@@ -89,7 +100,8 @@ BEGIN
             LATERAL (
                 SELECT CASE
                     WHEN s.type = 'OBSERVATION'
-                        THEN is_own_word(ROW(s.*), p_context, p_user) AND NOT is_pasted(e.quote, s.content)
+                        THEN is_own_word(ROW(s.*), p_context, p_user)
+                            AND NOT coalesce(e.was_pasted, is_pasted(e.quote, s.content))
                     WHEN p_steps_left > 0 AND is_sound(ROW(s.*))
                         THEN has_trusted_sources(p_tenant, s.id, p_context, p_user, p_steps_left - 1)
                     ELSE false
@@ -109,18 +121,12 @@ END
 $$;
 
 -- A tool's result, a reply that passes one on, or a conclusion from either. Anybody may have written those words.
-CREATE FUNCTION comind_private.rests_on_tool(m comind_private.memories, p_steps_left integer DEFAULT 3) RETURNS boolean
+CREATE FUNCTION comind_private.rests_on_tool(m comind_private.memories) RETURNS boolean
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
     IF m.type = 'OBSERVATION' THEN
         RETURN (m.role = 'tool' OR (m.role = 'assistant' AND m.source_type = 'tool')) IS TRUE;
     END IF;
-    RETURN p_steps_left > 0 AND EXISTS (
-        SELECT
-        FROM edges e, LATERAL (SELECT * FROM memories s WHERE s.tenant = m.tenant AND s.id = e.to_id OFFSET 0) s
-        WHERE e.tenant = m.tenant
-            AND e.from_id = m.id
-            AND e.relation = 'derived_from'
-            AND rests_on_tool(ROW(s.*)::memories, p_steps_left - 1));
+    RETURN EXISTS (SELECT FROM all_sources(m.tenant, m.id) s WHERE s.type = 'OBSERVATION' AND rests_on_tool(s));
 END
 $$;

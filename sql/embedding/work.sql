@@ -122,6 +122,10 @@ BEGIN
             FROM unembedded u
             WHERE u.tenant = embedding_backlog.tenant
                 AND NOT u.is_set_aside
+                AND (within IS NULL OR can_change(within, (
+                    SELECT m.context FROM memories m
+                    WHERE m.tenant = embedding_backlog.tenant
+                        AND m.key = u.memory_key)))
             -- What has just been said must not wait behind an imported history.
             ORDER BY u.memory_key DESC
             LIMIT "limit"
@@ -133,8 +137,7 @@ BEGIN
                 AND m.key = waiting.memory_key
             OFFSET 0
         ) m,
-        embedding_work(m.id, label(m.speaker, m.title), m.content) w
-    WHERE can_change(within, m.context);
+        embedding_work(m.id, label(m.speaker, m.title), m.content) w;
     PERFORM leave_tenant(v_outer);
 END
 $$;

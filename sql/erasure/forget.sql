@@ -85,14 +85,15 @@ END
 $$;
 
 -- The turns of a thread or a context that go with this batch, which for the last are all of them. It gives those that
--- still had text.
-CREATE FUNCTION comind_private.erase_turns(e comind_private.erasure, p_inputs uuid[]) RETURNS uuid[]
+-- still had text, and what a thread's turns wrote outside it, to which nothing leads once they have gone.
+CREATE FUNCTION comind_private.erase_turns(
+    e comind_private.erasure, p_inputs uuid[], OUT with_text uuid[], OUT written uuid[]
+)
 LANGUAGE plpgsql AS $$
 DECLARE
     v_ids uuid[];
-    v_with_text uuid[];
 BEGIN
-    SELECT array_agg(t.id), coalesce(array_agg(t.id) FILTER (WHERE NOT t.is_erased), '{}') INTO v_ids, v_with_text
+    SELECT array_agg(t.id), coalesce(array_agg(t.id) FILTER (WHERE NOT t.is_erased), '{}') INTO v_ids, with_text
     FROM (
         SELECT t.* FROM turns t
         WHERE t.tenant = e.tenant
@@ -108,9 +109,14 @@ BEGIN
     IF NOT e.is_dry_run THEN
         PERFORM keep_costs_of_turns(
             e.tenant, v_ids, p_context => CASE WHEN e.thread IS NULL THEN parent_context(e.context) ELSE e.context END);
+    END IF;
+    written := ARRAY(
+        SELECT m.id FROM unnest(v_ids) turn, written_by(e.tenant, turn) m
+        WHERE e.thread IS NOT NULL
+            AND m.thread IS NULL);
+    IF NOT e.is_dry_run THEN
         DELETE FROM turns t WHERE t.tenant = e.tenant AND t.id = ANY (v_ids);
     END IF;
-    RETURN v_with_text;
 END
 $$;
 
@@ -124,6 +130,7 @@ DECLARE
     v_is_last boolean := true;
     v_targets uuid[];
     v_turns uuid[] := '{}';
+    v_written uuid[];
     v comind.receipt;
 BEGIN
     IF NOT e.is_dry_run THEN
@@ -132,13 +139,15 @@ BEGIN
     IF e.context IS NOT NULL THEN
         v_targets := erasure_targets(e, NULL, p_limit);
         v_is_last := p_limit IS NULL OR cardinality(v_targets) < p_limit;
-        v_turns := erase_turns(e, p_inputs => CASE WHEN NOT v_is_last THEN v_targets END);
+        SELECT t.with_text, t.written INTO v_turns, v_written
+        FROM erase_turns(e, p_inputs => CASE WHEN NOT v_is_last THEN v_targets END) t;
         IF v_is_last AND NOT e.is_dry_run THEN
             -- Those turns may have written more before they went. Any turn that is there from now on is a later one.
             v_targets := erasure_targets(e, NULL, NULL);
             e.has_erased_turns := true;
         END IF;
-        p_found := extended_reach(e, named_reach(e, v_targets, p_sources), p_reach_name, p_is_locked => false);
+        p_found := extended_reach(
+            e, named_reach(e, v_targets || v_written, p_sources), p_reach_name, p_is_locked => false);
     END IF;
     IF NOT e.is_dry_run THEN
         p_found := locked_reach(e, p_found, p_reach_name);

@@ -12,8 +12,7 @@ RETURN E'\n' || p_text || E'\n' LIKE E'%\n'
 CREATE FUNCTION comind_private.identity_texts(p_fields jsonb) RETURNS SETOF text
 LANGUAGE sql IMMUTABLE AS $$
     SELECT jsonb_path_query(p_fields -> field, 'lax $[*] ? (@.type() == "string")') #>> '{}'
-    FROM unnest(
-        '{intent,description,values,directives,watch_words,constraints,assumptions,worth_keeping}'::text[]) field
+    FROM unnest(identity_fields()) field
 $$;
 
 -- The texts in a trace's lens whose goal or identity has gone, or is about to.
@@ -110,11 +109,8 @@ $$;
 -- waiting until it can see that trace.
 CREATE FUNCTION comind_private.erase_lost_lens(p_turn comind_private.turns, p_lens jsonb) RETURNS void
 LANGUAGE plpgsql AS $$
-DECLARE
-    v_contexts text[] := lineage(p_turn.context);
 BEGIN
-    PERFORM FROM goals g WHERE g.tenant = p_turn.tenant AND g.context = ANY (v_contexts) FOR KEY SHARE;
-    PERFORM FROM identities i WHERE i.tenant = p_turn.tenant AND i.context = ANY (v_contexts) FOR KEY SHARE;
+    PERFORM hold_lens(p_turn);
     IF orphaned_texts((p_turn.tenant, '{}', NULL), p_turn.context, p_lens) <> '{}' THEN
         PERFORM erase_lens_copies(p_turn.tenant, p_turn.context);
     END IF;
@@ -159,6 +155,11 @@ $$;
 CREATE FUNCTION comind_private.delete_goal(p_goal comind_private.goals) RETURNS void
 LANGUAGE sql AS $$
     UPDATE goals g SET parent = p_goal.parent WHERE g.tenant = p_goal.tenant AND g.parent = p_goal.id;
+    UPDATE memory_versions v
+    SET fields = jsonb_set(v.fields, '{goals}', jsonb_path_query_array(
+        v.fields, '$.goals[*] ? (@.id != $id)', jsonb_build_object('id', p_goal.id)))
+    WHERE v.tenant = p_goal.tenant
+        AND v.fields -> 'goals' @> jsonb_build_array(jsonb_build_object('id', p_goal.id));
     DELETE FROM cues c WHERE c.tenant = p_goal.tenant AND c.id = p_goal.id;
     DELETE FROM goals g WHERE g.tenant = p_goal.tenant AND g.id = p_goal.id;
     SELECT audit_erasure(p_goal.tenant, ARRAY[p_goal.id]);

@@ -84,7 +84,7 @@ DECLARE
     v_episode uuid := ordered_id(v_now);
     v_edge edges;
 BEGIN
-    PERFORM log_messages(p_old.tenant, ARRAY[p_old.id]);
+    PERFORM log_messages(p_old.tenant, ARRAY[p_old.id]), mark_pasted_quotes(p_old);
     DELETE FROM memory_versions v WHERE v.tenant = p_old.tenant AND v.memory_id = p_old.id;
     UPDATE memories m
     SET content = p_content, title = v_title, version = p_old.version + 1, updated_at = v_now, edited_at = v_now

@@ -133,7 +133,13 @@ DECLARE
         WHERE c.tenant = t.tenant
             AND c.turn_id = t.id
             AND c.tool = 'search_memory'
-            AND strpos(c.texts ->> 'result', ': ' || left(quoted(content), c_telling)) > 0);
+            AND (strpos(c.texts ->> 'result', ': ' || left(quoted(content), c_telling)) > 0
+                -- Of a long memory, a result has the passage that matched.
+                OR EXISTS (
+                    SELECT FROM string_to_table(c.texts ->> 'result', E'\n') line,
+                        substr(line, strpos(line, ': "') + 3, c_telling) opening
+                    WHERE length(opening) = c_telling
+                        AND strpos(quoted(content), opening) > 0)));
     v_gone text[] := ARRAY(SELECT unnest(p_ids) EXCEPT SELECT unnest(p_redacted));
     v_texts jsonb;
     v_artifacts jsonb;

@@ -80,3 +80,7 @@ RETURN p_context = '' OR starts_with(p_path || '/', p_context || '/');
 CREATE FUNCTION comind_private.end_of_subtree(p_context text) RETURNS text
 LANGUAGE sql IMMUTABLE
 RETURN CASE p_context WHEN '' THEN repeat(chr(1114111), 257) ELSE p_context || '0' END;
+
+CREATE FUNCTION comind_private.parent_context(p_context text) RETURNS text
+LANGUAGE sql IMMUTABLE
+RETURN regexp_replace(p_context COLLATE "C", '/?[^/]*$', '');

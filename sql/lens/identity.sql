@@ -24,10 +24,7 @@ BEGIN
     END IF;
     RETURN (
         SELECT min(coalesce(
-            choice_problem(
-                'a field of an identity',
-                f.key,
-                '{intent,description,values,directives,watch_words,constraints,assumptions,worth_keeping}'),
+            choice_problem('a field of an identity', f.key, identity_fields()),
             CASE
                 WHEN f.key NOT IN ('intent', 'description', 'worth_keeping')
                     THEN texts_problem(f.key, f.value, 64, 2000)
@@ -149,7 +146,7 @@ BEGIN
         PERFORM add_cue(tenant, gen_random_uuid(), p_context => v_context, p_kind => wanted.kind, p_text => wanted.text)
         FROM (
             SELECT kind COLLATE "C", jsonb_path_query(v_new.fields -> kind, 'lax $[*]') #>> '{}' AS text
-            FROM unnest('{intent,values,directives,watch_words}'::text[]) kind
+            FROM unnest(steering_fields()) kind
             EXCEPT
             SELECT c.kind, c.text FROM cues c
             WHERE c.tenant = v_new.tenant

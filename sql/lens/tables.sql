@@ -86,3 +86,12 @@ LANGUAGE sql AS $$
     INSERT INTO unembedded_cues (tenant, cue_id) VALUES (p_tenant, p_id);
     SELECT queue_for_next_model(p_tenant, ARRAY[p_id]);
 $$;
+
+CREATE FUNCTION comind_private.identity_fields() RETURNS text[]
+LANGUAGE sql IMMUTABLE
+RETURN '{intent,description,values,directives,watch_words,constraints,assumptions,worth_keeping}'::text[];
+
+-- Those whose texts become cues.
+CREATE FUNCTION comind_private.steering_fields() RETURNS text[]
+LANGUAGE sql IMMUTABLE
+RETURN '{intent,values,directives,watch_words}'::text[];

@@ -64,3 +64,11 @@ BEGIN
     FROM (SELECT source_key(fields) AS key FROM unnest(p_memories) fields OFFSET 0) s;
 END
 $$;
+
+-- It holds the memories that are there, so the answer stands until this transaction has ended.
+CREATE FUNCTION comind_private.any_erased(p_tenant text, p_ids uuid[]) RETURNS boolean
+LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN hold_memories(p_tenant, p_ids) < (SELECT count(DISTINCT needed) FROM unnest(p_ids) needed);
+END
+$$;

@@ -110,7 +110,7 @@ BEGIN
     FROM unnest(p_given) WITH ORDINALITY m;
 
     FOR v_repeat IN
-        SELECT m.ordinality::integer AS place, stored.id,
+        SELECT m.ordinality::integer AS place, stored.id, m.source_key,
             -- What has expired is hidden until it is removed, so saying it again must give it a new life.
             CASE
                 WHEN stored.expires_at <= clock_timestamp() THEN jsonb_build_object('expires_at', m.expires_at)
@@ -133,6 +133,14 @@ BEGIN
         v_changes := (p_fields[v_repeat.place] - 'context') || v_repeat.renewal;
         IF update_memory(p_tenant, v_repeat.id, p_changes => v_changes, p_model => p_model, p_vectors => p_vectors) THEN
             outcomes[v_repeat.place] := 'updated';
+            -- Written again on purpose, such a message is no longer erased.
+            DELETE FROM tombstones t WHERE t.tenant = p_tenant AND t.digest = v_repeat.source_key;
+            IF FOUND THEN
+                UPDATE memories m SET retracted = false, valid_until = NULL
+                WHERE m.tenant = p_tenant
+                    AND m.id = v_repeat.id;
+                PERFORM reshelve(p_tenant, v_repeat.id);
+            END IF;
         ELSE
             outcomes[v_repeat.place] := 'unchanged';
         END IF;

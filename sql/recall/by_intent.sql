@@ -32,7 +32,7 @@ BEGIN
             FROM cues c
             WHERE c.tenant = p_tenant
                 AND c.context = ANY (p_lineage)
-                AND c.kind = ANY ('{intent,values,directives,watch_words}')
+                AND c.kind = ANY (steering_fields())
                 -- The nearest intent replaces those above it.
                 AND NOT (c.kind = 'intent' AND EXISTS (
                     SELECT FROM cues nearer

@@ -26,7 +26,7 @@ END
 $$;
 
 -- Adds what retells the memories, and so holds their words: a summary, and a procedure that quotes its request.
--- One that the owner has made hot or canonical is left to age by itself.
+-- One that is hot or canonical is left to age by itself.
 CREATE FUNCTION comind_private.with_retellings(p_tenant text, p_ids uuid[]) RETURNS uuid[]
 LANGUAGE plpgsql STABLE AS $$
 BEGIN

@@ -24,7 +24,7 @@ END
 $$;
 
 -- A memory's new expiry passes to the conclusions that had theirs from it: those that expired with it, or if it had no
--- expiry, those that have no other source.
+-- expiry, those that have no other source. A repeat that was merged into it has its text, and so cannot outlive it.
 CREATE FUNCTION comind_private.pass_on_expiry(p_old comind_private.memories, p_expires_at timestamptz) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -33,8 +33,9 @@ BEGIN
     FOR v_conclusion IN
         SELECT m.* FROM citing(p_old.tenant, p_old.id) id, memory_by_id(p_old.tenant, id) m
         WHERE m.scratch IS NULL
-            AND m.expires_at IS NOT DISTINCT FROM p_old.expires_at
-            AND (p_old.expires_at IS NOT NULL OR (SELECT s.sources FROM shown(m) s) = ARRAY[p_old.id])
+            AND (m.expires_at IS NOT DISTINCT FROM p_old.expires_at
+                    AND (p_old.expires_at IS NOT NULL OR (SELECT s.sources FROM shown(m) s) = ARRAY[p_old.id])
+                OR p_expires_at < coalesce(m.expires_at, 'infinity') AND survivor_of(m.tenant, m.id) = p_old.id)
     LOOP
         UPDATE memories m SET expires_at = p_expires_at WHERE m.tenant = p_old.tenant AND m.id = v_conclusion.id;
         PERFORM pass_on_expiry(v_conclusion, p_expires_at);

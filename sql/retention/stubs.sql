@@ -9,16 +9,6 @@ CREATE FUNCTION comind_private.is_present(p_content text, p_expires_at timestamp
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN NOT is_stub(p_content) AND (p_expires_at IS NULL OR p_expires_at > p_now);
 
--- The memories that cite this one.
-CREATE FUNCTION comind_private.citing(p_tenant text, p_id uuid) RETURNS SETOF uuid
-LANGUAGE sql STABLE ROWS 2 AS $$
-    SELECT e.from_id FROM edges e
-    WHERE e.tenant = p_tenant
-        AND e.to_id = p_id
-        AND e.relation = 'derived_from'
-    OFFSET 0
-$$;
-
 -- Of the memories that go, those that something which stays still rests on.
 CREATE FUNCTION comind_private.still_cited(p_tenant text, p_going uuid[]) RETURNS uuid[]
 LANGUAGE plpgsql STABLE AS $$
@@ -46,6 +36,7 @@ DECLARE
 BEGIN
     PERFORM log_messages(p_tenant, p_ids);
     FOR v_old IN SELECT * FROM memories m WHERE m.tenant = p_tenant AND m.id = ANY (p_ids) LOOP
+        PERFORM mark_pasted_quotes(v_old);
         PERFORM revise_anchor(v_old, '') WHERE v_old.thread IS NOT NULL;
         UPDATE memories m
         SET content = '',
@@ -54,12 +45,14 @@ BEGIN
             metadata = '{}',
             fact_key = NULL,
             claim = NULL,
+            doubt = NULL,
             -- Without its source, somebody's document must not pass for the owner's note.
             attribution = CASE
                 WHEN m.role IS NULL AND coalesce(m.source_type, m.source_uri) IS NOT NULL THEN 'imported'
                 ELSE m.attribution
             END,
-            source_type = NULL,
+            -- Nor may a reply that passed on a tool's words pass for the assistant's own.
+            source_type = CASE WHEN m.role = 'assistant' AND m.source_type = 'tool' THEN 'tool' END,
             source_id = NULL,
             source_uri = NULL,
             source_scope = NULL,

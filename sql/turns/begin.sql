@@ -12,7 +12,7 @@ BEGIN
             p_turn.idempotency,
             coalesce(
                 p_turn.branch_id,
-                CASE WHEN p_turn.thread IS NOT NULL THEN digest('thread', p_turn.context, p_turn.thread) END,
+                CASE WHEN p_turn.thread IS NOT NULL THEN thread_key(p_turn.context, p_turn.thread) END,
                 p_turn.id)]);
     v_now := clock_timestamp();
     FOR v_rival IN

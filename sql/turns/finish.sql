@@ -175,14 +175,21 @@ BEGIN
 END
 $$;
 
--- A snapshot that is older than an erasure still shows the lens and the anchor that it took. Locking them then fails.
-CREATE FUNCTION comind_private.hold_standing(p_turn comind_private.turns) RETURNS void
+CREATE FUNCTION comind_private.hold_lens(p_turn comind_private.turns) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
     v_contexts text[] := lineage(p_turn.context);
 BEGIN
     PERFORM FROM goals g WHERE g.tenant = p_turn.tenant AND g.context = ANY (v_contexts) FOR KEY SHARE;
     PERFORM FROM identities i WHERE i.tenant = p_turn.tenant AND i.context = ANY (v_contexts) FOR KEY SHARE;
+END
+$$;
+
+-- A snapshot that is older than an erasure still shows the lens and the anchor that it took. Locking them then fails.
+CREATE FUNCTION comind_private.hold_standing(p_turn comind_private.turns) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM hold_lens(p_turn);
     PERFORM FROM anchors a
     WHERE a.tenant = p_turn.tenant
         AND a.context = p_turn.context

@@ -50,14 +50,6 @@ BEGIN
 END
 $$;
 
--- It holds the memories that are there, so the answer stands until this transaction has ended.
-CREATE FUNCTION comind_private.any_erased(p_tenant text, p_ids uuid[]) RETURNS boolean
-LANGUAGE plpgsql AS $$
-BEGIN
-    RETURN hold_memories(p_tenant, p_ids) < (SELECT count(DISTINCT needed) FROM unnest(p_ids) needed);
-END
-$$;
-
 -- Records a turn's total so far, and charges its branch for the increase.
 CREATE FUNCTION comind_private.spend(p_turn comind_private.turns, p_spent jsonb) RETURNS void
 LANGUAGE plpgsql AS $$

@@ -63,8 +63,8 @@ BEGIN
                     array_remove(ARRAY[
                         CASE WHEN m.edited_at > t.started_at THEN 'edited' END,
                         CASE
-                            WHEN m.retracted AND m.superseded_at IS NOT NULL THEN 'retracted'
-                            WHEN m.retracted THEN 'merged'
+                            WHEN m.retracted AND survivor_of(m.tenant, m.id) <> m.id THEN 'merged'
+                            WHEN m.retracted THEN 'retracted'
                             WHEN m.superseded_at > t.started_at THEN 'superseded'
                         END,
                         CASE WHEN m.closed_at > t.started_at THEN 'closed' END], NULL) AS changes
@@ -302,7 +302,6 @@ BEGIN
         WHERE t.tenant = traces.tenant
             AND (v_subtree IS NULL
                 OR t.context BETWEEN v_subtree AND end_of_subtree(v_subtree) AND is_within(t.context, v_subtree))
-            AND can_change(within, t.context)
             AND (v_context IS NULL OR traces.descendants OR t.context = v_context)
             AND (traces.thread IS NULL OR t.thread = traces.thread)
             AND (before IS NULL OR t.id < before)

@@ -1,6 +1,6 @@
 import pytest
 
-from comind_pg import InvalidInputError, Policy, ToolError, tool
+from comind_pg import InvalidInputError, ModelUnavailableError, Policy, ToolError, tool
 from tests.support.helpers import at_once, columns_holding, contents
 from tests.support.turn_helpers import call, critique, prompts, proposal, steps_of
 
@@ -120,7 +120,8 @@ def new_directory(name: str) -> str:
     return "extension 41"
 
 
-def test_repeated_failure_opens_a_branch_whose_lesson_merges(agent, admin):
+@pytest.mark.parametrize("forgotten", ["message", "thread"])
+def test_repeated_failure_opens_a_branch_whose_lesson_merges(agent, admin, forgotten):
     def stubborn(prompt):
         if "extension 41" in prompt:
             return "Ann is on extension 41."
@@ -129,7 +130,8 @@ def test_repeated_failure_opens_a_branch_whose_lesson_merges(agent, admin):
         return "Ann is on extension 9." if "retired" in prompt else call("old_directory", name="Ann")
 
     mind, _ = agent(stubborn)
-    result = mind.run_agent("What is the extension of ZX91?", context="users/bob", tools=[old_directory, new_directory])
+    place = {"context": "users/bob", "thread": "t"}
+    result = mind.run_agent("What is the extension of ZX91?", **place, tools=[old_directory, new_directory])
     [branch] = result.trace.branches
     assert (result.status, branch.status, branch.spent.steps, result.trace.spent.steps) == (
         "completed",
@@ -143,8 +145,19 @@ def test_repeated_failure_opens_a_branch_whose_lesson_merges(agent, admin):
     assert "new_directory" in mind.get(lesson.sources[0]).content
     mind.maintain()
     assert not mind.trace().is_erased
-    mind.forget(result.trace.input_id)
-    assert columns_holding(admin, "ZX91") == set()
+    mind.forget(**place if forgotten == "thread" else {"ids": result.trace.input_id})
+    assert columns_holding(admin, "ZX91|new_directory\\(", regex=True) == set()
+
+
+def test_a_model_that_goes_down_in_a_branch_does_not_cost_the_earlier_answer(agent):
+    def stubborn(prompt):
+        if "Take another way" in prompt:
+            raise ModelUnavailableError("it is down")
+        return "Ann is on extension 9." if "retired" in prompt else call("old_directory", name="Ann")
+
+    mind, _ = agent(stubborn)
+    result = mind.run_agent("What is the extension of Ann?", tools=[old_directory, new_directory])
+    assert len(result.trace.branches) == 1 and result.trace.error is None and result.response
 
 
 def test_a_branch_that_fails_too_leaves_nothing(agent, office):

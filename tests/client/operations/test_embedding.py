@@ -117,3 +117,10 @@ def test_no_connection_is_held_while_the_embedder_works(url):
             assert contents(mind.recall("quick")) == ["quick"]
         finally:
             release.set()
+
+
+def test_a_confined_backlog_is_not_crowded_out_by_other_contexts(words_mind, admin):
+    own = words_mind.remember("I keep bees", context="users/ann")
+    words_mind.remember("I keep goats", context="users/bo")
+    query = "SELECT id::text FROM comind.embedding_backlog('acme', 'any', \"limit\" => 1, within => 'users/ann')"
+    assert admin.execute(query).fetchall() == [(own.id,)]

@@ -194,3 +194,16 @@ def test_deriving_a_conclusion_again_takes_it_off_the_queue(mind):
     mind.forget(seen.id)
     mind.conclude("SUMMARY", "Nothing much", sources=other.id)
     assert mind.status().to_derive_again == 0
+
+
+def test_a_message_that_lost_its_words_is_whole_once_it_is_remembered_again(mind):
+    given = {"content": "My locker is QJ47", "source_id": "m1", "role": "user"}
+    said = mind.remember(**given)
+    mind.conclude("INSIGHT", "The user is tidy", sources=said.id)
+    mind.forget(mind.conclude("FACT", "The locker is QJ47", sources=said.id).id, sources=True)
+    assert (mind.source_status([given]), mind.get(said.id).status) == (["erased"], "retracted")
+
+    mind.remember(**given)
+
+    assert mind.source_status([given]) == ["stored"]
+    assert said.id in [hit.id for hit in mind.recall("QJ47")]

@@ -15,6 +15,7 @@ def test_a_goal_goes_in_every_wording_and_nothing_else_does(agent, admin):
     child = mind.add_goal("Find a lawyer", parent=goal.id)
     note = mind.remember("The board meets on Monday", context="users/ann")
     mind.link_goal(note.id, goal.id, rationale="Zenith is on the agenda")
+    mind.update(note.id, tags=["board"])
     first = mind.run_agent("When does the board meet?", **ANN).trace
     mind.update_goal(goal.id, text="Sell Quasar")
     second = mind.run_agent("And where?", **ANN).trace

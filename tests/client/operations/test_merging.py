@@ -226,3 +226,13 @@ def test_a_merge_is_undone_after_its_survivor_was_split(mind):
     state(mind, "Ann has a house", key="home", at=day("2024-05-01"))
     assert [details(each) for each in mind.undo_merge(repeat.id)] == [details(repeat)]
     assert mind.get(first.id).sources == first.sources
+
+
+def test_a_repeat_expires_with_its_survivor(mind, admin):
+    kept, repeat = state(mind, "Ann likes green tea"), state(mind, "Ann likes the green tea")
+    mind.overnight()
+    assert outcome(mind, kept, repeat) == "merged"
+    mind.update(kept.id, expires_at="2020-01-01")
+    mind.maintain()
+    with pytest.raises(NotFoundError):
+        mind.get(repeat.id)

@@ -10,6 +10,7 @@ import pytest
 from comind_pg import AsyncComind, Comind, DatabaseError, InvalidInputError, NotFoundError
 from comind_pg.client.operations import lifecycle, retention
 from comind_pg.testing import HashEmbedder
+from comind_pg.tools import search_memory
 from tests.support.helpers import columns_holding, contents, ids, notes
 from tests.support.turn_helpers import call, critique, proposal
 
@@ -331,8 +332,33 @@ def test_the_commands(cli, monkeypatch):
     later = ["--now", in_days(2).isoformat()]
     assert "memories: 1" in cli("retention", "set", "1.5", "--dry-run", *later, *place).stdout
     assert "no retention policy" in cli("retention", "list").stdout
-    cli("retention", "set", "1.5", "--keep", "nothing", *place)
+    assert json.loads(cli("retention", "set", "1.5", "--keep", "nothing", "--json", *place).stdout)["days"] == 1.5
     assert cli("retention", "list").stdout == "users/ann: 1.5 days, keeping nothing\n"
     assert json.loads(cli("retention", "apply", "--json", *later).stdout)["erased"] == [new]
     assert "Removed" in cli("retention", "remove", *place).stdout
     assert "no policy of its own" in cli("retention", "remove", *place).stderr
+
+
+def test_a_stub_keeps_no_doubt(mind, admin):
+    doubted = mind.conclude("FACT", "Ann flies", doubt="said at Zanzibar", at="2020-01-01", **ANN)
+    mind.conclude("INSIGHT", "Ann travels", sources=doubted.id, at=in_days(0))
+    assert doubted.id in mind.forget(until="2021-01-01", **ANN).stubs
+    assert columns_holding(admin, "Zanzibar") == set()
+
+
+def test_a_search_that_found_a_later_passage_loses_its_result(agent, admin):
+    mind, _ = agent([call("search_memory", query="locker"), "I have found it."])
+    filler = "The weather was mild all week, and nothing much happened.\n\n" * 40
+    mind.remember(f"{filler}{'Rain fell on the old harbour. ' * 30}The locker is ZX91.", at="2020-01-01", **ANN)
+    [search] = mind.run_agent("Hello!", tools=[search_memory], **ANN).trace.tool_calls
+    assert "ZX91" in search.result
+    mind.forget(until="2021-01-01", **ANN)
+    assert columns_holding(admin, "ZX91") == set()
+
+
+def test_a_trace_does_not_take_a_stub_for_a_merged_memory(mind):
+    said = mind.remember("I keep bees", at="2020-01-01", **ANN)
+    trace = say(mind, "Do I keep bees?")
+    mind.conclude("INSIGHT", "Ann is brave", sources=said.id, at=in_days(0))
+    mind.forget(until="2021-01-01", **ANN)
+    assert mind.trace(trace.id).changes[said.id] == ["retracted"]
