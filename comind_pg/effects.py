@@ -40,7 +40,7 @@ class LocalEffect(Effect[R], ABC):
 
 @dataclass(frozen=True)
 class Offload(LocalEffect[R]):
-    """Brief blocking work, such as embedding. No connection of ours is held while it runs."""
+    """Brief blocking work, such as embedding. Outside a `Transaction`, no connection of ours is held meanwhile."""
 
     work: Callable[[], R]
 

@@ -5,9 +5,9 @@ the word in which its value ends. That is what lets a stream be masked exactly a
 """
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from comind_pg.text import storable
 
@@ -346,6 +346,18 @@ def masked(text: str) -> str:
     """The text as PostgreSQL can store it, with `MASK` in place of each credential."""
     text = storable(text)
     return _with_masks(text, list(_values(text)), 0, len(text))
+
+
+def masked_json(value: Any, label: str = "") -> Any:
+    """A key may be what gives its value away as a secret."""
+    if isinstance(value, Mapping):
+        return {masked(key): masked_json(item, key) for key, item in value.items()}
+    if isinstance(value, list):
+        return [masked_json(item) for item in value]
+    if isinstance(value, str):
+        prefix = f'{label}: "'
+        return masked(safe.removeprefix(prefix) if (safe := masked(prefix + value)).startswith(prefix) else value)
+    return value
 
 
 def secrets_in(text: str) -> list[str]:

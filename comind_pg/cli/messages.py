@@ -35,7 +35,7 @@ def add_messages(
     append: Annotated[
         bool, typer.Option("--append", help="All are new: store even those that the thread already has.")
     ] = False,
-    keep_secrets: Annotated[bool, typer.Option("--keep-secrets", help="Do not mask credentials.")] = False,
+    mask_secrets: Annotated[bool, typer.Option(help="Mask credentials before storing.")] = True,
     wait: Annotated[bool, typer.Option("--wait", help="Draw conclusions now, and print their ids too.")] = False,
     as_json: AsJson = False,
 ) -> None:
@@ -51,7 +51,7 @@ def add_messages(
             tags=tags,
             metadata=read_metadata(metadata),
             append=append,
-            mask_secrets=not keep_secrets,
+            mask_secrets=mask_secrets,
             wait=wait,
         )
     if as_json:

@@ -64,8 +64,9 @@ class Comind(_Client, Blocking):
     Args:
         url: A libpq URL of a migrated database. The default is the setting `database_url`, or else the embedded
             database, which is started and migrated as needed.
-        embedder: What turns text into vectors: "local" (the default), "local:<repo or folder>", "huggingface:<model>",
-            "openai", "openai:<model>", "none" or a provider object.
+        embedder: What turns text into vectors: "local" (the default), "local:<repo or folder>", "multilingual",
+            "sentence-transformers:<repo or folder>", "huggingface:<model>", "openai", "openai:<model>", "none" or a
+            provider object.
         embedder_url: The address of the embedder's server. The default is the hosted service.
         embedder_api_key: The key for that server.
         embedder_dimensions: The size of vector to ask an "openai" embedder for. The default is the model's own.

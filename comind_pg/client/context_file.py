@@ -15,9 +15,11 @@ _SECTIONS = ("identities", "goals", "memories", "anchors", "traces", "branches",
 
 @contextmanager
 def opened_for_text(file: File | IO[str]) -> Iterator[Callable[[str], object]]:
-    if isinstance(file, io.TextIOBase):
-        yield file.write
-        file.flush()
+    # The wrappers of tempfile are no TextIOBase.
+    if isinstance(file, io.TextIOBase) or hasattr(file, "encoding"):
+        text_file = cast(IO[str], file)
+        yield text_file.write
+        text_file.flush()
         return
     with opened(cast(File, file), for_writing=True) as stream:
         yield lambda text: stream.write(text.encode())

@@ -66,19 +66,6 @@ def corrected(mind: Mind, rows: Iterable[Row], earlier: Iterable[Row], *, restor
                 yield from _replacing(stretch.new, left)
 
 
-def remove_replaced(mind: Mind, address: Item) -> bool:
-    """Let a memory expire. Unlike an erasure, that takes no reply that used it, and bars nothing."""
-    memory = mind.find(**address)
-    if memory is None:
-        return False
-    conclusions = [node for node in mind.impact(memory.id).nodes if node.sources == [memory.id]]
-    mind.update(memory.id, expires_at=memory.recorded_at)
-    # They would expire with it.
-    for conclusion in conclusions:
-        mind.update(conclusion.id, expires_at=conclusion.expires_at)
-    return True
-
-
 def _with_status(mind: Mind, rows: Iterable[Row], *, is_old: bool) -> Iterator[_Known]:
     """A bad row counts as new. It stays, to mark where a stretch starts."""
     for batch in in_batches(rows):

@@ -9,7 +9,7 @@ from typing import get_args
 
 from comind_pg import Mind
 from comind_pg.errors import InvalidInputError
-from comind_pg.importing.corrections import corrected, remove_replaced
+from comind_pg.importing.corrections import corrected
 from comind_pg.importing.field_names import FieldNames
 from comind_pg.importing.formats import FORMATS_READ, READERS, Format
 from comind_pg.importing.gaps import note_gaps
@@ -17,6 +17,7 @@ from comind_pg.importing.items import Item
 from comind_pg.importing.options import Options
 from comind_pg.importing.readings import Readings
 from comind_pg.importing.records import FileError, UnknownFormatError
+from comind_pg.importing.replacing import remove_replaced
 from comind_pg.importing.report import BadRow, BadRowsError, ImportReport, add_bad_row
 from comind_pg.importing.rows import Row, in_batches, read_rows
 from comind_pg.importing.selection import Selected, select_files
@@ -218,7 +219,7 @@ class _Import:
                 outcomes["updated" if row.is_correction and result.outcome == "created" else result.outcome] += 1
                 if result.outcome in ("created", "updated") and not result.embedded:
                     self.report.unembedded += 1
-                self.report.replaced += sum(remove_replaced(self.mind, old) for old in row.replaces)
+                self.report.replaced += sum(remove_replaced(self.mind, old, result) for old in row.replaces)
             self.on_progress(Progress(stage="storing", done=outcomes.total(), total=len(rows)))
         self._count(outcomes)
 

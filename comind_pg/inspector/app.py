@@ -53,13 +53,6 @@ def create_app(mind: Mind, url: str, guard: Guard, *, is_editable: bool) -> Star
 
         return Route(path, endpoint, methods=["GET"])
 
-    def previewing(path: str, page: Page) -> Route:
-        # The dry run of an erasure takes locks, which a read-only transaction may not.
-        def endpoint(request: Request) -> Response:
-            return render(request, page.__name__, **everywhere, **page(mind, _given(request)))
-
-        return Route(path, endpoint, methods=["GET"])
-
     def acting(path: str, action: Action) -> Route:
         async def endpoint(request: Request) -> Response:
             form = dict(parse_qsl((await request.body()).decode(errors="replace")))
@@ -77,7 +70,7 @@ def create_app(mind: Mind, url: str, guard: Guard, *, is_editable: bool) -> Star
 
     routes: list[BaseRoute] = [reading(path, page) for path, page in PAGES.items()]
     if is_editable:
-        routes += [previewing(path, page) for path, page in FORMS.items()]
+        routes += [reading(path, page) for path, page in FORMS.items()]
         routes += [acting(path, action) for path, action in ACTIONS.items()]
     return Starlette(
         routes=[*routes, Mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))],

@@ -2,6 +2,9 @@
 
 import os
 import re
+from contextlib import suppress
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
 from typing import TYPE_CHECKING
 from urllib.parse import parse_qsl, urlsplit
 
@@ -18,6 +21,17 @@ _OPERATION = re.compile(r"/(chat/completions|embeddings)/?\Z")
 
 def is_outage(status: int) -> bool:
     return status in (408, 429) or status >= 500
+
+
+def seconds_asked(retry_after: str | None) -> float | None:
+    """Read the header Retry-After, which holds seconds or a date."""
+    if not retry_after:
+        return None
+    with suppress(ValueError):
+        return max(0, float(retry_after))
+    with suppress(ValueError, TypeError):
+        return max(0, (parsedate_to_datetime(retry_after) - datetime.now(UTC)).total_seconds())
+    return None
 
 
 def checked_url(url: str, setting: str) -> str:

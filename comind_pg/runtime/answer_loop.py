@@ -134,21 +134,23 @@ class _Rounds:
                 break
             yield from self._stream.take_back(masked(last.complaint))
             if remedy == "branch":
-                last = yield from self._branch(last)
-                continue
-            if remedy == "escalate":
-                self._loop.models = self._stronger_models()
-                stronger = self._loop.models[0].name
-                yield from Emit(
-                    Escalation(role="answer", reason="failed_verification", from_model=model.name, to_model=stronger)
-                )
-            caution = "" if has_evidence(last.verdicts) else f" {MAY_BE_MISTAKEN}"
-            revised = yield from self._round(work, note=f"{NOT_ACCEPTED} {last.complaint}{caution}")
-            # A revision that brings nothing, as when the model is down, must not cost the user the answer.
+                revised = yield from self._branch(last)
+            else:
+                if remedy == "escalate":
+                    yield from self._escalate()
+                caution = "" if has_evidence(last.verdicts) else f" {MAY_BE_MISTAKEN}"
+                revised = yield from self._round(work, note=f"{NOT_ACCEPTED} {last.complaint}{caution}")
+            # A remedy that brings nothing, as when the model is down, must not cost the user the answer.
             if revised.result.stopped and last.result.answer and revised.work.calls == last.work.calls:
                 return last
             last = revised
         return last
+
+    def _escalate(self) -> Plan[None]:
+        weaker = self._loop.models[0].name
+        self._loop.models = self._stronger_models()
+        stronger = self._loop.models[0].name
+        yield from Emit(Escalation(role="answer", reason="failed_verification", from_model=weaker, to_model=stronger))
 
     def _round(self, work: Work, *, note: str | None, hidden: Sequence[ToolCall] = ()) -> Plan[_Round]:
         result = yield from self._loop.run(note, hidden=hidden)

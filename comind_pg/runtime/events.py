@@ -49,9 +49,9 @@ def observed(plan: Plan[R], on_event: Callable[[Event], object]) -> Plan[R]:
         except StopIteration as finished:
             value: R = finished.value
             return value
-        if isinstance(effect, Emit):
-            yield from resolved(on_event(effect.event))
         try:
+            if isinstance(effect, Emit):
+                yield from resolved(on_event(effect.event))
             result = yield effect
             resume = plan.send
         except GeneratorExit:

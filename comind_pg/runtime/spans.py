@@ -12,8 +12,8 @@ from opentelemetry.trace import Span, SpanKind, StatusCode
 from comind_pg.effects import Plan
 from comind_pg.errors import ModelError, TurnError
 from comind_pg.runtime.llm.routing import RoutedModel
-from comind_pg.runtime.prompt.quoting import masked_json
 from comind_pg.runtime.store import Request
+from comind_pg.secrets import masked_json
 from comind_pg.types.action import ToolCall
 from comind_pg.types.llm import Acted, Attempt, Filled, Message
 from comind_pg.types.memory import Hit

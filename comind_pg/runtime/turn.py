@@ -220,7 +220,9 @@ def _extract(
 
 def _failed(record: Record, error: BaseException) -> Record:
     status = "failed" if record.response is None else record.status
-    return replace(record, status=status, error=masked(str(error) or type(error).__name__), artifacts=[])
+    # The conclusions may be what could not be stored, so a job draws them again.
+    record = replace(record, artifacts=[], is_critic_deferred=record.is_critic_deferred or bool(record.artifacts))
+    return replace(record, status=status, error=masked(str(error) or type(error).__name__))
 
 
 def _finish(store: MemoryStore, turn: Turn, record: Record, events: Sequence[Event]) -> Plan[Trace]:

@@ -10,11 +10,10 @@ from pydantic import BaseModel
 from comind_pg.criteria import Criterion
 from comind_pg.effects import Plan
 from comind_pg.errors import InvalidInputError
-from comind_pg.runtime.prompt.quoting import masked_json
 from comind_pg.runtime.store import Begun
 from comind_pg.runtime.toolcalls.execution import Execution
 from comind_pg.runtime.toolcalls.origins import Vouched
-from comind_pg.secrets import masked
+from comind_pg.secrets import masked, masked_json
 from comind_pg.tools import Tool
 from comind_pg.tools.guard.protection import Protection
 from comind_pg.types.action import Spending, ToolCall

@@ -15,7 +15,7 @@ from comind_pg import AsyncComind, AsyncMind, ConfigurationError, InvalidInputEr
 from comind_pg.integrations.mcp.http import answer
 from comind_pg.results import ApiKey
 from comind_pg.server.callers import Caller, Reader
-from comind_pg.server.errors import handle_errors
+from comind_pg.server.errors import detail_of, handle_errors
 from comind_pg.server.gate import Gate
 from comind_pg.server.openapi import FAILURES, DocumentedApi
 from comind_pg.server.routes import approvals, conclusions, erasure, lens, memories, recall, turns
@@ -63,6 +63,7 @@ class _Mcp:
             mind=caller.mind,
             read_only=caller.key.read_only,
             max_body_bytes=self.max_body_bytes,
+            explain=lambda error: detail_of(error).message,
         )
 
 

@@ -26,16 +26,19 @@ _CANCEL_SECONDS = 2
 # Their work grows with the tenant. So does that of any call with a large argument.
 _BULK_FUNCTIONS = frozenset(
     {
+        "apply_retention",
         "audit_outside_chain",
         "begin_reembedding",
         "cancel_reembedding",
         "context_inventory",
+        "count_memories",
         "daily_stats",
         "drop_old_vectors",
         "forget",
         "impact",
         "reembedding_progress",
         "set_language",
+        "set_retention",
         "settle",
         "stats",
         "sweep_for_reembedding",

@@ -49,6 +49,7 @@ _AWAITED = ("AsyncComind", "AsyncMind")
 NOT_CONSTRUCTED = ("Mind", "AsyncMind", "Tool", "Permissions", "Trouble", "Work", "Criterion")
 # Members that the runtime calls across modules, and that are promised to nobody else.
 _INTERNAL = {
+    "ModelSettings": ("over",),
     "Tool": ("bind", "operation", "paths", "refusal"),
     "OpenAILLM": ("native_tools_setting", "server", "takes_tools"),
     "PydanticAILLM": ("native_tools_setting", "server", "takes_tools"),

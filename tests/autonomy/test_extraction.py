@@ -160,3 +160,15 @@ def test_a_turn_extracts_now_or_later_and_once(client, clock, llm, method, extra
     clock.advance(days=2)
     db.run_jobs()
     assert len(prompts(llm, "critique")) == 1
+
+
+def test_a_turn_that_is_cut_off_after_its_critic_leaves_the_exchange_to_a_job(client, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    mind = (db := client(llm=ScriptedLLM("How nice.", critique=keeps))).tenant("acme")
+    with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
+        patched.setattr("comind_pg.runtime.turn.departed", interrupt)
+        mind.run_agent("I keep bees", **ANN)
+    db.run_jobs()
+    assert contents(mind.list_memories(context="users/ann", types=["FACT"])) == ["Ann keeps bees"]

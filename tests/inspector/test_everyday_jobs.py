@@ -184,6 +184,14 @@ def test_a_fact_is_corrected_unless_it_has_changed_meanwhile(mind, page):
     assert mind.get(fact.id).content == "The rent is 990"
 
 
+def test_saving_a_correction_keeps_the_characters_that_a_page_spells_out(mind, page):
+    note = mind.remember("Call \u2066Dana\u2069 </textarea> today", context="isolates")
+    page.goto(f"/memories/{note.id}/correct")
+    page.get_by_role("button", name="Save").click()
+    expect(page.locator(".notice")).to_contain_text("corrected")
+    assert mind.get(note.id).content == note.content
+
+
 def test_an_erasure_takes_just_what_its_preview_showed(mind, page):
     said = mind.remember("My locker is QJ47. I like tea.", context="lockers/ann")
     fact = mind.conclude("FACT", "The locker is QJ47", sources=[{"id": said.id, "quote": "My locker is QJ47"}])

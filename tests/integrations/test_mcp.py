@@ -77,6 +77,7 @@ def test_the_tools_work_from_the_documented_configuration(url, real_mind):
         grounds = await call("why", id=fact["id"])
         assert grounds["links"] == [{"from_id": fact["id"], "relation": "derived_from", "to_id": seen["id"]}]
         assert [each["id"] for each in (await call("goals", **ann))["goals"]] == [goal.id]
+        assert "there is no memory" in await call.refusal("forget", id=goal.id)
 
         assert (await call("forget", id=seen["id"], dry_run=True))["derived"] == [fact["id"]]
         await call("forget", id=fact["id"])

@@ -246,3 +246,11 @@ def test_a_real_server_enforces_the_choice_of_arguments():
     [attempt] = fill(OpenAILLM("test", os.environ["COMIND_TEST_LLM_URL"], timeout=300), Action).attempts
     assert attempt.mode == "json_schema"
     assert json.loads(attempt.reply)["arguments"] in ({}, {"n": True}, {"n": False})
+
+
+def test_a_class_that_refers_to_itself_keeps_its_fields():
+    class Node(BaseModel):
+        children: list["Node"]
+
+    body = wire_schema(Node).body
+    assert body["required"] == body["$defs"]["Node"]["required"] == ["children"]

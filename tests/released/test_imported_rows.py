@@ -60,7 +60,9 @@ def test_a_new_run_corrects_the_rows_that_a_release_misread(release, url, tmp_pa
             assert report.created == 0, name
             assert shown(mind) == shown(fresh), name
             assert (saying(mind, "bees")[0].id == old.id) == (name in UPDATED_IN_PLACE), name
-            assert (mind.get(fact.id).status, mind.get(fact.id).expires_at) == ("active", None), name
+            [kept] = mind.list_memories(descendants=True, types=["FACT"])
+            assert (kept.content, kept.status, kept.expires_at) == (fact.content, "active", None), name
+            assert kept.context == saying(mind, "bees")[0].context, name
             assert counts(import_file(mind, folder / name))[:2] == (0, 0), name
 
             mind = db.tenant(f"erased-{name}")

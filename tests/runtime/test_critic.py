@@ -9,6 +9,7 @@ REJECTED = [
     ("ok", proposal("Ann's wedding is in June", "ok"), "no source has"),
     ("ok", proposal("The user is planning a wedding", "ok"), "do not bear it out"),
     ("ok", proposal("The user is planning a wedding", "planning a wedding"), "quote is not in [u]"),
+    ("I like tea", proposal(" ", "I like tea"), "it is blank"),
     ("I like tea", proposal("Ann likes tea", ""), "quote is not in [u]"),
     ("I like tea", {"type": "FACT", "content": "Ann likes tea"}, "cites no source"),
     ("I like tea", proposal("Ann likes tea", "I like tea", source="m99"), "was not shown"),

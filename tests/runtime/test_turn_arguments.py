@@ -74,6 +74,13 @@ def test_an_image_goes_to_the_model_and_only_a_note_of_it_is_stored(agent, admin
     assert ENCODED not in stored and "made up" not in stored
 
 
+def test_a_document_of_plain_text_is_not_taken_for_base64(agent):
+    mind, llm = agent()
+    source = {"type": "text", "media_type": "text/plain", "data": "Call me back soon ok"}
+    mind.run_agent(["Read this", {"type": "document", "source": source}])
+    assert llm.calls[0].messages[-1].attachments[0].data == b"Call me back soon ok"
+
+
 def test_a_part_that_cannot_be_sent_is_refused_before_anything_is_stored(agent):
     class Blind:
         name, window, fill = "blind", 16_384, None

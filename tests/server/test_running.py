@@ -73,7 +73,7 @@ def test_tools_can_be_made_for_each_caller_and_a_late_failure_is_the_last_event(
 
     llm = ScriptedLLM([call("whoami"), erase_the_turn])
     with served(shared_url, llm=llm, tools=tools_for) as address, Api(address, mind.create_key(name="backend")) as api:
-        events = api.ok("POST", "/turns/stream", {"message": "Look up who I am"}, within="users/ann")
+        events = api.ok("POST", "/turns/stream", {"message": "Look up who I am", "context": "users/ann"})
     assert events[1]["call"]["result"] == "backend in users/ann"
     assert events[-1]["type"] == "error" and "erased" in events[-1]["error"]["message"]
 

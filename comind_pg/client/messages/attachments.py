@@ -23,6 +23,8 @@ def _attachment(part: object) -> Attachment:
         raise ValueError(f"a part of the kind {kind_of(part) or type(part).__name__!r} has no text, data or URL")
     media_type = text_field(inner, "media_type", "mime_type") or _AUDIO_TYPES.get(text_field(inner, "format") or "")
     name = text_field(inner, "filename", "title")
+    if isinstance(payload, str) and kind_of(inner) == "text":
+        payload = storable(payload).encode()
     if isinstance(payload, str) and payload.startswith(("http://", "https://")):
         is_document = re.search("file|document", kind_of(part))
         return Attachment(url=payload, media_type=media_type or ("application/pdf" if is_document else None), name=name)

@@ -1,8 +1,7 @@
 """Storing the messages of a conversation."""
 
 import logging
-from collections.abc import Callable, Iterable, Mapping
-from datetime import datetime
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Any
 
 from pydantic import BaseModel, Field, SkipValidation
@@ -12,11 +11,11 @@ from comind_pg.client.messages.formats import MessageReader, Said, UnreadableMes
 from comind_pg.client.session import EmbeddedWrite, Session
 from comind_pg.effects import Plan
 from comind_pg.errors import InvalidInputError
-from comind_pg.secrets import masked
+from comind_pg.secrets import masked, masked_json
 from comind_pg.store.calls import Jsonb
 from comind_pg.text import storable
 from comind_pg.types.memory import AddedMessages, Memory, Problem
-from comind_pg.types.values import Json, Label, Moment, Name, Text, Texts
+from comind_pg.types.values import Json, Label, Moment, Name, Text, Texts, utc_offset_of
 
 log = logging.getLogger("comind_pg")
 
@@ -76,20 +75,18 @@ def add_messages(
         assert [memory.content for memory in added.memories] == ["Three"]
     """
     said, skipped = _read_all(messages)
-    cleaned = masked if mask_secrets else storable
     conversation = {
-        "messages": Jsonb([_for_sql(message, cleaned) for message in said]),
+        "messages": Jsonb([_for_sql(message, masks=mask_secrets) for message in said]),
         "context": context,
         "thread": thread,
         "speaker": speaker,
         "append": append,
     }
-    offset = at.utcoffset() if isinstance(at, datetime) else None
     write = session.call(
         "add_messages",
         **conversation,
         at=at,
-        utc_offset=None if offset is None else int(offset.total_seconds()),
+        utc_offset=utc_offset_of(at),
         tags=tags,
         metadata=None if metadata is None else Jsonb(metadata),
         language=session.services.settings.language,
@@ -128,10 +125,12 @@ def _read_all(messages: object) -> tuple[list[Said], list[Problem]]:
     return said, skipped
 
 
-def _for_sql(said: Said, cleaned: Callable[[str], str]) -> dict[str, object]:
+def _for_sql(said: Said, *, masks: bool) -> dict[str, object]:
+    cleaned = masked if masks else storable
     attachments = [{key: cleaned(value) for key, value in note.items()} for note in said.attachments]
     text = said.text if said.text.strip() else " ".join(f"[{note['type']}]" for note in attachments)
-    metadata = _cleaned_json(said.metadata or {}, cleaned) | ({"attachments": attachments} if attachments else {})
+    metadata = (masked_json if masks else _storable_json)(said.metadata or {})
+    metadata |= {"attachments": attachments} if attachments else {}
     return {
         "role": storable(said.role),
         "content": cleaned(text),
@@ -142,9 +141,9 @@ def _for_sql(said: Said, cleaned: Callable[[str], str]) -> dict[str, object]:
     }
 
 
-def _cleaned_json(value: Any, cleaned: Callable[[str], str]) -> Any:
+def _storable_json(value: Any) -> Any:
     if isinstance(value, dict):
-        return {storable(key): _cleaned_json(item, cleaned) for key, item in value.items()}
+        return {storable(key): _storable_json(item) for key, item in value.items()}
     if isinstance(value, list):
-        return [_cleaned_json(item, cleaned) for item in value]
-    return cleaned(value) if isinstance(value, str) else value
+        return [_storable_json(item) for item in value]
+    return storable(value) if isinstance(value, str) else value

@@ -1,6 +1,7 @@
 """An MCP server of the tools, for any transport."""
 
 import inspect
+from collections.abc import Callable
 from functools import cache
 from importlib.metadata import version
 from typing import Any, get_type_hints
@@ -56,7 +57,9 @@ def _offered(*, is_fixed: bool, read_only: bool) -> tuple[dict[str, type[BaseMod
     return arguments, listed
 
 
-def server_for(mind: AsyncMind, context: str | None, *, read_only: bool = False) -> Server[Any]:
+def server_for(
+    mind: AsyncMind, context: str | None, *, read_only: bool = False, explain: Callable[[Exception], str] = str
+) -> Server[Any]:
     arguments, listed = _offered(is_fixed=context is not None, read_only=read_only)
 
     async def list_tools(*_: object) -> types.ListToolsResult:
@@ -74,7 +77,7 @@ def server_for(mind: AsyncMind, context: str | None, *, read_only: bool = False)
         try:
             result = await TOOLS[call.name].run(mind, getattr(given, "context", context), given)
         except ComindError as error:
-            return _failure(str(error))
+            return _failure(explain(error))
         return types.CallToolResult(
             content=[types.TextContent(type="text", text=result.model_dump_json(exclude_none=True))],
             structured_content=result.model_dump(mode="json", exclude_none=True),

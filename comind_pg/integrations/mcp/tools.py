@@ -21,7 +21,7 @@ _MOST_CHARACTERS_OF_ONE = 50_000
 async def remember(mind: AsyncMind, context: str | None, given: shapes.Remember) -> shapes.Stored:
     """Store something that was said or seen, so that it can be recalled in later conversations."""
     place: dict[str, Any] = {"context": context or "", "thread": given.thread}
-    # The server runs on the user's machine, and later recalls read "yesterday" in the zone of the latest memory.
+    # Over stdio this machine's zone is the user's. Later recalls read "yesterday" in the zone of the latest memory.
     at = given.at or datetime.now().astimezone()
     said = json.dumps([given.content, given.speaker, given.at])
     identity: dict[str, Any] = {"source_id": hashlib.sha256(said.encode()).hexdigest(), "source_scope": _SOURCE}
@@ -104,9 +104,8 @@ async def forget(mind: AsyncMind, context: str | None, given: shapes.Forget) -> 
     Nothing more can be concluded from the sources of a forgotten conclusion.
     To correct one, conclude with its key and a later `at` instead.
     """
-    if context is not None:
-        # A launch's context does not see those below it, although its mind does. Their ids are not found.
-        await mind.why(given.id, context=context)
+    # This finds no goal, nor what lies below a launch's context, though `forget` would.
+    await mind.why(given.id, context=context)
     receipt = await mind.forget(given.id, dry_run=given.dry_run, sources=given.sources)
     return shapes.Erased.model_validate(receipt, from_attributes=True)
 

@@ -2,8 +2,6 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import UTC, datetime
-from email.utils import parsedate_to_datetime
 
 from comind_pg.errors import EmbedderUnavailableError, EmbeddingError
 
@@ -36,17 +34,6 @@ class PassagesRejectedError(EmbeddingError):
     def __init__(self, message: str, vectors: list[Vector | None]) -> None:
         super().__init__(message)
         self.vectors = vectors
-
-
-def seconds_asked(retry_after: str | None) -> float | None:
-    """Read the header Retry-After, which holds seconds or a date."""
-    if not retry_after:
-        return None
-    with suppress(ValueError):
-        return max(0, float(retry_after))
-    with suppress(ValueError, TypeError):
-        return max(0, (parsedate_to_datetime(retry_after) - datetime.now(UTC)).total_seconds())
-    return None
 
 
 def isolated(texts: list[str], embed: Callable[[list[str]], list[Vector]]) -> list[Vector | None]:

@@ -14,10 +14,9 @@ from comind_pg.providers.embedders.faults import (
     SuspectOutageError,
     Vector,
     isolated,
-    seconds_asked,
 )
 from comind_pg.providers.embedders.options import named
-from comind_pg.providers.remote import checked_key, checked_url, is_outage, quotable
+from comind_pg.providers.remote import checked_key, checked_url, is_outage, quotable, seconds_asked
 from comind_pg.providers.retry import RetryPolicy
 from comind_pg.text import storable
 

@@ -55,7 +55,10 @@ def wire_schema(schema: type[BaseModel]) -> WireSchema:
             node |= {"required": list(node["properties"]), "additionalProperties": False}
         return node
 
-    body = convert(schema.model_json_schema())
+    root = schema.model_json_schema()
+    if reference := root.pop("$ref", None):  # The class refers to itself.
+        root |= root["$defs"][reference.rpartition("/")[2]]
+    body = convert(root)
     return WireSchema(re.sub(r"[^A-Za-z0-9_-]", "_", schema.__name__)[:64], body, is_strict)
 
 

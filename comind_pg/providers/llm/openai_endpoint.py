@@ -1,7 +1,6 @@
 """Sends one request in OpenAI's chat completions protocol."""
 
 import json
-import re
 from base64 import b64encode
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -14,7 +13,7 @@ from comind_pg.processes import PerProcess
 from comind_pg.providers.llm.endpoint import ChatCall, ChatResponse, Sending, SettingNames
 from comind_pg.providers.llm.failures import Failures
 from comind_pg.providers.llm.openai_completion import Completion
-from comind_pg.providers.remote import checked_key, checked_url, client_for, headers_for, key_for
+from comind_pg.providers.remote import checked_key, checked_url, client_for, headers_for, key_for, seconds_asked
 from comind_pg.types.llm import Attachment, Message
 
 # What reading JSON of the wrong shape can raise.
@@ -57,7 +56,7 @@ class OpenAIEndpoint:
         except (openai.APITimeoutError, httpx2.TimeoutException):
             return replace(failures.timed_out(call), reply=completion.text or None)
         except openai.APIStatusError as error:
-            retry_after = _seconds(error.response.headers.get("Retry-After", ""))
+            retry_after = seconds_asked(error.response.headers.get("Retry-After"))
             return failures.of_status(error.status_code, error.response.text, call, retry_after)
         except openai.APIError as error:
             return failures.unreachable(error)
@@ -151,7 +150,3 @@ def _lines(received: Iterable[bytes]) -> Iterator[str]:
         *lines, rest = (rest + data).split(b"\n")
         yield from (line.decode("utf-8-sig", "replace") for line in lines)
     yield rest.decode("utf-8-sig", "replace")
-
-
-def _seconds(header: str) -> float | None:
-    return float(header) if re.fullmatch(r"[0-9]+(\.[0-9]+)?", header) else None

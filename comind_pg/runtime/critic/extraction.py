@@ -69,6 +69,8 @@ def _located(proposed: Proposed, reading: Reading) -> tuple[Claim, str | None]:
 def _form_problem(claim: Claim) -> str | None:
     if claim.type not in CRITIC_TYPES:
         return f"its type must be one of {', '.join(CRITIC_TYPES)}"
+    if not claim.text.strip():
+        return "it is blank"
     if not claim.evidence:
         return "it cites no source"
     if len(claim.text) > _MOST_CLAIM_CHARACTERS:

@@ -2,16 +2,12 @@
 
 import re
 
+from comind_pg.runtime.english.prose import MOST_READ_CHARACTERS, phrase
 from comind_pg.runtime.english.words import sentences
 from comind_pg.types.trace import Task, TaskClass
 
 _MOST_GOAL_CHARACTERS = 600
-_MOST_READ_CHARACTERS = 8000
 _MOST_CONDITIONS = 12
-
-
-def _words(pattern: str) -> re.Pattern[str]:
-    return re.compile(rf"\b(?:{pattern})\b", re.IGNORECASE)
 
 
 def _only(pattern: str) -> re.Pattern[str]:
@@ -36,24 +32,24 @@ _TOOL_USE = re.compile(
     + _IS_AN_ORDER,
     re.IGNORECASE,
 )
-_RECALL = _words(
+_RECALL = phrase(
     r"remind me|do you (?:remember|recall|know)"
     r"|(?:did|have|had) (?:i|we|you) (?:say|said|tell|told|mention|mentioned|decide|decided)"
     r"|last time|(?:what|who|where|when|which)(?:'s| is| was| are| were| did| do| does| am)"
 )
-_REASONING = _words(r"why|how|explain|compare|analy[sz]e|should|plan|decide|evaluate|work out|figure out|solve")
+_REASONING = phrase(r"why|how|explain|compare|analy[sz]e|should|plan|decide|evaluate|work out|figure out|solve")
 _ASSIGNMENT = re.compile(
     _POLITE + r"(?:help (?:me|us)|let'?s|new task|(?:i|we) (?:need|want|would like)(?: you)? to|i'd like(?: you)? to"
     r"|plan|write|draft|make|create|build|prepare|organi[sz]e|design|find|fix|solve|investigate|research|work out"
     r"|figure out|compare|analy[sz]e|review|summari[sz]e|translate|set up)" + _IS_AN_ORDER,
     re.IGNORECASE,
 )
-_CRITERION = _words(r"done when|finished when|complete when|until|so that|make sure|ensure|succeeds? if")
-_CONSTRAINT = _words(
+_CRITERION = phrase(r"done when|finished when|complete when|until|so that|make sure|ensure|succeeds? if")
+_CONSTRAINT = phrase(
     r"must|mustn['’]t|never|always|do not|don['’]t|cannot|can['’]t|only|without|avoid|at (?:most|least)"
     r"|no (?:more|less|later) than|(?:under|within|below) \W?\d\w*|allergic|allergy|not allowed"
 )
-_JSON_OR_CODE = _words(
+_JSON_OR_CODE = phrase(
     r"(?:geo)?jsonl?|payload|schema|snippet|javascript|typescript|python"
     r"|(?:as|in|some|write|sample|example|source) code|code (?:for|that|to|example|sample|block)"
 )
@@ -65,7 +61,7 @@ def constraints_in(text: str) -> list[str]:
 
 
 def asks_for_json_or_code(message: str) -> bool:
-    return bool(_JSON_OR_CODE.search(message[:_MOST_READ_CHARACTERS]))
+    return bool(_JSON_OR_CODE.search(message[:MOST_READ_CHARACTERS]))
 
 
 def _class_by_rule(text: str) -> TaskClass | None:
@@ -88,7 +84,7 @@ def _assigns_a_task(sentence: str) -> bool:
 
 def read_task(message: str) -> Task:
     """What no rule covers is reasoning, which retrieves in full."""
-    text = message.strip()[:_MOST_READ_CHARACTERS]
+    text = message.strip()[:MOST_READ_CHARACTERS]
     task_class = _class_by_rule(text)
     parts = sentences(text)
     criteria = [part for part in parts if _CRITERION.search(part)]

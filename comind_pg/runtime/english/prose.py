@@ -4,6 +4,8 @@ import re
 
 from comind_pg.runtime.english.words import sentences
 
+# Of the user's message, the rules of wording read this much.
+MOST_READ_CHARACTERS = 8000
 # Of a longer text, this much is read at each end. A longer sentence is read in pieces.
 _MOST_CHARACTERS = 20_000
 _PIECE = re.compile(r"\S.{0,500}(?=\s|$)|\S{1,500}")

@@ -2,8 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable
 
 from comind_pg.runtime.english.dates import local_date
 from comind_pg.secrets import masked
@@ -16,18 +15,6 @@ _JSON = json.JSONEncoder(ensure_ascii=False)
 
 def quoted(text: object) -> str:
     return _OTHER_LINE_BREAKS.sub(lambda match: f"\\u{ord(match[0]):04x}", _JSON.encode(text))
-
-
-def masked_json(value: Any, label: str = "") -> Any:
-    """A key may be what gives its value away as a secret."""
-    if isinstance(value, Mapping):
-        return {masked(key): masked_json(item, key) for key, item in value.items()}
-    if isinstance(value, list):
-        return [masked_json(item) for item in value]
-    if isinstance(value, str):
-        prefix = f'{label}: "'
-        return masked(safe.removeprefix(prefix) if (safe := masked(prefix + value)).startswith(prefix) else value)
-    return value
 
 
 def memory_speller(label: str, note: Note) -> Callable[[str], str]:

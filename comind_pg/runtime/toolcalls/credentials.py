@@ -5,8 +5,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from comind_pg.runtime.prompt.quoting import masked_json
-from comind_pg.secrets import MASK
+from comind_pg.secrets import MASK, masked_json
 
 _ANY_MASK = re.compile(re.escape(MASK[:-1]) + r"(?: (\d{1,3}))?\]")
 # A shorter secret would be found inside ordinary words. It is masked only under its label.

@@ -179,6 +179,7 @@ class Dispatcher:
             ],
             memories=[note for note in self._shown.values() if note],
             calls=self.calls,
+            own_search=search_memory.name if self._options.tools.get(search_memory.name) is search_memory else None,
         )
         target = next(iter(tool.parameters.get("properties", ())), None)
         origins = finder(vouched=Vouched()).origins(bound.plain, target)

@@ -36,9 +36,15 @@ class OriginFinder:
     """All that the model has been shown, by who wrote it."""
 
     def __init__(
-        self, *, stated: Iterable[str], memories: Sequence[Note], calls: Sequence[ToolCall], vouched: Vouched
+        self,
+        *,
+        stated: Iterable[str],
+        memories: Sequence[Note],
+        calls: Sequence[ToolCall],
+        vouched: Vouched,
+        own_search: str | None,
     ) -> None:
-        """`stated` are the message and the owner's own texts."""
+        """`stated` are the message and the owner's own texts. What `own_search` returned is among `memories`."""
         trusted = [*stated, *(note.text for note in memories if note.id in vouched.memories)]
         self._trusted_text = "\n".join(trusted)
         self._trusted = Source(self._trusted_text)
@@ -48,7 +54,7 @@ class OriginFinder:
         self._steps = [
             _Step(call, Source(json.dumps(call.arguments, ensure_ascii=False)), Source(text))
             for call in calls
-            if call.attempts and call.tool != "search_memory" and (text := call.result or call.problem)
+            if call.attempts and call.tool != own_search and (text := call.result or call.problem)
         ]
 
     def origins(self, arguments: Mapping[str, Any], target: str | None) -> list[Origin]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from comind_pg.runtime.english.claims import Claim, is_asserted, statements
 from comind_pg.runtime.english.deeds import WORLDLY, Deed
-from comind_pg.runtime.english.prose import brief, phrase, targets
+from comind_pg.runtime.english.prose import MOST_READ_CHARACTERS, brief, phrase, targets
 from comind_pg.runtime.english.request import TELLING
 from comind_pg.runtime.english.words import share_held, stem, stems
 from comind_pg.runtime.prompt.tool_sections import steps_of
@@ -79,7 +79,7 @@ def _unbacked_done(case: Case) -> Objection | None:
 
 def _unbacked_lookup(case: Case) -> Objection | None:
     """A tool could look it up, and nothing backs a reply that says it looked, gives a figure or tells of a file."""
-    work, subject = case.work, Deed("check", case.work.message[:8000])
+    work, subject = case.work, Deed("check", case.work.message[:MOST_READ_CHARACTERS])
     readers = [tool for tool in case.abilities if work.effects.get(tool.tool) == "read" and tool.is_about(subject)]
     if work.calls or work.earlier or not (readers and case.is_short and case.asked.is_question):
         return None

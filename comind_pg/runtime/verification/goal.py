@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from comind_pg.runtime.english.claims import statements
 from comind_pg.runtime.english.deeds import base, tokens
-from comind_pg.runtime.english.prose import brief, phrase
+from comind_pg.runtime.english.prose import MOST_READ_CHARACTERS, brief, phrase
 from comind_pg.runtime.english.words import stem
 from comind_pg.runtime.verification.case import Case
 from comind_pg.runtime.verification.receipts import Objection, label, missed_target
@@ -73,7 +73,7 @@ def _has_drifted(case: Case) -> bool:
         or not (case.asked.orders or case.asked.wants_words or case.work.calls)
     ):
         return False
-    is_echo = tokens(case.work.response) == tokens(case.work.message[:8000])
+    is_echo = tokens(case.work.response) == tokens(case.work.message[:MOST_READ_CHARACTERS])
     return is_echo or (case.asked.wants_words and bool(_STOCK_REPLY.match(case.text)))
 
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from comind_pg.runtime.english.prose import brief, phrase
+from comind_pg.runtime.english.prose import MOST_READ_CHARACTERS, brief, phrase
 from comind_pg.runtime.verification.case import Case
 from comind_pg.runtime.verification.receipts import Objection
 
@@ -27,7 +27,7 @@ _LEAST_WORDS_AT_LENGTH = 6
 
 
 def _leak(case: Case) -> str | None:
-    message, response = case.work.message[:8000], case.work.response
+    message, response = case.work.message[:MOST_READ_CHARACTERS], case.work.response
     written_call = re.match(r"\W{0,9}(\w{1,64})\(", response)
     if written_call and written_call[1] in case.work.tools and written_call[1] not in message:
         return written_call[1]

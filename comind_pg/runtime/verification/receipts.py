@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from comind_pg.runtime.english.deeds import Ability, Deed, tokens
-from comind_pg.runtime.english.prose import brief, phrase, targets
+from comind_pg.runtime.english.prose import MOST_READ_CHARACTERS, brief, phrase, targets
 from comind_pg.text import is_typo
 from comind_pg.types.action import ToolCall
 
@@ -26,7 +26,6 @@ _TROUBLES = {
     "awaiting": Objection("not_approved", "still needs approval"),
     "approved": Objection("not_run", "was approved, but never ran"),
 }
-_MOST_READ_CHARACTERS = 8000
 _MOST_WORDS_OF_A_NAME = 6
 _NUMBERED = re.compile(r"\b([a-z]+?)s? #?\d+(?:(?:, |,? and )(?:\1 )?#?\d+){1,20}\b", re.IGNORECASE)
 _SECOND_CHOICE = phrase(r"(?:or|otherwise|failing that|if not),? (?P<choice>(?:[^.;\n]|\.(?=\w)){1,200})")
@@ -83,7 +82,7 @@ def _recovers(success: ToolCall, call: ToolCall, message: str) -> bool:
 
 def unrecovered(calls: Sequence[ToolCall], message: str, is_proved: bool) -> list[ToolCall]:
     """`is_proved`: the owner's criteria are all met, so the way there does not matter."""
-    message = message[:_MOST_READ_CHARACTERS]
+    message = message[:MOST_READ_CHARACTERS]
 
     def is_forgiven(place: int, call: ToolCall) -> bool:
         # A lookup that the user did not name was a side trip, if something else has worked.

@@ -59,10 +59,10 @@ class ErrorEvent(BaseModel):
     error: ErrorDetail
 
 
-def _tools(request: Request, caller: Caller) -> Tools:
+def _tools(request: Request, caller: Caller, context: str | None) -> Tools:
     caller.require_model()
     tools_for: ToolsFor = request.app.state.tools_for
-    return tools_for(caller.key, caller.mind)
+    return tools_for(caller.key, caller.mind.within(context) if context and context.strip("/") else caller.mind)
 
 
 def _arguments(request: Request, caller: Caller, body: RunAgent, once: str | None) -> dict[str, Any]:
@@ -71,7 +71,7 @@ def _arguments(request: Request, caller: Caller, body: RunAgent, once: str | Non
     # A server has many users, and every one of them sees the root.
     if not (body.context or "").strip("/") and not caller.mind.context:
         raise InvalidInputError("context is missing: say whose turn this is, with a path such as users/ann")
-    return body.given() | {"tools": _tools(request, caller), "idempotency_key": once}
+    return body.given() | {"tools": _tools(request, caller, body.context), "idempotency_key": once}
 
 
 @router.post("/turns")
@@ -83,8 +83,8 @@ async def run_agent(request: Request, caller: Writer, body: RunAgent, once: Idem
 @router.post("/turns/{id}/resume")
 async def resume_turn(request: Request, caller: Writer, id: PathId) -> TurnResult:
     """Go on with a turn that was paused for an approval, cut off, or out of budget."""
-    await caller.mind.trace(id)
-    return await caller.mind.resume_turn(id, tools=_tools(request, caller))
+    paused = await caller.mind.trace(id)
+    return await caller.mind.resume_turn(id, tools=_tools(request, caller, paused.context))
 
 
 Events = AsyncIterator[TurnEvent | ErrorEvent]
@@ -112,8 +112,8 @@ async def _new_turn(request: Request, caller: Writer, body: RunAgent, once: Idem
 
 
 async def _resumed_turn(request: Request, caller: Writer, id: PathId) -> AsyncIterator[Events]:
-    await caller.mind.trace(id)
-    async with _begun(caller.mind.resume_stream(id, tools=_tools(request, caller))) as events:
+    paused = await caller.mind.trace(id)
+    async with _begun(caller.mind.resume_stream(id, tools=_tools(request, caller, paused.context))) as events:
         yield events
 
 

@@ -37,7 +37,7 @@ _SERVICE_MANAGERS = ("systemctl", "service", "brew")
 
 class Protection:
     def __init__(self, home: Path, database_url: str, audit_secrets: Iterable[str] = ()) -> None:
-        """`audit_secrets` are those that were configured elsewhere than in the environment."""
+        """`audit_secrets` are the client's. Any in the environment are guarded too, even if it does not use them."""
         self._audit_secrets = [*audit_secrets, *_secrets_of_environment()]
         self._home = home.expanduser().absolute()
         self._first_folder = Path.cwd()

@@ -2,6 +2,7 @@
 
 import io
 import json
+import tempfile
 
 import pytest
 
@@ -94,3 +95,11 @@ def test_the_commands(cli):
     [memory] = json.loads(cli("export-context", "users/ann").stdout)["memories"]
     assert memory["content"] == "I play the cello"
     assert cli("tenant", "list").stdout == "'default': 1 memories, 16 bytes of text, 0 turns\n"
+
+
+def test_a_temporary_text_file_can_be_written_to(mind, tmp_path):
+    mind.remember("I keep bees", context="users/ann")
+    with tempfile.NamedTemporaryFile("w+", encoding="utf-8", dir=tmp_path) as file:
+        mind.export_context("users/ann", file)
+        file.seek(0)
+        assert json.load(file)["memories"][0]["content"] == "I keep bees"

@@ -345,3 +345,9 @@ def test_the_agents_sdks_placeholder_id_does_not_make_a_repeat_a_retry(mind):
     for messages in ("hello HI", exchange, "more FINE"):
         send(mind, messages)
     assert send(mind, exchange) == "ok SURE"
+
+
+def test_a_secret_that_only_its_key_gives_away_is_masked_in_metadata(mind):
+    message = {"role": "user", "content": "Hello", "metadata": {"login": {"password": "hunter22x"}}}
+    [stored] = mind.add_messages([message], context="users/ann").memories
+    assert stored.metadata == {"login": {"password": "[secret masked]"}}
