@@ -510,7 +510,7 @@ DROP FUNCTION comind_private.conclusions_in(text,text,bigint);
 
 DROP FUNCTION comind_private.confined_record(text,text,jsonb);
 
-DROP FUNCTION comind_private.confirm(comind_private.memories,comind_private.memories);
+DROP FUNCTION comind_private.confirm(comind_private.memories,comind_private.memories,boolean);
 
 DROP FUNCTION comind_private.consolidation_patience();
 

@@ -115,6 +115,9 @@ def _remarks(report: ImportReport, timezone: str) -> Iterator[str]:
         yield f"Passed over side files and media: {', '.join(named)}{more}."
     if report.users:
         yield f"The rows name {counted(report.users, 'user')}, and each has a context of their own."
+    if report.left_shared:
+        yield "These conclusions stay in a shared context, where every user sees them. Forget any that are private:"
+        yield from (f"  {id}" for id in report.left_shared)
     if report.unembedded:
         yield "Rows with no vector are found by words until a client, `comind-pg worker` or `reembed` embeds them."
     if report.no_speaker:

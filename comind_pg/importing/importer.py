@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import get_args
 
-from comind_pg import Mind
+from comind_pg import Memory, Mind
 from comind_pg.errors import InvalidInputError
 from comind_pg.importing.corrections import corrected
 from comind_pg.importing.field_names import FieldNames
@@ -219,9 +219,16 @@ class _Import:
                 outcomes["updated" if row.is_correction and result.outcome == "created" else result.outcome] += 1
                 if result.outcome in ("created", "updated") and not result.embedded:
                     self.report.unembedded += 1
-                self.report.replaced += sum(remove_replaced(self.mind, old, result) for old in row.replaces)
+                self._remove_replaced(row, result)
             self.on_progress(Progress(stage="storing", done=outcomes.total(), total=len(rows)))
         self._count(outcomes)
+
+    def _remove_replaced(self, row: Row, successor: Memory) -> None:
+        for address in row.replaces:
+            if old := self.mind.find(**address):
+                self.report.replaced += 1
+                left = remove_replaced(self.mind, old, successor)
+                self.report.left_shared = sorted({*self.report.left_shared, *left})
 
     def preview(self, rows: Spool[Row]) -> None:
         outcomes: Counter[str] = Counter()

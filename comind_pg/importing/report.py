@@ -56,6 +56,7 @@ class ImportReport:
         preview: After a dry run, the first 10 memories, each as the arguments of `remember`.
         has_local_times: Whether some times of day named no zone, and so were read in `timezone`.
         possible_formats: Formats that a file resembles, though it was read plainly. Give one as `format` to use it.
+        left_shared: The ids of conclusions that stayed in a shared context when a source moved to a user's own.
     """
 
     format: str
@@ -79,6 +80,7 @@ class ImportReport:
     preview: list[dict[str, Any]] = field(default_factory=list)
     has_local_times: bool = False
     possible_formats: list[str] = field(default_factory=list)
+    left_shared: list[str] = field(default_factory=list)
 
     def describe_bad_rows(self) -> str:
         """The listed bad rows, one on each line, and how many more there are."""

@@ -166,20 +166,20 @@ BEGIN
 END
 $$;
 
--- A sound statement lifts the doubt from the conclusion that it repeats, and makes one that somebody else drew the
--- owner's own. Says whether that changed it.
-CREATE FUNCTION comind_private.confirm(p_kept comind_private.memories, p_repeat comind_private.memories) RETURNS boolean
+-- A sound statement lifts the doubt from the conclusion that it repeats. If the owner states it, it is no longer
+-- somebody else's either. Says whether that changed it.
+CREATE FUNCTION comind_private.confirm(
+    p_kept comind_private.memories, p_repeat comind_private.memories, p_is_stated boolean
+) RETURNS boolean
 LANGUAGE plpgsql AS $$
+DECLARE
+    v_is_adopted boolean := p_is_stated AND p_repeat.source_type IS NULL AND p_kept.source_type IS NOT NULL;
 BEGIN
-    IF p_repeat.doubt IS NOT NULL
-        OR p_kept.doubt IS NULL AND (p_kept.source_type IS NULL OR p_repeat.source_type IS NOT NULL)
-    THEN
+    IF p_repeat.doubt IS NOT NULL OR p_kept.doubt IS NULL AND NOT v_is_adopted THEN
         RETURN false;
     END IF;
     UPDATE memories m
-    SET doubt = NULL,
-        confidence = p_repeat.confidence,
-        source_type = CASE WHEN p_repeat.source_type IS NOT NULL THEN m.source_type END
+    SET doubt = NULL, confidence = p_repeat.confidence, source_type = CASE WHEN NOT v_is_adopted THEN m.source_type END
     WHERE m.tenant = p_kept.tenant
         AND m.id = p_kept.id;
     RETURN true;
@@ -306,7 +306,7 @@ BEGIN
     WHERE r.tenant = v_new.tenant
         AND r.source_id = ANY (sources)
         AND r.type = v_new.type;
-    v_changed := confirm(v_kept, v_new) OR v_changed;
+    v_changed := confirm(v_kept, v_new, p_is_stated => stated) OR v_changed;
     v_changed := extend_life(v_kept, v_new.expires_at) OR v_changed;
     v_changed := put_goal_links(v_kept, goals) OR v_changed OR v_kept.stale;
     v_changed := copy_missing_details(p_kept => v_kept, p_repeat => v_new, p_model => model, p_vectors => vectors)

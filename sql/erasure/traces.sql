@@ -135,10 +135,10 @@ DECLARE
             AND c.tool = 'search_memory'
             AND (strpos(c.texts ->> 'result', ': ' || left(quoted(content), c_telling)) > 0
                 -- Of a long memory, a result has the passage that matched.
-                OR EXISTS (
+                OR cardinality(passage_ends(content)) > 1 AND EXISTS (
                     SELECT FROM string_to_table(c.texts ->> 'result', E'\n') line,
-                        substr(line, strpos(line, ': "') + 3, c_telling) opening
-                    WHERE length(opening) = c_telling
+                        rtrim(substr(line, nullif(strpos(line, ': "'), 0) + 3, c_telling), '"') opening
+                    WHERE opening <> ''
                         AND strpos(quoted(content), opening) > 0)));
     v_gone text[] := ARRAY(SELECT unnest(p_ids) EXCEPT SELECT unnest(p_redacted));
     v_texts jsonb;

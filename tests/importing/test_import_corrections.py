@@ -109,22 +109,22 @@ def test_a_record_is_found_by_any_of_its_names_in_its_own_context(mind):
         mind.add_import_record(["a"], {"text": "a" * 70_000})
 
 
-def test_what_was_drawn_from_a_users_row_is_not_left_where_the_others_see_it(mind, tmp_path):
+def test_what_was_drawn_from_a_users_row_moves_with_it_or_is_reported(mind, tmp_path):
     import_file(mind, path := write(tmp_path / "a.csv", TABLE), **mapped())
-    [bees] = [memory for memory in mind.list_memories() if "bees" in memory.content]
+    bees, goats = mind.list_memories()
     fact = mind.conclude("FACT", "Ann has hives", sources=[{"id": bees.id, "quote": "keep bees"}], key="hobby")
     mind.close(mind.conclude("TASK", "Buy Ann a veil", sources=fact.id).id)
-    mind.conclude("INSIGHT", "Ann sells honey", sources=[bees.id, mind.remember("Honey is dear").id])
+    mind.conclude("FACT", "Ann wears a veil", sources=fact.id, context="users/ann")
+    both = mind.conclude("INSIGHT", "Ann and Bo are farmers", sources=[bees.id, goats.id])
+    mind.link(bees.id, "supports", mind.remember("Honey is dear").id)
 
-    import_file(mind, path, **mapped(user="account"))
+    report = import_file(mind, path, **mapped(user="account"))
 
-    assert {hit.content for hit in mind.recall("Ann hives honey bees", context="users/bo")} <= {
-        "Honey is dear",
-        "I like goats",
-    }
+    assert report.left_shared == [both.id]
+    assert {memory.content for memory in mind.list_memories()} == {both.content, "Honey is dear"}
     moved = mind.list_memories(context="users/ann", types=["FACT", "TASK", "INSIGHT"])
     assert {(memory.content, memory.key, memory.status) for memory in moved} == {
         ("Ann has hives", "hobby", "active"),
         ("Buy Ann a veil", None, "closed"),
-        ("Ann sells honey", None, "active"),
+        ("Ann wears a veil", None, "active"),
     }

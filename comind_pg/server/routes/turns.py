@@ -62,7 +62,8 @@ class ErrorEvent(BaseModel):
 def _tools(request: Request, caller: Caller, context: str | None) -> Tools:
     caller.require_model()
     tools_for: ToolsFor = request.app.state.tools_for
-    return tools_for(caller.key, caller.mind.within(context) if context and context.strip("/") else caller.mind)
+    path = (context or "").strip("/")
+    return tools_for(caller.key, caller.mind.within(path) if path else caller.mind)
 
 
 def _arguments(request: Request, caller: Caller, body: RunAgent, once: str | None) -> dict[str, Any]:

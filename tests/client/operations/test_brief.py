@@ -153,6 +153,7 @@ def test_a_tools_words_stay_out_however_many_conclusions_lie_between(mind):
 def test_what_somebody_else_concluded_stands_once_the_owner_says_it_too(mind):
     said = mind.remember("No nuts", context=ANN, source_type="mcp")
     drawn = mind.conclude("CONSTRAINT", "Never suggest nuts", sources=said.id, source_type="mcp")
+    learn(mind, "She says no nuts", "Never suggest nuts", "CONSTRAINT")
     assert mind.brief(context=ANN).memories == []
     mind.conclude("CONSTRAINT", "Never suggest nuts", context=ANN)
     assert ids(mind.brief(context=ANN).memories) == [drawn.id]

@@ -349,7 +349,11 @@ def test_a_stub_keeps_no_doubt(mind, admin):
 def test_a_search_that_found_a_later_passage_loses_its_result(agent, admin):
     mind, _ = agent([call("search_memory", query="locker"), "I have found it."])
     filler = "The weather was mild all week, and nothing much happened.\n\n" * 40
-    mind.remember(f"{filler}{'Rain fell on the old harbour. ' * 30}The locker is ZX91.", at="2020-01-01", **ANN)
+    mind.remember(
+        f"{filler}{'Rain fell on the old harbour. ' * 24}\n\nThe locker is ZX91 and it stands by the door.",
+        at="2020-01-01",
+        **ANN,
+    )
     [search] = mind.run_agent("Hello!", tools=[search_memory], **ANN).trace.tool_calls
     assert "ZX91" in search.result
     mind.forget(until="2021-01-01", **ANN)
