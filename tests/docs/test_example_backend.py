@@ -37,7 +37,6 @@ def host(monkeypatch):
 
 def test_an_order_and_its_memory_commit_or_roll_back_together(host, empty_url, new_role, monkeypatch):
     owner, owner_url = new_role(empty_url)
-    backend, backend_url = new_role(empty_url, "IN ROLE comind_app")
     psql(empty_url, f"GRANT CREATE ON SCHEMA public TO {owner}")
     monkeypatch.setenv("SHOP_OWNER_URL", for_sqlalchemy(owner_url))
     with pytest.raises(SchemaError, match="comind-pg prepare"):
@@ -49,6 +48,7 @@ def test_an_order_and_its_memory_commit_or_roll_back_together(host, empty_url, n
     assert ScriptDirectory.from_config(host).get_heads() == ["b2"]
     assert value(empty_url, "SELECT array_agg(version_num) FROM public.alembic_version") == ["b2"]
     command.check(host)
+    backend, backend_url = new_role(empty_url, "IN ROLE comind_app")
     psql(owner_url, f"GRANT SELECT, INSERT ON orders TO {backend}")
 
     monkeypatch.setenv("SHOP_URL", for_sqlalchemy(backend_url))
