@@ -35,13 +35,12 @@ def set_policy(
     with open_mind(tenant, within) as mind:
         context = context or mind.context
         receipt = mind.set_retention(days, context=context, keep=kept, dry_run=dry_run, now=now)
-        policies = mind.retention_policies()
-    if receipt:
-        _report(receipt, as_json)
-    elif as_json:
-        print_json(next(policy for policy in policies if policy.context == context.strip("/")))
-    else:
-        out.print(f"Memories in {_named(context)} now age out after {days:g} days.")
+        if receipt:
+            _report(receipt, as_json)
+        elif as_json:
+            print_json(next(policy for policy in mind.retention_policies() if policy.context == context.strip("/")))
+        else:
+            out.print(f"Memories in {_named(context)} now age out after {days:g} days.")
 
 
 @app.command("remove")

@@ -221,14 +221,14 @@ class _Import:
                     self.report.unembedded += 1
                 self._remove_replaced(row, result)
             self.on_progress(Progress(stage="storing", done=outcomes.total(), total=len(rows)))
+        self.report.left_shared = sorted(set(self.report.left_shared))
         self._count(outcomes)
 
     def _remove_replaced(self, row: Row, successor: Memory) -> None:
         for address in row.replaces:
             if old := self.mind.find(**address):
                 self.report.replaced += 1
-                left = remove_replaced(self.mind, old, successor)
-                self.report.left_shared = sorted({*self.report.left_shared, *left})
+                self.report.left_shared += remove_replaced(self.mind, old, successor)
 
     def preview(self, rows: Spool[Row]) -> None:
         outcomes: Counter[str] = Counter()

@@ -17,18 +17,18 @@ def remove_replaced(mind: Mind, memory: Memory, successor: Memory) -> list[str]:
     """
     impact = mind.impact(memory.id)
     conclusions = [node for node in impact.nodes if node.sources and node.status != "retracted"]
-    exposed = [node for node in conclusions if node.context == memory.context and _is_below(successor, memory)]
+    exposed = [node for node in conclusions if node.context == memory.context] if _is_below(successor, memory) else []
     # A text that is now split differently may have been several users'.
     copies = _copies(mind, exposed, impact, successor) if successor.content == memory.content else {}
-    going = [memory, *(node for node in exposed if node.id in copies)]
-    for old in going:
+    going = {memory.id: memory} | {node.id: node for node in exposed if node.id in copies}
+    for old in going.values():
         mind.update(old.id, expires_at=old.recorded_at)
     for conclusion in conclusions:
         # It would expire with its only source.
-        if conclusion not in going and any(conclusion.sources == [old.id] for old in going):
+        if conclusion.id not in going and len(conclusion.sources) == 1 and conclusion.sources[0] in going:
             mind.update(conclusion.id, expires_at=conclusion.expires_at)
     # A summary goes with its sources.
-    return [node.id for node in exposed if node not in going and node.type != "SUMMARY"]
+    return [node.id for node in exposed if node.id not in going and node.type != "SUMMARY"]
 
 
 def _is_below(one: Memory, other: Memory) -> bool:

@@ -63,6 +63,7 @@ def test_a_new_run_corrects_the_rows_that_a_release_misread(release, url, tmp_pa
             [kept] = mind.list_memories(descendants=True, types=["FACT"])
             assert (kept.content, kept.status, kept.expires_at) == (fact.content, "active", None), name
             assert kept.context == saying(mind, "bees")[0].context, name
+            assert (kept.id == fact.id) == (kept.context == fact.context), name
             assert counts(import_file(mind, folder / name))[:2] == (0, 0), name
 
             mind = db.tenant(f"erased-{name}")

@@ -58,7 +58,8 @@ def test_an_unreachable_database_is_a_503_that_names_no_host(shared_url, mind, t
         assert api.get("/healthz?database=false").json() == {"status": "ok"}
 
 
-def test_tools_can_be_made_for_each_caller_and_a_late_failure_is_the_last_event(shared_url, mind):
+@pytest.mark.parametrize(("body", "query"), [({}, {"within": "users/ann"}), ({"context": "users/ann"}, {})])
+def test_tools_can_be_made_for_each_caller_and_a_late_failure_is_the_last_event(shared_url, mind, body, query):
     def tools_for(key, confined):
         @tool(effect="read")
         def whoami() -> str:
@@ -73,7 +74,7 @@ def test_tools_can_be_made_for_each_caller_and_a_late_failure_is_the_last_event(
 
     llm = ScriptedLLM([call("whoami"), erase_the_turn])
     with served(shared_url, llm=llm, tools=tools_for) as address, Api(address, mind.create_key(name="backend")) as api:
-        events = api.ok("POST", "/turns/stream", {"message": "Look up who I am", "context": "users/ann"})
+        events = api.ok("POST", "/turns/stream", {"message": "Look up who I am", **body}, **query)
     assert events[1]["call"]["result"] == "backend in users/ann"
     assert events[-1]["type"] == "error" and "erased" in events[-1]["error"]["message"]
 
